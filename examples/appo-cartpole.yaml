@@ -1,0 +1,17 @@
+# IMPALA's layout with PPO's clipped loss.
+# Not measured yet.
+name: APPO on CartPole
+algorithm: APPO
+config:
+  environment: {env: CartPole-v1}
+  env_runners: {num_env_runners: 1, num_envs_per_env_runner: 16, rollout_fragment_length: 32}
+  learners: {num_learners: 0}
+  training:
+    lr: 0.002
+    train_batch_size_per_learner: 512
+    vf_loss_coeff: 0.05
+    entropy_coeff: 0.005
+  rl_module:
+    model_config: {fcnet_hiddens: [64, 64], vf_share_layers: false}
+  reporting: {min_time_s_per_iteration: 2}
+stop: {return: 200, env_steps: 400000}

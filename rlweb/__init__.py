@@ -1,0 +1,1 @@
+"""A dashboard and experiment manager for Ray RLlib."""

@@ -1,0 +1,35 @@
+"""The `rlweb` command, which is Django's `manage.py`."""
+
+import os
+import sys
+
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import execute_from_command_line
+
+USAGE = """\
+usage: rlweb COMMAND [--help]
+
+  up       start everything, and print a sign-in link
+  link     print a new sign-in link
+  token    print a new API token
+  plan     check a spec, and show its bundles and whether they fit
+  train    launch a spec on a running server
+  export   write all of a run's metrics
+
+Django's commands work too; `rlweb help` lists them."""
+
+
+def main() -> None:
+    if sys.argv[1:] in ([], ["-h"], ["--help"]):
+        print(USAGE)
+        return
+    os.environ["DJANGO_SETTINGS_MODULE"] = "rlweb.settings"
+    try:
+        import rlweb.settings  # noqa: F401
+    except ImproperlyConfigured as error:
+        sys.exit(str(error))
+    execute_from_command_line(["rlweb", *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Users, projects, API tokens and sign-in links."""

@@ -1,0 +1,25 @@
+from datetime import timedelta
+
+from django.db import models
+from django.utils import timezone
+
+FRESH_FOR = timedelta(seconds=20)
+
+
+class Heartbeat(models.Model):
+    """When a part last answered. Ray's also holds the nodes that it had then."""
+
+    class Part(models.TextChoices):
+        WORKER = "worker"
+        RAY = "ray"
+
+    part = models.CharField(primary_key=True, max_length=20, choices=Part)
+    seen_at = models.DateTimeField(null=True)
+    nodes = models.JSONField(default=list)
+
+    def __str__(self) -> str:
+        return self.part
+
+    @property
+    def is_fresh(self) -> bool:
+        return self.seen_at is not None and timezone.now() - self.seen_at < FRESH_FOR

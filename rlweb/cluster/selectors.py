@@ -1,0 +1,18 @@
+import os
+
+from rlweb.cluster.models import Heartbeat
+from rlweb.cluster.placement import Node
+
+
+def heartbeat(part: Heartbeat.Part) -> Heartbeat:
+    return Heartbeat.objects.filter(part=part).first() or Heartbeat(part=part)
+
+
+def nodes() -> list[Node]:
+    """The nodes that Ray last reported; if it never has, the one that `rlweb up` would start."""
+    if reported := heartbeat(Heartbeat.Part.RAY).nodes:
+        return [Node(**node) for node in reported]
+    import torch
+
+    resources = {"CPU": float(os.cpu_count() or 1), "GPU": float(torch.cuda.device_count())}
+    return [Node("this machine", {name: amount for name, amount in resources.items() if amount})]

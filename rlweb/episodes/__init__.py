@@ -1,0 +1,1 @@
+"""The ledger of episodes, with each agent's module."""

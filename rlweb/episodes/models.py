@@ -1,0 +1,67 @@
+import math
+
+from django.db import models
+
+from rlweb.runs.models import Job, Run
+
+
+class Returning(models.Model):
+    # SQLite has no NaN, so null stands for it.
+    stored_return = models.FloatField(null=True)
+
+    class Meta:
+        abstract = True
+
+    @property
+    def total_return(self) -> float:
+        return math.nan if self.stored_return is None else self.stored_return
+
+
+class Episode(Returning):
+    run = models.ForeignKey(Run, models.CASCADE, related_name="episodes")
+    job = models.ForeignKey(Job, models.CASCADE, related_name="episodes")
+    number = models.PositiveBigIntegerField(help_text="From 1 within its run, as they ended.")
+    iteration = models.PositiveBigIntegerField()
+    env_steps = models.PositiveBigIntegerField()
+    length = models.PositiveBigIntegerField()
+    evaluation = models.BooleanField()
+    truncated = models.BooleanField()
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["run", "number"], name="one_episode_each"),)
+        indexes = (models.Index(fields=["run", "stored_return"]),)
+
+    def __str__(self) -> str:
+        return f"episode {self.number}"
+
+
+class AgentEpisode(Returning):
+    """One agent's part in an episode."""
+
+    # Deleted through `run`. A cascade from Episode would make Django load every episode first.
+    run = models.ForeignKey(Run, models.CASCADE, related_name="+")
+    episode = models.ForeignKey(Episode, models.DO_NOTHING, related_name="agents")
+    agent = models.CharField(max_length=500)
+    module = models.CharField(max_length=500)
+    steps = models.PositiveBigIntegerField()
+
+    class Meta:
+        ordering = ("pk",)
+
+    def __str__(self) -> str:
+        return f"{self.agent} played by {self.module}"
+
+
+class Pairing(models.Model):
+    """How often a module played an agent in one iteration, totalled at ingest."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="pairings")
+    iteration = models.PositiveBigIntegerField()
+    evaluation = models.BooleanField()
+    agent = models.CharField(max_length=500)
+    module = models.CharField(max_length=500)
+    episodes = models.PositiveBigIntegerField(default=0)
+    steps = models.PositiveBigIntegerField(default=0)
+
+    def __str__(self) -> str:
+        return f"{self.agent} played by {self.module}"

@@ -1,0 +1,1 @@
+"""The spec editor and the presets."""

@@ -1,0 +1,29 @@
+"""The spec files in `examples/`. The two comment lines that open each are shown on its card."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from django.conf import settings
+
+from trainer.spec import reading
+
+
+@dataclass(frozen=True)
+class Preset:
+    slug: str
+    summary: str
+    measured: str
+    data: dict[str, Any]
+
+
+@cache
+def presets() -> dict[str, Preset]:
+    """By file name, with PPO, the usual choice, first."""
+    found = []
+    for path in (settings.PACKAGE_DIR.parent / "examples").glob("*.yaml"):
+        text = path.read_text(encoding="utf-8")
+        summary, measured = (line.removeprefix("# ") for line in text.splitlines()[:2])
+        found.append(Preset(path.stem, summary, measured, reading.read(text)))
+    found.sort(key=lambda each: (each.data["algorithm"] != "PPO", each.slug))
+    return {each.slug: each for each in found}

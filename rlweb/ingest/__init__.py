@@ -1,0 +1,1 @@
+"""Takes jobs' events and hands them to runs, metrics and episodes."""

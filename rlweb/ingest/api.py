@@ -1,0 +1,63 @@
+"""The two routes that jobs call. A job's token works here and nowhere else."""
+
+from typing import TypeVar
+
+import pydantic
+from django.contrib.auth.models import AnonymousUser
+from drf_spectacular.utils import extend_schema
+from rest_framework import exceptions
+from rest_framework.authentication import TokenAuthentication
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from rlweb.accounts.services import digest
+from rlweb.ingest import services
+from rlweb.runs import reporting
+from rlweb.runs.models import Job
+from trainer.report import events
+
+M = TypeVar("M", bound=events.Message)
+
+
+class JobToken(TokenAuthentication):
+    keyword = "Bearer"
+
+    def authenticate_credentials(self, key: str) -> tuple[AnonymousUser, Job]:
+        job = Job.objects.filter(token_digest=digest(key)).first()
+        if job is None:
+            raise exceptions.AuthenticationFailed("No job has this token.")
+        return AnonymousUser(), job
+
+
+def _parse(message: type[M], request: Request) -> M:
+    try:
+        return message.model_validate_json(request.body)
+    except pydantic.ValidationError as error:
+        found = {".".join(map(str, e["loc"])) or "body": [e["msg"]] for e in error.errors()[:20]}
+        raise exceptions.ValidationError(found) from None
+
+
+@extend_schema(exclude=True)
+class ClaimJob(APIView):
+    """The ticket in the body is the credential."""
+
+    authentication_classes = ()
+    permission_classes = ()
+
+    def post(self, request: Request) -> Response:
+        assignment = reporting.claim(_parse(events.Claim, request))
+        if assignment is None:
+            raise exceptions.PermissionDenied("This ticket is wrong, or has been used.")
+        return Response(assignment.model_dump())
+
+
+@extend_schema(exclude=True)
+class Ingest(APIView):
+    authentication_classes = (JobToken,)
+    permission_classes = ()
+
+    def post(self, request: Request) -> Response:
+        if not isinstance(request.auth, Job):
+            raise exceptions.NotAuthenticated
+        return Response(services.store(request.auth, _parse(events.Batch, request)).model_dump())

@@ -1,0 +1,1 @@
+"""Metric series: storage, thinning and export."""

@@ -1,0 +1,106 @@
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from django.http import StreamingHttpResponse
+from django.utils.text import slugify
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema
+from rest_framework import exceptions, serializers
+from rest_framework.negotiation import DefaultContentNegotiation
+from rest_framework.renderers import BaseRenderer
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from rlweb.accounts.authentication import user_of
+from rlweb.metrics import selectors
+from rlweb.metrics.export import FORMATS
+from rlweb.metrics.thinning import thin
+from rlweb.runs.selectors import run_or_404, runs_of
+from rlweb.web.rest import Errors
+
+
+class ErrorsAsJson(DefaultContentNegotiation):
+    """`format` chooses the export here, not a renderer."""
+
+    def select_renderer(
+        self, request: Request, renderers: Iterable[BaseRenderer], format_suffix: str | None = None
+    ) -> tuple[BaseRenderer, str]:
+        return next(iter(renderers)), "application/json"
+
+
+class ExportQuery(serializers.Serializer[Any]):
+    format = serializers.ChoiceField(
+        list(FORMATS),
+        default="csv",
+        error_messages={"invalid_choice": f"Expected {' or '.join(FORMATS)}."},
+    )
+
+
+class Export(APIView):
+    content_negotiation_class = ErrorsAsJson
+
+    @extend_schema(
+        parameters=[ExportQuery],
+        responses={
+            (200, "text/csv"): OpenApiTypes.STR,
+            (200, "application/jsonl"): OpenApiTypes.STR,
+            400: Errors,
+        },
+    )
+    def get(self, request: Request, pk: int) -> StreamingHttpResponse:
+        """Every metric, with one row for each iteration."""
+        run = run_or_404(user_of(request), pk)
+        query = ExportQuery(data=request.query_params)
+        query.is_valid(raise_exception=True)
+        extension = query.validated_data["format"]
+        name = slugify(f"run {run.pk} {run.name}")
+        return StreamingHttpResponse(
+            FORMATS[extension].lines(run),
+            content_type=FORMATS[extension].content_type,
+            headers={"Content-Disposition": f'attachment; filename="{name}.{extension}"'},
+        )
+
+
+class SeriesQuery(serializers.Serializer[Any]):
+    metric = serializers.ListField(
+        child=serializers.CharField(trim_whitespace=False), min_length=1, max_length=100
+    )
+    run = serializers.ListField(
+        child=serializers.IntegerField(min_value=1, max_value=2**63 - 1), min_length=1, max_length=500
+    )
+    points = serializers.IntegerField(min_value=5, max_value=100_000, default=1000)
+    x = serializers.ChoiceField(["env_steps", "iteration", "wall_time"], default="env_steps")
+
+
+class Series(serializers.Serializer[Any]):
+    run = serializers.IntegerField()
+    metric = serializers.CharField()
+    x = serializers.ListField(child=serializers.FloatField())
+    y = serializers.ListField(child=serializers.FloatField(allow_null=True))
+
+
+class SeriesReply(serializers.Serializer[Any]):
+    series = Series(many=True)
+
+
+class SeriesView(APIView):
+    @extend_schema(parameters=[SeriesQuery], responses={200: SeriesReply, 400: Errors})
+    def get(self, request: Request) -> Response:
+        """What the charts draw: thinned, keeping extremes. NaN and infinity are null."""
+        form = SeriesQuery(data=request.query_params)
+        form.is_valid(raise_exception=True)
+        query = form.validated_data
+        runs = runs_of(user_of(request)).only("pk").prefetch_related("jobs").in_bulk(query["run"])
+        if missing := [pk for pk in query["run"] if pk not in runs]:
+            raise exceptions.ValidationError({"run": [f"There is no run {pk}." for pk in missing]})
+        series = []
+        for pk in query["run"]:
+            for name, (x, y) in selectors.series_of(runs[pk], query["metric"], query["x"]).items():
+                kept = thin(y, query["points"])
+                with_gaps = np.where(np.isfinite(y[kept]), y[kept], np.array(None))
+                series.append(
+                    {"run": pk, "metric": name, "x": x[kept].tolist(), "y": with_gaps.tolist()}
+                )
+        return Response({"series": series})

@@ -1,0 +1,55 @@
+"""Which charts a run's page shows without being asked."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from rlweb.runs.models import Run
+from trainer.spec.model import Spec
+
+
+@dataclass(frozen=True)
+class Line:
+    metric: str
+    label: str
+    module: str = ""
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    note: str
+    lines: list[Line]
+    dots: str = ""
+    """The episodes' field to draw beneath the lines."""
+
+
+def panels_of(run: Run, names: Collection[str]) -> list[Panel]:
+    spec = Spec.from_data(run.spec)
+    window = f"last {spec.get('reporting.metrics_num_episodes_for_smoothing', 100):,} episodes"
+    summed = "Sum over agents. " if spec.mapping else ""
+    returns = [Line("return_mean", "training"), Line("evaluation_return_mean", "evaluation")]
+    panels = [
+        Panel("Return", f"{summed}Line: mean of the {window}.", returns, dots="return"),
+        Panel("Episode length", f"Line: mean of the {window}.", [Line("length_mean", "training")], "length"),
+        Panel(
+            "Return per module",
+            f"Mean over the module's agents, and over its {window}.",
+            [Line(f"module_return_mean/{module}", module, module) for module in spec.modules],
+        ),
+    ]
+    losses = defaultdict(list)
+    for name in sorted(names):
+        if found := re.fullmatch(r"learners/(?!__all)([^/]+)/(\w+_loss|entropy)", name):
+            module, loss = found.groups()
+            losses[loss].append(Line(name, module, module if spec.mapping else ""))
+    losses.pop("mean_kl_loss", None)
+    for loss in sorted(losses, key=lambda loss: (loss != "total_loss", loss == "entropy", loss)):
+        panels.append(Panel(loss, "", losses[loss]))
+    panels.append(Panel("Throughput", "Env steps per second.", [Line("env_steps_per_second", "")]))
+    return [
+        Panel(panel.title, panel.note, lines, panel.dots)
+        for panel in panels
+        if (lines := [line for line in panel.lines if line.metric in names])
+    ]

@@ -1,0 +1,86 @@
+"""Reads points, joining packed blocks and loose rows."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from rlweb.metrics.models import AXES, IDS, POSITIONS, VALUES, Block, Chunk, Row
+from rlweb.runs.models import Job, Run
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Consecutive iterations. Each metric that has points in them has positions and values."""
+
+    axes: np.ndarray
+    columns: dict[int, tuple[np.ndarray, np.ndarray]]
+
+    def up_to(self, iteration: int | None) -> "Piece":
+        if iteration is None:
+            return self
+        kept = int(np.searchsorted(self.axes["iteration"], iteration, side="right"))
+        columns = {key: (at[at < kept], y[at < kept]) for key, (at, y) in self.columns.items()}
+        return Piece(self.axes[:kept], columns)
+
+
+def names_of(run: Run) -> dict[int, str]:
+    return dict(run.metrics.values_list("pk", "name"))
+
+
+def pieces_of(run: Run, metric_ids: Collection[int]) -> Iterator[Piece]:
+    """In order, a block at a time, less what is superseded."""
+    for job in sorted(run.jobs.all(), key=lambda job: job.pk):
+        for piece in _pieces_of_job(job, metric_ids):
+            yield piece.up_to(job.superseded_after)
+
+
+def _pieces_of_job(job: Job, metric_ids: Collection[int]) -> Iterator[Piece]:
+    # Rows are read before blocks. If they are packed in between, they are then seen twice rather
+    # than never, and the second sight is dropped below.
+    rows = list(Row.objects.filter(job=job).order_by("iteration"))
+    packed_through = -1
+    for block_id, packed_axes in job.blocks.order_by("pk").values_list("pk", "axes"):
+        axes = np.frombuffer(packed_axes, AXES)
+        chunks = Chunk.objects.filter(block=block_id, metric__in=metric_ids)
+        columns = {
+            metric_id: (
+                np.arange(len(axes)) if at is None else np.frombuffer(at, POSITIONS),
+                np.frombuffer(values, VALUES),
+            )
+            for metric_id, at, values in chunks.values_list("metric", "positions", "values")
+        }
+        packed_through = axes["iteration"][-1]
+        yield Piece(axes, columns)
+    if rows := [row for row in rows if row.iteration > packed_through]:
+        yield piece_from(rows, metric_ids)
+
+
+def piece_from(rows: list[Row], metric_ids: Collection[int] | None = None) -> Piece:
+    """With every metric in the rows, unless some are asked for."""
+    axes = np.array([(row.iteration, row.env_steps, row.wall_time) for row in rows], AXES)
+    by_row = [np.frombuffer(row.metric_ids, IDS) for row in rows]
+    ids = np.concatenate(by_row)
+    positions = np.repeat(np.arange(len(rows)), [len(each) for each in by_row])
+    values = np.concatenate([np.frombuffer(row.values, VALUES) for row in rows])
+    if metric_ids is not None:
+        wanted = np.isin(ids, list(metric_ids))
+        ids, positions, values = ids[wanted], positions[wanted], values[wanted]
+    order = np.argsort(ids, kind="stable")
+    present, starts = np.unique(ids[order], return_index=True)
+    groups = zip(present.tolist(), np.split(order, starts[1:]), strict=False)
+    return Piece(axes, {metric_id: (positions[at], values[at]) for metric_id, at in groups})
+
+
+def series_of(run: Run, names: Collection[str], axis: str) -> dict[str, tuple[np.ndarray, ...]]:
+    """Every point of each metric, as x and y. Empty for a metric that the run lacks."""
+    ids = dict(run.metrics.filter(name__in=names).values_list("pk", "name"))
+    parts = defaultdict(list)
+    for piece in pieces_of(run, ids):
+        for metric_id, (positions, values) in piece.columns.items():
+            parts[ids[metric_id]].append((piece.axes[axis][positions], values))
+    empty = (np.empty(0), np.empty(0))
+    return {
+        name: tuple(map(np.concatenate, zip(*parts[name], strict=True))) or empty for name in names
+    }

@@ -1,0 +1,1 @@
+"""Runs and their jobs: lifecycle, queue, logs and checkpoints."""

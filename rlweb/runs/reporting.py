@@ -1,0 +1,81 @@
+"""What a job's own reports do to it and to its run."""
+
+import math
+from pathlib import Path
+
+from django.conf import settings
+from django.utils.crypto import constant_time_compare, salted_hmac
+
+from rlweb.accounts.services import digest
+from rlweb.runs import lifecycle
+from rlweb.runs.models import ON_CLUSTER, Checkpoint, Job, LogChunk, Run, State
+from trainer.report import events
+
+SPARKLINE_POINTS = 64
+
+
+def ticket_of(job: Job) -> str:
+    """Derived rather than stored, so that a repeated submission carries the same one."""
+    return salted_hmac("job ticket", job.submission_id, algorithm="sha256").hexdigest()
+
+
+def claim(request: events.Claim) -> events.Assignment | None:
+    """The first token to come with the ticket becomes the job's. None for any other."""
+    jobs = Job.objects.filter(submission_id=request.submission_id, state__in=ON_CLUSTER)
+    job = jobs.first()
+    if job is None or job.run is None or not constant_time_compare(ticket_of(job), request.ticket):
+        return None
+    jobs.filter(token_digest=None).update(token_digest=digest(request.token))
+    if not jobs.filter(token_digest=digest(request.token)).exists():
+        return None
+    return events.Assignment(
+        spec=job.run.spec,
+        seed=job.run.seed,
+        bundles=job.bundles,
+        strategy=job.strategy,
+        checkpoint_folder=str(settings.DATA_DIR / _checkpoint_folder(job.run, job)),
+    )
+
+
+def _checkpoint_folder(run: Run, job: Job) -> Path:
+    return run.folder / f"job-{job.pk}"
+
+
+def started(job: Job, event: events.Started) -> None:
+    Job.objects.filter(pk=job.pk).update(nodes=event.nodes, versions=event.versions)
+    lifecycle.move(job, [State.STARTING], State.RUNNING)
+
+
+def ended(job: Job, event: events.Ended) -> None:
+    reason = event.reason or job.reason
+    lifecycle.move(job, ON_CLUSTER, event.state, reason, traceback=event.traceback)
+    lifecycle.nudge()
+
+
+def logged(job: Job, text: str) -> None:
+    LogChunk.objects.create(job=job, text=text)
+
+
+def saved(run: Run, job: Job, event: events.CheckpointSaved) -> None:
+    Checkpoint.objects.create(
+        job=job,
+        iteration=event.iteration,
+        env_steps=event.env_steps,
+        path=(_checkpoint_folder(run, job) / event.folder).as_posix(),
+        size=event.size,
+    )
+
+
+def advanced(run: Run, event: events.Iteration) -> None:
+    run.iteration, run.env_steps, run.wall_time = event.iteration, event.env_steps, event.wall_time
+    mean = event.metrics.get("return_mean", math.nan)
+    run.return_mean = None if math.isnan(mean) else mean
+    if math.isfinite(mean) and (run.best_return is None or mean > run.best_return):
+        run.best_return = mean
+    # One value for each stride of iterations: the last. The stride doubles as the run grows.
+    while (slot := (event.iteration - 1) // run.sparkline_stride) >= SPARKLINE_POINTS:
+        run.sparkline = run.sparkline[1::2]
+        run.sparkline_stride *= 2
+    run.sparkline = [*run.sparkline[:slot], mean if math.isfinite(mean) else None]
+    progress = ["iteration", "env_steps", "wall_time", "return_mean", "best_return"]
+    run.save(update_fields=[*progress, "sparkline", "sparkline_stride"])

@@ -1,0 +1,53 @@
+from dataclasses import dataclass
+
+from django.db.models import F, Q, QuerySet
+from django.shortcuts import get_object_or_404
+
+from rlweb.accounts.models import User
+from rlweb.accounts.selectors import projects_of
+from rlweb.runs.models import Checkpoint, LogChunk, Run
+from trainer.spec.stopping import CONDITIONS
+
+LOG_CHUNKS = 500
+
+NOT_SUPERSEDED = Q(job__superseded_after=None) | Q(iteration__lte=F("job__superseded_after"))
+"""For anything that belongs to a job and an iteration."""
+
+
+def runs_of(user: User) -> QuerySet[Run]:
+    return Run.objects.filter(project__in=projects_of(user))
+
+
+def run_or_404(user: User, pk: int) -> Run:
+    return get_object_or_404(runs_of(user).prefetch_related("jobs"), pk=pk)
+
+
+def checkpoints_of(run: Run) -> QuerySet[Checkpoint]:
+    return Checkpoint.objects.filter(NOT_SUPERSEDED, job__run=run).order_by("-pk")
+
+
+def log_of(run: Run, after: int) -> list[LogChunk]:
+    """The latest chunks past that id, oldest first."""
+    return list(LogChunk.objects.filter(job__run=run, pk__gt=after).order_by("-pk")[:LOG_CHUNKS])[::-1]
+
+
+def whole_log_of(run: Run) -> str:
+    return "".join(LogChunk.objects.filter(job__run=run).order_by("pk").values_list("text", flat=True))
+
+
+@dataclass(frozen=True)
+class Progress:
+    percent: float
+    seconds_left: float | None
+    may_end_sooner: bool
+
+
+def progress_of(run: Run) -> Progress | None:
+    """Toward the nearest stop condition that is a budget, at the run's mean speed so far."""
+    stop = run.spec.get("stop", {})
+    shares = [getattr(run, CONDITIONS[name].metric) / stop[name] for name in stop if name != "return"]
+    if not shares:
+        return None
+    share = min(max(shares), 1.0)
+    left = run.wall_time * (1 - share) / share if share else None
+    return Progress(100 * share, left, "return" in stop)

@@ -1,0 +1,67 @@
+"""What people do to runs. Pages, REST, the admin panel and commands all call these."""
+
+import secrets
+import shutil
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+
+from rlweb.accounts.models import User
+from rlweb.accounts.selectors import default_project
+from rlweb.runs import lifecycle, planning
+from rlweb.runs.models import LIVE, Job, Run, State
+from rlweb.web.errors import Conflict
+from trainer.spec.problems import SpecError
+
+STOP_GRACE = timedelta(minutes=10)
+"""How long a job gets to end its iteration and save a checkpoint."""
+
+
+def launch(user: User, data: Any) -> tuple[Run, planning.Plan]:
+    """Queue a run. Raises SpecError for an invalid spec, or one that can never fit."""
+    plan = planning.plan(data)
+    spec = plan.checked.valid_spec()
+    if not plan.fits:
+        raise SpecError({"bundles": [f"This can never fit. {each}." for each in plan.reasons]})
+    seed = spec.get("debugging.seed")
+    with transaction.atomic():
+        run = Run.objects.create(
+            project=default_project(),
+            owner=user,
+            name=spec.name,
+            spec=spec.to_data(),
+            algorithm=spec.algorithm,
+            env=spec.env,
+            seed=secrets.randbelow(10**9) if seed is None else seed,
+        )
+        Job.objects.create(run=run, bundles=plan.to_data()["bundles"], strategy=plan.checked.strategy)
+        lifecycle.nudge()
+    return run, plan
+
+
+@transaction.atomic
+def stop(run: Run, reason: str, *, force: bool = False) -> None:
+    """The job ends its iteration and saves a checkpoint; with `force`, it does neither.
+
+    Nothing happens to a run that has ended.
+    """
+    sources = [State.STARTING, State.RUNNING, *([State.STOPPING] if force else [])]
+    kill_at = timezone.now() + (timedelta(0) if force else STOP_GRACE)
+    for job in run.jobs.filter(state__in=LIVE):
+        if not lifecycle.move(job, [State.QUEUED], State.STOPPED, reason):
+            lifecycle.move(job, sources, State.STOPPING, reason, kill_at=kill_at)
+    lifecycle.nudge()
+    run.refresh_from_db()
+
+
+@transaction.atomic
+def delete(run: Run) -> None:
+    """With its metrics, episodes, log and checkpoints."""
+    if run.jobs.filter(state__in=LIVE).exists():
+        raise Conflict(f"{run.name} has not ended. Stop it first.")
+    folder = settings.DATA_DIR / run.folder
+    run.delete()
+    transaction.on_commit(lambda: shutil.rmtree(folder, ignore_errors=True))

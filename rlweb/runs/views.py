@@ -1,0 +1,134 @@
+import zlib
+from http import HTTPStatus
+from typing import Any
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.db.models import F
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_GET, require_POST
+from django_htmx.http import trigger_client_event
+
+from rlweb.accounts.authentication import user_of
+from rlweb.cluster.models import Heartbeat
+from rlweb.cluster.selectors import heartbeat
+from rlweb.runs import selectors, services
+from rlweb.runs.filters import RunFilter
+from rlweb.runs.models import Run
+from rlweb.web.errors import Conflict
+from rlweb.web.queries import whole_number
+from trainer.spec import reading, stopping
+
+COLUMNS = {
+    "name": "Name",
+    "state": "State",
+    "algorithm": "Algorithm",
+    "env": "Environment",
+    "return_mean": "Return",
+    "best_return": "Best return",
+    "env_steps": "Env steps",
+    "wall_time": "Time",
+    "created_at": "Created",
+}
+TEXT_COLUMNS = ("name", "state", "algorithm", "env")
+
+
+@require_GET
+def run_list(request: HttpRequest) -> HttpResponse:
+    everything = selectors.runs_of(user_of(request))
+    found = RunFilter(request.GET, everything)
+    sort = request.GET.get("sort", "")
+    if sort.removeprefix("-") not in COLUMNS:
+        sort = "-created_at"
+    column = F(sort.removeprefix("-"))
+    order = column.desc(nulls_last=True) if sort.startswith("-") else column.asc(nulls_last=True)
+    runs = found.qs.defer("spec").order_by(order, "-pk")
+    context = {
+        "filter": found,
+        "page": Paginator(runs, 50).get_page(request.GET.get("page")),
+        "has_runs": everything.exists(),
+        "sort": sort,
+        "columns": [_column(name, sort) for name in COLUMNS],
+    }
+    return render(request, "runs/list.html", context)
+
+
+def _column(name: str, sort: str) -> dict[str, Any]:
+    order = {name: "ascending", f"-{name}": "descending"}.get(sort)
+    descend_next = order == "ascending" if order else name not in TEXT_COLUMNS
+    return {
+        "name": name,
+        "label": COLUMNS[name],
+        "numeric": name not in TEXT_COLUMNS,
+        "order": order,
+        "next": f"-{name}" if descend_next else name,
+    }
+
+
+def _status(run: Run) -> dict[str, Any]:
+    job = run.job
+    down = [part.label for part in Heartbeat.Part if run.is_live and not heartbeat(part).is_fresh]
+    seen = (run.state, run.reason, job and job.events_stored, down)
+    return {
+        "run": run,
+        "job": job,
+        "down": down,
+        "cursor": str(zlib.crc32(repr(seen).encode())),
+        "progress": selectors.progress_of(run),
+        "goals": [stopping.describe(*each) for each in run.spec.get("stop", {}).items()],
+        "checkpoints": selectors.checkpoints_of(run),
+    }
+
+
+@require_GET
+def run_page(request: HttpRequest, pk: int) -> HttpResponse:
+    run = selectors.run_or_404(user_of(request), pk)
+    return render(request, "runs/run.html", {**_status(run), "yaml": reading.write(run.spec)})
+
+
+@require_GET
+def status(request: HttpRequest, pk: int) -> HttpResponse:
+    """Polled by the run page. The rest of the page refreshes only when this has changed."""
+    context = _status(selectors.run_or_404(user_of(request), pk))
+    if request.GET.get("cursor") == context["cursor"]:
+        return HttpResponse(status=HTTPStatus.NO_CONTENT)
+    context["state_changed"] = request.GET.get("state") != context["run"].state
+    response = render(request, "runs/status_update.html", context)
+    return trigger_client_event(response, "run-changed", after="swap")
+
+
+@require_GET
+def log(request: HttpRequest, pk: int) -> HttpResponse:
+    after = whole_number(request, "after") or 0
+    chunks = selectors.log_of(selectors.run_or_404(user_of(request), pk), after)
+    text = "".join(chunk.text for chunk in chunks)
+    if len(chunks) == selectors.LOG_CHUNKS:
+        text = "[Earlier lines are in the download.]\n" + text
+    return JsonResponse({"text": text, "after": chunks[-1].pk if chunks else after})
+
+
+@require_GET
+def log_download(request: HttpRequest, pk: int) -> HttpResponse:
+    text = selectors.whole_log_of(selectors.run_or_404(user_of(request), pk))
+    headers = {"Content-Disposition": f'attachment; filename="run-{pk}.log"'}
+    return HttpResponse(text, content_type="text/plain; charset=utf-8", headers=headers)
+
+
+@require_POST
+def stop(request: HttpRequest, pk: int) -> HttpResponse:
+    run = selectors.run_or_404(user_of(request), pk)
+    services.stop(run, f"Stopped by {request.user}.", force="force" in request.POST)
+    return redirect(run)
+
+
+@require_POST
+def delete(request: HttpRequest, pk: int) -> HttpResponse:
+    run = selectors.run_or_404(user_of(request), pk)
+    try:
+        services.delete(run)
+    except Conflict as error:
+        messages.error(request, str(error))
+        return redirect(run)
+    messages.success(request, f"Deleted {run.name}.")
+    return redirect("runs")

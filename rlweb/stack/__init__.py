@@ -1,0 +1,1 @@
+"""Starts and watches the web server, the worker, the broker and Ray; health; commands."""

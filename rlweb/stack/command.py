@@ -1,0 +1,67 @@
+"""What rlweb's commands share."""
+
+import os
+import sys
+from argparse import ArgumentTypeError
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError, CommandParser, OutputWrapper
+
+from trainer.spec import reading
+from trainer.spec.kinds import Number
+from trainer.spec.problems import SpecError, lines
+
+_DJANGOS_OPTIONS = {"--version", "--verbosity", "--settings", "--pythonpath", "--traceback"}
+
+
+class Command(BaseCommand):
+    requires_system_checks = ()
+    suppressed_base_arguments = _DJANGOS_OPTIONS | {"--no-color", "--force-color"}
+    stderr: OutputWrapper
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        """Errors are plain lines, with no traceback and no class name in front."""
+        options = vars(self.create_parser(argv[0], argv[1]).parse_args(argv[2:]))
+        try:
+            self.execute(**options)
+        except (CommandError, SpecError) as error:
+            sys.exit(str(error))
+        except KeyboardInterrupt:
+            sys.exit(130)
+        except BrokenPipeError:
+            # The reader, such as `head`, has had enough. Python would complain again at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+    def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
+        self._called_from_command_line = True
+        return super().create_parser(prog_name, subcommand, **kwargs)
+
+    def say(self, text: str) -> None:
+        self.stderr.write(text, style_func=str)
+
+    def warn(self, warnings: dict[str, list[str]]) -> None:
+        for line in lines(warnings):
+            self.say(f"Warning: {line}")
+
+
+def read_file(name: str) -> Any:
+    """YAML or JSON. `-` is standard input."""
+    try:
+        with sys.stdin.buffer if name == "-" else Path(name).open("rb") as file:
+            return reading.read(file.read(reading.MAX_BYTES + 1))
+    except OSError as error:
+        raise CommandError(f"Cannot read {name}: {error.strerror}.") from None
+    except reading.Unreadable as error:
+        raise CommandError(f"Cannot read {name}. {error}") from None
+
+
+def whole_number(low: int, high: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        try:
+            return int(Number(low, high, whole=True).clean(text))
+        except ValueError as error:
+            raise ArgumentTypeError(str(error)) from None
+
+    return parse

@@ -1,0 +1,81 @@
+from dataclasses import dataclass
+
+from django.conf import settings
+from django.db import DatabaseError
+from kombu import Connection
+from kombu.exceptions import OperationalError
+
+from rlweb.cluster.client import RayClient, RayUnavailable
+from rlweb.cluster.models import Heartbeat
+from rlweb.cluster.placement import total
+from rlweb.cluster.selectors import heartbeat
+from rlweb.web.templatetags.figures import amounts
+
+
+@dataclass(frozen=True)
+class Finding:
+    part: str
+    is_up: bool
+    detail: str
+    advice: str = ""
+
+
+def stored_health() -> dict[str, bool]:
+    """From the database alone, so that anyone may ask as often as they like."""
+    try:
+        return {"database": True, **{part.value: heartbeat(part).is_fresh for part in Heartbeat.Part}}
+    except DatabaseError:
+        return {"database": False}
+
+
+def broker_answers(url: str) -> bool:
+    try:
+        with Connection(url, connect_timeout=2) as connection:
+            connection.ensure_connection(max_retries=0)
+    except OperationalError:
+        return False
+    return True
+
+
+def findings() -> list[Finding]:
+    stored = stored_health()
+    return [
+        Finding("Web server", is_up=True, detail="It served this page."),
+        Finding(
+            "Database",
+            stored["database"],
+            f"SQLite, in {settings.DATA_DIR}",
+            "Check that the disk is not full, and that the data folder can be written to.",
+        ),
+        Finding(
+            "Broker",
+            bool(settings.WIRING.url) and broker_answers(settings.WIRING.broker_url),
+            "Redis" if settings.WIRING.broker_url.startswith("redis") else "A SQLite file",
+            "Runs in training carry on, but none will start. " + _restart("redis"),
+        ),
+        Finding(
+            "Worker",
+            stored.get("worker", False),
+            "Celery. It starts queued runs, and notices jobs that have died.",
+            "Runs in training carry on, but none will start. " + _restart("worker"),
+        ),
+        _ray(),
+    ]
+
+
+def _ray() -> Finding:
+    advice = "Nothing can train, and queued runs wait. " + _restart("ray")
+    try:
+        nodes = RayClient.configured().nodes()
+    except RayUnavailable as error:
+        return Finding("Ray", is_up=False, detail=str(error), advice=advice)
+    have = total(node.resources for node in nodes)
+    shown = amounts({name: have[name] for name in ("CPU", "GPU") if name in have})
+    return Finding("Ray", bool(nodes), f"{len(nodes)} node{'s' * (len(nodes) != 1)}: {shown}", advice)
+
+
+def _restart(log: str) -> str:
+    return (
+        "rlweb up restarts a part that exits. If this lasts more than a minute, read "
+        f"{settings.DATA_DIR}/logs/{log}.log, then stop rlweb up with Ctrl-C and start it again."
+    )

@@ -1,0 +1,24 @@
+from typing import Any
+
+from django.conf import settings
+from django.core.management.base import CommandError, CommandParser
+
+from rlweb.metrics.export import FORMATS
+from rlweb.runs.models import Run
+from rlweb.stack import command, preparation
+
+
+class Command(command.Command):
+    help = "Write all of a run's metrics to standard output, a row per iteration."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("run", type=command.whole_number(1, 2**53), help="the run's id")
+        parser.add_argument("--format", choices=FORMATS, default="csv")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        preparation.migrate()
+        run = Run.objects.filter(pk=options["run"]).first()
+        if run is None:
+            raise CommandError(f"There is no run {options['run']} in {settings.DATA_DIR}.")
+        for line in FORMATS[options["format"]].lines(run):
+            self.stdout.write(line)

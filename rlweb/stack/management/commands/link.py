@@ -1,0 +1,16 @@
+from typing import Any
+
+from django.conf import settings
+from django.core.management.base import CommandError
+
+from rlweb.accounts.services import first_administrator, issue_sign_in_path
+from rlweb.stack import command
+
+
+class Command(command.Command):
+    help = "Print a new single-use sign-in link for the first administrator."
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        if not settings.WIRING.url:
+            raise CommandError(f"rlweb is not running on {settings.DATA_DIR}. `rlweb up` prints a link.")
+        self.stdout.write(settings.WIRING.url + issue_sign_in_path(first_administrator()))

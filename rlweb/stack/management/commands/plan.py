@@ -1,0 +1,52 @@
+import json
+from typing import Any
+
+from django.core.management.base import CommandError, CommandParser
+
+from rlweb.cluster.placement import Node
+from rlweb.runs import planning
+from rlweb.stack import command, preparation
+from rlweb.web.templatetags.figures import amounts
+from trainer.spec.algorithms import load_rllib
+from trainer.spec.kinds import ListOf, MappingOf, Number
+
+NODES = ListOf(
+    MappingOf('a node, such as {"CPU": 4, "GPU": 1}', Number(0, 1e15)),
+    'a list of nodes, such as [{"CPU": 4, "GPU": 1}]',
+)
+MAX_GPUS = 1024
+
+
+class Command(command.Command):
+    help = "Check a spec, and show its bundles and whether they fit."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("spec", help="a YAML or JSON file, or - for standard input")
+        parser.add_argument("--nodes", metavar="FILE", help=f"place on these: {NODES.wanted}")
+        parser.add_argument("--json", action="store_true")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        data = command.read_file(options["spec"])
+        nodes = _read_nodes(options["nodes"]) if options["nodes"] else None
+        preparation.migrate()
+        load_rllib()
+        plan = planning.plan(data, nodes)
+        self.warn(plan.checked.problems.warnings)
+        plan.checked.valid_spec()
+        if options["json"]:
+            self.stdout.write(json.dumps(plan.to_data()))
+            return
+        for index, bundle in enumerate(plan.checked.bundles):
+            self.stdout.write(f"{index:>3}  {bundle.role:<22} {amounts(bundle.resources)}")
+        self.stdout.write(f"In all {amounts(plan.needs)}, placed by {plan.checked.strategy}.")
+        self.stdout.write("It fits." if plan.fits else f"It can never fit. {'. '.join(plan.reasons)}.")
+
+
+def _read_nodes(name: str) -> list[Node]:
+    try:
+        nodes = NODES.clean(command.read_file(name))
+    except ValueError as error:
+        raise CommandError(f"{name}: {error}") from None
+    if not nodes or any(node.get("GPU", 0) > MAX_GPUS for node in nodes):
+        raise CommandError(f"{name}: Expected one node or more, each with at most {MAX_GPUS} GPUs.")
+    return [Node(f"node {number}", each) for number, each in enumerate(nodes, start=1)]

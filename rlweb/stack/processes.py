@@ -1,0 +1,98 @@
+"""Child processes, and all that they start, tracked by id so that none is left behind."""
+
+import contextlib
+import json
+import subprocess
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+
+from rlweb.datafolder import write_privately
+
+_GRACE_S = 10
+_LOG_BYTES = 10 * 1024 * 1024
+
+
+@dataclass
+class Part:
+    name: str
+    command: Sequence[str]
+    log: Path
+    is_ready: Callable[[], bool]
+    detail: str = ""
+    environment: Mapping[str, str] | None = None
+    pass_fds: Sequence[int] = ()
+    process: "subprocess.Popen[bytes] | None" = None
+    family: set[psutil.Process] = field(default_factory=set)
+
+    def start(self) -> None:
+        if self.log.exists() and self.log.stat().st_size > _LOG_BYTES:
+            self.log.replace(self.log.with_suffix(".old.log"))
+        with self.log.open("ab") as log:
+            # In a session of its own, so that Ctrl-C reaches only us, and we end things in order.
+            self.process = subprocess.Popen(
+                self.command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=self.log.parent,
+                env=self.environment,
+                pass_fds=self.pass_fds,
+                start_new_session=True,
+            )
+        self.family = {psutil.Process(self.process.pid)}
+
+    @property
+    def has_exited(self) -> bool:
+        return self.process is None or self.process.poll() is not None
+
+    def note_descendants(self) -> None:
+        """Done often: once its parent has died, a process can no longer be traced to this part."""
+        self.family = with_descendants(self.family)
+
+    def end(self) -> None:
+        self.note_descendants()
+        if self.process:
+            self.process.terminate()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.process.wait(_GRACE_S)
+        kill(self.family)
+
+
+def with_descendants(processes: Collection[psutil.Process]) -> set[psutil.Process]:
+    found: set[psutil.Process] = set()
+    for process in sorted(processes, key=psutil.Process.create_time):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if process not in found and process.is_running():
+                found |= {process, *process.children(recursive=True)}
+    return found
+
+
+def kill(processes: Collection[psutil.Process]) -> None:
+    """psutil tells a process from a later one with the same id, and leaves that one alone."""
+    doomed = with_descendants(processes)
+    for process in doomed:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
+    psutil.wait_procs(doomed, timeout=3)
+
+
+def record(path: Path, parts: Collection[Part]) -> None:
+    """For the next start to clean up by, should this one be killed outright."""
+    alive = sorted([each.pid, each.create_time()] for part in parts for each in part.family)
+    if not path.exists() or json.loads(path.read_text()) != alive:
+        write_privately(path, json.dumps(alive))
+
+
+def kill_recorded(path: Path) -> None:
+    if not path.exists():
+        return
+    left = []
+    for pid, started_at in json.loads(path.read_text()):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if (process := psutil.Process(pid)).create_time() == started_at:
+                left.append(process)
+    kill(left)
+    path.unlink()

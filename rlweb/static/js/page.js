@@ -1,0 +1,54 @@
+// What every page does: polling, the search key, and asking before a destructive action.
+
+const HIDDEN_TAB_MS = 15000;
+const offline = document.getElementById("offline");
+let polledAt = Date.now();
+let pressed = false;
+
+// An element with data-poll="MS" is sent a `poll` event that often. Polling ends when a reply
+// replaces it with one that lacks the attribute.
+setInterval(() => {
+  const element = document.querySelector("[data-poll]");
+  if (!element || element.classList.contains("htmx-request")) return;
+  if (Date.now() - polledAt < (document.hidden ? HIDDEN_TAB_MS : element.dataset.poll)) return;
+  polledAt = Date.now();
+  htmx.trigger(element, "poll");
+}, 100);
+
+// Replacing an element between press and release would lose the click, or the selection.
+addEventListener("pointerdown", () => (pressed = true));
+for (const name of ["pointerup", "pointercancel"]) addEventListener(name, () => (pressed = false));
+
+const scrolled = new Map();
+
+document.body.addEventListener("htmx:beforeSwap", ({ detail }) => {
+  const selection = getSelection();
+  const selecting = !selection.isCollapsed && detail.target.contains(selection.anchorNode);
+  const unasked = detail.requestConfig.triggeringEvent instanceof CustomEvent;
+  if (unasked && (selecting || (pressed && detail.target.matches(":hover")))) detail.shouldSwap = false;
+  for (const box of detail.target.querySelectorAll("[data-keep-scroll]")) scrolled.set(box.id, box.scrollLeft);
+});
+
+document.body.addEventListener("htmx:afterSwap", () => {
+  for (const [id, left] of scrolled) document.getElementById(id)?.scrollTo({ left });
+  scrolled.clear();
+});
+
+document.body.addEventListener("htmx:sendError", () => (offline.hidden = false));
+document.body.addEventListener("htmx:afterOnLoad", () => (offline.hidden = true));
+document.body.addEventListener("htmx:responseError", ({ detail }) => {
+  if (detail.xhr.status === 404) location.reload();
+});
+
+addEventListener("keydown", (event) => {
+  const search = document.querySelector("input[type=search]");
+  if (event.key === "/" && search && !event.target.matches("input, textarea, select")) {
+    event.preventDefault();
+    search.focus();
+  }
+});
+
+addEventListener("submit", (event) => {
+  const question = event.target.dataset.confirm;
+  if (question && !confirm(question)) event.preventDefault();
+});

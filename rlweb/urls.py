@@ -1,0 +1,56 @@
+from django.contrib import admin
+from django.contrib.auth.views import LoginView, LogoutView
+from django.urls import include, path
+from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
+
+from rlweb.accounts import views as accounts
+from rlweb.episodes import api as episodes_api
+from rlweb.episodes import views as episodes
+from rlweb.experiments import views as experiments
+from rlweb.ingest import api as ingest_api
+from rlweb.metrics import api as metrics_api
+from rlweb.metrics import views as metrics
+from rlweb.runs import api as runs_api
+from rlweb.runs import views as runs
+from rlweb.stack import views as stack
+
+admin.site.site_header = admin.site.site_title = "rlweb admin"
+
+api = [
+    path("schema", SpectacularAPIView.as_view(), name="schema"),
+    path("docs", SpectacularSwaggerSplitView.as_view(), name="api-docs"),
+    path("runs", runs_api.RunList.as_view()),
+    path("runs/<int:pk>", runs_api.RunDetail.as_view()),
+    path("runs/<int:pk>/stop", runs_api.RunStop.as_view()),
+    path("runs/<int:pk>/metrics", metrics_api.Export.as_view(), name="export"),
+    path("runs/<int:pk>/episodes", episodes_api.EpisodeList.as_view()),
+    path("series", metrics_api.SeriesView.as_view(), name="series"),
+    path("ingest", ingest_api.Ingest.as_view()),
+    path("ingest/claim", ingest_api.ClaimJob.as_view()),
+]
+
+urlpatterns = [
+    path("", runs.run_list, name="runs"),
+    path("runs/new", experiments.choose, name="new-run"),
+    path("runs/new/edit", experiments.edit, name="editor"),
+    path("runs/new/check", experiments.check, name="editor-check"),
+    path("runs/<int:pk>", runs.run_page, name="run"),
+    path("runs/<int:pk>/status", runs.status, name="run-status"),
+    path("runs/<int:pk>/log", runs.log, name="run-log"),
+    path("runs/<int:pk>/log.txt", runs.log_download, name="run-log-download"),
+    path("runs/<int:pk>/stop", runs.stop, name="run-stop"),
+    path("runs/<int:pk>/delete", runs.delete, name="run-delete"),
+    path("runs/<int:pk>/charts", metrics.charts, name="run-charts"),
+    path("runs/<int:pk>/episodes", episodes.table, name="run-episodes"),
+    path("runs/<int:pk>/episodes/dots", episodes.dots, name="run-dots"),
+    path("health", stack.health_page, name="health"),
+    path("healthz", stack.healthz),
+    path("sign-in", LoginView.as_view(template_name="accounts/sign_in.html"), name="sign-in"),
+    path("sign-in/<str:key>", accounts.sign_in_by_link, name="sign-in-link"),
+    path("sign-out", LogoutView.as_view(), name="sign-out"),
+    path("api/v1/", include(api)),
+    path("admin/login/", accounts.admin_sign_in),
+    path("admin/", admin.site.urls),
+]
+
+handler404 = "rlweb.web.errors.not_found"

@@ -1,0 +1,45 @@
+"""The one shape of errors under /api/."""
+
+from typing import Any
+
+from django.core.exceptions import RequestDataTooBig
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import render
+from rest_framework import exceptions, status, views
+from rest_framework.response import Response
+
+from trainer.spec.problems import SpecError
+
+
+class Conflict(Exception):
+    """The request is well formed, but its subject is in the wrong state for it."""
+
+
+def exception_handler(error: Exception, context: dict[str, Any]) -> Response | None:
+    match error:
+        case SpecError():
+            return Response({"errors": error.errors}, status.HTTP_400_BAD_REQUEST)
+        case exceptions.ValidationError(detail=dict() as detail):
+            errors = {field: _messages(found) for field, found in detail.items()}
+            return Response({"errors": errors}, status.HTTP_400_BAD_REQUEST)
+        case exceptions.ParseError():
+            return Response({"errors": {"body": [error.detail]}}, status.HTTP_400_BAD_REQUEST)
+        case Conflict():
+            return Response({"detail": str(error)}, status.HTTP_409_CONFLICT)
+        case RequestDataTooBig():
+            return Response({"detail": "The body is too large."}, 413)
+    return views.exception_handler(error, context)
+
+
+def _messages(found: Any) -> list[str]:
+    """The errors of a list's items come keyed by position."""
+    if isinstance(found, dict | list):
+        each = found.values() if isinstance(found, dict) else found
+        return [message for inner in each for message in _messages(inner)]
+    return [str(found)]
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    if request.path.startswith("/api/"):
+        return JsonResponse({"detail": "No such route. Routes have no trailing slash."}, status=404)
+    return render(request, "404.html", status=404)

@@ -1,0 +1,76 @@
+"""Parts that several REST routes use."""
+
+import math
+from collections.abc import Mapping
+from typing import IO, Any
+
+from rest_framework import exceptions, pagination, parsers, serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from trainer.spec import reading
+
+
+class KeyPagination(pagination.CursorPagination):
+    ordering = "id"
+    page_size = 100
+    page_size_query_param = "limit"
+    max_page_size = 1000
+
+    def decode_cursor(self, request: Request) -> pagination.Cursor | None:
+        try:
+            cursor = super().decode_cursor(request)
+            if cursor and cursor.position is not None:
+                int(cursor.position)
+        except (exceptions.NotFound, ValueError):
+            raise exceptions.ValidationError({"cursor": ["Follow the `next` URL as it is."]}) from None
+        return cursor
+
+    def get_paginated_response(self, data: Any) -> Response:
+        return Response({"results": data, "next": self.get_next_link()})
+
+    def get_paginated_response_schema(self, schema: dict[str, Any]) -> dict[str, Any]:
+        next_url = {"type": "string", "format": "uri", "nullable": True}
+        return {
+            "type": "object",
+            "required": ["results", "next"],
+            "properties": {"results": schema, "next": next_url},
+        }
+
+
+class SpecParser(parsers.BaseParser):
+    """JSON or YAML, whatever the content type says: curl's default is a form's."""
+
+    media_type = "*/*"
+
+    def parse(
+        self,
+        stream: IO[Any],
+        media_type: str | None = None,
+        parser_context: Mapping[str, Any] | None = None,
+    ) -> Any:
+        try:
+            return reading.read(stream.read(reading.MAX_BYTES + 1))
+        except reading.Unreadable as error:
+            raise exceptions.ParseError(f"The spec cannot be read. {error}") from None
+
+
+def finite(value: float | None) -> float | None:
+    """Strict JSON has no NaN or infinity."""
+    return value if value is not None and math.isfinite(value) else None
+
+
+class FiniteField(serializers.FloatField):
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(allow_null=True, read_only=True, **kwargs)
+
+    def to_representation(self, value: float) -> Any:
+        return finite(value)
+
+
+class Errors(serializers.Serializer[Any]):
+    errors = serializers.DictField(child=serializers.ListField(child=serializers.CharField()))  # type: ignore[assignment]
+
+
+class Detail(serializers.Serializer[Any]):
+    detail = serializers.CharField()

@@ -1,0 +1,84 @@
+"""How numbers, times and names are shown on every page."""
+
+import math
+from collections.abc import Sequence
+from datetime import datetime
+
+from django import template
+from django.utils import timezone
+from django.utils.html import format_html
+
+register = template.Library()
+
+DASH = "\N{EM DASH}"
+
+
+@register.filter
+def figure(value: float | None) -> str:
+    """Four significant digits, with the sign and the magnitude always there."""
+    if value is None:
+        return DASH
+    if math.isnan(value):
+        return "NaN"
+    if math.isinf(value):
+        return "\N{INFINITY}" if value > 0 else "-\N{INFINITY}"
+    if 1000 <= abs(value) < 1e7:
+        return f"{value:,.0f}"
+    return f"{value:.4g}"
+
+
+@register.filter
+def count(value: int | None) -> str:
+    return DASH if value is None else f"{value:,}"
+
+
+@register.filter
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return DASH
+    minutes, second = divmod(round(seconds), 60)
+    hours, minute = divmod(minutes, 60)
+    days, hour = divmod(hours, 24)
+    if days:
+        return f"{days:,} d {hour} h"
+    if hours:
+        return f"{hour} h {minute} min"
+    return f"{minute} min {second} s" if minutes else f"{second} s"
+
+
+@register.filter
+def ago(moment: datetime | None) -> str:
+    if moment is None:
+        return DASH
+    seconds = (timezone.now() - moment).total_seconds()
+    text = "just now" if seconds < 60 else " ".join(duration(seconds).split()[:2]) + " ago"
+    exact = f"{moment:%Y-%m-%d %H:%M:%S} UTC"
+    return format_html('<time datetime="{}" title="{}">{}</time>', moment.isoformat(), exact, text)
+
+
+@register.filter
+def amounts(resources: dict[str, float]) -> str:
+    return ", ".join(f"{amount:g} {name}" for name, amount in resources.items()) or "nothing"
+
+
+@register.filter
+def sparkline(values: Sequence[float | None]) -> str:
+    """The path of a line in a box of 100 by 24. None is a gap."""
+    present = [value for value in values if value is not None]
+    if not present:
+        return ""
+    low, high = min(present), max(present)
+    steps, pen_down = [], False
+    for index, value in enumerate(values):
+        if value is not None:
+            height = (value / 2 - low / 2) / (high / 2 - low / 2) if high > low else 0.5
+            point = f"{2 + 96 * index / max(len(values) - 1, 1):.1f} {22 - 20 * height:.1f}"
+            steps.append(f"L{point}" if pen_down else f"M{point}h0")
+        pen_down = value is not None
+    return "".join(steps)
+
+
+@register.filter
+def colour(module: str, modules: list[str]) -> int:
+    """A module's place in the palette. The charts count the same way."""
+    return modules.index(module) % 8 if module in modules else 0

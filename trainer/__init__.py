@@ -1,0 +1,1 @@
+"""All that a cluster node needs to run an rlweb job. No Django, no Celery."""

@@ -1,0 +1,5 @@
+import sys
+
+from trainer.job.driver import main
+
+sys.exit(main())

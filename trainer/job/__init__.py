@@ -1,0 +1,1 @@
+"""The Ray job: `python -m trainer`. rlweb itself never imports this package."""

@@ -1,0 +1,47 @@
+"""The actor in bundle 0, which holds the Algorithm."""
+
+import platform
+import shutil
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from trainer import private
+from trainer.job.results import Results
+from trainer.report.events import CheckpointSaved, Event
+from trainer.spec.model import Spec
+
+
+class MainProcess:
+    def build(self, spec: dict[str, Any], seed: int) -> dict[str, str]:
+        """Returns the versions that the run is made with."""
+        from trainer.job.wiring import job_config  # Imports RLlib, which the driver must not.
+
+        config = job_config(Spec.from_data(spec), seed)
+        with tempfile.TemporaryDirectory() as unused:
+            private.keep_trial_folders_in(Path(unused))
+            self.algorithm = config.build_algo()
+        self.results = Results(config.metrics_num_episodes_for_smoothing, config.evaluation_interval)
+        packages = {name: version(name) for name in ("ray", "torch", "gymnasium")}
+        return {"python": platform.python_version(), **packages}
+
+    def train(self) -> list[Event]:
+        """One iteration: its episodes, then its metrics."""
+        return self.results.events(self.algorithm.train())
+
+    def save(self, parent: str) -> CheckpointSaved:
+        """The folder gets its name only once it is whole."""
+        folder = Path(parent, f"iteration-{self.algorithm.iteration:06d}")
+        unfinished = folder.with_suffix(".partial")
+        try:
+            self.algorithm.save_to_path(unfinished)
+            unfinished.rename(folder)
+        finally:
+            shutil.rmtree(unfinished, ignore_errors=True)
+        return CheckpointSaved(
+            iteration=self.algorithm.iteration,
+            env_steps=self.results.env_steps,
+            folder=folder.name,
+            size=sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()),
+        )

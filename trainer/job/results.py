@@ -1,0 +1,142 @@
+"""From the result of `Algorithm.train()` to events."""
+
+import math
+import numbers
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+from trainer.report.events import AgentRecord, EpisodeRecord, Episodes, Event, Iteration
+
+EPISODES_KEY = "rlweb_episodes"
+_AGENT_ROWS_PER_EVENT = 2000
+_NOT_METRICS = ("config", "pid", "done")
+
+
+class Part(NamedTuple):
+    agent: str
+    module: str
+    total_return: float
+    steps: int
+
+
+@dataclass(frozen=True)
+class Finished:
+    """An episode on its way from its env runner, inside RLlib's metrics."""
+
+    id: str
+    ended_at: float
+    length: int
+    truncated: bool
+    parts: list[Part]
+
+    @property
+    def total_return(self) -> float:
+        return sum(part.total_return for part in self.parts)
+
+
+class Results:
+    """Keeps the windows of latest episodes.
+
+    RLlib empties its own at each iteration, and averages its runners' means unweighted.
+    """
+
+    def __init__(self, window: int, evaluation_interval: int | None) -> None:
+        self.env_steps = 0
+        self._wall_time = 0.0
+        self._evaluation_interval = evaluation_interval
+        self._evaluated: set[str] = set()
+        self._windows: defaultdict[str, deque[float]] = defaultdict(partial(deque, maxlen=window))
+
+    def events(self, result: dict[str, Any]) -> list[Event]:
+        iteration = result["training_iteration"]
+        if not self._evaluation_interval or iteration % self._evaluation_interval:
+            # RLlib repeats the latest evaluation in the result of the iteration after it.
+            result.pop("evaluation", None)
+        played = _finished_in(result)
+        evaluated = _finished_in(result.get("evaluation", {}))
+        evaluated = [each for each in evaluated if each.id not in self._evaluated]
+        if evaluated:
+            self._evaluated = {each.id for each in evaluated}
+
+        before, began = self.env_steps, self._wall_time
+        sampled = result.get("num_env_steps_sampled_lifetime", math.nan)
+        self.env_steps = int(sampled) if math.isfinite(sampled) else before
+        self._wall_time = result["time_total_s"]
+        gained = self.env_steps - before
+
+        metrics = self._means(played)
+        if evaluated:
+            metrics["evaluation_return_mean"] = _mean([each.total_return for each in evaluated])
+        metrics["env_steps_per_second"] = gained / (self._wall_time - began)
+        metrics.update(_numbers({k: v for k, v in result.items() if k not in _NOT_METRICS}))
+
+        records = [
+            _record(each, before + gained * (index + 1) // len(played), evaluation=False)
+            for index, each in enumerate(played)
+        ]
+        records += [_record(each, self.env_steps, evaluation=True) for each in evaluated]
+        return [
+            *(Episodes(iteration=iteration, episodes=some) for some in _in_events(records)),
+            Iteration(
+                iteration=iteration, env_steps=self.env_steps, wall_time=self._wall_time, metrics=metrics
+            ),
+        ]
+
+    def _means(self, played: list[Finished]) -> dict[str, float]:
+        for episode in played:
+            self._windows["return_mean"].append(episode.total_return)
+            self._windows["length_mean"].append(episode.length)
+            by_module = defaultdict(list)
+            for part in episode.parts:
+                by_module[part.module].append(part.total_return)
+            if list(by_module) != ["default_policy"]:
+                for module, returns in by_module.items():
+                    self._windows[f"module_return_mean/{module}"].append(_mean(returns))
+        return {name: _mean(window) for name, window in self._windows.items()}
+
+
+def _mean(values: deque[float] | list[float]) -> float:
+    return sum(values) / len(values)
+
+
+def _finished_in(result: Mapping[str, Any]) -> list[Finished]:
+    """RLlib gives a list, or the bare item if there is one, or NaN if there is none."""
+    found = result.get("env_runners", {}).pop(EPISODES_KEY, [])
+    each = found if isinstance(found, list) else [found]
+    return sorted((e for e in each if isinstance(e, Finished)), key=lambda e: e.ended_at)
+
+
+def _numbers(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            yield from _numbers(value, f"{prefix}{key}/")
+        elif isinstance(value, numbers.Real) or getattr(value, "shape", None) == ():
+            yield f"{prefix}{key}"[:500], float(value)
+
+
+def _record(episode: Finished, env_steps: int, *, evaluation: bool) -> EpisodeRecord:
+    return EpisodeRecord(
+        env_steps=env_steps,
+        length=episode.length,
+        total_return=episode.total_return,
+        evaluation=evaluation,
+        truncated=episode.truncated,
+        agents=[AgentRecord(**part._asdict()) for part in episode.parts],
+    )
+
+
+def _in_events(records: Iterable[EpisodeRecord]) -> Iterator[list[EpisodeRecord]]:
+    """Groups small enough that no event nears the server's limit on a request."""
+    group: list[EpisodeRecord] = []
+    rows = 0
+    for record in records:
+        group.append(record)
+        rows += len(record.agents)
+        if rows >= _AGENT_ROWS_PER_EVENT:
+            yield group
+            group, rows = [], 0
+    if group:
+        yield group

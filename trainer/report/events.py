@@ -1,0 +1,114 @@
+"""What passes between a job and rlweb, as strict JSON.
+
+NaN and infinity travel as the strings "NaN", "Infinity" and "-Infinity".
+"""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Count = Annotated[int, Field(ge=0, lt=2**63)]
+Name = Annotated[str, Field(min_length=1, max_length=500)]
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings")
+
+
+class AgentRecord(Message):
+    agent: Name
+    module: Name
+    total_return: float
+    steps: Count
+
+
+class EpisodeRecord(Message):
+    env_steps: Count
+    """The run's env steps when the episode ended, to within its iteration."""
+    length: Count
+    total_return: float
+    evaluation: bool
+    truncated: bool
+    agents: list[AgentRecord]
+
+
+class Started(Message):
+    """The bundles are reserved and the Algorithm is built."""
+
+    kind: Literal["started"] = "started"
+    nodes: list[Name]
+    """The node that holds each bundle."""
+    versions: dict[str, str]
+
+
+class Waiting(Message):
+    kind: Literal["waiting"] = "waiting"
+    reason: str
+
+
+class Episodes(Message):
+    """Sent before the iteration in which they ended."""
+
+    kind: Literal["episodes"] = "episodes"
+    iteration: Count
+    episodes: list[EpisodeRecord]
+
+
+class Iteration(Message):
+    kind: Literal["iteration"] = "iteration"
+    iteration: Count
+    env_steps: Count
+    wall_time: Annotated[float, Field(ge=0, allow_inf_nan=False)]
+    metrics: dict[Name, float]
+
+
+class CheckpointSaved(Message):
+    kind: Literal["checkpoint"] = "checkpoint"
+    iteration: Count
+    env_steps: Count
+    folder: Annotated[str, Field(pattern=r"^[\w-]{1,100}$")]
+    size: Count
+
+
+class Log(Message):
+    kind: Literal["log"] = "log"
+    text: str
+
+
+class Ended(Message):
+    kind: Literal["ended"] = "ended"
+    state: Literal["finished", "stopped", "failed"]
+    reason: str = ""
+    traceback: str = ""
+
+
+Event = Started | Waiting | Episodes | Iteration | CheckpointSaved | Log | Ended
+
+
+class Batch(Message):
+    """Events numbered `first`, `first + 1` and so on. A job's first event is number 1."""
+
+    first: Annotated[int, Field(ge=1)]
+    events: list[Annotated[Event, Field(discriminator="kind")]]
+
+
+class Receipt(Message):
+    stored: int
+    """Every event up to this number is in the database."""
+    commands: list[str]
+
+
+class Claim(Message):
+    """The job makes up its own token, so that a claim whose reply was lost can be sent again."""
+
+    submission_id: str
+    ticket: str
+    token: Annotated[str, Field(min_length=32)]
+
+
+class Assignment(Message):
+    spec: dict[str, Any]
+    seed: int
+    bundles: list[dict[str, Any]]
+    strategy: str
+    checkpoint_folder: str

@@ -1,0 +1,95 @@
+"""Ships a job's events from a background thread. Training never waits for the web server."""
+
+import secrets
+import sys
+import tempfile
+import threading
+import time
+from http import HTTPStatus
+
+import requests
+
+from trainer.report.events import Assignment, Claim, Event, Receipt
+from trainer.report.journal import Journal
+
+BATCH_BYTES = 1024 * 1024
+PATIENCE_S = 600
+"""How long a job waits for an absent server, to get its spec or to hand in its last events."""
+_POLL_S = 1.0
+_GAP_S = 0.1
+
+
+class Refused(Exception):
+    """The server will never take this request, so there is no point in sending it again."""
+
+
+class Shipper:
+    def __init__(self, url: str) -> None:
+        self.stop_requested = threading.Event()
+        self._url = url.rstrip("/") + "/api/v1/ingest"
+        self._token = secrets.token_urlsafe(32)
+        self._session = requests.Session()
+        self._session.trust_env = False  # A proxy meant for the internet cannot reach loopback.
+        self._session.headers["Content-Type"] = "application/json"
+        self._journal = Journal(tempfile.TemporaryFile())  # noqa: SIM115  (open until the job exits)
+        self._wake = threading.Event()
+        self._deadline: float | None = None
+        self._thread = threading.Thread(target=self._ship, name="shipper", daemon=True)
+
+    def claim(self, submission_id: str, ticket: str) -> Assignment:
+        """Exchange the ticket for the job's assignment, and begin to ship."""
+        claim = Claim(submission_id=submission_id, ticket=ticket, token=self._token)
+        deadline = time.monotonic() + PATIENCE_S
+        while (reply := self._post("/claim", claim.model_dump_json().encode())) is None:
+            if time.monotonic() > deadline:
+                raise Refused(f"No answer from {self._url} for {PATIENCE_S} seconds.")
+            time.sleep(_POLL_S)
+        self._session.headers["Authorization"] = f"Bearer {self._token}"
+        self._thread.start()
+        return Assignment.model_validate_json(reply)
+
+    def send(self, event: Event) -> None:
+        self._journal.append(event)
+        self._wake.set()
+
+    def close(self, patience: float = PATIENCE_S) -> bool:
+        """Wait until every event is stored. False if some are not."""
+        self._deadline = time.monotonic() + patience
+        self._wake.set()
+        self._thread.join()
+        return not self._journal
+
+    def _ship(self) -> None:
+        while self._deadline is None or (self._journal and time.monotonic() < self._deadline):
+            if not self._journal:
+                # An empty batch is sent all the same: commands come back in the replies.
+                self._wake.wait(_POLL_S)
+                self._wake.clear()
+                time.sleep(_GAP_S)
+            first, lines = self._journal.pending(BATCH_BYTES)
+            try:
+                reply = self._post("", b'{"first":%d,"events":[%b]}' % (first, b",".join(lines)))
+            except Refused as refusal:
+                print(f"rlweb no longer takes this job's events: {refusal}", file=sys.__stderr__)
+                self.stop_requested.set()
+                return
+            if reply is None:
+                time.sleep(_POLL_S)
+                continue
+            receipt = Receipt.model_validate_json(reply)
+            self._journal.acknowledge(receipt.stored)
+            if "stop" in receipt.commands:
+                self.stop_requested.set()
+
+    def _post(self, path: str, body: bytes) -> bytes | None:
+        """None if it is worth trying again."""
+        try:
+            response = self._session.post(self._url + path, data=body, timeout=30)
+        except requests.RequestException:
+            return None
+        if response.ok:
+            return response.content
+        status = response.status_code
+        if status >= HTTPStatus.INTERNAL_SERVER_ERROR or status == HTTPStatus.TOO_MANY_REQUESTS:
+            return None
+        raise Refused(f"{status} {response.text[:500]}")

@@ -1,0 +1,169 @@
+"""Turns YAML or JSON into plain data, within stated limits."""
+
+import json
+import math
+import re
+from typing import Any
+
+import yaml
+
+MAX_BYTES = 256 * 1024
+MAX_DEPTH = 20
+MAX_VALUES = 20_000
+
+_TAG = "tag:yaml.org,2002:"
+_TOO_DEEP = f"It is nested more than {MAX_DEPTH} levels deep."
+
+
+class Unreadable(ValueError):
+    """The message names the cause, and the line where there is one."""
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML with numbers as people mean them.
+
+    PyYAML reads `5e-05` as text, `010` as 8, `1:30` as 90 and `2024-01-01` as a date.
+    """
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith(("bool", "null", "merge"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+    depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.depth += 1
+        if self.depth > MAX_DEPTH + 1:
+            raise Unreadable(_TOO_DEEP)
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        if isinstance(node, yaml.MappingNode):
+            _refuse_repeated_keys(node)
+        return node
+
+    def construct_document(self, node: Any) -> Any:
+        # Counted before aliases and merges are expanded, which can take exponential time.
+        waiting, count = [node], 0
+        while waiting:
+            current = waiting.pop()
+            if isinstance(current, yaml.ScalarNode):
+                continue
+            count += len(current.value)
+            if count > MAX_VALUES:
+                raise Unreadable(f"It holds more than {MAX_VALUES:,} values.")
+            is_mapping = isinstance(current, yaml.MappingNode)
+            waiting += [n for pair in current.value for n in pair] if is_mapping else current.value
+        return super().construct_document(node)
+
+
+_Loader.add_implicit_resolver(
+    _TAG + "int", re.compile(r"[-+]?(0|[1-9][0-9_]*)$"), list("-+0123456789")
+)
+_Loader.add_implicit_resolver(
+    _TAG + "float",
+    re.compile(r"[-+]?(([0-9][0-9_]*\.[0-9_]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+)$"),
+    list("-+.0123456789"),
+)
+
+
+def _refuse_repeated_keys(node: yaml.MappingNode) -> None:
+    seen = set()
+    for key, _ in node.value:
+        if isinstance(key, yaml.ScalarNode):
+            if key.value in seen:
+                raise Unreadable(f"Line {key.start_mark.line + 1}: {key.value} is given twice.")
+            seen.add(key.value)
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise Unreadable(f"{key} is given twice.")
+        found[key] = value
+    return found
+
+
+def read(source: str | bytes) -> Any:
+    """The data in a YAML or JSON text: mappings with text keys, lists, text, finite numbers."""
+    if len(source) > MAX_BYTES:
+        raise Unreadable(f"It is larger than {MAX_BYTES // 1024} KB.")
+    try:
+        # YAML would read most JSON too, but not with tabs as indentation.
+        data = json.loads(source, object_pairs_hook=_unique)
+    except RecursionError:
+        raise Unreadable(_TOO_DEEP) from None
+    except Unreadable:
+        raise
+    except ValueError:
+        data = _read_yaml(source)
+    return _plain(data, depth=0)
+
+
+def _read_yaml(source: str | bytes) -> Any:
+    try:
+        return yaml.load(source, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f"Line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        context = f" ({error.context})" if error.context else ""
+        raise Unreadable(f"{line}{error.problem}{context}.") from None
+    except yaml.reader.ReaderError as error:
+        raise Unreadable(f"It is not UTF-8 text: {error.reason} at {error.position}.") from None
+    except Unreadable:
+        raise
+    except (ValueError, LookupError, AttributeError) as error:
+        raise Unreadable(f"A value does not suit its type: {error}.") from None
+
+
+def _plain(value: Any, depth: int) -> Any:
+    if depth > MAX_DEPTH:
+        raise Unreadable(_TOO_DEEP)
+    match value:
+        case dict():
+            return {_plain(str(key), depth): _plain(each, depth + 1) for key, each in value.items()}
+        case list():
+            return [_plain(each, depth + 1) for each in value]
+        case float() if not math.isfinite(value):
+            raise Unreadable(f"{value} is not a finite number.")
+        case str() if re.search("[\0\ud800-\udfff]", value):
+            raise Unreadable(f"{value[:40]!r} holds a character that is not text.")
+        case None | bool() | int() | float() | str():
+            return value
+    raise Unreadable(f"A {type(value).__name__} cannot be part of a spec.")
+
+
+def write(data: Any) -> str:
+    """YAML that `read` turns back into the same data."""
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
+
+
+def write_inline(value: Any) -> str:
+    """One line of YAML, as typed into a form."""
+    text = yaml.dump(
+        [value],
+        Dumper=_Dumper,
+        default_flow_style=True,
+        sort_keys=False,
+        allow_unicode=True,
+        width=math.inf,
+    )
+    return text.strip()[1:-1]
+
+
+class _Dumper(yaml.SafeDumper):
+    # Quotes whatever either this reader or a YAML 1.1 one would not take for text.
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        first: resolvers + _Loader.yaml_implicit_resolvers.get(first, [])
+        for first, resolvers in yaml.SafeDumper.yaml_implicit_resolvers.items()
+    }
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_list(self, data: Any) -> Any:
+        inline = not any(isinstance(each, dict) for each in data)
+        return self.represent_sequence(_TAG + "seq", data, flow_style=inline or None)
+
+
+_Dumper.add_representer(list, _Dumper.represent_list)
+_Dumper.add_representer(tuple, _Dumper.represent_list)
