@@ -17,7 +17,9 @@ class TokenAdmin(admin.ModelAdmin[Token]):
     list_filter = ("user", "last_used_at")
     search_fields = ("name", "user__username")
 
-    def get_readonly_fields(self, request: HttpRequest, obj: Token | None = None) -> tuple[str, ...]:
+    def get_readonly_fields(
+        self, request: HttpRequest, obj: Token | None = None
+    ) -> tuple[str, ...]:
         return ("user", "created_at", "last_used_at") if obj else ()
 
     def save_model(self, request: HttpRequest, obj: Token, form: Any, change: bool) -> None:

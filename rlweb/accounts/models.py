@@ -15,7 +15,9 @@ class Project(models.Model):
     class Meta:
         constraints = (
             models.UniqueConstraint(
-                fields=["is_default"], condition=models.Q(is_default=True), name="one_default_project"
+                fields=["is_default"],
+                condition=models.Q(is_default=True),
+                name="one_default_project",
             ),
         )
 

@@ -28,7 +28,9 @@ def sample_of(run: Run) -> Sample:
     The stride is a power of two, so that dots stay where they are as the run grows.
     """
     stride = 1 << (max(run.episode_count - 1, 0) // MAX_DOTS).bit_length()
-    rows = episodes_of(run).values_list("number", "env_steps", "stored_return", "length", "evaluation")
+    rows = episodes_of(run).values_list(
+        "number", "env_steps", "stored_return", "length", "evaluation"
+    )
     kept = set(rows.filter(number__in=range(1, run.episode_count + 1, stride)))
     if stride > 1:
         for order in ("stored_return", "-stored_return"):

@@ -29,11 +29,15 @@ def record(run: Run, job: Job, events: Sequence[Episodes]) -> None:
             names = {"agent": part.agent, "module": part.module}
             paid = _storable(part.total_return)
             parts.append(
-                AgentEpisode(run=run, episode=episode, stored_return=paid, steps=part.steps, **names)
+                AgentEpisode(
+                    run=run, episode=episode, stored_return=paid, steps=part.steps, **names
+                )
             )
             key = (iteration, each.evaluation, part.agent, part.module)
             if key not in pairings:
-                pairings[key] = Pairing(job=job, iteration=iteration, evaluation=each.evaluation, **names)
+                pairings[key] = Pairing(
+                    job=job, iteration=iteration, evaluation=each.evaluation, **names
+                )
             pairings[key].episodes += 1
             pairings[key].steps += part.steps
     AgentEpisode.objects.bulk_create(parts)

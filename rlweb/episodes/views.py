@@ -37,7 +37,13 @@ def dots(request: HttpRequest, pk: int) -> JsonResponse:
     run = run_or_404(user_of(request), pk)
     sample = selectors.sample_of(run)
     episodes = [
-        {"number": number, "x": x, "return": finite(paid), "length": length, "evaluation": evaluation}
+        {
+            "number": number,
+            "x": x,
+            "return": finite(paid),
+            "length": length,
+            "evaluation": evaluation,
+        }
         for number, x, paid, length, evaluation in sample.rows
     ]
     return JsonResponse({"episodes": episodes, "stride": sample.stride})

@@ -33,7 +33,10 @@ class RuleRow:
     def to_data(self) -> dict[str, Any]:
         modules = self.modules.strip()
         if "," in modules and ":" not in modules:
-            return {"agents": self.agents, "choose": dict.fromkeys(modules.strip(",").split(","), 1)}
+            return {
+                "agents": self.agents,
+                "choose": dict.fromkeys(modules.strip(",").split(","), 1),
+            }
         return {"agents": self.agents, "choose" if ":" in modules else "module": modules}
 
 
@@ -46,7 +49,9 @@ class Editor:
         offered = self._settings(typed)
         self.stop = SectionForm("stop", "Stop when any of these is reached", STOP, typed)
         self.sections = [
-            SectionForm(section, title, (each for each in offered if each.section == section), typed)
+            SectionForm(
+                section, title, (each for each in offered if each.section == section), typed
+            )
             for section, title in table.SECTIONS.items()
         ]
 
@@ -59,7 +64,9 @@ class Editor:
             for path in filled
             if path not in own and any(path in settings_of(other) for other in ALGORITHMS)
         ]
-        return [each for each in own.values() if not each.ignored or each.path in filled] + left_over
+        return [
+            each for each in own.values() if not each.ignored or each.path in filled
+        ] + left_over
 
     @classmethod
     def from_post(cls, post: QueryDict) -> "Editor":
@@ -84,7 +91,9 @@ class Editor:
         return [row for row in self.rules if row.agents.strip() or row.modules.strip()]
 
     def to_spec(self) -> dict[str, Any]:
-        changed = {path: text for form in self.sections for path, text in form.changed_values().items()}
+        changed = {
+            path: text for form in self.sections for path, text in form.changed_values().items()
+        }
         return {
             "name": self.name.strip(),
             "algorithm": self.algorithm,

@@ -68,7 +68,9 @@ class SeriesQuery(serializers.Serializer[Any]):
         child=serializers.CharField(trim_whitespace=False), min_length=1, max_length=100
     )
     run = serializers.ListField(
-        child=serializers.IntegerField(min_value=1, max_value=2**63 - 1), min_length=1, max_length=500
+        child=serializers.IntegerField(min_value=1, max_value=2**63 - 1),
+        min_length=1,
+        max_length=500,
     )
     points = serializers.IntegerField(min_value=5, max_value=100_000, default=1000)
     x = serializers.ChoiceField(["env_steps", "iteration", "wall_time"], default="env_steps")

@@ -32,7 +32,12 @@ def panels_of(run: Run, names: Collection[str]) -> list[Panel]:
     returns = [Line("return_mean", "training"), Line("evaluation_return_mean", "evaluation")]
     panels = [
         Panel("Return", f"{summed}Line: mean of the {window}.", returns, dots="return"),
-        Panel("Episode length", f"Line: mean of the {window}.", [Line("length_mean", "training")], "length"),
+        Panel(
+            "Episode length",
+            f"Line: mean of the {window}.",
+            [Line("length_mean", "training")],
+            "length",
+        ),
         Panel(
             "Return per module",
             f"Mean over the module's agents, and over its {window}.",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rlweb.metrics.models import AXES, IDS, POSITIONS, VALUES, Block, Chunk, Row
+from rlweb.metrics.models import AXES, IDS, POSITIONS, VALUES, Chunk, Row
 from rlweb.runs.models import Job, Run
 
 

@@ -17,7 +17,9 @@ BLOCK_ROWS = 4096
 def record(run: Run, job: Job, iterations: Sequence[Iteration]) -> None:
     ids = dict(run.metrics.values_list("name", "pk"))
     names = dict.fromkeys(name for each in iterations for name in each.metrics)
-    new = Metric.objects.bulk_create(Metric(run=run, name=name) for name in names if name not in ids)
+    new = Metric.objects.bulk_create(
+        Metric(run=run, name=name) for name in names if name not in ids
+    )
     ids |= {metric.name: metric.pk for metric in new}
     Row.objects.bulk_create(
         Row(
@@ -52,7 +54,9 @@ def pack(job_id: int) -> int:
         Chunk(
             block=block,
             metric_id=metric_id,
-            positions=None if len(positions) == len(rows) else positions.astype(POSITIONS).tobytes(),
+            positions=None
+            if len(positions) == len(rows)
+            else positions.astype(POSITIONS).tobytes(),
             values=values.tobytes(),
         )
         for metric_id, (positions, values) in piece.columns.items()

@@ -44,7 +44,9 @@ def plan(data: Any, nodes: Sequence[Node] | None = None) -> Plan:
     nodes = nodes or cluster.nodes()
     reasons = shortfall(checked.bundles, checked.strategy, free_rooms(nodes, []))
     queued = any(job.state == State.QUEUED for job in jobs)
-    must_wait = queued or bool(shortfall(checked.bundles, checked.strategy, free_rooms(nodes, jobs)))
+    must_wait = queued or bool(
+        shortfall(checked.bundles, checked.strategy, free_rooms(nodes, jobs))
+    )
     return Plan(checked, total(node.resources for node in nodes), reasons, must_wait)
 
 

@@ -139,6 +139,8 @@ def _submit(job: Job, ray: RayClient) -> None:
         ray.submit(job.submission_id, entrypoint, {"env_vars": {"HOME": str(Path.home())}})
     except RayUnavailable as error:
         if job.submitted_at and timezone.now() - job.submitted_at > SUBMIT_PATIENCE:
-            lifecycle.move(job, [State.STARTING], State.FAILED, f"Ray did not take the job. {error}")
+            lifecycle.move(
+                job, [State.STARTING], State.FAILED, f"Ray did not take the job. {error}"
+            )
         else:
             lifecycle.explain(job, State.STARTING, f"Ray has not taken the job yet. {error}")

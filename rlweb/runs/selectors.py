@@ -28,11 +28,15 @@ def checkpoints_of(run: Run) -> QuerySet[Checkpoint]:
 
 def log_of(run: Run, after: int) -> list[LogChunk]:
     """The latest chunks past that id, oldest first."""
-    return list(LogChunk.objects.filter(job__run=run, pk__gt=after).order_by("-pk")[:LOG_CHUNKS])[::-1]
+    return list(LogChunk.objects.filter(job__run=run, pk__gt=after).order_by("-pk")[:LOG_CHUNKS])[
+        ::-1
+    ]
 
 
 def whole_log_of(run: Run) -> str:
-    return "".join(LogChunk.objects.filter(job__run=run).order_by("pk").values_list("text", flat=True))
+    return "".join(
+        LogChunk.objects.filter(job__run=run).order_by("pk").values_list("text", flat=True)
+    )
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,9 @@ class Progress:
 def progress_of(run: Run) -> Progress | None:
     """Toward the nearest stop condition that is a budget, at the run's mean speed so far."""
     stop = run.spec.get("stop", {})
-    shares = [getattr(run, CONDITIONS[name].metric) / stop[name] for name in stop if name != "return"]
+    shares = [
+        getattr(run, CONDITIONS[name].metric) / stop[name] for name in stop if name != "return"
+    ]
     if not shares:
         return None
     share = min(max(shares), 1.0)

@@ -37,7 +37,9 @@ def launch(user: User, data: Any) -> tuple[Run, planning.Plan]:
             env=spec.env,
             seed=secrets.randbelow(10**9) if seed is None else seed,
         )
-        Job.objects.create(run=run, bundles=plan.to_data()["bundles"], strategy=plan.checked.strategy)
+        Job.objects.create(
+            run=run, bundles=plan.to_data()["bundles"], strategy=plan.checked.strategy
+        )
         lifecycle.nudge()
     return run, plan
 

@@ -23,7 +23,10 @@ class Finding:
 def stored_health() -> dict[str, bool]:
     """From the database alone, so that anyone may ask as often as they like."""
     try:
-        return {"database": True, **{part.value: heartbeat(part).is_fresh for part in Heartbeat.Part}}
+        return {
+            "database": True,
+            **{part.value: heartbeat(part).is_fresh for part in Heartbeat.Part},
+        }
     except DatabaseError:
         return {"database": False}
 
@@ -71,7 +74,9 @@ def _ray() -> Finding:
         return Finding("Ray", is_up=False, detail=str(error), advice=advice)
     have = total(node.resources for node in nodes)
     shown = amounts({name: have[name] for name in ("CPU", "GPU") if name in have})
-    return Finding("Ray", bool(nodes), f"{len(nodes)} node{'s' * (len(nodes) != 1)}: {shown}", advice)
+    return Finding(
+        "Ray", bool(nodes), f"{len(nodes)} node{'s' * (len(nodes) != 1)}: {shown}", advice
+    )
 
 
 def _restart(log: str) -> str:

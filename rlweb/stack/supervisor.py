@@ -99,7 +99,9 @@ class Supervisor:
                     self._say(f"{part.name:<12} ready, {part.detail}")
             if time.monotonic() - began > START_PATIENCE_S:
                 late = (waiting or [parts.worker])[0]
-                raise CannotRun(f"{late.name} is not ready after {START_PATIENCE_S} s. See {late.log}")
+                raise CannotRun(
+                    f"{late.name} is not ready after {START_PATIENCE_S} s. See {late.log}"
+                )
             time.sleep(0.25)
         return True
 
@@ -154,4 +156,6 @@ def _listen(port: int) -> socket.socket:
         return socket.create_server(("127.0.0.1", port), backlog=1024)
     except OSError as error:
         cause = (error.strerror or "").partition(" (")[0].lower()
-        raise CannotRun(f"Cannot listen on port {port}: {cause}. Choose another with --port.") from None
+        raise CannotRun(
+            f"Cannot listen on port {port}: {cause}. Choose another with --port."
+        ) from None

@@ -23,7 +23,9 @@ class KeyPagination(pagination.CursorPagination):
             if cursor and cursor.position is not None:
                 int(cursor.position)
         except (exceptions.NotFound, ValueError):
-            raise exceptions.ValidationError({"cursor": ["Follow the `next` URL as it is."]}) from None
+            raise exceptions.ValidationError(
+                {"cursor": ["Follow the `next` URL as it is."]}
+            ) from None
         return cursor
 
     def get_paginated_response(self, data: Any) -> Response:

@@ -70,11 +70,15 @@ def _run(assignment: Assignment, shipper: Shipper) -> Ended:
 
 
 @contextmanager
-def _reserved(bundles: tuple[Bundle, ...], strategy: str, shipper: Shipper) -> Iterator[PlacementGroup]:
+def _reserved(
+    bundles: tuple[Bundle, ...], strategy: str, shipper: Shipper
+) -> Iterator[PlacementGroup]:
     group = ray.util.placement_group([bundle.resources for bundle in bundles], strategy=strategy)
     try:
         if not group.wait(timeout_seconds=5):
-            shipper.send(Waiting(reason="Ray has not placed the bundles yet: other work holds them."))
+            shipper.send(
+                Waiting(reason="Ray has not placed the bundles yet: other work holds them.")
+            )
             while not group.wait(timeout_seconds=1):
                 if shipper.stop_requested.is_set():
                     raise StoppedEarly

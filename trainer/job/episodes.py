@@ -57,6 +57,7 @@ def _add(parts: Parts, chunk: Any) -> Parts:
     for agent, module, piece in pieces:
         part = parts.get(agent) or Part(str(agent), module, 0.0, 0)
         parts[agent] = part._replace(
-            total_return=part.total_return + float(piece.get_return()), steps=part.steps + len(piece)
+            total_return=part.total_return + float(piece.get_return()),
+            steps=part.steps + len(piece),
         )
     return parts

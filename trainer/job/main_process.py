@@ -1,5 +1,6 @@
 """The actor in bundle 0, which holds the Algorithm."""
 
+import gc
 import platform
 import shutil
 import tempfile
@@ -16,13 +17,20 @@ from trainer.spec.model import Spec
 class MainProcess:
     def build(self, spec: dict[str, Any], seed: int) -> dict[str, str]:
         """Returns the versions that the run is made with."""
+        # Importing torch and RLlib makes 700,000 objects that live for ever. Kept from the
+        # collector, they cost nothing now, and nothing at each full collection during training.
+        gc.disable()
         from trainer.job.wiring import job_config  # Imports RLlib, which the driver must not.
 
         config = job_config(Spec.from_data(spec), seed)
         with tempfile.TemporaryDirectory() as unused:
             private.keep_trial_folders_in(Path(unused))
             self.algorithm = config.build_algo()
-        self.results = Results(config.metrics_num_episodes_for_smoothing, config.evaluation_interval)
+        gc.freeze()
+        gc.enable()
+        self.results = Results(
+            config.metrics_num_episodes_for_smoothing, config.evaluation_interval
+        )
         packages = {name: version(name) for name in ("ray", "torch", "gymnasium")}
         return {"python": platform.python_version(), **packages}
 

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import time
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -45,6 +46,7 @@ class Results:
 
     def __init__(self, window: int, evaluation_interval: int | None) -> None:
         self.env_steps = 0
+        self._began = time.monotonic()
         self._wall_time = 0.0
         self._evaluation_interval = evaluation_interval
         self._evaluated: set[str] = set()
@@ -64,7 +66,7 @@ class Results:
         before, began = self.env_steps, self._wall_time
         sampled = result.get("num_env_steps_sampled_lifetime", math.nan)
         self.env_steps = int(sampled) if math.isfinite(sampled) else before
-        self._wall_time = result["time_total_s"]
+        self._wall_time = time.monotonic() - self._began
         gained = self.env_steps - before
 
         metrics = self._means(played)
@@ -81,7 +83,10 @@ class Results:
         return [
             *(Episodes(iteration=iteration, episodes=some) for some in _in_events(records)),
             Iteration(
-                iteration=iteration, env_steps=self.env_steps, wall_time=self._wall_time, metrics=metrics
+                iteration=iteration,
+                env_steps=self.env_steps,
+                wall_time=self._wall_time,
+                metrics=metrics,
             ),
         ]
 

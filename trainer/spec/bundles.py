@@ -47,7 +47,9 @@ def bundles_of(config: Any, problems: Problems) -> tuple[Bundle, ...]:
     bundles = tuple(Bundle(*each) for each in zip(roles, amounts, strict=True))
     for kind, resources in {b.role.rstrip("0123456789 "): b.resources for b in bundles}.items():
         if not resources:
-            message = f"This leaves the {kind}'s bundle empty, which Ray cannot place. Give it a CPU."
+            message = (
+                f"This leaves the {kind}'s bundle empty, which Ray cannot place. Give it a CPU."
+            )
             problems.error(_CPU_SETTING[kind], message)
         elif resources.get("GPU", 0) > 1 and not resources["GPU"].is_integer():
             problems.error(_GPU_SETTING[kind], "Ray gives out a part of one GPU, or whole GPUs.")

@@ -127,4 +127,6 @@ def _annotated_kind(path: str, annotation: Any) -> Kind:
         return Number(0, whole=float not in types)
     if bool in types:
         return Boolean()
-    raise LookupError(f"{path} needs a row in trainer/spec/table.py: its annotation is {annotation}")
+    raise LookupError(
+        f"{path} needs a row in trainer/spec/table.py: its annotation is {annotation}"
+    )

@@ -103,9 +103,13 @@ def _check_combinations(spec: Spec, config: Any, problems: Problems) -> bool:
     n_step = getattr(config, "n_step", 1)
     longest = max(n_step) if isinstance(n_step, list) else n_step
     if fragment != "auto" and fragment < longest:
-        problems.error("env_runners.rollout_fragment_length", f"It must be at least n_step, {longest}.")
+        problems.error(
+            "env_runners.rollout_fragment_length", f"It must be at least n_step, {longest}."
+        )
     if spec.algorithm in ("IMPALA", "APPO") and fragment == "auto" and config.minibatch_size:
-        problems.error("env_runners.rollout_fragment_length", "With a minibatch_size, give a number.")
+        problems.error(
+            "env_runners.rollout_fragment_length", "With a minibatch_size, give a number."
+        )
     if not config.num_env_runners and not config.create_local_env_runner:
         problems.error("env_runners.create_local_env_runner", "This leaves no env runner at all.")
     if not config.num_learners and not config.num_cpus_for_main_process:
@@ -131,7 +135,9 @@ def _warn_of_waste(spec: Spec, problems: Problems) -> None:
     if spec.get(custom) and not spec.get("learners.num_learners", _default(spec, "num_learners")):
         problems.warn(custom, "Has no effect with num_learners 0: the main process learns.")
     if spec.get("training.train_batch_size") and spec.get("training.train_batch_size_per_learner"):
-        problems.warn("training.train_batch_size", "Has no effect beside train_batch_size_per_learner.")
+        problems.warn(
+            "training.train_batch_size", "Has no effect beside train_batch_size_per_learner."
+        )
 
 
 def _default(spec: Spec, name: str) -> Any:

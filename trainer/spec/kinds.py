@@ -66,7 +66,9 @@ class Number(Kind):
         if isinstance(value, bool) or not isinstance(value, int | float | str):
             raise self.refuse(value)
         try:
-            number = float(value.replace("\N{MINUS SIGN}", "-") if isinstance(value, str) else value)
+            number = float(
+                value.replace("\N{MINUS SIGN}", "-") if isinstance(value, str) else value
+            )
         except (ValueError, OverflowError):
             comma = re.fullmatch(r"[-+\d.]+(,[\d.]+)+", str(value).strip())
             hint = " Write it with no comma: 0.001, or 200000." if comma else ""

@@ -9,7 +9,9 @@ from typing import Any
 from trainer.spec.kinds import MappingOf, ModuleName, Number, Text
 from trainer.spec.problems import Problems, suggest
 
-WEIGHTS = MappingOf("modules with weights, such as {a: 3, b: 1}", Number(0, above=True), ModuleName())
+WEIGHTS = MappingOf(
+    "modules with weights, such as {a: 3, b: 1}", Number(0, above=True), ModuleName()
+)
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,11 @@ class Spec:
         return self.get("multi_agent.policies") or list(mapped)
 
     def to_data(self) -> dict[str, Any]:
-        data: dict[str, Any] = {"name": self.name, "algorithm": self.algorithm, "config": self.config}
+        data: dict[str, Any] = {
+            "name": self.name,
+            "algorithm": self.algorithm,
+            "config": self.config,
+        }
         if self.mapping:
             data["mapping"] = [rule.to_data() for rule in self.mapping]
         if self.stop:

@@ -47,7 +47,15 @@ ACTIVATION = Choice(("tanh", "relu", "elu", "silu", "swish", "linear"))
 INITIALIZER = Choice(
     (
         *("orthogonal_", "xavier_uniform_", "xavier_normal_", "kaiming_uniform_"),
-        *("kaiming_normal_", "uniform_", "normal_", "trunc_normal_", "constant_", "zeros_", "ones_"),
+        *(
+            "kaiming_normal_",
+            "uniform_",
+            "normal_",
+            "trunc_normal_",
+            "constant_",
+            "zeros_",
+            "ones_",
+        ),
     )
 )
 REPLAY_BUFFERS = Choice(
@@ -113,7 +121,9 @@ KINDS: dict[str, Kind] = {
     "rl_module.model_config.lstm_cell_size": _COUNT,
     "rl_module.model_config.conv_filters": ListOf(
         ListOf(
-            Either(_COUNT, ListOf(_COUNT, "a pair", length=2)), "[filters, kernel, stride]", length=3
+            Either(_COUNT, ListOf(_COUNT, "a pair", length=2)),
+            "[filters, kernel, stride]",
+            length=3,
         ),
         "a list of [filters, kernel, stride], such as [[16, 4, 2], [32, 4, 2]]",
     ),
@@ -172,7 +182,9 @@ HELP = {
 
 
 def _each(reason: str, **sections: str) -> dict[str, str]:
-    return {f"{section}.{name}": reason for section in sections for name in sections[section].split()}
+    return {
+        f"{section}.{name}": reason for section in sections for name in sections[section].split()
+    }
 
 
 REFUSED = {

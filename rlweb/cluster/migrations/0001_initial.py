@@ -4,19 +4,25 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     initial = True
 
-    dependencies = [
-    ]
+    dependencies = []
 
     operations = [
         migrations.CreateModel(
-            name='Heartbeat',
+            name="Heartbeat",
             fields=[
-                ('part', models.CharField(choices=[('worker', 'Worker'), ('ray', 'Ray')], max_length=20, primary_key=True, serialize=False)),
-                ('seen_at', models.DateTimeField(null=True)),
-                ('nodes', models.JSONField(default=list)),
+                (
+                    "part",
+                    models.CharField(
+                        choices=[("worker", "Worker"), ("ray", "Ray")],
+                        max_length=20,
+                        primary_key=True,
+                        serialize=False,
+                    ),
+                ),
+                ("seen_at", models.DateTimeField(null=True)),
+                ("nodes", models.JSONField(default=list)),
             ],
         ),
     ]

@@ -12,5 +12,7 @@ class Command(command.Command):
 
     def handle(self, *args: Any, **options: Any) -> None:
         if not settings.WIRING.url:
-            raise CommandError(f"rlweb is not running on {settings.DATA_DIR}. `rlweb up` prints a link.")
+            raise CommandError(
+                f"rlweb is not running on {settings.DATA_DIR}. `rlweb up` prints a link."
+            )
         self.stdout.write(settings.WIRING.url + issue_sign_in_path(first_administrator()))

@@ -39,7 +39,9 @@ class Command(command.Command):
         for index, bundle in enumerate(plan.checked.bundles):
             self.stdout.write(f"{index:>3}  {bundle.role:<22} {amounts(bundle.resources)}")
         self.stdout.write(f"In all {amounts(plan.needs)}, placed by {plan.checked.strategy}.")
-        self.stdout.write("It fits." if plan.fits else f"It can never fit. {'. '.join(plan.reasons)}.")
+        self.stdout.write(
+            "It fits." if plan.fits else f"It can never fit. {'. '.join(plan.reasons)}."
+        )
 
 
 def _read_nodes(name: str) -> list[Node]:

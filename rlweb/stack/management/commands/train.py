@@ -35,7 +35,9 @@ class Server:
             )
             reply = response.json()
         except requests.RequestException as error:
-            raise CommandError(f"No rlweb answers at {self.url} ({type(error).__name__}).") from None
+            raise CommandError(
+                f"No rlweb answers at {self.url} ({type(error).__name__})."
+            ) from None
         if response.status_code == HTTPStatus.BAD_REQUEST:
             raise SpecError(reply["errors"])
         if not response.ok:
@@ -47,11 +49,15 @@ class Server:
 def _server() -> Iterator[Server]:
     if url := os.environ.get("RLWEB_URL"):
         if not os.environ.get("RLWEB_TOKEN"):
-            raise CommandError("RLWEB_URL is set, so set RLWEB_TOKEN too. `rlweb token` there prints one.")
+            raise CommandError(
+                "RLWEB_URL is set, so set RLWEB_TOKEN too. `rlweb token` there prints one."
+            )
         yield Server(url, os.environ["RLWEB_TOKEN"].strip(), local=False)
         return
     if not settings.WIRING.url:
-        raise CommandError(f"rlweb is not running on {settings.DATA_DIR}. Start it with `rlweb up`.")
+        raise CommandError(
+            f"rlweb is not running on {settings.DATA_DIR}. Start it with `rlweb up`."
+        )
     token = Token(user=first_administrator(), name="rlweb train, while it runs")
     secret = issue_token(token)
     try:
@@ -94,7 +100,9 @@ class Command(command.Command):
                     done = ("spec", "iteration", "env_steps", "wall_time")
                     progress = progress_of(Run(**{name: run[name] for name in done}))
                     so_far = f"{run['env_steps']:,} env steps, return {figure(run['return_mean'])}"
-                    text = f"{run['state']}: {run['reason'] if run['state'] == 'queued' else so_far}"
+                    text = (
+                        f"{run['state']}: {run['reason'] if run['state'] == 'queued' else so_far}"
+                    )
                     bar.update(task, description=text)
                     if progress:
                         finished = run["state"] == State.FINISHED

@@ -12,7 +12,9 @@ class Command(command.Command):
 
     def add_arguments(self, parser: CommandParser) -> None:
         port, cpus = command.whole_number(0, 65535), command.whole_number(1, 10_000)
-        parser.add_argument("--port", type=port, default=8000, help="default 8000; 0 for any free one")
+        parser.add_argument(
+            "--port", type=port, default=8000, help="default 8000; 0 for any free one"
+        )
         parser.add_argument("--cpus", type=cpus, help="for Ray to give out; default all")
 
     def handle(self, *args: Any, port: int, cpus: int | None, **options: Any) -> None:

@@ -1,0 +1,26 @@
+"""What rlweb costs beside a plain RLlib script: throughput, and time to the first iteration."""
+
+from statistics import median
+
+from benchmarks.harness import as_script, listed, on_rlweb, running_rlweb
+from tests.installation import preset
+
+
+def main() -> None:
+    ours, plain = [], []
+    with running_rlweb() as rlweb:
+        for seed in range(5):
+            spec = preset("ppo-cartpole", seed=seed * 100, stop={"iterations": 30})
+            ours.append(on_rlweb(rlweb, spec))
+            plain.append(as_script(spec))
+    for title, field in (
+        ("Env steps per second", "steps_per_s"),
+        ("Seconds to the first result", "first_result_s"),
+    ):
+        a, b = ([getattr(each, field) for each in side] for side in (ours, plain))
+        print(f"{title}: ratio {median(a) / median(b):.2f}")
+        print(f"  rlweb  {median(a):,.1f}  ({listed(a)})\n  script {median(b):,.1f}  ({listed(b)})")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,25 @@
+"""Trains each preset, or those named, to its own stop condition. Its file quotes the result."""
+
+import sys
+
+from benchmarks.harness import running_rlweb
+from tests.installation import ROOT, preset
+
+
+def main() -> None:
+    slugs = sys.argv[1:] or sorted(path.stem for path in (ROOT / "examples").glob("*.yaml"))
+    with running_rlweb() as rlweb:
+        for slug in slugs:
+            run = rlweb.train(preset(slug, seed=0), timeout=1200, every=1)
+            print(
+                f"{slug}: {run['reason']} {run['wall_time']:.0f} s, {run['env_steps']:,} env steps"
+            )
+            rows = rlweb.metrics(run["id"])
+            for name in rows[-1]:
+                if name.startswith(("return_mean", "module_return_mean")):
+                    values = [row[name] for row in rows if name in row]
+                    print(f"  {name}: from {values[0]:.4g} to {values[-1]:.4g}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

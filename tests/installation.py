@@ -1,0 +1,171 @@
+"""A real `rlweb up` on a data folder of its own, for the tests and the benchmarks."""
+
+import csv
+import io
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+import requests
+from playwright.sync_api import sync_playwright
+
+from trainer.spec import reading
+
+ROOT = Path(__file__).parents[1]
+ENDED = ("finished", "stopped", "failed")
+
+
+def preset(slug, *, seed=None, stop=None):
+    spec = reading.read((ROOT / "examples" / f"{slug}.yaml").read_text())
+    if seed is not None:
+        spec["config"]["debugging"] = {"seed": seed}
+    return spec | ({} if stop is None else {"stop": stop})
+
+
+def wait_for(condition, what, timeout=180, every=0.2):
+    deadline = time.monotonic() + timeout
+    while not (found := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"Waited {timeout} s for {what}")
+        time.sleep(every)
+    return found
+
+
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+class Installation:
+    def __init__(self, folder, *, redis=True):
+        self.folder = folder
+        self.data = folder / "data"
+        self.environment = os.environ | {"RLWEB_DATA_DIR": str(self.data)}
+        if not redis:
+            self.environment["PATH"] = str(_programs_without("redis-server", folder / "bin"))
+        self.process = None
+        self.session = requests.Session()
+        self.session.trust_env = False
+
+    def command(self, *arguments, environment=None, **options):
+        return subprocess.run(
+            [sys.executable, ROOT / "manage.py", *map(str, arguments)],
+            env=self.environment | (environment or {}),
+            capture_output=True,
+            text=True,
+            timeout=300,
+            **options,
+        )
+
+    def start(self, *, cpus=2):
+        with (self.folder / "up.log").open("w") as log:
+            self.process = subprocess.Popen(
+                [sys.executable, ROOT / "manage.py", "up", "--port=0", f"--cpus={cpus}"],
+                env=self.environment,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+            )
+        with self.process.stdout:
+            self.link = self.process.stdout.readline().strip()
+        assert "/sign-in/" in self.link, self.said()
+        self.url = self.link.partition("/sign-in/")[0]
+        self.token = self.command("token").stdout.strip()
+        self.session.headers["Authorization"] = f"Bearer {self.token}"
+        return self
+
+    def said(self):
+        return (self.folder / "up.log").read_text()
+
+    def stop(self):
+        if self.process and self.process.poll() is None:
+            self.process.send_signal(signal.SIGINT)
+            self.process.wait(150)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def processes(self, containing=""):
+        found = []
+        for process in psutil.Process(self.process.pid).children(recursive=True):
+            try:
+                if containing in " ".join(process.cmdline()):
+                    found.append(process)
+            except psutil.NoSuchProcess:
+                continue
+        return found
+
+    def api(self, method, route, **options):
+        return self.session.request(method, f"{self.url}/api/v1/{route}", timeout=60, **options)
+
+    def ray(self, route):
+        wiring = json.loads((self.data / "wiring.json").read_text())
+        headers = {"Authorization": f"Bearer {wiring['ray_token']}"}
+        reply = self.session.get(wiring["ray_url"] + route, headers=headers, timeout=60).json()
+        return reply["data"]["result"]["result"]
+
+    def launch(self, spec):
+        response = self.api("POST", "runs", json=spec)
+        assert response.status_code == 201, response.text
+        return response.json()["id"]
+
+    def run(self, pk):
+        return self.api("GET", f"runs/{pk}").json()
+
+    def wait(self, pk, until=lambda run: False, **options):
+        """The run, once `until` holds of it or it has ended."""
+
+        def look():
+            run = self.run(pk)
+            return run if until(run) or run["state"] in ENDED else None
+
+        return wait_for(look, f"run {pk}", **options)
+
+    def train(self, spec, **options):
+        return self.wait(self.launch(spec), **options)
+
+    def metrics(self, pk):
+        rows = csv.DictReader(io.StringIO(self.api("GET", f"runs/{pk}/metrics?format=csv").text))
+        return [{name: float(cell) for name, cell in row.items() if cell} for row in rows]
+
+    def episodes(self, pk):
+        page = self.api("GET", f"runs/{pk}/episodes").json()
+        found = page["results"]
+        while page["next"]:
+            page = self.session.get(page["next"], timeout=60).json()
+            found += page["results"]
+        return found
+
+
+def _programs_without(name, folder):
+    """A folder of links to everything on PATH but one program."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for directory in filter(Path.is_dir, map(Path, os.get_exec_path())):
+        for program in directory.iterdir():
+            if program.name != name and not (folder / program.name).is_symlink():
+                (folder / program.name).symlink_to(program)
+    return folder
+
+
+@contextmanager
+def chromium():
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"),
+            args=[*quiet, "--disable-quic", "--disable-gpu"],
+        )
+        yield browser
+        browser.close()
