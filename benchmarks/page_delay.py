@@ -29,9 +29,7 @@ def main() -> None:
     # RLlib's timestamps are cut down to whole seconds, so this is at or just before the true start.
     began = max(row["timestamp"] - row["wall_time"] for row in rows)
     delays = [at - began - row["wall_time"] for at, row in zip(drawn_at, rows, strict=True)]
-    print(
-        f"Seconds to the page, {ITERATIONS} iterations: median {median(delays):.2f}, most {max(delays):.2f}"
-    )
+    print(f"Seconds to the page: median {median(delays):.2f}, most {max(delays):.2f}")
     print(f"  The most is {max(delays) / 2:.2f} of the 2 s allowed.")
 
 

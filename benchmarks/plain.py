@@ -1,4 +1,4 @@
-"""The baseline: a spec's config, trained by RLlib alone. Prints a line of JSON for each iteration."""
+"""The baseline: a spec's config, trained by RLlib alone. Prints JSON after each iteration."""
 
 import json
 import sys

@@ -21,9 +21,8 @@ def open_folder() -> tuple[Path, str]:
             write_privately(secret, secrets.token_urlsafe(50))
         return folder, secret.read_text()
     except OSError as error:
-        raise ImproperlyConfigured(
-            f"Cannot use {folder} as the data folder: {error.strerror}. Set RLWEB_DATA_DIR to another."
-        ) from None
+        cause = f"Cannot use {folder} as the data folder: {error.strerror}."
+        raise ImproperlyConfigured(f"{cause} Set RLWEB_DATA_DIR to another.") from None
 
 
 def write_privately(path: Path, text: str) -> None:

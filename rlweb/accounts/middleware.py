@@ -1,13 +1,12 @@
 from typing import Any
 
 from django.contrib.auth.middleware import LoginRequiredMiddleware
-from django.http import HttpRequest
-from django_htmx.http import HttpResponseClientRefresh
+from django.http import HttpRequest, HttpResponse
 
 
 class SignInRequired(LoginRequiredMiddleware):
     def handle_no_permission(self, request: HttpRequest, view_func: Any) -> Any:
         # htmx would follow a redirect, and put the sign-in page inside the current one.
         if request.headers.get("HX-Request"):
-            return HttpResponseClientRefresh(status=401)
+            return HttpResponse(status=401, headers={"HX-Refresh": "true"})
         return super().handle_no_permission(request, view_func)

@@ -1,7 +1,7 @@
 """A Django form for each AlgorithmConfig section, generated from the catalog of settings.
 
-An empty field means RLlib's default, which shows as its placeholder. The fields hold text; giving it
-a type, and judging it, is left to `trainer.spec`, so a form and a file are checked alike.
+An empty field means RLlib's default, which shows as its placeholder. The fields hold text; giving
+it a type, and judging it, is left to `trainer.spec`, so a form and a file are checked alike.
 """
 
 import re

@@ -6,7 +6,7 @@ import numpy as np
 def thin(y: np.ndarray, points: int) -> np.ndarray:
     """The positions to keep, in order: at most `points`, which is 5 or more.
 
-    They are the first, the last, and each bucket's lowest, highest and first value that is not finite.
+    They are the first, the last, and each bucket's lowest, highest and first gap.
     """
     if len(y) <= points:
         return np.arange(len(y))

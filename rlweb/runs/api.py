@@ -36,25 +36,9 @@ class RunSerializer(serializers.ModelSerializer[Run]):
     class Meta:
         model = Run
         fields = (
-            *(
-                "id",
-                "name",
-                "state",
-                "reason",
-                "spec",
-                "bundles",
-                "seed",
-                "created_at",
-                "iteration",
-            ),
-            *(
-                "env_steps",
-                "wall_time",
-                "episode_count",
-                "return_mean",
-                "best_return",
-                "checkpoints",
-            ),
+            *("id", "name", "state", "reason", "spec", "bundles", "seed", "created_at"),
+            *("iteration", "env_steps", "wall_time", "episode_count"),
+            *("return_mean", "best_return", "checkpoints"),
         )
 
     @extend_schema_field(BundleSerializer(many=True))

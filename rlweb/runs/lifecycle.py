@@ -32,5 +32,5 @@ def explain(job: Job, state: State, reason: str) -> None:
 
 
 def nudge() -> None:
-    """Reconcile once this transaction is in. If the message is lost, the schedule makes up for it."""
+    """Reconcile once this transaction is in. The schedule makes up for a lost message."""
     transaction.on_commit(lambda: app.send_task("rlweb.runs.tasks.reconcile"), robust=True)

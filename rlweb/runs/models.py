@@ -93,7 +93,7 @@ class Job(models.Model):
     run = models.ForeignKey(Run, models.CASCADE, null=True, related_name="jobs")
     start_checkpoint = models.ForeignKey("Checkpoint", models.RESTRICT, null=True, related_name="+")
     submission_id = models.CharField(max_length=40, unique=True, default=new_submission_id)
-    token_digest = models.CharField(max_length=64, unique=True, null=True)
+    token_digest = models.CharField(max_length=64, unique=True, null=True)  # noqa: DJ001
 
     bundles = models.JSONField()
     strategy = models.CharField(max_length=20)

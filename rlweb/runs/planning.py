@@ -1,4 +1,4 @@
-"""A spec's problems, its bundles, and whether they fit. The editor, REST and `plan` all ask here."""
+"""A spec's problems, its bundles, and whether they fit. For the editor, REST and `plan`."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass

@@ -116,18 +116,19 @@ def _start(job: Job, nodes: list[Node], ray: RayClient) -> bool:
         reason = f"Next in the queue, once other runs free their resources ({short})."
         lifecycle.explain(job, State.QUEUED, reason)
         return False
-    fields = {"nodes": placed, "submitted_at": timezone.now()}
-    if lifecycle.move(job, [State.QUEUED], State.STARTING, **fields):
+    now = timezone.now()
+    if lifecycle.move(job, [State.QUEUED], State.STARTING, nodes=placed, submitted_at=now):
         _submit(job, ray)
     return True
 
 
 def _bundles_now(job: Job) -> tuple[Bundle, ...]:
     """Computed again at the head of the queue: RLlib may have been upgraded since the launch."""
-    if job.run and not job.reason.startswith("Next in the queue"):
+    if job.run:
         bundles = bundles_of(algorithm_config(Spec.from_data(job.run.spec)), Problems())
-        job.bundles = [asdict(bundle) for bundle in bundles]
-        job.save(update_fields=["bundles"])
+        if bundles != Bundle.from_list(job.bundles):
+            job.bundles = [asdict(bundle) for bundle in bundles]
+            job.save(update_fields=["bundles"])
     return Bundle.from_list(job.bundles)
 
 

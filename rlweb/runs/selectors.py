@@ -28,9 +28,8 @@ def checkpoints_of(run: Run) -> QuerySet[Checkpoint]:
 
 def log_of(run: Run, after: int) -> list[LogChunk]:
     """The latest chunks past that id, oldest first."""
-    return list(LogChunk.objects.filter(job__run=run, pk__gt=after).order_by("-pk")[:LOG_CHUNKS])[
-        ::-1
-    ]
+    newest = LogChunk.objects.filter(job__run=run, pk__gt=after).order_by("-pk")[:LOG_CHUNKS]
+    return list(newest)[::-1]
 
 
 def whole_log_of(run: Run) -> str:

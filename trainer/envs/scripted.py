@@ -78,7 +78,7 @@ class Relay(ParallelEnv):
         self.sizes = {"pacer": 3, "starter": 2, "anchor": 2}
         self.possible_agents = list(self.sizes)
         self.observation_spaces = {agent: Box(0, 1, (n,)) for agent, n in self.sizes.items()}
-        self.action_spaces = {agent: Discrete(n) for agent, n in self.sizes.items()}
+        self.action_spaces: dict[str, Any] = {agent: Discrete(n) for agent, n in self.sizes.items()}
 
     def observation_space(self, agent: str) -> Box:
         return self.observation_spaces[agent]

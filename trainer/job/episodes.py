@@ -33,7 +33,7 @@ class EpisodeRecorder(RLlibCallback):
         if not env_runner.config.in_evaluation:
             private.stop_reseeding(env_runner)
 
-    def on_episode_end(  # type: ignore[override]
+    def on_episode_end(
         self, *, episode: Any, metrics_logger: Any, env: Any, env_index: int, **_: Any
     ) -> None:
         parts = _add(self.unfinished.pop(episode.id_, {}), episode)

@@ -26,7 +26,7 @@ class Journal:
             self._sizes.append(len(line))
 
     def pending(self, max_bytes: int) -> tuple[int, list[bytes]]:
-        """The number of the oldest waiting event, and those that fit: at least one, if any waits."""
+        """The number of the oldest waiting event, and those that fit: one at least."""
         with self._lock:
             self._file.seek(self._start)
             lines: list[bytes] = []

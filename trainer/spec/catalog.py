@@ -71,7 +71,7 @@ def settings_of(algorithm: str) -> dict[str, Setting]:
 
 
 def _arguments(config: Any, section: str) -> Iterator[tuple[str, Any, Any, str]]:
-    """Path, annotation, default and help. A subclass's section passes `**kwargs` to its parent's."""
+    """Path, annotation, default and help. A subclass passes `**kwargs` to its parent."""
     seen = set()
     for cls in type(config).__mro__:
         if section not in vars(cls):

@@ -77,7 +77,8 @@ class Number(Kind):
         if not (math.isfinite(number) and in_range):
             raise self.refuse(value)
         if number.is_integer() and abs(number) < 2**53:
-            return int(number) if self.whole or isinstance(value, int) else number
+            typed_whole = isinstance(value, str) and "." not in value
+            return int(number) if self.whole or typed_whole or isinstance(value, int) else number
         if self.whole:
             raise self.refuse(value)
         return number

@@ -47,15 +47,8 @@ ACTIVATION = Choice(("tanh", "relu", "elu", "silu", "swish", "linear"))
 INITIALIZER = Choice(
     (
         *("orthogonal_", "xavier_uniform_", "xavier_normal_", "kaiming_uniform_"),
-        *(
-            "kaiming_normal_",
-            "uniform_",
-            "normal_",
-            "trunc_normal_",
-            "constant_",
-            "zeros_",
-            "ones_",
-        ),
+        *("kaiming_normal_", "uniform_", "normal_", "trunc_normal_"),
+        *("constant_", "zeros_", "ones_"),
     )
 )
 REPLAY_BUFFERS = Choice(
@@ -166,7 +159,7 @@ HELP = {
     "reporting.metrics_num_episodes_for_smoothing": (
         "How many of the latest episodes return_mean, and so the return stop condition, averages."
     ),
-    "debugging.seed": "Seeds Python, NumPy, torch and the environments. If left empty, one is drawn.",
+    "debugging.seed": "Seeds Python, NumPy, torch and the environments. If empty, one is drawn.",
     "rl_module.model_config.lstm_use_prev_action": "Whether the LSTM also sees the last action.",
     "rl_module.model_config.lstm_use_prev_reward": "Whether the LSTM also sees the last reward.",
     "rl_module.model_config.fusionnet_hiddens": (
@@ -191,7 +184,8 @@ REFUSED = {
     **_each(
         "It takes Python code or objects, which a spec cannot hold.",
         environment="observation_space action_space",
-        env_runners="env_runner_cls env_to_module_connector module_to_env_connector sample_collector",
+        env_runners="""env_runner_cls env_to_module_connector module_to_env_connector
+            sample_collector""",
         learners="learner_class learner_connector",
         training="learner_class learner_connector before_learn_on_batch",
         rl_module="rl_module_spec",
@@ -201,8 +195,9 @@ REFUSED = {
     ),
     **_each(
         "It is for evaluating on offline data, which rlweb does not offer.",
-        evaluation="""ope_split_batch_by_episode offline_evaluation_interval num_offline_eval_runners
-            offline_evaluation_type offline_eval_runner_class offline_loss_for_module_fn
+        evaluation="""ope_split_batch_by_episode offline_evaluation_interval
+            num_offline_eval_runners offline_evaluation_type offline_eval_runner_class
+            offline_loss_for_module_fn
             offline_eval_batch_size_per_runner dataset_num_iters_per_offline_eval_runner
             offline_eval_rl_module_inference_only num_cpus_per_offline_eval_runner
             num_gpus_per_offline_eval_runner custom_resources_per_offline_eval_runner
