@@ -1,0 +1,72 @@
+import os
+import shutil
+
+import hypothesis
+import pytest
+
+from rlweb.accounts.models import Token, User
+from rlweb.accounts.services import first_administrator, issue_token
+from rlweb.cluster.models import Heartbeat
+from rlweb.cluster.placement import Node
+from rlweb.cluster.services import beat
+from tests.installation import ROOT
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="also the long learning and fault tests")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("full"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
+
+
+def pytest_runtest_setup(item):
+    for marker in item.iter_markers("needs"):
+        for program in marker.args:
+            if not shutil.which(program):
+                give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+                give_up(f"{item.nodeid} needs {program}, which is not on PATH")
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """Other people's files, which are read where they lie and are no part of the project."""
+    folder = ROOT.parent / "shared" / "samples"
+    if not folder.is_dir():
+        pytest.skip(f"There are no samples in {folder}")
+    return folder
+
+
+@pytest.fixture
+def admin(db):
+    return first_administrator()
+
+
+@pytest.fixture
+def member(db):
+    return User.objects.create_user("member", password="a long password")
+
+
+@pytest.fixture
+def signed_in(client, admin):
+    client.force_login(admin)
+    return client
+
+
+@pytest.fixture
+def api(client, admin):
+    client.defaults["HTTP_AUTHORIZATION"] = f"Bearer {issue_token(Token(user=admin, name='t'))}"
+    return client
+
+
+@pytest.fixture
+def two_cpus(db):
+    nodes = [Node("head", {"CPU": 2.0})]
+    beat(Heartbeat.Part.RAY, nodes)
+    beat(Heartbeat.Part.WORKER)
+    return nodes

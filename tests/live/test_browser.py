@@ -1,0 +1,106 @@
+import csv
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.builders import tiny
+from tests.installation import wait_for
+
+pytestmark = pytest.mark.needs("redis-server", "chromium")
+expect.set_options(timeout=120_000)
+
+
+def field(page, path):
+    return page.locator(f'[data-field="{path}"]')
+
+
+def traces(page, title):
+    plot = page.locator(f'[data-title="{title}"] .plot')
+    plot.scroll_into_view_if_needed()
+    return plot.evaluate("plot => (plot.data ?? []).map(({name, y}) => ({name, y}))")
+
+
+def wait_for_points(page, more_than):
+    def drawn():
+        found = traces(page, "Return")
+        return len(found[-1]["y"]) if found and len(found[-1]["y"]) > more_than else 0
+
+    return wait_for(drawn, "the chart to move")
+
+
+def test_from_a_preset_to_a_live_chart_a_return_of_450_and_a_csv(page):
+    page.goto("/")
+    page.get_by_role("link", name="New run").first.click()
+    page.get_by_role("link", name="PPO on CartPole").click()
+    field(page, "debugging.seed").locator("input").fill("0")
+    expect(page.locator("#fit")).to_contain_text("Fits now")
+    page.get_by_role("button", name="Launch").click()
+
+    expect(page.locator("#state")).to_have_text("running")
+    page.evaluate("window.neverReloaded = true")
+    wait_for_points(page, more_than=wait_for_points(page, more_than=0))
+    expect(page.locator("#state")).to_have_text("finished", timeout=400_000)
+    expect(page.locator("#reason")).to_have_text("Reached a mean return of 450.")
+    wait_for(lambda: traces(page, "Return")[-1]["y"][-1] >= 450, "the last point")
+    assert len(traces(page, "Return")[0]["y"]) > 100
+    expect(page.locator("#log")).to_contain_text("Bundle 0, main process")
+    expect(page.locator(".checkpoint")).to_have_count(1)
+    assert page.evaluate("window.neverReloaded")
+
+    page.get_by_label("Search metrics").fill("vf explained")
+    wait_for(lambda: traces(page, "learners/default_policy/vf_explained_var"), "the found chart")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download CSV").click()
+    rows = list(csv.DictReader(download.value.path().read_text().splitlines()))
+    assert [int(row["iteration"]) for row in rows] == list(range(1, len(rows) + 1))
+    assert float(rows[-1]["return_mean"]) >= 450 > float(rows[-2]["return_mean"])
+
+
+def test_a_multi_agent_run_shows_each_agents_module_and_stops_with_a_checkpoint(page, rlweb):
+    page.goto("/runs/new")
+    page.get_by_role("link", name="PPO on tag").click()
+    page.get_by_role("button", name="Launch").click()
+
+    seats = page.locator("#episodes tbody tr").first
+    expect(seats.locator(".agent")).to_have_text([f"adversary_{n}" for n in "012"] + ["agent_0"])
+    expect(seats.locator(".module")).to_have_text(["hunter", "hunter", "hunter", "prey"])
+    drawn = wait_for(lambda: traces(page, "Return per module"), "the chart by module")
+    assert [trace["name"] for trace in drawn] == ["hunter", "prey"]
+
+    page.get_by_role("button", name="Stop").click()
+    expect(page.locator("#state")).to_have_text("stopped")
+    saved = rlweb.data / page.locator(".checkpoint code").inner_text()
+    assert (saved / "learner_group/learner/rl_module/hunter").is_dir()
+
+
+def test_the_editor_answers_as_one_types(page):
+    page.goto("/runs/new/edit?preset=ppo-cartpole")
+    runners, lr = field(page, "env_runners.num_env_runners"), field(page, "training.lr")
+    runners.locator("input").fill("8")
+    expect(page.locator("#fit")).to_contain_text("Can never fit. CPU: needs 9, has 4")
+    expect(page.locator("#plan .role").last).to_have_text("env runner 8")
+    runners.locator("input").fill("1")
+    lr.locator("input").fill("-1")
+    expect(lr.locator(".error")).to_contain_text("Expected a number above 0")
+    expect(lr).to_have_class(re.compile("changed"))
+    lr.get_by_role("button", name="Reset lr").click()
+    expect(lr.locator(".error")).to_have_count(0)
+    expect(lr).not_to_have_class(re.compile("changed"))
+    expect(page.locator("#fit")).to_contain_text("Fits now")
+
+
+def test_a_failed_run_shows_its_cause_on_top(page, rlweb):
+    pk = rlweb.launch(tiny(environment={"env_config": {"fail_at": 150}}))
+    page.goto(f"/runs/{pk}")
+    expect(page.locator("#cause")).to_have_text("ArithmeticError: scripted failure at step 150")
+    assert rlweb.run(pk)["iteration"] == 1
+
+
+def test_the_other_pages_work_offline_under_the_content_security_policy(page):
+    page.goto("/api/v1/docs")
+    expect(page.get_by_text("/api/v1/series").first).to_be_visible()
+    page.goto("/health")
+    expect(page.locator("#findings .state")).to_have_text(["up"] * 5)
+    page.goto("/admin/runs/run/")
+    expect(page.locator("#changelist")).to_be_visible()

@@ -1,0 +1,71 @@
+import json
+
+import pytest
+
+from tests.builders import tiny
+from tests.installation import ROOT, preset, wait_for
+
+pytestmark = pytest.mark.needs("redis-server")
+
+
+def reserved(rlweb):
+    groups = rlweb.ray("/api/v0/placement_groups?detail=true")
+    return [
+        [bundle["unit_resources"] for bundle in group["bundles"]]
+        for group in groups
+        if group["state"] != "REMOVED"
+    ]
+
+
+def test_a_job_holds_exactly_its_bundles_and_the_next_run_waits_for_them(rlweb):
+    large = tiny(
+        stop={},
+        resources={"num_cpus_for_main_process": 3},
+        evaluation={
+            "evaluation_num_env_runners": 1,
+            "evaluation_interval": 2,
+            "evaluation_duration": 3,
+            "evaluation_config": {"num_cpus_per_env_runner": 0.5},
+        },
+    )
+    first, second = rlweb.launch(large), rlweb.launch(tiny())
+    assert rlweb.wait(first, lambda run: run["iteration"] > 4)["state"] == "running"
+    assert reserved(rlweb) == [[{"CPU": 3}, {"CPU": 0.5}]]
+    waiting = rlweb.run(second)
+    assert waiting["state"] == "queued"
+    assert "CPU: needs 1, has 0.5" in waiting["reason"]
+
+    rlweb.api("POST", f"runs/{first}/stop")
+    stopped = rlweb.wait(first)
+    assert (stopped["state"], stopped["reason"]) == ("stopped", "Stopped by admin.")
+    assert [each["iteration"] for each in stopped["checkpoints"]] == [stopped["iteration"]]
+    evaluated = [each["iteration"] for each in rlweb.episodes(first) if each["evaluation"]]
+    assert evaluated == [n for n in range(2, stopped["iteration"] + 1, 2) for _ in range(3)]
+    assert rlweb.wait(second)["state"] == "finished"
+    wait_for(lambda: not reserved(rlweb), "the bundles to be given back")
+
+
+def test_train_waits_for_a_multi_agent_preset_to_learn_and_export_writes_it(rlweb):
+    done = rlweb.command("train", ROOT / "examples/ppo-speaker-listener.yaml", "--wait", "--json")
+    launched = json.loads(done.stdout)
+    assert launched["state"] == "finished"
+    rows = rlweb.metrics(launched["id"])
+    assert rows[0]["return_mean"] < -60
+    assert rows[-1]["return_mean"] >= -45
+    exported = rlweb.command("export", launched["id"], "--format", "jsonl").stdout.splitlines()
+    assert [json.loads(line)["return_mean"] for line in exported] == [r["return_mean"] for r in rows]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("slug", ["dqn-cartpole", "sac-pendulum", "impala-cartpole", "appo-cartpole"])
+def test_a_preset_reaches_its_return(rlweb, slug):
+    spec = preset(slug, seed=0)
+    run = rlweb.train(spec, timeout=900, every=1)
+    assert run["return_mean"] >= spec["stop"]["return"], run["reason"]
+
+
+@pytest.mark.full
+def test_the_hunters_of_the_tag_preset_learn(rlweb):
+    run = rlweb.train(preset("ppo-tag", seed=0), timeout=900, every=1)
+    returns = [row["module_return_mean/hunter"] for row in rlweb.metrics(run["id"])]
+    assert max(returns[-15:]) > 2 * sum(returns[:5]) / 5

@@ -1,0 +1,126 @@
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from rlweb.cluster.client import RayUnavailable, Submission
+from rlweb.cluster.placement import Node
+from rlweb.runs import services
+from rlweb.runs.models import Lease, Run
+from rlweb.runs.reconciler import reconcile
+from tests.builders import report, spec
+from trainer.report import events
+from trainer.spec.problems import SpecError
+
+
+class Ray:
+    """The Jobs API, without the jobs. tests/live has the real one."""
+
+    def __init__(self, nodes):
+        self.alive, self.jobs, self.submitted, self.stopped = nodes, {}, [], []
+
+    def nodes(self):
+        if self.alive is None:
+            raise RayUnavailable("Ray does not answer.")
+        return self.alive
+
+    def submission(self, submission_id):
+        return self.jobs.get(submission_id)
+
+    def submit(self, submission_id, entrypoint, runtime_env):
+        self.submitted.append(entrypoint)
+        self.jobs[submission_id] = Submission("RUNNING", "")
+
+    def stop(self, submission_id):
+        self.stopped.append(submission_id)
+        self.jobs[submission_id] = Submission("STOPPED", "")
+
+
+@pytest.fixture
+def ray(two_cpus):
+    return Ray(two_cpus)
+
+
+@pytest.fixture
+def launch(admin, ray):
+    return lambda cpus=1: services.launch(admin, spec(env_runners={"num_env_runners": cpus - 1}))[0]
+
+
+def states():
+    return list(Run.objects.order_by("pk").values_list("state", flat=True))
+
+
+def test_a_run_that_can_never_fit_is_refused_with_the_shortfall(launch):
+    with pytest.raises(SpecError, match="CPU: needs 3, has 2"):
+        launch(cpus=3)
+    assert states() == []
+
+
+def test_runs_start_in_order_and_a_small_one_never_jumps_the_queue(launch, ray):
+    first, large, small = launch(), launch(cpus=2), launch()
+    reconcile(ray)
+    assert states() == ["starting", "queued", "queued"]
+    assert "CPU: needs 2, has 1" in Run.objects.get(pk=large.pk).reason
+    assert "1 run is ahead" in Run.objects.get(pk=small.pk).reason
+    report(first, events.Ended(state="finished"))
+    reconcile(ray)
+    assert states() == ["finished", "starting", "queued"]
+
+
+def test_a_repeated_pass_submits_nothing_twice(launch, ray):
+    launch()
+    reconcile(ray)
+    reconcile(ray)
+    assert len(ray.submitted) == 1
+
+
+def test_only_the_holder_of_the_lease_acts(launch, ray):
+    launch()
+    Lease.objects.create(name="reconcile", expires_at=timezone.now() + timedelta(minutes=1))
+    reconcile(ray)
+    assert states() == ["queued"]
+    Lease.objects.update(expires_at=timezone.now())
+    reconcile(ray)
+    assert states() == ["starting"]
+
+
+def test_runs_wait_for_ray_and_say_so(launch, ray):
+    run, ray.alive = launch(), None
+    reconcile(ray)
+    run.refresh_from_db()
+    assert (run.state, run.reason) == ("queued", "Waiting for Ray. Ray does not answer.")
+
+
+def test_a_job_that_dies_without_a_word_fails_its_run(launch, ray):
+    run = launch()
+    reconcile(ray)
+    ray.jobs[run.job.submission_id] = Submission("FAILED", "exit code -9\nmore")
+    reconcile(ray)
+    run.refresh_from_db()
+    assert run.state == "failed"
+    assert run.reason.endswith("exit code -9")
+
+
+def test_a_queued_run_fails_when_the_cluster_shrinks_below_it(launch, ray):
+    launch(cpus=2), launch()
+    ray.alive = [Node("head", {"CPU": 1.0})]
+    reconcile(ray)
+    assert states() == ["failed", "starting"]
+
+
+def test_a_queued_run_stops_at_once_and_is_never_submitted(launch, ray):
+    services.stop(launch(), "Stopped.")
+    reconcile(ray)
+    assert (states(), ray.submitted) == (["stopped"], [])
+
+
+def test_a_job_is_ended_by_force_only_when_asked_or_overdue(launch, ray):
+    run = launch()
+    reconcile(ray)
+    services.stop(run, "Stopped.")
+    reconcile(ray)
+    assert (states(), ray.stopped) == (["stopping"], [])
+    services.stop(run, "Stopped.", force=True)
+    reconcile(ray)
+    reconcile(ray)
+    assert (states(), len(ray.stopped)) == (["stopped"], 1)

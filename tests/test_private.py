@@ -1,0 +1,31 @@
+"""Each fails when an upgrade of Ray moves a private name that trainer/private.py uses."""
+
+import inspect
+
+from ray._private.parameter import RayParams
+from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
+from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
+from ray.tune.trainable import trainable
+
+from trainer import private
+
+
+def test_the_job_agents_port_can_be_freed(monkeypatch):
+    monkeypatch.setattr(RayParams.__init__, "__defaults__", RayParams.__init__.__defaults__)
+    assert RayParams().dashboard_agent_listen_port == 52365
+    private.free_job_agent_port()
+    assert RayParams().dashboard_agent_listen_port == 0
+
+
+def test_trial_folders_go_where_the_default_storage_path_says():
+    assert "DEFAULT_STORAGE_PATH" in inspect.getsource(trainable.Trainable)
+
+
+def test_runners_seed_their_environments_from_a_private_attribute():
+    for runner in (SingleAgentEnvRunner, MultiAgentEnvRunner):
+        assert "self._seed" in inspect.getsource(runner)
+
+
+def test_an_algorithms_own_model_defaults_can_be_read():
+    assert private.model_defaults(PPOConfig())["vf_share_layers"] is False
