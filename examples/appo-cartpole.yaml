@@ -12,6 +12,6 @@ config:
     vf_loss_coeff: 0.05
     entropy_coeff: 0.005
   rl_module:
-    model_config: {fcnet_hiddens: [64, 64], vf_share_layers: false}
+    model_config: {fcnet_hiddens: [64, 64]}
   reporting: {min_time_s_per_iteration: 2}
 stop: {return: 200, env_steps: 400000}

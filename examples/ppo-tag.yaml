@@ -1,4 +1,4 @@
-# Three hunters share one module and chase a faster prey. Watch the return per module.
+# Three hunters share one module and learn to chase a faster prey, whose module is frozen.
 # Not measured yet.
 name: PPO on tag
 algorithm: PPO
@@ -17,6 +17,7 @@ config:
     entropy_coeff: 0.005
   rl_module:
     model_config: {fcnet_hiddens: [64, 64]}
+  multi_agent: {policies_to_train: [hunter]}
 mapping:
   - {agents: "adversary_*", module: hunter}
   - {agents: "agent_*", module: prey}

@@ -28,6 +28,8 @@ from rlweb.stack.processes import Part
 START_PATIENCE_S = 180
 STOP_PATIENCE_S = 60
 MAX_QUICK_RESTARTS = 5
+TRACK_EVERY_S = 5
+"""Walking the process table each second would take 3% of a CPU from training."""
 SHUT_DOWN = "rlweb was shut down."
 
 
@@ -40,6 +42,7 @@ class Supervisor:
         self._say = say
         self._announce = announce
         self._interruptions = 0
+        self._tracked_at = 0.0
         self._record = settings.DATA_DIR / "processes.json"
 
     def run(self, port: int, cpus: int | None) -> None:
@@ -108,7 +111,8 @@ class Supervisor:
     def _watch(self, parts: Parts) -> None:
         restarts: Counter[tuple[str, int]] = Counter()
         while not self._interruptions:
-            self._track(parts)
+            if time.monotonic() - self._tracked_at > TRACK_EVERY_S:
+                self._track(parts)
             for part in (part for part in parts.all if part.has_exited):
                 this_minute = (part.name, int(time.monotonic() // 60))
                 restarts[this_minute] += 1
@@ -123,6 +127,7 @@ class Supervisor:
         for part in parts.all:
             part.note_descendants()
         processes.record(self._record, parts.all)
+        self._tracked_at = time.monotonic()
 
     def _shut_down(self, parts: Parts) -> None:
         try:

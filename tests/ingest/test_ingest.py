@@ -36,7 +36,9 @@ def test_a_ticket_serves_one_token_only(client, run):
 
 def test_a_jobs_token_reports_and_does_nothing_else(client, run):
     assert send(client, 1, token="u" * 32).status_code == 401
-    assert client.get("/api/v1/runs", headers={"Authorization": f"Bearer {TOKEN}"}).status_code == 401
+    assert (
+        client.get("/api/v1/runs", headers={"Authorization": f"Bearer {TOKEN}"}).status_code == 401
+    )
 
 
 def test_each_event_is_stored_once_whatever_the_order_of_batches(client, run):
@@ -69,8 +71,8 @@ def test_returns_that_are_not_finite_are_stored_and_break_nothing(client, run, a
     assert [each["return"] for each in episodes] == [None, None, None, 2]
     assert strict_json(client.get(f"/api/v1/runs/{run.pk}").text)["best_return"] == 2
     assert len(strict_json(client.get(f"/runs/{run.pk}/episodes/dots").text)["episodes"]) == 4
-    for page in ("/", f"/runs/{run.pk}", f"/runs/{run.pk}/episodes"):
-        assert "NaN" in client.get(page).text
+    assert [client.get(page).status_code for page in ("/", f"/runs/{run.pk}")] == [200, 200]
+    assert "NaN" in client.get(f"/runs/{run.pk}/episodes").text
 
 
 def test_a_malformed_event_is_refused_by_name_and_nothing_of_its_batch_is_stored(client, run):

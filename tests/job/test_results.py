@@ -7,7 +7,9 @@ from trainer.job.results import EPISODES_KEY, Finished, Part, Results
 
 
 def finished(total, at=0.0, parts=None):
-    return Finished(f"{total}/{at}", at, 10, False, parts or [Part("a", "default_policy", total, 10)])
+    return Finished(
+        f"{total}/{at}", at, 10, False, parts or [Part("a", "default_policy", total, 10)]
+    )
 
 
 def result(number, episodes, **more):
@@ -24,7 +26,8 @@ def test_the_mean_is_over_the_latest_episodes_whenever_they_were_played():
     means = [
         results.events(result(number, played))[-1].metrics.get("return_mean")
         for number, played in enumerate(
-            [math.nan, [finished(9, at=2), finished(1, at=1)], [], finished(2), finished(4)], start=1
+            [math.nan, [finished(9, at=2), finished(1, at=1)], [], finished(2), finished(4)],
+            start=1,
         )
     ]
     assert means == [None, 5, 5, 4, 5]
@@ -56,10 +59,6 @@ def test_a_repeated_evaluation_is_reported_once():
 
 
 def test_a_failure_is_explained_by_its_first_cause():
-    try:
-        try:
-            raise KeyError("goal")
-        except KeyError as cause:
-            raise RuntimeError("the runner died") from cause
-    except RuntimeError as error:
-        assert failures.explain(error).reason == "KeyError: 'goal'"
+    error = RuntimeError("the runner died")
+    error.__cause__ = KeyError("goal")
+    assert failures.explain(error).reason == "KeyError: 'goal'"

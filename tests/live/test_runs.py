@@ -53,11 +53,15 @@ def test_train_waits_for_a_multi_agent_preset_to_learn_and_export_writes_it(rlwe
     assert rows[0]["return_mean"] < -60
     assert rows[-1]["return_mean"] >= -45
     exported = rlweb.command("export", launched["id"], "--format", "jsonl").stdout.splitlines()
-    assert [json.loads(line)["return_mean"] for line in exported] == [r["return_mean"] for r in rows]
+    assert [json.loads(line)["return_mean"] for line in exported] == [
+        r["return_mean"] for r in rows
+    ]
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("slug", ["dqn-cartpole", "sac-pendulum", "impala-cartpole", "appo-cartpole"])
+@pytest.mark.parametrize(
+    "slug", ["dqn-cartpole", "sac-pendulum", "impala-cartpole", "appo-cartpole"]
+)
 def test_a_preset_reaches_its_return(rlweb, slug):
     spec = preset(slug, seed=0)
     run = rlweb.train(spec, timeout=900, every=1)

@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from trainer.spec import reading
 
 TEXT = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), max_size=12)
-NUMBER_LIKE = st.sampled_from(["5e-05", "1_000", "010", "1:30", "no", "~", ".5", "2024-01-01", "<<"])
+NUMBER_LIKE = st.sampled_from(
+    ["5e-05", "1_000", "010", "1:30", "no", "~", ".5", "2024-01-01", "<<"]
+)
 DATA = st.recursive(
     st.none()
     | st.booleans()
@@ -17,7 +19,9 @@ DATA = st.recursive(
     | st.floats(allow_nan=False, allow_infinity=False)
     | TEXT
     | NUMBER_LIKE,
-    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(TEXT | NUMBER_LIKE, inner, max_size=4),
+    lambda inner: (
+        st.lists(inner, max_size=4) | st.dictionaries(TEXT | NUMBER_LIKE, inner, max_size=4)
+    ),
     max_leaves=12,
 )
 

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
 from ray.rllib.policy.policy import PolicySpec
 from ray.tune.registry import register_env
 
@@ -20,20 +21,23 @@ def job_config(spec: Spec, seed: int) -> Any:
     if registry.is_multi_agent(spec.env) or spec.env.startswith("rlweb/"):
         register_env(spec.env, partial(make_for_rllib, spec.env))
     if spec.mapping:
-        config.multi_agent(policies=_modules_with_spaces(spec))
+        spaces = _spaces_by_module(spec)
+        config.multi_agent(policies={module: PolicySpec(**each) for module, each in spaces.items()})
+        module_specs = {module: RLModuleSpec(**each) for module, each in spaces.items()}
+        config.rl_module(rl_module_spec=MultiRLModuleSpec(rl_module_specs=module_specs))
     return config
 
 
-def _modules_with_spaces(spec: Spec) -> dict[str, PolicySpec]:
+def _spaces_by_module(spec: Spec) -> dict[str, dict[str, Any]]:
     """RLlib would infer them from one draw for each agent, and so miss some modules."""
     game = make_for_rllib(spec.env, spec.env_config)
     modules = {}
     for agent in game.possible_agents:
         rule = rule_for(str(agent), spec.mapping)
         for module in rule.weights if rule else ():
-            modules[module] = PolicySpec(
-                observation_space=game.observation_spaces[agent],
-                action_space=game.action_spaces[agent],
-            )
+            modules[module] = {
+                "observation_space": game.observation_spaces[agent],
+                "action_space": game.action_spaces[agent],
+            }
     game.close()
     return modules

@@ -166,6 +166,12 @@ class _Dumper(yaml.SafeDumper):
         inline = not any(isinstance(each, dict) for each in data)
         return self.represent_sequence(_TAG + "seq", data, flow_style=inline or None)
 
+    def represent_str(self, data: str) -> Any:
+        # Unescaped, YAML takes these for line breaks, and folds them into spaces.
+        style = '"' if re.search("[\n\x85\u2028\u2029]", data) else None
+        return self.represent_scalar(_TAG + "str", data, style)
 
+
+_Dumper.add_representer(str, _Dumper.represent_str)
 _Dumper.add_representer(list, _Dumper.represent_list)
 _Dumper.add_representer(tuple, _Dumper.represent_list)

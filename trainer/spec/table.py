@@ -197,15 +197,14 @@ REFUSED = {
         "It is for evaluating on offline data, which rlweb does not offer.",
         evaluation="""ope_split_batch_by_episode offline_evaluation_interval
             num_offline_eval_runners offline_evaluation_type offline_eval_runner_class
-            offline_loss_for_module_fn
-            offline_eval_batch_size_per_runner dataset_num_iters_per_offline_eval_runner
-            offline_eval_rl_module_inference_only num_cpus_per_offline_eval_runner
-            num_gpus_per_offline_eval_runner custom_resources_per_offline_eval_runner
-            offline_evaluation_timeout_s max_requests_in_flight_per_offline_eval_runner
-            broadcast_offline_eval_runner_states validate_offline_eval_runners_after_construction
-            restart_failed_offline_eval_runners ignore_offline_eval_runner_failures
-            max_num_offline_eval_runner_restarts offline_eval_runner_health_probe_timeout_s
-            offline_eval_runner_restore_timeout_s""",
+            offline_loss_for_module_fn offline_eval_batch_size_per_runner
+            dataset_num_iters_per_offline_eval_runner offline_eval_rl_module_inference_only
+            num_cpus_per_offline_eval_runner num_gpus_per_offline_eval_runner
+            custom_resources_per_offline_eval_runner offline_evaluation_timeout_s
+            max_requests_in_flight_per_offline_eval_runner broadcast_offline_eval_runner_states
+            validate_offline_eval_runners_after_construction restart_failed_offline_eval_runners
+            ignore_offline_eval_runner_failures max_num_offline_eval_runner_restarts
+            offline_eval_runner_health_probe_timeout_s offline_eval_runner_restore_timeout_s""",
     ),
     **_each(
         "It belongs in the learners section.",
