@@ -13,6 +13,9 @@ usage: rlweb COMMAND [--help]
   link     print a new sign-in link
   token    print a new API token
   plan     check a spec, and show its bundles and whether they fit
+  convert  turn an older RLlib config into specs
+  script   write a spec as a script for RLlib alone
+  dataset  register Parquet data for BC and MARWIL
   train    launch a spec on a running server
   export   write all of a run's metrics
 

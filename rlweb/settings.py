@@ -15,6 +15,7 @@ os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
 PACKAGE_DIR = Path(__file__).parent
 DATA_DIR, SECRET_KEY = open_folder()
 WIRING = Wiring.read(DATA_DIR)
+RAY_AUTOSCALES = os.environ.get("RLWEB_RAY_AUTOSCALES", "").lower() in ("1", "true", "yes")
 
 DEBUG = False
 ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]"]
@@ -27,6 +28,7 @@ INSTALLED_APPS = [
     "rlweb.web",
     "rlweb.accounts",
     "rlweb.cluster",
+    "rlweb.library",
     "rlweb.runs",
     "rlweb.metrics",
     "rlweb.episodes",
@@ -40,6 +42,7 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
+    "django.forms",
     "csp",
     "django_filters",
     "django_htmx",
@@ -77,6 +80,8 @@ TEMPLATES = [
         },
     }
 ]
+
+FORM_RENDERER = "django.forms.renderers.TemplatesSetting"
 
 DATABASES = {
     "default": {
@@ -116,6 +121,7 @@ CONTENT_SECURITY_POLICY = {
         "frame-ancestors": [NONE],
     }
 }
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 5000  # The editor has some 250, and two for each row of a dict.
 DATA_UPLOAD_MAX_MEMORY_SIZE = 16 * 1024 * 1024
 
 STATIC_URL = "/static/"

@@ -6,11 +6,13 @@ from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitVie
 from rlweb.accounts import views as accounts
 from rlweb.episodes import api as episodes_api
 from rlweb.episodes import views as episodes
+from rlweb.experiments import api as experiments_api
 from rlweb.experiments import views as experiments
 from rlweb.ingest import api as ingest_api
 from rlweb.metrics import api as metrics_api
 from rlweb.metrics import views as metrics
 from rlweb.runs import api as runs_api
+from rlweb.runs import overview
 from rlweb.runs import views as runs
 from rlweb.stack import views as stack
 
@@ -24,6 +26,12 @@ api = [
     path("runs/<int:pk>/stop", runs_api.RunStop.as_view()),
     path("runs/<int:pk>/metrics", metrics_api.Export.as_view(), name="export"),
     path("runs/<int:pk>/episodes", episodes_api.EpisodeList.as_view()),
+    path("runs/<int:pk>/spec", experiments_api.RunSpec.as_view(), name="run-spec"),
+    path("plan", experiments_api.PlanView.as_view()),
+    path("convert", experiments_api.ConvertView.as_view()),
+    path("presets", experiments_api.PresetList.as_view()),
+    path("presets/<int:pk>", experiments_api.PresetDetail.as_view()),
+    path("cluster", overview.ClusterView.as_view()),
     path("series", metrics_api.SeriesView.as_view(), name="series"),
     path("ingest", ingest_api.Ingest.as_view()),
     path("ingest/claim", ingest_api.ClaimJob.as_view()),
@@ -43,6 +51,9 @@ urlpatterns = [
     path("runs/<int:pk>/charts", metrics.charts, name="run-charts"),
     path("runs/<int:pk>/episodes", episodes.table, name="run-episodes"),
     path("runs/<int:pk>/episodes/dots", episodes.dots, name="run-dots"),
+    path("presets/<int:pk>/delete", experiments.delete_preset, name="preset-delete"),
+    path("diff", experiments.diff, name="diff"),
+    path("cluster", overview.cluster_page, name="cluster"),
     path("health", stack.health_page, name="health"),
     path("healthz", stack.healthz),
     path("sign-in", LoginView.as_view(template_name="accounts/sign_in.html"), name="sign-in"),

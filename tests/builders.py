@@ -32,7 +32,7 @@ def tiny(env="rlweb/Countdown-v0", *, stop=None, top=None, **sections):
 
 
 def errors_of(data):
-    return {path: " ".join(found) for path, found in check(data).problems.errors.items()}
+    return {path: " ".join(found) for path, found in check(data, {}).problems.errors.items()}
 
 
 def warnings_of(data):

@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +17,7 @@ import psutil
 import requests
 from playwright.sync_api import sync_playwright
 
+from rlweb.stack import ray_head
 from trainer.spec import reading
 
 ROOT = Path(__file__).parents[1]
@@ -110,11 +112,10 @@ class Installation:
     def api(self, method, route, **options):
         return self.session.request(method, f"{self.url}/api/v1/{route}", timeout=60, **options)
 
-    def ray(self, route):
+    def ray(self, route, method="GET", **options):
         wiring = json.loads((self.data / "wiring.json").read_text())
-        headers = {"Authorization": f"Bearer {wiring['ray_token']}"}
-        reply = self.session.get(wiring["ray_url"] + route, headers=headers, timeout=60).json()
-        return reply["data"]["result"]["result"]
+        options["headers"] = {"Authorization": f"Bearer {wiring['ray_token']}"}
+        return self.session.request(method, wiring["ray_url"] + route, timeout=60, **options).json()
 
     def launch(self, spec):
         response = self.api("POST", "runs", json=spec)
@@ -157,6 +158,25 @@ def _programs_without(name, folder):
             if program.name != name and not (folder / program.name).is_symlink():
                 (folder / program.name).symlink_to(program)
     return folder
+
+
+def with_own_ray(module, *arguments, environment=None, **options):
+    """Runs Python in a process that may start a Ray, under the settings that keep it on loopback.
+
+    Returns the JSON that it prints last.
+    """
+    with tempfile.TemporaryDirectory(dir="/tmp") as runtime:
+        settings = ray_head.environment(Path(runtime), "0" * 64) | {"OMP_NUM_THREADS": "1"}
+        done = subprocess.run(
+            [sys.executable, *module, *map(str, arguments)],
+            env=settings | {"RAY_TMPDIR": runtime} | (environment or {}),
+            capture_output=True,
+            text=True,
+            timeout=900,
+            **{"cwd": ROOT} | options,
+        )
+    assert done.returncode == 0, done.stderr[-4000:]
+    return json.loads([line for line in done.stdout.splitlines() if line[:1] in "[{" and line][-1])
 
 
 @contextmanager

@@ -3,7 +3,8 @@
 import inspect
 
 from ray._private.parameter import RayParams
-from ray.rllib.algorithms.ppo import PPOConfig
+from ray._raylet import CoreWorker
+from ray.rllib.algorithms import Algorithm
 from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.tune.trainable import trainable
@@ -27,5 +28,9 @@ def test_runners_seed_their_environments_from_a_private_attribute():
         assert "self._seed" in inspect.getsource(runner)
 
 
-def test_an_algorithms_own_model_defaults_can_be_read():
-    assert private.model_defaults(PPOConfig())["vf_share_layers"] is False
+def test_an_actor_can_be_asked_what_it_holds():
+    assert hasattr(CoreWorker, "resource_ids")
+
+
+def test_an_algorithm_keeps_its_aggregators_in_a_private_attribute():
+    assert "self._aggregator_actor_manager = None" in inspect.getsource(Algorithm)

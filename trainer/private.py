@@ -34,6 +34,14 @@ def stop_reseeding(env_runner: Any) -> None:
     env_runner._seed = None
 
 
-def model_defaults(config: Any) -> dict[str, Any]:
-    """What an algorithm puts into `model_config` of its own accord."""
-    return dict(config._model_config_auto_includes)
+def held_resources() -> dict[str, float]:
+    """What the calling actor holds, by Ray's own names, such as `CPU_group_1_<group id>`."""
+    from ray._private.worker import global_worker
+
+    held = global_worker.core_worker.resource_ids()
+    return {name: sum(amount for _, amount in slots) for name, slots in held.items()}
+
+
+def aggregators(algorithm: Any) -> Any:
+    """The manager of an Algorithm's aggregator actors, or None."""
+    return algorithm._aggregator_actor_manager

@@ -3,6 +3,7 @@
 Ray's own client sets no timeout, and lets environment variables override the address it is given.
 """
 
+import re
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
@@ -10,9 +11,10 @@ from typing import Any
 import requests
 from django.conf import settings
 
-from rlweb.cluster.placement import Node
+from rlweb.cluster.placement import Holding, Node
 
 TIMEOUT_S = 10
+_SHADOW = re.compile(r"_group_(\d+_)?[0-9a-f]{36}$")
 
 
 class RayUnavailable(Exception):
@@ -23,6 +25,8 @@ class RayUnavailable(Exception):
 class Submission:
     status: str
     message: str
+    ray_job_id: str | None = None
+    """Known once its driver has connected."""
 
     @property
     def has_ended(self) -> bool:
@@ -41,17 +45,37 @@ class RayClient:
         return cls(settings.WIRING.ray_url, settings.WIRING.ray_token)
 
     def nodes(self) -> list[Node]:
-        reply = self._call("GET", "/api/v0/nodes", params={"detail": "true", "limit": 10_000})
+        alive = sorted(
+            self._list("nodes", "ALIVE"), key=lambda n: (not n["is_head_node"], n["node_id"])
+        )
         return [
-            Node(node["node_id"], _schedulable(node["resources_total"]))
-            for node in reply["data"]["result"]["result"]
-            if node["state"] == "ALIVE"
+            Node(n["node_id"], _schedulable(n["resources_total"]), n["node_name"]) for n in alive
         ]
+
+    def holdings(self) -> list[Holding]:
+        """What placement groups, actors and tasks hold, each under the id of its Ray job."""
+        found = [
+            Holding(
+                group["creator_job_id"],
+                group["name"] or "placement group",
+                bundle["node_id"],
+                bundle["unit_resources"],
+            )
+            for group in self._list("placement_groups", "CREATED")
+            for bundle in group["bundles"]
+        ]
+        for each in (*self._list("actors", "ALIVE"), *self._list("tasks", "RUNNING")):
+            # An actor's own tasks run on what it holds, and a placement group's members on its.
+            needs = _schedulable(each["required_resources"] or {})
+            if needs and each.get("type", "NORMAL_TASK") == "NORMAL_TASK":
+                part = each.get("class_name") or each["name"]
+                found.append(Holding(each["job_id"], part, each["node_id"], needs))
+        return found
 
     def submission(self, submission_id: str) -> Submission | None:
         """None if Ray has never heard of it."""
         reply = self._call("GET", f"/api/jobs/{submission_id}", may_be_missing=True)
-        return reply and Submission(reply["status"], reply["message"] or "")
+        return reply and Submission(reply["status"], reply["message"] or "", reply["job_id"])
 
     def submit(self, submission_id: str, entrypoint: str, runtime_env: dict[str, Any]) -> None:
         """Safe to repeat: Ray refuses an id that it already has."""
@@ -64,6 +88,11 @@ class RayClient:
 
     def stop(self, submission_id: str) -> None:
         self._call("POST", f"/api/jobs/{submission_id}/stop", may_be_missing=True)
+
+    def _list(self, kind: str, state: str) -> list[dict[str, Any]]:
+        only = {"filter_keys": "state", "filter_predicates": "=", "filter_values": state}
+        query = {"detail": "true", "limit": 10_000, **only}
+        return self._call("GET", f"/api/v0/{kind}", params=query)["data"]["result"]["result"]
 
     def _call(self, method: str, path: str, *, may_be_missing: bool = False, **kwargs: Any) -> Any:
         try:
@@ -80,4 +109,4 @@ class RayClient:
 
 def _schedulable(resources: dict[str, float]) -> dict[str, float]:
     """Less the shadow resources that Ray lists for each placement group."""
-    return {name: amount for name, amount in resources.items() if "_group_" not in name}
+    return {name: n for name, n in resources.items() if n and not _SHADOW.search(name)}

@@ -1,29 +1,45 @@
-"""Says in words why bundles cannot be placed."""
+"""Where all that a run needs would go, or in words why it cannot."""
 
 from collections.abc import Sequence
 
 from rlweb.cluster.placement import Room, place, total
 from rlweb.web.templatetags.figures import amounts
-from trainer.spec.bundles import Bundle
+from trainer.spec.bundles import Demand
 
 
-def shortfall(bundles: Sequence[Bundle], strategy: str, rooms: Sequence[Room]) -> list[str]:
-    """Empty if they can."""
-    needs = [bundle.resources for bundle in bundles]
-    if place(needs, strategy, rooms) is not None:
+def seats(demand: Demand, rooms: Sequence[Room]) -> list[str] | None:
+    """A node's id for each bundle, and then for each thing needed outside the bundles."""
+    placed = place([each.resources for each in demand.bundles], demand.strategy, rooms)
+    if placed is None or not demand.outside:
+        return placed
+    left = {room.id: room.copy() for room in rooms}
+    for bundle, node in zip(demand.bundles, placed, strict=True):
+        left[node].take(bundle.resources)
+    beside = place([each.resources for each in demand.outside], "PACK", left.values())
+    return beside and placed + beside
+
+
+def shortfall(demand: Demand, rooms: Sequence[Room]) -> list[str]:
+    """Empty if it fits."""
+    if seats(demand, rooms) is not None:
         return []
     free = total(room.free for room in rooms)
+    outside = total(each.resources for each in demand.outside)
     if short := [
         f"{name}: needs {amount:g}, has {free.get(name, 0):g}"
-        for name, amount in total(needs).items()
+        + (f" ({outside[name]:g} for Ray Data, outside the bundles)" if name in outside else "")
+        for name, amount in total(each.resources for each in demand.everything).items()
         if amount > free.get(name, 0)
     ]:
         return short
-    for bundle in bundles:
+    for bundle in demand.everything:
         if not any(room.holds(bundle.resources) for room in rooms):
             return [f"No node has {amounts(bundle.resources)}, which {bundle.role} needs"]
-    if strategy == "STRICT_PACK":
+    needs = [each.resources for each in demand.bundles]
+    if place(needs, demand.strategy, rooms):
+        return [f"The bundles leave no node with the {amounts(outside)} that Ray Data needs"]
+    if demand.strategy == "STRICT_PACK":
         return [f"STRICT_PACK needs one node with {amounts(total(needs))}, and there is none"]
-    if strategy == "STRICT_SPREAD":
-        return [f"STRICT_SPREAD needs a suitable node for each of the {len(bundles)} bundles"]
+    if demand.strategy == "STRICT_SPREAD":
+        return [f"STRICT_SPREAD needs a suitable node for each of the {len(needs)} bundles"]
     return ["There is enough in total, but the bundles do not fit on the nodes and their GPU cards"]

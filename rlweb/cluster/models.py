@@ -7,7 +7,7 @@ FRESH_FOR = timedelta(seconds=20)
 
 
 class Heartbeat(models.Model):
-    """When a part last answered. Ray's also holds the nodes that it had then."""
+    """When a part last answered. Ray's also holds its nodes, and the work of others on them."""
 
     class Part(models.TextChoices):
         WORKER = "worker"
@@ -16,6 +16,8 @@ class Heartbeat(models.Model):
     part = models.CharField(primary_key=True, max_length=20, choices=Part)
     seen_at = models.DateTimeField(null=True)
     nodes = models.JSONField(default=list)
+    others = models.JSONField(default=list)
+    others_seen_at = models.DateTimeField(null=True)
 
     def __str__(self) -> str:
         return self.part

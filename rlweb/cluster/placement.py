@@ -14,6 +14,23 @@ _UNIT = 10_000
 class Node:
     id: str
     resources: dict[str, float]
+    name: str = ""
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.id[:6]})" if self.name else self.id
+
+
+@dataclass(frozen=True)
+class Holding:
+    """Resources that some piece of work has on one node."""
+
+    holder: str
+    part: str
+    node: str
+    resources: dict[str, float]
+    run: int | None = None
+    """None for work that is not one of this installation's runs."""
 
 
 def _units(resources: Resources) -> dict[str, int]:
@@ -49,11 +66,14 @@ class Room:
         enough = all(self._free[name] >= amount for name, amount in needs.items())
         return enough and self._cards_for(needs.get("GPU", 0)) is not None
 
-    def take(self, resources: Resources) -> None:
+    def take(self, resources: Resources) -> list[int]:
+        """Returns the GPU cards that it goes on."""
         needs = _units(resources)
-        for card in self._cards_for(needs.get("GPU", 0)) or ():
+        cards = self._cards_for(needs.get("GPU", 0)) or []
+        for card in cards:
             self._cards[card] -= min(needs["GPU"], _UNIT)
         self._free.subtract(needs)
+        return cards
 
     def score(self, resources: Resources) -> float:
         """Ray prefers the node that the bundle would leave emptiest."""
@@ -65,6 +85,14 @@ class Room:
         with_room = [i for i, free in enumerate(self._cards) if free >= min(amount, _UNIT)]
         chosen = sorted(with_room, key=lambda i: self._cards[i])[:wanted]
         return chosen if len(chosen) == wanted else None
+
+
+def rooms_in(nodes: Iterable[Node], holdings: Iterable[Holding] = ()) -> list[Room]:
+    rooms = {node.id: Room(node) for node in nodes}
+    for holding in holdings:
+        if holding.node in rooms:
+            rooms[holding.node].take(holding.resources)
+    return list(rooms.values())
 
 
 def place(bundles: Sequence[Resources], strategy: str, rooms: Iterable[Room]) -> list[str] | None:

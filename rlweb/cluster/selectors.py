@@ -1,11 +1,16 @@
 import os
 
 from rlweb.cluster.models import Heartbeat
-from rlweb.cluster.placement import Node
+from rlweb.cluster.placement import Holding, Node
 
 
 def heartbeat(part: Heartbeat.Part) -> Heartbeat:
     return Heartbeat.objects.filter(part=part).first() or Heartbeat(part=part)
+
+
+def others() -> list[Holding]:
+    """The work on the cluster that is not this installation's, as last seen."""
+    return [Holding(**each) for each in heartbeat(Heartbeat.Part.RAY).others]
 
 
 def nodes() -> list[Node]:

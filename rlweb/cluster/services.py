@@ -4,7 +4,7 @@ from dataclasses import asdict
 from django.utils import timezone
 
 from rlweb.cluster.models import Heartbeat
-from rlweb.cluster.placement import Node
+from rlweb.cluster.placement import Holding, Node
 
 
 def beat(part: Heartbeat.Part, nodes: Sequence[Node] = ()) -> None:
@@ -12,6 +12,11 @@ def beat(part: Heartbeat.Part, nodes: Sequence[Node] = ()) -> None:
     Heartbeat.objects.update_or_create(part=part, defaults=seen)
 
 
+def note_others(holdings: Sequence[Holding]) -> None:
+    seen = {"others": [asdict(each) for each in holdings], "others_seen_at": timezone.now()}
+    Heartbeat.objects.filter(part=Heartbeat.Part.RAY).update(**seen)
+
+
 def forget_heartbeats() -> None:
     """So that parts which have just been stopped do not pass for alive. The nodes are kept."""
-    Heartbeat.objects.update(seen_at=None)
+    Heartbeat.objects.update(seen_at=None, others=[], others_seen_at=None)

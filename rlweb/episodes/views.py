@@ -19,7 +19,7 @@ def table(request: HttpRequest, pk: int) -> HttpResponse:
     before = whole_number(request, "before")
     episodes = selectors.episodes_of(run).order_by("-number").prefetch_related("agents")
     page = list((episodes.filter(number__lt=before) if before else episodes)[:PAGE])
-    modules = Spec.from_data(run.spec).modules
+    modules = Spec(run.spec).modules
     context = {
         "run": run,
         "episodes": page,

@@ -1,26 +1,25 @@
-"""The editor's state: what was typed into all its forms, and the spec that this makes."""
+"""The editor's forms: what was typed into them, and the spec that this makes."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from django.http import QueryDict
 
 from rlweb.experiments.forms import SectionForm
-from trainer.spec import table
-from trainer.spec.algorithms import ALGORITHMS
+from rlweb.experiments.typed import Typed, from_typed, to_typed
+from trainer.spec import observations, reading, stopping, table
+from trainer.spec.algorithms import ALGORITHMS, RETIRED
 from trainer.spec.catalog import Setting, settings_of
-from trainer.spec.kinds import Anything, Nullable
-from trainer.spec.mapping import WEIGHTS, Rule
-from trainer.spec.model import nest
-from trainer.spec.problems import Problems
-from trainer.spec.sections import by_path
-from trainer.spec.stopping import CONDITIONS
+from trainer.spec.mapping import WEIGHTS, Rule, read_rules
+from trainer.spec.model import KEYS
+from trainer.spec.paths import spec_from, values_of
+from trainer.spec.problems import Problems, SpecError
 
-STOP = [
-    Setting(f"stop.{name}", Nullable(condition.kind), None, condition.help, first=True)
-    for name, condition in CONDITIONS.items()
-]
+OTHER = "other:"
+"""Begins the name of an input for a value that none of the algorithm's fields can hold."""
+
+_TITLES = table.SECTIONS | {"stop": "Stop conditions", "observations": "Observations"}
 
 
 @dataclass
@@ -33,78 +32,128 @@ class RuleRow:
     def to_data(self) -> dict[str, Any]:
         modules = self.modules.strip()
         if "," in modules and ":" not in modules:
-            return {
-                "agents": self.agents,
-                "choose": dict.fromkeys(modules.strip(",").split(","), 1),
-            }
-        return {"agents": self.agents, "choose" if ":" in modules else "module": modules}
+            equally = dict.fromkeys(map(str.strip, modules.strip(",").split(",")), 1)
+            return {"agents": self.agents, "choose": equally}
+        if ":" not in modules:
+            return {"agents": self.agents, "module": modules}
+        try:
+            return {"agents": self.agents, "choose": WEIGHTS.clean(modules)}
+        except ValueError:
+            return {"agents": self.agents, "choose": modules}
+
+    @classmethod
+    def from_rule(cls, rule: Rule) -> "RuleRow":
+        return cls(rule.agents, rule.to_data().get("module") or WEIGHTS.show(rule.weights)[1:-1])
 
 
+def _drawn_for(algorithm: Any) -> str:
+    name = str(algorithm).strip().upper()
+    return name if name in ALGORITHMS else RETIRED.get(name, "PPO")
+
+
+def _editable(algorithm: str) -> dict[str, Setting]:
+    own = {path: each for path, each in settings_of(algorithm).items() if not each.ignored}
+    return own | stopping.SETTINGS | observations.SETTINGS
+
+
+@dataclass
 class Editor:
-    def __init__(self, typed: Mapping[str, str], rules: list[RuleRow]) -> None:
-        self.name = typed.get("name", "")
-        self.algorithm = typed["algorithm"] if typed.get("algorithm") in ALGORITHMS else "PPO"
-        self.rules = rules
-        self.errors: Mapping[str, list[str]] = {}
-        offered = self._settings(typed)
-        self.stop = SectionForm("stop", "Stop when any of these is reached", STOP, typed)
-        self.sections = [
-            SectionForm(
-                section, title, (each for each in offered if each.section == section), typed
-            )
-            for section, title in table.SECTIONS.items()
-        ]
-
-    def _settings(self, typed: Mapping[str, str]) -> list[Setting]:
-        """Those of the algorithm, and any other that holds a value, so that no value is lost."""
-        own = settings_of(self.algorithm)
-        filled = [path for path, text in typed.items() if text.strip()]
-        left_over = [
-            Setting(path, Anything(), "", "Carried over from another algorithm.")
-            for path in filled
-            if path not in own and any(path in settings_of(other) for other in ALGORITHMS)
-        ]
-        return [
-            each for each in own.values() if not each.ignored or each.path in filled
-        ] + left_over
+    name: str
+    algorithm: str
+    drawn_for: str
+    """The algorithm whose fields these are."""
+    typed: dict[str, Typed]
+    rules: list[RuleRow]
+    others: dict[str, str]
+    """YAML by path."""
+    problems: Problems = field(default_factory=Problems)
 
     @classmethod
     def from_post(cls, post: QueryDict) -> "Editor":
-        rows = zip(post.getlist("rule-agents"), post.getlist("rule-modules"), strict=False)
-        return cls({key: str(post[key]) for key in post}, [RuleRow(*row) for row in rows])
+        drawn_for = _drawn_for(post.get("drawn-for") or post.get("algorithm"))
+        typed: dict[str, Typed] = {}
+        for path in _editable(drawn_for):
+            rows = zip(post.getlist(f"{path}/name"), post.getlist(f"{path}/value"), strict=False)
+            filled = [(name, value) for name, value in rows if name.strip() or value.strip()]
+            typed[path] = filled or post.get(path, "").strip()
+        rules = zip(post.getlist("rule-agents"), post.getlist("rule-modules"), strict=False)
+        return cls(
+            post.get("name", ""),
+            post.get("algorithm", ""),
+            drawn_for,
+            {path: each for path, each in typed.items() if each},
+            [RuleRow(*row) for row in rules if "".join(row).strip()],
+            {
+                key.removeprefix(OTHER): str(text)
+                for key, text in post.items()
+                if key.startswith(OTHER) and str(text).strip()
+            },
+        )
 
     @classmethod
-    def from_spec(cls, data: Mapping[str, Any]) -> "Editor":
-        """From a spec that has passed its checks."""
-        settings = settings_of(data["algorithm"])
-        typed = {"name": data.get("name", ""), "algorithm": data["algorithm"]}
-        for path, value in by_path(data.get("config", {}), Problems()):
-            typed[path] = settings[path].kind.show(value)
-        typed |= {f"stop.{name}": str(limit) for name, limit in data.get("stop", {}).items()}
-        rules = []
-        for rule in map(Rule.from_data, data.get("mapping", ())):
-            modules = rule.to_data().get("module") or WEIGHTS.show(rule.weights)[1:-1]
-            rules.append(RuleRow(rule.agents, modules))
-        return cls(typed, rules)
+    def from_spec(cls, data: Any) -> "Editor":
+        """Its values need not be valid. Raises SpecError if its shape has no place in forms."""
+        if not isinstance(data, dict):
+            raise SpecError({"spec": [f"Expected a spec, with the keys {', '.join(KEYS)}."]})
+        problems = Problems()
+        values = values_of(data, problems)
+        rules = read_rules(values.pop("mapping", None) or [], problems)
+        if problems.errors:
+            raise SpecError(problems.errors)
+        name, algorithm = (str(values.pop(key, None) or "") for key in ("name", "algorithm"))
+        drawn_for = _drawn_for(algorithm)
+        settings = _editable(drawn_for)
+        return cls(
+            name,
+            drawn_for if algorithm.upper() == drawn_for else algorithm,
+            drawn_for,
+            {path: to_typed(settings[path], v) for path, v in values.items() if path in settings},
+            [RuleRow.from_rule(rule) for rule in rules],
+            {path: reading.write_inline(v) for path, v in values.items() if path not in settings},
+        )
 
-    def filled_rules(self) -> list[RuleRow]:
-        return [row for row in self.rules if row.agents.strip() or row.modules.strip()]
+    def to_spec(self, problems: Problems, *, with_defaults: bool = False) -> dict[str, Any]:
+        """`problems` is told of what was typed and cannot be put into a spec."""
+        settings = _editable(self.drawn_for)
+        values: dict[str, Any] = {"name": self.name.strip(), "algorithm": self.algorithm}
+        for path, typed in (*self.typed.items(), *self.others.items()):
+            try:
+                if path not in settings:
+                    values[path] = reading.read(str(typed))
+                elif typed:
+                    values[path] = from_typed(settings[path], typed)
+                    if not with_defaults and settings[path].is_default(values[path]):
+                        del values[path]
+            except ValueError as error:
+                problems.error(path, str(error))
+        data = spec_from(values) | {"mapping": [row.to_data() for row in self.rules]}
+        return {key: data[key] for key in (*KEYS, *data) if data.get(key) not in (None, "", [])}
 
-    def to_spec(self) -> dict[str, Any]:
-        changed = {
-            path: text for form in self.sections for path, text in form.changed_values().items()
-        }
-        return {
-            "name": self.name.strip(),
-            "algorithm": self.algorithm,
-            "config": nest(changed),
-            "mapping": [row.to_data() for row in self.filled_rules()],
-            "stop": nest(self.stop.changed_values()).get("stop", {}),
-        }
+    @cached_property
+    def forms(self) -> list[SectionForm]:
+        """Those with a field, in the order of the page."""
+        offered = _editable(self.drawn_for).values()
+        order = ["environment", "offline_data", "stop", "training", "rl_module", "observations"]
+        made = (
+            SectionForm(s, _TITLES[s], (each for each in offered if each.section == s), self.typed)
+            for s in dict.fromkeys([*order, *_TITLES])
+        )
+        return [form for form in made if form.fields]
 
     def show(self, problems: Problems) -> None:
-        self.errors = problems.errors
-        for form in (self.stop, *self.sections):
-            form.show(problems.errors, problems.warnings)
-        for index, row in enumerate(self.filled_rules()):
+        self.problems = problems
+        for form in self.forms:
+            form.show(problems)
+        for index, row in enumerate(self.rules):
             row.errors = problems.errors.get(f"mapping.{index}", [])
+
+    def other_rows(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "path": path,
+                "text": text,
+                "errors": self.problems.errors.get(path, []),
+                "warnings": self.problems.warnings.get(path, []),
+            }
+            for path, text in self.others.items()
+        ]

@@ -11,8 +11,18 @@ from typing import Any
 
 from django import forms
 
+from rlweb.experiments.typed import Typed, takes_rows
+from trainer.spec import renames, table
 from trainer.spec.catalog import Setting
-from trainer.spec.kinds import Boolean, Choice, Kind, MappingOf, Nullable
+from trainer.spec.kinds import Always, Boolean, Choice, Kind, Nullable, Schedule
+from trainer.spec.problems import Problems
+
+_SUGGESTIONS = {
+    "environment.env": "env-ids",
+    "offline_data.input_": "data-sets",
+    "evaluation.evaluation_config": "evaluation-keys",
+}
+"""The id of a datalist, by setting."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +32,7 @@ class Shown:
     field: forms.BoundField
     summary: str
     more: str
+    formerly: list[str]
     warnings: list[str]
     first: bool
 
@@ -29,53 +40,54 @@ class Shown:
     def changed(self) -> bool:
         return bool(self.field.value())
 
+    @property
+    def in_view(self) -> bool:
+        return self.first or self.changed or bool(self.field.errors or self.warnings)
+
+
+class RowsWidget(forms.Widget):
+    """A name and a value on each row."""
+
+    template_name = "experiments/rows.html"
+
+    def format_value(self, value: Any) -> Any:
+        return value or []
+
 
 class SectionForm(forms.Form):
     def __init__(
-        self, section: str, title: str, settings: Iterable[Setting], typed: Mapping[str, str]
+        self, section: str, title: str, settings: Iterable[Setting], typed: Mapping[str, Typed]
     ) -> None:
         super().__init__(data=dict(typed), prefix=section, auto_id="%s")
         self.title = title
+        self.is_rllibs = section in table.SECTIONS
         self.settings = {setting.name: setting for setting in settings}
         self.warnings: dict[str, list[str]] = {}
         for name, setting in self.settings.items():
-            self.fields[name] = _field(setting, typed.get(setting.path, ""))
+            label = name.removeprefix("model_config.")
+            widget = _widget(setting, typed.get(setting.path, ""))
+            self.fields[name] = forms.Field(label=label, required=False, widget=widget)
 
     def add_prefix(self, field_name: str) -> str:
         """An input is named by its setting's path."""
         return f"{self.prefix}.{field_name}"
 
-    def show(self, errors: Mapping[str, list[str]], warnings: Mapping[str, list[str]]) -> None:
+    def show(self, problems: Problems) -> None:
         for name, setting in self.settings.items():
-            self.warnings[name] = warnings.get(setting.path, [])
-            for message in errors.get(setting.path, ()):
+            self.warnings[name] = problems.warnings.get(setting.path, [])
+            for message in problems.errors.get(setting.path, ()):
                 self.add_error(name, message)
-
-    def changed_values(self) -> dict[str, Any]:
-        """By path. What was typed, unless it only repeats the default."""
-        changed = {}
-        for setting in self.settings.values():
-            text = self.data.get(setting.path, "").strip()
-            if text and not _is_default(setting, text):
-                changed[setting.path] = text
-        return changed
 
     def shown(self) -> tuple[list[Shown], list[Shown]]:
         """Those in plain view, and those behind "more"."""
         each = []
         for name, setting in self.settings.items():
             summary, *more = re.split(r"(?<=[a-z)]{2}\.) (?=[A-Z])", setting.help, maxsplit=1)
-            warnings = self.warnings.get(name, [])
-            each.append(Shown(self[name], summary, "".join(more), warnings, setting.first))
-        in_view = [one for one in each if one.first or one.changed or one.field.errors]
-        return in_view, [one for one in each if not (one.first or one.changed or one.field.errors)]
-
-
-def _is_default(setting: Setting, text: str) -> bool:
-    try:
-        return bool(setting.kind.clean(text) == setting.default)
-    except ValueError:
-        return False
+            formerly, warnings = renames.former_names(setting.path), self.warnings.get(name, [])
+            each.append(
+                Shown(self[name], summary, "".join(more), formerly, warnings, setting.first)
+            )
+        return [one for one in each if one.in_view], [one for one in each if not one.in_view]
 
 
 def _options(kind: Kind) -> tuple[str, ...]:
@@ -84,23 +96,27 @@ def _options(kind: Kind) -> tuple[str, ...]:
             return ("true", "false")
         case Choice(options):
             return options
+        case Always():
+            return (kind.wanted,)
         case Nullable(inner):
             return _options(inner)
     return ()
 
 
-def _field(setting: Setting, typed: str) -> forms.Field:
-    default = setting.kind.show(setting.default)
+def _widget(setting: Setting, typed: Typed) -> forms.Widget:
+    default, kind = setting.shown_default, getattr(setting.kind, "kind", setting.kind)
     attrs = {"placeholder": default, "autocomplete": "off", "spellcheck": "false"}
-    widget: forms.Widget
+    if ".custom_resources_" in setting.path:
+        attrs["list"] = "custom-resources"
+    elif setting.path in _SUGGESTIONS:
+        attrs["list"] = _SUGGESTIONS[setting.path]
+    if isinstance(typed, list) or (takes_rows(setting) and not typed):
+        return RowsWidget(attrs)
     if options := _options(setting.kind):
         # A value that is not on offer is kept, so that its error has something to point at.
-        others = [each for each in dict.fromkeys([*options, typed]) if each not in ("", default)]
-        widget = forms.Select(choices=[("", default), *zip(others, others, strict=True)])
-    elif isinstance(getattr(setting.kind, "kind", setting.kind), MappingOf):
-        widget = forms.Textarea(attrs | {"rows": "1"})
-    elif setting.path == "environment.env":
-        widget = forms.TextInput(attrs | {"list": "env-ids", "placeholder": "such as CartPole-v1"})
-    else:
-        widget = forms.TextInput(attrs)
-    return forms.CharField(label=setting.name.rpartition(".")[2], required=False, widget=widget)
+        others = [each for each in dict.fromkeys([*options, typed]) if each and each != default]
+        others += [default] * (typed == default)
+        return forms.Select(choices=[("", default), *zip(others, others, strict=True)])
+    if kind == table.LAYERS or isinstance(kind, Schedule):
+        attrs["data-widget"] = "layers" if kind == table.LAYERS else "schedule"
+    return forms.TextInput(attrs)

@@ -1,75 +1,121 @@
 from http import HTTPStatus
 from typing import Any
 
-from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
 from rlweb.accounts.authentication import user_of
-from rlweb.experiments.editor import Editor
+from rlweb.experiments import downloads, panel, selectors, services
 from rlweb.experiments.presets import presets
-from rlweb.runs import planning, services
-from rlweb.runs.selectors import run_or_404
-from rlweb.web.queries import whole_number
-from trainer.envs import registry
+from rlweb.experiments.workbench import TABS, Workbench
+from rlweb.runs import services as runs
+from trainer.spec import reading
 from trainer.spec.algorithms import ALGORITHMS
-from trainer.spec.mapping import rule_for
+from trainer.spec.differences import differences
+from trainer.spec.model import Spec
+from trainer.spec.paths import spec_from
 from trainer.spec.problems import SpecError
+
+_REFUSALS = {
+    "launch": "Not launched.",
+    "save": "Not saved.",
+    "download": "No file was written.",
+    "convert": "Not converted.",
+}
 
 
 @require_GET
 def choose(request: HttpRequest) -> HttpResponse:
-    context = {"presets": presets().values(), "algorithms": ALGORITHMS.values()}
+    context = {
+        "presets": presets().values(),
+        "saved": selectors.saved_presets_of(user_of(request)).select_related("owner"),
+        "algorithms": ALGORITHMS.values(),
+    }
     return render(request, "experiments/choose.html", context)
 
 
 @require_http_methods(["GET", "POST"])
 def edit(request: HttpRequest) -> HttpResponse:
-    """A POST without `launch` draws the forms again, for another algorithm."""
-    editor = Editor.from_post(request.POST) if request.method == "POST" else _first_draft(request)
-    refused = False
-    if "launch" in request.POST:
-        try:
-            return redirect(services.launch(user_of(request), editor.to_spec())[0])
-        except SpecError:
-            refused = True
-    plan = planning.plan(editor.to_spec())
-    editor.show(plan.checked.problems)
-    context = {
-        **_plan_context(plan),
-        "editor": editor,
-        "refused": refused,
-        "algorithms": ALGORITHMS,
-        "env_ids": sorted(registry.known_ids(), key=str.lower),
-    }
-    status = HTTPStatus.BAD_REQUEST if refused else HTTPStatus.OK
+    bench = Workbench.from_request(request) if request.method == "POST" else _opened(request)
+    refusal: dict[str, Any] = {}
+    try:
+        if request.method == "POST" and (response := _act(request, bench)):
+            return response
+    except SpecError as error:
+        said = (text for action, text in _REFUSALS.items() if action in request.POST)
+        refusal = {"outcome": next(said, "Mend this first."), "errors": error.errors}
+    context = {"bench": bench, "tabs": TABS, "refusal": refusal, "algorithms": ALGORITHMS}
+    if bench.tab != "old":
+        plan = bench.plan()
+        context |= panel.of_plan(plan)
+        if bench.editor:
+            if "name" in refusal.get("errors", ()):
+                plan.checked.problems.error("name", refusal["errors"]["name"][0])
+            bench.editor.show(plan.checked.problems)
+            context |= panel.of_forms(bench.editor.drawn_for, plan)
+    status = HTTPStatus.BAD_REQUEST if refusal else HTTPStatus.OK
     return render(request, "experiments/editor.html", context, status=status)
 
 
-def _first_draft(request: HttpRequest) -> Editor:
-    if run_id := whole_number(request, "run"):
-        return Editor.from_spec(run_or_404(user_of(request), run_id).spec)
-    if slug := request.GET.get("preset"):
-        if slug not in presets():
-            raise Http404
-        return Editor.from_spec(presets()[slug].data)
-    return Editor({"algorithm": request.GET.get("algorithm", "")}, [])
+def _opened(request: HttpRequest) -> Workbench:
+    query = request.GET
+    kind = next((each for each in ("run", "saved", "preset") if query.get(each)), None)
+    if kind:
+        data = selectors.source_or_404(user_of(request), f"{kind}-{query[kind]}").spec
+    else:
+        row = ALGORITHMS.get(query.get("algorithm", ""), ALGORITHMS["PPO"])
+        data = spec_from({"algorithm": row.name, **row.start})
+    bench = Workbench(preset=query.get("saved", ""))
+    bench.open(query.get("tab", "forms"), data)
+    return bench
+
+
+def _act(request: HttpRequest, bench: Workbench) -> HttpResponse | None:
+    """Does what the pressed button says. With none, the forms are drawn for another algorithm."""
+    post, user = request.POST, user_of(request)
+    if "launch" in post:
+        return redirect(runs.launch(user, bench.draft(), anyway=post["launch"] == "anyway")[0])
+    if post.get("download") in downloads.FORMATS and isinstance(data := bench.draft(), dict):
+        return downloads.response(data, str(post["download"]))
+    if "save" in post:
+        opened = int(bench.preset) if bench.preset.isdecimal() and len(bench.preset) < 19 else None
+        preset = services.save_preset(user, bench.draft(), replacing=opened)
+        bench.preset = str(preset.pk)
+        messages.success(request, f"Saved the preset {preset}. It is under New run.")
+    elif "convert" in post:
+        upload = request.FILES.get("old-file")
+        bench.convert(upload.read(reading.MAX_BYTES + 1) if upload else None, str(post["convert"]))
+    elif "fix" in post:
+        bench.apply(str(post["fix"]))
+    else:
+        bench.open(post.get("open", bench.tab))
+    return None
 
 
 @require_POST
 def check(request: HttpRequest) -> HttpResponse:
-    """The panel beside the forms, asked for as one types."""
-    plan = planning.plan(Editor.from_post(request.POST).to_spec())
-    return render(request, "experiments/plan.html", _plan_context(plan))
+    """The panel beside the draft, asked for as one types."""
+    plan = Workbench.from_request(request).plan()
+    return render(request, "experiments/plan.html", panel.of_plan(plan))
 
 
-def _plan_context(plan: planning.Plan) -> dict[str, Any]:
-    spec = plan.checked.spec
-    agents = plan.checked.agents if spec and registry.is_multi_agent(spec.env) else ()
-    return {
-        "plan": plan,
-        "problems": plan.checked.problems,
-        "modules": spec.modules if spec else [],
-        "seats": [(agent, rule_for(agent.name, spec.mapping if spec else ())) for agent in agents],
-        "cluster": {name: plan.capacity.get(name, 0) for name in plan.needs},
-    }
+@require_POST
+def delete_preset(request: HttpRequest, pk: int) -> HttpResponse:
+    preset = get_object_or_404(selectors.saved_presets_of(user_of(request)), pk=pk)
+    preset.delete()
+    messages.success(request, f"Deleted the preset {preset}.")
+    return redirect("new-run")
+
+
+@require_GET
+def diff(request: HttpRequest) -> HttpResponse:
+    user, keys = user_of(request), [request.GET.get(side, "") for side in "ab"]
+    chosen = [selectors.source_or_404(user, key) for key in keys if key]
+    sources = selectors.sources_by_kind(user)
+    sources["Runs"] |= {each.key: each.label for each in chosen if each.key.startswith("run-")}
+    context: dict[str, Any] = {"sides": zip("ab", keys, strict=True), "sources": sources}
+    if len(chosen) == 2:
+        context |= {"chosen": chosen, "differences": differences(*(Spec(c.spec) for c in chosen))}
+    return render(request, "experiments/diff.html", context)

@@ -1,4 +1,3 @@
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -7,8 +6,6 @@ from django.utils.text import slugify
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import exceptions, serializers
-from rest_framework.negotiation import DefaultContentNegotiation
-from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
@@ -18,16 +15,7 @@ from rlweb.metrics import selectors
 from rlweb.metrics.export import FORMATS
 from rlweb.metrics.thinning import thin
 from rlweb.runs.selectors import run_or_404, runs_of
-from rlweb.web.rest import Errors
-
-
-class ErrorsAsJson(DefaultContentNegotiation):
-    """`format` chooses the export here, not a renderer."""
-
-    def select_renderer(
-        self, request: Request, renderers: Iterable[BaseRenderer], format_suffix: str | None = None
-    ) -> tuple[BaseRenderer, str]:
-        return next(iter(renderers)), "application/json"
+from rlweb.web.rest import Errors, ErrorsAsJson
 
 
 class ExportQuery(serializers.Serializer[Any]):

@@ -26,7 +26,7 @@ class Panel:
 
 
 def panels_of(run: Run, names: Collection[str]) -> list[Panel]:
-    spec = Spec.from_data(run.spec)
+    spec = Spec(run.spec)
     window = f"last {spec.get('reporting.metrics_num_episodes_for_smoothing', 100):,} episodes"
     summed = "Sum over agents. " if spec.mapping else ""
     returns = [Line("return_mean", "training"), Line("evaluation_return_mean", "evaluation")]

@@ -18,6 +18,6 @@ def charts(request: HttpRequest, pk: int) -> JsonResponse:
         {
             "panels": [asdict(panel) for panel in panels_of(run, set(names))],
             "metrics": names,
-            "modules": Spec.from_data(run.spec).modules,
+            "modules": Spec(run.spec).modules,
         }
     )

@@ -51,6 +51,34 @@ class RunSerializer(serializers.ModelSerializer[Run]):
         return CheckpointSerializer(saved, many=True).data
 
 
+class ActorSerializer(BundleSerializer):
+    node = serializers.CharField()
+    bundle = serializers.IntegerField(allow_null=True)
+
+
+class RunDetailSerializer(RunSerializer):
+    """With what the job found once it had built the Algorithm. Until then, those are empty."""
+
+    outside = BundleSerializer(source="job.outside", many=True)
+    nodes = serializers.ListField(source="job.nodes", child=serializers.CharField())
+    actors = ActorSerializer(source="job.actors", many=True)
+    versions = serializers.DictField(source="job.versions", child=serializers.CharField())
+    effective_config = serializers.DictField(source="job.effective_config")
+    layers = serializers.DictField(source="job.layers")
+
+    class Meta(RunSerializer.Meta):
+        fields = (  # type: ignore[assignment]
+            *RunSerializer.Meta.fields,
+            *("outside", "nodes", "actors", "versions", "effective_config", "layers"),
+        )
+
+
+class LaunchQuery(serializers.Serializer[Any]):
+    anyway = serializers.BooleanField(
+        default=False, help_text="On an autoscaling cluster, launch even if it does not fit."
+    )
+
+
 class LaunchedSerializer(RunSerializer):
     warnings = serializers.DictField(child=serializers.ListField(child=serializers.CharField()))
 
@@ -90,18 +118,23 @@ class RunList(Runs, generics.ListAPIView[Run]):
 
     @extend_schema(
         request={"application/json": OpenApiTypes.OBJECT, "application/yaml": OpenApiTypes.OBJECT},
+        parameters=[LaunchQuery],
         responses={201: LaunchedSerializer, 400: Errors},
         examples=[OpenApiExample("A short run", EXAMPLE, request_only=True)],
     )
     def post(self, request: Request) -> Response:
         """Launch a spec."""
-        run, plan = services.launch(user_of(request), request.data)
+        query = LaunchQuery(data=request.query_params)
+        query.is_valid(raise_exception=True)
+        run, plan = services.launch(user_of(request), request.data, **query.validated_data)
         launched = {**RunSerializer(run).data, "warnings": plan.checked.problems.warnings}
         return Response(launched, status.HTTP_201_CREATED)
 
 
 class RunDetail(Runs, generics.RetrieveAPIView[Run]):
     """One run."""
+
+    serializer_class = RunDetailSerializer
 
     @extend_schema(responses={204: None, 409: Detail})
     def delete(self, request: Request, pk: int) -> Response:

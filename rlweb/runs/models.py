@@ -6,6 +6,7 @@ from django.db import models
 from django.urls import reverse
 
 from rlweb.accounts.models import Project, User
+from trainer.spec.bundles import Demand
 
 
 class State(models.TextChoices):
@@ -97,8 +98,15 @@ class Job(models.Model):
 
     bundles = models.JSONField()
     strategy = models.CharField(max_length=20)
+    outside = models.JSONField(default=list, help_text="What Ray Data needs beside the bundles.")
+    anyway = models.BooleanField(default=False, help_text="Submitted even if it does not fit.")
     nodes = models.JSONField(default=list, help_text="For each bundle: as planned, then as placed.")
+
+    # As the job found them, once it had built the Algorithm.
+    actors = models.JSONField(default=list)
     versions = models.JSONField(default=dict)
+    effective_config = models.JSONField(default=dict)
+    layers = models.JSONField(default=dict)
 
     state = models.CharField(max_length=10, choices=State, default=State.QUEUED, db_index=True)
     reason = models.TextField(blank=True)
@@ -114,6 +122,11 @@ class Job(models.Model):
 
     def __str__(self) -> str:
         return self.submission_id
+
+    @property
+    def demand(self) -> Demand:
+        needs = {"bundles": self.bundles, "strategy": self.strategy, "outside": self.outside}
+        return Demand.from_data(needs)
 
 
 class Checkpoint(models.Model):

@@ -1,60 +1,163 @@
 """A spec's problems, its bundles, and whether they fit. For the editor, REST and `plan`."""
 
+import enum
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from rlweb.cluster import selectors as cluster
-from rlweb.cluster.fit import shortfall
-from rlweb.cluster.placement import Node, Room, total
+from rlweb.cluster.drawing import Drawing, draw
+from rlweb.cluster.fit import seats, shortfall
+from rlweb.cluster.placement import Holding, Node, rooms_in, total
+from rlweb.cluster.shrinking import smallest_change
+from rlweb.library.selectors import registered
 from rlweb.runs.models import ON_CLUSTER, Job, State
+from trainer.spec import table
 from trainer.spec.checking import Checked, check
+from trainer.spec.paths import changed
+from trainer.spec.problems import Changes
+
+
+class Verdict(enum.StrEnum):
+    NOW = "now"
+    LATER = "later"
+    NEVER = "never"
 
 
 @dataclass(frozen=True)
 class Plan:
     checked: Checked
-    capacity: dict[str, float]
-    reasons: list[str]
-    """Why the bundles can never fit. Empty if they can."""
-    must_wait: bool
+    nodes: Sequence[Node]
+    holdings: Sequence[Holding] = ()
+    queued: Sequence[str] = ()
+    """The names of the runs that are already waiting."""
+
+    @cached_property
+    def reasons(self) -> list[str]:
+        """Why the bundles can never fit. Empty if they can."""
+        return shortfall(self.checked.demand, rooms_in(self.nodes))
 
     @property
     def fits(self) -> bool:
-        return bool(self.checked.bundles) and not self.reasons
+        return bool(self.checked.demand.bundles) and not self.reasons
+
+    @cached_property
+    def _seats_now(self) -> list[str] | None:
+        return seats(self.checked.demand, rooms_in(self.nodes, self.holdings))
+
+    @cached_property
+    def seats(self) -> list[str]:
+        """The node of each bundle: now if they fit now, else on the idle cluster."""
+        return self._seats_now or seats(self.checked.demand, rooms_in(self.nodes)) or []
+
+    @property
+    def verdict(self) -> Verdict:
+        if not self.fits:
+            return Verdict.NEVER
+        return Verdict.NOW if self._seats_now and not self.queued else Verdict.LATER
+
+    @property
+    def waits_for(self) -> list[str]:
+        if self.verdict != Verdict.LATER:
+            return []
+        in_the_way = [] if self._seats_now and not self.queued else self.holdings
+        return [*holders_of(in_the_way), *self.queued]
+
+    @property
+    def headline(self) -> str:
+        later = "Fits once other work ends."
+        return {Verdict.NOW: "Fits now.", Verdict.LATER: later}.get(self.verdict, "Can never fit.")
+
+    @property
+    def explanation(self) -> str:
+        if self.verdict == Verdict.LATER:
+            return f"It waits for {_some(self.waits_for)}."
+        return " ".join(f"{reason}." for reason in self.reasons)
+
+    @property
+    def summary(self) -> str:
+        return f"{self.headline} {self.explanation}".strip()
+
+    @cached_property
+    def fix(self) -> Changes:
+        """With whatever else must then change for the spec to stay valid."""
+        spec = self.checked.spec
+        if spec is None or not self.reasons:
+            return {}
+        changes = smallest_change(spec, self.checked.demand, rooms_in(self.nodes))
+        found = check(changed(spec.data, changes)).problems if changes else self.checked.problems
+        for path in found.errors.keys() - self.checked.problems.errors.keys():
+            changes |= found.fixes.get(path, {})
+        return changes
 
     @property
     def needs(self) -> dict[str, float]:
-        return total(bundle.resources for bundle in self.checked.bundles)
+        return total(bundle.resources for bundle in self.checked.demand.everything)
+
+    @property
+    def capacity(self) -> dict[str, float]:
+        """Of the resources that it needs."""
+        has = total(node.resources for node in self.nodes)
+        return {name: has.get(name, 0) for name in self.needs}
+
+    def node_of(self, index: int) -> str:
+        labels = (node.label for node in self.nodes if self.seats and node.id == self.seats[index])
+        return next(labels, "")
+
+    def drawings(self) -> list[Drawing]:
+        """The nodes that it would use come first."""
+        pairs = zip(self.checked.demand.everything, self.seats, strict=False)
+        planned = [Holding("This run", each.role, node, each.resources) for each, node in pairs]
+        nodes = sorted(self.nodes, key=lambda node: node.id not in self.seats)
+        return draw(nodes, self.holdings if self._seats_now else (), planned)
+
+    def strategies(self) -> dict[str, int]:
+        """How many nodes the bundles would take under each; 0 if they could never fit."""
+        demands = {name: replace(self.checked.demand, strategy=name) for name in table.STRATEGIES}
+        rooms = rooms_in(self.nodes)
+        return {name: len(set(seats(each, rooms) or ())) for name, each in demands.items()}
 
     def to_data(self) -> dict[str, Any]:
         return {
-            "bundles": [asdict(bundle) for bundle in self.checked.bundles],
-            "strategy": self.checked.strategy,
+            **self.checked.demand.to_data(),
             "fits": self.fits,
             "reasons": self.reasons,
+            "verdict": self.verdict.value,
+            "waits_for": self.waits_for,
+            "nodes": self.seats,
+            "fix": self.fix,
             "warnings": self.checked.problems.warnings,
         }
 
 
 def plan(data: Any, nodes: Sequence[Node] | None = None) -> Plan:
-    """Against the given nodes, taken as idle, or else the cluster as it is now."""
-    checked = check(data)
-    jobs = [] if nodes else list(Job.objects.filter(state__in=[State.QUEUED, *ON_CLUSTER]))
-    nodes = nodes or cluster.nodes()
-    reasons = shortfall(checked.bundles, checked.strategy, free_rooms(nodes, []))
-    queued = any(job.state == State.QUEUED for job in jobs)
-    must_wait = queued or bool(
-        shortfall(checked.bundles, checked.strategy, free_rooms(nodes, jobs))
-    )
-    return Plan(checked, total(node.resources for node in nodes), reasons, must_wait)
+    """Against the cluster as it is now, or else against other nodes, taken as idle."""
+    if nodes:
+        return Plan(check(data), nodes)
+    queued = Job.objects.filter(state=State.QUEUED).order_by("pk").values_list("run", "run__name")
+    waiting = [f"run {pk} ({name})" for pk, name in queued]
+    return Plan(check(data, registered()), cluster.nodes(), holdings(), waiting)
 
 
-def free_rooms(nodes: Iterable[Node], jobs: Iterable[Job]) -> list[Room]:
-    """The nodes, less the bundles that these jobs hold or are about to."""
-    rooms = {node.id: Room(node) for node in nodes}
-    for job in jobs:
-        for bundle, node_id in zip(job.bundles, job.nodes, strict=False):
-            if node_id in rooms:
-                rooms[node_id].take(bundle["resources"])
-    return list(rooms.values())
+def holdings() -> list[Holding]:
+    """All that is taken: what our jobs hold or are about to, and the work of others."""
+    jobs = Job.objects.filter(state__in=ON_CLUSTER).select_related("run").order_by("pk")
+    ours = [
+        Holding(f"run {job.run_id} ({job.run})", each.role, node, each.resources, job.run_id)
+        for job in jobs.defer("effective_config", "layers", "run__spec")
+        for each, node in zip(job.demand.everything, job.nodes, strict=False)
+    ]
+    return ours + cluster.others()
+
+
+def holders_of(held: Iterable[Holding]) -> list[str]:
+    return list(dict.fromkeys(each.holder for each in held))
+
+
+def waiting_for(held: Iterable[Holding]) -> str:
+    return _some(holders_of(held))
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

@@ -8,42 +8,46 @@ import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
 from django.conf import settings
 from django.utils import timezone
 
+from rlweb.cluster import selectors as cluster
 from rlweb.cluster.client import RayClient, RayUnavailable, Submission
-from rlweb.cluster.fit import shortfall
+from rlweb.cluster.fit import seats, shortfall
 from rlweb.cluster.models import Heartbeat
-from rlweb.cluster.placement import Node, place
-from rlweb.cluster.services import beat
-from rlweb.runs import lifecycle, reporting
+from rlweb.cluster.placement import Node, rooms_in
+from rlweb.cluster.services import beat, note_others
+from rlweb.runs import lifecycle, planning, reporting
 from rlweb.runs.models import ON_CLUSTER, Job, Lease, State
-from rlweb.runs.planning import free_rooms
-from trainer.spec.building import algorithm_config
-from trainer.spec.bundles import Bundle, bundles_of
+from trainer.spec.bundles import demand_of
 from trainer.spec.model import Spec
-from trainer.spec.problems import Problems
 
 LEASE = timedelta(seconds=30)
 SUBMIT_PATIENCE = timedelta(minutes=2)
+OTHERS_FRESH_FOR = timedelta(seconds=10)
+"""While nothing is queued. Listing every actor and task is more work for Ray than the rest."""
 
 
 def reconcile(ray: RayClient) -> None:
     beat(Heartbeat.Part.WORKER)
-    with _lease() as held:
-        if not held:
+    with _lease() as is_ours:
+        if not is_ours:
             return
         try:
             nodes = ray.nodes()
             if not nodes:
                 raise RayUnavailable("Ray has no live node.")
             beat(Heartbeat.Part.RAY, nodes)
-            for job in Job.objects.filter(state__in=ON_CLUSTER).order_by("pk"):
-                _follow(job, ray)
+            # Listed first: whatever a job of ours holds by now, its Ray job id is known below.
+            held = ray.holdings() if _others_are_due() else None
+            ours = {_follow(job, ray) for job in Job.objects.filter(state__in=ON_CLUSTER)}
+            if held is not None:
+                theirs = (each for each in held if each.holder not in ours)
+                note_others([replace(each, holder=f"Ray job {each.holder}") for each in theirs])
             _admit(nodes, ray)
         except RayUnavailable as error:
             for job in Job.objects.filter(state=State.QUEUED):
@@ -61,8 +65,17 @@ def _lease() -> Iterator[bool]:
         Lease.objects.filter(name="reconcile", holder=holder).update(expires_at=now)
 
 
-def _follow(job: Job, ray: RayClient) -> None:
-    """A job that ends well says so itself, before it exits. This catches all the others."""
+def _others_are_due() -> bool:
+    last = cluster.heartbeat(Heartbeat.Part.RAY)
+    is_fresh = last.others_seen_at and timezone.now() - last.others_seen_at < OTHERS_FRESH_FOR
+    return not is_fresh or bool(last.others) or Job.objects.filter(state=State.QUEUED).exists()
+
+
+def _follow(job: Job, ray: RayClient) -> str | None:
+    """A job that ends well says so itself, before it exits. This catches all the others.
+
+    Returns Ray's id for the job's driver.
+    """
     submission = ray.submission(job.submission_id)
     if submission is None and job.state == State.STARTING and job.token_digest is None:
         _submit(job, ray)
@@ -70,6 +83,7 @@ def _follow(job: Job, ray: RayClient) -> None:
         _bury(job, submission)
     elif job.kill_at and job.kill_at <= timezone.now():
         ray.stop(job.submission_id)
+    return submission.ray_job_id if submission else None
 
 
 def _bury(job: Job, submission: Submission | None) -> None:
@@ -87,12 +101,15 @@ def _bury(job: Job, submission: Submission | None) -> None:
 def _admit(nodes: list[Node], ray: RayClient) -> None:
     """Strictly in order: small runs never starve a large one."""
     waiting = 0
-    idle = free_rooms(nodes, [])
+    idle = rooms_in(nodes)
     for job in Job.objects.filter(state=State.QUEUED).order_by("pk"):
-        bundles = Bundle.from_list(job.bundles)
-        if never := shortfall(bundles, job.strategy, idle):
+        if not job.anyway and (never := shortfall(job.demand, idle)):
             reason = f"The cluster has changed, and this can never fit. {'. '.join(never)}."
-            lifecycle.move(job, [State.QUEUED], State.FAILED, reason)
+            if settings.RAY_AUTOSCALES:  # It has shrunk, and grows again only when asked.
+                Job.objects.filter(pk=job.pk).update(anyway=True)
+                waiting += 1
+            else:
+                lifecycle.move(job, [State.QUEUED], State.FAILED, reason)
         elif waiting:
             ahead = "1 run is" if waiting == 1 else f"{waiting} runs are"
             lifecycle.explain(job, State.QUEUED, f"Waiting its turn: {ahead} ahead in the queue.")
@@ -104,32 +121,30 @@ def _admit(nodes: list[Node], ray: RayClient) -> None:
 def _start(job: Job, nodes: list[Node], ray: RayClient) -> bool:
     """False if it has to wait."""
     try:
-        bundles = _bundles_now(job)
+        _refresh_demand(job)
     except Exception as error:  # Whatever it is, it must not hold up the rest of the queue.
         reason = f"The installed RLlib refuses this spec: {error!r}"
         lifecycle.move(job, [State.QUEUED], State.FAILED, reason)
         return True
-    rooms = free_rooms(nodes, Job.objects.filter(state__in=ON_CLUSTER))
-    placed = place([bundle.resources for bundle in bundles], job.strategy, rooms)
-    if placed is None:
-        short = "; ".join(shortfall(bundles, job.strategy, rooms))
-        reason = f"Next in the queue, once other runs free their resources ({short})."
+    held = planning.holdings()
+    rooms = rooms_in(nodes, held)
+    placed = seats(job.demand, rooms)
+    if placed is None and not job.anyway:
+        short = "; ".join(shortfall(job.demand, rooms))
+        reason = f"Next in the queue. {short}. In use by {planning.waiting_for(held)}."
         lifecycle.explain(job, State.QUEUED, reason)
         return False
     now = timezone.now()
-    if lifecycle.move(job, [State.QUEUED], State.STARTING, nodes=placed, submitted_at=now):
+    if lifecycle.move(job, [State.QUEUED], State.STARTING, nodes=placed or [], submitted_at=now):
         _submit(job, ray)
     return True
 
 
-def _bundles_now(job: Job) -> tuple[Bundle, ...]:
+def _refresh_demand(job: Job) -> None:
     """Computed again at the head of the queue: RLlib may have been upgraded since the launch."""
-    if job.run:
-        bundles = bundles_of(algorithm_config(Spec.from_data(job.run.spec)), Problems())
-        if bundles != Bundle.from_list(job.bundles):
-            job.bundles = [asdict(bundle) for bundle in bundles]
-            job.save(update_fields=["bundles"])
-    return Bundle.from_list(job.bundles)
+    if job.run and (demand := demand_of(Spec(job.run.spec))) != job.demand:
+        Job.objects.filter(pk=job.pk).update(**demand.to_data())
+        job.refresh_from_db()
 
 
 def _submit(job: Job, ray: RayClient) -> None:

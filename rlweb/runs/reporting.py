@@ -1,15 +1,19 @@
 """What a job's own reports do to it and to its run."""
 
 import math
+from dataclasses import asdict
 from pathlib import Path
 
 from django.conf import settings
 from django.utils.crypto import constant_time_compare, salted_hmac
 
 from rlweb.accounts.services import digest
+from rlweb.library.selectors import registered
 from rlweb.runs import lifecycle
 from rlweb.runs.models import ON_CLUSTER, Checkpoint, Job, LogChunk, Run, State
 from trainer.report import events
+from trainer.spec.datasets import named_in
+from trainer.spec.model import Spec
 
 SPARKLINE_POINTS = 64
 
@@ -28,11 +32,13 @@ def claim(request: events.Claim) -> events.Assignment | None:
     jobs.filter(token_digest=None).update(token_digest=digest(request.token))
     if not jobs.filter(token_digest=digest(request.token)).exists():
         return None
+    named = named_in(Spec(job.run.spec)).values()
     return events.Assignment(
         spec=job.run.spec,
         seed=job.run.seed,
         bundles=job.bundles,
         strategy=job.strategy,
+        datasets={name: asdict(each) for name, each in registered().items() if name in named},
         checkpoint_folder=str(settings.DATA_DIR / _checkpoint_folder(job.run, job)),
     )
 
@@ -42,7 +48,13 @@ def _checkpoint_folder(run: Run, job: Job) -> Path:
 
 
 def started(job: Job, event: events.Started) -> None:
-    Job.objects.filter(pk=job.pk).update(nodes=event.nodes, versions=event.versions)
+    Job.objects.filter(pk=job.pk).update(
+        nodes=event.nodes + job.nodes[len(event.nodes) :],
+        actors=[actor.model_dump() for actor in event.actors],
+        versions=event.versions,
+        effective_config=event.config,
+        layers=event.layers,
+    )
     lifecycle.move(job, [State.STARTING], State.RUNNING)
 
 

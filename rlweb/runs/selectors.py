@@ -1,12 +1,14 @@
 from dataclasses import dataclass
+from typing import Any
 
 from django.db.models import F, Q, QuerySet
 from django.shortcuts import get_object_or_404
 
 from rlweb.accounts.models import User
 from rlweb.accounts.selectors import projects_of
-from rlweb.runs.models import Checkpoint, LogChunk, Run
-from trainer.spec.stopping import CONDITIONS
+from rlweb.runs.models import Checkpoint, Job, LogChunk, Run
+from trainer.spec.bundles import Bundle
+from trainer.spec.stopping import BUDGETS, CONDITIONS
 
 LOG_CHUNKS = 500
 
@@ -39,6 +41,31 @@ def whole_log_of(run: Run) -> str:
 
 
 @dataclass(frozen=True)
+class Seat:
+    """A bundle as planned, beside where its actor says that it is."""
+
+    index: int
+    bundle: Bundle
+    planned_node: str
+    actor: dict[str, Any] | None
+
+    @property
+    def agrees(self) -> bool:
+        if self.actor is None:
+            return False
+        return (self.actor["bundle"], self.actor["node"]) == (self.index, self.planned_node)
+
+
+def seats_of(job: Job) -> list[Seat]:
+    actors = {each["role"]: each for each in job.actors}
+    nodes = job.nodes or [""] * len(job.bundles)
+    return [
+        Seat(index, bundle, node, actors.get(bundle.role))
+        for index, (bundle, node) in enumerate(zip(job.demand.bundles, nodes, strict=False))
+    ]
+
+
+@dataclass(frozen=True)
 class Progress:
     percent: float
     seconds_left: float | None
@@ -49,10 +76,10 @@ def progress_of(run: Run) -> Progress | None:
     """Toward the nearest stop condition that is a budget, at the run's mean speed so far."""
     stop = run.spec.get("stop", {})
     shares = [
-        getattr(run, CONDITIONS[name].metric) / stop[name] for name in stop if name != "return"
+        getattr(run, CONDITIONS[name].metric) / stop[name] for name in BUDGETS if name in stop
     ]
     if not shares:
         return None
     share = min(max(shares), 1.0)
     left = run.wall_time * (1 - share) / share if share else None
-    return Progress(100 * share, left, "return" in stop)
+    return Progress(100 * share, left, len(stop) > len(shares))

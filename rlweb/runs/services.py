@@ -14,18 +14,27 @@ from rlweb.accounts.selectors import default_project
 from rlweb.runs import lifecycle, planning
 from rlweb.runs.models import LIVE, Job, Run, State
 from rlweb.web.errors import Conflict
+from trainer.spec.paths import describe
 from trainer.spec.problems import SpecError
 
 STOP_GRACE = timedelta(minutes=10)
 """How long a job gets to end its iteration and save a checkpoint."""
 
 
-def launch(user: User, data: Any) -> tuple[Run, planning.Plan]:
-    """Queue a run. Raises SpecError for an invalid spec, or one that can never fit."""
+def launch(user: User, data: Any, *, anyway: bool = False) -> tuple[Run, planning.Plan]:
+    """Queue a run. Raises SpecError for an invalid spec, or one that can never fit.
+
+    With `anyway`, its bundles are asked for at the head of the queue whether they fit or not, which
+    is what makes an autoscaler add nodes.
+    """
     plan = planning.plan(data)
     spec = plan.checked.valid_spec()
-    if not plan.fits:
-        raise SpecError({"bundles": [f"This can never fit. {each}." for each in plan.reasons]})
+    anyway = anyway and settings.RAY_AUTOSCALES
+    if not plan.fits and not anyway:
+        refusals = [f"This can never fit. {each}." for each in plan.reasons]
+        refusals += [f"The smallest change that fits: {describe(plan.fix)}."] * bool(plan.fix)
+        refusals += ["The cluster autoscales, so you may launch anyway."] * settings.RAY_AUTOSCALES
+        raise SpecError({"bundles": refusals})
     seed = spec.get("debugging.seed")
     with transaction.atomic():
         run = Run.objects.create(
@@ -37,9 +46,7 @@ def launch(user: User, data: Any) -> tuple[Run, planning.Plan]:
             env=spec.env,
             seed=secrets.randbelow(10**9) if seed is None else seed,
         )
-        Job.objects.create(
-            run=run, bundles=plan.to_data()["bundles"], strategy=plan.checked.strategy
-        )
+        Job.objects.create(run=run, anyway=anyway, **plan.checked.demand.to_data())
         lifecycle.nudge()
     return run, plan
 

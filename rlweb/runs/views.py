@@ -78,6 +78,8 @@ def _status(run: Run) -> dict[str, Any]:
         "progress": selectors.progress_of(run),
         "goals": [stopping.describe(*each) for each in run.spec.get("stop", {}).items()],
         "checkpoints": selectors.checkpoints_of(run),
+        "seats": lambda: selectors.seats_of(job) if job else [],
+        "effective": lambda: reading.write(job.effective_config) if job else "",
     }
 
 

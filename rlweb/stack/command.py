@@ -46,13 +46,19 @@ class Command(BaseCommand):
             self.say(f"Warning: {line}")
 
 
-def read_file(name: str) -> Any:
-    """YAML or JSON. `-` is standard input."""
+def read_bytes(name: str) -> bytes:
+    """`-` is standard input. Just enough of a large file is read to refuse it."""
     try:
         with sys.stdin.buffer if name == "-" else Path(name).open("rb") as file:
-            return reading.read(file.read(reading.MAX_BYTES + 1))
+            return file.read(reading.MAX_BYTES + 1)
     except OSError as error:
         raise CommandError(f"Cannot read {name}: {error.strerror}.") from None
+
+
+def read_file(name: str) -> Any:
+    """YAML or JSON."""
+    try:
+        return reading.read(read_bytes(name))
     except reading.Unreadable as error:
         raise CommandError(f"Cannot read {name}. {error}") from None
 

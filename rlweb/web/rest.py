@@ -1,10 +1,11 @@
 """Parts that several REST routes use."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import IO, Any
 
-from rest_framework import exceptions, pagination, parsers, serializers
+from rest_framework import exceptions, negotiation, pagination, parsers, serializers
+from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -40,8 +41,8 @@ class KeyPagination(pagination.CursorPagination):
         }
 
 
-class SpecParser(parsers.BaseParser):
-    """JSON or YAML, whatever the content type says: curl's default is a form's."""
+class BytesParser(parsers.BaseParser):
+    """The body as it is, or just enough of a large one to refuse it."""
 
     media_type = "*/*"
 
@@ -51,10 +52,31 @@ class SpecParser(parsers.BaseParser):
         media_type: str | None = None,
         parser_context: Mapping[str, Any] | None = None,
     ) -> Any:
+        return stream.read(reading.MAX_BYTES + 1)
+
+
+class SpecParser(BytesParser):
+    """JSON or YAML, whatever the content type says: curl's default is a form's."""
+
+    def parse(
+        self,
+        stream: IO[Any],
+        media_type: str | None = None,
+        parser_context: Mapping[str, Any] | None = None,
+    ) -> Any:
         try:
-            return reading.read(stream.read(reading.MAX_BYTES + 1))
+            return reading.read(super().parse(stream))
         except reading.Unreadable as error:
             raise exceptions.ParseError(f"The spec cannot be read. {error}") from None
+
+
+class ErrorsAsJson(negotiation.DefaultContentNegotiation):
+    """For a download, where `format` chooses the file and not a renderer."""
+
+    def select_renderer(
+        self, request: Request, renderers: Iterable[BaseRenderer], format_suffix: str | None = None
+    ) -> tuple[BaseRenderer, str]:
+        return next(iter(renderers)), "application/json"
 
 
 def finite(value: float | None) -> float | None:

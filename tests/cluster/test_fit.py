@@ -2,7 +2,7 @@ import pytest
 
 from rlweb.cluster.fit import shortfall
 from rlweb.cluster.placement import Node, Room
-from trainer.spec.bundles import Bundle
+from trainer.spec.bundles import Bundle, Demand
 
 CPU = {"CPU": 1}
 
@@ -24,5 +24,5 @@ CPU = {"CPU": 1}
 )
 def test_fit_is_decided_by_node_and_card(nodes, bundles, strategy, reason):
     rooms = [Room(Node(str(index), node)) for index, node in enumerate(nodes)]
-    found = shortfall([Bundle("role", each) for each in bundles], strategy, rooms)
+    found = shortfall(Demand(tuple(Bundle("role", each) for each in bundles), strategy), rooms)
     assert (reason in found[0]) if reason else (found == [])

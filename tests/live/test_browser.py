@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from tests.builders import tiny
 from tests.installation import wait_for
+from trainer.spec import reading
 
 pytestmark = pytest.mark.needs("redis-server", "chromium")
 expect.set_options(timeout=120_000)
@@ -104,3 +105,69 @@ def test_the_other_pages_work_offline_under_the_content_security_policy(page):
     expect(page.locator("#findings .state")).to_have_text(["up"] * 5)
     page.goto("/admin/runs/run/")
     expect(page.locator("#changelist")).to_be_visible()
+
+
+OLD = """
+pole:
+  env: CartPole-v1
+  run: PPO
+  stop: {training_iteration: 1}
+  config: {num_workers: 0, num_gpus: 1, train_batch_size: 200, num_sgd_iter: 1, gamma: 7, gama: 1}
+"""
+
+
+def test_an_old_config_is_pasted_mended_made_to_fit_and_launched(page, rlweb):
+    page.goto("/runs/new")
+    page.get_by_role("link", name="Convert an old config").click()
+    page.get_by_label("Paste").fill(OLD)
+    page.get_by_role("button", name="Convert").click()
+    expect(page.locator("#notes")).to_contain_text("Did you mean gamma?")
+    gamma = field(page, "training.gamma")
+    expect(gamma.locator(".error")).to_contain_text("Expected a number from 0 to 1")
+    gamma.locator("input").fill("0.9")
+    expect(gamma.locator(".error")).to_have_count(0)
+    expect(page.locator("#fit")).to_contain_text("Can never fit. GPU: needs 1, has 0")
+    page.get_by_role("button", name="Set num_gpus_per_learner to 0").click()
+    expect(page.locator("#fit")).to_contain_text("Fits now")
+    expect(page.locator(".node .planned")).to_have_text(["main"])
+    page.get_by_role("button", name="Launch").click()
+
+    expect(page.locator("#state")).to_have_text("finished")
+    expect(page.locator("#seats .state.finished")).to_contain_text("bundle 0")
+    training = rlweb.run(page.url.rpartition("/")[2])["effective_config"]["training"]
+    assert (training["gamma"], training["num_epochs"]) == (0.9, 1)
+
+
+def test_layers_schedules_and_rows_are_edited_in_place_and_show_in_the_yaml(page):
+    page.goto("/runs/new/edit?preset=ppo-cartpole")
+    layers, lr = field(page, "rl_module.model_config.fcnet_hiddens"), field(page, "training.lr")
+    layers.get_by_role("button", name="Add a layer").click()
+    layers.get_by_label("Size of layer 3").fill("16")
+    layers.get_by_role("button", name="Remove layer 1").click()
+    lr.get_by_role("button", name="Make it a schedule").click()
+    lr.get_by_label("Value at point 2").fill("1e-5")
+    expect(lr.get_by_role("img")).to_contain_text("100,000 steps")
+    rows = field(page, "environment.env_config")
+    rows.get_by_role("button", name="Add to").click()
+    rows.get_by_label("Name").fill("max_episode_steps")
+    rows.get_by_label("Value").fill("50")
+
+    page.get_by_role("button", name="YAML", exact=True).click()
+    text = page.locator("[name=yaml]")
+    config = reading.read(text.input_value())["config"]
+    assert config["rl_module"]["model_config"]["fcnet_hiddens"] == [64, 16]
+    assert config["training"]["lr"] == [[0, 0.003], [100000, 1e-5]]
+    assert config["environment"]["env_config"] == {"max_episode_steps": 50}
+    text.fill(text.input_value().replace("num_env_runners: 0", "num_env_runners: 9"))
+    expect(page.locator("#fit")).to_contain_text("CPU: needs 10")
+    page.get_by_role("button", name="Forms").click()
+    expect(field(page, "env_runners.num_env_runners").locator("input")).to_have_value("9")
+
+
+def test_search_finds_old_names_and_arguments_of_the_old_stack(page):
+    page.goto("/runs/new/edit")
+    shown = page.locator("[data-field]:visible")
+    page.get_by_label("Search settings").fill("num_sgd_iter")
+    expect(shown).to_have_attribute("data-field", "training.num_epochs")
+    page.get_by_label("Search settings").fill("observation_filter")
+    expect(shown).to_contain_text(re.compile("old API stack.*Use observations.normalize"))

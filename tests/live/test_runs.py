@@ -9,7 +9,7 @@ pytestmark = pytest.mark.needs("redis-server")
 
 
 def reserved(rlweb):
-    groups = rlweb.ray("/api/v0/placement_groups?detail=true")
+    groups = rlweb.ray("/api/v0/placement_groups?detail=true")["data"]["result"]["result"]
     return [
         [bundle["unit_resources"] for bundle in group["bundles"]]
         for group in groups

@@ -7,7 +7,14 @@ import pytest
 from trainer.report import shipper
 from trainer.report.events import Log
 
-ASSIGNMENT = {"spec": {}, "seed": 0, "bundles": [], "strategy": "PACK", "checkpoint_folder": ""}
+ASSIGNMENT = {
+    "spec": {},
+    "seed": 0,
+    "bundles": [],
+    "strategy": "PACK",
+    "checkpoint_folder": "",
+    "datasets": {},
+}
 
 
 class Server(HTTPServer):

@@ -4,7 +4,7 @@ import pytest
 from django.utils import timezone
 
 from rlweb.cluster.client import RayUnavailable, Submission
-from rlweb.cluster.placement import Node
+from rlweb.cluster.placement import Holding, Node
 from rlweb.runs import services
 from rlweb.runs.models import Lease, Run
 from rlweb.runs.reconciler import reconcile
@@ -18,11 +18,15 @@ class Ray:
 
     def __init__(self, nodes):
         self.alive, self.jobs, self.submitted, self.stopped = nodes, {}, [], []
+        self.held = []
 
     def nodes(self):
         if self.alive is None:
             raise RayUnavailable("Ray does not answer.")
         return self.alive
+
+    def holdings(self):
+        return self.held
 
     def submission(self, submission_id):
         return self.jobs.get(submission_id)
@@ -124,3 +128,24 @@ def test_a_job_is_ended_by_force_only_when_asked_or_overdue(launch, ray):
     reconcile(ray)
     reconcile(ray)
     assert (states(), len(ray.stopped)) == (["stopped"], 1)
+
+
+def test_a_run_waits_for_the_work_of_others_and_our_own_is_counted_once(launch, ray):
+    first = launch()
+    reconcile(ray)
+    ray.jobs[first.job.submission_id] = Submission("RUNNING", "", "01")
+    ray.held = [Holding(job, "Actor", "head", {"CPU": 1}) for job in ("01", "02")]
+    second = launch()
+    reconcile(ray)
+    second.refresh_from_db()
+    assert second.reason.endswith(f"In use by run {first.pk} ({first.name}), Ray job 02.")
+    ray.held.pop()
+    reconcile(ray)
+    assert states() == ["starting", "starting"]
+
+
+def test_a_run_launched_anyway_is_submitted_so_that_the_autoscaler_sees_it(admin, ray, settings):
+    settings.RAY_AUTOSCALES = True
+    services.launch(admin, spec(env_runners={"num_env_runners": 9}), anyway=True)
+    reconcile(ray)
+    assert (states(), len(ray.submitted)) == (["starting"], 1)

@@ -1,8 +1,15 @@
-import pytest
+import inspect
 
-from trainer.spec import table
+import pytest
+from ray.rllib.algorithms import AlgorithmConfig
+
+from trainer.spec import catalog, renames, table, unavailable
 from trainer.spec.algorithms import ALGORITHMS
-from trainer.spec.catalog import settings_of
+from trainer.spec.building import algorithm_config
+from trainer.spec.catalog import GROUPS, refused_in, settings_of, value_in
+from trainer.spec.kinds import Always
+from trainer.spec.model import Spec
+from trainer.spec.paths import spec_from
 
 
 def test_signatures_are_merged_along_the_class_hierarchy():
@@ -25,6 +32,51 @@ def test_every_live_setting_has_help_and_takes_its_own_default(algorithm):
         assert each.kind.clean(each.kind.show(each.default)) == each.default, each.path
 
 
-def test_our_tables_name_only_settings_that_exist():
-    known = {path for algorithm in ALGORITHMS for path in settings_of(algorithm)}
-    assert {*table.KINDS, *table.HELP, *table.OLD_STACK} - known == set()
+def test_our_tables_name_only_arguments_that_exist():
+    known = {path for name in ALGORITHMS for path in (*settings_of(name), *refused_in(name))}
+    ours = {*table.KINDS, *table.HELP, *unavailable.IGNORED, *unavailable.REFUSED}
+    assert ours - known == set()
+    assert set(renames.RENAMES.values()) - known - set(GROUPS) == set()
+
+
+def test_the_sections_are_all_of_rllibs():
+    returning_self = {
+        name
+        for name, method in vars(AlgorithmConfig).items()
+        if inspect.isfunction(method) and "NotProvided" in str(inspect.signature(method))
+    }
+    assert returning_self == set(table.SECTIONS)
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_each_live_argument_is_editable_or_has_a_reason_why_not(algorithm):
+    """A new argument of a plain type is editable at once. Any other needs a row in our tables."""
+    config, settings = ALGORITHMS[algorithm].new_config(), settings_of(algorithm)
+    live = {
+        f"{section}.{name}"
+        for cls in type(config).__mro__
+        for section in table.SECTIONS.keys() & vars(cls).keys()
+        for name, each in inspect.signature(vars(cls)[section]).parameters.items()
+        if name not in ("self", "kwargs") and each.default != -1
+    }
+    assert len(live) > 200
+    assert live - settings.keys() - refused_in(algorithm).keys() - set(GROUPS) == set()
+
+
+def test_an_argument_that_no_table_accounts_for_is_noticed(monkeypatch):
+    monkeypatch.delitem(unavailable.REFUSED, "env_runners.env_runner_cls")
+    monkeypatch.setattr(catalog, "refused_in", refused_in.__wrapped__)
+    with pytest.raises(LookupError, match="env_runner_cls needs a row"):
+        settings_of.__wrapped__("PPO")
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_each_editable_setting_is_stored_where_it_is_read_back(algorithm):
+    for path, setting in settings_of(algorithm).items():
+        if not setting.ignored and isinstance(setting.default, bool | int | float):
+            other = (
+                not setting.default if isinstance(setting.default, bool) else setting.default + 1
+            )
+            if not isinstance(setting.kind, Always) and path != "offline_data.input_read_episodes":
+                spec = Spec(spec_from({"algorithm": algorithm, path: other}))
+                assert value_in(algorithm_config(spec), path) == other, path

@@ -55,6 +55,7 @@ def test_numbers_are_read_as_people_mean_them(text, value):
         codecs.BOM_UTF8 + "name: café\nlr: 0.5".encode(),
         "name: café\nlr: 0.5".encode("utf-16"),
         '{\n\t"name": "café",\n\t"lr": 5e-1\n}'.encode("utf-8-sig"),
+        "name: café\nlr: 0.5\nname: 'café'".encode(),
         "---\n# a comment\nname: café   \n\nlr: .5\n...\n".encode(),
     ],
 )

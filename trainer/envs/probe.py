@@ -9,22 +9,15 @@ import os
 import subprocess
 import sys
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from trainer.envs import registry
+from trainer.envs.agents import Agent, agents_in
 
-SINGLE_AGENT = "default_agent"
 TIMEOUT_S = 20
-
-
-@dataclass(frozen=True)
-class Agent:
-    name: str
-    observation_space: str
-    action_space: str
 
 
 @dataclass(frozen=True)
@@ -57,26 +50,19 @@ def _probe(request: str) -> Probe:
     if done.returncode:
         return Probe(error=f"building it ended the process (exit status {done.returncode})")
     reply = json.loads(done.stdout.splitlines()[-1])
-    return Probe(tuple(Agent(**agent) for agent in reply["agents"]), reply["error"])
+    return Probe(tuple(map(Agent.from_data, reply["agents"])), reply["error"])
 
 
-def _look_at(env_id: str, env_config: Mapping[str, Any]) -> Probe:
+def _look_at(env_id: str, env_config: Mapping[str, Any]) -> dict[str, Any]:
     try:
         env = registry.make(env_id, env_config)
         env.reset(seed=0)
+        return {"agents": [agent.to_data() for agent in agents_in(env)], "error": ""}
     except Exception as error:
-        return Probe(error=f"{type(error).__name__}: {error}")
-    if not registry.is_multi_agent(env_id):
-        return Probe((Agent(SINGLE_AGENT, str(env.observation_space), str(env.action_space)),))
-    return Probe(
-        tuple(
-            Agent(str(name), str(env.observation_space(name)), str(env.action_space(name)))
-            for name in env.possible_agents
-        )
-    )
+        return {"agents": [], "error": f"{type(error).__name__}: {error}"}
 
 
 if __name__ == "__main__":
     with contextlib.redirect_stdout(sys.stderr):
         seen = _look_at(*json.load(sys.stdin))
-    print("\n" + json.dumps(asdict(seen)))
+    print("\n" + json.dumps(seen))

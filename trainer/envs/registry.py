@@ -23,6 +23,11 @@ def is_multi_agent(env_id: str) -> bool:
     return env_id.startswith(PETTINGZOO)
 
 
+def needs_registering(env_id: str) -> bool:
+    """Any other id is Gymnasium's own, and RLlib can then use its vectorised implementation."""
+    return is_multi_agent(env_id) or env_id.startswith("rlweb/")
+
+
 def make(env_id: str, env_config: Mapping[str, Any]) -> Any:
     """A Gymnasium environment, or a PettingZoo one: parallel where the game has that form."""
     import gymnasium
@@ -36,3 +41,13 @@ def make(env_id: str, env_config: Mapping[str, Any]) -> Any:
     if game in pettingzoo.parallel_registry:
         return pettingzoo.make("parallel", game, **env_config)
     return pettingzoo.make("aec", game, **env_config)
+
+
+def vector_modes(env_id: str) -> tuple[str, ...]:
+    """The ways in which RLlib can run several copies of it."""
+    import gymnasium
+
+    if is_multi_agent(env_id):
+        return ("sync",)
+    has_own = env_id in gymnasium.registry and gymnasium.registry[env_id].vector_entry_point
+    return ("sync", "async", "vector_entry_point") if has_own else ("sync", "async")

@@ -16,7 +16,7 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from trainer.job import failures, output
 from trainer.job.main_process import MainProcess
-from trainer.report.events import Assignment, Ended, Iteration, Started, Waiting
+from trainer.report.events import Assignment, Ended, Iteration, Waiting
 from trainer.report.shipper import Refused, Shipper
 from trainer.spec import stopping
 from trainer.spec.bundles import Bundle
@@ -55,15 +55,15 @@ def main() -> int:
 
 def _run(assignment: Assignment, shipper: Shipper) -> Ended:
     ray.init(address="auto", logging_level="warning")
-    bundles = Bundle.from_list(assignment.bundles)
+    bundles = tuple(Bundle(**each) for each in assignment.bundles)
     with _reserved(bundles, assignment.strategy, shipper) as group:
         main_process = _in_first_bundle(group, bundles[0])
-        building = main_process.build.remote(assignment.spec, assignment.seed)
+        nodes = ray.util.placement_group_table(group)["bundles_to_node_id"]
+        building = main_process.build.remote(assignment, [nodes[i] for i in sorted(nodes)])
         while not ray.wait([building], timeout=0.25)[0]:
             if shipper.stop_requested.is_set():
                 raise StoppedEarly
-        nodes = ray.util.placement_group_table(group)["bundles_to_node_id"]
-        shipper.send(Started(nodes=[nodes[i] for i in sorted(nodes)], versions=ray.get(building)))
+        shipper.send(ray.get(building))
         ended = _train(main_process, assignment.spec.get("stop", {}), shipper)
         shipper.send(ray.get(main_process.save.remote(assignment.checkpoint_folder)))
         return ended
@@ -77,7 +77,7 @@ def _reserved(
     try:
         if not group.wait(timeout_seconds=5):
             shipper.send(
-                Waiting(reason="Ray has not placed the bundles yet: other work holds them.")
+                Waiting(reason="Ray has not placed the bundles yet: no nodes have them free.")
             )
             while not group.wait(timeout_seconds=1):
                 if shipper.stop_requested.is_set():
@@ -107,7 +107,7 @@ def _in_first_bundle(group: PlacementGroup, bundle: Bundle) -> Any:
     )
 
 
-def _train(main_process: Any, stop: dict[str, float], shipper: Shipper) -> Ended:
+def _train(main_process: Any, stop: dict[str, Any], shipper: Shipper) -> Ended:
     printed_at = -float("inf")
     while not shipper.stop_requested.is_set():
         events = ray.get(main_process.train.remote())

@@ -6,33 +6,48 @@ import shutil
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from trainer import private
 from trainer.job.results import Results
-from trainer.report.events import CheckpointSaved, Event
+from trainer.report.events import Assignment, CheckpointSaved, Event, Started
+from trainer.spec.algorithms import ALGORITHMS
+from trainer.spec.datasets import DataSet, named_in
 from trainer.spec.model import Spec
 
 
 class MainProcess:
-    def build(self, spec: dict[str, Any], seed: int) -> dict[str, str]:
-        """Returns the versions that the run is made with."""
+    def build(self, assignment: Assignment, nodes: list[str]) -> Started:
         # Importing torch and RLlib makes 700,000 objects that live for ever. Kept from the
         # collector, they cost nothing now, and nothing at each full collection during training.
         gc.disable()
+        from trainer.job import inspection
         from trainer.job.wiring import job_config  # Imports RLlib, which the driver must not.
 
-        config = job_config(Spec.from_data(spec), seed)
+        spec = Spec(assignment.spec)
+        datasets = {name: DataSet(**each) for name, each in assignment.datasets.items()}
+        if missing := set(named_in(spec).values()) - datasets.keys():
+            raise LookupError(f"The data set {missing.pop()} is no longer registered.")
+        config = job_config(spec, assignment.seed, datasets)
         with tempfile.TemporaryDirectory() as unused:
             private.keep_trial_folders_in(Path(unused))
             self.algorithm = config.build_algo()
         gc.freeze()
+        gc.set_threshold(20_000)  # Sampling makes many short-lived objects, and few cycles.
         gc.enable()
-        self.results = Results(
-            config.metrics_num_episodes_for_smoothing, config.evaluation_interval
-        )
         packages = {name: version(name) for name in ("ray", "torch", "gymnasium")}
-        return {"python": platform.python_version(), **packages}
+        started = Started(
+            nodes=nodes,
+            actors=inspection.actors(self.algorithm),
+            versions={"python": platform.python_version(), **packages},
+            config=inspection.effective_config(self.algorithm, spec.algorithm),
+            layers=inspection.layers(self.algorithm),
+        )
+        self.results = Results(
+            config.metrics_num_episodes_for_smoothing,
+            config.evaluation_interval,
+            ALGORITHMS[spec.algorithm],
+        )
+        return started
 
     def train(self) -> list[Event]:
         """One iteration: its episodes, then its metrics."""

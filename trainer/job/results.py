@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from trainer.report.events import AgentRecord, EpisodeRecord, Episodes, Event, Iteration
+from trainer.spec.algorithms import Algorithm
 
 EPISODES_KEY = "rlweb_episodes"
 _AGENT_ROWS_PER_EVENT = 2000
@@ -44,7 +45,8 @@ class Results:
     RLlib empties its own at each iteration, and averages its runners' means unweighted.
     """
 
-    def __init__(self, window: int, evaluation_interval: int | None) -> None:
+    def __init__(self, window: int, evaluation_interval: int | None, algorithm: Algorithm) -> None:
+        self._algorithm = algorithm
         self.env_steps = 0
         self._began = time.monotonic()
         self._wall_time = 0.0
@@ -56,7 +58,8 @@ class Results:
         iteration = result["training_iteration"]
         if not self._evaluation_interval or iteration % self._evaluation_interval:
             # RLlib repeats the latest evaluation in the result of the iteration after it.
-            result.pop("evaluation", None)
+            evaluation = result.pop("evaluation", {})
+            result["evaluation"] = {k: v for k, v in evaluation.items() if "offline" in k}
         played = _finished_in(result)
         evaluated = _finished_in(result.get("evaluation", {}))
         evaluated = [each for each in evaluated if each.id not in self._evaluated]
@@ -64,16 +67,17 @@ class Results:
             self._evaluated = {each.id for each in evaluated}
 
         before, began = self.env_steps, self._wall_time
-        sampled = result.get("num_env_steps_sampled_lifetime", math.nan)
+        logged = dict(_numbers({k: v for k, v in result.items() if k not in _NOT_METRICS}))
+        sampled = logged.get(self._algorithm.steps_metric, math.nan)
         self.env_steps = int(sampled) if math.isfinite(sampled) else before
         self._wall_time = time.monotonic() - self._began
         gained = self.env_steps - before
 
-        metrics = self._means(played)
+        metrics = self._means(evaluated if self._algorithm.offline else played)
         if evaluated:
             metrics["evaluation_return_mean"] = _mean([each.total_return for each in evaluated])
         metrics["env_steps_per_second"] = gained / (self._wall_time - began)
-        metrics.update(_numbers({k: v for k, v in result.items() if k not in _NOT_METRICS}))
+        metrics.update(logged)
 
         records = [
             _record(each, before + gained * (index + 1) // len(played), evaluation=False)

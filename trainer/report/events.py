@@ -32,13 +32,26 @@ class EpisodeRecord(Message):
     agents: list[AgentRecord]
 
 
+class Actor(Message):
+    """Where one of a job's actors says that it is."""
+
+    role: Name
+    node: Name
+    bundle: Count | None
+    resources: dict[Name, Annotated[float, Field(allow_inf_nan=False)]]
+
+
 class Started(Message):
     """The bundles are reserved and the Algorithm is built."""
 
     kind: Literal["started"] = "started"
     nodes: list[Name]
     """The node that holds each bundle."""
+    actors: list[Actor]
     versions: dict[str, str]
+    config: dict[str, Any]
+    """Every setting that the Algorithm reads, by section."""
+    layers: dict[Name, dict[Name, list[Count]]]
 
 
 class Waiting(Message):
@@ -111,4 +124,5 @@ class Assignment(Message):
     seed: int
     bundles: list[dict[str, Any]]
     strategy: str
+    datasets: dict[str, dict[str, Any]]
     checkpoint_folder: str

@@ -1,12 +1,13 @@
 """Holds a spec against its environment: agents, spaces and mapping rules."""
 
 from trainer.envs import registry
-from trainer.envs.probe import TIMEOUT_S, Agent, probe
+from trainer.envs.agents import Agent
+from trainer.envs.probe import TIMEOUT_S, probe
 from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.mapping import rule_for
 from trainer.spec.model import Spec
-from trainer.spec.problems import Problems, suggest
-from trainer.spec.sections import PER_MODULE
+from trainer.spec.problems import Problems, nearest
+from trainer.spec.sections import EVALUATION, PER_MODULE
 
 ENV = "environment.env"
 
@@ -16,8 +17,11 @@ def agents_of(spec: Spec, problems: Problems) -> tuple[Agent, ...]:
     known = registry.known_ids()
     if spec.env not in known:
         prefixed = registry.PETTINGZOO + spec.env
-        hint = suggest(prefixed if prefixed in known else spec.env, known)
-        problems.error(ENV, f"No installed environment has this id.{hint}")
+        meant = nearest(prefixed if prefixed in known else spec.env, known)
+        hint = f" Did you mean {meant}?" if meant else ""
+        problems.error(
+            ENV, f"No installed environment has this id.{hint}", {ENV: meant} if meant else None
+        )
         return ()
     seen = probe(spec.env, spec.env_config)
     if seen.error:
@@ -25,9 +29,18 @@ def agents_of(spec: Spec, problems: Problems) -> tuple[Agent, ...]:
         problems.error(at_fault, f"{spec.env} cannot be built: {seen.error}")
     elif not seen.agents:
         problems.warn(ENV, f"Not checked: it took more than {TIMEOUT_S} seconds to build.")
+    in_evaluation = (spec.get(EVALUATION) or {}).get("env_config")
+    if (
+        seen.agents
+        and in_evaluation
+        and (error := probe(spec.env, spec.env_config | in_evaluation).error)
+    ):
+        problems.error(EVALUATION, f"{spec.env} cannot be built with this env_config: {error}")
+    if spec.is_offline and registry.is_multi_agent(spec.env):
+        problems.error("algorithm", f"RLlib's {spec.algorithm} cannot learn for several agents.")
     suited = ALGORITHMS[spec.algorithm].actions
-    for space in {agent.action_space for agent in seen.agents}:
-        if space.partition("(")[0] not in suited:
+    for space in (agent.action_space for agent in seen.agents):
+        if type(space).__name__ not in suited:
             needs = f"{spec.algorithm} needs {' or '.join(suited)} actions"
             problems.error("algorithm", f"{needs}, and {spec.env} has {space}.")
     return seen.agents
@@ -40,7 +53,9 @@ def check_modules(spec: Spec, agents: tuple[Agent, ...], problems: Problems) -> 
             problems.error(path, f"{spec.env} has one agent, so it takes no modules or rules.")
     elif not spec.mapping:
         names = f" ({_some([agent.name for agent in agents])})" if agents else ""
-        problems.error("mapping", f"Add rules that say which module plays each agent{names}.")
+        each_its_own = [{"agents": each.name, "module": each.name} for each in agents]
+        fix = {"mapping": each_its_own} if 0 < len(agents) <= 8 and not spec.modules else None
+        problems.error("mapping", f"Add rules that say which module plays each agent{names}.", fix)
         return
     _check_names(spec, problems)
     if spec.mapping and agents and registry.is_multi_agent(spec.env):
@@ -60,8 +75,6 @@ def _check_names(spec: Spec, problems: Problems) -> None:
             if name not in modules:
                 known = f"The modules are {', '.join(modules)}."
                 problems.error(path, f"There is no module {name}. {known}")
-    if trained == []:
-        problems.warn("multi_agent.policies_to_train", "The list is empty, so nothing learns.")
     if spec.mapping and spec.modules == ["default_policy"]:
         problems.error("mapping.0", "RLlib keeps the name default_policy for single-agent runs.")
 
@@ -74,9 +87,8 @@ def _check_coverage(spec: Spec, agents: tuple[Agent, ...], problems: Problems) -
         players = [agent for agent, rule in rules.items() if rule and module in rule.weights]
         if not players:
             problems.error("mapping", f"No agent reaches the module {module}.")
-        spaces = {(agent.observation_space, agent.action_space): agent.name for agent in players}
-        if len(spaces) > 1:
-            unlike = " and ".join(spaces.values())
+        if odd := next((agent for agent in players if not agent.is_like(players[0])), None):
+            unlike = f"{players[0].name} and {odd.name}"
             problems.error("mapping", f"{unlike} have unlike spaces, so {module} cannot play both.")
 
 

@@ -1,9 +1,11 @@
-"""The resource bundles of a run, as the installed RLlib asks for them, labelled by role."""
+"""What a run needs of the cluster: the bundles that RLlib asks for, labelled by role."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from typing import Any
 
+from trainer.spec.building import algorithm_config
+from trainer.spec.model import Spec
 from trainer.spec.problems import Problems
 
 
@@ -12,45 +14,90 @@ class Bundle:
     role: str
     resources: dict[str, float]
 
+    @property
+    def kind(self) -> str:
+        """The role, less its number."""
+        return self.role.rstrip("0123456789 ")
+
+
+@dataclass(frozen=True)
+class Demand:
+    bundles: tuple[Bundle, ...] = ()
+    strategy: str = "PACK"
+    outside: tuple[Bundle, ...] = ()
+    """What Ray Data must find free outside the placement group, or it waits in silence."""
+
+    @property
+    def everything(self) -> tuple[Bundle, ...]:
+        return self.bundles + self.outside
+
+    def to_data(self) -> dict[str, Any]:
+        return {
+            "bundles": [asdict(each) for each in self.bundles],
+            "strategy": self.strategy,
+            "outside": [asdict(each) for each in self.outside],
+        }
+
     @classmethod
-    def from_list(cls, data: Iterable[Mapping[str, Any]]) -> tuple["Bundle", ...]:
-        return tuple(cls(each["role"], each["resources"]) for each in data)
+    def from_data(cls, data: Mapping[str, Any]) -> "Demand":
+        bundles, outside = (tuple(Bundle(**b) for b in data[key]) for key in ("bundles", "outside"))
+        return cls(bundles, data["strategy"], outside)
 
 
-_CPU_SETTING = {
-    "main process": "resources.num_cpus_for_main_process",
-    "env runner": "env_runners.num_cpus_per_env_runner",
-    "evaluation runner": "evaluation.evaluation_config",
-    "learner": "learners.num_cpus_per_learner",
+_SETTINGS = {
+    "main process": ("resources.num_cpus_for_main_process", "learners.num_gpus_per_learner"),
+    "env runner": ("env_runners.num_cpus_per_env_runner", "env_runners.num_gpus_per_env_runner"),
+    "evaluation runner": ("evaluation.evaluation_config", "evaluation.evaluation_config"),
+    "offline evaluation runner": (
+        "evaluation.num_cpus_per_offline_eval_runner",
+        "evaluation.num_gpus_per_offline_eval_runner",
+    ),
+    "learner": ("learners.num_cpus_per_learner", "learners.num_gpus_per_learner"),
 }
-_GPU_SETTING = _CPU_SETTING | {
-    "main process": "learners.num_gpus_per_learner",
-    "env runner": "env_runners.num_gpus_per_env_runner",
-    "learner": "learners.num_gpus_per_learner",
-}
+"""Those that give each kind of bundle its CPUs and its GPUs."""
 
 
-def bundles_of(config: Any, problems: Problems) -> tuple[Bundle, ...]:
-    """Raises what RLlib's `validate` raises."""
+def demand_of(spec: Spec) -> Demand:
+    """Whether or not the rest of the spec is valid."""
+    config = algorithm_config(spec).experimental(_validate_config=False)
     request = config.algo_class.default_resource_request(config)
     # RLlib removes an empty main bundle, and then aims each runner one bundle too far.
     amounts = [{}] * request.head_bundle_is_empty + request.bundles
-    aggregators = 0 if config.num_learners else config.num_aggregator_actors_per_learner
     counts = {
         "env runner": config.num_env_runners,
         "evaluation runner": config.evaluation_num_env_runners,
+        "offline evaluation runner": config.num_offline_eval_runners,
         "learner": config.num_learners,
-        "aggregator": aggregators,
+        "aggregator": 0 if config.num_learners else config.num_aggregator_actors_per_learner,
     }
     roles = ["main process"]
     roles += [f"{kind} {index + 1}" for kind, count in counts.items() for index in range(count)]
     bundles = tuple(Bundle(*each) for each in zip(roles, amounts, strict=True))
-    for kind, resources in {b.role.rstrip("0123456789 "): b.resources for b in bundles}.items():
+    return Demand(bundles, config.placement_strategy, _for_ray_data(config) * spec.is_offline)
+
+
+def _for_ray_data(config: Any) -> tuple[Bundle, ...]:
+    """One CPU for the tasks that read, and those of each pool of actors that prepare batches."""
+    pools = 1 + bool(config.offline_evaluation_interval or config.num_offline_eval_runners)
+    actors = pools * (config.map_batches_kwargs.get("concurrency") or max(2, config.num_learners))
+    cpus = float(config.map_batches_kwargs.get("num_cpus", 1))
+    mappers = [Bundle(f"data mapper {n + 1}", {"CPU": cpus}) for n in range(actors if cpus else 0)]
+    return (*mappers, Bundle("data reader", {"CPU": 1.0}))
+
+
+def check_bundles(spec: Spec, demand: Demand, problems: Problems) -> None:
+    overrides = spec.get("evaluation.evaluation_config") or {}
+    for kind, resources in {each.kind: each.resources for each in demand.bundles}.items():
+        inherited = kind == "evaluation runner" and not any("_per_env_" in k for k in overrides)
+        cpus, gpus = _SETTINGS.get("env runner" if inherited else kind, ("", ""))
         if not resources:
-            message = (
-                f"This leaves the {kind}'s bundle empty, which Ray cannot place. Give it a CPU."
-            )
-            problems.error(_CPU_SETTING[kind], message)
-        elif resources.get("GPU", 0) > 1 and not resources["GPU"].is_integer():
-            problems.error(_GPU_SETTING[kind], "Ray gives out a part of one GPU, or whole GPUs.")
-    return bundles
+            message = f"This leaves the {kind}'s bundle empty, which Ray cannot place."
+            fix = None if cpus.endswith("_config") else {cpus: 1}
+            problems.error(cpus, f"{message} Give it a CPU.", fix)
+        for name, amount in resources.items():
+            if name == "GPU" and amount > 1 and not amount.is_integer():
+                problems.error(gpus, "Ray gives out a part of one GPU, or whole GPUs.")
+            elif name == "CPU" and amount > 1 and not amount.is_integer():
+                problems.error(cpus, "Ray gives an actor a part of one CPU, or whole CPUs.")
+            elif amount < 0.0001:
+                problems.error(gpus if name == "GPU" else cpus, "Ray counts in steps of 0.0001.")

@@ -1,23 +1,25 @@
 """The allow-list: every setting that a spec may hold, read from the installed RLlib."""
 
 import dataclasses
+import enum
 import inspect
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any, get_args, get_origin
 
 import docstring_parser
 
-from trainer import private
-from trainer.spec import table
-from trainer.spec.algorithms import ALGORITHMS
+from trainer.spec import table, unavailable
+from trainer.spec.algorithms import ALGORITHMS, Algorithm
 from trainer.spec.kinds import Anything, Boolean, Kind, MappingOf, Nullable, Number
 
 MODEL = "rl_module.model_config"
 REPLAY_BUFFER = "training.replay_buffer_config"
-GROUPS = (MODEL, REPLAY_BUFFER)
+GROUPS = (MODEL, REPLAY_BUFFER, *table.GROUPS)
 """Arguments that take a dict, each of whose keys is a setting of its own."""
 
 _DEPRECATED = -1
@@ -42,71 +44,140 @@ class Setting:
         """The path within its section."""
         return self.path.partition(".")[2]
 
+    @property
+    def shown_default(self) -> str:
+        return table.DERIVED.get(self.path, "{}").format(self.kind.show(self.default))
+
+    def is_default(self, value: Any) -> bool:
+        same = value == self.default and isinstance(value, bool) == isinstance(self.default, bool)
+        return same and self.path not in table.DERIVED
+
+
+@dataclass(frozen=True)
+class _Argument:
+    annotation: Any = None
+    help: str = ""
+
 
 @cache
 def settings_of(algorithm: str) -> dict[str, Setting]:
     """By path; within each section, those that come first are first."""
     row = ALGORITHMS[algorithm]
-    config = row.new_config()
-    old_stack = table.OLD_STACK | table.OLD_STACK_IN.get(algorithm, {})
-    found: dict[str, Setting] = {}
-    for section in table.SECTIONS:
-        names = row.first if section == "training" else table.FIRST.get(section, ())
-        first = [f"{section}.{name}" for name in names]
-        arguments = {each[0]: each[1:] for each in _arguments(config, section)}
-        for path in dict.fromkeys([*first, *arguments]):
-            if path in table.REFUSED:
-                continue
-            annotation, default, text = arguments[path]
-            ignored = ""
-            if path in old_stack:
-                instead = f" Use {old_stack[path]}." if old_stack[path] else ""
-                ignored = f"Only RLlib's old API stack reads it.{instead}"
-            elif path.removeprefix("training.") in row.unused:
-                ignored = f"{algorithm} does not read it."
-            kind = Anything() if ignored else _kind(path, annotation, default)
-            text = table.HELP.get(path) or " ".join(text.replace("`", "").split())
-            found[path] = Setting(path, kind, default, text, path in first, ignored)
+    config, arguments, refused = row.new_config(), _arguments_of(algorithm), refused_in(algorithm)
+    first = [
+        f"{section}.{name}"
+        for section, names in (table.FIRST | {"training": row.first}).items()
+        for name in names
+    ]
+    found = {}
+    for path in dict.fromkeys([*first, *arguments]):
+        if path not in refused:
+            default, ignored = value_in(config, path), _why_ignored(path, row)
+            kind = Anything() if ignored else _kind(path, arguments[path].annotation, default)
+            text = table.HELP.get(path) or " ".join(arguments[path].help.replace("`", "").split())
+            found[path] = Setting(path, kind, default, text, path in first and not ignored, ignored)
     return found
 
 
-def _arguments(config: Any, section: str) -> Iterator[tuple[str, Any, Any, str]]:
-    """Path, annotation, default and help. A subclass passes `**kwargs` to its parent."""
-    seen = set()
-    for cls in type(config).__mro__:
-        if section not in vars(cls):
-            continue
-        method = vars(cls)[section]
-        described = docstring_parser.parse(method.__doc__ or "", docstring_parser.Style.GOOGLE)
-        helps = {each.arg_name: each.description or "" for each in described.params}
-        for name, parameter in list(inspect.signature(method).parameters.items())[1:]:
-            deprecated = isinstance(parameter.default, int) and parameter.default == _DEPRECATED
-            if deprecated or parameter.kind is parameter.VAR_KEYWORD or name in seen:
-                continue
-            seen.add(name)
-            path = f"{section}.{name}"
-            if path == MODEL:
-                yield from _model_arguments(config)
-            elif path == REPLAY_BUFFER:
-                for key, default in config.replay_buffer_config.items():
-                    yield f"{path}.{key}", None, default, ""
-            else:
-                default = None if path == "multi_agent.policies" else getattr(config, name, None)
-                yield path, parameter.annotation, _as_data(default), helps.get(name, "")
+@cache
+def refused_in(algorithm: str) -> dict[str, str]:
+    """The algorithm's arguments that a spec may not hold, with the reason."""
+    reasons = unavailable.REFUSED | unavailable.REFUSED_IN.get(algorithm, {})
+    return {path: reasons[path] for path in _arguments_of(algorithm) if path in reasons}
 
 
-def _model_arguments(config: Any) -> Iterator[tuple[str, Any, Any, str]]:
-    from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
-
-    defaults = dataclasses.asdict(DefaultModelConfig()) | private.model_defaults(config)
-    commented = re.findall(r"((?: +#:.*\n)+) +(\w+):", inspect.getsource(DefaultModelConfig))
-    helps = {name: comment.replace("#:", "") for comment, name in commented}
-    for field in dataclasses.fields(DefaultModelConfig):
-        yield f"{MODEL}.{field.name}", field.type, defaults[field.name], helps.get(field.name, "")
+def value_in(config: Any, path: str) -> Any:
+    """What an AlgorithmConfig holds for a setting, as plain data."""
+    group, _, name = path.rpartition(".")
+    if group == MODEL:
+        return _as_data((_model_defaults() | config.model_config)[name])
+    if group in GROUPS:
+        default = table.GROUPS[group][name][1] if group in table.GROUPS else None
+        return _as_data(getattr(config, group.partition(".")[2]).get(name, default))
+    if path == "multi_agent.policies":
+        return list(config.policies) if config.is_multi_agent else None
+    return _as_data(getattr(config, table.ATTRIBUTES.get(path, name), None))
 
 
 def _as_data(value: Any) -> Any:
-    return [_as_data(each) for each in value] if isinstance(value, list | tuple) else value
+    match value:
+        case enum.Enum():
+            return value.value
+        case list() | tuple() | set():
+            return [_as_data(each) for each in value]
+        case dict():
+            return {str(key): _as_data(each) for key, each in value.items()}
+        case float() if not math.isfinite(value):
+            return str(value)
+        case None | bool() | int() | float() | str():
+            return value
+    return getattr(value, "__name__", type(value).__name__)
+
+
+def _why_ignored(path: str, row: Algorithm) -> str:
+    if reason := (unavailable.IGNORED | unavailable.IGNORED_IN.get(row.name, {})).get(path):
+        return reason
+    if not row.offline and re.match(r"offline_data\.|evaluation\..*offline", path):
+        return f"{row.name} learns from its environment, not from a data set."
+    name = path.removeprefix(MODEL).partition(".")[2]
+    unread = any(fnmatchcase(name, pattern) for pattern in row.unread)
+    return f"{row.name} does not read it." if unread else ""
+
+
+@cache
+def _arguments_of(algorithm: str) -> dict[str, _Argument]:
+    """Merged along the class hierarchy, since a subclass passes `**kwargs` to its parent."""
+    config = ALGORITHMS[algorithm].new_config()
+    found: dict[str, _Argument] = {}
+    for section in table.SECTIONS:
+        for cls in (cls for cls in type(config).__mro__ if section in vars(cls)):
+            for name, argument in _declared(vars(cls)[section]).items():
+                for path, each in _members(f"{section}.{name}", argument, config):
+                    found.setdefault(path, each)
+    return found
+
+
+@cache
+def _declared(method: Any) -> dict[str, _Argument]:
+    described = docstring_parser.parse(method.__doc__ or "", docstring_parser.Style.GOOGLE)
+    helps = {each.arg_name: each.description or "" for each in described.params}
+    return {
+        name: _Argument(parameter.annotation, helps.get(name, ""))
+        for name, parameter in list(inspect.signature(method).parameters.items())[1:]
+        if parameter.kind is not parameter.VAR_KEYWORD
+        and not (isinstance(parameter.default, int) and parameter.default == _DEPRECATED)
+    }
+
+
+def _members(path: str, argument: _Argument, config: Any) -> Iterator[tuple[str, _Argument]]:
+    if path == MODEL:
+        yield from _model_arguments().items()
+    elif path == REPLAY_BUFFER:
+        yield from ((f"{path}.{key}", _Argument()) for key in config.replay_buffer_config)
+    elif path in table.GROUPS:
+        for key, (kind, _, text) in table.GROUPS[path].items():
+            yield f"{path}.{key}", _Argument(kind, text)
+    else:
+        yield path, argument
+
+
+@cache
+def _model_defaults() -> dict[str, Any]:
+    from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
+
+    return dataclasses.asdict(DefaultModelConfig())
+
+
+@cache
+def _model_arguments() -> dict[str, _Argument]:
+    from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
+
+    commented = re.findall(r"((?: +#:.*\n)+) +(\w+):", inspect.getsource(DefaultModelConfig))
+    helps = {name: comment.replace("#:", "") for comment, name in commented}
+    return {
+        f"{MODEL}.{field.name}": _Argument(field.type, helps.get(field.name, ""))
+        for field in dataclasses.fields(DefaultModelConfig)
+    }
 
 
 def _kind(path: str, annotation: Any, default: Any) -> Kind:
@@ -116,6 +187,8 @@ def _kind(path: str, annotation: Any, default: Any) -> Kind:
 
 
 def _annotated_kind(path: str, annotation: Any) -> Kind:
+    if isinstance(annotation, Kind):
+        return annotation
     if path.endswith("_activation"):
         return table.ACTIVATION
     if path.endswith("_initializer"):
@@ -127,6 +200,4 @@ def _annotated_kind(path: str, annotation: Any) -> Kind:
         return Number(0, whole=float not in types)
     if bool in types:
         return Boolean()
-    raise LookupError(
-        f"{path} needs a row in trainer/spec/table.py: its annotation is {annotation}"
-    )
+    raise LookupError(f"{path} needs a row in table.py or unavailable.py: it takes {annotation}")

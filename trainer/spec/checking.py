@@ -4,21 +4,33 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from trainer.envs.probe import Agent
+from trainer.envs.agents import Agent
+from trainer.spec import observations
 from trainer.spec.agents import ENV, agents_of, check_modules
-from trainer.spec.algorithms import ALGORITHMS
-from trainer.spec.building import algorithm_config
-from trainer.spec.bundles import Bundle, bundles_of
-from trainer.spec.catalog import settings_of
-from trainer.spec.kinds import Choice, Kind, Text
+from trainer.spec.algorithms import ALGORITHMS, RETIRED
+from trainer.spec.building import algorithm_config, fit_to_agents
+from trainer.spec.bundles import Demand, check_bundles, demand_of
+from trainer.spec.catalog import MODEL, settings_of
+from trainer.spec.combinations import check_combinations, check_observations
+from trainer.spec.datasets import DataSets, check_data
+from trainer.spec.effects import warn_of_idle_settings
+from trainer.spec.kinds import Choice, Text
 from trainer.spec.mapping import read_rules
-from trainer.spec.model import Spec, nest
+from trainer.spec.metrics import check_stop
+from trainer.spec.model import KEYS, Spec
+from trainer.spec.network import check_networks
+from trainer.spec.paths import spec_from, values_under
 from trainer.spec.problems import Problems, SpecError, suggest
-from trainer.spec.sections import read_config
+from trainer.spec.sections import read_config, read_values
 from trainer.spec.stopping import read_stop
 
-KEYS = ("name", "algorithm", "config", "mapping", "stop")
 NAME = Text(120)
+ALGORITHM = Choice(tuple(ALGORITHMS))
+
+_MODULES = ("mapping", "multi_agent", "algorithm", ENV)
+_RESOURCES = re.compile(
+    r"\.(num_\w*(runner|learner|process)|custom_resources|placement|map_batches)"
+)
 
 
 @dataclass
@@ -28,8 +40,7 @@ class Checked:
     problems: Problems = field(default_factory=Problems)
     spec: Spec | None = None
     agents: tuple[Agent, ...] = ()
-    bundles: tuple[Bundle, ...] = ()
-    strategy: str = "PACK"
+    demand: Demand = field(default_factory=Demand)
 
     def valid_spec(self) -> Spec:
         if self.problems.errors or self.spec is None:
@@ -37,19 +48,42 @@ class Checked:
         return self.spec
 
 
-def check(data: Any) -> Checked:
+def check(data: Any, datasets: DataSets | None = None) -> Checked:
     checked = Checked()
     problems = checked.problems
     spec = checked.spec = _read(data, problems)
     if spec is None:
         return checked
-    checked.agents = agents_of(spec, problems)
-    # With a value left out as invalid, what follows would complain of the default in its place.
-    if not any(path.startswith(("mapping", "multi_agent", ENV)) for path in problems.errors):
-        check_modules(spec, checked.agents, problems)
-    if all(path.startswith(("name", "stop", ENV)) for path in problems.errors):
-        _ask_rllib(spec, checked)
-    _warn_of_waste(spec, problems)
+    # An invalid value is left out, and a check that reads it would blame the default in its place.
+    resources_are_known = not any(map(_RESOURCES.search, problems.errors))
+    training_is_known = not problems.any_under("training", "env_runners", "learners", "evaluation")
+
+    agents = checked.agents = agents_of(spec, problems) if spec.env else ()
+    if not problems.any_under(*_MODULES):
+        check_modules(spec, agents, problems)
+    if spec.is_offline:
+        check_data(spec, agents, datasets, problems)
+    check_observations(spec, agents, problems)
+    check_stop(spec, agents, problems)
+    warn_of_idle_settings(spec, agents, problems)
+    try:
+        config = algorithm_config(spec, datasets=datasets)
+        found = Problems()
+        check_combinations(spec, config, found)
+        for path in found.errors:
+            if path not in problems.errors and (training_is_known or path in spec.values):
+                problems.error(path, " ".join(found.errors[path]), found.fixes.get(path))
+        if agents and not problems.any_under(*_MODULES, "observations", MODEL):
+            check_networks(spec, config, fit_to_agents(config, spec, agents), problems)
+        if resources_are_known:
+            checked.demand = _demand(spec, problems)
+        if not problems.errors:
+            config.validate()
+            config.get_evaluation_config_object().validate()
+    except Exception as error:  # RLlib refuses with errors of many types.
+        if not problems.errors:
+            message = " ".join(str(error).partition("To suppress all validation")[0].split())
+            problems.error(_field_named_in(message, spec), f"RLlib refuses this: {message}")
     return checked
 
 
@@ -57,66 +91,58 @@ def _read(data: Any, problems: Problems) -> Spec | None:
     if not isinstance(data, dict):
         problems.error("spec", f"Expected a spec, with the keys {', '.join(KEYS)}.")
         return None
-    given = {key: value for key, value in data.items() if value not in (None, "")}
     for key in (key for key in data if key not in KEYS):
-        problems.error(key, f"A spec's keys are {', '.join(KEYS)}.{suggest(key, KEYS)}")
-
-    def clean(key: str, kind: Kind) -> str:
-        try:
-            return kind.clean(given[key]) if key in given else ""
-        except ValueError as error:
-            problems.error(key, str(error))
-            return ""
-
-    name = clean("name", NAME)
-    algorithm = clean("algorithm", Choice(tuple(ALGORITHMS)))
+        if key in ("seeds", "variants"):
+            problems.error(key, "This makes several runs, and a spec launches one.", {key: None})
+        else:
+            problems.error(key, f"A spec's keys are {', '.join(KEYS)}.{suggest(key, KEYS)}")
+    given = {key: value for key, value in data.items() if value not in (None, "")}
+    algorithm = _read_algorithm(given.get("algorithm"), problems)
     rules = read_rules(given.get("mapping", []), problems)
-    stop = read_stop(given.get("stop", {}), problems)
-    if "algorithm" not in given:
-        problems.error("algorithm", f"Name the algorithm: {Choice(tuple(ALGORITHMS)).wanted}.")
-    if not algorithm:
+    values = {"algorithm": algorithm, "mapping": [rule.to_data() for rule in rules]}
+    values |= read_stop(given.get("stop"), problems)
+    options = values_under("observations", given.get("observations"), problems)
+    values |= read_values(options, observations.SETTINGS, "observations", problems)
+    if algorithm is None:
         return None
-    values = read_config(given.get("config", {}), algorithm, problems)
-    if not values.get(ENV):
-        if ENV not in problems.errors:
-            problems.error(ENV, "Name the environment, such as CartPole-v1.")
-        return None
-    name = name or f"{algorithm} on {values[ENV].rpartition('/')[2]}"[: NAME.longest]
-    return Spec(name, algorithm, nest(values), rules, stop)
-
-
-def _ask_rllib(spec: Spec, checked: Checked) -> None:
+    values |= read_config(given.get("config", {}), algorithm, problems)
+    env = values[ENV] = values.get(ENV) or ""
+    if not env and ENV not in problems.errors:
+        problems.error(ENV, "Name the environment, such as CartPole-v1.")
+    values["name"] = f"{algorithm} on {str(env).rpartition('/')[2]}"[: NAME.longest]
     try:
-        config = algorithm_config(spec)
-        if _check_combinations(spec, config, checked.problems):
-            checked.bundles = bundles_of(config, checked.problems)
-            checked.strategy = config.placement_strategy
-    except Exception as error:  # RLlib refuses with errors of many types.
-        message = " ".join(str(error).partition("To suppress all validation")[0].split())
-        checked.problems.error(_field_named_in(message, spec), f"RLlib refuses this: {message}")
+        values["name"] = NAME.clean(given.get("name", values["name"]))
+    except ValueError as error:
+        problems.error("name", str(error))
+    return Spec(spec_from(values))
 
 
-def _check_combinations(spec: Spec, config: Any, problems: Problems) -> bool:
-    """Faults for which RLlib's own error misleads, or comes only in the job."""
-    before = len(problems.errors)
-    fragment = config.rollout_fragment_length
-    n_step = getattr(config, "n_step", 1)
-    longest = max(n_step) if isinstance(n_step, list) else n_step
-    if fragment != "auto" and fragment < longest:
-        problems.error(
-            "env_runners.rollout_fragment_length", f"It must be at least n_step, {longest}."
-        )
-    if spec.algorithm in ("IMPALA", "APPO") and fragment == "auto" and config.minibatch_size:
-        problems.error(
-            "env_runners.rollout_fragment_length", "With a minibatch_size, give a number."
-        )
-    if not config.num_env_runners and not config.create_local_env_runner:
-        problems.error("env_runners.create_local_env_runner", "This leaves no env runner at all.")
-    if not config.num_learners and not config.num_cpus_for_main_process:
-        no_cpu = config.num_cpus_per_learner == 0 and not config.num_gpus_per_learner
-        if no_cpu:
-            problems.error("resources.num_cpus_for_main_process", "The main process needs a CPU.")
-    return len(problems.errors) == before
+def _read_algorithm(given: Any, problems: Problems) -> str | None:
+    if given is None:
+        problems.error("algorithm", f"Name the algorithm: {ALGORITHM.wanted}.")
+    elif heir := RETIRED.get(str(given).upper()):
+        message = f"RLlib no longer has {given}. The nearest is {heir}."
+        problems.error("algorithm", message, {"algorithm": heir})
+        return heir
+    else:
+        try:
+            return ALGORITHM.clean(given)
+        except ValueError as error:
+            problems.error("algorithm", str(error))
+    return None
+
+
+def _demand(spec: Spec, problems: Problems) -> Demand:
+    main = "resources.num_cpus_for_main_process"
+    try:
+        demand = demand_of(spec)
+    except ValueError as error:
+        if "bundle" not in str(error):
+            raise
+        problems.error(main, "This leaves every bundle empty. Give it a CPU.", {main: 1})
+        return Demand()
+    check_bundles(spec, demand, problems)
+    return demand if all(each.resources for each in demand.bundles) else Demand()
 
 
 def _field_named_in(message: str, spec: Spec) -> str:
@@ -125,20 +151,3 @@ def _field_named_in(message: str, spec: Spec) -> str:
     named = [paths[word] for word in re.findall(r"\w+", message) if word in paths]
     changed = [path for path in named if spec.get(path) is not None and path != ENV]
     return next(iter(changed + named), "config")
-
-
-def _warn_of_waste(spec: Spec, problems: Problems) -> None:
-    runners = "evaluation.evaluation_num_env_runners"
-    if spec.get(runners) and not spec.get("evaluation.evaluation_interval"):
-        problems.warn(runners, "With no evaluation_interval, these runners would sit idle.")
-    custom = "learners.custom_resources_per_learner"
-    if spec.get(custom) and not spec.get("learners.num_learners", _default(spec, "num_learners")):
-        problems.warn(custom, "Has no effect with num_learners 0: the main process learns.")
-    if spec.get("training.train_batch_size") and spec.get("training.train_batch_size_per_learner"):
-        problems.warn(
-            "training.train_batch_size", "Has no effect beside train_batch_size_per_learner."
-        )
-
-
-def _default(spec: Spec, name: str) -> Any:
-    return settings_of(spec.algorithm)[f"learners.{name}"].default

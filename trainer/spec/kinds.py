@@ -115,6 +115,23 @@ class Choice(Kind):
 
 
 @dataclass(frozen=True)
+class Always(Kind):
+    """A setting that can have one value only."""
+
+    value: Any
+    reason: str
+
+    @property
+    def wanted(self) -> str:
+        return self.show(self.value)
+
+    def clean(self, value: Any) -> Any:
+        if str(value).strip().lower() != self.wanted:
+            raise self.refuse(value, f" {self.reason}")
+        return self.value
+
+
+@dataclass(frozen=True)
 class Text(Kind):
     longest: int = 200
 

@@ -2,68 +2,67 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+from trainer.spec.algorithms import ALGORITHMS
+from trainer.spec.catalog import settings_of
 from trainer.spec.mapping import Rule
+from trainer.spec.paths import values_of
+
+KEYS = ("name", "algorithm", "config", "observations", "mapping", "stop")
 
 
 @dataclass(frozen=True)
 class Spec:
-    name: str
-    algorithm: str
-    config: dict[str, dict[str, Any]]
-    mapping: tuple[Rule, ...]
-    stop: dict[str, float]
+    data: Mapping[str, Any]
+
+    def to_data(self) -> dict[str, Any]:
+        return {key: self.data[key] for key in KEYS if self.data.get(key)}
+
+    @cached_property
+    def values(self) -> dict[str, Any]:
+        """What the spec gives, by path."""
+        return values_of(self.data)
 
     def get(self, path: str, default: Any = None) -> Any:
-        """The value given for a setting, such as `training.lr`."""
-        value: Any = self.config
-        for key in path.split("."):
-            if key not in value:
-                return default
-            value = value[key]
-        return value
+        return self.values.get(path, default)
+
+    def effective(self, path: str) -> Any:
+        """The value that RLlib will use, or None if the algorithm does not read that setting."""
+        setting = settings_of(self.algorithm).get(path)
+        return self.get(path, setting.default) if setting and not setting.ignored else None
+
+    @property
+    def name(self) -> str:
+        return self.data["name"]
+
+    @property
+    def algorithm(self) -> str:
+        return self.data["algorithm"]
+
+    @property
+    def is_offline(self) -> bool:
+        return ALGORITHMS[self.algorithm].offline
 
     @property
     def env(self) -> str:
-        return self.config["environment"]["env"]
+        return self.values["environment.env"]
 
     @property
     def env_config(self) -> dict[str, Any]:
         return self.get("environment.env_config", {})
 
     @property
+    def stop(self) -> dict[str, Any]:
+        return self.data.get("stop", {})
+
+    @cached_property
+    def mapping(self) -> tuple[Rule, ...]:
+        return tuple(map(Rule.from_data, self.data.get("mapping", ())))
+
+    @property
     def modules(self) -> list[str]:
         """Empty for a single agent."""
         mapped = dict.fromkeys(module for rule in self.mapping for module in rule.weights)
         return self.get("multi_agent.policies") or list(mapped)
-
-    def to_data(self) -> dict[str, Any]:
-        data: dict[str, Any] = {
-            "name": self.name,
-            "algorithm": self.algorithm,
-            "config": self.config,
-        }
-        if self.mapping:
-            data["mapping"] = [rule.to_data() for rule in self.mapping]
-        if self.stop:
-            data["stop"] = self.stop
-        return data
-
-    @classmethod
-    def from_data(cls, data: Mapping[str, Any]) -> "Spec":
-        """The reverse of `to_data`. Anything else goes through `checking.check`."""
-        rules = tuple(Rule.from_data(each) for each in data.get("mapping", ()))
-        return cls(data["name"], data["algorithm"], data["config"], rules, data.get("stop", {}))
-
-
-def nest(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Values by path, as a spec's `config`."""
-    config: dict[str, Any] = {}
-    for path, value in values.items():
-        *parents, name = path.split(".")
-        level = config
-        for parent in parents:
-            level = level.setdefault(parent, {})
-        level[name] = value
-    return config

@@ -2,6 +2,10 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import Any
+
+Changes = dict[str, Any]
+"""New values by path. None takes a value out of the spec."""
 
 
 class SpecError(Exception):
@@ -21,20 +25,36 @@ class Problems:
     def __init__(self) -> None:
         self.errors: dict[str, list[str]] = {}
         self.warnings: dict[str, list[str]] = {}
+        self.fixes: dict[str, Changes] = {}
+        """For some of the fields with a problem, what would mend it."""
 
-    def error(self, path: str, message: str) -> None:
-        self.errors.setdefault(path, []).append(message)
+    def error(self, path: str, message: str, fix: Changes | None = None) -> None:
+        self._add(self.errors, path, message, fix)
 
-    def warn(self, path: str, message: str) -> None:
-        self.warnings.setdefault(path, []).append(message)
+    def warn(self, path: str, message: str, fix: Changes | None = None) -> None:
+        self._add(self.warnings, path, message, fix)
+
+    def _add(self, to: dict[str, list[str]], path: str, message: str, fix: Changes | None) -> None:
+        if message not in to.setdefault(path, []):
+            to[path].append(message)
+        if fix:
+            self.fixes.setdefault(path, fix)
+
+    def any_under(self, *prefixes: str) -> bool:
+        return any(path.startswith(prefixes) for path in self.errors)
 
 
 def lines(messages: dict[str, list[str]]) -> list[str]:
     return [f"{path}: {message}" for path, each in messages.items() for message in each]
 
 
+def nearest(name: object, known: Iterable[str]) -> str | None:
+    by_lower_case = {each.lower(): each for each in known}
+    found = difflib.get_close_matches(str(name)[:100].lower(), by_lower_case, n=1)
+    return by_lower_case[found[0]] if found else None
+
+
 def suggest(name: object, known: Iterable[str]) -> str:
     """A sentence offering the nearest known name, with a leading space; empty if none is near."""
-    by_lower_case = {each.lower(): each for each in known}
-    nearest = difflib.get_close_matches(str(name)[:100].lower(), by_lower_case, n=1)
-    return f" Did you mean {by_lower_case[nearest[0]]}?" if nearest else ""
+    found = nearest(name, known)
+    return f" Did you mean {found}?" if found else ""

@@ -13,6 +13,7 @@ MAX_VALUES = 20_000
 
 _TAG = "tag:yaml.org,2002:"
 _TOO_DEEP = f"It is nested more than {MAX_DEPTH} levels deep."
+_TWICE = "is given twice, with different values."
 
 
 class Unreadable(ValueError):
@@ -39,13 +40,11 @@ class _Loader(yaml.SafeLoader):
             raise Unreadable(_TOO_DEEP)
         node = super().compose_node(parent, index)
         self.depth -= 1
-        if isinstance(node, yaml.MappingNode):
-            _refuse_repeated_keys(node)
         return node
 
     def construct_document(self, node: Any) -> Any:
         # Counted before aliases and merges are expanded, which can take exponential time.
-        waiting, count = [node], 0
+        waiting, count, mappings = [node], 0, []
         while waiting:
             current = waiting.pop()
             if isinstance(current, yaml.ScalarNode):
@@ -54,7 +53,10 @@ class _Loader(yaml.SafeLoader):
             if count > MAX_VALUES:
                 raise Unreadable(f"It holds more than {MAX_VALUES:,} values.")
             is_mapping = isinstance(current, yaml.MappingNode)
-            waiting += [n for pair in current.value for n in pair] if is_mapping else current.value
+            mappings += [current] * is_mapping
+            waiting += _children(current)
+        for mapping in mappings:
+            _refuse_repeated_keys(mapping)
         return super().construct_document(node)
 
 
@@ -68,41 +70,65 @@ _Loader.add_implicit_resolver(
 )
 
 
+def _children(node: Any) -> list[Any]:
+    is_mapping = isinstance(node, yaml.MappingNode)
+    return [each for pair in node.value for each in pair] if is_mapping else node.value
+
+
+def _content(node: Any) -> Any:
+    """Less its quotes and layout."""
+    is_scalar = isinstance(node, yaml.ScalarNode)
+    return node.tag, node.value if is_scalar else list(map(_content, _children(node)))
+
+
 def _refuse_repeated_keys(node: yaml.MappingNode) -> None:
-    seen = set()
-    for key, _ in node.value:
+    seen: dict[str, Any] = {}
+    for key, value in node.value:
         if isinstance(key, yaml.ScalarNode):
-            if key.value in seen:
-                raise Unreadable(f"Line {key.start_mark.line + 1}: {key.value} is given twice.")
-            seen.add(key.value)
+            first = seen.setdefault(key.value, value)
+            if first is not value and _content(first) != _content(value):
+                raise Unreadable(f"Line {key.start_mark.line + 1}: {key.value} {_TWICE}")
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, value in pairs:
-        if key in found:
-            raise Unreadable(f"{key} is given twice.")
+        if key in found and found[key] != value:
+            raise Unreadable(f"{key} {_TWICE}")
         found[key] = value
     return found
 
 
-def read(source: str | bytes) -> Any:
-    """The data in a YAML or JSON text: mappings with text keys, lists, text, finite numbers."""
+def read(source: str | bytes, *, lenient: bool = False) -> Any:
+    """The data in a YAML or JSON text: mappings with text keys, lists, text, finite numbers.
+
+    With `lenient`, JSON's bare NaN and Infinity are kept as text.
+    """
     if len(source) > MAX_BYTES:
         raise Unreadable(f"It is larger than {MAX_BYTES // 1024} KB.")
+    source = source if isinstance(source, str) else decoded(source)
     try:
         # YAML would read most JSON too, but not with tabs as indentation.
-        data = json.loads(source, object_pairs_hook=_unique)
+        constant = str if lenient else None
+        data = json.loads(source, object_pairs_hook=unique, parse_constant=constant)
     except RecursionError:
         raise Unreadable(_TOO_DEEP) from None
     except Unreadable:
         raise
     except ValueError:
         data = _read_yaml(source)
-    return _plain(data, depth=0)
+    return plain(data)
 
 
-def _read_yaml(source: str | bytes) -> Any:
+def decoded(source: bytes) -> str:
+    """UTF-8 or UTF-16, with or without a byte order mark."""
+    try:
+        return source.decode(json.detect_encoding(source))
+    except UnicodeDecodeError as error:
+        raise Unreadable(f"It is not UTF-8 text: {error.reason} at {error.start}.") from None
+
+
+def _read_yaml(source: str) -> Any:
     try:
         return yaml.load(source, _Loader)
     except yaml.MarkedYAMLError as error:
@@ -110,21 +136,23 @@ def _read_yaml(source: str | bytes) -> Any:
         context = f" ({error.context})" if error.context else ""
         raise Unreadable(f"{line}{error.problem}{context}.") from None
     except yaml.reader.ReaderError as error:
-        raise Unreadable(f"It is not UTF-8 text: {error.reason} at {error.position}.") from None
+        raise Unreadable(f"It is not text: {error.reason}, at {error.position}.") from None
     except Unreadable:
         raise
+    except RecursionError:
+        raise Unreadable(_TOO_DEEP) from None
     except (ValueError, LookupError, AttributeError) as error:
         raise Unreadable(f"A value does not suit its type: {error}.") from None
 
 
-def _plain(value: Any, depth: int) -> Any:
+def plain(value: Any, depth: int = 0) -> Any:
     if depth > MAX_DEPTH:
         raise Unreadable(_TOO_DEEP)
     match value:
         case dict():
-            return {_plain(str(key), depth): _plain(each, depth + 1) for key, each in value.items()}
-        case list():
-            return [_plain(each, depth + 1) for each in value]
+            return {plain(str(key), depth): plain(each, depth + 1) for key, each in value.items()}
+        case list() | tuple():
+            return [plain(each, depth + 1) for each in value]
         case float() if not math.isfinite(value):
             raise Unreadable(f"{value} is not a finite number.")
         case str() if re.search("[\0\ud800-\udfff]", value):

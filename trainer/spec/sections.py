@@ -1,116 +1,116 @@
-"""Holds a spec's `config` against the allow-list, before RLlib sees any of it."""
+"""Holds a spec's settings against the allow-list, before RLlib sees any of them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from trainer.spec import table
-from trainer.spec.catalog import GROUPS, Setting, settings_of
+from trainer.spec import renames
+from trainer.spec.catalog import GROUPS, Setting, refused_in, settings_of
 from trainer.spec.kinds import MappingOf, ModuleName
-from trainer.spec.problems import Problems, suggest
+from trainer.spec.paths import config_values
+from trainer.spec.problems import Changes, Problems, nearest, suggest
 
 EVALUATION = "evaluation.evaluation_config"
 PER_MODULE = "rl_module.algorithm_config_overrides_per_module"
+
+_DECIDED_IN_EVALUATION = {
+    "num_env_runners": "evaluation_num_env_runners",
+    "batch_mode": "evaluation_duration_unit",
+    "rollout_fragment_length": "evaluation_duration",
+}
 
 
 def read_config(data: Any, algorithm: str, problems: Problems) -> dict[str, Any]:
     """The valid values, by path."""
     settings = settings_of(algorithm)
-    values = {}
-    for path, given in by_path(data, problems):
-        if path not in settings:
-            problems.error(path, _why_unknown(path, algorithm))
-            continue
-        try:
-            values[path] = settings[path].kind.clean(given)
-        except ValueError as error:
-            problems.error(path, str(error))
-        if settings[path].ignored:
-            problems.warn(path, f"Has no effect. {settings[path].ignored}")
-    if values.get(EVALUATION):
-        values[EVALUATION] = _evaluation_overrides(values[EVALUATION], settings, problems)
+    given = dict(config_values(data, problems))
+    for path in given.keys() & refused_in(algorithm).keys():
+        del given[path]
+        problems.error(path, f"Not on offer. {refused_in(algorithm)[path]}", {path: None})
+    values = read_values(given.items(), settings, algorithm, problems)
+    if overrides := values.get(EVALUATION):
+        for name in _DECIDED_IN_EVALUATION.keys() & overrides.keys():
+            decider = _DECIDED_IN_EVALUATION[name]
+            problems.warn(EVALUATION, f"{name} has no effect here: {decider} decides it.")
+        values[EVALUATION] = _overrides(overrides, EVALUATION, algorithm, problems)
     if values.get(PER_MODULE):
-        values[PER_MODULE] = _module_overrides(values[PER_MODULE], settings, problems)
+        values[PER_MODULE] = _module_overrides(values[PER_MODULE], algorithm, problems)
     return values
 
 
-def by_path(data: Any, problems: Problems) -> Iterator[tuple[str, Any]]:
-    if not isinstance(data, dict):
-        problems.error("config", "Expected sections, such as {training: {lr: 0.001}}.")
-        return
-    for section, arguments in data.items():
-        if section in table.SECTIONS:
-            yield from _entries(section, arguments, problems)
+def read_values(
+    given: Iterable[tuple[str, Any]],
+    settings: Mapping[str, Setting],
+    owner: str,
+    problems: Problems,
+) -> dict[str, Any]:
+    values = {}
+    for path, value in given:
+        if path not in settings:
+            problems.error(path, *_why_unknown(path, value, settings, owner))
+        elif isinstance(value, dict) and list(value) == ["grid_search"]:
+            first = value["grid_search"][:1] if isinstance(value["grid_search"], list) else []
+            message = "A grid search is several runs, and a spec launches one. Choose one value."
+            problems.error(path, message, {path: first[0]} if first else None)
         else:
-            known = f"The sections are {', '.join(table.SECTIONS)}."
-            problems.error(section, f"No such section.{suggest(section, table.SECTIONS)} {known}")
+            try:
+                values[path] = settings[path].kind.clean(value)
+            except ValueError as error:
+                problems.error(path, str(error))
+            if settings[path].ignored:
+                problems.warn(path, f"Has no effect. {settings[path].ignored}", {path: None})
+    return values
 
 
-def _entries(parent: str, arguments: Any, problems: Problems) -> Iterator[tuple[str, Any]]:
-    if arguments is not None and not isinstance(arguments, dict):
-        problems.error(parent, "Expected settings with their values.")
-        return
-    for name, value in (arguments or {}).items():
-        path = f"{parent}.{name}"
-        if path in GROUPS:
-            yield from _entries(path, value, problems)
-        else:
-            yield path, value
-
-
-def _why_unknown(path: str, algorithm: str) -> str:
-    if path in table.REFUSED:
-        return f"Not on offer. {table.REFUSED[path]}"
+def _why_unknown(
+    path: str, value: Any, settings: Mapping[str, Setting], owner: str
+) -> tuple[str, Changes]:
     parent, _, name = path.rpartition(".")
-    places = [each.rpartition(".") for each in settings_of(algorithm)]
-    for other_parent, _, other_name in places:
-        if other_name == name:
-            return f"It belongs in {other_parent}."
-    siblings = [other_name for other_parent, _, other_name in places if other_parent == parent]
-    return f"{algorithm} has no such setting.{suggest(name, siblings)}"
+    renamed = renames.RENAMES.get(name)
+    if renamed and (renamed in settings or renamed in GROUPS):
+        return f"RLlib now calls it {renamed}.", {path: None, renamed: value}
+    if elsewhere := next((each for each in settings if each.endswith(f".{name}")), None):
+        return f"It belongs in {elsewhere.rpartition('.')[0]}.", {path: None, elsewhere: value}
+    live = [each.rpartition(".") for each, setting in settings.items() if not setting.ignored]
+    if meant := nearest(name, [other for within, _, other in live if within == parent]):
+        fix = {path: None, f"{parent}.{meant}": value}
+        return f"{owner} has no such setting. Did you mean {meant}?", fix
+    return f"{owner} has no such setting.", {path: None}
+
+
+def overridable(algorithm: str, path: str) -> dict[str, Setting]:
+    """By name, what `evaluation_config` or a module's overrides may hold."""
+    prefixes = ("environment.", "env_runners.", "offline_data.input_")
+    return {
+        each.name: each
+        for each in settings_of(algorithm).values()
+        if each.path.startswith(prefixes if path == EVALUATION else "training.")
+        and not (each.ignored or "." in each.name or each.name == "env")
+    }
 
 
 def _overrides(
-    given: dict[str, Any], allowed: list[Setting], path: str, problems: Problems
+    given: dict[str, Any], path: str, algorithm: str, problems: Problems
 ) -> dict[str, Any]:
     """RLlib applies these by `update_from_dict`, which takes any key, and imports some values."""
-    by_name = {each.name: each for each in allowed if not each.ignored and "." not in each.name}
+    allowed = overridable(algorithm, path)
     values = {}
     for name, value in given.items():
-        if name not in by_name:
-            problems.error(path, f"{name} cannot be set here.{suggest(name, by_name)}")
+        if name not in allowed:
+            problems.error(path, f"{name} cannot be set here.{suggest(name, allowed)}")
             continue
         try:
-            values[name] = by_name[name].kind.clean(value)
+            values[name] = allowed[name].kind.clean(value)
         except ValueError as error:
             problems.error(path, f"{name}: {error}")
     return values
 
 
-def _evaluation_overrides(
-    given: dict[str, Any], settings: dict[str, Setting], problems: Problems
-) -> dict[str, Any]:
-    allowed = [
-        each
-        for each in settings.values()
-        if each.section in ("environment", "env_runners") and each.name != "env"
-    ]
-    overwritten = {
-        "num_env_runners": "evaluation_num_env_runners",
-        "batch_mode": "evaluation_duration_unit",
-        "rollout_fragment_length": "evaluation_duration",
-    }
-    for name in overwritten.keys() & given.keys():
-        problems.warn(EVALUATION, f"{name} has no effect here: {overwritten[name]} decides it.")
-    return _overrides(given, allowed, EVALUATION, problems)
-
-
-def _module_overrides(
-    given: dict[str, Any], settings: dict[str, Setting], problems: Problems
-) -> dict[str, Any]:
-    allowed = [each for each in settings.values() if each.section == "training"]
+def _module_overrides(given: dict[str, Any], algorithm: str, problems: Problems) -> dict[str, Any]:
     try:
         modules = MappingOf(item=MappingOf(), key=ModuleName()).clean(given)
     except ValueError as error:
         problems.error(PER_MODULE, str(error))
         return {}
-    return {name: _overrides(each, allowed, PER_MODULE, problems) for name, each in modules.items()}
+    return {
+        name: _overrides(each, PER_MODULE, algorithm, problems) for name, each in modules.items()
+    }

@@ -1,9 +1,12 @@
-"""What RLlib's signatures do not say: ranges, choices, what comes first and what is not on offer.
+"""What RLlib's signatures do not say: ranges, choices, and what comes first.
 
 Keys are a setting's path. Anything else takes its kind from its annotation; numbers are 0 or more.
 """
 
+from typing import Any
+
 from trainer.spec.kinds import (
+    Always,
     Boolean,
     Choice,
     Either,
@@ -19,6 +22,7 @@ from trainer.spec.kinds import (
 
 SECTIONS = {
     "environment": "Environment",
+    "offline_data": "Offline data",
     "training": "Training",
     "rl_module": "Network",
     "env_runners": "Env runners",
@@ -29,9 +33,16 @@ SECTIONS = {
     "reporting": "Reporting",
     "fault_tolerance": "Fault tolerance",
     "debugging": "Debugging",
+    "framework": "Framework",
+    "experimental": "Experimental",
+    "api_stack": "API stack",
+    "callbacks": "Callbacks",
+    "checkpointing": "Checkpointing",
+    "python_environment": "Python environment",
 }
 
 MAX_SEED = 2**31 - 1
+STRATEGIES = ("PACK", "SPREAD", "STRICT_PACK", "STRICT_SPREAD")
 
 _COUNT = Number(1, whole=True)
 _ACTORS = Number(0, 2000, whole=True)
@@ -41,7 +52,7 @@ _SHARE = Number(0, 1)
 _AUTO = Choice(("auto",))
 _RATE = Schedule(_POSITIVE)
 _RESOURCES = MappingOf("resources with amounts, such as {licence: 1}", _AMOUNT)
-_LAYERS = ListOf(_COUNT, "layer sizes, such as 64, 64")
+LAYERS = ListOf(_COUNT, "layer sizes, such as 64, 64")
 _MODULES = ListOf(ModuleName(), "module names, such as hunter, prey")
 ACTIVATION = Choice(("tanh", "relu", "elu", "silu", "swish", "linear"))
 INITIALIZER = Choice(
@@ -58,9 +69,51 @@ REPLAY_BUFFERS = Choice(
     )
 )
 
+_NEW_STACK = Always(True, "rlweb runs RLlib's new API stack only.")
+
+GROUPS: dict[str, dict[str, tuple[Kind, Any, str]]] = {
+    "offline_data.map_batches_kwargs": {
+        "concurrency": (
+            _COUNT,
+            None,
+            "Ray Data actors that prepare batches. By default 2 or more.",
+        ),
+        "num_cpus": (_AMOUNT, 1, "CPUs for each of those actors, outside the run's bundles."),
+        "zero_copy_batch": (Boolean(), True, "Whether they read batches without a copy."),
+    },
+    "offline_data.iter_batches_kwargs": {
+        "prefetch_batches": (Number(0, whole=True), 2, "Batches that a learner fetches ahead."),
+        "local_shuffle_buffer_size": (_COUNT, None, "Rows among which a learner shuffles."),
+        "local_shuffle_seed": (Number(0, whole=True), None, "The seed of that shuffle."),
+    },
+    "offline_data.input_read_method_kwargs": {
+        "override_num_blocks": (_COUNT, None, "Blocks that the data set is read into."),
+        "concurrency": (_COUNT, None, "The most tasks that read at once."),
+    },
+    "offline_data.prelearner_buffer_kwargs": {
+        "capacity": (_COUNT, None, "Steps that episodes are sampled from. By default 10 batches."),
+    },
+    "framework.torch_ddp_kwargs": {
+        "find_unused_parameters": (Boolean(), False, "Allow for parameters with no gradient."),
+        "broadcast_buffers": (
+            Boolean(),
+            True,
+            "Send buffers to all learners at each forward pass.",
+        ),
+        "static_graph": (Boolean(), False, "Promise that every update uses the same parameters."),
+        "bucket_cap_mb": (_POSITIVE, None, "Megabytes of gradients that are exchanged at once."),
+    },
+}
+"""Dicts that RLlib hands to another library, which would take code too. Kind, default and help."""
+
 KINDS: dict[str, Kind] = {
     "environment.env": Text(),
-    "environment.clip_rewards": Either(_POSITIVE, Boolean()),
+    "offline_data.input_": Text(),
+    "offline_data.input_read_method": Always("read_parquet", "Data sets are Parquet."),
+    "offline_data.input_read_schema": MappingOf("columns with their names, as {obs: o_t}", Text()),
+    "offline_data.input_read_batch_size": _COUNT,
+    "offline_data.input_compress_columns": ListOf(Text(), "columns, such as obs, new_obs"),
+    "offline_data.dataset_num_iters_per_learner": _COUNT,
     "env_runners.num_env_runners": _ACTORS,
     "env_runners.num_envs_per_env_runner": _COUNT,
     "env_runners.num_cpus_per_env_runner": _AMOUNT,
@@ -100,6 +153,9 @@ KINDS: dict[str, Kind] = {
     "training.target_entropy": Either(Number(), _AUTO),
     "training.n_step": Either(_COUNT, ListOf(_COUNT, "a range such as [1, 5]", length=2)),
     "training.num_atoms": _COUNT,
+    "training.beta": _SHARE,
+    "training.vtrace": Always(True, "RLlib no longer runs without V-trace."),
+    "training.num_gpu_loader_threads": _COUNT,
     "training.v_min": Number(),
     "training.v_max": Number(),
     "training.td_error_loss_fn": Choice(("huber", "mse")),
@@ -107,9 +163,9 @@ KINDS: dict[str, Kind] = {
     "training.replay_buffer_config.capacity": _COUNT,
     "training.replay_buffer_config.alpha": _SHARE,
     "training.replay_buffer_config.beta": _SHARE,
-    "rl_module.model_config.fcnet_hiddens": _LAYERS,
-    "rl_module.model_config.head_fcnet_hiddens": _LAYERS,
-    "rl_module.model_config.fusionnet_hiddens": _LAYERS,
+    "rl_module.model_config.fcnet_hiddens": LAYERS,
+    "rl_module.model_config.head_fcnet_hiddens": LAYERS,
+    "rl_module.model_config.fusionnet_hiddens": LAYERS,
     "rl_module.model_config.max_seq_len": _COUNT,
     "rl_module.model_config.lstm_cell_size": _COUNT,
     "rl_module.model_config.conv_filters": ListOf(
@@ -126,128 +182,90 @@ KINDS: dict[str, Kind] = {
     "evaluation.evaluation_num_env_runners": _ACTORS,
     "evaluation.evaluation_duration": Either(_COUNT, _AUTO),
     "evaluation.evaluation_duration_unit": Choice(("episodes", "timesteps")),
+    "evaluation.evaluation_interval": Number(0, whole=True),
+    "evaluation.offline_evaluation_interval": _COUNT,
+    "evaluation.offline_evaluation_type": Choice(("eval_loss", "pdis", "is")),
+    "evaluation.num_offline_eval_runners": _ACTORS,
+    "evaluation.offline_eval_batch_size_per_runner": _COUNT,
+    "evaluation.dataset_num_iters_per_offline_eval_runner": _COUNT,
+    "evaluation.num_cpus_per_offline_eval_runner": _AMOUNT,
+    "evaluation.num_gpus_per_offline_eval_runner": _AMOUNT,
+    "evaluation.custom_resources_per_offline_eval_runner": _RESOURCES,
     "resources.num_cpus_for_main_process": _AMOUNT,
     "resources.custom_resources_for_main_process": _RESOURCES,
-    "resources.placement_strategy": Choice(("PACK", "SPREAD", "STRICT_PACK", "STRICT_SPREAD")),
+    "resources.placement_strategy": Choice(STRATEGIES),
     "reporting.metrics_num_episodes_for_smoothing": Number(1, 100_000, whole=True),
     "reporting.min_time_s_per_iteration": Nullable(_AMOUNT),
     "debugging.log_level": Choice(("DEBUG", "INFO", "WARN", "ERROR")),
     "debugging.seed": Number(0, MAX_SEED, whole=True),
+    "framework.framework": Always("torch", "RLlib's new API stack runs on PyTorch only."),
+    "framework.torch_compile_learner_what_to_compile": Choice(("forward_train", "complete_update")),
+    "framework.torch_compile_learner_dynamo_backend": Choice(
+        ("inductor", "aot_eager", "eager", "cudagraphs")
+    ),
+    "framework.torch_compile_learner_dynamo_mode": Choice(
+        ("default", "reduce-overhead", "max-autotune")
+    ),
+    "experimental._validate_config": Always(True, "rlweb launches only what RLlib has validated."),
+    "api_stack.enable_rl_module_and_learner": _NEW_STACK,
+    "api_stack.enable_env_runner_and_connector_v2": _NEW_STACK,
 }
 
 FIRST = {
     "environment": ("env", "env_config"),
+    "offline_data": (
+        *("input_", "dataset_num_iters_per_learner"),
+        *("map_batches_kwargs.concurrency", "map_batches_kwargs.num_cpus"),
+    ),
     "rl_module": ("model_config.fcnet_hiddens", "model_config.fcnet_activation"),
     "env_runners": ("num_env_runners", "num_envs_per_env_runner", "rollout_fragment_length"),
     "learners": ("num_learners", "num_gpus_per_learner"),
     "multi_agent": ("policies", "policies_to_train"),
     "evaluation": ("evaluation_interval", "evaluation_duration", "evaluation_num_env_runners"),
-    "resources": ("num_cpus_for_main_process",),
+    "resources": ("num_cpus_for_main_process", "placement_strategy"),
     "reporting": ("metrics_num_episodes_for_smoothing",),
     "debugging": ("seed",),
 }
 
 HELP = {
     "environment.env": "A Gymnasium id, or pettingzoo: and a PettingZoo id.",
-    "environment.env_config": "Arguments for the environment, such as {max_cycles: 50}.",
+    "environment.env_config": "Arguments for the environment. Values are YAML: 8, true, [1, 2].",
+    "offline_data.input_": "The name of a data set that an administrator has registered.",
+    "offline_data.input_read_method": "How Ray Data reads the data set.",
+    "offline_data.input_read_episodes": "Whether the data set's rows are whole episodes.",
+    "offline_data.dataset_num_iters_per_learner": "Each learner's updates in an iteration.",
+    "framework.framework": "The deep learning library.",
     "multi_agent.policies": "The modules. If left empty, those that the mapping rules name.",
     "multi_agent.policies_to_train": "The modules that learn. If left empty, all of them.",
-    "evaluation.evaluation_config": "Settings that differ in evaluation, such as {explore: false}.",
+    "evaluation.evaluation_config": "Settings that differ in evaluation, such as explore: false.",
     "rl_module.algorithm_config_overrides_per_module": (
-        "Training settings that differ by module, such as {prey: {lr: 0.0001}}."
+        "Training settings that differ by module: its name, then such as {lr: 0.0001}."
     ),
     "reporting.metrics_num_episodes_for_smoothing": (
         "How many of the latest episodes return_mean, and so the return stop condition, averages."
     ),
     "debugging.seed": "Seeds Python, NumPy, torch and the environments. If empty, one is drawn.",
-    "rl_module.model_config.lstm_use_prev_action": "Whether the LSTM also sees the last action.",
-    "rl_module.model_config.lstm_use_prev_reward": "Whether the LSTM also sees the last reward.",
     "rl_module.model_config.fusionnet_hiddens": (
         "Sizes of the layers that join observation and action in SAC's critics."
     ),
-    "training.vtrace_clip_rho_threshold": "V-trace's cap on importance weights, for value targets.",
-    "training.vtrace_clip_pg_rho_threshold": "V-trace's cap on importance weights, for the policy.",
-    "training.replay_buffer_config.type": "The replay buffer. Several agents need a MultiAgent one.",
+    "training.vtrace_clip_rho_threshold": "V-trace's cap on importance weights for values.",
+    "training.vtrace_clip_pg_rho_threshold": "The same cap for the policy gradient.",
+    "training.replay_buffer_config.type": "Several agents need a MultiAgent buffer.",
     "training.replay_buffer_config.capacity": "How many env steps the buffer holds.",
-    "training.replay_buffer_config.alpha": "How strongly a prioritized buffer favours large errors.",
+    "training.replay_buffer_config.alpha": "How much a prioritized buffer favours large errors.",
     "training.replay_buffer_config.beta": "How fully a prioritized buffer corrects for that bias.",
 }
 
-
-def _each(reason: str, **sections: str) -> dict[str, str]:
-    return {
-        f"{section}.{name}": reason for section in sections for name in sections[section].split()
-    }
-
-
-REFUSED = {
-    **_each(
-        "It takes Python code or objects, which a spec cannot hold.",
-        environment="observation_space action_space",
-        env_runners="""env_runner_cls env_to_module_connector module_to_env_connector
-            sample_collector""",
-        learners="learner_class learner_connector",
-        training="learner_class learner_connector before_learn_on_batch",
-        rl_module="rl_module_spec",
-        multi_agent="observation_fn",
-        evaluation="custom_evaluation_function off_policy_estimation_methods",
-        reporting="custom_stats_cls_lookup",
-    ),
-    **_each(
-        "It is for evaluating on offline data, which rlweb does not offer.",
-        evaluation="""ope_split_batch_by_episode offline_evaluation_interval
-            num_offline_eval_runners offline_evaluation_type offline_eval_runner_class
-            offline_loss_for_module_fn offline_eval_batch_size_per_runner
-            dataset_num_iters_per_offline_eval_runner offline_eval_rl_module_inference_only
-            num_cpus_per_offline_eval_runner num_gpus_per_offline_eval_runner
-            custom_resources_per_offline_eval_runner offline_evaluation_timeout_s
-            max_requests_in_flight_per_offline_eval_runner broadcast_offline_eval_runner_states
-            validate_offline_eval_runners_after_construction restart_failed_offline_eval_runners
-            ignore_offline_eval_runner_failures max_num_offline_eval_runner_restarts
-            offline_eval_runner_health_probe_timeout_s offline_eval_runner_restore_timeout_s""",
-    ),
-    **_each(
-        "It belongs in the learners section.",
-        training="add_default_connectors_to_learner_pipeline learner_config_dict",
-    ),
-    **_each("It belongs in the environment section.", training="clip_actions"),
-    **_each(
-        "It is a switch for RLlib's own tests.",
-        training="_deterministic_loss _use_beta_distribution",
-        debugging="_env_runners_only _skip_learners",
-    ),
-    "multi_agent.policy_mapping_fn": "Write mapping rules instead.",
+DERIVED = {
+    "training.train_batch_size_per_learner": "{}, split among the learners",
+    "offline_data.input_read_episodes": "as the data set has it",
+    "offline_data.input_": "a data set's name",
 }
-"""Settings that a spec may not hold, with the reason."""
+"""Settings with no fixed default, and what to show in its place."""
 
-OLD_STACK = {
-    **_each(
-        "",
-        environment="render_env is_atari action_mask_key",
-        env_runners="""use_worker_filter_stats update_worker_filter_stats exploration_config
-            remote_worker_envs remote_env_batch_wait_ms preprocessor_pref observation_filter
-            enable_tf1_exec_eagerly sampler_perf_stats_ema_coef compress_observations""",
-        training="""optimizer num_multi_gpu_tower_stacks minibatch_buffer_size replay_proportion
-            replay_buffer_num_slots learner_queue_timeout opt_type decay momentum
-            _separate_vf_optimizer _lr_vf store_buffer_in_checkpoints noisy sigma0
-            categorical_distribution_temperature adam_epsilon use_gae""",
-        multi_agent="policy_map_capacity policy_states_are_swappable",
-        resources="_fake_gpus",
-        reporting="keep_per_episode_custom_metrics metrics_episode_collection_timeout_s",
-        debugging="fake_sampler",
-    ),
-    **_each("rl_module.model_config", training="model q_model_config policy_model_config hiddens"),
-    "training.optimization_config": "actor_lr, critic_lr and alpha_lr",
-    "training.lr_schedule": "a schedule in training.lr",
-    "training.entropy_coeff_schedule": "a schedule in training.entropy_coeff",
-    "resources.num_gpus": "learners.num_gpus_per_learner",
+ATTRIBUTES = {
+    "framework.framework": "framework_str",
+    "evaluation.dataset_num_iters_per_offline_eval_runner": "dataset_num_iters_per_eval_runner",
+    "training.optimization_config": "optimization",
 }
-"""Settings that only RLlib's old API stack reads, with what replaces them."""
-
-OLD_STACK_IN = {
-    "IMPALA": {"training.epsilon": ""},
-    "APPO": {
-        "training.epsilon": "",
-        "training.learner_queue_size": "circular_buffer_num_batches or simple_queue_size",
-    },
-}
+"""Where a config keeps an argument under another name."""

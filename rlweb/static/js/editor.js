@@ -1,17 +1,20 @@
-// The spec editor: marks changed values, edits the rules, and puts each problem beside its field.
+// The spec editor: marks changed values, edits rows, and puts each problem beside its field.
+
+import { enhance } from "./inputs.js";
+import "./search.js";
 
 const form = document.getElementById("editor");
 const plan = document.getElementById("plan");
-const rules = document.getElementById("rules");
 
-const controlOf = (field) => field.querySelector("input, select, textarea, button");
+const controlOf = (field) => field.querySelector(":is(input, select, textarea, button):not([hidden])");
+const valuesIn = (element) => [...element.querySelectorAll("[name]:is(input, select, textarea)")];
+const isFilled = (element) => valuesIn(element).some((control) => control.value.trim());
 const announceEdit = (element) => element.dispatchEvent(new Event("input", { bubbles: true }));
 
 function fieldFor(path) {
   const [, index] = path.match(/^mapping\.(\d+)$/) ?? [];
-  if (index === undefined) return form.querySelector(`[data-field="${CSS.escape(path)}"]`);
-  const isFilled = (rule) => [...rule.querySelectorAll("input")].some((input) => input.value.trim());
-  return [...rules.children].filter(isFilled)[index];
+  if (index === undefined) return form.querySelector(`.field[data-field="${CSS.escape(path)}"]`);
+  return [...form.querySelectorAll("#rules > .row")].filter(isFilled)[index];
 }
 
 function reveal(field) {
@@ -20,59 +23,82 @@ function reveal(field) {
 }
 
 function markChanged(field) {
-  if (field?.querySelector(".reset")) field.classList.toggle("changed", controlOf(field).value.trim() !== "");
+  if (field?.querySelector(".reset")) field.classList.toggle("changed", isFilled(field));
 }
 
 form.addEventListener("input", ({ target }) => {
-  if (target.name === "algorithm") form.submit();
-  else markChanged(target.closest(".field"));
+  if (target.type === "search") return;
+  if (target.name === "algorithm") return form.submit();
+  markChanged(target.closest(".field"));
+  form.dispatchEvent(new Event("edited"));
 });
 
 // The browser may have restored typed values, on going back to this page.
 addEventListener("pageshow", () => {
+  form.querySelectorAll("[data-widget]").forEach(enhance);
   form.querySelectorAll(".field").forEach(markChanged);
   form.querySelectorAll(".changed").forEach(reveal);
   delete form.dataset.sent;
+  if (plan) showProblems();
   if (performance.getEntriesByType("navigation")[0]?.type === "back_forward") announceEdit(form);
+  if (sessionStorage.scrollBeforeFix && !document.getElementById("refusal")) scrollTo(0, sessionStorage.scrollBeforeFix);
+  delete sessionStorage.scrollBeforeFix;
 });
 
 form.addEventListener("submit", (event) => {
+  const { name } = event.submitter;
+  if (name === "fix") sessionStorage.scrollBeforeFix = scrollY;
+  if (name !== "launch") return;
   if (form.dataset.sent) event.preventDefault(); // A double click would launch twice.
   form.dataset.sent = "yes";
 });
 
 form.addEventListener("click", ({ target }) => {
+  const field = target.closest(".field");
   if (target.matches(".reset")) {
-    const control = controlOf(target.closest(".field"));
-    control.value = "";
-    control.focus();
-    announceEdit(control);
-  } else if (target.matches("#add-rule")) {
-    rules.append(document.getElementById("new-rule").content.cloneNode(true));
-    controlOf(rules.lastElementChild).focus();
-  } else if (target.matches(".remove")) {
-    target.closest(".rule").remove();
-    announceEdit(rules);
-  } else if (target.matches(".problem-list button")) {
-    const field = fieldFor(target.parentElement.dataset.about);
-    if (!field) return;
-    reveal(field);
-    field.scrollIntoView({ block: "center" });
+    field.querySelectorAll(".rows .row").forEach((row) => row.remove());
+    for (const control of valuesIn(field)) control.value = "";
+    field.querySelectorAll("[data-widget]").forEach(enhance);
     controlOf(field).focus();
+    announceEdit(field);
+  } else if (target.matches(".rows > .add")) {
+    const rows = target.previousElementSibling;
+    rows.append(target.nextElementSibling.content.cloneNode(true));
+    controlOf(rows.lastElementChild).focus();
+  } else if (target.matches(".rows .remove")) {
+    const add = target.closest(".rows").querySelector(".add");
+    target.closest(".row").remove();
+    add.focus();
+    announceEdit(field);
+  } else if (target.matches(".where")) {
+    const about = fieldFor(target.parentElement.dataset.about);
+    if (!about) return;
+    form.dispatchEvent(new Event("show-all"));
+    reveal(about);
+    about.scrollIntoView({ block: "center" });
+    controlOf(about).focus();
   }
 });
 
-plan.addEventListener("htmx:afterSwap", () => {
-  for (const slot of form.querySelectorAll(".problems")) slot.replaceChildren();
-  for (const control of form.querySelectorAll("[aria-invalid]")) control.ariaInvalid = null;
+function showProblems() {
   for (const problem of plan.querySelectorAll("[data-about]")) {
     const field = fieldFor(problem.dataset.about);
     if (!field) continue;
-    const line = document.createElement("p");
-    line.className = problem.className;
-    line.textContent = problem.querySelector("span").textContent;
-    field.querySelector(":scope > .problems").append(line);
+    const line = problem.cloneNode(true);
+    const paragraph = document.createElement("p");
+    line.querySelector(".where").remove();
+    paragraph.className = problem.className;
+    paragraph.append(...line.childNodes);
+    const slot = field.querySelector(":scope > .problems");
+    slot.querySelectorAll(`.${problem.className}`).forEach((old) => old.remove());
+    slot.append(paragraph);
     if (problem.matches(".error")) controlOf(field).ariaInvalid = "true";
     reveal(field);
   }
+}
+
+plan?.addEventListener("htmx:afterSwap", () => {
+  for (const slot of form.querySelectorAll(".problems")) slot.replaceChildren();
+  for (const control of form.querySelectorAll("[aria-invalid]")) control.ariaInvalid = null;
+  showProblems();
 });

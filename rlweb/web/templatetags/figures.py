@@ -82,3 +82,22 @@ def sparkline(values: Sequence[float | None]) -> str:
 def colour(module: str, modules: list[str]) -> int:
     """A module's place in the palette. The charts count the same way."""
     return modules.index(module) % 8 if module in modules else 0
+
+
+@register.filter
+def cycled(pk: int) -> int:
+    """A run's place in the palette."""
+    return pk % 8
+
+
+@register.filter
+def initials(role: str) -> str:
+    """Short enough for a segment of a bar: `env runner 2` is `env 2`."""
+    words = role.replace("evaluation", "eval").split()
+    return f"{words[0]} {words[-1]}" if words[-1].isdigit() else words[0]
+
+
+@register.filter
+def pairs(mapping: dict[str, object]) -> list[tuple[str, object]]:
+    """In a template, `.items` would give the value of a key that a user named `items`."""
+    return list(mapping.items())

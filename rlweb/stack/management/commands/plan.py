@@ -9,6 +9,7 @@ from rlweb.stack import command, preparation
 from rlweb.web.templatetags.figures import amounts
 from trainer.spec.algorithms import load_rllib
 from trainer.spec.kinds import ListOf, MappingOf, Number
+from trainer.spec.paths import describe
 
 NODES = ListOf(
     MappingOf('a node, such as {"CPU": 4, "GPU": 1}', Number(0, 1e15)),
@@ -36,12 +37,16 @@ class Command(command.Command):
         if options["json"]:
             self.stdout.write(json.dumps(plan.to_data()))
             return
-        for index, bundle in enumerate(plan.checked.bundles):
-            self.stdout.write(f"{index:>3}  {bundle.role:<22} {amounts(bundle.resources)}")
-        self.stdout.write(f"In all {amounts(plan.needs)}, placed by {plan.checked.strategy}.")
-        self.stdout.write(
-            "It fits." if plan.fits else f"It can never fit. {'. '.join(plan.reasons)}."
-        )
+        demand = plan.checked.demand
+        for index, bundle in enumerate(demand.everything):
+            number = index if index < len(demand.bundles) else "+"
+            line = f"{number:>3}  {bundle.role:<28} {amounts(bundle.resources):<20}"
+            self.stdout.write(f"{line} {plan.node_of(index)}".rstrip())
+        outside = " Those marked + must be free outside the bundles." * bool(demand.outside)
+        self.stdout.write(f"In all {amounts(plan.needs)}, placed by {demand.strategy}.{outside}")
+        self.stdout.write(plan.summary)
+        if plan.fix:
+            self.stdout.write(f"The smallest change that fits: {describe(plan.fix)}.")
 
 
 def _read_nodes(name: str) -> list[Node]:

@@ -72,12 +72,17 @@ class Command(command.Command):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("spec", help="a YAML or JSON file, or - for standard input")
         parser.add_argument("--wait", action="store_true", help="show progress until the run ends")
+        parser.add_argument(
+            "--anyway",
+            action="store_true",
+            help="on an autoscaling cluster, even if it does not fit",
+        )
         parser.add_argument("--json", action="store_true")
 
     def handle(self, *args: Any, **options: Any) -> None:
         spec = command.read_file(options["spec"])
         with _server() as server:
-            run = server.call("POST", "runs", json.dumps(spec))
+            run = server.call("POST", "runs" + "?anyway=true" * options["anyway"], json.dumps(spec))
             self.warn(run["warnings"])
             self.say(f"Launched {run['name']}: {server.url}/runs/{run['id']}")
             if options["wait"]:

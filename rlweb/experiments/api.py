@@ -1,0 +1,99 @@
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import HttpResponse
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema
+from rest_framework import generics, serializers, status
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from rlweb.accounts.authentication import user_of
+from rlweb.experiments import downloads, selectors, services
+from rlweb.experiments.models import SavedPreset
+from rlweb.runs import planning
+from rlweb.runs.selectors import run_or_404
+from rlweb.web.rest import BytesParser, Errors, ErrorsAsJson, SpecParser
+from trainer.conversion import files
+
+_FILE = {"application/json": OpenApiTypes.OBJECT, "application/yaml": OpenApiTypes.OBJECT}
+_REPLY = {200: OpenApiTypes.OBJECT, 400: Errors}
+
+
+def _query(kind: type[serializers.Serializer[Any]], request: Request) -> dict[str, Any]:
+    query = kind(data=request.query_params)
+    query.is_valid(raise_exception=True)
+    return query.validated_data
+
+
+class PlanView(APIView):
+    parser_classes = (SpecParser,)
+
+    @extend_schema(request=_FILE, responses=_REPLY)
+    def post(self, request: Request) -> Response:
+        """Check a spec and place its bundles, as `rlweb plan --json` does. Nothing is launched."""
+        plan = planning.plan(request.data)
+        plan.checked.valid_spec()
+        return Response(plan.to_data())
+
+
+class ConvertQuery(serializers.Serializer[Any]):
+    algorithm = serializers.CharField(default="", allow_blank=True)
+    env = serializers.CharField(default="", allow_blank=True)
+
+
+class ConvertView(APIView):
+    parser_classes = (BytesParser,)
+
+    @extend_schema(request=_FILE, parameters=[ConvertQuery], responses=_REPLY)
+    def post(self, request: Request) -> Response:
+        """Turn an older RLlib config into specs, as `rlweb convert --json` does."""
+        source: Any = request.data or b""
+        return Response(files.to_data(files.convert(source, **_query(ConvertQuery, request))))
+
+
+class SpecQuery(serializers.Serializer[Any]):
+    format = serializers.ChoiceField(list(downloads.FORMATS), default="yaml")
+
+
+class RunSpec(APIView):
+    content_negotiation_class = ErrorsAsJson
+
+    @extend_schema(
+        parameters=[SpecQuery],
+        responses={(200, kind): OpenApiTypes.STR for kind in downloads.FORMATS.values()},
+    )
+    def get(self, request: Request, pk: int) -> HttpResponse:
+        """A run's spec, as YAML or as a script that trains it, with its seed, on RLlib alone."""
+        run = run_or_404(user_of(request), pk)
+        return downloads.response(run.spec, _query(SpecQuery, request)["format"], run.seed)
+
+
+class PresetSerializer(serializers.ModelSerializer[SavedPreset]):
+    class Meta:
+        model = SavedPreset
+        fields = ("id", "name", "spec", "saved_at")
+
+
+class Presets(generics.GenericAPIView[SavedPreset]):
+    serializer_class = PresetSerializer
+    queryset = SavedPreset.objects.none()
+    parser_classes = (SpecParser,)
+
+    def get_queryset(self) -> QuerySet[SavedPreset]:
+        return selectors.saved_presets_of(user_of(self.request))
+
+
+class PresetList(Presets, generics.ListAPIView[SavedPreset]):
+    """Saved presets."""
+
+    @extend_schema(request=_FILE, responses={201: PresetSerializer, 400: Errors})
+    def post(self, request: Request) -> Response:
+        """Save a spec as a preset, under its name."""
+        preset = services.save_preset(user_of(request), request.data)
+        return Response(PresetSerializer(preset).data, status.HTTP_201_CREATED)
+
+
+class PresetDetail(Presets, generics.RetrieveDestroyAPIView[SavedPreset]):
+    """One saved preset."""

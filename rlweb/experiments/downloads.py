@@ -1,0 +1,37 @@
+"""A spec as a file to take away."""
+
+from typing import Any
+
+from django.http import HttpResponse
+from django.utils.text import slugify
+
+from rlweb.library.selectors import registered
+from trainer.spec import reading
+from trainer.spec.agents import ENV
+from trainer.spec.checking import check
+from trainer.spec.problems import SpecError
+from trainer.spec.script import script_of
+
+FORMATS = {"yaml": "application/yaml", "py": "text/x-python"}
+
+
+def as_script(data: Any, seed: int | None = None) -> str:
+    """Raises SpecError for an invalid spec."""
+    datasets = registered()
+    checked = check(data, datasets)
+    spec = checked.valid_spec()
+    if not checked.agents:
+        raise SpecError({ENV: ["A script needs its spaces, and it took too long to build."]})
+    return script_of(spec, checked.agents, datasets, seed)
+
+
+def response(data: dict[str, Any], extension: str, seed: int | None = None) -> HttpResponse:
+    """YAML is written whether or not the spec is valid, so that a draft can be kept."""
+    text = as_script(data, seed) if extension == "py" else reading.write(data)
+    # A script named after a module, such as ray.py, would be imported in its place.
+    name = f"{'train-' * (extension == 'py')}{slugify(data.get('name', ''))[:100] or 'spec'}"
+    return HttpResponse(
+        text,
+        content_type=f"{FORMATS[extension]}; charset=utf-8",
+        headers={"Content-Disposition": f'attachment; filename="{name}.{extension}"'},
+    )

@@ -1,0 +1,92 @@
+"""What the editor shows around the draft: the plan, suggestions, and what cannot be edited."""
+
+import json
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from django.conf import settings
+
+from rlweb.library.models import DataSet
+from rlweb.runs.planning import Plan
+from trainer.conversion import gone
+from trainer.envs import registry
+from trainer.spec import renames, unavailable
+from trainer.spec.catalog import refused_in, settings_of
+from trainer.spec.mapping import rule_for
+from trainer.spec.paths import describe
+from trainer.spec.problems import Changes
+from trainer.spec.sections import EVALUATION, overridable
+
+NODES_DRAWN = 12
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A button that changes the draft."""
+
+    changes: Changes
+
+    @property
+    def label(self) -> str:
+        text = describe(self.changes)
+        return text if len(text) <= 160 else f"{text[:159]}\N{HORIZONTAL ELLIPSIS}"
+
+    @property
+    def value(self) -> str:
+        return json.dumps(self.changes)
+
+
+def of_plan(plan: Plan) -> dict[str, Any]:
+    spec, problems = plan.checked.spec, plan.checked.problems
+    agents = plan.checked.agents if spec and registry.is_multi_agent(spec.env) else ()
+    found = [
+        {"level": level, "path": path, "message": " ".join(messages), "fix": fix and Offer(fix)}
+        for level, each in (("error", problems.errors), ("warning", problems.warnings))
+        for path, messages in each.items()
+        for fix in [problems.fixes.get(path)]
+    ]
+    strategies = [
+        {"name": name, "nodes": count, "offer": Offer({"resources.placement_strategy": name})}
+        for name, count in plan.strategies().items()
+    ]
+    return {
+        "plan": plan,
+        "problems": found,
+        "fix": plan.fix and Offer(plan.fix),
+        "strategies": strategies,
+        "drawings": plan.drawings()[:NODES_DRAWN],
+        "undrawn": max(len(plan.nodes) - NODES_DRAWN, 0),
+        "autoscales": settings.RAY_AUTOSCALES,
+        "modules": spec.modules if spec else [],
+        "seats": [(agent, rule_for(agent.name, spec.mapping if spec else ())) for agent in agents],
+    }
+
+
+def of_forms(algorithm: str, plan: Plan) -> dict[str, Any]:
+    own = ("CPU", "GPU", "memory", "object_store_memory", "node:")
+    resources = {name for node in plan.nodes for name in node.resources}
+    return {
+        "suggestions": {
+            "env-ids": sorted(registry.known_ids(), key=str.lower),
+            "data-sets": DataSet.objects.order_by("name").values_list("name", flat=True),
+            "evaluation-keys": sorted(overridable(algorithm, EVALUATION)),
+            "custom-resources": sorted(name for name in resources if not name.startswith(own)),
+        },
+        "unavailable": _unavailable(algorithm),
+    }
+
+
+@cache
+def _unavailable(algorithm: str) -> list[dict[str, Any]]:
+    ignored = {path: each.ignored for path, each in settings_of(algorithm).items() if each.ignored}
+    reasons = dict(sorted((refused_in(algorithm) | ignored).items())) | gone.GONE
+    return [
+        {
+            "path": path,
+            "reason": reason,
+            "is_old": reason.startswith(unavailable.OLD_STACK) or path in gone.GONE,
+            "formerly": renames.former_names(path),
+        }
+        for path, reason in reasons.items()
+    ]

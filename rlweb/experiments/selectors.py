@@ -1,0 +1,51 @@
+"""The specs that one can start from or compare: runs, presets, and an algorithm's defaults."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import Http404
+from django.shortcuts import get_object_or_404
+
+from rlweb.accounts.models import User
+from rlweb.accounts.selectors import projects_of
+from rlweb.experiments.models import SavedPreset
+from rlweb.experiments.presets import presets
+from rlweb.runs.selectors import run_or_404, runs_of
+
+LATEST_RUNS = 200
+
+
+@dataclass(frozen=True)
+class Source:
+    key: str
+    """Such as `run-7`, `saved-2` or `preset-ppo-cartpole`."""
+    label: str
+    spec: dict[str, Any]
+
+
+def saved_presets_of(user: User) -> QuerySet[SavedPreset]:
+    return SavedPreset.objects.filter(project__in=projects_of(user)).order_by("name")
+
+
+def source_or_404(user: User, key: str) -> Source:
+    kind, _, name = key.partition("-")
+    if kind == "preset" and name in presets():
+        return Source(key, presets()[name].data["name"], presets()[name].data)
+    if not (name.isascii() and name.isdigit() and len(name) < 19):
+        raise Http404
+    if kind == "run":
+        run = run_or_404(user, int(name))
+        return Source(key, f"Run {run.pk}: {run.name}", run.spec)
+    saved = get_object_or_404(saved_presets_of(user), pk=name if kind == "saved" else 0)
+    return Source(key, saved.name, saved.spec)
+
+
+def sources_by_kind(user: User) -> dict[str, dict[str, str]]:
+    """Labels by key."""
+    runs = runs_of(user).order_by("-pk").values_list("pk", "name")[:LATEST_RUNS]
+    return {
+        "Runs": {f"run-{pk}": f"Run {pk}: {name}" for pk, name in runs},
+        "Saved presets": {f"saved-{each.pk}": each.name for each in saved_presets_of(user)},
+        "Built-in presets": {f"preset-{slug}": p.data["name"] for slug, p in presets().items()},
+    }

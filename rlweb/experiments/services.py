@@ -1,0 +1,28 @@
+from typing import Any
+
+from django.db import transaction
+
+from rlweb.accounts.models import User
+from rlweb.accounts.selectors import default_project
+from rlweb.experiments.models import SavedPreset
+from rlweb.library.selectors import registered
+from trainer.spec.checking import check
+from trainer.spec.problems import SpecError
+
+
+def save_preset(user: User, data: Any, replacing: int | None = None) -> SavedPreset:
+    """Under the spec's name. It need not fit the cluster.
+
+    A preset of that name is overwritten only if it is the one given as `replacing`.
+    """
+    spec = check(data, registered()).valid_spec()
+    with transaction.atomic():
+        named = {"project": default_project(), "name": spec.name}
+        preset = SavedPreset.objects.filter(**named).first()
+        if preset and preset.pk != replacing:
+            advice = "Choose another name, or open that preset and save it again."
+            raise SpecError({"name": [f"A preset already has this name. {advice}"]})
+        preset = preset or SavedPreset(owner=user, **named)
+        preset.spec = spec.to_data()
+        preset.save()
+    return preset

@@ -1,0 +1,130 @@
+"""The editor page between two requests: its open tab, its draft, and the notes of a conversion."""
+
+import contextlib
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.core.exceptions import BadRequest
+from django.http import HttpRequest
+
+from rlweb.experiments.editor import Editor
+from rlweb.runs import planning
+from trainer.conversion import files
+from trainer.spec import reading
+from trainer.spec.paths import changed
+from trainer.spec.problems import Problems, SpecError
+
+TABS = {"forms": "Forms", "yaml": "YAML", "old": "Old config"}
+
+
+@dataclass
+class OldConfig:
+    text: str = ""
+    algorithm: str = ""
+    env: str = ""
+    experiments: list[files.Converted] = field(default_factory=list)
+    """To choose from, if the file holds several."""
+
+
+@dataclass
+class Workbench:
+    tab: str = "forms"
+    editor: Editor | None = None
+    """The draft, on the forms tab. On the others it is in `yaml`."""
+    yaml: str = ""
+    old: OldConfig = field(default_factory=OldConfig)
+    notes: list[dict[str, str]] = field(default_factory=list)
+    preset: str = ""
+    """The id of the saved preset that it was opened from."""
+
+    @classmethod
+    def from_request(cls, request: HttpRequest) -> "Workbench":
+        post = request.POST
+        tab = post.get("tab", "forms")
+        notes = _posted_json(post.get("notes") or "[]", list)
+        if tab not in TABS or not all(isinstance(each, dict) for each in notes):
+            raise BadRequest("This is not the editor's form.")
+        old = OldConfig(
+            post.get("old-text", ""), post.get("old-algorithm", ""), post.get("old-env", "")
+        )
+        editor = Editor.from_post(post) if tab == "forms" else None
+        return cls(tab, editor, post.get("yaml", ""), old, notes, post.get("preset", ""))
+
+    def draft(self, *, with_defaults: bool = False) -> Any:
+        """Raises SpecError if something typed cannot be put into a spec."""
+        problems = Problems()
+        data = self._read(problems, with_defaults=with_defaults)
+        if problems.errors:
+            raise SpecError(problems.errors)
+        return data
+
+    def plan(self) -> planning.Plan:
+        unread = Problems()
+        plan = planning.plan(self._read(unread))
+        errors = plan.checked.problems.errors
+        if "yaml" in unread.errors:
+            errors.clear()
+        errors |= unread.errors
+        return plan
+
+    def _read(self, problems: Problems, *, with_defaults: bool = False) -> Any:
+        if self.editor:
+            return self.editor.to_spec(problems, with_defaults=with_defaults)
+        try:
+            return reading.read(self.yaml) or {}
+        except reading.Unreadable as error:
+            problems.error("yaml", str(error))
+            return {}
+
+    def open(self, tab: str, data: Any = None) -> None:
+        """With the draft, or with another spec in its place."""
+        if tab not in TABS:
+            raise BadRequest("There is no such tab.")
+        if data is None and tab != "forms" and not self.editor:
+            self.tab = tab  # The text stays as it is, with its comments.
+            return
+        data = self.draft(with_defaults=True) if data is None else data
+        self.editor = Editor.from_spec(data) if tab == "forms" else None
+        self.tab, self.yaml = tab, "" if self.editor else reading.write(data)
+
+    def apply(self, fix: str) -> None:
+        draft = self.draft(with_defaults=True)
+        if isinstance(draft, dict):
+            self.open(self.tab, changed(draft, _posted_json(fix, dict)))
+
+    def convert(self, upload: bytes | None, choice: str) -> None:
+        """The text stays on the page, so that a question can be answered with no second upload."""
+        old = self.old
+        if upload and len(upload) <= reading.MAX_BYTES:
+            with contextlib.suppress(reading.Unreadable):
+                old.text = reading.decoded(upload)
+        found = files.convert(upload or old.text, old.algorithm, old.env)
+        chosen = {str(index): each for index, each in enumerate(found)}.get(choice)
+        if chosen is None and len(found) > 1:
+            old.experiments = found
+            return
+        chosen = chosen or found[0]
+        try:
+            self.open("forms", chosen.spec)
+        except SpecError:
+            self.open("yaml", chosen.spec)
+        self.notes, self.preset = files.to_data([chosen])["notes"], ""
+
+    @property
+    def notes_json(self) -> str:
+        return json.dumps(self.notes)
+
+    @property
+    def minor_notes(self) -> list[dict[str, str]]:
+        return [note for note in self.notes if note.get("level") == "minor"]
+
+
+def _posted_json(text: str, kind: type) -> Any:
+    try:
+        value = reading.read(text)
+    except reading.Unreadable:
+        value = None
+    if not isinstance(value, kind):
+        raise BadRequest("This is not the editor's form.")
+    return value

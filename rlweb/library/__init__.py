@@ -1,0 +1,1 @@
+"""What a spec can name beyond what is installed: data sets."""

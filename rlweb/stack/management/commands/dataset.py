@@ -1,0 +1,25 @@
+from pathlib import Path
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.core.management.base import CommandParser
+
+from rlweb.library import services
+from rlweb.stack import command, preparation
+from trainer.spec.problems import SpecError
+
+
+class Command(command.Command):
+    help = "Register Parquet data for BC and MARWIL, under a name that specs can give."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("name")
+        parser.add_argument("path", help="a Parquet file, or a folder of them")
+
+    def handle(self, *args: Any, name: str, path: str, **options: Any) -> None:
+        preparation.migrate()
+        try:
+            dataset = services.register(name, str(Path(path).expanduser().absolute()))
+        except ValidationError as error:
+            raise SpecError(error.message_dict) from None
+        self.stdout.write(f"{dataset}: {dataset.rows:,} rows of {', '.join(dataset.columns)}")

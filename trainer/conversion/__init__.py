@@ -1,0 +1,1 @@
+"""Turns RLlib configs of 2018 and later into specs. Nothing that they name is imported."""

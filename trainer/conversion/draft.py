@@ -1,0 +1,118 @@
+"""A spec in the making: the values carried over so far, and a note on each key that was not."""
+
+import enum
+from dataclasses import dataclass, field
+from typing import Any
+
+from trainer.spec import observations, reading, stopping
+from trainer.spec.algorithms import ALGORITHMS
+from trainer.spec.catalog import Setting, settings_of
+from trainer.spec.paths import spec_from
+from trainer.spec.problems import SpecError
+
+_ALWAYS_KEPT = (
+    *("env_runners.num_env_runners", "env_runners.num_envs_per_env_runner"),
+    *("training.lr", "training.gamma", "training.num_epochs", "training.minibatch_size"),
+)
+
+
+class Level(enum.Enum):
+    ASKED = "asked"
+    """The spec cannot run until the user has answered."""
+    CHANGED = "changed"
+    """The run may differ from the original."""
+    MINOR = "minor"
+    """The key was switched off, or made no difference to learning."""
+
+
+@dataclass(frozen=True)
+class Note:
+    key: str
+    message: str
+    level: Level = Level.CHANGED
+
+
+@dataclass(frozen=True)
+class Carried:
+    key: str
+    value: Any
+    rank: int
+    """Of two keys for one setting, RLlib obeyed the one with the higher rank."""
+    exact: bool
+    """False for a key of the old stack, which a dump holds beside the new one at its default."""
+
+
+def grid_in(value: Any) -> list[Any] | None:
+    is_grid = isinstance(value, dict) and list(value) == ["grid_search"]
+    return value["grid_search"] if is_grid and isinstance(value["grid_search"], list) else None
+
+
+@dataclass
+class Draft:
+    algorithm: str
+    notes: list[Note] = field(default_factory=list)
+    carried: dict[str, Carried] = field(default_factory=dict)
+    conflicts: dict[str, list[str]] = field(default_factory=dict)
+
+    def setting(self, path: str) -> Setting | None:
+        tables = (settings_of(self.algorithm), observations.SETTINGS, stopping.SETTINGS)
+        return next((each[path] for each in tables if path in each), None)
+
+    def value_of(self, path: str) -> Any:
+        return self.carried[path].value if path in self.carried else None
+
+    def note(self, key: str, message: str, level: Level = Level.CHANGED) -> None:
+        if (note := Note(key, message, level)) not in self.notes:
+            self.notes.append(note)
+
+    def carry(self, key: str, path: str, value: Any, *, rank: int = 0, exact: bool = True) -> None:
+        self.add(path, Carried(key, self._cleaned(key, path, value), rank, exact))
+
+    def add(self, path: str, new: Carried) -> None:
+        old = self.carried.setdefault(path, new)
+        if old.value == new.value:
+            return
+        loser, winner = sorted((old, new), key=lambda each: each.rank)
+        if old.rank == new.rank:
+            loser, winner = (old, new) if self._is_default(path, old.value) else (new, old)
+            if (old.exact and new.exact) or not self._is_default(path, loser.value):
+                both = f"{old.key} is {_shown(old.value)} and {new.key} is {_shown(new.value)}"
+                self.conflicts[new.key] = [f"{both}, but both mean {path}. Keep one of them."]
+                return
+        self.carried[path] = winner
+        level = Level.MINOR if self._is_default(path, loser.value) else Level.CHANGED
+        self.note(loser.key, f"{_shown(loser.value)} gives way to {winner.key}.", level)
+
+    def finish(self) -> dict[str, Any]:
+        """Values at their defaults are left out, but for the main ones."""
+        if self.conflicts:
+            raise SpecError(self.conflicts)
+        main = {*_ALWAYS_KEPT, *(f"training.{name}" for name in ALGORITHMS[self.algorithm].first)}
+        values = {
+            path: each.value
+            for path, each in self.carried.items()
+            if path in main or not self._is_default(path, each.value)
+        }
+        order = {path: index for index, path in enumerate(settings_of(self.algorithm))}
+        return spec_from(dict(sorted(values.items(), key=lambda item: order.get(item[0], -1))))
+
+    def _is_default(self, path: str, value: Any) -> bool:
+        setting = self.setting(path)
+        return setting is not None and setting.is_default(value)
+
+    def _cleaned(self, key: str, path: str, value: Any) -> Any:
+        setting = self.setting(path)
+        if setting is None:
+            return value
+        if isinstance(value, str) and value.endswith(","):
+            value = value.rstrip(", ")
+            self.note(key, f"Read as {value}. With its comma, RLlib took it for text.")
+        try:
+            return setting.kind.clean(value)
+        except ValueError as error:
+            self.note(key, f"Carried over to {path}, which will not take it. {error}", Level.ASKED)
+            return value
+
+
+def _shown(value: Any) -> str:
+    return reading.write_inline(value)[:80]

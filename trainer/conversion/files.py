@@ -1,0 +1,138 @@
+"""From a file to its experiments: `rllib train` YAML, Tune's params.json, or a flat dict."""
+
+import ast
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from trainer.conversion.draft import Draft, Level, Note
+from trainer.conversion.keys import Translator, is_code
+from trainer.conversion.stops import translate_stop
+from trainer.spec import reading, renames, table
+from trainer.spec.algorithms import ALGORITHMS, RETIRED
+from trainer.spec.checking import ALGORITHM
+from trainer.spec.model import KEYS
+from trainer.spec.problems import SpecError
+
+MAX_EXPERIMENTS = 100
+ENV = "environment.env"
+
+_OF_AN_EXPERIMENT = {"run", "algorithm", "env", "config", "stop"}
+_NOT_A_NAME = {*KEYS, *table.SECTIONS, *renames.SECTIONS, "env_config", "evaluation_config"}
+
+
+@dataclass(frozen=True)
+class Converted:
+    spec: dict[str, Any]
+    notes: list[Note]
+
+
+def convert(source: str | bytes, algorithm: str = "", env: str = "") -> list[Converted]:
+    """`algorithm` and `env` take the place of the file's. Raises SpecError, by the file's keys."""
+    experiments = _experiments(_read(source))
+    converted = []
+    errors: dict[str, list[str]] = {}
+    for name, experiment in experiments.items():
+        try:
+            converted.append(_convert(name, dict(experiment), algorithm.strip(), env.strip()))
+        except SpecError as error:
+            within = f"{name}." if len(experiments) > 1 else ""
+            errors |= {within + key: messages for key, messages in error.errors.items()}
+    if errors:
+        raise SpecError(errors)
+    return converted
+
+
+def to_data(converted: list[Converted]) -> dict[str, Any]:
+    notes = [
+        {"key": note.key, "message": note.message, "level": note.level.value, "spec": index}
+        for index, each in enumerate(converted)
+        for note in each.notes
+    ]
+    return {"specs": [each.spec for each in converted], "notes": notes}
+
+
+def _read(source: str | bytes) -> Any:
+    try:
+        return _python_dict(source) or reading.read(source, lenient=True)
+    except reading.Unreadable as error:
+        raise SpecError({"file": [f"It cannot be read. {error}"]}) from None
+
+
+def _python_dict(source: str | bytes) -> Any:
+    """YAML would take None for text, and split a tuple at its comma."""
+    if len(source) > reading.MAX_BYTES:
+        return None
+    text = source if isinstance(source, str) else reading.decoded(source)
+    found = re.fullmatch(r"\s*(\w+\s*=\s*)?(\{.*\})\s*", text, re.DOTALL)
+    if not found:
+        return None
+    try:
+        tree = ast.parse(found[2], mode="eval")
+        for node in (node for node in ast.walk(tree) if isinstance(node, ast.Dict)):
+            pairs = zip(node.keys, node.values, strict=True)
+            reading.unique([(ast.literal_eval(k or v), ast.literal_eval(v)) for k, v in pairs])
+        return reading.plain(ast.literal_eval(tree))
+    except reading.Unreadable:
+        raise
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        if found[1]:
+            raise reading.Unreadable("A Python dict may hold plain values only.") from None
+        return None
+
+
+def _experiments(data: Any) -> dict[str, dict[str, Any]]:
+    if not isinstance(data, dict) or not data:
+        raise SpecError({"file": ["Expected settings with their values, or named experiments."]})
+    are_named = all(
+        name not in _NOT_A_NAME and isinstance(each, dict) and each.keys() & _OF_AN_EXPERIMENT
+        for name, each in data.items()
+    )
+    if are_named and len(data) > MAX_EXPERIMENTS:
+        raise SpecError({"file": [f"It holds more than {MAX_EXPERIMENTS} experiments."]})
+    return data if are_named else {"": data}
+
+
+def _convert(name: str, experiment: dict[str, Any], algorithm: str, env: str) -> Converted:
+    stated = {key: experiment.pop(key) for key in ("run", "algorithm") if key in experiment}
+    algorithm, notes = _algorithm({key: v for key, v in stated.items() if v}, algorithm)
+    draft = Draft(RETIRED.get(algorithm, algorithm), notes)
+    own = {key: experiment.pop(key) for key in ("name", "mapping", "seeds") if experiment.get(key)}
+    translate_stop(experiment.pop("stop", None), draft)
+    if (samples := experiment.pop("num_samples", None)) not in (None, 1):
+        own["seeds"] = samples
+    config = experiment.pop("config", None) or {}
+    if not isinstance(config, dict):
+        raise SpecError({"config": ["Expected settings with their values."]})
+    Translator(draft, experiment | config).translate(experiment, config)
+
+    stated_env = draft.value_of(ENV)
+    if env:
+        draft.carry("--env", ENV, env, rank=9)
+    elif stated_env is None:
+        draft.note("env", "The file names no environment. Which is it?", Level.ASKED)
+    elif is_code(stated_env):
+        message = "This is a class, stored as text. Which installed environment is it?"
+        draft.note("env", message, Level.ASKED)
+    spec = ({"name": name} if name else {}) | {"algorithm": algorithm} | draft.finish() | own
+    in_order = {key: spec.pop(key) for key in KEYS if key in spec} | spec
+    return Converted(in_order, sorted(draft.notes, key=lambda note: list(Level).index(note.level)))
+
+
+def _algorithm(stated: dict[str, Any], given: str) -> tuple[str, list[Note]]:
+    names = {str(each).strip().upper() for each in stated.values()}
+    key = next(iter(stated), "algorithm")
+    if not given and not names:
+        asked = f"The file does not name its algorithm. Which is it: {ALGORITHM.wanted}?"
+        raise SpecError({"algorithm": [asked]})
+    if not given and len(names) > 1:
+        raise SpecError({key: ["run and algorithm are one setting, and differ."]})
+    name = given.upper() or next(iter(names))
+    if name in RETIRED:
+        message = f"RLlib no longer has {name}. Its settings are read as those of {RETIRED[name]}"
+        return name, [Note(key, f"{message}, the nearest. Train with that?", Level.ASKED)]
+    if name not in ALGORITHMS:
+        asked = f"{name[:80]} is not on offer. Which is nearest: {ALGORITHM.wanted}?"
+        raise SpecError({"algorithm": [asked]})
+    replaced = [Note(key, f"{each} is replaced by {name}.") for each in names - {name}]
+    return name, replaced

@@ -1,0 +1,90 @@
+"""Keys that today's RLlib has nothing for, with what to say of each."""
+
+from typing import Any
+
+
+def _each(reason: str, names: str) -> dict[str, str]:
+    return dict.fromkeys(names.split(), reason)
+
+
+_REMOVED = "RLlib has removed it, and has nothing in its place."
+
+HARMLESS = {
+    **_each(
+        "It was for TensorFlow. Runs use PyTorch.",
+        """eager eager_tracing eager_max_retraces no_eager_on_workers tf_session_args
+        local_tf_session_args local_evaluator_tf_session_args simple_optimizer""",
+    ),
+    **_each(
+        "rlweb keeps a run's results and checkpoints itself.",
+        """checkpoint_freq checkpoint_at_end checkpoint_config keep_checkpoints_num local_dir
+        checkpoint_score_attr storage_path upload_dir max_failures verbose logger_config
+        logger_creator loggers""",
+    ),
+    **_each(
+        "It was one of RLlib's inner workings.",
+        """enable_connectors policy_map_cache worker_cls auto_wrap_old_gym_envs in_evaluation
+        _disable_execution_plan_api _use_trajectory_view_api _use_default_native_models _time_major
+        always_check_shapes _prior_exploration_config _per_module_overrides _is_online
+        always_attach_evaluation_results collect_metrics_timeout sample_async input_evaluation
+        synchronize_filter synchronize_filters worker_side_prioritization
+        sync_filters_on_rollout_workers_timeout_s torch_compile_worker_dynamo_backend""",
+    ),
+}
+"""Whatever their values, leaving these out changes nothing in what is learnt."""
+
+GONE = {
+    **_each(
+        "A time limit now belongs to the environment. A Gymnasium one takes max_episode_steps in "
+        "environment.env_config.",
+        "horizon soft_horizon no_done_at_end",
+    ),
+    **_each(
+        "Give training.epsilon a schedule in its place.",
+        "exploration_fraction exploration_final_eps schedule_max_timesteps",
+    ),
+    **_each(
+        "The buffer's beta is now a constant: training.replay_buffer_config.beta.",
+        """final_prioritized_replay_beta prioritized_replay_beta_annealing_timesteps
+        beta_annealing_fraction""",
+    ),
+    **_each(
+        "It was for the old stack's Atari preprocessing. observations.frame_stack stacks frames.",
+        "dim grayscale zero_mean framestack num_framestacks",
+    ),
+    **_each(
+        "It takes code, which a spec cannot hold. RLlib's own network is used in its place.",
+        "custom_model custom_model_config custom_options custom_action_dist custom_preprocessor",
+    ),
+    **_each("Bundles are now worked out from the config.", "resources_per_trial trial_resources"),
+    **_each("A run starts from fresh weights.", "restore"),
+    **_each(
+        _REMOVED,
+        """monitor record_env env_task_fn replay_mode use_critic vtrace_drop_last_ts memory
+        memory_per_worker object_store_memory object_store_memory_per_worker no_final_linear
+        state_shape encoder_latent_dim use_attention lstm_use_prev_action_reward
+        prioritized_replay_eps replay_sequence_length enable_async_evaluation
+        custom_async_evaluation_function use_state_preprocessor""",
+    ),
+}
+
+OLD_DEFAULTS: dict[str, Any] = {
+    "dim": 84,
+    "zero_mean": True,
+    "framestack": True,
+    "num_framestacks": "auto",
+    "use_critic": True,
+    "replay_mode": "independent",
+    "replay_sequence_length": 1,
+    "prioritized_replay_eps": 1e-06,
+}
+
+
+def reason_for(name: str) -> str | None:
+    return HARMLESS.get(name) or GONE.get(name) or (_REMOVED if "attention_" in name else None)
+
+
+def is_minor(name: str, value: Any) -> bool:
+    """The sizes of an attention network matter only beside `use_attention`, which has its note."""
+    was_off = not value or (isinstance(value, dict) and not any(value.values()))
+    return was_off or name in HARMLESS or "attention_" in name or OLD_DEFAULTS.get(name) == value

@@ -1,0 +1,193 @@
+"""Finds today's setting for each key of an old config, or says why there is none."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+from trainer.conversion import gone, rules
+from trainer.conversion.draft import Carried, Draft, Level, grid_in
+from trainer.spec import renames, table
+from trainer.spec.algorithms import ALGORITHMS
+from trainer.spec.catalog import GROUPS, MODEL, REPLAY_BUFFER, refused_in, settings_of
+from trainer.spec.kinds import Nullable
+from trainer.spec.problems import suggest
+from trainer.spec.sections import EVALUATION, overridable
+
+_DEPRECATED = -1
+_SECTIONS = {*table.SECTIONS, *renames.SECTIONS, "observations"}
+_NETWORKS = {"model": 0, "policy_model": 1, "policy_model_config": 1}
+"""The old stack's dicts for the network, with their ranks."""
+_CRITICS = ("Q_model", "q_model_config")
+_RATES = ("optimization", "optimization_config")
+_OLD_STACK_ONLY = {*_NETWORKS, *_CRITICS, *_RATES, "hiddens", "num_gpus", "observation_filter"}
+
+
+def is_code(value: Any) -> bool:
+    return isinstance(value, str) and bool(re.fullmatch(r"<.*>|functools\.partial\(.*", value))
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where in the file a key stands."""
+
+    prefix: str = ""
+    group: str = ""
+    """The group of settings that its dict has become, if any."""
+    rank: int = 0
+    exact: bool = True
+
+
+@dataclass(frozen=True)
+class Translator:
+    draft: Draft
+    whole: Mapping[str, Any]
+    """The config, for the keys whose meaning depends on others."""
+
+    def translate(self, *configs: Mapping[str, Any], place: Place | None = None) -> None:
+        for config in configs:
+            for name, value in config.items():
+                self._key(name, None if value == "None" else value, place or Place())
+
+    def _key(self, name: str, value: Any, place: Place) -> None:
+        key = place.prefix + name
+        path = self._path_of(name, place)
+        setting = self.draft.setting(path)
+        is_current = bool(setting and not setting.ignored and path.endswith(f".{name}"))
+        if value == _DEPRECATED and not (is_current and name != "vf_share_layers"):
+            return
+        if value is None:
+            if is_current and setting and isinstance(setting.kind, Nullable) and setting.default:
+                self.draft.carry(key, path, None)
+        elif (grid := grid_in(value)) is not None:
+            self._grid(name, grid, place)
+        elif name in _OLD_STACK_ONLY and self._is_a_dump_of_the_new_stack():
+            message = "This run was on the new API stack, which did not read it."
+            self.draft.note(key, message, Level.MINOR)
+        elif isinstance(value, dict) and (inner := self._inside(name, path, place)):
+            self.translate(value, place=inner)
+        elif isinstance(value, dict) and name in _CRITICS:
+            self._critics(key, value)
+        elif isinstance(value, dict) and path == EVALUATION:
+            self._evaluation(key, value)
+        elif rule := rules.rule_for(name, place.group):
+            rule(self.draft, key, value, self.whole)
+        elif setting and not setting.ignored and not (is_code(value) and name != "env"):
+            self.draft.carry(key, path, value, rank=place.rank, exact=place.exact)
+        elif not (setting and setting.is_default(value)):
+            self._leave_out(key, name, path, value, place)
+
+    def _path_of(self, name: str, place: Place) -> str:
+        """Empty if today's RLlib has no such setting."""
+        paths = _paths_by_name(self.draft.algorithm)
+        if place.group and self.draft.setting(f"{place.group}.{name}"):
+            return f"{place.group}.{name}"
+        if name in renames.RENAMES or place.group:
+            return renames.RENAMES.get(name, "") or (
+                paths.get(name, "") if "learning" in name else ""
+            )
+        unprefixed = name.removeprefix("callbacks_").removeprefix("_")
+        return paths.get(name) or paths.get(unprefixed, "")
+
+    def _inside(self, name: str, path: str, place: Place) -> Place | None:
+        """The place of the keys in this dict, if each is a setting of its own."""
+        inner = replace(place, prefix=f"{place.prefix}{name}.")
+        if name in _NETWORKS:
+            return replace(inner, group=MODEL, rank=_NETWORKS[name], exact=False)
+        if name in _RATES:
+            return replace(inner, exact=False)
+        if path in GROUPS:
+            return replace(inner, group=path)
+        if name == "observations":
+            return replace(inner, group=name)
+        return inner if name in _SECTIONS and not place.group else None
+
+    def _is_a_dump_of_the_new_stack(self) -> bool:
+        on_it = self.whole.get("enable_env_runner_and_connector_v2") is True
+        return on_it and "_model_config" in self.whole
+
+    def _apart(self, values: Mapping[str, Any], place: Place) -> Draft:
+        """Translates into a draft of its own, whose notes and conflicts go to this one."""
+        draft = Draft(self.draft.algorithm, self.draft.notes, conflicts=self.draft.conflicts)
+        Translator(draft, self.whole).translate(values, place=place)
+        return draft
+
+    def _grid(self, name: str, grid: list[Any], place: Place) -> None:
+        key = place.prefix + name
+        drafts = [self._apart({name: each}, place) for each in grid]
+        paths = list(dict.fromkeys(path for draft in drafts for path in draft.carried))
+        varying = [p for p in paths if any(d.value_of(p) != drafts[0].value_of(p) for d in drafts)]
+        if len(varying) > 1 or not grid:
+            message = "A spec's grid varies one setting at a time. Only the first choice is kept."
+            self.draft.note(key, message)
+            drafts, paths = drafts[:1], [path for draft in drafts[:1] for path in draft.carried]
+        for path in paths:
+            found = next(draft.carried[path] for draft in drafts if path in draft.carried)
+            setting = self.draft.setting(path)
+            unset = Carried(key, setting and setting.default, 0, exact=False)
+            values = [draft.carried.get(path, unset).value for draft in drafts]
+            stays = len(paths) == 1 or (len(drafts) > 1 and path in varying)
+            self.draft.add(path, replace(found, value={"grid_search": values}) if stays else found)
+
+    def _critics(self, key: str, model: dict[str, Any]) -> None:
+        """SAC's critics now share the policy's layer sizes, and add layers of their own."""
+        for path, each in self._apart(model, Place(f"{key}.", MODEL)).carried.items():
+            setting = self.draft.setting(path)
+            if path.endswith(("fcnet_hiddens", "fcnet_activation")) and "head_" not in path:
+                self.draft.add(path.replace("fcnet", "fusionnet"), replace(each, exact=False))
+            elif setting and not setting.is_default(each.value):
+                self.draft.note(each.key, "SAC's critics now take this from the policy's network.")
+
+    def _evaluation(self, key: str, overrides: dict[str, Any]) -> None:
+        allowed = {
+            each.path: name for name, each in overridable(self.draft.algorithm, EVALUATION).items()
+        }
+        kept = {}
+        for path, each in self._apart(overrides, Place(f"{key}.")).carried.items():
+            name = each.key.removeprefix(f"{key}.")
+            if self.whole.get(name) == overrides.get(name, each.value):
+                continue  # Some dumps repeat the whole config here.
+            if path in allowed:
+                kept[allowed[path]] = each.value
+            else:
+                self.draft.note(each.key, "Left out: it cannot differ in evaluation.")
+        if kept:
+            self.draft.carry(key, EVALUATION, kept)
+
+    def _leave_out(self, key: str, name: str, path: str, value: Any, place: Place) -> None:
+        algorithm, setting = self.draft.algorithm, self.draft.setting(path)
+        if is_code(value) and not re.search(r"ray\.rllib\.|DEFAULT_", value):
+            message = "This is code, stored as text. What should take its place?"
+            self.draft.note(key, message, Level.ASKED)
+            return
+        if _attributes(algorithm).get(renames.RENAMES.get(name, name).rpartition(".")[2]) == value:
+            return
+        reason = gone.reason_for(name) or refused_in(algorithm).get(path)
+        reason = reason or (setting.ignored if setting else "")
+        minor = is_code(value) or gone.is_minor(name, value)
+        if not reason:
+            prefix = f"{place.group}." if place.group else ""
+            live = [p for p, each in settings_of(algorithm).items() if not each.ignored]
+            hint = suggest(name, [p.rpartition(".")[2] for p in live if p.startswith(prefix)])
+            is_old = is_code(value) or name.endswith(("_initializer", "_config")) or bool(path)
+            reason, minor = (
+                f"{algorithm} has no such setting.{hint}",
+                minor and (is_old or not hint),
+            )
+        self.draft.note(key, f"Left out. {reason}", Level.MINOR if minor else Level.CHANGED)
+
+
+@cache
+def _paths_by_name(algorithm: str) -> dict[str, str]:
+    """Of two arguments with one name, the one on offer."""
+    paths = [*refused_in(algorithm), *settings_of(algorithm), *GROUPS]
+    if f"{REPLAY_BUFFER}.type" not in paths:
+        paths.remove(REPLAY_BUFFER)
+    return {path.partition(".")[2]: path for path in paths if path.count(".") == 1}
+
+
+@cache
+def _attributes(algorithm: str) -> dict[str, Any]:
+    """A dump holds all of a config's attributes, whether or not they are arguments."""
+    return vars(ALGORITHMS[algorithm].new_config())

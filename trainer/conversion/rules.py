@@ -1,0 +1,182 @@
+"""Old keys whose values need translating, not only their names."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from trainer.conversion.draft import Draft, Level
+from trainer.spec import reading, table
+from trainer.spec.catalog import MODEL, REPLAY_BUFFER
+from trainer.spec.kinds import Boolean, Number
+from trainer.spec.observations import NORMALIZE
+
+Whole = Mapping[str, Any]
+Rule = Callable[[Draft, str, Any, Whole], None]
+
+
+def _is_on(value: Any) -> bool:
+    try:
+        return Boolean().clean(str(value).rstrip(", "))
+    except ValueError:
+        return True
+
+
+def _moved_to(path: str, *, rank: int) -> Rule:
+    def move(draft: Draft, key: str, value: Any, whole: Whole) -> None:
+        setting = draft.setting(path)
+        if setting and not setting.ignored:
+            draft.carry(key, path, value, rank=rank, exact=False)
+        else:
+            draft.note(key, f"Left out. {draft.algorithm} does not read {path}.")
+
+    return move
+
+
+def _framework(draft: Draft, key: str, value: Any, whole: Whole) -> None:
+    if not (_is_on(value) if key.endswith("use_pytorch") else value == "torch"):
+        draft.note(key, "Runs use PyTorch, the only framework of RLlib's new API stack.")
+
+
+def _api_stack(draft: Draft, key: str, value: Any, whole: Whole) -> None:
+    if value is not True:
+        draft.note(key, "Runs use RLlib's new API stack, so results may differ somewhat.")
+
+
+def _gpus(draft: Draft, key: str, value: Any, whole: Whole) -> None:
+    try:
+        gpus = Number(0).clean(value)
+    except ValueError:
+        gpus = None
+    if gpus and whole.get("_fake_gpus") is True:
+        draft.note(key, "Left out: with _fake_gpus, it stood for CPUs.")
+    elif gpus and gpus > 1:
+        draft.carry(key, "learners.num_learners", gpus, exact=False)
+        draft.carry(key, "learners.num_gpus_per_learner", 1, exact=False)
+        draft.note(key, f"Now {gpus} learners with a GPU each, which share train_batch_size.")
+    elif gpus != 0:
+        draft.carry(key, "learners.num_gpus_per_learner", value, exact=False)
+
+
+def _filter(draft: Draft, key: str, value: Any, whole: Whole) -> None:
+    if value in ("NoFilter", "MeanStdFilter", "ConcurrentMeanStdFilter"):
+        draft.carry(key, NORMALIZE, value != "NoFilter")
+    else:
+        draft.note(key, "Left out. The only filter on offer is MeanStdFilter.")
+
+
+def _exploration(draft: Draft, key: str, value: Any, whole: Whole) -> None:
+    options = dict(value) if isinstance(value, dict) else {"type": value}
+    kind = str(options.pop("type", ""))
+    is_greedy = "EpsilonGreedy" in kind or (options and not kind)
+    if is_greedy and draft.algorithm == "DQN":
+        first = [0, options.pop("initial_epsilon", 1.0)]
+        last = [options.pop("epsilon_timesteps", 10_000), options.pop("final_epsilon", 0.02)]
+        draft.carry(key, "training.epsilon", [first, last], exact=False)
+        for name in options:
+            draft.note(
+                f"{key}.{name}", "Left out. training.epsilon is one schedule for all runners."
+            )
+    elif options or (kind and "StochasticSampling" not in kind):
+        how = "by training.epsilon" if draft.algorithm == "DQN" else "by sampling their policy"
+        draft.note(key, f"Left out. On the new API stack, runs explore {how}.")
+
+
+def _modules_in(whole: Whole) -> list[str]:
+    blocks = (whole, whole.get("multiagent"), whole.get("multi_agent"))
+    found = [each.get("policies") for each in blocks if isinstance(each, dict)]
+    names = [str(name) for each in found if isinstance(each, dict | list) for name in each]
+    return [] if names == ["default_policy"] else names
+
+
+def _buffer_type(draft: Draft, key: str, value: Any, whole: Whole) -> None:
+    path, was_a_switch = f"{REPLAY_BUFFER}.type", key.endswith("prioritized_replay")
+    name = re.sub(r".*\.|'>$", "", str(value))
+    if not draft.setting(path):
+        draft.note(key, f"Left out. {draft.algorithm} has no replay buffer.")
+    elif name in table.REPLAY_BUFFERS.options:
+        draft.carry(key, path, name)
+    elif was_a_switch or re.fullmatch(r"(MultiAgent)?(Prioritized)?ReplayBuffer", name):
+        prioritized = _is_on(value) if was_a_switch else "Prioritized" in name
+        now = "MultiAgent" * bool(_modules_in(whole)) + "Prioritized" * prioritized
+        draft.carry(key, path, f"{now}EpisodeReplayBuffer", exact=False)
+    else:
+        draft.note(key, f"Left out. The buffers on offer are {table.REPLAY_BUFFERS.wanted}.")
+
+
+def _policies(draft: Draft, key: str, value: Any, whole: Whole) -> None:
+    if not isinstance(value, dict | list):
+        draft.carry(key, "multi_agent.policies", value)
+        return
+    if not _modules_in({"policies": value}):
+        return
+    draft.carry(key, "multi_agent.policies", list(value))
+    for name, policy in value.items() if isinstance(value, dict) else ():
+        if isinstance(policy, list) and len(policy) == 4 and not policy[3]:
+            message = "Its class is now the algorithm's, and its spaces are its agents'."
+            draft.note(f"{key}.{name}", message, Level.MINOR)
+        elif policy:
+            message = "Only its name is kept. rl_module.algorithm_config_overrides_per_module"
+            draft.note(f"{key}.{name}", f"{message} takes training settings of its own.")
+
+
+def _mapping(draft: Draft, key: str, value: Any, whole: Whole) -> None:
+    modules = _modules_in(whole)
+    if len(modules) == 1:
+        draft.carry(key, "mapping", [{"agents": "*", "module": modules[0]}])
+        draft.note(
+            key, f"A function, stored as text. Now a rule that gives all agents {modules[0]}."
+        )
+    elif modules or "DEFAULT_POLICY_MAPPING_FN" not in str(value):
+        message = "A function, stored as text. Which module plays each agent? Write mapping rules."
+        draft.note(key, message, Level.ASKED)
+
+
+def _input(draft: Draft, key: str, value: Any, whole: Whole) -> None:
+    setting = draft.setting("offline_data.input_")
+    if value == "sampler" or setting is None:
+        return
+    if setting.ignored:
+        draft.note(key, f"Left out. {setting.ignored}")
+    else:
+        draft.carry(key, setting.path, value[0] if isinstance(value, list) and value else value)
+        message = "A spec names a registered Parquet data set, not a path. Which is it?"
+        draft.note(key, message, Level.ASKED)
+
+
+def _env_config(draft: Draft, key: str, value: Any, whole: Whole) -> None:
+    draft.carry(key, "environment.env_config", value)
+    if re.search(
+        r"(: |[\[ ])(-?Infinity|NaN|'?<(class|function) .*?)[,\]}]", reading.write_inline(value)
+    ):
+        draft.note(key, "It holds code, or a number that is not finite. Those are now text.")
+
+
+_RULES: dict[str, Rule] = {
+    **dict.fromkeys(("framework", "framework_str", "use_pytorch"), _framework),
+    **dict.fromkeys(
+        (
+            *("enable_rl_module_and_learner", "enable_env_runner_and_connector_v2"),
+            *("_enable_rl_module_api", "_enable_learner_api", "_enable_new_api_stack"),
+        ),
+        _api_stack,
+    ),
+    "num_gpus": _gpus,
+    "observation_filter": _filter,
+    "exploration_config": _exploration,
+    "prioritized_replay": _buffer_type,
+    "policies": _policies,
+    "policy_mapping_fn": _mapping,
+    "input": _input,
+    "input_": _input,
+    "env_config": _env_config,
+    "lr_schedule": _moved_to("training.lr", rank=1),
+    "entropy_coeff_schedule": _moved_to("training.entropy_coeff", rank=1),
+    "vf_share_layers": _moved_to(f"{MODEL}.vf_share_layers", rank=1),
+    "hiddens": _moved_to(f"{MODEL}.head_fcnet_hiddens", rank=1),
+}
+
+
+def rule_for(name: str, group: str) -> Rule | None:
+    if group == REPLAY_BUFFER and name in ("type", "prioritized_replay"):
+        return _buffer_type
+    return None if group else _RULES.get(name)

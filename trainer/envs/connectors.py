@@ -1,0 +1,70 @@
+"""Connectors that RLlib lacks."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, Dict
+from ray.rllib.connectors.connector_v2 import ConnectorV2
+from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
+from ray.rllib.utils.numpy import flatten_inputs_to_1d_tensor
+from ray.rllib.utils.spaces.space_utils import get_base_struct_from_space, unbatch
+
+
+class StackFrames(ConnectorV2):
+    """Joins the last observations along their last axis, oldest first, with zeros before the start.
+
+    RLlib's own takes only one-channel images, and leaves out what a replay buffer needs. This one
+    writes each stack into the episode, so every learner sees what the runner saw.
+    """
+
+    def __init__(self, *spaces: Any, num_frames: int, **options: Any) -> None:
+        self.num_frames = num_frames
+        super().__init__(*spaces, **options)
+
+    def recompute_output_observation_space(self, observations: Any, actions: Any) -> Any:
+        if isinstance(observations, Dict):
+            return Dict({agent: self._stacked(space) for agent, space in observations.items()})
+        return self._stacked(observations)
+
+    def _stacked(self, space: Any) -> Box:
+        low, high = np.minimum(space.low, 0), np.maximum(space.high, 0)
+        return Box(np.tile(low, self.num_frames), np.tile(high, self.num_frames), dtype=space.dtype)
+
+    def __call__(self, *, batch: Any, episodes: Any, **_: Any) -> Any:
+        for episode in self.single_agent_episode_iterator(episodes):
+            stacked = self.observation_space
+            space: Any = stacked[episode.agent_id] if isinstance(stacked, Dict) else stacked
+            frame = np.asarray(episode.get_observations(-1), space.dtype)
+            if frame.shape == space.shape:
+                continue
+            earlier = episode.get_observations(-2) if episode.t else np.zeros(space.shape)
+            stack = np.concatenate([earlier[..., frame.shape[-1] :], frame], axis=-1)
+            episode.set_observations(at_indices=-1, new_data=stack.astype(space.dtype))
+            episode.observation_space = space
+        return batch
+
+
+class FlattenRecorded(ConnectorV2):
+    """Flattens a data set's observations as `FlattenObservations` does an env runner's."""
+
+    def recompute_output_observation_space(self, observations: Any, actions: Any) -> Any:
+        self.structure = get_base_struct_from_space(observations)
+        return Box(-np.inf, np.inf, self._flat(observations.sample()).shape, np.float32)
+
+    def _flat(self, observation: Any) -> np.ndarray:
+        # Parquet has arrays where a Tuple space has tuples.
+        parts = tuple(observation) if isinstance(self.structure, tuple) else observation
+        return flatten_inputs_to_1d_tensor(parts, self.structure, batch_axis=False)
+
+    def __call__(self, *, batch: Any, episodes: Any, **_: Any) -> Any:
+        for episode in self.single_agent_episode_iterator(episodes, agents_that_stepped_only=False):
+            buffer = episode.observations
+            seen = episode.get_observations(
+                slice(-buffer.lookback, None), neg_index_as_lookback=True
+            )
+            flat = [self._flat(each) for each in (unbatch(seen) if episode.is_numpy else seen)]
+            episode.observations = InfiniteLookbackBuffer(flat, buffer.lookback)
+            if episode.is_numpy:
+                episode.observations.finalize()
+            episode.observation_space = self.observation_space
+        return batch

@@ -1,0 +1,57 @@
+"""Gymnasium's spaces as strict JSON. A bound of null is infinite."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
+
+
+def to_data(space: Space[Any]) -> dict[str, Any]:
+    match space:
+        case Box():
+            bounds = {"low": _bound(space.low), "high": _bound(space.high)}
+            return {"type": "Box", **bounds, "shape": list(space.shape), "dtype": str(space.dtype)}
+        case Discrete():
+            return {"type": "Discrete", "n": int(space.n), "start": int(space.start)}
+        case MultiDiscrete():
+            return {"type": "MultiDiscrete", "nvec": space.nvec.tolist()}
+        case MultiBinary():
+            return {"type": "MultiBinary", "shape": list(space.shape)}
+        case Dict():
+            return {"type": "Dict", "spaces": {str(k): to_data(each) for k, each in space.items()}}
+        case Tuple():
+            return {"type": "Tuple", "spaces": [to_data(each) for each in space]}
+    raise TypeError(f"RLlib's networks cannot take a {type(space).__name__} space.")
+
+
+def from_data(data: Mapping[str, Any]) -> Space[Any]:
+    match data["type"]:
+        case "Box":
+            shape, dtype = tuple(data["shape"]), data["dtype"]
+            low, high = _filled(data["low"], -np.inf, shape), _filled(data["high"], np.inf, shape)
+            if np.issubdtype(dtype, np.floating):
+                low, high = low.astype(dtype), high.astype(dtype)
+            return Box(low, high, shape, dtype)
+        case "Discrete":
+            return Discrete(data["n"], start=data["start"])
+        case "MultiDiscrete":
+            return MultiDiscrete(data["nvec"])
+        case "MultiBinary":
+            return MultiBinary(data["shape"])
+        case "Dict":
+            return Dict([(name, from_data(each)) for name, each in data["spaces"].items()])
+    return Tuple(map(from_data, data["spaces"]))
+
+
+def _bound(values: np.ndarray) -> Any:
+    """One number, if they are all the same."""
+    listed = np.where(np.isfinite(values), values.astype(object), np.array(None))
+    return listed.flat[0] if len(np.unique(values)) == 1 else listed.tolist()
+
+
+def _filled(bound: Any, infinity: float, shape: tuple[int, ...]) -> np.ndarray:
+    values = np.array(bound, dtype=object)
+    filled = np.where(values == np.array(None), infinity, values).tolist()
+    return np.array(np.broadcast_to(filled, shape))

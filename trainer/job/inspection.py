@@ -1,0 +1,75 @@
+"""Asks a built Algorithm what it really is: its settings, its layers, and where its actors sit."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import ray
+
+from trainer import private
+from trainer.report.events import Actor
+from trainer.spec.catalog import settings_of, value_in
+from trainer.spec.paths import spec_from
+
+Seat = tuple[str, dict[str, float]]
+"""An actor's node, and what it holds there."""
+
+
+def effective_config(algorithm: Any, name: str) -> dict[str, Any]:
+    live = (path for path, setting in settings_of(name).items() if not setting.ignored)
+    return spec_from({path: value_in(algorithm.config, path) for path in live})["config"]
+
+
+def layers(algorithm: Any) -> dict[str, dict[str, list[int]]]:
+    """The shape of each of each module's parameters, as the learner has them."""
+    return _answers(algorithm.learner_group.foreach_learner(_shapes))[0]
+
+
+def _shapes(learner: Any) -> dict[str, dict[str, list[int]]]:
+    return {
+        name: {key: list(each.shape) for key, each in module.unwrapped().named_parameters()}
+        for name, module in learner.module.items()
+    }
+
+
+def actors(algorithm: Any) -> list[Actor]:
+    """RLlib pins its runners to bundles by position. Learners and aggregators take any."""
+    found = []
+    for role, (node, held) in _seats(algorithm):
+        indexed = [re.fullmatch(r"(.+)_group_(\d+)_[0-9a-f]+", name) for name in held]
+        resources = {
+            match[1]: amount
+            for name, amount in held.items()
+            if (match := re.fullmatch(r"(.+?)(_group(_\d+)?_[0-9a-f]+)?", name))
+            and match[1] != "bundle"
+        }
+        index = next((int(match[2]) for match in indexed if match), None)
+        found.append(Actor(role=role, node=node, bundle=index, resources=resources))
+    return found
+
+
+def _seats(algorithm: Any) -> Iterator[tuple[str, Seat]]:
+    yield "main process", _seat()
+    remote = {}
+    for kind, group in (
+        ("env runner", algorithm.env_runner_group),
+        ("evaluation runner", algorithm.eval_env_runner_group),
+    ):
+        if group:
+            remote[kind] = group.foreach_env_runner(_seat, local_env_runner=False)
+    if group := getattr(algorithm, "offline_eval_runner_group", None):
+        remote["offline evaluation runner"] = group.foreach_runner(_seat, local_runner=False)
+    if algorithm.config.num_learners:
+        remote["learner"] = _answers(algorithm.learner_group.foreach_learner(_seat))
+    if manager := private.aggregators(algorithm):
+        remote["aggregator"] = _answers(manager.foreach_actor(_seat))
+    for kind, seats in remote.items():
+        yield from ((f"{kind} {number}", seat) for number, seat in enumerate(seats, start=1))
+
+
+def _seat(actor: Any = None) -> Seat:
+    return ray.get_runtime_context().get_node_id(), private.held_resources()
+
+
+def _answers(results: Any) -> list[Any]:
+    return [each.get() for each in results]

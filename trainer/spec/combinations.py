@@ -1,0 +1,107 @@
+"""Settings that are each valid and do not run together.
+
+RLlib's own error for these names no field, misleads, or comes only once the job has started.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from trainer.envs import registry
+from trainer.envs.agents import Agent
+from trainer.spec.model import Spec
+from trainer.spec.observations import FRAME_STACK, NORMALIZE, is_image
+from trainer.spec.problems import Problems
+
+FRAGMENT = "env_runners.rollout_fragment_length"
+MINIBATCH = "training.minibatch_size"
+BUFFER = "training.replay_buffer_config.type"
+
+
+def check_combinations(spec: Spec, config: Any, problems: Problems) -> None:
+    _check_batches(spec, config, problems)
+    _check_runners(spec, config, problems)
+    _check_evaluation(config, problems)
+    _check_resources(spec, problems)
+    if buffer := spec.effective(BUFFER):
+        right = "MultiAgent" * bool(spec.mapping) + buffer.removeprefix("MultiAgent")
+        if buffer != right:
+            agents = "Several agents need" if spec.mapping else "One agent needs"
+            problems.error(BUFFER, f"{agents} {right}.", {BUFFER: right})
+    updates = "offline_data.dataset_num_iters_per_learner"
+    if spec.is_offline and not config.num_learners and not spec.get(updates):
+        problems.error(updates, "With num_learners 0, RLlib needs this.", {updates: 20})
+
+
+def _check_batches(spec: Spec, config: Any, problems: Problems) -> None:
+    fragment, minibatch = config.rollout_fragment_length, spec.effective(MINIBATCH)
+    n_step = spec.effective("training.n_step") or 1
+    longest = max(n_step) if isinstance(n_step, list) else n_step
+    if fragment != "auto" and fragment < longest:
+        problems.error(FRAGMENT, f"It must be at least n_step, {longest}.", {FRAGMENT: "auto"})
+    if spec.algorithm == "PPO":
+        try:
+            config.validate_train_batch_size_vs_rollout_fragment_length()
+        except ValueError:
+            at_once = max(config.num_env_runners, 1) * config.num_envs_per_env_runner * fragment
+            message = f"The runners sample {at_once:,} steps at a time, which overshoots the batch"
+            batch = f"of {config.total_train_batch_size:,} by more than 10%."
+            problems.error(FRAGMENT, f"{message} {batch}", {FRAGMENT: "auto"})
+    batch_size = config.train_batch_size_per_learner
+    if minibatch and minibatch > batch_size:
+        message = f"It must be at most each learner's batch, {batch_size:,}."
+        problems.error(MINIBATCH, message, {MINIBATCH: batch_size})
+    elif minibatch and spec.effective("training.vtrace"):
+        if fragment == "auto":
+            problems.error(FRAGMENT, "With a minibatch_size, give a number.", {FRAGMENT: None})
+        elif minibatch % fragment:
+            message = f"It must be a multiple of rollout_fragment_length, {fragment}."
+            problems.error(
+                MINIBATCH, message, {MINIBATCH: max(minibatch // fragment, 1) * fragment}
+            )
+
+
+def _check_runners(spec: Spec, config: Any, problems: Problems) -> None:
+    local = "env_runners.create_local_env_runner"
+    evaluates_here = config.evaluation_interval and not config.evaluation_num_env_runners
+    samples_here = not (config.num_env_runners or spec.is_offline)
+    if not config.create_local_env_runner and (samples_here or evaluates_here):
+        job = "sample" if samples_here else "evaluate"
+        problems.error(local, f"This leaves no env runner to {job}.", {local: None})
+    mode = "env_runners.gym_env_vectorize_mode"
+    if spec.effective(mode) not in registry.vector_modes(spec.env):
+        modes = " or ".join(registry.vector_modes(spec.env))
+        problems.error(mode, f"{spec.env} runs only in {modes} mode.", {mode: None})
+    for path, value in spec.values.items():
+        if "add_default_connectors_to" in path and not value:
+            message = "Without RLlib's connectors or some of your own, nothing builds the batches."
+            problems.error(path, message, {path: None})
+
+
+def _check_evaluation(config: Any, problems: Problems) -> None:
+    parallel = "evaluation.evaluation_parallel_to_training"
+    if config.evaluation_parallel_to_training and not config.evaluation_num_env_runners:
+        problems.error(parallel, "This needs an evaluation runner of its own.", {parallel: None})
+    if config.evaluation_duration == "auto" and not config.evaluation_parallel_to_training:
+        duration = "evaluation.evaluation_duration"
+        problems.error(duration, "auto needs evaluation_parallel_to_training.", {duration: None})
+
+
+def _check_resources(spec: Spec, problems: Problems) -> None:
+    for path, value in spec.values.items():
+        if ".custom_resources_" in path and isinstance(value, dict):
+            for name in value.keys() & {"CPU", "GPU", "memory", "object_store_memory", "bundle"}:
+                problems.error(path, f"{name} is one of Ray's own resources, not a custom one.")
+
+
+def check_observations(spec: Spec, agents: Sequence[Agent], problems: Problems) -> None:
+    for path, is_on in (
+        (NORMALIZE, spec.get(NORMALIZE)),
+        (FRAME_STACK, spec.get(FRAME_STACK, 1) > 1),
+    ):
+        if is_on and spec.is_offline:
+            message = "RLlib's connector acts on env runners, and a data set passes through none."
+            problems.error(path, message, {path: None})
+    for space in (agent.observation_space for agent in agents):
+        if spec.get(NORMALIZE) and is_image(space) and space.dtype and space.dtype.kind != "f":
+            message = "RLlib's filter cannot take images of whole numbers."
+            problems.error(NORMALIZE, message, {NORMALIZE: None})

@@ -1,0 +1,55 @@
+"""Where two specs differ, in what RLlib would be given."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from trainer.spec import observations, reading
+from trainer.spec.catalog import settings_of
+from trainer.spec.model import Spec
+
+_ABSENT = object()
+
+
+@dataclass(frozen=True)
+class Side:
+    text: str
+    """Empty if that spec has no such value."""
+    is_default: bool
+
+
+@dataclass(frozen=True)
+class Difference:
+    path: str
+    sides: tuple[Side, Side]
+
+
+def differences(one: Spec, other: Spec) -> list[Difference]:
+    """A value that only repeats the default is no difference; unlike defaults are one."""
+    given = [dict(_leaves(spec.values)) for spec in (one, other)]
+    defaults = [_defaults(spec) for spec in (one, other)]
+    paths = dict.fromkeys([*given[0], *given[1], *(p for p in defaults[0] if p in defaults[1])])
+    found = []
+    for path in (path for path in paths if path != "name"):
+        a, b = ((d | g).get(path, _ABSENT) for g, d in zip(given, defaults, strict=True))
+        if a != b:
+            sides = (_side(a, path not in given[0]), _side(b, path not in given[1]))
+            found.append(Difference(path, sides))
+    return sorted(found, key=lambda each: all(side.is_default for side in each.sides))
+
+
+def _defaults(spec: Spec) -> dict[str, Any]:
+    settings = settings_of(spec.algorithm) | observations.SETTINGS
+    return dict(_leaves({p: each.default for p, each in settings.items() if not each.ignored}))
+
+
+def _leaves(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in values.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+def _side(value: Any, is_default: bool) -> Side:
+    return Side("" if value is _ABSENT else reading.write_inline(value), is_default)

@@ -1,0 +1,85 @@
+"""Which metrics a spec's run can log, so that no run waits for one that never comes."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from functools import cache
+
+from trainer.envs.agents import Agent
+from trainer.spec.algorithms import ALGORITHMS
+from trainer.spec.model import Spec
+from trainer.spec.problems import Problems, suggest
+from trainer.spec.stopping import METRIC
+
+_ALWAYS = """iteration env_steps wall_time env_steps_per_second training_iteration timestamp
+    time_this_iter_s time_total_s time_since_restore iterations_since_restore
+    num_env_steps_sampled_lifetime* num_training_step_calls_per_iteration mean_num_*
+    timers/* perf/* fault_tolerance/* env_runner_group/* learner_group/* learners/__all_modules__/*
+    """
+_OF_ANY_LEARNER = """total_loss *_learning_rate gradients_* weights_seq_no
+    num_module_steps_trained* num_trainable_parameters num_non_trainable_parameters
+    module_train_batch_size_mean diff_num_grad_updates_vs_sampler_policy"""
+_BY_AGENT = """agent_episode_returns_mean agent_steps num_agent_steps_sampled
+    num_agent_steps_sampled_lifetime"""
+_BY_MODULE = (
+    "module_episode_returns_mean num_module_steps_sampled num_module_steps_sampled_lifetime"
+)
+
+
+def check_stop(spec: Spec, agents: Sequence[Agent], problems: Problems) -> None:
+    evaluates = spec.get("evaluation.evaluation_interval")
+    if spec.get("stop.return") is not None and spec.is_offline and not evaluates:
+        message = f"{spec.algorithm} plays episodes only to evaluate, so it would have no return."
+        problems.error("stop.return", message, {"evaluation.evaluation_interval": 1})
+    name = spec.get(METRIC)
+    if name is None or can_log(name, spec, agents):
+        return
+    if name.startswith("evaluation") and not evaluates:
+        fix = {"evaluation.evaluation_interval": 1}
+        problems.error(METRIC, "With no evaluation_interval, this run never evaluates.", fix)
+    else:
+        plain = [each for each in _patterns(spec, agents) if "*" not in each]
+        by_last_part = [each for each in plain if each.endswith(f"/{name}")]
+        hint = suggest(by_last_part[0] if by_last_part else name, plain)
+        problems.error(METRIC, f"This run will log no such metric.{hint}")
+
+
+def can_log(name: str, spec: Spec, agents: Sequence[Agent]) -> bool:
+    return any(name == each or fnmatchcase(name, each) for each in _patterns(spec, agents))
+
+
+def _patterns(spec: Spec, agents: Sequence[Agent]) -> list[str]:
+    modules = spec.modules or ["default_policy"]
+    trained = spec.get("multi_agent.policies_to_train")
+    of_learner = f"{_OF_ANY_LEARNER} {ALGORITHMS[spec.algorithm].logs}".split()
+    found = _ALWAYS.split()
+    for module in modules if trained is None else trained:
+        found += [f"learners/{module}/{name}" for name in of_learner]
+
+    of_runners = list(_of_env_runners())
+    for names, members in ((_BY_AGENT, [a.name for a in agents] or ["*"]), (_BY_MODULE, modules)):
+        of_runners += [f"{name}/{member}" for name in names.split() for member in members]
+    evaluates = spec.get("evaluation.evaluation_interval")
+    if not spec.is_offline:
+        found += [f"env_runners/{name}" for name in of_runners]
+    if evaluates:
+        found += [f"evaluation/env_runners/{name}" for name in of_runners]
+        found += ["evaluation_return_mean", "evaluation/num_*", "evaluation/actor_manager_*"]
+    if evaluates or not spec.is_offline:
+        found += ["return_mean", "length_mean", *(f"module_return_mean/{m}" for m in spec.modules)]
+    for path, pattern in (
+        ("evaluation.offline_evaluation_interval", "evaluation/*offline*"),
+        ("training.replay_buffer_config.type", "replay_buffer/*"),
+        ("learners.num_aggregator_actors_per_learner", "aggregator_actors/*"),
+    ):
+        found += [pattern] * bool(spec.effective(path))
+    return found
+
+
+@cache
+def _of_env_runners() -> tuple[str, ...]:
+    from ray.rllib.utils import metrics
+
+    named = [value for name, value in vars(metrics).items() if name.startswith("EPISODE_")]
+    counts = ["num_episodes", "num_episodes_lifetime", "num_env_steps_sampled", "weights_seq_no"]
+    timers = ["*_timer", "sample", "time_between_sampling", "*_connector/*", "timers/*"]
+    return (*named, *counts, *timers, "num_env_steps_sampled_lifetime*", "*_sum_episodes_length_*")

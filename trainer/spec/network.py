@@ -1,0 +1,50 @@
+"""Builds a spec's networks with no memory behind them, to meet RLlib's errors before a job does."""
+
+import json
+from functools import lru_cache
+from typing import Any
+
+from trainer.envs import spaces as codec
+from trainer.spec.algorithms import ALGORITHMS
+from trainer.spec.building import Spaces
+from trainer.spec.catalog import MODEL
+from trainer.spec.model import Spec
+from trainer.spec.problems import Problems
+
+
+def check_networks(spec: Spec, config: Any, spaces: Spaces, problems: Problems) -> None:
+    if config.model_config.get("fcnet_hiddens") == []:
+        problems.error(f"{MODEL}.fcnet_hiddens", "RLlib's encoder needs one layer at least.")
+        return
+    changed = [path for path in spec.values if path.startswith(MODEL)]
+    for each in spaces.values():
+        described = [codec.to_data(space) for space in each]
+        if not (fault := _fault(spec.algorithm, json.dumps([config.model_config, *described]))):
+            continue
+        if "No default CNN" in fault:
+            message = f"RLlib has no default filters for images of shape {each[0].shape}."
+            usual = {f"{MODEL}.conv_filters": [[16, 4, 2], [32, 4, 2], [64, 4, 2]]}
+            problems.error(f"{MODEL}.conv_filters", message, usual)
+            continue
+        at_fault = "algorithm"
+        for path in changed:
+            without = {k: v for k, v in config.model_config.items() if f"{MODEL}.{k}" != path}
+            if _fault(spec.algorithm, json.dumps([without, *described])) != fault:
+                at_fault = path
+        problems.error(at_fault, f"RLlib cannot build the network: {fault}")
+
+
+@lru_cache(maxsize=256)
+def _fault(algorithm: str, request: str) -> str:
+    import torch
+
+    model_config, *spaces = json.loads(request)
+    module = ALGORITHMS[algorithm].new_config().get_default_rl_module_spec()
+    module.observation_space, module.action_space = map(codec.from_data, spaces)
+    module.model_config = model_config
+    try:
+        with torch.device("meta"):
+            module.build()
+    except Exception as error:  # RLlib refuses with errors of many types.
+        return " ".join(str(error).split())[:400] or type(error).__name__
+    return ""
