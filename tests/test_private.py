@@ -6,6 +6,7 @@ from ray._private.parameter import RayParams
 from ray._raylet import CoreWorker
 from ray.rllib.algorithms import Algorithm
 from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
+from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.tune.trainable import trainable
 
@@ -34,3 +35,10 @@ def test_an_actor_can_be_asked_what_it_holds():
 
 def test_an_algorithm_keeps_its_aggregators_in_a_private_attribute():
     assert "self._aggregator_actor_manager = None" in inspect.getsource(Algorithm)
+
+
+def test_an_episode_keeps_pending_rewards_and_actions_in_private_attributes():
+    episode = MultiAgentEpisode()
+    episode._hanging_rewards_end["newcomer"] += 0
+    private.settle_newcomers(episode)
+    assert not episode._hanging_rewards_end

@@ -45,3 +45,12 @@ def held_resources() -> dict[str, float]:
 def aggregators(algorithm: Any) -> Any:
     """The manager of an Algorithm's aggregator actors, or None."""
     return algorithm._aggregator_actor_manager
+
+
+def settle_newcomers(chunk: Any) -> None:
+    """An agent that joins on a chunk's last step has a pending reward and no pending action.
+
+    A replay buffer raises KeyError when it joins such a chunk to the one before.
+    """
+    for agent in chunk._hanging_rewards_end.keys() - chunk._hanging_actions_end.keys():
+        del chunk._hanging_rewards_end[agent]

@@ -61,8 +61,7 @@ class Plan:
     def waits_for(self) -> list[str]:
         if self.verdict != Verdict.LATER:
             return []
-        in_the_way = [] if self._seats_now and not self.queued else self.holdings
-        return [*holders_of(in_the_way), *self.queued]
+        return [*holders_of([] if self._seats_now else self.holdings), *self.queued]
 
     @property
     def headline(self) -> str:
@@ -106,17 +105,24 @@ class Plan:
         return next(labels, "")
 
     def drawings(self) -> list[Drawing]:
-        """The nodes that it would use come first."""
+        """The nodes that it would use come first. Its bundles are marked with their numbers."""
         pairs = zip(self.checked.demand.everything, self.seats, strict=False)
-        planned = [Holding("This run", each.role, node, each.resources) for each, node in pairs]
+        count = len(self.checked.demand.bundles)
+        planned = [
+            Holding(str(index) if index < count else "+", each.role, node, each.resources)
+            for index, (each, node) in enumerate(pairs)
+        ]
         nodes = sorted(self.nodes, key=lambda node: node.id not in self.seats)
         return draw(nodes, self.holdings if self._seats_now else (), planned)
 
     def strategies(self) -> dict[str, int]:
         """How many nodes the bundles would take under each; 0 if they could never fit."""
         demands = {name: replace(self.checked.demand, strategy=name) for name in table.STRATEGIES}
-        rooms = rooms_in(self.nodes)
-        return {name: len(set(seats(each, rooms) or ())) for name, each in demands.items()}
+        now, idle = rooms_in(self.nodes, self.holdings), rooms_in(self.nodes)
+        return {
+            name: len(set(seats(each, now) or seats(each, idle) or ()))
+            for name, each in demands.items()
+        }
 
     def to_data(self) -> dict[str, Any]:
         return {

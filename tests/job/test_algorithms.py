@@ -51,6 +51,19 @@ OBSERVED = {
     "stacked, from a buffer": ("DQN", STACKED, 12),
     "stacked, for several agents": ("PPO", STACKED | {ENV: RELAY, "mapping": RELAY_RULES}, 9),
 }
+TRAPS = {
+    "a whole kl_coeff": ("PPO", {"training.kl_coeff": 1, "training.kl_target": 1e-9}),
+    "an LSTM and nothing else": ("PPO", {"rl_module.model_config.use_lstm": True}),
+    "an agent that joins late, from a buffer": (
+        "DQN",
+        {
+            ENV: RELAY,
+            "mapping": RELAY_RULES,
+            "training.replay_buffer_config.type": "MultiAgentEpisodeReplayBuffer",
+        },
+    ),
+}
+SLOW = "a Discrete, from a data set"
 
 
 def values_for(algorithm, more=None):
@@ -58,7 +71,7 @@ def values_for(algorithm, more=None):
 
 
 @pytest.fixture(scope="module")
-def trained(tmp_path_factory):
+def trained(tmp_path_factory, pytestconfig):
     folder = tmp_path_factory.mktemp("trained")
     steps = dict.fromkeys(["obs", "new_obs", "actions", "rewards", "terminateds"])
     datasets = {
@@ -70,6 +83,9 @@ def trained(tmp_path_factory):
     }
     cases = {name: values_for(name) for name in ALGORITHMS}
     cases |= {name: values_for(algorithm, more) for name, (algorithm, more, _) in OBSERVED.items()}
+    cases |= {name: values_for(*each) for name, each in TRAPS.items()}
+    if not pytestconfig.getoption("full"):
+        del cases[SLOW]
     request = {
         "specs": {
             k: check(spec_from(v), datasets).valid_spec().to_data() for k, v in cases.items()
@@ -111,6 +127,13 @@ def test_any_metric_that_it_logs_may_be_a_stop_condition(trained, algorithm):
     assert [name for name in logged if not can_log(name, checked.spec, checked.agents)] == []
 
 
-@pytest.mark.parametrize("name", OBSERVED)
+@pytest.mark.parametrize("name", TRAPS)
+def test_what_rllib_alone_would_fail_on_trains(trained, name):
+    assert trained(name)["metrics"]["training_iteration"] >= 1
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.full] * (name == SLOW)) for name in OBSERVED]
+)
 def test_observations_reach_the_network_as_one_vector(trained, name):
     assert [13, OBSERVED[name][2]] in matrices(trained(name)["layers"])

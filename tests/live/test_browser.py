@@ -129,7 +129,7 @@ def test_an_old_config_is_pasted_mended_made_to_fit_and_launched(page, rlweb):
     expect(page.locator("#fit")).to_contain_text("Can never fit. GPU: needs 1, has 0")
     page.get_by_role("button", name="Set num_gpus_per_learner to 0").click()
     expect(page.locator("#fit")).to_contain_text("Fits now")
-    expect(page.locator(".node .planned")).to_have_text(["main"])
+    expect(page.locator(".node .planned")).to_have_text(["0"])
     page.get_by_role("button", name="Launch").click()
 
     expect(page.locator("#state")).to_have_text("finished")

@@ -14,6 +14,8 @@ from trainer.spec.checking import check
 from trainer.spec.paths import changed, spec_from
 
 EVALUATION, QUEUE = "evaluation.evaluation_config", "training.learner_queue_size"
+CAPACITY, LSTM = "training.replay_buffer_config.capacity", "rl_module.model_config.use_lstm"
+TRAINED = "multi_agent.policies_to_train"
 FROM_DEMOS = {"input_": "demos", "dataset_num_iters_per_learner": 1}
 
 
@@ -64,6 +66,11 @@ def test_every_problem_is_reported_at_once_at_its_field():
             "stop.metric.name",
             "no such metric",
         ),
+        (spec("DQN", training={"n_step": [3, 1]}), "training.n_step", "above the first"),
+        (spec("DQN", training={"replay_buffer_config": {"capacity": 3}}), CAPACITY, "hold a batch"),
+        (spec("SAC", rl_module={"model_config": {"use_lstm": True}}), LSTM, "fails at its first"),
+        (spec("APPO", multi_agent={"policies_to_train": []}), TRAINED, "for ever"),
+        (spec(multi_agent={"policies_to_train": ["nobody"]}), TRAINED, "no module nobody"),
         (spec(top=stop_on("evaluation_return_mean")), "stop.metric.name", "never evaluates"),
         (spec("BC", offline_data=FROM_DEMOS), "offline_data.input_", "no data set demos"),
         (spec(top={"stop": {"env_step": 5}}), "stop.env_step", "Did you mean env_steps?"),

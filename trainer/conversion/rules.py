@@ -1,11 +1,12 @@
 """Old keys whose values need translating, not only their names."""
 
+import json
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from trainer.conversion.draft import Draft, Level
-from trainer.spec import reading, table
+from trainer.spec import table
 from trainer.spec.catalog import MODEL, REPLAY_BUFFER
 from trainer.spec.kinds import Boolean, Number
 from trainer.spec.observations import NORMALIZE
@@ -145,9 +146,7 @@ def _input(draft: Draft, key: str, value: Any, whole: Whole) -> None:
 
 def _env_config(draft: Draft, key: str, value: Any, whole: Whole) -> None:
     draft.carry(key, "environment.env_config", value)
-    if re.search(
-        r"(: |[\[ ])(-?Infinity|NaN|'?<(class|function) .*?)[,\]}]", reading.write_inline(value)
-    ):
+    if re.search(r'(?<!\\)"(-?Infinity|NaN|-?\.inf|<(class|function) [^"]*)"', json.dumps(value)):
         draft.note(key, "It holds code, or a number that is not finite. Those are now text.")
 
 

@@ -9,6 +9,8 @@ from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
 from ray.rllib.utils.numpy import flatten_inputs_to_1d_tensor
 from ray.rllib.utils.spaces.space_utils import get_base_struct_from_space, unbatch
 
+from trainer.envs import spaces
+
 
 class StackFrames(ConnectorV2):
     """Joins the last observations along their last axis, oldest first, with zeros before the start.
@@ -17,9 +19,9 @@ class StackFrames(ConnectorV2):
     writes each stack into the episode, so every learner sees what the runner saw.
     """
 
-    def __init__(self, *spaces: Any, num_frames: int, **options: Any) -> None:
+    def __init__(self, *given: Any, num_frames: int, **options: Any) -> None:
         self.num_frames = num_frames
-        super().__init__(*spaces, **options)
+        super().__init__(*given, **options)
 
     def recompute_output_observation_space(self, observations: Any, actions: Any) -> Any:
         if isinstance(observations, Dict):
@@ -47,9 +49,15 @@ class StackFrames(ConnectorV2):
 class FlattenRecorded(ConnectorV2):
     """Flattens a data set's observations as `FlattenObservations` does an env runner's."""
 
+    def __init__(self, *, space: dict[str, Any]) -> None:
+        """The space is given, because RLlib may hand a learner that of a vector of environments."""
+        recorded = spaces.from_data(space)
+        self.structure = get_base_struct_from_space(recorded)
+        self.flat_space = Box(-np.inf, np.inf, self._flat(recorded.sample()).shape, np.float32)
+        super().__init__(space=space)
+
     def recompute_output_observation_space(self, observations: Any, actions: Any) -> Any:
-        self.structure = get_base_struct_from_space(observations)
-        return Box(-np.inf, np.inf, self._flat(observations.sample()).shape, np.float32)
+        return self.flat_space
 
     def _flat(self, observation: Any) -> np.ndarray:
         # Parquet has arrays where a Tuple space has tuples.
@@ -66,5 +74,5 @@ class FlattenRecorded(ConnectorV2):
             episode.observations = InfiniteLookbackBuffer(flat, buffer.lookback)
             if episode.is_numpy:
                 episode.observations.finalize()
-            episode.observation_space = self.observation_space
+            episode.observation_space = self.flat_space
         return batch

@@ -30,6 +30,9 @@ class EpisodeRecorder(RLlibCallback):
             for chunk in samples
             if not chunk.is_done
         }
+        for chunk in samples:
+            if isinstance(chunk, MultiAgentEpisode):
+                private.settle_newcomers(chunk)
         if not env_runner.config.in_evaluation:
             private.stop_reseeding(env_runner)
 

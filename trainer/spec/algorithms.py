@@ -77,7 +77,7 @@ ALGORITHMS = {
             first=("lr", *_BATCH, "clip_param", *_LOSS),
             unread=(_FUSION, _VTRACE, "lambda_", "target_worker_clipping"),
             logs="""policy_loss vf_loss entropy mean_kl_loss curr_kl_coeff curr_entropy_coeff
-                num_target_updates last_target_update_ts""",
+                num_target_updates last_target_update_ts mean_IS var_IS""",
         ),
         Algorithm(
             "IMPALA",
@@ -91,7 +91,7 @@ ALGORITHMS = {
             "Off-policy, for discrete actions.",
             first=("lr", *_BATCH, "epsilon", *_REPLAY),
             unread=(_FUSION, *_ASYNC, *_EPOCHS, "vf_share_layers", "*log_std*"),
-            logs="""qf_loss qf_mean qf_max qf_min td_error_mean dist_atoms dist_probs_selected_mean
+            logs="""qf_loss qf_mean qf_max qf_min td_error_mean atoms *dist_* expectations_abs_diff
                 num_target_updates last_target_update_ts""",
             actions=("Discrete",),
         ),

@@ -9,7 +9,7 @@ from gymnasium.spaces import Dict
 
 from trainer.envs.agents import Agent
 from trainer.spec.algorithms import ALGORITHMS
-from trainer.spec.catalog import REPLAY_BUFFER, settings_of
+from trainer.spec.catalog import MODEL, REPLAY_BUFFER, settings_of
 from trainer.spec.datasets import INPUT, READS_EPISODES, DataSets, named_in
 from trainer.spec.mapping import Mapping, rule_for
 from trainer.spec.model import Spec
@@ -18,6 +18,9 @@ from trainer.spec.paths import spec_from
 
 Spaces = dict[str, tuple[Any, Any]]
 """The observation and action space of each module."""
+
+_HELD_IN_TENSORS = {"training.kl_coeff", "training.initial_alpha", "training.entropy_coeff"}
+"""RLlib makes a tensor of whatever type it is given, and a whole one cannot then be scaled."""
 
 
 def section_calls(spec: Spec, seed: int | None, datasets: DataSets) -> dict[str, dict[str, Any]]:
@@ -30,6 +33,11 @@ def section_calls(spec: Spec, seed: int | None, datasets: DataSets) -> dict[str,
     }
     if seed is not None:
         values["debugging.seed"] = seed
+    for path in values.keys() & _HELD_IN_TENSORS:
+        values[path] = float(values[path]) if isinstance(values[path], int) else values[path]
+    if values.get(f"{MODEL}.use_lstm"):
+        # RLlib's connectors do not fall back on the default that its networks have.
+        values[f"{MODEL}.max_seq_len"] = spec.effective(f"{MODEL}.max_seq_len")
     if isinstance(values.get("training.n_step"), list):
         values["training.n_step"] = tuple(values["training.n_step"])
     if f"{REPLAY_BUFFER}.type" in values:

@@ -22,11 +22,12 @@ def check_combinations(spec: Spec, config: Any, problems: Problems) -> None:
     _check_runners(spec, config, problems)
     _check_evaluation(config, problems)
     _check_resources(spec, problems)
-    if buffer := spec.effective(BUFFER):
-        right = "MultiAgent" * bool(spec.mapping) + buffer.removeprefix("MultiAgent")
-        if buffer != right:
-            agents = "Several agents need" if spec.mapping else "One agent needs"
-            problems.error(BUFFER, f"{agents} {right}.", {BUFFER: right})
+    if spec.effective(BUFFER):
+        _check_replay(spec, config, problems)
+    trained = "multi_agent.policies_to_train"
+    if spec.get(trained) == [] and spec.effective("training.vtrace"):
+        message = f"With nothing to learn, {spec.algorithm} waits for its learner for ever."
+        problems.error(trained, message, {trained: None})
     updates = "offline_data.dataset_num_iters_per_learner"
     if spec.is_offline and not config.num_learners and not spec.get(updates):
         problems.error(updates, "With num_learners 0, RLlib needs this.", {updates: 20})
@@ -58,6 +59,23 @@ def _check_batches(spec: Spec, config: Any, problems: Problems) -> None:
             problems.error(
                 MINIBATCH, message, {MINIBATCH: max(minibatch // fragment, 1) * fragment}
             )
+
+
+def _check_replay(spec: Spec, config: Any, problems: Problems) -> None:
+    buffer = spec.effective(BUFFER)
+    right = "MultiAgent" * bool(spec.mapping) + buffer.removeprefix("MultiAgent")
+    if buffer != right:
+        agents = "Several agents need" if spec.mapping else "One agent needs"
+        problems.error(BUFFER, f"{agents} {right}.", {BUFFER: right})
+    capacity = "training.replay_buffer_config.capacity"
+    if spec.effective(capacity) < config.total_train_batch_size:
+        message = f"It must hold a batch of {config.total_train_batch_size:,}, and a whole episode."
+        problems.error(capacity, message, {capacity: None})
+    if isinstance(steps := spec.get("training.n_step"), list) and steps[0] >= steps[1]:
+        problems.error("training.n_step", "The second number of a range is above the first.")
+    lstm = "rl_module.model_config.use_lstm"
+    if spec.get(lstm) and spec.algorithm == "SAC":
+        problems.error(lstm, "RLlib's SAC fails at its first update with an LSTM.", {lstm: None})
 
 
 def _check_runners(spec: Spec, config: Any, problems: Problems) -> None:

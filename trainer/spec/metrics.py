@@ -16,13 +16,8 @@ _ALWAYS = """iteration env_steps wall_time env_steps_per_second training_iterati
     timers/* perf/* fault_tolerance/* env_runner_group/* learner_group/* learners/__all_modules__/*
     """
 _OF_ANY_LEARNER = """total_loss *_learning_rate gradients_* weights_seq_no
-    num_module_steps_trained* num_trainable_parameters num_non_trainable_parameters
+    num_module_steps_trained*
     module_train_batch_size_mean diff_num_grad_updates_vs_sampler_policy"""
-_BY_AGENT = """agent_episode_returns_mean agent_steps num_agent_steps_sampled
-    num_agent_steps_sampled_lifetime"""
-_BY_MODULE = (
-    "module_episode_returns_mean num_module_steps_sampled num_module_steps_sampled_lifetime"
-)
 
 
 def check_stop(spec: Spec, agents: Sequence[Agent], problems: Problems) -> None:
@@ -54,10 +49,18 @@ def _patterns(spec: Spec, agents: Sequence[Agent]) -> list[str]:
     found = _ALWAYS.split()
     for module in modules if trained is None else trained:
         found += [f"learners/{module}/{name}" for name in of_learner]
+    found += [f"learners/{module}/num_*trainable_parameters" for module in modules]
 
     of_runners = list(_of_env_runners())
-    for names, members in ((_BY_AGENT, [a.name for a in agents] or ["*"]), (_BY_MODULE, modules)):
-        of_runners += [f"{name}/{member}" for name in names.split() for member in members]
+    returns = "episode_returns_mean" if spec.mapping else "episode_return_mean"
+    for kind, members in (("agent", [a.name for a in agents] or ["*"]), ("module", modules)):
+        names = [
+            f"{kind}_{returns}",
+            f"num_{kind}_steps_sampled",
+            f"num_{kind}_steps_sampled_lifetime",
+        ]
+        names += ["agent_steps"] * (kind == "agent" and bool(spec.mapping))
+        of_runners += [f"{name}/{member}" for name in names for member in members]
     evaluates = spec.get("evaluation.evaluation_interval")
     if not spec.is_offline:
         found += [f"env_runners/{name}" for name in of_runners]
@@ -81,5 +84,12 @@ def _of_env_runners() -> tuple[str, ...]:
 
     named = [value for name, value in vars(metrics).items() if name.startswith("EPISODE_")]
     counts = ["num_episodes", "num_episodes_lifetime", "num_env_steps_sampled", "weights_seq_no"]
-    timers = ["*_timer", "sample", "time_between_sampling", "*_connector/*", "timers/*"]
+    timers = [
+        "*_timer",
+        "sample",
+        "time_between_sampling",
+        "*_connector/*",
+        "timers/*",
+        "mean_num_*",
+    ]
     return (*named, *counts, *timers, "num_env_steps_sampled_lifetime*", "*_sum_episodes_length_*")

@@ -27,7 +27,7 @@ def check_networks(spec: Spec, config: Any, spaces: Spaces, problems: Problems) 
             problems.error(f"{MODEL}.conv_filters", message, usual)
             continue
         at_fault = "algorithm"
-        for path in changed:
+        for path in sorted(changed, key=lambda path: not path.endswith("use_lstm")):
             without = {k: v for k, v in config.model_config.items() if f"{MODEL}.{k}" != path}
             if _fault(spec.algorithm, json.dumps([without, *described])) != fault:
                 at_fault = path

@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from trainer.envs.agents import Agent
+from trainer.envs.spaces import to_data
 from trainer.spec.catalog import Setting
 from trainer.spec.kinds import Boolean, Number
 from trainer.spec.model import Spec
@@ -72,7 +73,8 @@ def connectors_of(spec: Spec, agents: Sequence[Agent]) -> Connectors:
         only = {"agent_ids": flattened} if len(flattened) < len(agents) else {}
         runners.append(Connector(_FOR_RUNNERS, "FlattenObservations", several | only))
         if spec.is_offline:
-            learners.append(Connector("trainer.envs.connectors", "FlattenRecorded", {}))
+            recorded = {"space": to_data(agents[0].observation_space)}
+            learners.append(Connector("trainer.envs.connectors", "FlattenRecorded", recorded))
     if spec.get(NORMALIZE):
         runners.append(Connector(_FOR_RUNNERS, "MeanStdFilter", several))
     frames = {"num_frames": spec.get(FRAME_STACK, 1)}

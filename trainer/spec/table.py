@@ -234,6 +234,7 @@ HELP = {
     "offline_data.input_read_method": "How Ray Data reads the data set.",
     "offline_data.input_read_episodes": "Whether the data set's rows are whole episodes.",
     "offline_data.dataset_num_iters_per_learner": "Each learner's updates in an iteration.",
+    "training.lr": "The learning rate. A schedule is linear between its points, over env steps.",
     "framework.framework": "The deep learning library.",
     "multi_agent.policies": "The modules. If left empty, those that the mapping rules name.",
     "multi_agent.policies_to_train": "The modules that learn. If left empty, all of them.",

@@ -91,13 +91,6 @@ def cycled(pk: int) -> int:
 
 
 @register.filter
-def initials(role: str) -> str:
-    """Short enough for a segment of a bar: `env runner 2` is `env 2`."""
-    words = role.replace("evaluation", "eval").split()
-    return f"{words[0]} {words[-1]}" if words[-1].isdigit() else words[0]
-
-
-@register.filter
 def pairs(mapping: dict[str, object]) -> list[tuple[str, object]]:
     """In a template, `.items` would give the value of a key that a user named `items`."""
     return list(mapping.items())
