@@ -17,6 +17,7 @@ from trainer.spec.paths import spec_from, values_of
 
 ENV, LAYERS = "environment.env", "rl_module.model_config.fcnet_hiddens"
 BATCH = "training.train_batch_size_per_learner"
+BUFFER = "training.replay_buffer_config.type"
 COMMON = {ENV: "CartPole-v1", LAYERS: [13, 7], BATCH: 64, "reporting.min_time_s_per_iteration": 0}
 ONLINE = {"env_runners.num_env_runners": 0, "training.gamma": 0.9}
 V_TRACE = ONLINE | {"learners.num_learners": 0, "env_runners.rollout_fragment_length": 16}
@@ -53,13 +54,28 @@ OBSERVED = {
 }
 TRAPS = {
     "a whole kl_coeff": ("PPO", {"training.kl_coeff": 1, "training.kl_target": 1e-9}),
+    "modules drawn by weight, beside one with other spaces": (
+        "PPO",
+        {
+            ENV: RELAY,
+            "mapping": [RELAY_RULES[0], {"agents": "*", "choose": dict.fromkeys("abc", 1)}],
+        },
+    ),
     "an LSTM and nothing else": ("PPO", {"rl_module.model_config.use_lstm": True}),
+    "an LSTM, from a buffer": (
+        "DQN",
+        {"rl_module.model_config.use_lstm": True, BUFFER: "EpisodeReplayBuffer"},
+    ),
+    "a prioritized buffer for several agents": (
+        "DQN",
+        {ENV: RELAY, "mapping": RELAY_RULES, BUFFER: "MultiAgentPrioritizedEpisodeReplayBuffer"},
+    ),
     "an agent that joins late, from a buffer": (
         "DQN",
         {
             ENV: RELAY,
             "mapping": RELAY_RULES,
-            "training.replay_buffer_config.type": "MultiAgentEpisodeReplayBuffer",
+            BUFFER: "MultiAgentEpisodeReplayBuffer",
         },
     ),
 }

@@ -70,12 +70,3 @@ def test_agents_that_join_late_or_leave_early_keep_their_module_return_and_steps
         return at, n, sum(paid for _, _, paid, _ in agents), agents
 
     assert Counter(map(summed, episodes)) == Counter(truth(*each) for each in true_lengths(25))
-
-
-def test_modules_that_are_drawn_by_weight_all_play_beside_one_with_other_spaces(rlweb):
-    drawn = {"agents": "*", "choose": {"a": 1, "b": 1, "c": 1}}
-    small = tiny(RELAY, stop={"iterations": 8}, top={"mapping": [RELAY_RULES[0], drawn]})
-    run = rlweb.train(small)
-    assert run["state"] == "finished", run["reason"]
-    played = {part["module"] for each in rlweb.episodes(run["id"]) for part in each["agents"]}
-    assert played == {"steady", "a", "b", "c"}

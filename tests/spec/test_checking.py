@@ -146,6 +146,7 @@ def test_a_setting_that_another_switches_off_is_a_warning_and_plan_still_answers
     [
         spec(env="Cartpole-v1"),
         spec("APEX"),
+        spec("DQN", rl_module={"model_config": {"use_lstm": True}}),
         spec(env=RELAY),
         spec(training={"gama": 0.9, "num_sgd_iter": 3, "minibatch_size": 9000}),
         spec(training={"lr": {"grid_search": [0.1, 0.2]}}, top={"seeds": 3}),

@@ -21,6 +21,7 @@ def test_a_taken_port_gets_one_line(tmp_path):
     ]
 
 
+@pytest.mark.full
 @pytest.mark.needs("redis-server")
 def test_two_data_folders_train_side_by_side_and_ctrl_c_leaves_nothing(tmp_path_factory):
     with (

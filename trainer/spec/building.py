@@ -40,10 +40,10 @@ def section_calls(spec: Spec, seed: int | None, datasets: DataSets) -> dict[str,
         values[f"{MODEL}.max_seq_len"] = spec.effective(f"{MODEL}.max_seq_len")
     if isinstance(values.get("training.n_step"), list):
         values["training.n_step"] = tuple(values["training.n_step"])
-    if f"{REPLAY_BUFFER}.type" in values:
-        # With another type, RLlib would drop the capacity that the editor shows as the default.
-        capacity = f"{REPLAY_BUFFER}.capacity"
-        values[capacity] = spec.effective(capacity)
+    if buffer := values.get(f"{REPLAY_BUFFER}.type"):
+        # With another type, RLlib would drop what the editor shows as the defaults.
+        for key in ("capacity", *(("alpha", "beta") if "Prioritized" in buffer else ())):
+            values[f"{REPLAY_BUFFER}.{key}"] = spec.effective(f"{REPLAY_BUFFER}.{key}")
     for path, name in named_in(spec).items():
         # RLlib takes the name "sampler" to mean no data set at all.
         location = datasets[name].path if name in datasets else f"data set {name}"

@@ -25,8 +25,8 @@ def check_combinations(spec: Spec, config: Any, problems: Problems) -> None:
     if spec.effective(BUFFER):
         _check_replay(spec, config, problems)
     trained = "multi_agent.policies_to_train"
-    if spec.get(trained) == [] and spec.effective("training.vtrace"):
-        message = f"With nothing to learn, {spec.algorithm} waits for its learner for ever."
+    if spec.get(trained) == [] and (spec.effective("training.vtrace") or spec.effective(BUFFER)):
+        message = f"With nothing to learn, {spec.algorithm} goes on with one iteration for ever."
         problems.error(trained, message, {trained: None})
     updates = "offline_data.dataset_num_iters_per_learner"
     if spec.is_offline and not config.num_learners and not spec.get(updates):
@@ -74,8 +74,14 @@ def _check_replay(spec: Spec, config: Any, problems: Problems) -> None:
     if isinstance(steps := spec.get("training.n_step"), list) and steps[0] >= steps[1]:
         problems.error("training.n_step", "The second number of a range is above the first.")
     lstm = "rl_module.model_config.use_lstm"
-    if spec.get(lstm) and spec.algorithm == "SAC":
-        problems.error(lstm, "RLlib's SAC fails at its first update with an LSTM.", {lstm: None})
+    if spec.get(lstm) and (spec.algorithm == "SAC" or spec.mapping):
+        which = f"{'multi-agent ' * bool(spec.mapping)}{spec.algorithm}"
+        problems.error(
+            lstm, f"RLlib's {which} fails at its first update with an LSTM.", {lstm: None}
+        )
+    elif spec.get(lstm) and "Prioritized" in buffer:
+        message = "A prioritized buffer cannot hold an LSTM's sequences."
+        problems.error(BUFFER, message, {BUFFER: "EpisodeReplayBuffer"})
 
 
 def _check_runners(spec: Spec, config: Any, problems: Problems) -> None:

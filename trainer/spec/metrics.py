@@ -15,9 +15,10 @@ _ALWAYS = """iteration env_steps wall_time env_steps_per_second training_iterati
     num_env_steps_sampled_lifetime* num_training_step_calls_per_iteration mean_num_*
     timers/* perf/* fault_tolerance/* env_runner_group/* learner_group/* learners/__all_modules__/*
     """
-_OF_ANY_LEARNER = """total_loss *_learning_rate gradients_* weights_seq_no
+_OF_ANY_LEARNER = """total_loss weights_seq_no
     num_module_steps_trained*
     module_train_batch_size_mean diff_num_grad_updates_vs_sampler_policy"""
+_EVEN_IF_FROZEN = ("num_*trainable_parameters", "*_learning_rate", "gradients_*", "curr_*_coeff")
 
 
 def check_stop(spec: Spec, agents: Sequence[Agent], problems: Problems) -> None:
@@ -49,7 +50,7 @@ def _patterns(spec: Spec, agents: Sequence[Agent]) -> list[str]:
     found = _ALWAYS.split()
     for module in modules if trained is None else trained:
         found += [f"learners/{module}/{name}" for name in of_learner]
-    found += [f"learners/{module}/num_*trainable_parameters" for module in modules]
+    found += [f"learners/{module}/{name}" for module in modules for name in _EVEN_IF_FROZEN]
 
     of_runners = list(_of_env_runners())
     returns = "episode_returns_mean" if spec.mapping else "episode_return_mean"
