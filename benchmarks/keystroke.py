@@ -13,6 +13,11 @@ CASES = {
     "a learning rate": ("ppo-cartpole", "training.lr", "0.00{}"),
     "a layer size": ("ppo-cartpole", "rl_module.model_config.fcnet_hiddens", "64, {}"),
     "too many runners, so a fix is sought": ("ppo-cartpole", "env_runners.num_env_runners", "1{}"),
+    "an env_config value, so the environment is built": (
+        "ppo-cartpole",
+        "environment.env_config",
+        "max_episode_steps: {}",
+    ),
     "a multi-agent rate": ("ppo-tag", "training.lr", "0.00{}"),
 }
 KEYSTROKES = 30

@@ -34,7 +34,7 @@ class Holding:
 
 
 def _units(resources: Resources) -> dict[str, int]:
-    return {name: round(amount * _UNIT) for name, amount in resources.items() if amount}
+    return {name: units for name, amount in resources.items() if (units := round(amount * _UNIT))}
 
 
 def total(each: Iterable[Resources]) -> dict[str, float]:
@@ -64,7 +64,7 @@ class Room:
     def holds(self, resources: Resources) -> bool:
         needs = _units(resources)
         enough = all(self._free[name] >= amount for name, amount in needs.items())
-        return enough and self._cards_for(needs.get("GPU", 0)) is not None
+        return enough and ("GPU" not in needs or self._cards_for(needs["GPU"]) is not None)
 
     def take(self, resources: Resources) -> list[int]:
         """Returns the GPU cards that it goes on."""
@@ -98,6 +98,9 @@ def rooms_in(nodes: Iterable[Node], holdings: Iterable[Holding] = ()) -> list[Ro
 def place(bundles: Sequence[Resources], strategy: str, rooms: Iterable[Room]) -> list[str] | None:
     """The id of the node for each bundle, or None if Ray would leave them pending."""
     unused = [room.copy() for room in rooms]
+    free = total(room.free for room in unused)
+    if any(amount > free.get(name, 0) for name, amount in total(bundles).items()):
+        return None
     custom = sorted({name for bundle in bundles for name in bundle} - {"CPU", "GPU", "memory"})
     scarcest_first = ["GPU", *custom, "memory", "CPU"]
     waiting = sorted(
@@ -121,7 +124,7 @@ def place(bundles: Sequence[Resources], strategy: str, rooms: Iterable[Room]) ->
             return None
         taken = _fill(room, bundles, waiting if strategy == "PACK" else waiting[:1])
         placed |= dict.fromkeys(taken, room.id)
-        waiting = [index for index in waiting if index not in placed]
+        waiting = [i for i in waiting if i not in placed] if len(taken) > 1 else waiting[1:]
     return [placed[index] for index in range(len(bundles))]
 
 

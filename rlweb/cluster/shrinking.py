@@ -24,8 +24,8 @@ _ROLES = (
 _MAPPERS = "offline_data.map_batches_kwargs"
 
 
-def smallest_change(spec: Spec, demand: Demand, rooms: Sequence[Room]) -> Changes:
-    """Empty if there is none."""
+def changes_that_fit(spec: Spec, demand: Demand, rooms: Sequence[Room]) -> list[Changes]:
+    """The smallest first."""
 
     def after(changes: Changes) -> Demand:
         return demand_of(Spec(changed(spec.data, changes)))
@@ -47,16 +47,16 @@ def smallest_change(spec: Spec, demand: Demand, rooms: Sequence[Room]) -> Change
 
     ladders = {path: rungs for path, rungs in _ladders(spec, demand) if rungs}
     if alone := [highest(path, {}) for path in ladders if fits({path: ladders[path][0]})]:
-        return max(alone, key=kept)
+        return sorted(alone, key=kept, reverse=True)
     changes = {path: rungs[0] for path, rungs in ladders.items()}
     if not fits(changes):
-        return {}
+        return []
     for path in reversed(ladders):
         if fits(without := {key: value for key, value in changes.items() if key != path}):
             changes = without
     for path in list(changes):
         changes = highest(path, changes)
-    return changes
+    return [changes]
 
 
 def _ladders(spec: Spec, demand: Demand) -> Iterator[tuple[str, Sequence[Any]]]:
@@ -70,7 +70,8 @@ def _ladders(spec: Spec, demand: Demand) -> Iterator[tuple[str, Sequence[Any]]]:
         *("learners.num_aggregator_actors_per_learner", "env_runners.num_env_runners"),
         "learners.num_learners",
     ):
-        yield path, range(value(path) or 0)
+        needs_one = "evaluation_num" in path and value("evaluation.evaluation_parallel_to_training")
+        yield path, range(bool(needs_one), value(path) or 0)
     for role in _ROLES:
         cpus, gpus, custom = map(role.format, ("num_cpus", "num_gpus", "custom_resources"))
         if isinstance(value(cpus), int | float):

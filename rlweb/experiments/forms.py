@@ -60,6 +60,7 @@ class SectionForm(forms.Form):
     ) -> None:
         super().__init__(data=dict(typed), prefix=section, auto_id="%s")
         self.title = title
+        self.formerly = renames.former_sections(section)
         self.is_rllibs = section in table.SECTIONS
         self.settings = {setting.name: setting for setting in settings}
         self.warnings: dict[str, list[str]] = {}

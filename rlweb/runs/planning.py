@@ -10,7 +10,7 @@ from rlweb.cluster import selectors as cluster
 from rlweb.cluster.drawing import Drawing, draw
 from rlweb.cluster.fit import seats, shortfall
 from rlweb.cluster.placement import Holding, Node, rooms_in, total
-from rlweb.cluster.shrinking import smallest_change
+from rlweb.cluster.shrinking import changes_that_fit
 from rlweb.library.selectors import registered
 from rlweb.runs.models import ON_CLUSTER, Job, State
 from trainer.spec import table
@@ -84,11 +84,19 @@ class Plan:
         spec = self.checked.spec
         if spec is None or not self.reasons:
             return {}
-        changes = smallest_change(spec, self.checked.demand, rooms_in(self.nodes))
-        found = check(changed(spec.data, changes)).problems if changes else self.checked.problems
-        for path in found.errors.keys() - self.checked.problems.errors.keys():
-            changes |= found.fixes.get(path, {})
-        return changes
+
+        def new_errors(changes: Changes) -> list[Changes]:
+            """What would mend each."""
+            found = check(changed(spec.data, changes)).problems
+            new = (path for path in found.errors if path not in self.checked.problems.errors)
+            return [found.fixes.get(path, {}) for path in new]
+
+        for changes in changes_that_fit(spec, self.checked.demand, rooms_in(self.nodes)):
+            mends = new_errors(changes)
+            whole = changes | {path: value for each in mends for path, value in each.items()}
+            if not mends or not new_errors(whole):
+                return whole
+        return {}
 
     @property
     def needs(self) -> dict[str, float]:

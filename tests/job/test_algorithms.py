@@ -14,6 +14,7 @@ from trainer.spec.checking import check
 from trainer.spec.datasets import DataSet
 from trainer.spec.metrics import can_log
 from trainer.spec.paths import spec_from, values_of
+from trainer.spec.sections import PER_MODULE
 
 ENV, LAYERS = "environment.env", "rl_module.model_config.fcnet_hiddens"
 BATCH = "training.train_batch_size_per_learner"
@@ -59,6 +60,14 @@ TRAPS = {
         {
             ENV: RELAY,
             "mapping": [RELAY_RULES[0], {"agents": "*", "choose": dict.fromkeys("abc", 1)}],
+        },
+    ),
+    "a whole kl_coeff, for one module": (
+        "PPO",
+        {
+            ENV: RELAY,
+            "mapping": RELAY_RULES,
+            PER_MODULE: {"steady": {"kl_coeff": 1, "kl_target": 1e-9}},
         },
     ),
     "an LSTM and nothing else": ("PPO", {"rl_module.model_config.use_lstm": True}),

@@ -54,6 +54,7 @@ def plan(nodes, values):
             ["sim: needs 2, has 1"],
         ),
         ([{"CPU": 2}], BC, ["CPU: needs 4, has 2 (3 for Ray Data, outside the bundles)"]),
+        ([{"CPU": 4}], {"env_runners.num_cpus_per_env_runner": 1.5}, []),
         ([{"CPU": 2}], BC | ALGORITHMS["BC"].start, []),
     ],
 )
@@ -85,6 +86,16 @@ def test_evaluation_runners_with_no_interval_are_said_to_sit_idle():
             [{"CPU": 2}] * 2,
             {"resources.placement_strategy": "STRICT_PACK"},
             {"resources.placement_strategy": "PACK"},
+        ),
+        (
+            [{"CPU": 5}],
+            {
+                RUNNERS: 4,
+                "evaluation.evaluation_num_env_runners": 1,
+                "evaluation.evaluation_interval": 1,
+                "evaluation.evaluation_parallel_to_training": True,
+            },
+            {RUNNERS: 3},
         ),
         ([{"CPU": 2}], BC, {MAPPER_CPUS: 0}),
         (

@@ -19,6 +19,10 @@ TRAINED = "multi_agent.policies_to_train"
 FROM_DEMOS = {"input_": "demos", "dataset_num_iters_per_learner": 1}
 
 
+def evaluated(env, **overrides):
+    return spec(env=env, evaluation={"evaluation_interval": 1, "evaluation_config": overrides})
+
+
 def stop_on(metric):
     return {"stop": {"metric": {"name": metric, "at_least": 1}}}
 
@@ -65,6 +69,34 @@ def test_every_problem_is_reported_at_once_at_its_field():
             spec(top=stop_on("learners/default_policy/qf_loss")),
             "stop.metric.name",
             "no such metric",
+        ),
+        (spec("SAC", training={"twin_q": False}), "training.twin_q", "both critics"),
+        (spec("DQN", training={"num_atoms": 5, "v_min": 10}), "training.v_max", "above v_min"),
+        (
+            spec(training={"minibatch_size": 8}, rl_module={"model_config": {"use_lstm": True}}),
+            "training.minibatch_size",
+            "at least max_seq_len",
+        ),
+        (evaluated("FrozenLake-v1", env_config={"map_name": "8x8"}), EVALUATION, "other spaces"),
+        (
+            evaluated("Pendulum-v1", gym_env_vectorize_mode="vector_entry_point"),
+            EVALUATION,
+            "sync or async",
+        ),
+        (
+            evaluated("Pendulum-v1", custom_resources_per_env_runner={"CPU": 2}),
+            EVALUATION,
+            "Ray's own",
+        ),
+        (
+            spec(env_runners={"num_cpus_per_env_runner": 1e305}),
+            "env_runners.num_cpus_per_env_runner",
+            "to 1,000,000",
+        ),
+        (
+            spec(resources={"custom_resources_for_main_process": {"a": 1e-6}}),
+            "resources.custom_resources_for_main_process",
+            "steps of 0.0001",
         ),
         (spec("DQN", training={"n_step": [3, 1]}), "training.n_step", "above the first"),
         (spec("DQN", training={"replay_buffer_config": {"capacity": 3}}), CAPACITY, "hold a batch"),
@@ -161,6 +193,11 @@ def test_the_offered_fixes_make_a_spec_valid(data):
     for path in problems.errors:
         data = changed(data, problems.fixes[path])
     assert errors_of(data) == {}
+
+
+def test_a_fix_for_a_typo_never_overwrites_a_value():
+    fixes = check(spec(training={"lr": 0.1, "lrr": 0.5})).problems.fixes
+    assert fixes == {"training.lrr": {"training.lrr": None}}
 
 
 def test_a_stop_on_any_metric_holds_on_the_stated_side():

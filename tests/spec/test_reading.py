@@ -71,7 +71,9 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [*a{i - 1}, *a{i - 1}]\n" for 
     [
         ("lr: 1\nlr: 2", "Line 2: lr is given twice"),
         ('{"lr": 1, "lr": 2}', "lr is given twice"),
-        ("a:\n\tb: 1", "Line 2"),
+        ("a:\n\tb: 1", "Line 2.*not tabs"),
+        ("a:\xa01\nb: 2", "no-break spaces"),
+        ("```yaml\na: 1\n```", "Leave out the ```"),
         ("name: café".encode("latin-1"), "not UTF-8"),
         ("x: !!python/name:os.system", "Line 1"),
         ('{"lr": NaN}', "not a finite number"),

@@ -14,10 +14,12 @@ from trainer.spec.script import script_of
 RUN = """
 import importlib.util, json, pickle, runpy
 made = runpy.run_path("train.py", run_name="__main__")
+first = made["algorithm"].env_runner._env_to_module.connectors[:2]
+ran = {"iterations": made["algorithm"].iteration, "first": [type(c).__name__ for c in first]}
 found = [importlib.util.find_spec(name) is not None for name in ("rlweb", "trainer")]
 if not any(found):
     pickle.dump(made["config"].env_runners(env_to_module_connector=None), open("config", "wb"))
-print(json.dumps({"found": found, "iterations": made["algorithm"].iteration}))
+print(json.dumps({"found": found, **ran}))
 """
 
 
@@ -34,7 +36,11 @@ def test_a_ppo_script_trains_the_same_config_with_rlweb_absent(tmp_path):
     # With -S, no .pth file is read, and so the installed checkout is not found.
     environment = {"PYTHONPATH": ":".join(site.getsitepackages())}
     ran = with_own_ray(["-S", "-c", RUN], environment=environment, cwd=tmp_path)
-    assert ran == {"found": [False, False], "iterations": 2}
+    assert ran == {
+        "found": [False, False],
+        "iterations": 2,
+        "first": ["FlattenObservations", "MeanStdFilter"],
+    }
     theirs = pickle.loads((tmp_path / "config").read_bytes())
     ours = algorithm_config(check(data).valid_spec(), seed=7)
     for path in settings_of("PPO"):

@@ -1,7 +1,7 @@
 """A spec in the making: the values carried over so far, and a note on each key that was not."""
 
 import enum
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from trainer.spec import observations, reading, stopping
@@ -18,7 +18,7 @@ _ALWAYS_KEPT = (
 
 class Level(enum.Enum):
     ASKED = "asked"
-    """The spec cannot run until the user has answered."""
+    """Only the user knows what should take its place."""
     CHANGED = "changed"
     """The run may differ from the original."""
     MINOR = "minor"
@@ -40,6 +40,15 @@ class Carried:
     """Of two keys for one setting, RLlib obeyed the one with the higher rank."""
     exact: bool
     """False for a key of the old stack, which a dump holds beside the new one at its default."""
+
+
+UNSET = object()
+"""In a grid, a choice that leaves the setting as it would otherwise be."""
+
+
+def _filled(value: Any, otherwise: Any) -> Any:
+    grid = grid_in(value)
+    return {"grid_search": [otherwise if v is UNSET else v for v in grid]} if grid else value
 
 
 def grid_in(value: Any) -> list[Any] | None:
@@ -79,7 +88,7 @@ class Draft:
                 both = f"{old.key} is {_shown(old.value)} and {new.key} is {_shown(new.value)}"
                 self.conflicts[new.key] = [f"{both}, but both mean {path}. Keep one of them."]
                 return
-        self.carried[path] = winner
+        self.carried[path] = replace(winner, value=_filled(winner.value, loser.value))
         level = Level.MINOR if self._is_default(path, loser.value) else Level.CHANGED
         self.note(loser.key, f"{_shown(loser.value)} gives way to {winner.key}.", level)
 
@@ -89,7 +98,7 @@ class Draft:
             raise SpecError(self.conflicts)
         main = {*_ALWAYS_KEPT, *(f"training.{name}" for name in ALGORITHMS[self.algorithm].first)}
         values = {
-            path: each.value
+            path: _filled(each.value, getattr(self.setting(path), "default", None))
             for path, each in self.carried.items()
             if path in main or not self._is_default(path, each.value)
         }
@@ -107,6 +116,9 @@ class Draft:
         if isinstance(value, str) and value.endswith(","):
             value = value.rstrip(", ")
             self.note(key, f"Read as {value}. With its comma, RLlib took it for text.")
+        if str(value).lower() in ("infinity", "inf", ".inf"):
+            self.note(key, "A spec's numbers are finite, so this is now 1e15.", Level.MINOR)
+            value = 1e15
         try:
             return setting.kind.clean(value)
         except ValueError as error:
@@ -115,4 +127,4 @@ class Draft:
 
 
 def _shown(value: Any) -> str:
-    return reading.write_inline(value)[:80]
+    return reading.write_inline(_filled(value, None))[:80]

@@ -1,7 +1,6 @@
 """From a file to its experiments: `rllib train` YAML, Tune's params.json, or a flat dict."""
 
 import ast
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,7 +28,7 @@ class Converted:
 
 def convert(source: str | bytes, algorithm: str = "", env: str = "") -> list[Converted]:
     """`algorithm` and `env` take the place of the file's. Raises SpecError, by the file's keys."""
-    experiments = _experiments(_read(source))
+    experiments, about_the_file = _experiments(_read(source))
     converted = []
     errors: dict[str, list[str]] = {}
     for name, experiment in experiments.items():
@@ -40,6 +39,7 @@ def convert(source: str | bytes, algorithm: str = "", env: str = "") -> list[Con
             errors |= {within + key: messages for key, messages in error.errors.items()}
     if errors:
         raise SpecError(errors)
+    converted[0].notes.extend(about_the_file)
     return converted
 
 
@@ -64,33 +64,38 @@ def _python_dict(source: str | bytes) -> Any:
     if len(source) > reading.MAX_BYTES:
         return None
     text = source if isinstance(source, str) else reading.decoded(source)
-    found = re.fullmatch(r"\s*(\w+\s*=\s*)?(\{.*\})\s*", text, re.DOTALL)
-    if not found:
+    try:
+        match ast.parse(text.strip()).body:
+            case [ast.Expr(ast.Dict() as tree) | ast.Assign(value=ast.Dict() as tree) as statement]:
+                pass
+            case _:
+                return None
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
     try:
-        tree = ast.parse(found[2], mode="eval")
-        for node in (node for node in ast.walk(tree) if isinstance(node, ast.Dict)):
-            pairs = zip(node.keys, node.values, strict=True)
-            reading.unique([(ast.literal_eval(k or v), ast.literal_eval(v)) for k, v in pairs])
-        return reading.plain(ast.literal_eval(tree))
-    except reading.Unreadable:
-        raise
-    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
-        if found[1]:
+        data = ast.literal_eval(tree)
+    except (ValueError, TypeError):
+        if isinstance(statement, ast.Assign):
             raise reading.Unreadable("A Python dict may hold plain values only.") from None
         return None
+    for node in (node for node in ast.walk(tree) if isinstance(node, ast.Dict)):
+        pairs = zip(node.keys, node.values, strict=True)
+        reading.unique([(ast.literal_eval(k or v), ast.literal_eval(v)) for k, v in pairs])
+    return reading.plain(data)
 
 
-def _experiments(data: Any) -> dict[str, dict[str, Any]]:
+def _experiments(data: Any) -> tuple[dict[str, dict[str, Any]], list[Note]]:
     if not isinstance(data, dict) or not data:
         raise SpecError({"file": ["Expected settings with their values, or named experiments."]})
-    are_named = all(
-        name not in _NOT_A_NAME and isinstance(each, dict) and each.keys() & _OF_AN_EXPERIMENT
-        for name, each in data.items()
-    )
-    if are_named and len(data) > MAX_EXPERIMENTS:
+    if not all(name not in _NOT_A_NAME and isinstance(each, dict) for name, each in data.items()):
+        return {"": data}, []
+    # Beside blocks that say what to run, one that does not is there for YAML's aliases.
+    named = {name: each for name, each in data.items() if "run" in each}
+    named = named or {name: each for name, each in data.items() if each.keys() & _OF_AN_EXPERIMENT}
+    if len(named) > MAX_EXPERIMENTS:
         raise SpecError({"file": [f"It holds more than {MAX_EXPERIMENTS} experiments."]})
-    return data if are_named else {"": data}
+    others = [Note(name, "Left out: it has no run key.") for name in data if name not in named]
+    return (named, others) if named else ({"": data}, [])
 
 
 def _convert(name: str, experiment: dict[str, Any], algorithm: str, env: str) -> Converted:

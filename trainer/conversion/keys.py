@@ -7,13 +7,13 @@ from functools import cache
 from typing import Any
 
 from trainer.conversion import gone, rules
-from trainer.conversion.draft import Carried, Draft, Level, grid_in
+from trainer.conversion.draft import UNSET, Draft, Level, grid_in
 from trainer.spec import renames, table
 from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.catalog import GROUPS, MODEL, REPLAY_BUFFER, refused_in, settings_of
 from trainer.spec.kinds import Nullable
 from trainer.spec.problems import suggest
-from trainer.spec.sections import EVALUATION, overridable
+from trainer.spec.sections import EVALUATION, PER_MODULE, overridable
 
 _DEPRECATED = -1
 _SECTIONS = {*table.SECTIONS, *renames.SECTIONS, "observations"}
@@ -26,6 +26,10 @@ _OLD_STACK_ONLY = {*_NETWORKS, *_CRITICS, *_RATES, "hiddens", "num_gpus", "obser
 
 def is_code(value: Any) -> bool:
     return isinstance(value, str) and bool(re.fullmatch(r"<.*>|functools\.partial\(.*", value))
+
+
+def _is_dict(value: Any) -> bool:
+    return isinstance(value, dict)
 
 
 @dataclass(frozen=True)
@@ -55,10 +59,16 @@ class Translator:
         path = self._path_of(name, place)
         setting = self.draft.setting(path)
         is_current = bool(setting and not setting.ignored and path.endswith(f".{name}"))
-        if value == _DEPRECATED and not (is_current and name != "vf_share_layers"):
-            return
-        if value is None:
-            if is_current and setting and isinstance(setting.kind, Nullable) and setting.default:
+        is_mark = value == _DEPRECATED and not is_current
+        if (is_mark and (path or gone.reason_for(name) or name == "vf_share_layers")) or (
+            value == "auto" and path == "training.minibatch_size"
+        ):
+            if _attributes(self.draft.algorithm).get(name) != value:
+                self.draft.note(key, f"{value} was RLlib's mark of an unset key.", Level.MINOR)
+        elif value is None:
+            if path.startswith(MODEL) and path.endswith("_activation"):
+                self.draft.carry(key, path, "linear", rank=place.rank, exact=place.exact)
+            elif is_current and setting and isinstance(setting.kind, Nullable) and setting.default:
                 self.draft.carry(key, path, None)
         elif (grid := grid_in(value)) is not None:
             self._grid(name, grid, place)
@@ -70,7 +80,11 @@ class Translator:
         elif isinstance(value, dict) and name in _CRITICS:
             self._critics(key, value)
         elif isinstance(value, dict) and path == EVALUATION:
-            self._evaluation(key, value)
+            if kept := self._overrides(key, value, path):
+                self.draft.carry(key, path, kept)
+        elif isinstance(value, dict) and path == PER_MODULE and all(map(_is_dict, value.values())):
+            kept = {m: self._overrides(f"{key}.{m}", each, path) for m, each in value.items()}
+            self.draft.carry(key, path, kept)
         elif rule := rules.rule_for(name, place.group):
             rule(self.draft, key, value, self.whole)
         elif setting and not setting.ignored and not (is_code(value) and name != "env"):
@@ -124,9 +138,7 @@ class Translator:
             drafts, paths = drafts[:1], [path for draft in drafts[:1] for path in draft.carried]
         for path in paths:
             found = next(draft.carried[path] for draft in drafts if path in draft.carried)
-            setting = self.draft.setting(path)
-            unset = Carried(key, setting and setting.default, 0, exact=False)
-            values = [draft.carried.get(path, unset).value for draft in drafts]
+            values = [d.value_of(path) if path in d.carried else UNSET for d in drafts]
             stays = len(paths) == 1 or (len(drafts) > 1 and path in varying)
             self.draft.add(path, replace(found, value={"grid_search": values}) if stays else found)
 
@@ -139,21 +151,18 @@ class Translator:
             elif setting and not setting.is_default(each.value):
                 self.draft.note(each.key, "SAC's critics now take this from the policy's network.")
 
-    def _evaluation(self, key: str, overrides: dict[str, Any]) -> None:
-        allowed = {
-            each.path: name for name, each in overridable(self.draft.algorithm, EVALUATION).items()
-        }
+    def _overrides(self, key: str, overrides: dict[str, Any], holder: str) -> dict[str, Any]:
+        allowed = {s.path: name for name, s in overridable(self.draft.algorithm, holder).items()}
         kept = {}
         for path, each in self._apart(overrides, Place(f"{key}.")).carried.items():
             name = each.key.removeprefix(f"{key}.")
-            if self.whole.get(name) == overrides.get(name, each.value):
+            if name in overrides and self.whole.get(name) == overrides[name]:
                 continue  # Some dumps repeat the whole config here.
-            if path in allowed:
+            if path in allowed and grid_in(each.value) is None:
                 kept[allowed[path]] = each.value
             else:
-                self.draft.note(each.key, "Left out: it cannot differ in evaluation.")
-        if kept:
-            self.draft.carry(key, EVALUATION, kept)
+                self.draft.note(each.key, f"Left out: {holder} cannot hold it.")
+        return kept
 
     def _leave_out(self, key: str, name: str, path: str, value: Any, place: Place) -> None:
         algorithm, setting = self.draft.algorithm, self.draft.setting(path)

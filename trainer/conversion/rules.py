@@ -144,6 +144,14 @@ def _input(draft: Draft, key: str, value: Any, whole: Whole) -> None:
         draft.note(key, message, Level.ASKED)
 
 
+def _callbacks(draft: Draft, key: str, value: Any, whole: Whole) -> None:
+    if re.match(r"(<class ')?ray\.rllib\.(?!examples)", str(value)):
+        draft.note(key, "These are RLlib's own, which do nothing.", Level.MINOR)
+    else:
+        message = "This is code, stored as text, and is left out. Can the run do without it?"
+        draft.note(key, message, Level.ASKED)
+
+
 def _env_config(draft: Draft, key: str, value: Any, whole: Whole) -> None:
     draft.carry(key, "environment.env_config", value)
     if re.search(r'(?<!\\)"(-?Infinity|NaN|-?\.inf|<(class|function) [^"]*)"', json.dumps(value)):
@@ -159,6 +167,7 @@ _RULES: dict[str, Rule] = {
         ),
         _api_stack,
     ),
+    **dict.fromkeys(("callbacks", "callbacks_class"), _callbacks),
     "num_gpus": _gpus,
     "observation_filter": _filter,
     "exploration_config": _exploration,

@@ -1,6 +1,7 @@
 """Tune's stop keys as stop conditions."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from trainer.conversion.draft import Draft, Level
@@ -18,13 +19,16 @@ def translate_stop(stop: Any, draft: Draft) -> None:
     if stop is not None and not isinstance(stop, dict):
         draft.note("stop", "A stopper is code. Which conditions should end the run?", Level.ASKED)
         return
-    for name, limit in (stop or {}).items():
+    for name, limit in _joined(stop or {}):
         key = f"stop.{name}"
         plain = re.sub(r"(env_runners|env_runner_results|sampler_results|info|counters)/", "", name)
         condition = renames.STOP_KEYS.get(plain, plain)
         if limit is None:
             continue
-        if condition in stopping.CONDITIONS:
+        if plain in ("agent_timesteps_total", "num_agent_steps_sampled"):
+            draft.carry(key, "stop.env_steps", limit, rank=-1)
+            draft.note(key, "Now counted in env steps, which is the same only with one agent.")
+        elif condition in stopping.CONDITIONS:
             draft.carry(key, f"stop.{condition}", limit)
         elif name == "metric" and isinstance(limit, dict):
             for part, value in limit.items():
@@ -36,3 +40,11 @@ def translate_stop(stop: Any, draft: Draft) -> None:
             metric = "evaluation_return_mean" if of_evaluation else _METRICS.get(plain, name)
             draft.carry(key, stopping.METRIC, metric)
             draft.carry(key, "stop.metric.at_least", limit)
+
+
+def _joined(stop: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, limit in stop.items():
+        if isinstance(limit, dict) and prefix + name != "metric":
+            yield from _joined(limit, f"{prefix}{name}/")
+        else:
+            yield prefix + name, limit

@@ -3,14 +3,16 @@
 A process of its own, because `env_config` can make even a stock environment hang or crash.
 """
 
-import contextlib
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,8 @@ from trainer.envs import registry
 from trainer.envs.agents import Agent, agents_in
 
 TIMEOUT_S = 20
+
+_asking = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -34,35 +38,63 @@ def probe(env_id: str, env_config: Mapping[str, Any]) -> Probe:
 
 @lru_cache(maxsize=256)
 def _probe(request: str) -> Probe:
-    try:
-        done = subprocess.run(
-            [sys.executable, "-m", __name__],
-            input=request,
-            capture_output=True,
-            text=True,
-            timeout=TIMEOUT_S,
-            cwd=Path(__file__).parents[2],
-            env=os.environ | {"SDL_VIDEODRIVER": "dummy"},
-            check=False,
-        )
-    except subprocess.TimeoutExpired:
-        return Probe()
-    if done.returncode:
-        return Probe(error=f"building it ended the process (exit status {done.returncode})")
-    reply = json.loads(done.stdout.splitlines()[-1])
+    with _asking:
+        if _parent().poll() is not None:
+            _parent.cache_clear()
+        parent = _parent()
+        assert parent.stdin
+        assert parent.stdout
+        print(request, file=parent.stdin, flush=True)
+        reply = json.loads(parent.stdout.readline())
     return Probe(tuple(map(Agent.from_data, reply["agents"])), reply["error"])
 
 
-def _look_at(env_id: str, env_config: Mapping[str, Any]) -> dict[str, Any]:
+@cache
+def _parent() -> "subprocess.Popen[str]":
+    """It has done the imports and forks for each probe. It exits when its input closes."""
+    return subprocess.Popen(
+        [sys.executable, "-m", __name__],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
+        cwd=Path(__file__).parents[2],
+        env=os.environ | {"SDL_VIDEODRIVER": "dummy"},
+        start_new_session=True,
+    )
+
+
+def _serve() -> None:
+    replies = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Whatever an environment prints.
+    registry.known_ids()
+    for request in sys.stdin:
+        print(json.dumps(_in_a_fork(*json.loads(request))), file=replies, flush=True)
+
+
+def _in_a_fork(env_id: str, env_config: Mapping[str, Any]) -> dict[str, Any]:
+    forking = multiprocessing.get_context("fork")
+    ours, theirs = forking.Pipe(duplex=False)
+    child = forking.Process(target=_look_at, args=(env_id, env_config, theirs))
+    child.start()
+    theirs.close()
+    try:
+        return ours.recv() if ours.poll(TIMEOUT_S) else {"agents": [], "error": ""}
+    except EOFError:
+        return {"agents": [], "error": "building it ended the process"}
+    finally:
+        child.kill()
+        child.join()
+
+
+def _look_at(env_id: str, env_config: Mapping[str, Any], reply: Connection) -> None:
     try:
         env = registry.make(env_id, env_config)
         env.reset(seed=0)
-        return {"agents": [agent.to_data() for agent in agents_in(env)], "error": ""}
+        reply.send({"agents": [agent.to_data() for agent in agents_in(env)], "error": ""})
     except Exception as error:
-        return {"agents": [], "error": f"{type(error).__name__}: {error}"}
+        reply.send({"agents": [], "error": f"{type(error).__name__}: {error}"})
 
 
 if __name__ == "__main__":
-    with contextlib.redirect_stdout(sys.stderr):
-        seen = _look_at(*json.load(sys.stdin))
-    print("\n" + json.dumps(seen))
+    _serve()

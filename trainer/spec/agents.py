@@ -1,5 +1,7 @@
 """Holds a spec against its environment: agents, spaces and mapping rules."""
 
+from gymnasium.spaces import Discrete
+
 from trainer.envs import registry
 from trainer.envs.agents import Agent
 from trainer.envs.probe import TIMEOUT_S, probe
@@ -29,13 +31,18 @@ def agents_of(spec: Spec, problems: Problems) -> tuple[Agent, ...]:
         problems.error(at_fault, f"{spec.env} cannot be built: {seen.error}")
     elif not seen.agents:
         problems.warn(ENV, f"Not checked: it took more than {TIMEOUT_S} seconds to build.")
-    in_evaluation = (spec.get(EVALUATION) or {}).get("env_config")
-    if (
-        seen.agents
-        and in_evaluation
-        and (error := probe(spec.env, spec.env_config | in_evaluation).error)
+    if seen.agents and (overrides := (spec.get(EVALUATION) or {}).get("env_config")):
+        other = probe(spec.env, spec.env_config | overrides)
+        pairs = zip(seen.agents, other.agents, strict=False)
+        if other.error:
+            problems.error(EVALUATION, f"{spec.env} cannot be built with this: {other.error}")
+        elif not all(one.is_like(same) for one, same in pairs):
+            problems.error(EVALUATION, "This env_config gives other spaces than training has.")
+    if spec.get("training.twin_q") is False and any(
+        isinstance(agent.action_space, Discrete) for agent in seen.agents
     ):
-        problems.error(EVALUATION, f"{spec.env} cannot be built with this env_config: {error}")
+        message = "With discrete actions, RLlib's SAC needs both critics."
+        problems.error("training.twin_q", message, {"training.twin_q": None})
     if spec.is_offline and registry.is_multi_agent(spec.env):
         problems.error("algorithm", f"RLlib's {spec.algorithm} cannot learn for several agents.")
     suited = ALGORITHMS[spec.algorithm].actions

@@ -15,11 +15,12 @@ from trainer.spec.mapping import Mapping, rule_for
 from trainer.spec.model import Spec
 from trainer.spec.observations import Connector, connectors_of
 from trainer.spec.paths import spec_from
+from trainer.spec.sections import PER_MODULE
 
 Spaces = dict[str, tuple[Any, Any]]
 """The observation and action space of each module."""
 
-_HELD_IN_TENSORS = {"training.kl_coeff", "training.initial_alpha", "training.entropy_coeff"}
+_HELD_IN_TENSORS = ("kl_coeff", "initial_alpha", "entropy_coeff")
 """RLlib makes a tensor of whatever type it is given, and a whole one cannot then be scaled."""
 
 
@@ -33,8 +34,10 @@ def section_calls(spec: Spec, seed: int | None, datasets: DataSets) -> dict[str,
     }
     if seed is not None:
         values["debugging.seed"] = seed
-    for path in values.keys() & _HELD_IN_TENSORS:
-        values[path] = float(values[path]) if isinstance(values[path], int) else values[path]
+    for holder in (values, *values.get(PER_MODULE, {}).values()):
+        for key, value in holder.items():
+            if key.removeprefix("training.") in _HELD_IN_TENSORS and isinstance(value, int):
+                holder[key] = float(value)
     if values.get(f"{MODEL}.use_lstm"):
         # RLlib's connectors do not fall back on the default that its networks have.
         values[f"{MODEL}.max_seq_len"] = spec.effective(f"{MODEL}.max_seq_len")

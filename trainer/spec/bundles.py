@@ -94,10 +94,9 @@ def check_bundles(spec: Spec, demand: Demand, problems: Problems) -> None:
             message = f"This leaves the {kind}'s bundle empty, which Ray cannot place."
             fix = None if cpus.endswith("_config") else {cpus: 1}
             problems.error(cpus, f"{message} Give it a CPU.", fix)
-        for name, amount in resources.items():
-            if name == "GPU" and amount > 1 and not amount.is_integer():
-                problems.error(gpus, "Ray gives out a part of one GPU, or whole GPUs.")
-            elif name == "CPU" and amount > 1 and not amount.is_integer():
-                problems.error(cpus, "Ray gives an actor a part of one CPU, or whole CPUs.")
-            elif amount < 0.0001:
-                problems.error(gpus if name == "GPU" else cpus, "Ray counts in steps of 0.0001.")
+        if resources.get("GPU", 0) > 1 and not resources["GPU"].is_integer():
+            problems.error(gpus, "Ray gives out a part of one GPU, or whole GPUs.")
+    share = spec.effective("learners.num_gpus_per_learner")
+    if 0 < share < 1 < spec.effective("learners.num_learners"):
+        message = "Ray may put two learners on one card, and NCCL then refuses to join them."
+        problems.warn("learners.num_gpus_per_learner", message)

@@ -101,7 +101,7 @@ def _read(data: Any, problems: Problems) -> Spec | None:
     rules = read_rules(given.get("mapping", []), problems)
     values = {"algorithm": algorithm, "mapping": [rule.to_data() for rule in rules]}
     values |= read_stop(given.get("stop"), problems)
-    options = values_under("observations", given.get("observations"), problems)
+    options = dict(values_under("observations", given.get("observations"), problems))
     values |= read_values(options, observations.SETTINGS, "observations", problems)
     if algorithm is None:
         return None

@@ -3,6 +3,7 @@
 RLlib's own error for these names no field, misleads, or comes only once the job has started.
 """
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from trainer.envs.agents import Agent
 from trainer.spec.model import Spec
 from trainer.spec.observations import FRAME_STACK, NORMALIZE, is_image
 from trainer.spec.problems import Problems
+from trainer.spec.sections import EVALUATION
 
 FRAGMENT = "env_runners.rollout_fragment_length"
 MINIBATCH = "training.minibatch_size"
@@ -21,7 +23,12 @@ def check_combinations(spec: Spec, config: Any, problems: Problems) -> None:
     _check_batches(spec, config, problems)
     _check_runners(spec, config, problems)
     _check_evaluation(config, problems)
-    _check_resources(spec, problems)
+    for path, value in spec.values.items():
+        if fault := _fault_in(path, value, spec.env):
+            problems.error(path, fault, {path: None})
+    for name, value in (spec.get(EVALUATION) or {}).items():
+        if fault := _fault_in(name, value, spec.env):
+            problems.error(EVALUATION, f"{name}: {fault}")
     if spec.effective(BUFFER):
         _check_replay(spec, config, problems)
     trained = "multi_agent.policies_to_train"
@@ -44,13 +51,19 @@ def _check_batches(spec: Spec, config: Any, problems: Problems) -> None:
             config.validate_train_batch_size_vs_rollout_fragment_length()
         except ValueError:
             at_once = max(config.num_env_runners, 1) * config.num_envs_per_env_runner * fragment
-            message = f"The runners sample {at_once:,} steps at a time, which overshoots the batch"
-            batch = f"of {config.total_train_batch_size:,} by more than 10%."
-            problems.error(FRAGMENT, f"{message} {batch}", {FRAGMENT: "auto"})
+            batch = config.total_train_batch_size
+            message = f"The runners sample {at_once:,} steps at a time, so a batch of {batch:,}"
+            real = f"would really be {-(-batch // at_once) * at_once:,}, over 10% more."
+            problems.error(FRAGMENT, f"{message} {real}", {FRAGMENT: "auto"})
     batch_size = config.train_batch_size_per_learner
+    has_lstm = spec.get("rl_module.model_config.use_lstm")
+    sequence = spec.effective("rl_module.model_config.max_seq_len") if has_lstm else 1
     if minibatch and minibatch > batch_size:
         message = f"It must be at most each learner's batch, {batch_size:,}."
         problems.error(MINIBATCH, message, {MINIBATCH: batch_size})
+    elif minibatch and minibatch < sequence:
+        message = f"With an LSTM it must be at least max_seq_len, {sequence}."
+        problems.error(MINIBATCH, message, {MINIBATCH: sequence})
     elif minibatch and spec.effective("training.vtrace"):
         if fragment == "auto":
             problems.error(FRAGMENT, "With a minibatch_size, give a number.", {FRAGMENT: None})
@@ -73,6 +86,8 @@ def _check_replay(spec: Spec, config: Any, problems: Problems) -> None:
         problems.error(capacity, message, {capacity: None})
     if isinstance(steps := spec.get("training.n_step"), list) and steps[0] >= steps[1]:
         problems.error("training.n_step", "The second number of a range is above the first.")
+    if (spec.effective("training.num_atoms") or 1) > 1 and config.v_min >= config.v_max:
+        problems.error("training.v_max", f"It must be above v_min, {config.v_min:g}.")
     lstm = "rl_module.model_config.use_lstm"
     if spec.get(lstm) and (spec.algorithm == "SAC" or spec.mapping):
         which = f"{'multi-agent ' * bool(spec.mapping)}{spec.algorithm}"
@@ -91,14 +106,22 @@ def _check_runners(spec: Spec, config: Any, problems: Problems) -> None:
     if not config.create_local_env_runner and (samples_here or evaluates_here):
         job = "sample" if samples_here else "evaluate"
         problems.error(local, f"This leaves no env runner to {job}.", {local: None})
-    mode = "env_runners.gym_env_vectorize_mode"
-    if spec.effective(mode) not in registry.vector_modes(spec.env):
-        modes = " or ".join(registry.vector_modes(spec.env))
-        problems.error(mode, f"{spec.env} runs only in {modes} mode.", {mode: None})
-    for path, value in spec.values.items():
-        if "add_default_connectors_to" in path and not value:
-            message = "Without RLlib's connectors or some of your own, nothing builds the batches."
-            problems.error(path, message, {path: None})
+
+
+def _fault_in(name: str, value: Any, env: str) -> str:
+    """Of a setting, whether it stands in its section or in `evaluation_config`."""
+    if name.endswith("gym_env_vectorize_mode") and value not in registry.vector_modes(env):
+        return f"{env} runs only in {' or '.join(registry.vector_modes(env))} mode."
+    if "add_default_connectors_to" in name and not value:
+        return "Without RLlib's connectors or some of your own, nothing builds the batches."
+    if not re.search("custom_resources_|num_[cg]pus_", name):
+        return ""
+    amounts = value if isinstance(value, dict) else {"": value}
+    if own := amounts.keys() & {"CPU", "GPU", "memory", "object_store_memory", "bundle"}:
+        return f"{own.pop()} is one of Ray's own resources, not a custom one."
+    if any(isinstance(each, float) and 0 < each < 0.0001 for each in amounts.values()):
+        return "Ray counts resources in steps of 0.0001."
+    return ""
 
 
 def _check_evaluation(config: Any, problems: Problems) -> None:
@@ -108,13 +131,6 @@ def _check_evaluation(config: Any, problems: Problems) -> None:
     if config.evaluation_duration == "auto" and not config.evaluation_parallel_to_training:
         duration = "evaluation.evaluation_duration"
         problems.error(duration, "auto needs evaluation_parallel_to_training.", {duration: None})
-
-
-def _check_resources(spec: Spec, problems: Problems) -> None:
-    for path, value in spec.values.items():
-        if ".custom_resources_" in path and isinstance(value, dict):
-            for name in value.keys() & {"CPU", "GPU", "memory", "object_store_memory", "bundle"}:
-                problems.error(path, f"{name} is one of Ray's own resources, not a custom one.")
 
 
 def check_observations(spec: Spec, agents: Sequence[Agent], problems: Problems) -> None:

@@ -14,6 +14,11 @@ MAX_VALUES = 20_000
 _TAG = "tag:yaml.org,2002:"
 _TOO_DEEP = f"It is nested more than {MAX_DEPTH} levels deep."
 _TWICE = "is given twice, with different values."
+_PASTED = {
+    "```": " Leave out the ``` lines around it.",
+    "\N{NO-BREAK SPACE}": " It holds no-break spaces, as from a web page. Use plain ones.",
+    "\n\t": " YAML is indented with spaces, not tabs.",
+}
 
 
 class Unreadable(ValueError):
@@ -134,7 +139,8 @@ def _read_yaml(source: str) -> Any:
     except yaml.MarkedYAMLError as error:
         line = f"Line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         context = f" ({error.context})" if error.context else ""
-        raise Unreadable(f"{line}{error.problem}{context}.") from None
+        hint = next((hint for text, hint in _PASTED.items() if text in source), "")
+        raise Unreadable(f"{line}{error.problem}{context}.{hint}") from None
     except yaml.reader.ReaderError as error:
         raise Unreadable(f"It is not text: {error.reason}, at {error.position}.") from None
     except Unreadable:

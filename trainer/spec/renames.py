@@ -69,6 +69,8 @@ _BY_SECTION = {
     "rl_module": {
         "model_config_dict": "model_config",
         "_model_config": "model_config",
+        "hidden_layer_sizes": "model_config.fcnet_hiddens",
+        "hidden_activation": "model_config.fcnet_activation",
         "post_fcnet_hiddens": "model_config.head_fcnet_hiddens",
         "post_fcnet_activation": "model_config.head_fcnet_activation",
         "fcnet_weights_initializer": "model_config.fcnet_kernel_initializer",
@@ -109,4 +111,9 @@ STOP_KEYS = {
 
 
 def former_names(path: str) -> list[str]:
-    return [old for old, new in RENAMES.items() if new == path and not old.startswith("_")]
+    renamed = RENAMES | {old: f"stop.{new}" for old, new in STOP_KEYS.items()}
+    return [old for old, new in renamed.items() if new == path and not old.startswith("_")]
+
+
+def former_sections(section: str) -> list[str]:
+    return [old for old, new in SECTIONS.items() if new == section]

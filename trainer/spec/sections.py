@@ -1,6 +1,6 @@
 """Holds a spec's settings against the allow-list, before RLlib sees any of them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from trainer.spec import renames
@@ -26,7 +26,7 @@ def read_config(data: Any, algorithm: str, problems: Problems) -> dict[str, Any]
     for path in given.keys() & refused_in(algorithm).keys():
         del given[path]
         problems.error(path, f"Not on offer. {refused_in(algorithm)[path]}", {path: None})
-    values = read_values(given.items(), settings, algorithm, problems)
+    values = read_values(given, settings, algorithm, problems)
     if overrides := values.get(EVALUATION):
         for name in _DECIDED_IN_EVALUATION.keys() & overrides.keys():
             decider = _DECIDED_IN_EVALUATION[name]
@@ -38,15 +38,17 @@ def read_config(data: Any, algorithm: str, problems: Problems) -> dict[str, Any]
 
 
 def read_values(
-    given: Iterable[tuple[str, Any]],
+    given: Mapping[str, Any],
     settings: Mapping[str, Setting],
     owner: str,
     problems: Problems,
 ) -> dict[str, Any]:
     values = {}
-    for path, value in given:
+    for path, value in given.items():
         if path not in settings:
-            problems.error(path, *_why_unknown(path, value, settings, owner))
+            message, fix = _why_unknown(path, value, settings, owner)
+            would_overwrite = len(fix.keys() & given.keys()) > 1
+            problems.error(path, message, {path: None} if would_overwrite else fix)
         elif isinstance(value, dict) and list(value) == ["grid_search"]:
             first = value["grid_search"][:1] if isinstance(value["grid_search"], list) else []
             message = "A grid search is several runs, and a spec launches one. Choose one value."

@@ -62,7 +62,7 @@ def read_stop(data: Any, problems: Problems) -> dict[str, Any]:
         if now := renames.STOP_KEYS.get(path.removeprefix("stop.").rpartition("/")[2]):
             fix = {path: None, f"stop.{now}": given.pop(path)}
             problems.error(path, f"In a spec this condition is called {now}.", fix)
-    read = read_values(given.items(), SETTINGS, "stop", problems)
+    read = read_values(given, SETTINGS, "stop", problems)
     values = {path: value for path, value in read.items() if value is not None}
     of_metric = {path for path in values if path.startswith("stop.metric.")}
     if of_metric and not (METRIC in of_metric and len(of_metric) == 2):

@@ -47,11 +47,12 @@ STRATEGIES = ("PACK", "SPREAD", "STRICT_PACK", "STRICT_SPREAD")
 _COUNT = Number(1, whole=True)
 _ACTORS = Number(0, 2000, whole=True)
 _AMOUNT = Number(0)
+_RESOURCE = Number(0, 1_000_000)
 _POSITIVE = Number(0, above=True)
 _SHARE = Number(0, 1)
 _AUTO = Choice(("auto",))
 _RATE = Schedule(_POSITIVE)
-_RESOURCES = MappingOf("resources with amounts, such as {licence: 1}", _AMOUNT)
+_RESOURCES = MappingOf("resources with amounts, such as {licence: 1}", _RESOURCE)
 LAYERS = ListOf(_COUNT, "layer sizes, such as 64, 64")
 _MODULES = ListOf(ModuleName(), "module names, such as hunter, prey")
 ACTIVATION = Choice(("tanh", "relu", "elu", "silu", "swish", "linear"))
@@ -74,11 +75,11 @@ _NEW_STACK = Always(True, "rlweb runs RLlib's new API stack only.")
 GROUPS: dict[str, dict[str, tuple[Kind, Any, str]]] = {
     "offline_data.map_batches_kwargs": {
         "concurrency": (
-            _COUNT,
+            Number(1, 2000, whole=True),
             None,
             "Ray Data actors that prepare batches. By default 2 or more.",
         ),
-        "num_cpus": (_AMOUNT, 1, "CPUs for each of those actors, outside the run's bundles."),
+        "num_cpus": (_RESOURCE, 1, "CPUs for each of those actors, outside the run's bundles."),
         "zero_copy_batch": (Boolean(), True, "Whether they read batches without a copy."),
     },
     "offline_data.iter_batches_kwargs": {
@@ -116,7 +117,7 @@ KINDS: dict[str, Kind] = {
     "offline_data.dataset_num_iters_per_learner": _COUNT,
     "env_runners.num_env_runners": _ACTORS,
     "env_runners.num_envs_per_env_runner": _COUNT,
-    "env_runners.num_cpus_per_env_runner": _AMOUNT,
+    "env_runners.num_cpus_per_env_runner": _RESOURCE,
     "env_runners.custom_resources_per_env_runner": _RESOURCES,
     "env_runners.gym_env_vectorize_mode": Choice(("sync", "async", "vector_entry_point")),
     "env_runners.merge_env_runner_states": Either(Choice(("training_only",)), Boolean()),
@@ -124,8 +125,10 @@ KINDS: dict[str, Kind] = {
     "env_runners.batch_mode": Choice(("truncate_episodes", "complete_episodes")),
     "env_runners.max_requests_in_flight_per_env_runner": _COUNT,
     "env_runners.sample_timeout_s": Nullable(_POSITIVE),
+    "env_runners.num_gpus_per_env_runner": _RESOURCE,
+    "learners.num_gpus_per_learner": _RESOURCE,
     "learners.num_learners": _ACTORS,
-    "learners.num_cpus_per_learner": Either(_AMOUNT, _AUTO),
+    "learners.num_cpus_per_learner": Either(_RESOURCE, _AUTO),
     "learners.custom_resources_per_learner": _RESOURCES,
     "learners.num_aggregator_actors_per_learner": _ACTORS,
     "training.lr": _RATE,
@@ -188,10 +191,10 @@ KINDS: dict[str, Kind] = {
     "evaluation.num_offline_eval_runners": _ACTORS,
     "evaluation.offline_eval_batch_size_per_runner": _COUNT,
     "evaluation.dataset_num_iters_per_offline_eval_runner": _COUNT,
-    "evaluation.num_cpus_per_offline_eval_runner": _AMOUNT,
-    "evaluation.num_gpus_per_offline_eval_runner": _AMOUNT,
+    "evaluation.num_cpus_per_offline_eval_runner": _RESOURCE,
+    "evaluation.num_gpus_per_offline_eval_runner": _RESOURCE,
     "evaluation.custom_resources_per_offline_eval_runner": _RESOURCES,
-    "resources.num_cpus_for_main_process": _AMOUNT,
+    "resources.num_cpus_for_main_process": _RESOURCE,
     "resources.custom_resources_for_main_process": _RESOURCES,
     "resources.placement_strategy": Choice(STRATEGIES),
     "reporting.metrics_num_episodes_for_smoothing": Number(1, 100_000, whole=True),

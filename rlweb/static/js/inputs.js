@@ -34,7 +34,7 @@ function restructure(source, text) {
 }
 
 // Quoted, so that "1,000" in one cell is refused rather than read as two numbers.
-const asItem = (text) => (/^\s*[\w.+-]+\s*$/.test(text) ? text.trim() : JSON.stringify(text));
+const asItem = (text) => JSON.stringify(/^[\d\s.eE+-]+$/.test(text) && text.trim() && isFinite(text) ? Number(text) : text);
 
 function layers(source) {
   const shown = (source.value || source.placeholder).replace(/^\[(.*)\]$/, "$1");
