@@ -35,7 +35,7 @@ def on_rlweb(rlweb: Installation, spec: dict[str, Any]) -> Timing:
     pk = rlweb.launch(spec)
     rlweb.wait(pk, lambda run: run["iteration"] > 0, every=0.1)
     first = time.monotonic() - launched
-    run = rlweb.wait(pk, timeout=1200, every=1)
+    run = rlweb.wait(pk, timeout=1200, every=5)
     assert run["state"] == "finished", run["reason"]
     rows = rlweb.metrics(pk)
     seconds = rows[-1]["wall_time"] - rows[0]["wall_time"]

@@ -15,9 +15,15 @@ def main() -> None:
             config = {"environment": {"env": "CartPole-v1"}, "debugging": {"seed": seed}}
             defaults.append(as_script({"config": config, "stop": stop}))
     assert all(each.reached for each in ours + defaults)
-    a, b = ([each.last_result_s for each in side] for side in (ours, defaults))
-    print(f"Seconds to 450, start-up included: {median(b) / median(a):.1f} times sooner")
-    print(f"  preset   {median(a):.1f}  ({listed(a)})\n  defaults {median(b):.1f}  ({listed(b)})")
+    for title, since in (("the start", 0), ("the first result", 1)):
+        a, b = (
+            [each.last_result_s - since * each.first_result_s for each in side]
+            for side in (ours, defaults)
+        )
+        print(f"Seconds from {title} to 450: {median(b) / median(a):.1f} times sooner")
+        print(
+            f"  preset   {median(a):.1f}  ({listed(a)})\n  defaults {median(b):.1f}  ({listed(b)})"
+        )
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from django.core.exceptions import ImproperlyConfigured
 def open_folder() -> tuple[Path, str]:
     """The folder and its secret key. Both are made if need be, for their owner alone."""
     folder = Path(os.environ.get("RLWEB_DATA_DIR") or "~/.rlweb").expanduser().resolve()
+    os.environ["RLWEB_DATA_DIR"] = str(folder)  # The parts run in another working directory.
     secret = folder / "secret"
     try:
         if not secret.exists():

@@ -51,7 +51,7 @@ class Installation:
     def __init__(self, folder, *, redis=True):
         self.folder = folder
         self.data = folder / "data"
-        self.environment = os.environ | {"RLWEB_DATA_DIR": str(self.data)}
+        self.environment = os.environ | {"RLWEB_DATA_DIR": os.path.relpath(self.data)}
         if not redis:
             self.environment["PATH"] = str(_programs_without("redis-server", folder / "bin"))
         self.process = None

@@ -78,6 +78,8 @@ def series_of(run: Run, names: Collection[str], axis: str) -> dict[str, tuple[np
     ids = dict(run.metrics.filter(name__in=names).values_list("pk", "name"))
     parts = defaultdict(list)
     for piece in pieces_of(run, ids):
+        for name in set(names) & set(AXES.names or ()) - set(ids.values()):
+            parts[name].append((piece.axes[axis], piece.axes[name]))
         for metric_id, (positions, values) in piece.columns.items():
             parts[ids[metric_id]].append((piece.axes[axis][positions], values))
     empty = (np.empty(0), np.empty(0))

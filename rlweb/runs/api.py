@@ -4,7 +4,6 @@ from django.db.models import QuerySet
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiExample, extend_schema, extend_schema_field
 from rest_framework import generics, serializers, status
-from rest_framework.parsers import JSONParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -89,6 +88,11 @@ class LaunchedSerializer(RunSerializer):
 class StopSerializer(serializers.Serializer[Any]):
     force = serializers.BooleanField(default=False, help_text="End at once, with no checkpoint.")
 
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        if unknown := self.initial_data.keys() - self.fields.keys():
+            raise serializers.ValidationError(dict.fromkeys(unknown, "The only option is force."))
+        return attrs
+
 
 class NewestFirst(KeyPagination):
     ordering = "-id"
@@ -144,12 +148,12 @@ class RunDetail(Runs, generics.RetrieveAPIView[Run]):
 
 
 class RunStop(Runs):
-    parser_classes = (JSONParser,)
+    parser_classes = (SpecParser,)
 
-    @extend_schema(request=StopSerializer, responses=RunSerializer)
+    @extend_schema(request={"application/json": StopSerializer}, responses=RunSerializer)
     def post(self, request: Request, pk: int) -> Response:
         """Stop after the current iteration, and save a checkpoint."""
-        options = StopSerializer(data=request.data)
+        options = StopSerializer(data=request.data or {})
         options.is_valid(raise_exception=True)
         run = self.get_object()
         services.stop(run, f"Stopped by {request.user}.", force=options.validated_data["force"])

@@ -89,5 +89,14 @@ def advanced(run: Run, event: events.Iteration) -> None:
         run.sparkline = run.sparkline[1::2]
         run.sparkline_stride *= 2
     run.sparkline = [*run.sparkline[:slot], mean if math.isfinite(mean) else None]
-    progress = ["iteration", "env_steps", "wall_time", "return_mean", "best_return"]
+    restarts = event.metrics.get("fault_tolerance/num_remote_worker_restarts", math.nan)
+    run.runner_restarts = int(restarts) if 0 <= restarts < 2**63 else run.runner_restarts
+    progress = [
+        "runner_restarts",
+        "iteration",
+        "env_steps",
+        "wall_time",
+        "return_mean",
+        "best_return",
+    ]
     run.save(update_fields=[*progress, "sparkline", "sparkline_stride"])

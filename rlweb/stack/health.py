@@ -1,7 +1,9 @@
+import shutil
 from dataclasses import dataclass
 
 from django.conf import settings
 from django.db import DatabaseError
+from django.template.defaultfilters import filesizeformat
 from kombu import Connection
 from kombu.exceptions import OperationalError
 
@@ -10,6 +12,8 @@ from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.placement import total
 from rlweb.cluster.selectors import heartbeat
 from rlweb.web.templatetags.figures import amounts
+
+MIN_FREE_BYTES = 10 * 1024 * 1024
 
 
 @dataclass(frozen=True)
@@ -41,20 +45,22 @@ def broker_answers(url: str) -> bool:
 
 
 def findings() -> list[Finding]:
-    stored = stored_health()
+    stored, free = stored_health(), shutil.disk_usage(settings.DATA_DIR).free
+    is_redis = settings.WIRING.broker_url.startswith("redis")
     return [
         Finding("Web server", is_up=True, detail="It served this page."),
         Finding(
             "Database",
-            stored["database"],
-            f"SQLite, in {settings.DATA_DIR}",
+            stored["database"] and free > MIN_FREE_BYTES,
+            f"SQLite, in {settings.DATA_DIR}, with {filesizeformat(free)} free",
             "Check that the disk is not full, and that the data folder can be written to.",
         ),
         Finding(
             "Broker",
             bool(settings.WIRING.url) and broker_answers(settings.WIRING.broker_url),
-            "Redis" if settings.WIRING.broker_url.startswith("redis") else "A SQLite file",
-            "Runs in training carry on, but none will start. " + _restart("redis"),
+            "Redis" if is_redis else "A SQLite file",
+            "Runs in training carry on, but none will start. "
+            + _restart("redis" if is_redis else "worker"),
         ),
         Finding(
             "Worker",

@@ -131,8 +131,11 @@ class Supervisor:
 
     def _shut_down(self, parts: Parts) -> None:
         try:
+            self._say("Stopping. Live runs save a checkpoint first; Ctrl-C again skips that.")
+            self._interruptions = 0
             # The worker goes first, or it would start a queued run on each CPU that is freed.
-            parts.worker.end()
+            # It holds no state, so it is not waited for.
+            processes.kill(parts.worker.family)
             self._stop_runs(parts.web, parts.ray)
         finally:
             for part in parts.all[::-1]:
@@ -147,10 +150,8 @@ class Supervisor:
         jobs = Job.objects.filter(state__in=ON_CLUSTER)
         for job in jobs.all():
             lifecycle.move(job, [State.STARTING, State.RUNNING], State.STOPPING, SHUT_DOWN)
-        if jobs.exists():
-            self._say("Saving a checkpoint of each live run. Ctrl-C again skips this.")
         deadline = time.monotonic() + STOP_PATIENCE_S
-        while jobs.exists() and time.monotonic() < deadline and self._interruptions < 2:
+        while jobs.exists() and time.monotonic() < deadline and not self._interruptions:
             if any(part.has_exited for part in needed):
                 return
             time.sleep(0.2)

@@ -67,7 +67,7 @@ class SpecParser(BytesParser):
         try:
             return reading.read(super().parse(stream))
         except reading.Unreadable as error:
-            raise exceptions.ParseError(f"The spec cannot be read. {error}") from None
+            raise exceptions.ParseError(f"The body cannot be read. {error}") from None
 
 
 class ErrorsAsJson(negotiation.DefaultContentNegotiation):

@@ -10,6 +10,7 @@ from rlweb.accounts.models import SignInLink, Token
 from tests.builders import stored_run
 
 OPEN = {"/healthz", "/sign-in"}
+OWN_CREDENTIAL = {"/sign-in/1": [405], "/api/v1/ingest": [405], "/api/v1/ingest/claim": [400, 405]}
 
 
 def every_path(patterns=None, prefix="/"):
@@ -29,7 +30,10 @@ def test_a_stranger_gets_nothing_but_the_sign_in_page_and_healthz(client, db):
     for path in paths:
         for response in (client.get(path, follow=True), client.post(path, follow=True)):
             sent_to_sign_in = response.request["PATH_INFO"] == "/sign-in"
-            assert sent_to_sign_in or response.status_code in (400, 401, 405), path
+            assert sent_to_sign_in or response.status_code in (
+                401,
+                *OWN_CREDENTIAL.get(path, ()),
+            ), path
             assert "secret name" not in response.text
 
 

@@ -59,17 +59,27 @@ def test_train_waits_for_a_multi_agent_preset_to_learn_and_export_writes_it(rlwe
 
 
 @pytest.mark.full
-@pytest.mark.parametrize(
-    "slug", ["dqn-cartpole", "sac-pendulum", "impala-cartpole", "appo-cartpole"]
-)
-def test_a_preset_reaches_its_return(rlweb, slug):
-    spec = preset(slug, seed=0)
-    run = rlweb.train(spec, timeout=900, every=1)
-    assert run["return_mean"] >= spec["stop"]["return"], run["reason"]
+def test_the_slower_presets_learn(rlweb):
+    """Launched together, since each leaves a core idle."""
+    slugs = ["ppo-tag", "sac-pendulum", "dqn-cartpole", "impala-cartpole", "appo-cartpole"]
+    launched = {slug: rlweb.launch(preset(slug, seed=0)) for slug in slugs}
+    runs = {slug: rlweb.wait(pk, timeout=1800, every=1) for slug, pk in launched.items()}
+    hunters = [row["module_return_mean/hunter"] for row in rlweb.metrics(runs.pop("ppo-tag")["id"])]
+    assert max(hunters[-15:]) > 2 * sum(hunters[:5]) / 5
+    for slug, run in runs.items():
+        assert run["return_mean"] >= run["spec"]["stop"]["return"], (slug, run["reason"])
 
 
 @pytest.mark.full
-def test_the_hunters_of_the_tag_preset_learn(rlweb):
-    run = rlweb.train(preset("ppo-tag", seed=0), timeout=900, every=1)
-    returns = [row["module_return_mean/hunter"] for row in rlweb.metrics(run["id"])]
-    assert max(returns[-15:]) > 2 * sum(returns[:5]) / 5
+def test_a_run_whose_remote_runner_only_crashes_fails_with_its_cause(rlweb):
+    run = rlweb.train(
+        tiny(
+            stop={"return": 1e9},
+            environment={"env_config": {"fail_at": 50}},
+            env_runners={"num_env_runners": 1},
+            fault_tolerance={"delay_between_env_runner_restarts_s": 0},
+        ),
+        timeout=400,
+    )
+    assert run["state"] == "failed"
+    assert run["reason"].endswith("ArithmeticError: scripted failure at step 50")

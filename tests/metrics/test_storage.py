@@ -87,3 +87,9 @@ def test_thinning_keeps_the_ends_and_any_spike_or_gap(size, points, random):
     assert kept == sorted(set(kept))
     assert {0, size - 1, *marked} <= set(kept)
     assert kept[-1] == size - 1
+
+
+def test_an_axis_can_be_asked_for_as_a_metric(api):
+    run = report(stored_run(), iteration(1, a=1), iteration(2, a=1))
+    (found,) = series(api, f"metric=wall_time&run={run.pk}")
+    assert (found["x"], found["y"]) == ([100, 200], [1, 2])

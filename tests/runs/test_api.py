@@ -78,3 +78,11 @@ def test_the_schema_is_valid_and_has_the_routes(api, tmp_path):
 
 def test_the_migrations_match_the_models():
     call_command("makemigrations", check=True, dry_run=True)
+
+
+def test_stop_takes_its_option_under_any_content_type_and_refuses_a_typo(api):
+    route = f"runs/{stored_run().pk}/stop"
+    assert list(post(api, route, {"froce": True}).json()["errors"]) == ["froce"]
+    assert (
+        post(api, route, '{"force": true}', "application/x-www-form-urlencoded").status_code == 200
+    )

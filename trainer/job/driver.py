@@ -14,7 +14,7 @@ import ray
 from ray.util.placement_group import PlacementGroup
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-from trainer.job import failures, output
+from trainer.job import crashes, failures, output
 from trainer.job.main_process import MainProcess
 from trainer.report.events import Assignment, Ended, Iteration, Waiting
 from trainer.report.shipper import Refused, Shipper
@@ -64,7 +64,8 @@ def _run(assignment: Assignment, shipper: Shipper) -> Ended:
             if shipper.stop_requested.is_set():
                 raise StoppedEarly
         shipper.send(ray.get(building))
-        ended = _train(main_process, assignment.spec.get("stop", {}), shipper)
+        runners = sum(bundle.kind == "env runner" for bundle in bundles)
+        ended = _train(main_process, assignment.spec.get("stop", {}), runners, shipper)
         shipper.send(ray.get(main_process.save.remote(assignment.checkpoint_folder)))
         return ended
 
@@ -107,7 +108,8 @@ def _in_first_bundle(group: PlacementGroup, bundle: Bundle) -> Any:
     )
 
 
-def _train(main_process: Any, stop: dict[str, Any], shipper: Shipper) -> Ended:
+def _train(main_process: Any, stop: dict[str, Any], runners: int, shipper: Shipper) -> Ended:
+    watch = crashes.CrashWatch()
     printed_at = -float("inf")
     while not shipper.stop_requested.is_set():
         events = ray.get(main_process.train.remote())
@@ -115,6 +117,9 @@ def _train(main_process: Any, stop: dict[str, Any], shipper: Shipper) -> Ended:
             shipper.send(event)
         latest: Iteration = events[-1]
         reason = stopping.reached(stop, latest.metrics | latest.model_dump(exclude={"metrics"}))
+        watch.see(latest.env_steps, latest.metrics, runners)
+        if watch.barren >= crashes.PATIENCE or (watch.barren and reason and not latest.env_steps):
+            return failures.explain_crashes(output.latest_lines())
         if reason or time.monotonic() - printed_at > _PROGRESS_EVERY_S:
             printed_at = time.monotonic()
             mean = latest.metrics.get("return_mean")

@@ -11,7 +11,18 @@ _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 def explain(error: BaseException) -> Ended:
     text = _COLOURS.sub("", "".join(traceback.format_exception(error)))
-    text = text.encode(errors="replace").decode()
+    return _explained(text.encode(errors="replace").decode())
+
+
+def explain_crashes(log: str) -> Ended:
+    """A runner's error reaches the driver only as lines of the log."""
+    text = re.sub(r"(?m)^\(.*? pid=.*?\) | \[repeated \d+x .*$", "", log)
+    cause = _explained(text).reason if _ERROR_LINE.search(text) else "The log has no error."
+    reason = f"The env runners keep crashing, and nothing is sampled. {cause}"
+    return Ended(state="failed", reason=reason, traceback=text)
+
+
+def _explained(text: str) -> Ended:
     # Causes are printed before what they led to, and remote ones only ever arrive as text.
     causes = [line for line in _ERROR_LINE.findall(text) if ": " in line and "ray::" not in line]
     causes.sort(key=lambda line: line.startswith(("Ray", "Actor")))

@@ -20,9 +20,13 @@ class MainProcess:
         # Importing torch and RLlib makes 700,000 objects that live for ever. Kept from the
         # collector, they cost nothing now, and nothing at each full collection during training.
         gc.disable()
+        import torch
+
         from trainer.job import inspection
         from trainer.job.wiring import job_config  # Imports RLlib, which the driver must not.
 
+        # A debugging aid that rescans each batch of logits. A NaN still shows in the losses.
+        torch.distributions.Distribution.set_default_validate_args(False)
         spec = Spec(assignment.spec)
         datasets = {name: DataSet(**each) for name, each in assignment.datasets.items()}
         if missing := set(named_in(spec).values()) - datasets.keys():

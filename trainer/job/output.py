@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections import deque
 from collections.abc import Callable
 from typing import Any, TextIO
 
@@ -10,6 +11,8 @@ from trainer.report.events import Event, Log
 MAX_CHARACTERS = 10_000_000
 _PIECE = 100_000
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|\x00")
+_LINES_KEPT = 300
+_latest: deque[str] = deque(maxlen=_LINES_KEPT)
 
 
 class _Budget:
@@ -31,12 +34,17 @@ class Tee:
             if self._budget.left <= 0:
                 kept += f"[The log ends here: it has reached {MAX_CHARACTERS:,} characters.]\n"
             kept = kept.encode(errors="replace").decode()
+            _latest.extend(kept.splitlines()[-_LINES_KEPT:])
             for start in range(0, len(kept), _PIECE):
                 self._send(Log(text=kept[start : start + _PIECE]))
         return self._stream.write(text)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
+
+
+def latest_lines() -> str:
+    return "\n".join(_latest.copy())
 
 
 def capture(send: Callable[[Event], None]) -> None:

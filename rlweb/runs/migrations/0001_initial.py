@@ -221,6 +221,7 @@ class Migration(migrations.Migration):
                 ("env_steps", models.PositiveBigIntegerField(default=0)),
                 ("wall_time", models.FloatField(default=0)),
                 ("episode_count", models.PositiveBigIntegerField(default=0)),
+                ("runner_restarts", models.PositiveBigIntegerField(default=0)),
                 ("return_mean", models.FloatField(null=True)),
                 ("best_return", models.FloatField(null=True)),
                 ("sparkline", models.JSONField(default=list)),
