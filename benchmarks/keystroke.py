@@ -38,7 +38,7 @@ def main() -> None:
             typed, checks, renders = sent_by(browser.get(page).text), [], []
             for number in range(1, KEYSTROKES + 1):
                 typed[path] = text.format(number)
-                checks.append(milliseconds(browser.post, f"{rlweb.url}/runs/new/check", typed))
+                checks.append(milliseconds(browser.post, f"{rlweb.url}/runs/new/plan", typed))
                 renders.append(milliseconds(browser.get, page))
             check, render = median(checks), median(renders)
             print(f"{title}: ratio {check / render:.2f}, {check:.0f} ms against {render:.0f} ms")

@@ -16,7 +16,7 @@ usage: rlweb COMMAND [--help]
   convert  turn an older RLlib config into specs
   script   write a spec as a script for RLlib alone
   dataset  register Parquet data for BC and MARWIL
-  train    launch a spec on a running server
+  train    launch a spec on a running server, with your own code or without
   export   write all of a run's metrics
 
 Django's commands work too; `rlweb help` lists them."""

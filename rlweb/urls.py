@@ -4,6 +4,8 @@ from django.urls import include, path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
 from rlweb.accounts import views as accounts
+from rlweb.checks import api as checks_api
+from rlweb.checks import views as checks
 from rlweb.episodes import api as episodes_api
 from rlweb.episodes import views as episodes
 from rlweb.experiments import api as experiments_api
@@ -11,6 +13,8 @@ from rlweb.experiments import views as experiments
 from rlweb.ingest import api as ingest_api
 from rlweb.metrics import api as metrics_api
 from rlweb.metrics import views as metrics
+from rlweb.packages import api as packages_api
+from rlweb.packages import views as packages
 from rlweb.runs import api as runs_api
 from rlweb.runs import overview
 from rlweb.runs import views as runs
@@ -31,6 +35,10 @@ api = [
     path("convert", experiments_api.ConvertView.as_view()),
     path("presets", experiments_api.PresetList.as_view()),
     path("presets/<int:pk>", experiments_api.PresetDetail.as_view()),
+    path("packages", packages_api.PackageList.as_view()),
+    path("packages/<str:reference>", packages_api.PackageDetail.as_view()),
+    path("checks", checks_api.CheckList.as_view()),
+    path("checks/<int:pk>", checks_api.CheckDetail.as_view()),
     path("cluster", overview.ClusterView.as_view()),
     path("series", metrics_api.SeriesView.as_view(), name="series"),
     path("ingest", ingest_api.Ingest.as_view()),
@@ -41,7 +49,7 @@ urlpatterns = [
     path("", runs.run_list, name="runs"),
     path("runs/new", experiments.choose, name="new-run"),
     path("runs/new/edit", experiments.edit, name="editor"),
-    path("runs/new/check", experiments.check, name="editor-check"),
+    path("runs/new/plan", experiments.replan, name="editor-plan"),
     path("runs/<int:pk>", runs.run_page, name="run"),
     path("runs/<int:pk>/status", runs.status, name="run-status"),
     path("runs/<int:pk>/log", runs.log, name="run-log"),
@@ -52,6 +60,12 @@ urlpatterns = [
     path("runs/<int:pk>/episodes", episodes.table, name="run-episodes"),
     path("runs/<int:pk>/episodes/dots", episodes.dots, name="run-dots"),
     path("presets/<int:pk>/delete", experiments.delete_preset, name="preset-delete"),
+    path("code", packages.package_list, name="packages"),
+    path("code/<str:reference>", packages.package_page, name="package"),
+    path("code/<str:reference>/zip", packages.download, name="package-download"),
+    path("checks", experiments.start_check, name="check-start"),
+    path("checks/<int:pk>", checks.panel, name="check"),
+    path("checks/<int:pk>/stop", checks.stop, name="check-stop"),
     path("diff", experiments.diff, name="diff"),
     path("cluster", overview.cluster_page, name="cluster"),
     path("health", stack.health_page, name="health"),

@@ -1,7 +1,10 @@
 """Specs, runs and events, in few words."""
 
 import copy
+import io
 import json
+import zipfile
+from textwrap import dedent
 
 from rlweb.accounts.selectors import default_project
 from rlweb.accounts.services import first_administrator
@@ -41,6 +44,23 @@ def warnings_of(data):
     return {path: " ".join(found) for path, found in checked.problems.warnings.items()}
 
 
+def write_files(folder, files):
+    for path, content in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_bytes(
+            content if isinstance(content, bytes) else dedent(content).encode()
+        )
+    return folder
+
+
+def zipped(files, comment=b""):
+    with zipfile.ZipFile(written := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.comment = comment
+        for path, content in files.items():
+            archive.writestr(path, content if isinstance(content, bytes) else dedent(content))
+    return written.getvalue()
+
+
 def stored_run(name="run", state="running", top=None, **fields):
     data = spec(top={"name": name, **(top or {})})
     run = Run.objects.create(
@@ -53,7 +73,7 @@ def stored_run(name="run", state="running", top=None, **fields):
         **{"algorithm": "PPO", "env": "CartPole-v1"} | fields,
     )
     bundles = [{"role": "main process", "resources": {"CPU": 1.0}}]
-    Job.objects.create(run=run, bundles=bundles, strategy="PACK", state=state)
+    Job.objects.create(run=run, spec=data, bundles=bundles, strategy="PACK", state=state)
     return run
 
 

@@ -86,6 +86,13 @@ class RayClient:
             if self.submission(submission_id) is None:
                 raise
 
+    def has_package(self, name: str) -> bool:
+        """Asking also makes Ray keep it for ten minutes, once it has it."""
+        return self._request("GET", f"/api/packages/gcs/{name}", may_be_missing=True) is not None
+
+    def upload_package(self, name: str, archive: bytes) -> None:
+        self._request("PUT", f"/api/packages/gcs/{name}", data=archive)
+
     def stop(self, submission_id: str) -> None:
         self._call("POST", f"/api/jobs/{submission_id}/stop", may_be_missing=True)
 
@@ -94,7 +101,13 @@ class RayClient:
         query = {"detail": "true", "limit": 10_000, **only}
         return self._call("GET", f"/api/v0/{kind}", params=query)["data"]["result"]["result"]
 
-    def _call(self, method: str, path: str, *, may_be_missing: bool = False, **kwargs: Any) -> Any:
+    def _call(self, method: str, path: str, **options: Any) -> Any:
+        response = self._request(method, path, **options)
+        return response and response.json()
+
+    def _request(
+        self, method: str, path: str, *, may_be_missing: bool = False, **kwargs: Any
+    ) -> requests.Response | None:
         try:
             response = self._session.request(method, self._url + path, timeout=TIMEOUT_S, **kwargs)
         except requests.RequestException as error:
@@ -104,7 +117,7 @@ class RayClient:
         if not response.ok:
             last_line = response.text.strip().rpartition("\n")[2][:300]
             raise RayUnavailable(f"Ray answered {response.status_code}: {last_line}")
-        return response.json()
+        return response
 
 
 def _schedulable(resources: dict[str, float]) -> dict[str, float]:

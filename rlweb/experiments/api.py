@@ -12,6 +12,7 @@ from rest_framework.views import APIView
 from rlweb.accounts.authentication import user_of
 from rlweb.experiments import downloads, selectors, services
 from rlweb.experiments.models import SavedPreset
+from rlweb.packages.services import refresh_named_in
 from rlweb.runs import planning
 from rlweb.runs.selectors import run_or_404
 from rlweb.web.rest import BytesParser, Errors, ErrorsAsJson, SpecParser
@@ -33,6 +34,7 @@ class PlanView(APIView):
     @extend_schema(request=_FILE, responses=_REPLY)
     def post(self, request: Request) -> Response:
         """Check a spec and place its bundles, as `rlweb plan --json` does. Nothing is launched."""
+        refresh_named_in(request.data, user_of(request))
         plan = planning.plan(request.data)
         plan.checked.valid_spec()
         return Response(plan.to_data())

@@ -6,21 +6,22 @@ from django.http import HttpResponse
 from django.utils.text import slugify
 
 from rlweb.library.selectors import registered
+from rlweb.packages.selectors import Stored
 from trainer.spec import reading
-from trainer.spec.agents import ENV
 from trainer.spec.checking import check
+from trainer.spec.packages import ENV
 from trainer.spec.problems import SpecError
 from trainer.spec.script import script_of
 
 FORMATS = {"yaml": "application/yaml", "py": "text/x-python"}
 
 
-def as_script(data: Any, seed: int | None = None) -> str:
+def as_script(data: Any, seed: int | None = None, *, with_packages: bool = True) -> str:
     """Raises SpecError for an invalid spec."""
     datasets = registered()
-    checked = check(data, datasets)
+    checked = check(data, datasets, Stored() if with_packages else None)
     spec = checked.valid_spec()
-    if not checked.agents:
+    if not (checked.agents or spec.recipe.runs_own_code):
         raise SpecError({ENV: ["A script needs its spaces, and it took too long to build."]})
     return script_of(spec, checked.agents, datasets, seed)
 

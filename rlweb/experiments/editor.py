@@ -8,7 +8,7 @@ from django.http import QueryDict
 
 from rlweb.experiments.forms import SectionForm
 from rlweb.experiments.typed import Typed, from_typed, to_typed
-from trainer.spec import observations, reading, stopping, table
+from trainer.spec import code, observations, reading, stopping, table
 from trainer.spec.algorithms import ALGORITHMS, RETIRED
 from trainer.spec.catalog import Setting, settings_of
 from trainer.spec.mapping import WEIGHTS, Rule, read_rules
@@ -19,7 +19,11 @@ from trainer.spec.problems import Problems, SpecError
 OTHER = "other:"
 """Begins the name of an input for a value that none of the algorithm's fields can hold."""
 
-_TITLES = table.SECTIONS | {"stop": "Stop conditions", "observations": "Observations"}
+_TITLES = table.SECTIONS | {
+    "stop": "Stop conditions",
+    "observations": "Observations",
+    "code": "Your code",
+}
 
 
 @dataclass
@@ -53,7 +57,7 @@ def _drawn_for(algorithm: Any) -> str:
 
 def _editable(algorithm: str) -> dict[str, Setting]:
     own = {path: each for path, each in settings_of(algorithm).items() if not each.ignored}
-    return own | stopping.SETTINGS | observations.SETTINGS
+    return own | code.SETTINGS | stopping.SETTINGS | observations.SETTINGS
 
 
 @dataclass
@@ -133,7 +137,15 @@ class Editor:
     def forms(self) -> list[SectionForm]:
         """Those with a field, in the order of the page."""
         offered = _editable(self.drawn_for).values()
-        order = ["environment", "offline_data", "stop", "training", "rl_module", "observations"]
+        order = [
+            "code",
+            "environment",
+            "offline_data",
+            "stop",
+            "training",
+            "rl_module",
+            "observations",
+        ]
         made = (
             SectionForm(s, _TITLES[s], (each for each in offered if each.section == s), self.typed)
             for s in dict.fromkeys([*order, *_TITLES])

@@ -11,9 +11,11 @@ from typing import Any
 
 from django import forms
 
-from rlweb.experiments.typed import Typed, takes_rows
+from rlweb.experiments.typed import Typed, role_of, takes_rows
+from rlweb.packages.models import Package
 from trainer.spec import renames, table
 from trainer.spec.catalog import Setting
+from trainer.spec.code import PACKAGE
 from trainer.spec.kinds import Always, Boolean, Choice, Kind, Nullable, Schedule
 from trainer.spec.problems import Problems
 
@@ -23,6 +25,7 @@ _SUGGESTIONS = {
     "evaluation.evaluation_config": "evaluation-keys",
 }
 """The id of a datalist, by setting."""
+_FIRST_WITH_A_PACKAGE = ("module", "callbacks", "wrappers")
 
 
 @dataclass(frozen=True)
@@ -82,12 +85,12 @@ class SectionForm(forms.Form):
     def shown(self) -> tuple[list[Shown], list[Shown]]:
         """Those in plain view, and those behind "more"."""
         each = []
+        has_package = self.prefix == "code" and bool(self.data.get(PACKAGE))
         for name, setting in self.settings.items():
             summary, *more = re.split(r"(?<=[a-z)]{2}\.) (?=[A-Z])", setting.help, maxsplit=1)
             formerly, warnings = renames.former_names(setting.path), self.warnings.get(name, [])
-            each.append(
-                Shown(self[name], summary, "".join(more), formerly, warnings, setting.first)
-            )
+            first = setting.first or (has_package and name in _FIRST_WITH_A_PACKAGE)
+            each.append(Shown(self[name], summary, "".join(more), formerly, warnings, first))
         return [one for one in each if one.in_view], [one for one in each if not one.in_view]
 
 
@@ -111,6 +114,11 @@ def _widget(setting: Setting, typed: Typed) -> forms.Widget:
         attrs["list"] = "custom-resources"
     elif setting.path in _SUGGESTIONS:
         attrs["list"] = _SUGGESTIONS[setting.path]
+    elif role := role_of(setting):
+        attrs |= {"list": f"own-{role}", "named": role}
+    if setting.path == PACKAGE:
+        names = [*Package.objects.order_by("name").values_list("name", flat=True), typed]
+        return forms.Select(choices=[("", "none"), *((n, n) for n in dict.fromkeys(names) if n)])
     if isinstance(typed, list) or (takes_rows(setting) and not typed):
         return RowsWidget(attrs)
     if options := _options(setting.kind):

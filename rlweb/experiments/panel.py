@@ -10,8 +10,10 @@ from django.conf import settings
 from rlweb.library.models import DataSet
 from rlweb.runs.planning import Plan
 from trainer.conversion import gone
-from trainer.envs import registry
+from trainer.envs import ids, registry
+from trainer.envs.recipe import CODE
 from trainer.spec import renames, unavailable
+from trainer.spec.agents import has_several
 from trainer.spec.catalog import refused_in, settings_of
 from trainer.spec.mapping import rule_for
 from trainer.spec.paths import describe
@@ -39,7 +41,7 @@ class Offer:
 
 def of_plan(plan: Plan) -> dict[str, Any]:
     spec, problems = plan.checked.spec, plan.checked.problems
-    agents = plan.checked.agents if spec and registry.is_multi_agent(spec.env) else ()
+    agents = plan.checked.agents
     found = [
         {"level": level, "path": path, "message": " ".join(messages), "fix": fix and Offer(fix)}
         for level, each in (("error", problems.errors), ("warning", problems.warnings))
@@ -60,21 +62,38 @@ def of_plan(plan: Plan) -> dict[str, Any]:
         "autoscales": settings.RAY_AUTOSCALES,
         "modules": spec.modules if spec else [],
         "seats": [(agent, rule_for(agent.name, spec.mapping if spec else ())) for agent in agents],
+        "several": spec and has_several(spec, agents),
+        "unchecked": spec and plan.checked.package and spec.recipe.runs_own_code and not agents,
     }
 
 
 def of_forms(algorithm: str, plan: Plan) -> dict[str, Any]:
     own = ("CPU", "GPU", "memory", "object_store_memory", "node:")
     resources = {name for node in plan.nodes for name in node.resources}
+    named = plan.checked.package.names() if plan.checked.package else {}
+    roles = ("wrapper", "module", "catalog", "callback", "connector", "learner")
     return {
         "suggestions": {
-            "env-ids": sorted(registry.known_ids(), key=str.lower),
+            **{f"own-{role}": _likely(role, named) for role in roles},
+            "env-ids": [*(CODE + name for name in _likely("env", named)), *_installed()],
             "data-sets": DataSet.objects.order_by("name").values_list("name", flat=True),
             "evaluation-keys": sorted(overridable(algorithm, EVALUATION)),
             "custom-resources": sorted(name for name in resources if not name.startswith(own)),
         },
         "unavailable": _unavailable(algorithm),
     }
+
+
+def _likely(role: str, named: dict[str, str]) -> list[str]:
+    """Those that look like it; if none does, those that look like nothing else."""
+    found = [name for name, each in named.items() if each == role]
+    return found or [name for name, each in named.items() if not each][:500]
+
+
+@cache
+def _installed() -> list[str]:
+    current = (each for each in registry.known_ids() if not ids.successor_of(each))
+    return sorted(current, key=str.lower)
 
 
 @cache

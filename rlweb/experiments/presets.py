@@ -6,7 +6,9 @@ from typing import Any
 
 from django.conf import settings
 
+from trainer.envs import ids
 from trainer.spec import reading
+from trainer.spec.model import Spec
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,10 @@ class Preset:
     summary: str
     measured: str
     data: dict[str, Any]
+
+    @property
+    def missing_extra(self) -> str | None:
+        return ids.missing_extra(Spec(self.data).env)
 
 
 @cache
@@ -25,5 +31,5 @@ def presets() -> dict[str, Preset]:
         text = path.read_text(encoding="utf-8")
         summary, measured = (line.removeprefix("# ") for line in text.splitlines()[:2])
         found.append(Preset(path.stem, summary, measured, reading.read(text)))
-    found.sort(key=lambda each: (each.data["algorithm"] != "PPO", each.slug))
+    found.sort(key=lambda p: (bool(p.missing_extra), p.data["algorithm"] != "PPO", p.slug))
     return {each.slug: each for each in found}

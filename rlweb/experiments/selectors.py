@@ -11,7 +11,12 @@ from rlweb.accounts.models import User
 from rlweb.accounts.selectors import projects_of
 from rlweb.experiments.models import SavedPreset
 from rlweb.experiments.presets import presets
+from rlweb.packages import selectors as packages
 from rlweb.runs.selectors import run_or_404, runs_of
+from trainer.envs.recipe import CODE
+from trainer.spec.code import PACKAGE
+from trainer.spec.packages import ENV
+from trainer.spec.paths import changed
 
 LATEST_RUNS = 200
 
@@ -39,6 +44,17 @@ def source_or_404(user: User, key: str) -> Source:
         return Source(key, f"Run {run.pk}: {run.name}", run.spec)
     saved = get_object_or_404(saved_presets_of(user), pk=name if kind == "saved" else 0)
     return Source(key, saved.name, saved.spec)
+
+
+def start_in_package(reference: str, path: str | None) -> dict[str, Any]:
+    """One of its spec files, or else PPO's defaults on its environment, if it has just one."""
+    snapshot = packages.snapshot_or_404(reference)
+    if path is None:
+        envs = [name for name, role in packages.parsed(snapshot).names().items() if role == "env"]
+        data = changed({"algorithm": "PPO"}, {ENV: CODE + envs[0] if len(envs) == 1 else None})
+    elif not (data := dict(packages.specs_in(snapshot)).get(path, {})):
+        raise Http404
+    return changed(data, {PACKAGE: reference})
 
 
 def sources_by_kind(user: User) -> dict[str, dict[str, str]]:

@@ -6,6 +6,7 @@ from rlweb.accounts.models import User
 from rlweb.accounts.selectors import default_project
 from rlweb.experiments.models import SavedPreset
 from rlweb.library.selectors import registered
+from rlweb.packages.selectors import Stored
 from trainer.spec.checking import check
 from trainer.spec.problems import SpecError
 
@@ -15,7 +16,7 @@ def save_preset(user: User, data: Any, replacing: int | None = None) -> SavedPre
 
     A preset of that name is overwritten only if it is the one given as `replacing`.
     """
-    spec = check(data, registered()).valid_spec()
+    spec = check(data, registered(), Stored()).valid_spec()
     with transaction.atomic():
         named = {"project": default_project(), "name": spec.name}
         preset = SavedPreset.objects.filter(**named).first()

@@ -2,19 +2,30 @@
 
 from typing import Any
 
+from trainer.own import Named
 from trainer.spec import reading
 from trainer.spec.catalog import Setting
+from trainer.spec.code import ARGUMENTS, Name, Names
 from trainer.spec.kinds import MappingOf
 
 Typed = str | list[tuple[str, str]]
 
 
 def takes_rows(setting: Setting) -> bool:
-    return isinstance(getattr(setting.kind, "kind", setting.kind), MappingOf)
+    return isinstance(getattr(setting.kind, "kind", setting.kind), MappingOf | Name | Names)
+
+
+def role_of(setting: Setting) -> str:
+    """Empty unless its rows are names in a package, each with its arguments."""
+    return getattr(getattr(setting.kind, "kind", None), "role", "")
 
 
 def to_typed(setting: Setting, value: Any) -> Typed:
     """An invalid value is shown as it is."""
+    if role_of(setting):
+        given = [Named.from_data(each) for each in _names_in(value)]
+        rows = [(each.name, reading.write_inline(each.args)[1:-1]) for each in given]
+        return rows or reading.write_inline(value) * bool(value)
     if takes_rows(setting) and isinstance(value, dict):
         return [(name, reading.write_inline(each)) for name, each in value.items()]
     try:
@@ -24,11 +35,29 @@ def to_typed(setting: Setting, value: Any) -> Typed:
         return value if is_plain else reading.write_inline(value)
 
 
+def _names_in(value: Any) -> list[Any]:
+    """Empty if a row cannot hold one of them."""
+    given = value if isinstance(value, list) else [value]
+    fits = all(
+        isinstance(each, str)
+        or (
+            isinstance(each, dict)
+            and each.keys() <= {"name", "args"}
+            and isinstance(each.get("name"), str)
+            and isinstance(each.get("args", {}), dict)
+        )
+        for each in given
+    )
+    return given if fits else []
+
+
 def from_typed(setting: Setting, typed: Typed) -> Any:
     """Text that the setting will not take is kept, for the check to say why.
 
     Raises ValueError where no spec could hold what was typed.
     """
+    if role_of(setting):
+        return reading.read(typed) if isinstance(typed, str) else _named(setting, typed)
     if isinstance(typed, list):
         rows = [(name.strip(), _cell(name, text)) for name, text in typed]
         return reading.unique(rows)
@@ -38,6 +67,18 @@ def from_typed(setting: Setting, typed: Typed) -> Any:
         return setting.kind.clean(typed)
     except ValueError:
         return reading.plain(typed)
+
+
+def _named(setting: Setting, rows: list[tuple[str, str]]) -> Any:
+    found: list[Any] = []
+    for name, text in rows:
+        try:
+            args = ARGUMENTS.clean(text)
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+        found.append({"name": reading.plain(name.strip()), "args": args} if args else name.strip())
+    is_single = isinstance(getattr(setting.kind, "kind", None), Name)
+    return found[0] if is_single and len(found) == 1 else found
 
 
 def _cell(name: str, text: str) -> Any:

@@ -7,9 +7,14 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
 from rlweb.accounts.authentication import user_of
+from rlweb.checks import services as checks
+from rlweb.checks.models import Check
+from rlweb.checks.views import context_of
 from rlweb.experiments import downloads, panel, selectors, services
 from rlweb.experiments.presets import presets
 from rlweb.experiments.workbench import TABS, Workbench
+from rlweb.packages import comparison
+from rlweb.packages.selectors import snapshot_in
 from rlweb.runs import services as runs
 from trainer.spec import reading
 from trainer.spec.algorithms import ALGORITHMS
@@ -48,7 +53,10 @@ def edit(request: HttpRequest) -> HttpResponse:
         refusal = {"outcome": next(said, "Mend this first."), "errors": error.errors}
     context = {"bench": bench, "tabs": TABS, "refusal": refusal, "algorithms": ALGORITHMS}
     if bench.tab != "old":
-        plan = bench.plan()
+        plan = bench.plan(refresh_for=user_of(request))
+        context |= context_of(
+            Check.objects.filter(pk=_posted_id(request.POST.get("check", ""))).first()
+        )
         context |= panel.of_plan(plan)
         if bench.editor:
             if "name" in refusal.get("errors", ()):
@@ -64,12 +72,21 @@ def _opened(request: HttpRequest) -> Workbench:
     kind = next((each for each in ("run", "saved", "preset") if query.get(each)), None)
     if kind:
         data = selectors.source_or_404(user_of(request), f"{kind}-{query[kind]}").spec
+    elif query.get("package"):
+        data = selectors.start_in_package(query["package"], query.get("file"))
     else:
         row = ALGORITHMS.get(query.get("algorithm", ""), ALGORITHMS["PPO"])
         data = spec_from({"algorithm": row.name, **row.start})
     bench = Workbench(preset=query.get("saved", ""))
-    bench.open(query.get("tab", "forms"), data)
+    try:
+        bench.open(query.get("tab", "forms"), data)
+    except SpecError:  # A package's file may have a shape that has no place in the forms.
+        bench.open("yaml", data)
     return bench
+
+
+def _posted_id(text: str) -> int:
+    return int(text) if text.isdecimal() and len(text) < 19 else 0
 
 
 def _act(request: HttpRequest, bench: Workbench) -> HttpResponse | None:
@@ -80,8 +97,7 @@ def _act(request: HttpRequest, bench: Workbench) -> HttpResponse | None:
     if post.get("download") in downloads.FORMATS and isinstance(data := bench.draft(), dict):
         return downloads.response(data, str(post["download"]))
     if "save" in post:
-        opened = int(bench.preset) if bench.preset.isdecimal() and len(bench.preset) < 19 else None
-        preset = services.save_preset(user, bench.draft(), replacing=opened)
+        preset = services.save_preset(user, bench.draft(), replacing=_posted_id(bench.preset))
         bench.preset = str(preset.pk)
         messages.success(request, f"Saved the preset {preset}. It is under New run.")
     elif "convert" in post:
@@ -95,10 +111,21 @@ def _act(request: HttpRequest, bench: Workbench) -> HttpResponse | None:
 
 
 @require_POST
-def check(request: HttpRequest) -> HttpResponse:
+def replan(request: HttpRequest) -> HttpResponse:
     """The panel beside the draft, asked for as one types."""
     plan = Workbench.from_request(request).plan()
     return render(request, "experiments/plan.html", panel.of_plan(plan))
+
+
+@require_POST
+def start_check(request: HttpRequest) -> HttpResponse:
+    try:
+        context = context_of(
+            checks.start(user_of(request), Workbench.from_request(request).draft())
+        )
+    except SpecError as error:
+        context = {"refused": error.errors}
+    return render(request, "checks/panel.html", context)
 
 
 @require_POST
@@ -118,4 +145,5 @@ def diff(request: HttpRequest) -> HttpResponse:
     context: dict[str, Any] = {"sides": zip("ab", keys, strict=True), "sources": sources}
     if len(chosen) == 2:
         context |= {"chosen": chosen, "differences": differences(*(Spec(c.spec) for c in chosen))}
+        context["changes"] = comparison.changes(*(snapshot_in(each.spec) for each in chosen))
     return render(request, "experiments/diff.html", context)

@@ -8,7 +8,9 @@ from typing import Any
 from django.core.exceptions import BadRequest
 from django.http import HttpRequest
 
+from rlweb.accounts.models import User
 from rlweb.experiments.editor import Editor
+from rlweb.packages.services import refresh_named_in
 from rlweb.runs import planning
 from trainer.conversion import files
 from trainer.spec import reading
@@ -59,9 +61,16 @@ class Workbench:
             raise SpecError(problems.errors)
         return data
 
-    def plan(self) -> planning.Plan:
+    def plan(self, refresh_for: User | None = None) -> planning.Plan:
+        """A package's folder is read again only for a user, and so not at each keystroke."""
         unread = Problems()
-        plan = planning.plan(self._read(unread))
+        data = self._read(unread)
+        try:
+            if refresh_for:
+                refresh_named_in(data, refresh_for)
+        except SpecError as error:
+            unread.errors |= error.errors
+        plan = planning.plan(data)
         errors = plan.checked.problems.errors
         if "yaml" in unread.errors:
             errors.clear()

@@ -6,7 +6,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from rlweb.runs.models import Run
+from trainer.spec.metrics import logged_by_own_code
 from trainer.spec.model import Spec
+
+MAX_OWN = 9
+"""Charts of what the user's code logs. The rest are found by search."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,8 @@ def panels_of(run: Run, names: Collection[str]) -> list[Panel]:
             [Line(f"module_return_mean/{module}", module, module) for module in spec.modules],
         ),
     ]
+    own = sorted(logged_by_own_code(names, spec), key=lambda name: (name.count("/"), name))
+    panels += [Panel(name, "Logged by your code.", [Line(name, "")]) for name in own[:MAX_OWN]]
     losses = defaultdict(list)
     for name in sorted(names):
         if found := re.fullmatch(r"learners/(?!__all)([^/]+)/(\w+_loss|entropy)", name):

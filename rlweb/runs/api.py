@@ -64,11 +64,13 @@ class RunDetailSerializer(RunSerializer):
     versions = serializers.DictField(source="job.versions", child=serializers.CharField())
     effective_config = serializers.DictField(source="job.effective_config")
     layers = serializers.DictField(source="job.layers")
+    own_traceback = serializers.CharField(source="job.own_traceback")
 
     class Meta(RunSerializer.Meta):
         fields = (  # type: ignore[assignment]
             *RunSerializer.Meta.fields,
             *("outside", "nodes", "actors", "versions", "effective_config", "layers"),
+            "own_traceback",
         )
 
 

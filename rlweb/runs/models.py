@@ -6,6 +6,7 @@ from django.db import models
 from django.urls import reverse
 
 from rlweb.accounts.models import Project, User
+from rlweb.packages.models import Snapshot
 from trainer.spec.bundles import Demand
 
 
@@ -34,6 +35,7 @@ class Run(models.Model):
     origin = models.CharField(max_length=10, choices=Origin, default=Origin.LAUNCHED)
     name = models.CharField(max_length=120)
     spec = models.JSONField()
+    snapshot = models.ForeignKey(Snapshot, models.PROTECT, null=True, related_name="runs")
     algorithm = models.CharField(max_length=20)
     env = models.CharField("environment", max_length=200)
     seed = models.PositiveIntegerField()
@@ -93,6 +95,8 @@ class Job(models.Model):
 
     kind = models.CharField(max_length=10, choices=Kind, default=Kind.TRAIN)
     run = models.ForeignKey(Run, models.CASCADE, null=True, related_name="jobs")
+    spec = models.JSONField(help_text="As it was when the job was queued.")
+    snapshot = models.ForeignKey(Snapshot, models.CASCADE, null=True, related_name="+")
     start_checkpoint = models.ForeignKey("Checkpoint", models.RESTRICT, null=True, related_name="+")
     submission_id = models.CharField(max_length=40, unique=True, default=new_submission_id)
     token_digest = models.CharField(max_length=64, unique=True, null=True)  # noqa: DJ001
@@ -112,6 +116,7 @@ class Job(models.Model):
     state = models.CharField(max_length=10, choices=State, default=State.QUEUED, db_index=True)
     reason = models.TextField(blank=True)
     traceback = models.TextField(blank=True)
+    own_traceback = models.TextField(blank=True, help_text="Its part in the code package.")
     submitted_at = models.DateTimeField(null=True)
     kill_at = models.DateTimeField(null=True, help_text="When a stopping job is ended by force.")
     ended_at = models.DateTimeField(null=True)
@@ -123,6 +128,10 @@ class Job(models.Model):
 
     def __str__(self) -> str:
         return self.submission_id
+
+    @property
+    def label(self) -> str:
+        return f"run {self.run_id} ({self.run})" if self.run_id else f"a {self.kind}"
 
     @property
     def demand(self) -> Demand:

@@ -12,9 +12,11 @@ from rlweb.cluster.fit import seats, shortfall
 from rlweb.cluster.placement import Holding, Node, rooms_in, total
 from rlweb.cluster.shrinking import changes_that_fit
 from rlweb.library.selectors import registered
+from rlweb.packages.selectors import Stored
 from rlweb.runs.models import ON_CLUSTER, Job, State
 from trainer.spec import table
 from trainer.spec.checking import Checked, check
+from trainer.spec.packages import Packages
 from trainer.spec.paths import changed
 from trainer.spec.problems import Changes
 
@@ -145,21 +147,23 @@ class Plan:
         }
 
 
-def plan(data: Any, nodes: Sequence[Node] | None = None) -> Plan:
+def plan(data: Any, nodes: Sequence[Node] | None = None, packages: Packages | None = None) -> Plan:
     """Against the cluster as it is now, or else against other nodes, taken as idle."""
     if nodes:
-        return Plan(check(data), nodes)
-    queued = Job.objects.filter(state=State.QUEUED).order_by("pk").values_list("run", "run__name")
-    waiting = [f"run {pk} ({name})" for pk, name in queued]
-    return Plan(check(data, registered()), cluster.nodes(), holdings(), waiting)
+        return Plan(check(data, None, packages), nodes)
+    queued = Job.objects.filter(state=State.QUEUED).select_related("run").order_by("pk")
+    waiting = [job.label for job in queued.only("kind", "bundles", "run__name") if job.bundles]
+    return Plan(
+        check(data, registered(), packages or Stored()), cluster.nodes(), holdings(), waiting
+    )
 
 
 def holdings() -> list[Holding]:
     """All that is taken: what our jobs hold or are about to, and the work of others."""
     jobs = Job.objects.filter(state__in=ON_CLUSTER).select_related("run").order_by("pk")
     ours = [
-        Holding(f"run {job.run_id} ({job.run})", each.role, node, each.resources, job.run_id)
-        for job in jobs.defer("effective_config", "layers", "run__spec")
+        Holding(job.label, each.role, node, each.resources, job.run_id)
+        for job in jobs.defer("effective_config", "layers", "spec", "run__spec")
         for each, node in zip(job.demand.everything, job.nodes, strict=False)
     ]
     return ours + cluster.others()

@@ -4,13 +4,10 @@ A pass may be repeated, lost or cut short at any point; the next one carries on.
 """
 
 import secrets
-import shlex
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
-from pathlib import Path
 
 from django.conf import settings
 from django.utils import timezone
@@ -21,13 +18,14 @@ from rlweb.cluster.fit import seats, shortfall
 from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.placement import Node, rooms_in
 from rlweb.cluster.services import beat, note_others
-from rlweb.runs import lifecycle, planning, reporting
+from rlweb.runs import lifecycle, planning, submitting
 from rlweb.runs.models import ON_CLUSTER, Job, Lease, State
 from trainer.spec.bundles import demand_of
 from trainer.spec.model import Spec
 
 LEASE = timedelta(seconds=30)
-SUBMIT_PATIENCE = timedelta(minutes=2)
+MAX_UNRESERVED = 2
+"""Jobs at once that hold no bundle."""
 OTHERS_FRESH_FOR = timedelta(seconds=10)
 """While nothing is queued. Listing every actor and task is more work for Ray than the rest."""
 
@@ -78,7 +76,7 @@ def _follow(job: Job, ray: RayClient) -> str | None:
     """
     submission = ray.submission(job.submission_id)
     if submission is None and job.state == State.STARTING and job.token_digest is None:
-        _submit(job, ray)
+        submitting.submit(job, ray)
     elif submission is None or submission.has_ended:
         _bury(job, submission)
     elif job.kill_at and job.kill_at <= timezone.now():
@@ -88,22 +86,23 @@ def _follow(job: Job, ray: RayClient) -> str | None:
 
 def _bury(job: Job, submission: Submission | None) -> None:
     if job.state == State.STOPPING:
-        reason = f"{job.reason} The job ended without saving a checkpoint."
+        reason = job.reason + " The job ended without saving a checkpoint." * bool(job.run_id)
         lifecycle.move(job, [State.STOPPING], State.STOPPED, reason)
     elif submission is None:
         lifecycle.move(job, [job.state], State.FAILED, "Ray was restarted, and the job was lost.")
     else:
-        cause = submission.message.partition("\n")[0].partition(", last available logs")[0]
-        reason = f"The job ended without reporting why. Ray says: {cause}"
+        reason = submitting.why_ray_gave_up(submission.message)
         lifecycle.move(job, [job.state], State.FAILED, reason, traceback=submission.message)
 
 
 def _admit(nodes: list[Node], ray: RayClient) -> None:
-    """Strictly in order: small runs never starve a large one."""
+    """Strictly in order: small runs never starve a large one. What reserves nothing passes."""
     waiting = 0
     idle = rooms_in(nodes)
     for job in Job.objects.filter(state=State.QUEUED).order_by("pk"):
-        if not job.anyway and (never := shortfall(job.demand, idle)):
+        if not job.bundles:
+            _start_unreserved(job, ray)
+        elif not job.anyway and (never := shortfall(job.demand, idle)):
             reason = f"The cluster has changed, and this can never fit. {'. '.join(never)}."
             if settings.RAY_AUTOSCALES:  # It has shrunk, and grows again only when asked.
                 Job.objects.filter(pk=job.pk).update(anyway=True)
@@ -116,6 +115,14 @@ def _admit(nodes: list[Node], ray: RayClient) -> None:
             waiting += 1
         elif not _start(job, nodes, ray):
             waiting += 1
+
+
+def _start_unreserved(job: Job, ray: RayClient) -> None:
+    running = Job.objects.filter(state__in=ON_CLUSTER).values_list("bundles", flat=True)
+    if sum(not bundles for bundles in running) >= MAX_UNRESERVED:
+        lifecycle.explain(job, State.QUEUED, f"Waiting for one of {MAX_UNRESERVED} checks to end.")
+    elif lifecycle.move(job, [State.QUEUED], State.STARTING, submitted_at=timezone.now()):
+        submitting.submit(job, ray)
 
 
 def _start(job: Job, nodes: list[Node], ray: RayClient) -> bool:
@@ -136,27 +143,12 @@ def _start(job: Job, nodes: list[Node], ray: RayClient) -> bool:
         return False
     now = timezone.now()
     if lifecycle.move(job, [State.QUEUED], State.STARTING, nodes=placed or [], submitted_at=now):
-        _submit(job, ray)
+        submitting.submit(job, ray)
     return True
 
 
 def _refresh_demand(job: Job) -> None:
     """Computed again at the head of the queue: RLlib may have been upgraded since the launch."""
-    if job.run and (demand := demand_of(Spec(job.run.spec))) != job.demand:
+    if job.kind == Job.Kind.TRAIN and (demand := demand_of(Spec(job.spec))) != job.demand:
         Job.objects.filter(pk=job.pk).update(**demand.to_data())
         job.refresh_from_db()
-
-
-def _submit(job: Job, ray: RayClient) -> None:
-    arguments = [settings.WIRING.url, job.submission_id, reporting.ticket_of(job)]
-    entrypoint = "exec " + shlex.join([sys.executable, "-m", "trainer", *arguments])
-    try:
-        # Ray itself runs with a HOME of its own; see rlweb/stack/ray_head.py.
-        ray.submit(job.submission_id, entrypoint, {"env_vars": {"HOME": str(Path.home())}})
-    except RayUnavailable as error:
-        if job.submitted_at and timezone.now() - job.submitted_at > SUBMIT_PATIENCE:
-            lifecycle.move(
-                job, [State.STARTING], State.FAILED, f"Ray did not take the job. {error}"
-            )
-        else:
-            lifecycle.explain(job, State.STARTING, f"Ray has not taken the job yet. {error}")

@@ -9,6 +9,7 @@ from django.utils.crypto import constant_time_compare, salted_hmac
 
 from rlweb.accounts.services import digest
 from rlweb.library.selectors import registered
+from rlweb.packages.services import note_agents
 from rlweb.runs import lifecycle
 from rlweb.runs.models import ON_CLUSTER, Checkpoint, Job, LogChunk, Run, State
 from trainer.report import events
@@ -27,24 +28,33 @@ def claim(request: events.Claim) -> events.Assignment | None:
     """The first token to come with the ticket becomes the job's. None for any other."""
     jobs = Job.objects.filter(submission_id=request.submission_id, state__in=ON_CLUSTER)
     job = jobs.first()
-    if job is None or job.run is None or not constant_time_compare(ticket_of(job), request.ticket):
+    if job is None or not constant_time_compare(ticket_of(job), request.ticket):
         return None
     jobs.filter(token_digest=None).update(token_digest=digest(request.token))
     if not jobs.filter(token_digest=digest(request.token)).exists():
         return None
-    named = named_in(Spec(job.run.spec)).values()
+    named = named_in(Spec(job.spec)).values()
     return events.Assignment(
-        spec=job.run.spec,
-        seed=job.run.seed,
+        kind=job.kind,
+        spec=job.spec,
+        seed=job.run.seed if job.run else Spec(job.spec).get("debugging.seed") or 0,
         bundles=job.bundles,
         strategy=job.strategy,
         datasets={name: asdict(each) for name, each in registered().items() if name in named},
-        checkpoint_folder=str(settings.DATA_DIR / _checkpoint_folder(job.run, job)),
+        checkpoint_folder=str(settings.DATA_DIR / _checkpoint_folder(job.run, job))
+        if job.run
+        else "",
     )
 
 
 def _checkpoint_folder(run: Run, job: Job) -> Path:
     return run.folder / f"job-{job.pk}"
+
+
+def saw_agents(job: Job, event: events.AgentsSeen) -> None:
+    lifecycle.explain(job, State.STARTING, "")
+    if job.snapshot:
+        note_agents(job.snapshot, Spec(job.spec), event.agents)
 
 
 def started(job: Job, event: events.Started) -> None:
@@ -60,7 +70,8 @@ def started(job: Job, event: events.Started) -> None:
 
 def ended(job: Job, event: events.Ended) -> None:
     reason = event.reason or job.reason
-    lifecycle.move(job, ON_CLUSTER, event.state, reason, traceback=event.traceback)
+    traces = {"traceback": event.traceback, "own_traceback": event.own_traceback}
+    lifecycle.move(job, ON_CLUSTER, event.state, reason, **traces)
     lifecycle.nudge()
 
 

@@ -11,10 +11,14 @@ from django.utils import timezone
 
 from rlweb.accounts.models import User
 from rlweb.accounts.selectors import default_project
+from rlweb.packages import selectors as packages
+from rlweb.packages.services import refresh_named_in
 from rlweb.runs import lifecycle, planning
 from rlweb.runs.models import LIVE, Job, Run, State
 from rlweb.web.errors import Conflict
-from trainer.spec.paths import describe
+from trainer.spec.checking import Checked
+from trainer.spec.code import PACKAGE
+from trainer.spec.paths import changed, describe
 from trainer.spec.problems import SpecError
 
 STOP_GRACE = timedelta(minutes=10)
@@ -27,6 +31,7 @@ def launch(user: User, data: Any, *, anyway: bool = False) -> tuple[Run, plannin
     With `anyway`, its bundles are asked for at the head of the queue whether they fit or not, which
     is what makes an autoscaler add nodes.
     """
+    refresh_named_in(data, user)
     plan = planning.plan(data)
     spec = plan.checked.valid_spec()
     anyway = anyway and settings.RAY_AUTOSCALES
@@ -36,19 +41,27 @@ def launch(user: User, data: Any, *, anyway: bool = False) -> tuple[Run, plannin
         refusals += ["The cluster autoscales, so you may launch anyway."] * settings.RAY_AUTOSCALES
         raise SpecError({"bundles": refusals})
     seed = spec.get("debugging.seed")
+    pinned = pinned_to_its_code(plan.checked)
     with transaction.atomic():
         run = Run.objects.create(
             project=default_project(),
             owner=user,
             name=spec.name,
-            spec=spec.to_data(),
             algorithm=spec.algorithm,
             env=spec.env,
             seed=secrets.randbelow(10**9) if seed is None else seed,
+            **pinned,
         )
-        Job.objects.create(run=run, anyway=anyway, **plan.checked.demand.to_data())
+        Job.objects.create(run=run, anyway=anyway, **pinned, **plan.checked.demand.to_data())
         lifecycle.nudge()
     return run, plan
+
+
+def pinned_to_its_code(checked: Checked) -> dict[str, Any]:
+    """The `spec` and `snapshot` of a run or a job."""
+    assert checked.spec
+    data = changed(checked.spec.to_data(), {PACKAGE: checked.package and checked.package.pin})
+    return {"spec": data, "snapshot": packages.snapshot_in(data)}
 
 
 @transaction.atomic
@@ -57,13 +70,17 @@ def stop(run: Run, reason: str, *, force: bool = False) -> None:
 
     Nothing happens to a run that has ended.
     """
+    for job in run.jobs.filter(state__in=LIVE):
+        stop_job(job, reason, force=force)
+    run.refresh_from_db()
+
+
+def stop_job(job: Job, reason: str, *, force: bool = False) -> None:
     sources = [State.STARTING, State.RUNNING, *([State.STOPPING] if force else [])]
     kill_at = timezone.now() + (timedelta(0) if force else STOP_GRACE)
-    for job in run.jobs.filter(state__in=LIVE):
-        if not lifecycle.move(job, [State.QUEUED], State.STOPPED, reason):
-            lifecycle.move(job, sources, State.STOPPING, reason, kill_at=kill_at)
+    if not lifecycle.move(job, [State.QUEUED], State.STOPPED, reason):
+        lifecycle.move(job, sources, State.STOPPING, reason, kill_at=kill_at)
     lifecycle.nudge()
-    run.refresh_from_db()
 
 
 @transaction.atomic

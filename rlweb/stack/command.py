@@ -9,9 +9,14 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser, OutputWrapper
 
+from rlweb.packages.contents import Contents, Unacceptable
+from rlweb.packages.folders import read_folder
+from rlweb.packages.forms import NAME, name_after
 from trainer.spec import reading
+from trainer.spec.code import PACKAGE
 from trainer.spec.kinds import Number
-from trainer.spec.problems import SpecError, lines
+from trainer.spec.paths import values_of
+from trainer.spec.problems import Problems, SpecError, lines
 
 _DJANGOS_OPTIONS = {"--version", "--verbosity", "--settings", "--pythonpath", "--traceback"}
 
@@ -61,6 +66,23 @@ def read_file(name: str) -> Any:
         return reading.read(read_bytes(name))
     except reading.Unreadable as error:
         raise CommandError(f"Cannot read {name}. {error}") from None
+
+
+def read_code(folder: str | None, spec: Any) -> tuple[str, Contents] | None:
+    """The package's name, which is the spec's or else the folder's, and its files."""
+    if folder is None or not isinstance(spec, dict):
+        return None
+    given = values_of({"code": spec.get("code")}, problems := Problems()).get(PACKAGE)
+    if problems.errors:
+        raise SpecError(problems.errors)
+    try:
+        contents = read_folder(Path(folder))
+        default = name_after(str(Path(folder).resolve()))
+        return NAME.clean(str(given or default).partition("@")[0]), contents
+    except Unacceptable as error:
+        raise CommandError(f"{folder}: {error}") from None
+    except ValueError as error:
+        raise SpecError({PACKAGE: [str(error)]}) from None
 
 
 def whole_number(low: int, high: int) -> Callable[[str], int]:

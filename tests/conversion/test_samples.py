@@ -50,7 +50,8 @@ def test_every_file_converts_to_its_values(samples):
 def test_what_cannot_be_known_is_asked_for(samples):
     for found, expected in converted(samples):
         asked = {note.key for note in found.notes if note.level == Level.ASKED}
-        assert ("env" in asked) == (expected["env"] is None or "<class" in str(expected["env"]))
+        env = str(expected["env"])
+        assert ("env" in asked) == (env in ("None", "HalfCheetah-v3") or "<class" in env)
         assert ("multiagent.policy_mapping_fn" in asked) == (len(expected.get("policies", [])) > 1)
 
 

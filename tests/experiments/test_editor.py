@@ -63,7 +63,7 @@ def test_the_plan_labels_bundles_in_order_and_names_the_shortfall(signed_in):
         "evaluation.evaluation_num_env_runners": "1",
         "learners.num_learners": "1",
     }
-    page = signed_in.post("/runs/new/check", TYPED | typed)
+    page = signed_in.post("/runs/new/plan", TYPED | typed)
     roles = [bundle.role for bundle in page.context["plan"].checked.demand.bundles]
     assert roles == [
         *("main process", "env runner 1", "env runner 2", "evaluation runner 1", "learner 1")

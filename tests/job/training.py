@@ -7,6 +7,7 @@ from pathlib import Path
 
 import ray
 
+from trainer.job import failures
 from trainer.job.main_process import MainProcess
 from trainer.report.events import Assignment
 
@@ -15,17 +16,27 @@ def trained(spec, datasets):
     process = MainProcess()
     given = {"bundles": [], "strategy": "PACK", "checkpoint_folder": "", "datasets": datasets}
     try:
-        started = process.build(Assignment(spec=spec, seed=0, **given), [])
-        metrics = process.train()[-1].metrics
+        process.look(Assignment(spec=spec, seed=0, **given))
+        started = process.build([])
+        events = [
+            e for _ in range(spec.get("stop", {}).get("iterations", 1)) for e in process.train()
+        ]
+        metrics = events[-1].metrics
         for _ in range(20):  # IMPALA and APPO report their first updates late.
             if not any(name.endswith("total_loss") for name in metrics):
                 metrics = process.train()[-1].metrics
-    except Exception:
-        return {"error": traceback.format_exc()}
+    except Exception as error:
+        return {"error": traceback.format_exc(), "ended": failures.explain(error).model_dump()}
     finally:
         if hasattr(process, "algorithm"):
             process.algorithm.stop()
-    return {"config": started.config, "layers": started.layers, "metrics": metrics}
+    episodes = [e.model_dump() for event in events for e in getattr(event, "episodes", ())]
+    return {
+        "config": started.config,
+        "layers": started.layers,
+        "metrics": metrics,
+        "episodes": episodes,
+    }
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from trainer.conversion.draft import Draft, Level, Note
+from trainer.conversion.environments import settle_environment
 from trainer.conversion.keys import Translator, is_code
 from trainer.conversion.stops import translate_stop
 from trainer.spec import reading, renames, table
@@ -102,7 +103,11 @@ def _convert(name: str, experiment: dict[str, Any], algorithm: str, env: str) ->
     stated = {key: experiment.pop(key) for key in ("run", "algorithm") if key in experiment}
     algorithm, notes = _algorithm({key: v for key, v in stated.items() if v}, algorithm)
     draft = Draft(RETIRED.get(algorithm, algorithm), notes)
-    own = {key: experiment.pop(key) for key in ("name", "mapping", "seeds") if experiment.get(key)}
+    own = {
+        key: experiment.pop(key)
+        for key in ("name", "code", "mapping", "seeds")
+        if experiment.get(key)
+    }
     translate_stop(experiment.pop("stop", None), draft)
     if (samples := experiment.pop("num_samples", None)) not in (None, 1):
         own["seeds"] = samples
@@ -117,8 +122,9 @@ def _convert(name: str, experiment: dict[str, Any], algorithm: str, env: str) ->
     elif stated_env is None:
         draft.note("env", "The file names no environment. Which is it?", Level.ASKED)
     elif is_code(stated_env):
-        message = "This is a class, stored as text. Which installed environment is it?"
+        message = "This is a class, stored as text. Which is it? Yours is named as code:maze.Maze."
         draft.note("env", message, Level.ASKED)
+    settle_environment(draft)
     spec = ({"name": name} if name else {}) | {"algorithm": algorithm} | draft.finish() | own
     in_order = {key: spec.pop(key) for key in KEYS if key in spec} | spec
     return Converted(in_order, sorted(draft.notes, key=lambda note: list(Level).index(note.level)))

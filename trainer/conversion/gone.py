@@ -49,11 +49,11 @@ GONE = {
         beta_annealing_fraction""",
     ),
     **_each(
-        "It was for the old stack's Atari preprocessing. observations.frame_stack stacks frames.",
+        "Use observations.atari, which stacks 4 grey frames, and observations.frame_stack.",
         "dim grayscale zero_mean framestack num_framestacks",
     ),
     **_each(
-        "It takes code, which a spec cannot hold. RLlib's own network is used in its place.",
+        "It takes code. RLlib's own network is used, unless you name an RLModule in code.module.",
         "custom_model custom_model_config custom_options custom_action_dist custom_preprocessor",
     ),
     **_each("Bundles are now worked out from the config.", "resources_per_trial trial_resources"),

@@ -9,7 +9,7 @@ from trainer.conversion.draft import Draft, Level
 from trainer.spec import table
 from trainer.spec.catalog import MODEL, REPLAY_BUFFER
 from trainer.spec.kinds import Boolean, Number
-from trainer.spec.observations import NORMALIZE
+from trainer.spec.observations import ATARI_SIZE, NORMALIZE
 
 Whole = Mapping[str, Any]
 Rule = Callable[[Draft, str, Any, Whole], None]
@@ -148,7 +148,7 @@ def _callbacks(draft: Draft, key: str, value: Any, whole: Whole) -> None:
     if re.match(r"(<class ')?ray\.rllib\.(?!examples)", str(value)):
         draft.note(key, "These are RLlib's own, which do nothing.", Level.MINOR)
     else:
-        message = "This is code, stored as text, and is left out. Can the run do without it?"
+        message = "This is code, stored as text. Which is it? Name it in code.callbacks."
         draft.note(key, message, Level.ASKED)
 
 
@@ -187,4 +187,6 @@ _RULES: dict[str, Rule] = {
 def rule_for(name: str, group: str) -> Rule | None:
     if group == REPLAY_BUFFER and name in ("type", "prioritized_replay"):
         return _buffer_type
+    if group == MODEL and name == "dim":
+        return _moved_to(ATARI_SIZE, rank=0)
     return None if group else _RULES.get(name)

@@ -1,47 +1,85 @@
-"""PettingZoo games as RLlib's MultiAgentEnv."""
+"""Any environment in the form that RLlib's env runners take."""
 
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from pettingzoo import ParallelEnv
+import gymnasium
+from pettingzoo import AECEnv, ParallelEnv
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv, PettingZooEnv
 
 from trainer.envs import registry
 
 
-class Game(MultiAgentEnv):
-    """RLlib's wrapper for the game, with all of its agents and its own account of rewards.
-
-    RLlib's wrappers know only the agents present at the first reset, and its episodes leave out a
-    reward paid on or before an agent's first observation.
-    """
+class _WithAllAgents:
+    """RLlib's wrappers know only the agents present at the first reset."""
 
     def __init__(self, game: Any) -> None:
-        super().__init__()
-        wrapper = ParallelPettingZooEnv if isinstance(game, ParallelEnv) else PettingZooEnv
-        self.wrapped = wrapper(game)
+        super().__init__(game)  # type: ignore[call-arg]
         self.possible_agents = list(game.possible_agents)
         self.agents = list(game.possible_agents)
         self.observation_spaces = {agent: game.observation_space(agent) for agent in self.agents}
         self.action_spaces = {agent: game.action_space(agent) for agent in self.agents}
-        self.paid: defaultdict[str, float] = defaultdict(float)
+        self.observation_space = self.action_space = None
+        self.game = game
 
+    def render(self) -> Any:
+        return self.game.render()
+
+
+class ParallelGame(_WithAllAgents, ParallelPettingZooEnv):
+    def step(self, action_dict: dict[Any, Any]) -> Any:
+        observations, rewards, terminated, truncated, infos = self.game.step(action_dict)
+        return observations, rewards, *_ended(self.game, terminated, truncated), infos
+
+
+class TurnBasedGame(_WithAllAgents, PettingZooEnv):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        self.paid.clear()
-        return self.wrapped.reset(seed=seed, options=options)
+        """RLlib's leaves out the first info, which may hold an action mask."""
+        observations, _ = super().reset(seed=seed, options=options)
+        return observations, {agent: self.game.infos[agent] for agent in observations}
 
     def step(self, action_dict: dict[Any, Any]) -> Any:
-        outcome = self.wrapped.step(action_dict)
+        observations, rewards, terminated, truncated, infos = super().step(action_dict)
+        return observations, rewards, *_ended(self.game, terminated, truncated), infos
+
+
+def _ended(game: Any, *flags: Mapping[Any, Any]) -> tuple[dict[Any, bool], dict[Any, bool]]:
+    """RLlib's wrappers miss the end of a game in which some terminate and others are truncated."""
+    terminated, truncated = ({a: bool(v) for a, v in f.items() if a != "__all__"} for f in flags)
+    is_over = not game.agents or all(done or truncated.get(a) for a, done in terminated.items())
+    whole = is_over and all(terminated.values())
+    return terminated | {"__all__": whole}, truncated | {"__all__": is_over and not whole}
+
+
+class Ledger(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Keeps the environment's own account of an episode's rewards.
+
+    RLlib's episodes leave out a reward paid on or before an agent's first observation.
+    """
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        self.paid_in_episode: defaultdict[Any, float] = defaultdict(float)
+
+    def reset(self, **options: Any) -> Any:
+        self.paid_in_episode.clear()
+        return self.env.reset(**options)
+
+    def step(self, action: Any) -> Any:
+        outcome: Any = self.env.step(action)
         for agent, reward in outcome[1].items():
-            self.paid[agent] += float(reward)
+            if agent != "__all__":
+                self.paid_in_episode[agent] += float(reward)
         return outcome
 
-    def close(self) -> None:
-        self.wrapped.close()
+
+def for_rllib(env: Any) -> Any:
+    if isinstance(env, ParallelEnv | AECEnv):
+        env = ParallelGame(env) if isinstance(env, ParallelEnv) else TurnBasedGame(env)
+    return Ledger(env) if isinstance(env.unwrapped, MultiAgentEnv) else env
 
 
 def make_for_rllib(env_id: str, env_config: Mapping[str, Any]) -> Any:
-    env = registry.make(env_id, dict(env_config))
-    return Game(env) if registry.is_multi_agent(env_id) else env
+    return for_rllib(registry.make(env_id, env_config))

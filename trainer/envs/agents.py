@@ -6,16 +6,22 @@ from typing import Any
 
 import gymnasium
 
-from trainer.envs import spaces
+from trainer.envs import masks, spaces
+from trainer.own import CodeError
 
 SINGLE_AGENT = "default_agent"
 
 
 @dataclass(frozen=True, eq=False)
 class Agent:
-    name: str
+    id: Any
     observation_space: gymnasium.Space[Any]
     action_space: gymnasium.Space[Any]
+    has_mask: bool = False
+
+    @property
+    def name(self) -> str:
+        return str(self.id)
 
     def is_like(self, other: "Agent") -> bool:
         sees_alike = self.observation_space == other.observation_space
@@ -26,19 +32,60 @@ class Agent:
             "name": self.name,
             "observation_space": spaces.to_data(self.observation_space),
             "action_space": spaces.to_data(self.action_space),
+            "has_mask": self.has_mask,
         }
 
     @classmethod
     def from_data(cls, data: Mapping[str, Any]) -> "Agent":
         sees, does = (spaces.from_data(data[key]) for key in ("observation_space", "action_space"))
-        return cls(data["name"], sees, does)
+        return cls(data["name"], sees, does, data["has_mask"])
+
+
+def are_several(agents: "tuple[Agent, ...] | list[Agent]") -> bool:
+    """Whether they are those of a multi-agent environment, even one with a single agent."""
+    return [agent.name for agent in agents] != [SINGLE_AGENT]
 
 
 def agents_in(env: Any) -> tuple[Agent, ...]:
-    """Of a Gymnasium environment or a PettingZoo game."""
-    if not hasattr(env, "possible_agents"):
-        return (Agent(SINGLE_AGENT, env.observation_space, env.action_space),)
+    """Of an environment of Gymnasium, PettingZoo or RLlib. It is reset, to see if it has masks."""
+    first = reset(env, seed=0)
+    core = getattr(env, "unwrapped", env)
+    if not isinstance(env, gymnasium.Env):
+        found = {a: (env.observation_space(a), env.action_space(a)) for a in _possible_in(env)}
+        infos = list((first[1] if first else env.infos).values())
+    elif hasattr(core, "get_action_space"):
+        ids = _possible_in(core)
+        found = {a: (core.get_observation_space(a), core.get_action_space(a)) for a in ids}
+        infos = list(first[1].values())
+    else:
+        pair = (getattr(env, "observation_space", None), getattr(env, "action_space", None))
+        found, infos = {SINGLE_AGENT: pair}, [first[1]]
+    if not all(isinstance(each, gymnasium.Space) for pair in found.values() for each in pair):
+        raise CodeError("The environment needs an observation and an action space of Gymnasium's.")
+    in_info = any(isinstance(info, Mapping) and masks.KEY in info for info in infos)
     return tuple(
-        Agent(str(name), env.observation_space(name), env.action_space(name))
-        for name in env.possible_agents
+        Agent(agent, sees, does, bool(masks.size_for(does)) and (in_info or masks.is_in(sees)))
+        for agent, (sees, does) in found.items()
     )
+
+
+def reset(env: Any, seed: int | None) -> Any:
+    """The observation and info; None for a turn-based PettingZoo game, which returns neither."""
+    try:
+        first = env.reset(seed=seed, options=None)
+    except TypeError as error:
+        if not any(f"keyword argument '{name}'" in str(error) for name in ("seed", "options")):
+            raise
+        signature = "reset(self, *, seed=None, options=None)"
+        raise CodeError(f"reset is written for the old Gym API. Make it {signature}.") from None
+    if hasattr(env, "agent_iter"):
+        return None
+    if not (isinstance(first, tuple) and len(first) == 2 and isinstance(first[1], Mapping)):
+        raise CodeError("reset must return (observation, info). The old Gym API left out the info.")
+    return first
+
+
+def _possible_in(env: Any) -> list[Any]:
+    if not getattr(env, "possible_agents", None):
+        raise CodeError("The environment must list its agents in possible_agents.")
+    return list(env.possible_agents)

@@ -76,3 +76,20 @@ class FlattenRecorded(ConnectorV2):
                 episode.observations.finalize()
             episode.observation_space = self.flat_space
         return batch
+
+
+class ClipRewards(ConnectorV2):
+    """Clips what the learner sees. The episodes, and so the returns, keep the true rewards."""
+
+    def __init__(self, *given: Any, limit: float | None, **options: Any) -> None:
+        """With no limit, a reward becomes its sign."""
+        self.limit = limit
+        super().__init__(*given, **options)
+
+    def __call__(self, *, batch: Any, episodes: Any, **_: Any) -> Any:
+        for episode in self.single_agent_episode_iterator(episodes, agents_that_stepped_only=False):
+            paid = np.asarray(episode.get_rewards(slice(0, len(episode))), np.float32)
+            limit = self.limit
+            clipped = np.sign(paid) if limit is None else np.clip(paid, -limit, limit)
+            self.add_n_batch_items(batch, "rewards", list(clipped), len(episode), episode)
+        return batch

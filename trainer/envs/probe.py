@@ -18,6 +18,7 @@ from typing import Any
 
 from trainer.envs import registry
 from trainer.envs.agents import Agent, agents_in
+from trainer.envs.recipe import Recipe
 
 TIMEOUT_S = 20
 
@@ -32,8 +33,10 @@ class Probe:
     error: str = ""
 
 
-def probe(env_id: str, env_config: Mapping[str, Any]) -> Probe:
-    return _probe(json.dumps([env_id, env_config], sort_keys=True))
+def probe(env_id: str, env_config: Mapping[str, Any], atari_size: int = 0) -> Probe:
+    """Of an installed environment. A package's is built only in a job."""
+    registry.require(env_id)
+    return _probe(json.dumps([env_id, atari_size, env_config], sort_keys=True))
 
 
 @lru_cache(maxsize=256)
@@ -72,10 +75,10 @@ def _serve() -> None:
         print(json.dumps(_in_a_fork(*json.loads(request))), file=replies, flush=True)
 
 
-def _in_a_fork(env_id: str, env_config: Mapping[str, Any]) -> dict[str, Any]:
+def _in_a_fork(env_id: str, atari_size: int, env_config: Mapping[str, Any]) -> dict[str, Any]:
     forking = multiprocessing.get_context("fork")
     ours, theirs = forking.Pipe(duplex=False)
-    child = forking.Process(target=_look_at, args=(env_id, env_config, theirs))
+    child = forking.Process(target=_look_at, args=(Recipe(env_id, atari_size), env_config, theirs))
     child.start()
     theirs.close()
     try:
@@ -87,10 +90,9 @@ def _in_a_fork(env_id: str, env_config: Mapping[str, Any]) -> dict[str, Any]:
         child.join()
 
 
-def _look_at(env_id: str, env_config: Mapping[str, Any], reply: Connection) -> None:
+def _look_at(recipe: Recipe, env_config: Mapping[str, Any], reply: Connection) -> None:
     try:
-        env = registry.make(env_id, env_config)
-        env.reset(seed=0)
+        env = recipe.make(env_config)
         reply.send({"agents": [agent.to_data() for agent in agents_in(env)], "error": ""})
     except Exception as error:
         reply.send({"agents": [], "error": f"{type(error).__name__}: {error}"})

@@ -1,10 +1,17 @@
-"""The environments that a spec may name. An id is a key in a registry, never an import path."""
+"""The installed environments. An id is a key in a registry, never an import path."""
 
+import importlib
+import logging
+import os
 from collections.abc import Mapping
 from functools import cache
+from importlib.metadata import entry_points
+from importlib.util import find_spec
 from typing import Any
 
 PETTINGZOO = "pettingzoo:"
+MODULES_VARIABLE = "RLWEB_ENV_MODULES"
+"""Names more modules that register environments when they are imported."""
 
 
 @cache
@@ -13,10 +20,21 @@ def known_ids() -> frozenset[str]:
     import mpe2  # noqa: F401  (importing it registers the mpe/ games)
     import pettingzoo
 
+    for name in _registering_modules():
+        try:
+            importlib.import_module(name)
+        except Exception as error:  # One broken library must not take the others' ids with it.
+            logging.getLogger(__name__).warning("Cannot import %s: %r", name, error)
     gymnasium.register("rlweb/Countdown-v0", "trainer.envs.scripted:Countdown")
     pettingzoo.register("parallel", "rlweb/relay-v0", "trainer.envs.scripted:Relay")
     games = {*pettingzoo.parallel_registry, *pettingzoo.aec_registry}
     return frozenset({*gymnasium.registry, *(PETTINGZOO + game for game in games)})
+
+
+def _registering_modules() -> list[str]:
+    declared = [each.module for each in entry_points(group="gymnasium.envs")]
+    named = os.environ.get(MODULES_VARIABLE, "").replace(",", " ").split()
+    return ["ale_py"] * bool(find_spec("ale_py")) + declared + named
 
 
 def is_multi_agent(env_id: str) -> bool:
@@ -24,8 +42,16 @@ def is_multi_agent(env_id: str) -> bool:
 
 
 def needs_registering(env_id: str) -> bool:
-    """Any other id is Gymnasium's own, and RLlib can then use its vectorised implementation."""
-    return is_multi_agent(env_id) or env_id.startswith("rlweb/")
+    """False for Gymnasium's own, of which RLlib can then use a vectorised implementation."""
+    import gymnasium
+
+    entry_point = getattr(gymnasium.registry.get(env_id), "entry_point", "")
+    return not str(entry_point).startswith("gymnasium.")
+
+
+def require(env_id: str) -> None:
+    if env_id not in known_ids():
+        raise LookupError(f"No environment is registered as {env_id!r}.")
 
 
 def make(env_id: str, env_config: Mapping[str, Any]) -> Any:
@@ -33,21 +59,10 @@ def make(env_id: str, env_config: Mapping[str, Any]) -> Any:
     import gymnasium
     import pettingzoo
 
-    if env_id not in known_ids():
-        raise LookupError(f"No environment is registered as {env_id!r}.")
+    require(env_id)
     if not is_multi_agent(env_id):
         return gymnasium.make(env_id, **env_config)
     game = env_id.removeprefix(PETTINGZOO)
     if game in pettingzoo.parallel_registry:
         return pettingzoo.make("parallel", game, **env_config)
     return pettingzoo.make("aec", game, **env_config)
-
-
-def vector_modes(env_id: str) -> tuple[str, ...]:
-    """The ways in which RLlib can run several copies of it."""
-    import gymnasium
-
-    if is_multi_agent(env_id):
-        return ("sync",)
-    has_own = env_id in gymnasium.registry and gymnasium.registry[env_id].vector_entry_point
-    return ("sync", "async", "vector_entry_point") if has_own else ("sync", "async")

@@ -6,26 +6,20 @@ It does not import RLlib, which takes seconds; only the actor in bundle 0 does.
 import argparse
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import ray
-from ray.util.placement_group import PlacementGroup
-from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from trainer.job import crashes, failures, output
+from trainer.job.examiner import Examiner
 from trainer.job.main_process import MainProcess
-from trainer.report.events import Assignment, Ended, Iteration, Waiting
+from trainer.job.placement import StoppedEarly, placed
+from trainer.report.events import Assignment, Ended, Iteration
 from trainer.report.shipper import Refused, Shipper
 from trainer.spec import stopping
-from trainer.spec.bundles import Bundle
+from trainer.spec.model import Spec
 
 _PROGRESS_EVERY_S = 5
-
-
-class StoppedEarly(Exception):
-    """Asked to stop before there was anything to save."""
 
 
 def main() -> int:
@@ -43,76 +37,59 @@ def main() -> int:
         return 1
     output.capture(shipper.send)
     try:
-        ended = _run(assignment, shipper)
+        ray.init(address="auto", logging_level="warning")
+        ended = _KINDS[assignment.kind](assignment, shipper)
     except StoppedEarly:
         ended = Ended(state="stopped")
     except Exception as error:
         ended = failures.explain(error)
-    print(f"The run has {ended.state}. {ended.reason}")
+    print(f"The job has {ended.state}. {ended.reason}")
     shipper.send(ended)
     return 0 if shipper.close() and ended.state != "failed" else 1
 
 
-def _run(assignment: Assignment, shipper: Shipper) -> Ended:
-    ray.init(address="auto", logging_level="warning")
-    bundles = tuple(Bundle(**each) for each in assignment.bundles)
-    with _reserved(bundles, assignment.strategy, shipper) as group:
-        main_process = _in_first_bundle(group, bundles[0])
-        nodes = ray.util.placement_group_table(group)["bundles_to_node_id"]
-        building = main_process.build.remote(assignment, [nodes[i] for i in sorted(nodes)])
-        while not ray.wait([building], timeout=0.25)[0]:
-            if shipper.stop_requested.is_set():
-                raise StoppedEarly
-        shipper.send(ray.get(building))
-        runners = sum(bundle.kind == "env runner" for bundle in bundles)
-        ended = _train(main_process, assignment.spec.get("stop", {}), runners, shipper)
+def _awaited(call: Any, *, stop_on: Shipper | None = None, watch_log: bool = False) -> Any:
+    while not ray.wait([call], timeout=0.5)[0]:
+        if stop_on and stop_on.stop_requested.is_set():
+            raise StoppedEarly
+        if watch_log:
+            failures.raise_own_crash(output.latest_lines())
+    if watch_log:
+        failures.raise_own_crash(output.latest_lines())
+    return ray.get(call)
+
+
+def _check(assignment: Assignment, shipper: Shipper) -> Ended:
+    with placed(Examiner, assignment, shipper) as (examiner, _):
+        shipper.send(_awaited(examiner.look.remote(assignment), stop_on=shipper))
+        for stage in (examiner.play, examiner.act):
+            shipper.send(_awaited(stage.remote(), stop_on=shipper))
+    return Ended(state="finished")
+
+
+def _train(assignment: Assignment, shipper: Shipper) -> Ended:
+    with placed(MainProcess, assignment, shipper) as (main_process, nodes):
+        shipper.send(_awaited(main_process.look.remote(assignment), stop_on=shipper))
+        strict = _fails_on_own_errors(Spec(assignment.spec))
+        shipper.send(_awaited(main_process.build.remote(nodes), stop_on=shipper, watch_log=strict))
+        ended = _iterate(main_process, assignment, shipper)
         shipper.send(ray.get(main_process.save.remote(assignment.checkpoint_folder)))
         return ended
 
 
-@contextmanager
-def _reserved(
-    bundles: tuple[Bundle, ...], strategy: str, shipper: Shipper
-) -> Iterator[PlacementGroup]:
-    group = ray.util.placement_group([bundle.resources for bundle in bundles], strategy=strategy)
-    try:
-        if not group.wait(timeout_seconds=5):
-            shipper.send(
-                Waiting(reason="Ray has not placed the bundles yet: no nodes have them free.")
-            )
-            while not group.wait(timeout_seconds=1):
-                if shipper.stop_requested.is_set():
-                    raise StoppedEarly
-        for index, bundle in enumerate(bundles):
-            print(f"Bundle {index}, {bundle.role}: {bundle.resources}")
-        yield group
-    finally:
-        ray.util.remove_placement_group(group)  # This ends every actor in it.
+def _fails_on_own_errors(spec: Spec) -> bool:
+    """RLlib would restart a remote runner that the user's code crashes, and hide the error."""
+    forgiven = ("ignore_env_runner_failures", "restart_failed_sub_environments")
+    return bool(spec.code.package) and not any(spec.get(f"fault_tolerance.{n}") for n in forgiven)
 
 
-def _in_first_bundle(group: PlacementGroup, bundle: Bundle) -> Any:
-    """RLlib pins its runners to bundles only when it is itself inside the group."""
-    custom = dict(bundle.resources)
-    return (
-        ray.remote(MainProcess)
-        .options(
-            num_cpus=custom.pop("CPU", 0),
-            num_gpus=custom.pop("GPU", 0),
-            memory=custom.pop("memory", None),
-            resources=custom,
-            scheduling_strategy=PlacementGroupSchedulingStrategy(
-                group, placement_group_bundle_index=0, placement_group_capture_child_tasks=True
-            ),
-        )
-        .remote()
-    )
-
-
-def _train(main_process: Any, stop: dict[str, Any], runners: int, shipper: Shipper) -> Ended:
-    watch = crashes.CrashWatch()
+def _iterate(main_process: Any, assignment: Assignment, shipper: Shipper) -> Ended:
+    spec, watch = Spec(assignment.spec), crashes.CrashWatch()
+    stop, strict = spec.stop, _fails_on_own_errors(spec)
+    runners = sum(bundle["role"].startswith("env runner") for bundle in assignment.bundles)
     printed_at = -float("inf")
     while not shipper.stop_requested.is_set():
-        events = ray.get(main_process.train.remote())
+        events = _awaited(main_process.train.remote(), watch_log=strict)
         for event in events:
             shipper.send(event)
         latest: Iteration = events[-1]
@@ -128,3 +105,6 @@ def _train(main_process: Any, stop: dict[str, Any], runners: int, shipper: Shipp
         if reason:
             return Ended(state="finished", reason=reason)
     return Ended(state="stopped")
+
+
+_KINDS = {"train": _train, "check": _check}

@@ -42,7 +42,7 @@ class EpisodeRecorder(RLlibCallback):
         parts = _add(self.unfinished.pop(episode.id_, {}), episode)
         if isinstance(episode, MultiAgentEpisode):
             length = episode.env_t
-            for agent, paid in env.envs[env_index].unwrapped.paid.items():
+            for agent, paid in env.envs[env_index].get_wrapper_attr("paid_in_episode").items():
                 part = parts.get(agent) or Part(str(agent), episode.module_for(agent), 0.0, 0)
                 parts[agent] = part._replace(total_return=paid)
         else:

@@ -2,24 +2,58 @@
 
 import re
 import traceback
+from collections import defaultdict
 
+from trainer.job.tracebacks import own_tracebacks
+from trainer.own import FOLDER, CodeError
 from trainer.report.events import Ended
+from trainer.spec.problems import SpecError
 
 _ERROR_LINE = re.compile(r"^(?:\w+\.)*(\w*(?:Error|Exception|Exit|Interrupt)\b.*)$", re.MULTILINE)
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+_RELAYED = re.compile(r"^\((.*? pid=.*?)\) (.*?)(?: \[repeated \d+x .*)?$", re.MULTILINE)
+_CRASH = re.compile("Worker exception caught|Exception in thread")
+"""What RLlib prints before it restarts a runner, and Python as a learner's thread dies."""
+
+
+class OwnCrash(Exception):
+    """Holds what another process printed as the user's code raised an error in it."""
 
 
 def explain(error: BaseException) -> Ended:
+    if isinstance(error, OwnCrash):
+        return _explained(str(error))
     text = _COLOURS.sub("", "".join(traceback.format_exception(error)))
-    return _explained(text.encode(errors="replace").decode())
+    ended = _explained(text.encode(errors="replace").decode())
+    cause = getattr(error, "cause", error)
+    if isinstance(cause, SpecError | CodeError):
+        return ended.model_copy(update={"reason": " ".join(str(cause).split())[:2000]})
+    return ended
+
+
+def raise_own_crash(log: str) -> None:
+    if not _CRASH.search(log):
+        return
+    by_process = defaultdict(list)
+    for process, line in _RELAYED.findall(log):
+        by_process[process].append(line)
+    for lines in by_process.values():
+        crash = _CRASH.split("\n".join(lines), maxsplit=1)[1:]
+        if crash and own_tracebacks(text := crash[0].partition("\n")[2]):
+            raise OwnCrash(text)
 
 
 def explain_crashes(log: str) -> Ended:
     """A runner's error reaches the driver only as lines of the log."""
-    text = re.sub(r"(?m)^\(.*? pid=.*?\) | \[repeated \d+x .*$", "", log)
-    cause = _explained(text).reason if _ERROR_LINE.search(text) else "The log has no error."
-    reason = f"The env runners keep crashing, and nothing is sampled. {cause}"
-    return Ended(state="failed", reason=reason, traceback=text)
+    text = _RELAYED.sub(r"\2", log)
+    found = _explained(text) if _ERROR_LINE.search(text) else None
+    cause = found.reason if found else "The log has no error."
+    return Ended(
+        state="failed",
+        reason=f"The env runners keep crashing, and nothing is sampled. {cause}",
+        traceback=text[-50_000:],
+        own_traceback=found.own_traceback if found else "",
+    )
 
 
 def _explained(text: str) -> Ended:
@@ -27,4 +61,16 @@ def _explained(text: str) -> Ended:
     causes = [line for line in _ERROR_LINE.findall(text) if ": " in line and "ray::" not in line]
     causes.sort(key=lambda line: line.startswith(("Ray", "Actor")))
     reason = causes[0] if causes else text.strip().splitlines()[-1]
-    return Ended(state="failed", reason=reason[:1000], traceback=text[-50_000:])
+    own = own_tracebacks(text)
+    if own:
+        # An error that the user raises while handling another is the one that they meant.
+        raised = [each for each in own if each.frames[-1].is_own]
+        reason = (raised[-1] if raised else own[0]).summary
+    if "ModuleNotFoundError" in reason:
+        reason += ". Add it to the package, or to its requirements.txt with code.requirements on."
+    return Ended(
+        state="failed",
+        reason=FOLDER.sub("", reason)[:1000],
+        traceback=text[-50_000:],
+        own_traceback="\n\nwhich led to:\n\n".join(each.text for each in own)[-20_000:],
+    )

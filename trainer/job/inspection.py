@@ -27,9 +27,14 @@ def layers(algorithm: Any) -> dict[str, dict[str, list[int]]]:
 
 def _shapes(learner: Any) -> dict[str, dict[str, list[int]]]:
     return {
-        name: {key: list(each.shape) for key, each in module.unwrapped().named_parameters()}
+        name: {key: list(each.shape) for key, each in parameters_of(module.unwrapped())}
         for name, module in learner.module.items()
     }
+
+
+def parameters_of(module: Any) -> list[tuple[str, Any]]:
+    """A module that only follows a rule need not be one of torch's."""
+    return list(module.named_parameters()) if hasattr(module, "named_parameters") else []
 
 
 def actors(algorithm: Any) -> list[Actor]:

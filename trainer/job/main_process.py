@@ -8,36 +8,31 @@ from importlib.metadata import version
 from pathlib import Path
 
 from trainer import private
+from trainer.envs.exercise import Exercise
 from trainer.job.results import Results
-from trainer.report.events import Assignment, CheckpointSaved, Event, Started
+from trainer.job.worker import Worker
+from trainer.report.events import CheckpointSaved, Event, Started
 from trainer.spec.algorithms import ALGORITHMS
-from trainer.spec.datasets import DataSet, named_in
-from trainer.spec.model import Spec
 
 
-class MainProcess:
-    def build(self, assignment: Assignment, nodes: list[str]) -> Started:
-        # Importing torch and RLlib makes 700,000 objects that live for ever. Kept from the
-        # collector, they cost nothing now, and nothing at each full collection during training.
-        gc.disable()
+class MainProcess(Worker):
+    def build(self, nodes: list[str]) -> Started:
         import torch
 
+        from trainer.envs.adapters import for_rllib
         from trainer.job import inspection
-        from trainer.job.wiring import job_config  # Imports RLlib, which the driver must not.
 
         # A debugging aid that rescans each batch of logits. A NaN still shows in the losses.
         torch.distributions.Distribution.set_default_validate_args(False)
-        spec = Spec(assignment.spec)
-        datasets = {name: DataSet(**each) for name, each in assignment.datasets.items()}
-        if missing := set(named_in(spec).values()) - datasets.keys():
-            raise LookupError(f"The data set {missing.pop()} is no longer registered.")
-        config = job_config(spec, assignment.seed, datasets)
+        spec, config = self.spec, self.config()
+        if spec.recipe.runs_own_code:
+            # RLlib's own error for a step of the wrong form names neither the step nor the form.
+            Exercise(for_rllib(self.env), self.agents, strict=False).play(1, 0)
+        self.env.close()
         with tempfile.TemporaryDirectory() as unused:
             private.keep_trial_folders_in(Path(unused))
             self.algorithm = config.build_algo()
         gc.freeze()
-        gc.set_threshold(20_000)  # Sampling makes many short-lived objects, and few cycles.
-        gc.enable()
         packages = {name: version(name) for name in ("ray", "torch", "gymnasium")}
         started = Started(
             nodes=nodes,

@@ -11,7 +11,7 @@ from trainer.report.events import Event, Log
 MAX_CHARACTERS = 10_000_000
 _PIECE = 100_000
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|\x00")
-_LINES_KEPT = 300
+_LINES_KEPT = 1000
 _latest: deque[str] = deque(maxlen=_LINES_KEPT)
 
 

@@ -1,24 +1,49 @@
-"""Adds to a spec's config what only a job can: the live environment, and our callback."""
+"""Adds to a spec's config what only a job can: the live environment, and the package's code."""
 
 from functools import partial
 from typing import Any
 
+from ray.rllib.env.env_context import EnvContext
 from ray.tune.registry import register_env
 
-from trainer.envs import registry
-from trainer.envs.adapters import make_for_rllib
-from trainer.envs.agents import agents_in
+from trainer.envs.adapters import for_rllib
+from trainer.envs.agents import Agent, agents_in
+from trainer.envs.recipe import Recipe
 from trainer.job.episodes import EpisodeRecorder
-from trainer.spec.building import algorithm_config, fit_to_agents
+from trainer.job.loading import add_own_code
+from trainer.spec.building import algorithm_config
+from trainer.spec.checking import check_against_agents
 from trainer.spec.datasets import DataSets
+from trainer.spec.fitting import fit_to_agents
 from trainer.spec.model import Spec
+from trainer.spec.problems import Problems, SpecError
 
 
-def job_config(spec: Spec, seed: int, datasets: DataSets) -> Any:
+def make_env(spec: Spec, **more: Any) -> Any:
+    """As the main process's own env runner would."""
+    runners = spec.effective("env_runners.num_env_runners")
+    return spec.recipe.make(EnvContext(spec.env_config | more, 0, num_workers=runners))
+
+
+def job_config(spec: Spec, seed: int, datasets: DataSets, agents: tuple[Agent, ...]) -> Any:
+    """Raises SpecError if the spec does not suit the agents."""
+    check_against_agents(spec, agents, datasets, problems := Problems())
+    if problems.errors:
+        raise SpecError(problems.errors)
     config = algorithm_config(spec, seed, datasets).callbacks(EpisodeRecorder)
-    if registry.needs_registering(spec.env):
-        register_env(spec.env, partial(make_for_rllib, spec.env))
-    env = registry.make(spec.env, spec.env_config)
-    fit_to_agents(config, spec, agents_in(env))
-    env.close()
+    complete(config, spec, agents)
     return config
+
+
+def complete(config: Any, spec: Spec, agents: tuple[Agent, ...] = ()) -> None:
+    """With the environment, the connectors, the modules and the package's code."""
+    if not agents:
+        agents = agents_in(env := make_env(spec))
+        env.close()
+    if spec.recipe.needs_registering:
+        register_env(spec.env, partial(_create, spec.recipe))
+    fit_to_agents(config, spec, agents, add_own_code(config, spec.code))
+
+
+def _create(recipe: Recipe, env_config: Any) -> Any:
+    return for_rllib(recipe.make(env_config))

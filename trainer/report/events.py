@@ -54,6 +54,42 @@ class Started(Message):
     layers: dict[Name, dict[Name, list[Count]]]
 
 
+class AgentsSeen(Message):
+    """The environment has been built. Empty if its spaces cannot be told in plain data."""
+
+    kind: Literal["agents"] = "agents"
+    agents: list[dict[str, Any]]
+
+
+class Played(Message):
+    """A check has played the environment with random actions."""
+
+    kind: Literal["played"] = "played"
+    steps: Count
+    episodes: Count
+    steps_per_second: Annotated[float, Field(allow_inf_nan=False)]
+    frame: Annotated[str, Field(pattern=r"^[A-Za-z0-9+/=]*$")]
+    """A PNG in base 64, or empty."""
+    text: str
+    """For an environment that draws itself in characters."""
+    warnings: list[str]
+
+
+class BuiltModule(Message):
+    module: Name
+    network: Name
+    observation_space: str
+    parameters: Count
+    """Those that it needs to act."""
+
+
+class ModulesBuilt(Message):
+    """A check has built the modules, and they have acted."""
+
+    kind: Literal["modules"] = "modules"
+    modules: list[BuiltModule]
+
+
 class Waiting(Message):
     kind: Literal["waiting"] = "waiting"
     reason: str
@@ -93,9 +129,22 @@ class Ended(Message):
     state: Literal["finished", "stopped", "failed"]
     reason: str = ""
     traceback: str = ""
+    own_traceback: str = ""
+    """The part of it that passes through the code package."""
 
 
-Event = Started | Waiting | Episodes | Iteration | CheckpointSaved | Log | Ended
+Event = (
+    Started
+    | Waiting
+    | Episodes
+    | Iteration
+    | CheckpointSaved
+    | Log
+    | Ended
+    | AgentsSeen
+    | Played
+    | ModulesBuilt
+)
 
 
 class Batch(Message):
@@ -120,6 +169,7 @@ class Claim(Message):
 
 
 class Assignment(Message):
+    kind: str = "train"
     spec: dict[str, Any]
     seed: int
     bundles: list[dict[str, Any]]

@@ -1,60 +1,51 @@
-"""Holds a spec against its environment: agents, spaces and mapping rules."""
+"""Holds a spec against its environment's agents: their spaces, masks and mapping rules."""
 
 from gymnasium.spaces import Discrete
 
 from trainer.envs import registry
-from trainer.envs.agents import Agent
-from trainer.envs.probe import TIMEOUT_S, probe
+from trainer.envs.agents import Agent, are_several
 from trainer.spec.algorithms import ALGORITHMS
+from trainer.spec.code import MODULES
 from trainer.spec.mapping import rule_for
 from trainer.spec.model import Spec
-from trainer.spec.problems import Problems, nearest
-from trainer.spec.sections import EVALUATION, PER_MODULE
+from trainer.spec.observations import ACTION_MASK, is_masked
+from trainer.spec.problems import Problems
+from trainer.spec.sections import PER_MODULE
 
-ENV = "environment.env"
+
+def has_several(spec: Spec, agents: tuple[Agent, ...]) -> bool:
+    """Until a job has built a package's environment, its mapping rules are taken at their word."""
+    if agents:
+        return are_several(agents)
+    return bool(spec.mapping) if spec.recipe.runs_own_code else registry.is_multi_agent(spec.env)
 
 
-def agents_of(spec: Spec, problems: Problems) -> tuple[Agent, ...]:
-    """Empty if the environment is unknown, cannot be built or takes too long to."""
-    known = registry.known_ids()
-    if spec.env not in known:
-        prefixed = registry.PETTINGZOO + spec.env
-        meant = nearest(prefixed if prefixed in known else spec.env, known)
-        hint = f" Did you mean {meant}?" if meant else ""
-        problems.error(
-            ENV, f"No installed environment has this id.{hint}", {ENV: meant} if meant else None
-        )
-        return ()
-    seen = probe(spec.env, spec.env_config)
-    if seen.error:
-        at_fault = ENV if probe(spec.env, {}).error else "environment.env_config"
-        problems.error(at_fault, f"{spec.env} cannot be built: {seen.error}")
-    elif not seen.agents:
-        problems.warn(ENV, f"Not checked: it took more than {TIMEOUT_S} seconds to build.")
-    if seen.agents and (overrides := (spec.get(EVALUATION) or {}).get("env_config")):
-        other = probe(spec.env, spec.env_config | overrides)
-        pairs = zip(seen.agents, other.agents, strict=False)
-        if other.error:
-            problems.error(EVALUATION, f"{spec.env} cannot be built with this: {other.error}")
-        elif not all(one.is_like(same) for one, same in pairs):
-            problems.error(EVALUATION, "This env_config gives other spaces than training has.")
+def check_algorithm(spec: Spec, agents: tuple[Agent, ...], problems: Problems) -> None:
+    row = ALGORITHMS[spec.algorithm]
     if spec.get("training.twin_q") is False and any(
-        isinstance(agent.action_space, Discrete) for agent in seen.agents
+        isinstance(agent.action_space, Discrete) for agent in agents
     ):
         message = "With discrete actions, RLlib's SAC needs both critics."
         problems.error("training.twin_q", message, {"training.twin_q": None})
-    if spec.is_offline and registry.is_multi_agent(spec.env):
-        problems.error("algorithm", f"RLlib's {spec.algorithm} cannot learn for several agents.")
-    suited = ALGORITHMS[spec.algorithm].actions
-    for space in (agent.action_space for agent in seen.agents):
-        if type(space).__name__ not in suited:
-            needs = f"{spec.algorithm} needs {' or '.join(suited)} actions"
+    if spec.is_offline and has_several(spec, agents):
+        problems.error("algorithm", f"RLlib's {row.name} cannot learn for several agents.")
+    for space in (agent.action_space for agent in agents):
+        if type(space).__name__ not in row.actions and not spec.code.has_own_network:
+            needs = f"{row.name} needs {' or '.join(row.actions)} actions"
             problems.error("algorithm", f"{needs}, and {spec.env} has {space}.")
-    return seen.agents
+    if not row.masks and any(is_masked(spec, agent) for agent in agents):
+        able = ", ".join(name for name, each in ALGORITHMS.items() if each.masks)
+        problems.error(
+            "algorithm",
+            f"{spec.env} gives an action mask, which {row.name} would ignore. Choose one of "
+            f"{able}; or, to allow illegal actions, set {ACTION_MASK} to false.",
+            {ACTION_MASK: False},
+        )
 
 
 def check_modules(spec: Spec, agents: tuple[Agent, ...], problems: Problems) -> None:
-    if not registry.is_multi_agent(spec.env):
+    several = has_several(spec, agents)
+    if not several:
         if spec.modules:
             path = "mapping" if spec.mapping else "multi_agent.policies"
             problems.error(path, f"{spec.env} has one agent, so it takes no modules or rules.")
@@ -65,7 +56,7 @@ def check_modules(spec: Spec, agents: tuple[Agent, ...], problems: Problems) -> 
         problems.error("mapping", f"Add rules that say which module plays each agent{names}.", fix)
         return
     _check_names(spec, problems)
-    if spec.mapping and agents and registry.is_multi_agent(spec.env):
+    if agents and several:
         _check_coverage(spec, agents, problems)
 
 
@@ -76,6 +67,7 @@ def _check_names(spec: Spec, problems: Problems) -> None:
         **{f"mapping.{index}": rule.weights for index, rule in enumerate(spec.mapping)},
         "multi_agent.policies_to_train": trained or (),
         PER_MODULE: spec.get(PER_MODULE, ()),
+        MODULES: spec.get(MODULES) or (),
     }
     for path, names in named.items():
         for name in names:

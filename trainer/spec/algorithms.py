@@ -22,6 +22,8 @@ class Algorithm:
     """The metrics of its own that its learner logs for each module."""
     actions: tuple[str, ...] = ("Box", "Discrete", "MultiDiscrete", "Dict", "Tuple")
     offline: bool = False
+    masks: bool = False
+    """Whether it can honour action masks: its actions and its loss come from the same logits."""
     start: dict[str, Any] = field(default_factory=dict)
     """Values by path for a new draft, where RLlib's defaults would not run."""
 
@@ -70,6 +72,7 @@ ALGORITHMS = {
             unread=(_FUSION, *_ASYNC),
             logs="""policy_loss vf_loss vf_loss_unclipped vf_explained_var entropy mean_kl_loss
                 curr_kl_coeff curr_entropy_coeff""",
+            masks=True,
         ),
         Algorithm(
             "APPO",
@@ -78,6 +81,7 @@ ALGORITHMS = {
             unread=(_FUSION, _VTRACE, "lambda_", "target_worker_clipping"),
             logs="""policy_loss vf_loss entropy mean_kl_loss curr_kl_coeff curr_entropy_coeff
                 num_target_updates last_target_update_ts mean_IS var_IS""",
+            masks=True,
         ),
         Algorithm(
             "IMPALA",
@@ -85,6 +89,7 @@ ALGORITHMS = {
             first=("lr", *_BATCH, *_LOSS),
             unread=(_FUSION, _VTRACE),
             logs="pi_loss mean_pi_loss vf_loss mean_vf_loss entropy curr_entropy_coeff",
+            masks=True,
         ),
         Algorithm(
             "DQN",

@@ -5,20 +5,23 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trainer.envs.agents import Agent
-from trainer.spec import observations
-from trainer.spec.agents import ENV, agents_of, check_modules
+from trainer.spec import code, observations
+from trainer.spec.agents import check_algorithm, check_modules
 from trainer.spec.algorithms import ALGORITHMS, RETIRED
-from trainer.spec.building import algorithm_config, fit_to_agents
+from trainer.spec.building import algorithm_config
 from trainer.spec.bundles import Demand, check_bundles, demand_of
 from trainer.spec.catalog import MODEL, settings_of
 from trainer.spec.combinations import check_combinations, check_observations
 from trainer.spec.datasets import DataSets, check_data
 from trainer.spec.effects import warn_of_idle_settings
+from trainer.spec.environment import agents_of
+from trainer.spec.fitting import fit_to_agents
 from trainer.spec.kinds import Choice, Text
 from trainer.spec.mapping import read_rules
 from trainer.spec.metrics import check_stop
 from trainer.spec.model import KEYS, Spec
 from trainer.spec.network import check_networks
+from trainer.spec.packages import ENV, Package, Packages, check_package, environment_key
 from trainer.spec.paths import spec_from, values_under
 from trainer.spec.problems import Problems, SpecError, suggest
 from trainer.spec.sections import read_config, read_values
@@ -41,6 +44,7 @@ class Checked:
     spec: Spec | None = None
     agents: tuple[Agent, ...] = ()
     demand: Demand = field(default_factory=Demand)
+    package: Package | None = None
 
     def valid_spec(self) -> Spec:
         if self.problems.errors or self.spec is None:
@@ -48,7 +52,8 @@ class Checked:
         return self.spec
 
 
-def check(data: Any, datasets: DataSets | None = None) -> Checked:
+def check(data: Any, datasets: DataSets | None = None, packages: Packages | None = None) -> Checked:
+    """Nothing in a package is imported. What only its code can tell is left for the job."""
     checked = Checked()
     problems = checked.problems
     spec = checked.spec = _read(data, problems)
@@ -58,12 +63,12 @@ def check(data: Any, datasets: DataSets | None = None) -> Checked:
     resources_are_known = not any(map(_RESOURCES.search, problems.errors))
     training_is_known = not problems.any_under("training", "env_runners", "learners", "evaluation")
 
-    agents = checked.agents = agents_of(spec, problems) if spec.env else ()
-    if not problems.any_under(*_MODULES):
-        check_modules(spec, agents, problems)
-    if spec.is_offline:
-        check_data(spec, agents, datasets, problems)
-    check_observations(spec, agents, problems)
+    package = checked.package = check_package(spec, packages, problems)
+    agents = agents_of(spec, package, problems) if spec.env else ()
+    if packages and package and spec.recipe.runs_own_code:
+        agents = packages.agents(environment_key(spec, package.digest))
+    checked.agents = agents
+    check_against_agents(spec, agents, datasets, problems)
     check_stop(spec, agents, problems)
     warn_of_idle_settings(spec, agents, problems)
     try:
@@ -73,7 +78,8 @@ def check(data: Any, datasets: DataSets | None = None) -> Checked:
         for path in found.errors:
             if path not in problems.errors and (training_is_known or path in spec.values):
                 problems.error(path, " ".join(found.errors[path]), found.fixes.get(path))
-        if agents and not problems.any_under(*_MODULES, "observations", MODEL):
+        knows_spaces = agents and not spec.code.named("connectors")
+        if knows_spaces and not problems.any_under(*_MODULES, "observations", "code", MODEL):
             check_networks(spec, config, fit_to_agents(config, spec, agents), problems)
         if resources_are_known:
             checked.demand = _demand(spec, problems)
@@ -85,6 +91,18 @@ def check(data: Any, datasets: DataSets | None = None) -> Checked:
             message = " ".join(str(error).partition("To suppress all validation")[0].split())
             problems.error(_field_named_in(message, spec), f"RLlib refuses this: {message}")
     return checked
+
+
+def check_against_agents(
+    spec: Spec, agents: tuple[Agent, ...], datasets: DataSets | None, problems: Problems
+) -> None:
+    """A job does this again, since it may be the first to build the environment."""
+    check_algorithm(spec, agents, problems)
+    if not problems.any_under(*_MODULES):
+        check_modules(spec, agents, problems)
+    if spec.is_offline:
+        check_data(spec, agents, datasets, problems)
+    check_observations(spec, agents, problems)
 
 
 def _read(data: Any, problems: Problems) -> Spec | None:
@@ -103,13 +121,17 @@ def _read(data: Any, problems: Problems) -> Spec | None:
     values |= read_stop(given.get("stop"), problems)
     options = dict(values_under("observations", given.get("observations"), problems))
     values |= read_values(options, observations.SETTINGS, "observations", problems)
+    named = dict(values_under("code", given.get("code"), problems))
+    own = read_values(named, code.SETTINGS, "code", problems)
+    values |= {path: value for path, value in own.items() if value}
     if algorithm is None:
         return None
-    values |= read_config(given.get("config", {}), algorithm, problems)
+    has_own_network = any(path.startswith(("code.module", "code.catalog")) for path in named)
+    values |= read_config(given.get("config", {}), algorithm, problems, free_model=has_own_network)
     env = values[ENV] = values.get(ENV) or ""
     if not env and ENV not in problems.errors:
         problems.error(ENV, "Name the environment, such as CartPole-v1.")
-    values["name"] = f"{algorithm} on {str(env).rpartition('/')[2]}"[: NAME.longest]
+    values["name"] = f"{algorithm} on {re.sub(r'.*/|^code:.*[.]', '', str(env))}"[: NAME.longest]
     try:
         values["name"] = NAME.clean(given.get("name", values["name"]))
     except ValueError as error:

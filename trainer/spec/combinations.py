@@ -7,10 +7,19 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from trainer.envs import registry
+from gymnasium.spaces import Box
+
 from trainer.envs.agents import Agent
 from trainer.spec.model import Spec
-from trainer.spec.observations import FRAME_STACK, NORMALIZE, is_image
+from trainer.spec.observations import (
+    FLATTEN,
+    FRAME_STACK,
+    NORMALIZE,
+    frames_of,
+    is_flattened,
+    is_image,
+    less_masks,
+)
 from trainer.spec.problems import Problems
 from trainer.spec.sections import EVALUATION
 
@@ -24,10 +33,10 @@ def check_combinations(spec: Spec, config: Any, problems: Problems) -> None:
     _check_runners(spec, config, problems)
     _check_evaluation(config, problems)
     for path, value in spec.values.items():
-        if fault := _fault_in(path, value, spec.env):
+        if fault := _fault_in(path, value, spec):
             problems.error(path, fault, {path: None})
     for name, value in (spec.get(EVALUATION) or {}).items():
-        if fault := _fault_in(name, value, spec.env):
+        if fault := _fault_in(name, value, spec):
             problems.error(EVALUATION, f"{name}: {fault}")
     if spec.effective(BUFFER):
         _check_replay(spec, config, problems)
@@ -108,11 +117,14 @@ def _check_runners(spec: Spec, config: Any, problems: Problems) -> None:
         problems.error(local, f"This leaves no env runner to {job}.", {local: None})
 
 
-def _fault_in(name: str, value: Any, env: str) -> str:
+def _fault_in(name: str, value: Any, spec: Spec) -> str:
     """Of a setting, whether it stands in its section or in `evaluation_config`."""
-    if name.endswith("gym_env_vectorize_mode") and value not in registry.vector_modes(env):
-        return f"{env} runs only in {' or '.join(registry.vector_modes(env))} mode."
-    if "add_default_connectors_to" in name and not value:
+    if name.endswith("gym_env_vectorize_mode"):
+        modes = ["sync", *["async"] * (not spec.mapping)]
+        modes += ["vector_entry_point"] * spec.recipe.has_vector_form
+        return "" if value in modes else f"{spec.env} runs only in {' or '.join(modes)} mode."
+    has_connectors = any(path.endswith("connectors") for path, _ in spec.code.names())
+    if "add_default_connectors_to" in name and not value and not has_connectors:
         return "Without RLlib's connectors or some of your own, nothing builds the batches."
     if not re.search("custom_resources_|num_[cg]pus_", name):
         return ""
@@ -136,12 +148,18 @@ def _check_evaluation(config: Any, problems: Problems) -> None:
 def check_observations(spec: Spec, agents: Sequence[Agent], problems: Problems) -> None:
     for path, is_on in (
         (NORMALIZE, spec.get(NORMALIZE)),
-        (FRAME_STACK, spec.get(FRAME_STACK, 1) > 1),
+        (FRAME_STACK, frames_of(spec) > 1),
     ):
         if is_on and spec.is_offline:
             message = "RLlib's connector acts on env runners, and a data set passes through none."
-            problems.error(path, message, {path: None})
-    for space in (agent.observation_space for agent in agents):
+            problems.error(path, message, {path: None if path == NORMALIZE else 1})
+    if spec.code.named("connectors"):
+        return
+    for space in (
+        a.observation_space for a in less_masks(spec, agents) if not is_flattened(spec, a)
+    ):
+        if frames_of(spec) > 1 and not isinstance(space, Box):
+            problems.error(FLATTEN, "Only arrays can be stacked.", {FLATTEN: None})
         if spec.get(NORMALIZE) and is_image(space) and space.dtype and space.dtype.kind != "f":
             message = "RLlib's filter cannot take images of whole numbers."
             problems.error(NORMALIZE, message, {NORMALIZE: None})

@@ -6,9 +6,9 @@ from fnmatch import fnmatchcase
 from gymnasium.spaces import Discrete
 
 from trainer.envs.agents import Agent
-from trainer.spec.catalog import settings_of
+from trainer.spec.catalog import MODEL, settings_of
 from trainer.spec.model import Spec
-from trainer.spec.observations import is_image
+from trainer.spec.observations import ATARI, ATARI_SIZE, is_flattened, is_image, less_masks
 from trainer.spec.problems import Problems
 
 
@@ -17,13 +17,17 @@ def warn_of_idle_settings(spec: Spec, agents: Sequence[Agent], problems: Problem
     changed = [
         path
         for path, value in spec.values.items()
-        if path in settings and not settings[path].is_default(value)
+        if path in settings
+        and not settings[path].is_default(value)
+        and not (path.startswith(MODEL) and spec.code.has_own_network)
     ]
     for patterns, message in _idle(spec, agents):
         for path in changed:
             matches = any(fnmatchcase(path, f"*.{pattern}") for pattern in patterns.split())
             if matches and path not in problems.warnings:
                 problems.warn(path, message, {path: None})
+    if spec.get(ATARI_SIZE) and not spec.get(ATARI):
+        problems.warn(ATARI_SIZE, "Has no effect without atari.", {ATARI_SIZE: None})
     if spec.get("multi_agent.policies_to_train") == []:
         problems.warn("multi_agent.policies_to_train", "The list is empty, so nothing learns.")
 
@@ -77,7 +81,8 @@ def _idle(spec: Spec, agents: Sequence[Agent]) -> Iterator[tuple[str, str]]:
     ):
         if not value(switch):
             yield patterns, f"Has no effect without {switch.rpartition('.')[2]}."
-    images = {is_image(agent.observation_space) for agent in agents}
+    seen = [] if spec.code.named("connectors") else less_masks(spec, agents)
+    images = {is_image(each.observation_space) and not is_flattened(spec, each) for each in seen}
     if images == {False}:
         yield "conv_*", "Has no effect: the observations are not images."
     if images == {True} and spec.algorithm != "SAC":

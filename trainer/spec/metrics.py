@@ -1,7 +1,8 @@
 """Which metrics a spec's run can log, so that no run waits for one that never comes."""
 
-from collections.abc import Sequence
-from fnmatch import fnmatchcase
+import re
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase, translate
 from functools import cache
 
 from trainer.envs.agents import Agent
@@ -32,6 +33,8 @@ def check_stop(spec: Spec, agents: Sequence[Agent], problems: Problems) -> None:
     if name.startswith("evaluation") and not evaluates:
         fix = {"evaluation.evaluation_interval": 1}
         problems.error(METRIC, "With no evaluation_interval, this run never evaluates.", fix)
+    elif any(path != "code.wrappers" for path, _ in spec.code.names()):
+        problems.warn(METRIC, "RLlib logs no such metric, so it holds only if your code logs it.")
     else:
         plain = [each for each in _patterns(spec, agents) if "*" not in each]
         by_last_part = [each for each in plain if each.endswith(f"/{name}")]
@@ -41,6 +44,14 @@ def check_stop(spec: Spec, agents: Sequence[Agent], problems: Problems) -> None:
 
 def can_log(name: str, spec: Spec, agents: Sequence[Agent]) -> bool:
     return any(name == each or fnmatchcase(name, each) for each in _patterns(spec, agents))
+
+
+def logged_by_own_code(names: Iterable[str], spec: Spec) -> list[str]:
+    """Those that neither RLlib nor rlweb logs."""
+    if not any(spec.code.names()):
+        return []
+    known = re.compile("|".join(map(translate, _patterns(spec, ()))))
+    return [name for name in names if not known.match(name)]
 
 
 def _patterns(spec: Spec, agents: Sequence[Agent]) -> list[str]:

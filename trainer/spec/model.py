@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from trainer.envs.recipe import Recipe
 from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.catalog import settings_of
+from trainer.spec.code import Code
 from trainer.spec.mapping import Rule
 from trainer.spec.paths import values_of
 
-KEYS = ("name", "algorithm", "config", "observations", "mapping", "stop")
+KEYS = ("name", "algorithm", "code", "config", "observations", "mapping", "stop")
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,15 @@ class Spec:
     @property
     def env_config(self) -> dict[str, Any]:
         return self.get("environment.env_config", {})
+
+    @property
+    def code(self) -> Code:
+        return Code(self.data.get("code", {}))
+
+    @property
+    def recipe(self) -> Recipe:
+        size = self.get("observations.atari_size", 84) if self.get("observations.atari") else 0
+        return Recipe(self.env, size, self.code.named("wrappers"))
 
     @property
     def stop(self) -> dict[str, Any]:

@@ -6,20 +6,24 @@ from typing import Any
 
 from trainer.envs import spaces as codec
 from trainer.spec.algorithms import ALGORITHMS
-from trainer.spec.building import Spaces
 from trainer.spec.catalog import MODEL
+from trainer.spec.fitting import Spaces
 from trainer.spec.model import Spec
 from trainer.spec.problems import Problems
 
 
 def check_networks(spec: Spec, config: Any, spaces: Spaces, problems: Problems) -> None:
-    if config.model_config.get("fcnet_hiddens") == []:
+    spaces = {
+        module: each for module, each in spaces.items() if not spec.code.network_of(module).is_own
+    }
+    if spaces and config.model_config.get("fcnet_hiddens") == []:
         problems.error(f"{MODEL}.fcnet_hiddens", "RLlib's encoder needs one layer at least.")
         return
     changed = [path for path in spec.values if path.startswith(MODEL)]
-    for each in spaces.values():
+    for module, each in spaces.items():
+        model_config = config.model_config | spec.code.network_of(module).model_config
         described = [codec.to_data(space) for space in each]
-        if not (fault := _fault(spec.algorithm, json.dumps([config.model_config, *described]))):
+        if not (fault := _fault(spec.algorithm, json.dumps([model_config, *described]))):
             continue
         if "No default CNN" in fault:
             message = f"RLlib has no default filters for images of shape {each[0].shape}."
@@ -28,7 +32,7 @@ def check_networks(spec: Spec, config: Any, spaces: Spaces, problems: Problems) 
             continue
         at_fault = "algorithm"
         for path in sorted(changed, key=lambda path: not path.endswith("use_lstm")):
-            without = {k: v for k, v in config.model_config.items() if f"{MODEL}.{k}" != path}
+            without = {k: v for k, v in model_config.items() if f"{MODEL}.{k}" != path}
             if _fault(spec.algorithm, json.dumps([without, *described])) != fault:
                 at_fault = path
         problems.error(at_fault, f"RLlib cannot build the network: {fault}")
@@ -43,7 +47,8 @@ def _fault(algorithm: str, request: str) -> str:
     module.observation_space, module.action_space = map(codec.from_data, spaces)
     module.model_config = model_config
     try:
-        with torch.device("meta"):
+        # RLlib makes that parameter with a constructor that cannot be on the meta device.
+        with torch.device("cpu" if model_config.get("free_log_std") else "meta"):
             module.build()
     except Exception as error:  # RLlib refuses with errors of many types.
         return " ".join(str(error).split())[:400] or type(error).__name__

@@ -1,37 +1,73 @@
-"""What happens to observations on their way to the network: flatten, normalise, stack."""
+"""What happens to observations on their way to the network: mask, flatten, normalise, stack."""
 
 import importlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
+from trainer.envs import masks
 from trainer.envs.agents import Agent
 from trainer.envs.spaces import to_data
-from trainer.spec.catalog import Setting
-from trainer.spec.kinds import Boolean, Number
+from trainer.spec.catalog import MODEL, Setting
+from trainer.spec.kinds import Boolean, Choice, Either, Number
+from trainer.spec.mapping import rule_for
 from trainer.spec.model import Spec
 
 NORMALIZE = "observations.normalize"
 FRAME_STACK = "observations.frame_stack"
+ATARI = "observations.atari"
+ATARI_SIZE = "observations.atari_size"
+FLATTEN = "observations.flatten"
+ACTION_MASK = "observations.action_mask"
 SETTINGS = {
-    NORMALIZE: Setting(
-        NORMALIZE,
-        Boolean(),
-        False,
-        "Subtract the running mean and divide by the running standard deviation (MeanStdFilter).",
-        first=True,
-    ),
-    FRAME_STACK: Setting(
-        FRAME_STACK,
-        Number(1, 64, whole=True),
-        1,
-        "How many of the latest observations the network sees at once.",
-        first=True,
-    ),
+    each.path: each
+    for each in (
+        Setting(
+            NORMALIZE,
+            Boolean(),
+            False,
+            "Subtract the running mean and divide by the running standard deviation "
+            "(MeanStdFilter).",
+            first=True,
+        ),
+        Setting(
+            FRAME_STACK,
+            Number(1, 64, whole=True),
+            1,
+            "How many of the latest observations the network sees at once.",
+            first=True,
+        ),
+        Setting(
+            ATARI,
+            Boolean(),
+            False,
+            "Atari's usual preprocessing. Up to 30 no-ops at the start, 4 frames to a step, small "
+            "grey frames stacked by 4, and rewards clipped for learning. Returns are the scores of "
+            "whole games.",
+        ),
+        Setting(ATARI_SIZE, Number(16, 210, whole=True), 84, "The side of a frame, in pixels."),
+        Setting(
+            ACTION_MASK,
+            Boolean(),
+            True,
+            "Honour the environment's action mask, if it gives one.",
+        ),
+        Setting(
+            FLATTEN,
+            Either(Choice(("auto",)), Boolean()),
+            "auto",
+            "Whether each observation becomes one vector. With auto, that is so of all that "
+            "RLlib's networks cannot take; for a network of your own, only of Discrete and "
+            "MultiDiscrete ones.",
+        ),
+    )
 }
+
+SMALLEST_IMAGE = 16
+"""Anything with a shorter side is taken for a board, for which RLlib has no default filters."""
 
 _FOR_RUNNERS = "ray.rllib.connectors.env_to_module"
 
@@ -60,16 +96,72 @@ def is_image(space: Any) -> bool:
     return isinstance(space, Box) and len(space.shape) == 3
 
 
-def needs_flattening(space: Any) -> bool:
+def frames_of(spec: Spec) -> int:
+    return spec.get(FRAME_STACK, 4 if spec.get(ATARI) else 1)
+
+
+def is_masked(spec: Spec, agent: Agent) -> bool:
+    return agent.has_mask and spec.get(ACTION_MASK, True)
+
+
+def _has_own_network(spec: Spec, agent: Agent) -> bool:
+    rule = rule_for(agent.name, spec.mapping)
+    return any(spec.code.network_of(module).is_own for module in (rule.weights if rule else [""]))
+
+
+def _is_left_alone(spec: Spec, agent: Agent) -> bool:
+    """A network of the user's own sees what it would in their script."""
+    is_reshaped = spec.get(FLATTEN) is True or spec.get(NORMALIZE) or frames_of(spec) > 1
+    return _has_own_network(spec, agent) and not is_reshaped
+
+
+def is_flattened(spec: Spec, agent: Agent) -> bool:
     """RLlib's networks take images, and vectors of floats."""
+    space, wish = agent.observation_space, spec.get(FLATTEN, "auto")
     is_vector = isinstance(space, Box) and len(space.shape) == 1
-    return not (is_image(space) or (is_vector and np.issubdtype(space.dtype, np.floating)))
+    if wish is False or (is_vector and np.issubdtype(space.dtype, np.floating)):
+        return False
+    if wish is True:
+        return True
+    if _is_left_alone(spec, agent):
+        return isinstance(space, Discrete | MultiDiscrete)
+    if not is_image(space):
+        return True
+    has_filters = spec.get(f"{MODEL}.conv_filters") or _has_own_network(spec, agent)
+    return min((space.shape or ())[:2]) < SMALLEST_IMAGE and not has_filters
+
+
+def _loses_its_mask(spec: Spec, agent: Agent) -> bool:
+    is_inside = is_masked(spec, agent) and masks.is_in(agent.observation_space)
+    return is_inside and not (_is_left_alone(spec, agent) or spec.code.named("connectors"))
+
+
+def less_masks(spec: Spec, agents: Sequence[Agent]) -> list[Agent]:
+    """With what each sees once `mask_connectors` have acted."""
+    return [
+        replace(agent, observation_space=masks.less_the_mask(agent.observation_space))
+        if _loses_its_mask(spec, agent)
+        else agent
+        for agent in agents
+    ]
+
+
+def mask_connectors(spec: Spec, agents: Sequence[Agent]) -> list[Connector]:
+    """They come first, then the package's, then those of `connectors_of`."""
+    sizes = {a.id: masks.size_for(a.action_space) for a in agents if is_masked(spec, a)}
+    taken_out = [agent.id for agent in agents if _loses_its_mask(spec, agent)]
+    arguments = {"sizes": sizes, "taken_out": taken_out}
+    return [Connector("trainer.envs.masking", "ReadActionMask", arguments)] * bool(sizes)
 
 
 def connectors_of(spec: Spec, agents: Sequence[Agent]) -> Connectors:
     several: dict[str, Any] = {"multi_agent": True} if spec.mapping else {}
     runners, learners = [], []
-    if flattened := [agent.name for agent in agents if needs_flattening(agent.observation_space)]:
+    clip = spec.get("environment.clip_rewards")
+    if clip or (clip is None and spec.get(ATARI)):
+        limit = {"limit": None if clip is True else clip}
+        learners.append(Connector("trainer.envs.connectors", "ClipRewards", limit))
+    if flattened := [agent.id for agent in agents if is_flattened(spec, agent)]:
         only = {"agent_ids": flattened} if len(flattened) < len(agents) else {}
         runners.append(Connector(_FOR_RUNNERS, "FlattenObservations", several | only))
         if spec.is_offline:
@@ -77,11 +169,11 @@ def connectors_of(spec: Spec, agents: Sequence[Agent]) -> Connectors:
             learners.append(Connector("trainer.envs.connectors", "FlattenRecorded", recorded))
     if spec.get(NORMALIZE):
         runners.append(Connector(_FOR_RUNNERS, "MeanStdFilter", several))
-    frames = {"num_frames": spec.get(FRAME_STACK, 1)}
+    frames = {"num_frames": frames_of(spec)}
     if frames["num_frames"] == 1:
         return Connectors(runners, learners)
     spaces = [agent.observation_space for agent in agents]
-    grey = all(is_image(space) and (space.shape or ())[-1] == 1 for space in spaces)
+    grey = not flattened and all(is_image(s) and (s.shape or ())[-1] == 1 for s in spaces)
     if not grey or spec.effective("training.replay_buffer_config.type"):
         runners.append(Connector("trainer.envs.connectors", "StackFrames", frames))
         return Connectors(runners, learners)

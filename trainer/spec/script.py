@@ -4,6 +4,7 @@ Every value is written by `repr`, so that nothing a user typed becomes code.
 """
 
 import math
+import pprint
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +15,8 @@ from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.building import section_calls
 from trainer.spec.datasets import DataSets
 from trainer.spec.model import Spec
-from trainer.spec.observations import Connector, connectors_of
+from trainer.spec.observations import Connector, connectors_of, is_masked
+from trainer.spec.packages import names_in
 
 _LOOP = """
 if __name__ == "__main__":
@@ -59,8 +61,41 @@ def script_of(
     """`seed` takes the place of the spec's."""
     row, calls = ALGORITHMS[spec.algorithm], section_calls(spec, seed, datasets)
     imports = {(row.module, f"{row.name}Config"), ("ray.tune.utils", "flatten_dict")}
-    before, after = [], []
+    is_plain = not (names_in(spec) or spec.recipe.atari_size)
+    if is_plain and not any(is_masked(spec, agent) for agent in agents):
+        before, after = _written_out(spec, agents, calls, imports)
+    else:
+        imports |= {("trainer.job.wiring", "complete"), ("trainer.spec.model", "Spec")}
+        before = ["# Run it from the folder of its code package.\n"] * bool(names_in(spec))
+        after = [f"complete(config, Spec({pprint.pformat(spec.to_data(), sort_dicts=False)}))"]
+    if spec.mapping:
+        imports |= {("trainer.spec.mapping", "Mapping"), ("trainer.spec.mapping", "Rule")}
+        drawn_by = calls.get("debugging", {}).get("seed", 0)
+        calls.setdefault("multi_agent", {}).update(
+            policies=spec.modules, policy_mapping_fn=_Code(f"Mapping({spec.mapping!r}, {drawn_by})")
+        )
+    lines = [
+        repr(f"{spec.name}. Made by rlweb."),
+        "\nimport math\nfrom collections import deque\n\nimport ray",
+        *(f"from {module} import {name}" for module, name in sorted(imports)),
+        "",
+        *before,
+        f"config = (\n    {row.name}Config()",
+        *(_call(section, arguments) for section, arguments in calls.items()),
+        ")",
+        *after,
+    ]
+    return "\n".join(lines) + "\n" + _loop(spec)
 
+
+def _written_out(
+    spec: Spec,
+    agents: Sequence[Agent],
+    calls: dict[str, dict[str, Any]],
+    imports: set[tuple[str, str]],
+) -> tuple[list[str], list[str]]:
+    """The lines before and after the config. It adds to `calls` and `imports`."""
+    before, after = [], []
     connectors = connectors_of(spec, agents)
     for section, argument, pieces in (
         ("env_runners", "env_to_module_connector", connectors.for_runners),
@@ -78,13 +113,8 @@ def script_of(
         creator = f"lambda env_config: make_for_rllib({spec.env!r}, env_config)"
         before.append(f"register_env({spec.env!r}, {creator})\n")
     if spec.mapping:
-        imports |= {("trainer.spec.mapping", "Mapping"), ("trainer.spec.mapping", "Rule")}
-        imports |= {("trainer.spec.building", "give_modules_spaces")}
+        imports |= {("trainer.spec.fitting", "give_modules_spaces")}
         imports |= {("trainer.envs.agents", "agents_in"), ("trainer.envs.registry", "make")}
-        drawn_by = calls.get("debugging", {}).get("seed", 0)
-        calls.setdefault("multi_agent", {}).update(
-            policies=spec.modules, policy_mapping_fn=_Code(f"Mapping({spec.mapping!r}, {drawn_by})")
-        )
         in_game = "agents_in(make(config.env, config.env_config))"
         through = "env_to_module_connector()" if connectors.for_runners else "[]"
         after.append(f"give_modules_spaces(config, {in_game}, {through})")
@@ -95,19 +125,7 @@ def script_of(
         after.append(f"env = make(config.env, {stars}config.env_config)")
         after.append("config.environment(observation_space=env.observation_space)")
         after.append("config.environment(action_space=env.action_space)")
-
-    lines = [
-        repr(f"{spec.name}. Made by rlweb."),
-        "\nimport math\nfrom collections import deque\n\nimport ray",
-        *(f"from {module} import {name}" for module, name in sorted(imports)),
-        "",
-        *before,
-        f"config = (\n    {row.name}Config()",
-        *(_call(section, arguments) for section, arguments in calls.items()),
-        ")",
-        *after,
-    ]
-    return "\n".join(lines) + "\n" + _loop(spec)
+    return before, after
 
 
 def _listed(connectors: Sequence[Connector]) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from trainer.spec import renames
-from trainer.spec.catalog import GROUPS, Setting, refused_in, settings_of
+from trainer.spec.catalog import GROUPS, MODEL, Setting, refused_in, settings_of
 from trainer.spec.kinds import MappingOf, ModuleName
 from trainer.spec.paths import config_values
 from trainer.spec.problems import Changes, Problems, nearest, suggest
@@ -19,14 +19,18 @@ _DECIDED_IN_EVALUATION = {
 }
 
 
-def read_config(data: Any, algorithm: str, problems: Problems) -> dict[str, Any]:
-    """The valid values, by path."""
+def read_config(
+    data: Any, algorithm: str, problems: Problems, *, free_model: bool = False
+) -> dict[str, Any]:
+    """The valid values, by path. With `free_model`, `model_config` may hold keys of any name."""
     settings = settings_of(algorithm)
     given = dict(config_values(data, problems))
     for path in given.keys() & refused_in(algorithm).keys():
         del given[path]
         problems.error(path, f"Not on offer. {refused_in(algorithm)[path]}", {path: None})
-    values = read_values(given, settings, algorithm, problems)
+    unknown = [path for path in given if path.startswith(f"{MODEL}.") and path not in settings]
+    free = {path: given.pop(path) for path in unknown if free_model}
+    values = read_values(given, settings, algorithm, problems) | free
     if overrides := values.get(EVALUATION):
         for name in _DECIDED_IN_EVALUATION.keys() & overrides.keys():
             decider = _DECIDED_IN_EVALUATION[name]

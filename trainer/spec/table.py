@@ -109,6 +109,7 @@ GROUPS: dict[str, dict[str, tuple[Kind, Any, str]]] = {
 
 KINDS: dict[str, Kind] = {
     "environment.env": Text(),
+    "environment.clip_rewards": Either(_POSITIVE, Boolean()),
     "offline_data.input_": Text(),
     "offline_data.input_read_method": Always("read_parquet", "Data sets are Parquet."),
     "offline_data.input_read_schema": MappingOf("columns with their names, as {obs: o_t}", Text()),
@@ -231,7 +232,14 @@ FIRST = {
 }
 
 HELP = {
-    "environment.env": "A Gymnasium id, or pettingzoo: and a PettingZoo id.",
+    "environment.env": (
+        "A Gymnasium id; pettingzoo: and a PettingZoo id; or code: and a name in your package. "
+        "Type any part of one to search."
+    ),
+    "environment.clip_rewards": (
+        "Clips the rewards that the learner sees: true to their sign, a number to that size. "
+        "Returns keep the true rewards."
+    ),
     "environment.env_config": "Arguments for the environment. Values are YAML: 8, true, [1, 2].",
     "offline_data.input_": "The name of a data set that an administrator has registered.",
     "offline_data.input_read_method": "How Ray Data reads the data set.",
@@ -264,6 +272,8 @@ DERIVED = {
     "training.train_batch_size_per_learner": "{}, split among the learners",
     "offline_data.input_read_episodes": "as the data set has it",
     "offline_data.input_": "a data set's name",
+    "observations.frame_stack": "1, or 4 with atari",
+    "environment.clip_rewards": "false, or true with observations.atari",
 }
 """Settings with no fixed default, and what to show in its place."""
 

@@ -4,6 +4,7 @@ A spec that holds one in REFUSED is invalid. One in IGNORED gets a warning, and 
 """
 
 OLD_STACK = "Only RLlib's old API stack reads it."
+_IN_CODE = "It takes code. Name yours, from a code package, in code.{}."
 
 
 def _each(reason: str, **sections: str) -> dict[str, str]:
@@ -15,15 +16,25 @@ def _each(reason: str, **sections: str) -> dict[str, str]:
 REFUSED = {
     **_each(
         "It takes Python code or objects, which a spec cannot hold.",
-        env_runners="env_runner_cls env_to_module_connector module_to_env_connector",
-        learners="learner_class learner_connector",
-        training="learner_class learner_connector before_learn_on_batch",
-        rl_module="rl_module_spec",
+        env_runners="env_runner_cls",
+        training="before_learn_on_batch",
         evaluation="""custom_evaluation_function offline_eval_runner_class
             offline_loss_for_module_fn""",
         offline_data="offline_data_class prelearner_class prelearner_buffer_class",
         reporting="custom_stats_cls_lookup",
         experimental="_torch_grad_scaler_class _torch_lr_scheduler_classes",
+    ),
+    **_each(_IN_CODE.format("connectors"), env_runners="env_to_module_connector"),
+    **_each(_IN_CODE.format("action_connectors"), env_runners="module_to_env_connector"),
+    **_each(
+        _IN_CODE.format("learner_connectors"),
+        learners="learner_connector",
+        training="learner_connector",
+    ),
+    **_each(_IN_CODE.format("learner"), learners="learner_class", training="learner_class"),
+    **_each(_IN_CODE.format("module"), rl_module="rl_module_spec"),
+    **_each(
+        _IN_CODE.format("callbacks"),
         callbacks="""callbacks_class on_algorithm_init on_train_result on_evaluate_start
             on_evaluate_end on_evaluate_offline_start on_evaluate_offline_end
             on_env_runners_recreated on_offline_eval_runners_recreated on_checkpoint_loaded
@@ -81,7 +92,7 @@ REFUSED_IN = {
 IGNORED = {
     **_each(
         OLD_STACK,
-        environment="render_env is_atari action_mask_key clip_rewards",
+        environment="render_env",
         env_runners="""remote_worker_envs remote_env_batch_wait_ms preprocessor_pref
             enable_tf1_exec_eagerly sampler_perf_stats_ema_coef compress_observations""",
         training="""optimizer num_multi_gpu_tower_stacks minibatch_buffer_size replay_proportion
@@ -114,6 +125,8 @@ IGNORED = {
         f"{OLD_STACK} Use rl_module.model_config.",
         training="model q_model_config policy_model_config hiddens",
     ),
+    "environment.is_atari": f"{OLD_STACK} Use observations.atari.",
+    "environment.action_mask_key": f"{OLD_STACK} A mask is read from the key action_mask.",
     "training.optimization_config": f"{OLD_STACK} Use training.actor_lr, critic_lr and alpha_lr.",
     "resources.num_gpus": f"{OLD_STACK} Use learners.num_gpus_per_learner.",
     **_each(

@@ -28,7 +28,7 @@ function markChanged(field) {
 
 form.addEventListener("input", ({ target }) => {
   if (target.type === "search") return;
-  if (target.name === "algorithm") return form.submit();
+  if (target.name === "algorithm" || target.name === "code.package") return form.submit();
   markChanged(target.closest(".field"));
   form.dispatchEvent(new Event("edited"));
 });

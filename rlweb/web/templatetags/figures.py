@@ -1,6 +1,7 @@
 """How numbers, times and names are shown on every page."""
 
 import math
+import re
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -88,6 +89,13 @@ def colour(module: str, modules: list[str]) -> int:
 def cycled(pk: int) -> int:
     """A run's place in the palette."""
     return pk % 8
+
+
+@register.filter
+def brief(space: object) -> str:
+    """A Gymnasium space, less the bounds of a Box that has one for each number."""
+    text = re.sub(r"Box\(\[[^()]*\], ", "Box(", " ".join(str(space).split()))
+    return text if len(text) <= 300 else f"{text[:299]}\N{HORIZONTAL ELLIPSIS}"
 
 
 @register.filter

@@ -4,12 +4,14 @@ from typing import Any
 from django.core.management.base import CommandError, CommandParser
 
 from rlweb.cluster.placement import Node
+from rlweb.packages.selectors import Unstored
 from rlweb.runs import planning
 from rlweb.stack import command, preparation
 from rlweb.web.templatetags.figures import amounts
 from trainer.spec.algorithms import load_rllib
+from trainer.spec.code import PACKAGE
 from trainer.spec.kinds import ListOf, MappingOf, Number
-from trainer.spec.paths import describe
+from trainer.spec.paths import changed, describe
 
 NODES = ListOf(
     MappingOf('a node, such as {"CPU": 4, "GPU": 1}', Number(0, 1e15)),
@@ -24,14 +26,18 @@ class Command(command.Command):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("spec", help="a YAML or JSON file, or - for standard input")
         parser.add_argument("--nodes", metavar="FILE", help=f"place on these: {NODES.wanted}")
+        parser.add_argument("--code", metavar="FOLDER", help="check its names against this code")
         parser.add_argument("--json", action="store_true")
 
     def handle(self, *args: Any, **options: Any) -> None:
         data = command.read_file(options["spec"])
         nodes = _read_nodes(options["nodes"]) if options["nodes"] else None
+        code = command.read_code(options["code"], data)
         preparation.migrate()
         load_rllib()
-        plan = planning.plan(data, nodes)
+        plan = planning.plan(
+            changed(data, {PACKAGE: code[0]}) if code else data, nodes, code and Unstored(*code)
+        )
         self.warn(plan.checked.problems.warnings)
         plan.checked.valid_spec()
         if options["json"]:

@@ -1,69 +1,19 @@
 import json
-import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from http import HTTPStatus
 from typing import Any
 
-import requests
-from django.conf import settings
 from django.core.management.base import CommandError, CommandParser
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from rlweb.accounts.models import Token
-from rlweb.accounts.services import first_administrator, issue_token
 from rlweb.runs.models import LIVE, Run, State
 from rlweb.runs.selectors import progress_of
 from rlweb.stack import command
-from rlweb.web.templatetags.figures import figure
-from trainer.spec.problems import SpecError
-
-
-class Server:
-    def __init__(self, url: str, token: str, *, local: bool) -> None:
-        self.url = url.rstrip("/")
-        self._session = requests.Session()
-        self._session.trust_env = not local
-        self._session.headers["Authorization"] = f"Bearer {token}"
-
-    def call(self, method: str, route: str, body: Any = None) -> Any:
-        try:
-            response = self._session.request(
-                method, f"{self.url}/api/v1/{route}", data=body, timeout=120
-            )
-            reply = response.json()
-        except requests.RequestException as error:
-            raise CommandError(
-                f"No rlweb answers at {self.url} ({type(error).__name__})."
-            ) from None
-        if response.status_code == HTTPStatus.BAD_REQUEST:
-            raise SpecError(reply["errors"])
-        if not response.ok:
-            raise CommandError(f"{self.url} answered {response.status_code}: {reply.get('detail')}")
-        return reply
-
-
-@contextmanager
-def _server() -> Iterator[Server]:
-    if url := os.environ.get("RLWEB_URL"):
-        if not os.environ.get("RLWEB_TOKEN"):
-            raise CommandError(
-                "RLWEB_URL is set, so set RLWEB_TOKEN too. `rlweb token` there prints one."
-            )
-        yield Server(url, os.environ["RLWEB_TOKEN"].strip(), local=False)
-        return
-    if not settings.WIRING.url:
-        raise CommandError(
-            f"rlweb is not running on {settings.DATA_DIR}. Start it with `rlweb up`."
-        )
-    token = Token(user=first_administrator(), name="rlweb train, while it runs")
-    secret = issue_token(token)
-    try:
-        yield Server(settings.WIRING.url, secret, local=True)
-    finally:
-        token.delete()
+from rlweb.stack.server import Server, connect
+from rlweb.web.templatetags.figures import brief, figure
+from trainer.envs.agents import Agent
+from trainer.spec.code import PACKAGE
+from trainer.spec.paths import changed
 
 
 class Command(command.Command):
@@ -77,22 +27,51 @@ class Command(command.Command):
             action="store_true",
             help="on an autoscaling cluster, even if it does not fit",
         )
+        parser.add_argument("--code", metavar="FOLDER", help="take a snapshot of it for the run")
+        parser.add_argument(
+            "--check", action="store_true", help="only try the environment and the modules"
+        )
         parser.add_argument("--json", action="store_true")
 
     def handle(self, *args: Any, **options: Any) -> None:
         spec = command.read_file(options["spec"])
-        with _server() as server:
-            run = server.call("POST", "runs" + "?anyway=true" * options["anyway"], json.dumps(spec))
-            self.warn(run["warnings"])
-            self.say(f"Launched {run['name']}: {server.url}/runs/{run['id']}")
-            if options["wait"]:
-                run = self._follow(server, run)
-        brief = {"id": run["id"], "state": run["state"]}
-        self.stdout.write(json.dumps(brief) if options["json"] else str(run["id"]))
+        code = command.read_code(options["code"], spec)
+        with connect() as server:
+            if code:
+                name, contents = code
+                spec = changed(spec, {PACKAGE: (snapshot := server.bring(name, contents))})
+                self.say(f"Code: {snapshot}, of {len(contents.files):,} files")
+                for path, reason in list(contents.left_out.items())[:10]:
+                    self.say(f"  Left out {path}: {reason}")
+            if options["check"]:
+                self._check(server, spec, as_json=options["json"])
+            else:
+                self._train(server, spec, options)
+
+    def _train(self, server: Server, spec: Any, options: dict[str, Any]) -> None:
+        run = server.call("POST", "runs" + "?anyway=true" * options["anyway"], json.dumps(spec))
+        self.warn(run["warnings"])
+        self.say(f"Launched {run['name']}: {server.url}/runs/{run['id']}")
+        if options["wait"]:
+            run = self._follow(server, run)
+        launched = {"id": run["id"], "state": run["state"]}
+        self.stdout.write(json.dumps(launched) if options["json"] else str(run["id"]))
         if run["state"] == State.FAILED:
-            raise CommandError(f"The run has failed. {run['reason']}")
+            raise CommandError(_failure("run", run))
         if options["wait"]:
             self.say(f"The run has {run['state']}. {run['reason']}")
+
+    def _check(self, server: Server, spec: Any, *, as_json: bool) -> None:
+        check = server.call("POST", "checks", json.dumps(spec))
+        self.say("Checking the environment and the modules.")
+        while check["state"] in LIVE:
+            time.sleep(0.25)
+            check = server.call("GET", f"checks/{check['id']}")
+        self.warn({"environment": check["warnings"]})
+        self.stdout.write(json.dumps(check) if as_json else "\n".join(_findings(check)))
+        if check["state"] != State.FINISHED:
+            raise CommandError(_failure("check", check))
+        self.say("The check has passed.")
 
     def _follow(self, server: Server, run: dict[str, Any]) -> dict[str, Any]:
         columns = (BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
@@ -116,3 +95,22 @@ class Command(command.Command):
                 self.say("No longer watching. The run goes on; its page can stop it.")
                 raise
         return run
+
+
+def _failure(what: str, job: dict[str, Any]) -> str:
+    return f"{job.get('own_traceback', '')}\nThe {what} has {job['state']}. {job['reason']}".strip()
+
+
+def _findings(check: dict[str, Any]) -> list[str]:
+    lines = [
+        f"{agent.name} sees {brief(agent.observation_space)}, does {brief(agent.action_space)}"
+        + ", with an action mask" * agent.has_mask
+        for agent in map(Agent.from_data, check["agents"])
+    ]
+    if played := check["played"]:
+        counts = f"{played['steps']:,} random steps and {played['episodes']:,} episodes"
+        lines.append(f"{counts}, at {figure(played['steps_per_second'])} steps per second")
+    return lines + [
+        f"Module {each['module']}: {each['network']}, acting with {each['parameters']:,} parameters"
+        for each in check["modules"]
+    ]

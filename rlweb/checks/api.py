@@ -1,0 +1,45 @@
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema
+from rest_framework import generics, serializers, status
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from rlweb.accounts.authentication import user_of
+from rlweb.checks import services
+from rlweb.checks.models import Check
+from rlweb.web.rest import Errors, SpecParser
+
+
+class CheckSerializer(serializers.ModelSerializer[Check]):
+    state = serializers.CharField(source="job.state", help_text="`finished` if it passed.")
+    reason = serializers.CharField(source="job.reason")
+    own_traceback = serializers.CharField(source="job.own_traceback")
+    traceback = serializers.CharField(source="job.traceback")
+
+    class Meta:
+        model = Check
+        fields = (
+            *("id", "state", "reason", "own_traceback", "traceback"),
+            *("agents", "played", "warnings", "frame", "text", "modules"),
+        )
+
+
+class CheckList(APIView):
+    parser_classes = (SpecParser,)
+
+    @extend_schema(
+        request={"application/json": OpenApiTypes.OBJECT, "application/yaml": OpenApiTypes.OBJECT},
+        responses={201: CheckSerializer, 400: Errors},
+    )
+    def post(self, request: Request) -> Response:
+        """Try a spec's environment and modules in a small job."""
+        check = services.start(user_of(request), request.data)
+        return Response(CheckSerializer(check).data, status.HTTP_201_CREATED)
+
+
+class CheckDetail(generics.RetrieveAPIView[Check]):
+    """What a check has found so far."""
+
+    serializer_class = CheckSerializer
+    queryset = Check.objects.select_related("job")

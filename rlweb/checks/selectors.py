@@ -1,0 +1,24 @@
+from collections import defaultdict
+from typing import Any
+
+from rlweb.checks.models import Check
+from trainer.envs.agents import Agent
+
+_LOG_CHARACTERS = 20_000
+
+
+def agent_groups(check: Check) -> list[dict[str, Any]]:
+    """Agents with like spaces stand together."""
+    groups = defaultdict(list)
+    for agent in map(Agent.from_data, check.agents):
+        alike = (str(agent.observation_space), str(agent.action_space), agent.has_mask)
+        groups[alike].append(agent.name)
+    return [
+        {"names": names, "sees": sees, "does": does, "has_mask": has_mask}
+        for (sees, does, has_mask), names in groups.items()
+    ]
+
+
+def log_of(check: Check) -> str:
+    latest = check.job.log_chunks.order_by("-pk").values_list("text", flat=True)[:50]
+    return "".join(list(latest)[::-1])[-_LOG_CHARACTERS:]

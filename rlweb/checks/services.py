@@ -1,0 +1,62 @@
+from typing import Any
+
+from django.db import transaction
+
+from rlweb.accounts.models import User
+from rlweb.checks.models import Check
+from rlweb.packages.services import refresh_named_in
+from rlweb.runs import lifecycle, planning
+from rlweb.runs.models import LIVE, Job, State
+from rlweb.runs.services import pinned_to_its_code
+from trainer.report import events
+from trainer.spec.bundles import Bundle, Demand
+from trainer.spec.problems import SpecError
+
+KEPT = 200
+_NEEDED = ("spec", "environment", "code", "observations", "rl_module", "offline_data.input_")
+"""A check is of use before the rest is right: the mapping rules need the agents that it finds."""
+
+
+def start(user: User, data: Any) -> Check:
+    """Raises SpecError if the spec does not say enough to build the environment and the modules."""
+    refresh_named_in(data, user)
+    checked = planning.plan(data).checked
+    errors = checked.problems.errors
+    in_the_way = {path: each for path, each in errors.items() if path.startswith(_NEEDED)}
+    if checked.spec is None or in_the_way:
+        raise SpecError(in_the_way or errors)
+    with transaction.atomic():
+        old = (
+            Check.objects.exclude(job__state__in=LIVE).order_by("-pk").values_list("job", flat=True)
+        )
+        Job.objects.filter(pk__in=list(old[KEPT:])).delete()
+        needs = _demand(checked.demand).to_data()
+        job = Job.objects.create(kind=Job.Kind.CHECK, **pinned_to_its_code(checked), **needs)
+        lifecycle.nudge()
+        return Check.objects.create(job=job, owner=user)
+
+
+def _demand(training: Demand) -> Demand:
+    """No CPU, so that it need not wait for a run to end. A simulator may need the rest."""
+    players = [each for each in training.bundles if each.kind in ("main process", "env runner")]
+    held = players[-1].resources if players else {}
+    is_local = len(players) < 2  # A GPU in the main process is the learner's.
+    needs = {
+        name: n for name, n in held.items() if name != "CPU" and not (is_local and name == "GPU")
+    }
+    return Demand((Bundle("check", needs),) if needs else ())
+
+
+def record(job: Job, event: events.Event) -> None:
+    check = Check.objects.filter(job=job)
+    match event:
+        case events.AgentsSeen():
+            check.update(agents=event.agents)
+            lifecycle.move(job, [State.STARTING], State.RUNNING)
+        case events.Played():
+            figures = event.model_dump(include={"steps", "episodes", "steps_per_second"})
+            check.update(
+                played=figures, warnings=event.warnings, frame=event.frame, text=event.text
+            )
+        case events.ModulesBuilt():
+            check.update(modules=[each.model_dump() for each in event.modules])

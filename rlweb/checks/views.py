@@ -1,0 +1,36 @@
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.views.decorators.http import require_GET, require_POST
+from django_htmx.http import trigger_client_event
+
+from rlweb.checks import selectors
+from rlweb.checks.models import Check
+from rlweb.runs.services import stop_job
+
+
+def context_of(check: Check | None) -> dict[str, Any]:
+    if check is None:
+        return {}
+    return {
+        "check": check,
+        "job": check.job,
+        "groups": selectors.agent_groups(check),
+        "log": "" if check.is_live else selectors.log_of(check),
+    }
+
+
+@require_GET
+def panel(request: HttpRequest, pk: int) -> HttpResponse:
+    """The editor polls it. At the end, the editor plans again, since it now knows the agents."""
+    check = get_object_or_404(Check, pk=pk)
+    response = render(request, "checks/panel.html", context_of(check))
+    return response if check.is_live else trigger_client_event(response, "checked", after="swap")
+
+
+@require_POST
+def stop(request: HttpRequest, pk: int) -> HttpResponse:
+    check = get_object_or_404(Check, pk=pk)
+    stop_job(check.job, f"Stopped by {request.user}.", force=True)
+    return render(request, "checks/panel.html", context_of(check))

@@ -1,0 +1,111 @@
+from typing import IO, Any
+
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema, extend_schema_field
+from rest_framework import exceptions, generics, parsers, serializers, status
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from rlweb.accounts.authentication import user_of
+from rlweb.packages import selectors, services
+from rlweb.packages.archives import MAX_ZIP_BYTES, read_zip
+from rlweb.packages.contents import Unacceptable
+from rlweb.packages.forms import NAME
+from rlweb.packages.models import Package, Snapshot
+from rlweb.web.rest import Detail, Errors
+
+
+class ZipParser(parsers.BaseParser):
+    media_type = "*/*"
+
+    def parse(self, stream: IO[Any], *_: Any, **__: Any) -> Any:
+        return stream.read(MAX_ZIP_BYTES + 1)
+
+
+class SnapshotSerializer(serializers.ModelSerializer[Snapshot]):
+    package = serializers.CharField(source="__str__", help_text="For a spec's `code.package`.")
+    files = serializers.SerializerMethodField(help_text="Sizes by path.")
+    names = serializers.SerializerMethodField(help_text="What a spec can name, with likely roles.")
+
+    class Meta:
+        model = Snapshot
+        fields = (
+            *("package", "digest", "commit", "is_modified", "brought_at", "size"),
+            *("files", "left_out", "names"),
+        )
+
+    def get_files(self, snapshot: Snapshot) -> dict[str, int]:
+        return {path: size for path, (_, size) in snapshot.files.items()}
+
+    def get_names(self, snapshot: Snapshot) -> dict[str, str]:
+        return selectors.parsed(snapshot).names()
+
+
+class PackageSerializer(serializers.ModelSerializer[Package]):
+    latest = serializers.SerializerMethodField()
+
+    class Meta:
+        model = Package
+        fields = ("name", "folder", "latest")
+
+    @extend_schema_field(OpenApiTypes.STR)
+    def get_latest(self, package: Package) -> str:
+        return str(selectors.snapshots_of(package.name).first())
+
+
+class BringQuery(serializers.Serializer[Any]):
+    commit = serializers.RegexField(r"^([0-9a-f]{40}|[0-9a-f]{64})\Z", default="")
+    modified = serializers.BooleanField(default=False, help_text="The files differ from it.")
+    as_is = serializers.BooleanField(default=False, help_text="Keep a lone folder around them.")
+
+
+class PackageList(generics.ListAPIView[Package]):
+    """Code packages."""
+
+    serializer_class = PackageSerializer
+    queryset = Package.objects.all()
+
+
+class PackageDetail(generics.GenericAPIView[Snapshot]):
+    serializer_class = SnapshotSerializer
+    parser_classes = (ZipParser,)
+
+    def get(self, request: Request, reference: str) -> Response:
+        """A package's latest snapshot, or with `@` and a digest, that one."""
+        return Response(SnapshotSerializer(_snapshot(reference)).data)
+
+    @extend_schema(
+        request={"application/zip": OpenApiTypes.BINARY},
+        parameters=[BringQuery],
+        responses={201: SnapshotSerializer, 400: Errors, 403: Detail, 404: Detail},
+    )
+    def post(self, request: Request, reference: str) -> Response:
+        """Bring a zip as the latest snapshot. With `@` and a digest, and no body, one it has."""
+        services.require_permission(user := user_of(request))
+        query = BringQuery(data=request.query_params)
+        query.is_valid(raise_exception=True)
+        commit, modified = query.validated_data["commit"], query.validated_data["modified"]
+        if "@" in reference:
+            services.bring_again(
+                user, snapshot := _snapshot(reference), commit, is_modified=modified
+            )
+            return Response(SnapshotSerializer(snapshot).data, status.HTTP_201_CREATED)
+        try:
+            name = NAME.clean(reference)
+        except ValueError as error:
+            raise exceptions.ValidationError({"name": [str(error)]}) from None
+        try:
+            source: Any = request.data or b""
+            contents = read_zip(source, as_is=query.validated_data["as_is"])
+        except Unacceptable as error:
+            raise exceptions.ValidationError({"body": [str(error)]}) from None
+        contents.commit, contents.is_modified = commit or contents.commit, modified
+        snapshot = services.bring(user, name, contents)
+        return Response(SnapshotSerializer(snapshot).data, status.HTTP_201_CREATED)
+
+
+def _snapshot(reference: str) -> Snapshot:
+    try:
+        return selectors.snapshot_named(reference)
+    except LookupError as error:
+        raise exceptions.NotFound(str(error)) from None

@@ -1,0 +1,104 @@
+"""What a Python file defines at its top level. It is parsed, and never imported."""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+
+from trainer.spec.packages import SourceFile
+
+MAX_BYTES = 1024 * 1024
+
+_ROLES = {
+    "wrapper": r"wrap",
+    "catalog": r"catalog",
+    "module": r"rl_?module",
+    "callback": r"callback|(^|\.)on_\w+$",
+    "connector": r"connector",
+    "learner": r"learner",
+    "env": r"env",
+}
+"""By what the name of a class's base, or of a function, has in it."""
+
+
+def parse(path: str, source: bytes) -> SourceFile:
+    if len(source) > MAX_BYTES:
+        return SourceFile(path, {}, {}, "It is larger than 1 MB, too large to look for names in.")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(source)
+        return _bindings_in(path, tree)
+    except SyntaxError as error:
+        line = f" in line {error.lineno}" if error.lineno else ""
+        text = f": {error.text.strip()[:120]}" if error.text and error.text.strip() else "."
+        return SourceFile(path, {}, {}, f"A syntax error{line}, {error.msg}{text}")
+    except (ValueError, RecursionError, MemoryError) as error:
+        return SourceFile(path, {}, {}, f"Python cannot parse it: {error or 'it is too deep'}.")
+
+
+def _bindings_in(path: str, tree: ast.Module) -> SourceFile:
+    """Of two bindings of a name, the later one counts."""
+    defined: dict[str, str] = {}
+    imported: dict[str, str] = {}
+    for statement in _top_level(tree.body):
+        for name, role, origin in _bound_by(statement, defined, imported):
+            defined.pop(name, None)
+            imported.pop(name, None)
+            if origin:
+                imported[name] = origin
+            elif role is not None:
+                defined[name] = role
+    return SourceFile(path, defined, imported)
+
+
+def _top_level(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
+    for statement in body:
+        if isinstance(statement, ast.If):
+            is_script = re.search("__name__ == |== __name__", ast.unparse(statement.test))
+            yield from _top_level([*([] if is_script else statement.body), *statement.orelse])
+        elif isinstance(statement, ast.Try):
+            fallbacks = [each for handler in statement.handlers for each in handler.body]
+            yield from _top_level([*fallbacks, *statement.body, *statement.orelse])
+        else:
+            yield statement
+
+
+def _bound_by(
+    statement: ast.stmt, defined: Mapping[str, str], imported: Mapping[str, str]
+) -> list[tuple[str, str | None, str]]:
+    """Each name, with its role if it is a definition, and its origin if it is another's."""
+
+    def full(node: ast.expr) -> str:
+        head, dot, rest = ast.unparse(node).partition("[")[0].partition(".")
+        return imported.get(head, head) + dot + rest
+
+    match statement:
+        case ast.ClassDef(name=name, bases=bases, body=body):
+            roles = [defined.get(full(base)) or _role_of(full(base)) for base in bases]
+            methods = {each.name for each in body if isinstance(each, ast.FunctionDef)}
+            return [(name, next(filter(None, roles), "env" * ({"reset", "step"} <= methods)), "")]
+        case ast.FunctionDef(name=name, args=arguments):
+            takes_env = [each.arg for each in arguments.args] == ["env"]
+            return [(name, "wrapper" if takes_env else _role_of(name), "")]
+        case ast.Import(names=names):
+            tops = [(each.asname, each.name, each.name.partition(".")[0]) for each in names]
+            return [(alias or top, None, whole if alias else top) for alias, whole, top in tops]
+        case ast.ImportFrom(module=module, names=names, level=level):
+            source = "." * level + (f"{module}." if module else "")
+            return [(each.asname or each.name, None, source + each.name) for each in names]
+        case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):
+            if isinstance(value, ast.Call | ast.Lambda):  # Such as PettingZoo's `parallel_env`.
+                return [(name, _role_of(name), "")]
+            if isinstance(value, ast.Name | ast.Attribute):
+                is_foreign = ast.unparse(value).partition(".")[0] in imported
+                return [(name, defined.get(ast.unparse(value)), full(value) * is_foreign)]
+            return [(name, None, "")]
+    return []
+
+
+def _role_of(name: str) -> str:
+    for text in (name.rpartition(".")[2], name):
+        for role, pattern in _ROLES.items():
+            if re.search(pattern, text, re.IGNORECASE):
+                return role
+    return ""

@@ -1,0 +1,46 @@
+"""How Python in a job will see a package's files."""
+
+import sys
+from collections.abc import Collection
+
+SOURCES = "src"
+"""A folder of this name, unless it is a Python package, is also on the path."""
+
+_TAKEN = {
+    *sys.stdlib_module_names,
+    *("trainer", "ray", "torch", "numpy", "gymnasium", "pettingzoo", "pydantic", "requests"),
+    *("yaml", "tree", "sitecustomize", "usercustomize"),
+}
+"""A job's own processes import these, and Ray puts the package ahead of all that is installed."""
+
+
+def has_sources(paths: Collection[str]) -> bool:
+    inside = [path for path in paths if path.startswith(f"{SOURCES}/") and path.endswith(".py")]
+    return bool(inside) and f"{SOURCES}/__init__.py" not in inside
+
+
+def _roots(paths: Collection[str]) -> list[str]:
+    return ["", f"{SOURCES}/"] if has_sources(paths) else [""]
+
+
+def shadowing(paths: Collection[str]) -> list[str]:
+    """The files and folders that would take the place of a module which jobs need."""
+    found = []
+    for place in (root + name for root in _roots(paths) for name in _TAKEN):
+        found += [f"{place}.py"] * (f"{place}.py" in paths)
+        found += [f"{place}/"] * (f"{place}/__init__.py" in paths)
+    # Installed for development, `trainer` is found only after any folder of that name.
+    folders = [f"{root}trainer/" for root in _roots(paths)]
+    found += [each for each in folders if any(path.startswith(each) for path in paths)]
+    return sorted(set(found))
+
+
+def modules_in(paths: Collection[str]) -> dict[str, str]:
+    """Paths by dotted name. A folder's `__init__.py` comes before a file of the folder's name."""
+    found = {}
+    for root in _roots(paths):
+        for path in sorted(paths, key=lambda path: path.endswith("/__init__.py")):
+            parts = path.removeprefix(root).removesuffix(".py").removesuffix("/__init__").split("/")
+            if path.startswith(root) and path.endswith(".py") and all(map(str.isidentifier, parts)):
+                found[".".join(parts)] = path
+    return found

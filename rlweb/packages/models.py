@@ -1,0 +1,66 @@
+from django.db import models
+from django.urls import reverse
+
+from rlweb.accounts.models import User
+from trainer.spec.packages import DIGEST_SHOWN
+
+BRING_CODE = "packages.bring_code"
+
+
+class Package(models.Model):
+    name = models.CharField(max_length=80, unique=True)
+    folder = models.CharField(
+        max_length=1000,
+        blank=True,
+        help_text="A folder on the server, of which a snapshot is taken at each launch.",
+    )
+
+    class Meta:
+        permissions = (("bring_code", "Can bring code, which then runs on the cluster"),)
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("package", args=[self.name])
+
+
+class Snapshot(models.Model):
+    """Its files never change. Their contents are in the store, each once."""
+
+    package = models.ForeignKey(Package, models.CASCADE, related_name="snapshots")
+    digest = models.CharField(max_length=64)
+    files = models.JSONField(help_text="By path: the digest of its content, and its size.")
+    file_count = models.PositiveIntegerField()
+    size = models.PositiveBigIntegerField()
+    left_out = models.JSONField(help_text="By path, the reason.")
+    commit = models.CharField(max_length=64, blank=True)
+    is_modified = models.BooleanField(default=False, help_text="Its files differ from the commit.")
+    brought_by = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
+    brought_at = models.DateTimeField(help_text="The last time. This decides which is the latest.")
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(fields=["package", "digest"], name="one_snapshot_per_content"),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.package.name}@{self.short_digest}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("package", args=[str(self)])
+
+    @property
+    def short_digest(self) -> str:
+        return self.digest[:DIGEST_SHOWN]
+
+
+class KnownEnvironment(models.Model):
+    """The agents that a job found in a package's environment, for the editor to check against."""
+
+    snapshot = models.ForeignKey(Snapshot, models.CASCADE, related_name="+")
+    key = models.CharField(max_length=64, unique=True)
+    agents = models.JSONField()
+
+    def __str__(self) -> str:
+        return self.key

@@ -1,0 +1,34 @@
+"""All that can be known of a package without running it."""
+
+from collections.abc import Callable, Collection
+
+from rlweb.packages import definitions, layout, requirements
+from trainer.spec.packages import Package, SourceFile
+
+_TAKEN = "Its name is that of a module which jobs need, so they do not get it. Rename it."
+
+
+def parse(
+    name: str, digest: str, paths: Collection[str], content_of: Callable[[str], bytes]
+) -> Package:
+    hidden = tuple(layout.shadowing(paths))
+    modules = layout.modules_in(paths)
+    files = {
+        path: SourceFile(path, {}, {}, _TAKEN)
+        if path.startswith(hidden)
+        else definitions.parse(path, content_of(path))
+        for path in set(modules.values())
+    }
+    try:
+        error, skipped = "", requirements.read(paths, content_of, digest).skipped
+    except ValueError as fault:
+        error, skipped = str(fault), []
+    left = f"Not installed, since a job runs on this installation's own: {', '.join(skipped)}."
+    return Package(
+        name,
+        digest,
+        {module: files[path] for module, path in modules.items()},
+        warnings=[f"{path}: {_TAKEN}" for path in hidden],
+        requirements_error=error,
+        requirements_warnings=[left] * bool(skipped),
+    )

@@ -1,0 +1,107 @@
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import Http404
+
+from rlweb.packages import parsing, requirements, store
+from rlweb.packages.contents import Contents
+from rlweb.packages.models import KnownEnvironment, Package, Snapshot
+from trainer.envs.agents import Agent
+from trainer.spec import packages, reading
+from trainer.spec.problems import suggest
+
+_MAX_SPEC_FILES = 100
+
+
+def snapshots_of(name: str) -> QuerySet[Snapshot]:
+    """The latest first."""
+    found = Snapshot.objects.filter(package__name=name).select_related("package")
+    return found.defer("files", "left_out").order_by("-brought_at", "-pk")
+
+
+def snapshot_named(reference: str) -> Snapshot:
+    """By `name` or `name@digest`. Raises LookupError, with a message for the user."""
+    name, _, digest = reference.partition("@")
+    if found := snapshots_of(name).filter(digest__startswith=digest).first():
+        return found
+    names = list(Package.objects.order_by("name").values_list("name", flat=True))
+    if name in names:
+        raise LookupError(f"{name} has no snapshot {digest}.")
+    fault = f"There is no package {name}.{suggest(name, names)}" if name else "Name the package."
+    raise LookupError(f"{fault} Bring one on the Code page, or with --code FOLDER.")
+
+
+def snapshot_or_404(reference: str) -> Snapshot:
+    try:
+        return snapshot_named(reference)
+    except LookupError:
+        raise Http404 from None
+
+
+def snapshot_in(spec: Mapping[str, Any]) -> Snapshot | None:
+    """Of a spec that has been checked."""
+    try:
+        return snapshot_named(spec["code"]["package"])
+    except LookupError:
+        return None
+
+
+def content_of(snapshot: Snapshot, path: str) -> bytes:
+    return store.read(snapshot.files[path][0])
+
+
+def requirements_of(snapshot: Snapshot) -> requirements.Requirements:
+    """Raises ValueError."""
+    return requirements.read(snapshot.files, partial(content_of, snapshot), snapshot.digest)
+
+
+def specs_in(snapshot: Snapshot) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Its files that are specs, by path."""
+    paths = [path for path in snapshot.files if path.endswith((".yaml", ".yml", ".json"))]
+    for path in sorted(paths, key=lambda path: (path.count("/"), path))[:_MAX_SPEC_FILES]:
+        if snapshot.files[path][1] > reading.MAX_BYTES:
+            continue
+        try:
+            content = content_of(snapshot, path)
+            data = reading.read(content) if b"algorithm" in content.replace(b"\0", b"") else None
+        except reading.Unreadable:
+            continue
+        if isinstance(data, dict) and {"algorithm", "config"} <= data.keys():
+            yield path, data
+
+
+def parsed(snapshot: Snapshot) -> packages.Package:
+    return _parsed(snapshot.pk, snapshot.package.name, snapshot.digest)
+
+
+@lru_cache(maxsize=32)
+def _parsed(pk: int, name: str, digest: str) -> packages.Package:
+    snapshot = Snapshot.objects.get(pk=pk)
+    return parsing.parse(name, digest, snapshot.files, partial(content_of, snapshot))
+
+
+class Stored:
+    """This installation's packages, as a spec's check asks for them."""
+
+    def find(self, reference: str) -> packages.Package:
+        snapshot = snapshot_named(reference)
+        is_latest = snapshot == snapshots_of(snapshot.package.name).first()
+        return replace(parsed(snapshot), is_latest=is_latest)
+
+    def agents(self, key: str) -> tuple[Agent, ...]:
+        known = KnownEnvironment.objects.filter(key=key).first()
+        return tuple(map(Agent.from_data, known.agents)) if known else ()
+
+
+class Unstored(Stored):
+    """A folder's files, to check a spec against without keeping them."""
+
+    def __init__(self, name: str, contents: Contents) -> None:
+        files = contents.files
+        self._package = parsing.parse(name, contents.digest, files, files.__getitem__)
+
+    def find(self, reference: str) -> packages.Package:
+        return self._package

@@ -1,0 +1,125 @@
+from pathlib import Path
+from typing import Any
+
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from django.utils import timezone
+
+from rlweb.accounts.models import User
+from rlweb.packages import selectors, store
+from rlweb.packages.contents import Contents, Unacceptable
+from rlweb.packages.folders import read_folder
+from rlweb.packages.models import BRING_CODE, KnownEnvironment, Package, Snapshot
+from trainer.envs.agents import Agent
+from trainer.spec.code import PACKAGE
+from trainer.spec.model import Spec
+from trainer.spec.packages import environment_key
+from trainer.spec.problems import SpecError
+
+
+def require_permission(user: User) -> None:
+    if not user.has_perm(BRING_CODE):
+        raise PermissionDenied(
+            f"{user} may not bring code. An administrator can grant that in the admin panel. "
+            "A package that is already here can be launched without it."
+        )
+
+
+def bring(user: User, name: str, contents: Contents) -> Snapshot:
+    """It becomes the package's latest snapshot."""
+    require_permission(user)
+    return _keep(name, contents, user)
+
+
+def bring_again(user: User, snapshot: Snapshot, commit: str, *, is_modified: bool) -> None:
+    """For one who has the same files, and so need not send them."""
+    require_permission(user)
+    _make_latest(snapshot, user, commit, is_modified=is_modified)
+
+
+def register_folder(user: User, name: str, folder: str) -> Snapshot:
+    """Raises Unacceptable. It reads the server's disk, so it is for administrators alone."""
+    if not user.is_superuser:
+        raise PermissionDenied("Only an administrator can register a folder of the server's.")
+    path = Path(folder).expanduser()
+    if not path.is_absolute():
+        raise Unacceptable("Give its whole path, from / or ~.")
+    snapshot = _keep(name, read_folder(path), user)
+    Package.objects.filter(name=name).update(folder=str(path))
+    return snapshot
+
+
+def refresh(reference: Any, user: User) -> None:
+    """Takes a snapshot, if the package is a registered folder. Raises SpecError."""
+    name, is_pinned, _ = str(reference).strip().partition("@")
+    package = Package.objects.exclude(folder="").filter(name=name).first()
+    if package is None:
+        return
+    try:
+        _keep(name, read_folder(Path(package.folder)), user)
+    except Unacceptable as error:
+        if not is_pinned:
+            raise SpecError({PACKAGE: [f"{package.folder}: {error}"]}) from None
+
+
+def refresh_named_in(data: Any, user: User) -> None:
+    """`data` is a spec that has not been checked."""
+    if isinstance(data, dict) and isinstance(code := data.get("code"), dict):
+        refresh(code.get("package", ""), user)
+
+
+def _keep(name: str, contents: Contents, user: User) -> Snapshot:
+    listing = contents.listing
+    with store.locked():
+        for path, content in contents.files.items():
+            store.write(listing[path][0], content)
+        with transaction.atomic():
+            snapshot, _ = Snapshot.objects.get_or_create(
+                package=Package.objects.get_or_create(name=name)[0],
+                digest=contents.digest,
+                defaults={
+                    "files": {path: list(each) for path, each in listing.items()},
+                    "file_count": len(listing),
+                    "size": sum(size for _, size in listing.values()),
+                    "left_out": contents.left_out,
+                    "brought_by": user,
+                    "brought_at": timezone.now(),
+                },
+            )
+            _make_latest(snapshot, user, contents.commit, is_modified=contents.is_modified)
+    return snapshot
+
+
+def _make_latest(snapshot: Snapshot, user: User, commit: str, *, is_modified: bool) -> None:
+    changes: dict[str, Any] = {}
+    if snapshot != selectors.snapshots_of(snapshot.package.name).first():
+        changes |= {"brought_by": user, "brought_at": timezone.now()}
+    # The first commit that holds exactly these files is the one to keep.
+    if commit and (not snapshot.commit or (snapshot.is_modified and not is_modified)):
+        changes |= {"commit": commit, "is_modified": is_modified}
+    Snapshot.objects.filter(pk=snapshot.pk).update(**changes)
+    snapshot.refresh_from_db(fields=list(changes))
+
+
+def note_agents(snapshot: Snapshot, spec: Spec, agents: list[dict[str, Any]]) -> None:
+    """Nothing is noted of what the editor could not read back."""
+    try:
+        known = [Agent.from_data(each).to_data() for each in agents]
+    except (LookupError, TypeError, ValueError, AssertionError):
+        return
+    if known:
+        key = environment_key(spec, snapshot.digest)
+        seen = {"snapshot": snapshot, "agents": known}
+        KnownEnvironment.objects.update_or_create(key=key, defaults=seen)
+
+
+def delete(package: Package) -> None:
+    """With its snapshots. Raises ProtectedError while a run pins one."""
+    package.delete()
+    transaction.on_commit(_sweep)
+
+
+def _sweep() -> None:
+    with store.locked():
+        listings = Snapshot.objects.values_list("files", flat=True).iterator()
+        store.keep_only({digest for files in listings for digest, _ in files.values()})

@@ -1,0 +1,81 @@
+from http import HTTPStatus
+
+from django.conf import settings
+from django.contrib import messages
+from django.db.models import Count, Max
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils.http import content_disposition_header
+from django.views.decorators.http import require_GET, require_http_methods
+
+from rlweb.accounts.authentication import user_of
+from rlweb.packages import comparison, selectors, services
+from rlweb.packages.archives import write_zip
+from rlweb.packages.forms import FolderForm, UploadForm
+from rlweb.packages.models import BRING_CODE, Package
+from trainer.spec.problems import SpecError
+
+SNAPSHOTS_SHOWN = 30
+
+
+@require_http_methods(["GET", "POST"])
+def package_list(request: HttpRequest) -> HttpResponse:
+    user = user_of(request)
+    upload, folder = UploadForm(initial={"name": request.GET.get("name")}), FolderForm()
+    if request.method == "POST":
+        services.require_permission(user)
+        sent: UploadForm | FolderForm
+        if "register" in request.POST:
+            sent = folder = FolderForm(request.POST)
+        else:
+            sent = upload = UploadForm(request.POST, request.FILES)
+        if sent.is_valid() and (snapshot := sent.save(user)):
+            return redirect(snapshot.package)
+    packages = Package.objects.annotate(count=Count("snapshots"), at=Max("snapshots__brought_at"))
+    context = {
+        "packages": packages.order_by("-at"),
+        "upload": upload if user.has_perm(BRING_CODE) else None,
+        "folder": folder if user.is_superuser else None,
+        "example": settings.PACKAGE_DIR.parent / "examples" / "rendezvous",
+    }
+    status = HTTPStatus.BAD_REQUEST if request.method == "POST" else HTTPStatus.OK
+    return render(request, "packages/list.html", context, status=status)
+
+
+@require_GET
+def package_page(request: HttpRequest, reference: str) -> HttpResponse:
+    path = request.GET.get("file")
+    try:
+        if "@" not in reference:
+            services.refresh(reference, user_of(request))
+    except SpecError as error:
+        messages.error(request, str(error).partition(": ")[2])
+    snapshot = selectors.snapshot_or_404(reference)
+    if path is not None and path not in snapshot.files:
+        raise Http404
+    package, history = selectors.parsed(snapshot), selectors.snapshots_of(snapshot.package.name)
+    text = None if path is None else comparison.text_of(snapshot, path)
+    context = {
+        "snapshot": snapshot,
+        "reference": reference,
+        "is_latest": snapshot == history.first(),
+        "history": history[:SNAPSHOTS_SHOWN],
+        "files": [(name, size) for name, (_, size) in snapshot.files.items()],
+        "names": [(name, role) for name, role in package.names().items() if role],
+        "faults": {each.path: each.error for each in package.modules.values() if each.error},
+        "specs": [(name, data.get("name")) for name, data in selectors.specs_in(snapshot)],
+        "path": path,
+        "lines": None if text is None else text.splitlines(),
+        "may_bring": user_of(request).has_perm(BRING_CODE),
+    }
+    return render(request, "packages/package.html", context)
+
+
+@require_GET
+def download(request: HttpRequest, reference: str) -> HttpResponse:
+    snapshot = selectors.snapshot_or_404(reference)
+    name = snapshot.package.name
+    files = {path: selectors.content_of(snapshot, path) for path in snapshot.files}
+    disposition = content_disposition_header(as_attachment=True, filename=f"{name}.zip")
+    headers = {"Content-Disposition": disposition}
+    return HttpResponse(write_zip(files), content_type="application/zip", headers=headers)

@@ -1,0 +1,78 @@
+"""A running rlweb, as a command reaches it over REST."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import requests
+from django.conf import settings
+from django.core.management.base import CommandError
+
+from rlweb.accounts.models import Token
+from rlweb.accounts.services import first_administrator, issue_token
+from rlweb.packages.archives import write_zip
+from rlweb.packages.contents import Contents
+from trainer.spec.problems import SpecError
+
+
+class NotFound(CommandError):
+    pass
+
+
+class Server:
+    def __init__(self, url: str, token: str, *, local: bool) -> None:
+        self.url = url.rstrip("/")
+        self._session = requests.Session()
+        self._session.trust_env = not local
+        self._session.headers["Authorization"] = f"Bearer {token}"
+
+    def call(self, method: str, route: str, body: Any = None) -> Any:
+        try:
+            response = self._session.request(
+                method, f"{self.url}/api/v1/{route}", data=body, timeout=120
+            )
+            reply = response.json()
+        except requests.RequestException as error:
+            raise CommandError(
+                f"No rlweb answers at {self.url} ({type(error).__name__})."
+            ) from None
+        if response.status_code == HTTPStatus.BAD_REQUEST:
+            raise SpecError(reply["errors"])
+        if not response.ok:
+            fault = NotFound if response.status_code == HTTPStatus.NOT_FOUND else CommandError
+            raise fault(f"{self.url} answered {response.status_code}: {reply.get('detail')}")
+        return reply
+
+    def bring(self, name: str, contents: Contents) -> str:
+        """Returns the snapshot's name. Files that the server already has are not sent."""
+        about = {"as_is": True, "modified": contents.is_modified}
+        query = urlencode(about | ({"commit": contents.commit} if contents.commit else {}))
+        route = f"packages/{quote(name)}"
+        try:
+            return self.call("POST", f"{route}@{contents.digest}?{query}")["package"]
+        except NotFound:
+            return self.call("POST", f"{route}?{query}", write_zip(contents.files))["package"]
+
+
+@contextmanager
+def connect() -> Iterator[Server]:
+    if url := os.environ.get("RLWEB_URL"):
+        if not os.environ.get("RLWEB_TOKEN"):
+            raise CommandError(
+                "RLWEB_URL is set, so set RLWEB_TOKEN too. `rlweb token` there prints one."
+            )
+        yield Server(url, os.environ["RLWEB_TOKEN"].strip(), local=False)
+        return
+    if not settings.WIRING.url:
+        raise CommandError(
+            f"rlweb is not running on {settings.DATA_DIR}. Start it with `rlweb up`."
+        )
+    token = Token(user=first_administrator(), name="rlweb train, while it runs")
+    secret = issue_token(token)
+    try:
+        yield Server(settings.WIRING.url, secret, local=True)
+    finally:
+        token.delete()

@@ -1,0 +1,117 @@
+"""The actor of a check: it plays the environment, draws it, and lets the modules act in it."""
+
+import base64
+import io
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+
+from trainer.envs.exercise import Exercise
+from trainer.job.worker import Worker
+from trainer.report.events import AgentsSeen, Assignment, BuiltModule, ModulesBuilt, Played
+
+PATIENCE_S = 120
+"""For each stage. An alarm, rather than an end from outside, shows where the code hangs."""
+_STEPS, _SECONDS = 5000, 3
+_MODULE_STEPS = 30
+_FRAME_SIDE = 480
+
+
+class Examiner(Worker):
+    def look(self, assignment: Assignment) -> AgentsSeen:
+        with _in_time("Building the environment"):
+            return super().look(assignment)
+
+    def play(self) -> Played:
+        from trainer.envs.adapters import for_rllib
+
+        exercise = Exercise(for_rllib(self.env), self.agents)
+        with _in_time("Playing the environment"):
+            exercise.play(_STEPS, _SECONDS)
+            drawn, warnings = self._drawn()
+        if not exercise.episodes:
+            warnings.append(f"No episode ended in {exercise.steps:,} steps of random actions.")
+        is_picture = isinstance(drawn, np.ndarray) and drawn.ndim in (2, 3)
+        return Played(
+            steps=exercise.steps,
+            episodes=exercise.episodes,
+            steps_per_second=exercise.steps / max(exercise.seconds, 1e-9),
+            frame=_png(drawn) if is_picture else "",
+            text=drawn[:10_000] if isinstance(drawn, str) else "",
+            warnings=exercise.warnings + warnings,
+        )
+
+    def _drawn(self) -> tuple[Any, list[str]]:
+        """Training never renders, so a failure to is only a warning."""
+        from trainer.job import wiring
+
+        env, metadata = self.env, getattr(self.env, "metadata", {})
+        modes = [m for m in ("rgb_array", "ansi") if m in metadata.get("render_modes", ())]
+        try:
+            if modes and getattr(env, "render_mode", None) not in modes:
+                env.close()
+                with suppress(TypeError):  # It may list the mode, and take no such argument.
+                    env = wiring.make_env(self.spec, render_mode=modes[0])
+            env.reset(seed=0)
+            return env.render(), []
+        except NotImplementedError:
+            return None, []
+        except Exception as error:
+            return None, [f"It could not be drawn. {type(error).__name__}: {error}"[:500]]
+        finally:
+            env.close()
+
+    def act(self) -> ModulesBuilt:
+        from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
+        from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
+
+        from trainer.job.inspection import parameters_of
+
+        with _in_time("Building and running the modules"):
+            config = self.config().env_runners(
+                num_envs_per_env_runner=1, batch_mode="truncate_episodes"
+            )
+            several = config.is_multi_agent
+            runner = (MultiAgentEnvRunner if several else SingleAgentEnvRunner)(config=config)
+            runner.sample(num_timesteps=_MODULE_STEPS)
+            modules = dict(runner.module.items()) if several else {"default_policy": runner.module}
+            runner.stop()
+        return ModulesBuilt(
+            modules=[
+                BuiltModule(
+                    module=name,
+                    network=type(module).__name__,
+                    observation_space=str(module.observation_space)[:500],
+                    parameters=sum(each.numel() for _, each in parameters_of(module)),
+                )
+                for name, module in modules.items()
+            ]
+        )
+
+
+@contextmanager
+def _in_time(stage: str) -> Iterator[None]:
+    def give_up(*_: Any) -> None:
+        raise TimeoutError(f"{stage} has taken {PATIENCE_S} seconds, and was given up here.")
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(PATIENCE_S)
+    try:
+        yield
+    finally:
+        signal.alarm(0)
+
+
+def _png(pixels: np.ndarray) -> str:
+    from PIL import Image
+
+    is_unit = pixels.dtype.kind == "f" and pixels.max() <= 1
+    scaled = np.clip(pixels * 255 if is_unit else pixels, 0, 255).astype(np.uint8)
+    is_colour = scaled.ndim == 3 and scaled.shape[2] in (3, 4)
+    image = Image.fromarray(scaled if is_colour else np.atleast_3d(scaled)[..., 0])
+    image.thumbnail((_FRAME_SIDE, _FRAME_SIDE))
+    image.save(file := io.BytesIO(), "PNG")
+    return base64.b64encode(file.getvalue()).decode()

@@ -1,0 +1,61 @@
+"""Reserves a job's bundles, and puts its actor in the first."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import ray
+from ray.util.placement_group import PlacementGroup
+from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+
+from trainer.report.events import Assignment, Waiting
+from trainer.report.shipper import Shipper
+from trainer.spec.bundles import Bundle
+
+
+class StoppedEarly(Exception):
+    """Asked to stop before there was anything to save."""
+
+
+@contextmanager
+def placed(
+    actor: type, assignment: Assignment, shipper: Shipper
+) -> Iterator[tuple[Any, list[str]]]:
+    """The actor, and the node of each bundle."""
+    bundles = [Bundle(**each) for each in assignment.bundles]
+    if not bundles:
+        yield ray.remote(actor).options(num_cpus=0).remote(), []
+        return
+    group = ray.util.placement_group([b.resources for b in bundles], strategy=assignment.strategy)
+    try:
+        if not group.wait(timeout_seconds=5):
+            shipper.send(
+                Waiting(reason="Ray has not placed the bundles yet: no nodes have them free.")
+            )
+            while not group.wait(timeout_seconds=1):
+                if shipper.stop_requested.is_set():
+                    raise StoppedEarly
+        for index, bundle in enumerate(bundles):
+            print(f"Bundle {index}, {bundle.role}: {bundle.resources}")
+        nodes = ray.util.placement_group_table(group)["bundles_to_node_id"]
+        yield _in_first_bundle(actor, group, bundles[0]), [nodes[i] for i in sorted(nodes)]
+    finally:
+        ray.util.remove_placement_group(group)  # This ends every actor in it.
+
+
+def _in_first_bundle(actor: type, group: PlacementGroup, bundle: Bundle) -> Any:
+    """RLlib pins its runners to bundles only when it is itself inside the group."""
+    custom = dict(bundle.resources)
+    return (
+        ray.remote(actor)
+        .options(
+            num_cpus=custom.pop("CPU", 0),
+            num_gpus=custom.pop("GPU", 0),
+            memory=custom.pop("memory", None),
+            resources=custom,
+            scheduling_strategy=PlacementGroupSchedulingStrategy(
+                group, placement_group_bundle_index=0, placement_group_capture_child_tasks=True
+            ),
+        )
+        .remote()
+    )

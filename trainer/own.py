@@ -1,0 +1,54 @@
+"""Names in a run's code package. Only a job ever loads one."""
+
+import importlib
+import re
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+FOLDER_PREFIX = "_ray_pkg_rlweb_"
+FOLDER = re.compile(rf"[^\s\"'(]*/{FOLDER_PREFIX}[0-9a-f]+/")
+"""Matches the start of a path that is inside a package, as Ray unpacks it on any node."""
+
+
+class CodeError(Exception):
+    """The package's code is not what the spec takes it for. The message is for its author."""
+
+
+@dataclass(frozen=True)
+class Named:
+    name: str
+    """A module's dotted name, then that of something defined in it."""
+    args: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def from_data(cls, data: str | Mapping[str, Any]) -> "Named":
+        return cls(data) if isinstance(data, str) else cls(**data)
+
+    @property
+    def module(self) -> str:
+        return self.name.rpartition(".")[0]
+
+    def load(self) -> Any:
+        try:
+            module = importlib.import_module(self.module)
+        except SystemExit as error:
+            advice = 'Put its script, with any argparse, under `if __name__ == "__main__":`.'
+            raise CodeError(f"Importing {self.module} calls sys.exit. {advice}") from error
+        found = getattr(module, self.name.rpartition(".")[2], None)
+        if not callable(found):
+            raise CodeError(f"Once imported, {self.name} is neither a class nor a function.")
+        return found
+
+    def load_subclass_of(self, base: type) -> Any:
+        found = self.load()
+        if not (isinstance(found, type) and issubclass(found, base)):
+            raise CodeError(f"{self.name} is not a subclass of RLlib's {base.__name__}.")
+        return found
+
+    def verify(self) -> None:
+        """In a folder with no `__init__.py`, a file gives way to an installed one of its name."""
+        self.load()
+        if not FOLDER.match(path := str(sys.modules[self.module].__file__)):
+            raise CodeError(f"Python finds {self.module} in {path}, outside the package.")
