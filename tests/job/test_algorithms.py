@@ -54,6 +54,7 @@ OBSERVED = {
     "stacked, for several agents": ("PPO", STACKED | {ENV: RELAY, "mapping": RELAY_RULES}, 9),
 }
 TRAPS = {
+    "a free log_std": ("PPO", {ENV: "Pendulum-v1", "rl_module.model_config.free_log_std": True}),
     "a whole kl_coeff": ("PPO", {"training.kl_coeff": 1, "training.kl_target": 1e-9}),
     "modules drawn by weight, beside one with other spaces": (
         "PPO",

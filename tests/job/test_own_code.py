@@ -13,7 +13,7 @@ from trainer.spec.paths import spec_from
 
 FILES = {
     "borrowed.py": """
-        from gymnasium.spaces import Discrete
+        from gymnasium.spaces import Box, Discrete
         from ray.rllib.examples.envs.classes import action_mask_env, simple_corridor
         from ray.rllib.examples.envs.classes import stateless_cartpole
         from ray.rllib.examples.envs.classes.multi_agent import MultiAgentCartPole, tic_tac_toe
@@ -24,7 +24,7 @@ FILES = {
         class Stateless(stateless_cartpole.StatelessCartPole): ...
         class Masked(action_mask_env.ActionMaskEnv):
             def __init__(self, config):  # With its 2 actions, it often allows none.
-                super().__init__({"action_space": Discrete(30)})
+                super().__init__(dict(action_space=Discrete(30), observation_space=Box(0, 1, [2])))
         class TicTacToe(tic_tac_toe.TicTacToe): ...
         class Poles(MultiAgentCartPole): ...
         class Lstm(lstm_containing_rlm.LSTMContainingRLModule): ...
@@ -146,7 +146,11 @@ BORROWED = {
 MASKED = {
     "in the observation": {ENV: "code:borrowed.Masked", "observations.normalize": True},
     "by a method": {ENV: "code:mine.OneDoor", "observations.frame_stack": 2},
-    "beside an image": {ENV: "code:mine.OneDoor", CONFIG: {"side": 42}},
+    "beside an image": {
+        ENV: "code:mine.OneDoor",
+        CONFIG: {"side": 42},
+        "observations.normalize": True,
+    },
     "with an LSTM": {ENV: "code:mine.OneDoor", "rl_module.model_config.use_lstm": True},
     "under APPO": V_TRACE | {"algorithm": "APPO", ENV: "code:mine.OneDoor"},
     "under IMPALA": V_TRACE | {"algorithm": "IMPALA", ENV: "code:mine.OneDoor"},

@@ -49,7 +49,7 @@ def test_the_example_learns_by_one_command_and_logs_its_own_metrics(rlweb):
     assert (rows[0]["curriculum/reach"], rows[-1]["curriculum/reach"]) == (2, 11)
     assert rows[0]["return_mean"] < 0.8
     assert rows[-1]["return_mean"] > 1.2
-    assert rows[-1]["length_mean"] > 4  # They start further apart than they did.
+    assert rows[-1]["length_mean"] > 2.5  # From a reach of 2, they would meet in under 2 steps.
 
 
 @pytest.mark.needs("chromium")

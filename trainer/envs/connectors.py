@@ -1,5 +1,6 @@
 """Connectors that RLlib lacks."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,32 @@ class StackFrames(ConnectorV2):
             stack = np.concatenate([earlier[..., frame.shape[-1] :], frame], axis=-1)
             episode.set_observations(at_indices=-1, new_data=stack.astype(space.dtype))
             episode.observation_space = space
+        return batch
+
+
+class ScaleImages(ConnectorV2):
+    """Turns images of whole numbers, which RLlib's networks fail on, into floats from 0 to 1."""
+
+    def __init__(self, *given: Any, agent_ids: Sequence[Any], **options: Any) -> None:
+        self.agent_ids = agent_ids
+        super().__init__(*given, **options)
+
+    def recompute_output_observation_space(self, observations: Any, actions: Any) -> Any:
+        if not isinstance(observations, Dict):
+            return Box(0, 1, observations.shape)
+        spaces = observations.items()
+        return Dict({a: Box(0, 1, s.shape or ()) if a in self.agent_ids else s for a, s in spaces})
+
+    def __call__(self, *, batch: Any, episodes: Any, **_: Any) -> Any:
+        for episode in self.single_agent_episode_iterator(episodes):
+            agent = episode.agent_id
+            if agent is None or agent in self.agent_ids:
+                both: Any = (self.input_observation_space, self.observation_space)
+                given, scaled = both if agent is None else (each[agent] for each in both)
+                low, high = float(given.low.min()), float(given.high.max())
+                image = (np.float32(episode.get_observations(-1)) - low) / (high - low or 1)
+                episode.set_observations(at_indices=-1, new_data=image)
+                episode.observation_space = scaled
         return batch
 
 

@@ -17,7 +17,7 @@ from trainer.spec.observations import (
     NORMALIZE,
     frames_of,
     is_flattened,
-    is_image,
+    is_scaled,
     less_masks,
 )
 from trainer.spec.problems import Problems
@@ -155,11 +155,10 @@ def check_observations(spec: Spec, agents: Sequence[Agent], problems: Problems) 
             problems.error(path, message, {path: None if path == NORMALIZE else 1})
     if spec.code.named("connectors"):
         return
-    for space in (
-        a.observation_space for a in less_masks(spec, agents) if not is_flattened(spec, a)
-    ):
-        if frames_of(spec) > 1 and not isinstance(space, Box):
+    for agent in less_masks(spec, agents):
+        is_array = isinstance(agent.observation_space, Box) or is_flattened(spec, agent)
+        if frames_of(spec) > 1 and not is_array:
             problems.error(FLATTEN, "Only arrays can be stacked.", {FLATTEN: None})
-        if spec.get(NORMALIZE) and is_image(space) and space.dtype and space.dtype.kind != "f":
-            message = "RLlib's filter cannot take images of whole numbers."
-            problems.error(NORMALIZE, message, {NORMALIZE: None})
+        if spec.is_offline and is_scaled(spec, agent):
+            message = "RLlib's networks cannot take a data set's images of whole numbers."
+            problems.error(FLATTEN, message, {FLATTEN: True})

@@ -131,6 +131,13 @@ def is_flattened(spec: Spec, agent: Agent) -> bool:
     return min((space.shape or ())[:2]) < SMALLEST_IMAGE and not has_filters
 
 
+def is_scaled(spec: Spec, agent: Agent) -> bool:
+    space = agent.observation_space
+    is_whole = is_image(space) and not np.issubdtype(space.dtype, np.floating)
+    is_raw = _has_own_network(spec, agent) and not spec.get(NORMALIZE)
+    return is_whole and not (is_raw or is_flattened(spec, agent))
+
+
 def _loses_its_mask(spec: Spec, agent: Agent) -> bool:
     is_inside = is_masked(spec, agent) and masks.is_in(agent.observation_space)
     return is_inside and not (_is_left_alone(spec, agent) or spec.code.named("connectors"))
@@ -167,6 +174,8 @@ def connectors_of(spec: Spec, agents: Sequence[Agent]) -> Connectors:
         if spec.is_offline:
             recorded = {"space": to_data(agents[0].observation_space)}
             learners.append(Connector("trainer.envs.connectors", "FlattenRecorded", recorded))
+    if scaled := [agent.id for agent in agents if is_scaled(spec, agent)]:
+        runners.append(Connector("trainer.envs.connectors", "ScaleImages", {"agent_ids": scaled}))
     if spec.get(NORMALIZE):
         runners.append(Connector(_FOR_RUNNERS, "MeanStdFilter", several))
     frames = {"num_frames": frames_of(spec)}
