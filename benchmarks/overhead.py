@@ -10,7 +10,7 @@ def main() -> None:
     ours, plain = [], []
     with running_rlweb() as rlweb:
         for seed in range(5):
-            spec = preset("ppo-cartpole", seed=seed * 100, stop={"iterations": 30})
+            spec = preset("ppo-cartpole", seed=seed * 100, stop={"iterations": 60})
             ours.append(on_rlweb(rlweb, spec))
             plain.append(as_script(spec))
     for title, field in (

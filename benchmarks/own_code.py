@@ -8,7 +8,7 @@ from statistics import median
 from typing import Any
 
 from benchmarks.harness import listed, running_rlweb
-from tests.builders import write_files
+from tests.files import write_files
 from tests.installation import Installation, preset
 
 POLE = """

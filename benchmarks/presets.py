@@ -1,16 +1,20 @@
-"""Trains each preset, or those named, to its own stop condition. Its file quotes the result."""
+"""Trains each preset, or those named, to its stop condition. Its file quotes the result."""
 
 import sys
 
 from benchmarks.harness import running_rlweb
 from tests.installation import ROOT, preset
 
+CUT_SHORT = {"ppo-pong": {"seconds": 60}}
+"""Those that would take hours."""
+
 
 def main() -> None:
     slugs = sys.argv[1:] or sorted(path.stem for path in (ROOT / "examples").glob("*.yaml"))
     with running_rlweb() as rlweb:
         for slug in slugs:
-            run = rlweb.train(preset(slug, seed=0), timeout=1200, every=1)
+            spec = preset(slug, seed=0, stop=CUT_SHORT.get(slug))
+            run = rlweb.train(spec, timeout=1200, every=1)
             print(
                 f"{slug}: {run['reason']} {run['wall_time']:.0f} s, {run['env_steps']:,} env steps"
             )

@@ -1,10 +1,7 @@
 """Specs, runs and events, in few words."""
 
 import copy
-import io
 import json
-import zipfile
-from textwrap import dedent
 
 from rlweb.accounts.selectors import default_project
 from rlweb.accounts.services import first_administrator
@@ -42,23 +39,6 @@ def warnings_of(data):
     checked = check(data)
     assert checked.problems.errors == {}
     return {path: " ".join(found) for path, found in checked.problems.warnings.items()}
-
-
-def write_files(folder, files):
-    for path, content in files.items():
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / path).write_bytes(
-            content if isinstance(content, bytes) else dedent(content).encode()
-        )
-    return folder
-
-
-def zipped(files, comment=b""):
-    with zipfile.ZipFile(written := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.comment = comment
-        for path, content in files.items():
-            archive.writestr(path, content if isinstance(content, bytes) else dedent(content))
-    return written.getvalue()
 
 
 def stored_run(name="run", state="running", top=None, **fields):

@@ -2,9 +2,12 @@
 
 import inspect
 
+import pytest
 from ray._private.parameter import RayParams
 from ray._raylet import CoreWorker
 from ray.rllib.algorithms import Algorithm
+from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.connectors.module_to_env import NormalizeAndClipActions
 from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
@@ -27,6 +30,13 @@ def test_trial_folders_go_where_the_default_storage_path_says():
 def test_runners_seed_their_environments_from_a_private_attribute():
     for runner in (SingleAgentEnvRunner, MultiAgentEnvRunner):
         assert "self._seed" in inspect.getsource(runner)
+
+
+@pytest.mark.parametrize(("env", "is_scaled"), [("CartPole-v1", False), ("Pendulum-v1", True)])
+def test_only_continuous_actions_are_still_scaled(env, is_scaled):
+    runner = SingleAgentEnvRunner(config=PPOConfig().environment(env))
+    private.spare_discrete_actions(runner)
+    assert runner._module_to_env[NormalizeAndClipActions][0].normalize_actions == is_scaled
 
 
 def test_an_actor_can_be_asked_what_it_holds():

@@ -34,6 +34,19 @@ def stop_reseeding(env_runner: Any) -> None:
     env_runner._seed = None
 
 
+def spare_discrete_actions(env_runner: Any) -> None:
+    """RLlib copies each action in order to scale it, though it leaves a discrete one as it is."""
+    from gymnasium.spaces import Discrete, MultiDiscrete
+    from ray.rllib.connectors.module_to_env import NormalizeAndClipActions
+    from ray.rllib.utils.spaces.space_utils import flatten_space
+
+    for connector in env_runner._module_to_env.connectors:
+        if isinstance(connector, NormalizeAndClipActions):
+            parts = flatten_space(connector.input_action_space)
+            if all(isinstance(part, Discrete | MultiDiscrete) for part in parts):
+                connector.normalize_actions = connector.clip_actions = False
+
+
 def held_resources() -> dict[str, float]:
     """What the calling actor holds, by Ray's own names, such as `CPU_group_1_<group id>`."""
     from ray._private.worker import global_worker

@@ -5,7 +5,7 @@ import math
 
 import pytest
 
-from tests.builders import write_files
+from tests.files import write_files
 from tests.installation import preset, with_own_ray
 from trainer.own import FOLDER_PREFIX
 from trainer.spec.checking import check

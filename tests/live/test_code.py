@@ -7,7 +7,8 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from tests.builders import tiny, write_files, zipped
+from tests.builders import tiny
+from tests.files import write_files, zipped
 from tests.installation import ROOT, wait_for
 from tests.live.test_browser import traces
 from trainer.spec import reading

@@ -11,7 +11,8 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from rlweb.packages import shipping
 from rlweb.packages.models import Package, Snapshot
 from rlweb.runs.models import Run
-from tests.builders import iteration, report, spec, write_files, zipped
+from tests.builders import iteration, report, spec
+from tests.files import write_files, zipped
 from tests.forms import sent_by
 from trainer.report import events
 

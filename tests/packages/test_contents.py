@@ -12,7 +12,7 @@ from rlweb.packages import contents
 from rlweb.packages.archives import read_zip, write_zip
 from rlweb.packages.contents import Unacceptable
 from rlweb.packages.folders import read_folder
-from tests.builders import write_files, zipped
+from tests.files import write_files, zipped
 
 KEPT = {
     "maze.py": "class Maze: ...",

@@ -33,6 +33,7 @@ class EpisodeRecorder(RLlibCallback):
         for chunk in samples:
             if isinstance(chunk, MultiAgentEpisode):
                 private.settle_newcomers(chunk)
+        private.spare_discrete_actions(env_runner)
         if not env_runner.config.in_evaluation:
             private.stop_reseeding(env_runner)
 
