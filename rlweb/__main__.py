@@ -18,6 +18,10 @@ usage: rlweb COMMAND [--help]
   dataset  register Parquet data for BC and MARWIL
   train    launch a spec on a running server, with your own code or without
   export   write all of a run's metrics
+  backup   write the database, checkpoints and code to one zip
+  restore  unpack a backup into a new data folder
+  web      run one web server alone
+  worker   run one worker alone
 
 Django's commands work too; `rlweb help` lists them."""
 

@@ -1,18 +1,27 @@
 """The data folder: its secret, and the note in which `rlweb up` says where its parts listen."""
 
+import fcntl
 import json
 import os
 import secrets
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from django.core.exceptions import ImproperlyConfigured
 
 
+def with_home(path: str | Path) -> Path:
+    """pathlib's own raises an error for `~name` where there is no such user."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def open_folder() -> tuple[Path, str]:
     """The folder and its secret key. Both are made if need be, for their owner alone."""
-    folder = Path(os.environ.get("RLWEB_DATA_DIR") or "~/.rlweb").expanduser().resolve()
+    folder = with_home(os.environ.get("RLWEB_DATA_DIR") or "~/.rlweb").resolve()
     os.environ["RLWEB_DATA_DIR"] = str(folder)  # The parts run in another working directory.
     secret = folder / "secret"
     try:
@@ -28,9 +37,53 @@ def open_folder() -> tuple[Path, str]:
 
 def write_privately(path: Path, text: str) -> None:
     """A reader sees the old content or the new, never a part."""
-    with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as file:
-        file.write(text)
-    Path(file.name).replace(path)
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        (draft := Path(folder, path.name)).touch(0o600)
+        draft.write_text(text)
+        draft.replace(path)
+
+
+@contextmanager
+def backing_up(folder: Path) -> Iterator[None]:
+    """Meanwhile no stored file is removed, so each that a copy of the database names is there."""
+    with (folder / "backup.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+@contextmanager
+def unless_backing_up(folder: Path) -> Iterator[bool]:
+    """Whether stored files may be removed now. It never waits."""
+    with (folder / "backup.lock").open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            yield False
+        else:
+            yield True
+
+
+def address_in(variable: str, *schemes: str) -> str:
+    """Empty if it is not set."""
+    address = os.environ.get(variable, "").strip().rstrip("/")
+    if address and "://" not in address and schemes[0] == "http":
+        address = f"http://{address}"
+    try:
+        parts = urlsplit(address)
+        is_valid = parts.scheme in schemes and parts.port != 0 and (parts.netloc or parts.path)
+    except ValueError:
+        is_valid = False
+    if address and not is_valid:  # Its value is not repeated, since it may hold a password.
+        raise ImproperlyConfigured(f"{variable} must look like {_EXAMPLES[variable]}.")
+    return address
+
+
+_EXAMPLES = {
+    "RLWEB_URL": "http://host:8000",
+    "RLWEB_RAY_ADDRESS": "http://head:8265, the address of Ray's dashboard and Jobs API",
+    "RLWEB_REDIS_URL": "redis://host:6379/0",
+    "RLWEB_DATABASE_URL": "postgres://user:password@host:5432/name",
+}
 
 
 @dataclass(frozen=True)
@@ -38,17 +91,33 @@ class Wiring:
     """Kept in a file rather than the environment, which Ray hands on to jobs and prints."""
 
     url: str = ""
-    broker_url: str = "memory://"
+    """Where jobs report."""
+    broker_url: str = ""
     ray_url: str = ""
     ray_token: str = ""
+    is_embedded: bool = True
+    """Whether Ray is the one that `rlweb up` starts and ends."""
+
+    @classmethod
+    def given(cls) -> "Wiring":
+        """By the environment: parts that are there already."""
+        broker = address_in("RLWEB_REDIS_URL", "redis", "rediss", "redis+socket")
+        if ray_url := address_in("RLWEB_RAY_ADDRESS", "http", "https"):
+            token = os.environ.get("RLWEB_RAY_TOKEN", "").strip()
+            url = address_in("RLWEB_URL", "http", "https")
+            return cls(url, broker, ray_url, token, is_embedded=False)
+        return cls(broker_url=broker)
 
     @classmethod
     def read(cls, folder: Path) -> "Wiring":
-        """Empty if `rlweb up` is not running."""
+        """What is given, and for the rest, what a running `rlweb up` has noted."""
+        given = cls.given()
         try:
-            return cls(**json.loads((folder / "wiring.json").read_text()))
+            noted = json.loads((folder / "wiring.json").read_text())
         except FileNotFoundError:
-            return cls()
+            return given
+        blank = asdict(cls())
+        return cls(**noted | {k: v for k, v in asdict(given).items() if v != blank[k]})
 
     def write(self, folder: Path) -> None:
         write_privately(folder / "wiring.json", json.dumps(asdict(self)))

@@ -1,11 +1,14 @@
 import hashlib
 import os
 from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
 
 import django_stubs_ext
+import environ
 from csp.constants import NONE, SELF, UNSAFE_INLINE
 
-from rlweb.datafolder import Wiring, open_folder
+from rlweb.datafolder import Wiring, address_in, open_folder
 
 django_stubs_ext.monkeypatch()
 
@@ -16,9 +19,14 @@ PACKAGE_DIR = Path(__file__).parent
 DATA_DIR, SECRET_KEY = open_folder()
 WIRING = Wiring.read(DATA_DIR)
 RAY_AUTOSCALES = os.environ.get("RLWEB_RAY_AUTOSCALES", "").lower() in ("1", "true", "yes")
+PUBLIC_URL = address_in("RLWEB_URL", "http", "https") or WIRING.url
+LOW_DISK_BYTES = 1024**3
 
 DEBUG = False
-ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]"]
+_addresses = [urlsplit(url) for url in (WIRING.url, PUBLIC_URL) if url]
+_hosts = [each.hostname or "" for each in _addresses]
+ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", *(f"[{h}]" if ":" in h else h for h in _hosts)]
+CSRF_TRUSTED_ORIGINS = [f"{each.scheme}://{each.netloc}" for each in _addresses]
 ROOT_URLCONF = "rlweb.urls"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"
@@ -32,9 +40,11 @@ INSTALLED_APPS = [
     "rlweb.packages",
     "rlweb.runs",
     "rlweb.checks",
+    "rlweb.policies",
     "rlweb.metrics",
     "rlweb.episodes",
     "rlweb.experiments",
+    "rlweb.alerts",
     "rlweb.ingest",
     "rlweb.stack",
     "django.contrib.admin",
@@ -62,6 +72,7 @@ MIDDLEWARE = [
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
+    "rlweb.web.middleware.refuse_nul",
     "rlweb.accounts.middleware.SignInRequired",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
@@ -85,7 +96,7 @@ TEMPLATES = [
 
 FORM_RENDERER = "django.forms.renderers.TemplatesSetting"
 
-DATABASES = {
+DATABASES: dict[str, Any] = {
     "default": {
         "ENGINE": "django.db.backends.sqlite3",
         "NAME": DATA_DIR / "rlweb.sqlite3",
@@ -98,6 +109,10 @@ DATABASES = {
         },
     }
 }
+if _database := address_in("RLWEB_DATABASE_URL", "postgres", "postgresql"):
+    DATABASES["default"] = environ.Env.db_url_config(_database)
+    DATABASES["default"] |= {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}
+    DATABASES["default"].setdefault("OPTIONS", {}).setdefault("connect_timeout", 10)
 
 AUTH_USER_MODEL = "accounts.User"
 AUTH_PASSWORD_VALIDATORS = [
@@ -155,7 +170,7 @@ SPECTACULAR_SETTINGS = {
 }
 
 RECONCILE_EVERY_S = 2
-CELERY_BROKER_URL = WIRING.broker_url
+CELERY_BROKER_URL = WIRING.broker_url or "memory://"
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_PUBLISH_RETRY = False
@@ -165,7 +180,10 @@ CELERY_BEAT_SCHEDULE = {
     name: {"task": name, "schedule": seconds, "options": {"expires": seconds * 2}}
     for name, seconds in {
         "rlweb.runs.tasks.reconcile": RECONCILE_EVERY_S,
+        "rlweb.alerts.tasks.review": 10,
+        "rlweb.alerts.tasks.deliver": 3,
         "rlweb.metrics.tasks.pack": 30,
+        "rlweb.runs.tasks.remove_discarded": 60,
         "rlweb.stack.tasks.sweep_broker": 600,
     }.items()
 }

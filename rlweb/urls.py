@@ -15,8 +15,10 @@ from rlweb.metrics import api as metrics_api
 from rlweb.metrics import views as metrics
 from rlweb.packages import api as packages_api
 from rlweb.packages import views as packages
+from rlweb.policies import api as policies_api
+from rlweb.policies import views as policies
 from rlweb.runs import api as runs_api
-from rlweb.runs import overview
+from rlweb.runs import checkpoint_api, checkpoint_views, overview
 from rlweb.runs import views as runs
 from rlweb.stack import views as stack
 
@@ -28,9 +30,27 @@ api = [
     path("runs", runs_api.RunList.as_view()),
     path("runs/<int:pk>", runs_api.RunDetail.as_view()),
     path("runs/<int:pk>/stop", runs_api.RunStop.as_view()),
+    path("runs/<int:pk>/resume", runs_api.RunResume.as_view()),
+    path("runs/<int:pk>/fork", runs_api.RunFork.as_view()),
+    path("runs/<int:pk>/checkpoints", checkpoint_api.CheckpointList.as_view()),
     path("runs/<int:pk>/metrics", metrics_api.Export.as_view(), name="export"),
     path("runs/<int:pk>/episodes", episodes_api.EpisodeList.as_view()),
     path("runs/<int:pk>/spec", experiments_api.RunSpec.as_view(), name="run-spec"),
+    path("checkpoints/<int:pk>", checkpoint_api.CheckpointDetail.as_view()),
+    path(
+        "checkpoints/<int:pk>/file", checkpoint_api.CheckpointFile.as_view(), name="checkpoint-file"
+    ),
+    path("checkpoints/<int:checkpoint>/evaluations", policies_api.EvaluationList.as_view()),
+    path("checkpoints/<int:checkpoint>/exports", policies_api.ExportList.as_view()),
+    path("evaluations/<int:pk>", policies_api.EvaluationDetail.as_view()),
+    path("evaluations/<int:pk>/stop", policies_api.EvaluationStop.as_view()),
+    path("exports/<int:pk>", policies_api.ExportDetail.as_view()),
+    path("exports/<int:pk>/file", policies_api.ExportFile.as_view(), name="export-file"),
+    path(
+        "exports/<int:pk>/description",
+        policies_api.ExportDescription.as_view(),
+        name="export-description",
+    ),
     path("plan", experiments_api.PlanView.as_view()),
     path("convert", experiments_api.ConvertView.as_view()),
     path("presets", experiments_api.PresetList.as_view()),
@@ -40,9 +60,12 @@ api = [
     path("checks", checks_api.CheckList.as_view()),
     path("checks/<int:pk>", checks_api.CheckDetail.as_view()),
     path("cluster", overview.ClusterView.as_view()),
+    path("probes", stack.ProbeList.as_view()),
+    path("probes/<slug:key>", stack.ProbeDetail.as_view()),
     path("series", metrics_api.SeriesView.as_view(), name="series"),
     path("ingest", ingest_api.Ingest.as_view()),
     path("ingest/claim", ingest_api.ClaimJob.as_view()),
+    path("ingest/checkpoint", ingest_api.StartCheckpoint.as_view()),
 ]
 
 urlpatterns = [
@@ -55,10 +78,17 @@ urlpatterns = [
     path("runs/<int:pk>/log", runs.log, name="run-log"),
     path("runs/<int:pk>/log.txt", runs.log_download, name="run-log-download"),
     path("runs/<int:pk>/stop", runs.stop, name="run-stop"),
+    path("runs/<int:pk>/resume", checkpoint_views.resume, name="run-resume"),
+    path("runs/<int:pk>/save", checkpoint_views.save, name="run-save"),
     path("runs/<int:pk>/delete", runs.delete, name="run-delete"),
     path("runs/<int:pk>/charts", metrics.charts, name="run-charts"),
     path("runs/<int:pk>/episodes", episodes.table, name="run-episodes"),
     path("runs/<int:pk>/episodes/dots", episodes.dots, name="run-dots"),
+    path("checkpoints/<int:pk>", policies.checkpoint_page, name="checkpoint"),
+    path("checkpoints/<int:pk>/uses", policies.uses, name="checkpoint-uses"),
+    path("checkpoints/<int:pk>/pin", checkpoint_views.pin, name="checkpoint-pin"),
+    path("checkpoints/<int:pk>/delete", checkpoint_views.delete, name="checkpoint-delete"),
+    path("uses/<int:pk>/stop", policies.stop, name="use-stop"),
     path("presets/<int:pk>/delete", experiments.delete_preset, name="preset-delete"),
     path("code", packages.package_list, name="packages"),
     path("code/<str:reference>", packages.package_page, name="package"),
@@ -69,6 +99,8 @@ urlpatterns = [
     path("diff", experiments.diff, name="diff"),
     path("cluster", overview.cluster_page, name="cluster"),
     path("health", stack.health_page, name="health"),
+    path("health/nodes", stack.probe_page, name="probe-start"),
+    path("health/nodes/<slug:key>", stack.probe_page, name="probe"),
     path("healthz", stack.healthz),
     path("sign-in", LoginView.as_view(template_name="accounts/sign_in.html"), name="sign-in"),
     path("sign-in/<str:key>", accounts.sign_in_by_link, name="sign-in-link"),

@@ -1,11 +1,15 @@
 """Specs, runs and events, in few words."""
 
+import base64
 import copy
+import hashlib
 import json
+import secrets
 
 from rlweb.accounts.selectors import default_project
 from rlweb.accounts.services import first_administrator
 from rlweb.ingest import services as ingest
+from rlweb.runs import lifecycle, services
 from rlweb.runs.models import Job, Run
 from trainer.report import events
 from trainer.spec.checking import check
@@ -79,8 +83,40 @@ def episode(total=1.0, *, length=10, evaluation=False, agents=None):
     )
 
 
-def report(run, *happened):
-    job = run.jobs.latest("pk")
+STARTED = events.Started(nodes=[], actors=[], versions={}, config={}, layers={})
+
+
+def sent_file(content, extension):
+    """Its one piece, and what tells that it is whole."""
+    name = f"{secrets.token_hex(4)}.{extension}"
+    piece = events.FilePiece(name=name, offset=0, data=base64.b64encode(content).decode())
+    return piece, events.SentFile(
+        name=name, size=len(content), sha256=hashlib.sha256(content).hexdigest()
+    )
+
+
+def checkpoint(content=b"weights", **options):
+    piece, file = sent_file(content, "zip")
+    return piece, events.CheckpointSaved(file=file, **options)
+
+
+def start(run):
+    """Its queued job is built."""
+    lifecycle.move(run.job, ["queued"], "starting")
+    return report(run, STARTED)
+
+
+def trained_run(returns, data=None, *, ended="stopped"):
+    """Launched, with an episode and a checkpoint at each iteration."""
+    run = start(services.launch(first_administrator(), data or spec())[0])
+    for number, value in enumerate(returns, start=1):
+        played = events.Episodes(iteration=number, episodes=[episode(value)])
+        report(run, played, iteration(number, return_mean=value), *checkpoint())
+    return report(run, events.Ended(state=ended)) if ended else run
+
+
+def report(run, *happened, job=None):
+    job = job or run.jobs.latest("pk")
     ingest.store(job, events.Batch(first=job.events_stored + 1, events=list(happened)))
     run.refresh_from_db()
     return run

@@ -17,12 +17,17 @@ hypothesis.settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also the long learning and fault tests")
+    parser.addoption("--database", action="store_true", help="only the tests that use a database")
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("full"):
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
-        items[:] = [item for item in items if not item.get_closest_marker("full")]
+    def is_wanted(item):
+        if config.getoption("database") and not {"db", "transactional_db"} & {*item.fixturenames}:
+            return False
+        return config.getoption("full") or not item.get_closest_marker("full")
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
 
 
 def pytest_runtest_setup(item):
@@ -31,6 +36,11 @@ def pytest_runtest_setup(item):
             if not shutil.which(program):
                 give_up = pytest.fail if os.environ.get("CI") else pytest.skip
                 give_up(f"{item.nodeid} needs {program}, which is not on PATH")
+
+
+@pytest.fixture(autouse=True)
+def _no_files_of_earlier_runs(settings):
+    shutil.rmtree(settings.DATA_DIR / "runs", ignore_errors=True)
 
 
 @pytest.fixture(scope="session")

@@ -17,7 +17,7 @@ import psutil
 import requests
 from playwright.sync_api import sync_playwright
 
-from rlweb.stack import ray_head
+from rlweb.stack import processes, ray_head
 from trainer.spec import reading
 
 ROOT = Path(__file__).parents[1]
@@ -68,10 +68,30 @@ class Installation:
             **options,
         )
 
-    def start(self, *, cpus=2):
+    @contextmanager
+    def running(self, *arguments):
+        """A command that goes on until it is ended."""
+        with (self.folder / "commands.log").open("a") as log:
+            command = [sys.executable, ROOT / "manage.py", *arguments]
+            process = subprocess.Popen(command, env=self.environment, stdout=log, stderr=log)
+        family = [psutil.Process(process.pid)]
+        try:
+            yield process
+        finally:
+            processes.kill(family)
+            process.wait()
+
+    def start(self, *arguments, cpus=2):
         with (self.folder / "up.log").open("w") as log:
             self.process = subprocess.Popen(
-                [sys.executable, ROOT / "manage.py", "up", "--port=0", f"--cpus={cpus}"],
+                [
+                    sys.executable,
+                    ROOT / "manage.py",
+                    "up",
+                    "--port=0",
+                    f"--cpus={cpus}",
+                    *arguments,
+                ],
                 env=self.environment,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -112,10 +132,18 @@ class Installation:
     def api(self, method, route, **options):
         return self.session.request(method, f"{self.url}/api/v1/{route}", timeout=60, **options)
 
+    @property
+    def wiring(self):
+        return json.loads((self.data / "wiring.json").read_text())
+
     def ray(self, route, method="GET", **options):
-        wiring = json.loads((self.data / "wiring.json").read_text())
+        wiring = self.wiring
         options["headers"] = {"Authorization": f"Bearer {wiring['ray_token']}"}
         return self.session.request(method, wiring["ray_url"] + route, timeout=60, **options).json()
+
+    def ray_log(self, run):
+        """Of its latest job, from Ray rather than from rlweb."""
+        return self.ray(f"/api/jobs/{run['jobs'][-1]['submission_id']}/logs")["logs"]
 
     def launch(self, spec):
         response = self.api("POST", "runs", json=spec)
@@ -137,12 +165,32 @@ class Installation:
     def train(self, spec, **options):
         return self.wait(self.launch(spec), **options)
 
-    def metrics(self, pk):
-        rows = csv.DictReader(io.StringIO(self.api("GET", f"runs/{pk}/metrics?format=csv").text))
+    def job(self, route, **options):
+        """An evaluation or an export, once it has ended."""
+        asked = self.api("POST", route, json=options).json()
+        route = f"{route.rpartition('/')[2]}/{asked['id']}"
+        wait_for(lambda: self.api("GET", route).json()["state"] in ENDED, route)
+        return self.api("GET", route).json()
+
+    def probe(self):
+        route = f"probes/{self.api('POST', 'probes').json()['id']}"
+        wait_for(lambda: self.api("GET", route).json()["has_ended"], route)
+        return self.api("GET", route).json()
+
+    def reserved(self):
+        groups = self.ray("/api/v0/placement_groups?detail=true")["data"]["result"]["result"]
+        return [
+            [bundle["unit_resources"] for bundle in group["bundles"]]
+            for group in groups
+            if group["state"] != "REMOVED"
+        ]
+
+    def metrics(self, pk, **query):
+        rows = csv.DictReader(io.StringIO(self.api("GET", f"runs/{pk}/metrics", params=query).text))
         return [{name: float(cell) for name, cell in row.items() if cell} for row in rows]
 
-    def episodes(self, pk):
-        page = self.api("GET", f"runs/{pk}/episodes").json()
+    def episodes(self, pk, **query):
+        page = self.api("GET", f"runs/{pk}/episodes", params=query).json()
         found = page["results"]
         while page["next"]:
             page = self.session.get(page["next"], timeout=60).json()

@@ -3,9 +3,14 @@ import os
 import shutil
 import tempfile
 
+for name in ("URL", "TOKEN", "RAY_ADDRESS", "RAY_TOKEN", "REDIS_URL", "DATABASE_URL"):
+    os.environ.pop(f"RLWEB_{name}", None)
+os.environ["RLWEB_DATABASE_URL"] = os.environ.get("RLWEB_TEST_DATABASE_URL", "")
 os.environ["RLWEB_DATA_DIR"] = tempfile.mkdtemp(prefix="rlweb-tests-")
 atexit.register(shutil.rmtree, os.environ["RLWEB_DATA_DIR"], ignore_errors=True)
 
 from rlweb.settings import *  # noqa: E402, F403
 
+del os.environ["RLWEB_DATABASE_URL"]  # The installations that tests start choose their own.
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+LOW_DISK_BYTES = 0

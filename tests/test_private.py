@@ -2,11 +2,15 @@
 
 import inspect
 
+import gymnasium
 import pytest
 from ray._private.parameter import RayParams
 from ray._raylet import CoreWorker
 from ray.rllib.algorithms import Algorithm
+from ray.rllib.algorithms.appo import APPOConfig
+from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.connectors.module_to_env import NormalizeAndClipActions
 from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
@@ -52,3 +56,33 @@ def test_an_episode_keeps_pending_rewards_and_actions_in_private_attributes():
     episode._hanging_rewards_end["newcomer"] += 0
     private.settle_newcomers(episode)
     assert not episode._hanging_rewards_end
+
+
+def test_an_algorithm_keeps_its_time_in_a_private_attribute():
+    assert "self._time_total += time_this_iter" in inspect.getsource(trainable.Trainable)
+
+
+def test_a_learners_rate_can_be_put_at_a_point_of_its_schedule():
+    config = PPOConfig().environment("CartPole-v1").training(lr=[[0, 0.01], [100, 0.02]])
+    learner = config.build_learner(env=gymnasium.make("CartPole-v1"))
+    private.apply_lr_schedules(learner, 50)
+    assert learner.get_optimizer().param_groups[0]["lr"] == pytest.approx(0.015)
+
+
+@pytest.mark.parametrize("config", [APPOConfig, DQNConfig])
+def test_a_learners_last_target_updates_can_be_written(config):
+    learner = config().environment("CartPole-v1").build_learner(env=gymnasium.make("CartPole-v1"))
+    private.target_updates(learner)["module"] = 7
+    assert private.target_updates(learner)["module"] == 7
+
+
+def test_a_runners_filter_can_be_found_and_frozen():
+    config = PPOConfig().environment("CartPole-v1")
+    config.env_runners(env_to_module_connector=lambda *_: MeanStdFilter())
+    runner = SingleAgentEnvRunner(config=config)
+    runner.sample(num_timesteps=5)
+    normaliser = private.connectors_to_module(runner)[0]
+    private.stop_learning_statistics(normaliser)
+    before = str(normaliser.get_state())
+    runner.sample(num_timesteps=5)
+    assert str(normaliser.get_state()) == before

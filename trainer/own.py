@@ -3,7 +3,9 @@
 import importlib
 import re
 import sys
-from collections.abc import Mapping
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +16,19 @@ FOLDER = re.compile(rf"[^\s\"'(]*/{FOLDER_PREFIX}[0-9a-f]+/")
 
 class CodeError(Exception):
     """The package's code is not what the spec takes it for. The message is for its author."""
+
+
+@contextmanager
+def exit_as_error() -> Iterator[None]:
+    """Else the package's `sys.exit` would end the actor, and pass for a death worth retrying."""
+    try:
+        yield
+    except SystemExit as error:
+        paths = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
+        if not any(map(FOLDER.match, paths)) or "/ray/_private/" in paths[-1]:
+            raise
+        told = RuntimeError(f"sys.exit({error.code!r}) was called")
+        raise told.with_traceback(error.__traceback__) from None
 
 
 @dataclass(frozen=True)

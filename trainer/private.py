@@ -67,3 +67,38 @@ def settle_newcomers(chunk: Any) -> None:
     """
     for agent in chunk._hanging_rewards_end.keys() - chunk._hanging_actions_end.keys():
         del chunk._hanging_rewards_end[agent]
+
+
+def time_total(algorithm: Any) -> float:
+    return algorithm._time_total
+
+
+def set_time_total(algorithm: Any, seconds: float) -> None:
+    """`time_total_s` is no part of an Algorithm's state."""
+    algorithm._time_total = seconds
+
+
+def apply_lr_schedules(learner: Any, env_steps: int) -> None:
+    """A restored optimizer has the saved rate, and would keep it for the whole of one update."""
+    for optimizer, schedule in learner._optimizer_lr_schedules.items():
+        learner._set_optimizer_lr(optimizer, lr=schedule.update(timestep=env_steps))
+
+
+def target_updates(learner: Any) -> dict[str, int]:
+    """The step at which each module's target network was last updated. It can be written to."""
+    public = getattr(learner, "last_update_ts_by_mid", {})
+    return getattr(learner, "_last_update_ts_by_mid", public)
+
+
+def set_warm_up(algorithm: Any, steps: int) -> None:
+    """A built Algorithm's config is frozen."""
+    object.__setattr__(algorithm.config, "num_steps_sampled_before_learning_starts", steps)
+
+
+def connectors_to_module(env_runner: Any) -> list[Any]:
+    return env_runner._env_to_module.connectors
+
+
+def stop_learning_statistics(normaliser: Any) -> None:
+    """A MeanStdFilter takes `update_stats` only as it is built."""
+    normaliser._update_stats = False

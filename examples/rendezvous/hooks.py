@@ -19,6 +19,16 @@ class Curriculum(RLlibCallback):
             self.stage += 1
             self.apply(algorithm)
 
+    # A checkpoint holds what get_state returns, so a resumed run goes on at its stage.
+    def get_state(self):
+        return self.stage
+
+    def set_state(self, state):
+        self.stage = state
+
+    def on_checkpoint_loaded(self, *, algorithm, **kwargs):
+        self.apply(algorithm)
+
     def apply(self, algorithm):
         reach = self.reaches[self.stage]
 

@@ -1,8 +1,9 @@
+import contextlib
 import hashlib
 import secrets
 from datetime import timedelta
 
-from django.db import transaction
+from django.db import DatabaseError, transaction
 from django.urls import reverse
 from django.utils import timezone
 
@@ -41,7 +42,8 @@ def user_of_token(secret: str) -> User | None:
         return None
     now = timezone.now()
     if token.last_used_at is None or now - token.last_used_at > timedelta(minutes=1):
-        tokens.update(last_used_at=now)
+        with contextlib.suppress(DatabaseError):  # With the disk full, reading goes on.
+            tokens.update(last_used_at=now)
     return token.user
 
 

@@ -2,6 +2,7 @@ from django.db import models
 
 from rlweb.accounts.models import User
 from rlweb.runs.models import LIVE, Job
+from rlweb.web.fields import DataField
 
 
 class Check(models.Model):
@@ -9,12 +10,12 @@ class Check(models.Model):
 
     job = models.OneToOneField(Job, models.CASCADE, related_name="+")
     owner = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
-    agents = models.JSONField(default=list)
-    played = models.JSONField(null=True, help_text="Steps, episodes and steps per second.")
-    warnings = models.JSONField(default=list)
+    agents = DataField(default=list)
+    played = DataField(null=True, help_text="Steps, episodes and steps per second.")
+    warnings = DataField(default=list)
     frame = models.TextField(blank=True, help_text="A PNG in base 64.")
     text = models.TextField(blank=True, help_text="A frame in characters.")
-    modules = models.JSONField(default=list)
+    modules = DataField(default=list)
 
     def __str__(self) -> str:
         return f"check {self.pk}"

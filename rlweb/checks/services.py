@@ -6,10 +6,10 @@ from rlweb.accounts.models import User
 from rlweb.checks.models import Check
 from rlweb.packages.services import refresh_named_in
 from rlweb.runs import lifecycle, planning
-from rlweb.runs.models import LIVE, Job, State
+from rlweb.runs.models import LIVE, Job
 from rlweb.runs.services import pinned_to_its_code
 from trainer.report import events
-from trainer.spec.bundles import Bundle, Demand
+from trainer.spec.bundles import to_play
 from trainer.spec.problems import SpecError
 
 KEPT = 200
@@ -30,21 +30,11 @@ def start(user: User, data: Any) -> Check:
             Check.objects.exclude(job__state__in=LIVE).order_by("-pk").values_list("job", flat=True)
         )
         Job.objects.filter(pk__in=list(old[KEPT:])).delete()
-        needs = _demand(checked.demand).to_data()
+        needs = to_play(checked.demand, "check").to_data()
         job = Job.objects.create(kind=Job.Kind.CHECK, **pinned_to_its_code(checked), **needs)
         lifecycle.nudge()
-        return Check.objects.create(job=job, owner=user)
-
-
-def _demand(training: Demand) -> Demand:
-    """No CPU, so that it need not wait for a run to end. A simulator may need the rest."""
-    players = [each for each in training.bundles if each.kind in ("main process", "env runner")]
-    held = players[-1].resources if players else {}
-    is_local = len(players) < 2  # A GPU in the main process is the learner's.
-    needs = {
-        name: n for name, n in held.items() if name != "CPU" and not (is_local and name == "GPU")
-    }
-    return Demand((Bundle("check", needs),) if needs else ())
+        warnings = list(checked.package.warnings) if checked.package else []
+        return Check.objects.create(job=job, owner=user, warnings=warnings)
 
 
 def record(job: Job, event: events.Event) -> None:
@@ -52,11 +42,9 @@ def record(job: Job, event: events.Event) -> None:
     match event:
         case events.AgentsSeen():
             check.update(agents=event.agents)
-            lifecycle.move(job, [State.STARTING], State.RUNNING)
         case events.Played():
             figures = event.model_dump(include={"steps", "episodes", "steps_per_second"})
-            check.update(
-                played=figures, warnings=event.warnings, frame=event.frame, text=event.text
-            )
+            warnings = check.get().warnings + event.warnings
+            check.update(played=figures, warnings=warnings, frame=event.frame, text=event.text)
         case events.ModulesBuilt():
             check.update(modules=[each.model_dump() for each in event.modules])

@@ -5,7 +5,9 @@ Ray's own client sets no timeout, and lets environment variables override the ad
 
 import re
 from dataclasses import dataclass
+from functools import cache
 from http import HTTPStatus
+from importlib.metadata import version
 from typing import Any
 
 import requests
@@ -38,13 +40,21 @@ class RayClient:
         self._url = url
         self._session = requests.Session()
         self._session.trust_env = False
-        self._session.headers["Authorization"] = f"Bearer {token}"
+        if token:
+            self._session.headers["Authorization"] = f"Bearer {token}"
 
     @classmethod
     def configured(cls) -> "RayClient":
         return cls(settings.WIRING.ray_url, settings.WIRING.ray_token)
 
     def nodes(self) -> list[Node]:
+        """Raises RayUnavailable for another release too: its RLlib is not the one we check with."""
+        theirs, ours = self._call("GET", "/api/version").get("ray_version"), _our_version()
+        if theirs != ours:
+            raise RayUnavailable(
+                f"The cluster runs Ray {theirs}, and rlweb needs {ours}. "
+                f"Install ray[default,rllib]=={ours} on its nodes."
+            )
         alive = sorted(
             self._list("nodes", "ALIVE"), key=lambda n: (not n["is_head_node"], n["node_id"])
         )
@@ -75,7 +85,9 @@ class RayClient:
     def submission(self, submission_id: str) -> Submission | None:
         """None if Ray has never heard of it."""
         reply = self._call("GET", f"/api/jobs/{submission_id}", may_be_missing=True)
-        return reply and Submission(reply["status"], reply["message"] or "", reply["job_id"])
+        return reply and Submission(
+            reply["status"], (reply["message"] or "").replace("\0", ""), reply["job_id"]
+        )
 
     def submit(self, submission_id: str, entrypoint: str, runtime_env: dict[str, Any]) -> None:
         """Safe to repeat: Ray refuses an id that it already has."""
@@ -85,6 +97,9 @@ class RayClient:
         except RayUnavailable:
             if self.submission(submission_id) is None:
                 raise
+
+    def log_of(self, submission_id: str) -> str:
+        return self._call("GET", f"/api/jobs/{submission_id}/logs")["logs"]
 
     def has_package(self, name: str) -> bool:
         """Asking also makes Ray keep it for ten minutes, once it has it."""
@@ -103,7 +118,10 @@ class RayClient:
 
     def _call(self, method: str, path: str, **options: Any) -> Any:
         response = self._request(method, path, **options)
-        return response and response.json()
+        try:
+            return response and response.json()
+        except requests.JSONDecodeError:
+            raise RayUnavailable(f"What answers at {self._url} is not Ray's Jobs API.") from None
 
     def _request(
         self, method: str, path: str, *, may_be_missing: bool = False, **kwargs: Any
@@ -111,13 +129,23 @@ class RayClient:
         try:
             response = self._session.request(method, self._url + path, timeout=TIMEOUT_S, **kwargs)
         except requests.RequestException as error:
-            raise RayUnavailable(f"Ray does not answer ({type(error).__name__}).") from error
+            raise RayUnavailable(
+                f"Ray does not answer at {self._url} ({type(error).__name__})."
+            ) from error
         if may_be_missing and response.status_code == HTTPStatus.NOT_FOUND:
             return None
+        if response.status_code in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+            advice = "Set RLWEB_RAY_TOKEN to what `ray get-auth-token` prints on its head."
+            raise RayUnavailable(f"Ray at {self._url} does not accept rlweb's token. {advice}")
         if not response.ok:
             last_line = response.text.strip().rpartition("\n")[2][:300]
             raise RayUnavailable(f"Ray answered {response.status_code}: {last_line}")
         return response
+
+
+@cache
+def _our_version() -> str:
+    return version("ray")
 
 
 def _schedulable(resources: dict[str, float]) -> dict[str, float]:

@@ -3,6 +3,8 @@ from datetime import timedelta
 from django.db import models
 from django.utils import timezone
 
+from rlweb.web.fields import DataField
+
 FRESH_FOR = timedelta(seconds=20)
 
 
@@ -15,8 +17,9 @@ class Heartbeat(models.Model):
 
     part = models.CharField(primary_key=True, max_length=20, choices=Part)
     seen_at = models.DateTimeField(null=True)
-    nodes = models.JSONField(default=list)
-    others = models.JSONField(default=list)
+    down_since = models.DateTimeField(null=True, help_text="When it was first asked in vain.")
+    nodes = DataField(default=list)
+    others = DataField(default=list)
     others_seen_at = models.DateTimeField(null=True)
 
     def __str__(self) -> str:

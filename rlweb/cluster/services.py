@@ -1,5 +1,6 @@
 from collections.abc import Sequence
 from dataclasses import asdict
+from datetime import timedelta
 
 from django.utils import timezone
 
@@ -8,8 +9,19 @@ from rlweb.cluster.placement import Holding, Node
 
 
 def beat(part: Heartbeat.Part, nodes: Sequence[Node] = ()) -> None:
-    seen = {"seen_at": timezone.now(), "nodes": [asdict(node) for node in nodes]}
+    seen = {
+        "seen_at": timezone.now(),
+        "down_since": None,
+        "nodes": [asdict(node) for node in nodes],
+    }
     Heartbeat.objects.update_or_create(part=part, defaults=seen)
+
+
+def miss(part: Heartbeat.Part) -> timedelta:
+    """Returns how long it has been down, as far as anyone has been asking."""
+    last, now = Heartbeat.objects.get_or_create(part=part)[0], timezone.now()
+    Heartbeat.objects.filter(part=part, down_since=None).update(down_since=now)
+    return now - (last.down_since or now)
 
 
 def note_others(holdings: Sequence[Holding]) -> None:
@@ -19,4 +31,4 @@ def note_others(holdings: Sequence[Holding]) -> None:
 
 def forget_heartbeats() -> None:
     """So that parts which have just been stopped do not pass for alive. The nodes are kept."""
-    Heartbeat.objects.update(seen_at=None, others=[], others_seen_at=None)
+    Heartbeat.objects.update(seen_at=None, down_since=None, others=[], others_seen_at=None)

@@ -1,13 +1,14 @@
 from typing import Any
 
 from django.db.models import QuerySet
+from drf_spectacular.utils import extend_schema
 from rest_framework import generics, serializers
 
 from rlweb.accounts.authentication import user_of
 from rlweb.episodes.models import AgentEpisode, Episode
 from rlweb.episodes.selectors import episodes_of
 from rlweb.runs.selectors import run_or_404
-from rlweb.web.rest import FiniteField
+from rlweb.web.rest import FiniteField, SupersededQuery
 
 
 class WithReturn(serializers.ModelSerializer[Any]):
@@ -25,12 +26,23 @@ class AgentSerializer(WithReturn):
 
 class EpisodeSerializer(WithReturn):
     agents = AgentSerializer(many=True)
+    superseded = serializers.BooleanField(source="is_superseded")
 
     class Meta:
         model = Episode
-        fields = ("id", "number", "iteration", "length", "evaluation", "truncated", "agents")
+        fields = (
+            "id",
+            "number",
+            "iteration",
+            "length",
+            "evaluation",
+            "truncated",
+            "superseded",
+            "agents",
+        )
 
 
+@extend_schema(parameters=[SupersededQuery])
 class EpisodeList(generics.ListAPIView[Episode]):
     """A run's finished episodes, oldest first. A return that is not finite is null."""
 
@@ -39,4 +51,7 @@ class EpisodeList(generics.ListAPIView[Episode]):
 
     def get_queryset(self) -> QuerySet[Episode]:
         run = run_or_404(user_of(self.request), self.kwargs["pk"])
-        return episodes_of(run).prefetch_related("agents")
+        query = SupersededQuery(data=self.request.query_params)
+        query.is_valid(raise_exception=True)
+        found = run.episodes.all() if query.validated_data["superseded"] else episodes_of(run)
+        return found.prefetch_related("agents", "job")

@@ -28,11 +28,19 @@ class Episode(Returning):
     truncated = models.BooleanField()
 
     class Meta:
-        constraints = (models.UniqueConstraint(fields=["run", "number"], name="one_episode_each"),)
-        indexes = (models.Index(fields=["run", "stored_return"]),)
+        constraints = (models.UniqueConstraint(fields=["job", "number"], name="one_episode_each"),)
+        indexes = (
+            models.Index(fields=["run", "number"]),
+            models.Index(fields=["run", "stored_return"]),
+        )
 
     def __str__(self) -> str:
         return f"episode {self.number}"
+
+    @property
+    def is_superseded(self) -> bool:
+        after = self.job.superseded_after
+        return after is not None and self.iteration > after
 
 
 class AgentEpisode(Returning):

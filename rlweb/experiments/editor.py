@@ -8,7 +8,7 @@ from django.http import QueryDict
 
 from rlweb.experiments.forms import SectionForm
 from rlweb.experiments.typed import Typed, from_typed, to_typed
-from trainer.spec import code, observations, reading, stopping, table
+from trainer.spec import checkpoints, code, observations, reading, stopping, table
 from trainer.spec.algorithms import ALGORITHMS, RETIRED
 from trainer.spec.catalog import Setting, settings_of
 from trainer.spec.mapping import WEIGHTS, Rule, read_rules
@@ -23,6 +23,7 @@ _TITLES = table.SECTIONS | {
     "stop": "Stop conditions",
     "observations": "Observations",
     "code": "Your code",
+    "checkpoints": "Checkpoints",
 }
 
 
@@ -57,7 +58,7 @@ def _drawn_for(algorithm: Any) -> str:
 
 def _editable(algorithm: str) -> dict[str, Setting]:
     own = {path: each for path, each in settings_of(algorithm).items() if not each.ignored}
-    return own | code.SETTINGS | stopping.SETTINGS | observations.SETTINGS
+    return own | code.SETTINGS | stopping.SETTINGS | observations.SETTINGS | checkpoints.SETTINGS
 
 
 @dataclass
@@ -145,6 +146,7 @@ class Editor:
             "training",
             "rl_module",
             "observations",
+            "checkpoints",
         ]
         made = (
             SectionForm(s, _TITLES[s], (each for each in offered if each.section == s), self.typed)

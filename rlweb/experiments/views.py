@@ -12,10 +12,13 @@ from rlweb.checks.models import Check
 from rlweb.checks.views import context_of
 from rlweb.experiments import downloads, panel, selectors, services
 from rlweb.experiments.presets import presets
-from rlweb.experiments.workbench import TABS, Workbench
+from rlweb.experiments.workbench import TABS, Workbench, posted_id
 from rlweb.packages import comparison
 from rlweb.packages.selectors import snapshot_in
 from rlweb.runs import services as runs
+from rlweb.runs.continuing import fork_spec
+from rlweb.runs.selectors import checkpoint_or_404
+from rlweb.web.errors import Conflict
 from trainer.spec import reading
 from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.differences import differences
@@ -51,11 +54,13 @@ def edit(request: HttpRequest) -> HttpResponse:
     except SpecError as error:
         said = (text for action, text in _REFUSALS.items() if action in request.POST)
         refusal = {"outcome": next(said, "Mend this first."), "errors": error.errors}
+    except Conflict as error:
+        refusal = {"outcome": _REFUSALS["launch"], "errors": {"fork": [str(error)]}}
     context = {"bench": bench, "tabs": TABS, "refusal": refusal, "algorithms": ALGORITHMS}
     if bench.tab != "old":
         plan = bench.plan(refresh_for=user_of(request))
         context |= context_of(
-            Check.objects.filter(pk=_posted_id(request.POST.get("check", ""))).first()
+            Check.objects.filter(pk=posted_id(request.POST.get("check", ""))).first()
         )
         context |= panel.of_plan(plan)
         if bench.editor:
@@ -70,14 +75,19 @@ def edit(request: HttpRequest) -> HttpResponse:
 def _opened(request: HttpRequest) -> Workbench:
     query = request.GET
     kind = next((each for each in ("run", "saved", "preset") if query.get(each)), None)
-    if kind:
+    start = (
+        checkpoint_or_404(user_of(request), posted_id(query["fork"])) if query.get("fork") else None
+    )
+    if start:
+        data = fork_spec(start)
+    elif kind:
         data = selectors.source_or_404(user_of(request), f"{kind}-{query[kind]}").spec
     elif query.get("package"):
         data = selectors.start_in_package(query["package"], query.get("file"))
     else:
         row = ALGORITHMS.get(query.get("algorithm", ""), ALGORITHMS["PPO"])
         data = spec_from({"algorithm": row.name, **row.start})
-    bench = Workbench(preset=query.get("saved", ""))
+    bench = Workbench(preset=query.get("saved", ""), fork=query.get("fork", ""), start=start)
     try:
         bench.open(query.get("tab", "forms"), data)
     except SpecError:  # A package's file may have a shape that has no place in the forms.
@@ -85,19 +95,16 @@ def _opened(request: HttpRequest) -> Workbench:
     return bench
 
 
-def _posted_id(text: str) -> int:
-    return int(text) if text.isdecimal() and len(text) < 19 else 0
-
-
 def _act(request: HttpRequest, bench: Workbench) -> HttpResponse | None:
     """Does what the pressed button says. With none, the forms are drawn for another algorithm."""
     post, user = request.POST, user_of(request)
     if "launch" in post:
-        return redirect(runs.launch(user, bench.draft(), anyway=post["launch"] == "anyway")[0])
+        anyway = post["launch"] == "anyway"
+        return redirect(runs.launch(user, bench.draft(), anyway=anyway, fork_of=bench.fork_of())[0])
     if post.get("download") in downloads.FORMATS and isinstance(data := bench.draft(), dict):
         return downloads.response(data, str(post["download"]))
     if "save" in post:
-        preset = services.save_preset(user, bench.draft(), replacing=_posted_id(bench.preset))
+        preset = services.save_preset(user, bench.draft(), replacing=posted_id(bench.preset))
         bench.preset = str(preset.pk)
         messages.success(request, f"Saved the preset {preset}. It is under New run.")
     elif "convert" in post:

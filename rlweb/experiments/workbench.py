@@ -8,10 +8,13 @@ from typing import Any
 from django.core.exceptions import BadRequest
 from django.http import HttpRequest
 
+from rlweb.accounts.authentication import user_of
 from rlweb.accounts.models import User
 from rlweb.experiments.editor import Editor
 from rlweb.packages.services import refresh_named_in
 from rlweb.runs import planning
+from rlweb.runs.models import Checkpoint
+from rlweb.runs.selectors import checkpoints_of
 from trainer.conversion import files
 from trainer.spec import reading
 from trainer.spec.paths import changed
@@ -39,6 +42,10 @@ class Workbench:
     notes: list[dict[str, str]] = field(default_factory=list)
     preset: str = ""
     """The id of the saved preset that it was opened from."""
+    fork: str = ""
+    """The id of the checkpoint that the run is to start from."""
+    start: Checkpoint | None = None
+    """That checkpoint, unless it has since been deleted."""
 
     @classmethod
     def from_request(cls, request: HttpRequest) -> "Workbench":
@@ -51,7 +58,17 @@ class Workbench:
             post.get("old-text", ""), post.get("old-algorithm", ""), post.get("old-env", "")
         )
         editor = Editor.from_post(post) if tab == "forms" else None
-        return cls(tab, editor, post.get("yaml", ""), old, notes, post.get("preset", ""))
+        bench = cls(tab, editor, post.get("yaml", ""), old, notes, post.get("preset", ""))
+        bench.fork = post.get("fork", "")
+        if bench.fork:
+            bench.start = checkpoints_of(user_of(request)).filter(pk=posted_id(bench.fork)).first()
+        return bench
+
+    def fork_of(self) -> Checkpoint | None:
+        if self.fork and not self.start:
+            advice = "Download the draft as YAML, and paste it into a fork of another."
+            raise SpecError({"fork": [f"The checkpoint has been deleted. {advice}"]})
+        return self.start
 
     def draft(self, *, with_defaults: bool = False) -> Any:
         """Raises SpecError if something typed cannot be put into a spec."""
@@ -66,11 +83,12 @@ class Workbench:
         unread = Problems()
         data = self._read(unread)
         try:
+            self.fork_of()
             if refresh_for:
                 refresh_named_in(data, refresh_for)
         except SpecError as error:
             unread.errors |= error.errors
-        plan = planning.plan(data)
+        plan = planning.plan(data, fork_of=self.start)
         errors = plan.checked.problems.errors
         if "yaml" in unread.errors:
             errors.clear()
@@ -127,6 +145,10 @@ class Workbench:
     @property
     def minor_notes(self) -> list[dict[str, str]]:
         return [note for note in self.notes if note.get("level") == "minor"]
+
+
+def posted_id(text: str) -> int:
+    return int(text) if text.isdecimal() and len(text) < 19 else 0
 
 
 def _posted_json(text: str, kind: type) -> Any:

@@ -1,9 +1,10 @@
-"""The two routes that jobs call. A job's token works here and nowhere else."""
+"""The routes that jobs call. A job's token works here and nowhere else."""
 
 from typing import TypeVar
 
 import pydantic
 from django.contrib.auth.models import AnonymousUser
+from django.http import FileResponse
 from drf_spectacular.utils import extend_schema
 from rest_framework import exceptions
 from rest_framework.authentication import TokenAuthentication
@@ -15,6 +16,7 @@ from rlweb.accounts.services import digest
 from rlweb.ingest import services
 from rlweb.runs import reporting
 from rlweb.runs.models import Job
+from rlweb.web.downloads import download
 from trainer.report import events
 
 M = TypeVar("M", bound=events.Message)
@@ -52,12 +54,27 @@ class ClaimJob(APIView):
         return Response(assignment.model_dump())
 
 
-@extend_schema(exclude=True)
-class Ingest(APIView):
+class OfJob(APIView):
     authentication_classes = (JobToken,)
     permission_classes = ()
 
-    def post(self, request: Request) -> Response:
-        if not isinstance(request.auth, Job):
+    @property
+    def job(self) -> Job:
+        if not isinstance(self.request.auth, Job):
             raise exceptions.NotAuthenticated
-        return Response(services.store(request.auth, _parse(events.Batch, request)).model_dump())
+        return self.request.auth
+
+
+@extend_schema(exclude=True)
+class Ingest(OfJob):
+    def post(self, request: Request) -> Response:
+        return Response(services.store(self.job, _parse(events.Batch, request)).model_dump())
+
+
+@extend_schema(exclude=True)
+class StartCheckpoint(OfJob):
+    def post(self, request: Request) -> FileResponse:
+        start = self.job.start_checkpoint if self.job.is_live else None
+        if start is None:
+            raise exceptions.NotFound("This job starts from no checkpoint.")
+        return download(start.path, "checkpoint.zip")

@@ -1,10 +1,14 @@
+from itertools import groupby
+
 from django.db import transaction
+from django.utils import timezone
 
 from rlweb.checks import services as checks
 from rlweb.episodes import services as episodes
 from rlweb.metrics import services as metrics
-from rlweb.runs import lifecycle, reporting
-from rlweb.runs.models import LIVE, Job, Run, State
+from rlweb.policies import services as policies
+from rlweb.runs import checkpoints, files, lifecycle, reporting, succession
+from rlweb.runs.models import Job, Run, State
 from rlweb.web.errors import Conflict
 from trainer.report import events
 
@@ -15,47 +19,65 @@ def store(job: Job, batch: events.Batch) -> events.Receipt:
     Events that are already stored are skipped. A batch that begins past the next number is not
     taken, and the receipt tells the job where to go on from.
     """
+    reporting.heard(job)
     if batch.events:
         with transaction.atomic():
             job = Job.objects.select_for_update().get(pk=job.pk)
             known = job.events_stored + 1 - batch.first
             if known >= 0 and (new := batch.events[known:]):
-                if job.run:
-                    _apply_to_run(job.run, job, new)
-                _apply_to_job(job, new)
+                _apply(job, new)
                 job.events_stored += len(new)
                 job.save(update_fields=["events_stored"])
-    should_stop = job.state == State.STOPPING or job.state not in LIVE
-    return events.Receipt(stored=job.events_stored, commands=["stop"] * should_stop)
+    should_stop = job.state == State.STOPPING or not job.is_live
+    commands = ["stop"] * should_stop + ["checkpoint"] * job.owes_checkpoint
+    return events.Receipt(stored=job.events_stored, commands=commands)
 
 
-def _apply_to_job(job: Job, new: list[events.Event]) -> None:
-    for event in new:
-        match event:
-            case events.Waiting():
-                lifecycle.explain(job, State.STARTING, event.reason)
-            case events.AgentsSeen():
-                reporting.saw_agents(job, event)
-            case events.Started():
-                reporting.started(job, event)
-            case events.Ended():
-                reporting.ended(job, event)
-        if job.kind == Job.Kind.CHECK:
-            checks.record(job, event)
+def _apply(job: Job, new: list[events.Event]) -> None:
+    run = job.run if job.kind == Job.Kind.TRAIN else None
+    if run and not job.is_live and run.job != job:
+        raise Conflict("This job was given up for dead, and another has taken its place.")
     if text := "".join(event.text for event in new if isinstance(event, events.Log)):
         reporting.logged(job, text)
+    # Results are stored in bulk, but each stretch of them before whatever follows it.
+    rest = (event for event in new if not isinstance(event, events.Log))
+    results = events.Iteration | events.Episodes
+    for are_results, stretch in groupby(rest, key=lambda event: isinstance(event, results)):
+        if not are_results:
+            for event in stretch:
+                _apply_one(run, job, event)
+        elif run:
+            _apply_results(run, job, list(stretch))
 
 
-def _apply_to_run(run: Run, job: Job, new: list[events.Event]) -> None:
-    for event in new:
-        match event:
-            case events.Iteration():
-                if event.iteration <= run.iteration:
-                    raise Conflict(f"Iteration {event.iteration} cannot follow {run.iteration}.")
-                reporting.advanced(run, event)
-            case events.CheckpointSaved():
-                reporting.saved(run, job, event)
+def _apply_one(run: Run | None, job: Job, event: events.Event) -> None:
+    match event:
+        case events.Waiting():
+            lifecycle.explain(job, State.STARTING, event.reason)
+        case events.AgentsSeen():
+            reporting.saw_agents(job, event)
+        case events.Started() if run:
+            succession.take_over(run, job)
+            reporting.started(job, event)
+        case events.FilePiece() if job.run_id:
+            files.receive(job, event)
+        case events.CheckpointSaved() if run:
+            checkpoints.record(run, job, event)
+        case events.Evaluated() | events.Exported():
+            policies.record(job, event)
+        case events.Ended():
+            reporting.ended(job, event)
+    if job.kind == Job.Kind.CHECK:
+        checks.record(job, event)
+
+
+def _apply_results(run: Run, job: Job, new: list[events.Event]) -> None:
     if iterations := [event for event in new if isinstance(event, events.Iteration)]:
+        for event in iterations:
+            if event.iteration <= run.iteration:
+                raise Conflict(f"Iteration {event.iteration} cannot follow {run.iteration}.")
+            reporting.advanced(run, event)
         metrics.record(run, job, iterations)
+        Job.objects.filter(pk=job.pk).update(advanced_at=timezone.now())
     if played := [event for event in new if isinstance(event, events.Episodes)]:
         episodes.record(run, job, played)

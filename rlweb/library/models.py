@@ -4,6 +4,8 @@ from django.conf import settings
 from django.core.validators import RegexValidator
 from django.db import models
 
+from rlweb.web.fields import DataField
+
 
 class DataSet(models.Model):
     name = models.CharField(
@@ -17,7 +19,7 @@ class DataSet(models.Model):
         help_text="A Parquet file, or a folder of them, at this path on every node of the cluster. "
         "A relative path is within the data folder.",
     )
-    columns = models.JSONField(default=dict, editable=False)
+    columns = DataField(default=dict, editable=False)
     rows = models.PositiveBigIntegerField(default=0, editable=False)
 
     def __str__(self) -> str:

@@ -1,10 +1,10 @@
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from django.conf import settings
 from django.core.exceptions import ValidationError
 
+from rlweb.datafolder import with_home
 from rlweb.library.models import DataSet
 
 
@@ -23,7 +23,7 @@ def look_into(dataset: DataSet) -> None:
     import pyarrow
     import pyarrow.dataset
 
-    location = (settings.DATA_DIR / Path(dataset.path).expanduser()).resolve()
+    location = (settings.DATA_DIR / with_home(dataset.path)).resolve()
     try:
         files = pyarrow.dataset.dataset(location, format="parquet")
         dataset.rows, first = files.count_rows(), files.head(1).to_pylist()

@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,12 @@ from rlweb.accounts.authentication import user_of
 from rlweb.metrics import selectors
 from rlweb.metrics.export import FORMATS
 from rlweb.metrics.thinning import thin
+from rlweb.runs.models import Run
 from rlweb.runs.selectors import run_or_404, runs_of
-from rlweb.web.rest import Errors, ErrorsAsJson
+from rlweb.web.rest import Errors, ErrorsAsJson, SupersededQuery
 
 
-class ExportQuery(serializers.Serializer[Any]):
+class ExportQuery(SupersededQuery):
     format = serializers.ChoiceField(
         list(FORMATS),
         default="csv",
@@ -45,13 +47,13 @@ class Export(APIView):
         extension = query.validated_data["format"]
         name = slugify(f"run {run.pk} {run.name}")
         return StreamingHttpResponse(
-            FORMATS[extension].lines(run),
+            FORMATS[extension].lines(run, query.validated_data["superseded"]),
             content_type=FORMATS[extension].content_type,
             headers={"Content-Disposition": f'attachment; filename="{name}.{extension}"'},
         )
 
 
-class SeriesQuery(serializers.Serializer[Any]):
+class SeriesQuery(SupersededQuery):
     metric = serializers.ListField(
         child=serializers.CharField(trim_whitespace=False), min_length=1, max_length=100
     )
@@ -64,11 +66,15 @@ class SeriesQuery(serializers.Serializer[Any]):
     x = serializers.ChoiceField(["env_steps", "iteration", "wall_time"], default="env_steps")
 
 
-class Series(serializers.Serializer[Any]):
-    run = serializers.IntegerField()
-    metric = serializers.CharField()
+class Line(serializers.Serializer[Any]):
     x = serializers.ListField(child=serializers.FloatField())
     y = serializers.ListField(child=serializers.FloatField(allow_null=True))
+
+
+class Series(Line):
+    run = serializers.IntegerField()
+    metric = serializers.CharField()
+    superseded = Line(many=True, required=False)
 
 
 class SeriesReply(serializers.Serializer[Any]):
@@ -85,12 +91,20 @@ class SeriesView(APIView):
         runs = runs_of(user_of(request)).only("pk").prefetch_related("jobs").in_bulk(query["run"])
         if missing := [pk for pk in query["run"] if pk not in runs]:
             raise exceptions.ValidationError({"run": [f"There is no run {pk}." for pk in missing]})
-        series = []
-        for pk in query["run"]:
-            for name, (x, y) in selectors.series_of(runs[pk], query["metric"], query["x"]).items():
-                kept = thin(y, query["points"])
-                with_gaps = np.where(np.isfinite(y[kept]), y[kept], np.array(None))
-                series.append(
-                    {"run": pk, "metric": name, "x": x[kept].tolist(), "y": with_gaps.tolist()}
-                )
-        return Response({"series": series})
+        found = [each for pk in query["run"] for each in _series_of(runs[pk], query)]
+        return Response({"series": found})
+
+
+def _series_of(run: Run, query: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    def line(x: np.ndarray, y: np.ndarray) -> dict[str, Any]:
+        kept = thin(y, query["points"])
+        with_gaps = np.where(np.isfinite(y[kept]), y[kept], np.array(None))
+        return {"x": x[kept].tolist(), "y": with_gaps.tolist()}
+
+    asked = (run, query["metric"], query["x"])
+    branches = list(selectors.superseded_series_of(*asked)) if query["superseded"] else []
+    for name, points in selectors.series_of(*asked).items():
+        series = {"run": run.pk, "metric": name, **line(*points)}
+        if query["superseded"]:
+            series["superseded"] = [line(*each[name]) for each in branches if len(each[name][0])]
+        yield series

@@ -1,13 +1,15 @@
 """Reads points, joining packed blocks and loose rows."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from rlweb.metrics.models import AXES, IDS, POSITIONS, VALUES, Chunk, Row
 from rlweb.runs.models import Job, Run
+
+Series = dict[str, tuple[np.ndarray, ...]]
 
 
 @dataclass(frozen=True)
@@ -16,32 +18,44 @@ class Piece:
 
     axes: np.ndarray
     columns: dict[int, tuple[np.ndarray, np.ndarray]]
+    is_superseded: bool = False
 
-    def up_to(self, iteration: int | None) -> "Piece":
-        if iteration is None:
-            return self
+    def split(self, iteration: int) -> tuple["Piece", "Piece"]:
+        """Up to that iteration, and past it."""
         kept = int(np.searchsorted(self.axes["iteration"], iteration, side="right"))
-        columns = {key: (at[at < kept], y[at < kept]) for key, (at, y) in self.columns.items()}
-        return Piece(self.axes[:kept], columns)
+        before = {key: (at[at < kept], y[at < kept]) for key, (at, y) in self.columns.items()}
+        after = {
+            key: (at[at >= kept] - kept, y[at >= kept]) for key, (at, y) in self.columns.items()
+        }
+        return Piece(self.axes[:kept], before), Piece(self.axes[kept:], after, is_superseded=True)
 
 
 def names_of(run: Run) -> dict[int, str]:
     return dict(run.metrics.values_list("pk", "name"))
 
 
-def pieces_of(run: Run, metric_ids: Collection[int]) -> Iterator[Piece]:
-    """In order, a block at a time, less what is superseded."""
-    for job in sorted(run.jobs.all(), key=lambda job: job.pk):
+def pieces_of(
+    run: Run, metric_ids: Collection[int], *, superseded: bool = False
+) -> Iterator[Piece]:
+    """As they were reported, a block at a time. What is superseded comes only if asked for."""
+    for job in run.training_jobs:
         for piece in _pieces_of_job(job, metric_ids):
-            yield piece.up_to(job.superseded_after)
+            if job.superseded_after is None:
+                yield piece
+            else:
+                yield from piece.split(job.superseded_after)[: 1 + superseded]
 
 
-def _pieces_of_job(job: Job, metric_ids: Collection[int]) -> Iterator[Piece]:
+def _pieces_of_job(job: Job, metric_ids: Collection[int], most_blocks: int = 0) -> Iterator[Piece]:
     # Rows are read before blocks. If they are packed in between, they are then seen twice rather
     # than never, and the second sight is dropped below.
     rows = list(Row.objects.filter(job=job).order_by("iteration"))
     packed_through = -1
-    for block_id, packed_axes in job.blocks.order_by("pk").values_list("pk", "axes"):
+    blocks = job.blocks.order_by("pk")
+    if most_blocks:
+        every = list(blocks.values_list("pk", flat=True))
+        blocks = blocks.filter(pk__in=every[:: -(len(every) // most_blocks + 1)])
+    for block_id, packed_axes in blocks.values_list("pk", "axes"):
         axes = np.frombuffer(packed_axes, AXES)
         chunks = Chunk.objects.filter(block=block_id, metric__in=metric_ids)
         columns = {
@@ -73,11 +87,37 @@ def piece_from(rows: list[Row], metric_ids: Collection[int] | None = None) -> Pi
     return Piece(axes, {metric_id: (positions[at], values[at]) for metric_id, at in groups})
 
 
-def series_of(run: Run, names: Collection[str], axis: str) -> dict[str, tuple[np.ndarray, ...]]:
+def series_of(run: Run, names: Collection[str], axis: str) -> Series:
     """Every point of each metric, as x and y. Empty for a metric that the run lacks."""
-    ids = dict(run.metrics.filter(name__in=names).values_list("pk", "name"))
+    ids = _ids_of(run, names)
+    return _joined(pieces_of(run, ids), ids, names, axis)
+
+
+def superseded_series_of(run: Run, names: Collection[str], axis: str) -> Iterator[Series]:
+    """Of each job that went on past the checkpoint that the run then went back to."""
+    ids = _ids_of(run, names)
+    for job in run.training_jobs:
+        if (after := job.superseded_after) is not None:
+            pieces = (piece.split(after)[1] for piece in _pieces_of_job(job, ids))
+            yield _joined(pieces, ids, names, axis)
+
+
+def excerpt_of(job: Job, names: Collection[str]) -> Series:
+    """By iteration: the latest points, and stretches from all through the job. It reads little."""
+    assert job.run
+    ids = _ids_of(job.run, names)
+    return _joined(_pieces_of_job(job, ids, most_blocks=8), ids, names, "iteration")
+
+
+def _ids_of(run: Run, names: Collection[str]) -> dict[int, str]:
+    return dict(run.metrics.filter(name__in=names).values_list("pk", "name"))
+
+
+def _joined(
+    pieces: Iterable[Piece], ids: dict[int, str], names: Collection[str], axis: str
+) -> Series:
     parts = defaultdict(list)
-    for piece in pieces_of(run, ids):
+    for piece in pieces:
         for name in set(names) & set(AXES.names or ()) - set(ids.values()):
             parts[name].append((piece.axes[axis], piece.axes[name]))
         for metric_id, (positions, values) in piece.columns.items():

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from rlweb.datafolder import with_home
 from rlweb.packages.contents import (
     Contents,
     Entry,
@@ -21,7 +22,7 @@ from rlweb.packages.contents import (
 
 
 def read_folder(folder: Path) -> Contents:
-    root = folder.expanduser().resolve()
+    root = with_home(folder).resolve()
     try:
         if (root / "rlweb.sqlite3").exists():
             raise Unacceptable("It is an rlweb data folder.")

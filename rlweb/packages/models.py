@@ -2,6 +2,7 @@ from django.db import models
 from django.urls import reverse
 
 from rlweb.accounts.models import User
+from rlweb.web.fields import DataField
 from trainer.spec.packages import DIGEST_SHOWN
 
 BRING_CODE = "packages.bring_code"
@@ -30,10 +31,10 @@ class Snapshot(models.Model):
 
     package = models.ForeignKey(Package, models.CASCADE, related_name="snapshots")
     digest = models.CharField(max_length=64)
-    files = models.JSONField(help_text="By path: the digest of its content, and its size.")
+    files = DataField(help_text="By path: the digest of its content, and its size.")
     file_count = models.PositiveIntegerField()
     size = models.PositiveBigIntegerField()
-    left_out = models.JSONField(help_text="By path, the reason.")
+    left_out = DataField(help_text="By path, the reason.")
     commit = models.CharField(max_length=64, blank=True)
     is_modified = models.BooleanField(default=False, help_text="Its files differ from the commit.")
     brought_by = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
@@ -60,7 +61,7 @@ class KnownEnvironment(models.Model):
 
     snapshot = models.ForeignKey(Snapshot, models.CASCADE, related_name="+")
     key = models.CharField(max_length=64, unique=True)
-    agents = models.JSONField()
+    agents = DataField()
 
     def __str__(self) -> str:
         return self.key

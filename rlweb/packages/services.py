@@ -1,11 +1,13 @@
 from pathlib import Path
 from typing import Any
 
+from django.conf import settings
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.utils import timezone
 
 from rlweb.accounts.models import User
+from rlweb.datafolder import unless_backing_up, with_home
 from rlweb.packages import selectors, store
 from rlweb.packages.contents import Contents, Unacceptable
 from rlweb.packages.folders import read_folder
@@ -41,9 +43,9 @@ def register_folder(user: User, name: str, folder: str) -> Snapshot:
     """Raises Unacceptable. It reads the server's disk, so it is for administrators alone."""
     if not user.is_superuser:
         raise PermissionDenied("Only an administrator can register a folder of the server's.")
-    path = Path(folder).expanduser()
+    path = with_home(folder)
     if not path.is_absolute():
-        raise Unacceptable("Give its whole path, from / or ~.")
+        raise Unacceptable("Give its whole path, from / or ~/.")
     snapshot = _keep(name, read_folder(path), user)
     Package.objects.filter(name=name).update(folder=str(path))
     return snapshot
@@ -52,7 +54,7 @@ def register_folder(user: User, name: str, folder: str) -> Snapshot:
 def refresh(reference: Any, user: User) -> None:
     """Takes a snapshot, if the package is a registered folder. Raises SpecError."""
     name, is_pinned, _ = str(reference).strip().partition("@")
-    package = Package.objects.exclude(folder="").filter(name=name).first()
+    package = Package.objects.exclude(folder="").filter(name=name.replace("\0", " ")).first()
     if package is None:
         return
     try:
@@ -120,6 +122,7 @@ def delete(package: Package) -> None:
 
 
 def _sweep() -> None:
-    with store.locked():
-        listings = Snapshot.objects.values_list("files", flat=True).iterator()
-        store.keep_only({digest for files in listings for digest, _ in files.values()})
+    with store.locked(), unless_backing_up(settings.DATA_DIR) as may_remove:
+        if may_remove:  # Else they go with the next package that is deleted.
+            listings = Snapshot.objects.values_list("files", flat=True).iterator()
+            store.keep_only({digest for files in listings for digest, _ in files.values()})

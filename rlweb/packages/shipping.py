@@ -1,5 +1,6 @@
 """A snapshot as Ray's `runtime_env`."""
 
+import hashlib
 from typing import Any
 
 from rlweb.packages import layout, selectors
@@ -8,9 +9,9 @@ from rlweb.packages.models import Snapshot
 from trainer.own import FOLDER_PREFIX
 
 
-def archive_name(snapshot: Snapshot) -> str:
-    """Each node unpacks it once, into a folder of this name."""
-    return f"{FOLDER_PREFIX}{snapshot.digest[:32]}.zip"
+def archive_name(submission_id: str) -> str:
+    """Also that of its folder on a node. Each job has its own, so none rewrites another's files."""
+    return f"{FOLDER_PREFIX}{hashlib.sha256(submission_id.encode()).hexdigest()[:32]}.zip"
 
 
 def archive(snapshot: Snapshot) -> bytes:
@@ -19,8 +20,8 @@ def archive(snapshot: Snapshot) -> bytes:
     return write_zip({p: selectors.content_of(snapshot, p) for p in paths}, compressed=False)
 
 
-def runtime_env(snapshot: Snapshot, *, with_requirements: bool) -> dict[str, Any]:
-    found: dict[str, Any] = {"working_dir": f"gcs://{archive_name(snapshot)}", "env_vars": {}}
+def runtime_env(snapshot: Snapshot, name: str, *, with_requirements: bool) -> dict[str, Any]:
+    found: dict[str, Any] = {"working_dir": f"gcs://{name}", "env_vars": {}}
     if layout.has_sources(snapshot.files):
         found["env_vars"]["PYTHONPATH"] = layout.SOURCES  # Each process starts in the package.
     if with_requirements and (lines := selectors.requirements_of(snapshot).lines):

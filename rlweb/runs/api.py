@@ -8,10 +8,13 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from rlweb.accounts.authentication import user_of
-from rlweb.runs import selectors, services
+from rlweb.runs import continuing, selectors, services
+from rlweb.runs.checkpoint_api import CheckpointSerializer
 from rlweb.runs.filters import RunFilter
-from rlweb.runs.models import Run
-from rlweb.web.rest import Detail, Errors, FiniteField, KeyPagination, SpecParser
+from rlweb.runs.models import Job, Run
+from rlweb.web.errors import Conflict
+from rlweb.web.rest import Detail, Errors, FiniteField, NewestFirst, Options, SpecParser
+from trainer.spec.problems import SpecError
 
 
 class BundleSerializer(serializers.Serializer[Any]):
@@ -19,16 +22,16 @@ class BundleSerializer(serializers.Serializer[Any]):
     resources = serializers.DictField(child=serializers.FloatField())
 
 
-class CheckpointSerializer(serializers.Serializer[Any]):
-    iteration = serializers.IntegerField()
-    env_steps = serializers.IntegerField()
-    path = serializers.CharField(help_text="Relative to the data folder.")
-    size = serializers.IntegerField()
+class AlertSerializer(serializers.Serializer[Any]):
+    kind = serializers.CharField()
+    text = serializers.CharField()
 
 
 class RunSerializer(serializers.ModelSerializer[Run]):
     bundles = serializers.SerializerMethodField()
     checkpoints = serializers.SerializerMethodField()
+    alerts = AlertSerializer(many=True)
+    forked_from = CheckpointSerializer(allow_null=True)
     return_mean = FiniteField()
     best_return = FiniteField()
 
@@ -37,7 +40,8 @@ class RunSerializer(serializers.ModelSerializer[Run]):
         fields = (
             *("id", "name", "state", "reason", "spec", "bundles", "seed", "created_at"),
             *("iteration", "env_steps", "wall_time", "episode_count"),
-            *("return_mean", "best_return", "checkpoints"),
+            *("return_mean", "best_return", "checkpoints", "forked_from"),
+            *("alerts", "episodes_lost", "runner_restarts"),
         )
 
     @extend_schema_field(BundleSerializer(many=True))
@@ -47,12 +51,18 @@ class RunSerializer(serializers.ModelSerializer[Run]):
     @extend_schema_field(CheckpointSerializer(many=True))
     def get_checkpoints(self, run: Run) -> Any:
         saved = [checkpoint for job in run.jobs.all() for checkpoint in job.checkpoints.all()]
-        return CheckpointSerializer(saved, many=True).data
+        return CheckpointSerializer(sorted(saved, key=lambda each: each.pk), many=True).data
 
 
 class ActorSerializer(BundleSerializer):
     node = serializers.CharField()
     bundle = serializers.IntegerField(allow_null=True)
+
+
+class JobSerializer(serializers.ModelSerializer[Job]):
+    class Meta:
+        model = Job
+        fields = ("id", "state", "reason", "start_iteration", "superseded_after", "submission_id")
 
 
 class RunDetailSerializer(RunSerializer):
@@ -65,12 +75,13 @@ class RunDetailSerializer(RunSerializer):
     effective_config = serializers.DictField(source="job.effective_config")
     layers = serializers.DictField(source="job.layers")
     own_traceback = serializers.CharField(source="job.own_traceback")
+    jobs = JobSerializer(source="training_jobs", many=True)
 
     class Meta(RunSerializer.Meta):
         fields = (  # type: ignore[assignment]
             *RunSerializer.Meta.fields,
             *("outside", "nodes", "actors", "versions", "effective_config", "layers"),
-            "own_traceback",
+            *("own_traceback", "jobs"),
         )
 
 
@@ -87,17 +98,13 @@ class LaunchedSerializer(RunSerializer):
         fields = (*RunSerializer.Meta.fields, "warnings")  # type: ignore[assignment]
 
 
-class StopSerializer(serializers.Serializer[Any]):
+class StopOptions(Options):
     force = serializers.BooleanField(default=False, help_text="End at once, with no checkpoint.")
 
-    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
-        if unknown := self.initial_data.keys() - self.fields.keys():
-            raise serializers.ValidationError(dict.fromkeys(unknown, "The only option is force."))
-        return attrs
 
-
-class NewestFirst(KeyPagination):
-    ordering = "-id"
+class ResumeOptions(Options):
+    stop = serializers.DictField(required=False, help_text="In place of the run's stop conditions.")
+    checkpoint = serializers.IntegerField(required=False, help_text="By default, the latest.")
 
 
 class Runs(generics.GenericAPIView[Run]):
@@ -105,7 +112,8 @@ class Runs(generics.GenericAPIView[Run]):
     queryset = Run.objects.none()
 
     def get_queryset(self) -> QuerySet[Run]:
-        return selectors.runs_of(user_of(self.request)).prefetch_related("jobs__checkpoints")
+        runs = selectors.runs_of(user_of(self.request))
+        return runs.prefetch_related("jobs__checkpoints", "forked_from__job")
 
 
 EXAMPLE = {
@@ -152,11 +160,53 @@ class RunDetail(Runs, generics.RetrieveAPIView[Run]):
 class RunStop(Runs):
     parser_classes = (SpecParser,)
 
-    @extend_schema(request={"application/json": StopSerializer}, responses=RunSerializer)
+    @extend_schema(request={"application/json": StopOptions}, responses=RunSerializer)
     def post(self, request: Request, pk: int) -> Response:
         """Stop after the current iteration, and save a checkpoint."""
-        options = StopSerializer(data=request.data or {})
-        options.is_valid(raise_exception=True)
-        run = self.get_object()
-        services.stop(run, f"Stopped by {request.user}.", force=options.validated_data["force"])
+        options, run = StopOptions.given(request.data), self.get_object()
+        services.stop(run, f"Stopped by {request.user}.", **options)
         return Response(RunSerializer(run).data)
+
+
+class RunResume(Runs):
+    parser_classes = (SpecParser,)
+
+    @extend_schema(
+        request={"application/json": ResumeOptions},
+        responses={200: RunSerializer, 400: Errors, 409: Detail},
+    )
+    def post(self, request: Request, pk: int) -> Response:
+        """Carry a run that has ended on from a checkpoint."""
+        options, run = ResumeOptions.given(request.data), self.get_object()
+        continuing.resume(
+            run, options.get("stop"), continuing.chosen(run, options.get("checkpoint"))
+        )
+        return Response(RunSerializer(run).data)
+
+
+class RunFork(Runs):
+    parser_classes = (SpecParser,)
+
+    @extend_schema(
+        request={"application/json": OpenApiTypes.OBJECT, "application/yaml": OpenApiTypes.OBJECT},
+        responses={201: RunSerializer, 400: Errors, 409: Detail},
+        examples=[
+            OpenApiExample(
+                "A lower rate", {"config": {"training": {"lr": 1e-5}}}, request_only=True
+            )
+        ],
+    )
+    def post(self, request: Request, pk: int) -> Response:
+        """Start a new run from a checkpoint: the one whose id is `checkpoint`, or the latest.
+
+        The rest of the body is the part of the spec that changes, or `spec`, a whole one.
+        """
+        run, body = self.get_object(), request.data or {}
+        if not isinstance(body, dict):
+            raise SpecError({"body": ["Expected the part of the spec that changes."]})
+        edits = dict(body)
+        start = continuing.chosen(run, edits.pop("checkpoint", None)) or continuing.start_of(run)
+        if start is None:
+            raise Conflict(f"{run.name} has no checkpoint to fork.")
+        fork = continuing.fork(user_of(request), start, edits)
+        return Response(RunSerializer(fork).data, status.HTTP_201_CREATED)

@@ -4,9 +4,11 @@ from pathlib import Path
 from django.conf import settings
 from django.db import models
 from django.urls import reverse
+from django.utils import timezone
 
 from rlweb.accounts.models import Project, User
 from rlweb.packages.models import Snapshot
+from rlweb.web.fields import DataField
 from trainer.spec.bundles import Demand
 
 
@@ -22,6 +24,12 @@ class State(models.TextChoices):
 
 ON_CLUSTER = (State.STARTING, State.RUNNING, State.STOPPING)
 LIVE = (State.QUEUED, *ON_CLUSTER)
+QUEUE_ORDER = ("queued_at", "pk")
+PROGRESS = (
+    *("iteration", "env_steps", "wall_time", "episode_count", "episodes_lost", "runner_restarts"),
+    *("return_mean", "best_return", "sparkline", "sparkline_stride"),
+)
+"""A run's fields that go back to a checkpoint's when it carries on from there."""
 
 
 class Run(models.Model):
@@ -34,12 +42,14 @@ class Run(models.Model):
     owner = models.ForeignKey(User, models.SET_NULL, null=True, related_name="runs")
     origin = models.CharField(max_length=10, choices=Origin, default=Origin.LAUNCHED)
     name = models.CharField(max_length=120)
-    spec = models.JSONField()
+    spec = DataField()
     snapshot = models.ForeignKey(Snapshot, models.PROTECT, null=True, related_name="runs")
     algorithm = models.CharField(max_length=20)
     env = models.CharField("environment", max_length=200)
     seed = models.PositiveIntegerField()
+    forked_from = models.ForeignKey("Checkpoint", models.RESTRICT, null=True, related_name="forks")
     created_at = models.DateTimeField("created", auto_now_add=True)
+    alerts = DataField(default=list, help_text="What is amiss, as last reviewed.")
 
     # Those of its latest training job; `lifecycle.move` changes both together.
     state = models.CharField(max_length=10, choices=State, default=State.QUEUED, db_index=True)
@@ -50,10 +60,11 @@ class Run(models.Model):
     env_steps = models.PositiveBigIntegerField(default=0)
     wall_time = models.FloatField(default=0)
     episode_count = models.PositiveBigIntegerField(default=0)
+    episodes_lost = models.PositiveBigIntegerField(default=0)
     runner_restarts = models.PositiveBigIntegerField(default=0)
     return_mean = models.FloatField(null=True)
     best_return = models.FloatField(null=True)
-    sparkline = models.JSONField(default=list)
+    sparkline = DataField(default=list)
     sparkline_stride = models.PositiveBigIntegerField(default=1)
 
     def __str__(self) -> str:
@@ -74,8 +85,13 @@ class Run(models.Model):
     @property
     def job(self) -> "Job | None":
         """Its latest training job."""
+        return next(reversed(self.training_jobs), None)
+
+    @property
+    def training_jobs(self) -> "list[Job]":
+        """Oldest first."""
         training = (job for job in self.jobs.all() if job.kind == Job.Kind.TRAIN)
-        return max(training, key=lambda job: job.pk, default=None)
+        return sorted(training, key=lambda job: job.pk)
 
 
 def new_submission_id() -> str:
@@ -83,7 +99,7 @@ def new_submission_id() -> str:
 
 
 class Job(models.Model):
-    """One submission to Ray. All kinds share one queue, in the order of their ids."""
+    """One submission to Ray. All kinds share one queue."""
 
     class Kind(models.TextChoices):
         TRAIN = "train"
@@ -95,39 +111,71 @@ class Job(models.Model):
 
     kind = models.CharField(max_length=10, choices=Kind, default=Kind.TRAIN)
     run = models.ForeignKey(Run, models.CASCADE, null=True, related_name="jobs")
-    spec = models.JSONField(help_text="As it was when the job was queued.")
+    spec = DataField(help_text="As it was when the job was queued.")
     snapshot = models.ForeignKey(Snapshot, models.CASCADE, null=True, related_name="+")
-    start_checkpoint = models.ForeignKey("Checkpoint", models.RESTRICT, null=True, related_name="+")
+    options = DataField(default=dict, help_text="Those of its kind.")
+    start_checkpoint = models.ForeignKey(
+        "Checkpoint", models.SET_NULL, null=True, related_name="started_jobs"
+    )
+    start_iteration = models.PositiveBigIntegerField(null=True, help_text="That checkpoint's.")
+    retry = models.PositiveIntegerField(
+        default=0, help_text="Deaths since someone started the run."
+    )
     submission_id = models.CharField(max_length=40, unique=True, default=new_submission_id)
     token_digest = models.CharField(max_length=64, unique=True, null=True)  # noqa: DJ001
 
-    bundles = models.JSONField()
+    bundles = DataField()
     strategy = models.CharField(max_length=20)
-    outside = models.JSONField(default=list, help_text="What Ray Data needs beside the bundles.")
+    outside = DataField(default=list, help_text="What Ray Data needs beside the bundles.")
     anyway = models.BooleanField(default=False, help_text="Submitted even if it does not fit.")
-    nodes = models.JSONField(default=list, help_text="For each bundle: as planned, then as placed.")
+    nodes = DataField(default=list, help_text="For each bundle: as planned, then as placed.")
 
     # As the job found them, once it had built the Algorithm.
-    actors = models.JSONField(default=list)
-    versions = models.JSONField(default=dict)
-    effective_config = models.JSONField(default=dict)
-    layers = models.JSONField(default=dict)
+    actors = DataField(default=list)
+    versions = DataField(default=dict)
+    effective_config = DataField(default=dict)
+    layers = DataField(default=dict)
 
     state = models.CharField(max_length=10, choices=State, default=State.QUEUED, db_index=True)
     reason = models.TextField(blank=True)
     traceback = models.TextField(blank=True)
     own_traceback = models.TextField(blank=True, help_text="Its part in the code package.")
+    queued_at = models.DateTimeField(default=timezone.now, help_text="A retry keeps its place.")
     submitted_at = models.DateTimeField(null=True)
+    heard_at = models.DateTimeField(null=True, help_text="When it last called, roughly.")
+    advanced_at = models.DateTimeField(null=True, help_text="When its latest iteration came.")
     kill_at = models.DateTimeField(null=True, help_text="When a stopping job is ended by force.")
     ended_at = models.DateTimeField(null=True)
+    owes_checkpoint = models.BooleanField(default=False, help_text="Someone has asked for one.")
+    is_paused = models.BooleanField(default=False, help_text="Once it has stopped, queue another.")
+    is_announced = models.BooleanField(default=False, help_text="Webhooks know of its end.")
 
     events_stored = models.PositiveBigIntegerField(default=0)
     superseded_after = models.PositiveBigIntegerField(
         null=True, help_text="The iteration at which the run's next job starts."
     )
 
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(
+                fields=["run"],
+                condition=models.Q(kind="train", state__in=[each.value for each in LIVE]),
+                name="one_live_training_job",
+            ),
+        )
+        indexes = (models.Index(fields=["is_announced"]),)
+
     def __str__(self) -> str:
         return self.submission_id
+
+    @property
+    def is_live(self) -> bool:
+        return self.state in LIVE
+
+    @property
+    def folder(self) -> Path:
+        """Of the files that it sends, relative to the data folder."""
+        return Path("runs", str(self.run_id), f"job-{self.pk}")
 
     @property
     def label(self) -> str:
@@ -143,16 +191,41 @@ class Checkpoint(models.Model):
     job = models.ForeignKey(Job, models.CASCADE, related_name="checkpoints")
     iteration = models.PositiveBigIntegerField()
     env_steps = models.PositiveBigIntegerField()
-    path = models.CharField(max_length=300, help_text="Relative to the data folder.")
+    return_mean = models.FloatField(null=True, help_text="Null unless it is finite.")
+    progress = DataField(help_text="The run's, as it then stood.")
+    path = models.CharField(max_length=300, help_text="Of a zip, relative to the data folder.")
     size = models.PositiveBigIntegerField()
-    created_at = models.DateTimeField(auto_now_add=True)
+    is_pinned = models.BooleanField("pinned", default=False)
+    created_at = models.DateTimeField("saved", auto_now_add=True)
 
     def __str__(self) -> str:
-        return self.path
+        return f"iteration {self.iteration:,} of run {self.job.run_id}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("checkpoint", args=[self.pk])
+
+    @property
+    def run(self) -> Run:
+        assert self.job.run
+        return self.job.run
+
+    @property
+    def is_superseded(self) -> bool:
+        after = self.job.superseded_after
+        return after is not None and self.iteration > after
 
     @property
     def location(self) -> Path:
         return settings.DATA_DIR / self.path
+
+
+class Discarded(models.Model):
+    """A file or folder that no row needs any more, and that is yet to be removed."""
+
+    path = models.CharField(max_length=300, help_text="Relative to the data folder.")
+
+    def __str__(self) -> str:
+        return self.path
 
 
 class LogChunk(models.Model):

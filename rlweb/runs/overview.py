@@ -20,7 +20,7 @@ from rlweb.cluster.drawing import draw
 from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.placement import total
 from rlweb.runs import planning
-from rlweb.runs.models import Job, State
+from rlweb.runs.models import QUEUE_ORDER, Job, State
 from rlweb.runs.selectors import runs_of
 
 
@@ -33,7 +33,7 @@ def _queue(user: User) -> list[dict[str, Any]]:
             "needs": total(each.resources for each in job.demand.everything),
             "reason": job.reason,
         }
-        for job in jobs.order_by("pk")
+        for job in jobs.order_by(*QUEUE_ORDER)
     ]
 
 

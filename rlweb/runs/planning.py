@@ -1,6 +1,7 @@
 """A spec's problems, its bundles, and whether they fit. For the editor, REST and `plan`."""
 
 import enum
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,9 +14,12 @@ from rlweb.cluster.placement import Holding, Node, rooms_in, total
 from rlweb.cluster.shrinking import changes_that_fit
 from rlweb.library.selectors import registered
 from rlweb.packages.selectors import Stored
-from rlweb.runs.models import ON_CLUSTER, Job, State
-from trainer.spec import table
+from rlweb.runs import succession
+from rlweb.runs.models import ON_CLUSTER, QUEUE_ORDER, Checkpoint, Job, State
+from trainer.spec import stopping, table
 from trainer.spec.checking import Checked, check
+from trainer.spec.forking import check_fork
+from trainer.spec.model import Spec
 from trainer.spec.packages import Packages
 from trainer.spec.paths import changed
 from trainer.spec.problems import Changes
@@ -147,15 +151,32 @@ class Plan:
         }
 
 
-def plan(data: Any, nodes: Sequence[Node] | None = None, packages: Packages | None = None) -> Plan:
+def plan(
+    data: Any,
+    nodes: Sequence[Node] | None = None,
+    packages: Packages | None = None,
+    fork_of: Checkpoint | None = None,
+) -> Plan:
     """Against the cluster as it is now, or else against other nodes, taken as idle."""
     if nodes:
         return Plan(check(data, None, packages), nodes)
-    queued = Job.objects.filter(state=State.QUEUED).select_related("run").order_by("pk")
+    queued = Job.objects.filter(state=State.QUEUED).select_related("run").order_by(*QUEUE_ORDER)
     waiting = [job.label for job in queued.only("kind", "bundles", "run__name") if job.bundles]
-    return Plan(
-        check(data, registered(), packages or Stored()), cluster.nodes(), holdings(), waiting
-    )
+    checked = check(data, registered(), packages or Stored())
+    if fork_of and checked.spec:
+        _check_fork(checked, checked.spec, fork_of)
+    return Plan(checked, cluster.nodes(), holdings(), waiting)
+
+
+def _check_fork(checked: Checked, spec: Spec, start: Checkpoint) -> None:
+    problems, parent = checked.problems, start.job.spec
+    if not problems.errors or spec.algorithm != start.run.algorithm:
+        former = check(parent, registered(), Stored()).agents
+        check_fork(spec, checked.agents, Spec(parent), former, problems)
+    for name in stopping.BUDGETS:
+        if succession.reached_at(start, {"stop": {name: spec.stop.get(name, math.inf)}}):
+            spent = stopping.describe(name, round(start.progress[stopping.CONDITIONS[name].metric]))
+            problems.error(f"stop.{name}", f"A fork counts on from its checkpoint, at {spent}.")
 
 
 def holdings() -> list[Holding]:

@@ -7,7 +7,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.utils import timezone
@@ -17,13 +17,17 @@ from rlweb.cluster.client import RayClient, RayUnavailable, Submission
 from rlweb.cluster.fit import seats, shortfall
 from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.placement import Node, rooms_in
-from rlweb.cluster.services import beat, note_others
-from rlweb.runs import lifecycle, planning, submitting
-from rlweb.runs.models import ON_CLUSTER, Job, Lease, State
+from rlweb.cluster.services import beat, miss, note_others
+from rlweb.runs import lifecycle, planning, submitting, succession
+from rlweb.runs.models import ON_CLUSTER, QUEUE_ORDER, Job, Lease, State
+from trainer.report.shipper import PATIENCE_S
 from trainer.spec.bundles import demand_of
 from trainer.spec.model import Spec
 
 LEASE = timedelta(seconds=30)
+CALLS_IN = timedelta(seconds=30)
+"""A job that can reach us does so well within this."""
+GONE_AFTER = timedelta(seconds=PATIENCE_S)
 MAX_UNRESERVED = 2
 """Jobs at once that hold no bundle."""
 OTHERS_FRESH_FOR = timedelta(seconds=10)
@@ -48,8 +52,7 @@ def reconcile(ray: RayClient) -> None:
                 note_others([replace(each, holder=f"Ray job {each.holder}") for each in theirs])
             _admit(nodes, ray)
         except RayUnavailable as error:
-            for job in Job.objects.filter(state=State.QUEUED):
-                lifecycle.explain(job, State.QUEUED, f"Waiting for Ray. {error}")
+            _without_ray(error)
 
 
 @contextmanager
@@ -75,31 +78,56 @@ def _follow(job: Job, ray: RayClient) -> str | None:
     Returns Ray's id for the job's driver.
     """
     submission = ray.submission(job.submission_id)
-    if submission is None and job.state == State.STARTING and job.token_digest is None:
+    is_unclaimed = job.state == State.STARTING and job.token_digest is None
+    if submission is None and is_unclaimed:
         submitting.submit(job, ray)
     elif submission is None or submission.has_ended:
         _bury(job, submission)
     elif job.kill_at and job.kill_at <= timezone.now():
         ray.stop(job.submission_id)
+    elif is_unclaimed and submission.status == "RUNNING" and _is_older(job.submitted_at, CALLS_IN):
+        lifecycle.explain(job, State.STARTING, submitting.no_way_back())
     return submission.ray_job_id if submission else None
 
 
+def _is_older(moment: datetime | None, age: timedelta) -> bool:
+    return moment is None or timezone.now() - moment > age
+
+
 def _bury(job: Job, submission: Submission | None) -> None:
-    if job.state == State.STOPPING:
-        reason = job.reason + " The job ended without saving a checkpoint." * bool(job.run_id)
-        lifecycle.move(job, [State.STOPPING], State.STOPPED, reason)
-    elif submission is None:
-        lifecycle.move(job, [job.state], State.FAILED, "Ray was restarted, and the job was lost.")
+    job.refresh_from_db()  # While Ray was asked, it may have called in or been told to stop.
+    if submission is None:
+        reason = "Ray was restarted, and the job was lost."
+        succession.end(job, ON_CLUSTER, State.FAILED, reason, died=True)
+    elif submission.status == "STOPPED" and job.state != State.STOPPING:
+        succession.end(job, ON_CLUSTER, State.STOPPED, "Someone stopped the job through Ray.")
     else:
-        reason = submitting.why_ray_gave_up(submission.message)
-        lifecycle.move(job, [job.state], State.FAILED, reason, traceback=submission.message)
+        reason, died = submitting.why_ray_gave_up(job, submission.message)
+        died |= job.state == State.STOPPING
+        succession.end(
+            job, ON_CLUSTER, State.FAILED, reason, died=died, traceback=submission.message
+        )
+
+
+def _without_ray(error: RayUnavailable) -> None:
+    """A job out of reach may well be training, so it is given as long as it waits for us."""
+    for job in Job.objects.filter(state=State.QUEUED):
+        lifecycle.explain(job, State.QUEUED, f"Waiting for Ray. {error}")
+    is_gone = miss(Heartbeat.Part.RAY) > GONE_AFTER
+    for job in Job.objects.filter(state__in=ON_CLUSTER):
+        is_overdue = job.kill_at and _is_older(job.kill_at, timedelta(0))
+        if _is_older(job.heard_at, CALLS_IN if is_overdue else GONE_AFTER) and (
+            is_gone or is_overdue
+        ):
+            reason = f"Neither Ray nor the job has been heard from for a day. {error}"
+            succession.end(job, [job.state], State.FAILED, reason, died=True)
 
 
 def _admit(nodes: list[Node], ray: RayClient) -> None:
     """Strictly in order: small runs never starve a large one. What reserves nothing passes."""
     waiting = 0
     idle = rooms_in(nodes)
-    for job in Job.objects.filter(state=State.QUEUED).order_by("pk"):
+    for job in Job.objects.filter(state=State.QUEUED).order_by(*QUEUE_ORDER):
         if not job.bundles:
             _start_unreserved(job, ray)
         elif not job.anyway and (never := shortfall(job.demand, idle)):
@@ -120,7 +148,7 @@ def _admit(nodes: list[Node], ray: RayClient) -> None:
 def _start_unreserved(job: Job, ray: RayClient) -> None:
     running = Job.objects.filter(state__in=ON_CLUSTER).values_list("bundles", flat=True)
     if sum(not bundles for bundles in running) >= MAX_UNRESERVED:
-        lifecycle.explain(job, State.QUEUED, f"Waiting for one of {MAX_UNRESERVED} checks to end.")
+        lifecycle.explain(job, State.QUEUED, "Waiting for other small jobs to end.")
     elif lifecycle.move(job, [State.QUEUED], State.STARTING, submitted_at=timezone.now()):
         submitting.submit(job, ray)
 

@@ -1,22 +1,31 @@
 """What a job's own reports do to it and to its run."""
 
+import contextlib
 import math
 from dataclasses import asdict
-from pathlib import Path
+from datetime import timedelta
+from typing import Any
 
-from django.conf import settings
+from django.db import DatabaseError
+from django.utils import timezone
 from django.utils.crypto import constant_time_compare, salted_hmac
 
 from rlweb.accounts.services import digest
 from rlweb.library.selectors import registered
 from rlweb.packages.services import note_agents
-from rlweb.runs import lifecycle
-from rlweb.runs.models import ON_CLUSTER, Checkpoint, Job, LogChunk, Run, State
+from rlweb.runs import lifecycle, succession
+from rlweb.runs.models import ON_CLUSTER, PROGRESS, Job, LogChunk, Run, State
 from trainer.report import events
 from trainer.spec.datasets import named_in
 from trainer.spec.model import Spec
+from trainer.spec.table import MAX_SEED
 
 SPARKLINE_POINTS = 64
+HEARD_EVERY = timedelta(seconds=10)
+_COUNTS = {
+    "runner_restarts": "fault_tolerance/num_remote_worker_restarts",
+    "episodes_lost": "episodes_lost",
+}
 
 
 def ticket_of(job: Job) -> str:
@@ -37,22 +46,26 @@ def claim(request: events.Claim) -> events.Assignment | None:
     return events.Assignment(
         kind=job.kind,
         spec=job.spec,
-        seed=job.run.seed if job.run else Spec(job.spec).get("debugging.seed") or 0,
+        seed=_seed_of(job),
         bundles=job.bundles,
         strategy=job.strategy,
         datasets={name: asdict(each) for name, each in registered().items() if name in named},
-        checkpoint_folder=str(settings.DATA_DIR / _checkpoint_folder(job.run, job))
-        if job.run
-        else "",
+        start_iteration=job.start_iteration,
+        is_fork=job.start_checkpoint is not None and job.start_checkpoint.job.run_id != job.run_id,
+        options=job.options,
     )
 
 
-def _checkpoint_folder(run: Run, job: Job) -> Path:
-    return run.folder / f"job-{job.pk}"
+def _seed_of(job: Job) -> int:
+    """With the run's own seed, a resumed job would meet its first start states again."""
+    seed = job.run.seed if job.run else Spec(job.spec).get("debugging.seed") or 0
+    return (seed + 1009 * (job.start_iteration or 0)) % (MAX_SEED + 1)
 
 
 def saw_agents(job: Job, event: events.AgentsSeen) -> None:
     lifecycle.explain(job, State.STARTING, "")
+    if job.kind != Job.Kind.TRAIN:
+        lifecycle.move(job, [State.STARTING], State.RUNNING)
     if job.snapshot:
         note_agents(job.snapshot, Spec(job.spec), event.agents)
 
@@ -64,29 +77,26 @@ def started(job: Job, event: events.Started) -> None:
         versions=event.versions,
         effective_config=event.config,
         layers=event.layers,
+        advanced_at=timezone.now(),
     )
     lifecycle.move(job, [State.STARTING], State.RUNNING)
 
 
 def ended(job: Job, event: events.Ended) -> None:
     reason = event.reason or job.reason
-    traces = {"traceback": event.traceback, "own_traceback": event.own_traceback}
-    lifecycle.move(job, ON_CLUSTER, event.state, reason, **traces)
-    lifecycle.nudge()
+    traces: dict[str, Any] = {"traceback": event.traceback, "own_traceback": event.own_traceback}
+    succession.end(job, ON_CLUSTER, event.state, reason, died=event.may_retry, **traces)
+
+
+def heard(job: Job) -> None:
+    now = timezone.now()
+    if job.heard_at is None or now - job.heard_at > HEARD_EVERY:
+        with contextlib.suppress(DatabaseError):  # With the disk full, a stop still gets through.
+            Job.objects.filter(pk=job.pk).update(heard_at=now)
 
 
 def logged(job: Job, text: str) -> None:
     LogChunk.objects.create(job=job, text=text)
-
-
-def saved(run: Run, job: Job, event: events.CheckpointSaved) -> None:
-    Checkpoint.objects.create(
-        job=job,
-        iteration=event.iteration,
-        env_steps=event.env_steps,
-        path=(_checkpoint_folder(run, job) / event.folder).as_posix(),
-        size=event.size,
-    )
 
 
 def advanced(run: Run, event: events.Iteration) -> None:
@@ -99,15 +109,9 @@ def advanced(run: Run, event: events.Iteration) -> None:
     while (slot := (event.iteration - 1) // run.sparkline_stride) >= SPARKLINE_POINTS:
         run.sparkline = run.sparkline[1::2]
         run.sparkline_stride *= 2
-    run.sparkline = [*run.sparkline[:slot], mean if math.isfinite(mean) else None]
-    restarts = event.metrics.get("fault_tolerance/num_remote_worker_restarts", math.nan)
-    run.runner_restarts = int(restarts) if 0 <= restarts < 2**63 else run.runner_restarts
-    progress = [
-        "runner_restarts",
-        "iteration",
-        "env_steps",
-        "wall_time",
-        "return_mean",
-        "best_return",
-    ]
-    run.save(update_fields=[*progress, "sparkline", "sparkline_stride"])
+    earlier = (run.sparkline + [None] * slot)[:slot]  # A fork begins part of the way along.
+    run.sparkline = [*earlier, mean if math.isfinite(mean) else None]
+    for name, metric in _COUNTS.items():
+        if 0 <= (count := event.metrics.get(metric, math.nan)) < 2**63:
+            setattr(run, name, int(count))
+    run.save(update_fields=PROGRESS)

@@ -24,20 +24,35 @@ def run_or_404(user: User, pk: int) -> Run:
     return get_object_or_404(runs_of(user).prefetch_related("jobs"), pk=pk)
 
 
-def checkpoints_of(run: Run) -> QuerySet[Checkpoint]:
-    return Checkpoint.objects.filter(NOT_SUPERSEDED, job__run=run).order_by("-pk")
+def checkpoints_of(user: User) -> QuerySet[Checkpoint]:
+    return Checkpoint.objects.filter(job__run__in=runs_of(user)).select_related("job__run")
+
+
+def checkpoint_or_404(user: User, pk: int) -> Checkpoint:
+    return get_object_or_404(checkpoints_of(user), pk=pk)
+
+
+def lineage_of(run: Run) -> list[Checkpoint]:
+    """The checkpoint that it was forked from, then the one that its parent was, and so on."""
+    found = []
+    while run.forked_from:
+        found.append(run.forked_from)
+        run = run.forked_from.run
+    return found
+
+
+def log_chunks_of(run: Run) -> QuerySet[LogChunk]:
+    return LogChunk.objects.filter(job__run=run, job__kind=Job.Kind.TRAIN)
 
 
 def log_of(run: Run, after: int) -> list[LogChunk]:
     """The latest chunks past that id, oldest first."""
-    newest = LogChunk.objects.filter(job__run=run, pk__gt=after).order_by("-pk")[:LOG_CHUNKS]
+    newest = log_chunks_of(run).filter(pk__gt=after).order_by("-pk")[:LOG_CHUNKS]
     return list(newest)[::-1]
 
 
 def whole_log_of(run: Run) -> str:
-    return "".join(
-        LogChunk.objects.filter(job__run=run).order_by("pk").values_list("text", flat=True)
-    )
+    return "".join(log_chunks_of(run).order_by("pk").values_list("text", flat=True))
 
 
 @dataclass(frozen=True)

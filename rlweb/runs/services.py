@@ -1,7 +1,6 @@
 """What people do to runs. Pages, REST, the admin panel and commands all call these."""
 
 import secrets
-import shutil
 from datetime import timedelta
 from typing import Any
 
@@ -13,8 +12,8 @@ from rlweb.accounts.models import User
 from rlweb.accounts.selectors import default_project
 from rlweb.packages import selectors as packages
 from rlweb.packages.services import refresh_named_in
-from rlweb.runs import lifecycle, planning
-from rlweb.runs.models import LIVE, Job, Run, State
+from rlweb.runs import checkpoints, files, lifecycle, planning, succession
+from rlweb.runs.models import LIVE, Checkpoint, Job, Run, State
 from rlweb.web.errors import Conflict
 from trainer.spec.checking import Checked
 from trainer.spec.code import PACKAGE
@@ -25,14 +24,16 @@ STOP_GRACE = timedelta(minutes=10)
 """How long a job gets to end its iteration and save a checkpoint."""
 
 
-def launch(user: User, data: Any, *, anyway: bool = False) -> tuple[Run, planning.Plan]:
+def launch(
+    user: User, data: Any, *, anyway: bool = False, fork_of: Checkpoint | None = None
+) -> tuple[Run, planning.Plan]:
     """Queue a run. Raises SpecError for an invalid spec, or one that can never fit.
 
     With `anyway`, its bundles are asked for at the head of the queue whether they fit or not, which
     is what makes an autoscaler add nodes.
     """
     refresh_named_in(data, user)
-    plan = planning.plan(data)
+    plan = planning.plan(data, fork_of=fork_of)
     spec = plan.checked.valid_spec()
     anyway = anyway and settings.RAY_AUTOSCALES
     if not plan.fits and not anyway:
@@ -43,6 +44,8 @@ def launch(user: User, data: Any, *, anyway: bool = False) -> tuple[Run, plannin
     seed = spec.get("debugging.seed")
     pinned = pinned_to_its_code(plan.checked)
     with transaction.atomic():
+        if fork_of:
+            checkpoints.hold(fork_of)
         run = Run.objects.create(
             project=default_project(),
             owner=user,
@@ -50,10 +53,11 @@ def launch(user: User, data: Any, *, anyway: bool = False) -> tuple[Run, plannin
             algorithm=spec.algorithm,
             env=spec.env,
             seed=secrets.randbelow(10**9) if seed is None else seed,
+            forked_from=fork_of,
             **pinned,
+            **succession.progress_at(Run(), fork_of),
         )
-        Job.objects.create(run=run, anyway=anyway, **pinned, **plan.checked.demand.to_data())
-        lifecycle.nudge()
+        succession.queue(run, Job(anyway=anyway, **plan.checked.demand.to_data()), fork_of)
     return run, plan
 
 
@@ -70,24 +74,36 @@ def stop(run: Run, reason: str, *, force: bool = False) -> None:
 
     Nothing happens to a run that has ended.
     """
-    for job in run.jobs.filter(state__in=LIVE):
+    for job in run.jobs.filter(kind=Job.Kind.TRAIN, state__in=LIVE):
         stop_job(job, reason, force=force)
     run.refresh_from_db()
 
 
 def stop_job(job: Job, reason: str, *, force: bool = False) -> None:
     sources = [State.STARTING, State.RUNNING, *([State.STOPPING] if force else [])]
+    Job.objects.filter(pk=job.pk).update(is_paused=False)
     kill_at = timezone.now() + (timedelta(0) if force else STOP_GRACE)
     if not lifecycle.move(job, [State.QUEUED], State.STOPPED, reason):
         lifecycle.move(job, sources, State.STOPPING, reason, kill_at=kill_at)
     lifecycle.nudge()
 
 
+def why_undeletable(run: Run) -> str:
+    """Empty if it can be deleted."""
+    if run.is_live:
+        return f"{run.name} has not ended. Stop it first."
+    if run.jobs.filter(state__in=LIVE).exists():
+        return f"A checkpoint of {run.name} is being evaluated or exported. Stop that first."
+    if fork := Run.objects.filter(forked_from__job__run=run).first():
+        return f"Run {fork.pk} is a fork of {run.name}. Delete the fork first."
+    return ""
+
+
 @transaction.atomic
 def delete(run: Run) -> None:
     """With its metrics, episodes, log and checkpoints."""
-    if run.jobs.filter(state__in=LIVE).exists():
-        raise Conflict(f"{run.name} has not ended. Stop it first.")
-    folder = settings.DATA_DIR / run.folder
+    checkpoints.lock(run)
+    if reason := why_undeletable(run):
+        raise Conflict(reason)
+    files.discard(run.folder)
     run.delete()
-    transaction.on_commit(lambda: shutil.rmtree(folder, ignore_errors=True))

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.contrib import messages
 from django.core.paginator import Paginator
-from django.db.models import F
+from django.db.models import F, Max, Sum
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_POST
@@ -13,12 +13,15 @@ from django_htmx.http import trigger_client_event
 from rlweb.accounts.authentication import user_of
 from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.selectors import heartbeat
-from rlweb.runs import selectors, services
+from rlweb.runs import checkpoints, selectors, services
 from rlweb.runs.filters import RunFilter
 from rlweb.runs.models import Run
+from rlweb.web import disk
 from rlweb.web.errors import Conflict
 from rlweb.web.queries import whole_number
 from trainer.spec import reading, stopping
+from trainer.spec.differences import differences
+from trainer.spec.model import Spec
 
 COLUMNS = {
     "name": "Name",
@@ -66,18 +69,32 @@ def _column(name: str, sort: str) -> dict[str, Any]:
     }
 
 
+def _digest(*seen: object) -> str:
+    return str(zlib.crc32(repr(seen).encode()))
+
+
 def _status(run: Run) -> dict[str, Any]:
-    job = run.job
+    job, jobs = run.job, run.training_jobs
     down = [part.label for part in Heartbeat.Part if run.is_live and not heartbeat(part).is_fresh]
-    seen = (run.state, run.reason, job and job.events_stored, down)
+    kept = checkpoints.all_of(run).aggregate(last=Max("pk"), size=Sum("size"))
+    saved = _digest(kept, run.state, len(jobs), job and job.owes_checkpoint)
+    # The disk is looked at here too: once it is full, no alert can be stored.
+    alerts = [each for each in run.alerts if each["kind"] != "disk"]
+    if run.is_live and (low := disk.warning()):
+        alerts.append({"kind": "disk", "text": low})
     return {
         "run": run,
         "job": job,
+        "jobs": jobs,
         "down": down,
-        "cursor": str(zlib.crc32(repr(seen).encode())),
+        "alerts": alerts,
+        "saved": saved,
+        "cursor": _digest(saved, run.reason, job and job.events_stored, down, alerts),
         "progress": selectors.progress_of(run),
         "goals": [stopping.describe(*each) for each in run.spec.get("stop", {}).items()],
-        "checkpoints": selectors.checkpoints_of(run),
+        "saving": Spec(run.spec).checkpoints,
+        "disk_use": kept["size"],
+        "standings": lambda: checkpoints.standings_of(run),
         "seats": lambda: selectors.seats_of(job) if job else [],
         "effective": lambda: reading.write(job.effective_config) if job else "",
     }
@@ -86,7 +103,13 @@ def _status(run: Run) -> dict[str, Any]:
 @require_GET
 def run_page(request: HttpRequest, pk: int) -> HttpResponse:
     run = selectors.run_or_404(user_of(request), pk)
-    return render(request, "runs/run.html", {**_status(run), "yaml": reading.write(run.spec)})
+    context: dict[str, Any] = {
+        "yaml": reading.write(run.spec),
+        "lineage": selectors.lineage_of(run),
+    }
+    if run.forked_from:
+        context["changes"] = differences(Spec(run.forked_from.job.spec), Spec(run.spec))
+    return render(request, "runs/run.html", _status(run) | context)
 
 
 @require_GET
@@ -96,6 +119,7 @@ def status(request: HttpRequest, pk: int) -> HttpResponse:
     if request.GET.get("cursor") == context["cursor"]:
         return HttpResponse(status=HTTPStatus.NO_CONTENT)
     context["state_changed"] = request.GET.get("state") != context["run"].state
+    context["saved_changed"] = request.GET.get("saved") != context["saved"]
     response = render(request, "runs/status_update.html", context)
     return trigger_client_event(response, "run-changed", after="swap")
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser, OutputWrapper
+from django.db import OperationalError
 
 from rlweb.packages.contents import Contents, Unacceptable
 from rlweb.packages.folders import read_folder
@@ -33,6 +34,8 @@ class Command(BaseCommand):
             self.execute(**options)
         except (CommandError, SpecError) as error:
             sys.exit(str(error))
+        except OperationalError as error:
+            sys.exit(f"Cannot use the database: {str(error).strip().splitlines()[0]}")
         except KeyboardInterrupt:
             sys.exit(130)
         except BrokenPipeError:

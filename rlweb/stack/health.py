@@ -2,7 +2,7 @@ import shutil
 from dataclasses import dataclass
 
 from django.conf import settings
-from django.db import DatabaseError
+from django.db import DatabaseError, connection
 from django.template.defaultfilters import filesizeformat
 from kombu import Connection
 from kombu.exceptions import OperationalError
@@ -11,6 +11,7 @@ from rlweb.cluster.client import RayClient, RayUnavailable
 from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.placement import total
 from rlweb.cluster.selectors import heartbeat
+from rlweb.datafolder import Wiring
 from rlweb.web.templatetags.figures import amounts
 
 MIN_FREE_BYTES = 10 * 1024 * 1024
@@ -52,15 +53,19 @@ def findings() -> list[Finding]:
         Finding(
             "Database",
             stored["database"] and free > MIN_FREE_BYTES,
-            f"SQLite, in {settings.DATA_DIR}, with {filesizeformat(free)} free",
+            f"{connection.display_name}. {settings.DATA_DIR} has {filesizeformat(free)} free.",
             "Check that the disk is not full, and that the data folder can be written to.",
         ),
         Finding(
             "Broker",
-            bool(settings.WIRING.url) and broker_answers(settings.WIRING.broker_url),
+            bool(settings.WIRING.broker_url) and broker_answers(settings.WIRING.broker_url),
             "Redis" if is_redis else "A SQLite file",
             "Runs in training carry on, but none will start. "
-            + _restart("redis" if is_redis else "worker"),
+            + (
+                "Check the Redis at RLWEB_REDIS_URL."
+                if Wiring.given().broker_url
+                else _restart("redis" if is_redis else "worker")
+            ),
         ),
         Finding(
             "Worker",
@@ -74,6 +79,8 @@ def findings() -> list[Finding]:
 
 def _ray() -> Finding:
     advice = "Nothing can train, and queued runs wait. " + _restart("ray")
+    if not settings.WIRING.is_embedded:
+        advice = "Queued runs wait. Check the cluster, RLWEB_RAY_ADDRESS and RLWEB_RAY_TOKEN."
     try:
         nodes = RayClient.configured().nodes()
     except RayUnavailable as error:
@@ -86,6 +93,8 @@ def _ray() -> Finding:
 
 
 def _restart(log: str) -> str:
+    if not (settings.DATA_DIR / "logs" / f"{log}.log").exists():
+        return "Start it with `rlweb up`, or a worker alone with `rlweb worker`."
     return (
         "rlweb up restarts a part that exits. If this lasts more than a minute, read "
         f"{settings.DATA_DIR}/logs/{log}.log, then stop rlweb up with Ctrl-C and start it again."

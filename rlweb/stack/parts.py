@@ -1,9 +1,9 @@
-"""The four parts of an installation: how each is started, and how it shows that it is ready."""
+"""The parts that are not there already: how each is started, and how it shows that it is ready."""
 
 import secrets
 import shutil
 import socket
-import sys
+from dataclasses import replace
 from pathlib import Path
 
 import requests
@@ -14,36 +14,41 @@ from rlweb.cluster.client import RayClient, RayUnavailable
 from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.selectors import heartbeat
 from rlweb.datafolder import Wiring
-from rlweb.stack import health, ray_head
+from rlweb.stack import health, ray_head, serving
 from rlweb.stack.processes import Part
-
-_PYTHON = (sys.executable, "-m")
 
 
 class Parts:
     """`runtime` is a private folder whose path is short enough for sockets."""
 
     def __init__(self, listener: socket.socket, runtime: Path, cpus: int | None) -> None:
-        self._runtime = runtime
+        self.runtime = runtime
         self._logs = settings.DATA_DIR / "logs"
         self._logs.mkdir(exist_ok=True)
-        redis = shutil.which("redis-server")
-        with socket.create_server(("127.0.0.1", 0)) as spare:
-            ray_port = spare.getsockname()[1]
-        self.wiring = Wiring(
-            url=f"http://127.0.0.1:{listener.getsockname()[1]}",
-            broker_url=f"redis+socket://{runtime}/redis" if redis else self._sqlite_broker(),
-            ray_url=f"http://127.0.0.1:{ray_port}",
-            ray_token=secrets.token_hex(32),
-        )
-        self.broker = self._redis(redis) if redis else None
-        self.ray = self._ray(ray_port, cpus)
+        given = Wiring.given()
+        host, port = listener.getsockname()
+        self._local = f"http://{serving.LOOPBACK if host == serving.EVERY_ADDRESS else host}:{port}"
+        self.wiring = replace(given, url=given.url or self._local)
+        self.url = settings.PUBLIC_URL if host == serving.EVERY_ADDRESS else self.wiring.url
+        """For a browser."""
+        self.broker = self.ray = None
+        if not given.broker_url:
+            redis = shutil.which("redis-server")
+            broker_url = f"redis+socket://{runtime}/redis" if redis else self._sqlite_broker()
+            self.wiring = replace(self.wiring, broker_url=broker_url)
+            self.broker = self._redis(redis) if redis else None
+        if given.is_embedded:
+            with socket.create_server((serving.LOOPBACK, 0)) as spare:
+                ray_port = spare.getsockname()[1]
+            ray_url, token = f"http://{serving.LOOPBACK}:{ray_port}", secrets.token_hex(32)
+            self.wiring = replace(self.wiring, ray_url=ray_url, ray_token=token)
+            self.ray = self._ray(ray_port, cpus)
         self.web = self._web(listener)
         self.worker = self._worker()
         self.all = [part for part in (self.broker, self.ray, self.web, self.worker) if part]
 
     def _sqlite_broker(self) -> str:
-        url = f"sqla+sqlite:///{self._runtime}/broker.sqlite3"
+        url = f"sqla+sqlite:///{self.runtime}/broker.sqlite3"
         # Made here, once: two processes that find the tables or the queue missing both create them.
         with Connection(url) as connection:
             connection.SimpleQueue("celery").close()
@@ -52,7 +57,7 @@ class Parts:
     def _redis(self, program: str) -> Part:
         return Part(
             "Redis",
-            [program, "--port", "0", "--unixsocket", f"{self._runtime}/redis", "--save", ""],
+            [program, "--port", "0", "--unixsocket", f"{self.runtime}/redis", "--save", ""],
             self._logs / "redis.log",
             lambda: health.broker_answers(self.wiring.broker_url),
             "on a private socket",
@@ -65,14 +70,19 @@ class Parts:
             except RayUnavailable:
                 return False
 
-        command = [*_PYTHON, ray_head.__name__, f"--port={port}", f"--temp-dir={self._runtime}"]
+        command = [
+            *serving.PYTHON,
+            ray_head.__name__,
+            f"--port={port}",
+            f"--temp-dir={self.runtime}",
+        ]
         return Part(
             "Ray",
             [*command, f"--cpus={cpus}"] if cpus else command,
             self._logs / "ray.log",
             has_a_node,
             "on loopback, with token authentication",
-            environment=ray_head.environment(self._runtime, self.wiring.ray_token),
+            environment=ray_head.environment(self.runtime, self.wiring.ray_token),
         )
 
     def _web(self, listener: socket.socket) -> Part:
@@ -80,28 +90,26 @@ class Parts:
             with requests.Session() as session:
                 session.trust_env = False
                 try:
-                    return session.get(f"{self.wiring.url}/sign-in", timeout=0.5).ok
+                    return session.get(
+                        f"{self._local}/sign-in", headers={"Host": "localhost"}, timeout=0.5
+                    ).ok
                 except requests.RequestException:
                     return False
 
         # We hold the socket, so requests wait rather than fail while the web server restarts.
-        options = [f"--bind=fd://{listener.fileno()}", "--threads=8", "--timeout=120"]
-        options += ["--graceful-timeout=2", "--no-control-socket"]
         return Part(
             "Web server",
-            [*_PYTHON, "gunicorn", *options, "rlweb.wsgi"],
+            serving.web_command(listener),
             self._logs / "web.log",
             answers,
-            self.wiring.url,
+            self.url,
             pass_fds=[listener.fileno()],
         )
 
     def _worker(self) -> Part:
-        options = ["--pool=solo", "--beat", f"--schedule={self._runtime}/schedule"]
-        options += ["--without-gossip", "--without-mingle", "--without-heartbeat"]
         return Part(
             "Worker",
-            [*_PYTHON, "celery", "--quiet", "--app=rlweb.celery", "worker", *options],
+            serving.worker_command(),
             self._logs / "worker.log",
             lambda: heartbeat(Heartbeat.Part.WORKER).is_fresh,
             "Celery, with its schedule",

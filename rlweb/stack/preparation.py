@@ -3,22 +3,44 @@
 import fcntl
 import gzip
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.resources import files
 
 from django.conf import settings
 from django.core.management import call_command
+from django.core.management.base import CommandError
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
 
-def migrate() -> None:
+@contextmanager
+def alone() -> Iterator[None]:
+    """Keeps any other `rlweb up` or `rlweb restore` off the data folder."""
+    with (settings.DATA_DIR / "up.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            where = f", at {settings.WIRING.url}" if settings.WIRING.url else ""
+            raise CommandError(f"rlweb is already running on {settings.DATA_DIR}{where}.") from None
+        yield
+
+
+@contextmanager
+def _in_turn() -> Iterator[None]:
     with (settings.DATA_DIR / "migrate.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def migrate() -> None:
+    with _in_turn():
         executor = MigrationExecutor(connection)
         if executor.migration_plan(executor.loader.graph.leaf_nodes()):
             call_command("migrate", verbosity=0, interactive=False)
 
 
+@_in_turn()
 def compress_plotly() -> None:
     """WhiteNoise serves the compressed copy that lies beside a static file: 1.4 MB for 4.7."""
     script = files("plotly").joinpath("package_data/plotly.min.js").read_bytes()

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 import subprocess
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -79,20 +80,31 @@ def kill(processes: Collection[psutil.Process]) -> None:
     psutil.wait_procs(doomed, timeout=3)
 
 
-def record(path: Path, parts: Collection[Part]) -> None:
+def record(path: Path, parts: Collection[Part], runtime: Path) -> None:
     """For the next start to clean up by, should this one be killed outright."""
     alive = sorted([each.pid, each.create_time()] for part in parts for each in part.family)
-    if not path.exists() or json.loads(path.read_text()) != alive:
-        write_privately(path, json.dumps(alive))
+    noted = {"folder": _identity(path.parent), "runtime": str(runtime), "processes": alive}
+    with contextlib.suppress(OSError):  # A full disk must not end the parts.
+        if not path.exists() or json.loads(path.read_text()) != noted:
+            write_privately(path, json.dumps(noted))
 
 
-def kill_recorded(path: Path) -> None:
+def clean_up_after(path: Path) -> None:
+    """A copy of a live data folder has the record too, and must leave the original alone."""
     if not path.exists():
         return
-    left = []
-    for pid, started_at in json.loads(path.read_text()):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            if (process := psutil.Process(pid)).create_time() == started_at:
-                left.append(process)
-    kill(left)
+    noted = json.loads(path.read_text())
+    if noted["folder"] == _identity(path.parent):
+        left = []
+        for pid, started_at in noted["processes"]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                if (process := psutil.Process(pid)).create_time() == started_at:
+                    left.append(process)
+        kill(left)
+        shutil.rmtree(noted["runtime"], ignore_errors=True)
     path.unlink()
+
+
+def _identity(folder: Path) -> list[int]:
+    """It stays the same if the folder is renamed."""
+    return [folder.stat().st_dev, folder.stat().st_ino]

@@ -15,6 +15,7 @@ from rlweb.accounts.models import Token
 from rlweb.accounts.services import first_administrator, issue_token
 from rlweb.packages.archives import write_zip
 from rlweb.packages.contents import Contents
+from rlweb.stack import preparation
 from trainer.spec.problems import SpecError
 
 
@@ -59,17 +60,18 @@ class Server:
 
 @contextmanager
 def connect() -> Iterator[Server]:
-    if url := os.environ.get("RLWEB_URL"):
-        if not os.environ.get("RLWEB_TOKEN"):
-            raise CommandError(
-                "RLWEB_URL is set, so set RLWEB_TOKEN too. `rlweb token` there prints one."
-            )
-        yield Server(url, os.environ["RLWEB_TOKEN"].strip(), local=False)
+    if os.environ.get("RLWEB_URL") and (given := os.environ.get("RLWEB_TOKEN", "").strip()):
+        yield Server(settings.PUBLIC_URL, given, local=False)
         return
+    if settings.WIRING.url != settings.PUBLIC_URL:
+        raise CommandError(
+            "RLWEB_URL is set, so set RLWEB_TOKEN too. `rlweb token` there prints one."
+        )
     if not settings.WIRING.url:
         raise CommandError(
             f"rlweb is not running on {settings.DATA_DIR}. Start it with `rlweb up`."
         )
+    preparation.migrate()
     token = Token(user=first_administrator(), name="rlweb train, while it runs")
     secret = issue_token(token)
     try:

@@ -41,6 +41,23 @@ class KeyPagination(pagination.CursorPagination):
         }
 
 
+class NewestFirst(KeyPagination):
+    ordering = "-id"
+
+
+class Options(serializers.Serializer[Any]):
+    """A body of options, in which a misspelt one is an error."""
+
+    @classmethod
+    def given(cls, data: Any) -> dict[str, Any]:
+        options = cls(data=data or {})
+        options.is_valid(raise_exception=True)
+        if unknown := options.initial_data.keys() - options.fields.keys():
+            known = f"There is no such option, only {', '.join(options.fields)}."
+            raise serializers.ValidationError(dict.fromkeys(map(str, unknown), known))
+        return options.validated_data
+
+
 class BytesParser(parsers.BaseParser):
     """The body as it is, or just enough of a large one to refuse it."""
 
@@ -90,6 +107,12 @@ class FiniteField(serializers.FloatField):
 
     def to_representation(self, value: float) -> Any:
         return finite(value)
+
+
+class SupersededQuery(serializers.Serializer[Any]):
+    superseded = serializers.BooleanField(
+        default=False, help_text="Also what came after a checkpoint that the run then went back to."
+    )
 
 
 class Errors(serializers.Serializer[Any]):

@@ -10,7 +10,12 @@ from rlweb.accounts.models import SignInLink, Token
 from tests.builders import stored_run
 
 OPEN = {"/healthz", "/sign-in"}
-OWN_CREDENTIAL = {"/sign-in/1": [405], "/api/v1/ingest": [405], "/api/v1/ingest/claim": [400, 405]}
+OWN_CREDENTIAL = {
+    "/sign-in/1": [405],
+    "/api/v1/ingest": [405],
+    "/api/v1/ingest/claim": [400, 405],
+    "/api/v1/ingest/checkpoint": [405],
+}
 
 
 def every_path(patterns=None, prefix="/"):

@@ -13,7 +13,7 @@ from trainer.envs.agents import agents_in
 from trainer.envs.exercise import Exercise
 from trainer.envs.recipe import Recipe
 from trainer.envs.registry import make
-from trainer.envs.scripted import Relay
+from trainer.envs.relay import Relay
 from trainer.own import CodeError
 
 FINE = {"place": np.zeros(2, np.float32), "key": 0}

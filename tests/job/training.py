@@ -14,7 +14,7 @@ from trainer.report.events import Assignment
 
 def trained(spec, datasets):
     process = MainProcess()
-    given = {"bundles": [], "strategy": "PACK", "checkpoint_folder": "", "datasets": datasets}
+    given = {"bundles": [], "strategy": "PACK", "datasets": datasets}
     try:
         process.look(Assignment(spec=spec, seed=0, **given))
         started = process.build([])

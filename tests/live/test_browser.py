@@ -1,5 +1,6 @@
 import csv
 import re
+import zipfile
 
 import pytest
 from playwright.sync_api import expect
@@ -71,8 +72,12 @@ def test_a_multi_agent_run_shows_each_agents_module_and_stops_with_a_checkpoint(
 
     page.get_by_role("button", name="Stop").click()
     expect(page.locator("#state")).to_have_text("stopped")
-    saved = rlweb.data / page.locator(".checkpoint code").inner_text()
-    assert (saved / "learner_group/learner/rl_module/hunter").is_dir()
+    with page.expect_download() as download:
+        page.locator(".checkpoint").get_by_role("link", name="Download").click()
+    assert (
+        "learner_group/learner/rl_module/hunter/"
+        in zipfile.ZipFile(download.value.path()).namelist()
+    )
 
 
 def test_the_editor_answers_as_one_types(page):

@@ -123,6 +123,30 @@ def test_a_crash_in_a_remote_runner_fails_the_run_with_the_users_traceback(rlweb
     assert run["own_traceback"].splitlines()[1] == '  File "paid.py", line 13, in step'
 
 
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("import util", "SyntaxError: invalid syntax (util.py, line 1)"),
+        ("Paid.step = lambda *_: exit('sim died')", "sys.exit('sim died') was called (paid.py"),
+    ],
+)
+def test_errors_that_ray_would_blur_are_named_and_not_retried(rlweb, tmp_path, line, cause):
+    folder = write_files(package(tmp_path / "paid"), {"util.py": "def f(:"})
+    (folder / "paid.py").write_text(f"{(folder / 'paid.py').read_text()}\n{line}\n")
+    done = train(rlweb, tiny("code:paid.Paid"), folder, "--wait")
+    assert cause in done.stderr
+    assert len(rlweb.run(json.loads(done.stdout)["id"])["jobs"]) == 1
+
+
+@pytest.mark.full
+def test_what_one_run_writes_into_its_package_reaches_no_other(rlweb, tmp_path):
+    reward = "float(open('pay').read()) + 0 * open('pay', 'a').write('1')"
+    folder = write_files(package(tmp_path / "paid", reward=reward), {"pay": "1."})
+    runs = [json.loads(train(rlweb, tiny("code:paid.Paid"), folder, "--wait").stdout) for _ in "ab"]
+    first, second = (rlweb.episodes(run["id"])[0]["return"] for run in runs)
+    assert first == second
+
+
 def test_a_check_runs_beside_a_full_cluster_and_catches_a_reward_that_is_not_finite(
     rlweb, tmp_path
 ):

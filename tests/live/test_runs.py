@@ -8,15 +8,6 @@ from tests.installation import ROOT, preset, wait_for
 pytestmark = pytest.mark.needs("redis-server")
 
 
-def reserved(rlweb):
-    groups = rlweb.ray("/api/v0/placement_groups?detail=true")["data"]["result"]["result"]
-    return [
-        [bundle["unit_resources"] for bundle in group["bundles"]]
-        for group in groups
-        if group["state"] != "REMOVED"
-    ]
-
-
 def test_a_job_holds_exactly_its_bundles_and_the_next_run_waits_for_them(rlweb):
     large = tiny(
         stop={},
@@ -30,7 +21,7 @@ def test_a_job_holds_exactly_its_bundles_and_the_next_run_waits_for_them(rlweb):
     )
     first, second = rlweb.launch(large), rlweb.launch(tiny())
     assert rlweb.wait(first, lambda run: run["iteration"] > 4)["state"] == "running"
-    assert reserved(rlweb) == [[{"CPU": 3}, {"CPU": 0.5}]]
+    assert rlweb.reserved() == [[{"CPU": 3}, {"CPU": 0.5}]]
     waiting = rlweb.run(second)
     assert waiting["state"] == "queued"
     assert "CPU: needs 1, has 0.5" in waiting["reason"]
@@ -42,7 +33,7 @@ def test_a_job_holds_exactly_its_bundles_and_the_next_run_waits_for_them(rlweb):
     evaluated = [each["iteration"] for each in rlweb.episodes(first) if each["evaluation"]]
     assert evaluated == [n for n in range(2, stopped["iteration"] + 1, 2) for _ in range(3)]
     assert rlweb.wait(second)["state"] == "finished"
-    wait_for(lambda: not reserved(rlweb), "the bundles to be given back")
+    wait_for(lambda: not rlweb.reserved(), "the bundles to be given back")
 
 
 def test_train_waits_for_a_multi_agent_preset_to_learn_and_export_writes_it(rlweb):

@@ -12,7 +12,6 @@ ASSIGNMENT = {
     "seed": 0,
     "bundles": [],
     "strategy": "PACK",
-    "checkpoint_folder": "",
     "datasets": {},
 }
 

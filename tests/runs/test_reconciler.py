@@ -4,12 +4,16 @@ import pytest
 from django.utils import timezone
 
 from rlweb.cluster.client import RayUnavailable, Submission
+from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.placement import Holding, Node
-from rlweb.runs import services
+from rlweb.ingest import services as ingest
+from rlweb.runs import services, succession
 from rlweb.runs.models import Lease, Run
 from rlweb.runs.reconciler import reconcile
-from tests.builders import report, spec
+from rlweb.web.errors import Conflict
+from tests.builders import STARTED, checkpoint, iteration, report, spec
 from trainer.report import events
+from trainer.report.shipper import UNCLAIMED
 from trainer.spec.problems import SpecError
 
 
@@ -95,14 +99,74 @@ def test_runs_wait_for_ray_and_say_so(launch, ray):
     assert (run.state, run.reason) == ("queued", "Waiting for Ray. Ray does not answer.")
 
 
-def test_a_job_that_dies_without_a_word_fails_its_run(launch, ray):
-    run = launch()
-    reconcile(ray)
-    ray.jobs[run.job.submission_id] = Submission("FAILED", "exit code -9\nmore")
+def die(run, ray, message="exit code -9\nmore"):
+    ray.jobs[run.job.submission_id] = Submission("FAILED", message)
     reconcile(ray)
     run.refresh_from_db()
-    assert run.state == "failed"
-    assert run.reason.endswith("exit code -9")
+
+
+def test_a_job_that_dies_is_retried_from_its_last_checkpoint_a_set_number_of_times(admin, ray):
+    run, _ = services.launch(admin, spec(top={"checkpoints": {"retries": 2}}))
+    reconcile(ray)
+    die(run, ray)
+    report(run, STARTED, iteration(1), *checkpoint(), iteration(2))
+    die(run, ray)
+    assert (run.state, [job.start_iteration for job in run.training_jobs]) == (
+        "starting",
+        [None, None, 1],
+    )
+    die(run, ray)
+    assert (run.state, len(ray.submitted)) == ("failed", 3)
+    assert run.reason.endswith("exit code -9. It had been retried 2 times.")
+
+
+def test_a_job_that_dies_after_its_last_checkpoint_has_finished(admin, ray):
+    run, _ = services.launch(admin, spec(top={"stop": {"iterations": 1}}))
+    reconcile(ray)
+    die(report(run, STARTED, iteration(1), *checkpoint()), ray)
+    assert (run.state, run.reason, len(ray.submitted)) == ("finished", "Reached iteration 1.", 1)
+
+
+def test_an_error_in_the_config_or_the_code_is_not_retried(launch, ray):
+    run = launch()
+    reconcile(ray)
+    die(report(run, events.Ended(state="failed", reason="KeyError")), ray)
+    assert (run.state, run.reason, len(ray.submitted)) == ("failed", "KeyError", 1)
+
+
+def test_a_job_with_no_way_back_says_so_and_is_not_retried(launch, ray):
+    run = launch()
+    reconcile(ray)
+    run.jobs.update(submitted_at=timezone.now() - timedelta(minutes=1))
+    reconcile(ray)
+    assert "cannot reach rlweb at" in Run.objects.get().reason
+    die(run, ray, f"exit code 1\n{UNCLAIMED}No answer.")
+    assert (run.state, len(ray.submitted)) == ("failed", 1)
+    assert "Set RLWEB_URL" in run.reason
+
+
+def test_a_job_out_of_reach_is_not_replaced_until_a_day_has_passed(launch, ray):
+    run = launch()
+    reconcile(ray)
+    ray.alive = None
+    reconcile(ray)
+    assert [job.state for job in run.training_jobs] == ["starting"]
+    Heartbeat.objects.update(down_since=timezone.now() - timedelta(days=2))
+    reconcile(ray)
+    assert [job.state for job in run.training_jobs] == ["failed", "queued"]
+    late = events.Batch(first=1, events=[iteration(1)])
+    with pytest.raises(Conflict, match="another has taken its place"):
+        ingest.store(run.training_jobs[0], late)
+
+
+def test_a_run_that_is_stopped_during_a_shutdown_stays_stopped(launch, ray):
+    paused, stopped = launch(), launch()
+    reconcile(ray)
+    succession.pause_all()
+    services.stop(stopped, "Stopped.")
+    for run in (paused, stopped):
+        report(run, events.Ended(state="stopped"))
+    assert states() == ["queued", "stopped"]
 
 
 def test_a_queued_run_fails_when_the_cluster_shrinks_below_it(launch, ray):

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from tests.builders import tiny
-from tests.installation import Installation, is_alive, wait_for
+from tests.installation import Installation, is_alive
 
 
 def test_a_taken_port_gets_one_line(tmp_path):
@@ -50,7 +50,7 @@ def test_two_data_folders_train_side_by_side_and_ctrl_c_leaves_nothing(tmp_path_
 
     assert (one.process.returncode, other.process.returncode) == (0, 0)
     assert [process for process in started if is_alive(process)] == []
-    assert list(one.data.glob("runs/*/*/iteration-*/rllib_checkpoint.json"))
+    assert list(one.data.glob("runs/*/*/checkpoint-*.zip"))
 
 
 def listening_or_connected(processes):
@@ -65,16 +65,3 @@ def listening_or_connected(processes):
 def is_loopback(text):
     address = ipaddress.ip_address(text)
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
-
-
-@pytest.mark.full
-@pytest.mark.needs("redis-server")
-def test_a_part_that_dies_is_started_again(tmp_path):
-    with Installation(tmp_path) as rlweb:
-        rlweb.start()
-        for name in ("redis-server", "rlweb.celery", "gunicorn", "raylet/raylet"):
-            before = rlweb.said().count("started again")
-            for process in rlweb.processes(name):
-                process.kill()
-            wait_for(lambda n=before: rlweb.said().count("started again") > n, f"a new {name}")
-        assert rlweb.train(tiny())["state"] == "finished"

@@ -16,10 +16,13 @@ HARMLESS = {
         local_tf_session_args local_evaluator_tf_session_args simple_optimizer""",
     ),
     **_each(
+        "A spec has `checkpoints`, with every_iterations, keep_best and retries.",
+        """checkpoint_freq checkpoint_at_end checkpoint_config keep_checkpoints_num
+        checkpoint_score_attr max_failures""",
+    ),
+    **_each(
         "rlweb keeps a run's results and checkpoints itself.",
-        """checkpoint_freq checkpoint_at_end checkpoint_config keep_checkpoints_num local_dir
-        checkpoint_score_attr storage_path upload_dir max_failures verbose logger_config
-        logger_creator loggers""",
+        "local_dir storage_path upload_dir verbose logger_config logger_creator loggers",
     ),
     **_each(
         "It was one of RLlib's inner workings.",

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
-from pettingzoo import AECEnv, ParallelEnv
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv, PettingZooEnv
 
@@ -76,8 +75,8 @@ class Ledger(gymnasium.Wrapper[Any, Any, Any, Any]):
 
 
 def for_rllib(env: Any) -> Any:
-    if isinstance(env, ParallelEnv | AECEnv):
-        env = ParallelGame(env) if isinstance(env, ParallelEnv) else TurnBasedGame(env)
+    if registry.is_game(env, "ParallelEnv", "AECEnv"):
+        env = ParallelGame(env) if registry.is_game(env, "ParallelEnv") else TurnBasedGame(env)
     return Ledger(env) if isinstance(env.unwrapped, MultiAgentEnv) else env
 
 

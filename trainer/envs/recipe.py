@@ -77,9 +77,7 @@ def _parameters_of(creator: Any) -> list[inspect.Parameter]:
 
 
 def _verified(env: Any, maker: Named) -> Any:
-    from pettingzoo import AECEnv, ParallelEnv
-
-    if isinstance(env, gymnasium.Env | ParallelEnv | AECEnv):
+    if isinstance(env, gymnasium.Env) or registry.is_game(env, "ParallelEnv", "AECEnv"):
         return env
     is_old = any(cls.__module__.startswith("gym.") for cls in type(env).__mro__)
     raise CodeError(

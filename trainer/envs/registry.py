@@ -3,6 +3,7 @@
 import importlib
 import logging
 import os
+import sys
 from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import entry_points
@@ -17,8 +18,6 @@ MODULES_VARIABLE = "RLWEB_ENV_MODULES"
 @cache
 def known_ids() -> frozenset[str]:
     import gymnasium
-    import mpe2  # noqa: F401  (importing it registers the mpe/ games)
-    import pettingzoo
 
     for name in _registering_modules():
         try:
@@ -26,15 +25,28 @@ def known_ids() -> frozenset[str]:
         except Exception as error:  # One broken library must not take the others' ids with it.
             logging.getLogger(__name__).warning("Cannot import %s: %r", name, error)
     gymnasium.register("rlweb/Countdown-v0", "trainer.envs.scripted:Countdown")
-    pettingzoo.register("parallel", "rlweb/relay-v0", "trainer.envs.scripted:Relay")
-    games = {*pettingzoo.parallel_registry, *pettingzoo.aec_registry}
-    return frozenset({*gymnasium.registry, *(PETTINGZOO + game for game in games)})
+    return frozenset({*gymnasium.registry, *(PETTINGZOO + game for game in _games())})
+
+
+def _games() -> set[str]:
+    """A cluster's nodes may have no PettingZoo, or one from before its registry."""
+    pettingzoo = importlib.import_module("pettingzoo") if find_spec("pettingzoo") else None
+    if pettingzoo is None or not hasattr(pettingzoo, "register"):
+        return set()
+    pettingzoo.register("parallel", "rlweb/relay-v0", "trainer.envs.relay:Relay")
+    return {*pettingzoo.parallel_registry, *pettingzoo.aec_registry}
+
+
+def is_game(env: Any, *kinds: str) -> bool:
+    """Whether it is of one of PettingZoo's classes, which is then already imported."""
+    pettingzoo = sys.modules.get("pettingzoo")
+    return bool(pettingzoo) and isinstance(env, tuple(getattr(pettingzoo, k) for k in kinds))
 
 
 def _registering_modules() -> list[str]:
     declared = [each.module for each in entry_points(group="gymnasium.envs")]
     named = os.environ.get(MODULES_VARIABLE, "").replace(",", " ").split()
-    return ["ale_py"] * bool(find_spec("ale_py")) + declared + named
+    return [name for name in ("ale_py", "mpe2") if find_spec(name)] + declared + named
 
 
 def is_multi_agent(env_id: str) -> bool:
@@ -51,17 +63,18 @@ def needs_registering(env_id: str) -> bool:
 
 def require(env_id: str) -> None:
     if env_id not in known_ids():
-        raise LookupError(f"No environment is registered as {env_id!r}.")
+        raise LookupError(f"No environment is registered as {env_id!r}. Is its library installed?")
 
 
 def make(env_id: str, env_config: Mapping[str, Any]) -> Any:
     """A Gymnasium environment, or a PettingZoo one: parallel where the game has that form."""
     import gymnasium
-    import pettingzoo
 
     require(env_id)
     if not is_multi_agent(env_id):
         return gymnasium.make(env_id, **env_config)
+    import pettingzoo
+
     game = env_id.removeprefix(PETTINGZOO)
     if game in pettingzoo.parallel_registry:
         return pettingzoo.make("parallel", game, **env_config)

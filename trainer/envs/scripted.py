@@ -3,19 +3,20 @@
 Episode k after a reset with seed s lasts `length + (s + k) % 7` steps, whatever the actions.
 """
 
+import time
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Discrete
-from pettingzoo import ParallelEnv
 
 
 class Script:
     """The clock that both environments follow."""
 
-    def __init__(self, length: int, fail_at: int | None) -> None:
+    def __init__(self, length: int, fail_at: int | None, step_seconds: float = 0) -> None:
         self.shortest = length
+        self.step_seconds = step_seconds
         self.fail_at = fail_at
         self.number = 0
         self.t = 0
@@ -30,6 +31,8 @@ class Script:
         self.t = 0
 
     def tick(self) -> None:
+        if self.step_seconds:
+            time.sleep(self.step_seconds)
         self.t += 1
         self.total_steps += 1
         if self.total_steps == self.fail_at:
@@ -42,8 +45,10 @@ class Script:
 class Countdown(gymnasium.Env[np.ndarray, np.int64]):
     """One agent. Step t pays t."""
 
-    def __init__(self, length: int = 20, fail_at: int | None = None) -> None:
-        self.script = Script(length, fail_at)
+    def __init__(
+        self, length: int = 20, fail_at: int | None = None, step_seconds: float = 0
+    ) -> None:
+        self.script = Script(length, fail_at, step_seconds)
         self.observation_space = Box(0, 1, (1,))
         self.action_space = Discrete(2)
 
@@ -58,53 +63,3 @@ class Countdown(gymnasium.Env[np.ndarray, np.int64]):
         script = self.script
         script.tick()
         return script.observation(1), float(script.t), script.t == script.length, False, {}
-
-
-class Relay(ParallelEnv):
-    """Three agents with unlike spaces.
-
-    `pacer` plays throughout and is paid t at step t. `starter` leaves after step 5 and is paid -1
-    a step. `anchor` joins at step 8 and is paid 0.5 a step, that one included.
-    """
-
-    STARTER_LEAVES = 5
-    ANCHOR_JOINS = 8
-
-    def __init__(self, length: int = 20, fail_at: int | None = None) -> None:
-        if length <= self.ANCHOR_JOINS:
-            raise ValueError(f"length must be above {self.ANCHOR_JOINS}")
-        self.script = Script(length, fail_at)
-        self.metadata = {"name": "relay_v0"}
-        self.sizes = {"pacer": 3, "starter": 2, "anchor": 2}
-        self.possible_agents = list(self.sizes)
-        self.observation_spaces = {agent: Box(0, 1, (n,)) for agent, n in self.sizes.items()}
-        self.action_spaces: dict[str, Any] = {agent: Discrete(n) for agent, n in self.sizes.items()}
-
-    def observation_space(self, agent: str) -> Box:
-        return self.observation_spaces[agent]
-
-    def action_space(self, agent: str) -> gymnasium.Space[Any]:
-        return self.action_spaces[agent]
-
-    def reset(
-        self, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[dict[str, Any], dict[str, Any]]:
-        self.script.begin(seed)
-        self.agents = ["pacer", "starter"]
-        return self._observations(), {agent: {} for agent in self.agents}
-
-    def step(self, actions: dict[str, Any]) -> tuple[dict[str, Any], ...]:
-        script = self.script
-        script.tick()
-        if script.t == self.ANCHOR_JOINS:
-            self.agents.append("anchor")
-        present, observations = self.agents, self._observations()
-        pay = {"pacer": float(script.t), "starter": -1.0, "anchor": 0.5}
-        last_step = {"starter": self.STARTER_LEAVES}
-        done = {agent: script.t == last_step.get(agent, script.length) for agent in present}
-        self.agents = [agent for agent in present if not done[agent]]
-        rewards = {agent: pay[agent] for agent in present}
-        return observations, rewards, done, dict.fromkeys(present, False), {a: {} for a in present}
-
-    def _observations(self) -> dict[str, np.ndarray]:
-        return {agent: self.script.observation(self.sizes[agent]) for agent in self.agents}

@@ -1,25 +1,21 @@
-"""The job's entry point: reserve the bundles, train in them, report, and give them back.
+"""The job's entry point: reserve the bundles, work in them, report, and give them back.
 
 It does not import RLlib, which takes seconds; only the actor in bundle 0 does.
 """
 
 import argparse
 import sys
-import time
-from typing import Any
 
 import ray
 
-from trainer.job import crashes, failures, output
+from trainer.job import failures, output
+from trainer.job.calls import awaited, look, relay
 from trainer.job.examiner import Examiner
-from trainer.job.main_process import MainProcess
 from trainer.job.placement import StoppedEarly, placed
-from trainer.report.events import Assignment, Ended, Iteration
-from trainer.report.shipper import Refused, Shipper
-from trainer.spec import stopping
-from trainer.spec.model import Spec
-
-_PROGRESS_EVERY_S = 5
+from trainer.job.player import Player
+from trainer.job.training import train
+from trainer.report.events import Assignment, Ended
+from trainer.report.shipper import UNCLAIMED, Refused, Shipper
 
 
 def main() -> int:
@@ -33,7 +29,7 @@ def main() -> int:
     try:
         assignment = shipper.claim(arguments.submission_id, arguments.ticket)
     except Refused as refusal:
-        print(f"rlweb did not hand out this job: {refusal}", file=sys.stderr)
+        print(f"{UNCLAIMED}{refusal}", file=sys.stderr)
         return 1
     output.capture(shipper.send)
     try:
@@ -48,63 +44,31 @@ def main() -> int:
     return 0 if shipper.close() and ended.state != "failed" else 1
 
 
-def _awaited(call: Any, *, stop_on: Shipper | None = None, watch_log: bool = False) -> Any:
-    while not ray.wait([call], timeout=0.5)[0]:
-        if stop_on and stop_on.stop_requested.is_set():
-            raise StoppedEarly
-        if watch_log:
-            failures.raise_own_crash(output.latest_lines())
-    if watch_log:
-        failures.raise_own_crash(output.latest_lines())
-    return ray.get(call)
-
-
 def _check(assignment: Assignment, shipper: Shipper) -> Ended:
     with placed(Examiner, assignment, shipper) as (examiner, _):
-        shipper.send(_awaited(examiner.look.remote(assignment), stop_on=shipper))
+        look(examiner, assignment, shipper)
         for stage in (examiner.play, examiner.act):
-            shipper.send(_awaited(stage.remote(), stop_on=shipper))
+            shipper.send(awaited(stage.remote(), stop_on=shipper))
     return Ended(state="finished")
 
 
-def _train(assignment: Assignment, shipper: Shipper) -> Ended:
-    with placed(MainProcess, assignment, shipper) as (main_process, nodes):
-        shipper.send(_awaited(main_process.look.remote(assignment), stop_on=shipper))
-        strict = _fails_on_own_errors(Spec(assignment.spec))
-        shipper.send(_awaited(main_process.build.remote(nodes), stop_on=shipper, watch_log=strict))
-        ended = _iterate(main_process, assignment, shipper)
-        shipper.send(ray.get(main_process.save.remote(assignment.checkpoint_folder)))
-        return ended
+def _evaluate(assignment: Assignment, shipper: Shipper) -> Ended:
+    options = assignment.options
+    with placed(Player, assignment, shipper) as (player, _):
+        awaited(player.load.remote(look(player, assignment, shipper)), stop_on=shipper)
+        for seed in range(options["seed"], options["seed"] + options["episodes"]):
+            if shipper.stop_requested.is_set():
+                raise StoppedEarly
+            played = player.evaluate.remote(seed, explore=options["explore"])
+            shipper.send(awaited(played, stop_on=shipper))
+    return Ended(state="finished")
 
 
-def _fails_on_own_errors(spec: Spec) -> bool:
-    """RLlib would restart a remote runner that the user's code crashes, and hide the error."""
-    forgiven = ("ignore_env_runner_failures", "restart_failed_sub_environments")
-    return bool(spec.code.package) and not any(spec.get(f"fault_tolerance.{n}") for n in forgiven)
+def _export(assignment: Assignment, shipper: Shipper) -> Ended:
+    with placed(Player, assignment, shipper) as (player, _):
+        awaited(player.load.remote(look(player, assignment, shipper)), stop_on=shipper)
+        relay(player.export.remote(), shipper)
+    return Ended(state="finished")
 
 
-def _iterate(main_process: Any, assignment: Assignment, shipper: Shipper) -> Ended:
-    spec, watch = Spec(assignment.spec), crashes.CrashWatch()
-    stop, strict = spec.stop, _fails_on_own_errors(spec)
-    runners = sum(bundle["role"].startswith("env runner") for bundle in assignment.bundles)
-    printed_at = -float("inf")
-    while not shipper.stop_requested.is_set():
-        events = _awaited(main_process.train.remote(), watch_log=strict)
-        for event in events:
-            shipper.send(event)
-        latest: Iteration = events[-1]
-        reason = stopping.reached(stop, latest.metrics | latest.model_dump(exclude={"metrics"}))
-        watch.see(latest.env_steps, latest.metrics, runners)
-        if watch.barren >= crashes.PATIENCE or (watch.barren and reason and not latest.env_steps):
-            return failures.explain_crashes(output.latest_lines())
-        if reason or time.monotonic() - printed_at > _PROGRESS_EVERY_S:
-            printed_at = time.monotonic()
-            mean = latest.metrics.get("return_mean")
-            so_far = "no episode has finished yet" if mean is None else f"mean return {mean:.4g}"
-            print(f"Iteration {latest.iteration}: {latest.env_steps:,} env steps, {so_far}")
-        if reason:
-            return Ended(state="finished", reason=reason)
-    return Ended(state="stopped")
-
-
-_KINDS = {"train": _train, "check": _check}
+_KINDS = {"train": train, "check": _check, "evaluate": _evaluate, "export": _export}

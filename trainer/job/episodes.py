@@ -1,6 +1,7 @@
 """The callback that records every finished episode, on whichever env runner played it."""
 
 import time
+from dataclasses import replace
 from typing import Any
 
 from ray.rllib.callbacks.callbacks import RLlibCallback
@@ -8,7 +9,8 @@ from ray.rllib.core import DEFAULT_AGENT_ID, DEFAULT_MODULE_ID
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 
 from trainer import private
-from trainer.job.results import EPISODES_KEY, Finished, Part
+from trainer.job.results import EPISODES_KEY, Finished, Part, memory_mb
+from trainer.job.tally import Tally
 
 Parts = dict[Any, Part]
 
@@ -22,8 +24,11 @@ class EpisodeRecorder(RLlibCallback):
 
     def __init__(self) -> None:
         self.unfinished: dict[str, Parts] = {}
+        self.tally: Tally | None = None
 
-    def on_sample_end(self, *, env_runner: Any, samples: Any, **_: Any) -> None:
+    def on_sample_end(
+        self, *, env_runner: Any, metrics_logger: Any, samples: Any, **_: Any
+    ) -> None:
         # Each running episode has a chunk here, so those abandoned at a forced reset drop out.
         self.unfinished = {
             chunk.id_: _add(self.unfinished.get(chunk.id_, {}), chunk)
@@ -33,24 +38,41 @@ class EpisodeRecorder(RLlibCallback):
         for chunk in samples:
             if isinstance(chunk, MultiAgentEpisode):
                 private.settle_newcomers(chunk)
+        if env_runner.worker_index:
+            metrics_logger.log_value("memory_mb", memory_mb(), reduce="max")
         private.spare_discrete_actions(env_runner)
         if not env_runner.config.in_evaluation:
             private.stop_reseeding(env_runner)
 
     def on_episode_end(
-        self, *, episode: Any, metrics_logger: Any, env: Any, env_index: int, **_: Any
+        self,
+        *,
+        episode: Any,
+        env_runner: Any,
+        metrics_logger: Any,
+        env: Any,
+        env_index: int,
+        **_: Any,
     ) -> None:
-        parts = _add(self.unfinished.pop(episode.id_, {}), episode)
-        if isinstance(episode, MultiAgentEpisode):
-            length = episode.env_t
-            for agent, paid in env.envs[env_index].get_wrapper_attr("paid_in_episode").items():
-                part = parts.get(agent) or Part(str(agent), episode.module_for(agent), 0.0, 0)
-                parts[agent] = part._replace(total_return=paid)
-        else:
-            length = episode.t
-        truncated = bool(episode.is_truncated and not episode.is_terminated)
-        finished = Finished(episode.id_, time.time(), length, truncated, sorted(parts.values()))
+        played_in = env.envs[env_index] if isinstance(episode, MultiAgentEpisode) else None
+        finished = whole(episode, self.unfinished.pop(episode.id_, {}), played_in)
+        if env_runner.worker_index and not env_runner.config.in_evaluation:
+            self.tally = self.tally or Tally()
+            finished = replace(finished, runner=self.tally.runner, serial=self.tally.next())
         metrics_logger.log_value(EPISODES_KEY, finished, reduce="item_series")
+
+
+def whole(last_chunk: Any, earlier: Parts, env: Any) -> Finished:
+    parts = _add(earlier, last_chunk)
+    if isinstance(last_chunk, MultiAgentEpisode):
+        length = last_chunk.env_t
+        for agent, paid in env.get_wrapper_attr("paid_in_episode").items():
+            part = parts.get(agent) or Part(str(agent), last_chunk.module_for(agent), 0.0, 0)
+            parts[agent] = part._replace(total_return=paid)
+    else:
+        length = last_chunk.t
+    truncated = bool(last_chunk.is_truncated and not last_chunk.is_terminated)
+    return Finished(last_chunk.id_, time.time(), length, truncated, sorted(parts.values()))
 
 
 def _add(parts: Parts, chunk: Any) -> Parts:

@@ -11,6 +11,7 @@ import numpy as np
 
 from trainer.envs.exercise import Exercise
 from trainer.job.worker import Worker
+from trainer.own import exit_as_error
 from trainer.report.events import AgentsSeen, Assignment, BuiltModule, ModulesBuilt, Played
 
 PATIENCE_S = 120
@@ -25,6 +26,7 @@ class Examiner(Worker):
         with _in_time("Building the environment"):
             return super().look(assignment)
 
+    @exit_as_error()
     def play(self) -> Played:
         from trainer.envs.adapters import for_rllib
 
@@ -64,20 +66,15 @@ class Examiner(Worker):
         finally:
             env.close()
 
+    @exit_as_error()
     def act(self) -> ModulesBuilt:
-        from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
-        from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
-
+        from trainer.job import wiring
         from trainer.job.inspection import parameters_of
 
         with _in_time("Building and running the modules"):
-            config = self.config().env_runners(
-                num_envs_per_env_runner=1, batch_mode="truncate_episodes"
-            )
-            several = config.is_multi_agent
-            runner = (MultiAgentEnvRunner if several else SingleAgentEnvRunner)(config=config)
+            runner = wiring.lone_runner(self.config())
             runner.sample(num_timesteps=_MODULE_STEPS)
-            modules = dict(runner.module.items()) if several else {"default_policy": runner.module}
+            modules = wiring.modules_of(runner)
             runner.stop()
         return ModulesBuilt(
             modules=[

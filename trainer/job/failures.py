@@ -4,6 +4,8 @@ import re
 import traceback
 from collections import defaultdict
 
+from ray.exceptions import RayError, RayTaskError
+
 from trainer.job.tracebacks import own_tracebacks
 from trainer.own import FOLDER, CodeError
 from trainer.report.events import Ended
@@ -23,12 +25,24 @@ class OwnCrash(Exception):
 def explain(error: BaseException) -> Ended:
     if isinstance(error, OwnCrash):
         return _explained(str(error))
-    text = _COLOURS.sub("", "".join(traceback.format_exception(error)))
+    text = "".join(traceback.format_exception(error))
+    if isinstance(error, RayTaskError) and isinstance(error, SyntaxError):
+        text = str(error)  # Python prints a SyntaxError's own fields, and none of Ray's text.
+    text = _COLOURS.sub("", text)
     ended = _explained(text.encode(errors="replace").decode())
     cause = getattr(error, "cause", error)
     if isinstance(cause, SpecError | CodeError):
         return ended.model_copy(update={"reason": " ".join(str(cause).split())[:2000]})
+    if _is_a_death(cause) and not ended.own_traceback:
+        reason = f"A process of the job died. {' '.join(str(cause).split())}"[:1000]
+        return ended.model_copy(update={"reason": reason, "may_retry": True})
     return ended
+
+
+def _is_a_death(cause: BaseException) -> bool:
+    """Ray's own errors tell of a lost actor, object or node. One in a constructor is the code's."""
+    is_rays = isinstance(cause, RayError) and not isinstance(cause, RayTaskError)
+    return is_rays and not getattr(cause, "actor_init_failed", False)
 
 
 def raise_own_crash(log: str) -> None:
@@ -68,6 +82,8 @@ def _explained(text: str) -> Ended:
         reason = (raised[-1] if raised else own[0]).summary
     if "ModuleNotFoundError" in reason:
         reason += ". Add it to the package, or to its requirements.txt with code.requirements on."
+    if "attempted relative import" in reason:
+        reason += ". The package is on the path, not imported: bring the folder above it instead."
     return Ended(
         state="failed",
         reason=FOLDER.sub("", reason)[:1000],

@@ -22,7 +22,7 @@ def effective_config(algorithm: Any, name: str) -> dict[str, Any]:
 
 def layers(algorithm: Any) -> dict[str, dict[str, list[int]]]:
     """The shape of each of each module's parameters, as the learner has them."""
-    return _answers(algorithm.learner_group.foreach_learner(_shapes))[0]
+    return answers(algorithm.learner_group.foreach_learner(_shapes))[0]
 
 
 def _shapes(learner: Any) -> dict[str, dict[str, list[int]]]:
@@ -65,9 +65,9 @@ def _seats(algorithm: Any) -> Iterator[tuple[str, Seat]]:
     if group := getattr(algorithm, "offline_eval_runner_group", None):
         remote["offline evaluation runner"] = group.foreach_runner(_seat, local_runner=False)
     if algorithm.config.num_learners:
-        remote["learner"] = _answers(algorithm.learner_group.foreach_learner(_seat))
+        remote["learner"] = answers(algorithm.learner_group.foreach_learner(_seat))
     if manager := private.aggregators(algorithm):
-        remote["aggregator"] = _answers(manager.foreach_actor(_seat))
+        remote["aggregator"] = answers(manager.foreach_actor(_seat))
     for kind, seats in remote.items():
         yield from ((f"{kind} {number}", seat) for number, seat in enumerate(seats, start=1))
 
@@ -76,5 +76,5 @@ def _seat(actor: Any = None) -> Seat:
     return ray.get_runtime_context().get_node_id(), private.held_resources()
 
 
-def _answers(results: Any) -> list[Any]:
+def answers(results: Any) -> list[Any]:
     return [each.get() for each in results]

@@ -2,21 +2,24 @@
 
 import gc
 import platform
-import shutil
 import tempfile
+from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 
 from trainer import private
 from trainer.envs.exercise import Exercise
-from trainer.job.results import Results
+from trainer.job.results import Progress, Results
 from trainer.job.worker import Worker
+from trainer.own import exit_as_error
 from trainer.report.events import CheckpointSaved, Event, Started
+from trainer.report.files import pieces_of
 from trainer.spec.algorithms import ALGORITHMS
 
 
 class MainProcess(Worker):
-    def build(self, nodes: list[str]) -> Started:
+    @exit_as_error()
+    def build(self, nodes: list[str], checkpoint: bytes | None = None) -> Started:
         import torch
 
         from trainer.envs.adapters import for_rllib
@@ -41,29 +44,35 @@ class MainProcess(Worker):
             config=inspection.effective_config(self.algorithm, spec.algorithm),
             layers=inspection.layers(self.algorithm),
         )
+        earlier = self._restore(checkpoint) if checkpoint else None
         self.results = Results(
             config.metrics_num_episodes_for_smoothing,
             config.evaluation_interval,
             ALGORITHMS[spec.algorithm],
+            earlier,
         )
         return started
 
+    @exit_as_error()
     def train(self) -> list[Event]:
         """One iteration: its episodes, then its metrics."""
         return self.results.events(self.algorithm.train())
 
-    def save(self, parent: str) -> CheckpointSaved:
-        """The folder gets its name only once it is whole."""
-        folder = Path(parent, f"iteration-{self.algorithm.iteration:06d}")
-        unfinished = folder.with_suffix(".partial")
-        try:
-            self.algorithm.save_to_path(unfinished)
-            unfinished.rename(folder)
-        finally:
-            shutil.rmtree(unfinished, ignore_errors=True)
-        return CheckpointSaved(
-            iteration=self.algorithm.iteration,
-            env_steps=self.results.env_steps,
-            folder=folder.name,
-            size=sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()),
+    def save(self, *, was_asked_for: bool = False) -> Iterator[Event]:
+        from trainer.job import saving
+
+        with tempfile.TemporaryDirectory() as folder:
+            archive = saving.write(self.algorithm, self.results.progress, Path(folder))
+            sent = yield from pieces_of(archive)
+        yield CheckpointSaved(file=sent, was_asked_for=was_asked_for)
+
+    def _restore(self, checkpoint: bytes) -> Progress:
+        from trainer.job import restoring, saving
+
+        with saving.opened(checkpoint) as (folder, extras):
+            restoring.restore(self.algorithm, folder, extras)
+        earlier = Progress(**extras.progress)
+        # A fork may be of another task, so its means begin afresh.
+        return (
+            Progress(earlier.env_steps, earlier.wall_time) if self.assignment.is_fork else earlier
         )

@@ -20,7 +20,7 @@ class _Budget:
 
 
 class Tee:
-    def __init__(self, stream: TextIO, send: Callable[[Event], None], budget: _Budget) -> None:
+    def __init__(self, stream: TextIO, send: Callable[[Event], int], budget: _Budget) -> None:
         self._stream = stream
         self._send = send
         self._budget = budget
@@ -47,7 +47,7 @@ def latest_lines() -> str:
     return "\n".join(_latest.copy())
 
 
-def capture(send: Callable[[Event], None]) -> None:
+def capture(send: Callable[[Event], int]) -> None:
     budget = _Budget()
     sys.stdout = Tee(sys.stdout, send, budget)
     sys.stderr = Tee(sys.stderr, send, budget)

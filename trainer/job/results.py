@@ -3,12 +3,15 @@
 import math
 import numbers
 import time
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
+import psutil
+
+from trainer.job.crashes import RESTARTS
 from trainer.report.events import AgentRecord, EpisodeRecord, Episodes, Event, Iteration
 from trainer.spec.algorithms import Algorithm
 
@@ -33,10 +36,24 @@ class Finished:
     length: int
     truncated: bool
     parts: list[Part]
+    runner: str = ""
+    serial: int = 0
+    """Among the episodes of that runner, if it is a remote one."""
 
     @property
     def total_return(self) -> float:
         return sum(part.total_return for part in self.parts)
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What a job carries on from."""
+
+    env_steps: int = 0
+    wall_time: float = 0.0
+    windows: dict[str, list[float]] = field(default_factory=dict)
+    episodes_lost: int = 0
+    runner_restarts: float = 0
 
 
 class Results:
@@ -45,14 +62,35 @@ class Results:
     RLlib empties its own at each iteration, and averages its runners' means unweighted.
     """
 
-    def __init__(self, window: int, evaluation_interval: int | None, algorithm: Algorithm) -> None:
+    def __init__(
+        self,
+        window: int,
+        evaluation_interval: int | None,
+        algorithm: Algorithm,
+        earlier: Progress | None = None,
+    ) -> None:
         self._algorithm = algorithm
-        self.env_steps = 0
-        self._began = time.monotonic()
-        self._wall_time = 0.0
+        self._earlier = earlier = earlier or Progress()
+        self.env_steps = earlier.env_steps
+        self._began = time.monotonic() - earlier.wall_time
+        self._wall_time = earlier.wall_time
+        self._restarts = earlier.runner_restarts
+        self._played: Counter[str] = Counter()
+        self._received = 0
         self._evaluation_interval = evaluation_interval
         self._evaluated: set[str] = set()
         self._windows: defaultdict[str, deque[float]] = defaultdict(partial(deque, maxlen=window))
+        for name, values in earlier.windows.items():
+            self._windows[name].extend(values)
+
+    @property
+    def progress(self) -> Progress:
+        windows = {name: list(values) for name, values in self._windows.items()}
+        return Progress(self.env_steps, self._wall_time, windows, self._lost, self._restarts)
+
+    @property
+    def _lost(self) -> int:
+        return self._earlier.episodes_lost + self._played.total() - self._received
 
     def events(self, result: dict[str, Any]) -> list[Event]:
         iteration = result["training_iteration"]
@@ -77,13 +115,21 @@ class Results:
         if evaluated:
             metrics["evaluation_return_mean"] = _mean([each.total_return for each in evaluated])
         metrics["env_steps_per_second"] = gained / (self._wall_time - began)
+        metrics["memory_mb"] = memory_mb()
         metrics.update(logged)
+        for each in (each for each in played if each.serial):
+            self._played[each.runner] = max(self._played[each.runner], each.serial)
+            self._received += 1
+        if self._lost > 0:
+            metrics["episodes_lost"] = self._lost
+        if RESTARTS in metrics:
+            self._restarts = metrics[RESTARTS] = metrics[RESTARTS] + self._earlier.runner_restarts
 
         records = [
-            _record(each, before + gained * (index + 1) // len(played), evaluation=False)
+            record_of(each, before + gained * (index + 1) // len(played), evaluation=False)
             for index, each in enumerate(played)
         ]
-        records += [_record(each, self.env_steps, evaluation=True) for each in evaluated]
+        records += [record_of(each, self.env_steps, evaluation=True) for each in evaluated]
         return [
             *(Episodes(iteration=iteration, episodes=some) for some in _in_events(records)),
             Iteration(
@@ -107,6 +153,10 @@ class Results:
         return {name: _mean(window) for name, window in self._windows.items()}
 
 
+def memory_mb() -> float:
+    return psutil.Process().memory_info().rss / 2**20
+
+
 def _mean(values: deque[float] | list[float]) -> float:
     return sum(values) / len(values)
 
@@ -126,7 +176,7 @@ def _numbers(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, f
             yield f"{prefix}{key}"[:500], float(value)
 
 
-def _record(episode: Finished, env_steps: int, *, evaluation: bool) -> EpisodeRecord:
+def record_of(episode: Finished, env_steps: int, *, evaluation: bool) -> EpisodeRecord:
     return EpisodeRecord(
         env_steps=env_steps,
         length=episode.length,

@@ -4,6 +4,8 @@ from functools import partial
 from typing import Any
 
 from ray.rllib.env.env_context import EnvContext
+from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
+from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.tune.registry import register_env
 
 from trainer.envs.adapters import for_rllib
@@ -14,7 +16,7 @@ from trainer.job.loading import add_own_code
 from trainer.spec.building import algorithm_config
 from trainer.spec.checking import check_against_agents
 from trainer.spec.datasets import DataSets
-from trainer.spec.fitting import fit_to_agents
+from trainer.spec.fitting import SINGLE_MODULE, fit_to_agents
 from trainer.spec.model import Spec
 from trainer.spec.problems import Problems, SpecError
 
@@ -43,6 +45,17 @@ def complete(config: Any, spec: Spec, agents: tuple[Agent, ...] = ()) -> None:
     if spec.recipe.needs_registering:
         register_env(spec.env, partial(_create, spec.recipe))
     fit_to_agents(config, spec, agents, add_own_code(config, spec.code))
+
+
+def lone_runner(config: Any) -> Any:
+    """With one environment, in this process and outside any Algorithm."""
+    config.env_runners(num_envs_per_env_runner=1, batch_mode="truncate_episodes")
+    return (MultiAgentEnvRunner if config.is_multi_agent else SingleAgentEnvRunner)(config=config)
+
+
+def modules_of(runner: Any) -> dict[str, Any]:
+    several = runner.config.is_multi_agent
+    return dict(runner.module.items()) if several else {SINGLE_MODULE: runner.module}
 
 
 def _create(recipe: Recipe, env_config: Any) -> Any:

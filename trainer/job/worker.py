@@ -5,6 +5,7 @@ import json
 from typing import Any
 
 from trainer.envs.agents import Agent, agents_in
+from trainer.own import exit_as_error
 from trainer.report.events import AgentsSeen, Assignment
 from trainer.spec.datasets import DataSet, named_in
 from trainer.spec.model import Spec
@@ -17,6 +18,7 @@ _MOST_BYTES = 2_000_000
 class Worker:
     """RLlib is imported inside its methods: the driver imports this class, and must stay quick."""
 
+    @exit_as_error()
     def look(self, assignment: Assignment) -> AgentsSeen:
         # Importing torch and RLlib makes 700,000 objects that live for ever. Kept from the
         # collector, they cost nothing now, and nothing at each full collection during training.

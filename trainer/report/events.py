@@ -5,10 +5,16 @@ NaN and infinity travel as the strings "NaN", "Infinity" and "-Infinity".
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 Count = Annotated[int, Field(ge=0, lt=2**63)]
-Name = Annotated[str, Field(min_length=1, max_length=500)]
+_STORABLE = AfterValidator(lambda text: text.replace("\0", "\N{REPLACEMENT CHARACTER}"))
+"""PostgreSQL refuses a NUL, and a job would send that event for ever."""
+Text = Annotated[str, _STORABLE]
+Name = Annotated[str, Field(min_length=1, max_length=500), _STORABLE]
+Base64 = Annotated[str, Field(pattern=r"^[A-Za-z0-9+/=]*$")]
+FileName = Annotated[str, Field(pattern=r"^[a-z0-9-]{1,100}\.(zip|onnx)$")]
+Finite = Annotated[float, Field(allow_inf_nan=False)]
 
 
 class Message(BaseModel):
@@ -38,7 +44,7 @@ class Actor(Message):
     role: Name
     node: Name
     bundle: Count | None
-    resources: dict[Name, Annotated[float, Field(allow_inf_nan=False)]]
+    resources: dict[Name, Finite]
 
 
 class Started(Message):
@@ -67,10 +73,10 @@ class Played(Message):
     kind: Literal["played"] = "played"
     steps: Count
     episodes: Count
-    steps_per_second: Annotated[float, Field(allow_inf_nan=False)]
-    frame: Annotated[str, Field(pattern=r"^[A-Za-z0-9+/=]*$")]
+    steps_per_second: Finite
+    frame: Base64
     """A PNG in base 64, or empty."""
-    text: str
+    text: Text
     """For an environment that draws itself in characters."""
     warnings: list[str]
 
@@ -92,7 +98,7 @@ class ModulesBuilt(Message):
 
 class Waiting(Message):
     kind: Literal["waiting"] = "waiting"
-    reason: str
+    reason: Text
 
 
 class Episodes(Message):
@@ -111,26 +117,61 @@ class Iteration(Message):
     metrics: dict[Name, float]
 
 
-class CheckpointSaved(Message):
-    kind: Literal["checkpoint"] = "checkpoint"
-    iteration: Count
-    env_steps: Count
-    folder: Annotated[str, Field(pattern=r"^[\w-]{1,100}$")]
+class FilePiece(Message):
+    """A file travels among the events, so it is stored only once all that came before it is."""
+
+    kind: Literal["piece"] = "piece"
+    name: FileName
+    offset: Annotated[int, Field(ge=0, lt=2**40)]
+    data: Base64
+
+
+class SentFile(Message):
+    name: FileName
     size: Count
+    sha256: str
+
+
+class CheckpointSaved(Message):
+    """Of the latest iteration. It follows the pieces of its file."""
+
+    kind: Literal["checkpoint"] = "checkpoint"
+    file: SentFile
+    was_asked_for: bool = False
+
+
+class Evaluated(Message):
+    kind: Literal["evaluated"] = "evaluated"
+    seed: Count
+    episode: EpisodeRecord
+
+
+class Exported(Message):
+    """It follows the pieces of its file."""
+
+    kind: Literal["exported"] = "exported"
+    file: SentFile
+    description: dict[str, Any]
+    observations: Count
+    """How many ONNX Runtime was tried on."""
+    differing: Count
+    largest_difference: Finite
 
 
 class Log(Message):
     kind: Literal["log"] = "log"
-    text: str
+    text: Text
 
 
 class Ended(Message):
     kind: Literal["ended"] = "ended"
     state: Literal["finished", "stopped", "failed"]
-    reason: str = ""
-    traceback: str = ""
-    own_traceback: str = ""
+    reason: Text = ""
+    traceback: Text = ""
+    own_traceback: Text = ""
     """The part of it that passes through the code package."""
+    may_retry: bool = False
+    """A process or a node died, through no error of the config or the code."""
 
 
 Event = (
@@ -138,7 +179,10 @@ Event = (
     | Waiting
     | Episodes
     | Iteration
+    | FilePiece
     | CheckpointSaved
+    | Evaluated
+    | Exported
     | Log
     | Ended
     | AgentsSeen
@@ -175,4 +219,9 @@ class Assignment(Message):
     bundles: list[dict[str, Any]]
     strategy: str
     datasets: dict[str, dict[str, Any]]
-    checkpoint_folder: str
+    start_iteration: int | None = None
+    """Of the checkpoint that it is to fetch, if any."""
+    is_fork: bool = False
+    """That checkpoint is another run's."""
+    options: dict[str, Any] = Field(default_factory=dict)
+    """Those of its kind, such as how many episodes to evaluate."""

@@ -13,17 +13,19 @@ class Journal:
         self._lock = threading.Lock()
         self._sizes: deque[int] = deque()
         self._start = 0
-        self._acknowledged = 0
+        self.acknowledged = 0
 
     def __len__(self) -> int:
         return len(self._sizes)
 
-    def append(self, event: Event) -> None:
+    def append(self, event: Event) -> int:
+        """Returns its number."""
         line = event.model_dump_json().encode() + b"\n"
         with self._lock:
             self._file.seek(0, 2)
             self._file.write(line)
             self._sizes.append(len(line))
+            return self.acknowledged + len(self._sizes)
 
     def pending(self, max_bytes: int) -> tuple[int, list[bytes]]:
         """The number of the oldest waiting event, and those that fit: one at least."""
@@ -35,13 +37,13 @@ class Journal:
                 if lines and max_bytes < 0:
                     break
                 lines.append(self._file.read(size))
-            return self._acknowledged + 1, lines
+            return self.acknowledged + 1, lines
 
     def acknowledge(self, stored: int) -> None:
         with self._lock:
-            while self._sizes and self._acknowledged < stored:
+            while self._sizes and self.acknowledged < stored:
                 self._start += self._sizes.popleft()
-                self._acknowledged += 1
+                self.acknowledged += 1
             if not self._sizes:
                 self._file.truncate(0)
                 self._start = 0

@@ -12,11 +12,16 @@ import requests
 from trainer.report.events import Assignment, Claim, Event, Receipt
 from trainer.report.journal import Journal
 
-BATCH_BYTES = 1024 * 1024
-PATIENCE_S = 600
-"""How long a job waits for an absent server, to get its spec or to hand in its last events."""
+BATCH_BYTES = 1_000_000
+CLAIM_PATIENCE_S = 300
+"""How long a job waits for a server that it has never reached."""
+PATIENCE_S = 24 * 3600
+"""How long it waits for one that has gone away, to hand in its last events."""
+UNCLAIMED = "rlweb did not hand out this job: "
+"""Begins the last line of a job that cannot report, for the server to find in Ray's log."""
 _POLL_S = 1.0
 _GAP_S = 0.1
+_NOT_NOW = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 
 
 class Refused(Exception):
@@ -26,6 +31,8 @@ class Refused(Exception):
 class Shipper:
     def __init__(self, url: str) -> None:
         self.stop_requested = threading.Event()
+        self.commands: list[str] = []
+        """Those of the latest receipt."""
         self._url = url.rstrip("/") + "/api/v1/ingest"
         self._token = secrets.token_urlsafe(32)
         self._session = requests.Session()
@@ -39,18 +46,24 @@ class Shipper:
     def claim(self, submission_id: str, ticket: str) -> Assignment:
         """Exchange the ticket for the job's assignment, and begin to ship."""
         claim = Claim(submission_id=submission_id, ticket=ticket, token=self._token)
-        deadline = time.monotonic() + PATIENCE_S
-        while (reply := self._post("/claim", claim.model_dump_json().encode())) is None:
-            if time.monotonic() > deadline:
-                raise Refused(f"No answer from {self._url} for {PATIENCE_S} seconds.")
-            time.sleep(_POLL_S)
+        reply = self._insist("/claim", claim.model_dump_json().encode(), CLAIM_PATIENCE_S)
         self._session.headers["Authorization"] = f"Bearer {self._token}"
         self._thread.start()
         return Assignment.model_validate_json(reply)
 
-    def send(self, event: Event) -> None:
-        self._journal.append(event)
+    def fetch_checkpoint(self) -> bytes:
+        """The one that the job starts from."""
+        return self._insist("/checkpoint", b"{}", PATIENCE_S)
+
+    def send(self, event: Event) -> int:
+        """Returns the event's number."""
+        number = self._journal.append(event)
         self._wake.set()
+        return number
+
+    def has_stored(self, number: int) -> bool:
+        """Once it has, `commands` are from no earlier than that event."""
+        return self._journal.acknowledged >= number
 
     def close(self, patience: float = PATIENCE_S) -> bool:
         """Wait until every event is stored. False if some are not."""
@@ -77,19 +90,28 @@ class Shipper:
                 time.sleep(_POLL_S)
                 continue
             receipt = Receipt.model_validate_json(reply)
+            self.commands = receipt.commands
             self._journal.acknowledge(receipt.stored)
             if "stop" in receipt.commands:
                 self.stop_requested.set()
 
+    def _insist(self, path: str, body: bytes, patience: float) -> bytes:
+        deadline = time.monotonic() + patience
+        while (reply := self._post(path, body)) is None:
+            if time.monotonic() > deadline:
+                raise Refused(f"No answer from {self._url} for {patience} seconds.")
+            time.sleep(_POLL_S)
+        return reply
+
     def _post(self, path: str, body: bytes) -> bytes | None:
         """None if it is worth trying again."""
         try:
-            response = self._session.post(self._url + path, data=body, timeout=30)
+            response = self._session.post(self._url + path, data=body, timeout=(5, 30))
         except requests.RequestException:
             return None
         if response.ok:
             return response.content
         status = response.status_code
-        if status >= HTTPStatus.INTERNAL_SERVER_ERROR or status == HTTPStatus.TOO_MANY_REQUESTS:
+        if status >= HTTPStatus.INTERNAL_SERVER_ERROR or status in _NOT_NOW:
             return None
         raise Refused(f"{status} {response.text[:500]}")

@@ -76,6 +76,17 @@ def demand_of(spec: Spec) -> Demand:
     return Demand(bundles, config.placement_strategy, _for_ray_data(config) * spec.is_offline)
 
 
+def to_play(training: Demand, role: str) -> Demand:
+    """For a small job: no CPU, so that it waits for no run. A simulator may need the rest."""
+    players = [each for each in training.bundles if each.kind in ("main process", "env runner")]
+    held = players[-1].resources if players else {}
+    is_local = len(players) < 2  # A GPU in the main process is the learner's.
+    needs = {
+        name: n for name, n in held.items() if name != "CPU" and not (is_local and name == "GPU")
+    }
+    return Demand((Bundle(role, needs),) if needs else ())
+
+
 def _for_ray_data(config: Any) -> tuple[Bundle, ...]:
     """One CPU for the tasks that read, and those of each pool of actors that prepare batches."""
     pools = 1 + bool(config.offline_evaluation_interval or config.num_offline_eval_runners)

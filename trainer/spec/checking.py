@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trainer.envs.agents import Agent
-from trainer.spec import code, observations
+from trainer.spec import checkpoints, code, observations
 from trainer.spec.agents import check_algorithm, check_modules
 from trainer.spec.algorithms import ALGORITHMS, RETIRED
 from trainer.spec.building import algorithm_config
@@ -119,8 +119,9 @@ def _read(data: Any, problems: Problems) -> Spec | None:
     rules = read_rules(given.get("mapping", []), problems)
     values = {"algorithm": algorithm, "mapping": [rule.to_data() for rule in rules]}
     values |= read_stop(given.get("stop"), problems)
-    options = dict(values_under("observations", given.get("observations"), problems))
-    values |= read_values(options, observations.SETTINGS, "observations", problems)
+    for key, block in (("observations", observations), ("checkpoints", checkpoints)):
+        options = dict(values_under(key, given.get(key), problems))
+        values |= read_values(options, block.SETTINGS, key, problems)
     named = dict(values_under("code", given.get("code"), problems))
     own = read_values(named, code.SETTINGS, "code", problems)
     values |= {path: value for path, value in own.items() if value}

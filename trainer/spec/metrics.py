@@ -12,6 +12,7 @@ from trainer.spec.problems import Problems, suggest
 from trainer.spec.stopping import METRIC
 
 _ALWAYS = """iteration env_steps wall_time env_steps_per_second training_iteration timestamp
+    memory_mb episodes_lost
     time_this_iter_s time_total_s time_since_restore iterations_since_restore
     num_env_steps_sampled_lifetime* num_training_step_calls_per_iteration mean_num_*
     timers/* perf/* fault_tolerance/* env_runner_group/* learner_group/* learners/__all_modules__/*
@@ -96,6 +97,7 @@ def _of_env_runners() -> tuple[str, ...]:
 
     named = [value for name, value in vars(metrics).items() if name.startswith("EPISODE_")]
     counts = ["num_episodes", "num_episodes_lifetime", "num_env_steps_sampled", "weights_seq_no"]
+    counts += ["memory_mb"]
     timers = [
         "*_timer",
         "sample",

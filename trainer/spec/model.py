@@ -8,11 +8,12 @@ from typing import Any
 from trainer.envs.recipe import Recipe
 from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.catalog import settings_of
+from trainer.spec.checkpoints import Checkpointing
 from trainer.spec.code import Code
 from trainer.spec.mapping import Rule
 from trainer.spec.paths import values_of
 
-KEYS = ("name", "algorithm", "code", "config", "observations", "mapping", "stop")
+KEYS = ("name", "algorithm", "code", "config", "observations", "mapping", "stop", "checkpoints")
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,10 @@ class Spec:
     @property
     def stop(self) -> dict[str, Any]:
         return self.data.get("stop", {})
+
+    @property
+    def checkpoints(self) -> Checkpointing:
+        return Checkpointing(**self.data.get("checkpoints", {}))
 
     @cached_property
     def mapping(self) -> tuple[Rule, ...]:

@@ -1,13 +1,16 @@
 """Builds a spec's networks with no memory behind them, to meet RLlib's errors before a job does."""
 
 import json
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
 from trainer.envs import spaces as codec
+from trainer.envs.agents import Agent
 from trainer.spec.algorithms import ALGORITHMS
+from trainer.spec.building import algorithm_config
 from trainer.spec.catalog import MODEL
-from trainer.spec.fitting import Spaces
+from trainer.spec.fitting import Spaces, fit_to_agents
 from trainer.spec.model import Spec
 from trainer.spec.problems import Problems
 
@@ -38,8 +41,31 @@ def check_networks(spec: Spec, config: Any, spaces: Spaces, problems: Problems) 
         problems.error(at_fault, f"RLlib cannot build the network: {fault}")
 
 
-@lru_cache(maxsize=256)
+def layers_of(spec: Spec, agents: Sequence[Agent]) -> dict[str, Any]:
+    """By module: its spaces' shapes, and those of its parameters if RLlib makes its network."""
+    config = algorithm_config(spec)
+    found = {}
+    for module, each in fit_to_agents(config, spec, agents).items():
+        network, described = spec.code.network_of(module), [codec.to_data(s) for s in each]
+        request = json.dumps([config.model_config | network.model_config, *described])
+        layers = None if network.is_own else _built(spec.algorithm, request)[1]
+        found[module] = (_less_bounds(described), layers)
+    return found
+
+
+def _less_bounds(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {k: _less_bounds(v) for k, v in data.items() if k not in ("low", "high", "dtype")}
+    return list(map(_less_bounds, data)) if isinstance(data, list) else data
+
+
 def _fault(algorithm: str, request: str) -> str:
+    return _built(algorithm, request)[0]
+
+
+@lru_cache(maxsize=256)
+def _built(algorithm: str, request: str) -> tuple[str, dict[str, tuple[int, ...]]]:
+    """RLlib's error, or else the shape of each parameter."""
     import torch
 
     model_config, *spaces = json.loads(request)
@@ -49,7 +75,7 @@ def _fault(algorithm: str, request: str) -> str:
     try:
         # RLlib makes that parameter with a constructor that cannot be on the meta device.
         with torch.device("cpu" if model_config.get("free_log_std") else "meta"):
-            module.build()
+            parameters = module.build().named_parameters()
     except Exception as error:  # RLlib refuses with errors of many types.
-        return " ".join(str(error).split())[:400] or type(error).__name__
-    return ""
+        return " ".join(str(error).split())[:400] or type(error).__name__, {}
+    return "", {name: tuple(each.shape) for name, each in parameters}

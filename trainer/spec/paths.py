@@ -8,7 +8,7 @@ from trainer.spec import reading, renames, table
 from trainer.spec.catalog import GROUPS
 from trainer.spec.problems import Changes, Problems, suggest
 
-BLOCKS = ("code", "observations", "stop", "stop.metric")
+BLOCKS = ("code", "observations", "stop", "stop.metric", "checkpoints")
 """Keys beside `config` that also hold settings."""
 
 

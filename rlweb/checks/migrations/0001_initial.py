@@ -2,6 +2,8 @@ import django.db.models.deletion
 from django.conf import settings
 from django.db import migrations, models
 
+import rlweb.web.fields
+
 
 class Migration(migrations.Migration):
     initial = True
@@ -21,15 +23,17 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("agents", models.JSONField(default=list)),
+                ("agents", rlweb.web.fields.DataField(default=list)),
                 (
                     "played",
-                    models.JSONField(help_text="Steps, episodes and steps per second.", null=True),
+                    rlweb.web.fields.DataField(
+                        help_text="Steps, episodes and steps per second.", null=True
+                    ),
                 ),
-                ("warnings", models.JSONField(default=list)),
+                ("warnings", rlweb.web.fields.DataField(default=list)),
                 ("frame", models.TextField(blank=True, help_text="A PNG in base 64.")),
                 ("text", models.TextField(blank=True, help_text="A frame in characters.")),
-                ("modules", models.JSONField(default=list)),
+                ("modules", rlweb.web.fields.DataField(default=list)),
                 (
                     "job",
                     models.OneToOneField(

@@ -1,5 +1,7 @@
 from django.db import migrations, models
 
+import rlweb.web.fields
+
 
 class Migration(migrations.Migration):
     initial = True
@@ -20,8 +22,12 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("seen_at", models.DateTimeField(null=True)),
-                ("nodes", models.JSONField(default=list)),
-                ("others", models.JSONField(default=list)),
+                (
+                    "down_since",
+                    models.DateTimeField(help_text="When it was first asked in vain.", null=True),
+                ),
+                ("nodes", rlweb.web.fields.DataField(default=list)),
+                ("others", rlweb.web.fields.DataField(default=list)),
                 ("others_seen_at", models.DateTimeField(null=True)),
             ],
         ),

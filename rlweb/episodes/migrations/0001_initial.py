@@ -108,12 +108,16 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="episode",
+            index=models.Index(fields=["run", "number"], name="episodes_ep_run_id_5d3a7f_idx"),
+        ),
+        migrations.AddIndex(
+            model_name="episode",
             index=models.Index(
                 fields=["run", "stored_return"], name="episodes_ep_run_id_3cbf45_idx"
             ),
         ),
         migrations.AddConstraint(
             model_name="episode",
-            constraint=models.UniqueConstraint(fields=("run", "number"), name="one_episode_each"),
+            constraint=models.UniqueConstraint(fields=("job", "number"), name="one_episode_each"),
         ),
     ]

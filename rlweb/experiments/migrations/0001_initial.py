@@ -2,6 +2,8 @@ import django.db.models.deletion
 from django.conf import settings
 from django.db import migrations, models
 
+import rlweb.web.fields
+
 
 class Migration(migrations.Migration):
     initial = True
@@ -22,7 +24,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("name", models.CharField(max_length=120)),
-                ("spec", models.JSONField()),
+                ("spec", rlweb.web.fields.DataField()),
                 ("saved_at", models.DateTimeField(auto_now=True)),
                 (
                     "owner",

@@ -1,6 +1,8 @@
 import django.core.validators
 from django.db import migrations, models
 
+import rlweb.web.fields
+
 
 class Migration(migrations.Migration):
     initial = True
@@ -37,7 +39,7 @@ class Migration(migrations.Migration):
                         max_length=1000,
                     ),
                 ),
-                ("columns", models.JSONField(default=dict, editable=False)),
+                ("columns", rlweb.web.fields.DataField(default=dict, editable=False)),
                 ("rows", models.PositiveBigIntegerField(default=0, editable=False)),
             ],
         ),

@@ -2,6 +2,8 @@ import django.db.models.deletion
 from django.conf import settings
 from django.db import migrations, models
 
+import rlweb.web.fields
+
 
 class Migration(migrations.Migration):
     initial = True
@@ -46,11 +48,13 @@ class Migration(migrations.Migration):
                 ("digest", models.CharField(max_length=64)),
                 (
                     "files",
-                    models.JSONField(help_text="By path: the digest of its content, and its size."),
+                    rlweb.web.fields.DataField(
+                        help_text="By path: the digest of its content, and its size."
+                    ),
                 ),
                 ("file_count", models.PositiveIntegerField()),
                 ("size", models.PositiveBigIntegerField()),
-                ("left_out", models.JSONField(help_text="By path, the reason.")),
+                ("left_out", rlweb.web.fields.DataField(help_text="By path, the reason.")),
                 ("commit", models.CharField(blank=True, max_length=64)),
                 (
                     "is_modified",
@@ -93,7 +97,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("key", models.CharField(max_length=64, unique=True)),
-                ("agents", models.JSONField()),
+                ("agents", rlweb.web.fields.DataField()),
                 (
                     "snapshot",
                     models.ForeignKey(

@@ -71,11 +71,24 @@ export class Chart {
       notes.push(dots.stride > 1 ? `Dots: 1 episode in ${dots.stride}, and the best and worst.` : "Dots: every episode.");
     }
     lines.forEach((line, index) => {
-      const { x, y } = series.get(line.metric);
+      const { x, y, superseded } = series.get(line.metric);
       const colour = css(`c${(line.module ? modules.indexOf(line.module) : index) % 8}`);
       const name = asText(line.label);
       const sizes = markerSizes(y);
       if (y.includes(null)) notes.push("Gaps: NaN or infinity.");
+      superseded.forEach((branch, number) => {
+        notes.push("Dotted: superseded by a resume.");
+        traces.push({
+          ...branch,
+          uid: `superseded-${index}-${number}`,
+          mode: "lines+markers",
+          line: { color: colour, width: 1.5, dash: "dot" },
+          marker: { size: markerSizes(branch.y), line: { width: 0 } },
+          opacity: 0.5,
+          showlegend: false,
+          hovertemplate: "%{y:.4~g} at %{x:,} steps<extra>superseded</extra>",
+        });
+      });
       traces.push({
         uid: `line-${index}`,
         name,

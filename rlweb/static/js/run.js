@@ -92,7 +92,7 @@ const drawStale = coalesced(async () => {
   // In groups, to stay under the server's limit on the length of a URL.
   for (let start = 0; start < names.length; start += 16) {
     const query = new URLSearchParams(names.slice(start, start + 16).map((name) => ["metric", name]));
-    requests.push(get(`${source.series}?run=${source.run}&${query}`));
+    requests.push(get(`${source.series}?run=${source.run}&superseded=true&${query}`));
   }
   due.forEach((chart) => (chart.stale = false));
   try {

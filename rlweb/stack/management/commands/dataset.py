@@ -1,9 +1,9 @@
-from pathlib import Path
 from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.core.management.base import CommandParser
 
+from rlweb.datafolder import with_home
 from rlweb.library import services
 from rlweb.stack import command, preparation
 from trainer.spec.problems import SpecError
@@ -19,7 +19,7 @@ class Command(command.Command):
     def handle(self, *args: Any, name: str, path: str, **options: Any) -> None:
         preparation.migrate()
         try:
-            dataset = services.register(name, str(Path(path).expanduser().absolute()))
+            dataset = services.register(name, str(with_home(path).absolute()))
         except ValidationError as error:
             raise SpecError(error.message_dict) from None
         self.stdout.write(f"{dataset}: {dataset.rows:,} rows of {', '.join(dataset.columns)}")

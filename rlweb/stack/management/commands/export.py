@@ -14,11 +14,14 @@ class Command(command.Command):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("run", type=command.whole_number(1, 2**53), help="the run's id")
         parser.add_argument("--format", choices=FORMATS, default="csv")
+        parser.add_argument(
+            "--superseded", action="store_true", help="also the rows that a resume went back on"
+        )
 
     def handle(self, *args: Any, **options: Any) -> None:
         preparation.migrate()
         run = Run.objects.filter(pk=options["run"]).first()
         if run is None:
             raise CommandError(f"There is no run {options['run']} in {settings.DATA_DIR}.")
-        for line in FORMATS[options["format"]].lines(run):
+        for line in FORMATS[options["format"]].lines(run, options["superseded"]):
             self.stdout.write(line)

@@ -4,7 +4,7 @@ from django.conf import settings
 from django.core.management.base import CommandError
 
 from rlweb.accounts.services import first_administrator, issue_sign_in_path
-from rlweb.stack import command
+from rlweb.stack import command, preparation
 
 
 class Command(command.Command):
@@ -15,4 +15,5 @@ class Command(command.Command):
             raise CommandError(
                 f"rlweb is not running on {settings.DATA_DIR}. `rlweb up` prints a link."
             )
-        self.stdout.write(settings.WIRING.url + issue_sign_in_path(first_administrator()))
+        preparation.migrate()
+        self.stdout.write(settings.PUBLIC_URL + issue_sign_in_path(first_administrator()))

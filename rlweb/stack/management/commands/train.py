@@ -67,7 +67,7 @@ class Command(command.Command):
         while check["state"] in LIVE:
             time.sleep(0.25)
             check = server.call("GET", f"checks/{check['id']}")
-        self.warn({"environment": check["warnings"]})
+        self.warn({"check": check["warnings"]})
         self.stdout.write(json.dumps(check) if as_json else "\n".join(_findings(check)))
         if check["state"] != State.FINISHED:
             raise CommandError(_failure("check", check))

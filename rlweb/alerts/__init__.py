@@ -1,0 +1,1 @@
+"""What is amiss with a run, in words, and the webhooks that tell of it."""

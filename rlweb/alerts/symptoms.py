@@ -1,0 +1,160 @@
+"""Looks a run over. Each symptom is a sentence with its evidence, or empty."""
+
+import math
+import re
+from datetime import timedelta
+
+import numpy as np
+from django.utils import timezone
+
+from rlweb.metrics.selectors import Series, excerpt_of, names_of
+from rlweb.runs.models import Job, Run, State
+from rlweb.web import disk
+from rlweb.web.templatetags.figures import duration, figure
+from trainer.spec.model import Spec
+
+BARREN_ITERATIONS = 3
+SILENT_AFTER = timedelta(minutes=1)
+STALLED_AFTER_S, STALLED_AT_FIRST_S, STALLED_FACTOR = 120, 600, 5
+PLATEAU_AFTER_S, PLATEAU_ITERATIONS = 1800, 50
+GROWTH_MB, GROWTH_FACTOR = 500, 1.25
+
+_LOSS = re.compile(r"learners/(?!__all)([^/]+)/total_loss")
+_MEMORY = {"memory_mb": "The main process", "env_runners/memory_mb": "The largest env runner"}
+
+
+def of(run: Run, job: Job) -> list[dict[str, str]]:
+    losses = [name for name in names_of(run).values() if _LOSS.fullmatch(name)]
+    series = excerpt_of(job, ["env_steps", *_MEMORY, *losses, *map(_steps_trained, losses)])
+    is_running = job.state == State.RUNNING
+    found = {
+        "no-episodes": _no_episodes(run),
+        "loss": next(filter(None, (_broken_loss(name, series) for name in losses)), ""),
+        "stalled": is_running and (_silence(job) or _stall(run, job) or _no_samples(series)),
+        "plateau": is_running and _plateau(run),
+        "restarts": _restarts(run),
+        "retried": job.is_live and _retries(run, job),
+        "memory": next(filter(None, (_growth(run, name, series) for name in _MEMORY)), ""),
+        "disk": job.is_live and disk.warning(),
+    }
+    return [{"kind": kind, "text": str(text)} for kind, text in found.items() if text]
+
+
+def _counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
+
+
+def _no_episodes(run: Run) -> str:
+    start = run.forked_from
+    iterations = run.iteration - (start.iteration if start else 0)
+    if run.episode_count or iterations < BARREN_ITERATIONS or Spec(run.spec).is_offline:
+        return ""
+    steps = run.env_steps - (start.env_steps if start else 0)
+    return (
+        f"No episode has finished in {iterations:,} iterations and {steps:,} env steps, so there "
+        "is no return. Either episodes are that long, or the environment never ends one."
+    )
+
+
+def _steps_trained(loss: str) -> str:
+    return loss.removesuffix("total_loss") + "num_module_steps_trained"
+
+
+def _broken_loss(name: str, series: Series) -> str:
+    """RLlib also gives NaN for an iteration in which the module had no update."""
+    (iterations, values), (counted_at, counts) = series[name], series[_steps_trained(name)]
+    is_updated = np.isin(iterations, counted_at[counts > 0])
+    iterations, values = iterations[is_updated], values[is_updated]
+    broken = np.flatnonzero(~np.isfinite(values))
+    if not len(broken):
+        return ""
+    first = broken[0]
+    before = (
+        f", after {figure(values[first - 1])} at iteration {iterations[first - 1]:,}"
+        if first
+        else ""
+    )
+    return (
+        f"{name} was {figure(values[first])} at iteration {iterations[first]:,}{before}. Look for "
+        "rewards or observations that are huge or not finite, or fork an earlier checkpoint with "
+        "a lower lr or with grad_clip."
+    )
+
+
+def _silence(job: Job) -> str:
+    quiet = timezone.now() - (job.heard_at or timezone.now())
+    return (quiet > SILENT_AFTER) * (
+        f"The job has not reported for {duration(quiet.total_seconds())}. If only its link is "
+        "down, it goes on training, and sends everything once the link is back."
+    )
+
+
+def _stall(run: Run, job: Job) -> str:
+    waited = (timezone.now() - (job.advanced_at or timezone.now())).total_seconds()
+    usual = run.wall_time / run.iteration if run.iteration else 0
+    if waited < (max(STALLED_AFTER_S, STALLED_FACTOR * usual) if usual else STALLED_AT_FIRST_S):
+        return ""
+    so_far = f"Until then one took {figure(usual)} s." if usual else "None has yet."
+    return (
+        f"No iteration has ended for {duration(waited)}. {so_far} The environment may hang, or an "
+        "evaluation may be waiting for an episode that never ends."
+    )
+
+
+def _no_samples(series: Series) -> str:
+    _, steps = series["env_steps"]
+    barren = int((steps == steps[-1]).sum()) - 1 if len(steps) else 0
+    return (barren >= 2 * BARREN_ITERATIONS) * (
+        f"Nothing has been sampled in the last {barren:,} iterations. If the environment is slow, "
+        "raise env_runners.sample_timeout_s."
+    )
+
+
+def _plateau(run: Run) -> str:
+    means = [each for each in run.sparkline if each is not None]
+    half = len(means) // 2
+    is_long = run.wall_time >= PLATEAU_AFTER_S and half * run.sparkline_stride >= PLATEAU_ITERATIONS
+    if not is_long or not half or max(means[half:]) > max(means[:half]) or Spec(run.spec).mapping:
+        return ""  # Among rivals, the sum of the returns need not rise.
+    return (
+        f"The mean return has not risen in the last {(len(means) - half) * run.sparkline_stride:,} "
+        f"iterations. It had reached {figure(max(means[:half]))} before them, and is now "
+        f"{figure(means[-1])}."
+    )
+
+
+def _restarts(run: Run) -> str:
+    restarted = f"RLlib has restarted env runners {_counted(run.runner_restarts, 'time')}."
+    lost = f"Lost with a runner, and not in the ledger: {_counted(run.episodes_lost, 'episode')}."
+    said = [restarted] * bool(run.runner_restarts) + [lost] * bool(run.episodes_lost)
+    return " ".join([*said, "The log says why they crashed."] if said else [])
+
+
+def _retries(run: Run, job: Job) -> str:
+    dead = [each for each in run.training_jobs if each.state == State.FAILED]
+    if not (job.retry and dead):
+        return ""
+    allowed = Spec(run.spec).checkpoints.retries
+    return f"The run's job died, and this is retry {job.retry} of {allowed}. {dead[-1].reason}"
+
+
+def _growth(run: Run, name: str, series: Series) -> str:
+    """Steady growth, once the first tenth is past: medians that rise from quarter to quarter."""
+    iterations, megabytes = (each[math.ceil(len(each) / 10) :] for each in series[name])
+    if len(megabytes) < 12:
+        return ""
+    medians = [float(np.median(each)) for each in np.array_split(megabytes, 4)]
+    grown = medians[-1] - medians[0]
+    is_steady = min(np.diff(medians)) > grown / 10
+    if not is_steady or grown < GROWTH_MB or medians[-1] < GROWTH_FACTOR * medians[0]:
+        return ""
+    has_buffer = name == "memory_mb" and Spec(run.spec).effective(
+        "training.replay_buffer_config.capacity"
+    )
+    cause = (
+        "A replay buffer does so until it is full." if has_buffer else "Something may be leaking."
+    )
+    return (
+        f"{_MEMORY[name]} keeps taking more memory: {megabytes[0]:,.0f} MB at iteration "
+        f"{iterations[0]:,}, and {megabytes[-1]:,.0f} MB at {iterations[-1]:,}. {cause}"
+    )

@@ -1,0 +1,97 @@
+"""Writes, signs and sends deliveries."""
+
+import hmac
+import html
+import json
+import secrets
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from datetime import timedelta
+
+import requests
+from django.conf import settings
+from django.utils import timezone
+
+from rlweb.alerts.models import Delivery, Webhook
+from rlweb.runs.models import Run
+from rlweb.web.rest import finite
+
+TIMEOUT_S = 4
+AT_ONCE = 16
+RETRY_AFTER_S = (5, 30, 120, 600, 1800, 3600, 4 * 3600, 12 * 3600)
+KEPT_FOR = timedelta(days=30)
+
+
+def tell(run: Run, event: str, subject: str, message: str, **more: str) -> None:
+    """`event` is finished, failed or warning."""
+    url = settings.PUBLIC_URL + run.get_absolute_url()
+    what = "has a warning" if event == "warning" else f"has {event}"
+    body = {
+        "event": event,
+        **more,
+        "message": message,
+        # A chat would take <!channel> in a run's name for a command.
+        "text": html.escape(f"Run {run.pk}, {run.name}, {what}. {message} {url}", quote=False),
+        "run": {
+            **{name: getattr(run, name) for name in ("id", "name", "iteration", "env_steps")},
+            "return_mean": finite(run.return_mean),
+            "url": url,
+        },
+    }
+    wanting = Webhook.objects.filter(**{f"on_{event}": True})
+    Delivery.objects.bulk_create(
+        (Delivery(webhook=each, subject=subject, body=json.dumps(body)) for each in wanting),
+        ignore_conflicts=True,
+    )
+
+
+def send_a_test(webhook: Webhook) -> None:
+    body = json.dumps({"event": "test", "text": "This is a test from rlweb."})
+    Delivery.objects.create(webhook=webhook, subject=f"test {secrets.token_hex(4)}", body=body)
+
+
+def deliver_due() -> None:
+    due = Delivery.objects.filter(due_at__lte=timezone.now()).select_related("webhook")
+    ours = [each for each in due.order_by("due_at")[:AT_ONCE] if _take(each)]
+    if not ours:
+        return
+    pool = ThreadPoolExecutor(AT_ONCE)
+    answers = [pool.submit(_post, each) for each in ours]
+    wait(answers, TIMEOUT_S + 1)  # A receiver that answers by the byte must not hold the worker.
+    pool.shutdown(wait=False)
+    for delivery, answer in zip(ours, answers, strict=True):
+        is_taken, outcome = answer.result() if answer.done() else (False, "No answer in time")
+        done = {"is_delivered": True, "due_at": None} if is_taken else {}
+        Delivery.objects.filter(pk=delivery.pk).update(outcome=outcome, **done)
+    Delivery.objects.filter(created_at__lt=timezone.now() - KEPT_FOR, due_at=None).delete()
+
+
+def _take(delivery: Delivery) -> bool:
+    """The next attempt is set first, so that one follows even if this worker dies."""
+    waits = RETRY_AFTER_S[delivery.attempts :]
+    again = timezone.now() + timedelta(seconds=TIMEOUT_S + waits[0]) if waits else None
+    untaken = Delivery.objects.filter(pk=delivery.pk, attempts=delivery.attempts)
+    return bool(untaken.update(attempts=delivery.attempts + 1, due_at=again))
+
+
+def _post(delivery: Delivery) -> tuple[bool, str]:
+    now, key = str(int(time.time())), delivery.webhook.secret.encode()
+    signature = hmac.new(key, f"{now}.{delivery.body}".encode(), "sha256").hexdigest()
+    headers = {
+        "Content-Type": "application/json",
+        "X-Rlweb-Delivery": str(delivery.pk),
+        "X-Rlweb-Timestamp": now,
+        "X-Rlweb-Signature": f"sha256={signature}",
+    }
+    try:
+        with requests.post(
+            delivery.webhook.url,
+            delivery.body.encode(),
+            headers=headers,
+            timeout=TIMEOUT_S,
+            allow_redirects=False,
+            stream=True,
+        ) as response:
+            return response.status_code // 100 == 2, f"HTTP {response.status_code}"
+    except (requests.RequestException, ValueError) as error:
+        return False, type(error).__name__  # Its message would repeat the URL, often a secret.

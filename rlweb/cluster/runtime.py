@@ -1,0 +1,50 @@
+"""What a job of ours needs around it, on the embedded cluster or on one that has no rlweb."""
+
+import hashlib
+import io
+import os
+import shlex
+import sys
+import zipfile
+from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+
+from rlweb.cluster.client import RayClient
+from trainer.envs.registry import MODULES_VARIABLE
+
+_TRAVELLING = ("trainer", "docstring_parser")
+"""Pure Python. All else that a job needs comes with RLlib and torch."""
+
+
+def with_trainer(ray: RayClient) -> dict[str, Any]:
+    """A `runtime_env`."""
+    variables = {name: os.environ[name] for name in [MODULES_VARIABLE] if name in os.environ}
+    if settings.WIRING.is_embedded:
+        # Ray itself runs with a HOME of its own, and none of our variables; see stack/ray_head.py.
+        return {"env_vars": variables | {"HOME": str(Path.home())}}
+    name, archive = _archive()
+    if not ray.has_package(name):
+        ray.upload_package(name, archive)
+    return {"env_vars": variables, "py_modules": [f"gcs://{name}"]}
+
+
+def entrypoint(module: str, arguments: Sequence[str], runtime_env: dict[str, Any]) -> str:
+    # For requirements, Ray makes a virtual environment and puts its Python first on PATH.
+    is_ours = settings.WIRING.is_embedded and "pip" not in runtime_env
+    return "exec " + shlex.join([sys.executable if is_ours else "python", "-m", module, *arguments])
+
+
+@cache
+def _archive() -> tuple[str, bytes]:
+    with zipfile.ZipFile(written := io.BytesIO(), "w") as archive:
+        for folder in (Path(str(files(package))) for package in _TRAVELLING):
+            for path in sorted(folder.rglob("*.py")):
+                undated = zipfile.ZipInfo(path.relative_to(folder.parent).as_posix())
+                archive.writestr(undated, path.read_bytes())
+    content = written.getvalue()
+    return f"_ray_pkg_trainer_{hashlib.sha256(content).hexdigest()[:32]}.zip", content

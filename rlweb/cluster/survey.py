@@ -1,0 +1,55 @@
+"""Asks each node for its versions, and whether it reaches us. The answer is in the job's log."""
+
+import json
+import secrets
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from typing import Any
+
+from django.conf import settings
+
+from rlweb.cluster import runtime
+from rlweb.cluster.client import RayClient
+
+_PREFIX = "rlweb-survey-"
+
+
+@dataclass(frozen=True)
+class Survey:
+    id: str
+    has_ended: bool = False
+    nodes: list[dict[str, Any]] = field(default_factory=list)
+    """Each with its `versions`, whether it `reaches` rlweb, and its `problems` in words."""
+    error: str = ""
+
+
+def start(ray: RayClient) -> Survey:
+    survey, needs = Survey(secrets.token_hex(8)), runtime.with_trainer(ray)
+    command = runtime.entrypoint("trainer.job.survey", [settings.WIRING.url], needs)
+    ray.submit(_PREFIX + survey.id, command, needs)
+    return survey
+
+
+def look_up(ray: RayClient, key: str) -> Survey:
+    submission = ray.submission(_PREFIX + key)
+    if submission is None:
+        return Survey(key, has_ended=True, error="Ray no longer knows of this probe.")
+    if not submission.has_ended:
+        return Survey(key)
+    for line in ray.log_of(_PREFIX + key).splitlines():
+        if line.startswith('{"survey"'):
+            return Survey(
+                key, has_ended=True, nodes=[_judged(each) for each in json.loads(line)["survey"]]
+            )
+    cause = submission.message.strip().rpartition("\n")[2]
+    return Survey(key, has_ended=True, error=f"The probe could not run. Ray says: {cause}")
+
+
+def _judged(node: dict[str, Any]) -> dict[str, Any]:
+    theirs, fault, problems = node["versions"], node.pop("fault"), []
+    if fault:
+        problems.append(f"It does not reach {settings.WIRING.url}: {fault}" if theirs else fault)
+    problems += [f"It has no {name}." for name, found in theirs.items() if not found]
+    if theirs.get("ray") and theirs["ray"] != version("ray"):
+        problems.append(f"rlweb needs Ray {version('ray')}.")
+    return node | {"reaches": not fault, "problems": problems}

@@ -1,0 +1,44 @@
+import math
+
+from django.db import models
+
+from rlweb.runs.models import Job
+from rlweb.web.fields import DataField
+
+
+class Outcome(models.Model):
+    """One episode of an evaluation. It is no part of the run's own ledger."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="outcomes")
+    seed = models.PositiveBigIntegerField()
+    stored_return = models.FloatField(null=True, help_text="Null stands for NaN.")
+    length = models.PositiveBigIntegerField()
+    truncated = models.BooleanField()
+    agents = DataField(help_text="Each with its module, return and steps.")
+
+    class Meta:
+        ordering = ("seed",)
+
+    def __str__(self) -> str:
+        return f"the episode of seed {self.seed}"
+
+    @property
+    def total_return(self) -> float:
+        return math.nan if self.stored_return is None else self.stored_return
+
+
+class OnnxModel(models.Model):
+    job = models.OneToOneField(Job, models.CASCADE, related_name="model")
+    path = models.CharField(max_length=300, help_text="Relative to the data folder.")
+    size = models.PositiveBigIntegerField()
+    description = DataField(help_text="Of its inputs and outputs.")
+    observations = models.PositiveBigIntegerField(help_text="How many ONNX Runtime was tried on.")
+    differing = models.PositiveBigIntegerField(help_text="On how many it chose another action.")
+    largest_difference = models.FloatField(help_text="Between continuous actions.")
+
+    def __str__(self) -> str:
+        return f"{self.stem}.onnx"
+
+    @property
+    def stem(self) -> str:
+        return f"policy-{self.job_id}"

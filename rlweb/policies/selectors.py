@@ -1,0 +1,83 @@
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+from django.db.models import QuerySet
+
+from rlweb.accounts.models import User
+from rlweb.runs.models import Job
+from rlweb.runs.selectors import runs_of
+
+_MOST_BINS = 30
+
+
+def uses_of(user: User) -> QuerySet[Job]:
+    """Evaluations and exports, the newest first."""
+    kinds = (Job.Kind.EVALUATE, Job.Kind.EXPORT)
+    found = Job.objects.filter(run__in=runs_of(user), kind__in=kinds)
+    return found.select_related("model").order_by("-pk")
+
+
+@dataclass(frozen=True)
+class Bin:
+    low: float
+    high: float
+    count: int
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """Of the returns that are finite."""
+
+    count: int
+    not_finite: int
+    mean: float
+    standard_error: float | None
+    deviation: float | None
+    minimum: float
+    median: float
+    maximum: float
+    length_mean: float
+    module_means: dict[str, float]
+    """Over episodes and over a module's agents."""
+    bins: list[Bin]
+
+    @property
+    def tallest(self) -> int:
+        return max(each.count for each in self.bins)
+
+
+def distribution_of(job: Job) -> Distribution | None:
+    outcomes = list(job.outcomes.all())
+    returns = np.array([each.total_return for each in outcomes])
+    returns = returns[np.isfinite(returns)]
+    if not len(returns):
+        return None
+    by_module = defaultdict(list)
+    for part in (part for each in outcomes for part in each.agents if part["return"] is not None):
+        by_module[part["module"]].append(part["return"])
+    deviation = float(returns.std(ddof=1)) if len(returns) > 1 else None
+    return Distribution(
+        count=len(returns),
+        not_finite=len(outcomes) - len(returns),
+        mean=float(returns.mean()),
+        standard_error=None if deviation is None else deviation / len(returns) ** 0.5,
+        deviation=deviation,
+        minimum=float(returns.min()),
+        median=float(np.median(returns)),
+        maximum=float(returns.max()),
+        length_mean=float(np.mean([each.length for each in outcomes])),
+        module_means={name: float(np.mean(each)) for name, each in by_module.items()},
+        bins=_bins(returns),
+    )
+
+
+def _bins(returns: np.ndarray) -> list[Bin]:
+    low, high = float(returns.min()), float(returns.max())
+    if np.isclose(low, high, rtol=1e-9, atol=0):
+        return [Bin(low, high, len(returns))]
+    counts, edges = np.histogram(returns, min(_MOST_BINS, round(2 * len(returns) ** 0.5)))
+    return [
+        Bin(*each)
+        for each in zip(edges.tolist(), edges[1:].tolist(), counts.tolist(), strict=False)
+    ]

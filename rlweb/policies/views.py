@@ -1,0 +1,77 @@
+from http import HTTPStatus
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_GET, require_http_methods, require_POST
+from rest_framework.exceptions import ValidationError
+
+from rlweb.accounts.authentication import user_of
+from rlweb.policies import selectors, services
+from rlweb.policies.api import EvaluationOptions
+from rlweb.policies.snippet import snippet_of
+from rlweb.runs.models import Checkpoint, Job
+from rlweb.runs.selectors import checkpoint_or_404
+from rlweb.runs.services import stop_job
+from rlweb.web.errors import Conflict
+from trainer.spec.problems import SpecError
+
+SHOWN = 30
+
+
+def _uses(request: HttpRequest, checkpoint: Checkpoint) -> dict[str, Any]:
+    jobs = list(selectors.uses_of(user_of(request)).filter(start_checkpoint=checkpoint)[:SHOWN])
+    uses = [
+        {
+            "job": job,
+            "distribution": selectors.distribution_of(job),
+            "snippet": snippet_of(job.model) if hasattr(job, "model") else "",
+        }
+        for job in jobs
+    ]
+    return {
+        "checkpoint": checkpoint,
+        "modules": services.modules_of(checkpoint),
+        "uses": uses,
+        "is_live": any(job.is_live for job in jobs),
+    }
+
+
+@require_http_methods(["GET", "POST"])
+def checkpoint_page(request: HttpRequest, pk: int) -> HttpResponse:
+    checkpoint, post = checkpoint_or_404(user_of(request), pk), request.POST
+    errors: Any = {}
+    try:
+        if "export" in post:
+            services.export(checkpoint, post.get("module", ""))
+        elif request.method == "POST":
+            typed = {name: post.get(name, "").strip() for name in ("episodes", "seed", "explore")}
+            options = EvaluationOptions.given({name: text for name, text in typed.items() if text})
+            services.evaluate(checkpoint, **options)
+    except ValidationError as error:
+        errors = error.detail
+    except SpecError as error:
+        errors = error.errors
+    except Conflict as error:
+        errors = {"checkpoint": [str(error)]}
+    if request.method == "POST" and not errors:
+        return redirect(checkpoint)
+    context = {"errors": errors, "unexportable": services.why_unexportable(checkpoint)}
+    status = HTTPStatus.BAD_REQUEST if errors else HTTPStatus.OK
+    return render(
+        request, "policies/checkpoint.html", context | _uses(request, checkpoint), status=status
+    )
+
+
+@require_GET
+def uses(request: HttpRequest, pk: int) -> HttpResponse:
+    return render(
+        request, "policies/uses.html", _uses(request, checkpoint_or_404(user_of(request), pk))
+    )
+
+
+@require_POST
+def stop(request: HttpRequest, pk: int) -> HttpResponse:
+    job: Job = get_object_or_404(selectors.uses_of(user_of(request)), pk=pk)
+    stop_job(job, f"Stopped by {request.user}.", force=True)
+    return redirect("checkpoint", job.start_checkpoint_id)

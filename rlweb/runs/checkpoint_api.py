@@ -1,0 +1,81 @@
+from django.db.models import QuerySet
+from django.http import FileResponse
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema
+from rest_framework import generics, serializers, status
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from rlweb.accounts.authentication import user_of
+from rlweb.runs import checkpoints
+from rlweb.runs.models import Checkpoint
+from rlweb.runs.selectors import checkpoint_or_404, run_or_404
+from rlweb.web.downloads import download
+from rlweb.web.rest import Detail, ErrorsAsJson, Options, SpecParser
+
+
+class CheckpointSerializer(serializers.ModelSerializer[Checkpoint]):
+    run = serializers.IntegerField(source="job.run_id")
+    pinned = serializers.BooleanField(source="is_pinned")
+    superseded = serializers.BooleanField(source="is_superseded")
+
+    class Meta:
+        model = Checkpoint
+        fields = (
+            *("id", "run", "iteration", "env_steps", "return_mean"),
+            *("path", "size", "pinned", "superseded", "created_at"),
+        )
+
+
+class PinOptions(Options):
+    pinned = serializers.BooleanField()
+
+
+class CheckpointList(generics.ListAPIView[Checkpoint]):
+    """A run's checkpoints, oldest first."""
+
+    serializer_class = CheckpointSerializer
+    queryset = Checkpoint.objects.none()
+
+    def get_queryset(self) -> QuerySet[Checkpoint]:
+        return checkpoints.all_of(run_or_404(user_of(self.request), self.kwargs["pk"]))
+
+    @extend_schema(request=None, responses={202: Detail, 409: Detail})
+    def post(self, request: Request, pk: int) -> Response:
+        """Ask a running run for one."""
+        checkpoints.ask_for_one(run_or_404(user_of(request), pk))
+        detail = "One is saved after the current iteration, and pinned."
+        return Response({"detail": detail}, status.HTTP_202_ACCEPTED)
+
+
+class CheckpointDetail(APIView):
+    parser_classes = (SpecParser,)
+
+    @extend_schema(responses=CheckpointSerializer)
+    def get(self, request: Request, pk: int) -> Response:
+        """One checkpoint."""
+        return Response(CheckpointSerializer(checkpoint_or_404(user_of(request), pk)).data)
+
+    @extend_schema(request={"application/json": PinOptions}, responses=CheckpointSerializer)
+    def patch(self, request: Request, pk: int) -> Response:
+        """Pin it, so that it is kept whatever is saved later, or unpin it."""
+        checkpoint = checkpoint_or_404(user_of(request), pk)
+        checkpoints.pin(checkpoint, is_pinned=PinOptions.given(request.data)["pinned"])
+        return Response(CheckpointSerializer(checkpoint).data)
+
+    @extend_schema(responses={204: None, 409: Detail})
+    def delete(self, request: Request, pk: int) -> Response:
+        """Delete it, with its evaluations and exports."""
+        checkpoints.delete(checkpoint_or_404(user_of(request), pk))
+        return Response(status=status.HTTP_204_NO_CONTENT)
+
+
+class CheckpointFile(APIView):
+    content_negotiation_class = ErrorsAsJson
+
+    @extend_schema(responses={(200, "application/zip"): OpenApiTypes.BINARY})
+    def get(self, request: Request, pk: int) -> FileResponse:
+        """A zip of RLlib's checkpoint folder."""
+        checkpoint = checkpoint_or_404(user_of(request), pk)
+        return download(checkpoint.path, f"run-{checkpoint.run.pk}-{checkpoint.location.name}")

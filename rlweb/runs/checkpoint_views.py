@@ -1,0 +1,90 @@
+"""Saving, pinning and deleting checkpoints, and the page that resumes a run."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http import HTTPStatus
+from typing import Any
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_http_methods, require_POST
+
+from rlweb.accounts.authentication import user_of
+from rlweb.runs import checkpoints, continuing
+from rlweb.runs.models import Checkpoint, Run
+from rlweb.runs.selectors import checkpoint_or_404, run_or_404
+from rlweb.web.errors import Conflict
+from trainer.spec import stopping
+from trainer.spec.paths import spec_from, values_of
+from trainer.spec.problems import SpecError
+
+
+@contextmanager
+def _telling_of_conflicts(request: HttpRequest) -> Iterator[None]:
+    try:
+        yield
+    except Conflict as error:
+        messages.error(request, str(error))
+
+
+@require_POST
+def save(request: HttpRequest, pk: int) -> HttpResponse:
+    run = run_or_404(user_of(request), pk)
+    with _telling_of_conflicts(request):
+        checkpoints.ask_for_one(run)
+        return redirect(f"{run.get_absolute_url()}#checkpoints")
+    return redirect(run)
+
+
+@require_POST
+def pin(request: HttpRequest, pk: int) -> HttpResponse:
+    checkpoint = checkpoint_or_404(user_of(request), pk)
+    with _telling_of_conflicts(request):
+        checkpoints.pin(checkpoint, is_pinned="unpin" not in request.POST)
+    return redirect(checkpoint)
+
+
+@require_POST
+def delete(request: HttpRequest, pk: int) -> HttpResponse:
+    checkpoint = checkpoint_or_404(user_of(request), pk)
+    with _telling_of_conflicts(request):
+        checkpoints.delete(checkpoint)
+        messages.success(request, f"Deleted the checkpoint of {checkpoint}.")
+        return redirect(checkpoint.run)
+    return redirect(checkpoint)
+
+
+@require_http_methods(["GET", "POST"])
+def resume(request: HttpRequest, pk: int) -> HttpResponse:
+    run, given = run_or_404(user_of(request), pk), request.POST or request.GET
+    typed = {path: given.get(path, "").strip() for path in stopping.SETTINGS}
+    start: Checkpoint | None = None
+    errors: dict[str, list[str]] = {}
+    try:
+        start = continuing.chosen(run, given.get("checkpoint"))
+        if request.method == "POST":
+            stop = spec_from({path: text for path, text in typed.items() if text}).get("stop", {})
+            continuing.resume(run, stop, start)
+            return redirect(run)
+    except SpecError as error:
+        errors = error.errors
+    except Conflict as error:
+        errors = {"run": [str(error)]}
+    start = start or continuing.start_of(run)
+    shown = typed if request.method == "POST" else _suggested(run, start)
+    context = {
+        "run": run,
+        "start": start,
+        "choices": [each for each in checkpoints.all_of(run) if not each.is_superseded],
+        "fields": [(each, shown.get(path, "")) for path, each in stopping.SETTINGS.items()],
+        "errors": errors,
+    }
+    status = HTTPStatus.BAD_REQUEST if errors else HTTPStatus.OK
+    return render(request, "runs/resume.html", context, status=status)
+
+
+def _suggested(run: Run, start: Checkpoint | None) -> dict[str, Any]:
+    stop = run.spec.get("stop", {})
+    further = values_of({"stop": continuing.further_stop(start, stop) if start else stop})
+    return {path: stopping.SETTINGS[path].kind.show(value) for path, value in further.items()}

@@ -1,0 +1,141 @@
+"""A run's checkpoints: which are kept and why, and what people do to them."""
+
+from dataclasses import dataclass
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from rlweb.runs import files
+from rlweb.runs.models import LIVE, PROGRESS, Checkpoint, Job, LogChunk, Run, State
+from rlweb.runs.selectors import NOT_SUPERSEDED
+from rlweb.web.errors import Conflict
+from rlweb.web.rest import finite
+from trainer.report.events import CheckpointSaved
+from trainer.spec.model import Spec
+
+
+def all_of(run: Run) -> QuerySet[Checkpoint]:
+    """The newest first, superseded ones too."""
+    found = Checkpoint.objects.filter(job__run=run).select_related("job").order_by("-pk")
+    return found.defer("job__effective_config", "job__layers", "job__spec", "job__traceback")
+
+
+def latest_of(run: Run) -> Checkpoint | None:
+    return all_of(run).filter(NOT_SUPERSEDED).first()
+
+
+@dataclass(frozen=True)
+class Standing:
+    checkpoint: Checkpoint
+    is_latest: bool
+    rank: int | None
+    """By mean return, from 1. One that has none, or is superseded, is not ranked."""
+    forks: list[Run]
+    uses: list[Job]
+    """Its evaluations and exports, and a live training job that starts from it."""
+
+    def is_kept(self, best: int) -> bool:
+        is_among_best = self.rank is not None and self.rank <= best
+        needed = self.is_latest or self.checkpoint.is_pinned or self.forks or self.uses
+        return bool(needed or is_among_best)
+
+
+def standings_of(run: Run) -> list[Standing]:
+    saved = list(all_of(run))
+    current = [each for each in saved if not each.is_superseded]
+    scored = [each for each in current if each.return_mean is not None]
+    ranked = sorted(scored, key=lambda each: -(each.return_mean or 0))
+    ranks = {each.pk: rank for rank, each in enumerate(ranked, start=1)}
+    forks = list(Run.objects.filter(forked_from__job__run=run).only("name", "forked_from"))
+    started = Job.objects.filter(start_checkpoint__job__run=run)
+    uses = [
+        job
+        for job in started.only("kind", "state", "start_checkpoint")
+        if job.is_live or job.kind != Job.Kind.TRAIN
+    ]
+    return [
+        Standing(
+            each,
+            current[:1] == [each],
+            ranks.get(each.pk),
+            [fork for fork in forks if fork.forked_from_id == each.pk],
+            [job for job in uses if job.start_checkpoint_id == each.pk],
+        )
+        for each in saved
+    ]
+
+
+def lock(run: Run) -> None:
+    """Held by whatever removes a checkpoint or begins to use one, so that the two never cross."""
+    run.refresh_from_db(from_queryset=Run.objects.select_for_update(no_key=True))
+
+
+def hold(checkpoint: Checkpoint) -> None:
+    """For the rest of this transaction. Raises Conflict if it has just been removed."""
+    lock(checkpoint.run)
+    if not Checkpoint.objects.filter(pk=checkpoint.pk).exists():
+        raise Conflict("That checkpoint has just been deleted. Choose another, or pin it first.")
+
+
+def record(run: Run, job: Job, event: CheckpointSaved) -> None:
+    path = files.seal(job, event.file)
+    if path is None:
+        text = f"The checkpoint of iteration {run.iteration} arrived damaged, and is not kept.\n"
+        LogChunk.objects.create(job=job, text=text)
+        return
+    lock(run)
+    progress = {name: getattr(run, name) for name in PROGRESS}
+    Checkpoint.objects.create(
+        job=job,
+        iteration=run.iteration,
+        env_steps=run.env_steps,
+        return_mean=finite(run.return_mean),
+        progress=progress | {"return_mean": finite(run.return_mean)},
+        path=path,
+        size=event.file.size,
+        is_pinned=event.was_asked_for,
+    )
+    if event.was_asked_for:
+        job.owes_checkpoint = False
+        job.save(update_fields=["owes_checkpoint"])
+    best = Spec(run.spec).checkpoints.keep_best
+    for standing in standings_of(run):
+        if not standing.is_kept(best):
+            _remove(standing.checkpoint)
+
+
+def ask_for_one(run: Run) -> None:
+    """It is saved after the current iteration, and pinned."""
+    running = run.jobs.filter(kind=Job.Kind.TRAIN, state=State.RUNNING)
+    if not running.update(owes_checkpoint=True):
+        raise Conflict(f"{run.name} is not running, so there is nothing new to save.")
+
+
+@transaction.atomic
+def pin(checkpoint: Checkpoint, *, is_pinned: bool) -> None:
+    hold(checkpoint)
+    checkpoint.is_pinned = is_pinned
+    checkpoint.save(update_fields=["is_pinned"])
+
+
+@transaction.atomic
+def delete(checkpoint: Checkpoint) -> None:
+    """With its evaluations and exports."""
+    hold(checkpoint)
+    if fork := checkpoint.forks.first():
+        raise Conflict(f"Run {fork.pk} is a fork of this checkpoint. Delete that run first.")
+    if checkpoint.is_pinned:
+        raise Conflict("This checkpoint is pinned. Unpin it first.")
+    if checkpoint.started_jobs.filter(state__in=LIVE).exists():
+        raise Conflict("A job that has not ended starts from this checkpoint.")
+    if checkpoint.run.is_live and checkpoint == latest_of(checkpoint.run):
+        raise Conflict("The run would carry on from this checkpoint if its job died.")
+    for job in checkpoint.started_jobs.exclude(kind=Job.Kind.TRAIN):
+        files.discard(job.folder)
+        job.delete()
+    _remove(checkpoint)
+
+
+def _remove(checkpoint: Checkpoint) -> None:
+    files.discard(checkpoint.path)
+    checkpoint.delete()

@@ -1,0 +1,133 @@
+"""A backup is a zip of the data folder, with a dump in the place of the database."""
+
+import contextlib
+import json
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from django.conf import settings
+from django.core.management.base import CommandError
+from django.db import connection, transaction
+from django.db.migrations.loader import MigrationLoader
+
+from rlweb.alerts.models import Delivery
+from rlweb.cluster.services import forget_heartbeats
+from rlweb.datafolder import backing_up
+from rlweb.policies.models import OnnxModel
+from rlweb.runs import files, lifecycle
+from rlweb.runs.models import LIVE, Checkpoint, Job, State
+from rlweb.stack import dumps, preparation
+
+FORMAT = 1
+MANIFEST, DATABASE, FILES = "rlweb-backup.json", "database", "files"
+INTERRUPTED = "It was live when the backup was made. Resume carries it on."
+
+_PASSING = ("*.lock", "rlweb.sqlite3*", "wiring.json", "processes.json", "logs", "static", "tmp*")
+"""At the top of the data folder: what belongs to one start of one installation."""
+
+
+def back_up(target: Path) -> None:
+    """The dump comes first. No file is removed meanwhile, so each that it names is then found."""
+    if target.exists():
+        raise CommandError(f"{target} exists already. Give a new name.")
+    if target.resolve().is_relative_to(settings.DATA_DIR):
+        raise CommandError("Write the backup outside the data folder.")
+    preparation.migrate()
+    applied = sorted(MigrationLoader(connection).applied_migrations)
+    manifest = {"format": FORMAT, "database": connection.display_name, "migrations": applied}
+    with backing_up(settings.DATA_DIR), tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        dumps.dump(dump := Path(folder, DATABASE))
+        (draft := Path(folder, "draft.zip")).touch(0o600)
+        with zipfile.ZipFile(draft, "w", strict_timestamps=False) as archive:
+            archive.writestr(MANIFEST, json.dumps(manifest))
+            archive.write(dump, DATABASE, zipfile.ZIP_DEFLATED, compresslevel=1)
+            for path in _stored_in(settings.DATA_DIR):
+                with contextlib.suppress(FileNotFoundError):  # A draft, since given its name.
+                    archive.write(settings.DATA_DIR / path, FILES / path)
+        draft.replace(target)
+
+
+def _stored_in(folder: Path) -> Iterator[Path]:
+    for top in sorted(folder.iterdir()):
+        if not any(map(top.match, _PASSING)):
+            for path in top.rglob("*") if top.is_dir() else [top]:
+                inside = path.relative_to(folder)
+                if path.is_file() and not inside.match(f"runs/*/*/{files.PARTIAL}/*"):
+                    yield inside
+
+
+def restore(source: Path) -> int:
+    """Into a new data folder, so it never overwrites anything. Returns how many runs were live."""
+    with preparation.alone(), tempfile.TemporaryDirectory(dir=settings.DATA_DIR) as name:
+        if connection.introspection.table_names():
+            place = "RLWEB_DATA_DIR to a new folder"
+            place += " and RLWEB_DATABASE_URL to an empty database" * (
+                connection.vendor != "sqlite"
+            )
+            raise CommandError(
+                f"This installation is not new, and nothing is overwritten. Set {place}."
+            )
+        unpack(source, unpacked := Path(name))
+        for path in list(_stored_in(unpacked / FILES)):
+            (settings.DATA_DIR / path).parent.mkdir(parents=True, exist_ok=True)
+            (unpacked / FILES / path).replace(settings.DATA_DIR / path)
+        (settings.DATA_DIR / "secret").chmod(0o600)
+        dumps.load(unpacked / DATABASE)
+        preparation.migrate()
+        _drop_what_came_after_the_dump()
+        return _let_go_of_live_jobs()
+
+
+def unpack(source: Path, folder: Path) -> None:
+    try:
+        with zipfile.ZipFile(source) as archive:
+            if not {MANIFEST, DATABASE, f"{FILES}/secret"} <= set(archive.namelist()):
+                raise CommandError(f"{source} is a zip, but not one that `rlweb backup` wrote.")
+            _verify(json.loads(archive.read(MANIFEST)))
+            archive.extractall(folder)
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError) as error:
+        raise CommandError(f"{source} is damaged, or is no backup: {error}") from None
+
+
+def _verify(manifest: dict[str, object]) -> None:
+    known = [list(each) for each in MigrationLoader(None).disk_migrations]
+    applied = manifest.get("migrations")
+    if (
+        manifest.get("format") != FORMAT
+        or not isinstance(applied, list)
+        or any(each not in known for each in applied)
+    ):
+        raise CommandError("The backup was made by a later rlweb. Upgrade this one first.")
+    if manifest.get("database") != connection.display_name:
+        advice = "Unset" if manifest.get("database") == "SQLite" else "Set"
+        raise CommandError(
+            f"The backup is of {manifest.get('database')}. {advice} RLWEB_DATABASE_URL."
+        )
+
+
+def _drop_what_came_after_the_dump() -> None:
+    named = {
+        *Checkpoint.objects.values_list("path", flat=True),
+        *OnnxModel.objects.values_list("path", flat=True),
+    }
+    for path in settings.DATA_DIR.glob("runs/*/*/*"):
+        if path.relative_to(settings.DATA_DIR).as_posix() not in named:
+            path.unlink()
+
+
+@transaction.atomic
+def _let_go_of_live_jobs() -> int:
+    """The original may still be training them, and telling its webhooks."""
+    live = list(Job.objects.filter(state__in=LIVE))
+    for job in live:
+        is_run = job.kind == Job.Kind.TRAIN
+        lifecycle.move(
+            job, LIVE, State.STOPPED, INTERRUPTED if is_run else "A backup was restored."
+        )
+    Job.objects.update(token_digest=None, is_announced=True)
+    Delivery.objects.update(due_at=None)
+    forget_heartbeats()
+    return sum(job.kind == Job.Kind.TRAIN for job in live)

@@ -1,0 +1,13 @@
+import shutil
+
+from django.conf import settings
+from django.template.defaultfilters import filesizeformat
+
+
+def warning() -> str:
+    """Empty unless the data folder's disk is nearly full."""
+    free = shutil.disk_usage(settings.DATA_DIR).free
+    return (free < settings.LOW_DISK_BYTES) * (
+        f"The data folder's disk has {filesizeformat(free)} free. While it is full, jobs go on "
+        "training and hold their results back, and no checkpoint is stored. Free some space."
+    )

@@ -1,0 +1,88 @@
+"""Three hosts on one machine: network namespaces on a bridge, with no route out."""
+
+import ctypes
+import os
+import secrets
+import shlex
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import psutil
+
+from rlweb.stack import processes, ray_head
+from tests.installation import ROOT
+
+ADDRESSES = {"server": "10.77.0.1", "head": "10.77.0.2", "worker": "10.77.0.3"}
+TOKEN = "7" * 64
+_NOT_ON_A_NODE = ("django", "celery", "docstring_parser", "pettingzoo", "mpe2")
+
+
+class Hosts:
+    def __init__(self, cleanup):
+        self._cleanup, self._prefix = cleanup, f"rlweb-{secrets.token_hex(3)}-"
+        for name in ("switch", *ADDRESSES):
+            subprocess.run(["ip", "netns", "add", self._prefix + name], check=True)
+            cleanup.callback(subprocess.run, ["ip", "netns", "delete", self._prefix + name])
+        self.ip("switch", "link add lan up type bridge")
+        for name, address in ADDRESSES.items():
+            self.ip(
+                "switch", f"link add to-{name} type veth peer name eth0 netns {self._prefix}{name}"
+            )
+            self.ip("switch", f"link set to-{name} master lan up")
+            for order in (
+                f"address add {address}/24 dev eth0",
+                "link set eth0 up",
+                "link set lo up",
+            ):
+                self.ip(name, order)
+
+    def ip(self, host, order):
+        subprocess.run(["ip", "-n", self._prefix + host, *order.split()], check=True)
+
+    def move_to(self, host):
+        """This thread, and all that it starts from now on."""
+        home = self._cleanup.enter_context(Path("/proc/thread-self/ns/net").open())
+        self._cleanup.callback(_enter, home)
+        with Path("/run/netns", self._prefix + host).open() as namespace:
+            _enter(namespace)
+
+    def start_ray(self, host, hidden, *options):
+        """On it, `hidden` and rlweb's own code are empty folders, and Ray's files are its own."""
+        runtime = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
+        environment = ray_head.environment(runtime, TOKEN)
+        del environment["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"]
+        environment["RAY_USAGE_STATS_REPORT_URL"] = "http://127.0.0.1:8999"
+        environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        packages = Path(sysconfig.get_path("purelib"))
+        empty = [*hidden, ROOT / "rlweb", ROOT / "trainer", *(packages / n for n in _NOT_ON_A_NODE)]
+        ray = ["ray", "start", "--block", f"--node-ip-address={ADDRESSES[host]}", *options]
+        script = "".join(f"mount -t tmpfs none {shlex.quote(str(each))} && " for each in empty)
+        script += f"(python -m http.server --bind 127.0.0.1 8999 & exec {shlex.join(ray)})"
+        command = [
+            "ip",
+            "netns",
+            "exec",
+            self._prefix + host,
+            "unshare",
+            "--mount",
+            "sh",
+            "-c",
+            script,
+        ]
+        process = subprocess.Popen(command, env=environment, cwd=runtime)
+        self._cleanup.callback(process.wait)
+        self._cleanup.callback(processes.kill, [psutil.Process(process.pid)])
+
+
+def _enter(namespace):
+    assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
+
+
+@contextmanager
+def hosts():
+    with ExitStack() as cleanup:
+        yield Hosts(cleanup)

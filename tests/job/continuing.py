@@ -1,0 +1,97 @@
+"""Trains each case in a JSON file, saves it, and then resumes, forks, evaluates or exports it."""
+
+import base64
+import json
+import sys
+import traceback
+from pathlib import Path
+
+import ray
+
+from trainer import private
+from trainer.job import failures
+from trainer.job.main_process import MainProcess
+from trainer.job.player import Player
+from trainer.report.events import Assignment, FilePiece
+from trainer.spec.stopping import reached
+
+
+def content_of(events):
+    return b"".join(base64.b64decode(each.data) for each in events if isinstance(each, FilePiece))
+
+
+def of_learner(learner):
+    weights = sum(float(each.detach().abs().sum()) for each in learner.module.parameters())
+    learned = {
+        name: [each.item() for each in getattr(learner, name, {}).values()]
+        for name in ("curr_kl_coeffs_per_module", "curr_log_alpha")
+    }
+    return {"weights": weights, **learned}
+
+
+def trained(assignment, checkpoint=None):
+    process = MainProcess()
+    process.look(assignment)
+    try:
+        process.build([], checkpoint)
+        group, stop = process.algorithm.learner_group, assignment.spec["stop"]
+        found = {"at_first": next(iter(group.foreach_learner(of_learner))).get(), "rows": []}
+        while not found["rows"] or not reached(stop, found["rows"][-1]):
+            latest = process.train()[-1]
+            found["rows"].append(latest.metrics | latest.model_dump(exclude={"metrics"}))
+        saved = content_of(process.save())
+        return found | {"at_last": next(iter(group.foreach_learner(of_learner))).get()}, saved
+    finally:
+        if hasattr(process, "algorithm"):
+            process.algorithm.stop()
+
+
+def loaded(assignment, checkpoint):
+    player = Player()
+    player.look(assignment)
+    player.load(checkpoint)
+    return player
+
+
+def filters_of(player):
+    return str([each.get_state() for each in private.connectors_to_module(player.runner)])
+
+
+def played(case, datasets, model):
+    def assigned(spec, **more):
+        return Assignment(spec=spec, seed=0, bundles=[], strategy="PACK", datasets=datasets, **more)
+
+    first, checkpoint = trained(assigned(case["spec"]))
+    found = {"first": first}
+    if "then" in case:
+        found["then"], _ = trained(assigned(case["then"], is_fork="fork" in case), checkpoint)
+    if "seeds" in case:
+        player = loaded(assigned(case["spec"]), checkpoint)
+        before = filters_of(player)
+        found["returns"] = [
+            player.evaluate(seed, explore=True).episode.total_return for seed in case["seeds"]
+        ]
+        found["filters"] = [before, filters_of(player)]
+    if "module" in case:
+        events = list(
+            loaded(assigned(case["spec"], options={"module": case["module"]}), checkpoint).export()
+        )
+        model.write_bytes(content_of(events))
+        found["export"] = events[-1].model_dump() | {"path": str(model)}
+    return found
+
+
+if __name__ == "__main__":
+    request, outcomes = json.loads(Path(sys.argv[1]).read_text()), {}
+    ray.init(address="local", num_cpus=4, include_dashboard=False, log_to_driver=False)
+    for number, (name, case) in enumerate(request["cases"].items()):
+        try:
+            outcomes[name] = played(
+                case, request["datasets"], Path(sys.argv[1]).with_name(f"{number}.onnx")
+            )
+        except Exception as error:
+            outcomes[name] = {
+                "error": traceback.format_exc(),
+                "reason": failures.explain(error).reason,
+            }
+    print("\n" + json.dumps(outcomes))

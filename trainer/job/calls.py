@@ -1,0 +1,35 @@
+"""The driver's calls to its actor."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import ray
+
+from trainer.job import failures, output
+from trainer.job.placement import StoppedEarly
+from trainer.report.events import Assignment
+from trainer.report.shipper import Shipper
+
+
+def awaited(call: Any, *, stop_on: Shipper | None = None, watch_log: bool = False) -> Any:
+    while not ray.wait([call], timeout=0.5)[0]:
+        if stop_on and stop_on.stop_requested.is_set():
+            raise StoppedEarly
+        if watch_log:
+            failures.raise_own_crash(output.latest_lines())
+    if watch_log:
+        failures.raise_own_crash(output.latest_lines())
+    return ray.get(call)
+
+
+def look(actor: Any, assignment: Assignment, shipper: Shipper) -> bytes | None:
+    """Returns the checkpoint to start from, which is fetched while the actor imports RLlib."""
+    seen = actor.look.remote(assignment)
+    checkpoint = None if assignment.start_iteration is None else shipper.fetch_checkpoint()
+    shipper.send(awaited(seen, stop_on=shipper))
+    return checkpoint
+
+
+def relay(events: Iterable[Any], shipper: Shipper) -> int:
+    """From a method that yields them. Returns the number of the last."""
+    return max(shipper.send(ray.get(each)) for each in events)

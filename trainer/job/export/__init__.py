@@ -1,0 +1,1 @@
+"""A module, with its connectors, as one ONNX file."""

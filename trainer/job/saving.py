@@ -1,0 +1,110 @@
+"""A checkpoint: a zip of RLlib's own folder, with one more file for what RLlib leaves out."""
+
+import io
+import pickle
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from trainer import private
+from trainer.job import inspection
+from trainer.job.results import Progress
+
+EXTRAS = "rlweb_state.pkl"
+MODULES = "learner_group/learner/rl_module"
+CONNECTORS = ("env_to_module_connector", "module_to_env_connector")
+LEARNED = {
+    "curr_kl_coeffs_per_module": "kl_coeff",
+    "curr_log_alpha": "initial_alpha",
+    "moving_avg_sqd_adv_norms_per_module": "moving_average_sqd_adv_norm_start",
+}
+"""A learner's variables that RLlib does not save, each with the setting that it starts from."""
+
+
+@dataclass(frozen=True)
+class Extras:
+    """Pickled as a plain dict, so that it outlives any renaming of these classes."""
+
+    iteration: int
+    progress: dict[str, Any]
+    time_total: float
+    counters: dict[str, Any]
+    """The states of the Algorithm's lifetime sums. Its other metrics start afresh."""
+    layers: dict[str, dict[str, list[int]]]
+    connectors: dict[str, Any]
+    learned: dict[str, dict[str, tuple[Any, Any]]]
+    """By variable and module: the setting's value, and the variable's."""
+    target_updates: dict[str, int]
+    callbacks: dict[str, Any]
+    format: int = 1
+
+
+def write(algorithm: Any, progress: Progress, parent: Path) -> Path:
+    folder = parent / f"checkpoint-{algorithm.iteration:06d}"
+    algorithm.save_to_path(folder)
+    (folder / EXTRAS).write_bytes(pickle.dumps(asdict(_extras(algorithm, progress))))
+    with zipfile.ZipFile(archive := folder.with_suffix(".zip"), "w") as packed:
+        for path in sorted(folder.rglob("*")):
+            packed.write(path, path.relative_to(folder))
+    return archive
+
+
+@contextmanager
+def opened(archive: bytes) -> Iterator[tuple[Path, Extras]]:
+    with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(io.BytesIO(archive)) as packed:
+        packed.extractall(folder)
+        yield Path(folder), Extras(**pickle.loads(packed.read(EXTRAS)))
+
+
+def callbacks_with_state(algorithm: Any) -> dict[str, Any]:
+    """By class name, with a number, since a spec may name one class twice."""
+    found: dict[str, Any] = {}
+    for each in (each for each in algorithm.callbacks if hasattr(each, "get_state")):
+        name = type(each).__name__
+        found[f"{name} {sum(key.startswith(f'{name} ') for key in found)}"] = each
+    return found
+
+
+def _extras(algorithm: Any, progress: Progress) -> Extras:
+    stats = algorithm.metrics.get_state()["stats"]
+    learned, target_updates = inspection.answers(
+        algorithm.learner_group.foreach_learner(_of_learner)
+    )[0]
+    return Extras(
+        iteration=algorithm.iteration,
+        progress=asdict(progress),
+        time_total=private.time_total(algorithm),
+        counters={key: each for key, each in stats.items() if "lifetime_sum" in each},
+        layers=inspection.layers(algorithm),
+        connectors=_connector_states(algorithm),
+        learned=learned,
+        target_updates=target_updates,
+        callbacks={key: each.get_state() for key, each in callbacks_with_state(algorithm).items()},
+    )
+
+
+def _of_learner(learner: Any) -> tuple[dict[str, Any], dict[str, int]]:
+    learned = {
+        variable: {
+            module: (
+                getattr(learner.config.get_config_for_module(module), setting),
+                value.detach().cpu().numpy(),
+            )
+            for module, value in getattr(learner, variable, {}).items()
+        }
+        for variable, setting in LEARNED.items()
+    }
+    return learned, dict(private.target_updates(learner))
+
+
+def _connector_states(algorithm: Any) -> dict[str, Any]:
+    """The main process holds what the remote runners' states add up to."""
+    if algorithm.env_runner:
+        state = algorithm.env_runner.get_state(components=list(CONNECTORS))
+        return {name: state[name] for name in CONNECTORS}
+    pipelines = {name: getattr(algorithm, name) for name in CONNECTORS}
+    return {name: each.get_state() for name, each in pipelines.items() if each}

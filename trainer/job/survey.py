@@ -1,0 +1,53 @@
+"""Asks each node of the cluster for its versions, and whether it reaches rlweb.
+
+It needs only Ray, and answers through the job's log, so it works where no other job would.
+"""
+
+import json
+import sys
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+PATIENCE_S = 60
+
+
+def look_around(url: str) -> dict[str, Any]:
+    import platform
+    import urllib.error
+    import urllib.request
+    from importlib.metadata import distributions
+
+    installed = {each.name.lower(): each.version for each in list(distributions())[::-1]}
+    versions = {name: installed.get(name, "") for name in ("ray", "torch", "gymnasium")}
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        direct.open(f"{url}/healthz", timeout=5).close()
+        fault = ""
+    except urllib.error.HTTPError as error:
+        fault = "" if b'"database"' in error.read() else f"It answered {error.code}."
+    except OSError as error:
+        fault = str(getattr(error, "reason", error))
+    return {"versions": {"python": platform.python_version(), **versions}, "fault": fault}
+
+
+def main(url: str) -> None:
+    ray.init(address="auto", logging_level="error", log_to_driver=False)
+    nodes = [node for node in ray.nodes() if node["Alive"]]
+    task = ray.remote(num_cpus=0, max_retries=0)(look_around)
+    places = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in nodes)
+    calls = [task.options(scheduling_strategy=each).remote(url) for each in places]
+    ray.wait(calls, num_returns=len(calls), timeout=PATIENCE_S)
+    found = []
+    for node, call in zip(nodes, calls, strict=True):
+        try:
+            answer = ray.get(call, timeout=0)
+        except ray.exceptions.RayError as error:
+            answer = {"versions": {}, "fault": f"The node did not answer: {type(error).__name__}"}
+        found.append({"id": node["NodeID"], "name": node["NodeName"], **answer})
+    print(json.dumps({"survey": found}))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,23 @@
+"""Numbers a remote env runner's episodes, so that those lost with its process can be counted."""
+
+import os
+from pathlib import Path
+
+import ray
+
+
+class Tally:
+    """The count is in a file, from which the runner carries on if it restarts on the same node."""
+
+    def __init__(self) -> None:
+        context = ray.get_runtime_context()
+        self.runner = context.get_actor_id()
+        folder = Path(context.get_temp_dir(), "rlweb-tallies")
+        folder.mkdir(exist_ok=True)
+        self._file = os.open(folder / self.runner, os.O_RDWR | os.O_CREAT, 0o600)
+        self._count = int.from_bytes(os.read(self._file, 8))
+
+    def next(self) -> int:
+        self._count += 1
+        os.pwrite(self._file, self._count.to_bytes(8), 0)
+        return self._count

@@ -1,0 +1,90 @@
+"""The driver's side of a training job: iterations, checkpoints, and when to end."""
+
+import time
+from typing import Any
+
+from trainer.job import crashes, failures, output
+from trainer.job.calls import awaited, look, relay
+from trainer.job.main_process import MainProcess
+from trainer.job.placement import placed
+from trainer.report.events import Assignment, Ended, Iteration
+from trainer.report.shipper import Shipper
+from trainer.spec import stopping
+from trainer.spec.model import Spec
+
+_PROGRESS_EVERY_S = 5
+
+
+def train(assignment: Assignment, shipper: Shipper) -> Ended:
+    with placed(MainProcess, assignment, shipper) as (main_process, nodes):
+        checkpoint = look(main_process, assignment, shipper)
+        spec = Spec(assignment.spec)
+        built = main_process.build.remote(nodes, checkpoint)
+        del checkpoint
+        shipper.send(awaited(built, stop_on=shipper, watch_log=_fails_on_own_errors(spec)))
+        if assignment.start_iteration is not None:
+            print(f"Carrying on from the checkpoint of iteration {assignment.start_iteration}.")
+        saver = Saver(main_process, spec, shipper)
+        ended = _iterate(main_process, assignment, shipper, saver)
+        saver.save_if_behind()
+        return ended
+
+
+class Saver:
+    def __init__(self, main_process: Any, spec: Spec, shipper: Shipper) -> None:
+        self._main_process, self._shipper, self._policy = main_process, shipper, spec.checkpoints
+        self._saved_at = time.monotonic()
+        self._last_event = 0
+        self._is_behind = self._is_due = False
+
+    def after(self, iteration: int) -> None:
+        self._is_behind = True
+        self._is_due |= self._policy.is_due(iteration, time.monotonic() - self._saved_at)
+        # While the server is away, more of them would only fill this node's disk.
+        if not self._shipper.has_stored(self._last_event):
+            return
+        if self._is_due or "checkpoint" in self._shipper.commands:
+            try:
+                self.save_if_behind()
+            except OSError as error:
+                self._saved_at, self._is_due = time.monotonic(), False
+                print(f"No checkpoint could be written on this node. Training goes on. {error!r}")
+
+    def save_if_behind(self) -> None:
+        if self._is_behind:
+            shipper = self._shipper
+            is_asked = shipper.has_stored(self._last_event) and "checkpoint" in shipper.commands
+            saving = self._main_process.save.remote(was_asked_for=is_asked)
+            self._last_event = relay(saving, shipper)
+            self._saved_at, self._is_behind, self._is_due = time.monotonic(), False, False
+
+
+def _fails_on_own_errors(spec: Spec) -> bool:
+    """RLlib would restart a remote runner that the user's code crashes, and hide the error."""
+    forgiven = ("ignore_env_runner_failures", "restart_failed_sub_environments")
+    return bool(spec.code.package) and not any(spec.get(f"fault_tolerance.{n}") for n in forgiven)
+
+
+def _iterate(main_process: Any, assignment: Assignment, shipper: Shipper, saver: Saver) -> Ended:
+    spec, watch = Spec(assignment.spec), crashes.CrashWatch()
+    stop, strict = spec.stop, _fails_on_own_errors(spec)
+    runners = sum(bundle["role"].startswith("env runner") for bundle in assignment.bundles)
+    printed_at = -float("inf")
+    while not shipper.stop_requested.is_set():
+        events = awaited(main_process.train.remote(), watch_log=strict)
+        for event in events:
+            shipper.send(event)
+        latest: Iteration = events[-1]
+        reason = stopping.reached(stop, latest.metrics | latest.model_dump(exclude={"metrics"}))
+        saver.after(latest.iteration)
+        watch.see(latest.env_steps, latest.metrics, runners)
+        if watch.barren >= crashes.PATIENCE or (watch.barren and reason and not latest.env_steps):
+            return failures.explain_crashes(output.latest_lines())
+        if reason or time.monotonic() - printed_at > _PROGRESS_EVERY_S:
+            printed_at = time.monotonic()
+            mean = latest.metrics.get("return_mean")
+            so_far = "no episode has finished yet" if mean is None else f"mean return {mean:.4g}"
+            print(f"Iteration {latest.iteration}: {latest.env_steps:,} env steps, {so_far}")
+        if reason:
+            return Ended(state="finished", reason=reason)
+    return Ended(state="stopped")

@@ -1,0 +1,69 @@
+"""Holds a fork's spec against its checkpoint: a change either takes effect, or is refused."""
+
+import re
+from collections.abc import Sequence
+
+from trainer.envs.agents import Agent
+from trainer.spec.catalog import MODEL
+from trainer.spec.differences import differences
+from trainer.spec.model import Spec
+from trainer.spec.network import layers_of
+from trainer.spec.observations import ACTION_MASK, NORMALIZE
+from trainer.spec.packages import ENV
+from trainer.spec.paths import changed
+from trainer.spec.problems import Problems
+
+_FIXED = {
+    r"algorithm$": "A checkpoint can be trained on only by the algorithm that made it.",
+    r".*_initializer": "It would have no effect: the weights come from the checkpoint.",
+    rf"(?!{ACTION_MASK})observations\.|code\.connectors": (
+        "The checkpoint's network has learnt on the inputs as they were."
+    ),
+    r"code\.(module|catalog)": "The checkpoint holds the weights of the network as it was.",
+}
+_RESHAPES = "This changes the network's layers, so the checkpoint's weights would not fit."
+
+
+def check_fork(
+    spec: Spec, agents: Sequence[Agent], parent: Spec, former: Sequence[Agent], problems: Problems
+) -> None:
+    """`spec` is valid. Where only a job can know the agents, it compares the layers itself."""
+
+    def refuse(path: str, message: str) -> None:
+        problems.error(path, f"{message} Clone the run to change it.", {path: parent.get(path)})
+
+    edited = _edited(spec, parent)
+    for path in edited:
+        for pattern, message in _FIXED.items():
+            if re.match(pattern, path):
+                refuse(path, message)
+    if "algorithm" in edited:
+        return
+    if added := [module for module in spec.modules if module not in parent.modules]:
+        problems.error("mapping", f"The checkpoint has no module {', '.join(added)}.")
+    if bool(spec.modules) < bool(parent.modules):
+        problems.error("mapping", f"The checkpoint's modules are {', '.join(parent.modules)}.")
+    agents = agents or former
+    if problems.errors or not former or spec.code.named("connectors"):
+        return
+    if spec.get(NORMALIZE) and {each.name for each in agents} != {each.name for each in former}:
+        problems.error(ENV, "The checkpoint normalises the observations of other agents.")
+    now, then = layers_of(spec, agents), layers_of(parent, former)
+    if any(now[module][0] != then[module][0] for module in now):
+        at = next((path for path in edited if path.startswith("environment.env")), "mapping")
+        problems.error(at, "The checkpoint's network was made for other spaces than these.")
+    elif any(now[module] != then[module] for module in now):
+        suspects = [path for path in edited if path.startswith((MODEL, "training."))]
+        undone = {path: Spec(changed(spec.data, {path: parent.get(path)})) for path in suspects}
+        for path in [p for p in suspects if layers_of(undone[p], agents) != now] or suspects:
+            refuse(path, _RESHAPES)
+
+
+def _edited(spec: Spec, parent: Spec) -> list[str]:
+    """The paths of the settings in which they differ."""
+    leaves = [each.path for each in differences(spec, parent)]
+    return [
+        path
+        for path in dict.fromkeys([*spec.values, *parent.values])
+        if any(leaf == path or leaf.startswith(f"{path}.") for leaf in leaves)
+    ]
