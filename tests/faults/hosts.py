@@ -45,7 +45,7 @@ class Hosts:
 
     def move_to(self, host):
         """This thread, and all that it starts from now on."""
-        home = self._cleanup.enter_context(Path("/proc/thread-self/ns/net").open())
+        home = self._cleanup.enter_context(Path("/proc/thread-self/ns/net").open())  # noqa: SIM115
         self._cleanup.callback(_enter, home)
         with Path("/run/netns", self._prefix + host).open() as namespace:
             _enter(namespace)

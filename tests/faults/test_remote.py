@@ -1,4 +1,4 @@
-"""rlweb on one host, with PostgreSQL and Redis that it is given, and a Ray cluster on two others."""
+"""rlweb on one host, with a given PostgreSQL and Redis, and a Ray cluster on two others."""
 
 import os
 import subprocess

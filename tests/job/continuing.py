@@ -21,7 +21,8 @@ def content_of(events):
 
 
 def of_learner(learner):
-    weights = sum(float(each.detach().abs().sum()) for each in learner.module.parameters())
+    tensors = (each for module in learner.module.values() for each in module.parameters())
+    weights = sum(float(each.detach().abs().sum()) for each in tensors)
     learned = {
         name: [each.item() for each in getattr(learner, name, {}).values()]
         for name in ("curr_kl_coeffs_per_module", "curr_log_alpha")

@@ -58,7 +58,7 @@ class Player(Worker):
                 for rule in spec.mapping
             )
             config.multi_agent(policy_mapping_fn=Mapping(tuple(rules), 0))
-        config.environment("rlweb-tap").env_runners(gym_env_vectorize_mode="SYNC")
+        config.environment("rlweb-tap").env_runners(gym_env_vectorize_mode="sync")
         return config.env_runners(num_env_runners=0, num_gpus_per_env_runner=0)
 
     @exit_as_error()
