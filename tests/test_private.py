@@ -12,6 +12,7 @@ from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.connectors.module_to_env import NormalizeAndClipActions
+from ray.rllib.env.env_runner_group import EnvRunnerGroup
 from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
@@ -86,3 +87,7 @@ def test_a_runners_filter_can_be_found_and_frozen():
     before = str(normaliser.get_state())
     runner.sample(num_timesteps=5)
     assert str(normaliser.get_state()) == before
+
+
+def test_a_group_keeps_its_runners_in_a_private_attribute():
+    assert private.remote_runners(EnvRunnerGroup(config=PPOConfig(), _setup=False)) == []

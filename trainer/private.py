@@ -102,3 +102,8 @@ def connectors_to_module(env_runner: Any) -> list[Any]:
 def stop_learning_statistics(normaliser: Any) -> None:
     """A MeanStdFilter takes `update_stats` only as it is built."""
     normaliser._update_stats = False
+
+
+def remote_runners(group: Any) -> list[Any]:
+    """Their actors, healthy or not."""
+    return list(group._worker_manager.actors().values())

@@ -75,13 +75,14 @@ class RunDetailSerializer(RunSerializer):
     effective_config = serializers.DictField(source="job.effective_config")
     layers = serializers.DictField(source="job.layers")
     own_traceback = serializers.CharField(source="job.own_traceback")
+    traceback = serializers.CharField(source="job.traceback")
     jobs = JobSerializer(source="training_jobs", many=True)
 
     class Meta(RunSerializer.Meta):
         fields = (  # type: ignore[assignment]
             *RunSerializer.Meta.fields,
             *("outside", "nodes", "actors", "versions", "effective_config", "layers"),
-            *("own_traceback", "jobs"),
+            *("own_traceback", "traceback", "jobs"),
         )
 
 

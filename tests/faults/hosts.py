@@ -4,6 +4,7 @@ import ctypes
 import os
 import secrets
 import shlex
+import stat
 import subprocess
 import sys
 import sysconfig
@@ -51,16 +52,22 @@ class Hosts:
             _enter(namespace)
 
     def start_ray(self, host, hidden, *options):
-        """On it, `hidden` and rlweb's own code are empty folders, and Ray's files are its own."""
+        """On it, `hidden` are empty folders, and there is no rlweb, nor what only rlweb needs."""
         runtime = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
         environment = ray_head.environment(runtime, TOKEN)
         del environment["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"]
         environment["RAY_USAGE_STATS_REPORT_URL"] = "http://127.0.0.1:8999"
         environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        packages = Path(sysconfig.get_path("purelib"))
-        empty = [*hidden, ROOT / "rlweb", ROOT / "trainer", *(packages / n for n in _NOT_ON_A_NODE)]
+        packages, gaps = Path(sysconfig.get_path("purelib")), runtime / "gaps"
+        gaps.mkdir()
+        for name in _NOT_ON_A_NODE:
+            os.mknod(gaps / name, stat.S_IFCHR)  # In an overlay, this hides the name.
+        mounts = [["overlay", "-o", f"lowerdir={gaps}:{packages}", "none", str(packages)]]
+        mounts += [
+            ["tmpfs", "none", str(each)] for each in (*hidden, ROOT / "rlweb", ROOT / "trainer")
+        ]
         ray = ["ray", "start", "--block", f"--node-ip-address={ADDRESSES[host]}", *options]
-        script = "".join(f"mount -t tmpfs none {shlex.quote(str(each))} && " for each in empty)
+        script = "".join(f"mount -t {shlex.join(each)} && " for each in mounts)
         script += f"(python -m http.server --bind 127.0.0.1 8999 & exec {shlex.join(ray)})"
         command = [
             "ip",
@@ -73,7 +80,7 @@ class Hosts:
             "-c",
             script,
         ]
-        process = subprocess.Popen(command, env=environment, cwd=runtime)
+        process = subprocess.Popen(command, env=environment, cwd=runtime, stdout=subprocess.DEVNULL)
         self._cleanup.callback(process.wait)
         self._cleanup.callback(processes.kill, [psutil.Process(process.pid)])
 

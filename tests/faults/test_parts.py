@@ -88,7 +88,7 @@ def test_the_worker_or_redis_is_killed_as_a_run_is_launched(rlweb, part):
 @pytest.mark.parametrize(
     "part",
     [
-        "-m trainer",
+        "-m trainer http",
         pytest.param("ray::MainProcess", marks=pytest.mark.full),
         pytest.param("gcs/gcs_server", marks=pytest.mark.full),
         pytest.param("raylet/raylet", marks=pytest.mark.full),

@@ -41,7 +41,9 @@ def lab(tmp_path_factory):
         network.start_ray("head", [folder, temp], "--num-cpus=1", *head)
         wait_for(node_count, "the head")
         network.start_ray("worker", [folder, temp], "--num-cpus=1", f"--address={HEAD}:6379")
-        redis = cleanup.enter_context(subprocess.Popen(["redis-server", "--save", ""], cwd=folder))
+        redis = cleanup.enter_context(
+            subprocess.Popen(["redis-server", "--save", "", "--logfile", "redis.log"], cwd=folder)
+        )
         cleanup.callback(redis.kill)
         rlweb = Installation(folder)
         rlweb.environment |= {

@@ -24,7 +24,7 @@ def under_way(rlweb, spec=None):
     """With a checkpoint, and an iteration past it."""
     pk = rlweb.launch(spec or known_spec())
     run = rlweb.wait(pk, lambda run: run["checkpoints"] and run["iteration"] % EVERY == 1)
-    assert run["state"] == "running", run["reason"]
+    assert run["state"] == "running", run["reason"] + run["traceback"]
     return run
 
 
@@ -101,7 +101,7 @@ def assert_nothing_is_left(rlweb):
         jobs = [
             job for job in rlweb.ray("/api/jobs/") if job["submission_id"] and not job["end_time"]
         ]
-        names = ("-m trainer", "ray::MainProcess", "EnvRunner", "ray::JobSupervisor")
+        names = ("-m trainer http", "ray::MainProcess", "EnvRunner", "ray::JobSupervisor")
         return jobs + rlweb.reserved() + [each for name in names for each in rlweb.processes(name)]
 
     try:

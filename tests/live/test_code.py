@@ -142,7 +142,8 @@ def test_errors_that_ray_would_blur_are_named_and_not_retried(rlweb, tmp_path, l
 def test_what_one_run_writes_into_its_package_reaches_no_other(rlweb, tmp_path):
     reward = "float(open('pay').read()) + 0 * open('pay', 'a').write('1')"
     folder = write_files(package(tmp_path / "paid", reward=reward), {"pay": "1."})
-    runs = [json.loads(train(rlweb, tiny("code:paid.Paid"), folder, "--wait").stdout) for _ in "ab"]
+    spec = tiny("code:paid.Paid", debugging={"seed": 0})
+    runs = [json.loads(train(rlweb, spec, folder, "--wait").stdout) for _ in "ab"]
     first, second = (rlweb.episodes(run["id"])[0]["return"] for run in runs)
     assert first == second
 

@@ -1,14 +1,41 @@
-"""Ends a run whose remote env runners only crash. RLlib would restart them for ever."""
+"""Waits for remote env runners that restart, and ends a run whose runners only crash."""
 
+import time
 from collections.abc import Mapping
+from typing import Any
+
+import ray
+from ray.exceptions import ActorDiedError, RayError
+
+from trainer import private
 
 RESTARTS = "fault_tolerance/num_remote_worker_restarts"
 HEALTHY = "fault_tolerance/num_healthy_workers"
 PATIENCE = 2
 """Iterations in a row. One without a sample may be a node's failure, which RLlib gets over."""
+RESTART_PATIENCE_S = 120
+
+
+def await_a_runner(group: Any) -> None:
+    """While none is up, RLlib would race through empty iterations, and spend the budget on them."""
+    if not group or group.num_healthy_remote_workers():
+        return
+    runners, deadline = private.remote_runners(group), time.monotonic() + RESTART_PATIENCE_S
+    while runners and time.monotonic() < deadline:
+        for runner in list(runners):
+            try:
+                ray.get(runner.ping.remote(), timeout=1)
+            except ActorDiedError:
+                runners.remove(runner)
+            except RayError:
+                time.sleep(0.2)
+            else:
+                return
 
 
 class CrashWatch:
+    """RLlib would restart them for ever."""
+
     def __init__(self) -> None:
         self._env_steps = 0
         self._restarts = 0.0

@@ -57,16 +57,17 @@ def raise_own_crash(log: str) -> None:
             raise OwnCrash(text)
 
 
-def explain_crashes(log: str) -> Ended:
+def explain_crashes(log: str, outcome: str) -> Ended:
     """A runner's error reaches the driver only as lines of the log."""
     text = _RELAYED.sub(r"\2", log)
     found = _explained(text) if _ERROR_LINE.search(text) else None
-    cause = found.reason if found else "The log has no error."
+    cause = found.reason if found else "They were killed, or their node was lost."
     return Ended(
         state="failed",
-        reason=f"The env runners keep crashing, and nothing is sampled. {cause}",
+        reason=f"{outcome} {cause}",
         traceback=text[-50_000:],
         own_traceback=found.own_traceback if found else "",
+        may_retry=found is None,
     )
 
 

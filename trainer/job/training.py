@@ -13,6 +13,8 @@ from trainer.spec import stopping
 from trainer.spec.model import Spec
 
 _PROGRESS_EVERY_S = 5
+_RELAY_S = 2
+"""For what an actor has printed to reach the driver."""
 
 
 def train(assignment: Assignment, shipper: Shipper) -> Ended:
@@ -21,7 +23,14 @@ def train(assignment: Assignment, shipper: Shipper) -> Ended:
         spec = Spec(assignment.spec)
         built = main_process.build.remote(nodes, checkpoint)
         del checkpoint
-        shipper.send(awaited(built, stop_on=shipper, watch_log=_fails_on_own_errors(spec)))
+        try:
+            shipper.send(awaited(built, stop_on=shipper, watch_log=_fails_on_own_errors(spec)))
+        except IndexError as error:
+            # All that RLlib raises when no remote runner could be built. The cause is in the log.
+            if "in get_spaces" not in str(error):
+                raise
+            time.sleep(_RELAY_S)
+            return failures.explain_crashes(output.latest_lines(), "No env runner could be built.")
         if assignment.start_iteration is not None:
             print(f"Carrying on from the checkpoint of iteration {assignment.start_iteration}.")
         saver = Saver(main_process, spec, shipper)
@@ -79,7 +88,8 @@ def _iterate(main_process: Any, assignment: Assignment, shipper: Shipper, saver:
         saver.after(latest.iteration)
         watch.see(latest.env_steps, latest.metrics, runners)
         if watch.barren >= crashes.PATIENCE or (watch.barren and reason and not latest.env_steps):
-            return failures.explain_crashes(output.latest_lines())
+            outcome = "The env runners keep crashing, and nothing is sampled."
+            return failures.explain_crashes(output.latest_lines(), outcome)
         if reason or time.monotonic() - printed_at > _PROGRESS_EVERY_S:
             printed_at = time.monotonic()
             mean = latest.metrics.get("return_mean")
