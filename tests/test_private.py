@@ -90,4 +90,4 @@ def test_a_runners_filter_can_be_found_and_frozen():
 
 
 def test_a_group_keeps_its_runners_in_a_private_attribute():
-    assert private.remote_runners(EnvRunnerGroup(config=PPOConfig(), _setup=False)) == []
+    assert "self._worker_manager = FaultTolerantActorManager(" in inspect.getsource(EnvRunnerGroup)

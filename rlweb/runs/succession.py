@@ -26,6 +26,7 @@ def queue(run: Run, like: Job, start: Checkpoint | None, reason: str = "", **fie
         **fields,
     )
     lifecycle.move(job, [State.QUEUED], State.QUEUED, reason)
+    Run.objects.filter(pk=run.pk).update(alerts=[])
     lifecycle.nudge()
     return job
 
