@@ -22,7 +22,8 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(config, items):
     def is_wanted(item):
-        if config.getoption("database") and not {"db", "transactional_db"} & {*item.fixturenames}:
+        has_database = "db" in item.fixturenames or item.get_closest_marker("django_db")
+        if config.getoption("database") and not has_database:
             return False
         return config.getoption("full") or not item.get_closest_marker("full")
 

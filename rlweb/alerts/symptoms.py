@@ -25,7 +25,9 @@ _MEMORY = {"memory_mb": "The main process", "env_runners/memory_mb": "The larges
 
 def of(run: Run, job: Job) -> list[dict[str, str]]:
     losses = [name for name in names_of(run).values() if _LOSS.fullmatch(name)]
-    series = excerpt_of(job, ["env_steps", *_MEMORY, *losses, *map(_steps_trained, losses)])
+    series = excerpt_of(
+        job, ["env_steps", "wall_time", *_MEMORY, *losses, *map(_steps_trained, losses)]
+    )
     is_running = job.state == State.RUNNING
     found = {
         "no-episodes": _no_episodes(run),
@@ -47,9 +49,14 @@ def _counted(count: int, thing: str) -> str:
 def _no_episodes(run: Run) -> str:
     start = run.forked_from
     iterations = run.iteration - (start.iteration if start else 0)
-    if run.episode_count or iterations < BARREN_ITERATIONS or Spec(run.spec).is_offline:
-        return ""
     steps = run.env_steps - (start.env_steps if start else 0)
+    if (
+        run.episode_count
+        or iterations < BARREN_ITERATIONS
+        or not steps
+        or Spec(run.spec).is_offline
+    ):
+        return ""
     return (
         f"No episode has finished in {iterations:,} iterations and {steps:,} env steps, so there "
         "is no return. Either episodes are that long, or the environment never ends one."
@@ -102,11 +109,14 @@ def _stall(run: Run, job: Job) -> str:
 
 
 def _no_samples(series: Series) -> str:
-    _, steps = series["env_steps"]
-    barren = int((steps == steps[-1]).sum()) - 1 if len(steps) else 0
-    return (barren >= 2 * BARREN_ITERATIONS) * (
-        f"Nothing has been sampled in the last {barren:,} iterations. If the environment is slow, "
-        "raise env_runners.sample_timeout_s."
+    """IMPALA's iterations go by the clock, so its first few are often empty."""
+    (_, steps), (_, seconds) = series["env_steps"], series["wall_time"]
+    barren = seconds[steps == steps[-1]] if len(steps) else []
+    if len(barren) <= BARREN_ITERATIONS or barren[-1] - barren[0] < STALLED_AFTER_S:
+        return ""
+    return (
+        f"Nothing has been sampled for {duration(barren[-1] - barren[0])}, though iterations go "
+        "by. If the environment is slow, raise env_runners.sample_timeout_s."
     )
 
 

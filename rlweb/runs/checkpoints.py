@@ -37,7 +37,8 @@ class Standing:
     def is_kept(self, best: int) -> bool:
         is_among_best = self.rank is not None and self.rank <= best
         needed = self.is_latest or self.checkpoint.is_pinned or self.forks or self.uses
-        return bool(needed or is_among_best)
+        # Nothing newer ever takes the place of a superseded one, which may be the best of all.
+        return bool(needed or is_among_best or self.checkpoint.is_superseded)
 
 
 def standings_of(run: Run) -> list[Standing]:

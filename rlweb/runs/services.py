@@ -74,8 +74,10 @@ def stop(run: Run, reason: str, *, force: bool = False) -> None:
 
     Nothing happens to a run that has ended.
     """
-    for job in run.jobs.filter(kind=Job.Kind.TRAIN, state__in=LIVE):
+    live, told = run.jobs.filter(kind=Job.Kind.TRAIN, state__in=LIVE), 0
+    while job := live.filter(pk__gt=told).first():  # It may just be dying, and queueing a retry.
         stop_job(job, reason, force=force)
+        told = job.pk
     run.refresh_from_db()
 
 

@@ -35,8 +35,11 @@ def back_up(target: Path) -> None:
         raise CommandError(f"{target} exists already. Give a new name.")
     if target.resolve().is_relative_to(settings.DATA_DIR):
         raise CommandError("Write the backup outside the data folder.")
-    preparation.migrate()
     applied = sorted(MigrationLoader(connection).applied_migrations)
+    if not applied:
+        raise CommandError(
+            f"There is nothing to back up: rlweb has not been used in {settings.DATA_DIR}."
+        )
     manifest = {"format": FORMAT, "database": connection.display_name, "migrations": applied}
     with backing_up(settings.DATA_DIR), tempfile.TemporaryDirectory(dir=target.parent) as folder:
         dumps.dump(dump := Path(folder, DATABASE))
@@ -62,7 +65,7 @@ def _stored_in(folder: Path) -> Iterator[Path]:
 def restore(source: Path) -> int:
     """Into a new data folder, so it never overwrites anything. Returns how many runs were live."""
     with preparation.alone(), tempfile.TemporaryDirectory(dir=settings.DATA_DIR) as name:
-        if connection.introspection.table_names():
+        if _is_in_use():
             place = "RLWEB_DATA_DIR to a new folder"
             place += " and RLWEB_DATABASE_URL to an empty database" * (
                 connection.vendor != "sqlite"
@@ -71,14 +74,21 @@ def restore(source: Path) -> int:
                 f"This installation is not new, and nothing is overwritten. Set {place}."
             )
         unpack(source, unpacked := Path(name))
+        dumps.load(unpacked / DATABASE)
         for path in list(_stored_in(unpacked / FILES)):
             (settings.DATA_DIR / path).parent.mkdir(parents=True, exist_ok=True)
             (unpacked / FILES / path).replace(settings.DATA_DIR / path)
         (settings.DATA_DIR / "secret").chmod(0o600)
-        dumps.load(unpacked / DATABASE)
         preparation.migrate()
         _drop_what_came_after_the_dump()
         return _let_go_of_live_jobs()
+
+
+def _is_in_use() -> bool:
+    """Its files count as much as its tables: the database may be elsewhere, or gone."""
+    has_files = any(path != Path("secret") for path in _stored_in(settings.DATA_DIR))
+    has_sqlite = connection.vendor != "sqlite" and (settings.DATA_DIR / "rlweb.sqlite3").exists()
+    return has_files or has_sqlite or bool(connection.introspection.table_names())
 
 
 def unpack(source: Path, folder: Path) -> None:

@@ -61,9 +61,11 @@ def test_long_iterations_are_no_stall(run):
     assert alerts(run) == {}
 
 
-def test_iterations_that_sample_nothing_are_a_stall(run):
-    report(run, *(iteration(n).model_copy(update={"env_steps": 9}) for n in range(1, 9)))
-    assert "Nothing has been sampled in the last 7 iterations" in alerts(run)["stalled"]
+def test_iterations_that_sample_nothing_are_a_stall_only_if_it_lasts(db):
+    empty = [iteration(n).model_copy(update={"env_steps": 0}) for n in range(1, 132)]
+    run = report(stored_run(), *empty[:11])
+    assert alerts(run) == {}
+    assert "Nothing has been sampled for 2 min 10 s" in alerts(report(run, *empty[11:]))["stalled"]
 
 
 @pytest.mark.parametrize(("ceiling", "kinds"), [(500, ["plateau"]), (5000, [])])

@@ -15,7 +15,7 @@ from rlweb.datafolder import Wiring
 from tests.builders import tiny
 from tests.faults import truth
 from tests.files import write_files
-from tests.installation import Installation, is_alive, wait_for
+from tests.installation import Installation, is_alive, preset, wait_for
 from tests.servers import serving
 
 pytestmark = pytest.mark.needs("redis-server")
@@ -63,7 +63,7 @@ def test_the_web_server_is_down_for_30_seconds(rlweb):
         time.sleep(30)
     run = truth.stopped(rlweb, truth.gone_on(rlweb, before, by=30))
     truth.assert_true(rlweb, run, before, jobs=["stopped"])
-    assert truth.longest_iteration(rlweb, run) < 15
+    assert truth.longest_iteration(rlweb, run) < 5
 
 
 def test_the_web_server_is_down_as_the_job_ends(rlweb):
@@ -151,6 +151,19 @@ def test_an_env_runner_is_killed_and_the_episodes_lost_with_it_are_counted(rlweb
     assert (run["runner_restarts"], run["episodes_lost"]) == (1, len(played) - len(stored))
     shown = f"not in the ledger: {run['episodes_lost']} episodes"
     wait_for(lambda: shown in str(rlweb.run(pk)["alerts"]), "the alert")
+
+
+@pytest.mark.full
+def test_the_only_env_runner_of_impala_is_killed(rlweb):
+    pk = rlweb.launch(preset("impala-cartpole", stop={}))
+    before = rlweb.wait(pk, lambda run: run["episode_count"])
+    kill(rlweb, "ray::SingleAgentEnvRunner")
+    restarted = rlweb.wait(pk, lambda run: run["runner_restarts"])
+    run = truth.stopped(
+        rlweb, rlweb.wait(pk, lambda run: run["episode_count"] > restarted["episode_count"])
+    )
+    assert (len(run["jobs"]), run["env_steps"] > before["env_steps"]) == (1, True)
+    assert [row["iteration"] for row in rlweb.metrics(pk)] == list(range(1, run["iteration"] + 1))
 
 
 @pytest.mark.full

@@ -77,7 +77,7 @@ def test_a_run_over_two_nodes_loses_its_link_and_is_resumed_and_exported(lab):
         run = truth.stopped(rlweb, truth.gone_on(rlweb, before, by=40))
         truth.assert_true(rlweb, run, before, jobs=["stopped"], runner=1)
         print("The longest iteration, in seconds:", longest := truth.longest_iteration(rlweb, run))
-        assert longest < 15
+        assert longest < 5
 
         stop = {"iterations": run["iteration"] + 3}
         assert rlweb.api("POST", f"runs/{run['id']}/resume", json={"stop": stop}).ok

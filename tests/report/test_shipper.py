@@ -54,7 +54,7 @@ def server(monkeypatch):
 
 
 def test_events_arrive_once_in_order_in_bounded_batches_though_replies_are_lost(server):
-    server.statuses = [503, 500, 200, 429]
+    server.statuses = [503, 500, 200, 429, 404]
     texts = [f"{number:50000}" for number in range(100)]
     for text in texts:
         server.shipper.send(Log(text=text))

@@ -113,6 +113,13 @@ def test_points_after_the_checkpoint_are_kept_as_superseded_and_no_line_runs_bac
     assert checkpoints.latest_of(run).iteration == 2
 
 
+def test_going_back_to_an_earlier_checkpoint_deletes_no_later_one(api):
+    run = trained_run([5, 9, 1], keeping(2))
+    resume(api, run, checkpoint=run.job.checkpoints.get(iteration=1).pk)
+    report(start(run), iteration(2, return_mean=0), *checkpoint())
+    assert [each.return_mean for each in checkpoints.all_of(run)] == [0, 1, 9, 5]
+
+
 def test_a_spent_budget_must_be_raised(api):
     run = trained_run([1, 2], spec(top={"stop": {"iterations": 2}}), ended="finished")
     assert "It would stop at once" in resume(api, run).json()["errors"]["stop"][0]

@@ -45,6 +45,10 @@ def test_a_backup_is_restored_whole_and_nothing_is_ever_overwritten(original, tm
     assert (copy.data / "secret").read_text() == (original.data / "secret").read_text()
     assert original.backup.stat().st_mode & 0o077 == 0
     assert "nothing is overwritten" in copy.command("restore", original.backup).stderr
+    for path in copy.data.glob("rlweb.sqlite3*"):
+        path.unlink()
+    assert "nothing is overwritten" in copy.command("restore", original.backup).stderr
+    assert "nothing to back up" in copy.command("backup", tmp_path / "empty.zip").stderr
     assert "exists already" in copy.command("backup", original.backup).stderr
 
 

@@ -16,7 +16,25 @@ PATIENCE = 2
 RESTART_PATIENCE_S = 120
 
 
-def await_a_runner(group: Any) -> None:
+def has_no_runner(error: Exception) -> bool:
+    """With none healthy, IMPALA and APPO turn to the main process's, which has no environment."""
+    return isinstance(error, ValueError) and "doesn't have an env" in str(error)
+
+
+def train_once(algorithm: Any) -> dict[str, Any]:
+    """An iteration that the loss of the last runner cuts short is begun again."""
+    for _ in range(PATIENCE):
+        _await_a_runner(algorithm.env_runner_group)
+        try:
+            return algorithm.train()
+        except ValueError as error:
+            if not has_no_runner(error):
+                raise
+    _await_a_runner(algorithm.env_runner_group)
+    return algorithm.train()
+
+
+def _await_a_runner(group: Any) -> None:
     """While none is up, RLlib would race through empty iterations, and spend the budget on them."""
     if not group or group.num_healthy_remote_workers():
         return

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from trainer import private
 from trainer.envs.exercise import Exercise
-from trainer.job.crashes import await_a_runner
+from trainer.job.crashes import train_once
 from trainer.job.results import Progress, Results
 from trainer.job.worker import Worker
 from trainer.own import exit_as_error
@@ -57,8 +57,7 @@ class MainProcess(Worker):
     @exit_as_error()
     def train(self) -> list[Event]:
         """One iteration: its episodes, then its metrics."""
-        await_a_runner(self.algorithm.env_runner_group)
-        return self.results.events(self.algorithm.train())
+        return self.results.events(train_once(self.algorithm))
 
     def save(self, *, was_asked_for: bool = False) -> Iterator[Event]:
         from trainer.job import saving

@@ -13,6 +13,7 @@ from trainer.spec import stopping
 from trainer.spec.model import Spec
 
 _PROGRESS_EVERY_S = 5
+_CRASHING = "The env runners keep crashing, and nothing is sampled."
 _RELAY_S = 2
 """For what an actor has printed to reach the driver."""
 
@@ -80,7 +81,12 @@ def _iterate(main_process: Any, assignment: Assignment, shipper: Shipper, saver:
     runners = sum(bundle["role"].startswith("env runner") for bundle in assignment.bundles)
     printed_at = -float("inf")
     while not shipper.stop_requested.is_set():
-        events = awaited(main_process.train.remote(), watch_log=strict)
+        try:
+            events = awaited(main_process.train.remote(), watch_log=strict)
+        except ValueError as error:
+            if not crashes.has_no_runner(error):
+                raise
+            return failures.explain_crashes(output.latest_lines(), _CRASHING)
         for event in events:
             shipper.send(event)
         latest: Iteration = events[-1]
@@ -88,8 +94,7 @@ def _iterate(main_process: Any, assignment: Assignment, shipper: Shipper, saver:
         saver.after(latest.iteration)
         watch.see(latest.env_steps, latest.metrics, runners)
         if watch.barren >= crashes.PATIENCE or (watch.barren and reason and not latest.env_steps):
-            outcome = "The env runners keep crashing, and nothing is sampled."
-            return failures.explain_crashes(output.latest_lines(), outcome)
+            return failures.explain_crashes(output.latest_lines(), _CRASHING)
         if reason or time.monotonic() - printed_at > _PROGRESS_EVERY_S:
             printed_at = time.monotonic()
             mean = latest.metrics.get("return_mean")

@@ -112,6 +112,8 @@ class Shipper:
         if response.ok:
             return response.content
         status = response.status_code
-        if status >= HTTPStatus.INTERNAL_SERVER_ERROR or status in _NOT_NOW:
+        is_ours = "json" in response.headers.get("Content-Type", "")
+        is_unrouted = status == HTTPStatus.NOT_FOUND and not is_ours  # By a proxy, as we restart.
+        if status >= HTTPStatus.INTERNAL_SERVER_ERROR or status in _NOT_NOW or is_unrouted:
             return None
         raise Refused(f"{status} {response.text[:500]}")

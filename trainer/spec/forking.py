@@ -37,6 +37,8 @@ def check_fork(
         for pattern, message in _FIXED.items():
             if re.match(pattern, path):
                 refuse(path, message)
+        if path.endswith("_activation"):
+            problems.warn(path, "The weights were learnt under the other, so expect a setback.")
     if "algorithm" in edited:
         return
     if added := [module for module in spec.modules if module not in parent.modules]:

@@ -78,13 +78,16 @@ export class Chart {
       if (y.includes(null)) notes.push("Gaps: NaN or infinity.");
       superseded.forEach((branch, number) => {
         notes.push("Dotted: superseded by a resume.");
+        // It is drawn from the point at which it left the line.
+        const parting = x.findLastIndex((each) => each < branch.x[0]);
+        if (parting >= 0) branch = { x: [x[parting], ...branch.x], y: [y[parting], ...branch.y] };
         traces.push({
           ...branch,
           uid: `superseded-${index}-${number}`,
           mode: "lines+markers",
-          line: { color: colour, width: 1.5, dash: "dot" },
+          line: { color: colour, width: 2, dash: "dot" },
           marker: { size: markerSizes(branch.y), line: { width: 0 } },
-          opacity: 0.5,
+          opacity: 0.7,
           showlegend: false,
           hovertemplate: "%{y:.4~g} at %{x:,} steps<extra>superseded</extra>",
         });
