@@ -24,8 +24,9 @@ def of_learner(learner):
     tensors = (each for module in learner.module.values() for each in module.parameters())
     weights = sum(float(each.detach().abs().sum()) for each in tensors)
     learned = {
-        name: [each.item() for each in getattr(learner, name, {}).values()]
+        name: [getattr(learner, name)[module].item() for module, _ in learner.module.items()]
         for name in ("curr_kl_coeffs_per_module", "curr_log_alpha")
+        if hasattr(learner, name)
     }
     return {"weights": weights, **learned}
 

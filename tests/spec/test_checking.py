@@ -7,10 +7,12 @@ from hypothesis import strategies as st
 from tests.builders import RELAY, RELAY_RULES, errors_of, spec, warnings_of
 from tests.installation import ROOT, preset
 from tests.spec.test_reading import DATA
+from trainer.envs.ids import missing_extra
 from trainer.spec import stopping
 from trainer.spec.building import algorithm_config
 from trainer.spec.catalog import settings_of
 from trainer.spec.checking import check
+from trainer.spec.model import Spec
 from trainer.spec.paths import changed, spec_from
 
 EVALUATION, QUEUE = "evaluation.evaluation_config", "training.learner_queue_size"
@@ -30,6 +32,8 @@ def stop_on(metric):
 @pytest.mark.parametrize("slug", sorted(path.stem for path in (ROOT / "examples").glob("*.yaml")))
 def test_a_preset_is_valid_and_fits_two_cpus(slug):
     checked = check(preset(slug))
+    if extra := missing_extra(Spec(preset(slug)).env):  # `bin/test --full` installs the extras.
+        assert f"It needs the {extra} extra" in checked.problems.errors.pop("environment.env")[0]
     assert checked.problems.errors == checked.problems.warnings == {}
     assert sum(bundle.resources["CPU"] for bundle in checked.demand.bundles) <= 2
 

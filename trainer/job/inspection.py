@@ -39,18 +39,16 @@ def parameters_of(module: Any) -> list[tuple[str, Any]]:
 
 def actors(algorithm: Any) -> list[Actor]:
     """RLlib pins its runners to bundles by position. Learners and aggregators take any."""
-    found = []
-    for role, (node, held) in _seats(algorithm):
-        indexed = [re.fullmatch(r"(.+)_group_(\d+)_[0-9a-f]+", name) for name in held]
-        resources = {
-            match[1]: amount
-            for name, amount in held.items()
-            if (match := re.fullmatch(r"(.+?)(_group(_\d+)?_[0-9a-f]+)?", name))
-            and match[1] != "bundle"
-        }
-        index = next((int(match[2]) for match in indexed if match), None)
-        found.append(Actor(role=role, node=node, bundle=index, resources=resources))
-    return found
+    return [actor_holding(role, *seat) for role, seat in _seats(algorithm)]
+
+
+def actor_holding(role: str, node: str, held: dict[str, float]) -> Actor:
+    """Ray's own token, `bundle`, says nothing: it may come from any bundle on the node."""
+    parts = (re.fullmatch(r"(.+?)(?:_group(?:_(\d+))?_[0-9a-f]+)?", name) for name in held)
+    real = [match for match in parts if match and match[1] != "bundle"]
+    index = next((int(match[2]) for match in real if match[2]), None)
+    resources = {match[1]: held[match[0]] for match in real}
+    return Actor(role=role, node=node, bundle=index, resources=resources)
 
 
 def _seats(algorithm: Any) -> Iterator[tuple[str, Seat]]:
