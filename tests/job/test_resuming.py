@@ -35,7 +35,8 @@ def curriculum():
 
 
 QUICK = {
-    **{name: case(name) for name in ("PPO", "APPO", "IMPALA", "DQN", "SAC")},
+    "PPO": case("PPO", {"training.kl_target": 1e-9}),
+    **{name: case(name) for name in ("APPO", "IMPALA", "DQN", "SAC")},
     "schedule": case(
         "PPO",
         {
