@@ -89,7 +89,11 @@ TRAPS = {
         },
     ),
 }
-SLOW = "a Discrete, from a data set"
+SLOW = ("MARWIL", "a Discrete, from a data set")
+
+
+def cases_of(names):
+    return [pytest.param(name, marks=[pytest.mark.full] * (name in SLOW)) for name in names]
 
 
 def values_for(algorithm, more=None):
@@ -111,7 +115,7 @@ def trained(tmp_path_factory, pytestconfig):
     cases |= {name: values_for(algorithm, more) for name, (algorithm, more, _) in OBSERVED.items()}
     cases |= {name: values_for(*each) for name, each in TRAPS.items()}
     if not pytestconfig.getoption("full"):
-        del cases[SLOW]
+        cases = {name: each for name, each in cases.items() if name not in SLOW}
     request = {
         "specs": {
             k: check(spec_from(v), datasets).valid_spec().to_data() for k, v in cases.items()
@@ -135,7 +139,7 @@ def matrices(layers):
     return [shape for shapes in layers.values() for shape in shapes.values() if len(shape) == 2]
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", cases_of(ALGORITHMS))
 def test_edited_values_reach_the_built_algorithm(trained, algorithm):
     found, given = trained(algorithm), COMMON | EDITED[algorithm]
     given.pop("offline_data.input_", None)
@@ -146,7 +150,7 @@ def test_edited_values_reach_the_built_algorithm(trained, algorithm):
     assert pytest.approx(0.0123) in rates
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", cases_of(ALGORITHMS))
 def test_any_metric_that_it_logs_may_be_a_stop_condition(trained, algorithm):
     checked = check(spec_from(values_for(algorithm)))
     logged = trained(algorithm)["metrics"]
@@ -158,8 +162,6 @@ def test_what_rllib_alone_would_fail_on_trains(trained, name):
     assert trained(name)["metrics"]["training_iteration"] >= 1
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.full] * (name == SLOW)) for name in OBSERVED]
-)
+@pytest.mark.parametrize("name", cases_of(OBSERVED))
 def test_observations_reach_the_network_as_one_vector(trained, name):
     assert [13, OBSERVED[name][2]] in matrices(trained(name)["layers"])

@@ -1,8 +1,11 @@
 """One real installation for all of these tests: Redis, a Celery worker, Ray and gunicorn."""
 
 import pytest
+from playwright.sync_api import expect
 
 from tests.installation import ENDED, Installation, chromium
+
+expect.set_options(timeout=120_000)
 
 
 @pytest.fixture(scope="package")

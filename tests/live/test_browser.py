@@ -10,7 +10,6 @@ from tests.installation import wait_for
 from trainer.spec import reading
 
 pytestmark = pytest.mark.needs("redis-server", "chromium")
-expect.set_options(timeout=120_000)
 
 
 def field(page, path):

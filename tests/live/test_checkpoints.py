@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from tests.builders import tiny
 
-pytestmark = pytest.mark.needs("redis-server")
+pytestmark = pytest.mark.needs("redis-server", "chromium")
 
 
 def test_save_evaluate_export_resume_and_fork_in_the_browser(page, rlweb):
@@ -21,6 +21,7 @@ def test_save_evaluate_export_resume_and_fork_in_the_browser(page, rlweb):
     page.goto(f"/checkpoints/{pinned['id']}")
     page.get_by_label("Episodes").fill("7")
     page.get_by_role("button", name="Evaluate").click()
+    expect(page.locator("#uses .state")).to_have_count(1)
     page.get_by_role("button", name="Export").click()
     expect(page.locator("#uses .state")).to_have_text(["finished", "finished"])
     expect(page.locator("#uses")).to_contain_text("ONNX Runtime gave the same action as RLlib")

@@ -43,6 +43,7 @@ def train(rlweb, spec, folder, *options):
     return rlweb.command("train", "-", "--code", folder, "--json", *options, input=json.dumps(spec))
 
 
+@pytest.mark.full
 def test_the_example_learns_by_one_command_and_logs_its_own_metrics(rlweb):
     done = rlweb.command("train", EXAMPLE / "spec.yaml", "--code", EXAMPLE, "--wait", "--json")
     assert done.returncode == 0, done.stderr
@@ -114,6 +115,7 @@ def test_runs_of_two_snapshots_train_at_once_and_no_code_runs_in_the_server(rlwe
     assert all(title.startswith("ray::") for title in alive)
 
 
+@pytest.mark.full
 def test_a_crash_in_a_remote_runner_fails_the_run_with_the_users_traceback(rlweb, tmp_path):
     spec = tiny("code:paid.Paid", stop={}, env_runners={"num_env_runners": 1})
     done = train(rlweb, spec, package(tmp_path / "paid", crash=True), "--wait")

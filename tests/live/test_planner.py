@@ -13,6 +13,7 @@ from trainer.spec.paths import spec_from
 pytestmark = pytest.mark.needs("redis-server")
 
 
+@pytest.mark.full
 def test_each_actor_is_in_the_bundle_that_was_planned_for_it(rlweb):
     run = rlweb.train(
         tiny(
