@@ -7,6 +7,8 @@ import pyarrow
 import pyarrow.parquet
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
+from trainer.spec.datasets import DataSet
+
 
 def _played(env_id, episodes):
     env = gymnasium.make(env_id)
@@ -46,6 +48,16 @@ def write_episodes(path, env_id="CartPole-v1", episodes=4):
     packed = [msgpack.packb(state, default=msgpack_numpy.encode) for state in states]
     pyarrow.parquet.write_table(pyarrow.table({"item": packed}), path)
     return path
+
+
+def datasets_in(folder):
+    """By the names that specs give them."""
+    steps = dict.fromkeys(["obs", "new_obs", "actions", "rewards", "terminateds"])
+    return {
+        "steps": DataSet(str(write_steps(folder / "a.parquet")), steps),
+        "lake": DataSet(str(write_steps(folder / "b.parquet", "FrozenLake-v1", 50)), steps),
+        "episodes": DataSet(str(write_episodes(folder / "c.parquet")), {"item": None}),
+    }
 
 
 def _plain(observation):

@@ -1,7 +1,7 @@
 from django.db import models
 
 from rlweb.accounts.models import User
-from rlweb.runs.models import LIVE, Job
+from rlweb.runs.models import Job
 from rlweb.web.fields import DataField
 
 
@@ -22,4 +22,4 @@ class Check(models.Model):
 
     @property
     def is_live(self) -> bool:
-        return self.job.state in LIVE
+        return self.job.is_live

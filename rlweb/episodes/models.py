@@ -1,20 +1,7 @@
-import math
-
 from django.db import models
 
 from rlweb.runs.models import Job, Run
-
-
-class Returning(models.Model):
-    # SQLite has no NaN, so null stands for it.
-    stored_return = models.FloatField(null=True)
-
-    class Meta:
-        abstract = True
-
-    @property
-    def total_return(self) -> float:
-        return math.nan if self.stored_return is None else self.stored_return
+from rlweb.web.returns import Returning
 
 
 class Episode(Returning):
@@ -39,8 +26,7 @@ class Episode(Returning):
 
     @property
     def is_superseded(self) -> bool:
-        after = self.job.superseded_after
-        return after is not None and self.iteration > after
+        return self.job.is_superseded_at(self.iteration)
 
 
 class AgentEpisode(Returning):

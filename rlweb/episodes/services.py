@@ -1,8 +1,8 @@
-import math
 from collections.abc import Sequence
 
 from rlweb.episodes.models import AgentEpisode, Episode, Pairing
 from rlweb.runs.models import Job, Run
+from rlweb.web.returns import storable
 from trainer.report.events import Episodes
 
 
@@ -16,7 +16,7 @@ def record(run: Run, job: Job, events: Sequence[Episodes]) -> None:
             iteration=iteration,
             env_steps=each.env_steps,
             length=each.length,
-            stored_return=_storable(each.total_return),
+            stored_return=storable(each.total_return),
             evaluation=each.evaluation,
             truncated=each.truncated,
         )
@@ -27,7 +27,7 @@ def record(run: Run, job: Job, events: Sequence[Episodes]) -> None:
     for episode, (iteration, each) in zip(episodes, records, strict=True):
         for part in each.agents:
             names = {"agent": part.agent, "module": part.module}
-            paid = _storable(part.total_return)
+            paid = storable(part.total_return)
             parts.append(
                 AgentEpisode(
                     run=run, episode=episode, stored_return=paid, steps=part.steps, **names
@@ -44,7 +44,3 @@ def record(run: Run, job: Job, events: Sequence[Episodes]) -> None:
     Pairing.objects.bulk_create(pairings.values())
     run.episode_count += len(episodes)
     run.save(update_fields=["episode_count"])
-
-
-def _storable(value: float) -> float | None:
-    return None if math.isnan(value) else value

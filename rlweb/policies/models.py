@@ -1,17 +1,15 @@
-import math
-
 from django.db import models
 
 from rlweb.runs.models import Job
 from rlweb.web.fields import DataField
+from rlweb.web.returns import Returning
 
 
-class Outcome(models.Model):
+class Outcome(Returning):
     """One episode of an evaluation. It is no part of the run's own ledger."""
 
     job = models.ForeignKey(Job, models.CASCADE, related_name="outcomes")
     seed = models.PositiveBigIntegerField()
-    stored_return = models.FloatField(null=True, help_text="Null stands for NaN.")
     length = models.PositiveBigIntegerField()
     truncated = models.BooleanField()
     agents = DataField(help_text="Each with its module, return and steps.")
@@ -21,10 +19,6 @@ class Outcome(models.Model):
 
     def __str__(self) -> str:
         return f"the episode of seed {self.seed}"
-
-    @property
-    def total_return(self) -> float:
-        return math.nan if self.stored_return is None else self.stored_return
 
 
 class OnnxModel(models.Model):

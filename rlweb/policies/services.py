@@ -1,4 +1,3 @@
-import math
 from typing import Any
 
 from django.db import transaction
@@ -7,6 +6,7 @@ from rlweb.policies.models import OnnxModel, Outcome
 from rlweb.runs import checkpoints, files, lifecycle
 from rlweb.runs.models import Checkpoint, Job, State
 from rlweb.web.rest import finite
+from rlweb.web.returns import storable
 from trainer.report import events
 from trainer.spec.bundles import to_play
 from trainer.spec.fitting import SINGLE_MODULE
@@ -69,7 +69,7 @@ def record(job: Job, event: events.Evaluated | events.Exported) -> None:
         Outcome.objects.create(
             job=job,
             seed=event.seed,
-            stored_return=None if math.isnan(episode.total_return) else episode.total_return,
+            stored_return=storable(episode.total_return),
             length=episode.length,
             truncated=episode.truncated,
             agents=[

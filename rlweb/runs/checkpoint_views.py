@@ -1,7 +1,5 @@
 """Saving, pinning and deleting checkpoints, and the page that resumes a run."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Any
 
@@ -14,24 +12,16 @@ from rlweb.accounts.authentication import user_of
 from rlweb.runs import checkpoints, continuing
 from rlweb.runs.models import Checkpoint, Run
 from rlweb.runs.selectors import checkpoint_or_404, run_or_404
-from rlweb.web.errors import Conflict
+from rlweb.web.errors import Conflict, telling_of_conflicts
 from trainer.spec import stopping
 from trainer.spec.paths import spec_from, values_of
 from trainer.spec.problems import SpecError
 
 
-@contextmanager
-def _telling_of_conflicts(request: HttpRequest) -> Iterator[None]:
-    try:
-        yield
-    except Conflict as error:
-        messages.error(request, str(error))
-
-
 @require_POST
 def save(request: HttpRequest, pk: int) -> HttpResponse:
     run = run_or_404(user_of(request), pk)
-    with _telling_of_conflicts(request):
+    with telling_of_conflicts(request):
         checkpoints.ask_for_one(run)
         return redirect(f"{run.get_absolute_url()}#checkpoints")
     return redirect(run)
@@ -40,7 +30,7 @@ def save(request: HttpRequest, pk: int) -> HttpResponse:
 @require_POST
 def pin(request: HttpRequest, pk: int) -> HttpResponse:
     checkpoint = checkpoint_or_404(user_of(request), pk)
-    with _telling_of_conflicts(request):
+    with telling_of_conflicts(request):
         checkpoints.pin(checkpoint, is_pinned="unpin" not in request.POST)
     return redirect(checkpoint)
 
@@ -48,7 +38,7 @@ def pin(request: HttpRequest, pk: int) -> HttpResponse:
 @require_POST
 def delete(request: HttpRequest, pk: int) -> HttpResponse:
     checkpoint = checkpoint_or_404(user_of(request), pk)
-    with _telling_of_conflicts(request):
+    with telling_of_conflicts(request):
         checkpoints.delete(checkpoint)
         messages.success(request, f"Deleted the checkpoint of {checkpoint}.")
         return redirect(checkpoint.run)

@@ -42,9 +42,10 @@ def seal(job: Job, sent: SentFile) -> str | None:
         finally:
             os.close(folder)
     elif not _is(whole, sent):
-        whole = partial
-    partial.unlink(missing_ok=True)
-    return (job.folder / sent.name).as_posix() if whole.exists() else None
+        partial.unlink(missing_ok=True)
+        return None
+    partial.unlink(missing_ok=True)  # Pieces that were sent again.
+    return (job.folder / sent.name).as_posix()
 
 
 def _is(path: Path, sent: SentFile) -> bool:

@@ -177,6 +177,9 @@ class Job(models.Model):
         """Of the files that it sends, relative to the data folder."""
         return Path("runs", str(self.run_id), f"job-{self.pk}")
 
+    def is_superseded_at(self, iteration: int) -> bool:
+        return self.superseded_after is not None and iteration > self.superseded_after
+
     @property
     def label(self) -> str:
         return f"run {self.run_id} ({self.run})" if self.run_id else f"a {self.kind}"
@@ -211,8 +214,7 @@ class Checkpoint(models.Model):
 
     @property
     def is_superseded(self) -> bool:
-        after = self.job.superseded_after
-        return after is not None and self.iteration > after
+        return self.job.is_superseded_at(self.iteration)
 
     @property
     def location(self) -> Path:

@@ -90,7 +90,8 @@ def progress_at(run: Run, start: Checkpoint | None) -> dict[str, Any]:
     saved = start.progress if start else {}
     is_own = start is not None and start.job.run_id == run.pk
     carried = PROGRESS if is_own else ("iteration", "env_steps", "wall_time")
-    return {name: getattr(Run(), name) for name in PROGRESS} | {
+    blank = Run()
+    return {name: getattr(blank, name) for name in PROGRESS} | {
         name: saved[name] for name in carried if name in saved
     }
 

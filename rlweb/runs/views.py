@@ -17,7 +17,7 @@ from rlweb.runs import checkpoints, selectors, services
 from rlweb.runs.filters import RunFilter
 from rlweb.runs.models import Run
 from rlweb.web import disk
-from rlweb.web.errors import Conflict
+from rlweb.web.errors import telling_of_conflicts
 from rlweb.web.queries import whole_number
 from trainer.spec import reading, stopping
 from trainer.spec.differences import differences
@@ -151,10 +151,8 @@ def stop(request: HttpRequest, pk: int) -> HttpResponse:
 @require_POST
 def delete(request: HttpRequest, pk: int) -> HttpResponse:
     run = selectors.run_or_404(user_of(request), pk)
-    try:
+    with telling_of_conflicts(request):
         services.delete(run)
-    except Conflict as error:
-        messages.error(request, str(error))
-        return redirect(run)
-    messages.success(request, f"Deleted {run.name}.")
-    return redirect("runs")
+        messages.success(request, f"Deleted {run.name}.")
+        return redirect("runs")
+    return redirect(run)

@@ -64,7 +64,7 @@ def worker_command() -> list[str]:
 def require_wiring() -> None:
     wiring = settings.WIRING
     needed = {"RLWEB_RAY_ADDRESS": wiring.ray_url, "RLWEB_REDIS_URL": wiring.broker_url}
-    needed["RLWEB_URL"] = wiring.url or settings.PUBLIC_URL
+    needed["RLWEB_URL"] = settings.PUBLIC_URL
     if missing := [name for name, value in needed.items() if not value]:
         raise CommandError(f"Set {', '.join(missing)}, or let `rlweb up` start everything.")
 

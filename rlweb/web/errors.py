@@ -1,7 +1,10 @@
-"""The one shape of errors under /api/."""
+"""The one shape of errors under /api/, and of a conflict on a page."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+from django.contrib import messages
 from django.core.exceptions import RequestDataTooBig
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
@@ -13,6 +16,15 @@ from trainer.spec.problems import SpecError
 
 class Conflict(Exception):
     """The request is well formed, but its subject is in the wrong state for it."""
+
+
+@contextmanager
+def telling_of_conflicts(request: HttpRequest) -> Iterator[None]:
+    """On the next page."""
+    try:
+        yield
+    except Conflict as error:
+        messages.error(request, str(error))
 
 
 def exception_handler(error: Exception, context: dict[str, Any]) -> Response | None:

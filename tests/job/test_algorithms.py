@@ -11,7 +11,6 @@ from tests.builders import RELAY, RELAY_RULES
 from tests.installation import with_own_ray
 from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.checking import check
-from trainer.spec.datasets import DataSet
 from trainer.spec.metrics import can_log
 from trainer.spec.paths import spec_from, values_of
 from trainer.spec.sections import PER_MODULE
@@ -103,14 +102,7 @@ def values_for(algorithm, more=None):
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory, pytestconfig):
     folder = tmp_path_factory.mktemp("trained")
-    steps = dict.fromkeys(["obs", "new_obs", "actions", "rewards", "terminateds"])
-    datasets = {
-        "steps": DataSet(str(recordings.write_steps(folder / "a.parquet")), steps),
-        "lake": DataSet(
-            str(recordings.write_steps(folder / "b.parquet", "FrozenLake-v1", 50)), steps
-        ),
-        "episodes": DataSet(str(recordings.write_episodes(folder / "c.parquet")), {"item": None}),
-    }
+    datasets = recordings.datasets_in(folder)
     cases = {name: values_for(name) for name in ALGORITHMS}
     cases |= {name: values_for(algorithm, more) for name, (algorithm, more, _) in OBSERVED.items()}
     cases |= {name: values_for(*each) for name, each in TRAPS.items()}

@@ -14,7 +14,6 @@ from tests.job.test_algorithms import BATCH, ENV, LAYERS, values_for
 from trainer.own import FOLDER_PREFIX
 from trainer.spec import reading
 from trainer.spec.algorithms import ALGORITHMS
-from trainer.spec.datasets import DataSet
 from trainer.spec.paths import changed, spec_from
 
 RATE = "learners/default_policy/default_optimizer_learning_rate"
@@ -82,11 +81,7 @@ def whole(outcome):
 @pytest.fixture(scope="module")
 def outcomes(tmp_path_factory, pytestconfig):
     folder = tmp_path_factory.mktemp("resumed")
-    steps = dict.fromkeys(["obs", "new_obs", "actions", "rewards", "terminateds"])
-    datasets = {
-        "steps": DataSet(str(recordings.write_steps(folder / "a.parquet")), steps),
-        "episodes": DataSet(str(recordings.write_episodes(folder / "b.parquet")), {"item": None}),
-    }
+    datasets = recordings.datasets_in(folder)
     code = shutil.copytree(ROOT / "examples/rendezvous", folder / f"{FOLDER_PREFIX}0")
     cases = QUICK | (SLOW if pytestconfig.getoption("full") else {})
     return outcomes_of(folder, cases, {name: asdict(each) for name, each in datasets.items()}, code)

@@ -58,7 +58,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("seed", models.PositiveBigIntegerField()),
-                ("stored_return", models.FloatField(help_text="Null stands for NaN.", null=True)),
+                ("stored_return", models.FloatField(null=True)),
                 ("length", models.PositiveBigIntegerField()),
                 ("truncated", models.BooleanField()),
                 (
