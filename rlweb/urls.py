@@ -7,6 +7,7 @@ from rlweb.accounts import views as accounts
 from rlweb.checks import api as checks_api
 from rlweb.checks import views as checks
 from rlweb.episodes import api as episodes_api
+from rlweb.episodes import pages as episode_pages
 from rlweb.episodes import views as episodes
 from rlweb.experiments import api as experiments_api
 from rlweb.experiments import views as experiments
@@ -16,6 +17,7 @@ from rlweb.metrics import views as metrics
 from rlweb.packages import api as packages_api
 from rlweb.packages import views as packages
 from rlweb.policies import api as policies_api
+from rlweb.policies import replay_api, replay_views
 from rlweb.policies import views as policies
 from rlweb.runs import api as runs_api
 from rlweb.runs import checkpoint_api, checkpoint_views, overview
@@ -34,7 +36,15 @@ api = [
     path("runs/<int:pk>/fork", runs_api.RunFork.as_view()),
     path("runs/<int:pk>/checkpoints", checkpoint_api.CheckpointList.as_view()),
     path("runs/<int:pk>/metrics", metrics_api.Export.as_view(), name="export"),
-    path("runs/<int:pk>/episodes", episodes_api.EpisodeList.as_view()),
+    path("runs/<int:pk>/episodes", episodes_api.EpisodeList.as_view(), name="episode-export"),
+    path("runs/<int:pk>/matchups", episodes_api.MatchupList.as_view()),
+    path("runs/<int:pk>/ratings", episodes_api.RatingList.as_view(), name="ratings"),
+    path("runs/<int:pk>/returns", episodes_api.ReturnList.as_view()),
+    path("runs/<int:pk>/recordings", replay_api.RunRecordingList.as_view()),
+    path("episodes/<int:pk>", episodes_api.EpisodeDetail.as_view()),
+    path("checkpoints/<int:checkpoint>/recordings", replay_api.RecordingList.as_view()),
+    path("recordings/<int:pk>", replay_api.RecordingDetail.as_view()),
+    path("replays/<int:pk>/<slug:part>", replay_api.ReplayFile.as_view(), name="replay-file"),
     path("runs/<int:pk>/spec", experiments_api.RunSpec.as_view(), name="run-spec"),
     path("checkpoints/<int:pk>", checkpoint_api.CheckpointDetail.as_view()),
     path(
@@ -82,7 +92,15 @@ urlpatterns = [
     path("runs/<int:pk>/save", checkpoint_views.save, name="run-save"),
     path("runs/<int:pk>/delete", runs.delete, name="run-delete"),
     path("runs/<int:pk>/charts", metrics.charts, name="run-charts"),
-    path("runs/<int:pk>/episodes", episodes.table, name="run-episodes"),
+    path("runs/<int:pk>/pulse", runs.pulse, name="run-pulse"),
+    path("runs/<int:pk>/episodes", episode_pages.explorer, name="explorer"),
+    path("runs/<int:pk>/episodes/charts", episode_pages.explorer_charts, name="explorer-charts"),
+    path("runs/<int:pk>/episodes/latest", episodes.table, name="run-episodes"),
+    path("runs/<int:pk>/matchups", episode_pages.matchups, name="matchups"),
+    path("runs/<int:pk>/replays", replay_views.replays, name="run-replays"),
+    path("runs/<int:pk>/record", replay_views.record, name="run-record"),
+    path("recordings/<int:pk>/delete", replay_views.delete, name="recording-delete"),
+    path("episodes/<int:pk>", episode_pages.episode_page, name="episode"),
     path("runs/<int:pk>/episodes/dots", episodes.dots, name="run-dots"),
     path("checkpoints/<int:pk>", policies.checkpoint_page, name="checkpoint"),
     path("checkpoints/<int:pk>/uses", policies.uses, name="checkpoint-uses"),

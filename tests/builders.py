@@ -16,6 +16,7 @@ from trainer.spec.checking import check
 
 RELAY = "pettingzoo:rlweb/relay-v0"
 RELAY_RULES = [{"agents": "pacer", "module": "steady"}, {"agents": "*", "module": "sprinter"}]
+DUEL = {"mapping": [{"agents": "*", "choose": {"x": 1, "y": 1, "z": 1}}]}
 
 
 def spec(algorithm="PPO", env="CartPole-v1", *, top=None, **sections):
@@ -61,25 +62,31 @@ def stored_run(name="run", state="running", top=None, **fields):
     return run
 
 
+def duel(first, second, outcome, **fields):
+    """An episode for a run with `DUEL`. The outcome is the first module's."""
+    return episode(agents=[("a", first, outcome), ("b", second, -outcome)], **fields)
+
+
 def iteration(number, metrics=None, **named):
     return events.Iteration(
         iteration=number, env_steps=100 * number, wall_time=number, metrics=(metrics or {}) | named
     )
 
 
-def episode(total=1.0, *, length=10, evaluation=False, agents=None):
+def episode(total=1.0, *, length=10, evaluation=False, agents=None, info=None, **fields):
     """`agents` holds the name, module and return of each."""
     parts = agents or [("default_agent", "default_policy", total)]
     return events.EpisodeRecord(
-        env_steps=length,
         length=length,
         total_return=sum(paid for *_, paid in parts),
         evaluation=evaluation,
-        truncated=False,
         agents=[
-            events.AgentRecord(agent=agent, module=module, total_return=paid, steps=length)
+            events.AgentRecord(
+                agent=agent, module=module, total_return=paid, steps=length, info=info or {}
+            )
             for agent, module, paid in parts
         ],
+        **{"env_steps": length, "truncated": False} | fields,
     )
 
 

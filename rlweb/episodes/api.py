@@ -1,14 +1,26 @@
+from dataclasses import asdict
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import prefetch_related_objects
+from django.http.response import HttpResponseBase
+from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
-from rest_framework import generics, serializers
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.utils.urls import replace_query_param
+from rest_framework.views import APIView
 
 from rlweb.accounts.authentication import user_of
+from rlweb.episodes import export, selectors
+from rlweb.episodes.filters import EpisodeQuery, ScopeQuery, scope_of
+from rlweb.episodes.matchups import matchups_in
 from rlweb.episodes.models import AgentEpisode, Episode
-from rlweb.episodes.selectors import episodes_of
+from rlweb.episodes.search import Search
+from rlweb.episodes.totals import Scope
 from rlweb.runs.selectors import run_or_404
-from rlweb.web.rest import FiniteField, SupersededQuery
+from rlweb.web import tables
+from rlweb.web.rest import Errors, ErrorsAsJson, FiniteField, KeyPagination
 
 
 class WithReturn(serializers.ModelSerializer[Any]):
@@ -19,9 +31,11 @@ class WithReturn(serializers.ModelSerializer[Any]):
 
 
 class AgentSerializer(WithReturn):
+    info = serializers.DictField(child=serializers.FloatField())
+
     class Meta:
         model = AgentEpisode
-        fields = ("agent", "module", "steps")
+        fields = ("agent", "module", "steps", "joined", "left", "info")
 
 
 class EpisodeSerializer(WithReturn):
@@ -34,6 +48,7 @@ class EpisodeSerializer(WithReturn):
             "id",
             "number",
             "iteration",
+            "env_steps",
             "length",
             "evaluation",
             "truncated",
@@ -42,16 +57,89 @@ class EpisodeSerializer(WithReturn):
         )
 
 
-@extend_schema(parameters=[SupersededQuery])
-class EpisodeList(generics.ListAPIView[Episode]):
-    """A run's finished episodes, oldest first. A return that is not finite is null."""
+class EpisodePage(serializers.Serializer[Any]):
+    results = EpisodeSerializer(many=True)
+    next = serializers.URLField(allow_null=True)
 
-    serializer_class = EpisodeSerializer
-    queryset = Episode.objects.none()
 
-    def get_queryset(self) -> QuerySet[Episode]:
-        run = run_or_404(user_of(self.request), self.kwargs["pk"])
-        query = SupersededQuery(data=self.request.query_params)
-        query.is_valid(raise_exception=True)
-        found = run.episodes.all() if query.validated_data["superseded"] else episodes_of(run)
-        return found.prefetch_related("agents", "job")
+class ListQuery(EpisodeQuery):
+    format = serializers.ChoiceField(
+        ["json", *tables.FORMATS], default="json", help_text="A file has a row for each agent."
+    )
+    limit = serializers.CharField(required=False, help_text="The size of a page, up to 1,000.")
+    cursor = serializers.CharField(required=False, help_text="As it stands in `next`.")
+
+
+class EpisodeList(APIView):
+    content_negotiation_class = ErrorsAsJson
+
+    @extend_schema(
+        operation_id="runs_episodes_list",
+        parameters=[ListQuery],
+        responses={(200, "application/json"): EpisodePage, **tables.REPLIES, 400: Errors},
+    )
+    def get(self, request: Request, pk: int) -> HttpResponseBase:
+        """A run's finished episodes, oldest first. A return that is not finite is null."""
+        run, query = run_or_404(user_of(request), pk), ListQuery.given(request.query_params)
+        kind, cursor = query.pop("format"), query.pop("cursor", "")
+        query.pop("limit", None)
+        if kind != "json":
+            return tables.response(export.table_of(run, query), kind, f"episodes of run {run.pk}")
+        is_an_id = cursor.isdecimal() and len(cursor) < 19
+        after = run.episodes.filter(pk=int(cursor)).first() if is_an_id else None
+        if cursor and not after:
+            raise serializers.ValidationError({"cursor": ["Follow the `next` URL as it is."]})
+        size = KeyPagination().get_page_size(request) or KeyPagination.page_size
+        found = Search(run, query).page(query.get("sort", "number"), size + 1, after)
+        prefetch_related_objects(page := found[:size], "agents", "infos", "job")
+        here = request.build_absolute_uri()
+        more = replace_query_param(here, "cursor", page[-1].pk) if found[size:] else None
+        return Response(EpisodePage({"results": page, "next": more}).data)
+
+
+class EpisodeDetail(APIView):
+    @extend_schema(responses=EpisodeSerializer)
+    def get(self, request: Request, pk: int) -> Response:
+        """One episode, by its id."""
+        return Response(EpisodeSerializer(selectors.episode_or_404(user_of(request), pk)).data)
+
+
+def _scope(request: Request, pk: int) -> Scope:
+    return scope_of(run_or_404(user_of(request), pk), ScopeQuery.given(request.query_params))
+
+
+class MatchupSerializer(serializers.Serializer[Any]):
+    module = serializers.CharField()
+    opponent = serializers.CharField()
+    games = serializers.IntegerField()
+    wins = serializers.IntegerField()
+    draws = serializers.IntegerField()
+    losses = serializers.IntegerField()
+    win_rate = serializers.FloatField()
+    interval = serializers.ListField(child=serializers.FloatField(), help_text="Wilson's, at 95%.")
+
+
+class Matchups(serializers.Serializer[Any]):
+    matchups = MatchupSerializer(many=True)
+
+
+class MatchupList(APIView):
+    @extend_schema(parameters=[ScopeQuery], responses={200: Matchups, 400: Errors})
+    def get(self, request: Request, pk: int) -> Response:
+        """Wins, draws and losses of each module against each that it has met."""
+        return Response(Matchups({"matchups": matchups_in(_scope(request, pk).tally())}).data)
+
+
+class RatingList(APIView):
+    @extend_schema(parameters=[ScopeQuery], responses={200: OpenApiTypes.OBJECT, 400: Errors})
+    def get(self, request: Request, pk: int) -> Response:
+        """Bradley-Terry ratings on the Elo scale, over time. `anchor` is rated 1000."""
+        ratings, anchor = selectors.ratings_in(_scope(request, pk))
+        return Response({"ratings": list(map(asdict, ratings)), "anchor": anchor})
+
+
+class ReturnList(APIView):
+    @extend_schema(parameters=[ScopeQuery], responses={200: OpenApiTypes.OBJECT, 400: Errors})
+    def get(self, request: Request, pk: int) -> Response:
+        """Episodes and mean returns by agent, by module, and by each pairing of the two."""
+        return Response(asdict(selectors.returns_in(_scope(request, pk).tally())))

@@ -1,14 +1,23 @@
+from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any
 
-from django.db.models import QuerySet, Sum
+from django.db.models import QuerySet
+from django.shortcuts import get_object_or_404
 
-from rlweb.episodes.models import Episode, Pairing
+from rlweb.accounts.models import User
+from rlweb.episodes.models import Episode
+from rlweb.episodes.ratings import Rating, anchor_in, ratings_of
+from rlweb.episodes.tally import Tally
+from rlweb.episodes.totals import Scope
 from rlweb.runs.models import Run
-from rlweb.runs.selectors import NOT_SUPERSEDED
+from rlweb.runs.selectors import NOT_SUPERSEDED, runs_of
+from trainer.spec.model import Spec
 
 MAX_DOTS = 1500
 EXTREMES = 20
+STRETCHES = 100
+"""The most points on a line over time."""
+MOST_PLAYERS = 600
 
 
 def episodes_of(run: Run) -> QuerySet[Episode]:
@@ -38,7 +47,78 @@ def sample_of(run: Run) -> Sample:
     return Sample(sorted(kept, key=lambda row: row[0]), stride)
 
 
-def pairings_of(run: Run) -> list[Any]:
-    """How many episodes each module has played as each agent."""
-    pairings = Pairing.objects.filter(NOT_SUPERSEDED, job__run=run).values("agent", "module")
-    return list(pairings.annotate(count=Sum("episodes")).order_by("agent", "module"))
+def episode_or_404(user: User, pk: int) -> Episode:
+    found = Episode.objects.filter(run__in=runs_of(user)).select_related("run", "job")
+    return get_object_or_404(found.prefetch_related("agents", "infos", "games"), pk=pk)
+
+
+@dataclass(frozen=True)
+class AgentReturn:
+    agent: str
+    episodes: int
+    mean: float | None
+
+
+@dataclass(frozen=True)
+class ModuleReturn:
+    """Both figures are means over the episodes in which it played."""
+
+    module: str
+    episodes: int
+    mean_over_agents: float | None
+    sum_over_agents: float | None
+
+
+@dataclass(frozen=True)
+class Pairing:
+    agent: str
+    module: str
+    episodes: int
+    steps: int
+    mean: float | None
+
+
+@dataclass(frozen=True)
+class Returns:
+    """Of those that are finite."""
+
+    agents: list[AgentReturn]
+    modules: list[ModuleReturn]
+    pairings: list[Pairing]
+
+
+def returns_in(tally: Tally) -> Returns:
+    by_agent, by_module = defaultdict(list), defaultdict(list)
+    for (agent, module), sums in sorted(tally.seats.items()):
+        by_agent[agent].append(sums)
+        by_module[module].append(sums)
+    return Returns(
+        [AgentReturn(a, int(sum(s[0] for s in sums)), _mean(sums)) for a, sums in by_agent.items()],
+        [
+            ModuleReturn(module, int(sums[0]), _mean(by_module[module]), _mean([sums]))
+            for (module,), sums in sorted(tally.modules.items())
+        ],
+        [
+            Pairing(agent, module, int(sums[0]), int(sums[1]), _mean([sums]))
+            for (agent, module), sums in sorted(tally.seats.items())
+        ],
+    )
+
+
+def _mean(sums: list[list[float]]) -> float | None:
+    """Each ends with how many returns it has, and their sum."""
+    count = sum(each[-2] for each in sums)
+    return sum(each[-1] for each in sums) / count if count else None
+
+
+def ratings_in(scope: Scope) -> tuple[list[Rating], str | None]:
+    """With the module that anchors them."""
+    spec = Spec(scope.run.spec)
+    constant = [each for each in spec.modules if each not in spec.trained]
+    most = max(4, min(STRETCHES, MOST_PLAYERS // max(len(scope.run.modules) - len(constant), 1)))
+    span, last = scope.span_for(most), min(scope.last, scope.run.iteration)
+    stretches = {
+        max(min(start + span - 1, last), start): tally
+        for start, tally in scope.in_stretches(most).items()
+    }
+    return ratings_of(stretches, constant), anchor_in(stretches, constant)

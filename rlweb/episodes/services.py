@@ -1,17 +1,27 @@
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
 
-from rlweb.episodes.models import AgentEpisode, Episode, Pairing
+from rlweb.episodes import totals
+from rlweb.episodes.models import AgentEpisode, Episode, Game, InfoValue, Total
+from rlweb.episodes.tally import Tally
 from rlweb.runs.models import Job, Run
 from rlweb.web.returns import storable
 from trainer.report.events import Episodes
+from trainer.spec.matchups import Referee
+from trainer.spec.model import Spec
+
+FIGURES = ("id", "number", "env_steps", "length")
 
 
 def record(run: Run, job: Job, events: Sequence[Episodes]) -> None:
     records = [(event.iteration, each) for event in events for each in event.episodes]
+    if not records:
+        return
     episodes = Episode.objects.bulk_create(
         Episode(
-            run=run,
-            job=job,
+            run_id=run.pk,
+            job_id=job.pk,
             number=number,
             iteration=iteration,
             env_steps=each.env_steps,
@@ -22,25 +32,51 @@ def record(run: Run, job: Job, events: Sequence[Episodes]) -> None:
         )
         for number, (iteration, each) in enumerate(records, start=run.episode_count + 1)
     )
-    parts = []
-    pairings: dict[tuple[object, ...], Pairing] = {}
-    for episode, (iteration, each) in zip(episodes, records, strict=True):
-        for part in each.agents:
-            names = {"agent": part.agent, "module": part.module}
-            paid = storable(part.total_return)
-            parts.append(
-                AgentEpisode(
-                    run=run, episode=episode, stored_return=paid, steps=part.steps, **names
-                )
-            )
-            key = (iteration, each.evaluation, part.agent, part.module)
-            if key not in pairings:
-                pairings[key] = Pairing(
-                    job=job, iteration=iteration, evaluation=each.evaluation, **names
-                )
-            pairings[key].episodes += 1
-            pairings[key].steps += part.steps
-    AgentEpisode.objects.bulk_create(parts)
-    Pairing.objects.bulk_create(pairings.values())
+    played = [(episode, each.agents) for episode, (_, each) in zip(episodes, records, strict=True)]
+    reported = [(episode.pk, part) for episode, parts in played for part in parts]
+    stored = AgentEpisode.objects.bulk_create(
+        AgentEpisode(
+            run_id=run.pk,
+            episode_id=pk,
+            agent=part.agent,
+            module=part.module,
+            stored_return=storable(part.total_return),
+            steps=part.steps,
+            joined=part.joined,
+            left=part.left,
+        )
+        for pk, part in reported
+    )
+    InfoValue.objects.bulk_create(
+        InfoValue(run_id=run.pk, episode_id=pk, part_id=row.pk, name=name, value=value)
+        for row, (pk, part) in zip(stored, reported, strict=True)
+        for name, value in part.info.items()
+    )
+    judge_and_total(job, Spec(job.spec).referee, played)
     run.episode_count += len(episodes)
     run.save(update_fields=["episode_count"])
+
+
+def judge_and_total(
+    job: Any,
+    referee: Referee,
+    played: Iterable[tuple[Any, Sequence[Any]]],
+    models: tuple[Any, Any] = (Game, Total),
+) -> None:
+    """Stored episodes of one job, each with its agents. `models` is for a migration."""
+    game_model, total_model = models
+    tallies: defaultdict[tuple[int, bool], Tally] = defaultdict(Tally)
+    rows = []
+    for episode, parts in played:
+        games = referee.games(parts)
+        games += [game.turned() for game in games if game.module != game.opponent]
+        figures = {name: getattr(episode, name) for name in FIGURES}
+        if episode.stored_return is not None:
+            figures["return"] = episode.stored_return
+        tallies[episode.iteration, episode.evaluation].count(figures, parts, games)
+        rows += [
+            game_model(run_id=job.run_id, episode_id=episode.pk, **game._asdict())
+            for game in dict.fromkeys(games)
+        ]
+    game_model.objects.bulk_create(rows)
+    totals.add(job.pk, tallies, total_model)

@@ -1,13 +1,15 @@
+"""The latest episodes and their dots, on a run's own page."""
+
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_GET
 
 from rlweb.accounts.authentication import user_of
 from rlweb.episodes import selectors
+from rlweb.episodes.totals import Scope
 from rlweb.runs.selectors import run_or_404
 from rlweb.web.queries import whole_number
 from rlweb.web.rest import finite
-from trainer.spec.model import Spec
 
 PAGE = 12
 
@@ -19,7 +21,7 @@ def table(request: HttpRequest, pk: int) -> HttpResponse:
     before = whole_number(request, "before")
     episodes = selectors.episodes_of(run).order_by("-number").prefetch_related("agents")
     page = list((episodes.filter(number__lt=before) if before else episodes)[:PAGE])
-    modules = Spec(run.spec).modules
+    modules = run.modules
     context = {
         "run": run,
         "episodes": page,
@@ -27,7 +29,7 @@ def table(request: HttpRequest, pk: int) -> HttpResponse:
         "newer": before + PAGE if before and before + PAGE <= run.episode_count else "",
         "older": page[-1].number if page and page[-1].number > 1 else None,
         "modules": modules,
-        "pairings": selectors.pairings_of(run) if modules else [],
+        "pairings": selectors.returns_in(Scope(run).tally()).pairings if modules else [],
     }
     return render(request, "episodes/table.html", context)
 

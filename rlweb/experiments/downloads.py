@@ -23,6 +23,8 @@ def as_script(data: Any, seed: int | None = None, *, with_packages: bool = True)
     spec = checked.valid_spec()
     if not (checked.agents or spec.recipe.runs_own_code):
         raise SpecError({ENV: ["A script needs its spaces, and it took too long to build."]})
+    for name in (name for name in spec.named_modules if spec.module(name).checkpoint):
+        raise SpecError({f"modules.{name}": ["A script cannot fetch a checkpoint's weights."]})
     return script_of(spec, checked.agents, datasets, seed)
 
 

@@ -7,11 +7,13 @@ from typing import Any
 from django.http import QueryDict
 
 from rlweb.experiments.forms import SectionForm
+from rlweb.experiments.rows import ModuleRow, RuleRow, module_rows, posted
 from rlweb.experiments.typed import Typed, from_typed, to_typed
-from trainer.spec import checkpoints, code, observations, reading, stopping, table
+from trainer.spec import code, reading, stopping, table
 from trainer.spec.algorithms import ALGORITHMS, RETIRED
 from trainer.spec.catalog import Setting, settings_of
-from trainer.spec.mapping import WEIGHTS, Rule, read_rules
+from trainer.spec.checking import BLOCKS
+from trainer.spec.mapping import read_rules
 from trainer.spec.model import KEYS
 from trainer.spec.paths import spec_from, values_of
 from trainer.spec.problems import Problems, SpecError
@@ -24,31 +26,9 @@ _TITLES = table.SECTIONS | {
     "observations": "Observations",
     "code": "Your code",
     "checkpoints": "Checkpoints",
+    "matchups": "Matchups",
+    "self_play": "Self-play",
 }
-
-
-@dataclass
-class RuleRow:
-    agents: str
-    modules: str
-    """One name, or several with weights."""
-    errors: list[str] = field(default_factory=list)
-
-    def to_data(self) -> dict[str, Any]:
-        modules = self.modules.strip()
-        if "," in modules and ":" not in modules:
-            equally = dict.fromkeys(map(str.strip, modules.strip(",").split(",")), 1)
-            return {"agents": self.agents, "choose": equally}
-        if ":" not in modules:
-            return {"agents": self.agents, "module": modules}
-        try:
-            return {"agents": self.agents, "choose": WEIGHTS.clean(modules)}
-        except ValueError:
-            return {"agents": self.agents, "choose": modules}
-
-    @classmethod
-    def from_rule(cls, rule: Rule) -> "RuleRow":
-        return cls(rule.agents, rule.to_data().get("module") or WEIGHTS.show(rule.weights)[1:-1])
 
 
 def _drawn_for(algorithm: Any) -> str:
@@ -58,7 +38,8 @@ def _drawn_for(algorithm: Any) -> str:
 
 def _editable(algorithm: str) -> dict[str, Setting]:
     own = {path: each for path, each in settings_of(algorithm).items() if not each.ignored}
-    return own | code.SETTINGS | stopping.SETTINGS | observations.SETTINGS | checkpoints.SETTINGS
+    blocks = (own, code.SETTINGS, stopping.SETTINGS, *BLOCKS.values())
+    return {path: each for block in blocks for path, each in block.items()}
 
 
 @dataclass
@@ -69,6 +50,7 @@ class Editor:
     """The algorithm whose fields these are."""
     typed: dict[str, Typed]
     rules: list[RuleRow]
+    modules: list[ModuleRow]
     others: dict[str, str]
     """YAML by path."""
     problems: Problems = field(default_factory=Problems)
@@ -81,13 +63,13 @@ class Editor:
             rows = zip(post.getlist(f"{path}/name"), post.getlist(f"{path}/value"), strict=False)
             filled = [(name, value) for name, value in rows if name.strip() or value.strip()]
             typed[path] = filled or post.get(path, "").strip()
-        rules = zip(post.getlist("rule-agents"), post.getlist("rule-modules"), strict=False)
         return cls(
             post.get("name", ""),
             post.get("algorithm", ""),
             drawn_for,
             {path: each for path, each in typed.items() if each},
-            [RuleRow(*row) for row in rules if "".join(row).strip()],
+            list(posted(RuleRow, "rule", post)),
+            list(posted(ModuleRow, "module", post)),
             {
                 key.removeprefix(OTHER): str(text)
                 for key, text in post.items()
@@ -103,6 +85,10 @@ class Editor:
         problems = Problems()
         values = values_of(data, problems)
         rules = read_rules(values.pop("mapping", None) or [], problems)
+        try:
+            modules = module_rows(values.pop("modules", None) or {})
+        except ValueError as error:
+            problems.error("modules", str(error))
         if problems.errors:
             raise SpecError(problems.errors)
         name, algorithm = (str(values.pop(key, None) or "") for key in ("name", "algorithm"))
@@ -114,6 +100,7 @@ class Editor:
             drawn_for,
             {path: to_typed(settings[path], v) for path, v in values.items() if path in settings},
             [RuleRow.from_rule(rule) for rule in rules],
+            modules,
             {path: reading.write_inline(v) for path, v in values.items() if path not in settings},
         )
 
@@ -131,7 +118,12 @@ class Editor:
                         del values[path]
             except ValueError as error:
                 problems.error(path, str(error))
-        data = spec_from(values) | {"mapping": [row.to_data() for row in self.rules]}
+        data = spec_from(values)
+        data["mapping"] = [row.to_data() for row in self.rules]
+        for row in self.modules:
+            if (name := row.name.strip()) in data.setdefault("modules", {}):
+                problems.error(f"modules.{name}", "Two rows have this name.")
+            data["modules"][name] = row.to_data()
         return {key: data[key] for key in (*KEYS, *data) if data.get(key) not in (None, "", [])}
 
     @cached_property
@@ -146,6 +138,9 @@ class Editor:
             "training",
             "rl_module",
             "observations",
+            "multi_agent",
+            "matchups",
+            "self_play",
             "checkpoints",
         ]
         made = (
@@ -160,6 +155,8 @@ class Editor:
             form.show(problems)
         for index, row in enumerate(self.rules):
             row.errors = problems.errors.get(f"mapping.{index}", [])
+        for module in self.modules:
+            module.errors = problems.errors.get(f"modules.{module.name.strip()}", [])
 
     def other_rows(self) -> list[dict[str, Any]]:
         return [

@@ -7,20 +7,26 @@ from typing import Any
 
 from django.conf import settings
 
+from rlweb.accounts.models import User
 from rlweb.library.models import DataSet
 from rlweb.runs.planning import Plan
+from rlweb.runs.selectors import checkpoints_of
 from trainer.conversion import gone
 from trainer.envs import ids, registry
+from trainer.envs.agents import Agent
 from trainer.envs.recipe import CODE
 from trainer.spec import renames, unavailable
 from trainer.spec.agents import has_several
 from trainer.spec.catalog import refused_in, settings_of
-from trainer.spec.mapping import rule_for
+from trainer.spec.lineup import unreached
+from trainer.spec.mapping import shares_of
+from trainer.spec.model import Spec
 from trainer.spec.paths import describe
 from trainer.spec.problems import Changes
 from trainer.spec.sections import EVALUATION, overridable
 
 NODES_DRAWN = 12
+LENDERS = 30
 
 
 @dataclass(frozen=True)
@@ -61,13 +67,30 @@ def of_plan(plan: Plan) -> dict[str, Any]:
         "undrawn": max(len(plan.nodes) - NODES_DRAWN, 0),
         "autoscales": settings.RAY_AUTOSCALES,
         "modules": spec.modules if spec else [],
-        "seats": [(agent, rule_for(agent.name, spec.mapping if spec else ())) for agent in agents],
+        "seats": _seats(spec, agents) if spec else [],
+        "unreached": unreached(spec, agents) if spec and agents else [],
         "several": spec and has_several(spec, agents),
         "unchecked": spec and plan.checked.package and spec.recipe.runs_own_code and not agents,
     }
 
 
-def of_forms(algorithm: str, plan: Plan) -> dict[str, Any]:
+def _seats(spec: Spec, agents: tuple[Agent, ...]) -> list[tuple[Agent, dict[str, float]]]:
+    """Each agent's modules with their shares. Those that no rule covers come first."""
+    seats = [(agent, shares_of(agent.name, spec.mapping)) for agent in agents]
+    return sorted(seats, key=lambda seat: bool(seat[1]))
+
+
+def _lenders(user: User, algorithm: str) -> dict[str, str]:
+    """Networks in pinned and recent checkpoints, as a module's row names them."""
+    found = checkpoints_of(user).filter(job__run__algorithm=algorithm).order_by("-is_pinned", "-pk")
+    return {
+        f"{each.pk}/{module}": f"{module} of run {each.run.pk}, {each.run}, at {each.iteration:,}"
+        for each in found.defer("job__effective_config")[:LENDERS]
+        for module in each.networks[:12]
+    }
+
+
+def of_forms(user: User, algorithm: str, plan: Plan) -> dict[str, Any]:
     own = ("CPU", "GPU", "memory", "object_store_memory", "node:")
     resources = {name for node in plan.nodes for name in node.resources}
     named = plan.checked.package.names() if plan.checked.package else {}
@@ -81,6 +104,7 @@ def of_forms(algorithm: str, plan: Plan) -> dict[str, Any]:
             "custom-resources": sorted(name for name in resources if not name.startswith(own)),
         },
         "unavailable": _unavailable(algorithm),
+        "lenders": _lenders(user, algorithm),
     }
 
 

@@ -67,7 +67,7 @@ def edit(request: HttpRequest) -> HttpResponse:
             if "name" in refusal.get("errors", ()):
                 plan.checked.problems.error("name", refusal["errors"]["name"][0])
             bench.editor.show(plan.checked.problems)
-            context |= panel.of_forms(bench.editor.drawn_for, plan)
+            context |= panel.of_forms(user_of(request), bench.editor.drawn_for, plan)
     status = HTTPStatus.BAD_REQUEST if refusal else HTTPStatus.OK
     return render(request, "experiments/editor.html", context, status=status)
 

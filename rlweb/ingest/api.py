@@ -74,7 +74,9 @@ class Ingest(OfJob):
 @extend_schema(exclude=True)
 class StartCheckpoint(OfJob):
     def post(self, request: Request) -> FileResponse:
-        start = self.job.start_checkpoint if self.job.is_live else None
-        if start is None:
-            raise exceptions.NotFound("This job starts from no checkpoint.")
+        job, wanted = self.job, _parse(events.Wanted, request).checkpoint
+        start = job.borrowed.filter(pk=wanted).first() if wanted else job.start_checkpoint
+        if start is None or not job.is_live:
+            gone = f"Checkpoint {wanted}, which a module's weights come from, has been deleted."
+            raise exceptions.NotFound(gone if wanted else "This job starts from no checkpoint.")
         return download(start.path, "checkpoint.zip")

@@ -62,8 +62,9 @@ def _apply_one(run: Run | None, job: Job, event: events.Event) -> None:
         case events.FilePiece() if job.run_id:
             files.receive(job, event)
         case events.CheckpointSaved() if run:
-            checkpoints.record(run, job, event)
-        case events.Evaluated() | events.Exported():
+            if saved := checkpoints.record(run, job, event):
+                policies.replay_if_asked(saved)
+        case events.Evaluated() | events.Exported() | events.Replayed():
             policies.record(job, event)
         case events.Ended():
             reporting.ended(job, event)

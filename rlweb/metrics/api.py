@@ -3,8 +3,6 @@ from typing import Any
 
 import numpy as np
 from django.http import StreamingHttpResponse
-from django.utils.text import slugify
-from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import exceptions, serializers
 from rest_framework.request import Request
@@ -13,44 +11,33 @@ from rest_framework.views import APIView
 
 from rlweb.accounts.authentication import user_of
 from rlweb.metrics import selectors
-from rlweb.metrics.export import FORMATS
+from rlweb.metrics.export import table_of
 from rlweb.metrics.thinning import thin
 from rlweb.runs.models import Run
 from rlweb.runs.selectors import run_or_404, runs_of
+from rlweb.web import tables
 from rlweb.web.rest import Errors, ErrorsAsJson, SupersededQuery
 
 
 class ExportQuery(SupersededQuery):
     format = serializers.ChoiceField(
-        list(FORMATS),
+        list(tables.FORMATS),
         default="csv",
-        error_messages={"invalid_choice": f"Expected {' or '.join(FORMATS)}."},
+        error_messages={"invalid_choice": f"Expected {' or '.join(tables.FORMATS)}."},
     )
 
 
 class Export(APIView):
     content_negotiation_class = ErrorsAsJson
 
-    @extend_schema(
-        parameters=[ExportQuery],
-        responses={
-            (200, "text/csv"): OpenApiTypes.STR,
-            (200, "application/jsonl"): OpenApiTypes.STR,
-            400: Errors,
-        },
-    )
+    @extend_schema(parameters=[ExportQuery], responses={**tables.REPLIES, 400: Errors})
     def get(self, request: Request, pk: int) -> StreamingHttpResponse:
         """Every metric, with one row for each iteration."""
         run = run_or_404(user_of(request), pk)
         query = ExportQuery(data=request.query_params)
         query.is_valid(raise_exception=True)
-        extension = query.validated_data["format"]
-        name = slugify(f"run {run.pk} {run.name}")
-        return StreamingHttpResponse(
-            FORMATS[extension].lines(run, query.validated_data["superseded"]),
-            content_type=FORMATS[extension].content_type,
-            headers={"Content-Disposition": f'attachment; filename="{name}.{extension}"'},
-        )
+        table = table_of(run, superseded=query.validated_data["superseded"])
+        return tables.response(table, query.validated_data["format"], f"run {run.pk} {run.name}")
 
 
 class SeriesQuery(SupersededQuery):

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rlweb.runs.models import Run
 from trainer.spec.metrics import logged_by_own_code
@@ -11,6 +11,7 @@ from trainer.spec.model import Spec
 
 MAX_OWN = 9
 """Charts of what the user's code logs. The rest are found by search."""
+MAX_INFO = 3
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Panel:
     lines: list[Line]
     dots: str = ""
     """The episodes' field to draw beneath the lines."""
+    is_large: bool = False
 
 
 def panels_of(run: Run, names: Collection[str]) -> list[Panel]:
@@ -45,9 +47,28 @@ def panels_of(run: Run, names: Collection[str]) -> list[Panel]:
         Panel(
             "Return per module",
             f"Mean over the module's agents, and over its {window}.",
-            [Line(f"module_return_mean/{module}", module, module) for module in spec.modules],
+            [Line(f"module_return_mean/{module}", module, module) for module in run.modules],
         ),
     ]
+    if play := spec.self_play:
+        rivals = (play.against, *play.snapshots)
+        passing = f"{play.module}'s, since the last snapshot. One is made above {play.threshold:g}."
+        panels[:0] = [
+            Panel(
+                "Win rate against the pool",
+                passing,
+                [Line("self_play/win_rate", "")],
+                is_large=True,
+            ),
+            Panel(
+                "Win rate against each",
+                f"Over the last {play.games:,} games with that opponent.",
+                [Line(f"self_play/win_rate_against/{each}", each, each) for each in rivals],
+                is_large=True,
+            ),
+        ]
+    for name in sorted(name for name in names if name.startswith("info_mean/"))[:MAX_INFO]:
+        panels.append(Panel(name, f"From the last info. Mean of the {window}.", [Line(name, "")]))
     own = sorted(logged_by_own_code(names, spec), key=lambda name: (name.count("/"), name))
     panels += [Panel(name, "Logged by your code.", [Line(name, "")]) for name in own[:MAX_OWN]]
     losses = defaultdict(list)
@@ -60,7 +81,7 @@ def panels_of(run: Run, names: Collection[str]) -> list[Panel]:
         panels.append(Panel(loss, "", losses[loss]))
     panels.append(Panel("Throughput", "Env steps per second.", [Line("env_steps_per_second", "")]))
     return [
-        Panel(panel.title, panel.note, lines, panel.dots)
+        replace(panel, lines=lines)
         for panel in panels
         if (lines := [line for line in panel.lines if line.metric in names])
     ]

@@ -7,7 +7,6 @@ from rlweb.accounts.authentication import user_of
 from rlweb.metrics.panels import panels_of
 from rlweb.metrics.selectors import names_of
 from rlweb.runs.selectors import run_or_404
-from trainer.spec.model import Spec
 
 
 @require_GET
@@ -18,6 +17,7 @@ def charts(request: HttpRequest, pk: int) -> JsonResponse:
         {
             "panels": [asdict(panel) for panel in panels_of(run, set(names))],
             "metrics": names,
-            "modules": Spec(run.spec).modules,
+            "modules": run.modules,
+            "pool": run.pool,
         }
     )

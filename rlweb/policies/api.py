@@ -20,6 +20,7 @@ from rlweb.runs.selectors import checkpoint_or_404
 from rlweb.runs.services import stop_job
 from rlweb.web.downloads import download
 from rlweb.web.rest import Errors, ErrorsAsJson, NewestFirst, Options, SpecParser, finite
+from trainer.spec.checkpoints import MAX_REPLAYS
 from trainer.spec.table import MAX_SEED
 
 MAX_EPISODES = 10_000
@@ -36,6 +37,13 @@ class EvaluationOptions(Options):
     explore = serializers.BooleanField(
         default=False, help_text="Draw actions as in training, rather than take the best."
     )
+    opponent = serializers.CharField(
+        default="", help_text="In self-play, the one module to play against. By default, the pool."
+    )
+
+
+class ReplayOptions(EvaluationOptions):
+    episodes = serializers.IntegerField(min_value=1, max_value=MAX_REPLAYS, default=1)
 
 
 class ExportOptions(Options):
@@ -43,7 +51,7 @@ class ExportOptions(Options):
 
 
 class UseSerializer(serializers.ModelSerializer[Job]):
-    checkpoint = serializers.IntegerField(source="start_checkpoint_id")
+    checkpoint = serializers.IntegerField(source="start_checkpoint_id", allow_null=True)
 
     class Meta:
         model = Job
@@ -123,7 +131,7 @@ class EvaluationList(Evaluations, generics.ListAPIView[Job]):
     def post(self, request: Request, checkpoint: int) -> Response:
         """Play a checkpoint for some episodes, through the run's connectors."""
         options = EvaluationOptions.given(request.data)
-        job = services.evaluate(checkpoint_or_404(user_of(request), checkpoint), **options)
+        job = services.play(checkpoint_or_404(user_of(request), checkpoint), self.kind, **options)
         return Response(EvaluationSerializer(job).data, status.HTTP_201_CREATED)
 
 

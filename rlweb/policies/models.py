@@ -36,3 +36,21 @@ class OnnxModel(models.Model):
     @property
     def stem(self) -> str:
         return f"policy-{self.job_id}"
+
+
+class Replay(Returning):
+    """A recorded episode. It outlives the checkpoint that played it."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="replays")
+    seed = models.PositiveBigIntegerField()
+    length = models.PositiveBigIntegerField()
+    agents = DataField(help_text="Each with its module, return and steps.")
+    trace = models.CharField(max_length=300, help_text="Relative to the data folder.")
+    video = models.CharField(max_length=300, blank=True)
+    note = models.TextField(blank=True, help_text="Why there is no video, or why it ends early.")
+
+    class Meta:
+        ordering = ("seed",)
+
+    def __str__(self) -> str:
+        return f"replay {self.pk}"

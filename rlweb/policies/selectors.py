@@ -1,19 +1,24 @@
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from django.db.models import QuerySet
 
 from rlweb.accounts.models import User
+from rlweb.policies.models import Outcome
 from rlweb.runs.models import Job
 from rlweb.runs.selectors import runs_of
+from trainer.report.events import AgentRecord
+from trainer.spec.model import Spec
 
 _MOST_BINS = 30
 
 
 def uses_of(user: User) -> QuerySet[Job]:
-    """Evaluations and exports, the newest first."""
-    kinds = (Job.Kind.EVALUATE, Job.Kind.EXPORT)
+    """Evaluations, recordings and exports, the newest first."""
+    kinds = (Job.Kind.EVALUATE, Job.Kind.REPLAY, Job.Kind.EXPORT)
     found = Job.objects.filter(run__in=runs_of(user), kind__in=kinds)
     return found.select_related("model").order_by("-pk")
 
@@ -41,6 +46,8 @@ class Distribution:
     module_means: dict[str, float]
     """Over episodes and over a module's agents."""
     bins: list[Bin]
+    matchups: list[dict[str, Any]]
+    """The wins, draws and losses of each module that learns, against each that it met."""
 
     @property
     def tallest(self) -> int:
@@ -69,7 +76,33 @@ def distribution_of(job: Job) -> Distribution | None:
         length_mean=float(np.mean([each.length for each in outcomes])),
         module_means={name: float(np.mean(each)) for name, each in by_module.items()},
         bins=_bins(returns),
+        matchups=_matchups(Spec(job.spec), outcomes),
     )
+
+
+def _matchups(spec: Spec, outcomes: list[Outcome]) -> list[dict[str, Any]]:
+    referee, trained = spec.referee, spec.trained or spec.modules
+    counts: defaultdict[tuple[str, str], Counter[int]] = defaultdict(Counter)
+    for outcome in outcomes if spec.mapping else ():
+        parts = [
+            AgentRecord(**each, total_return=math.nan if each["return"] is None else each["return"])
+            for each in outcome.agents
+        ]
+        for game in referee.games(parts):
+            for side in {game, game.turned()} if game.module != game.opponent else [game]:
+                if side.module in trained or not spec.knows_its_modules:
+                    counts[side.module, side.opponent][side.outcome] += 1
+    return [
+        {
+            "module": a,
+            "opponent": b,
+            "games": n.total(),
+            "wins": n[1],
+            "draws": n[0],
+            "losses": n[-1],
+        }
+        for (a, b), n in sorted(counts.items())
+    ]
 
 
 def _bins(returns: np.ndarray) -> list[Bin]:

@@ -2,25 +2,37 @@ from typing import Any
 
 from django.db import transaction
 
-from rlweb.policies.models import OnnxModel, Outcome
+from rlweb.policies.models import OnnxModel, Outcome, Replay
 from rlweb.runs import checkpoints, files, lifecycle
 from rlweb.runs.models import Checkpoint, Job, State
+from rlweb.web.errors import Conflict
 from rlweb.web.rest import finite
 from rlweb.web.returns import storable
 from trainer.report import events
 from trainer.spec.bundles import to_play
-from trainer.spec.fitting import SINGLE_MODULE
 from trainer.spec.model import Spec
 from trainer.spec.problems import SpecError, suggest
 
 
-def evaluate(checkpoint: Checkpoint, *, episodes: int, seed: int, explore: bool) -> Job:
-    """Episode k is played from the seed `seed + k`."""
-    return _queue(checkpoint, Job.Kind.EVALUATE, episodes=episodes, seed=seed, explore=explore)
+def play(checkpoint: Checkpoint, kind: Job.Kind, *, opponent: str = "", **options: Any) -> Job:
+    """Evaluates or records `episodes`, of which number k is played from the seed `seed + k`."""
+    if opponent and opponent not in (known := opponents_of(checkpoint)):
+        choices = f"Choose one of {', '.join(known)}." if known else "The run has no self-play."
+        raise SpecError({"opponent": [choices]})
+    return _queue(checkpoint, kind, **options, **{"opponent": opponent} if opponent else {})
 
 
-def modules_of(checkpoint: Checkpoint) -> list[str]:
-    return Spec(checkpoint.job.spec).modules or [SINGLE_MODULE]
+def opponents_of(checkpoint: Checkpoint) -> list[str]:
+    """Those that can be asked to take the place of self-play's pool."""
+    rules = Spec(checkpoint.job.spec).self_play
+    able = [rules.against, *rules.snapshots, rules.module] if rules else []
+    return [each for each in able if each in checkpoint.modules]
+
+
+def replay_if_asked(checkpoint: Checkpoint) -> None:
+    """Always from the same seeds, so that two checkpoints can be set side by side."""
+    if episodes := Spec(checkpoint.job.spec).checkpoints.replays:
+        play(checkpoint, Job.Kind.REPLAY, episodes=episodes, seed=0, explore=False)
 
 
 def why_unexportable(checkpoint: Checkpoint) -> str:
@@ -35,7 +47,7 @@ def why_unexportable(checkpoint: Checkpoint) -> str:
 
 def export(checkpoint: Checkpoint, module: str = "") -> Job:
     """`module` may be left out where there is only one. Raises SpecError."""
-    modules = modules_of(checkpoint)
+    modules = checkpoint.networks
     module = module or (modules[0] if len(modules) == 1 else "")
     if module not in modules:
         choices = f"Choose one of {', '.join(modules)}.{suggest(module, modules)}"
@@ -63,27 +75,45 @@ def _queue(checkpoint: Checkpoint, kind: Job.Kind, **options: Any) -> Job:
     )
 
 
-def record(job: Job, event: events.Evaluated | events.Exported) -> None:
+def record(job: Job, event: events.Evaluated | events.Exported | events.Replayed) -> None:
     if isinstance(event, events.Evaluated):
-        episode = event.episode
-        Outcome.objects.create(
-            job=job,
-            seed=event.seed,
-            stored_return=storable(episode.total_return),
-            length=episode.length,
-            truncated=episode.truncated,
-            agents=[
-                {
-                    "agent": part.agent,
-                    "module": part.module,
-                    "return": finite(part.total_return),
-                    "steps": part.steps,
-                }
-                for part in episode.agents
-            ],
+        Outcome.objects.create(job=job, truncated=event.episode.truncated, **_played(event))
+    elif isinstance(event, events.Replayed):
+        trace, video = (
+            files.seal(job, event.trace),
+            files.seal(job, event.video) if event.video else "",
         )
+        if trace is None or video is None:
+            lifecycle.move(
+                job, [job.state], State.FAILED, "A file arrived damaged. Record it again."
+            )
+        else:
+            Replay.objects.create(
+                job=job, trace=trace, video=video, note=event.note, **_played(event)
+            )
     elif path := files.seal(job, event.file):
         findings = event.model_dump(exclude={"kind", "file"})
         OnnxModel.objects.create(job=job, path=path, size=event.file.size, **findings)
     else:
         lifecycle.move(job, [job.state], State.FAILED, "The file arrived damaged. Export it again.")
+
+
+def _played(event: events.Evaluated | events.Replayed) -> dict[str, Any]:
+    episode = event.episode
+    return {
+        "seed": event.seed,
+        "stored_return": storable(episode.total_return),
+        "length": episode.length,
+        "agents": [
+            part.model_dump(exclude={"total_return"}) | {"return": finite(part.total_return)}
+            for part in episode.agents
+        ],
+    }
+
+
+@transaction.atomic
+def delete_recording(job: Job) -> None:
+    if job.is_live:
+        raise Conflict("It is still recording. Stop it first.")
+    files.discard(job.folder)
+    job.delete()

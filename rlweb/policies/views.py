@@ -8,7 +8,7 @@ from rest_framework.exceptions import ValidationError
 
 from rlweb.accounts.authentication import user_of
 from rlweb.policies import selectors, services
-from rlweb.policies.api import EvaluationOptions
+from rlweb.policies.api import EvaluationOptions, ReplayOptions
 from rlweb.policies.snippet import snippet_of
 from rlweb.runs.models import Checkpoint, Job
 from rlweb.runs.selectors import checkpoint_or_404
@@ -31,7 +31,8 @@ def _uses(request: HttpRequest, checkpoint: Checkpoint) -> dict[str, Any]:
     ]
     return {
         "checkpoint": checkpoint,
-        "modules": services.modules_of(checkpoint),
+        "modules": checkpoint.job.modules,
+        "opponents": services.opponents_of(checkpoint),
         "uses": uses,
         "is_live": any(job.is_live for job in jobs),
     }
@@ -45,9 +46,14 @@ def checkpoint_page(request: HttpRequest, pk: int) -> HttpResponse:
         if "export" in post:
             services.export(checkpoint, post.get("module", ""))
         elif request.method == "POST":
-            typed = {name: post.get(name, "").strip() for name in ("episodes", "seed", "explore")}
-            options = EvaluationOptions.given({name: text for name, text in typed.items() if text})
-            services.evaluate(checkpoint, **options)
+            kind = Job.Kind.REPLAY if "record" in post else Job.Kind.EVALUATE
+            form = ReplayOptions if "record" in post else EvaluationOptions
+            typed = {
+                name: text for name in form().get_fields() if (text := post.get(name, "").strip())
+            }
+            services.play(checkpoint, kind, **form.given(typed))
+            if "record" in post:
+                return redirect("run-replays", checkpoint.run.pk)
     except ValidationError as error:
         errors = error.detail
     except SpecError as error:
@@ -74,4 +80,6 @@ def uses(request: HttpRequest, pk: int) -> HttpResponse:
 def stop(request: HttpRequest, pk: int) -> HttpResponse:
     job: Job = get_object_or_404(selectors.uses_of(user_of(request)), pk=pk)
     stop_job(job, f"Stopped by {request.user}.", force=True)
+    if job.kind == Job.Kind.REPLAY:
+        return redirect("run-replays", job.run_id)
     return redirect("checkpoint", job.start_checkpoint_id)

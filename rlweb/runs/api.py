@@ -41,7 +41,7 @@ class RunSerializer(serializers.ModelSerializer[Run]):
             *("id", "name", "state", "reason", "spec", "bundles", "seed", "created_at"),
             *("iteration", "env_steps", "wall_time", "episode_count"),
             *("return_mean", "best_return", "checkpoints", "forked_from"),
-            *("alerts", "episodes_lost", "runner_restarts"),
+            *("alerts", "episodes_lost", "runner_restarts", "pool"),
         )
 
     @extend_schema_field(BundleSerializer(many=True))

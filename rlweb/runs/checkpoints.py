@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 
 from rlweb.runs import files
 from rlweb.runs.models import LIVE, PROGRESS, Checkpoint, Job, LogChunk, Run, State
@@ -12,6 +12,9 @@ from rlweb.web.errors import Conflict
 from rlweb.web.rest import finite
 from trainer.report.events import CheckpointSaved
 from trainer.spec.model import Spec
+
+_DEPENDENT = (Job.Kind.EVALUATE, Job.Kind.EXPORT)
+"""Jobs that go with their checkpoint. A replay outlives it."""
 
 
 def all_of(run: Run) -> QuerySet[Checkpoint]:
@@ -32,7 +35,7 @@ class Standing:
     """By mean return, from 1. One that has none, or is superseded, is not ranked."""
     forks: list[Run]
     uses: list[Job]
-    """Its evaluations and exports, and a live training job that starts from it."""
+    """Its evaluations and exports, and any other job that needs it and has not ended."""
 
     def is_kept(self, best: int) -> bool:
         is_among_best = self.rank is not None and self.rank <= best
@@ -52,15 +55,18 @@ def standings_of(run: Run) -> list[Standing]:
     uses = [
         job
         for job in started.only("kind", "state", "start_checkpoint")
-        if job.is_live or job.kind != Job.Kind.TRAIN
+        if job.is_live or job.kind in _DEPENDENT
     ]
+    lent = Job.objects.filter(borrowed__job__run=run, state__in=LIVE).annotate(lender=F("borrowed"))
+    borrowers = list(lent.only("kind", "state"))
     return [
         Standing(
             each,
             current[:1] == [each],
             ranks.get(each.pk),
             [fork for fork in forks if fork.forked_from_id == each.pk],
-            [job for job in uses if job.start_checkpoint_id == each.pk],
+            [job for job in uses if job.start_checkpoint_id == each.pk]
+            + [job for job in borrowers if job.lender == each.pk],
         )
         for each in saved
     ]
@@ -78,15 +84,15 @@ def hold(checkpoint: Checkpoint) -> None:
         raise Conflict("That checkpoint has just been deleted. Choose another, or pin it first.")
 
 
-def record(run: Run, job: Job, event: CheckpointSaved) -> None:
+def record(run: Run, job: Job, event: CheckpointSaved) -> Checkpoint | None:
     path = files.seal(job, event.file)
     if path is None:
         text = f"The checkpoint of iteration {run.iteration} arrived damaged, and is not kept.\n"
         LogChunk.objects.create(job=job, text=text)
-        return
+        return None
     lock(run)
     progress = {name: getattr(run, name) for name in PROGRESS}
-    Checkpoint.objects.create(
+    saved = Checkpoint.objects.create(
         job=job,
         iteration=run.iteration,
         env_steps=run.env_steps,
@@ -103,6 +109,7 @@ def record(run: Run, job: Job, event: CheckpointSaved) -> None:
     for standing in standings_of(run):
         if not standing.is_kept(best):
             _remove(standing.checkpoint)
+    return saved
 
 
 def ask_for_one(run: Run) -> None:
@@ -129,9 +136,11 @@ def delete(checkpoint: Checkpoint) -> None:
         raise Conflict("This checkpoint is pinned. Unpin it first.")
     if checkpoint.started_jobs.filter(state__in=LIVE).exists():
         raise Conflict("A job that has not ended starts from this checkpoint.")
+    if job := Job.objects.filter(borrowed=checkpoint, state__in=LIVE).first():
+        raise Conflict(f"Run {job.run_id} has not ended, and takes weights from this checkpoint.")
     if checkpoint.run.is_live and checkpoint == latest_of(checkpoint.run):
         raise Conflict("The run would carry on from this checkpoint if its job died.")
-    for job in checkpoint.started_jobs.exclude(kind=Job.Kind.TRAIN):
+    for job in checkpoint.started_jobs.filter(kind__in=_DEPENDENT):
         files.discard(job.folder)
         job.delete()
     _remove(checkpoint)

@@ -1,5 +1,7 @@
 import secrets
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from django.conf import settings
 from django.db import models
@@ -10,6 +12,8 @@ from rlweb.accounts.models import Project, User
 from rlweb.packages.models import Snapshot
 from rlweb.web.fields import DataField
 from trainer.spec.bundles import Demand
+from trainer.spec.fitting import SINGLE_MODULE
+from trainer.spec.model import Spec
 
 
 class State(models.TextChoices):
@@ -27,7 +31,7 @@ LIVE = (State.QUEUED, *ON_CLUSTER)
 QUEUE_ORDER = ("queued_at", "pk")
 PROGRESS = (
     *("iteration", "env_steps", "wall_time", "episode_count", "episodes_lost", "runner_restarts"),
-    *("return_mean", "best_return", "sparkline", "sparkline_stride"),
+    *("return_mean", "best_return", "sparkline", "sparkline_stride", "pool"),
 )
 """A run's fields that go back to a checkpoint's when it carries on from there."""
 
@@ -66,6 +70,7 @@ class Run(models.Model):
     best_return = models.FloatField(null=True)
     sparkline = DataField(default=list)
     sparkline_stride = models.PositiveBigIntegerField(default=1)
+    pool = DataField(default=list, help_text="Self-play's snapshots, and when each was made.")
 
     def __str__(self) -> str:
         return self.name
@@ -86,6 +91,11 @@ class Run(models.Model):
     def job(self) -> "Job | None":
         """Its latest training job."""
         return next(reversed(self.training_jobs), None)
+
+    @cached_property
+    def modules(self) -> list[str]:
+        """Empty for a single agent. A module's place here gives it its colour."""
+        return self.job.modules if self.job else Spec(self.spec).modules
 
     @property
     def training_jobs(self) -> "list[Job]":
@@ -118,6 +128,9 @@ class Job(models.Model):
         "Checkpoint", models.SET_NULL, null=True, related_name="started_jobs"
     )
     start_iteration = models.PositiveBigIntegerField(null=True, help_text="That checkpoint's.")
+    borrowed: "models.ManyToManyField[Checkpoint, Any]" = models.ManyToManyField(
+        "Checkpoint", related_name="borrowers", help_text="Its modules' first weights are in them."
+    )
     retry = models.PositiveIntegerField(
         default=0, help_text="Deaths since someone started the run."
     )
@@ -181,6 +194,15 @@ class Job(models.Model):
         return self.superseded_after is not None and iteration > self.superseded_after
 
     @property
+    def modules(self) -> list[str]:
+        spec = Spec(self.spec)
+        return (
+            spec.modules
+            if spec.knows_its_modules
+            else [*{**dict.fromkeys(spec.modules), **self.layers}]
+        )
+
+    @property
     def label(self) -> str:
         return f"run {self.run_id} ({self.run})" if self.run_id else f"a {self.kind}"
 
@@ -215,6 +237,18 @@ class Checkpoint(models.Model):
     @property
     def is_superseded(self) -> bool:
         return self.job.is_superseded_at(self.iteration)
+
+    @property
+    def modules(self) -> list[str]:
+        """Less the snapshots that had not been made yet."""
+        unmade = Spec(self.job.spec).snapshots[len(self.progress.get("pool", ())) :]
+        return [each for each in self.job.modules if each not in unmade] or [SINGLE_MODULE]
+
+    @property
+    def networks(self) -> list[str]:
+        """The modules that have weights."""
+        spec = Spec(self.job.spec)
+        return [each for each in self.modules if spec.module(each).has_network]
 
     @property
     def location(self) -> Path:

@@ -4,7 +4,7 @@ import enum
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from rlweb.cluster import selectors as cluster
@@ -14,7 +14,7 @@ from rlweb.cluster.placement import Holding, Node, rooms_in, total
 from rlweb.cluster.shrinking import changes_that_fit
 from rlweb.library.selectors import registered
 from rlweb.packages.selectors import Stored
-from rlweb.runs import succession
+from rlweb.runs import borrowing, succession
 from rlweb.runs.models import ON_CLUSTER, QUEUE_ORDER, Checkpoint, Job, State
 from trainer.spec import stopping, table
 from trainer.spec.checking import Checked, check
@@ -162,7 +162,8 @@ def plan(
         return Plan(check(data, None, packages), nodes)
     queued = Job.objects.filter(state=State.QUEUED).select_related("run").order_by(*QUEUE_ORDER)
     waiting = [job.label for job in queued.only("kind", "bundles", "run__name") if job.bundles]
-    checked = check(data, registered(), packages or Stored())
+    checking = partial(check, datasets=registered(), packages=packages or Stored())
+    checked = borrowing.settled(checking(data), fork_of, checking)
     if fork_of and checked.spec:
         _check_fork(checked, checked.spec, fork_of)
     return Plan(checked, cluster.nodes(), holdings(), waiting)

@@ -13,11 +13,12 @@ from django.utils.crypto import constant_time_compare, salted_hmac
 from rlweb.accounts.services import digest
 from rlweb.library.selectors import registered
 from rlweb.packages.services import note_agents
-from rlweb.runs import lifecycle, succession
+from rlweb.runs import borrowing, lifecycle, succession
 from rlweb.runs.models import ON_CLUSTER, PROGRESS, Job, LogChunk, Run, State
 from trainer.report import events
 from trainer.spec.datasets import named_in
 from trainer.spec.model import Spec
+from trainer.spec.self_play import SNAPSHOTS
 from trainer.spec.table import MAX_SEED
 
 SPARKLINE_POINTS = 64
@@ -52,6 +53,7 @@ def claim(request: events.Claim) -> events.Assignment | None:
         datasets={name: asdict(each) for name, each in registered().items() if name in named},
         start_iteration=job.start_iteration,
         is_fork=job.start_checkpoint is not None and job.start_checkpoint.job.run_id != job.run_id,
+        borrowed=borrowing.loans_of(job) if job.kind == Job.Kind.TRAIN else {},
         options=job.options,
     )
 
@@ -114,4 +116,8 @@ def advanced(run: Run, event: events.Iteration) -> None:
     for name, metric in _COUNTS.items():
         if 0 <= (count := event.metrics.get(metric, math.nan)) < 2**63:
             setattr(run, name, int(count))
+    if (made := event.metrics.get(SNAPSHOTS, 0)) > len(run.pool):
+        now = {"iteration": event.iteration, "env_steps": event.env_steps}
+        names = Spec(run.spec).snapshots[len(run.pool) : int(min(made, 10**6))]
+        run.pool = [*run.pool, *({"module": name, **now} for name in names)]
     run.save(update_fields=PROGRESS)

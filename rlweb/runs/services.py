@@ -12,7 +12,7 @@ from rlweb.accounts.models import User
 from rlweb.accounts.selectors import default_project
 from rlweb.packages import selectors as packages
 from rlweb.packages.services import refresh_named_in
-from rlweb.runs import checkpoints, files, lifecycle, planning, succession
+from rlweb.runs import borrowing, checkpoints, files, lifecycle, planning, succession
 from rlweb.runs.models import LIVE, Checkpoint, Job, Run, State
 from rlweb.web.errors import Conflict
 from trainer.spec.checking import Checked
@@ -46,6 +46,9 @@ def launch(
     with transaction.atomic():
         if fork_of:
             checkpoints.hold(fork_of)
+        lenders = [pk for pk, _ in borrowing.loans(spec, fork_of).values()]
+        for lender in Checkpoint.objects.filter(pk__in=lenders).order_by("job__run"):
+            checkpoints.hold(lender)
         run = Run.objects.create(
             project=default_project(),
             owner=user,
@@ -55,7 +58,7 @@ def launch(
             seed=secrets.randbelow(10**9) if seed is None else seed,
             forked_from=fork_of,
             **pinned,
-            **succession.progress_at(Run(), fork_of),
+            **succession.progress_at(Run(spec=pinned["spec"]), fork_of),
         )
         succession.queue(run, Job(anyway=anyway, **plan.checked.demand.to_data()), fork_of)
     return run, plan
@@ -95,7 +98,11 @@ def why_undeletable(run: Run) -> str:
     if run.is_live:
         return f"{run.name} has not ended. Stop it first."
     if run.jobs.filter(state__in=LIVE).exists():
-        return f"A checkpoint of {run.name} is being evaluated or exported. Stop that first."
+        return (
+            f"A checkpoint of {run.name} is being evaluated, recorded or exported. Stop that first."
+        )
+    if job := Job.objects.filter(borrowed__job__run=run, state__in=LIVE).first():
+        return f"Run {job.run_id} has not ended, and takes weights from {run.name}."
     if fork := Run.objects.filter(forked_from__job__run=run).first():
         return f"Run {fork.pk} is a fork of {run.name}. Delete the fork first."
     return ""

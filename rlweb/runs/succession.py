@@ -6,7 +6,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Q
 
-from rlweb.runs import checkpoints, files, lifecycle
+from rlweb.runs import borrowing, checkpoints, files, lifecycle
 from rlweb.runs.models import ON_CLUSTER, PROGRESS, Checkpoint, Job, Run, State
 from trainer.spec import stopping
 from trainer.spec.model import Spec
@@ -25,6 +25,8 @@ def queue(run: Run, like: Job, start: Checkpoint | None, reason: str = "", **fie
         **like.demand.to_data(),
         **fields,
     )
+    lenders = [pk for pk, _ in borrowing.loans_of(job).values()]
+    job.borrowed.set(Checkpoint.objects.filter(pk__in=lenders))
     lifecycle.move(job, [State.QUEUED], State.QUEUED, reason)
     Run.objects.filter(pk=run.pk).update(alerts=[])
     lifecycle.nudge()
@@ -86,14 +88,14 @@ def take_over(run: Run, job: Job) -> None:
 
 
 def progress_at(run: Run, start: Checkpoint | None) -> dict[str, Any]:
-    """A fork counts on from its parent's iteration, steps and time, and has its own episodes."""
+    """A fork has its parent's iteration, steps, time and pool, and its own episodes."""
     saved = start.progress if start else {}
     is_own = start is not None and start.job.run_id == run.pk
     carried = PROGRESS if is_own else ("iteration", "env_steps", "wall_time")
     blank = Run()
-    return {name: getattr(blank, name) for name in PROGRESS} | {
-        name: saved[name] for name in carried if name in saved
-    }
+    pool = saved.get("pool", [])[: len(Spec(run.spec).snapshots)]
+    blanks = {name: getattr(blank, name) for name in PROGRESS}
+    return blanks | {name: saved[name] for name in carried if name in saved} | {"pool": pool}
 
 
 def pause_all() -> None:

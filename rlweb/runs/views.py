@@ -125,6 +125,16 @@ def status(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 @require_GET
+def pulse(request: HttpRequest, pk: int) -> HttpResponse:
+    """Polled by the run's other pages, which refresh when it has changed."""
+    run = selectors.run_or_404(user_of(request), pk)
+    if request.GET.get("cursor") == f"{run.state}-{run.iteration}-{run.episode_count}":
+        return HttpResponse(status=HTTPStatus.NO_CONTENT)
+    response = render(request, "runs/pulse.html", {"run": run})
+    return trigger_client_event(response, "run-changed", after="swap")
+
+
+@require_GET
 def log(request: HttpRequest, pk: int) -> HttpResponse:
     after = whole_number(request, "after") or 0
     chunks = selectors.log_of(selectors.run_or_404(user_of(request), pk), after)

@@ -16,7 +16,7 @@ from django.db.migrations.loader import MigrationLoader
 from rlweb.alerts.models import Delivery
 from rlweb.cluster.services import forget_heartbeats
 from rlweb.datafolder import backing_up
-from rlweb.policies.models import OnnxModel
+from rlweb.policies.models import OnnxModel, Replay
 from rlweb.runs import files, lifecycle
 from rlweb.runs.models import LIVE, Checkpoint, Job, State
 from rlweb.stack import dumps, preparation
@@ -122,6 +122,7 @@ def _drop_what_came_after_the_dump() -> None:
     named = {
         *Checkpoint.objects.values_list("path", flat=True),
         *OnnxModel.objects.values_list("path", flat=True),
+        *(path for pair in Replay.objects.values_list("trace", "video") for path in pair),
     }
     for path in settings.DATA_DIR.glob("runs/*/*/*"):
         if path.relative_to(settings.DATA_DIR).as_posix() not in named:

@@ -15,7 +15,7 @@ def test_dots_are_thinned_but_keep_the_best_and_the_worst(db):
 
 def test_the_table_pages_back_through_every_episode(signed_in):
     run = report(stored_run(), events.Episodes(iteration=1, episodes=[episode()] * 30))
-    url, seen = f"/runs/{run.pk}/episodes", []
+    url, seen = f"/runs/{run.pk}/episodes/latest", []
     while url:
         page = signed_in.get(url)
         seen += [each.number for each in page.context["episodes"]]

@@ -1,14 +1,13 @@
 """Any environment in the form that RLlib's env runners take."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-import gymnasium
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv, PettingZooEnv
 
 from trainer.envs import registry
+from trainer.envs.ledger import Ledger
 
 
 class _WithAllAgents:
@@ -50,28 +49,6 @@ def _ended(game: Any, *flags: Mapping[Any, Any]) -> tuple[dict[Any, bool], dict[
     is_over = not game.agents or all(done or truncated.get(a) for a, done in terminated.items())
     whole = is_over and all(terminated.values())
     return terminated | {"__all__": whole}, truncated | {"__all__": is_over and not whole}
-
-
-class Ledger(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """Keeps the environment's own account of an episode's rewards.
-
-    RLlib's episodes leave out a reward paid on or before an agent's first observation.
-    """
-
-    def __init__(self, env: Any) -> None:
-        super().__init__(env)
-        self.paid_in_episode: defaultdict[Any, float] = defaultdict(float)
-
-    def reset(self, **options: Any) -> Any:
-        self.paid_in_episode.clear()
-        return self.env.reset(**options)
-
-    def step(self, action: Any) -> Any:
-        outcome: Any = self.env.step(action)
-        for agent, reward in outcome[1].items():
-            if agent != "__all__":
-                self.paid_in_episode[agent] += float(reward)
-        return outcome
 
 
 def for_rllib(env: Any) -> Any:

@@ -51,6 +51,15 @@ def sample(actions: Any, legal: np.ndarray) -> Any:
     return actions.sample(tuple(np.split(flags, np.cumsum(actions.nvec)[:-1])))
 
 
+def draw(actions: Any, legal: np.ndarray) -> np.ndarray:
+    """A legal action for each row, all equally likely."""
+    lots = np.random.random(legal.shape) + legal
+    if isinstance(actions, Discrete):
+        return lots.argmax(axis=1) + actions.start
+    parts = np.split(lots, np.cumsum(actions.nvec)[:-1], axis=1)
+    return np.stack([each.argmax(axis=1) for each in parts], axis=1) + actions.start
+
+
 class _MaskInInfo(gymnasium.Wrapper[Any, Any, Any, Any]):
     def reset(self, **options: Any) -> Any:
         observation, info = self.env.reset(**options)

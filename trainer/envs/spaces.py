@@ -55,3 +55,39 @@ def _filled(bound: Any, infinity: float, shape: tuple[int, ...]) -> np.ndarray:
     values = np.array(bound, dtype=object)
     filled = np.where(values == np.array(None), infinity, values).tolist()
     return np.array(np.broadcast_to(filled, shape))
+
+
+def element_of(space: Space[Any], value: Any, name: str, *, bounded: bool = False) -> Any:
+    """From plain data. Raises ValueError, which names the part that does not suit.
+
+    A Box's numbers may lie outside its bounds, unless `bounded`.
+    """
+    if isinstance(space, Dict):
+        if not isinstance(value, Mapping) or value.keys() != space.spaces.keys():
+            raise ValueError(f"{name} must have exactly the keys {', '.join(space)}.")
+        return {
+            k: element_of(s, value[k], f"{name}.{k}", bounded=bounded) for k, s in space.items()
+        }
+    if isinstance(space, Tuple):
+        if not isinstance(value, list | tuple) or len(value) != len(space):
+            raise ValueError(f"{name} must be a list of {len(space)}.")
+        parts = enumerate(zip(space, value, strict=True))
+        return tuple(element_of(*each, f"{name}.{at}", bounded=bounded) for at, each in parts)
+    try:
+        given = np.asarray(value)
+    except ValueError:
+        raise ValueError(f"{name} has rows of unlike lengths.") from None
+    if given.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold only numbers.")
+    if given.shape != space.shape:
+        raise ValueError(f"{name} has the shape {given.shape}, and its space {space.shape}.")
+    with np.errstate(over="ignore", invalid="ignore"):
+        element = given.astype(space.dtype)
+    if element.dtype.kind == "f":
+        if not np.isfinite(element).all():
+            raise ValueError(f"{name} holds a number that is not finite as {space.dtype}.")
+    elif (element != given).any():
+        raise ValueError(f"{name} must hold whole numbers that fit {space.dtype}.")
+    if (bounded or not isinstance(space, Box)) and not space.contains(element):
+        raise ValueError(f"{name} is {str(value)[:80]}, which is not in {str(space)[:200]}.")
+    return element[()] if isinstance(space, Discrete) else element

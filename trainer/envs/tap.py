@@ -24,6 +24,7 @@ class Tap(gymnasium.Wrapper[Any, Any, Any, Any]):
         self.next_seed = 0
         self.turns: defaultdict[Any, list[Turn]] = defaultdict(list)
         """By agent, since the last reset."""
+        self.camera: Any = None
         self._seen: dict[Any, tuple[Any, Any]] = {}
         self._steps = 0
 
@@ -31,6 +32,8 @@ class Tap(gymnasium.Wrapper[Any, Any, Any, Any]):
         observations, infos = self.env.reset(seed=self.next_seed, options=options)
         self.turns, self._steps = defaultdict(list), 0
         self._note(observations, infos)
+        if self.camera:
+            self.camera.shoot(self.unwrapped if self.several else self.env)
         return observations, infos
 
     def step(self, action: Any) -> Any:
@@ -39,6 +42,9 @@ class Tap(gymnasium.Wrapper[Any, Any, Any, Any]):
         outcome: Any = self.env.step(action)
         observations, rewards, terminated, truncated, infos = outcome
         self._note(observations, infos)
+        if self.camera:
+            self.camera.note_step(self._by_agent(action), self._by_agent(rewards))
+            self.camera.shoot(self.unwrapped if self.several else self.env)
         self._steps += 1
         if self._steps >= self.most_steps:
             truncated = dict.fromkeys([*observations, "__all__"], True) if self.several else True

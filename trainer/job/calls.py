@@ -15,11 +15,16 @@ def awaited(call: Any, *, stop_on: Shipper | None = None, watch_log: bool = Fals
     while not ray.wait([call], timeout=0.5)[0]:
         if stop_on and stop_on.stop_requested.is_set():
             raise StoppedEarly
-        if watch_log:
-            failures.raise_own_crash(output.latest_lines())
-    if watch_log:
-        failures.raise_own_crash(output.latest_lines())
+        _look_for_crashes(own_too=watch_log)
+    _look_for_crashes(own_too=watch_log)
     return ray.get(call)
+
+
+def _look_for_crashes(*, own_too: bool) -> None:
+    log = output.latest_lines()
+    failures.raise_uncovered(log)
+    if own_too:
+        failures.raise_own_crash(log)
 
 
 def look(actor: Any, assignment: Assignment, shipper: Shipper) -> bytes | None:

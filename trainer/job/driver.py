@@ -52,15 +52,18 @@ def _check(assignment: Assignment, shipper: Shipper) -> Ended:
     return Ended(state="finished")
 
 
-def _evaluate(assignment: Assignment, shipper: Shipper) -> Ended:
+def _play(assignment: Assignment, shipper: Shipper) -> Ended:
     options = assignment.options
     with placed(Player, assignment, shipper) as (player, _):
         awaited(player.load.remote(look(player, assignment, shipper)), stop_on=shipper)
         for seed in range(options["seed"], options["seed"] + options["episodes"]):
             if shipper.stop_requested.is_set():
                 raise StoppedEarly
-            played = player.evaluate.remote(seed, explore=options["explore"])
-            shipper.send(awaited(played, stop_on=shipper))
+            if assignment.kind == "replay":
+                relay(player.replay.remote(seed, explore=options["explore"]), shipper)
+            else:
+                played = player.evaluate.remote(seed, explore=options["explore"])
+                shipper.send(awaited(played, stop_on=shipper))
     return Ended(state="finished")
 
 
@@ -71,4 +74,4 @@ def _export(assignment: Assignment, shipper: Shipper) -> Ended:
     return Ended(state="finished")
 
 
-_KINDS = {"train": train, "check": _check, "evaluate": _evaluate, "export": _export}
+_KINDS = {"train": train, "check": _check, "evaluate": _play, "replay": _play, "export": _export}

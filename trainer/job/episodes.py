@@ -9,7 +9,7 @@ from ray.rllib.core import DEFAULT_AGENT_ID, DEFAULT_MODULE_ID
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 
 from trainer import private
-from trainer.job.results import EPISODES_KEY, Finished, Part, memory_mb
+from trainer.job.results import EPISODES_KEY, Finished, Part, memory_mb, numbers_in
 from trainer.job.tally import Tally
 
 Parts = dict[Any, Part]
@@ -25,6 +25,12 @@ class EpisodeRecorder(RLlibCallback):
     def __init__(self) -> None:
         self.unfinished: dict[str, Parts] = {}
         self.tally: Tally | None = None
+        self.has_begun = False
+
+    def on_episode_created(self, *, env_runner: Any, **_: Any) -> None:
+        if not self.has_begun:
+            self.has_begun = True
+            private.spare_discrete_actions(env_runner)
 
     def on_sample_end(
         self, *, env_runner: Any, metrics_logger: Any, samples: Any, **_: Any
@@ -40,7 +46,6 @@ class EpisodeRecorder(RLlibCallback):
                 private.settle_newcomers(chunk)
         if env_runner.worker_index:
             metrics_logger.log_value("memory_mb", memory_mb(), reduce="max")
-        private.spare_discrete_actions(env_runner)
         if not env_runner.config.in_evaluation:
             private.stop_reseeding(env_runner)
 
@@ -65,14 +70,23 @@ class EpisodeRecorder(RLlibCallback):
 def whole(last_chunk: Any, earlier: Parts, env: Any) -> Finished:
     parts = _add(earlier, last_chunk)
     if isinstance(last_chunk, MultiAgentEpisode):
-        length = last_chunk.env_t
-        for agent, paid in env.get_wrapper_attr("paid_in_episode").items():
+        length, account = last_chunk.env_t, env.get_wrapper_attr("account")
+        common = numbers_in(account.infos.get("__common__"))
+        for agent in {**account.joined, **account.paid}:
             part = parts.get(agent) or Part(str(agent), last_chunk.module_for(agent), 0.0, 0)
-            parts[agent] = part._replace(total_return=paid)
+            joined = account.joined.get(agent)
+            parts[agent] = part._replace(
+                total_return=account.paid[agent],
+                joined=joined,
+                left=None if joined is None else account.left.get(agent, length),
+                info=common | numbers_in(account.infos.get(agent)),
+            )
     else:
-        length = last_chunk.t
+        length, info = last_chunk.t, numbers_in(last_chunk.get_infos(-1))
+        parts = {a: part._replace(joined=0, left=length, info=info) for a, part in parts.items()}
     truncated = bool(last_chunk.is_truncated and not last_chunk.is_terminated)
-    return Finished(last_chunk.id_, time.time(), length, truncated, sorted(parts.values()))
+    in_order = sorted(parts.values(), key=lambda part: part.agent)
+    return Finished(last_chunk.id_, time.time(), length, truncated, in_order)
 
 
 def _add(parts: Parts, chunk: Any) -> Parts:

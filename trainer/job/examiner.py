@@ -4,12 +4,13 @@ import base64
 import io
 import signal
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from trainer.envs.exercise import Exercise
+from trainer.job import pictures
 from trainer.job.worker import Worker
 from trainer.own import exit_as_error
 from trainer.report.events import AgentsSeen, Assignment, BuiltModule, ModulesBuilt, Played
@@ -18,7 +19,6 @@ PATIENCE_S = 120
 """For each stage. An alarm, rather than an end from outside, shows where the code hangs."""
 _STEPS, _SECONDS = 5000, 3
 _MODULE_STEPS = 30
-_FRAME_SIDE = 480
 
 
 class Examiner(Worker):
@@ -36,27 +36,20 @@ class Examiner(Worker):
             drawn, warnings = self._drawn()
         if not exercise.episodes:
             warnings.append(f"No episode ended in {exercise.steps:,} steps of random actions.")
-        is_picture = isinstance(drawn, np.ndarray) and drawn.ndim in (2, 3)
         return Played(
             steps=exercise.steps,
             episodes=exercise.episodes,
             steps_per_second=exercise.steps / max(exercise.seconds, 1e-9),
-            frame=_png(drawn) if is_picture else "",
+            frame=_png(drawn) if pictures.is_picture(drawn) else "",
             text=drawn[:10_000] if isinstance(drawn, str) else "",
             warnings=exercise.warnings + warnings,
         )
 
     def _drawn(self) -> tuple[Any, list[str]]:
         """Training never renders, so a failure to is only a warning."""
-        from trainer.job import wiring
-
-        env, metadata = self.env, getattr(self.env, "metadata", {})
-        modes = [m for m in ("rgb_array", "ansi") if m in metadata.get("render_modes", ())]
+        env = self.env
         try:
-            if modes and getattr(env, "render_mode", None) not in modes:
-                env.close()
-                with suppress(TypeError):  # It may list the mode, and take no such argument.
-                    env = wiring.make_env(self.spec, render_mode=modes[0])
+            env, _ = pictures.drawable(env, self.spec)
             env.reset(seed=0)
             return env.render(), []
         except NotImplementedError:
@@ -103,12 +96,5 @@ def _in_time(stage: str) -> Iterator[None]:
 
 
 def _png(pixels: np.ndarray) -> str:
-    from PIL import Image
-
-    is_unit = pixels.dtype.kind == "f" and pixels.max() <= 1
-    scaled = np.clip(pixels * 255 if is_unit else pixels, 0, 255).astype(np.uint8)
-    is_colour = scaled.ndim == 3 and scaled.shape[2] in (3, 4)
-    image = Image.fromarray(scaled if is_colour else np.atleast_3d(scaled)[..., 0])
-    image.thumbnail((_FRAME_SIDE, _FRAME_SIDE))
-    image.save(file := io.BytesIO(), "PNG")
+    pictures.image_of(pixels).save(file := io.BytesIO(), "PNG")
     return base64.b64encode(file.getvalue()).decode()

@@ -9,11 +9,13 @@ from ray.exceptions import RayError, RayTaskError
 from trainer.job.tracebacks import own_tracebacks
 from trainer.own import FOLDER, CodeError
 from trainer.report.events import Ended
+from trainer.spec.mapping import UNCOVERED
 from trainer.spec.problems import SpecError
 
 _ERROR_LINE = re.compile(r"^(?:\w+\.)*(\w*(?:Error|Exception|Exit|Interrupt)\b.*)$", re.MULTILINE)
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _RELAYED = re.compile(r"^\((.*? pid=.*?)\) (.*?)(?: \[repeated \d+x .*)?$", re.MULTILINE)
+_UNCOVERED = re.compile(rf"LookupError: ({UNCOVERED}.*?)(?: \[repeated \d+x .*)?$", re.MULTILINE)
 _CRASH = re.compile("Worker exception caught|Exception in thread")
 """What RLlib prints before it restarts a runner, and Python as a learner's thread dies."""
 
@@ -43,6 +45,12 @@ def _is_a_death(cause: BaseException) -> bool:
     """Ray's own errors tell of a lost actor, object or node. One in a constructor is the code's."""
     is_rays = isinstance(cause, RayError) and not isinstance(cause, RayTaskError)
     return is_rays and not getattr(cause, "actor_init_failed", False)
+
+
+def raise_uncovered(log: str) -> None:
+    """RLlib would restart the remote runner that met the agent, and so lose just those episodes."""
+    if UNCOVERED in log and (found := _UNCOVERED.search(log)):
+        raise CodeError(found[1])
 
 
 def raise_own_crash(log: str) -> None:

@@ -13,12 +13,13 @@ from ray.rllib.core.rl_module import RLModule
 from ray.rllib.utils import force_list
 
 from trainer.own import CodeError, Named
-from trainer.spec.code import Code
 from trainer.spec.fitting import Own
+from trainer.spec.model import Spec
 
 
-def add_own_code(config: Any, code: Code) -> Own:
+def add_own_code(config: Any, spec: Spec) -> Own:
     """Returns the rest, which has to wait for the environment's spaces."""
+    code = spec.code
     _add_callbacks(config, code.named("callbacks"))
     for learner in code.named("learner"):
         found = learner.load_subclass_of(Learner)
@@ -28,7 +29,7 @@ def add_own_code(config: Any, code: Code) -> Own:
     return Own(
         partial(_connectors, code.named("connectors")),
         partial(_connectors, code.named("learner_connectors")),
-        partial(_classes_of, code),
+        partial(_classes_of, spec),
     )
 
 
@@ -67,8 +68,8 @@ def _connectors(names: Sequence[Named], *from_rllib: Any) -> list[Any]:
     return built
 
 
-def _classes_of(code: Code, module: str) -> dict[str, Any]:
-    network = code.network_of(module)
+def _classes_of(spec: Spec, module: str) -> dict[str, Any]:
+    network = spec.network_of(module)
     given = {
         "module_class": (network.module, RLModule),
         "catalog_class": (network.catalog, Catalog),

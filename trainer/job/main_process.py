@@ -54,6 +54,11 @@ class MainProcess(Worker):
         )
         return started
 
+    def borrow(self, module: str, checkpoint: bytes) -> None:
+        from trainer.job import restoring
+
+        restoring.borrow(self.algorithm, module, checkpoint, self.assignment.borrowed[module][1])
+
     @exit_as_error()
     def train(self) -> list[Event]:
         """One iteration: its episodes, then its metrics."""
@@ -71,7 +76,8 @@ class MainProcess(Worker):
         from trainer.job import restoring, saving
 
         with saving.opened(checkpoint) as (folder, extras):
-            restoring.restore(self.algorithm, folder, extras)
+            new = [*self.spec.snapshots, *self.assignment.borrowed]
+            restoring.restore(self.algorithm, folder, extras, new)
         earlier = Progress(**extras.progress)
         # A fork may be of another task, so its means begin afresh.
         return (

@@ -1,4 +1,4 @@
-"""The actor that plays a checkpoint through the run's connectors, to evaluate it or export it."""
+"""The actor that plays a checkpoint through the run's connectors: to evaluate, record or export."""
 
 import tempfile
 from collections.abc import Iterator
@@ -6,17 +6,22 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from trainer import private
 from trainer.envs.recipe import Recipe
+from trainer.job import pictures
+from trainer.job.camera import Camera
 from trainer.job.results import record_of
 from trainer.job.worker import Worker
 from trainer.own import exit_as_error
-from trainer.report.events import Evaluated, Event, Exported
+from trainer.report.events import Evaluated, Event, Exported, Replayed
 from trainer.report.files import pieces_of
-from trainer.spec.mapping import Mapping, Rule
+from trainer.spec.mapping import Mapping
 
 EVALUATION_STEPS = 100_000
 """An episode that lasts this long is cut off."""
+REPLAY_STEPS = 10_000
 _EXPORT_STEPS = 250
 
 
@@ -27,10 +32,11 @@ class Player(Worker):
 
         from trainer.job import saving, wiring
 
-        self.env.close()
-        self.runner = wiring.lone_runner(self._playing_config())
-        self.modules = wiring.modules_of(self.runner)
+        self.seed = 0
         with saving.opened(checkpoint) as (folder, extras):
+            self.runner = wiring.lone_runner(self._playing_config())
+            self.runner.config.policy_mapping_fn = self._lineup(extras.callbacks)
+            self.modules = wiring.modules_of(self.runner)
             for name, module in self.modules.items():
                 module.restore_from_path(folder / saving.MODULES / name)
         sampled = {"num_env_steps_sampled_lifetime": extras.progress["env_steps"]}
@@ -46,26 +52,46 @@ class Player(Worker):
         config, spec = self.config().get_evaluation_config_object(), self.spec
         exported = self.assignment.options.get("module")
         steps = _EXPORT_STEPS if exported else EVALUATION_STEPS
+        if self.assignment.kind == "replay":
+            steps = REPLAY_STEPS
+            self.env, drawing = pictures.drawable(self.env, spec)
+            self.frames_per_second = getattr(self.env, "metadata", {}).get("render_fps")
+            config.environment(env_config=drawing)
+        self.env.close()
         options = {
             "several": bool(spec.mapping),
             "most_steps": steps,
             "takes_notes": bool(exported),
         }
         register_env("rlweb-tap", partial(_tapped, spec.recipe, options))
-        if exported and spec.mapping:
-            rules = (
-                Rule(rule.agents, {exported: 1}) if exported in rule.weights else rule
-                for rule in spec.mapping
-            )
-            config.multi_agent(policy_mapping_fn=Mapping(tuple(rules), 0))
         config.environment("rlweb-tap").env_runners(gym_env_vectorize_mode="sync")
         return config.env_runners(num_env_runners=0, num_gpus_per_env_runner=0)
+
+    def _lineup(self, callbacks: dict[str, Any]) -> Any:
+        """Drawn by the episode's seed, so that two checkpoints meet the same seats."""
+        from trainer.job.league import STATE
+
+        spec, options, pools = self.spec, self.assignment.options, {}
+        if play := spec.self_play:
+            pool = [play.against, *play.snapshots[: callbacks[STATE]["snapshots"]]]
+            opponents = [options["opponent"]] if options.get("opponent") else pool
+            pools = {play.against: dict.fromkeys(opponents, 1.0)}
+        mapping, exported = Mapping(spec.mapping, 0, pools), options.get("module")
+
+        def module_for(agent: Any, episode: Any) -> str:
+            if exported and exported in spec.modules_for(str(agent)):
+                return exported
+            return mapping.module_for(str(agent), str(self.seed))
+
+        return module_for
 
     @exit_as_error()
     def play(self, seed: int, *, explore: bool = False) -> Any:
         import torch
 
+        self.seed = seed
         torch.manual_seed(seed)
+        np.random.seed(seed)
         self.tap.set_wrapper_attr("next_seed", seed)
         (episode,) = self.runner.sample(num_episodes=1, explore=explore)
         self.runner.get_metrics()  # It holds on to each episode until then.
@@ -76,6 +102,19 @@ class Player(Worker):
 
         finished = whole(self.play(seed, explore=explore), {}, self.tap)
         return Evaluated(seed=seed, episode=record_of(finished, 0, evaluation=True))
+
+    def replay(self, seed: int, *, explore: bool) -> Iterator[Event]:
+        with tempfile.TemporaryDirectory() as folder:
+            video, trace = (Path(folder, f"replay-{seed}.{kind}") for kind in ("webm", "json"))
+            camera = Camera(video, self.frames_per_second)
+            self.tap.set_wrapper_attr("camera", camera)
+            episode = self.evaluate(seed, explore=explore).episode
+            camera.finish(trace)
+            sent_trace = yield from pieces_of(trace)
+            sent_video = (yield from pieces_of(video)) if camera.frames else None
+        cut = f" It was cut off at {REPLAY_STEPS:,} steps." * (episode.length >= REPLAY_STEPS)
+        note = (camera.note + cut).strip()
+        yield Replayed(seed=seed, episode=episode, trace=sent_trace, video=sent_video, note=note)
 
     def export(self) -> Iterator[Event]:
         from trainer.job.export import exporting

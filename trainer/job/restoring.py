@@ -4,6 +4,8 @@
 runners, and brings back the saved learning rate and `policies_to_train`.
 """
 
+import pickle
+from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,15 +15,18 @@ from ray.rllib.callbacks.utils import make_callback
 from ray.rllib.utils.filter import RunningStat
 
 from trainer import private
-from trainer.job import inspection, saving
+from trainer.job import inspection, saving, weights
 from trainer.job.saving import Extras
 from trainer.own import CodeError
 
 _SAMPLED = "num_env_steps_sampled_lifetime"
 
 
-def restore(algorithm: Any, folder: Path, extras: Extras) -> None:
-    verify_layers(inspection.layers(algorithm), extras.layers)
+def restore(algorithm: Any, folder: Path, extras: Extras, new: Collection[str] = ()) -> None:
+    """The modules in `new` need not be in the checkpoint."""
+    built = inspection.layers(algorithm)
+    kept = {m: each for m, each in built.items() if each and (m in extras.layers or m not in new)}
+    verify_layers(kept, extras.layers)
     counters = {"stats": extras.counters}
     algorithm.set_state({"metrics_logger": counters, "training_iteration": extras.iteration})
     private.set_time_total(algorithm, extras.time_total)
@@ -44,6 +49,17 @@ def restore(algorithm: Any, folder: Path, extras: Extras) -> None:
         callbacks_functions=algorithm.config.callbacks_on_checkpoint_loaded,
         kwargs={"algorithm": algorithm},
     )
+
+
+def borrow(algorithm: Any, module: str, checkpoint: bytes, source: str) -> None:
+    with saving.opened(checkpoint) as (folder, extras):
+        if source not in extras.layers:
+            raise CodeError(f"The checkpoint for {module} has no module {source}.")
+        verify_layers(
+            {module: inspection.layers(algorithm)[module]}, {module: extras.layers[source]}
+        )
+        state = (folder / saving.MODULES / source / "module_state.pkl").read_bytes()
+    weights.give(algorithm, module, pickle.loads(state))
 
 
 def verify_layers(built: dict[str, Any], saved: dict[str, Any]) -> None:

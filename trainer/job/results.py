@@ -1,5 +1,6 @@
 """From the result of `Algorithm.train()` to events."""
 
+import itertools
 import math
 import numbers
 import time
@@ -12,11 +13,13 @@ from typing import Any, NamedTuple
 import psutil
 
 from trainer.job.crashes import RESTARTS
-from trainer.report.events import AgentRecord, EpisodeRecord, Episodes, Event, Iteration
+from trainer.report.events import MAX_INFO, AgentRecord, EpisodeRecord, Episodes, Event, Iteration
 from trainer.spec.algorithms import Algorithm
 
 EPISODES_KEY = "rlweb_episodes"
 _AGENT_ROWS_PER_EVENT = 2000
+_MOST_WINDOWS = 500
+"""No more are opened for infos, whose keys may be new in each episode."""
 _NOT_METRICS = ("config", "pid", "done")
 
 
@@ -25,6 +28,9 @@ class Part(NamedTuple):
     module: str
     total_return: float
     steps: int
+    joined: int | None = None
+    left: int | None = None
+    info: dict[str, float] = {}  # noqa: RUF012  (never changed in place)
 
 
 @dataclass(frozen=True)
@@ -98,8 +104,8 @@ class Results:
             # RLlib repeats the latest evaluation in the result of the iteration after it.
             evaluation = result.pop("evaluation", {})
             result["evaluation"] = {k: v for k, v in evaluation.items() if "offline" in k}
-        played = _finished_in(result)
-        evaluated = _finished_in(result.get("evaluation", {}))
+        played = finished_in(result)
+        evaluated = finished_in(result.get("evaluation", {}))
         evaluated = [each for each in evaluated if each.id not in self._evaluated]
         if evaluated:
             self._evaluated = {each.id for each in evaluated}
@@ -144,9 +150,14 @@ class Results:
         for episode in played:
             self._windows["return_mean"].append(episode.total_return)
             self._windows["length_mean"].append(episode.length)
-            by_module = defaultdict(list)
+            by_module, by_info = defaultdict(list), defaultdict(list)
             for part in episode.parts:
                 by_module[part.module].append(part.total_return)
+                for name, value in part.info.items():
+                    by_info[f"info_mean/{name}"].append(value)
+            for name, values in by_info.items():
+                if name in self._windows or len(self._windows) < _MOST_WINDOWS:
+                    self._windows[name].append(_mean(values))
             if list(by_module) != ["default_policy"]:
                 for module, returns in by_module.items():
                     self._windows[f"module_return_mean/{module}"].append(_mean(returns))
@@ -161,19 +172,37 @@ def _mean(values: deque[float] | list[float]) -> float:
     return sum(values) / len(values)
 
 
-def _finished_in(result: Mapping[str, Any]) -> list[Finished]:
+def finished_in(result: Mapping[str, Any]) -> list[Finished]:
     """RLlib gives a list, or the bare item if there is one, or NaN if there is none."""
-    found = result.get("env_runners", {}).pop(EPISODES_KEY, [])
+    found = result.get("env_runners", {}).get(EPISODES_KEY, [])
     each = found if isinstance(found, list) else [found]
     return sorted((e for e in each if isinstance(e, Finished)), key=lambda e: e.ended_at)
 
 
 def _numbers(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
     for key, value in tree.items():
+        if key == EPISODES_KEY:
+            continue
         if isinstance(value, Mapping):
             yield from _numbers(value, f"{prefix}{key}/")
-        elif isinstance(value, numbers.Real) or getattr(value, "shape", None) == ():
+        elif _is_a_number(value):
             yield f"{prefix}{key}"[:500], float(value)
+
+
+def _is_a_number(value: Any) -> bool:
+    if getattr(value, "shape", None) == ():
+        value = value.item()
+    return isinstance(value, numbers.Real) and not (
+        isinstance(value, int) and value.bit_length() > 1000
+    )
+
+
+def numbers_in(info: Any) -> dict[str, float]:
+    """The first finite ones. True is 1."""
+    if not (info and isinstance(info, Mapping)):
+        return {}
+    finite = ((name[:200], each) for name, each in _numbers(info) if name and math.isfinite(each))
+    return dict(itertools.islice(finite, MAX_INFO))
 
 
 def record_of(episode: Finished, env_steps: int, *, evaluation: bool) -> EpisodeRecord:
@@ -193,7 +222,7 @@ def _in_events(records: Iterable[EpisodeRecord]) -> Iterator[list[EpisodeRecord]
     rows = 0
     for record in records:
         group.append(record)
-        rows += len(record.agents)
+        rows += sum(1 + len(agent.info) // 4 for agent in record.agents)
         if rows >= _AGENT_ROWS_PER_EVENT:
             yield group
             group, rows = [], 0

@@ -32,6 +32,9 @@ def train(assignment: Assignment, shipper: Shipper) -> Ended:
                 raise
             time.sleep(_RELAY_S)
             return failures.explain_crashes(output.latest_lines(), "No env runner could be built.")
+        for module, (pk, source) in assignment.borrowed.items():
+            awaited(main_process.borrow.remote(module, shipper.fetch_checkpoint(pk)))
+            print(f"{module} has the weights of {source} in checkpoint {pk}.")
         if assignment.start_iteration is not None:
             print(f"Carrying on from the checkpoint of iteration {assignment.start_iteration}.")
         saver = Saver(main_process, spec, shipper)

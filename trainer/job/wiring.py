@@ -12,6 +12,7 @@ from trainer.envs.adapters import for_rllib
 from trainer.envs.agents import Agent, agents_in
 from trainer.envs.recipe import Recipe
 from trainer.job.episodes import EpisodeRecorder
+from trainer.job.league import League
 from trainer.job.loading import add_own_code
 from trainer.spec.building import algorithm_config
 from trainer.spec.checking import check_against_agents
@@ -44,7 +45,9 @@ def complete(config: Any, spec: Spec, agents: tuple[Agent, ...] = ()) -> None:
         env.close()
     if spec.recipe.needs_registering:
         register_env(spec.env, partial(_create, spec.recipe))
-    fit_to_agents(config, spec, agents, add_own_code(config, spec.code))
+    if spec.self_play:
+        config.callbacks([EpisodeRecorder, partial(League, spec.to_data())])
+    fit_to_agents(config, spec, agents, add_own_code(config, spec))
 
 
 def lone_runner(config: Any) -> Any:

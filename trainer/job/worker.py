@@ -36,6 +36,7 @@ class Worker:
             named.verify()
         self.env = wiring.make_env(self.spec)
         self.agents = agents_in(self.env)
+        self.spec = self.spec.among(self.agents)
         return AgentsSeen(agents=_described(self.agents))
 
     def config(self) -> Any:

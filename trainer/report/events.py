@@ -7,13 +7,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+MAX_INFO = 32
+
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 _STORABLE = AfterValidator(lambda text: text.replace("\0", "\N{REPLACEMENT CHARACTER}"))
 """PostgreSQL refuses a NUL, and a job would send that event for ever."""
 Text = Annotated[str, _STORABLE]
 Name = Annotated[str, Field(min_length=1, max_length=500), _STORABLE]
 Base64 = Annotated[str, Field(pattern=r"^[A-Za-z0-9+/=]*$")]
-FileName = Annotated[str, Field(pattern=r"^[a-z0-9-]{1,100}\.(zip|onnx)$")]
+FileName = Annotated[str, Field(pattern=r"^[a-z0-9-]{1,100}\.(zip|onnx|webm|json)$")]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 
 
@@ -26,6 +28,11 @@ class AgentRecord(Message):
     module: Name
     total_return: float
     steps: Count
+    joined: Count | None = None
+    """The env step of its first observation. None for an agent that was only paid."""
+    left: Count | None = None
+    info: dict[Name, Finite] = Field(default_factory=dict, max_length=2 * MAX_INFO)
+    """The numbers in its last info, and in the one that all agents share."""
 
 
 class EpisodeRecord(Message):
@@ -158,6 +165,18 @@ class Exported(Message):
     largest_difference: Finite
 
 
+class Replayed(Message):
+    """It follows the pieces of its files."""
+
+    kind: Literal["replayed"] = "replayed"
+    seed: Count
+    episode: EpisodeRecord
+    trace: SentFile
+    video: SentFile | None
+    note: Text = ""
+    """Why there is no video, or why it ends early."""
+
+
 class Log(Message):
     kind: Literal["log"] = "log"
     text: Text
@@ -183,6 +202,7 @@ Event = (
     | CheckpointSaved
     | Evaluated
     | Exported
+    | Replayed
     | Log
     | Ended
     | AgentsSeen
@@ -212,6 +232,11 @@ class Claim(Message):
     token: Annotated[str, Field(min_length=32)]
 
 
+class Wanted(Message):
+    checkpoint: Count | None = None
+    """One that the job borrows weights from. By default, the one that it starts from."""
+
+
 class Assignment(Message):
     kind: str = "train"
     spec: dict[str, Any]
@@ -223,5 +248,7 @@ class Assignment(Message):
     """Of the checkpoint that it is to fetch, if any."""
     is_fork: bool = False
     """That checkpoint is another run's."""
+    borrowed: dict[str, tuple[int, str]] = Field(default_factory=dict)
+    """By module: the id of the checkpoint that its first weights are in, and its name there."""
     options: dict[str, Any] = Field(default_factory=dict)
     """Those of its kind, such as how many episodes to evaluate."""

@@ -9,7 +9,7 @@ from http import HTTPStatus
 
 import requests
 
-from trainer.report.events import Assignment, Claim, Event, Receipt
+from trainer.report.events import Assignment, Claim, Event, Receipt, Wanted
 from trainer.report.journal import Journal
 
 BATCH_BYTES = 1_000_000
@@ -51,9 +51,9 @@ class Shipper:
         self._thread.start()
         return Assignment.model_validate_json(reply)
 
-    def fetch_checkpoint(self) -> bytes:
-        """The one that the job starts from."""
-        return self._insist("/checkpoint", b"{}", PATIENCE_S)
+    def fetch_checkpoint(self, pk: int | None = None) -> bytes:
+        wanted = Wanted(checkpoint=pk).model_dump_json().encode()
+        return self._insist("/checkpoint", wanted, PATIENCE_S)
 
     def send(self, event: Event) -> int:
         """Returns the event's number."""

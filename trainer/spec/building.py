@@ -56,5 +56,14 @@ def algorithm_config(spec: Spec, seed: int = 0, datasets: DataSets | None = None
     for section, arguments in section_calls(spec, seed, datasets or {}).items():
         getattr(config, section)(**arguments)
     if spec.mapping:
-        config.multi_agent(policies=spec.modules, policy_mapping_fn=Mapping(spec.mapping, seed))
+        config.multi_agent(**modules_and_mapping(spec, seed))
     return config
+
+
+def modules_and_mapping(spec: Spec, seed: int) -> dict[str, Any]:
+    """For `multi_agent`. A module per agent has no name until the agents are known."""
+    arguments = {
+        "policies": spec.modules or ["agent"],
+        "policy_mapping_fn": Mapping(spec.mapping, seed),
+    }
+    return arguments | ({} if spec.trained == spec.modules else {"policies_to_train": spec.trained})

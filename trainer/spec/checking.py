@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trainer.envs.agents import Agent
-from trainer.spec import checkpoints, code, observations
-from trainer.spec.agents import check_algorithm, check_modules
+from trainer.spec import checkpoints, code, matchups, observations, self_play
+from trainer.spec.agents import check_algorithm
 from trainer.spec.algorithms import ALGORITHMS, RETIRED
 from trainer.spec.building import algorithm_config
 from trainer.spec.bundles import Demand, check_bundles, demand_of
@@ -17,9 +17,11 @@ from trainer.spec.effects import warn_of_idle_settings
 from trainer.spec.environment import agents_of
 from trainer.spec.fitting import fit_to_agents
 from trainer.spec.kinds import Choice, Text
+from trainer.spec.lineup import check_modules
 from trainer.spec.mapping import read_rules
 from trainer.spec.metrics import check_stop
 from trainer.spec.model import KEYS, Spec
+from trainer.spec.modules import read_modules
 from trainer.spec.network import check_networks
 from trainer.spec.packages import ENV, Package, Packages, check_package, environment_key
 from trainer.spec.paths import spec_from, values_under
@@ -30,7 +32,15 @@ from trainer.spec.stopping import read_stop
 NAME = Text(120)
 ALGORITHM = Choice(tuple(ALGORITHMS))
 
-_MODULES = ("mapping", "multi_agent", "algorithm", ENV)
+BLOCKS = {
+    "observations": observations.SETTINGS,
+    "matchups": matchups.SETTINGS,
+    "self_play": self_play.SETTINGS,
+    "checkpoints": checkpoints.SETTINGS,
+}
+"""Keys beside `config` whose settings need no more than their own kinds to be read."""
+
+_MODULES = ("mapping", "modules", "multi_agent", "algorithm", ENV)
 _RESOURCES = re.compile(
     r"\.(num_\w*(runner|learner|process)|custom_resources|placement|map_batches)"
 )
@@ -68,6 +78,7 @@ def check(data: Any, datasets: DataSets | None = None, packages: Packages | None
     if packages and package and spec.recipe.runs_own_code:
         agents = packages.agents(environment_key(spec, package.digest))
     checked.agents = agents
+    spec = checked.spec = spec.among(agents)
     check_against_agents(spec, agents, datasets, problems)
     check_stop(spec, agents, problems)
     warn_of_idle_settings(spec, agents, problems)
@@ -79,7 +90,7 @@ def check(data: Any, datasets: DataSets | None = None, packages: Packages | None
             if path not in problems.errors and (training_is_known or path in spec.values):
                 problems.error(path, " ".join(found.errors[path]), found.fixes.get(path))
         knows_spaces = agents and not spec.code.named("connectors")
-        if knows_spaces and not problems.any_under(*_MODULES, "observations", "code", MODEL):
+        if knows_spaces and not problems.any_under(*_MODULES, *BLOCKS, "code", MODEL):
             check_networks(spec, config, fit_to_agents(config, spec, agents), problems)
         if resources_are_known:
             checked.demand = _demand(spec, problems)
@@ -117,11 +128,11 @@ def _read(data: Any, problems: Problems) -> Spec | None:
     given = {key: value for key, value in data.items() if value not in (None, "")}
     algorithm = _read_algorithm(given.get("algorithm"), problems)
     rules = read_rules(given.get("mapping", []), problems)
-    values = {"algorithm": algorithm, "mapping": [rule.to_data() for rule in rules]}
+    values: dict[str, Any] = {"algorithm": algorithm, "mapping": [rule.to_data() for rule in rules]}
     values |= read_stop(given.get("stop"), problems)
-    for key, block in (("observations", observations), ("checkpoints", checkpoints)):
+    for key, settings in BLOCKS.items():
         options = dict(values_under(key, given.get(key), problems))
-        values |= read_values(options, block.SETTINGS, key, problems)
+        values |= read_values(options, settings, key, problems)
     named = dict(values_under("code", given.get("code"), problems))
     own = read_values(named, code.SETTINGS, "code", problems)
     values |= {path: value for path, value in own.items() if value}
@@ -129,6 +140,8 @@ def _read(data: Any, problems: Problems) -> Spec | None:
         return None
     has_own_network = any(path.startswith(("code.module", "code.catalog")) for path in named)
     values |= read_config(given.get("config", {}), algorithm, problems, free_model=has_own_network)
+    modules = given.get("modules", {})
+    values["modules"] = read_modules(modules, algorithm, problems, free_model=has_own_network)
     env = values[ENV] = values.get(ENV) or ""
     if not env and ENV not in problems.errors:
         problems.error(ENV, "Name the environment, such as CartPole-v1.")

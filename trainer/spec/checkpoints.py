@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from trainer.spec.catalog import Setting
 from trainer.spec.kinds import Kind, Nullable, Number
 
+MAX_REPLAYS = 10
+
 
 @dataclass(frozen=True)
 class Checkpointing:
@@ -12,6 +14,7 @@ class Checkpointing:
     every_iterations: int | None = None
     keep_best: int = 2
     retries: int = 3
+    replays: int = 0
 
     def is_due(self, iteration: int, seconds_since_last: float) -> bool:
         by_count = self.every_iterations and iteration % self.every_iterations == 0
@@ -45,6 +48,11 @@ SETTINGS = dict(
             Number(0, 1000, whole=True),
             "How often a job that dies is started again from its last checkpoint. "
             "An error in the config or in your code is never retried.",
+        ),
+        _setting(
+            "replays",
+            Number(0, MAX_REPLAYS, whole=True),
+            "Record this many episodes from each checkpoint, to watch on the run's Replays page.",
         ),
     )
 )

@@ -10,7 +10,8 @@ from typing import Any
 from gymnasium.spaces import Box
 
 from trainer.envs.agents import Agent
-from trainer.spec.model import Spec
+from trainer.spec.catalog import MODEL
+from trainer.spec.model import TRAINED, Spec
 from trainer.spec.observations import (
     FLATTEN,
     FRAME_STACK,
@@ -40,10 +41,9 @@ def check_combinations(spec: Spec, config: Any, problems: Problems) -> None:
             problems.error(EVALUATION, f"{name}: {fault}")
     if spec.effective(BUFFER):
         _check_replay(spec, config, problems)
-    trained = "multi_agent.policies_to_train"
-    if spec.get(trained) == [] and (spec.effective("training.vtrace") or spec.effective(BUFFER)):
+    if spec.trains_nothing and (spec.effective("training.vtrace") or spec.effective(BUFFER)):
         message = f"With nothing to learn, {spec.algorithm} goes on with one iteration for ever."
-        problems.error(trained, message, {trained: None})
+        problems.error(TRAINED, message, {TRAINED: None} if spec.get(TRAINED) == [] else None)
     updates = "offline_data.dataset_num_iters_per_learner"
     if spec.is_offline and not config.num_learners and not spec.get(updates):
         problems.error(updates, "With num_learners 0, RLlib needs this.", {updates: 20})
@@ -65,8 +65,7 @@ def _check_batches(spec: Spec, config: Any, problems: Problems) -> None:
             real = f"would really be {-(-batch // at_once) * at_once:,}, over 10% more."
             problems.error(FRAGMENT, f"{message} {real}", {FRAGMENT: "auto"})
     batch_size = config.train_batch_size_per_learner
-    has_lstm = spec.get("rl_module.model_config.use_lstm")
-    sequence = spec.effective("rl_module.model_config.max_seq_len") if has_lstm else 1
+    sequence = max(_sequences_of(spec), default=1)
     if minibatch and minibatch > batch_size:
         message = f"It must be at most each learner's batch, {batch_size:,}."
         problems.error(MINIBATCH, message, {MINIBATCH: batch_size})
@@ -81,6 +80,13 @@ def _check_batches(spec: Spec, config: Any, problems: Problems) -> None:
             problems.error(
                 MINIBATCH, message, {MINIBATCH: max(minibatch // fragment, 1) * fragment}
             )
+
+
+def _sequences_of(spec: Spec) -> list[int]:
+    """The `max_seq_len` of each LSTM."""
+    shared = {key: spec.effective(f"{MODEL}.{key}") for key in ("use_lstm", "max_seq_len")}
+    networks = (shared | spec.module(name).model_config for name in spec.named_modules or [""])
+    return [each["max_seq_len"] for each in networks if each["use_lstm"]]
 
 
 def _check_replay(spec: Spec, config: Any, problems: Problems) -> None:
@@ -98,7 +104,7 @@ def _check_replay(spec: Spec, config: Any, problems: Problems) -> None:
     if (spec.effective("training.num_atoms") or 1) > 1 and config.v_min >= config.v_max:
         problems.error("training.v_max", f"It must be above v_min, {config.v_min:g}.")
     lstm = "rl_module.model_config.use_lstm"
-    if spec.get(lstm) and (spec.algorithm == "SAC" or spec.mapping):
+    if _sequences_of(spec) and (spec.algorithm == "SAC" or spec.mapping):
         which = f"{'multi-agent ' * bool(spec.mapping)}{spec.algorithm}"
         problems.error(
             lstm, f"RLlib's {which} fails at its first update with an LSTM.", {lstm: None}

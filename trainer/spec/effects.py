@@ -7,7 +7,7 @@ from gymnasium.spaces import Discrete
 
 from trainer.envs.agents import Agent
 from trainer.spec.catalog import MODEL, settings_of
-from trainer.spec.model import Spec
+from trainer.spec.model import TRAINED, Spec
 from trainer.spec.observations import ATARI, ATARI_SIZE, is_flattened, is_image, less_masks
 from trainer.spec.problems import Problems
 
@@ -28,8 +28,10 @@ def warn_of_idle_settings(spec: Spec, agents: Sequence[Agent], problems: Problem
                 problems.warn(path, message, {path: None})
     if spec.get(ATARI_SIZE) and not spec.get(ATARI):
         problems.warn(ATARI_SIZE, "Has no effect without atari.", {ATARI_SIZE: None})
-    if spec.get("multi_agent.policies_to_train") == []:
-        problems.warn("multi_agent.policies_to_train", "The list is empty, so nothing learns.")
+    if spec.get(TRAINED) == []:
+        problems.warn(TRAINED, "The list is empty, so nothing learns.")
+    elif spec.trains_nothing:
+        problems.warn("modules", "No module is trained, so nothing learns.")
 
 
 def _idle(spec: Spec, agents: Sequence[Agent]) -> Iterator[tuple[str, str]]:

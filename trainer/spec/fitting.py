@@ -1,6 +1,6 @@
 """Adds to a config what depends on the environment's spaces: connectors, and the modules."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -8,7 +8,8 @@ from typing import Any
 from gymnasium.spaces import Dict
 
 from trainer.envs.agents import Agent
-from trainer.spec.mapping import rule_for
+from trainer.spec.building import modules_and_mapping
+from trainer.spec.mapping import shares_of
 from trainer.spec.model import Spec
 from trainer.spec.observations import Connector, connectors_of, is_masked, mask_connectors
 
@@ -38,7 +39,7 @@ def fit_to_agents(
     """Returns the spaces that the modules see."""
     from ray.rllib.core.rl_module import RLModuleSpec
 
-    own, several = own or Own(), bool(spec.mapping)
+    spec, own, several = spec.among(agents), own or Own(), bool(spec.mapping)
     first = mask_connectors(spec, agents)
     single = {"__env_single__": _joined(agents, several=several)}
     arriving = _built(first, own.runner_connectors, (), None, single, None)
@@ -53,8 +54,14 @@ def fit_to_agents(
         config.learners(learner_connector=for_learners)
 
     def network_of(module: str, agent: Agent) -> dict[str, Any]:
+        if not spec.module(module).has_network:
+            from trainer.envs.baselines import Baseline
+
+            scales = spec.effective("environment.normalize_actions")
+            how = {"action": spec.module(module).action, "normalize_actions": scales}
+            return {"module_class": Baseline, "model_config": how}
         given = dict(own.classes_of(module))
-        if model_config := spec.code.network_of(module).model_config:
+        if model_config := spec.network_of(module).model_config:
             given["model_config"] = model_config
         if is_masked(spec, agent):
             from trainer.envs.masking import masked
@@ -64,7 +71,9 @@ def fit_to_agents(
         return given
 
     if several:
-        return give_modules_spaces(config, agents, for_runners(None, single, None), network_of)
+        config.multi_agent(**modules_and_mapping(spec, config.seed or 0))
+        built = for_runners(None, single, None)
+        return give_modules_spaces(config, agents, built, network_of, spec.modules_for)
     if network := network_of(SINGLE_MODULE, agents[0]):
         config.rl_module(rl_module_spec=RLModuleSpec(**network))
     if spec.is_offline:
@@ -79,16 +88,17 @@ def give_modules_spaces(
     agents: Sequence[Agent],
     connectors: Sequence[Any],
     network_of: Callable[[str, Agent], dict[str, Any]] = lambda *_: {},
+    modules_for: Callable[[str], Iterable[str]] | None = None,
 ) -> Spaces:
     """RLlib would infer each module's spaces from one draw for each agent, and so miss some."""
     from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
     from ray.rllib.policy.policy import PolicySpec
 
+    modules_for = modules_for or partial(shares_of, rules=config.policy_mapping_fn.rules)
     players = {
         module: agent
         for agent in seen_through(connectors, agents, several=True)
-        if (rule := rule_for(agent.name, config.policy_mapping_fn.rules))
-        for module in rule.weights
+        for module in modules_for(agent.name)
     }
     policies, module_specs = {}, {}
     for module, agent in players.items():

@@ -19,6 +19,7 @@ _FIXED = {
     rf"(?!{ACTION_MASK})observations\.|code\.connectors": (
         "The checkpoint's network has learnt on the inputs as they were."
     ),
+    r"self_play\.module$": "The checkpoint's pool holds copies of the module that it had.",
     r"code\.(module|catalog)": "The checkpoint holds the weights of the network as it was.",
 }
 _RESHAPES = "This changes the network's layers, so the checkpoint's weights would not fit."
@@ -35,15 +36,19 @@ def check_fork(
     edited = _edited(spec, parent)
     for path in edited:
         for pattern, message in _FIXED.items():
-            if re.match(pattern, path):
+            if re.match(pattern, path) and not _starts_or_ends_self_play(path, spec, parent):
                 refuse(path, message)
         if path.endswith("_activation"):
             problems.warn(path, "The weights were learnt under the other, so expect a setback.")
     if "algorithm" in edited:
         return
-    if added := [module for module in spec.modules if module not in parent.modules]:
-        problems.error("mapping", f"The checkpoint has no module {', '.join(added)}.")
-    if bool(spec.modules) < bool(parent.modules):
+    parent = parent.among(former)
+    fresh = fresh_modules(spec, parent)
+    added = [each for each in spec.modules if each not in (*parent.modules, *fresh)]
+    if added and parent.knows_its_modules:
+        advice = "A module that is new must be random or fixed, or have a checkpoint's weights."
+        problems.error("mapping", f"The checkpoint has no module {', '.join(added)}. {advice}")
+    if bool(spec.mapping) < bool(parent.mapping):
         problems.error("mapping", f"The checkpoint's modules are {', '.join(parent.modules)}.")
     agents = agents or former
     if problems.errors or not former or spec.code.named("connectors"):
@@ -51,14 +56,29 @@ def check_fork(
     if spec.get(NORMALIZE) and {each.name for each in agents} != {each.name for each in former}:
         problems.error(ENV, "The checkpoint normalises the observations of other agents.")
     now, then = layers_of(spec, agents), layers_of(parent, former)
-    if any(now[module][0] != then[module][0] for module in now):
+    kept = [module for module in now if module in then and spec.module(module).has_network]
+    if any(now[module][0] != then[module][0] for module in kept):
         at = next((path for path in edited if path.startswith("environment.env")), "mapping")
         problems.error(at, "The checkpoint's network was made for other spaces than these.")
-    elif any(now[module] != then[module] for module in now):
-        suspects = [path for path in edited if path.startswith((MODEL, "training."))]
+    elif any(now[module] != then[module] for module in kept):
+        suspects = [path for path in edited if path.startswith((MODEL, "training.", "modules"))]
         undone = {path: Spec(changed(spec.data, {path: parent.get(path)})) for path in suspects}
         for path in [p for p in suspects if layers_of(undone[p], agents) != now] or suspects:
             refuse(path, _RESHAPES)
+
+
+def fresh_modules(spec: Spec, parent: Spec) -> list[str]:
+    """Those of a fork that need nothing from its checkpoint."""
+    return [
+        name
+        for name in spec.modules
+        if not spec.module(name).has_network
+        or (name not in parent.modules and (name in spec.snapshots or spec.module(name).checkpoint))
+    ]
+
+
+def _starts_or_ends_self_play(path: str, spec: Spec, parent: Spec) -> bool:
+    return path.startswith("self_play.") and not (spec.self_play and parent.self_play)
 
 
 def _edited(spec: Spec, parent: Spec) -> list[str]:

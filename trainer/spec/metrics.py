@@ -9,6 +9,7 @@ from trainer.envs.agents import Agent
 from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.model import Spec
 from trainer.spec.problems import Problems, suggest
+from trainer.spec.self_play import SNAPSHOTS
 from trainer.spec.stopping import METRIC
 
 _ALWAYS = """iteration env_steps wall_time env_steps_per_second training_iteration timestamp
@@ -29,6 +30,8 @@ def check_stop(spec: Spec, agents: Sequence[Agent], problems: Problems) -> None:
         message = f"{spec.algorithm} plays episodes only to evaluate, so it would have no return."
         problems.error("stop.return", message, {"evaluation.evaluation_interval": 1})
     name = spec.get(METRIC)
+    if name and name.startswith("info_mean/"):
+        problems.warn(METRIC, "It holds only if an episode's last info has a number of that name.")
     if name is None or can_log(name, spec, agents):
         return
     if name.startswith("evaluation") and not evaluates:
@@ -56,11 +59,14 @@ def logged_by_own_code(names: Iterable[str], spec: Spec) -> list[str]:
 
 
 def _patterns(spec: Spec, agents: Sequence[Agent]) -> list[str]:
-    modules = spec.modules or ["default_policy"]
-    trained = spec.get("multi_agent.policies_to_train")
+    modules = trained = spec.modules or ["default_policy"]
+    if not spec.knows_its_modules:
+        modules = trained = ["*"]
+    elif spec.modules or spec.trains_nothing:
+        trained = spec.trained
     of_learner = f"{_OF_ANY_LEARNER} {ALGORITHMS[spec.algorithm].logs}".split()
     found = _ALWAYS.split()
-    for module in modules if trained is None else trained:
+    for module in trained:
         found += [f"learners/{module}/{name}" for name in of_learner]
     found += [f"learners/{module}/{name}" for module in modules for name in _EVEN_IF_FROZEN]
 
@@ -81,7 +87,11 @@ def _patterns(spec: Spec, agents: Sequence[Agent]) -> list[str]:
         found += [f"evaluation/env_runners/{name}" for name in of_runners]
         found += ["evaluation_return_mean", "evaluation/num_*", "evaluation/actor_manager_*"]
     if evaluates or not spec.is_offline:
-        found += ["return_mean", "length_mean", *(f"module_return_mean/{m}" for m in spec.modules)]
+        found += ["return_mean", "length_mean", "info_mean/*"]
+        found += [f"module_return_mean/{module}" for module in modules if spec.mapping]
+    found += [SNAPSHOTS, "self_play/win_rate", "self_play/win_rate_against/*"] * bool(
+        spec.self_play
+    )
     for path, pattern in (
         ("evaluation.offline_evaluation_interval", "evaluation/*offline*"),
         ("training.replay_buffer_config.type", "replay_buffer/*"),

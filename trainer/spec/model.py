@@ -1,24 +1,36 @@
 """A spec whose values have been checked."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from trainer.envs.recipe import Recipe
 from trainer.spec.algorithms import ALGORITHMS
-from trainer.spec.catalog import settings_of
+from trainer.spec.catalog import MODEL, settings_of
 from trainer.spec.checkpoints import Checkpointing
-from trainer.spec.code import Code
-from trainer.spec.mapping import Rule
+from trainer.spec.code import Code, Network
+from trainer.spec.mapping import Rule, shares_of, spelt_out
+from trainer.spec.matchups import Referee
+from trainer.spec.modules import Module
 from trainer.spec.paths import values_of
+from trainer.spec.self_play import SelfPlay
 
-KEYS = ("name", "algorithm", "code", "config", "observations", "mapping", "stop", "checkpoints")
+KEYS = (
+    *("name", "algorithm", "code", "config", "observations"),
+    *("modules", "mapping", "matchups", "self_play", "stop", "checkpoints"),
+)
+TRAINED = "multi_agent.policies_to_train"
 
 
 @dataclass(frozen=True)
 class Spec:
     data: Mapping[str, Any]
+    agent_names: tuple[str, ...] = ()
+    """Those of its environment, once they are known."""
+
+    def among(self, agents: Iterable[Any]) -> "Spec":
+        return replace(self, agent_names=tuple(agent.name for agent in agents))
 
     def to_data(self) -> dict[str, Any]:
         return {key: self.data[key] for key in KEYS if self.data.get(key)}
@@ -74,11 +86,71 @@ class Spec:
         return Checkpointing(**self.data.get("checkpoints", {}))
 
     @cached_property
-    def mapping(self) -> tuple[Rule, ...]:
+    def rules(self) -> tuple[Rule, ...]:
+        """As they were written."""
         return tuple(map(Rule.from_data, self.data.get("mapping", ())))
+
+    @cached_property
+    def mapping(self) -> tuple[Rule, ...]:
+        return tuple(spelt_out(self.rules, self.agent_names)) or self.rules
+
+    @property
+    def knows_its_modules(self) -> bool:
+        """With a module per agent, that takes the agents."""
+        return all(rule.weights for rule in self.mapping)
+
+    @cached_property
+    def self_play(self) -> SelfPlay | None:
+        found = SelfPlay(
+            **{k: v for k, v in self.data.get("self_play", {}).items() if v is not None}
+        )
+        return found if found.module and found.against else None
+
+    @property
+    def snapshots(self) -> list[str]:
+        return self.self_play.snapshots if self.self_play else []
+
+    @cached_property
+    def named_modules(self) -> list[str]:
+        """All but the snapshots. Empty for a single agent."""
+        mapped = [module for rule in self.mapping for module in rule.weights]
+        if not self.knows_its_modules:
+            mapped += self.get(TRAINED) or []
+        listed = self.get("multi_agent.policies") or mapped
+        return list(dict.fromkeys([*listed, *self.data.get("modules", ())]))
 
     @property
     def modules(self) -> list[str]:
-        """Empty for a single agent."""
-        mapped = dict.fromkeys(module for rule in self.mapping for module in rule.weights)
-        return self.get("multi_agent.policies") or list(mapped)
+        return self.named_modules + self.snapshots
+
+    def module(self, name: str) -> Module:
+        if self.self_play and name in self.snapshots:
+            return Module("frozen", model_config=self.module(self.self_play.module).model_config)
+        return Module.from_data(self.data.get("modules", {}).get(name))
+
+    @property
+    def trained(self) -> list[str]:
+        listed = self.modules if self.get(TRAINED) is None else self.get(TRAINED)
+        return [name for name in listed if self.module(name).kind == "trained"]
+
+    @property
+    def trains_nothing(self) -> bool:
+        all_are_idle = self.knows_its_modules and bool(self.modules) and not self.trained
+        return self.get(TRAINED) == [] or all_are_idle
+
+    def modules_for(self, agent: str) -> list[str]:
+        """All that may ever play it."""
+        drawn = list(shares_of(agent, self.mapping))
+        return drawn + self.snapshots * bool(self.self_play and self.self_play.against in drawn)
+
+    def network_of(self, name: str) -> Network:
+        is_snapshot = self.self_play and name in self.snapshots
+        network = self.code.network_of(self.get("self_play.module") if is_snapshot else name)
+        own = self.module(name).model_config
+        if own.get("use_lstm"):  # RLlib's connectors do not fall back on the networks' default.
+            own = {"max_seq_len": self.effective(f"{MODEL}.max_seq_len")} | own
+        return replace(network, settings={**network.settings, **own})
+
+    @property
+    def referee(self) -> Referee:
+        return Referee(self.rules, self.data.get("matchups", {}))

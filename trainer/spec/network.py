@@ -16,15 +16,16 @@ from trainer.spec.problems import Problems
 
 
 def check_networks(spec: Spec, config: Any, spaces: Spaces, problems: Problems) -> None:
-    spaces = {
-        module: each for module, each in spaces.items() if not spec.code.network_of(module).is_own
-    }
+    spaces = {module: each for module, each in spaces.items() if _is_rllibs(spec, module)}
     if spaces and config.model_config.get("fcnet_hiddens") == []:
         problems.error(f"{MODEL}.fcnet_hiddens", "RLlib's encoder needs one layer at least.")
         return
     changed = [path for path in spec.values if path.startswith(MODEL)]
     for module, each in spaces.items():
-        model_config = config.model_config | spec.code.network_of(module).model_config
+        model_config = config.model_config | spec.network_of(module).model_config
+        has_own = bool(spec.module(module).model_config) and module not in spec.snapshots
+        if has_own and model_config.get("fcnet_hiddens") == []:
+            problems.error(f"modules.{module}", "RLlib's encoder needs one layer at least.")
         described = [codec.to_data(space) for space in each]
         if not (fault := _fault(spec.algorithm, json.dumps([model_config, *described]))):
             continue
@@ -33,7 +34,7 @@ def check_networks(spec: Spec, config: Any, spaces: Spaces, problems: Problems) 
             usual = {f"{MODEL}.conv_filters": [[16, 4, 2], [32, 4, 2], [64, 4, 2]]}
             problems.error(f"{MODEL}.conv_filters", message, usual)
             continue
-        at_fault = "algorithm"
+        at_fault = f"modules.{module}" if has_own else "algorithm"
         for path in sorted(changed, key=lambda path: not path.endswith("use_lstm")):
             without = {k: v for k, v in model_config.items() if f"{MODEL}.{k}" != path}
             if _fault(spec.algorithm, json.dumps([without, *described])) != fault:
@@ -41,14 +42,18 @@ def check_networks(spec: Spec, config: Any, spaces: Spaces, problems: Problems) 
         problems.error(at_fault, f"RLlib cannot build the network: {fault}")
 
 
+def _is_rllibs(spec: Spec, module: str) -> bool:
+    return spec.module(module).has_network and not spec.network_of(module).is_own
+
+
 def layers_of(spec: Spec, agents: Sequence[Agent]) -> dict[str, Any]:
     """By module: its spaces' shapes, and those of its parameters if RLlib makes its network."""
     config = algorithm_config(spec)
     found = {}
     for module, each in fit_to_agents(config, spec, agents).items():
-        network, described = spec.code.network_of(module), [codec.to_data(s) for s in each]
+        network, described = spec.network_of(module), [codec.to_data(s) for s in each]
         request = json.dumps([config.model_config | network.model_config, *described])
-        layers = None if network.is_own else _built(spec.algorithm, request)[1]
+        layers = _built(spec.algorithm, request)[1] if _is_rllibs(spec, module) else None
         found[module] = (_less_bounds(described), layers)
     return found
 

@@ -13,7 +13,6 @@ from trainer.envs.agents import Agent
 from trainer.envs.spaces import to_data
 from trainer.spec.catalog import MODEL, Setting
 from trainer.spec.kinds import Boolean, Choice, Either, Number
-from trainer.spec.mapping import rule_for
 from trainer.spec.model import Spec
 
 NORMALIZE = "observations.normalize"
@@ -105,8 +104,8 @@ def is_masked(spec: Spec, agent: Agent) -> bool:
 
 
 def _has_own_network(spec: Spec, agent: Agent) -> bool:
-    rule = rule_for(agent.name, spec.mapping)
-    return any(spec.code.network_of(module).is_own for module in (rule.weights if rule else [""]))
+    modules = spec.modules_for(agent.name) or [""]
+    return any(spec.network_of(each).is_own for each in modules if spec.module(each).has_network)
 
 
 def _is_left_alone(spec: Spec, agent: Agent) -> bool:

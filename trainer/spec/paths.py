@@ -8,7 +8,7 @@ from trainer.spec import reading, renames, table
 from trainer.spec.catalog import GROUPS
 from trainer.spec.problems import Changes, Problems, suggest
 
-BLOCKS = ("code", "observations", "stop", "stop.metric", "checkpoints")
+BLOCKS = ("code", "observations", "stop", "stop.metric", "checkpoints", "matchups", "self_play")
 """Keys beside `config` that also hold settings."""
 
 

@@ -12,7 +12,7 @@ from trainer.envs import registry
 from trainer.envs.agents import Agent
 from trainer.spec import stopping
 from trainer.spec.algorithms import ALGORITHMS
-from trainer.spec.building import section_calls
+from trainer.spec.building import modules_and_mapping, section_calls
 from trainer.spec.datasets import DataSets
 from trainer.spec.model import Spec
 from trainer.spec.observations import Connector, connectors_of, is_masked
@@ -61,7 +61,9 @@ def script_of(
     """`seed` takes the place of the spec's."""
     row, calls = ALGORITHMS[spec.algorithm], section_calls(spec, seed, datasets)
     imports = {(row.module, f"{row.name}Config"), ("ray.tune.utils", "flatten_dict")}
-    is_plain = not (names_in(spec) or spec.recipe.atari_size)
+    is_plain = not (
+        names_in(spec) or spec.recipe.atari_size or spec.get("modules") or spec.self_play
+    )
     if is_plain and not any(is_masked(spec, agent) for agent in agents):
         before, after = _written_out(spec, agents, calls, imports)
     else:
@@ -71,9 +73,7 @@ def script_of(
     if spec.mapping:
         imports |= {("trainer.spec.mapping", "Mapping"), ("trainer.spec.mapping", "Rule")}
         drawn_by = calls.get("debugging", {}).get("seed", 0)
-        calls.setdefault("multi_agent", {}).update(
-            policies=spec.modules, policy_mapping_fn=_Code(f"Mapping({spec.mapping!r}, {drawn_by})")
-        )
+        calls.setdefault("multi_agent", {}).update(modules_and_mapping(spec, drawn_by))
     lines = [
         repr(f"{spec.name}. Made by rlweb."),
         "\nimport math\nfrom collections import deque\n\nimport ray",

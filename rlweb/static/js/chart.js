@@ -1,36 +1,6 @@
 // One Plotly chart of a run: lines over env steps, with single episodes as dots beneath them.
 
-const CONFIG = {
-  responsive: true,
-  displaylogo: false,
-  showSendToCloud: false,
-  modeBarButtons: [["zoom2d", "pan2d", "autoScale2d", "toImage"]],
-};
-
-const css = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
-
-// Plotly reads some HTML in names and hover text.
-const asText = (text) => text.replace(/[&<>%]/g, (character) => `&#${character.charCodeAt(0)};`);
-
-function layout(hasLegend) {
-  const axis = { gridcolor: css("line"), zerolinecolor: css("line"), automargin: true };
-  return {
-    uirevision: "kept",
-    margin: { l: 46, r: 12, t: 22, b: 36 },
-    paper_bgcolor: css("card"),
-    plot_bgcolor: css("card"),
-    font: { family: "system-ui, sans-serif", size: 11, color: css("muted") },
-    modebar: { bgcolor: css("card"), color: css("muted"), activecolor: css("accent") },
-    showlegend: hasLegend,
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
-    hovermode: "closest",
-    xaxis: { ...axis, title: { text: "env steps", standoff: 6 }, rangemode: "tozero" },
-    yaxis: { ...axis, exponentformat: "e", minexponent: 5 },
-  };
-}
-
-// A point with a gap on both sides is part of no line segment, so it needs a marker to be seen.
-const markerSizes = (y) => y.map((_, i) => ((y[i - 1] ?? null) === null && (y[i + 1] ?? null) === null ? 6 : 0));
+import { CONFIG, colourAt, css, layout, lineTrace, markerSizes, marksWithin } from "./plots.js";
 
 function dotTrace(episodes, field, name, colour) {
   return {
@@ -49,7 +19,7 @@ export class Chart {
   constructor(panel) {
     this.panel = panel;
     this.element = document.createElement("figure");
-    this.element.className = `card chart${panel.dots ? " large" : ""}`;
+    this.element.className = `card chart${panel.dots || panel.is_large ? " large" : ""}`;
     this.element.innerHTML = '<figcaption><h3></h3><p></p></figcaption><div class="plot"></div>';
     this.element.dataset.title = panel.title;
     this.element.querySelector("h3").textContent = panel.title.replaceAll("/", "/\u200b");
@@ -59,7 +29,7 @@ export class Chart {
   }
 
   /** `series` maps a metric's name to its x and y. */
-  draw(panel, series, dots, modules) {
+  draw(panel, series, dots, { modules, pool }) {
     const { lines, dots: field, note } = panel;
     const traces = [];
     const notes = [note];
@@ -72,9 +42,7 @@ export class Chart {
     }
     lines.forEach((line, index) => {
       const { x, y, superseded } = series.get(line.metric);
-      const colour = css(`c${(line.module ? modules.indexOf(line.module) : index) % 8}`);
-      const name = asText(line.label);
-      const sizes = markerSizes(y);
+      const colour = colourAt(line.module ? modules.indexOf(line.module) : index);
       if (y.includes(null)) notes.push("Gaps: NaN or infinity.");
       superseded.forEach((branch, number) => {
         notes.push("Dotted: superseded by a resume.");
@@ -92,20 +60,13 @@ export class Chart {
           hovertemplate: "%{y:.4~g} at %{x:,} steps<extra>superseded</extra>",
         });
       });
-      traces.push({
-        uid: `line-${index}`,
-        name,
-        x,
-        y,
-        mode: sizes.some(Boolean) ? "lines+markers" : "lines",
-        line: { color: colour, width: 2 },
-        marker: { size: sizes, opacity: 1, line: { width: 0 } },
-        hovertemplate: `%{y:.4~g} at %{x:,} steps<extra>${lines.length > 1 ? name : ""}</extra>`,
-      });
+      traces.push({ ...lineTrace(line.label, x, y, colour), uid: `line-${index}` });
     });
     this.element.querySelector("figcaption p").textContent = [...new Set(notes)].join(" ").trim();
     const hasLegend = lines.length > 1 || lines.some((line) => line.module);
-    return Plotly.react(this.plot, traces, layout(hasLegend), CONFIG);
+    this.plot.classList.toggle("crowded", lines.length > 4);
+    const marks = marksWithin(pool, traces.flatMap((trace) => trace.x));
+    return Plotly.react(this.plot, traces, layout(hasLegend, marks), CONFIG);
   }
 
   remove() {

@@ -13,6 +13,8 @@ const announceEdit = (element) => element.dispatchEvent(new Event("input", { bub
 
 function fieldFor(path) {
   const [, index] = path.match(/^mapping\.(\d+)$/) ?? [];
+  const named = (row) => `modules.${row.querySelector("input").value.trim()}` === path;
+  if (path.startsWith("modules.")) return [...form.querySelectorAll("#modules > .row")].filter(isFilled).find(named);
   if (index === undefined) return form.querySelector(`.field[data-field="${CSS.escape(path)}"]`);
   return [...form.querySelectorAll("#rules > .row")].filter(isFilled)[index];
 }

@@ -1,6 +1,7 @@
 // The run page: whenever the status says that the run has changed, bring what is in view up to date.
 
 import { Chart } from "./chart.js";
+import { coalesced, get } from "./plots.js";
 
 const MAX_FOUND = 60;
 const source = document.getElementById("charts").dataset;
@@ -12,34 +13,6 @@ const chosen = { grid: document.getElementById("chosen-charts"), charts: new Map
 const found = { grid: document.getElementById("found-charts"), charts: new Map() };
 const allCharts = () => [...chosen.charts.values(), ...found.charts.values()];
 let catalog = { panels: [], metrics: [], modules: [] };
-
-async function get(url) {
-  const response = await fetch(url);
-  if (!response.ok) throw new Error(`${url} answered ${response.status}`);
-  return response.json();
-}
-
-/** Runs `task` one call at a time. Calls that come meanwhile make one more; a failure is retried. */
-function coalesced(task) {
-  let running = false;
-  let wanted = false;
-  return async function call() {
-    wanted = true;
-    if (running) return;
-    running = true;
-    try {
-      while (wanted) {
-        wanted = false;
-        await task();
-      }
-    } catch (error) {
-      console.warn(error);
-      setTimeout(call, 3000);
-    } finally {
-      running = false;
-    }
-  };
-}
 
 const watcher = new IntersectionObserver(
   (entries) => {
@@ -100,7 +73,7 @@ const drawStale = coalesced(async () => {
     const [dots, ...replies] = await Promise.all([wantsDots ? get(source.dots) : null, ...requests]);
     const series = new Map(replies.flatMap((reply) => reply.series).map((each) => [each.metric, each]));
     for (const [index, chart] of due.entries()) {
-      if (chart.element.isConnected) await chart.draw(panels[index], series, dots, catalog.modules);
+      if (chart.element.isConnected) await chart.draw(panels[index], series, dots, catalog);
     }
   } catch (error) {
     due.forEach((chart) => (chart.stale = true));

@@ -34,6 +34,13 @@ def count(value: int | None) -> str:
 
 
 @register.filter
+def percent(share: float) -> str:
+    """Never 0% or 100% for what is only near."""
+    whole = round(100 * share)
+    return {0: "<1%", 100: ">99%"}.get(whole, f"{whole}%") if 0 < share < 1 else f"{whole}%"
+
+
+@register.filter
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return DASH

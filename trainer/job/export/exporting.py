@@ -17,7 +17,6 @@ from trainer.envs.agents import Agent
 from trainer.envs.tap import Turn
 from trainer.job.export.policy import Policy
 from trainer.own import CodeError
-from trainer.spec.mapping import rule_for
 
 OBSERVATIONS, SECONDS = 500, 30
 TOLERANCE = 1e-4
@@ -35,9 +34,7 @@ def export(player: Any, name: str, path: Path) -> dict[str, Any]:
     if not isinstance(module, torch.nn.Module):
         raise CodeError(f"{network} cannot be exported: it is not a torch module.")
     agents = [
-        agent
-        for agent in player.agents
-        if (rule := rule_for(agent.name, spec.mapping)) is None or name in rule.weights
+        agent for agent in player.agents if not spec.mapping or name in spec.modules_for(agent.name)
     ]
     played = list(_played(player, agents))
     policy = Policy(module, spec, private.connectors_to_module(player.runner), agents).eval()

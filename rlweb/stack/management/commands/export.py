@@ -1,11 +1,13 @@
+import sys
 from typing import Any
 
 from django.conf import settings
 from django.core.management.base import CommandError, CommandParser
 
-from rlweb.metrics.export import FORMATS
+from rlweb.metrics.export import table_of
 from rlweb.runs.models import Run
 from rlweb.stack import command, preparation
+from rlweb.web.tables import FORMATS
 
 
 class Command(command.Command):
@@ -23,5 +25,7 @@ class Command(command.Command):
         run = Run.objects.filter(pk=options["run"]).first()
         if run is None:
             raise CommandError(f"There is no run {options['run']} in {settings.DATA_DIR}.")
-        for line in FORMATS[options["format"]].lines(run, options["superseded"]):
-            self.stdout.write(line)
+        if options["format"] == "parquet" and sys.stdout.isatty():
+            raise CommandError("Parquet is not text. Send it to a file, with > metrics.parquet.")
+        table = table_of(run, superseded=options["superseded"])
+        sys.stdout.buffer.writelines(FORMATS[options["format"]].write(table))

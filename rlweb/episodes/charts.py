@@ -1,0 +1,142 @@
+"""What the explorer draws."""
+
+import math
+from collections import Counter, defaultdict
+from typing import Any
+
+import numpy as np
+from django.db.models import F
+
+from rlweb.episodes import selectors
+from rlweb.episodes.models import AgentEpisode, Episode, InfoValue
+from rlweb.episodes.search import Search
+from rlweb.episodes.tally import INFO, Tally
+from trainer.spec.model import Spec
+
+DOTS = 3000
+_EXTREMES = 20
+_COLUMNS, _ROWS = 24, 24
+_MOST_LINES, _MOST_PAIRINGS = 24, 48
+
+
+def dots_of(search: Search, figure: str) -> dict[str, Any]:
+    """Every n-th episode that matches. `figure` is return, length, agent_return or info/NAME."""
+    ids, stride = _sample(search)
+    evenly = _dots(search, figure, ids)
+    extremes = []
+    if stride > 1 and figure in ("return", "length"):
+        pages = (search.page(sign + figure, _EXTREMES) for sign in ("", "-"))
+        extremes = _dots(search, figure, list({e.pk for page in pages for e in page} - set(ids)))
+    # Pooled with its opponents', a module's returns would say little: in a duel, nothing.
+    spec, chosen = Spec(search.run.spec), search.query.keys() & {"agent", "module"}
+    subjects = [] if chosen or figure != "agent_return" else spec.trained
+    subjects = subjects if subjects != spec.modules else []
+    return {
+        "dots": evenly + extremes,
+        "stride": stride,
+        "count": len(ids) * stride,
+        "subjects": subjects,
+        "density": _density([dot for dot in evenly if not subjects or dot[4] in subjects]),
+    }
+
+
+def _sample(search: Search) -> tuple[list[int], int]:
+    """A stride is a power of two, so that dots stay where they are as the run grows."""
+    numbers, ids = search.numbers, search.matches(by_id=False).values_list("id", flat=True)
+    stride = 1 if search.is_short else _stride(len(numbers))
+    if stride == 1:
+        return list(search.matches().values_list("id", flat=True)), 1
+    every = range(numbers.start - numbers.start % stride, numbers.stop, stride)
+    if len(found := list(ids.filter(number__in=every))) > DOTS / 8:
+        return found, stride
+    stride = _stride(2 * (len(found) + 2) * stride)  # Few match, so it takes a look at them all.
+    thinned = search.matches().alias(rest=F("number") % stride).filter(rest=0)
+    return list(thinned.values_list("id", flat=True)[: 4 * DOTS]), stride
+
+
+def _stride(count: int) -> int:
+    return 1 << (max(count - 1, 0) // DOTS).bit_length()
+
+
+def _dots(search: Search, figure: str, ids: list[int]) -> list[Any]:
+    """Each is the episode's id, number and env steps, the figure, and what gives it its colour."""
+    where = ("episode", "episode__number", "episode__env_steps")
+    rows: Any
+    if figure == "agent_return":
+        rows = AgentEpisode.objects.filter(episode__in=ids, **search.seat)
+        rows = rows.values_list(*where, "stored_return", "module")
+    elif figure.startswith(INFO):
+        seat = {f"part__{name}": value for name, value in search.seat.items()}
+        named = {"name": figure.removeprefix(INFO)} | seat
+        named |= search.info if search.info.get("name") == named["name"] else {}
+        rows = InfoValue.objects.filter(episode__in=ids, **named)
+        rows = rows.values_list(*where, "value", "part__module")
+    else:
+        column = "length" if figure == "length" else "stored_return"
+        rows = Episode.objects.filter(id__in=ids)
+        rows = rows.values_list("id", "number", "env_steps", column, "evaluation")
+    found = [row for row in rows.order_by() if row[3] is not None and abs(row[3]) < 1e300]
+    most = 2 * DOTS  # With many agents, a sample of them that favours none.
+    if len(found) > most:
+        found = [found[i] for i in np.random.default_rng(0).choice(len(found), most, replace=False)]
+    return found
+
+
+def _density(dots: list[Any]) -> dict[str, Any] | None:
+    """For each stretch of env steps, the share of its dots at each level, and their median."""
+    if not dots:
+        return None
+    x, y = np.array([dot[2:4] for dot in dots], float).T
+    columns = min(_COLUMNS, math.ceil(len(dots) / 20), len(np.unique(x)))
+    x_edges, y_edges = _edges(x, columns), _edges(y, _ROWS)
+    if (y == y.round()).all() and np.ptp(y) < _ROWS and abs(y[0]) < 1e15:
+        y_edges = np.arange(y.min() - 0.5, y.max() + 1)
+    counts = np.histogram2d(x, y, (x_edges, y_edges))[0]
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    column = np.digitize(x, x_edges[1:-1])
+    return {
+        "x": x_edges.tolist(),
+        "y": y_edges.tolist(),
+        "shares": [[share or None for share in row] for row in shares.T.round(4).tolist()],
+        "medians": [
+            float(np.median(y[column == i])) if counts[i].any() else None for i in range(columns)
+        ],
+    }
+
+
+def _edges(values: np.ndarray, bins: int) -> np.ndarray:
+    margin = max(np.abs(values).max() * 1e-9, 0 if np.ptp(values) else 0.5)
+    return np.linspace(values.min() - margin, values.max() + margin, bins + 1)
+
+
+def over_time(stretches: dict[int, Tally]) -> dict[str, Any]:
+    """Each line has a value for each stretch: None where that agent or module did not play."""
+    lines: defaultdict[str, defaultdict[str, list[Any]]] = defaultdict(
+        lambda: defaultdict(lambda: [None] * len(stretches))
+    )
+    played: Counter[tuple[str, ...]] = Counter()
+    for index, tally in enumerate(stretches.values()):
+        returns = selectors.returns_in(tally)
+        for agent in returns.agents[:_MOST_LINES]:
+            lines["agent"][agent.agent][index] = agent.mean
+        for module in returns.modules[:_MOST_LINES]:
+            lines["module_mean"][module.module][index] = module.mean_over_agents
+            lines["module_sum"][module.module][index] = module.sum_over_agents
+        played.update({seat: int(sums[0]) for seat, sums in tally.seats.items()})
+    return {
+        "x": [tally.ranges["env_steps"][1] for tally in stretches.values()],
+        "lines": {kind: list(each.items()) for kind, each in lines.items()},
+        "pairings": [
+            _pairing(agent, module, stretches)
+            for agent, module in sorted(seat for seat, _ in played.most_common(_MOST_PAIRINGS))
+        ],
+        "pairings_left_out": max(len(played) - _MOST_PAIRINGS, 0),
+    }
+
+
+def _pairing(agent: str, module: str, stretches: dict[int, Tally]) -> dict[str, Any]:
+    counts = [tally.seats.get((agent, module), [0])[0] for tally in stretches.values()]
+    shares = [
+        n / tally.episodes or None for n, tally in zip(counts, stretches.values(), strict=True)
+    ]
+    return {"agent": agent, "module": module, "episodes": counts, "shares": shares}

@@ -1,0 +1,169 @@
+"""The explorer, an episode's page, and the matchups."""
+
+from collections.abc import Sequence
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import urlencode
+
+from django.db.models import prefetch_related_objects
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_GET
+from rest_framework.exceptions import ValidationError
+
+from rlweb.accounts.authentication import user_of
+from rlweb.episodes import charts, selectors
+from rlweb.episodes.filters import OUTCOMES, EpisodeQuery, ScopeQuery, scope_of
+from rlweb.episodes.matchups import matchups_in
+from rlweb.episodes.search import Search
+from rlweb.episodes.tally import INFO
+from rlweb.episodes.totals import Scope
+from rlweb.runs.selectors import run_or_404
+from rlweb.web.queries import whole_number
+from trainer.spec.matchups import MAX_TEAMS, SCORE
+from trainer.spec.model import Spec
+
+PAGE = 25
+_SHOWN = 40
+"""The most rows of the matrix."""
+
+
+def _read(kind: type[ScopeQuery], request: HttpRequest) -> tuple[dict[str, Any], Any]:
+    try:
+        return kind.given(request.GET), {}
+    except ValidationError as error:
+        return {}, error.detail
+
+
+def _page(request: HttpRequest, template: str, context: dict[str, Any]) -> HttpResponse:
+    """htmx would not show a reply of 400."""
+    is_refused = context["errors"] and not request.headers.get("HX-Request")
+    status = HTTPStatus.BAD_REQUEST if is_refused else HTTPStatus.OK
+    return render(request, template, context | {"modules": context["run"].modules}, status=status)
+
+
+def _in_order(names: set[str], modules: Sequence[str]) -> list[str]:
+    return [each for each in modules if each in names] + sorted(names - set(modules))
+
+
+@require_GET
+def explorer(request: HttpRequest, pk: int) -> HttpResponse:
+    run, typed = run_or_404(user_of(request), pk), request.GET
+    query, errors = _read(EpisodeQuery, request)
+    sort, whole = query.get("sort", "-number"), Scope(run).tally()
+    after = run.episodes.filter(pk=whole_number(request, "after") or 0).first()
+    found = [] if errors else Search(run, query).page(sort, PAGE + 1, after)
+    prefetch_related_objects(episodes := found[:PAGE], "agents")
+    scope = scope_of(run, query)
+    infos = sorted(name.removeprefix(INFO) for name in whole.ranges if name.startswith(INFO))
+    figures = {"agent_return": "Agent's return"} if run.modules else {}
+    figures |= {"return": "Episode's return" if run.modules else "Return", "length": "Length"}
+    figures |= {INFO + name: f"Info: {name}" for name in infos}
+    filters = {name: text for name, text in typed.items() if name in query and text}
+    # While the run is live, a module that has not played yet may do so before the page is left.
+    played = {module for (module,) in whole.modules} | set(run.modules * run.is_live)
+    modules = _in_order(played, run.modules)
+    context = {
+        "run": run,
+        "errors": errors,
+        "episodes": episodes,
+        "after": after,
+        "has_more": len(found) > PAGE,
+        "sort": sort,
+        "columns": [
+            {
+                "label": label,
+                "order": {name: "ascending", f"-{name}": "descending"}.get(sort),
+                "next": name if sort == f"-{name}" else f"-{name}",
+            }
+            for name, label in {"number": "Episode", "length": "Length", "return": "Return"}.items()
+        ],
+        "filters": urlencode(filters),
+        "is_filtered": bool(filters.keys() - {"sort"}),
+        "figures": figures,
+        "choices": {
+            "agent": _with(sorted({agent for agent, _ in whole.seats}), typed.get("agent")),
+            "module": _with(modules, typed.get("module")),
+            "opponent": _with(modules if whole.games else [], typed.get("opponent")),
+            "outcome": list(OUTCOMES) if whole.games else [],
+            "info": _with(infos, typed.get("info")),
+        },
+        "has_episodes": bool(whole.episodes),
+        "returns": selectors.returns_in(whole if scope == Scope(run) else scope.tally()),
+    }
+    return _page(request, "episodes/explorer.html", context)
+
+
+def _with(names: list[str], typed: str | None) -> list[str]:
+    return names + [typed] if typed and typed not in names else names  # noqa: RUF005
+
+
+@require_GET
+def explorer_charts(request: HttpRequest, pk: int) -> JsonResponse:
+    run = run_or_404(user_of(request), pk)
+    query, errors = _read(EpisodeQuery, request)
+    if errors:
+        return JsonResponse({"errors": errors}, status=HTTPStatus.BAD_REQUEST)
+    found = charts.dots_of(Search(run, query), request.GET.get("y", "return"))
+    if run.modules:
+        found |= charts.over_time(scope_of(run, query).in_stretches(selectors.STRETCHES))
+    return JsonResponse(found | {"modules": run.modules, "pool": run.pool})
+
+
+@require_GET
+def episode_page(request: HttpRequest, pk: int) -> HttpResponse:
+    episode = selectors.episode_or_404(user_of(request), pk)
+    run, length = episode.run, max(episode.length, 1)
+    parts = [
+        {
+            "part": part,
+            "bar": part.joined is not None
+            and part.left is not None
+            and (100 * part.joined / length, 100 * (part.left - part.joined) / length),
+        }
+        for part in episode.agents.all()
+    ]
+    beside = selectors.episodes_of(run).filter(number__in=[episode.number - 1, episode.number + 1])
+    context = {
+        "run": run,
+        "episode": episode,
+        "modules": run.modules,
+        "parts": sorted(parts, key=lambda row: row["bar"][0] if row["bar"] else 101),  # type: ignore[index]
+        "games": [
+            game
+            for game in episode.games.all()
+            if game.outcome > 0
+            or game.module == game.opponent
+            or (game.outcome == 0 and game.module < game.opponent)
+        ],
+        "beside": {("next" if e.number > episode.number else "previous"): e for e in beside},
+    }
+    return render(request, "episodes/episode.html", context)
+
+
+@require_GET
+def matchups(request: HttpRequest, pk: int) -> HttpResponse:
+    run = run_or_404(user_of(request), pk)
+    query, errors = _read(ScopeQuery, request)
+    tally, spec = scope_of(run, query).tally(), Spec(run.spec)
+    cells = {(each.module, each.opponent): each for each in matchups_in(tally)}
+    names = _in_order({module for module, _ in cells}, run.modules)
+    referee, teams = spec.referee, {}  # type: ignore[var-annotated]
+    for agent in sorted({agent for agent, _ in tally.seats}):
+        if team := referee.team_of(agent):
+            teams.setdefault(team, []).append(agent)
+    context = {
+        "run": run,
+        "errors": errors,
+        "names": names[:_SHOWN],
+        "left_out": len(names[_SHOWN:]),
+        "rows": [(a, [cells.get((a, b)) for b in names[:_SHOWN]]) for a in names[:_SHOWN]],
+        "filters": urlencode({name: text for name, text in request.GET.items() if name in query}),
+        "teams": [(name, agents) for (_, name), agents in sorted(teams.items())],
+        "most_teams": MAX_TEAMS,
+        "score": spec.get(SCORE),
+        "self_play": spec.self_play,
+        "marks": {"modules": run.modules, "pool": run.pool},
+        "has_episodes": bool(tally.episodes),
+    }
+    return _page(request, "episodes/matchups.html", context)

@@ -1,0 +1,93 @@
+"""Tallies by iteration, and again for each 4, 16, 64 and more iterations.
+
+Any range of iterations is then a few dozen rows, however long the run.
+"""
+
+import operator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+from django.db.models import Q
+
+from rlweb.episodes.models import Total
+from rlweb.episodes.tally import Tally
+from rlweb.runs.models import Run
+
+SPANS = tuple(4**level for level in range(10))
+_ENDLESS = 2**62
+
+
+def add(job_id: int, tallies: Mapping[tuple[int, bool], Tally], model: Any = Total) -> None:
+    """`tallies` are by iteration and whether of evaluation. `model` is for a migration."""
+    sums: defaultdict[tuple[int, int, bool], Tally] = defaultdict(Tally)
+    for (iteration, evaluation), tally in tallies.items():
+        for span in SPANS:
+            sums[span, iteration - iteration % span, evaluation].merge(tally)
+    first = min(iteration for iteration, _ in tallies)
+    since = (Q(job=job_id, span=span, start__gte=first - first % span) for span in SPANS)
+    for total in model.objects.filter(reduce(operator.or_, since)):
+        if (key := (total.span, total.start, total.evaluation)) in sums:
+            sums[key] = Tally.from_data(total.tally).merge(sums[key])
+    model.objects.bulk_create(
+        (
+            model(job_id=job_id, span=span, start=start, evaluation=mode, tally=tally.to_data())
+            for (span, start, mode), tally in sums.items()
+        ),
+        update_conflicts=True,
+        unique_fields=["job", "span", "start", "evaluation"],
+        update_fields=["tally"],
+    )
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Some of a run's iterations, both ends included."""
+
+    run: Run
+    first: int = 0
+    last: int = _ENDLESS - 1
+    evaluation: bool | None = None
+    superseded: bool = False
+
+    def tally(self) -> Tally:
+        return Tally.of(tally for _, tally in self._read(SPANS[-1]))
+
+    def in_stretches(self, most: int) -> dict[int, Tally]:
+        """By their first iterations, in order. Those with no episode are left out."""
+        span = self.span_for(most)
+        found: defaultdict[int, Tally] = defaultdict(Tally)
+        for start, tally in self._read(span):
+            found[start - start % span].merge(tally)
+        return dict(sorted(found.items()))
+
+    def span_for(self, most: int) -> int:
+        begun = self.run.forked_from.iteration if self.run.forked_from else 0
+        length = min(self.last, self.run.iteration) - max(self.first, begun)
+        return next((span for span in SPANS if length < span * most), SPANS[-1])
+
+    def _read(self, widest: int) -> Iterator[tuple[int, Tally]]:
+        totals = Total.objects.all()
+        if self.evaluation is not None:
+            totals = totals.filter(evaluation=self.evaluation)
+        for job in self.run.training_jobs:
+            cut = None if self.superseded else job.superseded_after
+            end = min(self.last, _ENDLESS - 1 if cut is None else cut) + 1
+            if stretches := [
+                Q(job=job.pk, span=span, start__gte=start, start__lt=stop)
+                for span, start, stop in cover(self.first, end, widest)
+            ]:
+                rows = totals.filter(reduce(operator.or_, stretches)).values_list("start", "tally")
+                yield from ((start, Tally.from_data(data)) for start, data in rows)
+
+
+def cover(start: int, stop: int, span: int) -> Iterator[tuple[int, int, int]]:
+    """The range as stretches of whole spans, the widest that fit."""
+    begin, end = -(-start // span) * span, stop - stop % span
+    if begin < end:
+        yield span, begin, end
+    if span > 1 and start < stop:
+        for edge in [(start, begin), (end, stop)] if begin < end else [(start, stop)]:
+            yield from cover(*edge, span // 4)

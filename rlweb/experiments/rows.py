@@ -1,0 +1,94 @@
+"""The editor's rows for mapping rules and for modules, as they were typed."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
+from itertools import zip_longest
+from typing import Any
+
+from django.http import QueryDict
+
+from trainer.spec import reading
+from trainer.spec.kinds import MappingOf
+from trainer.spec.mapping import PER_AGENT, WEIGHTS, Rule
+from trainer.spec.modules import Module
+
+
+def posted(kind: Any, prefix: str, post: QueryDict) -> Iterator[Any]:
+    """The rows that have anything in them."""
+    names = [each.name for each in fields(kind) if each.init]
+    for texts in zip_longest(*(post.getlist(f"{prefix}-{n}") for n in names), fillvalue=""):
+        if "".join(texts).strip():
+            yield kind(*texts)
+
+
+@dataclass
+class RuleRow:
+    agents: str
+    modules: str
+    """One name, or several with weights."""
+    draw: str = ""
+    """Empty, `together` or `module_per_agent`."""
+    swap: str = ""
+    errors: list[str] = field(default_factory=list, init=False)
+
+    def to_data(self) -> dict[str, Any]:
+        modules = self.modules.strip()
+        data: dict[str, Any] = {"agents": self.agents}
+        if "," in modules and ":" not in modules:
+            data["choose"] = dict.fromkeys(map(str.strip, modules.strip(",").split(",")), 1)
+        elif ":" in modules:
+            data["choose"] = modules
+            with suppress(ValueError):
+                data["choose"] = WEIGHTS.clean(modules)
+        elif modules or self.draw != PER_AGENT:
+            data["module"] = modules
+        return data | {flag: True for flag in (self.draw, "swap" * bool(self.swap)) if flag}
+
+    @classmethod
+    def from_rule(cls, rule: Rule) -> "RuleRow":
+        modules = rule.to_data().get("module") or WEIGHTS.show(rule.weights)[1:-1]
+        draw = "together" * rule.together if rule.weights else PER_AGENT
+        return cls(rule.agents, modules, draw, "swap" * rule.swap)
+
+
+@dataclass
+class ModuleRow:
+    name: str
+    kind: str = ""
+    settings: str = ""
+    """Its `model_config`, or the action of a fixed one."""
+    weights: str = ""
+    """A checkpoint's id, a slash, and a module in it."""
+    errors: list[str] = field(default_factory=list, init=False)
+
+    def to_data(self) -> dict[str, Any]:
+        checkpoint, _, module = self.weights.partition("/")
+        is_fixed, settings = self.kind == "fixed", self.settings.strip()
+        with suppress(ValueError):  # What cannot be read is kept, for the check to say why.
+            settings = settings and (reading.read if is_fixed else MappingOf().clean)(settings)  # type: ignore[assignment]
+        data = {
+            "kind": self.kind,
+            "action" if is_fixed else "model_config": settings,
+            "checkpoint": int(checkpoint)
+            if checkpoint.isdecimal() and len(checkpoint) < 19
+            else checkpoint,
+            "checkpoint_module": module,
+        }
+        return {key: value for key, value in data.items() if value != ""}
+
+    @classmethod
+    def from_module(cls, name: str, module: Module) -> "ModuleRow":
+        settings = reading.write_inline(module.model_config)[1:-1]
+        return cls(
+            name,
+            "" if module.kind == "trained" else module.kind,
+            settings if module.action is None else reading.write_inline(module.action),
+            f"{module.checkpoint}/{module.checkpoint_module or ''}" if module.checkpoint else "",
+        )
+
+
+def module_rows(data: Any) -> list[ModuleRow]:
+    """Raises ValueError if rows cannot hold them."""
+    modules = MappingOf("modules by name").clean(data)
+    return [ModuleRow.from_module(name, Module.from_data(each)) for name, each in modules.items()]

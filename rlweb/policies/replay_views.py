@@ -1,0 +1,63 @@
+"""A run's replays, two side by side."""
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_GET, require_POST
+
+from rlweb.accounts.authentication import user_of
+from rlweb.policies import selectors, services
+from rlweb.policies.models import Replay
+from rlweb.runs import checkpoints
+from rlweb.runs.models import Job
+from rlweb.runs.selectors import run_or_404
+from rlweb.web.errors import Conflict, telling_of_conflicts
+from rlweb.web.queries import whole_number
+
+LISTED = 50
+
+
+@require_GET
+def replays(request: HttpRequest, pk: int) -> HttpResponse:
+    run = run_or_404(user_of(request), pk)
+    jobs = selectors.uses_of(user_of(request)).filter(run=run, kind=Job.Kind.REPLAY)
+    found = Replay.objects.filter(job__in=jobs).select_related("job").defer("job__spec")
+    every = list(found.order_by("job__start_iteration", "seed", "pk"))
+    by_id = {each.pk: each for each in every}
+    right = by_id.get(whole_number(request, "b") or 0)
+    right = right or max(
+        every, key=lambda r: (r.job.start_iteration, r.job_id, -r.seed), default=None
+    )
+    others = [each for each in every if each != right]
+    left = by_id.get(whole_number(request, "a") or 0)
+    if left is None and right and others:
+        left = next((each for each in others if each.seed == right.seed), others[0])
+    context = {
+        "run": run,
+        "modules": run.modules,
+        "every": every,
+        "sides": [(side, each) for side, each in (("a", left), ("b", right)) if each],
+        "jobs": list(jobs.prefetch_related("replays")[:LISTED]),
+        "checkpoints": checkpoints.all_of(run)[:200],
+    }
+    context["is_live"] = run.is_live or any(job.is_live for job in context["jobs"])  # type: ignore[attr-defined]
+    return render(request, "policies/replays.html", context)
+
+
+@require_POST
+def record(request: HttpRequest, pk: int) -> HttpResponse:
+    """One episode from the seed 0. A checkpoint's own page has the other choices."""
+    run, chosen = run_or_404(user_of(request), pk), request.POST.get("checkpoint")
+    with telling_of_conflicts(request):
+        checkpoint = next((c for c in checkpoints.all_of(run) if str(c.pk) == chosen), None)
+        if checkpoint is None:
+            raise Conflict("That checkpoint is no longer kept. Choose another.")
+        services.play(checkpoint, Job.Kind.REPLAY, episodes=1, seed=0, explore=False)
+    return redirect("run-replays", run.pk)
+
+
+@require_POST
+def delete(request: HttpRequest, pk: int) -> HttpResponse:
+    job = get_object_or_404(selectors.uses_of(user_of(request)), pk=pk, kind=Job.Kind.REPLAY)
+    with telling_of_conflicts(request):
+        services.delete_recording(job)
+    return redirect("run-replays", job.run_id)

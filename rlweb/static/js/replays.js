@@ -1,0 +1,109 @@
+// Plays recorded episodes. Step n is the frame after n steps, with the actions that led to it.
+
+import { get } from "./plots.js";
+
+const speed = document.getElementById("speed");
+const figure = (value) => (value === null || Number.isNaN(value) ? "NaN" : Number(value.toPrecision(4)).toLocaleString("en", { maximumSignificantDigits: 6 }));
+
+/** One agent's row. The trace has a pair of step and value for each action and each reward. */
+class Row {
+  constructor(element, trace, seek) {
+    const of = (byAgent) => new Map(Object.hasOwn(byAgent, element.dataset.agent) ? byAgent[element.dataset.agent] : []);
+    this.cell = (name) => element.querySelector(`.${name}`);
+    this.actions = of(trace.actions);
+    this.rewards = of(trace.rewards);
+    this.totals = [0];
+    for (let step = 1; step <= trace.steps; step++) {
+      this.totals.push(this.totals.at(-1) + (this.rewards.has(step) ? this.rewards.get(step) ?? NaN : 0));
+    }
+    const scale = (values, top, height) => {
+      const [low, high] = [Math.min(...values), Math.max(...values)];
+      return (value) => (top + height * (high > low ? (high - value) / (high - low) : 0.5)).toFixed(2);
+    };
+    const finite = this.totals.filter(Number.isFinite);
+    const y = scale(finite, 2, 26);
+    const firsts = [...this.actions].map(([step, action]) => [step, Number([action].flat(9)[0]) || 0]);
+    const level = scale(firsts.map(([, value]) => value), 34, 9);
+    const margin = trace.steps / 50;
+    this.cell("trace").innerHTML = `<svg viewBox="${-margin} 0 ${trace.steps + 2 * margin} 46" preserveAspectRatio="none" aria-hidden="true">
+      <path d="M0 ${y(0)}${finite.map((total, step) => `H${step}V${y(total)}`).join("")}"/>
+      <path class="actions" d="${firsts.map(([step, value]) => `M${step} ${level(value)}h0.001`).join("")}"/><path class="now"/></svg>`;
+    this.cell("trace").firstChild.addEventListener("click", ({ offsetX, currentTarget }) => {
+      seek(Math.round((offsetX / currentTarget.clientWidth) * (trace.steps + 2 * margin) - margin));
+    });
+  }
+
+  show(step) {
+    const action = this.actions.has(step) ? JSON.stringify(this.actions.get(step)) : "—";
+    Object.assign(this.cell("action"), { textContent: action, title: action });
+    this.cell("reward").textContent = step ? figure(this.rewards.has(step) ? this.rewards.get(step) : 0) : "—";
+    this.cell("so-far").textContent = figure(this.totals[step]);
+    this.cell("now").setAttribute("d", `M${step} 0V46`);
+  }
+}
+
+class Player {
+  static async load(element) {
+    const video = element.querySelector("video");
+    // Whole, as a blob: a browser cannot seek in a file that is not served in ranges.
+    if (video) video.src = URL.createObjectURL(await (await fetch(element.dataset.video)).blob());
+    return new Player(element, video, await get(element.dataset.trace));
+  }
+
+  constructor(element, video, trace) {
+    Object.assign(this, { element, video, trace, timer: null });
+    this.scrubber = element.querySelector("input[type=range]");
+    this.button = element.querySelector(".play");
+    this.rows = [...element.querySelectorAll("[data-agent]")].map((row) => new Row(row, trace, (step) => this.seek(step)));
+    this.scrubber.addEventListener("input", () => this.seek(this.scrubber.valueAsNumber));
+    this.button.addEventListener("click", () => (this.timer ? this.seek(this.step) : this.play()));
+    this.seek(0);
+    element.dataset.ready = "";
+  }
+
+  show(step) {
+    const { steps, texts } = this.trace;
+    this.scrubber.value = this.step = Math.max(0, Math.min(step, steps));
+    this.element.querySelector("output").textContent = `step ${this.step.toLocaleString("en")} of ${steps.toLocaleString("en")}`;
+    if (texts.length && !this.video) Object.assign(this.element.querySelector(".frame"), { hidden: false, textContent: texts[this.step] ?? "" });
+    for (const row of this.rows) row.show(this.step);
+  }
+
+  /** Pauses there. */
+  seek(step) {
+    clearInterval(this.timer);
+    this.timer = null;
+    this.button.textContent = "Play";
+    this.show(step);
+    if (!this.video) return;
+    this.video.pause();
+    this.video.currentTime = (Math.min(this.step, this.trace.frames - 1) + 0.5) / this.trace.frames_per_second;
+  }
+
+  play(from = this.step < this.trace.steps ? this.step : 0) {
+    this.seek(from);
+    const { steps, frames, frames_per_second: rate } = this.trace;
+    let [position, before] = [from, performance.now()];
+    this.button.textContent = "Pause";
+    if (from < frames) this.video?.play().catch(() => {}); // It is refused if paused before it began.
+    this.timer = setInterval(() => {
+      const now = performance.now();
+      const isFilmed = this.video && Math.floor(position) < frames - 1 && !this.video.error;
+      if (this.video) this.video.playbackRate = speed.value;
+      position = isFilmed ? (this.video.ended ? frames - 1 : this.video.currentTime * rate) : position + ((now - before) / 1000) * rate * speed.value;
+      before = now;
+      if (position >= steps) this.seek(steps);
+      else this.show(Math.floor(position));
+    }, 30);
+  }
+}
+
+const shown = document.querySelectorAll(".player");
+const players = Promise.all([...shown].map(Player.load));
+document.getElementById("play-all")?.addEventListener("click", async () => (await players).forEach((player) => player.play(0)));
+for (const choice of document.querySelectorAll("select[form=showing]")) choice.addEventListener("change", () => choice.form.submit());
+
+// The first two replays take their places as they arrive. Later ones are only listed.
+document.body.addEventListener("htmx:afterSettle", () => {
+  if (shown.length < Math.min(document.getElementById("recordings").dataset.replays, 2)) location.reload();
+});

@@ -1,0 +1,97 @@
+"""Rows as CSV, JSON Lines or Parquet, streamed a batch at a time."""
+
+import csv
+import io
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from django.http import StreamingHttpResponse
+from django.utils.text import slugify
+from drf_spectacular.types import OpenApiTypes
+
+from rlweb.web.rest import finite
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Mapping[str, type]
+    """Each is int, float, bool or str."""
+    batches: Iterable[Sequence[Mapping[str, Any]]]
+    """A missing value has no key in its row."""
+
+
+def as_csv(table: Table) -> Iterator[bytes]:
+    """A missing value is an empty cell. NaN and infinity are `nan`, `inf` and `-inf`."""
+    yield _csv([list(map(_cell, table.columns))])
+    for rows in table.batches:
+        yield _csv([_cell(row.get(name, "")) for name in table.columns] for row in rows)
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, bool):
+        return str(value).lower()
+    # A spreadsheet would run a cell that begins like this as a formula.
+    is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{value}" if is_formula else value
+
+
+def _csv(rows: Iterable[Sequence[Any]]) -> bytes:
+    csv.writer(text := io.StringIO()).writerows(rows)
+    return text.getvalue().encode()
+
+
+def as_json_lines(table: Table) -> Iterator[bytes]:
+    """A missing value has no key. NaN and infinity are null."""
+    for rows in table.batches:
+        lines = (
+            {name: _strict(row[name]) for name in table.columns if name in row} for row in rows
+        )
+        yield "".join(json.dumps(line) + "\n" for line in lines).encode()
+
+
+def _strict(value: Any) -> Any:
+    return finite(value) if isinstance(value, float) else value
+
+
+def as_parquet(table: Table) -> Iterator[bytes]:
+    """A missing value is null. NaN and infinity are themselves."""
+    import pyarrow
+    import pyarrow.parquet
+
+    types = {int: "int64", float: "float64", bool: "bool", str: "string"}
+    schema = pyarrow.schema([(name, types[kind]) for name, kind in table.columns.items()])
+    written = io.BytesIO()  # The writer counts its own position, so this can be emptied.
+    with pyarrow.parquet.ParquetWriter(written, schema) as writer:
+        for rows in filter(None, table.batches):
+            writer.write_table(pyarrow.Table.from_pylist(rows, schema))
+            yield written.getvalue()
+            written.seek(0)
+            written.truncate()
+    yield written.getvalue()
+
+
+@dataclass(frozen=True)
+class Format:
+    content_type: str
+    write: Callable[[Table], Iterator[bytes]]
+
+
+FORMATS = {
+    "csv": Format("text/csv; charset=utf-8", as_csv),
+    "jsonl": Format("application/jsonl", as_json_lines),
+    "parquet": Format("application/vnd.apache.parquet", as_parquet),
+}
+REPLIES = {
+    (200, each.content_type.partition(";")[0]): OpenApiTypes.BINARY for each in FORMATS.values()
+}
+"""For the schema of a route that answers with `response`."""
+
+
+def response(table: Table, extension: str, name: str) -> StreamingHttpResponse:
+    return StreamingHttpResponse(
+        FORMATS[extension].write(table),
+        content_type=FORMATS[extension].content_type,
+        headers={"Content-Disposition": f'attachment; filename="{slugify(name)}.{extension}"'},
+    )

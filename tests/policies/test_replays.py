@@ -1,0 +1,47 @@
+import pytest
+
+from rlweb.runs import checkpoints
+from rlweb.runs.models import Job
+from tests.builders import (
+    checkpoint,
+    episode,
+    iteration,
+    report,
+    sent_file,
+    spec,
+    streamed,
+    trained_run,
+)
+from tests.installation import preset
+from trainer.report import events
+
+pytestmark = pytest.mark.usefixtures("two_cpus")
+
+
+def test_each_checkpoint_is_recorded_and_a_replay_outlives_it(api, signed_in):
+    run = trained_run([1], spec(top={"checkpoints": {"replays": 2, "keep_best": 0}}), ended=None)
+    recording, (piece, trace) = Job.objects.get(kind="replay"), sent_file(b"{}", "json")
+    assert recording.options == {"episodes": 2, "seed": 0, "explore": False}
+    recorded = events.Replayed(
+        seed=0, episode=episode(), trace=trace, video=None, note="No frames."
+    )
+    Job.objects.filter(pk=recording.pk).update(state="running")
+    report(run, piece, recorded, events.Ended(state="finished"))
+    report(run, iteration(2), *checkpoint(), job=run.job)
+
+    assert [each.iteration for each in checkpoints.all_of(run)] == [2]
+    later, earlier = api.get(f"/api/v1/runs/{run.pk}/recordings").json()["results"]
+    assert (later["iteration"], earlier["iteration"], earlier["checkpoint"]) == (2, 1, None)
+    assert streamed(api.get(earlier["episodes"][0]["trace"])) == "{}"
+    assert "No frames." in signed_in.get(f"/runs/{run.pk}/replays").text
+    assert api.delete(f"/api/v1/recordings/{later['id']}").status_code == 409
+    assert api.delete(f"/api/v1/recordings/{earlier['id']}").status_code == 204
+
+
+def test_only_a_snapshot_that_had_been_made_can_be_played_against(api):
+    run = trained_run([1], preset("ppo-tic-tac-toe"), ended=None)
+    report(run, iteration(2, {"self_play/snapshots": 1}), *checkpoint())
+    assert run.pool == [{"module": "main_v1", "iteration": 2, "env_steps": 200}]
+    route = f"/api/v1/checkpoints/{checkpoints.latest_of(run).pk}/evaluations"
+    refused = api.post(route, {"opponent": "main_v2"}, "application/json").json()
+    assert refused["errors"] == {"opponent": ["Choose one of random, main_v1, main."]}

@@ -1,0 +1,67 @@
+import pytest
+
+from rlweb.runs import checkpoints, services
+from rlweb.runs.borrowing import loans_of
+from rlweb.web.errors import Conflict
+from tests.builders import (
+    RELAY,
+    RELAY_RULES,
+    checkpoint,
+    iteration,
+    report,
+    spec,
+    start,
+    trained_run,
+)
+from trainer.report import events
+from trainer.spec.problems import SpecError
+
+pytestmark = pytest.mark.usefixtures("two_cpus")
+
+
+def relay(algorithm="PPO", top=None, **sections):
+    return spec(algorithm, RELAY, top={"mapping": RELAY_RULES, **(top or {})}, **sections)
+
+
+@pytest.fixture
+def lender():
+    network = {"model_config": {"fcnet_hiddens": [8], "fcnet_activation": "relu"}}
+    data = relay(top={"checkpoints": {"keep_best": 0}}, rl_module=network)
+    return checkpoints.latest_of(trained_run([1], data, ended=None))
+
+
+def borrowing(lender, **given):
+    return {"modules": {"steady": {"kind": "frozen", "checkpoint": lender.pk, **given}}}
+
+
+def test_a_borrower_gets_the_lenders_network_and_keeps_its_checkpoint_until_it_ends(admin, lender):
+    run, _ = services.launch(admin, relay(top=borrowing(lender)))
+    network = run.spec["modules"]["steady"]["model_config"]
+    assert network == {"fcnet_hiddens": [8], "fcnet_activation": "relu"}
+    assert loans_of(run.job) == {"steady": (lender.pk, "steady")}
+    report(lender.run, iteration(2), *checkpoint(), events.Ended(state="stopped"))
+    with pytest.raises(Conflict, match="takes weights"):
+        checkpoints.delete(lender)
+    with pytest.raises(Conflict, match="takes weights"):
+        services.delete(lender.run)
+    report(start(run), iteration(1), *checkpoint(), events.Ended(state="stopped"))
+    services.delete(lender.run)
+    fork, _ = services.launch(admin, run.spec, fork_of=checkpoints.latest_of(run))
+    assert loans_of(fork.job) == {}
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "given", "top", "words"),
+    [
+        ("PPO", {"checkpoint": 999_999}, {}, "no checkpoint 999999"),
+        ("PPO", {"checkpoint_module": "stedy"}, {}, "Did you mean steady?"),
+        ("PPO", {"checkpoint_module": "sprinter"}, {}, "other spaces"),
+        ("PPO", {"model_config": {"fcnet_hiddens": [9]}}, {}, "other layers"),
+        ("PPO", {}, {"observations": {"normalize": True}}, "observations.normalize"),
+        ("APPO", {}, {}, "is of PPO"),
+    ],
+)
+def test_weights_that_would_not_fit_are_refused(admin, lender, algorithm, given, top, words):
+    with pytest.raises(SpecError) as refusal:
+        services.launch(admin, relay(algorithm, borrowing(lender, **given) | top))
+    assert words in refusal.value.errors["modules.steady"][0]

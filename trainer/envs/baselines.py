@@ -1,0 +1,34 @@
+"""A module with no network, which acts at random or always alike."""
+
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+import tree
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.rl_module import RLModule
+from ray.rllib.utils.spaces import space_utils
+
+from trainer.envs import masking, masks, spaces
+
+
+class Baseline(RLModule):
+    """Not one of torch's, since RLlib cannot make an optimizer for no parameters.
+
+    It draws from NumPy's global generator, which RLlib seeds. A fixed action ignores the mask.
+    """
+
+    def _forward(self, batch: dict[str, Any], **_: Any) -> dict[str, Any]:
+        count, legal = len(tree.flatten(batch[Columns.OBS])[0]), batch.get(masking.COLUMN)
+        space = self.action_space
+        if (fixed := self.model_config["action"]) is not None:
+            actions = [spaces.element_of(space, fixed, "action")] * count
+        elif legal is not None:
+            return {Columns.ACTIONS: masks.draw(space, np.asarray(legal.cpu()) > 0.5)}
+        else:
+            (space := deepcopy(space)).seed(np.random.randint(2**31))
+            actions = [space.sample() for _ in range(count)]
+        if self.model_config["normalize_actions"]:  # RLlib will scale them from [-1, 1].
+            structure = space_utils.get_base_struct_from_space(space)
+            actions = [space_utils.normalize_action(each, structure) for each in actions]
+        return {Columns.ACTIONS: space_utils.batch(actions)}

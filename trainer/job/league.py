@@ -1,0 +1,107 @@
+"""Self-play: the callback that adds snapshots to the pool, and tells the runners whom to draw."""
+
+from collections import defaultdict, deque
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from ray.rllib.callbacks.callbacks import RLlibCallback
+
+from trainer.job import weights
+from trainer.job.results import finished_in
+from trainer.spec.model import Spec
+
+STATE = "League 0"
+"""Its key among the callbacks of a checkpoint."""
+_LEAST_WEIGHT = 0.01
+"""An opponent that is always beaten still comes up, or its being forgotten would not show."""
+
+
+class League(RLlibCallback):
+    """Evaluation runners are never told of the pool, so they measure against the first opponent."""
+
+    def __init__(self, data: dict[str, Any]) -> None:
+        spec = Spec(data)
+        assert spec.self_play
+        self.rules, self.referee = spec.self_play, spec.referee
+        self.snapshots = 0
+        self.since_snapshot: deque[int] = deque(maxlen=self.rules.games)
+        self.against: defaultdict[str, deque[int]] = defaultdict(
+            partial(deque, maxlen=self.rules.games)
+        )
+        self._told: dict[str, float] = {}
+
+    @property
+    def pool(self) -> list[str]:
+        return [self.rules.against, *self.rules.snapshots[: self.snapshots]]
+
+    def get_state(self) -> dict[str, Any]:
+        return {
+            "snapshots": self.snapshots,
+            "since_snapshot": list(self.since_snapshot),
+            "against": {name: list(outcomes) for name, outcomes in self.against.items()},
+        }
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self.snapshots = min(state["snapshots"], self.rules.max_snapshots)
+        self.since_snapshot.extend(state["since_snapshot"])
+        for name in state["against"].keys() & self.pool:
+            self.against[name].extend(state["against"][name])
+
+    def on_checkpoint_loaded(self, *, algorithm: Any, **_: Any) -> None:
+        self._tell_runners(algorithm)
+
+    def on_env_runners_recreated(self, *, algorithm: Any, is_evaluation: bool, **_: Any) -> None:
+        if not is_evaluation:
+            self._told = {}
+            self._tell_runners(algorithm)
+
+    def on_train_result(self, *, algorithm: Any, result: dict[str, Any], **_: Any) -> None:
+        self._score(result)
+        rules, latest = self.rules, self.since_snapshot
+        found: dict[str, Any] = {"win_rate": _win_rate(latest)} if latest else {}
+        has_passed = len(latest) == rules.games and _win_rate(latest) > rules.threshold
+        if has_passed and self.snapshots < rules.max_snapshots:
+            name = rules.snapshots[self.snapshots]
+            weights.give(algorithm, name, weights.of(algorithm, rules.module))
+            print(f"{name} joins the pool, at a win rate of {found['win_rate']:.3f}.")
+            self.snapshots += 1
+            latest.clear()
+        self._tell_runners(algorithm)
+        rates = {name: _win_rate(outcomes) for name, outcomes in self.against.items() if outcomes}
+        result["self_play"] = found | {"snapshots": self.snapshots, "win_rate_against": rates}
+
+    def _score(self, result: dict[str, Any]) -> None:
+        pool = set(self.pool)
+        for episode in finished_in(result):
+            for game in self.referee.games(episode.parts):
+                ours = game if game.module == self.rules.module else game.turned()
+                if ours.module == self.rules.module and ours.opponent in pool:
+                    self.since_snapshot.append(ours.outcome)
+                    self.against[ours.opponent].append(ours.outcome)
+
+    def chances(self) -> dict[str, float]:
+        if self.rules.draw == "uniform":
+            return dict.fromkeys(self.pool, 1.0)
+        return {name: _hardness(self.against[name]) for name in self.pool}
+
+    def _tell_runners(self, algorithm: Any) -> None:
+        if (chances := self.chances()) != self._told:
+            self._told = chances
+            algorithm.env_runner_group.foreach_env_runner(
+                partial(_draw_from, {self.rules.against: chances})
+            )
+
+
+def _win_rate(outcomes: deque[int]) -> float:
+    return outcomes.count(1) / len(outcomes)
+
+
+def _hardness(outcomes: deque[int]) -> float:
+    """The square of the share of points that it takes, beginning from one half."""
+    share = (outcomes.count(-1) + outcomes.count(0) / 2 + 1) / (len(outcomes) + 2)
+    return max(share**2, _LEAST_WEIGHT)
+
+
+def _draw_from(pools: dict[str, dict[str, float]], runner: Any) -> None:
+    runner.config.policy_mapping_fn = replace(runner.config.policy_mapping_fn, pools=pools)

@@ -1,0 +1,41 @@
+"""What an environment draws, as an image."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from trainer.spec.model import Spec
+
+SIDE = 480
+
+
+def drawable(env: Any, spec: Spec, **more: Any) -> tuple[Any, dict[str, Any]]:
+    """That environment or another like it, and what its config took to make it draw."""
+    from trainer.job import wiring
+
+    listed = getattr(env, "metadata", {}).get("render_modes", ())
+    modes = [mode for mode in ("rgb_array", "ansi") if mode in listed]
+    if modes and getattr(env, "render_mode", None) not in modes:
+        with suppress(TypeError):  # It may list the mode, and take no such argument.
+            other = wiring.make_env(spec, **more | {"render_mode": modes[0]})
+            env.close()
+            return other, {"render_mode": modes[0]}
+    return env, {}
+
+
+def is_picture(drawn: Any) -> bool:
+    return isinstance(drawn, np.ndarray) and drawn.ndim in (2, 3) and bool(drawn.size)
+
+
+def image_of(pixels: np.ndarray) -> Any:
+    """No side is longer than SIDE."""
+    from PIL import Image
+
+    if pixels.dtype != np.uint8:
+        is_unit = pixels.dtype.kind in "fb" and pixels.max() <= 1
+        pixels = np.clip(pixels * 255.0 if is_unit else pixels, 0, 255).astype(np.uint8)
+    is_colour = pixels.ndim == 3 and pixels.shape[2] in (3, 4)
+    image = Image.fromarray(pixels if is_colour else np.atleast_3d(pixels)[..., 0])
+    image.thumbnail((SIDE, SIDE))
+    return image
