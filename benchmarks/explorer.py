@@ -13,7 +13,8 @@ PER_ITERATION, SNAPSHOTS, REPEATS = 100, 10, 15
 
 def pages(iterations: int) -> dict[str, str]:
     middle = f"iteration_min={iterations * 3 // 10 + 1}&iteration_max={iterations * 6 // 10}"
-    region = f"env_steps_min={iterations * 200}&env_steps_max={iterations * 400}&return_min=30&return_max=50"
+    steps = f"env_steps_min={iterations * 200}&env_steps_max={iterations * 400}"
+    region = f"{steps}&return_min=30&return_max=50"
     return {
         "First page": "episodes",
         "Sorted by return": "episodes?sort=-return",

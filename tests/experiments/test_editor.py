@@ -7,6 +7,7 @@ from rlweb.experiments.editor import Editor
 from rlweb.experiments.models import SavedPreset
 from rlweb.experiments.presets import presets
 from rlweb.runs.models import Run
+from tests.builders import tiny
 from tests.forms import sent_by
 from trainer.spec import reading
 from trainer.spec.algorithms import ALGORITHMS
@@ -176,3 +177,25 @@ def test_every_argument_is_on_the_page_as_a_field_or_with_its_reason(signed_in, 
     page = signed_in.get(f"/runs/new/edit?algorithm={algorithm}").text
     for path in (*settings_of(algorithm), *refused_in(algorithm)):
         assert f'data-field="{path}"' in page
+
+
+def test_modules_and_rules_of_each_kind_pass_through_their_rows_unchanged():
+    lineup = {
+        "modules": {
+            "rock": {"kind": "fixed", "action": 0},
+            "dice": {"kind": "random"},
+            "rival": {"kind": "frozen", "model_config": {"fcnet_hiddens": [8, 8]}},
+        },
+        "mapping": [
+            {"agents": "player_0", "module": "main", "swap": True},
+            {
+                "agents": "*",
+                "choose": {"rock": 1, "dice": 2, "rival": 3},
+                "together": True,
+                "swap": True,
+            },
+        ],
+        "self_play": {"module": "main", "against": "dice", "max_snapshots": 2},
+    }
+    editor = Editor.from_spec(tiny("pettingzoo:classic/rps-v2", top=lineup))
+    assert {key: editor.to_spec(Problems())[key] for key in lineup} == lineup

@@ -88,7 +88,38 @@ TRAPS = {
         },
     ),
 }
-SLOW = ("MARWIL", "a Discrete, from a data set")
+HANDS = {ENV: "pettingzoo:classic/rps-v2", "modules": {"dice": {"kind": "random"}}}
+LEAGUE = HANDS | {
+    "mapping": [{"agents": "player_0", "module": "main"}, {"agents": "*", "module": "dice"}],
+    "self_play.module": "main",
+    "self_play.against": "dice",
+    "self_play.threshold": 0,
+    "self_play.games": 4,
+    "self_play.max_snapshots": 1,
+    "stop.iterations": 4,
+}
+LEAGUES = {
+    "self-play with an LSTM": ("PPO", LEAGUE | {"rl_module.model_config.use_lstm": True}),
+    "self-play beside a learner's thread": ("APPO", LEAGUE | {"stop.iterations": 12}),
+    "self-play from a buffer": ("DQN", LEAGUE | {BUFFER: "MultiAgentEpisodeReplayBuffer"}),
+}
+TRAPS["a module per agent"] = (
+    "PPO",
+    {ENV: RELAY, "mapping": [{"agents": "*", "module_per_agent": True}]},
+)
+IDLE = {
+    "no network at all": ("PPO", HANDS | {"mapping": [{"agents": "*", "module": "dice"}]}),
+    "no module to train": (
+        "DQN",
+        {
+            ENV: RELAY,
+            "mapping": RELAY_RULES,
+            "multi_agent.policies_to_train": [],
+            BUFFER: "MultiAgentEpisodeReplayBuffer",
+        },
+    ),
+}
+SLOW = ("MARWIL", "a Discrete, from a data set", *LEAGUES)
 
 
 def cases_of(names):
@@ -105,7 +136,7 @@ def trained(tmp_path_factory, pytestconfig):
     datasets = recordings.datasets_in(folder)
     cases = {name: values_for(name) for name in ALGORITHMS}
     cases |= {name: values_for(algorithm, more) for name, (algorithm, more, _) in OBSERVED.items()}
-    cases |= {name: values_for(*each) for name, each in TRAPS.items()}
+    cases |= {name: values_for(*each) for name, each in (TRAPS | LEAGUES | IDLE).items()}
     if not pytestconfig.getoption("full"):
         cases = {name: each for name, each in cases.items() if name not in SLOW}
     request = {
@@ -120,7 +151,7 @@ def trained(tmp_path_factory, pytestconfig):
     def result(name):
         assert "error" not in found[name], found[name]["error"]
         losses = [v for key, v in found[name]["metrics"].items() if key.endswith("total_loss")]
-        assert losses
+        assert bool(losses) != (name in IDLE)
         assert all(map(math.isfinite, losses))
         return found[name]
 
@@ -157,3 +188,14 @@ def test_what_rllib_alone_would_fail_on_trains(trained, name):
 @pytest.mark.parametrize("name", cases_of(OBSERVED))
 def test_observations_reach_the_network_as_one_vector(trained, name):
     assert [13, OBSERVED[name][2]] in matrices(trained(name)["layers"])
+
+
+@pytest.mark.parametrize("name", cases_of(LEAGUES))
+def test_a_snapshot_joins_the_pool_and_plays(trained, name):
+    played = {part["module"] for each in trained(name)["episodes"] for part in each["agents"]}
+    assert played == {"main", "dice", "main_v1"}
+
+
+@pytest.mark.parametrize("name", IDLE)
+def test_a_run_in_which_nothing_learns_still_plays(trained, name):
+    assert trained(name)["episodes"]

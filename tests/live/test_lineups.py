@@ -89,6 +89,7 @@ def test_rock_paper_and_scissors_give_the_cycle_and_a_cell_leads_to_an_episode(p
         tiny("pettingzoo:classic/rps-v2", top=top, stop={"iterations": 6}, environment=rounds)
     )
     page.goto(f"/runs/{pk}/matchups")
+    assert rlweb.wait(pk)["state"] == "finished"
     expect(page.locator("#pulse .state")).to_have_text("finished")
     cells = rlweb.api("GET", f"runs/{pk}/matchups").json()["matchups"]
     assert len(cells) == 9

@@ -18,6 +18,8 @@ class Baseline(RLModule):
     It draws from NumPy's global generator, which RLlib seeds. A fixed action ignores the mask.
     """
 
+    framework = "torch"  # RLlib's connectors need one module of a run to say so.
+
     def _forward(self, batch: dict[str, Any], **_: Any) -> dict[str, Any]:
         count, legal = len(tree.flatten(batch[Columns.OBS])[0]), batch.get(masking.COLUMN)
         space = self.action_space

@@ -24,7 +24,7 @@ class MainProcess(Worker):
         import torch
 
         from trainer.envs.adapters import for_rllib
-        from trainer.job import inspection
+        from trainer.job import inspection, weights
 
         # A debugging aid that rescans each batch of logits. A NaN still shows in the losses.
         torch.distributions.Distribution.set_default_validate_args(False)
@@ -36,6 +36,7 @@ class MainProcess(Worker):
         with tempfile.TemporaryDirectory() as unused:
             private.keep_trial_folders_in(Path(unused))
             self.algorithm = config.build_algo()
+        weights.allow_idle_updates(self.algorithm)
         gc.freeze()
         packages = {name: version(name) for name in ("ray", "torch", "gymnasium")}
         started = Started(

@@ -23,3 +23,15 @@ def give(algorithm: Any, module: str, weights: dict[str, Any]) -> None:
 
 def _set(module: str, weights: dict[str, Any], holder: Any) -> None:
     holder.module[module].set_state(weights)
+
+
+def allow_idle_updates(algorithm: Any) -> None:
+    """PPO, DQN and SAC raise KeyError as they sync the weights after an update of no module."""
+    if runners := algorithm.env_runner_group:
+        sync = runners.sync_weights
+
+        def sync_any(policies: Any = None, **options: Any) -> None:
+            if policies is None or policies:
+                sync(policies, **options)
+
+        runners.sync_weights = sync_any
