@@ -110,13 +110,8 @@ TRAPS["a module per agent"] = (
 IDLE = {
     "no network at all": ("PPO", HANDS | {"mapping": [{"agents": "*", "module": "dice"}]}),
     "no module to train": (
-        "DQN",
-        {
-            ENV: RELAY,
-            "mapping": RELAY_RULES,
-            "multi_agent.policies_to_train": [],
-            BUFFER: "MultiAgentEpisodeReplayBuffer",
-        },
+        "PPO",
+        {ENV: RELAY, "mapping": RELAY_RULES, "multi_agent.policies_to_train": []},
     ),
 }
 SLOW = ("MARWIL", "a Discrete, from a data set", *LEAGUES)

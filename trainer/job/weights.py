@@ -26,7 +26,7 @@ def _set(module: str, weights: dict[str, Any], holder: Any) -> None:
 
 
 def allow_idle_updates(algorithm: Any) -> None:
-    """PPO, DQN and SAC raise KeyError as they sync the weights after an update of no module."""
+    """RLlib raises KeyError as it syncs the weights after an update of no module."""
     if runners := algorithm.env_runner_group:
         sync = runners.sync_weights
 
