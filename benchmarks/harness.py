@@ -44,27 +44,19 @@ def on_rlweb(rlweb: Installation, spec: dict[str, Any]) -> Timing:
 
 
 def as_script(spec: dict[str, Any]) -> Timing:
-    return timed(Path(__file__).with_name("plain.py"), json.dumps(spec))
-
-
-def timed(program: Path, *arguments: str) -> Timing:
-    """With one torch thread, which is what Ray gives a bundle of one CPU.
-
-    The program's last argument is Ray's folder. It prints JSON after each iteration.
-    """
+    """With one torch thread, which is what Ray gives a bundle of one CPU."""
     with tempfile.TemporaryDirectory(dir="/tmp") as runtime:
         environment = ray_head.environment(Path(runtime), "0" * 64) | {"OMP_NUM_THREADS": "1"}
         started = time.monotonic()
         with subprocess.Popen(
-            [sys.executable, program, *arguments, runtime],
+            [sys.executable, Path(__file__).with_name("plain.py"), json.dumps(spec), runtime],
             env=environment,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             text=True,
         ) as script:
             assert script.stdout
-            lines = (line for line in script.stdout if line.startswith("{"))
-            seen = [(time.monotonic() - started, json.loads(line)) for line in lines]
+            seen = [(time.monotonic() - started, json.loads(line)) for line in script.stdout]
     assert script.returncode == 0
     (first, earliest), (last, latest) = seen[0], seen[-1]
     steps = latest["env_steps"] - earliest["env_steps"]
