@@ -10,7 +10,9 @@ CUT_SHORT = {"ppo-pong": {"seconds": 60}}
 
 
 def main() -> None:
-    slugs = sys.argv[1:] or sorted(p.stem for p in (ROOT / "examples").glob("*.yaml") if "external" not in p.stem)
+    slugs = sys.argv[1:] or sorted(
+        p.stem for p in (ROOT / "examples").glob("*.yaml") if "external" not in p.stem
+    )
     with running_rlweb() as rlweb:
         for slug in slugs:
             spec = preset(slug, seed=0, stop=CUT_SHORT.get(slug))

@@ -14,4 +14,5 @@ config:
   rl_module:
     model_config: {fcnet_hiddens: [64, 64], vf_share_layers: false}
   reporting: {min_time_s_per_iteration: 2}
+learner_queue: {policy: drop_oldest, size: 3}
 stop: {return: 200, env_steps: 400000}

@@ -20,6 +20,7 @@ DATA_DIR, SECRET_KEY = open_folder()
 WIRING = Wiring.read(DATA_DIR)
 RAY_AUTOSCALES = os.environ.get("RLWEB_RAY_AUTOSCALES", "").lower() in ("1", "true", "yes")
 PUBLIC_URL = address_in("RLWEB_URL", "http", "https") or WIRING.url
+POLICY_HOST = os.environ.get("RLWEB_POLICY_HOST", "").strip() or "127.0.0.1"
 LOW_DISK_BYTES = 1024**3
 
 DEBUG = False

@@ -17,7 +17,7 @@ from rlweb.metrics import views as metrics
 from rlweb.packages import api as packages_api
 from rlweb.packages import views as packages
 from rlweb.policies import api as policies_api
-from rlweb.policies import replay_api, replay_views
+from rlweb.policies import replay_api, replay_views, server_api
 from rlweb.policies import views as policies
 from rlweb.runs import api as runs_api
 from rlweb.runs import checkpoint_api, checkpoint_views, overview
@@ -39,6 +39,10 @@ api = [
     path("runs/<int:pk>/episodes", episodes_api.EpisodeList.as_view(), name="episode-export"),
     path("runs/<int:pk>/matchups", episodes_api.MatchupList.as_view()),
     path("runs/<int:pk>/ratings", episodes_api.RatingList.as_view(), name="ratings"),
+    path("runs/<int:pk>/pipeline", metrics_api.PipelineView.as_view()),
+    path("checkpoints/<int:checkpoint>/servers", server_api.ServerList.as_view()),
+    path("servers/<int:pk>", server_api.ServerDetail.as_view()),
+    path("servers/<int:pk>/stop", server_api.ServerStop.as_view()),
     path("runs/<int:pk>/returns", episodes_api.ReturnList.as_view()),
     path("runs/<int:pk>/recordings", replay_api.RunRecordingList.as_view()),
     path("episodes/<int:pk>", episodes_api.EpisodeDetail.as_view()),
@@ -92,6 +96,7 @@ urlpatterns = [
     path("runs/<int:pk>/save", checkpoint_views.save, name="run-save"),
     path("runs/<int:pk>/delete", runs.delete, name="run-delete"),
     path("runs/<int:pk>/charts", metrics.charts, name="run-charts"),
+    path("runs/<int:pk>/pipeline", metrics.pipeline, name="run-pipeline"),
     path("runs/<int:pk>/pulse", runs.pulse, name="run-pulse"),
     path("runs/<int:pk>/episodes", episode_pages.explorer, name="explorer"),
     path("runs/<int:pk>/episodes/charts", episode_pages.explorer_charts, name="explorer-charts"),
@@ -106,6 +111,7 @@ urlpatterns = [
     path("checkpoints/<int:pk>/uses", policies.uses, name="checkpoint-uses"),
     path("checkpoints/<int:pk>/pin", checkpoint_views.pin, name="checkpoint-pin"),
     path("checkpoints/<int:pk>/delete", checkpoint_views.delete, name="checkpoint-delete"),
+    path("uses/<int:pk>/clients", policies.clients, name="use-clients"),
     path("uses/<int:pk>/stop", policies.stop, name="use-stop"),
     path("presets/<int:pk>/delete", experiments.delete_preset, name="preset-delete"),
     path("code", packages.package_list, name="packages"),

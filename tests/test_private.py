@@ -9,6 +9,7 @@ from ray._raylet import CoreWorker
 from ray.rllib.algorithms import Algorithm
 from ray.rllib.algorithms.appo import APPOConfig
 from ray.rllib.algorithms.dqn import DQNConfig
+from ray.rllib.algorithms.impala import impala_learner
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.connectors.module_to_env import NormalizeAndClipActions
@@ -83,7 +84,7 @@ def test_a_runners_filter_can_be_found_and_frozen():
     runner = SingleAgentEnvRunner(config=config)
     runner.sample(num_timesteps=5)
     normaliser = private.connectors_to_module(runner)[0]
-    private.stop_learning_statistics(normaliser)
+    private.learn_statistics(normaliser, False)
     before = str(normaliser.get_state())
     runner.sample(num_timesteps=5)
     assert str(normaliser.get_state()) == before
@@ -91,3 +92,21 @@ def test_a_runners_filter_can_be_found_and_frozen():
 
 def test_a_group_keeps_its_runners_in_a_private_attribute():
     assert "self._worker_manager = FaultTolerantActorManager(" in inspect.getsource(EnvRunnerGroup)
+
+
+def test_a_learners_queue_thread_and_event_are_where_they_were():
+    source = inspect.getsource(impala_learner)
+    for line in (
+        f"in_queue=self.{private.LEARNER_QUEUE}",
+        "self._learner_thread.start()",
+        "self._update_method(",
+        "self._agg_event.wait()",
+    ):
+        assert line in source
+
+
+def test_a_runner_can_be_told_of_steps_and_asked_for_its_last_connectors():
+    runner = SingleAgentEnvRunner(config=PPOConfig().environment("CartPole-v1"))
+    private.count_sampled(runner, 7, 1)
+    assert int(runner.get_metrics()["num_env_steps_sampled"]) == 7
+    assert NormalizeAndClipActions in map(type, private.connectors_to_env(runner))

@@ -1,8 +1,12 @@
 """Every use of a private name of Ray or RLlib. A test fails when an upgrade moves one."""
 
 import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+LEARNER_QUEUE = "_learner_thread_in_queue"
+"""The attribute of an IMPALA or APPO Learner."""
 
 
 def free_job_agent_port() -> None:
@@ -99,11 +103,30 @@ def connectors_to_module(env_runner: Any) -> list[Any]:
     return env_runner._env_to_module.connectors
 
 
-def stop_learning_statistics(normaliser: Any) -> None:
+def learn_statistics(normaliser: Any, learns: bool) -> None:
     """A MeanStdFilter takes `update_stats` only as it is built."""
-    normaliser._update_stats = False
+    normaliser._update_stats = learns
 
 
 def remote_runners(group: Any) -> list[Any]:
     """Their actors, healthy or not."""
     return list(group._worker_manager.actors().values())
+
+
+def wrap_thread_updates(learner: Any, wrap: Callable[[Any], Any]) -> None:
+    """The function that the learner's thread calls with each batch."""
+    learner._learner_thread._update_method = wrap(learner._learner_thread._update_method)
+
+
+def set_update_event(learner: Any, event: Any) -> None:
+    """The one that `update` waits on until the thread has used a batch."""
+    learner._agg_event = event
+
+
+def connectors_to_env(env_runner: Any) -> list[Any]:
+    return env_runner._module_to_env.connectors
+
+
+def count_sampled(env_runner: Any, steps: int, episodes: int) -> None:
+    """The metrics by which an Algorithm knows when it has a batch."""
+    env_runner._increase_sampled_metrics(steps, episodes)

@@ -32,7 +32,7 @@ def of(run: Run, job: Job) -> list[dict[str, str]]:
     found = {
         "no-episodes": _no_episodes(run),
         "loss": next(filter(None, (_broken_loss(name, series) for name in losses)), ""),
-        "stalled": is_running and (_silence(job) or _stall(run, job) or _no_samples(series)),
+        "stalled": is_running and (_silence(job) or _stall(run, job) or _no_samples(job, series)),
         "plateau": is_running and _plateau(run),
         "restarts": _restarts(run),
         "retried": job.is_live and _retries(run, job),
@@ -97,6 +97,8 @@ def _silence(job: Job) -> str:
 
 
 def _stall(run: Run, job: Job) -> str:
+    if job.serving:  # Its iterations take as long as its clients like.
+        return ""
     waited = (timezone.now() - (job.advanced_at or timezone.now())).total_seconds()
     usual = run.wall_time / run.iteration if run.iteration else 0
     if waited < (max(STALLED_AFTER_S, STALLED_FACTOR * usual) if usual else STALLED_AT_FIRST_S):
@@ -108,11 +110,11 @@ def _stall(run: Run, job: Job) -> str:
     )
 
 
-def _no_samples(series: Series) -> str:
+def _no_samples(job: Job, series: Series) -> str:
     """IMPALA's iterations go by the clock, so its first few are often empty."""
     (_, steps), (_, seconds) = series["env_steps"], series["wall_time"]
     barren = seconds[steps == steps[-1]] if len(steps) else []
-    if len(barren) <= BARREN_ITERATIONS or barren[-1] - barren[0] < STALLED_AFTER_S:
+    if job.serving or len(barren) <= BARREN_ITERATIONS or barren[-1] - barren[0] < STALLED_AFTER_S:
         return ""
     return (
         f"Nothing has been sampled for {duration(barren[-1] - barren[0])}, though iterations go "

@@ -10,6 +10,7 @@ from rlweb.runs.models import LIVE, Job
 from rlweb.runs.services import pinned_to_its_code
 from trainer.report import events
 from trainer.spec.bundles import to_play
+from trainer.spec.packages import ENV
 from trainer.spec.problems import SpecError
 
 KEPT = 200
@@ -25,6 +26,8 @@ def start(user: User, data: Any) -> Check:
     in_the_way = {path: each for path, each in errors.items() if path.startswith(_NEEDED)}
     if checked.spec is None or in_the_way:
         raise SpecError(in_the_way or errors)
+    if checked.spec.is_external:
+        raise SpecError({ENV: ["Clients step the simulator, so there is nothing here to play."]})
     with transaction.atomic():
         old = (
             Check.objects.exclude(job__state__in=LIVE).order_by("-pk").values_list("job", flat=True)

@@ -21,6 +21,10 @@ def as_script(data: Any, seed: int | None = None, *, with_packages: bool = True)
     datasets = registered()
     checked = check(data, datasets, Stored() if with_packages else None)
     spec = checked.valid_spec()
+    if spec.is_external:
+        raise SpecError(
+            {ENV: ["RLlib alone cannot serve external simulators, so there is no script."]}
+        )
     if not (checked.agents or spec.recipe.runs_own_code):
         raise SpecError({ENV: ["A script needs its spaces, and it took too long to build."]})
     for name in (name for name in spec.named_modules if spec.module(name).checkpoint):

@@ -9,7 +9,7 @@ from django.http import QueryDict
 from rlweb.experiments.forms import SectionForm
 from rlweb.experiments.rows import ModuleRow, RuleRow, module_rows, posted
 from rlweb.experiments.typed import Typed, from_typed, to_typed
-from trainer.spec import code, reading, stopping, table
+from trainer.spec import code, queueing, reading, stopping, table
 from trainer.spec.algorithms import ALGORITHMS, RETIRED
 from trainer.spec.catalog import Setting, settings_of
 from trainer.spec.checking import BLOCKS
@@ -28,6 +28,8 @@ _TITLES = table.SECTIONS | {
     "checkpoints": "Checkpoints",
     "matchups": "Matchups",
     "self_play": "Self-play",
+    "external": "External simulators",
+    "learner_queue": "Learner queue",
 }
 
 
@@ -63,6 +65,9 @@ class Editor:
             rows = zip(post.getlist(f"{path}/name"), post.getlist(f"{path}/value"), strict=False)
             filled = [(name, value) for name, value in rows if name.strip() or value.strip()]
             typed[path] = filled or post.get(path, "").strip()
+        now, before = (ALGORITHMS[each] for each in (_drawn_for(post.get("algorithm")), drawn_for))
+        if now.asynchronous != before.asynchronous:
+            typed[queueing.POLICY] = now.start.get(queueing.POLICY, "")
         return cls(
             post.get("name", ""),
             post.get("algorithm", ""),
@@ -133,9 +138,11 @@ class Editor:
         order = [
             "code",
             "environment",
+            "external",
             "offline_data",
             "stop",
             "training",
+            "learner_queue",
             "rl_module",
             "observations",
             "multi_agent",

@@ -13,11 +13,14 @@ from django import forms
 
 from rlweb.experiments.typed import Typed, role_of, takes_rows
 from rlweb.packages.models import Package
+from trainer.envs import outside
 from trainer.spec import renames, table
 from trainer.spec.catalog import Setting
 from trainer.spec.code import PACKAGE
 from trainer.spec.kinds import Always, Boolean, Choice, Kind, Nullable, Schedule
+from trainer.spec.packages import ENV
 from trainer.spec.problems import Problems
+from trainer.spec.queueing import POLICY
 
 _SUGGESTIONS = {
     "environment.env": "env-ids",
@@ -86,12 +89,19 @@ class SectionForm(forms.Form):
         """Those in plain view, and those behind "more"."""
         each = []
         has_package = self.prefix == "code" and bool(self.data.get(PACKAGE))
+        has_use = self._has_use()
         for name, setting in self.settings.items():
             summary, *more = re.split(r"(?<=[a-z)]{2}\.) (?=[A-Z])", setting.help, maxsplit=1)
             formerly, warnings = renames.former_names(setting.path), self.warnings.get(name, [])
-            first = setting.first or (has_package and name in _FIRST_WITH_A_PACKAGE)
+            first = (setting.first and has_use) or (has_package and name in _FIRST_WITH_A_PACKAGE)
             each.append(Shown(self[name], summary, "".join(more), formerly, warnings, first))
         return [one for one in each if one.in_view], [one for one in each if not one.in_view]
+
+    def _has_use(self) -> bool:
+        """A section that does not apply keeps its fields behind "more"."""
+        is_external = self.data.get(ENV) == outside.ID
+        applies = {"external": is_external, "learner_queue": is_external or self.data.get(POLICY)}
+        return bool(applies.get(self.prefix or "", True))
 
 
 def _options(kind: Kind) -> tuple[str, ...]:

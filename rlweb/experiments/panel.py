@@ -12,7 +12,7 @@ from rlweb.library.models import DataSet
 from rlweb.runs.planning import Plan
 from rlweb.runs.selectors import checkpoints_of
 from trainer.conversion import gone
-from trainer.envs import ids, registry
+from trainer.envs import ids, outside, registry
 from trainer.envs.agents import Agent
 from trainer.envs.recipe import CODE
 from trainer.spec import renames, unavailable
@@ -98,7 +98,11 @@ def of_forms(user: User, algorithm: str, plan: Plan) -> dict[str, Any]:
     return {
         "suggestions": {
             **{f"own-{role}": _likely(role, named) for role in roles},
-            "env-ids": [*(CODE + name for name in _likely("env", named)), *_installed()],
+            "env-ids": [
+                *(CODE + name for name in _likely("env", named)),
+                outside.ID,
+                *_installed(),
+            ],
             "data-sets": DataSet.objects.order_by("name").values_list("name", flat=True),
             "evaluation-keys": sorted(overridable(algorithm, EVALUATION)),
             "custom-resources": sorted(name for name in resources if not name.startswith(own)),

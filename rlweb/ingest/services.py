@@ -54,6 +54,8 @@ def _apply_one(run: Run | None, job: Job, event: events.Event) -> None:
     match event:
         case events.Waiting():
             lifecycle.explain(job, State.STARTING, event.reason)
+        case events.Serving():
+            reporting.serves(job, event)
         case events.AgentsSeen():
             reporting.saw_agents(job, event)
         case events.Started() if run:

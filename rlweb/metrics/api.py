@@ -1,10 +1,13 @@
 from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 from django.http import StreamingHttpResponse
+from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import exceptions, serializers
+from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
@@ -12,6 +15,7 @@ from rest_framework.views import APIView
 from rlweb.accounts.authentication import user_of
 from rlweb.metrics import selectors
 from rlweb.metrics.export import table_of
+from rlweb.metrics.pipeline import pipeline_of
 from rlweb.metrics.thinning import thin
 from rlweb.runs.models import Run
 from rlweb.runs.selectors import run_or_404, runs_of
@@ -95,3 +99,13 @@ def _series_of(run: Run, query: dict[str, Any]) -> Iterator[dict[str, Any]]:
         if query["superseded"]:
             series["superseded"] = [line(*each[name]) for each in branches if len(each[name][0])]
         yield series
+
+
+class PipelineView(APIView):
+    @extend_schema(responses=OpenApiTypes.OBJECT)
+    def get(self, request: Request, pk: int) -> Response:
+        """What became of the sampled steps on their way to the learner, and the bottleneck."""
+        found = pipeline_of(run_or_404(user_of(request), pk))
+        if found is None:
+            raise NotFound("Only IMPALA, APPO and external runs have one, after an iteration.")
+        return Response(asdict(found))

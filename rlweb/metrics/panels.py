@@ -80,6 +80,29 @@ def panels_of(run: Run, names: Collection[str]) -> list[Panel]:
     for loss in sorted(losses, key=lambda loss: (loss != "total_loss", loss == "entropy", loss)):
         panels.append(Panel(loss, "", losses[loss]))
     panels.append(Panel("Throughput", "Env steps per second.", [Line("env_steps_per_second", "")]))
+    return _logged(panels, names)
+
+
+def pipeline_panels(names: Collection[str]) -> list[Panel]:
+    def panel(title: str, note: str, **lines: str) -> Panel:
+        return Panel(
+            title, note, [Line(f"pipeline/{name}", label) for name, label in lines.items()]
+        )
+
+    fates = {f"steps_{fate}": fate for fate in ("sampled", "trained", "dropped", "discarded")}
+    panels = [
+        panel("Steps", "Since the start.", **fates),
+        panel("Queue depth", "Batches, as one joins.", depth="depth", capacity="capacity"),
+        panel(
+            "Learner's idle share", "Of its time, spent waiting for a batch.", learner_idle_share=""
+        ),
+        panel("Age of a batch", "Seconds in the queue, when it is taken.", batch_age_s=""),
+        panel("Policy lag", "Updates between sampling a step and training on it.", policy_lag=""),
+    ]
+    return _logged(panels, names)
+
+
+def _logged(panels: list[Panel], names: Collection[str]) -> list[Panel]:
     return [
         replace(panel, lines=lines)
         for panel in panels

@@ -17,8 +17,8 @@ _MOST_BINS = 30
 
 
 def uses_of(user: User) -> QuerySet[Job]:
-    """Evaluations, recordings and exports, the newest first."""
-    kinds = (Job.Kind.EVALUATE, Job.Kind.REPLAY, Job.Kind.EXPORT)
+    """Evaluations, recordings, exports and servers, the newest first."""
+    kinds = (Job.Kind.EVALUATE, Job.Kind.REPLAY, Job.Kind.EXPORT, Job.Kind.SERVE)
     found = Job.objects.filter(run__in=runs_of(user), kind__in=kinds)
     return found.select_related("model").order_by("-pk")
 

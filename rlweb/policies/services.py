@@ -16,6 +16,10 @@ from trainer.spec.problems import SpecError, suggest
 
 def play(checkpoint: Checkpoint, kind: Job.Kind, *, opponent: str = "", **options: Any) -> Job:
     """Evaluates or records `episodes`, of which number k is played from the seed `seed + k`."""
+    if Spec(checkpoint.job.spec).is_external:
+        raise SpecError(
+            {"checkpoint": ["Its simulator is external. Serve it, and play it from there."]}
+        )
     if opponent and opponent not in (known := opponents_of(checkpoint)):
         choices = f"Choose one of {', '.join(known)}." if known else "The run has no self-play."
         raise SpecError({"opponent": [choices]})
@@ -47,14 +51,24 @@ def why_unexportable(checkpoint: Checkpoint) -> str:
 
 def export(checkpoint: Checkpoint, module: str = "") -> Job:
     """`module` may be left out where there is only one. Raises SpecError."""
+    module = _chosen(checkpoint, module)
+    if reason := why_unexportable(checkpoint):
+        raise SpecError({"module": [reason]})
+    return _queue(checkpoint, Job.Kind.EXPORT, module=module)
+
+
+def serve(checkpoint: Checkpoint, module: str = "") -> Job:
+    """`module` may be left out where there is only one. Raises SpecError."""
+    return _queue(checkpoint, Job.Kind.SERVE, module=_chosen(checkpoint, module))
+
+
+def _chosen(checkpoint: Checkpoint, module: str) -> str:
     modules = checkpoint.networks
     module = module or (modules[0] if len(modules) == 1 else "")
     if module not in modules:
         choices = f"Choose one of {', '.join(modules)}.{suggest(module, modules)}"
-        raise SpecError({"module": [choices]})
-    if reason := why_unexportable(checkpoint):
-        raise SpecError({"module": [reason]})
-    return _queue(checkpoint, Job.Kind.EXPORT, module=module)
+        raise SpecError({"module": [choices if modules else "None of its modules has a network."]})
+    return module
 
 
 @transaction.atomic

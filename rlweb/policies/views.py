@@ -4,15 +4,18 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
+from django_htmx.http import HttpResponseClientRefresh
 from rest_framework.exceptions import ValidationError
 
 from rlweb.accounts.authentication import user_of
 from rlweb.policies import selectors, services
 from rlweb.policies.api import EvaluationOptions, ReplayOptions
 from rlweb.policies.snippet import snippet_of
+from rlweb.runs.endpoints import address_of
 from rlweb.runs.models import Checkpoint, Job
 from rlweb.runs.selectors import checkpoint_or_404
 from rlweb.runs.services import stop_job
+from rlweb.runs.snippets import connection_to
 from rlweb.web.errors import Conflict
 from trainer.spec.problems import SpecError
 
@@ -26,6 +29,7 @@ def _uses(request: HttpRequest, checkpoint: Checkpoint) -> dict[str, Any]:
             "job": job,
             "distribution": selectors.distribution_of(job),
             "snippet": snippet_of(job.model) if hasattr(job, "model") else "",
+            "connection": connection_to(job),
         }
         for job in jobs
     ]
@@ -34,7 +38,7 @@ def _uses(request: HttpRequest, checkpoint: Checkpoint) -> dict[str, Any]:
         "modules": checkpoint.job.modules,
         "opponents": services.opponents_of(checkpoint),
         "uses": uses,
-        "is_live": any(job.is_live for job in jobs),
+        "is_live": any(job.is_live and not address_of(job) for job in jobs),
     }
 
 
@@ -45,6 +49,8 @@ def checkpoint_page(request: HttpRequest, pk: int) -> HttpResponse:
     try:
         if "export" in post:
             services.export(checkpoint, post.get("module", ""))
+        elif "serve" in post:
+            services.serve(checkpoint, post.get("module", ""))
         elif request.method == "POST":
             kind = Job.Kind.REPLAY if "record" in post else Job.Kind.EVALUATE
             form = ReplayOptions if "record" in post else EvaluationOptions
@@ -74,6 +80,15 @@ def uses(request: HttpRequest, pk: int) -> HttpResponse:
     return render(
         request, "policies/uses.html", _uses(request, checkpoint_or_404(user_of(request), pk))
     )
+
+
+@require_GET
+def clients(request: HttpRequest, pk: int) -> HttpResponse:
+    """Apart from the rest of a server's card, so that its snippets stay as they were opened."""
+    job = get_object_or_404(selectors.uses_of(user_of(request)), pk=pk)
+    if not address_of(job):
+        return HttpResponseClientRefresh()
+    return render(request, "runs/clients.html", {"job": job})
 
 
 @require_POST

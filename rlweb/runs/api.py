@@ -8,7 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from rlweb.accounts.authentication import user_of
-from rlweb.runs import continuing, selectors, services
+from rlweb.runs import continuing, endpoints, selectors, services
 from rlweb.runs.checkpoint_api import CheckpointSerializer
 from rlweb.runs.filters import RunFilter
 from rlweb.runs.models import Job, Run
@@ -27,7 +27,40 @@ class AlertSerializer(serializers.Serializer[Any]):
     text = serializers.CharField()
 
 
+class AddressSerializer(serializers.Serializer[Any]):
+    url = serializers.CharField()
+    key = serializers.CharField()
+
+
+class TrafficSerializer(serializers.Serializer[Any]):
+    is_waiting = serializers.BooleanField(help_text="No client has called in the last 5 seconds.")
+    open_episodes = serializers.IntegerField()
+    ended_episodes = serializers.IntegerField()
+    expired_episodes = serializers.IntegerField()
+    refused = serializers.IntegerField()
+    last_refusal = serializers.CharField()
+
+
+@extend_schema_field(AddressSerializer(allow_null=True))
+class AddressField(serializers.ReadOnlyField):
+    """Of a job."""
+
+    def to_representation(self, value: Job) -> Any:
+        address = endpoints.address_of(value)
+        return address and AddressSerializer(address).data
+
+
+@extend_schema_field(TrafficSerializer(allow_null=True))
+class TrafficField(serializers.ReadOnlyField):
+    """Of a job."""
+
+    def to_representation(self, value: Job) -> Any:
+        return TrafficSerializer(value.serving).data if value.serving else None
+
+
 class RunSerializer(serializers.ModelSerializer[Run]):
+    external = AddressField(source="job", help_text="While it serves its policy to simulators.")
+    clients = TrafficField(source="job")
     bundles = serializers.SerializerMethodField()
     checkpoints = serializers.SerializerMethodField()
     alerts = AlertSerializer(many=True)
@@ -41,7 +74,7 @@ class RunSerializer(serializers.ModelSerializer[Run]):
             *("id", "name", "state", "reason", "spec", "bundles", "seed", "created_at"),
             *("iteration", "env_steps", "wall_time", "episode_count"),
             *("return_mean", "best_return", "checkpoints", "forked_from"),
-            *("alerts", "episodes_lost", "runner_restarts", "pool"),
+            *("alerts", "episodes_lost", "runner_restarts", "pool", "external", "clients"),
         )
 
     @extend_schema_field(BundleSerializer(many=True))

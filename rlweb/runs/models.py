@@ -148,6 +148,7 @@ class Job(models.Model):
     versions = DataField(default=dict)
     effective_config = DataField(default=dict)
     layers = DataField(default=dict)
+    serving = DataField(default=dict, help_text="Where it serves a policy, and how clients fare.")
 
     state = models.CharField(max_length=10, choices=State, default=State.QUEUED, db_index=True)
     reason = models.TextField(blank=True)

@@ -30,6 +30,8 @@ CALLS_IN = timedelta(seconds=30)
 GONE_AFTER = timedelta(seconds=PATIENCE_S)
 MAX_UNRESERVED = 2
 """Jobs at once that hold no bundle."""
+MAX_SERVED = 4
+"""Checkpoints at once. They are counted apart, since they do not end by themselves."""
 OTHERS_FRESH_FOR = timedelta(seconds=10)
 """While nothing is queued. Listing every actor and task is more work for Ray than the rest."""
 
@@ -146,8 +148,14 @@ def _admit(nodes: list[Node], ray: RayClient) -> None:
 
 
 def _start_unreserved(job: Job, ray: RayClient) -> None:
-    running = Job.objects.filter(state__in=ON_CLUSTER).values_list("bundles", flat=True)
-    if sum(not bundles for bundles in running) >= MAX_UNRESERVED:
+    running = Job.objects.filter(state__in=ON_CLUSTER).values_list("kind", "bundles")
+    serves = job.kind == Job.Kind.SERVE
+    alike = sum(not bundles and serves == (kind == Job.Kind.SERVE) for kind, bundles in running)
+    if serves and alike >= MAX_SERVED:
+        lifecycle.explain(
+            job, State.QUEUED, f"{MAX_SERVED} checkpoints are being served. Stop one."
+        )
+    elif not serves and alike >= MAX_UNRESERVED:
         lifecycle.explain(job, State.QUEUED, "Waiting for other small jobs to end.")
     elif lifecycle.move(job, [State.QUEUED], State.STARTING, submitted_at=timezone.now()):
         submitting.submit(job, ray)

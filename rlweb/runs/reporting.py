@@ -13,7 +13,7 @@ from django.utils.crypto import constant_time_compare, salted_hmac
 from rlweb.accounts.services import digest
 from rlweb.library.selectors import registered
 from rlweb.packages.services import note_agents
-from rlweb.runs import borrowing, lifecycle, succession
+from rlweb.runs import borrowing, endpoints, lifecycle, succession
 from rlweb.runs.models import ON_CLUSTER, PROGRESS, Job, LogChunk, Run, State
 from trainer.report import events
 from trainer.spec.datasets import named_in
@@ -55,6 +55,7 @@ def claim(request: events.Claim) -> events.Assignment | None:
         is_fork=job.start_checkpoint is not None and job.start_checkpoint.job.run_id != job.run_id,
         borrowed=borrowing.loans_of(job) if job.kind == Job.Kind.TRAIN else {},
         options=job.options,
+        endpoint=endpoints.to_open(job),
     )
 
 
@@ -66,7 +67,7 @@ def _seed_of(job: Job) -> int:
 
 def saw_agents(job: Job, event: events.AgentsSeen) -> None:
     lifecycle.explain(job, State.STARTING, "")
-    if job.kind != Job.Kind.TRAIN:
+    if job.kind not in (Job.Kind.TRAIN, Job.Kind.SERVE):
         lifecycle.move(job, [State.STARTING], State.RUNNING)
     if job.snapshot:
         note_agents(job.snapshot, Spec(job.spec), event.agents)
@@ -81,6 +82,13 @@ def started(job: Job, event: events.Started) -> None:
         layers=event.layers,
         advanced_at=timezone.now(),
     )
+    if not Spec(job.spec).is_external:
+        lifecycle.move(job, [State.STARTING], State.RUNNING)
+
+
+def serves(job: Job, event: events.Serving) -> None:
+    """Such a job is running only once it has an address."""
+    Job.objects.filter(pk=job.pk).update(serving=event.model_dump(exclude={"kind"}))
     lifecycle.move(job, [State.STARTING], State.RUNNING)
 
 

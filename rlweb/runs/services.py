@@ -98,9 +98,7 @@ def why_undeletable(run: Run) -> str:
     if run.is_live:
         return f"{run.name} has not ended. Stop it first."
     if run.jobs.filter(state__in=LIVE).exists():
-        return (
-            f"A checkpoint of {run.name} is being evaluated, recorded or exported. Stop that first."
-        )
+        return f"A checkpoint of {run.name} is being played, exported or served. Stop that first."
     if job := Job.objects.filter(borrowed__job__run=run, state__in=LIVE).first():
         return f"Run {job.run_id} has not ended, and takes weights from {run.name}."
     if fork := Run.objects.filter(forked_from__job__run=run).first():

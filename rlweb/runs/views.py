@@ -13,7 +13,7 @@ from django_htmx.http import trigger_client_event
 from rlweb.accounts.authentication import user_of
 from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.selectors import heartbeat
-from rlweb.runs import checkpoints, selectors, services
+from rlweb.runs import checkpoints, selectors, services, snippets
 from rlweb.runs.filters import RunFilter
 from rlweb.runs.models import Run
 from rlweb.web import disk
@@ -95,6 +95,7 @@ def _status(run: Run) -> dict[str, Any]:
         "saving": Spec(run.spec).checkpoints,
         "disk_use": kept["size"],
         "standings": lambda: checkpoints.standings_of(run),
+        "connection": lambda: snippets.connection_to(job),
         "seats": lambda: selectors.seats_of(job) if job else [],
         "effective": lambda: reading.write(job.effective_config) if job else "",
     }
@@ -106,6 +107,7 @@ def run_page(request: HttpRequest, pk: int) -> HttpResponse:
     context: dict[str, Any] = {
         "yaml": reading.write(run.spec),
         "lineage": selectors.lineage_of(run),
+        "has_pipeline": Spec(run.spec).has_pipeline,
     }
     if run.forked_from:
         context["changes"] = differences(Spec(run.forked_from.job.spec), Spec(run.spec))

@@ -199,3 +199,14 @@ def test_modules_and_rules_of_each_kind_pass_through_their_rows_unchanged():
     }
     editor = Editor.from_spec(tiny("pettingzoo:classic/rps-v2", top=lineup))
     assert {key: editor.to_spec(Problems())[key] for key in lineup} == lineup
+
+
+def test_the_editor_chooses_drop_oldest_for_the_algorithms_that_have_a_queue(signed_in):
+    def policy(page):
+        return sent_by(page.text)["learner_queue.policy"]
+
+    assert policy(signed_in.get("/runs/new/edit?algorithm=IMPALA")) == ["drop_oldest"]
+    to_appo = TYPED | {"drawn-for": "PPO", "algorithm": "APPO"}
+    assert policy(signed_in.post("/runs/new/edit", to_appo)) == ["drop_oldest"]
+    back = TYPED | {"drawn-for": "APPO", "learner_queue.policy": "drop_oldest"}
+    assert policy(signed_in.post("/runs/new/edit", back)) == [""]

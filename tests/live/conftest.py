@@ -1,8 +1,12 @@
 """One real installation for all of these tests: Redis, a Celery worker, Ray and gunicorn."""
 
+import json
+from pathlib import Path
+
 import pytest
 from playwright.sync_api import expect
 
+from tests.files import zipped
 from tests.installation import ENDED, Installation, chromium
 
 expect.set_options(timeout=120_000)
@@ -45,3 +49,17 @@ def page(browser_context, rlweb):
     yield page
     page.close()
     assert faults == []
+
+
+@pytest.fixture
+def spy(rlweb, tmp_path):
+    """Gives a spec's `code` for a Learner in spies.py. `spy.notes()` is what that wrote down."""
+    source, path = Path(__file__).with_name("spies.py").read_bytes(), tmp_path / "notes"
+    assert rlweb.api("POST", "packages/spies", data=zipped({"spies.py": source})).ok
+
+    def code(name, **more):
+        learner = {"name": f"spies.{name}", "args": {"notes": str(path), **more}}
+        return {"code": {"package": "spies", "learner": learner}}
+
+    code.notes = lambda: [json.loads(line) for line in path.read_text().splitlines()]
+    return code

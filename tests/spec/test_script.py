@@ -4,7 +4,7 @@ import site
 
 import pytest
 
-from tests.builders import RELAY, RELAY_RULES, tiny
+from tests.builders import RELAY, RELAY_RULES, spec, tiny
 from tests.installation import with_own_ray
 from trainer.spec.building import algorithm_config
 from trainer.spec.catalog import settings_of, value_in
@@ -60,3 +60,11 @@ def test_what_a_user_typed_stays_text():
     tree = ast.parse(script(tiny("CartPole-v1", top={"name": name})))
     assert ast.get_docstring(tree) == f"{name}. Made by rlweb."
     assert "this" not in {node.name for node in ast.walk(tree) if isinstance(node, ast.alias)}
+
+
+@pytest.mark.parametrize("top", [{}, {"mapping": RELAY_RULES, "modules": {"steady": "frozen"}}])
+def test_a_script_keeps_the_learner_queue(top):
+    top = top | {"learner_queue": {"policy": "drop_oldest", "size": 5}}
+    made = {"__name__": "train"}
+    exec(script(spec("APPO", RELAY if "mapping" in top else "CartPole-v1", top=top)), made)
+    assert made["config"].learner_class.queue_size == 5

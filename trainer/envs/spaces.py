@@ -29,13 +29,14 @@ def to_data(space: Space[Any]) -> dict[str, Any]:
 def from_data(data: Mapping[str, Any]) -> Space[Any]:
     match data["type"]:
         case "Box":
-            shape, dtype = tuple(data["shape"]), data["dtype"]
-            low, high = _filled(data["low"], -np.inf, shape), _filled(data["high"], np.inf, shape)
+            shape, dtype = tuple(data["shape"]), data.get("dtype", "float32")
+            low = _filled(data.get("low"), -np.inf, shape)
+            high = _filled(data.get("high"), np.inf, shape)
             if np.issubdtype(dtype, np.floating):
                 low, high = low.astype(dtype), high.astype(dtype)
             return Box(low, high, shape, dtype)
         case "Discrete":
-            return Discrete(data["n"], start=data["start"])
+            return Discrete(data["n"], start=data.get("start", 0))
         case "MultiDiscrete":
             return MultiDiscrete(data["nvec"])
         case "MultiBinary":
@@ -91,3 +92,22 @@ def element_of(space: Space[Any], value: Any, name: str, *, bounded: bool = Fals
     if (bounded or not isinstance(space, Box)) and not space.contains(element):
         raise ValueError(f"{name} is {str(value)[:80]}, which is not in {str(space)[:200]}.")
     return element[()] if isinstance(space, Discrete) else element
+
+
+def example_of(space: Space[Any]) -> Any:
+    """An element as plain data: near 0, or 1 where it may be a mask.
+
+    A Dict or a Tuple is `{parts}`, and an array of over 64 numbers is `{fill, shape}`.
+    """
+    if isinstance(space, Dict):
+        return {"parts": {str(name): example_of(each) for name, each in space.items()}}
+    if isinstance(space, Tuple):
+        return {"parts": [example_of(each) for each in space]}
+    low, high = (
+        (space.low, space.high) if isinstance(space, Box) else (getattr(space, "start", 0), None)
+    )
+    is_mask = isinstance(space, MultiBinary) or (np.all(low == 0) and np.all(high == 1))
+    values = np.clip(np.full(space.shape or (), int(is_mask)), low, high).astype(space.dtype)
+    if values.size > 64:
+        return {"fill": values.flat[0].item(), "shape": list(values.shape)}
+    return values.tolist()

@@ -1,6 +1,6 @@
 """The driver's calls to its actor."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import ray
@@ -11,8 +11,15 @@ from trainer.report.events import Assignment
 from trainer.report.shipper import Shipper
 
 
-def awaited(call: Any, *, stop_on: Shipper | None = None, watch_log: bool = False) -> Any:
+def awaited(
+    call: Any,
+    *,
+    stop_on: Shipper | None = None,
+    watch_log: bool = False,
+    meanwhile: Callable[[], None] = lambda: None,
+) -> Any:
     while not ray.wait([call], timeout=0.5)[0]:
+        meanwhile()
         if stop_on and stop_on.stop_requested.is_set():
             raise StoppedEarly
         _look_for_crashes(own_too=watch_log)

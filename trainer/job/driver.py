@@ -9,6 +9,7 @@ import sys
 import ray
 
 from trainer.job import failures, output
+from trainer.job.attending import serve
 from trainer.job.calls import awaited, look, relay
 from trainer.job.examiner import Examiner
 from trainer.job.placement import StoppedEarly, placed
@@ -74,4 +75,11 @@ def _export(assignment: Assignment, shipper: Shipper) -> Ended:
     return Ended(state="finished")
 
 
-_KINDS = {"train": train, "check": _check, "evaluate": _play, "replay": _play, "export": _export}
+_KINDS = {
+    "train": train,
+    "check": _check,
+    "evaluate": _play,
+    "replay": _play,
+    "export": _export,
+    "serve": serve,
+}

@@ -9,8 +9,9 @@ from ray.rllib.core import DEFAULT_AGENT_ID, DEFAULT_MODULE_ID
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 
 from trainer import private
-from trainer.job.results import EPISODES_KEY, Finished, Part, memory_mb, numbers_in
+from trainer.job.results import EPISODES_KEY, Finished, Part, memory_mb
 from trainer.job.tally import Tally
+from trainer.report.numbers import numbers_in
 
 Parts = dict[Any, Part]
 

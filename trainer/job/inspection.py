@@ -39,7 +39,7 @@ def parameters_of(module: Any) -> list[tuple[str, Any]]:
 
 def actors(algorithm: Any) -> list[Actor]:
     """RLlib pins its runners to bundles by position. Learners and aggregators take any."""
-    return [actor_holding(role, *seat) for role, seat in _seats(algorithm)]
+    return [actor_holding(role, *each) for role, each in _seats(algorithm)]
 
 
 def actor_holding(role: str, node: str, held: dict[str, float]) -> Actor:
@@ -52,25 +52,25 @@ def actor_holding(role: str, node: str, held: dict[str, float]) -> Actor:
 
 
 def _seats(algorithm: Any) -> Iterator[tuple[str, Seat]]:
-    yield "main process", _seat()
+    yield "main process", seat()
     remote = {}
     for kind, group in (
         ("env runner", algorithm.env_runner_group),
         ("evaluation runner", algorithm.eval_env_runner_group),
     ):
         if group:
-            remote[kind] = group.foreach_env_runner(_seat, local_env_runner=False)
+            remote[kind] = group.foreach_env_runner(seat, local_env_runner=False)
     if group := getattr(algorithm, "offline_eval_runner_group", None):
-        remote["offline evaluation runner"] = group.foreach_runner(_seat, local_runner=False)
+        remote["offline evaluation runner"] = group.foreach_runner(seat, local_runner=False)
     if algorithm.config.num_learners:
-        remote["learner"] = answers(algorithm.learner_group.foreach_learner(_seat))
+        remote["learner"] = answers(algorithm.learner_group.foreach_learner(seat))
     if manager := private.aggregators(algorithm):
-        remote["aggregator"] = answers(manager.foreach_actor(_seat))
+        remote["aggregator"] = answers(manager.foreach_actor(seat))
     for kind, seats in remote.items():
-        yield from ((f"{kind} {number}", seat) for number, seat in enumerate(seats, start=1))
+        yield from ((f"{kind} {number}", each) for number, each in enumerate(seats, start=1))
 
 
-def _seat(actor: Any = None) -> Seat:
+def seat(actor: Any = None) -> Seat:
     return ray.get_runtime_context().get_node_id(), private.held_resources()
 
 

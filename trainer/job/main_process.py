@@ -4,12 +4,17 @@ import gc
 import platform
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
+
+import ray
 
 from trainer import private
 from trainer.envs.exercise import Exercise
 from trainer.job.crashes import train_once
+from trainer.job.pipeline import Pipeline, behind
 from trainer.job.results import Progress, Results
 from trainer.job.worker import Worker
 from trainer.own import exit_as_error
@@ -20,7 +25,9 @@ from trainer.spec.algorithms import ALGORITHMS
 
 class MainProcess(Worker):
     @exit_as_error()
-    def build(self, nodes: list[str], checkpoint: bytes | None = None) -> Started:
+    def build(
+        self, nodes: list[str], checkpoint: bytes | None = None, server: Any = None
+    ) -> Started:
         import torch
 
         from trainer.envs.adapters import for_rllib
@@ -29,6 +36,12 @@ class MainProcess(Worker):
         # A debugging aid that rescans each batch of logits. A NaN still shows in the losses.
         torch.distributions.Distribution.set_default_validate_args(False)
         spec, config = self.spec, self.config()
+        self.server = server
+        self._kept: dict[str, Any] = {}
+        if server:
+            from trainer.external.runner import ExternalRunner
+
+            config.env_runners(env_runner_cls=ExternalRunner)
         if spec.recipe.runs_own_code:
             # RLlib's own error for a step of the wrong form names neither the step nor the form.
             Exercise(for_rllib(self.env), self.agents, strict=False).play(1, 0)
@@ -46,7 +59,12 @@ class MainProcess(Worker):
             config=inspection.effective_config(self.algorithm, spec.algorithm),
             layers=inspection.layers(self.algorithm),
         )
-        earlier = self._restore(checkpoint) if checkpoint else None
+        earlier = self._restore(checkpoint) if checkpoint else Progress()
+        self.pipeline = Pipeline(earlier.pipeline, earlier.env_steps)
+        if server:
+            runner = self.algorithm.env_runner
+            runner.server = server
+            started.actors.append(ray.get(server.begin.remote(runner.get_state(), self._kept)))
         self.results = Results(
             config.metrics_num_episodes_for_smoothing,
             config.evaluation_interval,
@@ -54,6 +72,9 @@ class MainProcess(Worker):
             earlier,
         )
         return started
+
+    def wall_time(self) -> float:
+        return self.results.progress.wall_time
 
     def borrow(self, module: str, checkpoint: bytes) -> None:
         from trainer.job import restoring
@@ -63,13 +84,37 @@ class MainProcess(Worker):
     @exit_as_error()
     def train(self) -> list[Event]:
         """One iteration: its episodes, then its metrics."""
-        return self.results.events(train_once(self.algorithm))
+        result, played, account = self._iterate(), [], {}
+        if self.server:
+            played, metrics, account = ray.get(self.server.end_iteration.remote())
+            result |= metrics
+        if self.spec.is_asynchronous:
+            account = behind(self.pipeline.of_learners(self.algorithm, result), account)
+        if account:
+            result["pipeline"] = self.pipeline.since_the_start(account)
+        return self.results.events(result, played)
+
+    def _iterate(self) -> dict[str, Any]:
+        from trainer.external.runner import Interrupted
+
+        algorithm = self.algorithm
+        try:
+            return train_once(algorithm)
+        except Interrupted:
+            counted = {"training_iteration": algorithm.iteration + 1}
+            algorithm.set_state(counted)
+            name = ALGORITHMS[self.spec.algorithm].steps_metric
+            return counted | {name: algorithm.metrics.peek(("env_runners", name), default=0)}
 
     def save(self, *, was_asked_for: bool = False) -> Iterator[Event]:
         from trainer.job import saving
 
+        progress = replace(self.results.progress, pipeline=self.pipeline.totals)
+        if self.server:
+            connectors, self._kept = ray.get(self.server.for_checkpoint.remote())
+            self.algorithm.env_runner.set_state(connectors)
         with tempfile.TemporaryDirectory() as folder:
-            archive = saving.write(self.algorithm, self.results.progress, Path(folder))
+            archive = saving.write(self.algorithm, progress, Path(folder), self._kept)
             sent = yield from pieces_of(archive)
         yield CheckpointSaved(file=sent, was_asked_for=was_asked_for)
 
@@ -79,7 +124,7 @@ class MainProcess(Worker):
         with saving.opened(checkpoint) as (folder, extras):
             new = [*self.spec.snapshots, *self.assignment.borrowed]
             restoring.restore(self.algorithm, folder, extras, new)
-        earlier = Progress(**extras.progress)
+        earlier, self._kept = Progress(**extras.progress), extras.kept
         # A fork may be of another task, so its means begin afresh.
         return (
             Progress(earlier.env_steps, earlier.wall_time) if self.assignment.is_fork else earlier

@@ -19,9 +19,9 @@ class StoppedEarly(Exception):
 
 @contextmanager
 def placed(
-    actor: type, assignment: Assignment, shipper: Shipper
+    actor: type, assignment: Assignment, shipper: Shipper, last: type | None = None
 ) -> Iterator[tuple[Any, list[str]]]:
-    """The actor, and the node of each bundle."""
+    """The actor, and the node of each bundle. With `last`, for the last bundle, two actors."""
     bundles = [Bundle(**each) for each in assignment.bundles]
     if not bundles:
         yield ray.remote(actor).options(num_cpus=0).remote(), []
@@ -38,14 +38,17 @@ def placed(
         for index, bundle in enumerate(bundles):
             print(f"Bundle {index}, {bundle.role}: {bundle.resources}")
         nodes = ray.util.placement_group_table(group)["bundles_to_node_id"]
-        yield _in_first_bundle(actor, group, bundles[0]), [nodes[i] for i in sorted(nodes)]
+        made = _in_bundle(actor, group, bundles, 0)
+        if last:
+            made = (made, _in_bundle(last, group, bundles, len(bundles) - 1))
+        yield made, [nodes[i] for i in sorted(nodes)]
     finally:
         ray.util.remove_placement_group(group)  # This ends every actor in it.
 
 
-def _in_first_bundle(actor: type, group: PlacementGroup, bundle: Bundle) -> Any:
+def _in_bundle(actor: type, group: PlacementGroup, bundles: list[Bundle], index: int) -> Any:
     """RLlib pins its runners to bundles only when it is itself inside the group."""
-    custom = dict(bundle.resources)
+    custom = dict(bundles[index].resources)
     return (
         ray.remote(actor)
         .options(
@@ -54,7 +57,7 @@ def _in_first_bundle(actor: type, group: PlacementGroup, bundle: Bundle) -> Any:
             memory=custom.pop("memory", None),
             resources=custom,
             scheduling_strategy=PlacementGroupSchedulingStrategy(
-                group, placement_group_bundle_index=0, placement_group_capture_child_tasks=True
+                group, placement_group_bundle_index=index, placement_group_capture_child_tasks=True
             ),
         )
         .remote()

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from trainer import private
+from trainer.envs import masks
 from trainer.envs.recipe import Recipe
 from trainer.job import pictures
 from trainer.job.camera import Camera
@@ -27,13 +29,22 @@ _EXPORT_STEPS = 250
 
 class Player(Worker):
     @exit_as_error()
-    def load(self, checkpoint: bytes) -> None:
+    def load(self, checkpoint: bytes, *, as_trained: bool = True) -> None:
+        """`as_trained` gives an external run a mask only if its clients sent any."""
         from ray.rllib.connectors.env_to_module import MeanStdFilter
 
         from trainer.job import saving, wiring
 
         self.seed = 0
         with saving.opened(checkpoint) as (folder, extras):
+            self.kept = extras.kept.get("episodes", [])
+            if self.spec.is_external and as_trained and not extras.kept.get("has_masks"):
+                (agent,) = self.agents
+                self.agents = (
+                    replace(
+                        agent, has_mask=agent.has_mask and masks.is_in(agent.observation_space)
+                    ),
+                )
             self.runner = wiring.lone_runner(self._playing_config())
             self.runner.config.policy_mapping_fn = self._lineup(extras.callbacks)
             self.modules = wiring.modules_of(self.runner)
@@ -43,7 +54,7 @@ class Player(Worker):
         self.runner.set_state(extras.connectors | sampled)
         for connector in private.connectors_to_module(self.runner):
             if isinstance(connector, MeanStdFilter):
-                private.stop_learning_statistics(connector)
+                private.learn_statistics(connector, False)
         self.tap = self.runner.env.unwrapped.envs[0]
 
     def _playing_config(self) -> Any:
@@ -57,6 +68,8 @@ class Player(Worker):
             self.env, drawing = pictures.drawable(self.env, spec)
             self.frames_per_second = getattr(self.env, "metadata", {}).get("render_fps")
             config.environment(env_config=drawing)
+        if spec.is_external:
+            config.environment(env_config={"episodes": self.kept})
         self.env.close()
         options = {
             "several": bool(spec.mapping),

@@ -1,8 +1,6 @@
 """From the result of `Algorithm.train()` to events."""
 
-import itertools
 import math
-import numbers
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,7 +11,8 @@ from typing import Any, NamedTuple
 import psutil
 
 from trainer.job.crashes import RESTARTS
-from trainer.report.events import MAX_INFO, AgentRecord, EpisodeRecord, Episodes, Event, Iteration
+from trainer.report.events import AgentRecord, EpisodeRecord, Episodes, Event, Iteration
+from trainer.report.numbers import by_path
 from trainer.spec.algorithms import Algorithm
 
 EPISODES_KEY = "rlweb_episodes"
@@ -60,6 +59,7 @@ class Progress:
     windows: dict[str, list[float]] = field(default_factory=dict)
     episodes_lost: int = 0
     runner_restarts: float = 0
+    pipeline: dict[str, float] = field(default_factory=dict)
 
 
 class Results:
@@ -98,7 +98,8 @@ class Results:
     def _lost(self) -> int:
         return self._earlier.episodes_lost + self._played.total() - self._received
 
-    def events(self, result: dict[str, Any]) -> list[Event]:
+    def events(self, result: dict[str, Any], reported: Iterable[Finished] = ()) -> list[Event]:
+        """The episodes in `reported` count toward the means, and are in the ledger already."""
         iteration = result["training_iteration"]
         if not self._evaluation_interval or iteration % self._evaluation_interval:
             # RLlib repeats the latest evaluation in the result of the iteration after it.
@@ -111,13 +112,14 @@ class Results:
             self._evaluated = {each.id for each in evaluated}
 
         before, began = self.env_steps, self._wall_time
-        logged = dict(_numbers({k: v for k, v in result.items() if k not in _NOT_METRICS}))
+        found = by_path({k: v for k, v in result.items() if k not in _NOT_METRICS})
+        logged = {name: value for name, value in found if not name.endswith(EPISODES_KEY)}
         sampled = logged.get(self._algorithm.steps_metric, math.nan)
         self.env_steps = int(sampled) if math.isfinite(sampled) else before
         self._wall_time = time.monotonic() - self._began
         gained = self.env_steps - before
 
-        metrics = self._means(evaluated if self._algorithm.offline else played)
+        metrics = self._means([*(evaluated if self._algorithm.offline else played), *reported])
         if evaluated:
             metrics["evaluation_return_mean"] = _mean([each.total_return for each in evaluated])
         metrics["env_steps_per_second"] = gained / (self._wall_time - began)
@@ -137,7 +139,7 @@ class Results:
         ]
         records += [record_of(each, self.env_steps, evaluation=True) for each in evaluated]
         return [
-            *(Episodes(iteration=iteration, episodes=some) for some in _in_events(records)),
+            *(Episodes(iteration=iteration, episodes=some) for some in in_events(records)),
             Iteration(
                 iteration=iteration,
                 env_steps=self.env_steps,
@@ -179,32 +181,6 @@ def finished_in(result: Mapping[str, Any]) -> list[Finished]:
     return sorted((e for e in each if isinstance(e, Finished)), key=lambda e: e.ended_at)
 
 
-def _numbers(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
-    for key, value in tree.items():
-        if key == EPISODES_KEY:
-            continue
-        if isinstance(value, Mapping):
-            yield from _numbers(value, f"{prefix}{key}/")
-        elif _is_a_number(value):
-            yield f"{prefix}{key}"[:500], float(value)
-
-
-def _is_a_number(value: Any) -> bool:
-    if getattr(value, "shape", None) == ():
-        value = value.item()
-    return isinstance(value, numbers.Real) and not (
-        isinstance(value, int) and value.bit_length() > 1000
-    )
-
-
-def numbers_in(info: Any) -> dict[str, float]:
-    """The first finite ones. True is 1."""
-    if not (info and isinstance(info, Mapping)):
-        return {}
-    finite = ((name[:200], each) for name, each in _numbers(info) if name and math.isfinite(each))
-    return dict(itertools.islice(finite, MAX_INFO))
-
-
 def record_of(episode: Finished, env_steps: int, *, evaluation: bool) -> EpisodeRecord:
     return EpisodeRecord(
         env_steps=env_steps,
@@ -216,7 +192,7 @@ def record_of(episode: Finished, env_steps: int, *, evaluation: bool) -> Episode
     )
 
 
-def _in_events(records: Iterable[EpisodeRecord]) -> Iterator[list[EpisodeRecord]]:
+def in_events(records: Iterable[EpisodeRecord]) -> Iterator[list[EpisodeRecord]]:
     """Groups small enough that no event nears the server's limit on a request."""
     group: list[EpisodeRecord] = []
     rows = 0

@@ -6,7 +6,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -40,13 +40,15 @@ class Extras:
     """By variable and module: the setting's value, and the variable's."""
     target_updates: dict[str, int]
     callbacks: dict[str, Any]
+    kept: dict[str, Any] = field(default_factory=dict)
+    """Of an external run: some of its clients' observations, and whether any gave a mask."""
     format: int = 1
 
 
-def write(algorithm: Any, progress: Progress, parent: Path) -> Path:
+def write(algorithm: Any, progress: Progress, parent: Path, kept: dict[str, Any]) -> Path:
     folder = parent / f"checkpoint-{algorithm.iteration:06d}"
     algorithm.save_to_path(folder)
-    (folder / EXTRAS).write_bytes(pickle.dumps(asdict(_extras(algorithm, progress))))
+    (folder / EXTRAS).write_bytes(pickle.dumps(asdict(_extras(algorithm, progress, kept))))
     with zipfile.ZipFile(archive := folder.with_suffix(".zip"), "w") as packed:
         for path in sorted(folder.rglob("*")):
             packed.write(path, path.relative_to(folder))
@@ -69,7 +71,7 @@ def callbacks_with_state(algorithm: Any) -> dict[str, Any]:
     return found
 
 
-def _extras(algorithm: Any, progress: Progress) -> Extras:
+def _extras(algorithm: Any, progress: Progress, kept: dict[str, Any]) -> Extras:
     stats = algorithm.metrics.get_state()["stats"]
     learned, target_updates = inspection.answers(
         algorithm.learner_group.foreach_learner(_of_learner)
@@ -84,6 +86,7 @@ def _extras(algorithm: Any, progress: Progress) -> Extras:
         learned=learned,
         target_updates=target_updates,
         callbacks={key: each.get_state() for key, each in callbacks_with_state(algorithm).items()},
+        kept=kept,
     )
 
 

@@ -1,12 +1,17 @@
 """The driver's side of a training job: iterations, checkpoints, and when to end."""
 
+import math
 import time
 from typing import Any
 
+import ray
+
 from trainer.job import crashes, failures, output
+from trainer.job.attending import Attendant
 from trainer.job.calls import awaited, look, relay
 from trainer.job.main_process import MainProcess
 from trainer.job.placement import placed
+from trainer.job.policy_server import PolicyServer
 from trainer.report.events import Assignment, Ended, Iteration
 from trainer.report.shipper import Shipper
 from trainer.spec import stopping
@@ -19,10 +24,15 @@ _RELAY_S = 2
 
 
 def train(assignment: Assignment, shipper: Shipper) -> Ended:
-    with placed(MainProcess, assignment, shipper) as (main_process, nodes):
+    spec = Spec(assignment.spec)
+    beside = PolicyServer if spec.is_external else None
+    with placed(MainProcess, assignment, shipper, beside) as (actors, nodes):
+        main_process, server = actors if beside else (actors, None)
+        seen = server and server.look.remote(assignment)
         checkpoint = look(main_process, assignment, shipper)
-        spec = Spec(assignment.spec)
-        built = main_process.build.remote(nodes, checkpoint)
+        if server:
+            awaited(seen, stop_on=shipper)  # It has its bundle before a learner can take it.
+        built = main_process.build.remote(nodes, checkpoint, server)
         del checkpoint
         try:
             shipper.send(awaited(built, stop_on=shipper, watch_log=_fails_on_own_errors(spec)))
@@ -38,7 +48,7 @@ def train(assignment: Assignment, shipper: Shipper) -> Ended:
         if assignment.start_iteration is not None:
             print(f"Carrying on from the checkpoint of iteration {assignment.start_iteration}.")
         saver = Saver(main_process, spec, shipper)
-        ended = _iterate(main_process, assignment, shipper, saver)
+        ended = _iterate(main_process, assignment, shipper, saver, server)
         saver.save_if_behind()
         return ended
 
@@ -49,6 +59,11 @@ class Saver:
         self._saved_at = time.monotonic()
         self._last_event = 0
         self._is_behind = self._is_due = False
+
+    @property
+    def is_asked(self) -> bool:
+        shipper = self._shipper
+        return shipper.has_stored(self._last_event) and "checkpoint" in shipper.commands
 
     def after(self, iteration: int) -> None:
         self._is_behind = True
@@ -65,10 +80,8 @@ class Saver:
 
     def save_if_behind(self) -> None:
         if self._is_behind:
-            shipper = self._shipper
-            is_asked = shipper.has_stored(self._last_event) and "checkpoint" in shipper.commands
-            saving = self._main_process.save.remote(was_asked_for=is_asked)
-            self._last_event = relay(saving, shipper)
+            saving = self._main_process.save.remote(was_asked_for=self.is_asked)
+            self._last_event = relay(saving, self._shipper)
             self._saved_at, self._is_behind, self._is_due = time.monotonic(), False, False
 
 
@@ -78,18 +91,35 @@ def _fails_on_own_errors(spec: Spec) -> bool:
     return bool(spec.code.package) and not any(spec.get(f"fault_tolerance.{n}") for n in forgiven)
 
 
-def _iterate(main_process: Any, assignment: Assignment, shipper: Shipper, saver: Saver) -> Ended:
+def _iterate(
+    main_process: Any, assignment: Assignment, shipper: Shipper, saver: Saver, server: Any
+) -> Ended:
     spec, watch = Spec(assignment.spec), crashes.CrashWatch()
     stop, strict = spec.stop, _fails_on_own_errors(spec)
     runners = sum(bundle["role"].startswith("env runner") for bundle in assignment.bundles)
-    printed_at = -float("inf")
+    printed_at = -math.inf
+    attendant = server and Attendant(server, shipper)
+    iteration = assignment.start_iteration or 0
+    seconds = ray.get(main_process.wall_time.remote()) if server else 0
+    deadline = time.monotonic() + stop.get("seconds", math.inf) - seconds
+
+    def attend() -> None:
+        """An iteration that waits for clients is cut short whenever the job has more to do."""
+        if attendant:
+            is_over = shipper.stop_requested.is_set() or time.monotonic() > deadline
+            attendant.attend(iteration + 1, interrupt=is_over or saver.is_asked)
+
+    attend()
     while not shipper.stop_requested.is_set():
         try:
-            events = awaited(main_process.train.remote(), watch_log=strict)
+            events = awaited(main_process.train.remote(), watch_log=strict, meanwhile=attend)
         except ValueError as error:
             if not crashes.has_no_runner(error):
                 raise
             return failures.explain_crashes(output.latest_lines(), _CRASHING)
+        iteration += 1
+        if attendant:
+            attendant.attend(iteration)
         for event in events:
             shipper.send(event)
         latest: Iteration = events[-1]

@@ -14,6 +14,7 @@ from trainer.envs.recipe import Recipe
 from trainer.job.episodes import EpisodeRecorder
 from trainer.job.league import League
 from trainer.job.loading import add_own_code
+from trainer.queueing.learner import with_queue
 from trainer.spec.building import algorithm_config
 from trainer.spec.checking import check_against_agents
 from trainer.spec.datasets import DataSets
@@ -48,6 +49,9 @@ def complete(config: Any, spec: Spec, agents: tuple[Agent, ...] = ()) -> None:
     if spec.self_play:
         config.callbacks([EpisodeRecorder, partial(League, spec.to_data())])
     fit_to_agents(config, spec, agents, add_own_code(config, spec))
+    if spec.is_asynchronous:
+        size = spec.queue_size if spec.drops_oldest else None
+        config.learners(learner_class=with_queue(config.learner_class, size))
 
 
 def lone_runner(config: Any) -> Any:

@@ -108,6 +108,23 @@ class Waiting(Message):
     reason: Text
 
 
+class Serving(Message):
+    """Where a policy is served, and how its clients fare. Sent when any of it changes."""
+
+    kind: Literal["serving"] = "serving"
+    url: Name
+    port: Count
+    example: Any
+    """An observation that the server would take, as `spaces.example_of` gives it."""
+    is_waiting: bool
+    """No client has called lately."""
+    open_episodes: Count
+    ended_episodes: Count
+    expired_episodes: Count
+    refused: Count
+    last_refusal: Text
+
+
 class Episodes(Message):
     """Sent before the iteration in which they ended."""
 
@@ -196,6 +213,7 @@ class Ended(Message):
 Event = (
     Started
     | Waiting
+    | Serving
     | Episodes
     | Iteration
     | FilePiece
@@ -237,6 +255,13 @@ class Wanted(Message):
     """One that the job borrows weights from. By default, the one that it starts from."""
 
 
+class Endpoint(Message):
+    key: str
+    host: str
+    port: int | None = None
+    """The one that the run had before."""
+
+
 class Assignment(Message):
     kind: str = "train"
     spec: dict[str, Any]
@@ -252,3 +277,5 @@ class Assignment(Message):
     """By module: the id of the checkpoint that its first weights are in, and its name there."""
     options: dict[str, Any] = Field(default_factory=dict)
     """Those of its kind, such as how many episodes to evaluate."""
+    endpoint: Endpoint | None = None
+    """For a job that serves a policy."""

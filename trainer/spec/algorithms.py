@@ -22,10 +22,13 @@ class Algorithm:
     """The metrics of its own that its learner logs for each module."""
     actions: tuple[str, ...] = ("Box", "Discrete", "MultiDiscrete", "Dict", "Tuple")
     offline: bool = False
+    asynchronous: bool = False
+    off_policy: bool = False
+    """Whether it can learn from actions that it did not choose."""
     masks: bool = False
     """Whether it can honour action masks: its actions and its loss come from the same logits."""
     start: dict[str, Any] = field(default_factory=dict)
-    """Values by path for a new draft, where RLlib's defaults would not run."""
+    """Values by path for a new draft, where RLlib's defaults would not run, or not well."""
 
     @property
     def module(self) -> str:
@@ -54,6 +57,7 @@ _EPOCHS = ("num_epochs", "minibatch_size", "shuffle_batch_per_epoch")
 _ASYNC = ("*env_runner_state_server*", "max_requests_in_flight_per_aggregator_actor")
 _FUSION = "fusionnet_*"
 _VTRACE = "timeout_s_aggregator_manager"
+_FRESH = {"learner_queue.policy": "drop_oldest"}
 _FROM_DATA = {
     "offline_data.dataset_num_iters_per_learner": 20,
     "offline_data.map_batches_kwargs.concurrency": 1,
@@ -81,6 +85,8 @@ ALGORITHMS = {
             unread=(_FUSION, _VTRACE, "lambda_", "target_worker_clipping"),
             logs="""policy_loss vf_loss entropy mean_kl_loss curr_kl_coeff curr_entropy_coeff
                 num_target_updates last_target_update_ts mean_IS var_IS""",
+            asynchronous=True,
+            start=_FRESH,
             masks=True,
         ),
         Algorithm(
@@ -89,6 +95,8 @@ ALGORITHMS = {
             first=("lr", *_BATCH, *_LOSS),
             unread=(_FUSION, _VTRACE),
             logs="pi_loss mean_pi_loss vf_loss mean_vf_loss entropy curr_entropy_coeff",
+            asynchronous=True,
+            start=_FRESH,
             masks=True,
         ),
         Algorithm(
@@ -99,6 +107,7 @@ ALGORITHMS = {
             logs="""qf_loss qf_mean qf_max qf_min td_error_mean atoms *dist_* expectations_abs_diff
                 num_target_updates last_target_update_ts""",
             actions=("Discrete",),
+            off_policy=True,
         ),
         Algorithm(
             "SAC",
@@ -109,6 +118,7 @@ ALGORITHMS = {
                 target_entropy qf_mean qf_max qf_min td_error_mean num_target_updates
                 last_target_update_ts""",
             actions=("Box", "Discrete"),
+            off_policy=True,
         ),
         Algorithm(
             "BC",

@@ -24,6 +24,8 @@ def section_calls(spec: Spec, seed: int | None, datasets: DataSets) -> dict[str,
         if path in settings and not settings[path].ignored and path != "multi_agent.policies"
     }
     values |= {p: v for p, v in spec.values.items() if p.startswith(MODEL) and p not in settings}
+    if spec.is_external:
+        values |= {"env_runners.num_env_runners": 0, "environment.env_config": spec.env_config}
     if seed is not None:
         values["debugging.seed"] = seed
     for holder in (values, *values.get(PER_MODULE, {}).values()):

@@ -8,6 +8,9 @@ from trainer.spec.building import algorithm_config
 from trainer.spec.model import Spec
 from trainer.spec.problems import Problems
 
+POLICY_SERVER = "policy server"
+"""The role of an external run's last bundle. It answers clients while the learner works."""
+
 
 @dataclass(frozen=True)
 class Bundle:
@@ -73,6 +76,7 @@ def demand_of(spec: Spec) -> Demand:
     roles = ["main process"]
     roles += [f"{kind} {index + 1}" for kind, count in counts.items() for index in range(count)]
     bundles = tuple(Bundle(*each) for each in zip(roles, amounts, strict=True))
+    bundles += (Bundle(POLICY_SERVER, {"CPU": 1.0}),) * spec.is_external
     return Demand(bundles, config.placement_strategy, _for_ray_data(config) * spec.is_offline)
 
 

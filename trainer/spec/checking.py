@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trainer.envs.agents import Agent
-from trainer.spec import checkpoints, code, matchups, observations, self_play
+from trainer.spec import checkpoints, code, external, matchups, observations, queueing, self_play
 from trainer.spec.agents import check_algorithm
 from trainer.spec.algorithms import ALGORITHMS, RETIRED
 from trainer.spec.building import algorithm_config
@@ -33,7 +33,9 @@ NAME = Text(120)
 ALGORITHM = Choice(tuple(ALGORITHMS))
 
 BLOCKS = {
+    "external": external.SETTINGS,
     "observations": observations.SETTINGS,
+    "learner_queue": queueing.SETTINGS,
     "matchups": matchups.SETTINGS,
     "self_play": self_play.SETTINGS,
     "checkpoints": checkpoints.SETTINGS,
@@ -74,6 +76,7 @@ def check(data: Any, datasets: DataSets | None = None, packages: Packages | None
     training_is_known = not problems.any_under("training", "env_runners", "learners", "evaluation")
 
     package = checked.package = check_package(spec, packages, problems)
+    external.check_external(spec, problems)
     agents = agents_of(spec, package, problems) if spec.env else ()
     if packages and package and spec.recipe.runs_own_code:
         agents = packages.agents(environment_key(spec, package.digest))

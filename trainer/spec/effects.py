@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from gymnasium.spaces import Discrete
 
 from trainer.envs.agents import Agent
+from trainer.spec import queueing
 from trainer.spec.catalog import MODEL, settings_of
 from trainer.spec.model import TRAINED, Spec
 from trainer.spec.observations import ATARI, ATARI_SIZE, is_flattened, is_image, less_masks
@@ -28,6 +29,12 @@ def warn_of_idle_settings(spec: Spec, agents: Sequence[Agent], problems: Problem
                 problems.warn(path, message, {path: None})
     if spec.get(ATARI_SIZE) and not spec.get(ATARI):
         problems.warn(ATARI_SIZE, "Has no effect without atari.", {ATARI_SIZE: None})
+    if spec.get(queueing.POLICY) and not spec.is_asynchronous:
+        message = "Has no effect: only IMPALA and APPO learn behind a queue."
+        problems.warn(queueing.POLICY, message, {queueing.POLICY: None})
+    if spec.get(queueing.SIZE) and not (spec.drops_oldest or spec.is_external):
+        message = f"Has no effect without the policy {queueing.DROP_OLDEST}."
+        problems.warn(queueing.SIZE, message, {queueing.SIZE: None})
     if spec.get(TRAINED) == []:
         problems.warn(TRAINED, "The list is empty, so nothing learns.")
     elif spec.trains_nothing:
@@ -63,6 +70,9 @@ def _idle(spec: Spec, agents: Sequence[Agent]) -> Iterator[tuple[str, str]]:
         yield "torch_ddp_kwargs.*", "Has no effect with fewer than two learners."
     if spec.get("training.train_batch_size_per_learner"):
         yield "train_batch_size", "Has no effect beside train_batch_size_per_learner."
+    if spec.drops_oldest:
+        yield "*_queue_size use_circular_buffer", "Has no effect: learner_queue takes its place."
+        yield "circular_buffer_*", "With drop_oldest, it only spaces the target network's updates."
     if value("training.use_circular_buffer"):
         yield "simple_queue_size", "Has no effect while use_circular_buffer is true."
     if "Prioritized" not in (value("training.replay_buffer_config.type") or ""):

@@ -81,8 +81,11 @@ def _patterns(spec: Spec, agents: Sequence[Agent]) -> list[str]:
         names += ["agent_steps"] * (kind == "agent" and bool(spec.mapping))
         of_runners += [f"{name}/{member}" for name in names for member in members]
     evaluates = spec.get("evaluation.evaluation_interval")
-    if not spec.is_offline:
+    if spec.is_external:
+        found += ["env_runners/num_*", "evaluation_return_mean", "external/*"]
+    elif not spec.is_offline:
         found += [f"env_runners/{name}" for name in of_runners]
+    found += ["pipeline/*"] * spec.has_pipeline
     if evaluates:
         found += [f"evaluation/env_runners/{name}" for name in of_runners]
         found += ["evaluation_return_mean", "evaluation/num_*", "evaluation/actor_manager_*"]

@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from trainer.envs import outside
 from trainer.envs.recipe import Recipe
+from trainer.spec import queueing
 from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.catalog import MODEL, settings_of
 from trainer.spec.checkpoints import Checkpointing
@@ -17,7 +19,7 @@ from trainer.spec.paths import values_of
 from trainer.spec.self_play import SelfPlay
 
 KEYS = (
-    *("name", "algorithm", "code", "config", "observations"),
+    *("name", "algorithm", "code", "config", "external", "observations", "learner_queue"),
     *("modules", "mapping", "matchups", "self_play", "stop", "checkpoints"),
 )
 TRAINED = "multi_agent.policies_to_train"
@@ -45,6 +47,8 @@ class Spec:
 
     def effective(self, path: str) -> Any:
         """The value that RLlib will use, or None if the algorithm does not read that setting."""
+        if self.is_external and path == "env_runners.num_env_runners":
+            return 0
         setting = settings_of(self.algorithm).get(path)
         return self.get(path, setting.default) if setting and not setting.ignored else None
 
@@ -66,7 +70,31 @@ class Spec:
 
     @property
     def env_config(self) -> dict[str, Any]:
+        if self.is_external:
+            spaces = {name: self.get(f"external.{name}") for name in outside.SPACES}
+            return spaces | {"has_masks": ALGORITHMS[self.algorithm].masks}
         return self.get("environment.env_config", {})
+
+    @property
+    def is_external(self) -> bool:
+        return self.get("environment.env") == outside.ID
+
+    @property
+    def is_asynchronous(self) -> bool:
+        """Whether it learns in a thread, behind a queue."""
+        return ALGORITHMS[self.algorithm].asynchronous
+
+    @property
+    def has_pipeline(self) -> bool:
+        return self.is_asynchronous or self.is_external
+
+    @property
+    def drops_oldest(self) -> bool:
+        return self.is_asynchronous and self.get(queueing.POLICY) == queueing.DROP_OLDEST
+
+    @property
+    def queue_size(self) -> int:
+        return self.get(queueing.SIZE, queueing.DEFAULT_SIZE)
 
     @property
     def code(self) -> Code:

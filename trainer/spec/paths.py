@@ -8,7 +8,10 @@ from trainer.spec import reading, renames, table
 from trainer.spec.catalog import GROUPS
 from trainer.spec.problems import Changes, Problems, suggest
 
-BLOCKS = ("code", "observations", "stop", "stop.metric", "checkpoints", "matchups", "self_play")
+BLOCKS = (
+    *("code", "external", "observations", "learner_queue", "matchups", "self_play"),
+    *("stop", "stop.metric", "checkpoints"),
+)
 """Keys beside `config` that also hold settings."""
 
 

@@ -66,6 +66,10 @@ def script_of(
     )
     if is_plain and not any(is_masked(spec, agent) for agent in agents):
         before, after = _written_out(spec, agents, calls, imports)
+        if spec.drops_oldest:
+            imports.add(("trainer.queueing.learner", "with_queue"))
+            queued = f"with_queue(config.learner_class, {spec.queue_size!r})"
+            after.append(f"config.learners(learner_class={queued})  # Oldest first, drop oldest.")
     else:
         imports |= {("trainer.job.wiring", "complete"), ("trainer.spec.model", "Spec")}
         before = ["# Run it from the folder of its code package.\n"] * bool(names_in(spec))

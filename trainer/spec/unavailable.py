@@ -82,8 +82,8 @@ REFUSED = {
 REFUSED_IN = {
     "APPO": {
         "training.learner_queue_size": (
-            "APPO's queue does not read it. Use training.circular_buffer_num_batches, or "
-            "training.simple_queue_size with use_circular_buffer false."
+            "APPO's queue does not read it. Use learner_queue.size with the policy drop_oldest, "
+            "or training.circular_buffer_num_batches."
         )
     },
     "SAC": {"training.lr": "SAC has three rates. Use training.actor_lr, critic_lr and alpha_lr."},

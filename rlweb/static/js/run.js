@@ -10,8 +10,9 @@ const search = searchBox.querySelector("input");
 const log = document.getElementById("log");
 
 const chosen = { grid: document.getElementById("chosen-charts"), charts: new Map() };
+const pipeline = { grid: document.getElementById("pipeline-charts"), charts: new Map() };
 const found = { grid: document.getElementById("found-charts"), charts: new Map() };
-const allCharts = () => [...chosen.charts.values(), ...found.charts.values()];
+const allCharts = () => [chosen, pipeline, found].flatMap((each) => [...each.charts.values()]);
 let catalog = { panels: [], metrics: [], modules: [] };
 
 const watcher = new IntersectionObserver(
@@ -92,6 +93,7 @@ const refreshCharts = coalesced(async () => {
   searchBox.hidden = !hasMetrics;
   document.getElementById("no-episodes").hidden = !hasMetrics || catalog.metrics.includes("return_mean");
   arrange(chosen, catalog.panels);
+  arrange(pipeline, catalog.pipeline);
   showSearch();
   await redraw();
 });

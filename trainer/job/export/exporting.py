@@ -66,7 +66,9 @@ def export(player: Any, name: str, path: Path) -> dict[str, Any]:
 
 def _played(player: Any, agents: list[Agent]) -> Iterator[tuple[Agent, list[Turn]]]:
     count, deadline = 0, time.monotonic() + SECONDS
-    for seed in itertools.count():
+    if player.spec.is_external and not player.kept:
+        raise CodeError("No client had sent an observation, so there is none to check it on.")
+    for seed in range(len(player.kept)) if player.spec.is_external else itertools.count():
         player.play(seed)
         turns = player.tap.get_wrapper_attr("turns")
         for agent in agents:

@@ -1,0 +1,86 @@
+"""Python and curl that play an episode against a served policy, as they stand.
+
+Training is off in both, so that their made-up observations teach the policy nothing.
+"""
+
+import json
+import shlex
+from typing import Any
+
+from rlweb.runs.endpoints import Address, address_of
+from rlweb.runs.models import Job
+
+
+def connection_to(job: Job | None) -> dict[str, Any] | None:
+    """For a page. None unless the job is serving."""
+    if not (job and (address := address_of(job))):
+        return None
+    example = job.serving["example"]
+    return {
+        "address": address,
+        "python": python_for(address, example),
+        "curl": curl_for(address, example),
+    }
+
+
+def python_for(address: Address, example: Any) -> str:
+    return f"""from trainer.external import PolicyClient
+
+client = PolicyClient({address.url!r}, key={address.key!r})
+episode = client.start_episode(training_enabled=False)  # True, to learn from it
+observation = {_literal(example)}
+for _ in range(3):
+    action = client.get_action(episode, observation)
+    print(action)  # Step your simulator here, for the next observation and a reward.
+    client.log_returns(episode, 1.0)
+client.end_episode(episode, observation)
+"""
+
+
+def curl_for(address: Address, example: Any) -> str:
+    """The body goes through a pipe, since an image is too long for an argument."""
+    url, header = shlex.quote(address.url), shlex.quote(f"Authorization: Bearer {address.key}")
+    named = r"\"episode_id\": \"$episode\""
+    seen = rf"{named}, \"observation\": $observation"
+    return f"""call() {{
+  printf %s "$2" | curl -sS --noproxy '*' -d @- -H {header} {url}/v1/"$1"
+  echo
+}}
+episode=curl-$$-$(date +%s)
+observation={_for_shell(example)}
+call start_episode "{{{named}, \\"training_enabled\\": false}}"
+call get_action "{{{seen}}}"
+call log_returns "{{{named}, \\"reward\\": 1}}"
+call end_episode "{{{seen}}}"
+"""
+
+
+def _literal(example: Any) -> str:
+    if not isinstance(example, dict):
+        return repr(example)
+    if "fill" in example:
+        text = repr(example["fill"])
+        for size in reversed(example["shape"]):
+            text = f"[{text}] * {size:d}"
+        return text
+    if isinstance(parts := example["parts"], list):
+        return f"[{', '.join(map(_literal, parts))}]"
+    return f"{{{', '.join(f'{name!r}: {_literal(each)}' for name, each in parts.items())}}}"
+
+
+def _for_shell(example: Any) -> str:
+    try:
+        return shlex.quote(json.dumps(_written_out(example)))
+    except OverflowError:
+        program = f"import json; print(json.dumps({_literal(example)}))"
+        return f"$(python3 -c {shlex.quote(program)})"
+
+
+def _written_out(example: Any) -> Any:
+    if not isinstance(example, dict):
+        return example
+    if "fill" in example:
+        raise OverflowError
+    if isinstance(parts := example["parts"], list):
+        return [_written_out(each) for each in parts]
+    return {name: _written_out(each) for name, each in parts.items()}
