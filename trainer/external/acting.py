@@ -66,6 +66,9 @@ class Actor:
         ]
         self._after = [c for c in private.connectors_to_env(runner) if type(c) not in _BATCHING]
         self._filters = [c for c in self._before if isinstance(c, env_to_module.MeanStdFilter)]
+        if isinstance(module, torch.nn.Module):
+            # It never trains. RLlib would set each layer's mode twice for each forward pass.
+            module.eval().eval = lambda: module  # type: ignore[method-assign]
         self._initial = _arrays(module.get_initial_state()) if module.is_stateful() else None
 
     def new_episode(self) -> SingleAgentEpisode:
