@@ -1,28 +1,42 @@
 """Trains each preset, or those named, to its stop condition. Its file quotes the result."""
 
+import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
 from benchmarks.harness import running_rlweb
-from tests.installation import ROOT, preset
+from tests.installation import ROOT, Installation, preset
 
 CUT_SHORT = {"ppo-pong": {"seconds": 60}}
 """Those that would take hours."""
 
 
+@contextmanager
+def _its_client(rlweb: Installation, pk: int) -> Iterator[None]:
+    address = rlweb.wait(pk, lambda run: run["external"])["external"]
+    command = [sys.executable, ROOT / "examples/external_cartpole.py", *address.values()]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as client:
+        try:
+            yield
+        finally:
+            client.kill()
+
+
 def main() -> None:
-    slugs = sys.argv[1:] or sorted(
-        p.stem for p in (ROOT / "examples").glob("*.yaml") if "external" not in p.stem
-    )
+    slugs = sys.argv[1:] or sorted(path.stem for path in (ROOT / "examples").glob("*.yaml"))
     with running_rlweb() as rlweb:
         for slug in slugs:
             spec = preset(slug, seed=0, stop=CUT_SHORT.get(slug))
-            run = rlweb.train(spec, timeout=1200, every=1)
+            pk = rlweb.launch(spec)
+            with _its_client(rlweb, pk) if "external" in spec else nullcontext():
+                run = rlweb.wait(pk, timeout=1200, every=1)
             print(
                 f"{slug}: {run['reason']} {run['wall_time']:.0f} s, {run['env_steps']:,} env steps"
             )
             rows = rlweb.metrics(run["id"])
             for name in rows[-1]:
-                if name.startswith(("return_mean", "module_return_mean")):
+                if name.startswith(("return_mean", "module_return_mean", "self_play/")):
                     values = [row[name] for row in rows if name in row]
                     print(f"  {name}: from {values[0]:.4g} to {values[-1]:.4g}", flush=True)
 

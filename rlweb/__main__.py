@@ -17,6 +17,7 @@ usage: rlweb COMMAND [--help]
   script   write a spec as a script for RLlib alone
   dataset  register Parquet data for BC and MARWIL
   train    launch a spec on a running server, with your own code or without
+  import   bring in Tune's trial folders
   export   write all of a run's metrics
   backup   write the database, checkpoints and code to one zip
   restore  unpack a backup into a new data folder

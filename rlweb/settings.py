@@ -47,6 +47,7 @@ INSTALLED_APPS = [
     "rlweb.experiments",
     "rlweb.alerts",
     "rlweb.ingest",
+    "rlweb.imports",
     "rlweb.stack",
     "django.contrib.admin",
     "django.contrib.auth",

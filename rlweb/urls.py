@@ -11,6 +11,7 @@ from rlweb.episodes import pages as episode_pages
 from rlweb.episodes import views as episodes
 from rlweb.experiments import api as experiments_api
 from rlweb.experiments import views as experiments
+from rlweb.imports import views as imports
 from rlweb.ingest import api as ingest_api
 from rlweb.metrics import api as metrics_api
 from rlweb.metrics import views as metrics
@@ -65,6 +66,7 @@ api = [
         policies_api.ExportDescription.as_view(),
         name="export-description",
     ),
+    path("imports", imports.Imports.as_view()),
     path("plan", experiments_api.PlanView.as_view()),
     path("convert", experiments_api.ConvertView.as_view()),
     path("presets", experiments_api.PresetList.as_view()),
@@ -84,6 +86,7 @@ api = [
 
 urlpatterns = [
     path("", runs.run_list, name="runs"),
+    path("runs/import", imports.upload, name="import"),
     path("runs/new", experiments.choose, name="new-run"),
     path("runs/new/edit", experiments.edit, name="editor"),
     path("runs/new/plan", experiments.replan, name="editor-plan"),

@@ -30,7 +30,8 @@ def dots_of(search: Search, figure: str) -> dict[str, Any]:
     # Pooled with its opponents', a module's returns would say little: in a duel, nothing.
     spec, chosen = Spec(search.run.spec), search.query.keys() & {"agent", "module"}
     subjects = [] if chosen or figure != "agent_return" else spec.trained
-    subjects = subjects if subjects != spec.modules else []
+    if subjects == spec.modules:
+        subjects = subjects[:1] * (len(subjects) > 1)
     return {
         "dots": evenly + extremes,
         "stride": stride,
@@ -125,6 +126,7 @@ def over_time(stretches: dict[int, Tally]) -> dict[str, Any]:
         played.update({seat: int(sums[0]) for seat, sums in tally.seats.items()})
     return {
         "x": [tally.ranges["env_steps"][1] for tally in stretches.values()],
+        "begins": min((each.ranges["env_steps"][0] - 1 for each in stretches.values()), default=0),
         "lines": {kind: list(each.items()) for kind, each in lines.items()},
         "pairings": [
             _pairing(agent, module, stretches)

@@ -9,6 +9,7 @@ from rest_framework import serializers
 from rlweb.episodes.totals import Scope
 from rlweb.runs.models import Run
 from rlweb.web.rest import SupersededQuery
+from trainer.spec.problems import suggest
 
 OUTCOMES = {"win": 1, "draw": 0, "loss": -1}
 SORTS = {"number": "id", "return": "stored_return", "length": "length"}
@@ -40,6 +41,16 @@ class ScopeQuery(SupersededQuery):
     iteration_min = _count()
     iteration_max = _count()
     evaluation = serializers.BooleanField(required=False, help_text="By default, both kinds.")
+
+    @classmethod
+    def strictly(cls, parameters: Mapping[str, Any]) -> dict[str, Any]:
+        """A misspelt filter would keep every episode."""
+        known = [*cls().fields, "cursor", "limit"]
+        if unknown := [name for name in parameters if name not in known]:
+            raise serializers.ValidationError(
+                {name: [f"There is no such filter.{suggest(name, known)}"] for name in unknown}
+            )
+        return cls.given(parameters)
 
     @classmethod
     def given(cls, parameters: Mapping[str, Any]) -> dict[str, Any]:

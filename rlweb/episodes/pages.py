@@ -66,6 +66,7 @@ def explorer(request: HttpRequest, pk: int) -> HttpResponse:
     context = {
         "run": run,
         "errors": errors,
+        "query": query,
         "episodes": episodes,
         "after": after,
         "has_more": len(found) > PAGE,
@@ -155,6 +156,7 @@ def matchups(request: HttpRequest, pk: int) -> HttpResponse:
     context = {
         "run": run,
         "errors": errors,
+        "query": query,
         "names": names[:_SHOWN],
         "left_out": len(names[_SHOWN:]),
         "rows": [(a, [cells.get((a, b)) for b in names[:_SHOWN]]) for a in names[:_SHOWN]],

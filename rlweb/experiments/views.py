@@ -150,7 +150,9 @@ def diff(request: HttpRequest) -> HttpResponse:
     sources = selectors.sources_by_kind(user)
     sources["Runs"] |= {each.key: each.label for each in chosen if each.key.startswith("run-")}
     context: dict[str, Any] = {"sides": zip("ab", keys, strict=True), "sources": sources}
-    if len(chosen) == 2:
+    if unknown := [each.label for each in chosen if "algorithm" not in each.spec]:
+        messages.error(request, f"{unknown[0]} was imported without its settings.")
+    elif len(chosen) == 2:
         context |= {"chosen": chosen, "differences": differences(*(Spec(c.spec) for c in chosen))}
         context["changes"] = comparison.changes(*(snapshot_in(each.spec) for each in chosen))
     return render(request, "experiments/diff.html", context)

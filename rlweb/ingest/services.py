@@ -1,4 +1,4 @@
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from django.db import transaction
 from django.utils import timezone
@@ -76,10 +76,10 @@ def _apply_one(run: Run | None, job: Job, event: events.Event) -> None:
 
 def _apply_results(run: Run, job: Job, new: list[events.Event]) -> None:
     if iterations := [event for event in new if isinstance(event, events.Iteration)]:
-        for event in iterations:
-            if event.iteration <= run.iteration:
-                raise Conflict(f"Iteration {event.iteration} cannot follow {run.iteration}.")
-            reporting.advanced(run, event)
+        for before, number in pairwise([run.iteration, *(each.iteration for each in iterations)]):
+            if number <= before:
+                raise Conflict(f"Iteration {number} cannot follow {before}.")
+        reporting.advanced(run, iterations)
         metrics.record(run, job, iterations)
         Job.objects.filter(pk=job.pk).update(advanced_at=timezone.now())
     if played := [event for event in new if isinstance(event, events.Episodes)]:

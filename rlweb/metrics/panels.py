@@ -12,6 +12,7 @@ from trainer.spec.model import Spec
 MAX_OWN = 9
 """Charts of what the user's code logs. The rest are found by search."""
 MAX_INFO = 3
+_LOSS = r"(?:learners|info/learner)/(?!__all)([^/]+)/(?:learner_stats/)?(\w+_loss|entropy)"
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,10 @@ def panels_of(run: Run, names: Collection[str]) -> list[Panel]:
     window = f"last {spec.get('reporting.metrics_num_episodes_for_smoothing', 100):,} episodes"
     summed = "Sum over agents. " if spec.mapping else ""
     returns = [Line("return_mean", "training"), Line("evaluation_return_mean", "evaluation")]
+    modules = run.modules
+    if not run.is_launched:
+        window = "episodes that RLlib averaged"
+        modules = sorted(n.partition("/")[2] for n in names if n.startswith("module_return_mean/"))
     panels = [
         Panel("Return", f"{summed}Line: mean of the {window}.", returns, dots="return"),
         Panel(
@@ -47,7 +52,7 @@ def panels_of(run: Run, names: Collection[str]) -> list[Panel]:
         Panel(
             "Return per module",
             f"Mean over the module's agents, and over its {window}.",
-            [Line(f"module_return_mean/{module}", module, module) for module in run.modules],
+            [Line(f"module_return_mean/{module}", module, module) for module in modules],
         ),
     ]
     if play := spec.self_play:
@@ -73,13 +78,15 @@ def panels_of(run: Run, names: Collection[str]) -> list[Panel]:
     panels += [Panel(name, "Logged by your code.", [Line(name, "")]) for name in own[:MAX_OWN]]
     losses = defaultdict(list)
     for name in sorted(names):
-        if found := re.fullmatch(r"learners/(?!__all)([^/]+)/(\w+_loss|entropy)", name):
+        if found := re.fullmatch(_LOSS, name):
             module, loss = found.groups()
             losses[loss].append(Line(name, module, module if spec.mapping else ""))
     losses.pop("mean_kl_loss", None)
     for loss in sorted(losses, key=lambda loss: (loss != "total_loss", loss == "entropy", loss)):
         panels.append(Panel(loss, "", losses[loss]))
     panels.append(Panel("Throughput", "Env steps per second.", [Line("env_steps_per_second", "")]))
+    if not run.is_launched:
+        panels = [replace(each, dots="", is_large=bool(each.dots)) for each in panels]
     return _logged(panels, names)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from django.db import transaction
 
 from rlweb.accounts.models import User
-from rlweb.runs import checkpoints, services, succession
+from rlweb.runs import checkpoints, indexing, services, succession
 from rlweb.runs.models import Checkpoint, Run, State
 from rlweb.web.errors import Conflict
 from trainer.spec import stopping
@@ -38,6 +38,8 @@ def resume(run: Run, stop: Any = None, start: Checkpoint | None = None) -> None:
     """`stop` takes the place of the run's stop conditions. Raises SpecError or Conflict."""
     checkpoints.lock(run)
     last = run.job
+    if not run.is_launched:
+        raise Conflict(f"{run.name} was not launched here, so it cannot be resumed. Clone it.")
     if run.is_live or last is None:
         raise Conflict(f"{run.name} has not ended, so there is nothing to resume.")
     if start:
@@ -54,6 +56,7 @@ def resume(run: Run, stop: Any = None, start: Checkpoint | None = None) -> None:
         raise SpecError({"stop": [f"It would stop at once. {reached} Raise or remove that limit."]})
     run.spec = spec
     run.save(update_fields=["spec"])
+    indexing.index(run)
     succession.queue(run, last, start)
     run.refresh_from_db()
 
@@ -87,13 +90,19 @@ def fork_spec(start: Checkpoint) -> dict[str, Any]:
 
 
 def fork(user: User, start: Checkpoint, edits: dict[str, Any]) -> Run:
-    """`edits` is a part of a spec, or `{spec}` for a whole one. In a part, null removes."""
+    """`edits` is a part of a spec, or `{spec}` for a whole one. In a part, null removes.
+
+    Settings are changed one by one, and modules by name. `stop` and `mapping` are replaced whole.
+    """
     if list(edits) == ["spec"]:
         return services.launch(user, edits["spec"], fork_of=start)[0]
     draft = fork_spec(start)
-    if "stop" in edits:
-        draft.pop("stop", None)
+    for key in (key for key, value in edits.items() if value is None or key == "stop"):
+        draft.pop(key, None)
     changes = values_of(edits, problems := Problems())
+    if isinstance(modules := changes.get("modules"), dict):
+        merged = draft.get("modules", {}) | modules
+        changes["modules"] = {name: each for name, each in merged.items() if each is not None}
     if problems.errors:
         raise SpecError(problems.errors)
     return services.launch(user, changed(draft, changes), fork_of=start)[0]

@@ -53,6 +53,8 @@ class Run(models.Model):
     seed = models.PositiveIntegerField()
     forked_from = models.ForeignKey("Checkpoint", models.RESTRICT, null=True, related_name="forks")
     created_at = models.DateTimeField("created", auto_now_add=True)
+    notes = models.TextField(blank=True)
+    is_archived = models.BooleanField("archived", default=False)
     alerts = DataField(default=list, help_text="What is amiss, as last reviewed.")
 
     # Those of its latest training job; `lifecycle.move` changes both together.
@@ -83,6 +85,10 @@ class Run(models.Model):
         return self.state in LIVE
 
     @property
+    def is_launched(self) -> bool:
+        return self.origin == self.Origin.LAUNCHED
+
+    @property
     def folder(self) -> Path:
         """Relative to the data folder."""
         return Path("runs", str(self.pk))
@@ -102,6 +108,34 @@ class Run(models.Model):
         """Oldest first."""
         training = (job for job in self.jobs.all() if job.kind == Job.Kind.TRAIN)
         return sorted(training, key=lambda job: job.pk)
+
+
+class Tag(models.Model):
+    run = models.ForeignKey(Run, models.CASCADE, related_name="tags")
+    name = models.CharField(max_length=40)
+
+    class Meta:
+        ordering = ("name",)
+        constraints = (models.UniqueConstraint(fields=["name", "run"], name="one_tag_each"),)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class SettingValue(models.Model):
+    """One value of a run's spec, by which runs are filtered and sorted."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="setting_values", db_index=False)
+    path = models.CharField(max_length=200)
+    number = models.FloatField(null=True)
+    text = models.CharField(max_length=200)
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["run", "path"], name="one_value_each"),)
+        indexes = (models.Index(fields=["path", "number", "run"]),)
+
+    def __str__(self) -> str:
+        return self.path
 
 
 def new_submission_id() -> str:

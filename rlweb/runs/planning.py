@@ -98,7 +98,7 @@ class Plan:
             return [found.fixes.get(path, {}) for path in new]
 
         for changes in changes_that_fit(spec, self.checked.demand, rooms_in(self.nodes)):
-            mends = new_errors(changes)
+            mends = [each for each in new_errors(changes) if "mapping" not in each]
             whole = changes | {path: value for each in mends for path, value in each.items()}
             if not mends or not new_errors(whole):
                 return whole
@@ -173,7 +173,14 @@ def _check_fork(checked: Checked, spec: Spec, start: Checkpoint) -> None:
     problems, parent = checked.problems, start.job.spec
     if not problems.errors or spec.algorithm != start.run.algorithm:
         former = check(parent, registered(), Stored()).agents
-        check_fork(spec, checked.agents, Spec(parent), former, problems)
+        check_fork(
+            spec,
+            checked.agents,
+            Spec(parent),
+            former,
+            problems,
+            len(start.progress.get("pool", ())),
+        )
     for name in stopping.BUDGETS:
         if succession.reached_at(start, {"stop": {name: spec.stop.get(name, math.inf)}}):
             spent = stopping.describe(name, round(start.progress[stopping.CONDITIONS[name].metric]))

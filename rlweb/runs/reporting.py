@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from collections.abc import Iterable
 from dataclasses import asdict
 from datetime import timedelta
 from typing import Any
@@ -109,7 +110,13 @@ def logged(job: Job, text: str) -> None:
     LogChunk.objects.create(job=job, text=text)
 
 
-def advanced(run: Run, event: events.Iteration) -> None:
+def advanced(run: Run, iterations: Iterable[events.Iteration]) -> None:
+    for event in iterations:
+        _advance(run, event)
+    run.save(update_fields=PROGRESS)
+
+
+def _advance(run: Run, event: events.Iteration) -> None:
     run.iteration, run.env_steps, run.wall_time = event.iteration, event.env_steps, event.wall_time
     mean = event.metrics.get("return_mean", math.nan)
     run.return_mean = None if math.isnan(mean) else mean
@@ -128,4 +135,3 @@ def advanced(run: Run, event: events.Iteration) -> None:
         now = {"iteration": event.iteration, "env_steps": event.env_steps}
         names = Spec(run.spec).snapshots[len(run.pool) : int(min(made, 10**6))]
         run.pool = [*run.pool, *({"module": name, **now} for name in names)]
-    run.save(update_fields=PROGRESS)

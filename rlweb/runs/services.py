@@ -12,7 +12,7 @@ from rlweb.accounts.models import User
 from rlweb.accounts.selectors import default_project
 from rlweb.packages import selectors as packages
 from rlweb.packages.services import refresh_named_in
-from rlweb.runs import borrowing, checkpoints, files, lifecycle, planning, succession
+from rlweb.runs import borrowing, checkpoints, files, indexing, lifecycle, planning, succession
 from rlweb.runs.models import LIVE, Checkpoint, Job, Run, State
 from rlweb.web.errors import Conflict
 from trainer.spec.checking import Checked
@@ -60,6 +60,7 @@ def launch(
             **pinned,
             **succession.progress_at(Run(spec=pinned["spec"]), fork_of),
         )
+        indexing.index(run)
         succession.queue(run, Job(anyway=anyway, **plan.checked.demand.to_data()), fork_of)
     return run, plan
 

@@ -107,7 +107,7 @@ def run_page(request: HttpRequest, pk: int) -> HttpResponse:
     context: dict[str, Any] = {
         "yaml": reading.write(run.spec),
         "lineage": selectors.lineage_of(run),
-        "has_pipeline": Spec(run.spec).has_pipeline,
+        "has_pipeline": run.is_launched and Spec(run.spec).has_pipeline,
     }
     if run.forked_from:
         context["changes"] = differences(Spec(run.forked_from.job.spec), Spec(run.spec))

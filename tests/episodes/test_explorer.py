@@ -123,3 +123,8 @@ def test_episodes_from_before_the_totals_get_their_games():
     after = Scope(Run.objects.get()).tally()
     assert json.dumps(after.to_data(), sort_keys=True) == before
     assert after.games["x", "y"] == [1, 0, 1]
+
+
+def test_a_misspelt_filter_is_refused(api):
+    reply = api.get(f"/api/v1/runs/{stored_run().pk}/episodes?modul=a&format=csv")
+    assert reply.json()["errors"] == {"modul": ["There is no such filter. Did you mean module?"]}

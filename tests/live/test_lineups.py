@@ -125,6 +125,9 @@ def test_a_region_lists_its_episodes_and_two_checkpoints_play_side_by_side(page,
     inside = rlweb.api("GET", f"runs/{run['id']}/episodes?{page.url.partition('?')[2]}").json()
     assert 0 < len(inside["results"]) < run["episode_count"]
     expect(page.locator("#dots .point")).to_have_count(len(inside["results"]))
+    page.go_back()
+    expect(page.locator("#dots .point")).to_have_count(run["episode_count"])
+    page.go_forward()
     page.get_by_role("link", name="Return").click()
     best = max(inside["results"], key=lambda each: (each["return"], each["id"]))
     expect(page.locator("#found tbody a").first).to_have_text(str(best["number"]))

@@ -195,3 +195,44 @@ def test_a_run_with_no_checkpoint_resumes_from_the_start(api):
     assert fork(api, run) == {"detail": f"{run.name} has no checkpoint to fork."}
     resume(api, run)
     assert (start(run).iteration, run.job.start_checkpoint) == (0, None)
+
+
+LEAGUE = {
+    "modules": {"b": "frozen", "dice": "random"},
+    "mapping": [
+        {"agents": "player_0", "module": "a"},
+        {"agents": "*", "choose": {"b": 1, "dice": 1}},
+    ],
+    "self_play": {"module": "a", "against": "dice", "max_snapshots": 3},
+}
+
+
+def forked_league(api, edits):
+    run = trained_run([0], spec("PPO", "pettingzoo:classic/rps-v2", top=LEAGUE))
+    return api.post(f"/api/v1/runs/{run.pk}/fork", edits, content_type="application/json").json()
+
+
+def test_a_fork_changes_modules_by_name_and_null_removes_a_block(api):
+    fork = forked_league(
+        api, {"modules": {"dice": {"kind": "fixed", "action": 1}}, "self_play": None}
+    )
+    assert fork["spec"]["modules"] == {
+        "b": {"kind": "frozen"},
+        "dice": {"kind": "fixed", "action": 1},
+    }
+    assert "self_play" not in fork["spec"]
+
+
+@pytest.mark.parametrize(
+    ("edits", "words"),
+    [
+        ({"modules": {"b": "random"}}, "Give the random module another name"),
+        ({"modules": {"a": {"model_config": {"fcnet_kernel_initializer": "zeros_"}}}}, "no effect"),
+        (
+            {"self_play": None, "modules": None, "mapping": [{"agents": "*", "module": "a_v3"}]},
+            "has no module a_v3",
+        ),
+    ],
+)
+def test_a_fork_cannot_ask_for_what_its_checkpoint_lacks(api, edits, words):
+    assert words in str(forked_league(api, edits)["errors"])

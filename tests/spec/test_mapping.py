@@ -85,3 +85,23 @@ def test_any_rule_is_refused_or_reads_back_the_same(data):
     except ValueError:
         return
     assert Rule.from_data(rule.to_data()).shares == rule.shares
+
+
+def test_two_runners_with_one_seed_draw_alike():
+    from tests.builders import tiny
+    from trainer.job import wiring
+    from trainer.spec.checking import check
+
+    checked = check(
+        tiny(
+            "pettingzoo:classic/rps-v2",
+            top={"mapping": [{"agents": "*", "choose": {"a": 1, "b": 1}}]},
+            environment={"env_config": {"max_cycles": 1}},
+        )
+    )
+
+    def draws(seed):
+        runner = wiring.lone_runner(wiring.job_config(checked.spec, seed, {}, checked.agents))
+        return [each.module_for("player_0") for each in runner.sample(num_episodes=30)]
+
+    assert draws(1) == draws(1) != draws(2)

@@ -12,6 +12,7 @@ from trainer import private
 from trainer.job.results import EPISODES_KEY, Finished, Part, memory_mb
 from trainer.job.tally import Tally
 from trainer.report.numbers import numbers_in
+from trainer.spec.mapping import SERIAL
 
 Parts = dict[Any, Part]
 
@@ -26,12 +27,15 @@ class EpisodeRecorder(RLlibCallback):
     def __init__(self) -> None:
         self.unfinished: dict[str, Parts] = {}
         self.tally: Tally | None = None
-        self.has_begun = False
+        self.begun = 0
 
-    def on_episode_created(self, *, env_runner: Any, **_: Any) -> None:
-        if not self.has_begun:
-            self.has_begun = True
+    def on_episode_created(self, *, env_runner: Any, episode: Any, **_: Any) -> None:
+        if not self.begun:
             private.spare_discrete_actions(env_runner)
+        self.begun += 1
+        if isinstance(episode, MultiAgentEpisode):  # RLlib's ids are random, whatever the seed.
+            runner = f"{'e' * env_runner.config.in_evaluation}{env_runner.worker_index}"
+            episode.id_ = f"{runner}-{self.begun}{SERIAL}{episode.id_}"
 
     def on_sample_end(
         self, *, env_runner: Any, metrics_logger: Any, samples: Any, **_: Any

@@ -26,8 +26,8 @@ class Difference:
 
 def differences(one: Spec, other: Spec) -> list[Difference]:
     """A value that only repeats the default is no difference; unlike defaults are one."""
-    given = [dict(_leaves(spec.values)) for spec in (one, other)]
-    defaults = [_defaults(spec) for spec in (one, other)]
+    given = [dict(leaves(spec.values)) for spec in (one, other)]
+    defaults = [defaults_of(spec) for spec in (one, other)]
     paths = dict.fromkeys([*given[0], *given[1], *(p for p in defaults[0] if p in defaults[1])])
     found = []
     for path in (path for path in paths if path != "name"):
@@ -38,18 +38,18 @@ def differences(one: Spec, other: Spec) -> list[Difference]:
     return sorted(found, key=lambda each: all(side.is_default for side in each.sides))
 
 
-def _defaults(spec: Spec) -> dict[str, Any]:
+def defaults_of(spec: Spec) -> dict[str, Any]:
     settings = settings_of(spec.algorithm) | observations.SETTINGS | checkpoints.SETTINGS
     settings |= queueing.SETTINGS if spec.is_asynchronous else {}
     settings |= self_play.SETTINGS if spec.self_play else {}
     settings[code.REQUIREMENTS] = code.SETTINGS[code.REQUIREMENTS]
-    return dict(_leaves({p: each.default for p, each in settings.items() if not each.ignored}))
+    return dict(leaves({p: each.default for p, each in settings.items() if not each.ignored}))
 
 
-def _leaves(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def leaves(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in values.items():
         if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{name}.")
+            yield from leaves(value, f"{prefix}{name}.")
         else:
             yield prefix + name, value
 

@@ -26,25 +26,39 @@ _RESHAPES = "This changes the network's layers, so the checkpoint's weights woul
 
 
 def check_fork(
-    spec: Spec, agents: Sequence[Agent], parent: Spec, former: Sequence[Agent], problems: Problems
+    spec: Spec,
+    agents: Sequence[Agent],
+    parent: Spec,
+    former: Sequence[Agent],
+    problems: Problems,
+    made: int = 0,
 ) -> None:
-    """`spec` is valid. Where only a job can know the agents, it compares the layers itself."""
+    """`spec` is valid. Where only a job can know the agents, it compares the layers itself.
+
+    `made` is how many snapshots the checkpoint has.
+    """
 
     def refuse(path: str, message: str) -> None:
         problems.error(path, f"{message} Clone the run to change it.", {path: parent.get(path)})
 
     edited = _edited(spec, parent)
-    for path in edited:
+    within = [each.path for each in differences(spec, parent) if each.path.startswith("modules.")]
+    for leaf in [*edited, *(each for each in within if each.split(".")[1] in parent.modules)]:
+        path = "modules" if leaf in within else leaf
         for pattern, message in _FIXED.items():
-            if re.match(pattern, path) and not _starts_or_ends_self_play(path, spec, parent):
+            if re.match(pattern, leaf) and not _starts_or_ends_self_play(path, spec, parent):
                 refuse(path, message)
-        if path.endswith("_activation"):
+        if leaf.endswith("_activation"):
             problems.warn(path, "The weights were learnt under the other, so expect a setback.")
     if "algorithm" in edited:
         return
     parent = parent.among(former)
     fresh = fresh_modules(spec, parent)
-    added = [each for each in spec.modules if each not in (*parent.modules, *fresh)]
+    held = [*parent.named_modules, *parent.snapshots[:made], *fresh, *spec.snapshots]
+    added = [each for each in spec.modules if each not in held]
+    for name in (n for n in parent.modules if parent.module(n).has_network and n in fresh):
+        advice = f"Give the {spec.module(name).kind} module another name."
+        problems.error(f"modules.{name}", f"The checkpoint has a network for {name}. {advice}")
     if added and parent.knows_its_modules:
         advice = "A module that is new must be random or fixed, or have a checkpoint's weights."
         problems.error("mapping", f"The checkpoint has no module {', '.join(added)}. {advice}")

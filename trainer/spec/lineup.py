@@ -88,6 +88,8 @@ def _check_self_play(spec: Spec, problems: Problems) -> None:
         problems.error(
             self_play.MAIN, f"{min(taken)} is the name of a snapshot. Rename that module."
         )
+    elif play.threshold == 1:
+        problems.warn("self_play.threshold", "No win rate is above 1, so no snapshot is made.")
 
 
 def _check_coverage(spec: Spec, agents: tuple[Agent, ...], problems: Problems) -> None:

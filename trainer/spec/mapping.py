@@ -16,6 +16,8 @@ WEIGHTS = MappingOf(
     "modules with weights, such as {a: 3, b: 1}", Number(0, 1e15, above=True), ModuleName()
 )
 PER_AGENT = "module_per_agent"
+SERIAL = ":"
+"""Ends the part of an episode's id that is the same in each run, and that it is drawn for."""
 UNCOVERED = "No mapping rule covers the agent "
 
 _KEYS = ("agents", "module", "choose", PER_AGENT, "together", "swap")
@@ -130,7 +132,7 @@ class Mapping:
     """For a module that the rules name: those that stand in for it, with their weights."""
 
     def __call__(self, agent: Any, episode: Any, **_: Any) -> str:
-        return self.module_for(str(agent), episode.id_)
+        return self.module_for(str(agent), episode.id_.partition(SERIAL)[0])
 
     def module_for(self, agent: str, episode: str) -> str:
         rule = rule_for(agent, self.rules)

@@ -35,12 +35,13 @@ function drawDensity({ density, subjects, pool }) {
   if (!density) return Plotly.react(plotOf("density"), [], layout(false), CONFIG);
   const { x, y, shares, medians } = density;
   const middles = medians.map((_, index) => Math.round((x[index] + x[index + 1]) / 2));
-  const cells = { type: "heatmap", x, y, z: shares, zmin: 0, colorscale: shades(), colorbar: BAR, hoverongaps: false, hovertemplate: "%{z:.1%} near %{y:.4~g}<extra></extra>" };
+  const cells = { type: "heatmap", x, y, z: shares, zmin: 0, zmax: Math.max(...shares.flat()), colorscale: shades(), colorbar: BAR, hoverongaps: false, hovertemplate: "%{z:.1%} near %{y:.4~g}<extra></extra>" };
   return Plotly.react(plotOf("density"), [cells, lineTrace("median", middles, medians, css("text"))], framed(false, pool, x), CONFIG);
 }
 
-function drawPairings({ x, pairings, pairings_left_out: leftOut, pool }) {
+function drawPairings({ x: ends, begins, pairings, pairings_left_out: leftOut, pool }) {
   const plot = plotOf("pairings");
+  const x = [begins, ...ends];
   plot.style.height = `${Math.max(290, 70 + 14 * pairings.length)}px`;
   const cells = {
     type: "heatmap",
@@ -49,6 +50,7 @@ function drawPairings({ x, pairings, pairings_left_out: leftOut, pool }) {
     z: pairings.map((each) => each.shares),
     customdata: pairings.map((each) => each.episodes),
     zmin: 0,
+    zmax: 1,
     ygap: 2,
     colorscale: shades(),
     colorbar: BAR,

@@ -1,0 +1,1 @@
+"""Results from elsewhere: Tune's trial folders."""

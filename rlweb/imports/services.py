@@ -1,0 +1,156 @@
+"""Turns trial folders into runs, each whole or not at all."""
+
+import hashlib
+import itertools
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from importlib.resources.abc import Traversable
+from typing import IO, Any
+
+from django.db import transaction
+
+from rlweb.accounts.models import User
+from rlweb.accounts.selectors import default_project
+from rlweb.imports.models import ImportedTrial
+from rlweb.metrics import services as metrics
+from rlweb.runs import indexing, reporting
+from rlweb.runs.models import Job, Run, State
+from trainer.conversion.trials import RESULTS, BadTrial, Trial, trials_in
+from trainer.report.events import Iteration
+from trainer.spec.model import Spec
+from trainer.spec.problems import SpecError
+from trainer.spec.table import MAX_SEED
+
+MAX_ZIP_BYTES, MAX_UNPACKED_BYTES = 1024**3, 20 * 1024**3
+TOO_LARGE = "It is larger than 1 GB. Leave out the checkpoints."
+_AT_ONCE = 1024
+_IDENTITY = ("timestamp", "time_total_s", "training_iteration")
+_DAMAGE = (OSError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    trial: str
+    run: int | None = None
+    added: int = 0
+    """Iterations. 0 for a trial that was there already."""
+    error: str = ""
+
+
+def summary_of(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    return {
+        "runs": list(dict.fromkeys(each.run for each in outcomes if each.run)),
+        "failures": [{"trial": each.trial, "error": each.error} for each in outcomes if each.error],
+    }
+
+
+def find(root: Traversable, field: str = "folder") -> list[Trial]:
+    """Raises SpecError if there is none."""
+    if found := list(trials_in(root)):
+        return found
+    raise SpecError({field: [f"It holds no trial: no folder in it has {' or '.join(RESULTS)}."]})
+
+
+def find_in_zip(file: IO[bytes], name: str = "upload") -> list[Trial]:
+    """Nothing is unpacked onto a disk. `name` serves for a trial at the top. Raises SpecError."""
+    if file.seek(0, 2) > MAX_ZIP_BYTES:
+        raise SpecError({"zip": [TOO_LARGE]})
+    try:
+        archive = zipfile.ZipFile(file)
+    except (*_DAMAGE, ValueError) as error:
+        raise SpecError({"zip": [f"It cannot be read as a zip: {error}."]}) from None
+    read = [each for each in archive.infolist() if each.filename.endswith(RESULTS)]
+    if sum(each.file_size for each in read) > MAX_UNPACKED_BYTES:
+        raise SpecError({"zip": ["Its results come to more than 20 GB. Import it in parts."]})
+    archive.filename = name
+    return find(zipfile.Path(archive), "zip")
+
+
+def bring_in(user: User, trials: Iterable[Trial]) -> Iterator[Outcome]:
+    for trial in trials:
+        try:
+            yield _bring_in(user, trial)
+        except BadTrial as error:
+            yield Outcome(trial.folder.name, error=str(error))
+        except _DAMAGE as error:
+            yield Outcome(trial.folder.name, error=f"It cannot be read: {error}")
+
+
+def _bring_in(user: User, trial: Trial) -> Outcome:
+    # Read through first, so that the database is not held while a bad file is parsed.
+    results = trial.iterations()
+    first = next(results)
+    count = 1 + sum(1 for _ in results)
+    marks = [first.metrics.get(name) for name in _IDENTITY] + [first.metrics.get("return_mean")]
+    key = hashlib.sha256(
+        repr(marks + [trial.folder.name] * (None in marks[:2])).encode()
+    ).hexdigest()
+    data = {"name": trial.folder.name[:120] or "trial"}
+    data = data | trial.spec() | data
+    notes = list(trial.notes)
+    known = ImportedTrial.objects.filter(key=key).first()
+    if known and known.results_read >= count:
+        return Outcome(trial.folder.name, known.run_id)
+    with transaction.atomic():
+        stored = ImportedTrial.objects.select_for_update().filter(key=key).first()
+        stored = stored or ImportedTrial(key=key, run=_new_run(user, data))
+        new = itertools.islice(trial.iterations(), stored.results_read, count)
+        added = _store(stored.run, new)
+        stored.results_read, stored.notes, stored.checkpoints = count, notes, trial.checkpoints
+        stored.save()
+    return Outcome(trial.folder.name, stored.run_id, added)
+
+
+def _new_run(user: User, data: dict[str, object]) -> Run:
+    spec = Spec(data)
+    seed = spec.get("debugging.seed")
+    run = Run.objects.create(
+        project=default_project(),
+        owner=user,
+        origin=Run.Origin.IMPORTED,
+        name=spec.name,
+        spec=data,
+        algorithm=spec.get("algorithm", ""),
+        env=spec.env[:200],
+        seed=seed if isinstance(seed, int) and 0 <= seed <= MAX_SEED else 0,
+        state=State.FINISHED,
+        reason="Imported from a trial folder.",
+    )
+    indexing.index(run)
+    return run
+
+
+def _new_job(run: Run) -> Job:
+    ended = {"state": State.FINISHED, "is_announced": True}
+    return Job.objects.create(run=run, spec=run.spec, bundles=[], strategy="", **ended)
+
+
+def _store(run: Run, results: Iterable[Iteration]) -> int:
+    """Where a trial was restored and its iterations go back, the later ones are superseded."""
+    job, added = run.job or _new_job(run), 0
+    held: list[Iteration] = []
+    for result in results:
+        latest = held[-1] if held else run
+        if (result.iteration, result.wall_time) == (latest.iteration, latest.wall_time):
+            continue  # Tune writes a trial's last result twice.
+        goes_back = result.iteration <= latest.iteration
+        if goes_back or len(held) == _AT_ONCE:
+            _write(run, job, held)
+            held = []
+        if goes_back:
+            since = result.iteration - 1
+            run.jobs.exclude(superseded_after__lte=since).update(superseded_after=since)
+            job = _new_job(run)
+        held.append(result)
+        added += 1
+    _write(run, job, held)
+    return added
+
+
+def _write(run: Run, job: Job, results: Sequence[Iteration]) -> None:
+    if results:
+        reporting.advanced(run, results)
+        metrics.record(run, job, results)
+        metrics.pack(job.pk)

@@ -1,0 +1,37 @@
+"""Keeps each run's settings in rows, so that a list reads no spec."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rlweb.runs.models import Run, SettingValue
+from trainer.spec import reading
+from trainer.spec.differences import leaves
+from trainer.spec.paths import values_of
+
+_OWN_COLUMNS = ("name", "algorithm", "environment.env")
+
+
+def text_of(value: Any) -> str:
+    """Equal values have equal texts: 1 and 1.0 are one number."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        value = int(value)
+    return (value if isinstance(value, str) else reading.write_inline(value))[:200]
+
+
+def number_of(value: Any) -> float | None:
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    return float(value) if is_number and abs(value) < 1e308 else None
+
+
+def rows_for(spec: Mapping[str, Any]) -> list[dict[str, Any]]:
+    values = {path[:200]: value for path, value in leaves(values_of(spec))}
+    return [
+        {"path": path, "number": number_of(value), "text": text_of(value)}
+        for path, value in values.items()
+        if path not in _OWN_COLUMNS
+    ]
+
+
+def index(run: Run) -> None:
+    run.setting_values.all().delete()
+    SettingValue.objects.bulk_create(SettingValue(run=run, **each) for each in rows_for(run.spec))

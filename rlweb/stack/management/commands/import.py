@@ -1,0 +1,49 @@
+import json
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import CommandError, CommandParser
+from rich.console import Console
+from rich.progress import track
+
+from rlweb.accounts.services import first_administrator
+from rlweb.imports import services
+from rlweb.stack import command, preparation
+from trainer.spec.algorithms import load_rllib
+
+
+class Command(command.Command):
+    help = "Import Tune's trial folders. Importing again adds only what is new."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("folder", help="a trial, a tree such as ~/ray_results, or a zip")
+        parser.add_argument("--json", action="store_true")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        with ExitStack() as stack:
+            path = Path(options["folder"]).resolve()
+            try:
+                if path.is_dir():
+                    trials = services.find(path)
+                else:
+                    trials = services.find_in_zip(stack.enter_context(path.open("rb")), path.stem)
+            except OSError as error:
+                raise CommandError(f"Cannot read {options['folder']}: {error.strerror}.") from None
+            preparation.migrate()
+            load_rllib()
+            bar = {"console": Console(stderr=True), "disable": not sys.stderr.isatty()}
+            outcomes = list(
+                services.bring_in(first_administrator(), track(trials, "Importing", **bar))
+            )
+        for each in outcomes:
+            if each.error:
+                self.say(f"{each.trial} was left out. {each.error}")
+            elif not options["json"]:
+                added = f"{each.added:,} new iterations" if each.added else "nothing new"
+                self.stdout.write(f"Run {each.run}, {each.trial}: {added}")
+        if all(each.error for each in outcomes):
+            raise CommandError("No trial could be imported.")
+        if options["json"]:
+            self.stdout.write(json.dumps(services.summary_of(outcomes)))

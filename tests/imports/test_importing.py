@@ -1,0 +1,199 @@
+import csv
+import io
+import json
+import math
+
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rlweb.accounts.services import first_administrator
+from rlweb.imports import services
+from rlweb.metrics.selectors import names_of, series_of
+from rlweb.runs.models import Run
+from tests.files import zipped
+from trainer.conversion.trials import BadTrial, Trial
+
+pytestmark = pytest.mark.django_db
+
+
+def result(number, mean=1.0, began=0, **more):
+    clock = {"timestamp": 1e9 + began + number, "time_total_s": began + number * 1.5}
+    return {
+        "training_iteration": number,
+        "episode_reward_mean": mean,
+        "timesteps_total": 10 * number,
+        **clock,
+        **more,
+    }
+
+
+def lines(*results):
+    return "".join(json.dumps(each) + "\n" for each in results)
+
+
+def write(folder, **files):
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in files.items():
+        (folder / name.replace("_", ".")).write_bytes(text.encode())
+
+
+def imported(folder):
+    return list(services.bring_in(first_administrator(), services.find(folder)))
+
+
+def values(pk, name="return_mean", axis="iteration"):
+    x, y = series_of(Run.objects.get(pk=pk), [name], axis)[name]
+    return dict(zip(x.tolist(), y.tolist(), strict=True))
+
+
+def test_real_results_import_to_their_values_and_their_pages_open(samples, signed_in):
+    expected = json.loads((samples / "expected.json").read_text())["results"]
+    outcomes = imported(samples / "results")
+    assert [(each.trial, each.error) for each in outcomes] == [
+        (name, "") for name in sorted(expected)
+    ]
+    for each in outcomes:
+        wanted, run, returns = expected[each.trial], Run.objects.get(pk=each.run), values(each.run)
+        finite = list(filter(math.isfinite, returns.values()))
+        evaluated = list(filter(math.isfinite, values(each.run, "evaluation_return_mean").values()))
+        modules = [
+            n.partition("/")[2] for n in names_of(run).values() if n.startswith("module_return")
+        ]
+        found = {
+            "iterations": len(returns),
+            "first_training_iteration": min(returns),
+            "last_training_iteration": run.iteration,
+            "return_last": run.return_mean,
+            "return_max": run.best_return,
+            "return_nan_rows": len(returns) - len(finite),
+            "env_steps_last": run.env_steps,
+            "policies_with_return": modules,
+        }
+        assert found == {key: wanted[key] for key in found}
+        figures = wanted["evaluation_return"] or {"finite_points": 0}
+        assert len(evaluated) == figures["finite_points"]
+        assert not evaluated or (evaluated[-1], max(evaluated)) == (figures["last"], figures["max"])
+        for page in (
+            "",
+            "/charts",
+            "/status",
+            "/episodes",
+            "/matchups",
+            "/replays",
+            "/resume",
+            "/pipeline",
+        ):
+            assert signed_in.get(f"/runs/{run.pk}{page}").status_code < 400, page
+        for page in (
+            f"/runs/new/edit?run={run.pk}",
+            f"/diff?a=run-{run.pk}&b=run-{outcomes[0].run}",
+            f"/api/v1/runs/{run.pk}",
+            f"/api/v1/runs/{run.pk}/spec?format=py",
+        ):
+            assert signed_in.get(page).status_code < 500, page
+    exported = b"".join(signed_in.get(f"/api/v1/runs/{outcomes[0].run}/metrics").streaming_content)
+    cells = [
+        row["evaluation_return_mean"] for row in csv.DictReader(io.StringIO(exported.decode()))
+    ]
+    assert [cell for cell in cells if cell not in ("", "nan")][4:] == ["19.01972452535593"]
+    assert [each.added for each in imported(samples / "results")] == [0] * len(expected)
+
+
+def test_importing_again_adds_only_what_is_new_wherever_the_folder_has_gone(tmp_path):
+    params = '{"env": "CartPole-v1", "lr": 0.01, "num_sgd_iter": 3}'
+    write(tmp_path / "a/PPO_x", result_json=lines(result(1)) + '{"training_it', params_json=params)
+    (first,) = imported(tmp_path / "a")
+    write(tmp_path / "b/moved", result_json=lines(result(1), result(2, 5), result(2, 5, done=True)))
+    (tmp_path / "b/moved/checkpoint_000002").mkdir()
+    (second,) = imported(tmp_path / "b")
+    assert (second.run, second.added, values(first.run, axis="env_steps")) == (
+        first.run,
+        1,
+        {10: 1, 20: 5},
+    )
+    run = Run.objects.get()
+    assert (run.algorithm, run.env, run.spec["config"]["training"]) == (
+        "PPO",
+        "CartPole-v1",
+        {"lr": 0.01, "num_epochs": 3},
+    )
+    assert run.imported.checkpoints == ["checkpoint_000002"]
+
+
+def test_a_restored_trials_repeated_iterations_supersede_the_first(tmp_path):
+    again = (result(number, 9, began=100) for number in (2, 3))
+    write(tmp_path, result_json=lines(*(result(number) for number in (1, 2, 3, 4)), *again))
+    (outcome,) = imported(tmp_path)
+    assert (outcome.added, values(outcome.run)) == (6, {1: 1, 2: 9, 3: 9})
+
+
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        ({"result_json": lines(result(1)) + "oops\n"}, "Line 2 of result.json is not JSON"),
+        ({"result_json": ""}, "never finished an iteration"),
+        ({"result_json": '{"loss": 1}\n'}, "no training_iteration"),
+        ({"progress_csv": "training_iteration;x\n1;2\n"}, "commas separate"),
+        ({"progress_csv": 'training_iteration,x\n1,"2,5"\n'}, "has 2,5 under x"),
+        ({"progress_csv": "training_iteration,x\n1\n2,3\n"}, "Line 2 of progress.csv has fewer"),
+    ],
+)
+def test_one_bad_trial_is_reported_and_the_rest_go_in(tmp_path, files, words):
+    write(tmp_path / "bad", **files)
+    write(
+        tmp_path / "good",
+        result_json="",
+        progress_csv="\ufefftraining_iteration,episode_reward_mean\r\r\n1,0\r\r\n",
+    )
+    bad, good = imported(tmp_path)
+    assert (words in bad.error, values(good.run), Run.objects.count()) == (True, {1: 0}, 1)
+
+
+def test_a_zip_goes_in_by_the_page_and_by_rest(signed_in):
+    archive = zipped(
+        {"results/DQN_a/result.json": lines(result(1)).encode(), "results/b/result.json": b"?\n"}
+    )
+    page = signed_in.post("/runs/import", {"zip": SimpleUploadedFile("all.zip", archive)})
+    said = [json.loads(line) for line in page.streaming_content]
+    assert [(each["trial"], each["added"], each["of"]) for each in said] == [
+        ("DQN_a", 1, 2),
+        ("b", 0, 2),
+    ]
+    reply = signed_in.post("/api/v1/imports", archive, content_type="application/zip").json()
+    assert (reply["runs"], reply["failures"][0]["trial"]) == ([said[0]["run"]], "b")
+    flat = zipped({"result.json": lines(result(1, began=5)).encode()})
+    assert signed_in.post("/api/v1/imports", flat, content_type="application/zip").json()["runs"]
+    refused = signed_in.post("/api/v1/imports", b"text", content_type="application/zip")
+    assert "cannot be read as a zip" in refused.json()["errors"]["zip"][0]
+    assert (
+        signed_in.post(
+            f"/api/v1/runs/{said[0]['run']}/resume", content_type="application/json"
+        ).status_code
+        == 409
+    )
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("trial")
+
+
+@given(st.lists(st.floats(), min_size=1, max_size=5), st.sampled_from(["\n", "\r\n", "\r\r\n"]))
+def test_any_numbers_read_back_from_csv(folder, numbers, ending):
+    rows = [f'{at},"[1,{ending}2]",{value!r}' for at, value in enumerate(numbers, start=1)]
+    write(folder, progress_csv=ending.join(["training_iteration,hist,loss", *rows]))
+    assert [repr(each.metrics["loss"]) for each in Trial(folder).iterations()] == list(
+        map(repr, numbers)
+    )
+
+
+@given(st.text('1,.e-"\n\r\0naif', max_size=30))
+def test_any_csv_is_read_or_refused(folder, text):
+    write(folder, progress_csv=f"training_iteration,timesteps_total,time_total_s\n{text}")
+    try:
+        found = list(Trial(folder).iterations())
+    except BadTrial:
+        return
+    assert all(each.iteration >= 1 for each in found)

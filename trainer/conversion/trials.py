@@ -1,0 +1,174 @@
+"""Reads the trial folders that Tune leaves, on a disk or in a zip. No pickle is opened."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from importlib.resources.abc import Traversable
+from typing import Any, TextIO
+
+from trainer.conversion import files
+from trainer.conversion.draft import Level
+from trainer.report.events import Iteration
+from trainer.report.names import iteration_from
+from trainer.report.numbers import by_path
+from trainer.spec import reading
+from trainer.spec.algorithms import ALGORITHMS, RETIRED
+from trainer.spec.problems import SpecError
+
+RESULTS = ("result.json", "progress.csv")
+MAX_LINE, MAX_DEPTH, MAX_METRICS = 64 * 2**20, 12, 10_000
+
+_NOT_METRICS = re.compile(r"config(/|$)|(pid|done|trial_id|experiment_id|experiment_tag)$")
+_TELLTALES = {
+    "APPO": {"vtrace", "clip_param"},
+    "IMPALA": {"vtrace"},
+    "SAC": {"target_entropy"},
+    "DQN": {"dueling"},
+    "PPO": {"clip_param"},
+}
+"""Settings by which an algorithm is known, where the folder's name does not say."""
+
+
+class BadTrial(Exception):
+    pass
+
+
+def trials_in(folder: Traversable, depth: int = 0) -> Iterator["Trial"]:
+    """In the order of their names. A folder that cannot be listed is a trial that fails."""
+    try:
+        is_trial = any((folder / name).is_file() for name in RESULTS)
+        within = [] if is_trial else [each for each in folder.iterdir() if each.is_dir()]
+    except OSError:
+        is_trial, within = True, []
+    if is_trial:
+        yield Trial(folder)
+    for each in sorted(within, key=lambda each: each.name) if depth < MAX_DEPTH else ():
+        if not each.name.startswith((".", "__MACOSX")):
+            yield from trials_in(each, depth + 1)
+
+
+@dataclass
+class Trial:
+    folder: Traversable
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def checkpoints(self) -> list[str]:
+        names = (each.name for each in self.folder.iterdir())
+        return sorted(name for name in names if re.fullmatch(r"checkpoint[-_]\d+", name))
+
+    def iterations(self) -> Iterator[Iteration]:
+        """As they were written, so a restored trial's go back. Raises BadTrial or OSError."""
+        latest, names = None, set[str]()
+        for name in (name for name in RESULTS if (self.folder / name).is_file()):
+            with (self.folder / name).open("rb") as raw:
+                text = io.TextIOWrapper(raw, "utf-8-sig", errors="replace", newline="")
+                rows = self._json(text) if name == RESULTS[0] else self._csv(text)
+                for line, row in rows:
+                    logged = {key: each for key, each in row if not _NOT_METRICS.match(key)}
+                    try:
+                        latest = iteration_from(logged, latest)
+                    except ValueError as error:
+                        raise BadTrial(f"Line {line} of {name}: {error}") from None
+                    names.update(logged)
+                    if len(names) > MAX_METRICS:
+                        raise BadTrial(f"{name} has more than {MAX_METRICS:,} metrics.")
+                    yield latest
+            if latest:
+                return
+        raise BadTrial("It has no results: the trial never finished an iteration.")
+
+    def _json(self, text: TextIO) -> Iterator[tuple[int, Any]]:
+        for number, line in enumerate(_lines(text), start=1):
+            try:
+                result = json.loads(line) if line.strip() else None
+            except (ValueError, RecursionError):
+                if line.endswith(("\n", "\r")):
+                    raise BadTrial(f"Line {number} of result.json is not JSON.") from None
+                self.notes.append("The last line of result.json is cut short, and is left out.")
+                return
+            if isinstance(result, dict):
+                yield number, by_path(result)
+            elif line.strip():
+                raise BadTrial(f"Line {number} of result.json is not a result.")
+
+    def _csv(self, text: TextIO) -> Iterator[tuple[int, Any]]:
+        csv.field_size_limit(MAX_LINE)
+        reader = csv.reader(_lines(text))
+        rows = (row for row in reader if any(cell.strip() for cell in row))
+        try:
+            header = [name.strip()[:500] for name in next(rows, [])]
+            if header and "training_iteration" not in header:
+                raise BadTrial(
+                    "The first line of progress.csv must name training_iteration, among columns "
+                    "that commas separate, as Tune writes it."
+                )
+            for row in (row for row in rows if "training_iteration" not in row):
+                if len(row) >= len(header):  # Early RLlib put keys that came later at the end.
+                    yield reader.line_num, _cells(header, row, reader.line_num)
+                    continue
+                line = reader.line_num
+                if next(rows, None):
+                    raise BadTrial(f"Line {line} of progress.csv has fewer cells than its header.")
+                self.notes.append("The last line of progress.csv is cut short, and is left out.")
+        except csv.Error as error:
+            raise BadTrial(f"Line {reader.line_num} of progress.csv: {error}.") from None
+
+    def spec(self) -> dict[str, Any]:
+        """What can be told of it. It need not be one that would launch."""
+        params = self.folder / "params.json"
+        data: dict[str, Any] = {"config": {"environment": {"env": "unknown"}}}
+        source = b""
+        if params.is_file():
+            with params.open("rb") as file:
+                source = file.read(reading.MAX_BYTES + 1)
+        if algorithm := _algorithm_of(self.folder.name, source):
+            data["algorithm"] = RETIRED.get(algorithm, algorithm)
+        if not (source and algorithm):
+            lack = "does not say which algorithm it was" if source else "is absent"
+            self.notes.append(f"Its settings are unknown: params.json {lack}.")
+            return data
+        try:
+            converted = files.convert(source, algorithm)[0]
+        except SpecError as error:
+            self.notes.append(f"Its settings are unknown. In params.json, {error}")
+            return data
+        self.notes += [f"{n.key}: {n.message}" for n in converted.notes if n.level != Level.MINOR]
+        environment = converted.spec.setdefault("config", {}).setdefault("environment", {})
+        if not isinstance(environment.get("env"), str):
+            environment["env"] = "unknown"
+        return converted.spec
+
+
+def _lines(text: TextIO) -> Iterator[str]:
+    while line := text.readline(MAX_LINE):
+        if len(line) == MAX_LINE:
+            raise BadTrial(f"A line of its results has more than {MAX_LINE // 2**20} MB.")
+        yield line
+
+
+def _cells(header: list[str], row: list[str], line: int) -> Iterator[tuple[str, float]]:
+    for name, cell in zip(header, row, strict=False):
+        try:
+            value = float({"True": "1", "False": "0"}.get(cell, cell))
+        except ValueError:
+            if (
+                re.fullmatch(r"\s*[-\u2212]?\d[\d.]*,\d[\d.,]*\s*", cell)
+                and name != "experiment_tag"
+            ):
+                where = f"Line {line} of progress.csv has {cell[:30]} under {name}"
+                raise BadTrial(f"{where}. Save its numbers with no commas.") from None
+        else:
+            yield from [(name, value)] * bool(name)
+
+
+def _algorithm_of(folder: str, params: bytes) -> str:
+    """Tune begins a trial's name with it, as in PPO_CartPole-v1 or DQNTrainer_…"""
+    known = sorted([*ALGORITHMS, *RETIRED], key=len, reverse=True)
+    if named := re.match(rf"(?i)({'|'.join(known)})(trainer)?(_|-|$)", folder):
+        return named[1].upper()
+    keys = {each.decode() for each in re.findall(rb'"(\w+)"\s*:', params)}
+    return next((name for name, telltales in _TELLTALES.items() if telltales <= keys), "")
