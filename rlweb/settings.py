@@ -45,6 +45,7 @@ INSTALLED_APPS = [
     "rlweb.metrics",
     "rlweb.episodes",
     "rlweb.experiments",
+    "rlweb.comparing",
     "rlweb.alerts",
     "rlweb.ingest",
     "rlweb.imports",

@@ -6,6 +6,9 @@ from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitVie
 from rlweb.accounts import views as accounts
 from rlweb.checks import api as checks_api
 from rlweb.checks import views as checks
+from rlweb.comparing import api as comparing_api
+from rlweb.comparing import listing, saved
+from rlweb.comparing import views as comparing
 from rlweb.episodes import api as episodes_api
 from rlweb.episodes import pages as episode_pages
 from rlweb.episodes import views as episodes
@@ -66,6 +69,9 @@ api = [
         policies_api.ExportDescription.as_view(),
         name="export-description",
     ),
+    path("metrics", comparing_api.Export.as_view(), name="export-many"),
+    path("bands", comparing_api.Bands.as_view(), name="bands"),
+    path("verdict", comparing_api.VerdictView.as_view()),
     path("imports", imports.Imports.as_view()),
     path("plan", experiments_api.PlanView.as_view()),
     path("convert", experiments_api.ConvertView.as_view()),
@@ -85,7 +91,11 @@ api = [
 ]
 
 urlpatterns = [
-    path("", runs.run_list, name="runs"),
+    path("", listing.run_list, name="runs"),
+    path("runs/act", listing.act, name="runs-act"),
+    path("compare", comparing.compare, name="compare"),
+    path("views", saved.save, name="view-save"),
+    path("views/<int:pk>/delete", saved.delete, name="view-delete"),
     path("runs/import", imports.upload, name="import"),
     path("runs/new", experiments.choose, name="new-run"),
     path("runs/new/edit", experiments.edit, name="editor"),

@@ -9,7 +9,7 @@ import secrets
 from rlweb.accounts.selectors import default_project
 from rlweb.accounts.services import first_administrator
 from rlweb.ingest import services as ingest
-from rlweb.runs import lifecycle, services
+from rlweb.runs import indexing, lifecycle, services
 from rlweb.runs.models import Job, Run
 from trainer.report import events
 from trainer.spec.checking import check
@@ -57,6 +57,7 @@ def stored_run(name="run", state="running", top=None, **fields):
         state=state,
         **{"algorithm": "PPO", "env": "CartPole-v1"} | fields,
     )
+    indexing.index(run)
     bundles = [{"role": "main process", "resources": {"CPU": 1.0}}]
     Job.objects.create(run=run, spec=data, bundles=bundles, strategy="PACK", state=state)
     return run

@@ -103,7 +103,7 @@ def _bring_in(user: User, trial: Trial) -> Outcome:
     return Outcome(trial.folder.name, stored.run_id, added)
 
 
-def _new_run(user: User, data: dict[str, object]) -> Run:
+def _new_run(user: User, data: dict[str, Any]) -> Run:
     spec = Spec(data)
     seed = spec.get("debugging.seed")
     run = Run.objects.create(

@@ -1,3 +1,4 @@
+import math
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
@@ -16,7 +17,8 @@ from rlweb.accounts.authentication import user_of
 from rlweb.metrics import selectors
 from rlweb.metrics.export import table_of
 from rlweb.metrics.pipeline import pipeline_of
-from rlweb.metrics.thinning import thin
+from rlweb.metrics.smoothing import smoothed
+from rlweb.metrics.thinning import thin, with_gaps
 from rlweb.runs.models import Run
 from rlweb.runs.selectors import run_or_404, runs_of
 from rlweb.web import tables
@@ -44,7 +46,22 @@ class Export(APIView):
         return tables.response(table, query.validated_data["format"], f"run {run.pk} {run.name}")
 
 
-class SeriesQuery(SupersededQuery):
+class CurveQuery(serializers.Serializer[Any]):
+    x = serializers.ChoiceField(["env_steps", "iteration", "wall_time"], default="env_steps")
+    smooth = serializers.FloatField(
+        min_value=0,
+        max_value=0.999,
+        default=0,
+        help_text="The weight of the past in a moving average.",
+    )
+
+    def validate_smooth(self, value: float) -> float:
+        if math.isnan(value):
+            raise serializers.ValidationError("Expected a number from 0 to 0.999.")
+        return value
+
+
+class SeriesQuery(SupersededQuery, CurveQuery):
     metric = serializers.ListField(
         child=serializers.CharField(trim_whitespace=False), min_length=1, max_length=100
     )
@@ -54,7 +71,8 @@ class SeriesQuery(SupersededQuery):
         max_length=500,
     )
     points = serializers.IntegerField(min_value=5, max_value=100_000, default=1000)
-    x = serializers.ChoiceField(["env_steps", "iteration", "wall_time"], default="env_steps")
+    x_min = serializers.FloatField(required=False, help_text="Thin only this stretch.")
+    x_max = serializers.FloatField(required=False)
 
 
 class Line(serializers.Serializer[Any]):
@@ -65,6 +83,7 @@ class Line(serializers.Serializer[Any]):
 class Series(Line):
     run = serializers.IntegerField()
     metric = serializers.CharField()
+    smoothed = serializers.ListField(child=serializers.FloatField(allow_null=True), required=False)
     superseded = Line(many=True, required=False)
 
 
@@ -88,9 +107,14 @@ class SeriesView(APIView):
 
 def _series_of(run: Run, query: dict[str, Any]) -> Iterator[dict[str, Any]]:
     def line(x: np.ndarray, y: np.ndarray) -> dict[str, Any]:
-        kept = thin(y, query["points"])
-        with_gaps = np.where(np.isfinite(y[kept]), y[kept], np.array(None))
-        return {"x": x[kept].tolist(), "y": with_gaps.tolist()}
+        # With one point beyond each end, so that the line runs to the chart's edges.
+        start = max(int(np.searchsorted(x, query.get("x_min", -math.inf))) - 1, 0)
+        end = int(np.searchsorted(x, query.get("x_max", math.inf), "right")) + 1
+        kept = start + thin(y[start:end], query["points"])
+        found = {"x": x[kept].tolist(), "y": with_gaps(y[kept])}
+        if query["smooth"]:
+            found["smoothed"] = with_gaps(smoothed(y, query["smooth"])[kept])
+        return found
 
     asked = (run, query["metric"], query["x"])
     branches = list(selectors.superseded_series_of(*asked)) if query["superseded"] else []

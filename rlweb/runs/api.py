@@ -8,7 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from rlweb.accounts.authentication import user_of
-from rlweb.runs import continuing, endpoints, selectors, services
+from rlweb.runs import continuing, endpoints, labels, selectors, services
 from rlweb.runs.checkpoint_api import CheckpointSerializer
 from rlweb.runs.filters import RunFilter
 from rlweb.runs.models import Job, Run
@@ -64,6 +64,8 @@ class RunSerializer(serializers.ModelSerializer[Run]):
     bundles = serializers.SerializerMethodField()
     checkpoints = serializers.SerializerMethodField()
     alerts = AlertSerializer(many=True)
+    tags: Any = serializers.StringRelatedField(many=True)
+    archived = serializers.BooleanField(source="is_archived")
     forked_from = CheckpointSerializer(allow_null=True)
     return_mean = FiniteField()
     best_return = FiniteField()
@@ -75,6 +77,7 @@ class RunSerializer(serializers.ModelSerializer[Run]):
             *("iteration", "env_steps", "wall_time", "episode_count"),
             *("return_mean", "best_return", "checkpoints", "forked_from"),
             *("alerts", "episodes_lost", "runner_restarts", "pool", "external", "clients"),
+            *("origin", "tags", "notes", "archived"),
         )
 
     @extend_schema_field(BundleSerializer(many=True))
@@ -136,6 +139,12 @@ class StopOptions(Options):
     force = serializers.BooleanField(default=False, help_text="End at once, with no checkpoint.")
 
 
+class Labels(Options):
+    notes = serializers.CharField(required=False, allow_blank=True)
+    tags = serializers.ListField(child=serializers.CharField(), required=False)
+    archived = serializers.BooleanField(required=False)
+
+
 class ResumeOptions(Options):
     stop = serializers.DictField(required=False, help_text="In place of the run's stop conditions.")
     checkpoint = serializers.IntegerField(required=False, help_text="By default, the latest.")
@@ -147,7 +156,7 @@ class Runs(generics.GenericAPIView[Run]):
 
     def get_queryset(self) -> QuerySet[Run]:
         runs = selectors.runs_of(user_of(self.request))
-        return runs.prefetch_related("jobs__checkpoints", "forked_from__job")
+        return runs.prefetch_related("jobs__checkpoints", "forked_from__job", "tags")
 
 
 EXAMPLE = {
@@ -183,6 +192,15 @@ class RunDetail(Runs, generics.RetrieveAPIView[Run]):
     """One run."""
 
     serializer_class = RunDetailSerializer
+    parser_classes = (SpecParser,)
+
+    @extend_schema(
+        request={"application/json": Labels}, responses={200: RunSerializer, 400: Errors}
+    )
+    def patch(self, request: Request, pk: int) -> Response:
+        """Replace its notes or its tags, or archive it."""
+        labels.describe(run := self.get_object(), **Labels.given(request.data))
+        return Response(RunSerializer(run).data)
 
     @extend_schema(responses={204: None, 409: Detail})
     def delete(self, request: Request, pk: int) -> Response:

@@ -1,23 +1,38 @@
-"""One filter set for the list page and for REST."""
+"""One filter set for the list page, comparisons, exports and REST."""
+
+from typing import Any
 
 import django_filters
+from django import forms
 from django.db.models import Q, QuerySet
 
+from rlweb.runs import conditions
 from rlweb.runs.models import Run, State
 
 
+class SearchField(forms.CharField):
+    def clean(self, value: Any) -> Any:
+        try:
+            return conditions.parse(super().clean(value))
+        except ValueError as error:
+            raise forms.ValidationError(str(error)) from None
+
+
+class SearchFilter(django_filters.CharFilter):
+    field_class = SearchField
+
+    def filter(self, qs: QuerySet[Run], value: Q) -> QuerySet[Run]:
+        return qs.filter(value)
+
+
 class RunFilter(django_filters.FilterSet):
-    q = django_filters.CharFilter(
-        method="search", max_length=200, label="Words in the name, algorithm, environment or state"
+    q = SearchFilter(
+        max_length=500,
+        label="Words in the name, and conditions such as training.lr < 0.001 or tag = baseline",
     )
     state = django_filters.ChoiceFilter(choices=State.choices, empty_label="Any state")
+    archived = django_filters.BooleanFilter("is_archived", label="By default, both kinds")
 
     class Meta:
         model = Run
         fields = ("state", "algorithm", "env")
-
-    def search(self, runs: QuerySet[Run], _: str, words: str) -> QuerySet[Run]:
-        for word in words.split():
-            anywhere = Q(name__icontains=word) | Q(env__icontains=word)
-            runs = runs.filter(anywhere | Q(algorithm__iexact=word) | Q(state__iexact=word))
-        return runs

@@ -15,7 +15,7 @@ def text_of(value: Any) -> str:
     """Equal values have equal texts: 1 and 1.0 are one number."""
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         value = int(value)
-    return (value if isinstance(value, str) else reading.write_inline(value))[:200]
+    return (str(value) if isinstance(value, str | float) else reading.write_inline(value))[:200]
 
 
 def number_of(value: Any) -> float | None:

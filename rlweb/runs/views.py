@@ -3,18 +3,16 @@ from http import HTTPStatus
 from typing import Any
 
 from django.contrib import messages
-from django.core.paginator import Paginator
-from django.db.models import F, Max, Sum
+from django.db.models import Max, Sum
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect, render
-from django.views.decorators.http import require_GET, require_POST
+from django.views.decorators.http import require_GET, require_http_methods, require_POST
 from django_htmx.http import trigger_client_event
 
 from rlweb.accounts.authentication import user_of
 from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.selectors import heartbeat
-from rlweb.runs import checkpoints, selectors, services, snippets
-from rlweb.runs.filters import RunFilter
+from rlweb.runs import checkpoints, labels, selectors, services, snippets
 from rlweb.runs.models import Run
 from rlweb.web import disk
 from rlweb.web.errors import telling_of_conflicts
@@ -22,51 +20,7 @@ from rlweb.web.queries import whole_number
 from trainer.spec import reading, stopping
 from trainer.spec.differences import differences
 from trainer.spec.model import Spec
-
-COLUMNS = {
-    "name": "Name",
-    "state": "State",
-    "algorithm": "Algorithm",
-    "env": "Environment",
-    "return_mean": "Return",
-    "best_return": "Best return",
-    "env_steps": "Env steps",
-    "wall_time": "Time",
-    "created_at": "Created",
-}
-TEXT_COLUMNS = ("name", "state", "algorithm", "env")
-
-
-@require_GET
-def run_list(request: HttpRequest) -> HttpResponse:
-    everything = selectors.runs_of(user_of(request))
-    found = RunFilter(request.GET, everything)
-    sort = request.GET.get("sort", "")
-    if sort.removeprefix("-") not in COLUMNS:
-        sort = "-created_at"
-    column = F(sort.removeprefix("-"))
-    order = column.desc(nulls_last=True) if sort.startswith("-") else column.asc(nulls_last=True)
-    runs = found.qs.defer("spec").order_by(order, "-pk")
-    context = {
-        "filter": found,
-        "page": Paginator(runs, 50).get_page(request.GET.get("page")),
-        "has_runs": everything.exists(),
-        "sort": sort,
-        "columns": [_column(name, sort) for name in COLUMNS],
-    }
-    return render(request, "runs/list.html", context)
-
-
-def _column(name: str, sort: str) -> dict[str, Any]:
-    order = {name: "ascending", f"-{name}": "descending"}.get(sort)
-    descend_next = order == "ascending" if order else name not in TEXT_COLUMNS
-    return {
-        "name": name,
-        "label": COLUMNS[name],
-        "numeric": name not in TEXT_COLUMNS,
-        "order": order,
-        "next": f"-{name}" if descend_next else name,
-    }
+from trainer.spec.problems import SpecError
 
 
 def _digest(*seen: object) -> str:
@@ -101,17 +55,36 @@ def _status(run: Run) -> dict[str, Any]:
     }
 
 
-@require_GET
+@require_http_methods(["GET", "POST"])
 def run_page(request: HttpRequest, pk: int) -> HttpResponse:
-    run = selectors.run_or_404(user_of(request), pk)
+    """A POST saves its notes and tags."""
+    run, typed, refusal = selectors.run_or_404(user_of(request), pk), request.POST, ""
+    if request.method == "POST":
+        try:
+            labels.describe(run, typed.get("notes", ""), typed.get("tags", ""), "archived" in typed)
+            return redirect(run)
+        except SpecError as error:
+            refusal = str(error)
     context: dict[str, Any] = {
+        "refusal": refusal,
+        "labels": typed
+        or {
+            "notes": run.notes,
+            "tags": ", ".join(map(str, run.tags.all())),
+            "archived": run.is_archived,
+        },
         "yaml": reading.write(run.spec),
         "lineage": selectors.lineage_of(run),
         "has_pipeline": run.is_launched and Spec(run.spec).has_pipeline,
     }
     if run.forked_from:
         context["changes"] = differences(Spec(run.forked_from.job.spec), Spec(run.spec))
-    return render(request, "runs/run.html", _status(run) | context)
+    return render(
+        request,
+        "runs/run.html",
+        _status(run) | context,
+        status=HTTPStatus.BAD_REQUEST if refusal else HTTPStatus.OK,
+    )
 
 
 @require_GET

@@ -105,7 +105,7 @@ def test_rock_paper_and_scissors_give_the_cycle_and_a_cell_leads_to_an_episode(p
     games = next(c["games"] for c in cells if (c["module"], c["opponent"]) == ("paper", "rock"))
     page.get_by_title(f"paper against rock: {games} games").click()
     expect(page.locator("#count")).to_have_text(str(games))
-    expect(page.locator("#pairings .yaxislayer-above .ytick")).to_have_count(6)
+    expect(page.locator("#pairings g.ytick")).to_have_count(6)
     page.locator("#found tbody a").first.click()
     expect(page.locator("#games")).to_have_text("paper beat rock")
     expect(page.locator("#agents .timeline")).to_have_count(2)

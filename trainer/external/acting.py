@@ -68,7 +68,7 @@ class Actor:
         self._filters = [c for c in self._before if isinstance(c, env_to_module.MeanStdFilter)]
         if isinstance(module, torch.nn.Module):
             # It never trains. RLlib would set each layer's mode twice for each forward pass.
-            module.eval().eval = lambda: module  # type: ignore[method-assign]
+            module.eval().eval = lambda: module
         self._initial = _arrays(module.get_initial_state()) if module.is_stateful() else None
 
     def new_episode(self) -> SingleAgentEpisode:

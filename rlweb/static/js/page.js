@@ -49,6 +49,9 @@ addEventListener("keydown", (event) => {
 });
 
 addEventListener("submit", (event) => {
-  const question = event.target.dataset.confirm;
+  const question = event.submitter?.dataset.confirm ?? event.target.dataset.confirm;
   if (question && !confirm(question)) event.preventDefault();
 });
+
+// A form with a field `back` is told the page's query as it now stands.
+addEventListener("submit", ({ target }) => target.elements.back && (target.elements.back.value = location.search.slice(1)));

@@ -109,3 +109,14 @@ def brief(space: object) -> str:
 def pairs(mapping: dict[str, object]) -> list[tuple[str, object]]:
     """In a template, `.items` would give the value of a key that a user named `items`."""
     return list(mapping.items())
+
+
+@register.filter
+def last_part(path: str) -> str:
+    return path.rpartition(".")[2]
+
+
+@register.filter
+def setting(text: str) -> str:
+    """A drawn value, such as a rate, to four digits."""
+    return f"{float(text):.4g}" if re.fullmatch(r"-?\d+\.\d{7,}(e[-+]\d+)?", text) else text

@@ -33,10 +33,9 @@ class Command(command.Command):
                 raise CommandError(f"Cannot read {options['folder']}: {error.strerror}.") from None
             preparation.migrate()
             load_rllib()
-            bar = {"console": Console(stderr=True), "disable": not sys.stderr.isatty()}
-            outcomes = list(
-                services.bring_in(first_administrator(), track(trials, "Importing", **bar))
-            )
+            quiet = not sys.stderr.isatty()
+            counted = track(trials, "Importing", console=Console(stderr=True), disable=quiet)
+            outcomes = list(services.bring_in(first_administrator(), counted))
         for each in outcomes:
             if each.error:
                 self.say(f"{each.trial} was left out. {each.error}")

@@ -1,0 +1,1 @@
+"""Many runs at once: the list, comparisons, statistics and exports."""

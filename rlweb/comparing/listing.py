@@ -1,0 +1,152 @@
+"""The list of runs, and what can be done to many of them."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.db.models import F, FilteredRelation, Q, QuerySet
+from django.db.models.expressions import Case, Value, When
+from django.db.models.functions import Coalesce
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_GET, require_POST
+
+from rlweb.accounts.authentication import user_of
+from rlweb.comparing.choosing import Choice, chosen
+from rlweb.comparing.saved import views_of
+from rlweb.comparing.settings import settings_of
+from rlweb.runs import conditions, labels, services
+from rlweb.runs.filters import RunFilter
+from rlweb.runs.indexing import number_of
+from rlweb.runs.models import Run
+from rlweb.runs.selectors import runs_of
+from rlweb.web.errors import Conflict
+from trainer.spec.problems import SpecError
+
+COLUMNS = {
+    "name": "Name",
+    "state": "State",
+    "algorithm": "Algorithm",
+    "env": "Environment",
+    "return_mean": "Return",
+    "best_return": "Best return",
+    "env_steps": "Env steps",
+    "wall_time": "Time",
+    "created_at": "Created",
+}
+TEXT_COLUMNS = ("name", "state", "algorithm", "env")
+MAX_CHOSEN_COLUMNS = 12
+
+
+@require_GET
+def run_list(request: HttpRequest) -> HttpResponse:
+    everything, typed = runs_of(user_of(request)), request.GET
+    found = RunFilter({**typed.dict(), "archived": typed.get("archived") or "false"}, everything)
+    errors = (
+        [] if found.is_valid() else [message for each in found.errors.values() for message in each]
+    )
+    paths = []
+    for name in typed.get("columns", "").replace(",", " ").split()[:MAX_CHOSEN_COLUMNS]:
+        try:
+            paths.append(conditions.setting_path(name))
+        except ValueError as error:
+            errors.append(str(error))
+    paths, sort = list(dict.fromkeys(paths)), typed.get("sort", "")
+    if sort.removeprefix("-") not in (*COLUMNS, *paths):
+        sort = "-created_at"
+    ids = _in_order(found.qs if found.is_valid() else everything.none(), sort).values_list(
+        "pk", flat=True
+    )
+    page = Paginator(ids, 50).get_page(typed.get("page"))
+    by_id = everything.defer("spec", "notes").prefetch_related("tags").in_bulk(shown := list(page))
+    runs = [by_id[pk] for pk in shown if pk in by_id]
+    values = settings_of(runs, paths) if paths else {}
+    context = {
+        "filter": found,
+        "errors": errors,
+        "page": page,
+        "rows": [(run, [values[run.pk].get(path, "") for path in paths]) for run in runs],
+        "has_runs": everything.exists(),
+        "sort": sort,
+        "columns": [_column(name, sort) for name in dict.fromkeys(["name", *paths, *COLUMNS])],
+        "views": views_of(user_of(request)),
+    }
+    return render(request, "comparing/list.html", context)
+
+
+def _in_order(runs: QuerySet[Run], sort: str) -> QuerySet[Run]:
+    name = sort.removeprefix("-")
+    keys: list[Any] = [F(name)]
+    if name not in COLUMNS:
+        runs = runs.alias(
+            own=FilteredRelation("setting_values", condition=Q(setting_values__path=name))
+        )
+        unset = [
+            When(own__id=None, algorithm=algorithm, origin=Run.Origin.LAUNCHED, then=Value(number))
+            for algorithm, default in conditions.defaults_by_algorithm(name).items()
+            if (number := number_of(default)) is not None
+        ]
+        keys = [
+            Coalesce("own__number", Case(*unset)) if unset else F("own__number"),
+            F("own__text"),
+        ]
+    return runs.order_by(
+        *(
+            each.desc(nulls_last=True) if name != sort else each.asc(nulls_last=True)
+            for each in keys
+        ),
+        "-pk",
+    )
+
+
+def _column(name: str, sort: str) -> dict[str, Any]:
+    order = {name: "ascending", f"-{name}": "descending"}.get(sort)
+    descend_next = order == "ascending" if order else name not in TEXT_COLUMNS
+    return {
+        "name": name,
+        "label": COLUMNS.get(name) or name.rpartition(".")[2],
+        "numeric": name not in TEXT_COLUMNS,
+        "order": order,
+        "next": f"-{name}" if descend_next else name,
+    }
+
+
+@require_POST
+def act(request: HttpRequest) -> HttpResponse:
+    """On the runs that were ticked. One that cannot be deleted does not hold up the rest."""
+    post, action = request.POST, request.POST.get("action", "")
+    try:
+        if not post.get("run"):
+            raise SpecError({"run": ["Tick some runs first."]})
+        runs = chosen(user_of(request), Choice.given(post))
+        done = _act(request, action, runs)
+        messages.success(request, f"{done[0]} {done[1]:,} run{'s' * (done[1] != 1)}.")
+    except SpecError as error:
+        messages.error(request, str(error))
+    return redirect(f"{reverse('runs')}?{QueryDict(post.get('back', '')).urlencode()}")
+
+
+def _act(request: HttpRequest, action: str, runs: list[Run]) -> tuple[str, int]:
+    if action in ("tag", "untag"):
+        if not (names := labels.tags_in(request.POST.get("tags", ""))):
+            raise SpecError({"tags": ["Type the tag first."]})
+        (labels.tag if action == "tag" else labels.untag)(runs, names)
+        return f"{action.capitalize()}ged", len(runs)
+    if action in ("archive", "unarchive"):
+        labels.archive(runs, archived=action == "archive")
+        return f"{action.capitalize()}d", len(runs)
+    if action == "stop":
+        for run in (live := [run for run in runs if run.is_live]):
+            services.stop(run, f"Stopped by {request.user}.")
+        return "Stopping", len(live)
+    if action != "delete":
+        raise SpecError({"action": ["There is no such action."]})
+    deleted = 0
+    for run in reversed(runs):  # A fork goes before its parent.
+        try:
+            services.delete(run)
+            deleted += 1
+        except Conflict as conflict:
+            messages.error(request, str(conflict))
+    return "Deleted", deleted

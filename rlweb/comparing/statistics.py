@@ -1,0 +1,107 @@
+"""Curves across seeds, and whether one group of runs is better than another.
+
+The scores of a group are one array for each environment, with a value for each seed.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+LEVEL, TRIM = 0.95, 0.25
+GRID, RESAMPLES = 200, 5000
+BOOTSTRAP_HOLDS_FROM = 10
+"""Seeds. With fewer, a 95% bootstrap interval may cover less than 90%."""
+
+Scores = Sequence[np.ndarray]
+
+
+def interval(values: np.ndarray, trim: float = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Of each column: its trimmed mean, and the half width of Tukey and McLaughlin's interval.
+
+    With no trimming, that is Student's. It is NaN for one value.
+    """
+    count, ordered = len(values), np.sort(values, axis=0)
+    cut = int(trim * count)
+    kept = ordered[cut : count - cut]
+    if len(kept) < 2:
+        return kept.mean(axis=0), np.full(values.shape[1:], np.nan)
+    squares = np.clip(ordered, kept[0], kept[-1]).var(axis=0) * count
+    error = np.sqrt(squares / (len(kept) * (len(kept) - 1)))
+    return kept.mean(axis=0), stats.t.ppf((1 + LEVEL) / 2, len(kept) - 1) * error
+
+
+def band(curves: Sequence[tuple[np.ndarray, ...]], trim: float = 0) -> dict[str, np.ndarray]:
+    """On a common grid. A seed counts only from its first finite point to its last."""
+    finite = [(x[known], y[known]) for x, y in curves if (known := np.isfinite(y)).any()]
+    ends = [float(x[at]) for x, _ in finite for at in (0, -1)]
+    grid = np.unique(np.linspace(min(ends), max(ends), GRID).tolist() + ends[:GRID] if ends else [])
+    table = np.array([np.interp(grid, x, y, np.nan, np.nan) for x, y in finite]).reshape(
+        len(finite), len(grid)
+    )
+    seeds = np.isfinite(table).sum(axis=0)
+    centre, half = np.full((2, len(grid)), np.nan)
+    ordered = np.sort(table, axis=0)  # NaN goes last.
+    for count in np.unique(seeds[seeds > 0]):
+        centre[seeds == count], half[seeds == count] = interval(
+            ordered[:count, seeds == count], trim
+        )
+    return {
+        "x": grid,
+        "centre": centre,
+        "low": centre - half,
+        "high": centre + half,
+        "seeds": seeds,
+    }
+
+
+def iqm(scores: Scores) -> np.ndarray:
+    """The interquartile mean over all environments. Seeds are along the last axis."""
+    return stats.trim_mean(np.concatenate(scores, axis=-1), TRIM, axis=-1)
+
+
+def improvement(ours: Scores, theirs: Scores) -> np.ndarray:
+    """The chance that a seed of ours beats one of theirs, on an environment drawn at random."""
+
+    def chance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        count, ranks = a.shape[-1], stats.rankdata(np.concatenate([a, b], axis=-1), axis=-1)
+        return (ranks[..., :count].sum(axis=-1) - count * (count + 1) / 2) / (count * b.shape[-1])
+
+    return np.mean([chance(a, b) for a, b in zip(ours, theirs, strict=True)], axis=0)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    low: float
+    high: float
+
+
+def bootstrap(
+    statistic: Callable[..., np.ndarray], *groups: Scores, resamples: int = RESAMPLES
+) -> Estimate:
+    """Seeds are drawn anew within each environment and group (Agarwal et al. 2021)."""
+    dice = np.random.default_rng(0)
+    drawn = [[dice.choice(each, (resamples, len(each))) for each in group] for group in groups]
+    low, high = np.quantile(statistic(*drawn), [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
+    return Estimate(float(statistic(*groups)), float(low), float(high))
+
+
+def could_tell(ours: Scores, theirs: Scores) -> bool:
+    """Whether even a clean sweep would be unlikely enough by chance. Three against three is not."""
+    ways = math.prod(math.comb(len(a) + len(b), len(a)) for a, b in zip(ours, theirs, strict=True))
+    return ways >= 2 / (1 - LEVEL) and min(map(len, [*ours, *theirs])) > 1
+
+
+def p_value(ours: Scores, theirs: Scores) -> float:
+    """Of the chance of improvement, with seeds shuffled between the groups: right for few too."""
+    dice, shuffled = np.random.default_rng(0), []
+    for a, b in zip(ours, theirs, strict=True):
+        both = dice.permuted(np.tile(np.concatenate([a, b]), (RESAMPLES, 1)), axis=1)
+        shuffled.append((both[:, : len(a)], both[:, len(a) :]))
+    by_chance = np.abs(improvement(*zip(*shuffled, strict=True)) - 0.5)
+    return float((by_chance >= abs(improvement(ours, theirs) - 0.5) - 1e-12).sum() + 1) / (
+        RESAMPLES + 1
+    )

@@ -1,0 +1,61 @@
+"""Tags, notes and the archive: what people add to runs."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from django.db import transaction
+
+from rlweb.runs.models import Run, Tag
+from trainer.spec.problems import SpecError
+
+MAX_NOTES, MAX_TAGS = 20_000, 50
+
+
+def tags_in(typed: str | Iterable[str]) -> list[str]:
+    """Commas or spaces separate them. Raises SpecError."""
+    names = list(
+        dict.fromkeys(
+            (typed if isinstance(typed, str) else " ".join(typed)).replace(",", " ").split()
+        )
+    )
+    for name in (name for name in names if not re.fullmatch(r"[\w.:/+-]{1,40}", name)):
+        raise SpecError(
+            {"tags": [f"A tag has up to 40 letters, digits and . : / + - _, unlike {name[:60]}."]}
+        )
+    if len(names) > MAX_TAGS:
+        raise SpecError({"tags": [f"Give at most {MAX_TAGS} tags."]})
+    return names
+
+
+def tag(runs: Sequence[Run], names: Sequence[str]) -> None:
+    Tag.objects.bulk_create(
+        (Tag(run=run, name=name) for run in runs for name in names), ignore_conflicts=True
+    )
+
+
+def untag(runs: Sequence[Run], names: Sequence[str]) -> None:
+    Tag.objects.filter(run__in=runs, name__in=names).delete()
+
+
+def archive(runs: Sequence[Run], *, archived: bool) -> None:
+    Run.objects.filter(pk__in=[run.pk for run in runs]).update(is_archived=archived)
+
+
+@transaction.atomic
+def describe(
+    run: Run,
+    notes: str | None = None,
+    tags: str | Iterable[str] | None = None,
+    archived: bool | None = None,
+) -> None:
+    """What is None stays as it is. Raises SpecError."""
+    if notes is not None:
+        if len(notes) > MAX_NOTES or "\0" in notes:
+            raise SpecError({"notes": [f"Notes are text of up to {MAX_NOTES:,} characters."]})
+        Run.objects.filter(pk=run.pk).update(notes=notes)
+    if tags is not None:
+        run.tags.exclude(name__in=(names := tags_in(tags))).delete()
+        tag([run], names)
+    if archived is not None:
+        archive([run], archived=archived)
+    run.refresh_from_db()

@@ -1,0 +1,47 @@
+// Saves a chart for a paper: black on white whatever the theme, with the labels and size asked for.
+
+import { asText } from "./plots.js";
+
+const dialog = document.getElementById("figure");
+const fields = dialog.querySelector("form").elements;
+
+/** A spreadsheet would run text that begins like a formula. */
+const cell = (value) => (typeof value === "string" ? `"${value.replace(/^(?=[=+\-@\t\r])/, "'").replaceAll('"', '""')}"` : (value ?? ""));
+
+function asCsv(plot) {
+  const lines = plot.data.filter((trace) => trace.meta);
+  const header = ["line", fields.x.value, ...Object.keys(lines[0]?.meta.columns ?? {})];
+  const rows = lines.flatMap(({ x, meta }) => x.map((each, at) => [meta.label, each, ...Object.values(meta.columns).map((column) => column[at])]));
+  return URL.createObjectURL(new Blob([[header, ...rows].map((row) => `${row.map(cell)}\r\n`).join("")], { type: "text/csv" }));
+}
+
+function asImage(plot, format) {
+  const axis = (name, text) => ({ ...plot.layout[name], title: { text: asText(text), standoff: 8 }, gridcolor: "#e6e6e6", zerolinecolor: "#e6e6e6", linecolor: "#000", showline: true, ticks: "outside" });
+  const size = Number(fields.font.value);
+  const layout = {
+    title: { text: asText(fields.title.value) },
+    font: { family: "Helvetica, Arial, sans-serif", size, color: "#000" },
+    paper_bgcolor: "#fff",
+    plot_bgcolor: "#fff",
+    margin: { l: 20, r: 16, t: fields.title.value ? 3.5 * size : 12, b: 20 },
+    showlegend: plot.layout.showlegend,
+    legend: { orientation: "h", yref: "container", y: 0, tracegroupgap: 0 },
+    xaxis: axis("xaxis", fields.x.value),
+    yaxis: axis("yaxis", fields.y.value),
+  };
+  const [width, height] = [fields.width.value, fields.height.value].map(Number);
+  return Plotly.toImage({ data: plot.data, layout }, { format, width, height, scale: format === "png" ? 3 : 1 });
+}
+
+export function offerDownload(plot, metric) {
+  fields.x.value = plot.layout.xaxis.title.text;
+  fields.y.value = metric;
+  dialog.returnValue = "";
+  dialog.onclose = async () => {
+    const format = dialog.returnValue;
+    if (!format) return;
+    const href = format === "csv" ? asCsv(plot) : await asImage(plot, format);
+    Object.assign(document.createElement("a"), { href, download: `${metric.replace(/\W+/g, "-")}.${format}` }).click();
+  };
+  dialog.showModal();
+}
