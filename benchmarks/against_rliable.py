@@ -1,4 +1,4 @@
-"""rlweb's statistics beside rliable's, on seeded data. Give the Python of an environment with it."""
+"""rlweb's statistics beside rliable's, on seeded data. Give a Python that has it."""
 
 import json
 import subprocess
@@ -36,9 +36,8 @@ def main() -> None:
         )
         for name, one, (value, low, high) in zip(("IQM", "improvement"), ours, theirs, strict=True):
             ends = max(abs(one.low - low), abs(one.high - high)) / (high - low)
-            print(
-                f"{seeds} seeds, {envs} environments, {name}: off by {abs(one.value - value):.1e}, its ends by {ends:.1%} of its width"
-            )
+            off = f"off by {abs(one.value - value):.1e}, its ends by {ends:.1%} of its width"
+            print(f"{seeds} seeds, {envs} environments, {name}: {off}")
 
 
 if __name__ == "__main__":

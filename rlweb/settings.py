@@ -44,6 +44,7 @@ INSTALLED_APPS = [
     "rlweb.policies",
     "rlweb.metrics",
     "rlweb.episodes",
+    "rlweb.sweeps",
     "rlweb.experiments",
     "rlweb.comparing",
     "rlweb.alerts",
@@ -184,6 +185,7 @@ CELERY_BEAT_SCHEDULE = {
     name: {"task": name, "schedule": seconds, "options": {"expires": seconds * 2}}
     for name, seconds in {
         "rlweb.runs.tasks.reconcile": RECONCILE_EVERY_S,
+        "rlweb.sweeps.tasks.advance": 2,
         "rlweb.alerts.tasks.review": 10,
         "rlweb.alerts.tasks.deliver": 3,
         "rlweb.metrics.tasks.pack": 30,

@@ -27,6 +27,8 @@ from rlweb.runs import api as runs_api
 from rlweb.runs import checkpoint_api, checkpoint_views, overview
 from rlweb.runs import views as runs
 from rlweb.stack import views as stack
+from rlweb.sweeps import api as sweeps_api
+from rlweb.sweeps import views as sweeps
 
 admin.site.site_header = admin.site.site_title = "rlweb admin"
 
@@ -72,6 +74,10 @@ api = [
     path("metrics", comparing_api.Export.as_view(), name="export-many"),
     path("bands", comparing_api.Bands.as_view(), name="bands"),
     path("verdict", comparing_api.VerdictView.as_view()),
+    path("sweeps", sweeps_api.SweepList.as_view()),
+    path("sweeps/<int:pk>", sweeps_api.SweepDetail.as_view()),
+    path("sweeps/<int:pk>/stop", sweeps_api.SweepStop.as_view()),
+    path("sweeps/<int:pk>/seeds", sweeps_api.SweepSeeds.as_view()),
     path("imports", imports.Imports.as_view()),
     path("plan", experiments_api.PlanView.as_view()),
     path("convert", experiments_api.ConvertView.as_view()),
@@ -93,6 +99,10 @@ api = [
 urlpatterns = [
     path("", listing.run_list, name="runs"),
     path("runs/act", listing.act, name="runs-act"),
+    path("sweeps", sweeps.sweep_list, name="sweeps"),
+    path("sweeps/<int:pk>", sweeps.sweep_page, name="sweep"),
+    path("sweeps/<int:pk>/stop", sweeps.stop, name="sweep-stop"),
+    path("sweeps/<int:pk>/seeds", sweeps.add_seeds, name="sweep-seeds"),
     path("compare", comparing.compare, name="compare"),
     path("views", saved.save, name="view-save"),
     path("views/<int:pk>/delete", saved.delete, name="view-delete"),

@@ -9,7 +9,7 @@ from django.http import QueryDict
 from rlweb.experiments.forms import SectionForm
 from rlweb.experiments.rows import ModuleRow, RuleRow, module_rows, posted
 from rlweb.experiments.typed import Typed, from_typed, to_typed
-from trainer.spec import code, queueing, reading, stopping, table
+from trainer.spec import code, queueing, reading, stopping, sweeping, table
 from trainer.spec.algorithms import ALGORITHMS, RETIRED
 from trainer.spec.catalog import Setting, settings_of
 from trainer.spec.checking import BLOCKS
@@ -21,6 +21,8 @@ from trainer.spec.problems import Problems, SpecError
 OTHER = "other:"
 """Begins the name of an input for a value that none of the algorithm's fields can hold."""
 
+_SWEPT = {"seeds": "1", "variants": "{plain: {}, careful: {training.lr: 0.0001}}"}
+"""Keys of a spec that are typed as YAML, each with an example."""
 _TITLES = table.SECTIONS | {
     "stop": "Stop conditions",
     "observations": "Observations",
@@ -30,6 +32,7 @@ _TITLES = table.SECTIONS | {
     "self_play": "Self-play",
     "external": "External simulators",
     "learner_queue": "Learner queue",
+    "sweep": "Sweep",
 }
 
 
@@ -40,7 +43,7 @@ def _drawn_for(algorithm: Any) -> str:
 
 def _editable(algorithm: str) -> dict[str, Setting]:
     own = {path: each for path, each in settings_of(algorithm).items() if not each.ignored}
-    blocks = (own, code.SETTINGS, stopping.SETTINGS, *BLOCKS.values())
+    blocks = (own, code.SETTINGS, stopping.SETTINGS, sweeping.SETTINGS, *BLOCKS.values())
     return {path: each for block in blocks for path, each in block.items()}
 
 
@@ -141,6 +144,7 @@ class Editor:
             "external",
             "offline_data",
             "stop",
+            "sweep",
             "training",
             "learner_queue",
             "rl_module",
@@ -166,6 +170,13 @@ class Editor:
             module.errors = problems.errors.get(f"modules.{module.name.strip()}", [])
 
     def other_rows(self) -> list[dict[str, Any]]:
+        return self._rows({path: text for path, text in self.others.items() if path not in _SWEPT})
+
+    def sweep_rows(self) -> list[dict[str, Any]]:
+        rows = self._rows({path: self.others.get(path, "") for path in _SWEPT})
+        return [row | {"example": _SWEPT[row["path"]]} for row in rows]
+
+    def _rows(self, texts: dict[str, str]) -> list[dict[str, Any]]:
         return [
             {
                 "path": path,
@@ -173,5 +184,5 @@ class Editor:
                 "errors": self.problems.errors.get(path, []),
                 "warnings": self.problems.warnings.get(path, []),
             }
-            for path, text in self.others.items()
+            for path, text in texts.items()
         ]

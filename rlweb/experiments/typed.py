@@ -1,5 +1,6 @@
 """Between a setting's value and what stands in its field: text, or rows of a name and a value."""
 
+import re
 from typing import Any
 
 from trainer.own import Named
@@ -7,6 +8,7 @@ from trainer.spec import reading
 from trainer.spec.catalog import Setting
 from trainer.spec.code import ARGUMENTS, Name, Names
 from trainer.spec.kinds import MappingOf
+from trainer.spec.sweeping import LISTS, RANGES
 
 Typed = str | list[tuple[str, str]]
 
@@ -61,7 +63,7 @@ def from_typed(setting: Setting, typed: Typed) -> Any:
     if isinstance(typed, list):
         rows = [(name.strip(), _cell(name, text)) for name, text in typed]
         return reading.unique(rows)
-    if typed.startswith("{") and "grid_search" in typed:
+    if re.match(rf"\{{\s*({'|'.join((*LISTS, *RANGES))})\s*:", typed):
         return reading.read(typed)
     try:
         return setting.kind.clean(typed)

@@ -18,8 +18,10 @@ from rlweb.packages.selectors import snapshot_in
 from rlweb.runs import services as runs
 from rlweb.runs.continuing import fork_spec
 from rlweb.runs.selectors import checkpoint_or_404
+from rlweb.sweeps import services as sweeps
+from rlweb.sweeps.selectors import sweep_or_404
 from rlweb.web.errors import Conflict
-from trainer.spec import reading
+from trainer.spec import reading, sweeping
 from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.differences import differences
 from trainer.spec.model import Spec
@@ -82,6 +84,8 @@ def _opened(request: HttpRequest) -> Workbench:
         data = fork_spec(start)
     elif kind:
         data = selectors.source_or_404(user_of(request), f"{kind}-{query[kind]}").spec
+    elif query.get("sweep"):
+        data = sweep_or_404(user_of(request), posted_id(query["sweep"])).spec
     elif query.get("package"):
         data = selectors.start_in_package(query["package"], query.get("file"))
     else:
@@ -100,6 +104,8 @@ def _act(request: HttpRequest, bench: Workbench) -> HttpResponse | None:
     post, user = request.POST, user_of(request)
     if "launch" in post:
         anyway = post["launch"] == "anyway"
+        if sweeping.is_sweep(bench.draft()) and not bench.fork:
+            return redirect(sweeps.launch(user, bench.draft(), anyway=anyway)[0])
         return redirect(runs.launch(user, bench.draft(), anyway=anyway, fork_of=bench.fork_of())[0])
     if post.get("download") in downloads.FORMATS and isinstance(data := bench.draft(), dict):
         return downloads.response(data, str(post["download"]))

@@ -17,7 +17,11 @@ from trainer.spec.problems import suggest
 
 TEXTS = {"name": "name", "state": "state", "algorithm": "algorithm", "origin": "origin"}
 TEXTS |= {"env": "env", "environment.env": "env"}
-NUMBERS = ("return_mean", "best_return", "env_steps", "iteration", "wall_time", "seed", "id")
+NUMBERS = {
+    name: name
+    for name in ("return_mean", "best_return", "env_steps", "iteration", "wall_time", "seed", "id")
+}
+NUMBERS |= {"sweep": "trial__configuration__sweep", "configuration": "trial__configuration"}
 
 _ORDERS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 _PART = re.compile(
@@ -72,7 +76,7 @@ def _condition(name: str, sign: str, typed: str) -> Q:
         )
     lookup = _ORDERS.get(sign, "exact").replace("le", "lte").replace("ge", "gte")
     if name in NUMBERS:
-        return Q(**{f"{name}__{lookup}": number})
+        return Q(**{f"{NUMBERS[name]}__{lookup}": number})
     path = setting_path(name)
     given = SettingValue.objects.filter(path=path)
     held = (

@@ -2,7 +2,7 @@
 
 import enum
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -16,13 +16,14 @@ from rlweb.library.selectors import registered
 from rlweb.packages.selectors import Stored
 from rlweb.runs import borrowing, succession
 from rlweb.runs.models import ON_CLUSTER, QUEUE_ORDER, Checkpoint, Job, State
-from trainer.spec import stopping, table
+from trainer.spec import stopping, sweeping, table
 from trainer.spec.checking import Checked, check
 from trainer.spec.forking import check_fork
+from trainer.spec.metrics import can_log
 from trainer.spec.model import Spec
 from trainer.spec.packages import Packages
 from trainer.spec.paths import changed
-from trainer.spec.problems import Changes
+from trainer.spec.problems import Changes, Problems, SpecError
 
 
 class Verdict(enum.StrEnum):
@@ -38,6 +39,8 @@ class Plan:
     holdings: Sequence[Holding] = ()
     queued: Sequence[str] = ()
     """The names of the runs that are already waiting."""
+    sweep: sweeping.Sweep | None = None
+    """If the spec makes one. The rest is then of its first run, or of one that cannot fit."""
 
     @cached_property
     def reasons(self) -> list[str]:
@@ -148,6 +151,7 @@ class Plan:
             "nodes": self.seats,
             "fix": self.fix,
             "warnings": self.checked.problems.warnings,
+            "runs": self.sweep.runs if self.sweep else 1,
         }
 
 
@@ -158,6 +162,8 @@ def plan(
     fork_of: Checkpoint | None = None,
 ) -> Plan:
     """Against the cluster as it is now, or else against other nodes, taken as idle."""
+    if sweeping.is_sweep(data) and not fork_of:
+        return _plan_sweep(data, partial(plan, nodes=nodes, packages=packages))
     if nodes:
         return Plan(check(data, None, packages), nodes)
     queued = Job.objects.filter(state=State.QUEUED).select_related("run").order_by(*QUEUE_ORDER)
@@ -167,6 +173,41 @@ def plan(
     if fork_of and checked.spec:
         _check_fork(checked, checked.spec, fork_of)
     return Plan(checked, cluster.nodes(), holdings(), waiting)
+
+
+def _plan_sweep(data: Any, plan_one: Callable[[Any], Plan]) -> Plan:
+    try:
+        sweep = sweeping.read(data)
+        tried = [(values, sweep.spec_for(values)) for values in sweep.to_try()]
+        if any(sweeping.is_sweep(each) for _, each in tried):
+            raise SpecError(
+                {"sweep": ["A list or a range cannot be inside another, or a variant."]}
+            )
+    except SpecError as error:
+        refused = plan_one({})
+        refused.checked.problems.errors = error.errors
+        refused.checked.problems.fixes.clear()
+        return refused
+    plans = [plan_one(each) for _, each in tried]
+    shown = next((each for each in plans if each.reasons), plans[0])
+    problems, metric = Problems(), sweep.options.metric
+    for (values, _), each in zip(tried, plans, strict=True):
+        found, spec = each.checked.problems, each.checked.spec
+        if spec and not found.errors and not can_log(metric, spec, each.checked.agents):
+            tell = found.warn if any(spec.code.names()) else found.error
+            tell("sweep.metric", f"Neither RLlib nor rlweb logs {metric} in such a run.")
+        for theirs, ours, add in (
+            (found.errors, problems.errors, problems.error),
+            (found.warnings, problems.warnings, problems.warn),
+        ):
+            for path in [path for path in theirs if path not in ours]:
+                where = "" if each is plans[0] else f"With {sweeping.label_of(values)}: "
+                add(
+                    path,
+                    where + " ".join(theirs[path]),
+                    None if path in values else found.fixes.get(path),
+                )
+    return replace(shown, checked=replace(shown.checked, problems=problems), sweep=sweep)
 
 
 def _check_fork(checked: Checked, spec: Spec, start: Checkpoint) -> None:

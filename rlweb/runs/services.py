@@ -35,12 +35,10 @@ def launch(
     refresh_named_in(data, user)
     plan = planning.plan(data, fork_of=fork_of)
     spec = plan.checked.valid_spec()
+    if plan.sweep:
+        raise SpecError({"sweep": ["This spec makes a sweep. POST it to /api/v1/sweeps."]})
     anyway = anyway and settings.RAY_AUTOSCALES
-    if not plan.fits and not anyway:
-        refusals = [f"This can never fit. {each}." for each in plan.reasons]
-        refusals += [f"The smallest change that fits: {describe(plan.fix)}."] * bool(plan.fix)
-        refusals += ["The cluster autoscales, so you may launch anyway."] * settings.RAY_AUTOSCALES
-        raise SpecError({"bundles": refusals})
+    require_fit(plan, anyway=anyway)
     seed = spec.get("debugging.seed")
     pinned = pinned_to_its_code(plan.checked)
     with transaction.atomic():
@@ -63,6 +61,14 @@ def launch(
         indexing.index(run)
         succession.queue(run, Job(anyway=anyway, **plan.checked.demand.to_data()), fork_of)
     return run, plan
+
+
+def require_fit(plan: planning.Plan, *, anyway: bool) -> None:
+    if not plan.fits and not (anyway and settings.RAY_AUTOSCALES):
+        refusals = [f"This can never fit. {each}." for each in plan.reasons]
+        refusals += [f"The smallest change that fits: {describe(plan.fix)}."] * bool(plan.fix)
+        refusals += ["The cluster autoscales, so you may launch anyway."] * settings.RAY_AUTOSCALES
+        raise SpecError({"bundles": refusals})
 
 
 def pinned_to_its_code(checked: Checked) -> dict[str, Any]:

@@ -5,7 +5,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trainer.envs.agents import Agent
-from trainer.spec import checkpoints, code, external, matchups, observations, queueing, self_play
+from trainer.spec import (
+    checkpoints,
+    code,
+    external,
+    matchups,
+    observations,
+    queueing,
+    self_play,
+    sweeping,
+)
 from trainer.spec.agents import check_algorithm
 from trainer.spec.algorithms import ALGORITHMS, RETIRED
 from trainer.spec.building import algorithm_config
@@ -124,8 +133,8 @@ def _read(data: Any, problems: Problems) -> Spec | None:
         problems.error("spec", f"Expected a spec, with the keys {', '.join(KEYS)}.")
         return None
     for key in (key for key in data if key not in KEYS):
-        if key in ("seeds", "variants"):
-            problems.error(key, "This makes several runs, and a spec launches one.", {key: None})
+        if key in sweeping.KEYS:
+            problems.error(key, "This makes a sweep, and only one run will do here.", {key: None})
         else:
             problems.error(key, f"A spec's keys are {', '.join(KEYS)}.{suggest(key, KEYS)}")
     given = {key: value for key, value in data.items() if value not in (None, "")}

@@ -10,7 +10,7 @@ from trainer.spec.problems import Changes, Problems, suggest
 
 BLOCKS = (
     *("code", "external", "observations", "learner_queue", "matchups", "self_play"),
-    *("stop", "stop.metric", "checkpoints"),
+    *("stop", "stop.metric", "checkpoints", "sweep"),
 )
 """Keys beside `config` that also hold settings."""
 

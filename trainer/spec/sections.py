@@ -55,7 +55,7 @@ def read_values(
             problems.error(path, message, {path: None} if would_overwrite else fix)
         elif isinstance(value, dict) and list(value) == ["grid_search"]:
             first = value["grid_search"][:1] if isinstance(value["grid_search"], list) else []
-            message = "A grid search is several runs, and a spec launches one. Choose one value."
+            message = "A grid search is several runs, and only one will do here. Choose one value."
             problems.error(path, message, {path: first[0]} if first else None)
         else:
             try:

@@ -51,6 +51,10 @@ class Command(command.Command):
         outside = " Those marked + must be free outside the bundles." * bool(demand.outside)
         self.stdout.write(f"In all {amounts(plan.needs)}, placed by {demand.strategy}.{outside}")
         self.stdout.write(plan.summary)
+        if plan.sweep:
+            self.stdout.write(
+                f"That is for one run. The spec makes a sweep of {plan.sweep.runs:,}."
+            )
         if plan.fix:
             self.stdout.write(f"The smallest change that fits: {describe(plan.fix)}.")
 

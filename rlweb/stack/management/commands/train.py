@@ -12,6 +12,7 @@ from rlweb.stack import command
 from rlweb.stack.server import Server, connect
 from rlweb.web.templatetags.figures import brief, figure
 from trainer.envs.agents import Agent
+from trainer.spec import sweeping
 from trainer.spec.code import PACKAGE
 from trainer.spec.paths import changed
 
@@ -45,6 +46,8 @@ class Command(command.Command):
                     self.say(f"  Left out {path}: {reason}")
             if options["check"]:
                 self._check(server, spec, as_json=options["json"])
+            elif sweeping.is_sweep(spec):
+                self._sweep(server, spec, options)
             else:
                 self._train(server, spec, options)
 
@@ -60,6 +63,21 @@ class Command(command.Command):
             raise CommandError(_failure("run", run))
         if options["wait"]:
             self.say(f"The run has {run['state']}. {run['reason']}")
+
+    def _sweep(self, server: Server, spec: Any, options: dict[str, Any]) -> None:
+        sweep = server.call("POST", "sweeps" + "?anyway=true" * options["anyway"], json.dumps(spec))
+        self.warn(sweep["warnings"])
+        self.say(f"Launched the sweep {sweep['name']}: {server.url}/sweeps/{sweep['id']}")
+        states: list[str] = []
+        while options["wait"] and (sweep["state"] in LIVE or len(states) < len(sweep["runs"])):
+            for pk in sweep["runs"][len(states) :]:
+                states.append(self._follow(server, server.call("GET", f"runs/{pk}"))["state"])
+            time.sleep(0.5)
+            sweep = server.call("GET", f"sweeps/{sweep['id']}")
+        launched = {"id": sweep["id"], "runs": sweep["runs"]}
+        self.stdout.write(json.dumps(launched) if options["json"] else str(sweep["id"]))
+        if options["wait"] and set(states) <= {State.FAILED}:
+            raise CommandError("Every run of the sweep has failed. Its page says why.")
 
     def _check(self, server: Server, spec: Any, *, as_json: bool) -> None:
         check = server.call("POST", "checks", json.dumps(spec))

@@ -1,0 +1,1 @@
+"""Many runs from one spec: drawing them, stopping poor ones, and ranking them."""

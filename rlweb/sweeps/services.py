@@ -1,0 +1,183 @@
+"""Launches a sweep, and moves it on. A pass may be repeated or cut short; the next carries on."""
+
+import logging
+import secrets
+from statistics import fmean
+from typing import Any
+
+from django.db import transaction
+from django.db.models import F
+
+from rlweb.accounts.models import User
+from rlweb.accounts.selectors import default_project
+from rlweb.packages.services import refresh_named_in
+from rlweb.runs import planning
+from rlweb.runs import services as runs
+from rlweb.runs.models import LIVE
+from rlweb.sweeps import searching, selectors
+from rlweb.sweeps.models import Configuration, Sweep, Trial
+from rlweb.web.errors import Conflict
+from trainer.spec import sweeping
+from trainer.spec.code import PACKAGE
+from trainer.spec.paths import changed, values_of
+from trainer.spec.problems import SpecError
+from trainer.spec.table import MAX_SEED
+
+SEED = "debugging.seed"
+SEED_SPACING = 100_003
+"""An env runner's seed is the run's plus its index, so near seeds would share environments."""
+
+
+def launch(user: User, data: Any, *, anyway: bool = False) -> tuple[Sweep, planning.Plan]:
+    """Raises SpecError for an invalid spec, or one with a value that can never fit."""
+    refresh_named_in(data, user)
+    plan = planning.plan(data)
+    spec, package = plan.checked.valid_spec(), plan.checked.package
+    runs.require_fit(plan, anyway=anyway)
+    seed = spec.get(SEED)
+    sweep = Sweep.objects.create(
+        project=default_project(),
+        owner=user,
+        name=spec.name,
+        spec=changed(data, {PACKAGE: package.pin}) if package else data,
+        seed=secrets.randbelow(10**9) if seed is None else seed,
+        anyway=anyway,
+    )
+    advance(sweep)
+    return sweep, plan
+
+
+def advance_all() -> None:
+    for sweep in Sweep.objects.filter(is_live=True):
+        try:
+            advance(sweep)
+        except Exception:  # One sweep's fault must not hold up the others.
+            logging.getLogger(__name__).exception("Sweep %d cannot go on.", sweep.pk)
+
+
+def advance(sweep: Sweep) -> None:
+    if sweep.plan.options.early_stopping:
+        _prune(sweep)
+    while _launch_next(sweep):
+        pass
+
+
+def _lock(sweep: Sweep) -> None:
+    sweep.refresh_from_db(from_queryset=Sweep.objects.select_for_update())
+
+
+@transaction.atomic
+def _launch_next(sweep: Sweep) -> bool:
+    """False once there is no room for another run, or none left to launch."""
+    _lock(sweep)
+    live, drawn = (
+        selectors.runs_in(sweep).filter(state__in=LIVE).count(),
+        sweep.configurations.count(),
+    )
+    if live >= sweep.plan.max_concurrent:
+        return False
+    next_up = sweep.configurations.filter(launched__lt=F("seeds")).first()
+    if next_up is None and drawn < sweep.plan.configurations and not sweep.is_stopped:
+        values = searching.draw(sweep, drawn)
+        next_up = sweep.configurations.create(number=drawn, values=values, seeds=sweep.plan.seeds)
+    if next_up is None:
+        if not live:
+            sweep.is_live = False
+            sweep.save(update_fields=["is_live"])
+        return False
+    try:
+        if sweep.owner is None:
+            raise SpecError({"owner": ["Whoever launched the sweep has been deleted."]})
+        run, _ = runs.launch(sweep.owner, _spec_of(sweep, next_up), anyway=sweep.anyway)
+    except (SpecError, Conflict) as error:
+        next_up.error, next_up.seeds = str(error), next_up.launched
+    else:
+        Trial.objects.create(configuration=next_up, run=run)
+        next_up.launched += 1
+    next_up.save()
+    return True
+
+
+def _spec_of(sweep: Sweep, configuration: Configuration) -> dict[str, Any]:
+    """Of its next run. Every configuration meets the same seeds."""
+    data, index = sweep.plan.spec_for(configuration.values), configuration.launched
+    first = values_of(data).get(SEED)
+    seed = ((first if isinstance(first, int) else sweep.seed) + SEED_SPACING * index) % (
+        MAX_SEED + 1
+    )
+    parts = [
+        sweeping.label_of(configuration.values)[:60],
+        f"seed {index + 1}" * (configuration.seeds > 1),
+    ]
+    name = ": ".join(filter(None, [sweep.name[:45], ", ".join(filter(None, parts))]))
+    return changed(data, {"name": name, SEED: seed})
+
+
+@transaction.atomic
+def _prune(sweep: Sweep) -> None:
+    """A configuration is at a rung once all of its runs that have begun are."""
+    _lock(sweep)
+    assert sweep.plan.budget
+    axis, budget = sweep.plan.budget
+    every = list(sweep.configurations.prefetch_related("trials__run"))
+    for each in (each for each in every if not each.is_pruned):
+        begun = [trial.run for trial in each.trials.all() if trial.run.iteration]
+        for share in searching.RUNGS[len(each.rungs) :]:
+            if any(run.is_live and getattr(run, axis) < share * budget for run in begun):
+                break
+            found = (
+                selectors.score_of(run, sweep.plan.options.metric, axis, share * budget)
+                for run in begun
+            )
+            if not (scores := [score for score in found if score is not None]):
+                break
+            each.rungs = [*each.rungs, fmean(scores)]
+            has_more = each.launched < each.seeds or any(
+                trial.run.is_live for trial in each.trials.all()
+            )
+            if has_more and searching.should_prune(
+                sweep, each, [other for other in every if other != each]
+            ):
+                each.is_pruned, each.seeds = True, each.launched
+                for trial in each.trials.all():
+                    runs.stop(
+                        trial.run, f"Stopped early: others did better at {share:.0%} of the budget."
+                    )
+            each.save()
+            if each.is_pruned:
+                break
+
+
+@transaction.atomic
+def stop(sweep: Sweep, reason: str) -> None:
+    _lock(sweep)
+    if not sweep.is_live:
+        return
+    sweep.is_stopped = True
+    sweep.save(update_fields=["is_stopped"])
+    sweep.configurations.update(seeds=F("launched"))
+    for run in selectors.runs_in(sweep).filter(state__in=LIVE):
+        runs.stop(run, reason)
+    _launch_next(sweep)
+
+
+def add_seeds(sweep: Sweep, seeds: int, number: int | None = None) -> None:
+    """To the configuration with that number, or else the best. Raises SpecError or Conflict."""
+    with transaction.atomic():
+        _lock(sweep)
+        standings = selectors.standings_of(sweep)
+        able = (
+            s
+            for s in standings
+            if (s.scores if number is None else s.configuration.number == number)
+        )
+        if (chosen := next(able, None)) is None:
+            raise Conflict("No such configuration has a score yet.")
+        if sum(each.configuration.seeds for each in standings) + seeds > sweeping.MAX_RUNS:
+            raise SpecError({"seeds": [f"A sweep has at most {sweeping.MAX_RUNS:,} runs."]})
+        sweep.configurations.filter(pk=chosen.configuration.pk).update(
+            seeds=F("seeds") + seeds, error=""
+        )
+        sweep.is_live = True
+        sweep.save(update_fields=["is_live"])
+    advance(sweep)

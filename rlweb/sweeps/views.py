@@ -1,0 +1,109 @@
+import math
+from collections import Counter
+from typing import Any
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.db.models import Count
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_GET, require_POST
+
+from rlweb.accounts.authentication import user_of
+from rlweb.runs.indexing import text_of
+from rlweb.sweeps import selectors, services
+from rlweb.sweeps.selectors import Standing
+from rlweb.web.errors import telling_of_conflicts
+from rlweb.web.templatetags.figures import figure
+from trainer.spec import reading, sweeping
+from trainer.spec.kinds import Number
+from trainer.spec.packages import ENV
+from trainer.spec.problems import SpecError
+
+
+@require_GET
+def sweep_list(request: HttpRequest) -> HttpResponse:
+    sweeps = selectors.sweeps_of(user_of(request)).annotate(runs=Count("configurations__trials"))
+    return render(
+        request,
+        "sweeps/list.html",
+        {"page": Paginator(sweeps, 50).get_page(request.GET.get("page"))},
+    )
+
+
+@require_GET
+def sweep_page(request: HttpRequest, pk: int) -> HttpResponse:
+    sweep = selectors.sweep_or_404(user_of(request), pk)
+    standings, axes = selectors.standings_of(sweep), sweep.plan.axes
+    scored = [each for each in standings if each.mean is not None]
+    undrawn = (sweep.plan.configurations - len(standings)) * (not sweep.is_stopped)
+    context = {
+        "sweep": sweep,
+        "yaml": reading.write(sweep.spec),
+        "rows": [
+            (each, [text_of(each.configuration.values[a.name]) for a in axes]) for each in standings
+        ],
+        "best": scored[0] if scored else None,
+        "grouping": axes[0].name
+        if len(axes) == 1 and axes[0].keys and axes[0].name != ENV
+        else "*",
+        "states": Counter(run.state for each in standings for run in each.runs),
+        "unlaunched": undrawn * sweep.plan.seeds
+        + sum(s.configuration.seeds - s.configuration.launched for s in standings),
+        "coordinates": {
+            "ids": [each.configuration.number for each in scored],
+            "axes": [
+                *(_of_axis(axis, scored) for axis in axes),
+                _scaled(sweep.plan.options.metric, [each.mean for each in scored]),
+            ],
+        },
+    }
+    return render(request, "sweeps/sweep.html", context)
+
+
+def _of_axis(axis: sweeping.Axis, scored: list[Standing]) -> dict[str, Any]:
+    name, values = (
+        axis.name.rpartition(".")[2],
+        [each.configuration.values[axis.name] for each in scored],
+    )
+    if axis.is_range:
+        return _scaled(name, values, axis.extremes, log=axis.kind == "loguniform")
+    places = [(index + 0.5) / len(axis.values) for index in range(len(axis.values))]
+    ticks = [(place, text_of(each)[:24]) for place, each in zip(places, axis.values, strict=True)]
+    return {
+        "name": name,
+        "places": [places[axis.values.index(each)] for each in values],
+        "ticks": ticks,
+    }
+
+
+def _scaled(
+    name: str, values: list[Any], ends: list[Any] | None = None, *, log: bool = False
+) -> dict[str, Any]:
+    """Places are from 0 to 1."""
+    low, high = ends or (min(values, default=0), max(values, default=0))
+    scale = math.log if log else float
+    span = scale(high) - scale(low)
+    places = [(scale(each) - scale(low)) / span if span else 0.5 for each in values]
+    ticks = [(0, figure(low)), (1, figure(high))] if span else [(0.5, figure(low))]
+    return {"name": name, "places": places, "ticks": ticks}
+
+
+@require_POST
+def stop(request: HttpRequest, pk: int) -> HttpResponse:
+    sweep = selectors.sweep_or_404(user_of(request), pk)
+    services.stop(sweep, f"Its sweep was stopped by {request.user}.")
+    return redirect(sweep)
+
+
+@require_POST
+def add_seeds(request: HttpRequest, pk: int) -> HttpResponse:
+    sweep = selectors.sweep_or_404(user_of(request), pk)
+    try:
+        with telling_of_conflicts(request):
+            services.add_seeds(
+                sweep, int(Number(1, 100, whole=True).clean(request.POST.get("seeds", "")))
+            )
+    except (SpecError, ValueError) as error:
+        messages.error(request, str(error))
+    return redirect(sweep)

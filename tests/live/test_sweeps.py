@@ -1,0 +1,46 @@
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.installation import preset
+
+pytestmark = [pytest.mark.needs("redis-server", "chromium"), pytest.mark.full]
+
+
+def test_a_hopeless_rate_is_ranked_below_a_good_one(page, rlweb):
+    page.goto("/runs/new/edit?preset=ppo-cartpole")
+    page.locator('[name="training.lr"]').fill("{grid_search: [1e-9, 0.003]}")
+    page.locator('[name="stop.env_steps"]').fill("8000")
+    page.locator('[name="other:seeds"]').fill("3")
+    page.locator("#section-sweep summary").first.click()
+    page.locator('[name="sweep.max_concurrent"]').fill("2")
+    expect(page.locator("#sweep-size")).to_contain_text("A sweep of 6 runs")
+    page.get_by_role("button", name="Launch").click()
+    expect(page.locator("#state")).to_have_text("finished", timeout=400_000)
+    rows = page.locator("#leaderboard tbody tr")
+    expect(rows.locator("td.name")).to_have_text(["0.003", "1e-09"])
+    expect(rows.locator("a.finished")).to_have_count(6)
+    best, worst = map(float, rows.locator("strong").all_text_contents())
+    assert best > 40 > worst
+
+    box = page.locator("#coordinates .nsewdrag").bounding_box()
+    page.mouse.move(box["x"] + 5, box["y"] + box["height"] * 0.6)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] * 0.4, box["y"] + box["height"] * 0.95, steps=5)
+    page.mouse.up()
+    expect(rows.locator("td.name:visible")).to_have_text(["1e-09"])
+    page.screenshot(path="/tmp/sweep.png", full_page=True)
+    page.get_by_role("link", name="Curves and verdict").click()
+    expect(page.locator("#verdict strong")).to_contain_text("too few seeds to tell")
+
+
+def test_tpe_with_early_stopping_spends_less_than_its_budget(rlweb):
+    spec = preset("ppo-cartpole", seed=0, stop={"env_steps": 36_000})
+    spec["config"]["training"]["lr"] = {"loguniform": [1e-8, 1e-2]}
+    spec["sweep"] = {"search": "tpe", "samples": 4, "early_stopping": True}
+    done = rlweb.command("train", "-", "--wait", "--json", input=json.dumps(spec))
+    assert done.returncode == 0, done.stderr
+    steps = [rlweb.run(pk)["env_steps"] for pk in json.loads(done.stdout)["runs"]]
+    print(steps)
+    assert (len(steps), max(steps) >= 36_000, sum(steps) < 4 * 36_000) == (4, True, True)
