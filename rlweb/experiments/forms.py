@@ -21,6 +21,7 @@ from trainer.spec.kinds import Always, Boolean, Choice, Kind, Nullable, Schedule
 from trainer.spec.packages import ENV
 from trainer.spec.problems import Problems
 from trainer.spec.queueing import POLICY
+from trainer.spec.spaces import Space
 
 _SUGGESTIONS = {
     "environment.env": "env-ids",
@@ -136,6 +137,8 @@ def _widget(setting: Setting, typed: Typed) -> forms.Widget:
         others = [each for each in dict.fromkeys([*options, typed]) if each and each != default]
         others += [default] * (typed == default)
         return forms.Select(choices=[("", default), *zip(others, others, strict=True)])
+    if isinstance(kind, Space):
+        return forms.Textarea(attrs | {"rows": 3})
     if kind == table.LAYERS or isinstance(kind, Schedule):
         attrs["data-widget"] = "layers" if kind == table.LAYERS else "schedule"
     return forms.TextInput(attrs)

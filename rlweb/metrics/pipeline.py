@@ -44,6 +44,7 @@ def pipeline_of(run: Run) -> Pipeline | None:
     lately = {name: each[-1] - each[-LATEST - 1 :][0] for name, each in totals.items()}
     lost = min(float(lately["discarded"] + lately["dropped"]) / max(lately["sampled"], 1), 1)
     steps = {name: int(each[-1]) for name, each in totals.items()}
+    steps["on_the_way"] = max(steps["sampled"] - steps["discarded"] - steps["queued"], 0)
     side, verdict = "", "No batch has reached the learner yet."
     if steps["trained"]:
         side, verdict = _verdict(Spec(run.spec), lost, means["learner_idle_share"] or 0)

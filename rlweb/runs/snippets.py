@@ -18,16 +18,17 @@ def connection_to(job: Job | None) -> dict[str, Any] | None:
     example = job.serving["example"]
     return {
         "address": address,
-        "python": python_for(address, example),
+        "python": python_for(address, example, learns=job.kind == Job.Kind.TRAIN),
         "curl": curl_for(address, example),
     }
 
 
-def python_for(address: Address, example: Any) -> str:
+def python_for(address: Address, example: Any, *, learns: bool) -> str:
+    training = "training_enabled=False)  # True, to learn from it" if learns else ")"
     return f"""from trainer.external import PolicyClient
 
 client = PolicyClient({address.url!r}, key={address.key!r})
-episode = client.start_episode(training_enabled=False)  # True, to learn from it
+episode = client.start_episode({training}
 observation = {_literal(example)}
 for _ in range(3):
     action = client.get_action(episode, observation)

@@ -15,6 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.external.served import BOX, KEY, external, served
+from trainer.envs.spaces import example_of
 from trainer.external import PolicyClient, PolicyError, calls, episodes, web
 from trainer.own import CodeError
 
@@ -333,3 +334,41 @@ def test_any_call_is_answered_or_refused(ppo):
         assert result.get("status", 200) < 500
 
     holds()
+
+
+def test_kept_observations_outlast_a_second_checkpoint(ppo):
+    names = [each["episode_id"] for each in ppo.client.batch([{"call": "start_episode"}] * 500)]
+    for _ in range(2):
+        ppo.client.get_actions(dict.fromkeys(names, SEEN))
+        assert sum(map(len, ppo.desk.keeper.hand_over()["episodes"])) == 500
+
+
+def test_a_forked_process_gets_a_connection_of_its_own(ppo, monkeypatch):
+    parents = ppo.client._connection()
+    monkeypatch.setattr("os.getpid", lambda: -1)
+    assert ppo.client._connection() is not parents
+
+
+def test_one_refused_episode_does_not_cost_the_others_their_actions(ppo):
+    with pytest.raises(PolicyError, match="unknown") as raised:
+        ppo.client.get_actions({ppo.client.start_episode("a"): SEEN, "b": SEEN}, {"a": 1})
+    assert (list(raised.value.actions), list(raised.value.refused)) == (["a"], ["b"])
+
+
+def test_what_would_not_be_finite_is_never_acted_on():
+    with served(external(sees=BOX | {"dtype": "float64"})) as server:
+        episode = server.client.start_episode()
+        with pytest.raises(PolicyError, match="not finite as a float32"):
+            server.client.get_action(episode, [1e300, 0])
+        server.client.get_action(episode, SEEN)
+        next(server.runner.module.parameters()).data.fill_(np.nan)
+        with pytest.raises(PolicyError, match="output is not finite"):
+            server.client.get_action(episode, SEEN)
+        assert (server.chunks(), len(server.desk.episodes)) == ([], 0)
+
+
+def test_the_example_observation_has_a_legal_mask():
+    sees = {"type": "Dict", "spaces": {"x": BOX, "action_mask": {"type": "Box", "shape": [2]}}}
+    with served(external(sees=sees)) as server:
+        example = example_of(server.desk.actor.agent.observation_space)["parts"]
+        assert server.client.get_action(server.client.start_episode(), example) in (0, 1)

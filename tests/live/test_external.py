@@ -247,3 +247,11 @@ def test_one_module_of_several_is_served_as_it_plays(rlweb):
             seen, *_ = game.step(
                 {agent: game.action_space(agent).sample() for agent in game.agents}
             )
+
+
+@FULL
+def test_what_was_learnt_shows_once_clients_fall_silent(rlweb):
+    pk = rlweb.launch(external("DQN", training={"num_steps_sampled_before_learning_starts": 50}))
+    play(client_of(address_of(rlweb, pk)), lambda: [0, 0], lambda *_: 1, steps=80)
+    run = rlweb.wait(pk, lambda run: run["env_steps"] == 80)
+    assert (run["state"], run["return_mean"]) == ("running", 80)

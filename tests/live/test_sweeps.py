@@ -30,7 +30,6 @@ def test_a_hopeless_rate_is_ranked_below_a_good_one(page, rlweb):
     page.mouse.move(box["x"] + box["width"] * 0.4, box["y"] + box["height"] * 0.95, steps=5)
     page.mouse.up()
     expect(rows.locator("td.name:visible")).to_have_text(["1e-09"])
-    page.screenshot(path="/tmp/sweep.png", full_page=True)
     page.get_by_role("link", name="Curves and verdict").click()
     expect(page.locator("#verdict strong")).to_contain_text("too few seeds to tell")
 

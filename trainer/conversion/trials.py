@@ -22,6 +22,7 @@ RESULTS = ("result.json", "progress.csv")
 MAX_LINE, MAX_DEPTH, MAX_METRICS = 64 * 2**20, 12, 10_000
 
 _NOT_METRICS = re.compile(r"config(/|$)|(pid|done|trial_id|experiment_id|experiment_tag)$")
+_AXES = ("time_total_s", "timesteps_total", "num_env_steps_sampled", "episode_reward_mean")
 _TELLTALES = {
     "APPO": {"vtrace", "clip_param"},
     "IMPALA": {"vtrace"},
@@ -155,6 +156,10 @@ def _cells(header: list[str], row: list[str], line: int) -> Iterator[tuple[str, 
         try:
             value = float({"True": "1", "False": "0"}.get(cell, cell))
         except ValueError:
+            if cell.strip() and name in _AXES:
+                raise BadTrial(
+                    f"Line {line} of progress.csv has {cell[:30]} under {name}: no plain number."
+                ) from None
             if (
                 re.fullmatch(r"\s*[-\u2212]?\d[\d.]*,\d[\d.,]*\s*", cell)
                 and name != "experiment_tag"

@@ -7,6 +7,8 @@ import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
+from trainer.envs import masks
+
 
 def to_data(space: Space[Any]) -> dict[str, Any]:
     match space:
@@ -75,7 +77,9 @@ def element_of(space: Space[Any], value: Any, name: str, *, bounded: bool = Fals
         parts = enumerate(zip(space, value, strict=True))
         return tuple(element_of(*each, f"{name}.{at}", bounded=bounded) for at, each in parts)
     try:
-        given = np.asarray(value)
+        # Among numbers, one long string would make NumPy pad them all to its length.
+        has_text = str in map(type, np.array(value, object).ravel())
+        given = np.asarray(None if has_text else value)
     except ValueError:
         raise ValueError(f"{name} has rows of unlike lengths.") from None
     if given.dtype.kind not in "biuf":
@@ -84,9 +88,10 @@ def element_of(space: Space[Any], value: Any, name: str, *, bounded: bool = Fals
         raise ValueError(f"{name} has the shape {given.shape}, and its space {space.shape}.")
     with np.errstate(over="ignore", invalid="ignore"):
         element = given.astype(space.dtype)
+        as_fed = element.astype(np.float32) if element.dtype == np.float64 else element
     if element.dtype.kind == "f":
-        if not np.isfinite(element).all():
-            raise ValueError(f"{name} holds a number that is not finite as {space.dtype}.")
+        if not np.isfinite(as_fed).all():
+            raise ValueError(f"{name} holds a number that is not finite as a float32.")
     elif (element != given).any():
         raise ValueError(f"{name} must hold whole numbers that fit {space.dtype}.")
     if (bounded or not isinstance(space, Box)) and not space.contains(element):
@@ -94,19 +99,23 @@ def element_of(space: Space[Any], value: Any, name: str, *, bounded: bool = Fals
     return element[()] if isinstance(space, Discrete) else element
 
 
-def example_of(space: Space[Any]) -> Any:
-    """An element as plain data: near 0, or 1 where it may be a mask.
+def example_of(space: Space[Any], *, is_mask: bool = False) -> Any:
+    """An element as plain data: near 0, or for a mask 1.
 
     A Dict or a Tuple is `{parts}`, and an array of over 64 numbers is `{fill, shape}`.
     """
     if isinstance(space, Dict):
-        return {"parts": {str(name): example_of(each) for name, each in space.items()}}
+        return {
+            "parts": {
+                str(name): example_of(each, is_mask=name == masks.KEY)
+                for name, each in space.items()
+            }
+        }
     if isinstance(space, Tuple):
         return {"parts": [example_of(each) for each in space]}
     low, high = (
         (space.low, space.high) if isinstance(space, Box) else (getattr(space, "start", 0), None)
     )
-    is_mask = isinstance(space, MultiBinary) or (np.all(low == 0) and np.all(high == 1))
     values = np.clip(np.full(space.shape or (), int(is_mask)), low, high).astype(space.dtype)
     if values.size > 64:
         return {"fill": values.flat[0].item(), "shape": list(values.shape)}

@@ -93,8 +93,11 @@ class Actor:
     @torch.inference_mode()
     def act(
         self, episodes: Sequence[Any], legal: Sequence[Any], *, training: bool
-    ) -> list[Decision]:
-        """Greedily, unless for training. `legal` has a mask for each, or None."""
+    ) -> list[Decision | None]:
+        """Greedily, unless for training. `legal` has a mask for each, or None.
+
+        A decision is None where the network's output is not finite.
+        """
         explore = training and self.config.explore
         columns = self.observe(episodes, training=training)
         if Columns.OBS not in columns:
@@ -113,12 +116,15 @@ class Actor:
             columns = self._through(self._after, keyed, episodes, explore)
             output = {name: space_utils.batch(items) for name, items in columns.items()}
         actions = output.pop(Columns.ACTIONS)
+        sound = np.ones(len(episodes), bool)
+        for each in tree.flatten(output.get(Columns.ACTION_DIST_INPUTS, actions)):
+            sound &= (each < np.inf).reshape(len(sound), -1).all(axis=1)  # A mask may give -inf.
         given = self._in_bounds(output.pop(Columns.ACTIONS_FOR_ENV, actions))
         plain = given.tolist() if isinstance(given, np.ndarray) else map(_plain, _rows(given))
         return [
-            Decision(action, for_client, dict(zip(output, rest, strict=True)))
-            for action, for_client, *rest in zip(
-                _rows(actions), plain, *map(_rows, output.values()), strict=True
+            Decision(action, for_client, dict(zip(output, rest, strict=True))) if is_sound else None
+            for is_sound, action, for_client, *rest in zip(
+                sound, _rows(actions), plain, *map(_rows, output.values()), strict=True
             )
         ]
 

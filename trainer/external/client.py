@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import threading
 import time
 import uuid
@@ -16,13 +17,15 @@ class PolicyError(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(status, message)
         self.status, self.message = status, message
+        self.actions: dict[str, Any] = {}
+        self.refused: dict[str, PolicyError] = {}
 
     def __str__(self) -> str:
         return f"{self.message} ({self.status})"
 
 
 class PolicyClient:
-    """Threads may share one. Arrays may be lists or NumPy's, and actions come back as lists.
+    """Threads and forks may share one. Arrays may be NumPy's, and actions come back as lists.
 
     A request that gets no answer is sent again for `patience` seconds, and is applied once. After
     that, ConnectionError is raised.
@@ -63,7 +66,8 @@ class PolicyClient:
     ) -> dict[str, Any]:
         """By episode id, in one request. `rewards` are for the actions before these.
 
-        If one episode's call is refused, PolicyError is raised, and the others have been applied.
+        If any call is refused, the others are applied all the same. The PolicyError then has their
+        `actions`, and the error of each that was `refused`.
         """
         paid = [
             {"call": "log_returns", "episode_id": episode, "reward": reward}
@@ -76,10 +80,14 @@ class PolicyClient:
         for call in asked if action_masks else ():
             call["action_mask"] = (action_masks or {}).get(call["episode_id"])
         results = self.batch(paid + asked)
-        for result in results:
-            if "error" in result:
-                raise PolicyError(result["status"], result["error"])
-        return {e: r["action"] for e, r in zip(observations, results[len(paid) :], strict=True)}
+        by_episode = list(zip([*(rewards or ()), *observations], results, strict=True))
+        actions = {episode: each["action"] for episode, each in by_episode if "action" in each}
+        refused = {e: PolicyError(r["status"], r["error"]) for e, r in by_episode if "error" in r}
+        for first in refused.values():
+            error = PolicyError(first.status, first.message)
+            error.actions, error.refused = actions, refused
+            raise error
+        return actions
 
     def batch(self, calls: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
         """Any calls, in order, each as `{"call": name, **arguments}`.
@@ -116,7 +124,8 @@ class PolicyClient:
         return json.loads(reply)
 
     def _connection(self) -> http.client.HTTPConnection:
-        if not hasattr(self._local, "connection"):
+        if getattr(self._local, "pid", None) != os.getpid():  # A fork must not share its parent's.
+            self._local.pid = os.getpid()
             is_secure = self._url.scheme == "https"
             kind = http.client.HTTPSConnection if is_secure else http.client.HTTPConnection
             self._local.connection = kind(self._url.netloc, timeout=30)

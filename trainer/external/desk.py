@@ -83,8 +83,12 @@ class Desk:
         if episode in self._turns:
             self._settle()
             episode = self.episodes.find(call.episode_id)
-        episode.reply = reply
-        return self._handlers[type(call)](call, episode)
+        earlier, episode.reply = episode.reply, reply
+        try:
+            return self._handlers[type(call)](call, episode)
+        except Refusal:
+            episode.reply = earlier
+            raise
 
     def _get_action(self, call: calls.GetAction, episode: Episode) -> Result:
         observation = _element(self.actor.agent.observation_space, call.observation, "observation")
@@ -185,7 +189,8 @@ class Desk:
                 elif is_training:
                     self.actor.observe([each.chunk for each in episodes], training=True)
             except Exception as error:  # The module or a connector is the user's, or has diverged.
-                self._give_up(episodes, turns, error)
+                traceback.print_exception(error)
+                self._give_up(episodes, turns, f"{type(error).__name__}: {error}")
         if self.collector:
             self.collector.cut()
 
@@ -193,6 +198,9 @@ class Desk:
         chunks, legal = [each.chunk for each in episodes], [turns[each].legal for each in episodes]
         decisions = self.actor.act(chunks, legal, training=training)
         for episode, decision in zip(episodes, decisions, strict=True):
+            if decision is None:
+                self._give_up([episode], turns, "The network's output is not finite.")
+                continue
             if (turn := turns[episode]).logged is None:
                 turn.result["action"] = decision.for_client
             else:
@@ -201,11 +209,8 @@ class Desk:
                 decision.outputs["weights_seq_no"] = self.collector.version
             episode.decision = decision
 
-    def _give_up(
-        self, episodes: list[Episode], turns: dict[Episode, _Turn], error: Exception
-    ) -> None:
-        traceback.print_exception(error)
-        message = f"The policy failed, and the episode is over. {type(error).__name__}: {error}"
+    def _give_up(self, episodes: list[Episode], turns: dict[Episode, _Turn], cause: str) -> None:
+        message = f"The policy failed, and the episode is over. {cause}"
         for episode in episodes:
             turns[episode].result.update(
                 Refusal(message[:500], HTTPStatus.INTERNAL_SERVER_ERROR).to_data()

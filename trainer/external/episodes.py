@@ -31,6 +31,7 @@ class Episode:
     """To its latest request, which may yet be sent again."""
     kept: list[Any] | None = None
     """Its raw observations, if it is one of those that an export is checked on."""
+    kept_in: int = 0
     learner_id: str = ""
     handed_on: int = -1
     """The step up to which the learner has it with no gap."""

@@ -15,7 +15,7 @@ class Keeper:
         self._earlier = earlier.get("episodes", [])
         self._has_masks = earlier.get("has_masks", False)
         self._episodes: list[list[Any]] = []
-        self._count = self._bytes = 0
+        self._round = self._count = self._bytes = 0
 
     @property
     def _is_full(self) -> bool:
@@ -25,11 +25,11 @@ class Keeper:
         """Only the first steps of an episode are of use, since a network may have a memory."""
         self._has_masks |= mask is not None
         if episode.chunk is None and not self._is_full:
-            episode.kept = []
+            episode.kept, episode.kept_in = [], self._round
             self._episodes.append(episode.kept)
         if episode.kept is None:
             return
-        if self._is_full or len(episode.kept) == _PER_EPISODE:
+        if self._is_full or episode.kept_in != self._round or len(episode.kept) == _PER_EPISODE:
             episode.kept = None
         else:
             episode.kept.append((observation, mask))
@@ -42,4 +42,5 @@ class Keeper:
             self._earlier = [list(each) for each in self._episodes]
         if self._is_full:
             self._episodes, self._count, self._bytes = [], 0, 0
+            self._round += 1
         return {"episodes": self._earlier, "has_masks": self._has_masks}

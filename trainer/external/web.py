@@ -2,6 +2,7 @@
 
 import errno
 import hmac
+import logging
 import random
 import socket
 import time
@@ -14,6 +15,7 @@ from typing import Any
 
 import pydantic_core
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from trainer.external import calls
 from trainer.external.calls import MAX_BODY_BYTES, Refusal
@@ -23,6 +25,11 @@ from trainer.own import CodeError
 PORTS = range(20_000, 30_000)
 """Clear of those that Ray gives its workers, and of those that the system gives connections."""
 
+_LOG = logging.getLogger(__name__)
+# A client that does not speak HTTP is told so, and is no fault of the run's.
+_LOG.addFilter(
+    lambda line: not (line.exc_info and isinstance(line.exc_info[1], HttpProcessingError))
+)
 _RECENT_REPLIES = 200
 _TOO_LARGE = f"A body may have at most {MAX_BODY_BYTES // 2**20} MB."
 
@@ -46,7 +53,7 @@ class Service:
         self._recent: deque[Reply] = deque(maxlen=_RECENT_REPLIES)
 
     async def start(self, listener: socket.socket) -> web.ServerRunner:
-        runner = web.ServerRunner(web.Server(self._handle, access_log=None))
+        runner = web.ServerRunner(web.Server(self._handle, access_log=None, logger=_LOG))
         await runner.setup()
         await web.SockSite(runner, listener, backlog=1024).start()
         return runner
@@ -54,6 +61,8 @@ class Service:
     async def _handle(self, request: web.BaseRequest) -> web.Response:
         try:
             status, body = HTTPStatus.OK.value, self.reply(request.path, await self._body(request))
+        except (ConnectionError, web.RequestPayloadError):
+            status, body = HTTPStatus.BAD_REQUEST, b'{"error": "The body is cut short or damaged."}'
         except Refusal as refusal:
             self._note(str(refusal))
             status, body = refusal.status, pydantic_core.to_json({"error": str(refusal)})
@@ -69,7 +78,7 @@ class Service:
         if request.headers.get("Expect", "").lower() == "100-continue":
             await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         body = bytearray()
-        while (request.content_length or len(body)) <= MAX_BODY_BYTES:
+        while max(request.content_length or 0, len(body)) <= MAX_BODY_BYTES:
             if not (piece := await request.content.readany()):
                 return bytes(body)
             body += piece

@@ -64,6 +64,7 @@ class PolicyServer:
             steps = max(_REPLAY_BATCH, config.get_rollout_fragment_length())
         self.collector = Collector(steps, spec.queue_size, max(config.episode_lookback_horizon, 1))
         self._arrived, self._is_interrupted = asyncio.Event(), False
+        self._has_fed_this_iteration = False
         self._played: deque[Finished] = deque(maxlen=config.metrics_num_episodes_for_smoothing)
         self._evaluated = [0.0, 0]
         await self._open(self.runner, self.runner.module, self.player.agents[0], self.collector)
@@ -123,18 +124,27 @@ class PolicyServer:
         self.collector.version = state.get("weights_seq_no", self.collector.version)
 
     async def take(self, state: dict[str, Any]) -> list[Any] | None:
-        """The oldest batch, once there is one. None if the wait was interrupted."""
+        """The oldest batch, once there is one. None if the iteration is to end now.
+
+        If clients fall silent part of the way, it ends so that what was learnt is shown and saved.
+        """
         self._update(state)
         self.collector.queue.meter.want()
         while not self.collector.queue:
-            if self._is_interrupted:
+            if self._is_interrupted or (self._has_fed_this_iteration and self._is_quiet):
                 return None
             self._arrived.clear()
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._arrived.wait(), 0.5)
             if not self.collector.queue:
                 self.collector.cut(even_if_short=self._is_eager)
+        self._has_fed_this_iteration = True
         return self.collector.take()
+
+    @property
+    def _is_quiet(self) -> bool:
+        called_at = self.service.called_at
+        return not called_at or time.monotonic() - called_at > QUIET_S
 
     async def report(self, *, interrupt: bool = False) -> tuple[Serving, list[EpisodeRecord]]:
         """With the episodes that have ended since the last."""
@@ -146,7 +156,7 @@ class PolicyServer:
             url=self.url,
             port=self.port,
             example=self._example,
-            is_waiting=not service.called_at or time.monotonic() - service.called_at > QUIET_S,
+            is_waiting=self._is_quiet,
             open_episodes=len(episodes),
             ended_episodes=self._ended,
             expired_episodes=episodes.expired,
@@ -159,6 +169,7 @@ class PolicyServer:
         """The policy's latest training episodes, metrics, and the queue's account."""
         played, (total, count) = list(self._played), self._evaluated
         self._played.clear()
+        self._has_fed_this_iteration = False
         self._evaluated = [0.0, 0]
         figures = {
             "open_episodes": len(self.desk.episodes),

@@ -32,6 +32,9 @@ def warn_of_idle_settings(spec: Spec, agents: Sequence[Agent], problems: Problem
     if spec.get(queueing.POLICY) and not spec.is_asynchronous:
         message = "Has no effect: only IMPALA and APPO learn behind a queue."
         problems.warn(queueing.POLICY, message, {queueing.POLICY: None})
+    elif spec.is_external and spec.get(queueing.POLICY) == "rllib":
+        message = "Has no effect: an external run always drops the oldest."
+        problems.warn(queueing.POLICY, message, {queueing.POLICY: None})
     if spec.get(queueing.SIZE) and not (spec.drops_oldest or spec.is_external):
         message = f"Has no effect without the policy {queueing.DROP_OLDEST}."
         problems.warn(queueing.SIZE, message, {queueing.SIZE: None})

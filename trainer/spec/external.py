@@ -1,6 +1,7 @@
 """A spec's `external`, and what a run on external simulators cannot have."""
 
 from trainer.envs import outside
+from trainer.envs.spaces import from_data
 from trainer.spec.catalog import Setting, settings_of
 from trainer.spec.kinds import Nullable, Number
 from trainer.spec.model import Spec
@@ -69,6 +70,9 @@ def check_external(spec: Spec, problems: Problems) -> None:
             problems.error(path, f"An external run needs this. Expected {Space.wanted}.")
     if spec.is_offline:
         problems.error("algorithm", f"{spec.algorithm} learns from a data set, not from clients.")
+    does = spec.get("external.action_space") or {}
+    if spec.algorithm == "SAC" and does.get("type") == "Box" and not from_data(does).is_bounded():  # type: ignore[attr-defined]
+        problems.error("external.action_space", "SAC needs a low and a high for each action.")
     settings = settings_of(spec.algorithm)
     for path in (path for path in _UNFIT if path in spec.values):
         is_count = path.endswith("num_env_runners") or path not in settings

@@ -90,7 +90,8 @@ class Spec:
 
     @property
     def drops_oldest(self) -> bool:
-        return self.is_asynchronous and self.get(queueing.POLICY) == queueing.DROP_OLDEST
+        is_chosen = self.is_external or self.get(queueing.POLICY) == queueing.DROP_OLDEST
+        return self.is_asynchronous and is_chosen
 
     @property
     def queue_size(self) -> int:

@@ -20,8 +20,7 @@ SETTINGS = {
             SIZE,
             Number(1, 1000, whole=True),
             DEFAULT_SIZE,
-            "How many batches wait, with drop_oldest. Data from external simulators always waits "
-            "in such a queue.",
+            "How many batches wait, with drop_oldest or for external simulators.",
             first=True,
         ),
     )
