@@ -45,7 +45,7 @@ class ScopeQuery(SupersededQuery):
     @classmethod
     def strictly(cls, parameters: Mapping[str, Any]) -> dict[str, Any]:
         """A misspelt filter would keep every episode."""
-        known = [*cls().fields, "cursor", "limit"]
+        known = [*cls().fields, "cursor", "limit", "y"]  # The last is in the explorer's own URLs.
         if unknown := [name for name in parameters if name not in known]:
             raise serializers.ValidationError(
                 {name: [f"There is no such filter.{suggest(name, known)}"] for name in unknown}

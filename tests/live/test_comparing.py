@@ -66,7 +66,7 @@ def test_imported_runs_are_chosen_zoomed_grouped_judged_and_downloaded(page, rlw
     )
     for extension, wanted in (
         ("SVG", b'width="500"'),
-        ("SVG", b"Score &lt;1"),
+        ("SVG", b">Score <1<"),
         ("PNG", b"\x89PNG"),
         ("CSV", b'"lr 0.25 on CartPole-v1",10,4.5,'),
     ):
@@ -75,4 +75,4 @@ def test_imported_runs_are_chosen_zoomed_grouped_judged_and_downloaded(page, rlw
         page.get_by_label("Y label").fill("Score <1")
         with page.expect_download() as download:
             page.locator("#figure").get_by_role("button", name=extension).click()
-        assert wanted in download.value.path().read_bytes()
+        assert wanted in re.sub(rb"&(lt|#60);", b"<", download.value.path().read_bytes())

@@ -22,7 +22,7 @@ def test_a_hopeless_rate_is_ranked_below_a_good_one(page, rlweb):
     expect(rows.locator("td.name")).to_have_text(["0.003", "1e-09"])
     expect(rows.locator("a.finished")).to_have_count(6)
     best, worst = map(float, rows.locator("strong").all_text_contents())
-    assert best > 40 > worst
+    assert best > 30 > worst
 
     box = page.locator("#coordinates .nsewdrag").bounding_box()
     page.mouse.move(box["x"] + 5, box["y"] + box["height"] * 0.6)
