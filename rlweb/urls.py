@@ -14,6 +14,7 @@ from rlweb.episodes import pages as episode_pages
 from rlweb.episodes import views as episodes
 from rlweb.experiments import api as experiments_api
 from rlweb.experiments import views as experiments
+from rlweb.imports import scripts
 from rlweb.imports import views as imports
 from rlweb.ingest import api as ingest_api
 from rlweb.metrics import api as metrics_api
@@ -92,6 +93,7 @@ api = [
     path("probes/<slug:key>", stack.ProbeDetail.as_view()),
     path("series", metrics_api.SeriesView.as_view(), name="series"),
     path("ingest", ingest_api.Ingest.as_view()),
+    path("ingest/register", scripts.Register.as_view()),
     path("ingest/claim", ingest_api.ClaimJob.as_view()),
     path("ingest/checkpoint", ingest_api.StartCheckpoint.as_view()),
 ]

@@ -160,8 +160,10 @@ def _growth(run: Run, name: str, series: Series) -> str:
     is_steady = min(np.diff(medians)) > grown / 10
     if not is_steady or grown < GROWTH_MB or medians[-1] < GROWTH_FACTOR * medians[0]:
         return ""
-    has_buffer = name == "memory_mb" and Spec(run.spec).effective(
-        "training.replay_buffer_config.capacity"
+    has_buffer = (
+        name == "memory_mb"
+        and run.algorithm
+        and Spec(run.spec).effective("training.replay_buffer_config.capacity")
     )
     cause = (
         "A replay buffer does so until it is full." if has_buffer else "Something may be leaking."

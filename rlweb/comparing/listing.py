@@ -137,7 +137,7 @@ def _act(request: HttpRequest, action: str, runs: list[Run]) -> tuple[str, int]:
         labels.archive(runs, archived=action == "archive")
         return f"{action.capitalize()}d", len(runs)
     if action == "stop":
-        for run in (live := [run for run in runs if run.is_live]):
+        for run in (live := [run for run in runs if run.is_live and run.is_launched]):
             services.stop(run, f"Stopped by {request.user}.")
         return "Stopping", len(live)
     if action != "delete":

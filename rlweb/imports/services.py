@@ -25,6 +25,11 @@ from trainer.spec.table import MAX_SEED
 
 MAX_ZIP_BYTES, MAX_UNPACKED_BYTES = 1024**3, 20 * 1024**3
 TOO_LARGE = "It is larger than 1 GB. Leave out the checkpoints."
+_IMPORTED = {
+    "origin": Run.Origin.IMPORTED,
+    "state": State.FINISHED,
+    "reason": "Imported from a trial folder.",
+}
 _AT_ONCE = 1024
 _IDENTITY = ("timestamp", "time_total_s", "training_iteration")
 _DAMAGE = (OSError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
@@ -95,7 +100,7 @@ def _bring_in(user: User, trial: Trial) -> Outcome:
         return Outcome(trial.folder.name, known.run_id)
     with transaction.atomic():
         stored = ImportedTrial.objects.select_for_update().filter(key=key).first()
-        stored = stored or ImportedTrial(key=key, run=_new_run(user, data))
+        stored = stored or ImportedTrial(key=key, run=new_run(user, data, **_IMPORTED))
         new = itertools.islice(trial.iterations(), stored.results_read, count)
         added = _store(stored.run, new)
         stored.results_read, stored.notes, stored.checkpoints = count, notes, trial.checkpoints
@@ -103,20 +108,18 @@ def _bring_in(user: User, trial: Trial) -> Outcome:
     return Outcome(trial.folder.name, stored.run_id, added)
 
 
-def _new_run(user: User, data: dict[str, Any]) -> Run:
+def new_run(user: User, data: dict[str, Any], **fields: Any) -> Run:
     spec = Spec(data)
     seed = spec.get("debugging.seed")
     run = Run.objects.create(
         project=default_project(),
         owner=user,
-        origin=Run.Origin.IMPORTED,
         name=spec.name,
         spec=data,
         algorithm=spec.get("algorithm", ""),
         env=spec.env[:200],
         seed=seed if isinstance(seed, int) and 0 <= seed <= MAX_SEED else 0,
-        state=State.FINISHED,
-        reason="Imported from a trial folder.",
+        **fields,
     )
     indexing.index(run)
     return run

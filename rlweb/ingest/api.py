@@ -1,8 +1,5 @@
 """The routes that jobs call. A job's token works here and nowhere else."""
 
-from typing import TypeVar
-
-import pydantic
 from django.contrib.auth.models import AnonymousUser
 from django.http import FileResponse
 from drf_spectacular.utils import extend_schema
@@ -17,9 +14,8 @@ from rlweb.ingest import services
 from rlweb.runs import reporting
 from rlweb.runs.models import Job
 from rlweb.web.downloads import download
+from rlweb.web.rest import parsed
 from trainer.report import events
-
-M = TypeVar("M", bound=events.Message)
 
 
 class JobToken(TokenAuthentication):
@@ -32,14 +28,6 @@ class JobToken(TokenAuthentication):
         return AnonymousUser(), job
 
 
-def _parse(message: type[M], request: Request) -> M:
-    try:
-        return message.model_validate_json(request.body)
-    except pydantic.ValidationError as error:
-        found = {".".join(map(str, e["loc"])) or "body": [e["msg"]] for e in error.errors()[:20]}
-        raise exceptions.ValidationError(found) from None
-
-
 @extend_schema(exclude=True)
 class ClaimJob(APIView):
     """The ticket in the body is the credential."""
@@ -48,7 +36,7 @@ class ClaimJob(APIView):
     permission_classes = ()
 
     def post(self, request: Request) -> Response:
-        assignment = reporting.claim(_parse(events.Claim, request))
+        assignment = reporting.claim(parsed(events.Claim, request))
         if assignment is None:
             raise exceptions.PermissionDenied("This ticket is wrong, or has been used.")
         return Response(assignment.model_dump())
@@ -68,13 +56,13 @@ class OfJob(APIView):
 @extend_schema(exclude=True)
 class Ingest(OfJob):
     def post(self, request: Request) -> Response:
-        return Response(services.store(self.job, _parse(events.Batch, request)).model_dump())
+        return Response(services.store(self.job, parsed(events.Batch, request)).model_dump())
 
 
 @extend_schema(exclude=True)
 class StartCheckpoint(OfJob):
     def post(self, request: Request) -> FileResponse:
-        job, wanted = self.job, _parse(events.Wanted, request).checkpoint
+        job, wanted = self.job, parsed(events.Wanted, request).checkpoint
         start = job.borrowed.filter(pk=wanted).first() if wanted else job.start_checkpoint
         if start is None or not job.is_live:
             gone = f"Checkpoint {wanted}, which a module's weights come from, has been deleted."

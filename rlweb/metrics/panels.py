@@ -38,8 +38,9 @@ def panels_of(run: Run, names: Collection[str]) -> list[Panel]:
     summed = "Sum over agents. " if spec.mapping else ""
     returns = [Line("return_mean", "training"), Line("evaluation_return_mean", "evaluation")]
     modules = run.modules
-    if not run.is_launched:
+    if not run.has_episodes:
         window = "episodes that RLlib averaged"
+    if not run.is_launched:
         modules = sorted(n.partition("/")[2] for n in names if n.startswith("module_return_mean/"))
     panels = [
         Panel("Return", f"{summed}Line: mean of the {window}.", returns, dots="return"),
@@ -85,7 +86,7 @@ def panels_of(run: Run, names: Collection[str]) -> list[Panel]:
     for loss in sorted(losses, key=lambda loss: (loss != "total_loss", loss == "entropy", loss)):
         panels.append(Panel(loss, "", losses[loss]))
     panels.append(Panel("Throughput", "Env steps per second.", [Line("env_steps_per_second", "")]))
-    if not run.is_launched:
+    if not run.has_episodes:
         panels = [replace(each, dots="", is_large=bool(each.dots)) for each in panels]
     return _logged(panels, names)
 

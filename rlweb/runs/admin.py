@@ -30,7 +30,7 @@ class RunAdmin(admin.ModelAdmin[Run]):
 
     @admin.action(description="Stop selected runs", permissions=["change"])
     def stop_selected(self, request: HttpRequest, runs: QuerySet[Run]) -> None:
-        live = list(runs.filter(state__in=LIVE))
+        live = list(runs.filter(state__in=LIVE, origin=Run.Origin.LAUNCHED))
         for run in live:
             services.stop(run, f"Stopped by {request.user}.")
         self.message_user(request, f"Asked {len(live)} to stop. Any others had already ended.")

@@ -32,7 +32,7 @@ class Standing:
     checkpoint: Checkpoint
     is_latest: bool
     rank: int | None
-    """By mean return, from 1. One that has none, or is superseded, is not ranked."""
+    """By score, from 1. One that has none, or is superseded, is not ranked."""
     forks: list[Run]
     uses: list[Job]
     """Its evaluations and exports, and any other job that needs it and has not ended."""
@@ -47,8 +47,9 @@ class Standing:
 def standings_of(run: Run) -> list[Standing]:
     saved = list(all_of(run))
     current = [each for each in saved if not each.is_superseded]
-    scored = [each for each in current if each.return_mean is not None]
-    ranked = sorted(scored, key=lambda each: -(each.return_mean or 0))
+    policy = Spec(run.spec).checkpoints
+    scores = {each: score for each in current if (score := each.score) is not None}
+    ranked = sorted(scores, key=scores.__getitem__, reverse=policy.better == "higher")
     ranks = {each.pk: rank for rank, each in enumerate(ranked, start=1)}
     forks = list(Run.objects.filter(forked_from__job__run=run).only("name", "forked_from"))
     started = Job.objects.filter(start_checkpoint__job__run=run)
@@ -97,7 +98,7 @@ def record(run: Run, job: Job, event: CheckpointSaved) -> Checkpoint | None:
         iteration=run.iteration,
         env_steps=run.env_steps,
         return_mean=finite(run.return_mean),
-        progress=progress | {"return_mean": finite(run.return_mean)},
+        progress=progress | {"return_mean": finite(run.return_mean), "score": event.score},
         path=path,
         size=event.file.size,
         is_pinned=event.was_asked_for,
@@ -114,7 +115,9 @@ def record(run: Run, job: Job, event: CheckpointSaved) -> Checkpoint | None:
 
 def ask_for_one(run: Run) -> None:
     """It is saved after the current iteration, and pinned."""
-    running = run.jobs.filter(kind=Job.Kind.TRAIN, state=State.RUNNING)
+    running = run.jobs.filter(
+        kind=Job.Kind.TRAIN, state=State.RUNNING, run__origin=Run.Origin.LAUNCHED
+    )
     if not running.update(owes_checkpoint=True):
         raise Conflict(f"{run.name} is not running, so there is nothing new to save.")
 

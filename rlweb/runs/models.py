@@ -89,6 +89,11 @@ class Run(models.Model):
         return self.origin == self.Origin.LAUNCHED
 
     @property
+    def has_episodes(self) -> bool:
+        """A trial folder holds none."""
+        return self.origin != self.Origin.IMPORTED
+
+    @property
     def folder(self) -> Path:
         """Relative to the data folder."""
         return Path("runs", str(self.pk))
@@ -247,6 +252,11 @@ class Job(models.Model):
         return Demand.from_data(needs)
 
 
+def jobs_on_ray() -> models.QuerySet[Job]:
+    """Someone's own script is running too, and is no job of Ray's."""
+    return Job.objects.filter(state__in=ON_CLUSTER).exclude(run__origin=Run.Origin.REPORTED)
+
+
 class Checkpoint(models.Model):
     job = models.ForeignKey(Job, models.CASCADE, related_name="checkpoints")
     iteration = models.PositiveBigIntegerField()
@@ -268,6 +278,12 @@ class Checkpoint(models.Model):
     def run(self) -> Run:
         assert self.job.run
         return self.job.run
+
+    @property
+    def score(self) -> float | None:
+        """By which it is ranked."""
+        is_by_return = Spec(self.job.spec).checkpoints.best_metric == "return_mean"
+        return self.return_mean if is_by_return else self.progress.get("score")
 
     @property
     def is_superseded(self) -> bool:

@@ -18,8 +18,8 @@ from rlweb.cluster.fit import seats, shortfall
 from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.placement import Node, rooms_in
 from rlweb.cluster.services import beat, miss, note_others
-from rlweb.runs import lifecycle, planning, submitting, succession
-from rlweb.runs.models import ON_CLUSTER, QUEUE_ORDER, Job, Lease, State
+from rlweb.runs import lifecycle, planning, reporting, submitting, succession
+from rlweb.runs.models import ON_CLUSTER, QUEUE_ORDER, Job, Lease, State, jobs_on_ray
 from trainer.report.shipper import PATIENCE_S
 from trainer.spec.bundles import demand_of
 from trainer.spec.model import Spec
@@ -41,6 +41,7 @@ def reconcile(ray: RayClient) -> None:
     with _lease() as is_ours:
         if not is_ours:
             return
+        reporting.give_up_on_silent_scripts()
         try:
             nodes = ray.nodes()
             if not nodes:
@@ -48,7 +49,7 @@ def reconcile(ray: RayClient) -> None:
             beat(Heartbeat.Part.RAY, nodes)
             # Listed first: whatever a job of ours holds by now, its Ray job id is known below.
             held = ray.holdings() if _others_are_due() else None
-            ours = {_follow(job, ray) for job in Job.objects.filter(state__in=ON_CLUSTER)}
+            ours = {_follow(job, ray) for job in jobs_on_ray()}
             if held is not None:
                 theirs = (each for each in held if each.holder not in ours)
                 note_others([replace(each, holder=f"Ray job {each.holder}") for each in theirs])
@@ -116,7 +117,7 @@ def _without_ray(error: RayUnavailable) -> None:
     for job in Job.objects.filter(state=State.QUEUED):
         lifecycle.explain(job, State.QUEUED, f"Waiting for Ray. {error}")
     is_gone = miss(Heartbeat.Part.RAY) > GONE_AFTER
-    for job in Job.objects.filter(state__in=ON_CLUSTER):
+    for job in jobs_on_ray():
         is_overdue = job.kill_at and _is_older(job.kill_at, timedelta(0))
         if _is_older(job.heard_at, CALLS_IN if is_overdue else GONE_AFTER) and (
             is_gone or is_overdue
@@ -148,7 +149,7 @@ def _admit(nodes: list[Node], ray: RayClient) -> None:
 
 
 def _start_unreserved(job: Job, ray: RayClient) -> None:
-    running = Job.objects.filter(state__in=ON_CLUSTER).values_list("kind", "bundles")
+    running = jobs_on_ray().values_list("kind", "bundles")
     serves = job.kind == Job.Kind.SERVE
     alike = sum(not bundles and serves == (kind == Job.Kind.SERVE) for kind, bundles in running)
     if serves and alike >= MAX_SERVED:

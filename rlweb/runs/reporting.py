@@ -24,6 +24,8 @@ from trainer.spec.table import MAX_SEED
 
 SPARKLINE_POINTS = 64
 HEARD_EVERY = timedelta(seconds=10)
+SILENT_AFTER = timedelta(minutes=5)
+_SILENT = "The script has not been heard from for 5 minutes."
 _COUNTS = {
     "runner_restarts": "fault_tolerance/num_remote_worker_restarts",
     "episodes_lost": "episodes_lost",
@@ -104,6 +106,15 @@ def heard(job: Job) -> None:
     if job.heard_at is None or now - job.heard_at > HEARD_EVERY:
         with contextlib.suppress(DatabaseError):  # With the disk full, a stop still gets through.
             Job.objects.filter(pk=job.pk).update(heard_at=now)
+            if job.reason == _SILENT:
+                lifecycle.move(job, [State.STOPPED], State.RUNNING, ended_at=None)
+
+
+def give_up_on_silent_scripts() -> None:
+    """One that is heard from again is running again."""
+    running = Job.objects.filter(state=State.RUNNING, run__origin=Run.Origin.REPORTED)
+    for job in running.filter(heard_at__lt=timezone.now() - SILENT_AFTER):
+        lifecycle.move(job, [State.RUNNING], State.STOPPED, _SILENT)
 
 
 def logged(job: Job, text: str) -> None:

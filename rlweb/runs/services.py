@@ -84,6 +84,8 @@ def stop(run: Run, reason: str, *, force: bool = False) -> None:
 
     Nothing happens to a run that has ended.
     """
+    if run.is_live and not run.is_launched:
+        raise Conflict(f"{run.name} runs in someone's own script. Stop it there.")
     live, told = run.jobs.filter(kind=Job.Kind.TRAIN, state__in=LIVE), 0
     while job := live.filter(pk__gt=told).first():  # It may just be dying, and queueing a retry.
         stop_job(job, reason, force=force)

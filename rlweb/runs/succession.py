@@ -7,7 +7,7 @@ from django.db import transaction
 from django.db.models import Q
 
 from rlweb.runs import borrowing, checkpoints, files, lifecycle
-from rlweb.runs.models import ON_CLUSTER, PROGRESS, Checkpoint, Job, Run, State
+from rlweb.runs.models import ON_CLUSTER, PROGRESS, Checkpoint, Job, Run, State, jobs_on_ray
 from trainer.spec import stopping
 from trainer.spec.model import Spec
 
@@ -50,7 +50,8 @@ def end(
     if job.run:
         files.discard(job.folder / files.PARTIAL)
     is_cut_short = state == State.STOPPED and stored.is_paused
-    if job.run and job.kind == Job.Kind.TRAIN and (is_cut_short or (died and not was_stopping)):
+    goes_on = job.kind == Job.Kind.TRAIN and (is_cut_short or (died and not was_stopping))
+    if job.run and job.run.is_launched and goes_on:
         _follow_up(job.run, job, has_died=not is_cut_short)
 
 
@@ -101,5 +102,5 @@ def progress_at(run: Run, start: Checkpoint | None) -> dict[str, Any]:
 def pause_all() -> None:
     """Each training job saves a checkpoint and stops, and another is queued in its place."""
     active = [State.STARTING, State.RUNNING]
-    for job in Job.objects.filter(state__in=active):
+    for job in jobs_on_ray().filter(state__in=active):
         lifecycle.move(job, active, State.STOPPING, PAUSED, is_paused=True)

@@ -129,7 +129,8 @@ def log_download(request: HttpRequest, pk: int) -> HttpResponse:
 @require_POST
 def stop(request: HttpRequest, pk: int) -> HttpResponse:
     run = selectors.run_or_404(user_of(request), pk)
-    services.stop(run, f"Stopped by {request.user}.", force="force" in request.POST)
+    with telling_of_conflicts(request):
+        services.stop(run, f"Stopped by {request.user}.", force="force" in request.POST)
     return redirect(run)
 
 

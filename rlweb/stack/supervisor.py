@@ -21,7 +21,7 @@ from rlweb.cluster.selectors import heartbeat
 from rlweb.cluster.services import forget_heartbeats
 from rlweb.datafolder import Wiring
 from rlweb.runs import succession
-from rlweb.runs.models import ON_CLUSTER, Job, Lease, State
+from rlweb.runs.models import ON_CLUSTER, Lease, State, jobs_on_ray
 from rlweb.stack import health, preparation, processes, serving
 from rlweb.stack.parts import Parts
 from rlweb.stack.processes import Part
@@ -150,13 +150,13 @@ class Supervisor:
             for part in parts.all[::-1]:
                 part.end()
             self._record.unlink(missing_ok=True)
-        for job in Job.objects.filter(state__in=ON_CLUSTER) if parts.ray else ():
+        for job in jobs_on_ray() if parts.ray else ():
             succession.end(job, ON_CLUSTER, State.FAILED, succession.PAUSED, died=True)
         forget_heartbeats()
         self._say("rlweb has stopped.")
 
     def _pause_runs(self, *needed: Part) -> None:
-        jobs = Job.objects.filter(state__in=ON_CLUSTER)
+        jobs = jobs_on_ray()
         saving = " Runs save a checkpoint, and go on at the next start. Ctrl-C again skips saving."
         self._say("Stopping." + saving * jobs.exists())
         succession.pause_all()

@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
+import pydantic
 from rest_framework import exceptions, negotiation, pagination, parsers, serializers
 from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from trainer.spec import reading
+
+M = TypeVar("M", bound=pydantic.BaseModel)
 
 
 class KeyPagination(pagination.CursorPagination):
@@ -85,6 +88,14 @@ class SpecParser(BytesParser):
             return reading.read(super().parse(stream))
         except reading.Unreadable as error:
             raise exceptions.ParseError(f"The body cannot be read. {error}") from None
+
+
+def parsed(message: type[M], request: Request) -> M:
+    try:
+        return message.model_validate_json(request.body)
+    except pydantic.ValidationError as error:
+        found = {".".join(map(str, e["loc"])) or "body": [e["msg"]] for e in error.errors()[:20]}
+        raise exceptions.ValidationError(found) from None
 
 
 class ErrorsAsJson(negotiation.DefaultContentNegotiation):

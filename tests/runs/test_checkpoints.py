@@ -32,7 +32,7 @@ def test_a_run_with_only_nan_has_no_best_and_sorts_last(signed_in):
     hopeless, poor = trained_run([math.nan, math.inf]), trained_run([-5])
     assert [each.rank for each in checkpoints.standings_of(hopeless)] == [None]
     for order in ("best_return", "-best_return"):
-        assert list(signed_in.get("/", {"sort": order}).context["page"]) == [poor, hopeless]
+        assert list(signed_in.get("/", {"sort": order}).context["page"]) == [poor.pk, hopeless.pk]
 
 
 def test_one_that_is_asked_for_pinned_forked_or_evaluated_is_kept(api):
@@ -236,3 +236,11 @@ def test_a_fork_changes_modules_by_name_and_null_removes_a_block(api):
 )
 def test_a_fork_cannot_ask_for_what_its_checkpoint_lacks(api, edits, words):
     assert words in str(forked_league(api, edits)["errors"])
+
+
+def test_any_metric_can_say_which_is_best():
+    policy = {"checkpoints": {"keep_best": 1, "best_metric": "length_mean", "better": "lower"}}
+    run = trained_run([], spec(top=policy), ended=None)
+    for number, score in enumerate([5, 2, None, 9], start=1):
+        report(run, iteration(number, return_mean=number), *checkpoint(score=score))
+    assert sorted(Checkpoint.objects.values_list("iteration", flat=True)) == [2, 4]

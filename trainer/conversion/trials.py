@@ -119,29 +119,32 @@ class Trial:
             raise BadTrial(f"Line {reader.line_num} of progress.csv: {error}.") from None
 
     def spec(self) -> dict[str, Any]:
-        """What can be told of it. It need not be one that would launch."""
-        params = self.folder / "params.json"
-        data: dict[str, Any] = {"config": {"environment": {"env": "unknown"}}}
         source = b""
-        if params.is_file():
+        if (params := self.folder / "params.json").is_file():
             with params.open("rb") as file:
                 source = file.read(reading.MAX_BYTES + 1)
-        if algorithm := _algorithm_of(self.folder.name, source):
-            data["algorithm"] = RETIRED.get(algorithm, algorithm)
-        if not (source and algorithm):
-            lack = "does not say which algorithm it was" if source else "is absent"
-            self.notes.append(f"Its settings are unknown: params.json {lack}.")
-            return data
-        try:
-            converted = files.convert(source, algorithm)[0]
-        except SpecError as error:
-            self.notes.append(f"Its settings are unknown. In params.json, {error}")
-            return data
-        self.notes += [f"{n.key}: {n.message}" for n in converted.notes if n.level != Level.MINOR]
-        environment = converted.spec.setdefault("config", {}).setdefault("environment", {})
-        if not isinstance(environment.get("env"), str):
-            environment["env"] = "unknown"
-        return converted.spec
+        return spec_in(source, self.folder.name, self.notes)
+
+
+def spec_in(dump: bytes, name: str, notes: list[str]) -> dict[str, Any]:
+    """What can be told from a config that was dumped as JSON. It need not be fit to launch."""
+    data: dict[str, Any] = {"config": {"environment": {"env": "unknown"}}}
+    if algorithm := _algorithm_of(name, dump):
+        data["algorithm"] = RETIRED.get(algorithm, algorithm)
+    if not (dump and algorithm):
+        lack = "its algorithm is not one that rlweb knows" if dump else "it has no params.json"
+        notes.append(f"Its settings are unknown: {lack}.")
+        return data
+    try:
+        converted = files.convert(dump, algorithm)[0]
+    except SpecError as error:
+        notes.append(f"Its settings are unknown. {error}")
+        return data
+    notes += [f"{n.key}: {n.message}" for n in converted.notes if n.level != Level.MINOR]
+    environment = converted.spec.setdefault("config", {}).setdefault("environment", {})
+    if not isinstance(environment.get("env"), str):
+        environment["env"] = "unknown"
+    return converted.spec
 
 
 def _lines(text: TextIO) -> Iterator[str]:

@@ -24,12 +24,17 @@ class EpisodeRecorder(RLlibCallback):
     objects in hand, and may have added steps to them or changed their rewards.
     """
 
+    only_watches = False
+    """Otherwise it also mends a few of RLlib's ways, which would change someone's own script."""
+
     def __init__(self) -> None:
         self.unfinished: dict[str, Parts] = {}
         self.tally: Tally | None = None
         self.begun = 0
 
     def on_episode_created(self, *, env_runner: Any, episode: Any, **_: Any) -> None:
+        if self.only_watches:
+            return
         if not self.begun:
             private.spare_discrete_actions(env_runner)
         self.begun += 1
@@ -46,6 +51,8 @@ class EpisodeRecorder(RLlibCallback):
             for chunk in samples
             if not chunk.is_done
         }
+        if self.only_watches:
+            return
         for chunk in samples:
             if isinstance(chunk, MultiAgentEpisode):
                 private.settle_newcomers(chunk)
@@ -74,7 +81,9 @@ class EpisodeRecorder(RLlibCallback):
 
 def whole(last_chunk: Any, earlier: Parts, env: Any) -> Finished:
     parts = _add(earlier, last_chunk)
-    if isinstance(last_chunk, MultiAgentEpisode):
+    if isinstance(last_chunk, MultiAgentEpisode) and not env.has_wrapper_attr("account"):
+        length = last_chunk.env_t
+    elif isinstance(last_chunk, MultiAgentEpisode):
         length, account = last_chunk.env_t, env.get_wrapper_attr("account")
         common = numbers_in(account.infos.get("__common__"))
         for agent in {**account.joined, **account.paid}:

@@ -1,6 +1,7 @@
 """The actor in bundle 0, which holds the Algorithm."""
 
 import gc
+import math
 import platform
 import tempfile
 from collections.abc import Iterator
@@ -38,6 +39,7 @@ class MainProcess(Worker):
         spec, config = self.spec, self.config()
         self.server = server
         self._kept: dict[str, Any] = {}
+        self._score: float | None = None
         if server:
             from trainer.external.runner import ExternalRunner
 
@@ -92,7 +94,12 @@ class MainProcess(Worker):
             account = behind(self.pipeline.of_learners(self.algorithm, result), account)
         if account:
             result["pipeline"] = self.pipeline.since_the_start(account)
-        return self.results.events(result, played)
+        events: list[Any] = self.results.events(result, played)
+        if math.isfinite(
+            score := events[-1].metrics.get(self.spec.checkpoints.best_metric, math.nan)
+        ):
+            self._score = score
+        return events
 
     def _iterate(self) -> dict[str, Any]:
         from trainer.external.runner import Interrupted
@@ -116,7 +123,7 @@ class MainProcess(Worker):
         with tempfile.TemporaryDirectory() as folder:
             archive = saving.write(self.algorithm, progress, Path(folder), self._kept)
             sent = yield from pieces_of(archive)
-        yield CheckpointSaved(file=sent, was_asked_for=was_asked_for)
+        yield CheckpointSaved(file=sent, was_asked_for=was_asked_for, score=self._score)
 
     def _restore(self, checkpoint: bytes) -> Progress:
         from trainer.job import restoring, saving

@@ -162,6 +162,8 @@ class CheckpointSaved(Message):
     kind: Literal["checkpoint"] = "checkpoint"
     file: SentFile
     was_asked_for: bool = False
+    score: Finite | None = None
+    """Of `checkpoints.best_metric`, if the spec has one."""
 
 
 class Evaluated(Message):
@@ -248,6 +250,16 @@ class Claim(Message):
     submission_id: str
     ticket: str
     token: Annotated[str, Field(min_length=32)]
+
+
+class Registration(Message):
+    """Of a run in someone's own script. Sent again with the same token, it makes no second run."""
+
+    token: Annotated[str, Field(min_length=32)]
+    name: Annotated[Name, Field(max_length=120)]
+    algorithm: Name
+    config: Text
+    """As JSON, the way that Tune dumps one."""
 
 
 class Wanted(Message):

@@ -1,5 +1,6 @@
 """Ships a job's events from a background thread. Training never waits for the web server."""
 
+import math
 import secrets
 import sys
 import tempfile
@@ -9,7 +10,7 @@ from http import HTTPStatus
 
 import requests
 
-from trainer.report.events import Assignment, Claim, Event, Receipt, Wanted
+from trainer.report.events import Assignment, Claim, Event, Receipt, Registration, Wanted
 from trainer.report.journal import Journal
 
 BATCH_BYTES = 1_000_000
@@ -50,6 +51,14 @@ class Shipper:
         self._session.headers["Authorization"] = f"Bearer {self._token}"
         self._thread.start()
         return Assignment.model_validate_json(reply)
+
+    def register(self, users_token: str, **about: str) -> None:
+        """In place of a claim, for a script that rlweb did not launch. It waits for the server."""
+        body = Registration(token=self._token, **about).model_dump_json().encode()
+        self._session.headers["Authorization"] = f"Bearer {users_token}"
+        self._insist("/register", body, math.inf)
+        self._session.headers["Authorization"] = f"Bearer {self._token}"
+        self._thread.start()
 
     def fetch_checkpoint(self, pk: int | None = None) -> bytes:
         wanted = Wanted(checkpoint=pk).model_dump_json().encode()

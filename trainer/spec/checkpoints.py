@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from trainer.spec.catalog import Setting
-from trainer.spec.kinds import Kind, Nullable, Number
+from trainer.spec.kinds import Choice, Kind, Nullable, Number, Text
 
 MAX_REPLAYS = 10
 
@@ -13,6 +13,8 @@ class Checkpointing:
     every_seconds: float = 300
     every_iterations: int | None = None
     keep_best: int = 2
+    best_metric: str = "return_mean"
+    better: str = "higher"
     retries: int = 3
     replays: int = 0
 
@@ -23,7 +25,9 @@ class Checkpointing:
 
 def _setting(name: str, kind: Kind, text: str) -> tuple[str, Setting]:
     path = f"checkpoints.{name}"
-    return path, Setting(path, kind, getattr(Checkpointing, name), text, first=True)
+    return path, Setting(
+        path, kind, getattr(Checkpointing, name), text, first=name not in ("best_metric", "better")
+    )
 
 
 SETTINGS = dict(
@@ -41,8 +45,12 @@ SETTINGS = dict(
         _setting(
             "keep_best",
             Number(0, 100_000, whole=True),
-            "Keep this many with the highest mean return, beside the latest and any in use.",
+            "Keep this many that are best, beside the latest and any in use.",
         ),
+        _setting(
+            "best_metric", Text(500), "Any logged metric. Its latest value ranks a checkpoint."
+        ),
+        _setting("better", Choice(("higher", "lower")), "Which way that metric is better."),
         _setting(
             "retries",
             Number(0, 1000, whole=True),

@@ -29,21 +29,26 @@ def check_stop(spec: Spec, agents: Sequence[Agent], problems: Problems) -> None:
     if spec.get("stop.return") is not None and spec.is_offline and not evaluates:
         message = f"{spec.algorithm} plays episodes only to evaluate, so it would have no return."
         problems.error("stop.return", message, {"evaluation.evaluation_interval": 1})
-    name = spec.get(METRIC)
+    for path in (METRIC, "checkpoints.best_metric"):
+        _check_metric(path, spec, agents, problems)
+
+
+def _check_metric(path: str, spec: Spec, agents: Sequence[Agent], problems: Problems) -> None:
+    name, evaluates = spec.get(path), spec.get("evaluation.evaluation_interval")
     if name and name.startswith("info_mean/"):
-        problems.warn(METRIC, "It holds only if an episode's last info has a number of that name.")
+        problems.warn(path, "It holds only if an episode's last info has a number of that name.")
     if name is None or can_log(name, spec, agents):
         return
     if name.startswith("evaluation") and not evaluates:
         fix = {"evaluation.evaluation_interval": 1}
-        problems.error(METRIC, "With no evaluation_interval, this run never evaluates.", fix)
-    elif any(path != "code.wrappers" for path, _ in spec.code.names()):
-        problems.warn(METRIC, "RLlib logs no such metric, so it holds only if your code logs it.")
+        problems.error(path, "With no evaluation_interval, this run never evaluates.", fix)
+    elif any(key != "code.wrappers" for key, _ in spec.code.names()):
+        problems.warn(path, "RLlib logs no such metric, so it holds only if your code logs it.")
     else:
         plain = [each for each in _patterns(spec, agents) if "*" not in each]
         by_last_part = [each for each in plain if each.endswith(f"/{name}")]
         hint = suggest(by_last_part[0] if by_last_part else name, plain)
-        problems.error(METRIC, f"This run will log no such metric.{hint}")
+        problems.error(path, f"This run will log no such metric.{hint}")
 
 
 def can_log(name: str, spec: Spec, agents: Sequence[Agent]) -> bool:

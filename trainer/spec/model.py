@@ -62,7 +62,7 @@ class Spec:
 
     @property
     def is_offline(self) -> bool:
-        return ALGORITHMS[self.algorithm].offline
+        return "algorithm" in self.data and ALGORITHMS[self.algorithm].offline
 
     @property
     def env(self) -> str:

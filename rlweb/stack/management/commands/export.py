@@ -28,4 +28,8 @@ class Command(command.Command):
         if options["format"] == "parquet" and sys.stdout.isatty():
             raise CommandError("Parquet is not text. Send it to a file, with > metrics.parquet.")
         table = table_of(run, superseded=options["superseded"])
-        sys.stdout.buffer.writelines(FORMATS[options["format"]].write(table))
+        for piece in FORMATS[options["format"]].write(table):
+            if options["format"] == "parquet":
+                sys.stdout.buffer.write(piece)
+            else:
+                self.stdout.write(piece.decode(), ending="")

@@ -1,0 +1,45 @@
+"""Runs that someone's own script reports."""
+
+from django.db import transaction
+from django.utils import timezone
+from drf_spectacular.utils import extend_schema
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from rlweb.accounts.authentication import user_of
+from rlweb.accounts.models import User
+from rlweb.accounts.services import digest
+from rlweb.imports.models import ImportedTrial
+from rlweb.imports.services import new_run
+from rlweb.runs.models import Job, Run, State
+from rlweb.web.rest import parsed
+from trainer.conversion.trials import spec_in
+from trainer.report.events import Registration
+
+
+def register(user: User, given: Registration) -> None:
+    """Its token then reports for it, as a job's does."""
+    notes: list[str] = []
+    data = spec_in(given.config.encode(), given.algorithm, notes) | {"name": given.name}
+    with transaction.atomic():
+        if Job.objects.filter(token_digest=digest(given.token)).exists():
+            return
+        run = new_run(user, data, origin=Run.Origin.REPORTED, state=State.RUNNING)
+        ImportedTrial.objects.create(run=run, key=digest(f"script {given.token}"), notes=notes)
+        Job.objects.create(
+            run=run,
+            spec=data,
+            bundles=[],
+            strategy="",
+            state=State.RUNNING,
+            token_digest=digest(given.token),
+            heard_at=timezone.now(),
+        )
+
+
+@extend_schema(exclude=True)
+class Register(APIView):
+    def post(self, request: Request) -> Response:
+        register(user_of(request), parsed(Registration, request))
+        return Response({})

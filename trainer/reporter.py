@@ -1,0 +1,115 @@
+"""The callback by which a script of your own shows up in rlweb, live.
+
+config.callbacks(reporter(name="mine"))
+"""
+
+import atexit
+import json
+import logging
+import os
+import threading
+import time
+from functools import partial
+from typing import Any
+
+from trainer import private
+from trainer.job.episodes import EpisodeRecorder
+from trainer.job.results import EPISODES_KEY, Progress, Results
+from trainer.report.events import Ended
+from trainer.report.shipper import Refused, Shipper
+from trainer.spec.algorithms import ALGORITHMS
+
+LAST_WAIT_S = 10
+"""As the script ends, for what is still unsent."""
+
+_log = logging.getLogger(__name__)
+
+
+def reporter(url: str | None = None, token: str | None = None, name: str | None = None) -> Any:
+    """For `config.callbacks`, alone or in a list. By default, to RLWEB_URL with RLWEB_TOKEN.
+
+    A token that is given here is saved with the config, in checkpoints and in params.json.
+    """
+    url = url or os.environ.get("RLWEB_URL")
+    if not (url and (token or os.environ.get("RLWEB_TOKEN"))):
+        raise ValueError("Set RLWEB_URL and RLWEB_TOKEN, or give url and token.")
+    return partial(Reporter, url, token, name)
+
+
+class Reporter(EpisodeRecorder):
+    """Each env runner has one, which records episodes. The Algorithm's reports them."""
+
+    only_watches = True
+
+    def __init__(self, url: str, token: str | None, name: str | None) -> None:
+        super().__init__()
+        self._url, self._token, self._name = url, token, name
+        self._shipper: Shipper | None = None
+        self._is_refused = False
+
+    def on_train_result(self, *, algorithm: Any, result: dict[str, Any], **_: Any) -> None:
+        try:
+            shipper = self._shipper or self._begin(algorithm)
+            for event in self._results.events(dict(result)) if not self._is_refused else ():
+                shipper.send(event)
+        except Exception:  # Whatever it is, the training goes on.
+            _log.exception("This iteration could not be reported to rlweb.")
+        for part in (result, result.get("evaluation", {})):
+            part.get("env_runners", {}).pop(EPISODES_KEY, None)
+
+    def _begin(self, algorithm: Any) -> Shipper:
+        """Not as it is built, so that one which is only restored and played makes no run."""
+        config = algorithm.config
+        known = (ALGORITHMS.get(each.__name__) for each in type(algorithm).__mro__)
+        row = next(filter(None, known), None)
+        self._results = Results(
+            config.metrics_num_episodes_for_smoothing,
+            config.evaluation_interval,
+            row or ALGORITHMS["PPO"],
+            Progress(wall_time=private.time_total(algorithm)),
+        )
+        kind = row.name if row else type(algorithm).__name__
+        trial = algorithm.trial_name if algorithm.trial_name != "default" else None
+        about = {
+            "name": ": ".join(filter(None, (self._name, trial)))[:120] or kind,
+            "algorithm": kind,
+            "config": json.dumps(_without_callbacks(config.to_dict()), default=str, skipkeys=True),
+        }
+        shipper = self._shipper = Shipper(self._url)
+        threading.Thread(target=self._register, args=(shipper, about), daemon=True).start()
+        cleanup = algorithm.cleanup
+
+        def end_and_clean_up() -> None:
+            self._end()
+            cleanup()
+
+        algorithm.cleanup = end_and_clean_up
+        atexit.register(self._end)
+        return shipper
+
+    def _register(self, shipper: Shipper, about: dict[str, str]) -> None:
+        try:
+            shipper.register(self._token or os.environ.get("RLWEB_TOKEN", ""), **about)
+        except Refused as refusal:
+            self._is_refused = True
+            _log.error("rlweb will not take this run, which trains on unreported: %s", refusal)
+
+    def _end(self) -> None:
+        shipper, self._shipper = self._shipper, None
+        if shipper is None or self._is_refused:
+            return
+        last = shipper.send(Ended(state="finished", reason="The script has ended."))
+        deadline = time.monotonic() + LAST_WAIT_S
+        while not shipper.has_stored(last) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        if shipper.has_stored(last):
+            shipper.close()
+        else:
+            _log.warning(
+                "rlweb is away, and has not had the last results. Import the trial instead."
+            )
+
+
+def _without_callbacks(config: dict[str, Any]) -> dict[str, Any]:
+    """Printed, they would show the token."""
+    return {key: value for key, value in config.items() if "callbacks" not in key}
