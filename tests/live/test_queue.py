@@ -58,6 +58,9 @@ def test_a_slow_learner_takes_the_oldest_and_the_oldest_are_dropped(
     expect(page.locator("#bottleneck")).to_contain_text("The learner is the bottleneck")
     expect(page.locator("#steps-dropped")).to_have_text(f"{last['steps_dropped']:,.0f}")
     expect(page.locator("#pipeline-charts h3")).to_have_count(5)
+    page.locator("#pipeline-charts").scroll_into_view_if_needed()
+    depth = page.locator('#pipeline-charts [data-title="Queue depth"]')
+    expect(depth.locator(".legendtext")).to_have_text(["depth", "capacity"])
 
 
 @FULL
