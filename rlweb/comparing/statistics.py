@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
 
 LEVEL, TRIM = 0.95, 0.25
 GRID, RESAMPLES = 200, 5000
@@ -23,6 +22,8 @@ def interval(values: np.ndarray, trim: float = 0) -> tuple[np.ndarray, np.ndarra
 
     With no trimming, that is Student's. It is NaN for one value.
     """
+    from scipy import stats
+
     count, ordered = len(values), np.sort(values, axis=0)
     cut = int(trim * count)
     kept = ordered[cut : count - cut]
@@ -59,11 +60,14 @@ def band(curves: Sequence[tuple[np.ndarray, ...]], trim: float = 0) -> dict[str,
 
 def iqm(scores: Scores) -> np.ndarray:
     """The interquartile mean over all environments. Seeds are along the last axis."""
+    from scipy import stats
+
     return stats.trim_mean(np.concatenate(scores, axis=-1), TRIM, axis=-1)
 
 
 def improvement(ours: Scores, theirs: Scores) -> np.ndarray:
     """The chance that a seed of ours beats one of theirs, on an environment drawn at random."""
+    from scipy import stats
 
     def chance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         count, ranks = a.shape[-1], stats.rankdata(np.concatenate([a, b], axis=-1), axis=-1)

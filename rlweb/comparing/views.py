@@ -1,5 +1,4 @@
 from dataclasses import asdict
-from http import HTTPStatus
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
@@ -12,6 +11,7 @@ from rlweb.comparing.choosing import chosen
 from rlweb.comparing.saved import views_of
 from rlweb.comparing.settings import differing, settings_of
 from rlweb.metrics.models import Metric
+from rlweb.web.errors import page_status
 from trainer.spec.problems import SpecError
 
 MAX_COLUMNS = 40
@@ -31,8 +31,7 @@ def compare(request: HttpRequest) -> HttpResponse:
         context |= _comparison(request, groups.GroupQuery.given(typed))
     except SpecError as error:
         context["errors"] = error.errors
-    is_refused = context["errors"] and not request.headers.get("HX-Request")
-    status = HTTPStatus.BAD_REQUEST if is_refused else HTTPStatus.OK
+    status = page_status(request, context["errors"])
     context["metrics"] = typed.getlist("metric") or ["return_mean"]
     return render(request, "comparing/compare.html", context, status=status)
 

@@ -20,6 +20,7 @@ from rlweb.episodes.search import Search
 from rlweb.episodes.totals import Scope
 from rlweb.runs.selectors import run_or_404
 from rlweb.web import tables
+from rlweb.web.queries import is_an_id
 from rlweb.web.rest import Errors, ErrorsAsJson, FiniteField, KeyPagination
 
 
@@ -85,8 +86,7 @@ class EpisodeList(APIView):
         query.pop("limit", None)
         if kind != "json":
             return tables.response(export.table_of(run, query), kind, f"episodes of run {run.pk}")
-        is_an_id = cursor.isdecimal() and len(cursor) < 19
-        after = run.episodes.filter(pk=int(cursor)).first() if is_an_id else None
+        after = run.episodes.filter(pk=int(cursor)).first() if is_an_id(cursor) else None
         if cursor and not after:
             raise serializers.ValidationError({"cursor": ["Follow the `next` URL as it is."]})
         size = KeyPagination().get_page_size(request) or KeyPagination.page_size

@@ -19,6 +19,7 @@ from rlweb.episodes.search import Search
 from rlweb.episodes.tally import INFO
 from rlweb.episodes.totals import Scope
 from rlweb.runs.selectors import run_or_404
+from rlweb.web.errors import page_status
 from rlweb.web.queries import whole_number
 from trainer.spec.matchups import MAX_TEAMS, SCORE
 from trainer.spec.model import Spec
@@ -36,9 +37,7 @@ def _read(kind: type[ScopeQuery], request: HttpRequest) -> tuple[dict[str, Any],
 
 
 def _page(request: HttpRequest, template: str, context: dict[str, Any]) -> HttpResponse:
-    """htmx would not show a reply of 400."""
-    is_refused = context["errors"] and not request.headers.get("HX-Request")
-    status = HTTPStatus.BAD_REQUEST if is_refused else HTTPStatus.OK
+    status = page_status(request, context["errors"])
     return render(request, template, context | {"modules": context["run"].modules}, status=status)
 
 

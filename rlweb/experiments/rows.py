@@ -8,6 +8,7 @@ from typing import Any
 
 from django.http import QueryDict
 
+from rlweb.web.queries import is_an_id
 from trainer.spec import reading
 from trainer.spec.kinds import MappingOf
 from trainer.spec.mapping import PER_AGENT, WEIGHTS, Rule
@@ -70,9 +71,7 @@ class ModuleRow:
         data = {
             "kind": self.kind,
             "action" if is_fixed else "model_config": settings,
-            "checkpoint": int(checkpoint)
-            if checkpoint.isdecimal() and len(checkpoint) < 19
-            else checkpoint,
+            "checkpoint": int(checkpoint) if is_an_id(checkpoint) else checkpoint,
             "checkpoint_module": module,
         }
         return {key: value for key, value in data.items() if value != ""}

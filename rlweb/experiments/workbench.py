@@ -15,6 +15,7 @@ from rlweb.packages.services import refresh_named_in
 from rlweb.runs import planning
 from rlweb.runs.models import Checkpoint
 from rlweb.runs.selectors import checkpoints_of
+from rlweb.web.queries import is_an_id
 from trainer.conversion import files
 from trainer.spec import reading
 from trainer.spec.paths import changed
@@ -148,7 +149,7 @@ class Workbench:
 
 
 def posted_id(text: str) -> int:
-    return int(text) if text.isdecimal() and len(text) < 19 else 0
+    return int(text) if is_an_id(text) else 0
 
 
 def _posted_json(text: str, kind: type) -> Any:

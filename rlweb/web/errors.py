@@ -1,7 +1,8 @@
-"""The one shape of errors under /api/, and of a conflict on a page."""
+"""The one shape of errors under /api/, and how a page tells of one."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from http import HTTPStatus
 from typing import Any
 
 from django.contrib import messages
@@ -25,6 +26,12 @@ def telling_of_conflicts(request: HttpRequest) -> Iterator[None]:
         yield
     except Conflict as error:
         messages.error(request, str(error))
+
+
+def page_status(request: HttpRequest, errors: object) -> HTTPStatus:
+    """htmx would not show a reply of 400."""
+    is_refused = errors and not request.headers.get("HX-Request")
+    return HTTPStatus.BAD_REQUEST if is_refused else HTTPStatus.OK
 
 
 def exception_handler(error: Exception, context: dict[str, Any]) -> Response | None:
