@@ -18,7 +18,7 @@ from rlweb.metrics import export
 from rlweb.metrics.models import Metric
 from rlweb.runs.models import Run
 from rlweb.web import tables
-from rlweb.web.rest import Errors, ErrorsAsJson
+from rlweb.web.rest import ArrayRenderer, Errors, ErrorsAsJson
 from trainer.spec.problems import SpecError
 
 MAX_EXPORTED = 10_000
@@ -26,6 +26,8 @@ SETTING = "config/"
 
 
 class Bands(APIView):
+    renderer_classes = (ArrayRenderer,)
+
     @extend_schema(
         parameters=[groups.GroupQuery], responses={200: OpenApiTypes.OBJECT, 400: Errors}
     )

@@ -7,7 +7,7 @@ from rest_framework import serializers
 from rlweb.accounts.models import User
 from rlweb.runs.filters import RunFilter
 from rlweb.runs.models import Run
-from rlweb.runs.selectors import runs_of
+from rlweb.runs.selectors import runs_of, with_training_jobs
 from trainer.spec.problems import SpecError
 
 MAX_RUNS = 500
@@ -41,7 +41,8 @@ def _said(errors: Any) -> str:
 
 def chosen(user: User, query: dict[str, Any], most: int = MAX_RUNS) -> list[Run]:
     """Oldest first. Raises SpecError."""
-    runs = runs_of(user).defer("spec", "notes").prefetch_related("tags").order_by("pk")
+    runs = with_training_jobs(runs_of(user)).defer("spec", "notes").prefetch_related("tags")
+    runs = runs.order_by("pk")
     if query.get("run"):
         found = list(runs.filter(pk__in=query["run"]))
         if missing := set(query["run"]) - {run.pk for run in found}:

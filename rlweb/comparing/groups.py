@@ -9,11 +9,10 @@ from rest_framework import serializers
 from rlweb.comparing import statistics
 from rlweb.comparing.choosing import Choice
 from rlweb.comparing.settings import SEED, differing, settings_of
-from rlweb.comparing.verdict import Verdict, verdict_on
+from rlweb.comparing.verdict import Curve, Verdict, verdict_on
 from rlweb.metrics.api import CurveQuery
-from rlweb.metrics.selectors import series_of
+from rlweb.metrics.selectors import series_of_each
 from rlweb.metrics.smoothing import smoothed
-from rlweb.metrics.thinning import with_gaps
 from rlweb.runs.conditions import setting_path
 from rlweb.runs.models import Run
 from trainer.spec.problems import SpecError
@@ -68,14 +67,16 @@ def bands_of(groups: dict[str, list[Run]], query: dict[str, Any]) -> list[dict[s
     trim, found = statistics.TRIM * (query["centre"] == "iqm"), []
     for name, runs in groups.items():
         for env in dict.fromkeys(run.env for run in runs):
-            seeds = [series_of(run, query["metric"], query["x"]) for run in runs if run.env == env]
+            seeds = [run for run in runs if run.env == env]
             for metric in query["metric"]:
-                curves = [
-                    (x, smoothed(y, query["smooth"])) for x, y in (each[metric] for each in seeds)
-                ]
-                band = {key: with_gaps(each) for key, each in statistics.band(curves, trim).items()}
+                curves = _curves(seeds, metric, query["x"])
+                band = statistics.band([(x, smoothed(y, query["smooth"])) for x, y in curves], trim)
                 found.append({"group": name, "env": env, "metric": metric, **band})
     return found
+
+
+def _curves(runs: Sequence[Run], metric: str, axis: str) -> list[Curve]:
+    return [each[metric] for each in series_of_each(runs, [metric], axis)]
 
 
 def pair_in(groups: dict[str, list[Run]], query: dict[str, Any]) -> list[str]:
@@ -88,9 +89,8 @@ def pair_in(groups: dict[str, list[Run]], query: dict[str, Any]) -> list[str]:
 def verdict_of(groups: dict[str, list[Run]], query: dict[str, Any]) -> Verdict | None:
     if len(groups) < 2:
         return None
-    metric = query["metric"][0]
-    sides = {
-        name: [(run.env, series_of(run, [metric], query["x"])[metric]) for run in groups[name]]
-        for name in pair_in(groups, query)
-    }
+    sides = {}
+    for name in pair_in(groups, query):
+        curves = _curves(groups[name], query["metric"][0], query["x"])
+        sides[name] = [(run.env, curve) for run, curve in zip(groups[name], curves, strict=True)]
     return verdict_on(sides, lower_is_better=query["better"] == "lower")

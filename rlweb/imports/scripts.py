@@ -18,13 +18,13 @@ from trainer.conversion.trials import spec_in
 from trainer.report.events import Registration
 
 
-def register(user: User, given: Registration) -> None:
+def register(user: User, given: Registration) -> Run:
     """Its token then reports for it, as a job's does."""
     notes: list[str] = []
     data = spec_in(given.config.encode(), given.algorithm, notes) | {"name": given.name}
     with transaction.atomic():
-        if Job.objects.filter(token_digest=digest(given.token)).exists():
-            return
+        if known := Run.objects.filter(jobs__token_digest=digest(given.token)).first():
+            return known
         run = new_run(user, data, origin=Run.Origin.REPORTED, state=State.RUNNING)
         ImportedTrial.objects.create(run=run, key=digest(f"script {given.token}"), notes=notes)
         Job.objects.create(
@@ -36,10 +36,10 @@ def register(user: User, given: Registration) -> None:
             token_digest=digest(given.token),
             heard_at=timezone.now(),
         )
+    return run
 
 
 @extend_schema(exclude=True)
 class Register(APIView):
     def post(self, request: Request) -> Response:
-        register(user_of(request), parsed(Registration, request))
-        return Response({})
+        return Response({"run": register(user_of(request), parsed(Registration, request)).pk})

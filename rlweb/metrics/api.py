@@ -18,11 +18,13 @@ from rlweb.metrics import selectors
 from rlweb.metrics.export import table_of
 from rlweb.metrics.pipeline import pipeline_of
 from rlweb.metrics.smoothing import smoothed
-from rlweb.metrics.thinning import thin, with_gaps
+from rlweb.metrics.thinning import thin
 from rlweb.runs.models import Run
-from rlweb.runs.selectors import run_or_404, runs_of
+from rlweb.runs.selectors import run_or_404, runs_of, with_training_jobs
 from rlweb.web import tables
-from rlweb.web.rest import Errors, ErrorsAsJson, SupersededQuery
+from rlweb.web.rest import ArrayRenderer, Errors, ErrorsAsJson, SupersededQuery
+
+MAX_POINTS = 5_000_000
 
 
 class ExportQuery(SupersededQuery):
@@ -92,33 +94,41 @@ class SeriesReply(serializers.Serializer[Any]):
 
 
 class SeriesView(APIView):
+    renderer_classes = (ArrayRenderer,)
+
     @extend_schema(parameters=[SeriesQuery], responses={200: SeriesReply, 400: Errors})
     def get(self, request: Request) -> Response:
         """What the charts draw: thinned, keeping extremes. NaN and infinity are null."""
         form = SeriesQuery(data=request.query_params)
         form.is_valid(raise_exception=True)
         query = form.validated_data
-        runs = runs_of(user_of(request)).only("pk").prefetch_related("jobs").in_bulk(query["run"])
+        runs = with_training_jobs(runs_of(user_of(request)).only("iteration")).in_bulk(query["run"])
+        if len(query["run"]) * len(query["metric"]) * query["points"] > MAX_POINTS:
+            too_many = f"Ask for at most {MAX_POINTS:,} in all. An export has every point."
+            raise exceptions.ValidationError({"points": [too_many]})
         if missing := [pk for pk in query["run"] if pk not in runs]:
             raise exceptions.ValidationError({"run": [f"There is no run {pk}." for pk in missing]})
-        found = [each for pk in query["run"] for each in _series_of(runs[pk], query)]
-        return Response({"series": found})
+        asked = [runs[pk] for pk in query["run"]]
+        whole = zip(
+            asked, selectors.series_of_each(asked, query["metric"], query["x"]), strict=True
+        )
+        return Response({"series": [each for pair in whole for each in _thinned(*pair, query)]})
 
 
-def _series_of(run: Run, query: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _thinned(run: Run, whole: selectors.Series, query: dict[str, Any]) -> Iterator[dict[str, Any]]:
     def line(x: np.ndarray, y: np.ndarray) -> dict[str, Any]:
         # With one point beyond each end, so that the line runs to the chart's edges.
         start = max(int(np.searchsorted(x, query.get("x_min", -math.inf))) - 1, 0)
         end = int(np.searchsorted(x, query.get("x_max", math.inf), "right")) + 1
         kept = start + thin(y[start:end], query["points"])
-        found = {"x": x[kept].tolist(), "y": with_gaps(y[kept])}
+        found = {"x": x[kept], "y": y[kept]}
         if query["smooth"]:
-            found["smoothed"] = with_gaps(smoothed(y, query["smooth"])[kept])
+            found["smoothed"] = smoothed(y, query["smooth"])[kept]
         return found
 
     asked = (run, query["metric"], query["x"])
     branches = list(selectors.superseded_series_of(*asked)) if query["superseded"] else []
-    for name, points in selectors.series_of(*asked).items():
+    for name, points in whole.items():
         series = {"run": run.pk, "metric": name, **line(*points)}
         if query["superseded"]:
             series["superseded"] = [line(*each[name]) for each in branches if len(each[name][0])]

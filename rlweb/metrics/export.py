@@ -18,11 +18,12 @@ def table_of(run: Run, *, superseded: bool = False) -> Table:
 
 
 def _batches(run: Run, names: dict[int, str], superseded: bool) -> Iterator[list[dict[str, float]]]:
-    for piece in pieces_of(run, names, superseded=superseded):
+    for piece in pieces_of(run, superseded=superseded):
         rows = [dict(zip(LEADING, axes, strict=False)) for axes in piece.axes.tolist()]
         if superseded:
             rows = [row | {SUPERSEDED: int(piece.is_superseded)} for row in rows]
-        for metric_id, (positions, values) in piece.columns.items():
+        for metric_id in names.keys() & piece.columns.keys():  # A live run may have gained some.
+            positions, values = piece.columns[metric_id]
             for position, value in zip(positions.tolist(), values.tolist(), strict=True):
                 rows[position].setdefault(names[metric_id], value)
         yield rows

@@ -41,20 +41,27 @@ class Row(models.Model):
 
 
 class Block(models.Model):
-    """Consecutive iterations of one job. It never changes."""
+    """Consecutive iterations of one job. It never changes, but a longer one may replace it."""
 
-    job = models.ForeignKey(Job, models.CASCADE, related_name="blocks")
+    job = models.ForeignKey(Job, models.CASCADE, related_name="blocks", db_index=False)
+    last_iteration = models.PositiveBigIntegerField(default=0)
     axes = models.BinaryField()
+
+    class Meta:
+        indexes = (models.Index(fields=["job", "last_iteration"]),)
 
     def __str__(self) -> str:
         return f"block {self.pk}"
 
 
 class Chunk(models.Model):
-    block = models.ForeignKey(Block, models.CASCADE, related_name="chunks")
+    block = models.ForeignKey(Block, models.CASCADE, related_name="chunks", db_index=False)
     metric = models.ForeignKey(Metric, models.CASCADE, related_name="chunks")
     positions = models.BinaryField(null=True, help_text="In the block. Null if it has them all.")
     values = models.BinaryField()
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["block", "metric"], name="one_chunk_each"),)
 
     def __str__(self) -> str:
         return f"chunk {self.pk}"

@@ -1,127 +1,135 @@
-"""Reads points, joining packed blocks and loose rows."""
+"""Reads points, joining packed blocks and loose rows.
+
+Rows are read before blocks. If they are packed in between, they are then seen twice rather than
+never, and the second sight is dropped.
+"""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from rlweb.metrics.models import AXES, IDS, POSITIONS, VALUES, Chunk, Row
+from rlweb.metrics.models import AXES, Block, Metric, Row
+from rlweb.metrics.pieces import Piece, from_blocks, from_rows
 from rlweb.runs.models import Job, Run
 
 Series = dict[str, tuple[np.ndarray, ...]]
 
-
-@dataclass(frozen=True)
-class Piece:
-    """Consecutive iterations. Each metric that has points in them has positions and values."""
-
-    axes: np.ndarray
-    columns: dict[int, tuple[np.ndarray, np.ndarray]]
-    is_superseded: bool = False
-
-    def split(self, iteration: int) -> tuple["Piece", "Piece"]:
-        """Up to that iteration, and past it."""
-        kept = int(np.searchsorted(self.axes["iteration"], iteration, side="right"))
-        before = {key: (at[at < kept], y[at < kept]) for key, (at, y) in self.columns.items()}
-        after = {
-            key: (at[at >= kept] - kept, y[at >= kept]) for key, (at, y) in self.columns.items()
-        }
-        return Piece(self.axes[:kept], before), Piece(self.axes[kept:], after, is_superseded=True)
+_POINTS_AT_ONCE, _RUNS_AT_ONCE = 300_000, 50
+_BLOCKS_IN_EXCERPT = 4
 
 
 def names_of(run: Run) -> dict[int, str]:
     return dict(run.metrics.values_list("pk", "name"))
 
 
-def pieces_of(
-    run: Run, metric_ids: Collection[int], *, superseded: bool = False
-) -> Iterator[Piece]:
-    """As they were reported, a block at a time. What is superseded comes only if asked for."""
+def pieces_of(run: Run, *, superseded: bool = False) -> Iterator[Piece]:
+    """Every metric, a block at a time. What is superseded comes only if asked for."""
     for job in run.training_jobs:
-        for piece in _pieces_of_job(job, metric_ids):
+        for piece in _streamed(job):
             if job.superseded_after is None:
                 yield piece
-            else:
-                yield from piece.split(job.superseded_after)[: 1 + superseded]
+                continue
+            before, after = piece.split(job.superseded_after)
+            yield from [before, replace(after, is_superseded=True)][: 1 + superseded]
 
 
-def _pieces_of_job(job: Job, metric_ids: Collection[int], most_blocks: int = 0) -> Iterator[Piece]:
-    # Rows are read before blocks. If they are packed in between, they are then seen twice rather
-    # than never, and the second sight is dropped below.
-    rows = list(Row.objects.filter(job=job).order_by("iteration"))
-    packed_through = -1
-    blocks = job.blocks.order_by("pk")
-    if most_blocks:
-        every = list(blocks.values_list("pk", flat=True))
-        blocks = blocks.filter(pk__in=every[:: -(len(every) // most_blocks + 1)])
-    for block_id, packed_axes in blocks.values_list("pk", "axes"):
-        axes = np.frombuffer(packed_axes, AXES)
-        chunks = Chunk.objects.filter(block=block_id, metric__in=metric_ids)
-        columns = {
-            metric_id: (
-                np.arange(len(axes)) if at is None else np.frombuffer(at, POSITIONS),
-                np.frombuffer(values, VALUES),
-            )
-            for metric_id, at, values in chunks.values_list("metric", "positions", "values")
-        }
-        packed_through = axes["iteration"][-1]
-        yield Piece(axes, columns)
-    if rows := [row for row in rows if row.iteration > packed_through]:
-        yield piece_from(rows, metric_ids)
+def _streamed(job: Job) -> Iterator[Piece]:
+    rows, through = list(job.rows.order_by("iteration")), -1
+    blocks = job.blocks.order_by("last_iteration")
+    while found := from_blocks(blocks.filter(last_iteration__gt=through)[:1]):
+        ((_, piece),) = found
+        yield piece.split(through)[1]  # It may have taken in the one before it.
+        through = piece.last_iteration
+    if rows := [row for row in rows if row.iteration > through]:
+        yield from_rows(rows)
 
 
-def piece_from(rows: list[Row], metric_ids: Collection[int] | None = None) -> Piece:
-    """With every metric in the rows, unless some are asked for."""
-    axes = np.array([(row.iteration, row.env_steps, row.wall_time) for row in rows], AXES)
-    by_row = [np.frombuffer(row.metric_ids, IDS) for row in rows]
-    ids = np.concatenate(by_row)
-    positions = np.repeat(np.arange(len(rows)), [len(each) for each in by_row])
-    values = np.concatenate([np.frombuffer(row.values, VALUES) for row in rows])
-    if metric_ids is not None:
-        wanted = np.isin(ids, list(metric_ids))
-        ids, positions, values = ids[wanted], positions[wanted], values[wanted]
-    order = np.argsort(ids, kind="stable")
-    present, starts = np.unique(ids[order], return_index=True)
-    groups = zip(present.tolist(), np.split(order, starts[1:]), strict=False)
-    return Piece(axes, {metric_id: (positions[at], values[at]) for metric_id, at in groups})
+def _pieces_by_job(
+    jobs: Sequence[Job], metric_ids: Collection[int], left_out: Collection[int] = ()
+) -> dict[int, list[Piece]]:
+    loose, found = defaultdict(list), defaultdict(list)
+    for row in Row.objects.filter(job__in=jobs).order_by("job", "iteration"):
+        loose[row.job_id].append(row)
+    blocks = Block.objects.filter(job__in=jobs).exclude(pk__in=left_out)
+    for job_id, piece in from_blocks(blocks.order_by("job", "last_iteration"), metric_ids):
+        found[job_id].append(piece)
+    for job_id, rows in loose.items():
+        through = found[job_id][-1].last_iteration if found[job_id] else -1
+        if rows := [row for row in rows if row.iteration > through]:
+            found[job_id].append(from_rows(rows, metric_ids))
+    return found
 
 
 def series_of(run: Run, names: Collection[str], axis: str) -> Series:
     """Every point of each metric, as x and y. Empty for a metric that the run lacks."""
-    ids = _ids_of(run, names)
-    return _joined(pieces_of(run, ids), ids, names, axis)
+    return next(series_of_each([run], names, axis))
+
+
+def series_of_each(runs: Iterable[Run], names: Collection[str], axis: str) -> Iterator[Series]:
+    """Short runs are read together, in a few queries, and long ones alone."""
+    for some in _in_groups(runs, len(names)):
+        ids = _ids_by_run(some, names)
+        jobs = [job for run in some for job in run.training_jobs]
+        found = _pieces_by_job(jobs, [pk for each in ids.values() for pk in each])
+        for run in some:
+            pieces = (
+                piece if job.superseded_after is None else piece.split(job.superseded_after)[0]
+                for job in run.training_jobs
+                for piece in found[job.pk]
+            )
+            yield _as_series(pieces, ids[run.pk], names, axis)
+
+
+def _in_groups(runs: Iterable[Run], metrics: int) -> Iterator[list[Run]]:
+    some: list[Run] = []
+    for run in runs:
+        some.append(run)
+        points = metrics * sum(each.iteration for each in some)
+        if points >= _POINTS_AT_ONCE or len(some) == _RUNS_AT_ONCE:
+            yield some
+            some = []
+    if some:
+        yield some
 
 
 def superseded_series_of(run: Run, names: Collection[str], axis: str) -> Iterator[Series]:
     """Of each job that went on past the checkpoint that the run then went back to."""
-    ids = _ids_of(run, names)
     for job in run.training_jobs:
         if (after := job.superseded_after) is not None:
-            pieces = (piece.split(after)[1] for piece in _pieces_of_job(job, ids))
-            yield _joined(pieces, ids, names, axis)
+            ids = _ids_by_run([run], names)[run.pk]
+            pieces = (piece.split(after)[1] for piece in _pieces_by_job([job], ids)[job.pk])
+            yield _as_series(pieces, ids, names, axis)
 
 
 def excerpt_of(job: Job, names: Collection[str]) -> Series:
     """By iteration: the latest points, and stretches from all through the job. It reads little."""
     assert job.run
-    ids = _ids_of(job.run, names)
-    return _joined(_pieces_of_job(job, ids, most_blocks=8), ids, names, "iteration")
+    ids = _ids_by_run([job.run], names)[job.run.pk]
+    every = list(job.blocks.order_by("-last_iteration").values_list("pk", flat=True))
+    left_out = set(every) - set(every[:: len(every) // _BLOCKS_IN_EXCERPT + 1]) - set(every[:2])
+    return _as_series(_pieces_by_job([job], ids, left_out)[job.pk], ids, names, "iteration")
 
 
-def _ids_of(run: Run, names: Collection[str]) -> dict[int, str]:
-    return dict(run.metrics.filter(name__in=names).values_list("pk", "name"))
+def _ids_by_run(runs: Sequence[Run], names: Collection[str]) -> dict[int, dict[int, str]]:
+    found: dict[int, dict[int, str]] = {run.pk: {} for run in runs}
+    metrics = Metric.objects.filter(run__in=list(found), name__in=names)
+    for run_id, pk, name in metrics.values_list("run", "pk", "name"):
+        found[run_id][pk] = name
+    return found
 
 
-def _joined(
+def _as_series(
     pieces: Iterable[Piece], ids: dict[int, str], names: Collection[str], axis: str
 ) -> Series:
-    parts = defaultdict(list)
+    parts, of_axes = defaultdict(list), set(names) & set(AXES.names or ()) - set(ids.values())
     for piece in pieces:
-        for name in set(names) & set(AXES.names or ()) - set(ids.values()):
-            parts[name].append((piece.axes[axis], piece.axes[name]))
-        for metric_id, (positions, values) in piece.columns.items():
-            parts[ids[metric_id]].append((piece.axes[axis][positions], values))
+        x = piece.axes[axis]
+        for name in of_axes:
+            parts[name].append((x, piece.axes[name]))
+        for metric_id, (positions, y) in piece.columns.items():
+            parts[ids[metric_id]].append((x if len(y) == len(x) else x[positions], y))
     empty = (np.empty(0), np.empty(0))
     return {
         name: tuple(map(np.concatenate, zip(*parts[name], strict=True))) or empty for name in names

@@ -1,26 +1,26 @@
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 from django.db import transaction
-from django.db.models import Count, Q
 
-from rlweb.metrics.models import IDS, POSITIONS, VALUES, Block, Chunk, Metric, Row
-from rlweb.metrics.selectors import piece_from
+from rlweb.metrics import pieces
+from rlweb.metrics.models import IDS, POSITIONS, VALUES, Chunk, Metric, Row
 from rlweb.runs.models import LIVE, Job, Run
-from trainer.report.events import Iteration
+from trainer.report.events import MAX_METRICS, Iteration
 
 PACK_AT = 256
 """A live job's rows are packed once there are this many."""
 BLOCK_ROWS = 4096
+_TOO_MANY = f"A run has at most {MAX_METRICS:,} metrics. rlweb stores no new one from here on.\n"
 
 
 def record(run: Run, job: Job, iterations: Sequence[Iteration]) -> None:
-    ids = dict(run.metrics.values_list("name", "pk"))
-    names = dict.fromkeys(name for each in iterations for name in each.metrics)
-    new = Metric.objects.bulk_create(
-        Metric(run=run, name=name) for name in names if name not in ids
-    )
-    ids |= {metric.name: metric.pk for metric in new}
+    """In a transaction that holds the job."""
+    ids, iterations = _with_ids(run, job, iterations)
+    if job.rows.count() + len(iterations) >= PACK_AT:
+        _pack(job, [pieces.from_events(iterations, ids)])
+        return
     Row.objects.bulk_create(
         Row(
             job=job,
@@ -34,32 +34,63 @@ def record(run: Run, job: Job, iterations: Sequence[Iteration]) -> None:
     )
 
 
+def _with_ids(
+    run: Run, job: Job, iterations: Sequence[Iteration]
+) -> tuple[dict[str, int], Sequence[Iteration]]:
+    """Metrics past the limit are left out, since a refusal would end the run."""
+    ids = dict(run.metrics.values_list("name", "pk"))
+    named = dict.fromkeys(chain.from_iterable(each.metrics for each in iterations))
+    new, room = [name for name in named if name not in ids], max(MAX_METRICS - len(ids), 0)
+    made = Metric.objects.bulk_create(Metric(run=run, name=name) for name in new[:room])
+    ids |= {metric.name: metric.pk for metric in made}
+    if len(new) <= room:
+        return ids, iterations
+    job.log_chunks.get_or_create(text=_TOO_MANY)
+    return ids, [
+        each.model_copy(update={"metrics": {k: v for k, v in each.metrics.items() if k in ids}})
+        for each in iterations
+    ]
+
+
 def pack_due() -> None:
-    by_job = Row.objects.values("job", "job__state").annotate(rows=Count("pk"))
-    for due in by_job.filter(Q(rows__gte=PACK_AT) | ~Q(job__state__in=LIVE)):
-        while pack(due["job"]) == BLOCK_ROWS:
-            pass
+    ended = Row.objects.exclude(job__state__in=LIVE).values_list("job", flat=True).distinct()
+    for job_id in list(ended):
+        pack(job_id)
 
 
 @transaction.atomic
-def pack(job_id: int) -> int:
-    """Moves the job's oldest rows into one block. Returns how many."""
-    loose = Row.objects.filter(job=job_id)
-    rows = list(loose.select_for_update().order_by("iteration")[:BLOCK_ROWS])
-    if not rows:
-        return 0
-    piece = piece_from(rows)
-    block = Block.objects.create(job_id=job_id, axes=piece.axes.tobytes())
+def pack(job_id: int) -> None:
+    """Moves the job's rows into blocks."""
+    if job := Job.objects.select_for_update().only("pk").filter(pk=job_id).first():
+        _pack(job, [])
+
+
+def _pack(job: Job, new: list[pieces.Piece]) -> None:
+    """A last block that is not full is written again with them, so that only one is ever short."""
+    rows = list(job.rows.order_by("iteration"))
+    if not (parts := [pieces.from_rows(rows), *new] if rows else new):
+        return
+    last = job.blocks.order_by("-last_iteration").first()
+    if last and len(last.axes) < BLOCK_ROWS * parts[0].axes.itemsize:
+        ((_, short),) = pieces.from_blocks(job.blocks.filter(pk=last.pk))
+        parts.insert(0, short)
+        last.delete()
+    job.rows.all().delete()
+    rest = pieces.joined(parts)
+    while len(rest.axes):
+        piece, rest = rest.split(rest.axes["iteration"][:BLOCK_ROWS][-1])
+        _store(job, piece)
+
+
+def _store(job: Job, piece: pieces.Piece) -> None:
+    block = job.blocks.create(last_iteration=piece.last_iteration, axes=piece.axes.tobytes())
     Chunk.objects.bulk_create(
         Chunk(
             block=block,
             metric_id=metric_id,
-            positions=None
-            if len(positions) == len(rows)
-            else positions.astype(POSITIONS).tobytes(),
+            positions=None if len(at) == len(piece.axes) else at.astype(POSITIONS).tobytes(),
             values=values.tobytes(),
         )
-        for metric_id, (positions, values) in piece.columns.items()
+        for metric_id, (at, values) in piece.columns.items()
+        if len(at)
     )
-    loose.filter(iteration__lte=rows[-1].iteration).delete()
-    return len(rows)

@@ -27,9 +27,3 @@ def thin(y: np.ndarray, points: int) -> np.ndarray:
         gaps = in_buckets(~finite)
         kept.append((starts + gaps.argmax(axis=1))[gaps.any(axis=1)])
     return np.unique(np.concatenate(kept))
-
-
-def with_gaps(y: np.ndarray) -> list[float | None]:
-    """For strict JSON."""
-    known = np.isfinite(y)
-    return (y if known.all() else np.where(known, y, np.array(None))).tolist()

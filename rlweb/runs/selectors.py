@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import F, Q, QuerySet
+from django.db.models import F, Prefetch, Q, QuerySet
 from django.shortcuts import get_object_or_404
 
 from rlweb.accounts.models import User
@@ -18,6 +18,12 @@ NOT_SUPERSEDED = Q(job__superseded_after=None) | Q(iteration__lte=F("job__supers
 
 def runs_of(user: User) -> QuerySet[Run]:
     return Run.objects.filter(project__in=projects_of(user))
+
+
+def with_training_jobs(runs: QuerySet[Run]) -> QuerySet[Run]:
+    """With as much of each as it takes to read its points."""
+    jobs = Job.objects.filter(kind=Job.Kind.TRAIN).only("run", "kind", "superseded_after")
+    return runs.prefetch_related(Prefetch("jobs", jobs))
 
 
 def run_or_404(user: User, pk: int) -> Run:

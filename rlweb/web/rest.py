@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import IO, Any, TypeVar
 
+import orjson
 import pydantic
 from rest_framework import exceptions, negotiation, pagination, parsers, serializers
 from rest_framework.renderers import BaseRenderer
@@ -105,6 +106,15 @@ class ErrorsAsJson(negotiation.DefaultContentNegotiation):
         self, request: Request, renderers: Iterable[BaseRenderer], format_suffix: str | None = None
     ) -> tuple[BaseRenderer, str]:
         return next(iter(renderers)), "application/json"
+
+
+class ArrayRenderer(BaseRenderer):
+    """JSON straight from NumPy's arrays, with null for NaN and infinity."""
+
+    media_type, format, charset = "application/json", "json", None
+
+    def render(self, data: Any, *_: Any, **__: Any) -> bytes:
+        return orjson.dumps(data, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def finite(value: float | None) -> float | None:

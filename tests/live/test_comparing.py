@@ -3,10 +3,12 @@
 import json
 import re
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 from tests.files import zipped
+from tests.reporting import reported
 
 pytestmark = pytest.mark.needs("redis-server", "chromium")
 
@@ -76,3 +78,50 @@ def test_imported_runs_are_chosen_zoomed_grouped_judged_and_downloaded(page, rlw
         with page.expect_download() as download:
             page.locator("#figure").get_by_role("button", name=extension).click()
         assert wanted in re.sub(rb"&(lt|#60);", b"<", download.value.path().read_bytes())
+
+
+PLOT = "document.querySelector('#compared .plot')"
+
+
+def drawn(page, url, lines):
+    """Each line's x and y, and the ranges of the axes."""
+    page.goto(url)
+    expect(page.locator("#compared .scatterlayer .trace")).to_have_count(lines)
+    axes = f"[{PLOT}.layout.xaxis.range, {PLOT}.layout.yaxis.range]"
+    return page.evaluate(f"() => [{PLOT}.data.map((line) => [line.x, line.y]), ...{axes}]")
+
+
+@pytest.mark.parametrize("width", [390, 1400])
+def test_a_dip_in_a_long_run_and_a_short_run_are_both_in_view(page, rlweb, width):
+    flat = np.full(50_000, 80.0)
+    flat[31_337] = 0
+    runs = [reported(rlweb, "a", {"return_mean": each}) for each in (flat, np.full(5, 500.0))]
+    page.set_viewport_size({"width": width, "height": 800})
+    (long, short), xs, ys = drawn(page, f"/compare?run={runs[0]}&run={runs[1]}", 2)
+    assert {(100, 80), (3_133_800, 0), (5_000_000, 80)} <= set(zip(*long, strict=True))
+    assert short[1] == [500] * 5
+    assert (xs[0] <= 100, xs[1] >= 5_000_000, ys[0] <= 0, ys[1] >= 500) == (True,) * 4
+    mark = page.locator("#compared .scatterlayer .trace").nth(1).bounding_box()
+    assert min(mark["width"], mark["height"]) >= 4
+
+
+def test_the_axis_leaves_out_nan_and_infinity(page, rlweb):
+    run = reported(rlweb, "gaps", {"loss": np.array([1, np.nan, np.inf, -np.inf, 2])})
+    ((_, y),), _, (low, high) = drawn(page, f"/compare?run={run}&metric=loss", 1)
+    assert y == [1, None, None, None, 2]
+    assert 0.8 < low <= 1 < 2 <= high < 2.2
+
+
+def test_a_narrow_column_shows_sign_and_magnitude_and_sorts_as_numbers(page, rlweb):
+    for value in (1.119e-13, -467075626.89, 9.0, 10.0):
+        reported(rlweb, "narrow", {"return_mean": np.array([value])}, vf_loss_coeff=value)
+    page.set_viewport_size({"width": 390, "height": 800})
+    for sort in ("return_mean", "training.vf_loss_coeff"):
+        page.goto(f"/?q=narrow&columns=vf_loss_coeff&sort={sort}")
+        for column in (3, 8):
+            cells = page.locator(f"#runs tbody td:nth-child({column})")
+            shown = [float(each.replace(",", "")) for each in cells.all_inner_texts()]
+            assert shown == pytest.approx([-467075626.89, 1.119e-13, 9, 10], rel=1e-3, abs=0)
+            assert cells.evaluate_all(
+                "(all) => all.every((td) => td.scrollWidth <= td.clientWidth)"
+            )

@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 from trainer.conversion import files
 from trainer.conversion.draft import Level
-from trainer.report.events import Iteration
+from trainer.report.events import MAX_METRICS, Iteration
 from trainer.report.names import iteration_from
 from trainer.report.numbers import by_path
 from trainer.spec import reading
@@ -19,7 +19,7 @@ from trainer.spec.algorithms import ALGORITHMS, RETIRED
 from trainer.spec.problems import SpecError
 
 RESULTS = ("result.json", "progress.csv")
-MAX_LINE, MAX_DEPTH, MAX_METRICS = 64 * 2**20, 12, 10_000
+MAX_LINE, MAX_DEPTH = 64 * 2**20, 12
 
 _NOT_METRICS = re.compile(r"config(/|$)|(pid|done|trial_id|experiment_id|experiment_tag)$")
 _AXES = ("time_total_s", "timesteps_total", "num_env_steps_sampled", "episode_reward_mean")

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 MAX_INFO = 32
+MAX_METRICS = 10_000
 
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 _STORABLE = AfterValidator(lambda text: text.replace("\0", "\N{REPLACEMENT CHARACTER}"))

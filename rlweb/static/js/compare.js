@@ -20,12 +20,19 @@ async function runTraces({ runs, x, smooth }, metric) {
   // In groups, to stay under the server's limit on the length of a URL.
   const groups = Array.from({ length: Math.ceil(runs.length / 200) }, (_, at) => runs.slice(at * 200, at * 200 + 200));
   const replies = await Promise.all(groups.map((some) => get(`${grid.dataset.series}?${query}&${some.map((run) => `run=${run.id}`).join("&")}`)));
-  return replies.flatMap((reply) => reply.series).flatMap((series, place) => {
+  const all = replies.flatMap((reply) => reply.series);
+  const widest = Math.max(...all.map((series) => series.x.at(-1) - series.x[0] || 0));
+  return all.flatMap((series, place) => {
     if (!series.x.length) return [];
     const label = `${runs[place].id} ${runs[place].name}`;
     const line = { ...lineTrace(label, series.x, series.smoothed ?? series.y, colourAt(place)), hovertemplate: hover(label), legendgroup: `${place}` };
     line.meta = { label, columns: { value: series.y, ...(series.smoothed && { smoothed: series.smoothed }) } };
     if (runs.length > MOST_NAMED) line.line.width = 1;
+    if (series.x.at(-1) - series.x[0] < widest / 100) {
+      // Beside a far longer run, its line would be less than a pixel.
+      line.mode = "lines+markers";
+      line.marker.size = series.x.map((_, index) => (index === series.x.length - 1 ? 6 : 0));
+    }
     const raw = { x: series.x, y: series.y, mode: "lines", line: { color: colourAt(place), width: 1 }, opacity: 0.25, hoverinfo: "skip", showlegend: false, legendgroup: `${place}` };
     return series.smoothed ? [raw, line] : [line];
   });
