@@ -15,7 +15,7 @@ from trainer.report.shipper import BATCH_BYTES
 def session_with(token):
     session = requests.Session()
     session.trust_env = False
-    session.headers |= {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+    session.headers.update({"Authorization": f"Bearer {token}", "Content-Type": "application/json"})
     return session
 
 
