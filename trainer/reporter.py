@@ -7,20 +7,26 @@ import atexit
 import json
 import logging
 import os
+import tempfile
 import threading
 import time
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from trainer import private
 from trainer.job.episodes import EpisodeRecorder
 from trainer.job.results import EPISODES_KEY, Progress, Results
-from trainer.report.events import Ended
+from trainer.report import foreign
+from trainer.report.events import CheckpointSaved, Ended
+from trainer.report.files import described, pieces_of
 from trainer.report.shipper import Refused, Shipper
 from trainer.spec.algorithms import ALGORITHMS
 
 LAST_WAIT_S = 10
 """As the script ends, for what is still unsent."""
+MOST_WAITING = 3
+"""Checkpoints that the server has yet to store."""
 
 _log = logging.getLogger(__name__)
 
@@ -28,7 +34,8 @@ _log = logging.getLogger(__name__)
 def reporter(url: str | None = None, token: str | None = None, name: str | None = None) -> Any:
     """For `config.callbacks`, alone or in a list. By default, to RLWEB_URL with RLWEB_TOKEN.
 
-    A token that is given here is saved with the config, in checkpoints and in params.json.
+    A token that is given here is saved with the config, in checkpoints and in params.json. Those
+    checkpoints are then not sent.
     """
     url = url or os.environ.get("RLWEB_URL")
     if not (url and (token or os.environ.get("RLWEB_TOKEN"))):
@@ -46,6 +53,7 @@ class Reporter(EpisodeRecorder):
         self._url, self._token, self._name = url, token, name
         self._shipper: Shipper | None = None
         self._is_refused = False
+        self._unstored: list[int] = []
 
     def on_train_result(self, *, algorithm: Any, result: dict[str, Any], **_: Any) -> None:
         try:
@@ -77,15 +85,36 @@ class Reporter(EpisodeRecorder):
         }
         shipper = self._shipper = Shipper(self._url)
         threading.Thread(target=self._register, args=(shipper, about), daemon=True).start()
-        cleanup = algorithm.cleanup
+        cleanup, save_to_path = algorithm.cleanup, algorithm.save_to_path
+
+        def save_and_send(*arguments: Any, **options: Any) -> str:
+            path = save_to_path(*arguments, **options)
+            try:
+                self._send_checkpoint(Path(path), algorithm.iteration)
+            except Exception:  # Whatever it is, the training goes on.
+                _log.exception("This checkpoint could not be sent to rlweb.")
+            return path
 
         def end_and_clean_up() -> None:
             self._end()
             cleanup()
 
-        algorithm.cleanup = end_and_clean_up
+        algorithm.cleanup, algorithm.save_to_path = end_and_clean_up, save_and_send
         atexit.register(self._end)
         return shipper
+
+    def _send_checkpoint(self, folder: Path, iteration: int) -> None:
+        """Not while the server is far behind, since more of them would only fill the disk."""
+        shipper = self._shipper
+        if not shipper or self._token or self._is_refused or not foreign.is_of_todays_stack(folder):
+            return
+        self._unstored = [each for each in self._unstored if not shipper.has_stored(each)]
+        if len(self._unstored) < MOST_WAITING:
+            with tempfile.TemporaryDirectory() as spare:
+                archive = foreign.pack(folder, Path(spare, f"checkpoint-{iteration:06d}.zip"))
+                for piece in pieces_of(archive):
+                    shipper.send(piece)
+                self._unstored.append(shipper.send(CheckpointSaved(file=described(archive))))
 
     def _register(self, shipper: Shipper, about: dict[str, str]) -> None:
         try:

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from rlweb.runs.conditions import defaults
 from rlweb.runs.indexing import text_of
 from rlweb.runs.models import Run, SettingValue
-
-SEED = "debugging.seed"
+from trainer.spec.table import SEED
 
 
 def settings_of(

@@ -48,6 +48,13 @@ class Shown:
         return bool(self.field.value())
 
     @property
+    def can_be_listed(self) -> bool:
+        """A field that takes text takes a list as it is."""
+        widget = self.field.field.widget
+        is_closed = isinstance(widget, forms.Select) or widget.attrs.get("data-widget") == "layers"
+        return is_closed and self.field.form.prefix in table.SECTIONS
+
+    @property
     def in_view(self) -> bool:
         return self.first or self.changed or bool(self.field.errors or self.warnings)
 
@@ -132,7 +139,7 @@ def _widget(setting: Setting, typed: Typed) -> forms.Widget:
         return forms.Select(choices=[("", "none"), *((n, n) for n in dict.fromkeys(names) if n)])
     if isinstance(typed, list) or (takes_rows(setting) and not typed):
         return RowsWidget(attrs)
-    if options := _options(setting.kind):
+    if (options := _options(setting.kind)) and not typed.startswith("{"):
         # A value that is not on offer is kept, so that its error has something to point at.
         others = [each for each in dict.fromkeys([*options, typed]) if each and each != default]
         others += [default] * (typed == default)

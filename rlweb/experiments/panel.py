@@ -82,10 +82,10 @@ def _seats(spec: Spec, agents: tuple[Agent, ...]) -> list[tuple[Agent, dict[str,
 
 def _lenders(user: User, algorithm: str) -> dict[str, str]:
     """Networks in pinned and recent checkpoints, as a module's row names them."""
-    found = checkpoints_of(user).filter(job__run__algorithm=algorithm).order_by("-is_pinned", "-pk")
+    found = checkpoints_of(user).filter(job__run__algorithm=algorithm, is_trusted=True)
     return {
         f"{each.pk}/{module}": f"{module} of run {each.run.pk}, {each.run}, at {each.iteration:,}"
-        for each in found.defer("job__effective_config")[:LENDERS]
+        for each in found.order_by("-is_pinned", "-pk").defer("job__effective_config")[:LENDERS]
         for module in each.networks[:12]
     }
 

@@ -5,9 +5,7 @@ from django.db import transaction
 from rlweb.accounts.models import User
 from rlweb.accounts.selectors import default_project
 from rlweb.experiments.models import SavedPreset
-from rlweb.library.selectors import registered
-from rlweb.packages.selectors import Stored
-from trainer.spec.checking import check
+from rlweb.runs import planning
 from trainer.spec.problems import SpecError
 
 
@@ -16,7 +14,8 @@ def save_preset(user: User, data: Any, replacing: int | None = None) -> SavedPre
 
     A preset of that name is overwritten only if it is the one given as `replacing`.
     """
-    spec = check(data, registered(), Stored()).valid_spec()
+    plan = planning.plan(data)
+    spec = plan.checked.valid_spec()
     with transaction.atomic():
         named = {"project": default_project(), "name": spec.name}
         preset = SavedPreset.objects.filter(**named).first()
@@ -24,6 +23,6 @@ def save_preset(user: User, data: Any, replacing: int | None = None) -> SavedPre
             advice = "Choose another name, or open that preset and save it again."
             raise SpecError({"name": [f"A preset already has this name. {advice}"]})
         preset = preset or SavedPreset(owner=user, **named)
-        preset.spec = spec.to_data()
+        preset.spec = data | {"name": spec.name} if plan.sweep else spec.to_data()
         preset.save()
     return preset

@@ -103,10 +103,10 @@ def _act(request: HttpRequest, bench: Workbench) -> HttpResponse | None:
     """Does what the pressed button says. With none, the forms are drawn for another algorithm."""
     post, user = request.POST, user_of(request)
     if "launch" in post:
-        anyway = post["launch"] == "anyway"
-        if sweeping.is_sweep(bench.draft()) and not bench.fork:
-            return redirect(sweeps.launch(user, bench.draft(), anyway=anyway)[0])
-        return redirect(runs.launch(user, bench.draft(), anyway=anyway, fork_of=bench.fork_of())[0])
+        data, anyway = bench.draft(), post["launch"] == "anyway"
+        if sweeping.is_sweep(data) and not bench.fork:
+            return redirect(sweeps.launch(user, data, anyway=anyway)[0])
+        return redirect(runs.launch(user, data, anyway=anyway, fork_of=bench.fork_of())[0])
     if post.get("download") in downloads.FORMATS and isinstance(data := bench.draft(), dict):
         return downloads.response(data, str(post["download"]))
     if "save" in post:
@@ -158,6 +158,8 @@ def diff(request: HttpRequest) -> HttpResponse:
     context: dict[str, Any] = {"sides": zip("ab", keys, strict=True), "sources": sources}
     if unknown := [each.label for each in chosen if "algorithm" not in each.spec]:
         messages.error(request, f"{unknown[0]} was imported without its settings.")
+    elif swept := [each.label for each in chosen if sweeping.is_sweep(each.spec)]:
+        messages.error(request, f"{swept[0]} is a sweep. Choose one of its runs.")
     elif len(chosen) == 2:
         context |= {"chosen": chosen, "differences": differences(*(Spec(c.spec) for c in chosen))}
         context["changes"] = comparison.changes(*(snapshot_in(each.spec) for each in chosen))

@@ -13,6 +13,7 @@ from django.db import transaction
 
 from rlweb.accounts.models import User
 from rlweb.accounts.selectors import default_project
+from rlweb.imports.checkpoints import copy_latest
 from rlweb.imports.models import ImportedTrial
 from rlweb.metrics import services as metrics
 from rlweb.runs import indexing, reporting
@@ -59,16 +60,15 @@ def find(root: Traversable, field: str = "folder") -> list[Trial]:
 
 
 def find_in_zip(file: IO[bytes], name: str = "upload") -> list[Trial]:
-    """Nothing is unpacked onto a disk. `name` serves for a trial at the top. Raises SpecError."""
+    """`name` serves for a trial at the top. Raises SpecError."""
     if file.seek(0, 2) > MAX_ZIP_BYTES:
         raise SpecError({"zip": [TOO_LARGE]})
     try:
         archive = zipfile.ZipFile(file)
     except (*_DAMAGE, ValueError) as error:
         raise SpecError({"zip": [f"It cannot be read as a zip: {error}."]}) from None
-    read = [each for each in archive.infolist() if each.filename.endswith(RESULTS)]
-    if sum(each.file_size for each in read) > MAX_UNPACKED_BYTES:
-        raise SpecError({"zip": ["Its results come to more than 20 GB. Import it in parts."]})
+    if sum(each.file_size for each in archive.infolist()) > MAX_UNPACKED_BYTES:
+        raise SpecError({"zip": ["It unpacks to more than 20 GB. Import it in parts."]})
     archive.filename = name
     return find(zipfile.Path(archive), "zip")
 
@@ -92,20 +92,23 @@ def _bring_in(user: User, trial: Trial) -> Outcome:
     key = hashlib.sha256(
         repr(marks + [trial.folder.name] * (None in marks[:2])).encode()
     ).hexdigest()
-    data = {"name": trial.folder.name[:120] or "trial"}
-    data = data | trial.spec() | data
-    notes = list(trial.notes)
-    known = ImportedTrial.objects.filter(key=key).first()
-    if known and known.results_read >= count:
-        return Outcome(trial.folder.name, known.run_id)
-    with transaction.atomic():
-        stored = ImportedTrial.objects.select_for_update().filter(key=key).first()
-        stored = stored or ImportedTrial(key=key, run=new_run(user, data, **_IMPORTED))
-        new = itertools.islice(trial.iterations(), stored.results_read, count)
-        added = _store(stored.run, new)
-        stored.results_read, stored.notes, stored.checkpoints = count, notes, trial.checkpoints
-        stored.save()
-    return Outcome(trial.folder.name, stored.run_id, added)
+    known, added = ImportedTrial.objects.filter(key=key).first(), 0
+    if known is None or known.results_read < count:
+        data = {"name": trial.folder.name[:120] or "trial"}
+        data = data | trial.spec() | data
+        notes = list(dict.fromkeys(trial.notes))
+        with transaction.atomic():
+            known = ImportedTrial.objects.select_for_update().filter(key=key).first()
+            known = known or ImportedTrial(key=key, run=new_run(user, data, **_IMPORTED))
+            new = itertools.islice(trial.iterations(), known.results_read, count)
+            added = _store(known.run, new)
+            known.results_read, known.notes = count, notes
+            known.save()
+    if not set(trial.checkpoints) <= set(known.checkpoints):
+        copy_latest(known.run, trial, known.checkpoints)
+        known.checkpoints = list(dict.fromkeys([*known.checkpoints, *trial.checkpoints]))
+        known.save(update_fields=["checkpoints"])
+    return Outcome(trial.folder.name, known.run_id, added)
 
 
 def new_run(user: User, data: dict[str, Any], **fields: Any) -> Run:

@@ -98,6 +98,7 @@ def _matchups(spec: Spec, outcomes: list[Outcome]) -> list[dict[str, Any]]:
             "opponent": b,
             "games": n.total(),
             "wins": n[1],
+            "win_rate": n[1] / n.total(),
             "draws": n[0],
             "losses": n[-1],
         }

@@ -2,6 +2,7 @@ from typing import Any
 
 from django.db import transaction
 
+from rlweb.library.selectors import registered
 from rlweb.policies.models import OnnxModel, Outcome, Replay
 from rlweb.runs import checkpoints, files, lifecycle
 from rlweb.runs.models import Checkpoint, Job, State
@@ -9,7 +10,8 @@ from rlweb.web.errors import Conflict
 from rlweb.web.rest import finite
 from rlweb.web.returns import storable
 from trainer.report import events
-from trainer.spec.bundles import to_play
+from trainer.spec.bundles import Demand, to_play
+from trainer.spec.checking import check
 from trainer.spec.model import Spec
 from trainer.spec.problems import SpecError, suggest
 
@@ -35,7 +37,7 @@ def opponents_of(checkpoint: Checkpoint) -> list[str]:
 
 def replay_if_asked(checkpoint: Checkpoint) -> None:
     """Always from the same seeds, so that two checkpoints can be set side by side."""
-    if episodes := Spec(checkpoint.job.spec).checkpoints.replays:
+    if checkpoint.is_trusted and (episodes := Spec(checkpoint.job.spec).checkpoints.replays):
         play(checkpoint, Job.Kind.REPLAY, episodes=episodes, seed=0, explore=False)
 
 
@@ -73,20 +75,33 @@ def _chosen(checkpoint: Checkpoint, module: str) -> str:
 
 @transaction.atomic
 def _queue(checkpoint: Checkpoint, kind: Job.Kind, **options: Any) -> Job:
-    checkpoints.hold(checkpoint)
+    checkpoints.hold_to_load(checkpoint)
     trained = checkpoint.job
+    spec, demand = (
+        (trained.spec, trained.demand) if checkpoint.run.is_launched else _vetted(trained)
+    )
     lifecycle.nudge()
     return Job.objects.create(
         kind=kind,
         run=checkpoint.run,
-        spec=trained.spec,
+        spec=spec,
         snapshot=trained.snapshot,
         anyway=trained.anyway,
         options=options,
         start_checkpoint=checkpoint,
         start_iteration=checkpoint.iteration,
-        **to_play(trained.demand, kind.value).to_data(),
+        **to_play(demand, kind.value).to_data(),
     )
+
+
+def _vetted(trained: Job) -> tuple[dict[str, Any], Demand]:
+    """The spec of a run from elsewhere is whatever could be told from its config."""
+    checked = check(trained.spec, registered())
+    try:
+        return checked.valid_spec().to_data(), checked.demand
+    except SpecError as error:
+        fault = "Its run's settings are not enough to play it. Fork it, and mend these there."
+        raise SpecError({"checkpoint": [fault], **error.errors}) from None
 
 
 def record(job: Job, event: events.Evaluated | events.Exported | events.Replayed) -> None:

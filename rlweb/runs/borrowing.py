@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from rlweb.runs.checkpoints import UNTRUSTED
 from rlweb.runs.models import Checkpoint, Job
 from trainer.spec import observations
 from trainer.spec.catalog import MODEL, settings_of
@@ -67,6 +68,8 @@ def _completed(spec: Spec, name: str, lender: Checkpoint | None, source: str) ->
     module = spec.module(name)
     if lender is None:
         raise ValueError(f"There is no checkpoint {module.checkpoint}. It may have been deleted.")
+    if not lender.is_trusted:
+        raise ValueError(UNTRUSTED)
     theirs, networks = Spec(lender.job.spec), lender.networks
     source = source or (networks[0] if len(networks) == 1 else name)
     if source not in networks:

@@ -8,7 +8,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from rlweb.accounts.authentication import user_of
-from rlweb.runs import checkpoints
+from rlweb.runs import checkpoints, trusting
 from rlweb.runs.models import Checkpoint
 from rlweb.runs.selectors import checkpoint_or_404, run_or_404
 from rlweb.web.downloads import download
@@ -18,18 +18,20 @@ from rlweb.web.rest import Detail, ErrorsAsJson, Options, SpecParser
 class CheckpointSerializer(serializers.ModelSerializer[Checkpoint]):
     run = serializers.IntegerField(source="job.run_id")
     pinned = serializers.BooleanField(source="is_pinned")
+    trusted = serializers.BooleanField(source="is_trusted")
     superseded = serializers.BooleanField(source="is_superseded")
 
     class Meta:
         model = Checkpoint
         fields = (
             *("id", "run", "iteration", "env_steps", "return_mean"),
-            *("path", "size", "pinned", "superseded", "created_at"),
+            *("path", "size", "pinned", "trusted", "superseded", "created_at"),
         )
 
 
 class PinOptions(Options):
-    pinned = serializers.BooleanField()
+    pinned = serializers.BooleanField(required=False)
+    trusted = serializers.ChoiceField([True], required=False, help_text="For an administrator.")
 
 
 class CheckpointList(generics.ListAPIView[Checkpoint]):
@@ -59,9 +61,13 @@ class CheckpointDetail(APIView):
 
     @extend_schema(request={"application/json": PinOptions}, responses=CheckpointSerializer)
     def patch(self, request: Request, pk: int) -> Response:
-        """Pin it, so that it is kept whatever is saved later, or unpin it."""
+        """Pin it, so that it is kept whatever is saved later, or unpin it; or trust it."""
         checkpoint = checkpoint_or_404(user_of(request), pk)
-        checkpoints.pin(checkpoint, is_pinned=PinOptions.given(request.data)["pinned"])
+        options = PinOptions.given(request.data)
+        if "trusted" in options:
+            trusting.trust(user_of(request), checkpoint)
+        if "pinned" in options:
+            checkpoints.pin(checkpoint, is_pinned=options["pinned"])
         return Response(CheckpointSerializer(checkpoint).data)
 
     @extend_schema(responses={204: None, 409: Detail})

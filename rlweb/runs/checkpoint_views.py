@@ -9,7 +9,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_POST
 
 from rlweb.accounts.authentication import user_of
-from rlweb.runs import checkpoints, continuing
+from rlweb.runs import checkpoints, continuing, trusting
 from rlweb.runs.models import Checkpoint, Run
 from rlweb.runs.selectors import checkpoint_or_404, run_or_404
 from rlweb.web.errors import Conflict, telling_of_conflicts
@@ -32,6 +32,14 @@ def pin(request: HttpRequest, pk: int) -> HttpResponse:
     checkpoint = checkpoint_or_404(user_of(request), pk)
     with telling_of_conflicts(request):
         checkpoints.pin(checkpoint, is_pinned="unpin" not in request.POST)
+    return redirect(checkpoint)
+
+
+@require_POST
+def trust(request: HttpRequest, pk: int) -> HttpResponse:
+    checkpoint = checkpoint_or_404(user_of(request), pk)
+    with telling_of_conflicts(request):
+        trusting.trust(user_of(request), checkpoint)
     return redirect(checkpoint)
 
 

@@ -15,6 +15,10 @@ from trainer.spec.model import Spec
 
 _DEPENDENT = (Job.Kind.EVALUATE, Job.Kind.EXPORT)
 """Jobs that go with their checkpoint. A replay outlives it."""
+UNTRUSTED = (
+    "This checkpoint was made outside rlweb, and loading it runs whatever code is in it. "
+    "An administrator must trust it first, on its page."
+)
 
 
 def all_of(run: Run) -> QuerySet[Checkpoint]:
@@ -85,6 +89,13 @@ def hold(checkpoint: Checkpoint) -> None:
         raise Conflict("That checkpoint has just been deleted. Choose another, or pin it first.")
 
 
+def hold_to_load(checkpoint: Checkpoint) -> None:
+    """Whatever hands a checkpoint to a job calls this. Raises Conflict."""
+    hold(checkpoint)
+    if not checkpoint.is_trusted:
+        raise Conflict(UNTRUSTED)
+
+
 def record(run: Run, job: Job, event: CheckpointSaved) -> Checkpoint | None:
     path = files.seal(job, event.file)
     if path is None:
@@ -102,6 +113,7 @@ def record(run: Run, job: Job, event: CheckpointSaved) -> Checkpoint | None:
         path=path,
         size=event.file.size,
         is_pinned=event.was_asked_for,
+        is_trusted=run.is_launched,
     )
     if event.was_asked_for:
         job.owes_checkpoint = False

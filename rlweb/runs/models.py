@@ -266,6 +266,9 @@ class Checkpoint(models.Model):
     path = models.CharField(max_length=300, help_text="Of a zip, relative to the data folder.")
     size = models.PositiveBigIntegerField()
     is_pinned = models.BooleanField("pinned", default=False)
+    is_trusted = models.BooleanField(
+        "trusted", default=True, help_text="A job may unpickle it. Those of launched runs are."
+    )
     created_at = models.DateTimeField("saved", auto_now_add=True)
 
     def __str__(self) -> str:

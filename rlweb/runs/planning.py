@@ -15,6 +15,7 @@ from rlweb.cluster.shrinking import changes_that_fit
 from rlweb.library.selectors import registered
 from rlweb.packages.selectors import Stored
 from rlweb.runs import borrowing, succession
+from rlweb.runs.checkpoints import UNTRUSTED
 from rlweb.runs.models import ON_CLUSTER, QUEUE_ORDER, Checkpoint, Job, State
 from trainer.spec import stopping, sweeping, table
 from trainer.spec.checking import Checked, check
@@ -212,6 +213,9 @@ def _plan_sweep(data: Any, plan_one: Callable[[Any], Plan]) -> Plan:
 
 def _check_fork(checked: Checked, spec: Spec, start: Checkpoint) -> None:
     problems, parent = checked.problems, start.job.spec
+    if not start.is_trusted:
+        problems.error("fork", UNTRUSTED)
+        return
     if not problems.errors or spec.algorithm != start.run.algorithm:
         former = check(parent, registered(), Stored()).agents
         check_fork(

@@ -46,7 +46,7 @@ def claim(request: events.Claim) -> events.Assignment | None:
     jobs.filter(token_digest=None).update(token_digest=digest(request.token))
     if not jobs.filter(token_digest=digest(request.token)).exists():
         return None
-    named = named_in(Spec(job.spec)).values()
+    named, start = named_in(Spec(job.spec)).values(), job.start_checkpoint
     return events.Assignment(
         kind=job.kind,
         spec=job.spec,
@@ -55,7 +55,9 @@ def claim(request: events.Claim) -> events.Assignment | None:
         strategy=job.strategy,
         datasets={name: asdict(each) for name, each in registered().items() if name in named},
         start_iteration=job.start_iteration,
-        is_fork=job.start_checkpoint is not None and job.start_checkpoint.job.run_id != job.run_id,
+        start_env_steps=start.env_steps if start else 0,
+        start_wall_time=start.progress["wall_time"] if start else 0,
+        is_fork=start is not None and start.job.run_id != job.run_id,
         borrowed=borrowing.loans_of(job) if job.kind == Job.Kind.TRAIN else {},
         options=job.options,
         endpoint=endpoints.to_open(job),

@@ -43,10 +43,10 @@ def launch(
     pinned = pinned_to_its_code(plan.checked)
     with transaction.atomic():
         if fork_of:
-            checkpoints.hold(fork_of)
+            checkpoints.hold_to_load(fork_of)
         lenders = [pk for pk, _ in borrowing.loans(spec, fork_of).values()]
         for lender in Checkpoint.objects.filter(pk__in=lenders).order_by("job__run"):
-            checkpoints.hold(lender)
+            checkpoints.hold_to_load(lender)
         run = Run.objects.create(
             project=default_project(),
             owner=user,

@@ -85,6 +85,12 @@ class SweepList(Sweeps, generics.ListAPIView[Sweep]):
 class SweepDetail(Sweeps, generics.RetrieveAPIView[Sweep]):
     """One sweep, with its leaderboard."""
 
+    @extend_schema(responses={204: None, 409: Detail})
+    def delete(self, request: Request, pk: int) -> Response:
+        """Delete a sweep that has ended, with its runs."""
+        services.delete(self.get_object())
+        return Response(status=status.HTTP_204_NO_CONTENT)
+
 
 class SweepStop(Sweeps):
     @extend_schema(request=None)

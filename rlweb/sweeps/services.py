@@ -21,9 +21,8 @@ from trainer.spec import sweeping
 from trainer.spec.code import PACKAGE
 from trainer.spec.paths import changed, values_of
 from trainer.spec.problems import SpecError
-from trainer.spec.table import MAX_SEED
+from trainer.spec.table import MAX_SEED, SEED
 
-SEED = "debugging.seed"
 SEED_SPACING = 100_003
 """An env runner's seed is the run's plus its index, so near seeds would share environments."""
 
@@ -181,3 +180,14 @@ def add_seeds(sweep: Sweep, seeds: int, number: int | None = None) -> None:
         sweep.is_live = True
         sweep.save(update_fields=["is_live"])
     advance(sweep)
+
+
+@transaction.atomic
+def delete(sweep: Sweep) -> None:
+    """With its runs, all or none. Raises Conflict."""
+    _lock(sweep)
+    if sweep.is_live:
+        raise Conflict(f"{sweep.name} has not ended. Stop it first.")
+    for run in selectors.runs_in(sweep):
+        runs.delete(run)
+    sweep.delete()

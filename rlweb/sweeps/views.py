@@ -107,3 +107,13 @@ def add_seeds(request: HttpRequest, pk: int) -> HttpResponse:
     except (SpecError, ValueError) as error:
         messages.error(request, str(error))
     return redirect(sweep)
+
+
+@require_POST
+def delete(request: HttpRequest, pk: int) -> HttpResponse:
+    sweep = selectors.sweep_or_404(user_of(request), pk)
+    with telling_of_conflicts(request):
+        services.delete(sweep)
+        messages.success(request, f"Deleted {sweep.name}.")
+        return redirect("sweeps")
+    return redirect(sweep)

@@ -203,6 +203,19 @@ def test_a_batch_that_the_fragments_miss_converts_and_is_then_offered_auto():
     assert (list(problems.errors), problems.fixes[fragment]) == ([fragment], {fragment: "auto"})
 
 
+def test_a_dumped_model_config_is_read_from_its_repr():
+    from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
+
+    model = DefaultModelConfig([32], "relu", fcnet_kernel_initializer=print)
+    values, notes = one(json.dumps({"_model_config": model}, default=str))
+    assert values == {
+        f"{MODEL}.fcnet_hiddens": [32],
+        f"{MODEL}.fcnet_activation": "relu",
+        f"{MODEL}.vf_share_layers": True,
+    }
+    assert "This is code" in notes["_model_config.fcnet_kernel_initializer"]
+
+
 def test_a_spec_converts_to_itself():
     spec = {
         "name": "mine",

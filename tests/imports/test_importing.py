@@ -135,7 +135,8 @@ def test_a_restored_trials_repeated_iterations_supersede_the_first(tmp_path):
         ({"result_json": lines(result(1)) + "oops\n"}, "Line 2 of result.json is not JSON"),
         ({"result_json": ""}, "never finished an iteration"),
         ({"result_json": '{"loss": 1}\n'}, "no training_iteration"),
-        ({"progress_csv": "training_iteration;x\n1;2\n"}, "commas separate"),
+        ({"progress_csv": "iteration,x\n1,2\n"}, "must name training_iteration"),
+        ({"progress_csv": "training_iteration;x\n1;2,5\n"}, "has 2,5 under x"),
         ({"progress_csv": 'training_iteration,x\n1,"2,5"\n'}, "has 2,5 under x"),
         ({"progress_csv": "training_iteration,x\n1\n2,3\n"}, "Line 2 of progress.csv has fewer"),
     ],
@@ -149,6 +150,14 @@ def test_one_bad_trial_is_reported_and_the_rest_go_in(tmp_path, files, words):
     )
     bad, good = imported(tmp_path)
     assert (words in bad.error, values(good.run), Run.objects.count()) == (True, {1: 0}, 1)
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_a_spreadsheets_separator_and_totals_change_nothing(tmp_path, separator):
+    rows = ['"episode_reward_mean",training_iteration', "5,1", "6.5,2", "7,3", "18.5,6"]
+    write(tmp_path, progress_csv="\n".join(rows).replace(",", separator))
+    assert values(imported(tmp_path)[0].run) == {1: 5, 2: 6.5, 3: 7}
+    assert "row of totals" in Run.objects.get().imported.notes[0]
 
 
 def test_a_zip_goes_in_by_the_page_and_by_rest(signed_in):

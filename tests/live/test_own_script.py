@@ -35,7 +35,7 @@ def test_a_tune_script_has_live_pages_and_trains_on_with_no_server(page, rlweb, 
     environment = {"RLWEB_URL": rlweb.url, "RLWEB_TOKEN": rlweb.token}
     played, unheard = with_own_ray(["-c", SCRIPT], tmp_path, environment=environment)
     assert unheard == [1, 2]
-    (run,) = rlweb.api("GET", "runs?q=origin%3Dreported").json()["results"]
+    (run,) = rlweb.api("GET", "runs?q=origin%3Dreported+mine").json()["results"]
     assert (run["state"], run["iteration"], run["episode_count"]) == ("finished", 3, played)
     assert run["spec"]["config"]["training"]["lr"] == 0.002
     assert rlweb.token not in json.dumps(run) + next(tmp_path.rglob("params.json")).read_text()
@@ -47,3 +47,60 @@ def test_a_tune_script_has_live_pages_and_trains_on_with_no_server(page, rlweb, 
     expect(page.locator('[data-title="Return per module"] .legendtext')).to_have_text(["p0", "p1"])
     page.get_by_role("link", name="Episodes", exact=True).click()
     expect(page.locator("#count")).to_have_text(str(int(played)))
+    page.get_by_role("link", name="Matchups").click()
+    expect(page.get_by_role("columnheader", name="p1").first).to_be_visible()
+
+
+LEARNER = """
+import json, sys, gymnasium, ray
+from ray import tune
+from ray.rllib.algorithms.dqn import DQNConfig
+from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.connectors.env_to_module import MeanStdFilter
+from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
+from trainer.reporter import reporter
+
+ray.init(address="local", num_cpus=2, include_dashboard=False, log_to_driver=False)
+config = PPOConfig().environment("CartPole-v1").debugging(seed=0)
+config.training(lr=0.002, train_batch_size_per_learner=1000, num_epochs=6, vf_clip_param=1e6)
+config.rl_module(model_config=DefaultModelConfig(fcnet_hiddens=[32], fcnet_activation="relu"))
+config.env_runners(num_env_runners=0, env_to_module_connector=lambda *_: MeanStdFilter())
+stop = {"env_runners/episode_return_mean": 150, "training_iteration": 60}
+keeping = tune.RunConfig(stop=stop, storage_path=sys.argv[1], verbose=0)
+tune.Tuner("PPO", param_space=config, run_config=keeping).fit()
+
+config = DQNConfig().environment("CartPole-v1").callbacks(reporter(name="plain"))
+algorithm = config.training(num_steps_sampled_before_learning_starts=100).build_algo()
+algorithm.train()
+algorithm.save_to_path(sys.argv[1] + "/by-hand")
+algorithm.stop()
+print("[]")
+"""
+
+
+def test_a_checkpoint_from_elsewhere_is_trusted_and_then_evaluated_and_forked(
+    page, rlweb, tmp_path
+):
+    with_own_ray(
+        ["-c", LEARNER], tmp_path, environment={"RLWEB_URL": rlweb.url, "RLWEB_TOKEN": rlweb.token}
+    )
+    (imported,) = json.loads(rlweb.command("import", tmp_path, "--json").stdout)["runs"]
+    (reported,) = rlweb.api("GET", "runs?q=origin%3Dreported+plain").json()["results"]
+    for run, least in ((rlweb.run(imported), 150), (reported, 5)):
+        (saved,) = run["checkpoints"]
+        assert (saved["iteration"], saved["trusted"]) == (run["iteration"], False)
+        page.goto(f"/runs/{run['id']}")
+        page.get_by_role("link", name="Not trusted yet").click()
+        page.once("dialog", lambda dialog: dialog.accept())
+        page.get_by_role("button", name="Trust it").click()
+        expect(page.get_by_role("button", name="Evaluate")).to_be_visible()
+        played = rlweb.job(f"checkpoints/{saved['id']}/evaluations", episodes=10)
+        assert played["state"] == "finished", played["reason"]
+        assert played["distribution"]["mean"] > least
+        further = {"stop": {"iterations": run["iteration"] + 1}}
+        fork = rlweb.wait(rlweb.api("POST", f"runs/{run['id']}/fork", json=further).json()["id"])
+        assert fork["state"] == "finished", fork["reason"]
+        (row,) = rlweb.metrics(fork["id"])
+        assert row["iteration"] == run["iteration"] + 1
+        assert run["env_steps"] + 1000 <= row["env_steps"] < run["env_steps"] + 3000
+        assert row["return_mean"] > least * 0.6

@@ -152,3 +152,13 @@ def test_any_sweep_is_refused_or_makes_specs(data):
         return
     assert 1 <= sweep.runs <= sweeping.MAX_RUNS
     assert all(isinstance(sweep.spec_for(each), dict) for each in sweep.to_try())
+
+
+def test_a_sweep_is_kept_as_a_preset_and_deleted_with_its_runs(api, admin):
+    data = spec(training=RATES, top={"seeds": 2})
+    assert post(api, "presets", data)["spec"]["config"]["training"] == RATES
+    route = f"/api/v1/sweeps/{post(api, 'sweeps', data)['id']}"
+    assert api.delete(route).status_code == 409
+    play_out(lambda spec: 1.0, iterations=1)
+    assert api.delete(route).status_code == 204
+    assert (Sweep.objects.count(), Run.objects.count()) == (0, 0)

@@ -1,5 +1,7 @@
 """Finds today's setting for each key of an old config, or says why there is none."""
 
+import ast
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -28,6 +30,21 @@ def is_code(value: Any) -> bool:
     return isinstance(value, str) and bool(re.fullmatch(r"<.*>|functools\.partial\(.*", value))
 
 
+def _unprinted(value: Any) -> Any:
+    """Tune dumps a DefaultModelConfig as its repr. What is no literal in it stays as text."""
+    if not (isinstance(value, str) and value.startswith("DefaultModelConfig(")):
+        return None if value == "None" else value
+    try:
+        call: Any = ast.parse(
+            re.sub(r"<[^<>]*>", lambda code: repr(code[0]), value), mode="eval"
+        ).body
+        return json.loads(
+            json.dumps({str(k.arg): ast.literal_eval(k.value) for k in call.keywords})
+        )
+    except (SyntaxError, ValueError, TypeError, AttributeError, RecursionError, MemoryError):
+        return value
+
+
 def _is_dict(value: Any) -> bool:
     return isinstance(value, dict)
 
@@ -52,7 +69,7 @@ class Translator:
     def translate(self, *configs: Mapping[str, Any], place: Place | None = None) -> None:
         for config in configs:
             for name, value in config.items():
-                self._key(name, None if value == "None" else value, place or Place())
+                self._key(name, _unprinted(value), place or Place())
 
     def _key(self, name: str, value: Any, place: Place) -> None:
         key = place.prefix + name

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -22,6 +23,8 @@ RESULTS = ("result.json", "progress.csv")
 MAX_LINE, MAX_DEPTH = 64 * 2**20, 12
 
 _NOT_METRICS = re.compile(r"config(/|$)|(pid|done|trial_id|experiment_id|experiment_tag)$")
+_SEPARATOR = re.compile(r'(?<=[\w"])[,;\t]')
+"""A spreadsheet saves with its own."""
 _AXES = ("time_total_s", "timesteps_total", "num_env_steps_sampled", "episode_reward_mean")
 _TELLTALES = {
     "APPO": {"vtrace", "clip_param"},
@@ -59,7 +62,8 @@ class Trial:
     @property
     def checkpoints(self) -> list[str]:
         names = (each.name for each in self.folder.iterdir())
-        return sorted(name for name in names if re.fullmatch(r"checkpoint[-_]\d+", name))
+        found = (name for name in names if re.fullmatch(r"checkpoint[-_]\d+", name))
+        return sorted(found, key=lambda name: (len(name), name))
 
     def iterations(self) -> Iterator[Iteration]:
         """As they were written, so a restored trial's go back. Raises BadTrial or OSError."""
@@ -67,7 +71,7 @@ class Trial:
         for name in (name for name in RESULTS if (self.folder / name).is_file()):
             with (self.folder / name).open("rb") as raw:
                 text = io.TextIOWrapper(raw, "utf-8-sig", errors="replace", newline="")
-                rows = self._json(text) if name == RESULTS[0] else self._csv(text)
+                rows = self._json(text) if name == RESULTS[0] else self._no_totals(self._csv(text))
                 for line, row in rows:
                     logged = {key: each for key, each in row if not _NOT_METRICS.match(key)}
                     try:
@@ -98,15 +102,14 @@ class Trial:
 
     def _csv(self, text: TextIO) -> Iterator[tuple[int, Any]]:
         csv.field_size_limit(MAX_LINE)
-        reader = csv.reader(_lines(text))
+        top = list(itertools.islice(lines := _lines(text), 5))
+        beside = _SEPARATOR.search("".join(top))
+        reader = csv.reader(itertools.chain(top, lines), delimiter=beside[0] if beside else ",")
         rows = (row for row in reader if any(cell.strip() for cell in row))
         try:
             header = [name.strip()[:500] for name in next(rows, [])]
             if header and "training_iteration" not in header:
-                raise BadTrial(
-                    "The first line of progress.csv must name training_iteration, among columns "
-                    "that commas separate, as Tune writes it."
-                )
+                raise BadTrial("The first line of progress.csv must name training_iteration.")
             for row in (row for row in rows if "training_iteration" not in row):
                 if len(row) >= len(header):  # Early RLlib put keys that came later at the end.
                     yield reader.line_num, _cells(header, row, reader.line_num)
@@ -117,6 +120,21 @@ class Trial:
                 self.notes.append("The last line of progress.csv is cut short, and is left out.")
         except csv.Error as error:
             raise BadTrial(f"Line {reader.line_num} of progress.csv: {error}.") from None
+
+    def _no_totals(self, rows: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
+        """A spreadsheet's sums are a last row whose iteration is out of step, and is their sum."""
+        numbers: list[float] = []
+        held = None
+        for line, cells in rows:
+            if held:
+                yield held
+            held = line, list(cells)
+            numbers.append(dict(held[1]).get("training_iteration", 0))
+        *earlier, last = numbers or [0]
+        if len(earlier) > 2 and last == sum(earlier) and last != 2 * earlier[-1] - earlier[-2]:
+            self.notes.append("The last line of progress.csv is a row of totals, and is left out.")
+        elif held:
+            yield held
 
     def spec(self) -> dict[str, Any]:
         source = b""

@@ -95,10 +95,8 @@ class MainProcess(Worker):
         if account:
             result["pipeline"] = self.pipeline.since_the_start(account)
         events: list[Any] = self.results.events(result, played)
-        if math.isfinite(
-            score := events[-1].metrics.get(self.spec.checkpoints.best_metric, math.nan)
-        ):
-            self._score = score
+        if (score := events[-1].metrics.get(self.spec.checkpoints.best_metric)) is not None:
+            self._score = score if math.isfinite(score) else None
         return events
 
     def _iterate(self) -> dict[str, Any]:
@@ -128,7 +126,7 @@ class MainProcess(Worker):
     def _restore(self, checkpoint: bytes) -> Progress:
         from trainer.job import restoring, saving
 
-        with saving.opened(checkpoint) as (folder, extras):
+        with saving.opened(checkpoint, self.assignment) as (folder, extras):
             new = [*self.spec.snapshots, *self.assignment.borrowed]
             restoring.restore(self.algorithm, folder, extras, new)
         earlier, self._kept = Progress(**extras.progress), extras.kept

@@ -19,6 +19,7 @@ from trainer.job.worker import Worker
 from trainer.own import exit_as_error
 from trainer.report.events import Evaluated, Event, Exported, Replayed
 from trainer.report.files import pieces_of
+from trainer.report.foreign import MODULES
 from trainer.spec.mapping import Mapping
 
 EVALUATION_STEPS = 100_000
@@ -36,7 +37,7 @@ class Player(Worker):
         from trainer.job import saving, wiring
 
         self.seed = 0
-        with saving.opened(checkpoint) as (folder, extras):
+        with saving.opened(checkpoint, self.assignment) as (folder, extras):
             self.kept = extras.kept.get("episodes", [])
             if self.spec.is_external and as_trained and not extras.kept.get("has_masks"):
                 (agent,) = self.agents
@@ -49,7 +50,8 @@ class Player(Worker):
             self.runner.config.policy_mapping_fn = self._lineup(extras.callbacks)
             self.modules = wiring.modules_of(self.runner)
             for name, module in self.modules.items():
-                module.restore_from_path(folder / saving.MODULES / name)
+                saving.verify_network(name, module, folder)
+                module.restore_from_path(folder / MODULES / name)
         sampled = {"num_env_steps_sampled_lifetime": extras.progress["env_steps"]}
         self.runner.set_state(extras.connectors | sampled)
         for connector in private.connectors_to_module(self.runner):

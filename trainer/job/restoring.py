@@ -18,6 +18,7 @@ from trainer import private
 from trainer.job import inspection, saving, weights
 from trainer.job.saving import Extras
 from trainer.own import CodeError
+from trainer.report.foreign import MODULES
 
 _SAMPLED = "num_env_steps_sampled_lifetime"
 
@@ -31,6 +32,8 @@ def restore(algorithm: Any, folder: Path, extras: Extras, new: Collection[str] =
     algorithm.set_state({"metrics_logger": counters, "training_iteration": extras.iteration})
     private.set_time_total(algorithm, extras.time_total)
     key = ("env_runners", _SAMPLED) if algorithm.config.is_online else _SAMPLED
+    if not extras.counters:
+        algorithm.metrics.log_value(key, extras.progress["env_steps"], reduce="lifetime_sum")
     sampled = int(algorithm.metrics.peek(key, default=0))
 
     learners = algorithm.learner_group
@@ -58,7 +61,7 @@ def borrow(algorithm: Any, module: str, checkpoint: bytes, source: str) -> None:
         verify_layers(
             {module: inspection.layers(algorithm)[module]}, {module: extras.layers[source]}
         )
-        state = (folder / saving.MODULES / source / "module_state.pkl").read_bytes()
+        state = (folder / MODULES / source / "module_state.pkl").read_bytes()
     weights.give(algorithm, module, pickle.loads(state))
 
 

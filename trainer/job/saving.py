@@ -13,9 +13,11 @@ from typing import Any
 from trainer import private
 from trainer.job import inspection
 from trainer.job.results import Progress
+from trainer.own import CodeError
+from trainer.report.events import Assignment
+from trainer.report.foreign import MODULES, NORMALIZER
 
 EXTRAS = "rlweb_state.pkl"
-MODULES = "learner_group/learner/rl_module"
 CONNECTORS = ("env_to_module_connector", "module_to_env_connector")
 LEARNED = {
     "curr_kl_coeffs_per_module": "kl_coeff",
@@ -56,10 +58,51 @@ def write(algorithm: Any, progress: Progress, parent: Path, kept: dict[str, Any]
 
 
 @contextmanager
-def opened(archive: bytes) -> Iterator[tuple[Path, Extras]]:
+def opened(archive: bytes, start: Assignment | None = None) -> Iterator[tuple[Path, Extras]]:
+    """`start` tells how far a checkpoint had come that rlweb did not write."""
     with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(io.BytesIO(archive)) as packed:
         packed.extractall(folder)
-        yield Path(folder), Extras(**pickle.loads(packed.read(EXTRAS)))
+        if EXTRAS in packed.namelist():
+            yield Path(folder), Extras(**pickle.loads(packed.read(EXTRAS)))
+        else:
+            yield Path(folder), _extras_of_foreign(Path(folder), start)
+
+
+def _extras_of_foreign(folder: Path, start: Assignment | None) -> Extras:
+    """The Algorithm's own state is left unread: its metrics' classes change between releases."""
+    progress = Progress(start.start_env_steps, start.start_wall_time) if start else Progress()
+    filters = folder.glob(f"**/{CONNECTORS[0]}/{NORMALIZER}/state.pkl")
+    trained = [path for path in filters if "eval_env_runner" not in path.parts]
+    return Extras(
+        iteration=(start and start.start_iteration) or 0,
+        progress=asdict(progress),
+        time_total=progress.wall_time,
+        counters={},
+        layers={
+            path.parent.name: {
+                name: list(each.shape)
+                for name, each in pickle.loads(path.read_bytes()).items()
+                if not name.endswith("_const")  # A buffer, and no parameter.
+            }
+            for path in folder.glob(f"{MODULES}/*/module_state.pkl")
+        },
+        connectors={CONNECTORS[0]: {NORMALIZER: pickle.loads(p.read_bytes())} for p in trained},
+        learned={variable: {} for variable in LEARNED},
+        target_updates={},
+        callbacks={},
+    )
+
+
+def verify_network(name: str, module: Any, folder: Path) -> None:
+    """For a foreign checkpoint: weights may well fit a network that computes something else."""
+    if (folder / EXTRAS).exists():
+        return
+    saved = pickle.loads((folder / MODULES / name / "class_and_ctor_args.pkl").read_bytes())
+    if not isinstance(module, saved["class"]):
+        raise CodeError(f"{name} was a {saved['class'].__name__}, which the run's spec lacks.")
+    for key, then in dict(saved["ctor_args_and_kwargs"][1].get("model_config") or {}).items():
+        if key.endswith("_activation") and (now := module.model_config.get(key)) != then:
+            raise CodeError(f"{key} of {name} was {then}, and the run's spec gives {now}.")
 
 
 def callbacks_with_state(algorithm: Any) -> dict[str, Any]:

@@ -284,6 +284,8 @@ class Assignment(Message):
     datasets: dict[str, dict[str, Any]]
     start_iteration: int | None = None
     """Of the checkpoint that it is to fetch, if any."""
+    start_env_steps: int = 0
+    start_wall_time: float = 0.0
     is_fork: bool = False
     """That checkpoint is another run's."""
     borrowed: dict[str, tuple[int, str]] = Field(default_factory=dict)

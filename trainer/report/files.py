@@ -12,10 +12,14 @@ PIECE_BYTES = 700_000
 
 
 def pieces_of(path: Path) -> Generator[FilePiece, None, SentFile]:
-    digest, size = hashlib.sha256(), 0
     with path.open("rb") as file:
         while data := file.read(PIECE_BYTES):
-            yield FilePiece(name=path.name, offset=size, data=base64.b64encode(data).decode())
-            digest.update(data)
-            size += len(data)
-    return SentFile(name=path.name, size=size, sha256=digest.hexdigest())
+            offset = file.tell() - len(data)
+            yield FilePiece(name=path.name, offset=offset, data=base64.b64encode(data).decode())
+    return described(path)
+
+
+def described(path: Path) -> SentFile:
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return SentFile(name=path.name, size=path.stat().st_size, sha256=digest)

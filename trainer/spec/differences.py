@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from trainer.spec import checkpoints, code, observations, queueing, reading, self_play
+from trainer.spec import checkpoints, code, matchups, observations, queueing, reading, self_play
 from trainer.spec.catalog import settings_of
 from trainer.spec.model import Spec
 
@@ -42,6 +42,7 @@ def defaults_of(spec: Spec) -> dict[str, Any]:
     settings = settings_of(spec.algorithm) | observations.SETTINGS | checkpoints.SETTINGS
     settings |= queueing.SETTINGS if spec.is_asynchronous else {}
     settings |= self_play.SETTINGS if spec.self_play else {}
+    settings |= matchups.SETTINGS if spec.rules else {}
     settings[code.REQUIREMENTS] = code.SETTINGS[code.REQUIREMENTS]
     return dict(leaves({p: each.default for p, each in settings.items() if not each.ignored}))
 

@@ -59,6 +59,8 @@ class Referee:
         for place, (name, pattern) in enumerate(self._teams.items()):
             if fnmatchcase(agent, pattern):
                 return place, name
+        if not (self._teams or self._rules):  # Someone's own script maps them by a function.
+            return 0, agent
         rule = None if self._teams else rule_for(agent, self._rules)
         if rule is None:
             return None

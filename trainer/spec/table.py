@@ -41,6 +41,7 @@ SECTIONS = {
     "python_environment": "Python environment",
 }
 
+SEED = "debugging.seed"
 MAX_SEED = 2**31 - 1
 STRATEGIES = ("PACK", "SPREAD", "STRICT_PACK", "STRICT_SPREAD")
 

@@ -1,6 +1,6 @@
 // The spec editor: marks changed values, edits rows, and puts each problem beside its field.
 
-import { enhance } from "./inputs.js";
+import { asList, enhance } from "./inputs.js";
 import "./search.js";
 
 const form = document.getElementById("editor");
@@ -62,6 +62,10 @@ form.addEventListener("click", ({ target }) => {
     for (const control of valuesIn(field)) control.value = "";
     field.querySelectorAll("[data-widget]").forEach(enhance);
     controlOf(field).focus();
+    announceEdit(field);
+  } else if (target.matches(".several")) {
+    asList(valuesIn(field)[0]).focus();
+    target.hidden = true;
     announceEdit(field);
   } else if (target.matches(".rows > .add")) {
     const rows = target.previousElementSibling;

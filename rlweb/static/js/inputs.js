@@ -119,3 +119,17 @@ export function enhance(source) {
   source.hidden = false;
   source.after(...({ layers, schedule }[widget](source) ?? []));
 }
+
+/** Turns a drop-down, or a row of layers, into text that lists values for a sweep. */
+export function asList(source) {
+  if (source.dataset.widget) {
+    const now = (source.value || source.placeholder).replace(/^\[(.*)\]$/, "$1");
+    if (!now.startsWith("{")) source.value = `{grid_search: [[${now}], [64, 64]]}`;
+    enhance(source);
+    return source;
+  }
+  const values = new Set([...source.options].map((option) => option.text));
+  const input = make("input", { id: source.id, name: source.name, value: `{grid_search: [${[...values].join(", ")}]}`, autocomplete: "off" });
+  source.replaceWith(input);
+  return input;
+}

@@ -1,0 +1,37 @@
+"""Copies a trial's checkpoints into the data folder, untrusted."""
+
+from django.conf import settings
+
+from rlweb.runs.models import Checkpoint, Run
+from rlweb.web.rest import finite
+from trainer.conversion.trials import Trial
+from trainer.report import foreign
+
+MOST = 10
+
+
+def copy_latest(run: Run, trial: Trial, known: list[str]) -> None:
+    """Of those from today's API stack whose folders are not `known`."""
+    folders = [(name, trial.folder / name) for name in trial.checkpoints]
+    able = [each for each in folders if foreign.is_of_todays_stack(each[1])][-MOST:]
+    new = {foreign.iteration_of(folder): folder for name, folder in able if name not in known}
+    results = {r.iteration: r for r in (trial.iterations() if new else ()) if r.iteration in new}
+    for number, result in sorted(results.items()):
+        jobs = run.jobs.filter(kind="train").order_by("pk")
+        job = next(each for each in jobs if not each.is_superseded_at(number))
+        path = job.folder / f"checkpoint-{number:06d}.zip"
+        if job.checkpoints.filter(iteration=number).exists():
+            continue  # A file that has been trusted must not change.
+        (settings.DATA_DIR / job.folder).mkdir(parents=True, exist_ok=True)
+        archive = foreign.pack(new[number], settings.DATA_DIR / path)
+        mean = finite(result.metrics.get("return_mean"))
+        Checkpoint.objects.create(
+            job=job,
+            iteration=number,
+            env_steps=result.env_steps,
+            return_mean=mean,
+            progress=result.model_dump(exclude={"kind", "metrics"}) | {"return_mean": mean},
+            path=path.as_posix(),
+            size=archive.stat().st_size,
+            is_trusted=False,
+        )
