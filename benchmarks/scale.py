@@ -34,7 +34,8 @@ def times_of(rlweb: Installation, name: str) -> dict[str, float]:
 
     times = {"chart": median(chart() for _ in range(7))}
     for kind in ("csv", "jsonl", "parquet"):
-        times[kind] = seconds_for(rlweb, "metrics", q=name, format=kind)
+        rounds = range(3 if name in ("base", "tenth") else 1)
+        times[kind] = median(seconds_for(rlweb, "metrics", q=name, format=kind) for _ in rounds)
     return times
 
 

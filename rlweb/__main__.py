@@ -12,6 +12,8 @@ usage: rlweb COMMAND [--help]
   up       start everything, and print a sign-in link
   link     print a new sign-in link
   token    print a new API token
+  invite   print a link at which someone chooses a password
+  password set someone's password
   plan     check a spec, and show its bundles and whether they fit
   convert  turn an older RLlib config into specs
   script   write a spec as a script for RLlib alone

@@ -78,7 +78,22 @@ def address_in(variable: str, *schemes: str) -> str:
     return address
 
 
+def choice_in(variable: str, *choices: str) -> str:
+    """The first, if it is not set."""
+    if (given := os.environ.get(variable, "").strip().lower() or choices[0]) not in choices:
+        raise ImproperlyConfigured(f"{variable} must be {' or '.join(choices)}.")
+    return given
+
+
+def count_in(variable: str, default: int) -> int:
+    given = os.environ.get(variable, "").strip() or str(default)
+    if not (given.isdecimal() and int(given)):
+        raise ImproperlyConfigured(f"{variable} must be a whole number above 0, such as {default}.")
+    return int(given)
+
+
 _EXAMPLES = {
+    "RLWEB_JOB_URL": "http://host:8000",
     "RLWEB_URL": "http://host:8000",
     "RLWEB_RAY_ADDRESS": "http://head:8265, the address of Ray's dashboard and Jobs API",
     "RLWEB_REDIS_URL": "redis://host:6379/0",
@@ -104,7 +119,8 @@ class Wiring:
         broker = address_in("RLWEB_REDIS_URL", "redis", "rediss", "redis+socket")
         if ray_url := address_in("RLWEB_RAY_ADDRESS", "http", "https"):
             token = os.environ.get("RLWEB_RAY_TOKEN", "").strip()
-            url = address_in("RLWEB_URL", "http", "https")
+            url = address_in("RLWEB_JOB_URL", "http", "https")
+            url = url or address_in("RLWEB_URL", "http", "https")
             return cls(url, broker, ray_url, token, is_embedded=False)
         return cls(broker_url=broker)
 

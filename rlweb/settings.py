@@ -1,5 +1,6 @@
 import hashlib
 import os
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -7,8 +8,9 @@ from urllib.parse import urlsplit
 import django_stubs_ext
 import environ
 from csp.constants import NONE, SELF, UNSAFE_INLINE
+from django.core.exceptions import ImproperlyConfigured
 
-from rlweb.datafolder import Wiring, address_in, open_folder
+from rlweb.datafolder import Wiring, address_in, choice_in, count_in, open_folder
 
 django_stubs_ext.monkeypatch()
 
@@ -22,6 +24,20 @@ RAY_AUTOSCALES = os.environ.get("RLWEB_RAY_AUTOSCALES", "").lower() in ("1", "tr
 PUBLIC_URL = address_in("RLWEB_URL", "http", "https") or WIRING.url
 POLICY_HOST = os.environ.get("RLWEB_POLICY_HOST", "").strip() or "127.0.0.1"
 LOW_DISK_BYTES = 1024**3
+REQUESTS_PER_MINUTE = count_in("RLWEB_REQUESTS_PER_MINUTE", 12_000)
+# A wheel has them within the package, and a checkout beside it.
+EXAMPLES = next(filter(Path.is_dir, (PACKAGE_DIR / "examples", PACKAGE_DIR.parent / "examples")))
+
+NETWORK = choice_in("RLWEB_NETWORK", "loopback", "tls-proxy", "private")
+if NETWORK == "tls-proxy":
+    if not address_in("RLWEB_URL", "http", "https").startswith("https://"):
+        raise ImproperlyConfigured("With RLWEB_NETWORK=tls-proxy, set RLWEB_URL to https://…")
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    SECURE_SSL_HOST = urlsplit(PUBLIC_URL).netloc
+    SECURE_REDIRECT_EXEMPT = [r"^api/v1/ingest(/claim|/checkpoint)?$", r"^healthz$"]  # For jobs.
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 
 DEBUG = False
 _addresses = [urlsplit(url) for url in (WIRING.url, PUBLIC_URL) if url]
@@ -59,6 +75,7 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.staticfiles",
     "django.forms",
+    "axes",
     "csp",
     "django_filters",
     "django_htmx",
@@ -73,13 +90,16 @@ MIDDLEWARE = [
     "csp.middleware.CSPMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
-    "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
-    "rlweb.web.middleware.refuse_nul",
-    "rlweb.accounts.middleware.SignInRequired",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "rlweb.web.middleware.limit_rate",
+    "rlweb.web.middleware.refuse_nul",
+    "rlweb.web.middleware.LimitBody",
+    "rlweb.accounts.middleware.SignInRequired",
+    "django.middleware.csrf.CsrfViewMiddleware",  # After those two, since it reads the whole body.
+    "axes.middleware.AxesMiddleware",
 ]
 
 TEMPLATES = [
@@ -88,7 +108,11 @@ TEMPLATES = [
         "DIRS": [PACKAGE_DIR / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
-            "builtins": ["django.templatetags.static", "rlweb.web.templatetags.figures"],
+            "builtins": [
+                "django.templatetags.static",
+                "rlweb.web.templatetags.figures",
+                "rlweb.accounts.templatetags.access",
+            ],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
@@ -122,6 +146,16 @@ AUTH_USER_MODEL = "accounts.User"
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"}
 ]
+AUTHENTICATION_BACKENDS = [
+    "axes.backends.AxesStandaloneBackend",
+    "django.contrib.auth.backends.ModelBackend",
+]
+AXES_FAILURE_LIMIT, AXES_COOLOFF_TIME = 5, timedelta(minutes=15)
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_LOCKOUT_CALLABLE = "rlweb.accounts.views.locked_out"
+AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = AXES_ENABLE_ADMIN = False
+PASSWORD_RESET_TIMEOUT = 7 * 24 * 3600
 LOGIN_URL = LOGOUT_REDIRECT_URL = "sign-in"
 LOGIN_REDIRECT_URL = "runs"
 
@@ -145,6 +179,10 @@ CONTENT_SECURITY_POLICY = {
 }
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 5000  # The editor has some 250, and two for each row of a dict.
 DATA_UPLOAD_MAX_MEMORY_SIZE = 16 * 1024 * 1024
+UPLOAD_LIMITS = {  # By the route's name. Each has room for a form around the file.
+    **dict.fromkeys(["packages", "api-package"], 101 * 2**20),
+    **dict.fromkeys(["import", "api-imports"], 1025 * 2**20),
+}
 
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [PACKAGE_DIR / "static", DATA_DIR / "static"]
@@ -155,7 +193,7 @@ REST_FRAMEWORK = {
         "rlweb.accounts.authentication.BearerToken",
         "rest_framework.authentication.SessionAuthentication",
     ],
-    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_PERMISSION_CLASSES": ["rlweb.accounts.access.Allowed"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_PAGINATION_CLASS": "rlweb.web.rest.KeyPagination",
     "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
@@ -164,9 +202,13 @@ REST_FRAMEWORK = {
 }
 SPECTACULAR_SETTINGS = {
     "TITLE": "rlweb",
-    "DESCRIPTION": "Send `Authorization: Bearer TOKEN`. `rlweb token` prints a token.",
+    "DESCRIPTION": "Send `Authorization: Bearer TOKEN`. Make one on your account page.",
     "VERSION": "1",
     "SCHEMA_PATH_PREFIX": "/api/v1/",
+    "POSTPROCESSING_HOOKS": [
+        "drf_spectacular.hooks.postprocess_schema_enums",
+        "rlweb.web.schema.add_refusals",
+    ],
     "SERVE_INCLUDE_SCHEMA": False,
     "SERVE_PERMISSIONS": ["rest_framework.permissions.IsAuthenticated"],
     "SWAGGER_UI_DIST": "SIDECAR",
@@ -201,5 +243,5 @@ LOGGING = {
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     # A refused request is the client's business, and its path may hold a sign-in key.
-    "loggers": {"django.request": {"level": "ERROR"}},
+    "loggers": {"django.request": {"level": "ERROR"}, "axes": {"level": "ERROR"}},
 }

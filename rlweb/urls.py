@@ -3,6 +3,7 @@ from django.contrib.auth.views import LoginView, LogoutView
 from django.urls import include, path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
+from rlweb.accounts import account, projects
 from rlweb.accounts import views as accounts
 from rlweb.checks import api as checks_api
 from rlweb.checks import views as checks
@@ -27,6 +28,7 @@ from rlweb.policies import views as policies
 from rlweb.runs import api as runs_api
 from rlweb.runs import checkpoint_api, checkpoint_views, overview
 from rlweb.runs import views as runs
+from rlweb.stack import usage
 from rlweb.stack import views as stack
 from rlweb.sweeps import api as sweeps_api
 from rlweb.sweeps import views as sweeps
@@ -79,15 +81,16 @@ api = [
     path("sweeps/<int:pk>", sweeps_api.SweepDetail.as_view()),
     path("sweeps/<int:pk>/stop", sweeps_api.SweepStop.as_view()),
     path("sweeps/<int:pk>/seeds", sweeps_api.SweepSeeds.as_view()),
-    path("imports", imports.Imports.as_view()),
+    path("imports", imports.Imports.as_view(), name="api-imports"),
     path("plan", experiments_api.PlanView.as_view()),
     path("convert", experiments_api.ConvertView.as_view()),
     path("presets", experiments_api.PresetList.as_view()),
     path("presets/<int:pk>", experiments_api.PresetDetail.as_view()),
     path("packages", packages_api.PackageList.as_view()),
-    path("packages/<str:reference>", packages_api.PackageDetail.as_view()),
+    path("packages/<str:reference>", packages_api.PackageDetail.as_view(), name="api-package"),
     path("checks", checks_api.CheckList.as_view()),
     path("checks/<int:pk>", checks_api.CheckDetail.as_view()),
+    path("projects", projects.ProjectList.as_view()),
     path("cluster", overview.ClusterView.as_view()),
     path("probes", stack.ProbeList.as_view()),
     path("probes/<slug:key>", stack.ProbeDetail.as_view()),
@@ -155,10 +158,17 @@ urlpatterns = [
     path("healthz", stack.healthz),
     path("sign-in", LoginView.as_view(template_name="accounts/sign_in.html"), name="sign-in"),
     path("sign-in/<str:key>", accounts.sign_in_by_link, name="sign-in-link"),
+    path("invitation/<uidb64>/<token>", accounts.Invitation.as_view(), name="invitation"),
+    path("account", account.account, name="account"),
+    path("account/tokens/<int:pk>/revoke", account.revoke, name="token-revoke"),
+    path("projects", projects.project_list, name="projects"),
+    path("projects/<int:pk>", projects.project_page, name="project"),
     path("sign-out", LogoutView.as_view(), name="sign-out"),
     path("api/v1/", include(api)),
     path("admin/login/", accounts.admin_sign_in),
+    path("admin/disk/", admin.site.admin_view(usage.disk_page), name="disk"),
     path("admin/", admin.site.urls),
 ]
 
+handler400 = "rlweb.web.errors.bad_request"
 handler404 = "rlweb.web.errors.not_found"

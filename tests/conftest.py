@@ -3,6 +3,7 @@ import shutil
 
 import hypothesis
 import pytest
+from django.core.cache import cache
 
 from rlweb.accounts.models import Token, User
 from rlweb.accounts.services import first_administrator, issue_token
@@ -40,8 +41,9 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(autouse=True)
-def _no_files_of_earlier_runs(settings):
+def _nothing_of_earlier_tests(settings):
     shutil.rmtree(settings.DATA_DIR / "runs", ignore_errors=True)
+    cache.clear()  # Of request rates.
 
 
 @pytest.fixture(scope="session")

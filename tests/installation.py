@@ -48,7 +48,8 @@ def is_alive(process):
 
 
 class Installation:
-    def __init__(self, folder, *, redis=True):
+    def __init__(self, folder, *, redis=True, program=(sys.executable, ROOT / "manage.py")):
+        self.program = program
         self.folder = folder
         self.data = folder / "data"
         self.environment = os.environ | {"RLWEB_DATA_DIR": os.path.relpath(self.data)}
@@ -60,7 +61,7 @@ class Installation:
 
     def command(self, *arguments, environment=None, **options):
         return subprocess.run(
-            [sys.executable, ROOT / "manage.py", *map(str, arguments)],
+            [*self.program, *map(str, arguments)],
             env=self.environment | (environment or {}),
             capture_output=True,
             text=True,
@@ -72,7 +73,7 @@ class Installation:
     def running(self, *arguments):
         """A command that goes on until it is ended."""
         with (self.folder / "commands.log").open("a") as log:
-            command = [sys.executable, ROOT / "manage.py", *arguments]
+            command = [*self.program, *arguments]
             process = subprocess.Popen(command, env=self.environment, stdout=log, stderr=log)
         family = [psutil.Process(process.pid)]
         try:
@@ -84,14 +85,7 @@ class Installation:
     def start(self, *arguments, cpus=2):
         with (self.folder / "up.log").open("w") as log:
             self.process = subprocess.Popen(
-                [
-                    sys.executable,
-                    ROOT / "manage.py",
-                    "up",
-                    "--port=0",
-                    f"--cpus={cpus}",
-                    *arguments,
-                ],
+                [*self.program, "up", "--port=0", f"--cpus={cpus}", *arguments],
                 env=self.environment,
                 stdout=subprocess.PIPE,
                 stderr=log,

@@ -31,7 +31,9 @@ MOST_WAITING = 3
 _log = logging.getLogger(__name__)
 
 
-def reporter(url: str | None = None, token: str | None = None, name: str | None = None) -> Any:
+def reporter(
+    url: str | None = None, token: str | None = None, name: str | None = None, project: str = ""
+) -> Any:
     """For `config.callbacks`, alone or in a list. By default, to RLWEB_URL with RLWEB_TOKEN.
 
     A token that is given here is saved with the config, in checkpoints and in params.json. Those
@@ -40,7 +42,7 @@ def reporter(url: str | None = None, token: str | None = None, name: str | None 
     url = url or os.environ.get("RLWEB_URL")
     if not (url and (token or os.environ.get("RLWEB_TOKEN"))):
         raise ValueError("Set RLWEB_URL and RLWEB_TOKEN, or give url and token.")
-    return partial(Reporter, url, token, name)
+    return partial(Reporter, url, token, name, project)
 
 
 class Reporter(EpisodeRecorder):
@@ -48,9 +50,9 @@ class Reporter(EpisodeRecorder):
 
     only_watches = True
 
-    def __init__(self, url: str, token: str | None, name: str | None) -> None:
+    def __init__(self, url: str, token: str | None, name: str | None, project: str = "") -> None:
         super().__init__()
-        self._url, self._token, self._name = url, token, name
+        self._url, self._token, self._name, self._project = url, token, name, project
         self._shipper: Shipper | None = None
         self._is_refused = False
         self._unstored: list[int] = []
@@ -81,6 +83,7 @@ class Reporter(EpisodeRecorder):
         about = {
             "name": ": ".join(filter(None, (self._name, trial)))[:120] or kind,
             "algorithm": kind,
+            "project": self._project,
             "config": json.dumps(_without_callbacks(config.to_dict()), default=str, skipkeys=True),
         }
         shipper = self._shipper = Shipper(self._url)

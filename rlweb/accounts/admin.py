@@ -2,18 +2,70 @@ from typing import Any
 
 from django.contrib import admin
 from django.contrib.auth.admin import UserAdmin
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 
 from rlweb.accounts import services
-from rlweb.accounts.models import Token, User
+from rlweb.accounts.models import Action, Membership, Project, Token, User
+from rlweb.accounts.scoped_admin import InProjects
 
-admin.site.register(User, UserAdmin)
+
+class Roles(admin.TabularInline[Membership, Any]):
+    model, extra = Membership, 1
+
+
+@admin.register(User)
+class PersonAdmin(UserAdmin[User]):
+    inlines = (Roles,)
+    list_display = ("username", "email", "is_active", "is_superuser", "last_login")
+    actions = ("invite",)
+
+    @admin.action(description="Make links that let them choose a password", permissions=["change"])
+    def invite(self, request: HttpRequest, users: QuerySet[User]) -> HttpResponse:
+        links = [(u, request.build_absolute_uri(services.invitation_path(u))) for u in users]
+        context = {**self.admin_site.each_context(request), "title": "Invitations", "links": links}
+        return TemplateResponse(request, "accounts/invitations.html", context)
+
+
+@admin.register(Project)
+class ProjectAdmin(admin.ModelAdmin[Project]):
+    inlines = (Roles,)
+    list_display = ("name", "everyone", "cpu_limit", "gpu_limit")
+    list_editable = ("cpu_limit", "gpu_limit")
+    search_fields = ("name",)
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        """Django's own would load and list every run."""
+        holdings = ("runs", "sweeps", "presets", "packages")
+        protected = [f"{each} is the default project" for each in objs if each.is_default] + [
+            f"{each} has {count:,} {name}"
+            for each in objs
+            for name in holdings
+            if (count := getattr(each, name).count())
+        ]
+        return list(map(str, objs)), {"projects": len(objs)}, set(), protected
+
+
+@admin.register(Action)
+class ActionAdmin(InProjects[Action]):
+    list_display = ("at", "who", "verb", "what", "project")
+    list_filter = ("verb", "who", "project", "at")
+    search_fields = ("what", "who")
+
+    def within(self, projects: QuerySet[Project]) -> Q:
+        return Q(project__in=projects.values("name"))
+
+    def has_change_permission(self, request: HttpRequest, obj: Action | None = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Action | None = None) -> bool:
+        return False
 
 
 @admin.register(Token)
 class TokenAdmin(admin.ModelAdmin[Token]):
-    list_display = ("name", "user", "created_at", "last_used_at")
+    list_display = ("name", "user", "is_read_only", "expires_at", "last_used_at")
     list_filter = ("user", "last_used_at")
     search_fields = ("name", "user__username")
 

@@ -7,17 +7,18 @@ from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.request import Request
 
 from rlweb.accounts import services
-from rlweb.accounts.models import User
+from rlweb.accounts.models import Token, User
 
 
 class BearerToken(TokenAuthentication):
     keyword = "Bearer"
 
-    def authenticate_credentials(self, key: str) -> tuple[User, None]:
-        user = services.user_of_token(key)
-        if user is None:
-            raise AuthenticationFailed("This token is not valid. `rlweb token` prints a new one.")
-        return user, None
+    def authenticate_credentials(self, key: str) -> tuple[User, Token]:
+        token = services.use_token(key)
+        if token is None or token.has_expired:
+            fault = "has expired" if token else "is not valid"
+            raise AuthenticationFailed(f"This token {fault}. Make a new one on your account page.")
+        return token.user, token
 
 
 class BearerTokenScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]

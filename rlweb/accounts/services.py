@@ -3,11 +3,16 @@ import hashlib
 import secrets
 from datetime import timedelta
 
+from axes.utils import reset as forget_failed_sign_ins
+from django.contrib.auth.password_validation import validate_password
+from django.contrib.auth.tokens import default_token_generator
 from django.db import DatabaseError, transaction
 from django.urls import reverse
 from django.utils import timezone
+from django.utils.http import urlsafe_base64_encode
 
-from rlweb.accounts.models import SignInLink, Token, User
+from rlweb.accounts import audit
+from rlweb.accounts.models import Membership, Project, SignInLink, Token, User
 
 LINK_LIFETIME = timedelta(hours=24)
 
@@ -35,16 +40,16 @@ def issue_token(token: Token) -> str:
     return secret
 
 
-def user_of_token(secret: str) -> User | None:
+def use_token(secret: str) -> Token | None:
     tokens = Token.objects.filter(digest=digest(secret), user__is_active=True)
     token = tokens.select_related("user").first()
-    if token is None:
-        return None
+    if token is None or token.has_expired:
+        return token
     now = timezone.now()
     if token.last_used_at is None or now - token.last_used_at > timedelta(minutes=1):
         with contextlib.suppress(DatabaseError):  # With the disk full, reading goes on.
             tokens.update(last_used_at=now)
-    return token.user
+    return token
 
 
 def issue_sign_in_path(user: User) -> str:
@@ -62,3 +67,27 @@ def redeem_sign_in_link(key: str) -> User | None:
     link = links.first()
     # Of two requests at once, only the one whose delete removes the row gets in.
     return link.user if link and links.delete()[0] else None
+
+
+def invitation_path(user: User) -> str:
+    """Where they choose a password. It lapses once they have, or after PASSWORD_RESET_TIMEOUT."""
+    forget_failed_sign_ins(username=user.username)
+    who = urlsafe_base64_encode(str(user.pk).encode())
+    return reverse("invitation", args=[who, default_token_generator.make_token(user)])
+
+
+def set_password(user: User, password: str) -> None:
+    """It signs them out everywhere. Raises ValidationError."""
+    validate_password(password, user)
+    user.set_password(password)
+    user.save(update_fields=["password"])
+    forget_failed_sign_ins(username=user.username)
+
+
+def give_role(by: User, project: Project, user: User, role: str) -> None:
+    """With no role, they lose the one that they had."""
+    if role:
+        Membership.objects.update_or_create(project=project, user=user, defaults={"role": role})
+        audit.note(by, "made", f"{user} {'an' if role == 'owner' else 'a'} {role}", project)
+    elif project.memberships.filter(user=user).delete()[0]:
+        audit.note(by, "removed", str(user), project)

@@ -1,19 +1,38 @@
+from http import HTTPStatus
+
 from django.contrib import auth, messages
 from django.contrib.auth.decorators import login_not_required
-from django.contrib.auth.views import redirect_to_login
+from django.contrib.auth.views import PasswordResetConfirmView, redirect_to_login
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.views.decorators.http import require_GET
+from django.urls import reverse_lazy
+from django.utils.decorators import method_decorator
+from django.views.decorators.http import require_GET, require_http_methods
 
 from rlweb.accounts import services
+from rlweb.web.errors import refusal
+
+PASSWORDS = "django.contrib.auth.backends.ModelBackend"
+
+
+@method_decorator(require_http_methods(["GET", "POST"]), name="dispatch")
+class Invitation(PasswordResetConfirmView):
+    template_name = "accounts/invitation.html"
+    post_reset_login, post_reset_login_backend = True, PASSWORDS
+    success_url = reverse_lazy("runs")
+
+
+def locked_out(request: HttpRequest, *_: object) -> HttpResponse:
+    advice = "Try again in 15 minutes, or ask an administrator for a link."
+    return refusal(request, HTTPStatus.TOO_MANY_REQUESTS, f"Too many wrong passwords. {advice}")
 
 
 @login_not_required
 @require_GET
 def sign_in_by_link(request: HttpRequest, key: str) -> HttpResponse:
     if user := services.redeem_sign_in_link(key):
-        auth.login(request, user)
+        auth.login(request, user, PASSWORDS)
     elif not request.user.is_authenticated:
         messages.error(request, "That link has been used, or has expired.")
         return redirect("sign-in")

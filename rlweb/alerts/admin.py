@@ -8,7 +8,7 @@ from rlweb.alerts.models import Delivery, Webhook
 
 @admin.register(Webhook)
 class WebhookAdmin(admin.ModelAdmin[Webhook]):
-    list_display = ("name", "on_finished", "on_failed", "on_warning")
+    list_display = ("name", "project", "on_finished", "on_failed", "on_warning")
     actions = ("send_a_test",)
 
     @admin.action(description="Send a test to selected webhooks", permissions=["change"])

@@ -5,6 +5,8 @@ from django.core.validators import RegexValidator
 from django.db import models
 from django.utils import timezone
 
+from rlweb.accounts.models import Project
+
 
 def new_secret() -> str:
     return secrets.token_hex(32)
@@ -22,6 +24,9 @@ class Webhook(models.Model):
             )
         ],
         help_text="It is sent JSON by POST. Slack and Mattermost take it as it is.",
+    )
+    project = models.ForeignKey(
+        Project, models.CASCADE, null=True, blank=True, help_text="Empty for the runs of all."
     )
     secret = models.CharField(
         max_length=200, default=new_secret, help_text="Each request is signed with it."

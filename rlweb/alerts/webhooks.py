@@ -10,6 +10,7 @@ from datetime import timedelta
 
 import requests
 from django.conf import settings
+from django.db.models import Q
 from django.utils import timezone
 
 from rlweb.alerts.models import Delivery, Webhook
@@ -38,7 +39,9 @@ def tell(run: Run, event: str, subject: str, message: str, **more: str) -> None:
             "url": url,
         },
     }
-    wanting = Webhook.objects.filter(**{f"on_{event}": True})
+    wanting = Webhook.objects.filter(
+        Q(project=None) | Q(project=run.project_id), **{f"on_{event}": True}
+    )
     Delivery.objects.bulk_create(
         (Delivery(webhook=each, subject=subject, body=json.dumps(body)) for each in wanting),
         ignore_conflicts=True,

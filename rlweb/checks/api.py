@@ -1,3 +1,4 @@
+from django.db.models import QuerySet
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import generics, serializers, status
@@ -5,8 +6,9 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
+from rlweb.accounts.access import ProjectQuery, project_in
 from rlweb.accounts.authentication import user_of
-from rlweb.checks import services
+from rlweb.checks import selectors, services
 from rlweb.checks.models import Check
 from rlweb.web.rest import Errors, SpecParser
 
@@ -30,11 +32,12 @@ class CheckList(APIView):
 
     @extend_schema(
         request={"application/json": OpenApiTypes.OBJECT, "application/yaml": OpenApiTypes.OBJECT},
+        parameters=[ProjectQuery],
         responses={201: CheckSerializer, 400: Errors},
     )
     def post(self, request: Request) -> Response:
         """Try a spec's environment and modules in a small job."""
-        check = services.start(user_of(request), request.data)
+        check = services.start(user_of(request), request.data, project_in(request))
         return Response(CheckSerializer(check).data, status.HTTP_201_CREATED)
 
 
@@ -42,4 +45,7 @@ class CheckDetail(generics.RetrieveAPIView[Check]):
     """What a check has found so far."""
 
     serializer_class = CheckSerializer
-    queryset = Check.objects.select_related("job")
+    queryset = Check.objects.none()
+
+    def get_queryset(self) -> QuerySet[Check]:
+        return selectors.checks_of(user_of(self.request))

@@ -1,6 +1,6 @@
 from django.db import models
 
-from rlweb.accounts.models import User
+from rlweb.accounts.models import Project, User
 from rlweb.runs.models import Job
 from rlweb.web.fields import DataField
 
@@ -9,6 +9,7 @@ class Check(models.Model):
     """What its job has found so far."""
 
     job = models.OneToOneField(Job, models.CASCADE, related_name="+")
+    project = models.ForeignKey(Project, models.CASCADE, related_name="+")
     owner = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
     agents = DataField(default=list)
     played = DataField(null=True, help_text="Steps, episodes and steps per second.")

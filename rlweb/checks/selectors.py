@@ -1,10 +1,18 @@
 from collections import defaultdict
 from typing import Any
 
+from django.db.models import QuerySet
+
+from rlweb.accounts.models import User
+from rlweb.accounts.selectors import projects_of
 from rlweb.checks.models import Check
 from trainer.envs.agents import Agent
 
 _LOG_CHARACTERS = 20_000
+
+
+def checks_of(user: User) -> QuerySet[Check]:
+    return Check.objects.filter(project__in=projects_of(user)).select_related("job")
 
 
 def agent_groups(check: Check) -> list[dict[str, Any]]:

@@ -2,7 +2,8 @@ from typing import Any
 
 from django.db import transaction
 
-from rlweb.accounts.models import User
+from rlweb.accounts.access import project_for
+from rlweb.accounts.models import Project, User
 from rlweb.checks.models import Check
 from rlweb.packages.services import refresh_named_in
 from rlweb.runs import lifecycle, planning
@@ -18,10 +19,10 @@ _NEEDED = ("spec", "environment", "code", "observations", "rl_module", "offline_
 """A check is of use before the rest is right: the mapping rules need the agents that it finds."""
 
 
-def start(user: User, data: Any) -> Check:
+def start(user: User, data: Any, project: Project | None = None) -> Check:
     """Raises SpecError if the spec does not say enough to build the environment and the modules."""
-    refresh_named_in(data, user)
-    checked = planning.plan(data).checked
+    refresh_named_in(data, user, project := project_for(user, project))
+    checked = planning.plan(data, project=project).checked
     errors = checked.problems.errors
     in_the_way = {path: each for path, each in errors.items() if path.startswith(_NEEDED)}
     if checked.spec is None or in_the_way:
@@ -37,7 +38,7 @@ def start(user: User, data: Any) -> Check:
         job = Job.objects.create(kind=Job.Kind.CHECK, **pinned_to_its_code(checked), **needs)
         lifecycle.nudge()
         warnings = list(checked.package.warnings) if checked.package else []
-        return Check.objects.create(job=job, owner=user, warnings=warnings)
+        return Check.objects.create(job=job, project=project, owner=user, warnings=warnings)
 
 
 def record(job: Job, event: events.Event) -> None:

@@ -1,10 +1,12 @@
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, render
+from django.shortcuts import render
 from django.views.decorators.http import require_GET, require_POST
 from django_htmx.http import trigger_client_event
 
+from rlweb.accounts.access import found
+from rlweb.accounts.authentication import user_of
 from rlweb.checks import selectors
 from rlweb.checks.models import Check
 from rlweb.runs.services import stop_job
@@ -24,13 +26,13 @@ def context_of(check: Check | None) -> dict[str, Any]:
 @require_GET
 def panel(request: HttpRequest, pk: int) -> HttpResponse:
     """The editor polls it. At the end, the editor plans again, since it now knows the agents."""
-    check = get_object_or_404(Check, pk=pk)
+    check = found(request, selectors.checks_of(user_of(request)), pk=pk)
     response = render(request, "checks/panel.html", context_of(check))
     return response if check.is_live else trigger_client_event(response, "checked", after="swap")
 
 
 @require_POST
 def stop(request: HttpRequest, pk: int) -> HttpResponse:
-    check = get_object_or_404(Check, pk=pk)
-    stop_job(check.job, f"Stopped by {request.user}.", force=True)
+    check = found(request, selectors.checks_of(user_of(request)), pk=pk)
+    stop_job(check.job, user_of(request))
     return render(request, "checks/panel.html", context_of(check))

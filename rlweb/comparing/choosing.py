@@ -24,6 +24,7 @@ class Choice(serializers.Serializer[Any]):
         required=False, allow_blank=True, help_text="As for the list of runs."
     )
     state = serializers.CharField(required=False, allow_blank=True)
+    project = serializers.CharField(required=False, allow_blank=True)
     archived = serializers.BooleanField(default=False)
 
     @classmethod

@@ -8,7 +8,7 @@ from rest_framework import serializers
 
 from rlweb.comparing import statistics
 from rlweb.comparing.choosing import Choice
-from rlweb.comparing.settings import SEED, differing, settings_of
+from rlweb.comparing.settings import differing, settings_of
 from rlweb.comparing.verdict import Curve, Verdict, verdict_on
 from rlweb.metrics.api import CurveQuery
 from rlweb.metrics.selectors import series_of_each
@@ -16,6 +16,7 @@ from rlweb.metrics.smoothing import smoothed
 from rlweb.runs.conditions import setting_path
 from rlweb.runs.models import Run
 from trainer.spec.problems import SpecError
+from trainer.spec.table import SEED
 
 ALL = "*"
 """Groups by every setting but the seed."""
@@ -46,8 +47,9 @@ class GroupQuery(Choice, CurveQuery):
 
 def groups_of(runs: Sequence[Run], by: str) -> dict[str, list[Run]]:
     """By name, in the order of their first runs. Raises SpecError."""
+    among = Run.objects.filter(project__in={run.project_id for run in runs})
     try:
-        paths = [by] if by in (ALL, "algorithm", "env", "tag") else [setting_path(by)]
+        paths = [by] if by in (ALL, "algorithm", "env", "tag") else [setting_path(by, among)]
     except ValueError as error:
         raise SpecError({"group": [str(error)]}) from None
     values = settings_of(runs, None if by == ALL else paths)

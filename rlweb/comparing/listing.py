@@ -12,6 +12,7 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_GET, require_POST
 
+from rlweb.accounts.access import permitted
 from rlweb.accounts.authentication import user_of
 from rlweb.comparing.choosing import Choice, chosen
 from rlweb.comparing.saved import views_of
@@ -49,7 +50,7 @@ def run_list(request: HttpRequest) -> HttpResponse:
     paths = []
     for name in typed.get("columns", "").replace(",", " ").split()[:MAX_CHOSEN_COLUMNS]:
         try:
-            paths.append(conditions.setting_path(name))
+            paths.append(conditions.setting_path(name, everything))
         except ValueError as error:
             errors.append(str(error))
     paths, sort = list(dict.fromkeys(paths)), typed.get("sort", "")
@@ -59,7 +60,11 @@ def run_list(request: HttpRequest) -> HttpResponse:
         "pk", flat=True
     )
     page = Paginator(ids, 50).get_page(typed.get("page"))
-    by_id = everything.defer("spec", "notes").prefetch_related("tags").in_bulk(shown := list(page))
+    by_id = (
+        everything.defer("spec", "notes")
+        .prefetch_related("tags", "project")
+        .in_bulk(shown := list(page))
+    )
     runs = [by_id[pk] for pk in shown if pk in by_id]
     values = settings_of(runs, paths) if paths else {}
     context = {
@@ -120,6 +125,8 @@ def act(request: HttpRequest) -> HttpResponse:
         if not post.get("run"):
             raise SpecError({"run": ["Tick some runs first."]})
         runs = chosen(user_of(request), Choice.given(post))
+        for run in runs:
+            permitted(request, run)
         done = _act(request, action, runs)
         messages.success(request, f"{done[0]} {done[1]:,} run{'s' * (done[1] != 1)}.")
     except SpecError as error:
@@ -138,14 +145,14 @@ def _act(request: HttpRequest, action: str, runs: list[Run]) -> tuple[str, int]:
         return f"{action.capitalize()}d", len(runs)
     if action == "stop":
         for run in (live := [run for run in runs if run.is_live and run.is_launched]):
-            services.stop(run, f"Stopped by {request.user}.")
+            services.stop(run, user_of(request))
         return "Stopping", len(live)
     if action != "delete":
         raise SpecError({"action": ["There is no such action."]})
     deleted = 0
     for run in reversed(runs):  # A fork goes before its parent.
         try:
-            services.delete(run)
+            services.delete(run, user_of(request))
             deleted += 1
         except Conflict as conflict:
             messages.error(request, str(conflict))

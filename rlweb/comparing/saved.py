@@ -3,12 +3,13 @@
 from django.contrib import messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, QueryDict
-from django.shortcuts import get_object_or_404, redirect
+from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
 
+from rlweb.accounts.access import found, project_for, project_in
 from rlweb.accounts.authentication import user_of
 from rlweb.accounts.models import User
-from rlweb.accounts.selectors import default_project, projects_of
+from rlweb.accounts.selectors import projects_of
 from rlweb.comparing.models import SavedView
 from trainer.spec.kinds import Text
 
@@ -21,11 +22,11 @@ def views_of(user: User) -> QuerySet[SavedView]:
 
 @require_POST
 def save(request: HttpRequest) -> HttpResponse:
-    post = request.POST
+    post, project = request.POST, project_for(user_of(request), project_in(request))
     page = post["page"] if post.get("page") in SavedView.Page.values else SavedView.Page.LIST
     view = SavedView(page=page, query=QueryDict(post.get("back", "")).urlencode())
     try:
-        named = {"project": default_project(), "name": _NAME.clean(post.get("name", ""))}
+        named = {"project": project, "name": _NAME.clean(post.get("name", ""))}
     except ValueError as error:
         messages.error(request, f"The view needs a name. {error}")
     else:
@@ -41,5 +42,5 @@ def save(request: HttpRequest) -> HttpResponse:
 
 @require_POST
 def delete(request: HttpRequest, pk: int) -> HttpResponse:
-    get_object_or_404(views_of(user_of(request)), pk=pk).delete()
+    found(request, views_of(user_of(request)), pk=pk).delete()
     return redirect("runs")

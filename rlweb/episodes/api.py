@@ -81,7 +81,7 @@ class EpisodeList(APIView):
     )
     def get(self, request: Request, pk: int) -> HttpResponseBase:
         """A run's finished episodes, oldest first. A return that is not finite is null."""
-        run, query = run_or_404(user_of(request), pk), ListQuery.strictly(request.query_params)
+        run, query = run_or_404(request, pk), ListQuery.strictly(request.query_params)
         kind, cursor = query.pop("format"), query.pop("cursor", "")
         query.pop("limit", None)
         if kind != "json":
@@ -105,7 +105,7 @@ class EpisodeDetail(APIView):
 
 
 def _scope(request: Request, pk: int) -> Scope:
-    return scope_of(run_or_404(user_of(request), pk), ScopeQuery.strictly(request.query_params))
+    return scope_of(run_or_404(request, pk), ScopeQuery.strictly(request.query_params))
 
 
 class MatchupSerializer(serializers.Serializer[Any]):

@@ -47,7 +47,7 @@ def _in_order(names: set[str], modules: Sequence[str]) -> list[str]:
 
 @require_GET
 def explorer(request: HttpRequest, pk: int) -> HttpResponse:
-    run, typed = run_or_404(user_of(request), pk), request.GET
+    run, typed = run_or_404(request, pk), request.GET
     query, errors = _read(EpisodeQuery, request)
     sort, whole = query.get("sort", "-number"), Scope(run).tally()
     after = run.episodes.filter(pk=whole_number(request, "after") or 0).first()
@@ -100,7 +100,7 @@ def _with(names: list[str], typed: str | None) -> list[str]:
 
 @require_GET
 def explorer_charts(request: HttpRequest, pk: int) -> JsonResponse:
-    run = run_or_404(user_of(request), pk)
+    run = run_or_404(request, pk)
     query, errors = _read(EpisodeQuery, request)
     if errors:
         return JsonResponse({"errors": errors}, status=HTTPStatus.BAD_REQUEST)
@@ -143,7 +143,7 @@ def episode_page(request: HttpRequest, pk: int) -> HttpResponse:
 
 @require_GET
 def matchups(request: HttpRequest, pk: int) -> HttpResponse:
-    run = run_or_404(user_of(request), pk)
+    run = run_or_404(request, pk)
     query, errors = _read(ScopeQuery, request)
     tally, spec = scope_of(run, query).tally(), Spec(run.spec)
     cells = {(each.module, each.opponent): each for each in matchups_in(tally)}

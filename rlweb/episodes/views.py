@@ -4,7 +4,6 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_GET
 
-from rlweb.accounts.authentication import user_of
 from rlweb.episodes import selectors
 from rlweb.episodes.totals import Scope
 from rlweb.runs.selectors import run_or_404
@@ -17,7 +16,7 @@ PAGE = 12
 @require_GET
 def table(request: HttpRequest, pk: int) -> HttpResponse:
     """Newest first. Only the first page follows the run, so that the others hold still."""
-    run = run_or_404(user_of(request), pk)
+    run = run_or_404(request, pk)
     before = whole_number(request, "before")
     episodes = selectors.episodes_of(run).order_by("-number").prefetch_related("agents")
     page = list((episodes.filter(number__lt=before) if before else episodes)[:PAGE])
@@ -36,7 +35,7 @@ def table(request: HttpRequest, pk: int) -> HttpResponse:
 
 @require_GET
 def dots(request: HttpRequest, pk: int) -> JsonResponse:
-    run = run_or_404(user_of(request), pk)
+    run = run_or_404(request, pk)
     sample = selectors.sample_of(run)
     episodes = [
         {

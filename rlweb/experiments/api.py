@@ -9,33 +9,29 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
+from rlweb.accounts.access import ProjectQuery, project_in, project_to_plan_in
 from rlweb.accounts.authentication import user_of
 from rlweb.experiments import downloads, selectors, services
 from rlweb.experiments.models import SavedPreset
 from rlweb.packages.services import refresh_named_in
 from rlweb.runs import planning
 from rlweb.runs.selectors import run_or_404
-from rlweb.web.rest import BytesParser, Errors, ErrorsAsJson, SpecParser
+from rlweb.web.rest import BytesParser, Errors, ErrorsAsJson, SpecParser, query_of
 from trainer.conversion import files
 
 _FILE = {"application/json": OpenApiTypes.OBJECT, "application/yaml": OpenApiTypes.OBJECT}
 _REPLY = {200: OpenApiTypes.OBJECT, 400: Errors}
 
 
-def _query(kind: type[serializers.Serializer[Any]], request: Request) -> dict[str, Any]:
-    query = kind(data=request.query_params)
-    query.is_valid(raise_exception=True)
-    return query.validated_data
-
-
 class PlanView(APIView):
-    parser_classes = (SpecParser,)
+    parser_classes, only_reads = (SpecParser,), True
 
-    @extend_schema(request=_FILE, responses=_REPLY)
+    @extend_schema(request=_FILE, parameters=[ProjectQuery], responses=_REPLY)
     def post(self, request: Request) -> Response:
         """Check a spec and place its bundles, as `rlweb plan --json` does. Nothing is launched."""
-        refresh_named_in(request.data, user_of(request))
-        plan = planning.plan(request.data)
+        project = project_to_plan_in(user_of(request), project_in(request))
+        refresh_named_in(request.data, user_of(request), project)
+        plan = planning.plan(request.data, project=project)
         plan.checked.valid_spec()
         return Response(plan.to_data())
 
@@ -46,13 +42,13 @@ class ConvertQuery(serializers.Serializer[Any]):
 
 
 class ConvertView(APIView):
-    parser_classes = (BytesParser,)
+    parser_classes, only_reads = (BytesParser,), True
 
     @extend_schema(request=_FILE, parameters=[ConvertQuery], responses=_REPLY)
     def post(self, request: Request) -> Response:
         """Turn an older RLlib config into specs, as `rlweb convert --json` does."""
         source: Any = request.data or b""
-        return Response(files.to_data(files.convert(source, **_query(ConvertQuery, request))))
+        return Response(files.to_data(files.convert(source, **query_of(ConvertQuery, request))))
 
 
 class SpecQuery(serializers.Serializer[Any]):
@@ -68,14 +64,18 @@ class RunSpec(APIView):
     )
     def get(self, request: Request, pk: int) -> HttpResponse:
         """A run's spec, as YAML or as a script that trains it, with its seed, on RLlib alone."""
-        run = run_or_404(user_of(request), pk)
-        return downloads.response(run.spec, _query(SpecQuery, request)["format"], run.seed)
+        run = run_or_404(request, pk)
+        return downloads.response(
+            run.spec, query_of(SpecQuery, request)["format"], run.project, run.seed
+        )
 
 
 class PresetSerializer(serializers.ModelSerializer[SavedPreset]):
+    project = serializers.CharField()
+
     class Meta:
         model = SavedPreset
-        fields = ("id", "name", "spec", "saved_at")
+        fields = ("id", "name", "spec", "saved_at", "project")
 
 
 class Presets(generics.GenericAPIView[SavedPreset]):
@@ -90,12 +90,17 @@ class Presets(generics.GenericAPIView[SavedPreset]):
 class PresetList(Presets, generics.ListAPIView[SavedPreset]):
     """Saved presets."""
 
-    @extend_schema(request=_FILE, responses={201: PresetSerializer, 400: Errors})
+    @extend_schema(
+        request=_FILE, parameters=[ProjectQuery], responses={201: PresetSerializer, 400: Errors}
+    )
     def post(self, request: Request) -> Response:
         """Save a spec as a preset, under its name."""
-        preset = services.save_preset(user_of(request), request.data)
+        preset = services.save_preset(user_of(request), request.data, project_in(request))
         return Response(PresetSerializer(preset).data, status.HTTP_201_CREATED)
 
 
 class PresetDetail(Presets, generics.RetrieveDestroyAPIView[SavedPreset]):
     """One saved preset."""
+
+    def perform_destroy(self, instance: SavedPreset) -> None:
+        services.delete_preset(instance, user_of(self.request))

@@ -5,6 +5,7 @@ from typing import Any
 from django.http import HttpResponse
 from django.utils.text import slugify
 
+from rlweb.accounts.models import Project
 from rlweb.library.selectors import registered
 from rlweb.packages.selectors import Stored
 from trainer.spec import reading
@@ -16,10 +17,10 @@ from trainer.spec.script import script_of
 FORMATS = {"yaml": "application/yaml", "py": "text/x-python"}
 
 
-def as_script(data: Any, seed: int | None = None, *, with_packages: bool = True) -> str:
-    """Raises SpecError for an invalid spec."""
+def as_script(data: Any, project: Project | None = None, seed: int | None = None) -> str:
+    """With no project, no package is looked into. Raises SpecError for an invalid spec."""
     datasets = registered()
-    checked = check(data, datasets, Stored() if with_packages else None)
+    checked = check(data, datasets, Stored(project) if project else None)
     spec = checked.valid_spec()
     if spec.is_external:
         raise SpecError(
@@ -32,9 +33,11 @@ def as_script(data: Any, seed: int | None = None, *, with_packages: bool = True)
     return script_of(spec, checked.agents, datasets, seed)
 
 
-def response(data: dict[str, Any], extension: str, seed: int | None = None) -> HttpResponse:
+def response(
+    data: dict[str, Any], extension: str, project: Project, seed: int | None = None
+) -> HttpResponse:
     """YAML is written whether or not the spec is valid, so that a draft can be kept."""
-    text = as_script(data, seed) if extension == "py" else reading.write(data)
+    text = as_script(data, project, seed) if extension == "py" else reading.write(data)
     # A script named after a module, such as ray.py, would be imported in its place.
     name = f"{'train-' * (extension == 'py')}{slugify(data.get('name', ''))[:100] or 'spec'}"
     return HttpResponse(

@@ -59,6 +59,8 @@ class Editor:
     others: dict[str, str]
     """YAML by path."""
     problems: Problems = field(default_factory=Problems)
+    packages: list[str] = field(default_factory=list)
+    """The names of those on offer."""
 
     @classmethod
     def from_post(cls, post: QueryDict) -> "Editor":
@@ -155,7 +157,13 @@ class Editor:
             "checkpoints",
         ]
         made = (
-            SectionForm(s, _TITLES[s], (each for each in offered if each.section == s), self.typed)
+            SectionForm(
+                s,
+                _TITLES[s],
+                (each for each in offered if each.section == s),
+                self.typed,
+                self.packages,
+            )
             for s in dict.fromkeys([*order, *_TITLES])
         )
         return [form for form in made if form.fields]

@@ -12,7 +12,6 @@ from typing import Any
 from django import forms
 
 from rlweb.experiments.typed import Typed, role_of, takes_rows
-from rlweb.packages.models import Package
 from trainer.envs import outside
 from trainer.spec import renames, table
 from trainer.spec.catalog import Setting
@@ -70,7 +69,12 @@ class RowsWidget(forms.Widget):
 
 class SectionForm(forms.Form):
     def __init__(
-        self, section: str, title: str, settings: Iterable[Setting], typed: Mapping[str, Typed]
+        self,
+        section: str,
+        title: str,
+        settings: Iterable[Setting],
+        typed: Mapping[str, Typed],
+        packages: list[str],
     ) -> None:
         super().__init__(data=dict(typed), prefix=section, auto_id="%s")
         self.title = title
@@ -80,7 +84,7 @@ class SectionForm(forms.Form):
         self.warnings: dict[str, list[str]] = {}
         for name, setting in self.settings.items():
             label = name.removeprefix("model_config.")
-            widget = _widget(setting, typed.get(setting.path, ""))
+            widget = _widget(setting, typed.get(setting.path, ""), packages)
             self.fields[name] = forms.Field(label=label, required=False, widget=widget)
 
     def add_prefix(self, field_name: str) -> str:
@@ -125,7 +129,7 @@ def _options(kind: Kind) -> tuple[str, ...]:
     return ()
 
 
-def _widget(setting: Setting, typed: Typed) -> forms.Widget:
+def _widget(setting: Setting, typed: Typed, packages: list[str]) -> forms.Widget:
     default, kind = setting.shown_default, getattr(setting.kind, "kind", setting.kind)
     attrs = {"placeholder": default, "autocomplete": "off", "spellcheck": "false"}
     if ".custom_resources_" in setting.path:
@@ -135,7 +139,7 @@ def _widget(setting: Setting, typed: Typed) -> forms.Widget:
     elif role := role_of(setting):
         attrs |= {"list": f"own-{role}", "named": role}
     if setting.path == PACKAGE:
-        names = [*Package.objects.order_by("name").values_list("name", flat=True), typed]
+        names = [*sorted(packages), typed]
         return forms.Select(choices=[("", "none"), *((n, n) for n in dict.fromkeys(names) if n)])
     if isinstance(typed, list) or (takes_rows(setting) and not typed):
         return RowsWidget(attrs)

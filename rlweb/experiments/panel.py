@@ -7,10 +7,11 @@ from typing import Any
 
 from django.conf import settings
 
-from rlweb.accounts.models import User
+from rlweb.accounts.models import Project
+from rlweb.accounts.selectors import sources_of
 from rlweb.library.models import DataSet
+from rlweb.runs.models import Checkpoint
 from rlweb.runs.planning import Plan
-from rlweb.runs.selectors import checkpoints_of
 from trainer.conversion import gone
 from trainer.envs import ids, outside, registry
 from trainer.envs.agents import Agent
@@ -80,9 +81,11 @@ def _seats(spec: Spec, agents: tuple[Agent, ...]) -> list[tuple[Agent, dict[str,
     return sorted(seats, key=lambda seat: bool(seat[1]))
 
 
-def _lenders(user: User, algorithm: str) -> dict[str, str]:
+def _lenders(project: Project, algorithm: str) -> dict[str, str]:
     """Networks in pinned and recent checkpoints, as a module's row names them."""
-    found = checkpoints_of(user).filter(job__run__algorithm=algorithm, is_trusted=True)
+    found = Checkpoint.objects.select_related("job__run").filter(
+        job__run__project__in=sources_of(project), job__run__algorithm=algorithm, is_trusted=True
+    )
     return {
         f"{each.pk}/{module}": f"{module} of run {each.run.pk}, {each.run}, at {each.iteration:,}"
         for each in found.order_by("-is_pinned", "-pk").defer("job__effective_config")[:LENDERS]
@@ -90,7 +93,7 @@ def _lenders(user: User, algorithm: str) -> dict[str, str]:
     }
 
 
-def of_forms(user: User, algorithm: str, plan: Plan) -> dict[str, Any]:
+def of_forms(project: Project, algorithm: str, plan: Plan) -> dict[str, Any]:
     own = ("CPU", "GPU", "memory", "object_store_memory", "node:")
     resources = {name for node in plan.nodes for name in node.resources}
     named = plan.checked.package.names() if plan.checked.package else {}
@@ -108,7 +111,7 @@ def of_forms(user: User, algorithm: str, plan: Plan) -> dict[str, Any]:
             "custom-resources": sorted(name for name in resources if not name.startswith(own)),
         },
         "unavailable": _unavailable(algorithm),
-        "lenders": _lenders(user, algorithm),
+        "lenders": _lenders(project, algorithm),
     }
 
 

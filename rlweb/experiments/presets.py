@@ -27,7 +27,7 @@ class Preset:
 def presets() -> dict[str, Preset]:
     """By file name, with PPO, the usual choice, first."""
     found = []
-    for path in (settings.PACKAGE_DIR.parent / "examples").glob("*.yaml"):
+    for path in settings.EXAMPLES.glob("*.yaml"):
         text = path.read_text(encoding="utf-8")
         summary, measured = (line.removeprefix("# ") for line in text.splitlines()[:2])
         found.append(Preset(path.stem, summary, measured, reading.read(text)))

@@ -7,12 +7,12 @@ from django.db.models import QuerySet
 from django.http import Http404
 from django.shortcuts import get_object_or_404
 
-from rlweb.accounts.models import User
+from rlweb.accounts.models import Project, User
 from rlweb.accounts.selectors import projects_of
 from rlweb.experiments.models import SavedPreset
 from rlweb.experiments.presets import presets
 from rlweb.packages import selectors as packages
-from rlweb.runs.selectors import run_or_404, runs_of
+from rlweb.runs.selectors import runs_of
 from trainer.envs.recipe import CODE
 from trainer.spec.code import PACKAGE
 from trainer.spec.packages import ENV
@@ -27,6 +27,7 @@ class Source:
     """Such as `run-7`, `saved-2` or `preset-ppo-cartpole`."""
     label: str
     spec: dict[str, Any]
+    project: Project | None = None
 
 
 def saved_presets_of(user: User) -> QuerySet[SavedPreset]:
@@ -40,21 +41,21 @@ def source_or_404(user: User, key: str) -> Source:
     if not (name.isascii() and name.isdigit() and len(name) < 19):
         raise Http404
     if kind == "run":
-        run = run_or_404(user, int(name))
-        return Source(key, f"Run {run.pk}: {run.name}", run.spec)
+        run = get_object_or_404(runs_of(user), pk=name)
+        return Source(key, f"Run {run.pk}: {run.name}", run.spec, run.project)
     saved = get_object_or_404(saved_presets_of(user), pk=name if kind == "saved" else 0)
-    return Source(key, saved.name, saved.spec)
+    return Source(key, saved.name, saved.spec, saved.project)
 
 
-def start_in_package(reference: str, path: str | None) -> dict[str, Any]:
+def start_in_package(user: User, reference: str, path: str | None) -> Source:
     """One of its spec files, or else PPO's defaults on its environment, if it has just one."""
-    snapshot = packages.snapshot_or_404(reference)
+    snapshot = packages.snapshot_or_404(user, reference)
     if path is None:
         envs = [name for name, role in packages.parsed(snapshot).names().items() if role == "env"]
         data = changed({"algorithm": "PPO"}, {ENV: CODE + envs[0] if len(envs) == 1 else None})
     elif not (data := dict(packages.specs_in(snapshot)).get(path, {})):
         raise Http404
-    return changed(data, {PACKAGE: reference})
+    return Source("", reference, changed(data, {PACKAGE: reference}), snapshot.package.project)
 
 
 def sources_by_kind(user: User) -> dict[str, dict[str, str]]:

@@ -2,22 +2,26 @@ from typing import Any
 
 from django.db import transaction
 
-from rlweb.accounts.models import User
-from rlweb.accounts.selectors import default_project
+from rlweb.accounts import audit
+from rlweb.accounts.access import project_for
+from rlweb.accounts.models import Project, User
 from rlweb.experiments.models import SavedPreset
 from rlweb.runs import planning
 from trainer.spec.problems import SpecError
 
 
-def save_preset(user: User, data: Any, replacing: int | None = None) -> SavedPreset:
+def save_preset(
+    user: User, data: Any, project: Project | None = None, replacing: int | None = None
+) -> SavedPreset:
     """Under the spec's name. It need not fit the cluster.
 
     A preset of that name is overwritten only if it is the one given as `replacing`.
     """
-    plan = planning.plan(data)
+    project = project_for(user, project)
+    plan = planning.plan(data, project=project)
     spec = plan.checked.valid_spec()
     with transaction.atomic():
-        named = {"project": default_project(), "name": spec.name}
+        named = {"project": project, "name": spec.name}
         preset = SavedPreset.objects.filter(**named).first()
         if preset and preset.pk != replacing:
             advice = "Choose another name, or open that preset and save it again."
@@ -26,3 +30,8 @@ def save_preset(user: User, data: Any, replacing: int | None = None) -> SavedPre
         preset.spec = data | {"name": spec.name} if plan.sweep else spec.to_data()
         preset.save()
     return preset
+
+
+def delete_preset(preset: SavedPreset, by: User) -> None:
+    preset.delete()
+    audit.note(by, "deleted", f"the preset {preset}", preset.project)

@@ -2,23 +2,27 @@ from http import HTTPStatus
 from typing import Any
 
 from django.contrib import messages
+from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
+from rlweb.accounts.access import found, project_in, project_to_plan_in
 from rlweb.accounts.authentication import user_of
+from rlweb.accounts.selectors import changeable_by
 from rlweb.checks import services as checks
-from rlweb.checks.models import Check
+from rlweb.checks.selectors import checks_of
 from rlweb.checks.views import context_of
 from rlweb.experiments import downloads, panel, selectors, services
 from rlweb.experiments.presets import presets
 from rlweb.experiments.workbench import TABS, Workbench, posted_id
 from rlweb.packages import comparison
-from rlweb.packages.selectors import snapshot_in
+from rlweb.packages.selectors import snapshot_in, usable_in
 from rlweb.runs import services as runs
 from rlweb.runs.continuing import fork_spec
 from rlweb.runs.selectors import checkpoint_or_404
 from rlweb.sweeps import services as sweeps
+from rlweb.sweeps.models import Sweep
 from rlweb.sweeps.selectors import sweep_or_404
 from rlweb.web.errors import Conflict
 from trainer.spec import reading, sweeping
@@ -56,20 +60,23 @@ def edit(request: HttpRequest) -> HttpResponse:
     except SpecError as error:
         said = (text for action, text in _REFUSALS.items() if action in request.POST)
         refusal = {"outcome": next(said, "Mend this first."), "errors": error.errors}
+    except PermissionDenied as error:
+        refusal = {"outcome": "Not allowed.", "errors": {"project": [str(error)]}}
     except Conflict as error:
         refusal = {"outcome": _REFUSALS["launch"], "errors": {"fork": [str(error)]}}
     context = {"bench": bench, "tabs": TABS, "refusal": refusal, "algorithms": ALGORITHMS}
     if bench.tab != "old":
         plan = bench.plan(refresh_for=user_of(request))
         context |= context_of(
-            Check.objects.filter(pk=posted_id(request.POST.get("check", ""))).first()
+            checks_of(user_of(request)).filter(pk=posted_id(request.POST.get("check", ""))).first()
         )
         context |= panel.of_plan(plan)
         if bench.editor:
             if "name" in refusal.get("errors", ()):
                 plan.checked.problems.error("name", refusal["errors"]["name"][0])
+            bench.editor.packages = list(usable_in(bench.project).values_list("name", flat=True))
             bench.editor.show(plan.checked.problems)
-            context |= panel.of_forms(user_of(request), bench.editor.drawn_for, plan)
+            context |= panel.of_forms(bench.project, bench.editor.drawn_for, plan)
     status = HTTPStatus.BAD_REQUEST if refusal else HTTPStatus.OK
     return render(request, "experiments/editor.html", context, status=status)
 
@@ -77,21 +84,27 @@ def edit(request: HttpRequest) -> HttpResponse:
 def _opened(request: HttpRequest) -> Workbench:
     query = request.GET
     kind = next((each for each in ("run", "saved", "preset") if query.get(each)), None)
-    start = (
-        checkpoint_or_404(user_of(request), posted_id(query["fork"])) if query.get("fork") else None
-    )
+    user = user_of(request)
+    source: selectors.Source | Sweep | None = None
+    start = checkpoint_or_404(request, posted_id(query["fork"])) if query.get("fork") else None
     if start:
         data = fork_spec(start)
     elif kind:
-        data = selectors.source_or_404(user_of(request), f"{kind}-{query[kind]}").spec
+        data = (source := selectors.source_or_404(user, f"{kind}-{query[kind]}")).spec
     elif query.get("sweep"):
-        data = sweep_or_404(user_of(request), posted_id(query["sweep"])).spec
+        data = (source := sweep_or_404(request, posted_id(query["sweep"]))).spec
     elif query.get("package"):
-        data = selectors.start_in_package(query["package"], query.get("file"))
+        data = (
+            source := selectors.start_in_package(user, query["package"], query.get("file"))
+        ).spec
     else:
         row = ALGORITHMS.get(query.get("algorithm", ""), ALGORITHMS["PPO"])
         data = spec_from({"algorithm": row.name, **row.start})
-    bench = Workbench(preset=query.get("saved", ""), fork=query.get("fork", ""), start=start)
+    home = source.project if source and source.project in changeable_by(user) else None
+    project = project_to_plan_in(user, start.run.project if start else home or project_in(request))
+    bench = Workbench(
+        project, preset=query.get("saved", ""), fork=query.get("fork", ""), start=start
+    )
     try:
         bench.open(query.get("tab", "forms"), data)
     except SpecError:  # A package's file may have a shape that has no place in the forms.
@@ -101,16 +114,19 @@ def _opened(request: HttpRequest) -> Workbench:
 
 def _act(request: HttpRequest, bench: Workbench) -> HttpResponse | None:
     """Does what the pressed button says. With none, the forms are drawn for another algorithm."""
-    post, user = request.POST, user_of(request)
+    post, user, project = request.POST, user_of(request), bench.project
     if "launch" in post:
         data, anyway = bench.draft(), post["launch"] == "anyway"
         if sweeping.is_sweep(data) and not bench.fork:
-            return redirect(sweeps.launch(user, data, anyway=anyway)[0])
-        return redirect(runs.launch(user, data, anyway=anyway, fork_of=bench.fork_of())[0])
+            return redirect(sweeps.launch(user, data, project=project, anyway=anyway)[0])
+        run, _ = runs.launch(user, data, project=project, anyway=anyway, fork_of=bench.fork_of())
+        return redirect(run)
     if post.get("download") in downloads.FORMATS and isinstance(data := bench.draft(), dict):
-        return downloads.response(data, str(post["download"]))
+        return downloads.response(data, str(post["download"]), project)
     if "save" in post:
-        preset = services.save_preset(user, bench.draft(), replacing=posted_id(bench.preset))
+        preset = services.save_preset(
+            user, bench.draft(), project, replacing=posted_id(bench.preset)
+        )
         bench.preset = str(preset.pk)
         messages.success(request, f"Saved the preset {preset}. It is under New run.")
     elif "convert" in post:
@@ -133,9 +149,8 @@ def replan(request: HttpRequest) -> HttpResponse:
 @require_POST
 def start_check(request: HttpRequest) -> HttpResponse:
     try:
-        context = context_of(
-            checks.start(user_of(request), Workbench.from_request(request).draft())
-        )
+        bench = Workbench.from_request(request)
+        context = context_of(checks.start(user_of(request), bench.draft(), bench.project))
     except SpecError as error:
         context = {"refused": error.errors}
     return render(request, "checks/panel.html", context)
@@ -143,8 +158,8 @@ def start_check(request: HttpRequest) -> HttpResponse:
 
 @require_POST
 def delete_preset(request: HttpRequest, pk: int) -> HttpResponse:
-    preset = get_object_or_404(selectors.saved_presets_of(user_of(request)), pk=pk)
-    preset.delete()
+    preset = found(request, selectors.saved_presets_of(user_of(request)), pk=pk)
+    services.delete_preset(preset, user_of(request))
     messages.success(request, f"Deleted the preset {preset}.")
     return redirect("new-run")
 

@@ -8,8 +8,9 @@ from typing import Any
 from django.core.exceptions import BadRequest
 from django.http import HttpRequest
 
+from rlweb.accounts.access import project_in, project_to_plan_in
 from rlweb.accounts.authentication import user_of
-from rlweb.accounts.models import User
+from rlweb.accounts.models import Project, User
 from rlweb.experiments.editor import Editor
 from rlweb.packages.services import refresh_named_in
 from rlweb.runs import planning
@@ -35,6 +36,7 @@ class OldConfig:
 
 @dataclass
 class Workbench:
+    project: Project
     tab: str = "forms"
     editor: Editor | None = None
     """The draft, on the forms tab. On the others it is in `yaml`."""
@@ -59,10 +61,12 @@ class Workbench:
             post.get("old-text", ""), post.get("old-algorithm", ""), post.get("old-env", "")
         )
         editor = Editor.from_post(post) if tab == "forms" else None
-        bench = cls(tab, editor, post.get("yaml", ""), old, notes, post.get("preset", ""))
+        project = project_to_plan_in(user_of(request), project_in(request))
+        bench = cls(project, tab, editor, post.get("yaml", ""), old, notes, post.get("preset", ""))
         bench.fork = post.get("fork", "")
         if bench.fork:
             bench.start = checkpoints_of(user_of(request)).filter(pk=posted_id(bench.fork)).first()
+            bench.project = bench.start.run.project if bench.start else project
         return bench
 
     def fork_of(self) -> Checkpoint | None:
@@ -86,10 +90,10 @@ class Workbench:
         try:
             self.fork_of()
             if refresh_for:
-                refresh_named_in(data, refresh_for)
+                refresh_named_in(data, refresh_for, self.project)
         except SpecError as error:
             unread.errors |= error.errors
-        plan = planning.plan(data, fork_of=self.start)
+        plan = planning.plan(data, fork_of=self.start, project=self.project)
         errors = plan.checked.problems.errors
         if "yaml" in unread.errors:
             errors.clear()

@@ -7,6 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
+from rlweb.accounts.access import project_for, project_named
 from rlweb.accounts.authentication import user_of
 from rlweb.accounts.models import User
 from rlweb.accounts.services import digest
@@ -20,12 +21,13 @@ from trainer.report.events import Registration
 
 def register(user: User, given: Registration) -> Run:
     """Its token then reports for it, as a job's does."""
+    project = project_for(user, project_named(user, given.project))
     notes: list[str] = []
     data = spec_in(given.config.encode(), given.algorithm, notes) | {"name": given.name}
     with transaction.atomic():
         if known := Run.objects.filter(jobs__token_digest=digest(given.token)).first():
             return known
-        run = new_run(user, data, origin=Run.Origin.REPORTED, state=State.RUNNING)
+        run = new_run(user, project, data, origin=Run.Origin.REPORTED, state=State.RUNNING)
         ImportedTrial.objects.create(run=run, key=digest(f"script {given.token}"), notes=notes)
         Job.objects.create(
             run=run,

@@ -11,8 +11,9 @@ from typing import IO, Any
 
 from django.db import transaction
 
-from rlweb.accounts.models import User
-from rlweb.accounts.selectors import default_project
+from rlweb.accounts import audit
+from rlweb.accounts.access import project_for
+from rlweb.accounts.models import Project, User
 from rlweb.imports.checkpoints import copy_latest
 from rlweb.imports.models import ImportedTrial
 from rlweb.metrics import services as metrics
@@ -73,25 +74,27 @@ def find_in_zip(file: IO[bytes], name: str = "upload") -> list[Trial]:
     return find(zipfile.Path(archive), "zip")
 
 
-def bring_in(user: User, trials: Iterable[Trial]) -> Iterator[Outcome]:
+def bring_in(
+    user: User, trials: Iterable[Trial], project: Project | None = None
+) -> Iterator[Outcome]:
+    project = project_for(user, project)
     for trial in trials:
         try:
-            yield _bring_in(user, trial)
+            yield _bring_in(user, project, trial)
         except BadTrial as error:
             yield Outcome(trial.folder.name, error=str(error))
         except _DAMAGE as error:
             yield Outcome(trial.folder.name, error=f"It cannot be read: {error}")
 
 
-def _bring_in(user: User, trial: Trial) -> Outcome:
+def _bring_in(user: User, project: Project, trial: Trial) -> Outcome:
     # Read through first, so that the database is not held while a bad file is parsed.
     results = trial.iterations()
     first = next(results)
     count = 1 + sum(1 for _ in results)
     marks = [first.metrics.get(name) for name in _IDENTITY] + [first.metrics.get("return_mean")]
-    key = hashlib.sha256(
-        repr(marks + [trial.folder.name] * (None in marks[:2])).encode()
-    ).hexdigest()
+    where = [trial.folder.name] * (None in marks[:2]) + [project.pk] * (not project.is_default)
+    key = hashlib.sha256(repr([*marks, *where]).encode()).hexdigest()
     known, added = ImportedTrial.objects.filter(key=key).first(), 0
     if known is None or known.results_read < count:
         data = {"name": trial.folder.name[:120] or "trial"}
@@ -99,7 +102,7 @@ def _bring_in(user: User, trial: Trial) -> Outcome:
         notes = list(dict.fromkeys(trial.notes))
         with transaction.atomic():
             known = ImportedTrial.objects.select_for_update().filter(key=key).first()
-            known = known or ImportedTrial(key=key, run=new_run(user, data, **_IMPORTED))
+            known = known or ImportedTrial(key=key, run=new_run(user, project, data, **_IMPORTED))
             new = itertools.islice(trial.iterations(), known.results_read, count)
             added = _store(known.run, new)
             known.results_read, known.notes = count, notes
@@ -111,11 +114,11 @@ def _bring_in(user: User, trial: Trial) -> Outcome:
     return Outcome(trial.folder.name, known.run_id, added)
 
 
-def new_run(user: User, data: dict[str, Any], **fields: Any) -> Run:
+def new_run(user: User, project: Project, data: dict[str, Any], **fields: Any) -> Run:
     spec = Spec(data)
     seed = spec.get("debugging.seed")
     run = Run.objects.create(
-        project=default_project(),
+        project=project,
         owner=user,
         name=spec.name,
         spec=data,
@@ -125,6 +128,7 @@ def new_run(user: User, data: dict[str, Any], **fields: Any) -> Run:
         **fields,
     )
     indexing.index(run)
+    audit.note(user, run.origin, run.label, project)
     return run
 
 

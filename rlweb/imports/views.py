@@ -16,6 +16,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
+from rlweb.accounts.access import ProjectQuery, project_for, project_in
 from rlweb.accounts.authentication import user_of
 from rlweb.imports import services
 from rlweb.web.rest import Errors
@@ -27,6 +28,7 @@ def upload(request: HttpRequest) -> HttpResponseBase:
     """A POST is answered with a line of JSON for each trial, as it is done."""
     if request.method == "GET":
         return render(request, "imports/upload.html")
+    project = project_for(user_of(request), project_in(request))
     try:
         if "zip" not in request.FILES:
             raise SpecError({"zip": ["Choose a file."]})
@@ -36,7 +38,7 @@ def upload(request: HttpRequest) -> HttpResponseBase:
         return JsonResponse({"errors": error.errors}, status=HTTPStatus.BAD_REQUEST)
 
     def lines() -> Iterator[str]:
-        for outcome in services.bring_in(user_of(request), trials):
+        for outcome in services.bring_in(user_of(request), trials, project):
             yield json.dumps(asdict(outcome) | {"of": len(trials)}) + "\n"
 
     return StreamingHttpResponse(lines(), content_type="application/jsonl")
@@ -55,14 +57,16 @@ class ImportedSerializer(serializers.Serializer[Any]):
 class Imports(APIView):
     @extend_schema(
         request={"application/zip": OpenApiTypes.BINARY},
+        parameters=[ProjectQuery],
         responses={200: ImportedSerializer, 400: Errors},
     )
     def post(self, request: Request) -> Response:
         """Import the trial folders in the zip that is the body. Only what is new is added."""
+        project = project_for(user_of(request), project_in(request))
         with tempfile.TemporaryFile() as file:
-            if int(request.headers.get("Content-Length") or 0) > services.MAX_ZIP_BYTES:
-                raise SpecError({"zip": [services.TOO_LARGE]})
             if request.stream:
                 shutil.copyfileobj(request.stream, file)
-            outcomes = list(services.bring_in(user_of(request), services.find_in_zip(file)))
+            outcomes = list(
+                services.bring_in(user_of(request), services.find_in_zip(file), project)
+            )
         return Response(services.summary_of(outcomes))

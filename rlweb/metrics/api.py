@@ -22,7 +22,7 @@ from rlweb.metrics.thinning import thin
 from rlweb.runs.models import Run
 from rlweb.runs.selectors import run_or_404, runs_of, with_training_jobs
 from rlweb.web import tables
-from rlweb.web.rest import ArrayRenderer, Errors, ErrorsAsJson, SupersededQuery
+from rlweb.web.rest import ArrayRenderer, Errors, ErrorsAsJson, SupersededQuery, query_of
 
 MAX_POINTS = 5_000_000
 
@@ -41,11 +41,10 @@ class Export(APIView):
     @extend_schema(parameters=[ExportQuery], responses={**tables.REPLIES, 400: Errors})
     def get(self, request: Request, pk: int) -> StreamingHttpResponse:
         """Every metric, with one row for each iteration."""
-        run = run_or_404(user_of(request), pk)
-        query = ExportQuery(data=request.query_params)
-        query.is_valid(raise_exception=True)
-        table = table_of(run, superseded=query.validated_data["superseded"])
-        return tables.response(table, query.validated_data["format"], f"run {run.pk} {run.name}")
+        run = run_or_404(request, pk)
+        query = query_of(ExportQuery, request)
+        table = table_of(run, superseded=query["superseded"])
+        return tables.response(table, query["format"], f"run {run.pk} {run.name}")
 
 
 class CurveQuery(serializers.Serializer[Any]):
@@ -99,9 +98,7 @@ class SeriesView(APIView):
     @extend_schema(parameters=[SeriesQuery], responses={200: SeriesReply, 400: Errors})
     def get(self, request: Request) -> Response:
         """What the charts draw: thinned, keeping extremes. NaN and infinity are null."""
-        form = SeriesQuery(data=request.query_params)
-        form.is_valid(raise_exception=True)
-        query = form.validated_data
+        query = query_of(SeriesQuery, request)
         runs = with_training_jobs(runs_of(user_of(request)).only("iteration")).in_bulk(query["run"])
         if len(query["run"]) * len(query["metric"]) * query["points"] > MAX_POINTS:
             too_many = f"Ask for at most {MAX_POINTS:,} in all. An export has every point."
@@ -139,7 +136,7 @@ class PipelineView(APIView):
     @extend_schema(responses=OpenApiTypes.OBJECT)
     def get(self, request: Request, pk: int) -> Response:
         """What became of the sampled steps on their way to the learner, and the bottleneck."""
-        found = pipeline_of(run_or_404(user_of(request), pk))
+        found = pipeline_of(run_or_404(request, pk))
         if found is None:
             raise NotFound("Only IMPALA, APPO and external runs have one, after an iteration.")
         return Response(asdict(found))

@@ -11,19 +11,20 @@ def thin(y: np.ndarray, points: int) -> np.ndarray:
     if len(y) <= points:
         return np.arange(len(y))
     finite = np.isfinite(y)
-    per_bucket = 2 if finite.all() else 3
-    width = -(-len(y) // ((points - 2) // per_bucket))
+    has_gaps = not finite.all()
+    width = -(-len(y) // ((points - 2) // (2 + has_gaps)))
     starts = np.arange(0, len(y), width)
 
     def in_buckets(values: np.ndarray) -> np.ndarray:
-        return np.pad(values, (0, len(starts) * width - len(y)), mode="edge").reshape(-1, width)
+        padding = values[-1:].repeat(len(starts) * width - len(y))
+        return np.concatenate([values, padding]).reshape(-1, width)
 
-    kept = [
-        [0, len(y) - 1],
-        starts + in_buckets(np.where(finite, y, np.inf)).argmin(axis=1),
-        starts + in_buckets(np.where(finite, y, -np.inf)).argmax(axis=1),
-    ]
-    if per_bucket == 3:
+    kept = np.zeros(len(y), bool)
+    kept[[0, -1]] = True
+    lows = highs = in_buckets(y)
+    if has_gaps:
         gaps = in_buckets(~finite)
-        kept.append((starts + gaps.argmax(axis=1))[gaps.any(axis=1)])
-    return np.unique(np.concatenate(kept))
+        lows, highs = np.where(gaps, np.inf, lows), np.where(gaps, -np.inf, highs)
+        kept[(starts + gaps.argmax(axis=1))[gaps.any(axis=1)]] = True
+    kept[starts + lows.argmin(axis=1)] = kept[starts + highs.argmax(axis=1)] = True
+    return np.flatnonzero(kept)

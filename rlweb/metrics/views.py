@@ -4,7 +4,6 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_GET
 
-from rlweb.accounts.authentication import user_of
 from rlweb.metrics.panels import panels_of, pipeline_panels
 from rlweb.metrics.pipeline import LATEST, pipeline_of
 from rlweb.metrics.selectors import names_of
@@ -13,7 +12,7 @@ from rlweb.runs.selectors import run_or_404
 
 @require_GET
 def charts(request: HttpRequest, pk: int) -> JsonResponse:
-    run = run_or_404(user_of(request), pk)
+    run = run_or_404(request, pk)
     names = sorted(names_of(run).values())
     return JsonResponse(
         {
@@ -28,5 +27,5 @@ def charts(request: HttpRequest, pk: int) -> JsonResponse:
 
 @require_GET
 def pipeline(request: HttpRequest, pk: int) -> HttpResponse:
-    found = pipeline_of(run_or_404(user_of(request), pk))
+    found = pipeline_of(run_or_404(request, pk))
     return render(request, "metrics/pipeline.html", {"pipeline": found, "latest": LATEST})

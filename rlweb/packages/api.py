@@ -1,18 +1,20 @@
 from typing import IO, Any
 
+from django.db.models import QuerySet
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import exceptions, generics, parsers, serializers, status
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from rlweb.accounts.access import ProjectQuery, project_for, project_in
 from rlweb.accounts.authentication import user_of
 from rlweb.packages import selectors, services
 from rlweb.packages.archives import MAX_ZIP_BYTES, read_zip
 from rlweb.packages.contents import Unacceptable
 from rlweb.packages.forms import NAME
 from rlweb.packages.models import Package, Snapshot
-from rlweb.web.rest import Detail, Errors
+from rlweb.web.rest import Detail, Errors, query_of
 
 
 class ZipParser(parsers.BaseParser):
@@ -42,18 +44,19 @@ class SnapshotSerializer(serializers.ModelSerializer[Snapshot]):
 
 
 class PackageSerializer(serializers.ModelSerializer[Package]):
+    project = serializers.CharField()
     latest = serializers.SerializerMethodField()
 
     class Meta:
         model = Package
-        fields = ("name", "folder", "latest")
+        fields = ("name", "folder", "latest", "project")
 
     @extend_schema_field(OpenApiTypes.STR)
     def get_latest(self, package: Package) -> str:
         return str(selectors.snapshots_of(package.name).first())
 
 
-class BringQuery(serializers.Serializer[Any]):
+class BringQuery(ProjectQuery):
     commit = serializers.RegexField(r"^([0-9a-f]{40}|[0-9a-f]{64})\Z", default="")
     modified = serializers.BooleanField(default=False, help_text="The files differ from it.")
     as_is = serializers.BooleanField(default=False, help_text="Keep a lone folder around them.")
@@ -63,7 +66,10 @@ class PackageList(generics.ListAPIView[Package]):
     """Code packages."""
 
     serializer_class = PackageSerializer
-    queryset = Package.objects.all()
+    queryset = Package.objects.none()
+
+    def get_queryset(self) -> QuerySet[Package]:
+        return selectors.packages_of(user_of(self.request))
 
 
 class PackageDetail(generics.GenericAPIView[Snapshot]):
@@ -72,7 +78,7 @@ class PackageDetail(generics.GenericAPIView[Snapshot]):
 
     def get(self, request: Request, reference: str) -> Response:
         """A package's latest snapshot, or with `@` and a digest, that one."""
-        return Response(SnapshotSerializer(_snapshot(reference)).data)
+        return Response(SnapshotSerializer(_snapshot(request, reference)).data)
 
     @extend_schema(
         request={"application/zip": OpenApiTypes.BINARY},
@@ -82,12 +88,12 @@ class PackageDetail(generics.GenericAPIView[Snapshot]):
     def post(self, request: Request, reference: str) -> Response:
         """Bring a zip as the latest snapshot. With `@` and a digest, and no body, one it has."""
         services.require_permission(user := user_of(request))
-        query = BringQuery(data=request.query_params)
-        query.is_valid(raise_exception=True)
-        commit, modified = query.validated_data["commit"], query.validated_data["modified"]
+        project_for(user, project := project_in(request))
+        query = query_of(BringQuery, request)
+        commit, modified = query["commit"], query["modified"]
         if "@" in reference:
             services.bring_again(
-                user, snapshot := _snapshot(reference), commit, is_modified=modified
+                user, snapshot := _snapshot(request, reference), commit, is_modified=modified
             )
             return Response(SnapshotSerializer(snapshot).data, status.HTTP_201_CREATED)
         try:
@@ -96,16 +102,16 @@ class PackageDetail(generics.GenericAPIView[Snapshot]):
             raise exceptions.ValidationError({"name": [str(error)]}) from None
         try:
             source: Any = request.data or b""
-            contents = read_zip(source, as_is=query.validated_data["as_is"])
+            contents = read_zip(source, as_is=query["as_is"])
+            contents.commit, contents.is_modified = commit or contents.commit, modified
+            snapshot = services.bring(user, name, contents, project)
         except Unacceptable as error:
             raise exceptions.ValidationError({"body": [str(error)]}) from None
-        contents.commit, contents.is_modified = commit or contents.commit, modified
-        snapshot = services.bring(user, name, contents)
         return Response(SnapshotSerializer(snapshot).data, status.HTTP_201_CREATED)
 
 
-def _snapshot(reference: str) -> Snapshot:
+def _snapshot(request: Request, reference: str) -> Snapshot:
     try:
-        return selectors.snapshot_named(reference)
+        return selectors.snapshot_named(reference, selectors.packages_of(user_of(request)))
     except LookupError as error:
         raise exceptions.NotFound(str(error)) from None

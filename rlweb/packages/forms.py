@@ -3,7 +3,7 @@ from pathlib import PurePath
 
 from django import forms
 
-from rlweb.accounts.models import User
+from rlweb.accounts.models import Project, User
 from rlweb.packages import services
 from rlweb.packages.archives import MAX_ZIP_BYTES, read_zip
 from rlweb.packages.contents import Unacceptable
@@ -36,7 +36,7 @@ class UploadForm(_Named):
     name = _name_field("after the zip")
     prefix = "upload"
 
-    def save(self, user: User) -> Snapshot | None:
+    def save(self, user: User, project: Project | None) -> Snapshot | None:
         """None, with the errors added, if it is refused."""
         upload = self.cleaned_data["archive"]
         name = self.cleaned_data["name"] or name_after(upload.name)
@@ -44,7 +44,7 @@ class UploadForm(_Named):
             self.add_error("name", f"{name} is a folder on the server. Choose another name.")
             return None
         try:
-            return services.bring(user, name, read_zip(upload.read(MAX_ZIP_BYTES + 1)))
+            return services.bring(user, name, read_zip(upload.read(MAX_ZIP_BYTES + 1)), project)
         except Unacceptable as error:
             self.add_error("archive", f"{upload.name}: {error}")
             return None
@@ -55,11 +55,11 @@ class FolderForm(_Named):
     name = _name_field("after the folder")
     prefix = "register"
 
-    def save(self, user: User) -> Snapshot | None:
+    def save(self, user: User, project: Project | None) -> Snapshot | None:
         folder = self.cleaned_data["folder"]
         try:
             return services.register_folder(
-                user, self.cleaned_data["name"] or name_after(folder), folder
+                user, self.cleaned_data["name"] or name_after(folder), folder, project
             )
         except Unacceptable as error:
             self.add_error("folder", str(error))

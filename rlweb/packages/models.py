@@ -1,7 +1,7 @@
 from django.db import models
 from django.urls import reverse
 
-from rlweb.accounts.models import User
+from rlweb.accounts.models import Project, User
 from rlweb.web.fields import DataField
 from trainer.spec.packages import DIGEST_SHOWN
 
@@ -9,6 +9,7 @@ BRING_CODE = "packages.bring_code"
 
 
 class Package(models.Model):
+    project = models.ForeignKey(Project, models.PROTECT, related_name="packages")
     name = models.CharField(max_length=80, unique=True)
     folder = models.CharField(
         max_length=1000,

@@ -6,6 +6,8 @@ from typing import Any
 from django.db.models import QuerySet
 from django.http import Http404
 
+from rlweb.accounts.models import Project, User
+from rlweb.accounts.selectors import projects_of, sources_of
 from rlweb.packages import parsing, requirements, store
 from rlweb.packages.contents import Contents
 from rlweb.packages.models import KnownEnvironment, Package, Snapshot
@@ -22,21 +24,29 @@ def snapshots_of(name: str) -> QuerySet[Snapshot]:
     return found.defer("files", "left_out").order_by("-brought_at", "-pk")
 
 
-def snapshot_named(reference: str) -> Snapshot:
+def packages_of(user: User) -> QuerySet[Package]:
+    return Package.objects.filter(project__in=projects_of(user))
+
+
+def usable_in(project: Project | None) -> QuerySet[Package]:
+    return Package.objects.filter(project__in=sources_of(project))
+
+
+def snapshot_named(reference: str, among: QuerySet[Package]) -> Snapshot:
     """By `name` or `name@digest`. Raises LookupError, with a message for the user."""
     name, _, digest = reference.partition("@")
-    if found := snapshots_of(name).filter(digest__startswith=digest).first():
+    if found := snapshots_of(name).filter(package__in=among, digest__startswith=digest).first():
         return found
-    names = list(Package.objects.order_by("name").values_list("name", flat=True))
+    names = list(among.order_by("name").values_list("name", flat=True))
     if name in names:
         raise LookupError(f"{name} has no snapshot {digest}.")
     fault = f"There is no package {name}.{suggest(name, names)}" if name else "Name the package."
     raise LookupError(f"{fault} Bring one on the Code page, or with --code FOLDER.")
 
 
-def snapshot_or_404(reference: str) -> Snapshot:
+def snapshot_or_404(user: User, reference: str) -> Snapshot:
     try:
-        return snapshot_named(reference)
+        return snapshot_named(reference, packages_of(user))
     except LookupError:
         raise Http404 from None
 
@@ -44,7 +54,7 @@ def snapshot_or_404(reference: str) -> Snapshot:
 def snapshot_in(spec: Mapping[str, Any]) -> Snapshot | None:
     """Of a spec that has been checked."""
     try:
-        return snapshot_named(spec["code"]["package"])
+        return snapshot_named(spec["code"]["package"], Package.objects.all())
     except LookupError:
         return None
 
@@ -84,10 +94,13 @@ def _parsed(pk: int, name: str, digest: str) -> packages.Package:
 
 
 class Stored:
-    """This installation's packages, as a spec's check asks for them."""
+    """The packages that a project may use, as a spec's check asks for them."""
+
+    def __init__(self, project: Project | None = None) -> None:
+        self._project = project
 
     def find(self, reference: str) -> packages.Package:
-        snapshot = snapshot_named(reference)
+        snapshot = snapshot_named(reference, usable_in(self._project))
         is_latest = snapshot == snapshots_of(snapshot.package.name).first()
         return replace(parsed(snapshot), is_latest=is_latest)
 

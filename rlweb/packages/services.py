@@ -4,9 +4,13 @@ from typing import Any
 from django.conf import settings
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
-from rlweb.accounts.models import User
+from rlweb.accounts import audit
+from rlweb.accounts.access import project_for
+from rlweb.accounts.models import Project, User
+from rlweb.accounts.selectors import changeable_by
 from rlweb.datafolder import unless_backing_up, with_home
 from rlweb.packages import selectors, store
 from rlweb.packages.contents import Contents, Unacceptable
@@ -27,57 +31,68 @@ def require_permission(user: User) -> None:
         )
 
 
-def bring(user: User, name: str, contents: Contents) -> Snapshot:
-    """It becomes the package's latest snapshot."""
+def bring(user: User, name: str, contents: Contents, project: Project | None = None) -> Snapshot:
+    """It becomes the package's latest snapshot. Raises Unacceptable."""
     require_permission(user)
-    return _keep(name, contents, user)
+    return _keep(name, contents, user, _home_of(name, user, project))
+
+
+def _home_of(name: str, user: User, project: Project | None) -> Project:
+    """A spec names a package and no project, so a name serves once on a server."""
+    known = Package.objects.filter(name=name).first()
+    if known and (
+        known.project not in changeable_by(user) or known not in selectors.usable_in(project)
+    ):
+        raise Unacceptable(f"Another project has a package {name}. Choose another name.")
+    return known.project if known else project_for(user, project)
 
 
 def bring_again(user: User, snapshot: Snapshot, commit: str, *, is_modified: bool) -> None:
     """For one who has the same files, and so need not send them."""
     require_permission(user)
+    project_for(user, snapshot.package.project)
     _make_latest(snapshot, user, commit, is_modified=is_modified)
 
 
-def register_folder(user: User, name: str, folder: str) -> Snapshot:
+def register_folder(user: User, name: str, folder: str, project: Project | None = None) -> Snapshot:
     """Raises Unacceptable. It reads the server's disk, so it is for administrators alone."""
     if not user.is_superuser:
         raise PermissionDenied("Only an administrator can register a folder of the server's.")
     path = with_home(folder)
     if not path.is_absolute():
         raise Unacceptable("Give its whole path, from / or ~/.")
-    snapshot = _keep(name, read_folder(path), user)
+    snapshot = _keep(name, read_folder(path), user, _home_of(name, user, project))
     Package.objects.filter(name=name).update(folder=str(path))
     return snapshot
 
 
-def refresh(reference: Any, user: User) -> None:
+def refresh(reference: Any, user: User, among: QuerySet[Package]) -> None:
     """Takes a snapshot, if the package is a registered folder. Raises SpecError."""
     name, is_pinned, _ = str(reference).strip().partition("@")
-    package = Package.objects.exclude(folder="").filter(name=name.replace("\0", " ")).first()
+    package = among.exclude(folder="").filter(name=name.replace("\0", " ")).first()
     if package is None:
         return
     try:
-        _keep(name, read_folder(Path(package.folder)), user)
+        _keep(name, read_folder(Path(package.folder)), user, package.project)
     except Unacceptable as error:
         if not is_pinned:
             raise SpecError({PACKAGE: [f"{package.folder}: {error}"]}) from None
 
 
-def refresh_named_in(data: Any, user: User) -> None:
+def refresh_named_in(data: Any, user: User, project: Project) -> None:
     """`data` is a spec that has not been checked."""
     if isinstance(data, dict) and isinstance(code := data.get("code"), dict):
-        refresh(code.get("package", ""), user)
+        refresh(code.get("package", ""), user, selectors.usable_in(project))
 
 
-def _keep(name: str, contents: Contents, user: User) -> Snapshot:
+def _keep(name: str, contents: Contents, user: User, project: Project) -> Snapshot:
     listing = contents.listing
     with store.locked():
         for path, content in contents.files.items():
             store.write(listing[path][0], content)
         with transaction.atomic():
-            snapshot, _ = Snapshot.objects.get_or_create(
-                package=Package.objects.get_or_create(name=name)[0],
+            snapshot, is_new = Snapshot.objects.get_or_create(
+                package=Package.objects.get_or_create({"project": project}, name=name)[0],
                 digest=contents.digest,
                 defaults={
                     "files": {path: list(each) for path, each in listing.items()},
@@ -89,6 +104,8 @@ def _keep(name: str, contents: Contents, user: User) -> Snapshot:
                 },
             )
             _make_latest(snapshot, user, contents.commit, is_modified=contents.is_modified)
+            if is_new:
+                audit.note(user, "brought", f"the code {snapshot}", project)
     return snapshot
 
 
@@ -115,9 +132,10 @@ def note_agents(snapshot: Snapshot, spec: Spec, agents: list[dict[str, Any]]) ->
         KnownEnvironment.objects.update_or_create(key=key, defaults=seen)
 
 
-def delete(package: Package) -> None:
+def delete(package: Package, by: User) -> None:
     """With its snapshots. Raises ProtectedError while a run pins one."""
     package.delete()
+    audit.note(by, "deleted", f"the package {package}", package.project)
     transaction.on_commit(_sweep)
 
 

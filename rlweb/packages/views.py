@@ -8,11 +8,13 @@ from django.shortcuts import redirect, render
 from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_GET, require_http_methods
 
+from rlweb.accounts.access import may_change, project_for, project_in
 from rlweb.accounts.authentication import user_of
+from rlweb.accounts.selectors import changeable_by
 from rlweb.packages import comparison, selectors, services
 from rlweb.packages.archives import write_zip
 from rlweb.packages.forms import FolderForm, UploadForm
-from rlweb.packages.models import BRING_CODE, Package
+from rlweb.packages.models import BRING_CODE
 from trainer.spec.problems import SpecError
 
 SNAPSHOTS_SHOWN = 30
@@ -24,19 +26,22 @@ def package_list(request: HttpRequest) -> HttpResponse:
     upload, folder = UploadForm(initial={"name": request.GET.get("name")}), FolderForm()
     if request.method == "POST":
         services.require_permission(user)
+        project_for(user, project := project_in(request))
         sent: UploadForm | FolderForm
         if "register" in request.POST:
             sent = folder = FolderForm(request.POST)
         else:
             sent = upload = UploadForm(request.POST, request.FILES)
-        if sent.is_valid() and (snapshot := sent.save(user)):
+        if sent.is_valid() and (snapshot := sent.save(user, project)):
             return redirect(snapshot.package)
-    packages = Package.objects.annotate(count=Count("snapshots"), at=Max("snapshots__brought_at"))
+    packages = selectors.packages_of(user).annotate(
+        count=Count("snapshots"), at=Max("snapshots__brought_at")
+    )
     context = {
         "packages": packages.order_by("-at"),
-        "upload": upload if user.has_perm(BRING_CODE) else None,
+        "upload": upload if user.has_perm(BRING_CODE) and changeable_by(user) else None,
         "folder": folder if user.is_superuser else None,
-        "example": settings.PACKAGE_DIR.parent / "examples" / "rendezvous",
+        "example": settings.EXAMPLES / "rendezvous",
     }
     status = HTTPStatus.BAD_REQUEST if request.method == "POST" else HTTPStatus.OK
     return render(request, "packages/list.html", context, status=status)
@@ -44,13 +49,13 @@ def package_list(request: HttpRequest) -> HttpResponse:
 
 @require_GET
 def package_page(request: HttpRequest, reference: str) -> HttpResponse:
-    path = request.GET.get("file")
+    path, user = request.GET.get("file"), user_of(request)
     try:
         if "@" not in reference:
-            services.refresh(reference, user_of(request))
+            services.refresh(reference, user, selectors.packages_of(user))
     except SpecError as error:
         messages.error(request, str(error).partition(": ")[2])
-    snapshot = selectors.snapshot_or_404(reference)
+    snapshot = selectors.snapshot_or_404(user, reference)
     if path is not None and path not in snapshot.files:
         raise Http404
     package, history = selectors.parsed(snapshot), selectors.snapshots_of(snapshot.package.name)
@@ -66,14 +71,14 @@ def package_page(request: HttpRequest, reference: str) -> HttpResponse:
         "specs": [(name, data.get("name")) for name, data in selectors.specs_in(snapshot)],
         "path": path,
         "lines": None if text is None else text.splitlines(),
-        "may_bring": user_of(request).has_perm(BRING_CODE),
+        "may_bring": user.has_perm(BRING_CODE) and may_change(request, snapshot.package),
     }
     return render(request, "packages/package.html", context)
 
 
 @require_GET
 def download(request: HttpRequest, reference: str) -> HttpResponse:
-    snapshot = selectors.snapshot_or_404(reference)
+    snapshot = selectors.snapshot_or_404(user_of(request), reference)
     name = snapshot.package.name
     files = {path: selectors.content_of(snapshot, path) for path in snapshot.files}
     disposition = content_disposition_header(as_attachment=True, filename=f"{name}.zip")

@@ -113,7 +113,7 @@ class Uses(generics.GenericAPIView[Job]):
         if "checkpoint" not in self.kwargs:
             return found
         return found.filter(
-            start_checkpoint=checkpoint_or_404(user_of(self.request), self.kwargs["checkpoint"])
+            start_checkpoint=checkpoint_or_404(self.request, self.kwargs["checkpoint"])
         )
 
 
@@ -131,7 +131,9 @@ class EvaluationList(Evaluations, generics.ListAPIView[Job]):
     def post(self, request: Request, checkpoint: int) -> Response:
         """Play a checkpoint for some episodes, through the run's connectors."""
         options = EvaluationOptions.given(request.data)
-        job = services.play(checkpoint_or_404(user_of(request), checkpoint), self.kind, **options)
+        job = services.play(
+            user_of(request), checkpoint_or_404(request, checkpoint), self.kind, **options
+        )
         return Response(EvaluationSerializer(job).data, status.HTTP_201_CREATED)
 
 
@@ -143,7 +145,7 @@ class EvaluationStop(Evaluations):
     @extend_schema(request=None)
     def post(self, request: Request, pk: int) -> Response:
         """The episodes that have been played are kept."""
-        stop_job(job := self.get_object(), f"Stopped by {request.user}.", force=True)
+        stop_job(job := self.get_object(), user_of(request))
         return Response(EvaluationSerializer(job).data)
 
 
@@ -160,7 +162,7 @@ class ExportList(Exports, generics.ListAPIView[Job]):
     def post(self, request: Request, checkpoint: int) -> Response:
         """Write a module, with its connectors, as one ONNX file, and try it on ONNX Runtime."""
         options = ExportOptions.given(request.data)
-        job = services.export(checkpoint_or_404(user_of(request), checkpoint), **options)
+        job = services.export(user_of(request), checkpoint_or_404(request, checkpoint), **options)
         return Response(ExportSerializer(job).data, status.HTTP_201_CREATED)
 
 

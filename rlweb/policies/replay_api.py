@@ -56,7 +56,9 @@ class RecordingList(Recordings, generics.ListAPIView[Job]):
     def post(self, request: Request, checkpoint: int) -> Response:
         """Record episodes: a video of each, and what each agent did and was paid."""
         options = ReplayOptions.given(request.data)
-        job = services.play(checkpoint_or_404(user_of(request), checkpoint), self.kind, **options)
+        job = services.play(
+            user_of(request), checkpoint_or_404(request, checkpoint), self.kind, **options
+        )
         return Response(RecordingSerializer(job).data, status.HTTP_201_CREATED)
 
 
@@ -64,7 +66,7 @@ class RunRecordingList(Recordings, generics.ListAPIView[Job]):
     """A run's recordings, those of checkpoints that are no longer kept among them."""
 
     def get_queryset(self) -> QuerySet[Job]:
-        run = run_or_404(user_of(self.request), self.kwargs["pk"])
+        run = run_or_404(self.request, self.kwargs["pk"])
         return super().get_queryset().filter(run=run).prefetch_related("replays")
 
 
@@ -74,7 +76,7 @@ class RecordingDetail(Recordings, generics.RetrieveAPIView[Job]):
     @extend_schema(responses={204: None, 409: Detail})
     def delete(self, request: Request, pk: int) -> Response:
         """Delete it, with its files."""
-        services.delete_recording(self.get_object())
+        services.delete_recording(self.get_object(), user_of(request))
         return Response(status=status.HTTP_204_NO_CONTENT)
 
 

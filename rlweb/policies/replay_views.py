@@ -1,9 +1,10 @@
 """A run's replays, two side by side."""
 
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_POST
 
+from rlweb.accounts import access
 from rlweb.accounts.authentication import user_of
 from rlweb.policies import selectors, services
 from rlweb.policies.models import Replay
@@ -18,7 +19,7 @@ LISTED = 50
 
 @require_GET
 def replays(request: HttpRequest, pk: int) -> HttpResponse:
-    run = run_or_404(user_of(request), pk)
+    run = run_or_404(request, pk)
     jobs = selectors.uses_of(user_of(request)).filter(run=run, kind=Job.Kind.REPLAY)
     found = Replay.objects.filter(job__in=jobs).select_related("job").defer("job__spec")
     every = list(found.order_by("job__start_iteration", "seed", "pk"))
@@ -46,18 +47,20 @@ def replays(request: HttpRequest, pk: int) -> HttpResponse:
 @require_POST
 def record(request: HttpRequest, pk: int) -> HttpResponse:
     """One episode from the seed 0. A checkpoint's own page has the other choices."""
-    run, chosen = run_or_404(user_of(request), pk), request.POST.get("checkpoint")
+    run, chosen = run_or_404(request, pk), request.POST.get("checkpoint")
     with telling_of_conflicts(request):
         checkpoint = next((c for c in checkpoints.all_of(run) if str(c.pk) == chosen), None)
         if checkpoint is None:
             raise Conflict("That checkpoint is no longer kept. Choose another.")
-        services.play(checkpoint, Job.Kind.REPLAY, episodes=1, seed=0, explore=False)
+        services.play(
+            user_of(request), checkpoint, Job.Kind.REPLAY, episodes=1, seed=0, explore=False
+        )
     return redirect("run-replays", run.pk)
 
 
 @require_POST
 def delete(request: HttpRequest, pk: int) -> HttpResponse:
-    job = get_object_or_404(selectors.uses_of(user_of(request)), pk=pk, kind=Job.Kind.REPLAY)
+    job = access.found(request, selectors.uses_of(user_of(request)), pk=pk, kind=Job.Kind.REPLAY)
     with telling_of_conflicts(request):
-        services.delete_recording(job)
+        services.delete_recording(job, user_of(request))
     return redirect("run-replays", job.run_id)

@@ -34,7 +34,7 @@ class ServerList(Servers, generics.ListAPIView[Job]):
     def post(self, request: Request, checkpoint: int) -> Response:
         """Serve a module's greedy actions over HTTP, until it is stopped. Nothing is learnt."""
         options = ExportOptions.given(request.data)
-        job = services.serve(checkpoint_or_404(user_of(request), checkpoint), **options)
+        job = services.serve(user_of(request), checkpoint_or_404(request, checkpoint), **options)
         return Response(ServerSerializer(job).data, status.HTTP_201_CREATED)
 
 
@@ -46,5 +46,5 @@ class ServerStop(Servers):
     @extend_schema(request=None)
     def post(self, request: Request, pk: int) -> Response:
         """Its open episodes end with it."""
-        stop_job(job := self.get_object(), f"Stopped by {request.user}.", force=True)
+        stop_job(job := self.get_object(), user_of(request))
         return Response(ServerSerializer(job).data)

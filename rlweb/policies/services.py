@@ -2,6 +2,8 @@ from typing import Any
 
 from django.db import transaction
 
+from rlweb.accounts import audit
+from rlweb.accounts.models import User
 from rlweb.library.selectors import registered
 from rlweb.policies.models import OnnxModel, Outcome, Replay
 from rlweb.runs import checkpoints, files, lifecycle
@@ -16,7 +18,9 @@ from trainer.spec.model import Spec
 from trainer.spec.problems import SpecError, suggest
 
 
-def play(checkpoint: Checkpoint, kind: Job.Kind, *, opponent: str = "", **options: Any) -> Job:
+def play(
+    by: User | None, checkpoint: Checkpoint, kind: Job.Kind, *, opponent: str = "", **options: Any
+) -> Job:
     """Evaluates or records `episodes`, of which number k is played from the seed `seed + k`."""
     if Spec(checkpoint.job.spec).is_external:
         raise SpecError(
@@ -25,7 +29,7 @@ def play(checkpoint: Checkpoint, kind: Job.Kind, *, opponent: str = "", **option
     if opponent and opponent not in (known := opponents_of(checkpoint)):
         choices = f"Choose one of {', '.join(known)}." if known else "The run has no self-play."
         raise SpecError({"opponent": [choices]})
-    return _queue(checkpoint, kind, **options, **{"opponent": opponent} if opponent else {})
+    return _queue(by, checkpoint, kind, **options, **{"opponent": opponent} if opponent else {})
 
 
 def opponents_of(checkpoint: Checkpoint) -> list[str]:
@@ -38,7 +42,7 @@ def opponents_of(checkpoint: Checkpoint) -> list[str]:
 def replay_if_asked(checkpoint: Checkpoint) -> None:
     """Always from the same seeds, so that two checkpoints can be set side by side."""
     if checkpoint.is_trusted and (episodes := Spec(checkpoint.job.spec).checkpoints.replays):
-        play(checkpoint, Job.Kind.REPLAY, episodes=episodes, seed=0, explore=False)
+        play(None, checkpoint, Job.Kind.REPLAY, episodes=episodes, seed=0, explore=False)
 
 
 def why_unexportable(checkpoint: Checkpoint) -> str:
@@ -51,17 +55,17 @@ def why_unexportable(checkpoint: Checkpoint) -> str:
     )
 
 
-def export(checkpoint: Checkpoint, module: str = "") -> Job:
+def export(by: User, checkpoint: Checkpoint, module: str = "") -> Job:
     """`module` may be left out where there is only one. Raises SpecError."""
     module = _chosen(checkpoint, module)
     if reason := why_unexportable(checkpoint):
         raise SpecError({"module": [reason]})
-    return _queue(checkpoint, Job.Kind.EXPORT, module=module)
+    return _queue(by, checkpoint, Job.Kind.EXPORT, module=module)
 
 
-def serve(checkpoint: Checkpoint, module: str = "") -> Job:
+def serve(by: User, checkpoint: Checkpoint, module: str = "") -> Job:
     """`module` may be left out where there is only one. Raises SpecError."""
-    return _queue(checkpoint, Job.Kind.SERVE, module=_chosen(checkpoint, module))
+    return _queue(by, checkpoint, Job.Kind.SERVE, module=_chosen(checkpoint, module))
 
 
 def _chosen(checkpoint: Checkpoint, module: str) -> str:
@@ -74,14 +78,14 @@ def _chosen(checkpoint: Checkpoint, module: str) -> str:
 
 
 @transaction.atomic
-def _queue(checkpoint: Checkpoint, kind: Job.Kind, **options: Any) -> Job:
+def _queue(by: User | None, checkpoint: Checkpoint, kind: Job.Kind, **options: Any) -> Job:
     checkpoints.hold_to_load(checkpoint)
     trained = checkpoint.job
     spec, demand = (
         (trained.spec, trained.demand) if checkpoint.run.is_launched else _vetted(trained)
     )
     lifecycle.nudge()
-    return Job.objects.create(
+    job = Job.objects.create(
         kind=kind,
         run=checkpoint.run,
         spec=spec,
@@ -92,6 +96,8 @@ def _queue(checkpoint: Checkpoint, kind: Job.Kind, **options: Any) -> Job:
         start_iteration=checkpoint.iteration,
         **to_play(demand, kind.value).to_data(),
     )
+    audit.note(by, "launched", f"{kind} job {job.pk} of {checkpoint}", checkpoint.run.project)
+    return job
 
 
 def _vetted(trained: Job) -> tuple[dict[str, Any], Demand]:
@@ -141,8 +147,10 @@ def _played(event: events.Evaluated | events.Replayed) -> dict[str, Any]:
 
 
 @transaction.atomic
-def delete_recording(job: Job) -> None:
+def delete_recording(job: Job, by: User) -> None:
     if job.is_live:
         raise Conflict("It is still recording. Stop it first.")
+    assert job.run
+    audit.note(by, "deleted", f"recording {job.pk} of {job.run.label}", job.run.project)
     files.discard(job.folder)
     job.delete()

@@ -2,11 +2,12 @@ from http import HTTPStatus
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 from django_htmx.http import HttpResponseClientRefresh
 from rest_framework.exceptions import ValidationError
 
+from rlweb.accounts import access
 from rlweb.accounts.authentication import user_of
 from rlweb.policies import selectors, services
 from rlweb.policies.api import EvaluationOptions, ReplayOptions
@@ -29,7 +30,7 @@ def _uses(request: HttpRequest, checkpoint: Checkpoint) -> dict[str, Any]:
             "job": job,
             "distribution": selectors.distribution_of(job),
             "snippet": snippet_of(job.model) if hasattr(job, "model") else "",
-            "connection": connection_to(job),
+            "connection": access.may_change(request, checkpoint) and connection_to(job),
         }
         for job in jobs
     ]
@@ -44,20 +45,20 @@ def _uses(request: HttpRequest, checkpoint: Checkpoint) -> dict[str, Any]:
 
 @require_http_methods(["GET", "POST"])
 def checkpoint_page(request: HttpRequest, pk: int) -> HttpResponse:
-    checkpoint, post = checkpoint_or_404(user_of(request), pk), request.POST
+    checkpoint, post = checkpoint_or_404(request, pk), request.POST
     errors: Any = {}
     try:
         if "export" in post:
-            services.export(checkpoint, post.get("module", ""))
+            services.export(user_of(request), checkpoint, post.get("module", ""))
         elif "serve" in post:
-            services.serve(checkpoint, post.get("module", ""))
+            services.serve(user_of(request), checkpoint, post.get("module", ""))
         elif request.method == "POST":
             kind = Job.Kind.REPLAY if "record" in post else Job.Kind.EVALUATE
             form = ReplayOptions if "record" in post else EvaluationOptions
             typed = {
                 name: text for name in form().get_fields() if (text := post.get(name, "").strip())
             }
-            services.play(checkpoint, kind, **form.given(typed))
+            services.play(user_of(request), checkpoint, kind, **form.given(typed))
             if "record" in post:
                 return redirect("run-replays", checkpoint.run.pk)
     except ValidationError as error:
@@ -77,15 +78,13 @@ def checkpoint_page(request: HttpRequest, pk: int) -> HttpResponse:
 
 @require_GET
 def uses(request: HttpRequest, pk: int) -> HttpResponse:
-    return render(
-        request, "policies/uses.html", _uses(request, checkpoint_or_404(user_of(request), pk))
-    )
+    return render(request, "policies/uses.html", _uses(request, checkpoint_or_404(request, pk)))
 
 
 @require_GET
 def clients(request: HttpRequest, pk: int) -> HttpResponse:
     """Apart from the rest of a server's card, so that its snippets stay as they were opened."""
-    job = get_object_or_404(selectors.uses_of(user_of(request)), pk=pk)
+    job = access.found(request, selectors.uses_of(user_of(request)), pk=pk)
     if not address_of(job):
         return HttpResponseClientRefresh()
     return render(request, "runs/clients.html", {"job": job})
@@ -93,8 +92,8 @@ def clients(request: HttpRequest, pk: int) -> HttpResponse:
 
 @require_POST
 def stop(request: HttpRequest, pk: int) -> HttpResponse:
-    job: Job = get_object_or_404(selectors.uses_of(user_of(request)), pk=pk)
-    stop_job(job, f"Stopped by {request.user}.", force=True)
+    job: Job = access.found(request, selectors.uses_of(user_of(request)), pk=pk)
+    stop_job(job, user_of(request))
     if job.kind == Job.Kind.REPLAY:
         return redirect("run-replays", job.run_id)
     return redirect("checkpoint", job.start_checkpoint_id)

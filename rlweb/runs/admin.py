@@ -1,28 +1,61 @@
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import QuerySet
+from django.db.models import OuterRef, Q, QuerySet, Subquery, Sum
+from django.db.models.functions import Coalesce
 from django.http import HttpRequest
+from django.template.defaultfilters import filesizeformat
 
-from rlweb.runs import continuing, services
-from rlweb.runs.models import LIVE, Run
+from rlweb.accounts import audit
+from rlweb.accounts.authentication import user_of
+from rlweb.accounts.models import Project
+from rlweb.accounts.scoped_admin import InProjects
+from rlweb.cluster.placement import total
+from rlweb.runs import checkpoints, continuing, lifecycle, services
+from rlweb.runs.models import LIVE, QUEUE_ORDER, Checkpoint, Job, QueuedJob, Run, State
 from rlweb.web.errors import Conflict
-from rlweb.web.templatetags.figures import figure
+from rlweb.web.templatetags.figures import amounts, figure
 from trainer.spec.problems import SpecError
 
 
 @admin.register(Run)
-class RunAdmin(admin.ModelAdmin[Run]):
-    list_display = ("name", "state", "algorithm", "env", "owner", "best", "created_at")
-    list_filter = ("state", "algorithm", "env", "owner", "created_at")
-    list_select_related = ("owner",)
+class RunAdmin(InProjects[Run]):
+    list_display = (
+        "name",
+        "state",
+        "algorithm",
+        "env",
+        "project",
+        "owner",
+        "best",
+        "disk",
+        "created_at",
+    )
+    list_filter = (
+        "state",
+        "algorithm",
+        ("project", admin.RelatedOnlyFieldListFilter),
+        "owner",
+        "is_archived",
+        "created_at",
+    )
+    list_select_related = ("owner", "project")
     search_fields = ("name", "env", "owner__username")
-    actions = ("stop_selected", "resume_selected")
+    actions = ("stop_selected", "resume_selected", "thin_out")
     readonly_fields = (
         *("state", "reason", "project", "algorithm", "env", "seed", "iteration", "env_steps"),
         *("best", "created_at", "spec"),
     )
     fields = ("name", "owner", *readonly_fields)
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:
+        own = Checkpoint.objects.filter(job__run=OuterRef("pk")).values("job__run")
+        size = Subquery(own.annotate(size=Sum("size")).values("size"))
+        return super().get_queryset(request).annotate(disk=Coalesce(size, 0))
+
+    @admin.display(description="checkpoints", ordering="disk")
+    def disk(self, run: Any) -> str:
+        return filesizeformat(run.disk)
 
     @admin.display(description="best return", ordering="best_return")
     def best(self, run: Run) -> str:
@@ -32,21 +65,27 @@ class RunAdmin(admin.ModelAdmin[Run]):
     def stop_selected(self, request: HttpRequest, runs: QuerySet[Run]) -> None:
         live = list(runs.filter(state__in=LIVE, origin=Run.Origin.LAUNCHED))
         for run in live:
-            services.stop(run, f"Stopped by {request.user}.")
+            services.stop(run, user_of(request))
         self.message_user(request, f"Asked {len(live)} to stop. Any others had already ended.")
 
     @admin.action(description="Resume selected runs", permissions=["change"])
     def resume_selected(self, request: HttpRequest, runs: QuerySet[Run]) -> None:
         for run in runs.order_by("pk"):
             try:
-                continuing.resume(run)
+                continuing.resume(run, user_of(request))
             except (Conflict, SpecError) as error:
                 self.message_user(request, f"Run {run.pk} was not resumed. {error}", "error")
             else:
                 self.message_user(request, f"Run {run.pk} is queued.")
 
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
+    @admin.action(
+        description="Keep only their latest, best, pinned and used checkpoints",
+        permissions=["delete"],
+    )
+    def thin_out(self, request: HttpRequest, runs: QuerySet[Run]) -> None:
+        having = runs.filter(pk__in=Checkpoint.objects.values("job__run"))
+        freed = sum(checkpoints.thin_out(run, user_of(request)) for run in having)
+        self.message_user(request, f"Freed {filesizeformat(freed)}.")
 
     def save_model(self, request: HttpRequest, obj: Run, form: Any, change: bool) -> None:
         # A full save would write back the state and progress as they were when the form loaded.
@@ -59,8 +98,40 @@ class RunAdmin(admin.ModelAdmin[Run]):
         return doomed, {"runs": len(doomed)}, set(), protected
 
     def delete_model(self, request: HttpRequest, obj: Run) -> None:
-        services.delete(obj)
+        services.delete(obj, user_of(request))
 
-    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Run]) -> None:
-        for run in queryset:
-            services.delete(run)
+
+@admin.register(QueuedJob)
+class QueueAdmin(InProjects[QueuedJob]):
+    list_display = ("__str__", "project", "needs", "priority", "is_held", "reason")
+    list_editable = fields = ("priority", "is_held")
+    list_select_related = ("run__project",)
+    ordering = QUEUE_ORDER
+
+    def within(self, projects: QuerySet[Project]) -> Q:
+        return Q(run__project__in=projects)
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[QueuedJob]:
+        """A job that starts while the form is open must still be found as the form is saved."""
+        jobs = super().get_queryset(request)
+        return jobs if request.method == "POST" else jobs.filter(state=State.QUEUED)
+
+    def project(self, job: Job) -> Project | None:
+        return job.run.project if job.run else None
+
+    def needs(self, job: Job) -> str:
+        return amounts(total(each.resources for each in job.demand.everything))
+
+    def has_delete_permission(self, request: HttpRequest, obj: Job | None = None) -> bool:
+        return False
+
+    def save_model(self, request: HttpRequest, obj: Job, form: Any, change: bool) -> None:
+        if not Job.objects.filter(pk=obj.pk, state=State.QUEUED).update(
+            priority=obj.priority, is_held=obj.is_held
+        ):
+            self.message_user(request, f"Too late for {obj}: it has left the queue.", "warning")
+        elif obj.run:
+            verb = "held" if obj.is_held else "queued"
+            what = f"{obj.run.label}, at priority {obj.priority}"
+            audit.note(user_of(request), verb, what, obj.run.project)
+        lifecycle.nudge()

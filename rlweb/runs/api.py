@@ -7,13 +7,14 @@ from rest_framework import generics, serializers, status
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from rlweb.accounts.access import ProjectQuery, may_change, project_in
 from rlweb.accounts.authentication import user_of
 from rlweb.runs import continuing, endpoints, labels, selectors, services
 from rlweb.runs.checkpoint_api import CheckpointSerializer
 from rlweb.runs.filters import RunFilter
 from rlweb.runs.models import Job, Run
 from rlweb.web.errors import Conflict
-from rlweb.web.rest import Detail, Errors, FiniteField, NewestFirst, Options, SpecParser
+from rlweb.web.rest import Detail, Errors, FiniteField, NewestFirst, Options, SpecParser, query_of
 from trainer.spec.problems import SpecError
 
 
@@ -43,11 +44,12 @@ class TrafficSerializer(serializers.Serializer[Any]):
 
 @extend_schema_field(AddressSerializer(allow_null=True))
 class AddressField(serializers.ReadOnlyField):
-    """Of a job."""
+    """Of a job. Its key lets one teach the policy, so it is not for those who may only read."""
 
     def to_representation(self, value: Job) -> Any:
-        address = endpoints.address_of(value)
-        return address and AddressSerializer(address).data
+        address, request = endpoints.address_of(value), self.context.get("request")
+        is_shown = address and request and may_change(request, value)
+        return AddressSerializer(address).data if is_shown else None
 
 
 @extend_schema_field(TrafficSerializer(allow_null=True))
@@ -63,6 +65,7 @@ class RunSerializer(serializers.ModelSerializer[Run]):
     clients = TrafficField(source="job")
     bundles = serializers.SerializerMethodField()
     checkpoints = serializers.SerializerMethodField()
+    project = serializers.CharField()
     alerts = AlertSerializer(many=True)
     tags: Any = serializers.StringRelatedField(many=True)
     archived = serializers.BooleanField(source="is_archived")
@@ -77,7 +80,7 @@ class RunSerializer(serializers.ModelSerializer[Run]):
             *("iteration", "env_steps", "wall_time", "episode_count"),
             *("return_mean", "best_return", "checkpoints", "forked_from"),
             *("alerts", "episodes_lost", "runner_restarts", "pool", "external", "clients"),
-            *("origin", "tags", "notes", "archived"),
+            *("origin", "tags", "notes", "archived", "project"),
         )
 
     @extend_schema_field(BundleSerializer(many=True))
@@ -122,10 +125,14 @@ class RunDetailSerializer(RunSerializer):
         )
 
 
-class LaunchQuery(serializers.Serializer[Any]):
+class LaunchQuery(ProjectQuery):
     anyway = serializers.BooleanField(
         default=False, help_text="On an autoscaling cluster, launch even if it does not fit."
     )
+
+    @classmethod
+    def options_of(cls, request: Request) -> dict[str, Any]:
+        return {"anyway": query_of(cls, request)["anyway"], "project": project_in(request)}
 
 
 class LaunchedSerializer(RunSerializer):
@@ -156,7 +163,7 @@ class Runs(generics.GenericAPIView[Run]):
 
     def get_queryset(self) -> QuerySet[Run]:
         runs = selectors.runs_of(user_of(self.request))
-        return runs.prefetch_related("jobs__checkpoints", "forked_from__job", "tags")
+        return runs.prefetch_related("jobs__checkpoints", "forked_from__job", "tags", "project")
 
 
 EXAMPLE = {
@@ -181,9 +188,8 @@ class RunList(Runs, generics.ListAPIView[Run]):
     )
     def post(self, request: Request) -> Response:
         """Launch a spec."""
-        query = LaunchQuery(data=request.query_params)
-        query.is_valid(raise_exception=True)
-        run, plan = services.launch(user_of(request), request.data, **query.validated_data)
+        options = LaunchQuery.options_of(request)
+        run, plan = services.launch(user_of(request), request.data, **options)
         launched = {**RunSerializer(run).data, "warnings": plan.checked.problems.warnings}
         return Response(launched, status.HTTP_201_CREATED)
 
@@ -205,7 +211,7 @@ class RunDetail(Runs, generics.RetrieveAPIView[Run]):
     @extend_schema(responses={204: None, 409: Detail})
     def delete(self, request: Request, pk: int) -> Response:
         """Delete a run that has ended, with all that it stored."""
-        services.delete(self.get_object())
+        services.delete(self.get_object(), user_of(request))
         return Response(status=status.HTTP_204_NO_CONTENT)
 
 
@@ -215,8 +221,8 @@ class RunStop(Runs):
     @extend_schema(request={"application/json": StopOptions}, responses=RunSerializer)
     def post(self, request: Request, pk: int) -> Response:
         """Stop after the current iteration, and save a checkpoint."""
-        options, run = StopOptions.given(request.data), self.get_object()
-        services.stop(run, f"Stopped by {request.user}.", **options)
+        run, options = self.get_object(), StopOptions.given(request.data)
+        services.stop(run, user_of(request), **options)
         return Response(RunSerializer(run).data)
 
 
@@ -229,9 +235,12 @@ class RunResume(Runs):
     )
     def post(self, request: Request, pk: int) -> Response:
         """Carry a run that has ended on from a checkpoint."""
-        options, run = ResumeOptions.given(request.data), self.get_object()
+        run, options = self.get_object(), ResumeOptions.given(request.data)
         continuing.resume(
-            run, options.get("stop"), continuing.chosen(run, options.get("checkpoint"))
+            run,
+            user_of(request),
+            options.get("stop"),
+            continuing.chosen(run, options.get("checkpoint")),
         )
         return Response(RunSerializer(run).data)
 

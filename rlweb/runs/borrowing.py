@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from rlweb.accounts.models import Project
+from rlweb.accounts.selectors import sources_of
 from rlweb.runs.checkpoints import UNTRUSTED
 from rlweb.runs.models import Checkpoint, Job
 from trainer.spec import observations
@@ -35,12 +37,18 @@ def loans_of(job: Job) -> Loans:
     return loans(Spec(job.spec), job.start_checkpoint)
 
 
-def settled(checked: Checked, start: Checkpoint | None, check: Callable[[Any], Checked]) -> Checked:
+def settled(
+    checked: Checked,
+    start: Checkpoint | None,
+    check: Callable[[Any], Checked],
+    project: Project | None,
+) -> Checked:
     """Each borrower gets its lender's model settings, and is then held to its layers."""
     spec, problems = checked.spec, checked.problems
     if spec is None or problems.errors or not (wanted := loans(spec, start)):
         return checked
-    found = Checkpoint.objects.select_related("job__run").in_bulk([pk for pk, _ in wanted.values()])
+    usable = Checkpoint.objects.filter(job__run__project__in=sources_of(project))
+    found = usable.select_related("job__run").in_bulk([pk for pk, _ in wanted.values()])
     modules = dict(spec.data["modules"])
     for name, (pk, source) in wanted.items():
         try:
@@ -67,7 +75,8 @@ def settled(checked: Checked, start: Checkpoint | None, check: Callable[[Any], C
 def _completed(spec: Spec, name: str, lender: Checkpoint | None, source: str) -> dict[str, Any]:
     module = spec.module(name)
     if lender is None:
-        raise ValueError(f"There is no checkpoint {module.checkpoint}. It may have been deleted.")
+        causes = "It may have been deleted, or be another project's."
+        raise ValueError(f"There is no checkpoint {module.checkpoint}. {causes}")
     if not lender.is_trusted:
         raise ValueError(UNTRUSTED)
     theirs, networks = Spec(lender.job.spec), lender.networks

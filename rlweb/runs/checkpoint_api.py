@@ -41,12 +41,12 @@ class CheckpointList(generics.ListAPIView[Checkpoint]):
     queryset = Checkpoint.objects.none()
 
     def get_queryset(self) -> QuerySet[Checkpoint]:
-        return checkpoints.all_of(run_or_404(user_of(self.request), self.kwargs["pk"]))
+        return checkpoints.all_of(run_or_404(self.request, self.kwargs["pk"]))
 
     @extend_schema(request=None, responses={202: Detail, 409: Detail})
     def post(self, request: Request, pk: int) -> Response:
         """Ask a running run for one."""
-        checkpoints.ask_for_one(run_or_404(user_of(request), pk))
+        checkpoints.ask_for_one(run_or_404(request, pk))
         detail = "One is saved after the current iteration, and pinned."
         return Response({"detail": detail}, status.HTTP_202_ACCEPTED)
 
@@ -57,12 +57,12 @@ class CheckpointDetail(APIView):
     @extend_schema(responses=CheckpointSerializer)
     def get(self, request: Request, pk: int) -> Response:
         """One checkpoint."""
-        return Response(CheckpointSerializer(checkpoint_or_404(user_of(request), pk)).data)
+        return Response(CheckpointSerializer(checkpoint_or_404(request, pk)).data)
 
     @extend_schema(request={"application/json": PinOptions}, responses=CheckpointSerializer)
     def patch(self, request: Request, pk: int) -> Response:
         """Pin it, so that it is kept whatever is saved later, or unpin it; or trust it."""
-        checkpoint = checkpoint_or_404(user_of(request), pk)
+        checkpoint = checkpoint_or_404(request, pk)
         options = PinOptions.given(request.data)
         if "trusted" in options:
             trusting.trust(user_of(request), checkpoint)
@@ -73,7 +73,7 @@ class CheckpointDetail(APIView):
     @extend_schema(responses={204: None, 409: Detail})
     def delete(self, request: Request, pk: int) -> Response:
         """Delete it, with its evaluations and exports."""
-        checkpoints.delete(checkpoint_or_404(user_of(request), pk))
+        checkpoints.delete(checkpoint_or_404(request, pk), user_of(request))
         return Response(status=status.HTTP_204_NO_CONTENT)
 
 
@@ -83,5 +83,5 @@ class CheckpointFile(APIView):
     @extend_schema(responses={(200, "application/zip"): OpenApiTypes.BINARY})
     def get(self, request: Request, pk: int) -> FileResponse:
         """A zip of RLlib's checkpoint folder."""
-        checkpoint = checkpoint_or_404(user_of(request), pk)
+        checkpoint = checkpoint_or_404(request, pk)
         return download(checkpoint.path, f"run-{checkpoint.run.pk}-{checkpoint.location.name}")

@@ -20,7 +20,7 @@ from trainer.spec.problems import SpecError
 
 @require_POST
 def save(request: HttpRequest, pk: int) -> HttpResponse:
-    run = run_or_404(user_of(request), pk)
+    run = run_or_404(request, pk)
     with telling_of_conflicts(request):
         checkpoints.ask_for_one(run)
         return redirect(f"{run.get_absolute_url()}#checkpoints")
@@ -29,7 +29,7 @@ def save(request: HttpRequest, pk: int) -> HttpResponse:
 
 @require_POST
 def pin(request: HttpRequest, pk: int) -> HttpResponse:
-    checkpoint = checkpoint_or_404(user_of(request), pk)
+    checkpoint = checkpoint_or_404(request, pk)
     with telling_of_conflicts(request):
         checkpoints.pin(checkpoint, is_pinned="unpin" not in request.POST)
     return redirect(checkpoint)
@@ -37,7 +37,7 @@ def pin(request: HttpRequest, pk: int) -> HttpResponse:
 
 @require_POST
 def trust(request: HttpRequest, pk: int) -> HttpResponse:
-    checkpoint = checkpoint_or_404(user_of(request), pk)
+    checkpoint = checkpoint_or_404(request, pk)
     with telling_of_conflicts(request):
         trusting.trust(user_of(request), checkpoint)
     return redirect(checkpoint)
@@ -45,9 +45,9 @@ def trust(request: HttpRequest, pk: int) -> HttpResponse:
 
 @require_POST
 def delete(request: HttpRequest, pk: int) -> HttpResponse:
-    checkpoint = checkpoint_or_404(user_of(request), pk)
+    checkpoint = checkpoint_or_404(request, pk)
     with telling_of_conflicts(request):
-        checkpoints.delete(checkpoint)
+        checkpoints.delete(checkpoint, user_of(request))
         messages.success(request, f"Deleted the checkpoint of {checkpoint}.")
         return redirect(checkpoint.run)
     return redirect(checkpoint)
@@ -55,7 +55,7 @@ def delete(request: HttpRequest, pk: int) -> HttpResponse:
 
 @require_http_methods(["GET", "POST"])
 def resume(request: HttpRequest, pk: int) -> HttpResponse:
-    run, given = run_or_404(user_of(request), pk), request.POST or request.GET
+    run, given = run_or_404(request, pk), request.POST or request.GET
     typed = {path: given.get(path, "").strip() for path in stopping.SETTINGS}
     start: Checkpoint | None = None
     errors: dict[str, list[str]] = {}
@@ -63,7 +63,7 @@ def resume(request: HttpRequest, pk: int) -> HttpResponse:
         start = continuing.chosen(run, given.get("checkpoint"))
         if request.method == "POST":
             stop = spec_from({path: text for path, text in typed.items() if text}).get("stop", {})
-            continuing.resume(run, stop, start)
+            continuing.resume(run, user_of(request), stop, start)
             return redirect(run)
     except SpecError as error:
         errors = error.errors

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from django.db import transaction
 from django.db.models import F, QuerySet
 
+from rlweb.accounts import audit
+from rlweb.accounts.models import User
 from rlweb.runs import files
 from rlweb.runs.models import LIVE, PROGRESS, Checkpoint, Job, LogChunk, Run, State
 from rlweb.runs.selectors import NOT_SUPERSEDED
@@ -41,11 +43,14 @@ class Standing:
     uses: list[Job]
     """Its evaluations and exports, and any other job that needs it and has not ended."""
 
-    def is_kept(self, best: int) -> bool:
+    def is_needed(self, best: int) -> bool:
         is_among_best = self.rank is not None and self.rank <= best
-        needed = self.is_latest or self.checkpoint.is_pinned or self.forks or self.uses
+        is_used = bool(self.forks or self.uses)
+        return self.is_latest or self.checkpoint.is_pinned or is_used or is_among_best
+
+    def is_kept(self, best: int) -> bool:
         # Nothing newer ever takes the place of a superseded one, which may be the best of all.
-        return bool(needed or is_among_best or self.checkpoint.is_superseded)
+        return self.is_needed(best) or self.checkpoint.is_superseded
 
 
 def standings_of(run: Run) -> list[Standing]:
@@ -142,7 +147,7 @@ def pin(checkpoint: Checkpoint, *, is_pinned: bool) -> None:
 
 
 @transaction.atomic
-def delete(checkpoint: Checkpoint) -> None:
+def delete(checkpoint: Checkpoint, by: User) -> None:
     """With its evaluations and exports."""
     hold(checkpoint)
     if fork := checkpoint.forks.first():
@@ -158,7 +163,18 @@ def delete(checkpoint: Checkpoint) -> None:
     for job in checkpoint.started_jobs.filter(kind__in=_DEPENDENT):
         files.discard(job.folder)
         job.delete()
+    audit.note(by, "deleted", f"the checkpoint of {checkpoint}", checkpoint.run.project)
     _remove(checkpoint)
+
+
+@transaction.atomic
+def thin_out(run: Run, by: User) -> int:
+    """Keeps only the latest, the best, and those pinned or in use. Returns the bytes freed."""
+    lock(run)
+    spare = [each.checkpoint for each in standings_of(run) if not each.is_needed(best=1)]
+    for checkpoint in spare:
+        delete(checkpoint, by)
+    return sum(each.size for each in spare)
 
 
 def _remove(checkpoint: Checkpoint) -> None:

@@ -5,7 +5,7 @@ import re
 from functools import cache
 from typing import Any
 
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from rlweb.runs.indexing import number_of, text_of
 from rlweb.runs.models import Run, SettingValue, State, Tag
@@ -16,7 +16,7 @@ from trainer.spec.model import Spec
 from trainer.spec.problems import suggest
 
 TEXTS = {"name": "name", "state": "state", "algorithm": "algorithm", "origin": "origin"}
-TEXTS |= {"env": "env", "environment.env": "env"}
+TEXTS |= {"env": "env", "environment.env": "env", "project": "project__name"}
 NUMBERS = {
     name: name
     for name in ("return_mean", "best_return", "env_steps", "iteration", "wall_time", "seed", "id")
@@ -32,12 +32,12 @@ _PART = re.compile(
 )
 
 
-def parse(search: str) -> Q:
+def parse(search: str, among: QuerySet[Run]) -> Q:
     """All of its parts must hold. Raises ValueError, with a message for the user."""
     found = Q()
     for part in _PART.finditer(search):
         if part["name"]:
-            found &= _condition(part["name"], part["sign"], part["value"].rstrip(","))
+            found &= _condition(part["name"], part["sign"], part["value"].rstrip(","), among)
         elif part["word"] == "or":
             raise ValueError("All conditions must hold: there is no or. Quote it to find the word.")
         elif part["word"] not in ("and", ","):
@@ -56,11 +56,11 @@ def _tagged(name: str) -> Q:
     return Q(pk__in=Tag.objects.filter(name=name).values("run"))
 
 
-def _condition(name: str, sign: str, typed: str) -> Q:
+def _condition(name: str, sign: str, typed: str, among: QuerySet[Run]) -> Q:
     if not typed:
         raise ValueError(f"A value must follow {name} {sign}.")
     if sign == "!=":
-        return ~_condition(name, "=", typed)
+        return ~_condition(name, "=", typed, among)
     if name == "tag" or name in TEXTS:
         text = typed.strip("\"'")
         if sign in _ORDERS:
@@ -77,7 +77,7 @@ def _condition(name: str, sign: str, typed: str) -> Q:
     lookup = _ORDERS.get(sign, "exact").replace("le", "lte").replace("ge", "gte")
     if name in NUMBERS:
         return Q(**{f"{NUMBERS[name]}__{lookup}": number})
-    path = setting_path(name)
+    path = setting_path(name, among)
     given = SettingValue.objects.filter(path=path)
     held = (
         given.filter(text=text_of(value))
@@ -108,14 +108,15 @@ def defaults_by_algorithm(path: str) -> dict[str, Any]:
     return {each: defaults(each)[path] for each in ALGORITHMS if path in defaults(each)}
 
 
-def setting_path(name: str) -> str:
+def setting_path(name: str, among: QuerySet[Run]) -> str:
     """Its last part will do, if no other setting has that. Raises ValueError."""
-    if defaults_by_algorithm(name) or SettingValue.objects.filter(path=name).exists():
+    stored = SettingValue.objects.filter(run__in=among.values("pk"))
+    if defaults_by_algorithm(name) or stored.filter(path=name).exists():
         return name
     known = {path for each in ALGORITHMS for path in defaults(each)}
     meant = sorted(path for path in known if path.endswith(f".{name}"))
     if not meant:
-        known |= set(SettingValue.objects.values_list("path", flat=True).distinct())
+        known |= set(stored.values_list("path", flat=True).distinct())
         meant = sorted(path for path in known if path.endswith(f".{name}"))
     if len(meant) == 1:
         return meant[0]

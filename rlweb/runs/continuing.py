@@ -5,6 +5,7 @@ from typing import Any
 
 from django.db import transaction
 
+from rlweb.accounts import audit
 from rlweb.accounts.models import User
 from rlweb.runs import checkpoints, indexing, services, succession
 from rlweb.runs.models import Checkpoint, Run, State
@@ -34,7 +35,7 @@ def chosen(run: Run, pk: object) -> Checkpoint | None:
 
 
 @transaction.atomic
-def resume(run: Run, stop: Any = None, start: Checkpoint | None = None) -> None:
+def resume(run: Run, by: User, stop: Any = None, start: Checkpoint | None = None) -> None:
     """`stop` takes the place of the run's stop conditions. Raises SpecError or Conflict."""
     checkpoints.lock(run)
     last = run.job
@@ -58,6 +59,7 @@ def resume(run: Run, stop: Any = None, start: Checkpoint | None = None) -> None:
     run.save(update_fields=["spec"])
     indexing.index(run)
     succession.queue(run, last, start)
+    audit.note(by, "resumed", run.label, run.project)
     run.refresh_from_db()
 
 

@@ -11,9 +11,11 @@ from rlweb.runs.models import Run, State
 
 
 class SearchField(forms.CharField):
+    among: QuerySet[Run]
+
     def clean(self, value: Any) -> Any:
         try:
-            return conditions.parse(super().clean(value))
+            return conditions.parse(super().clean(value), self.among)
         except ValueError as error:
             raise forms.ValidationError(str(error)) from None
 
@@ -32,6 +34,11 @@ class RunFilter(django_filters.FilterSet):
     )
     state = django_filters.ChoiceFilter(choices=State.choices, empty_label="Any state")
     archived = django_filters.BooleanFilter("is_archived", label="By default, both kinds")
+    project = django_filters.CharFilter("project__name", label="By default, all of yours")
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.filters["q"].field.among = self.queryset
 
     class Meta:
         model = Run

@@ -28,7 +28,7 @@ class State(models.TextChoices):
 
 ON_CLUSTER = (State.STARTING, State.RUNNING, State.STOPPING)
 LIVE = (State.QUEUED, *ON_CLUSTER)
-QUEUE_ORDER = ("queued_at", "pk")
+QUEUE_ORDER = ("-priority", "queued_at", "pk")
 PROGRESS = (
     *("iteration", "env_steps", "wall_time", "episode_count", "episodes_lost", "runner_restarts"),
     *("return_mean", "best_return", "sparkline", "sparkline_stride", "pool"),
@@ -83,6 +83,10 @@ class Run(models.Model):
     @property
     def is_live(self) -> bool:
         return self.state in LIVE
+
+    @property
+    def label(self) -> str:
+        return f"run {self.pk}, {self.name}"
 
     @property
     def is_launched(self) -> bool:
@@ -194,6 +198,8 @@ class Job(models.Model):
     traceback = models.TextField(blank=True)
     own_traceback = models.TextField(blank=True, help_text="Its part in the code package.")
     queued_at = models.DateTimeField(default=timezone.now, help_text="A retry keeps its place.")
+    priority = models.SmallIntegerField(default=0, help_text="The higher goes first.")
+    is_held = models.BooleanField("held", default=False, help_text="It waits, and others pass it.")
     submitted_at = models.DateTimeField(null=True)
     heard_at = models.DateTimeField(null=True, help_text="When it last called, roughly.")
     advanced_at = models.DateTimeField(null=True, help_text="When its latest iteration came.")
@@ -244,12 +250,30 @@ class Job(models.Model):
 
     @property
     def label(self) -> str:
-        return f"run {self.run_id} ({self.run})" if self.run_id else f"a {self.kind}"
+        """Anyone may come to read it, so it names a run only in a project that is open to all."""
+        if self.run is None:
+            return f"a {self.kind}"
+        return f"run {self.run_id}" + f" ({self.run})" * bool(self.run.project.everyone)
+
+    @property
+    def project_id(self) -> int | None:
+        return self.run.project_id if self.run else None
 
     @property
     def demand(self) -> Demand:
         needs = {"bundles": self.bundles, "strategy": self.strategy, "outside": self.outside}
         return Demand.from_data(needs)
+
+
+class QueuedJob(Job):
+    """For the admin panel."""
+
+    class Meta:
+        proxy = True
+        verbose_name, verbose_name_plural = "job", "queue"
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.run.label}" if self.run else self.label
 
 
 def jobs_on_ray() -> models.QuerySet[Job]:
@@ -281,6 +305,10 @@ class Checkpoint(models.Model):
     def run(self) -> Run:
         assert self.job.run
         return self.job.run
+
+    @property
+    def project_id(self) -> int:
+        return self.run.project_id
 
     @property
     def score(self) -> float | None:

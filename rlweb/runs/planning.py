@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
+from rlweb.accounts.models import Project
 from rlweb.cluster import selectors as cluster
 from rlweb.cluster.drawing import Drawing, draw
 from rlweb.cluster.fit import seats, shortfall
@@ -14,7 +15,7 @@ from rlweb.cluster.placement import Holding, Node, rooms_in, total
 from rlweb.cluster.shrinking import changes_that_fit
 from rlweb.library.selectors import registered
 from rlweb.packages.selectors import Stored
-from rlweb.runs import borrowing, succession
+from rlweb.runs import borrowing, quotas, succession
 from rlweb.runs.checkpoints import UNTRUSTED
 from rlweb.runs.models import ON_CLUSTER, QUEUE_ORDER, Checkpoint, Job, State
 from trainer.spec import stopping, sweeping, table
@@ -42,11 +43,13 @@ class Plan:
     """The names of the runs that are already waiting."""
     sweep: sweeping.Sweep | None = None
     """If the spec makes one. The rest is then of its first run, or of one that cannot fit."""
+    beyond_limit: Sequence[str] = ()
+    """Why it is more than its project may ever hold."""
 
     @cached_property
     def reasons(self) -> list[str]:
         """Why the bundles can never fit. Empty if they can."""
-        return shortfall(self.checked.demand, rooms_in(self.nodes))
+        return shortfall(self.checked.demand, rooms_in(self.nodes)) or list(self.beyond_limit)
 
     @property
     def fits(self) -> bool:
@@ -92,7 +95,7 @@ class Plan:
     def fix(self) -> Changes:
         """With whatever else must then change for the spec to stay valid."""
         spec = self.checked.spec
-        if spec is None or not self.reasons:
+        if spec is None or self.reasons == list(self.beyond_limit) or not self.reasons:
             return {}
 
         def new_errors(changes: Changes) -> list[Changes]:
@@ -161,19 +164,27 @@ def plan(
     nodes: Sequence[Node] | None = None,
     packages: Packages | None = None,
     fork_of: Checkpoint | None = None,
+    project: Project | None = None,
 ) -> Plan:
-    """Against the cluster as it is now, or else against other nodes, taken as idle."""
+    """Against the cluster as it is now, or else against other nodes, taken as idle.
+
+    With no project, as for a command on the server, it may use any code and has no limit.
+    """
     if sweeping.is_sweep(data) and not fork_of:
-        return _plan_sweep(data, partial(plan, nodes=nodes, packages=packages))
+        return _plan_sweep(data, partial(plan, nodes=nodes, packages=packages, project=project))
     if nodes:
         return Plan(check(data, None, packages), nodes)
-    queued = Job.objects.filter(state=State.QUEUED).select_related("run").order_by(*QUEUE_ORDER)
-    waiting = [job.label for job in queued.only("kind", "bundles", "run__name") if job.bundles]
-    checking = partial(check, datasets=registered(), packages=packages or Stored())
-    checked = borrowing.settled(checking(data), fork_of, checking)
+    queued = Job.objects.filter(state=State.QUEUED, is_held=False).select_related("run__project")
+    named = queued.only("kind", "bundles", "run__name", "run__project__everyone")
+    waiting = [job.label for job in named.order_by(*QUEUE_ORDER) if job.bundles]
+    checking = partial(check, datasets=registered(), packages=packages or Stored(project))
+    checked = borrowing.settled(checking(data), fork_of, checking, project)
     if fork_of and checked.spec:
         _check_fork(checked, checked.spec, fork_of)
-    return Plan(checked, cluster.nodes(), holdings(), waiting)
+    if project and quotas.beyond_for_now(project, checked.demand):
+        waiting.append("room within its project's limit")
+    beyond = quotas.beyond(project, checked.demand) if project else []
+    return Plan(checked, cluster.nodes(), holdings(), waiting, beyond_limit=beyond)
 
 
 def _plan_sweep(data: Any, plan_one: Callable[[Any], Plan]) -> Plan:
@@ -234,7 +245,7 @@ def _check_fork(checked: Checked, spec: Spec, start: Checkpoint) -> None:
 
 def holdings() -> list[Holding]:
     """All that is taken: what our jobs hold or are about to, and the work of others."""
-    jobs = Job.objects.filter(state__in=ON_CLUSTER).select_related("run").order_by("pk")
+    jobs = Job.objects.filter(state__in=ON_CLUSTER).select_related("run__project").order_by("pk")
     ours = [
         Holding(job.label, each.role, node, each.resources, job.run_id)
         for job in jobs.defer("effective_config", "layers", "spec", "run__spec")

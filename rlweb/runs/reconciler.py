@@ -12,13 +12,14 @@ from datetime import datetime, timedelta
 from django.conf import settings
 from django.utils import timezone
 
+from rlweb.accounts.models import Project
 from rlweb.cluster import selectors as cluster
 from rlweb.cluster.client import RayClient, RayUnavailable, Submission
 from rlweb.cluster.fit import seats, shortfall
 from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.placement import Node, rooms_in
 from rlweb.cluster.services import beat, miss, note_others
-from rlweb.runs import lifecycle, planning, reporting, submitting, succession
+from rlweb.runs import lifecycle, planning, quotas, reporting, submitting, succession
 from rlweb.runs.models import ON_CLUSTER, QUEUE_ORDER, Job, Lease, State, jobs_on_ray
 from trainer.report.shipper import PATIENCE_S
 from trainer.spec.bundles import demand_of
@@ -127,12 +128,20 @@ def _without_ray(error: RayUnavailable) -> None:
 
 
 def _admit(nodes: list[Node], ray: RayClient) -> None:
-    """Strictly in order: small runs never starve a large one. What reserves nothing passes."""
-    waiting = 0
+    """Strictly in order: small runs never starve a large one. What reserves nothing passes.
+
+    One that is held, or waits for its project's limit, keeps no other project waiting.
+    """
+    waiting, at_limit = 0, set[int]()
     idle = rooms_in(nodes)
-    for job in Job.objects.filter(state=State.QUEUED).order_by(*QUEUE_ORDER):
-        if not job.bundles:
+    queued = Job.objects.filter(state=State.QUEUED).prefetch_related("run__project")
+    for job in queued.order_by(*QUEUE_ORDER):
+        if job.is_held:
+            lifecycle.explain(job, State.QUEUED, "Held by an administrator.")
+        elif not job.bundles:
             _start_unreserved(job, ray)
+        elif job.run and (reason := _limit_reached(job, job.run.project, at_limit)):
+            lifecycle.explain(job, State.QUEUED, reason)
         elif not job.anyway and (never := shortfall(job.demand, idle)):
             reason = f"The cluster has changed, and this can never fit. {'. '.join(never)}."
             if settings.RAY_AUTOSCALES:  # It has shrunk, and grows again only when asked.
@@ -146,6 +155,17 @@ def _admit(nodes: list[Node], ray: RayClient) -> None:
             waiting += 1
         elif not _start(job, nodes, ray):
             waiting += 1
+
+
+def _limit_reached(job: Job, project: Project, at_limit: set[int]) -> str:
+    """Empty if it is not. `at_limit` gathers the projects in which an earlier job waits."""
+    if lowered := quotas.beyond(project, job.demand):
+        return f"{lowered[0]}. It waits for an administrator to raise the limit."
+    if project.pk in at_limit:
+        return "Waiting its turn: its project is at its limit."
+    if for_now := quotas.beyond_for_now(project, job.demand):
+        at_limit.add(project.pk)
+    return "".join(f"{each}." for each in for_now[:1])
 
 
 def _start_unreserved(job: Job, ray: RayClient) -> None:

@@ -2,8 +2,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.db.models import F, Prefetch, Q, QuerySet
-from django.shortcuts import get_object_or_404
 
+from rlweb.accounts.access import Asking, found
+from rlweb.accounts.authentication import user_of
 from rlweb.accounts.models import User
 from rlweb.accounts.selectors import projects_of
 from rlweb.runs.models import Checkpoint, Job, LogChunk, Run
@@ -26,25 +27,25 @@ def with_training_jobs(runs: QuerySet[Run]) -> QuerySet[Run]:
     return runs.prefetch_related(Prefetch("jobs", jobs))
 
 
-def run_or_404(user: User, pk: int) -> Run:
-    return get_object_or_404(runs_of(user).prefetch_related("jobs"), pk=pk)
+def run_or_404(request: Asking, pk: int) -> Run:
+    return found(request, runs_of(user_of(request)).prefetch_related("jobs"), pk=pk)
 
 
 def checkpoints_of(user: User) -> QuerySet[Checkpoint]:
     return Checkpoint.objects.filter(job__run__in=runs_of(user)).select_related("job__run")
 
 
-def checkpoint_or_404(user: User, pk: int) -> Checkpoint:
-    return get_object_or_404(checkpoints_of(user), pk=pk)
+def checkpoint_or_404(request: Asking, pk: int) -> Checkpoint:
+    return found(request, checkpoints_of(user_of(request)), pk=pk)
 
 
 def lineage_of(run: Run) -> list[Checkpoint]:
     """The checkpoint that it was forked from, then the one that its parent was, and so on."""
-    found = []
+    starts = []
     while run.forked_from:
-        found.append(run.forked_from)
+        starts.append(run.forked_from)
         run = run.forked_from.run
-    return found
+    return starts
 
 
 def log_chunks_of(run: Run) -> QuerySet[LogChunk]:

@@ -8,8 +8,9 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
-from rlweb.accounts.models import User
-from rlweb.accounts.selectors import default_project
+from rlweb.accounts import audit
+from rlweb.accounts.access import project_for
+from rlweb.accounts.models import Project, User
 from rlweb.packages import selectors as packages
 from rlweb.packages.services import refresh_named_in
 from rlweb.runs import borrowing, checkpoints, files, indexing, lifecycle, planning, succession
@@ -25,15 +26,21 @@ STOP_GRACE = timedelta(minutes=10)
 
 
 def launch(
-    user: User, data: Any, *, anyway: bool = False, fork_of: Checkpoint | None = None
+    user: User,
+    data: Any,
+    *,
+    project: Project | None = None,
+    anyway: bool = False,
+    fork_of: Checkpoint | None = None,
 ) -> tuple[Run, planning.Plan]:
     """Queue a run. Raises SpecError for an invalid spec, or one that can never fit.
 
     With `anyway`, its bundles are asked for at the head of the queue whether they fit or not, which
-    is what makes an autoscaler add nodes.
+    is what makes an autoscaler add nodes. A fork stays in its parent's project.
     """
-    refresh_named_in(data, user)
-    plan = planning.plan(data, fork_of=fork_of)
+    project = project_for(user, fork_of.run.project if fork_of else project)
+    refresh_named_in(data, user, project)
+    plan = planning.plan(data, fork_of=fork_of, project=project)
     spec = plan.checked.valid_spec()
     if plan.sweep:
         raise SpecError({"sweep": ["This spec makes a sweep. POST it to /api/v1/sweeps."]})
@@ -48,7 +55,7 @@ def launch(
         for lender in Checkpoint.objects.filter(pk__in=lenders).order_by("job__run"):
             checkpoints.hold_to_load(lender)
         run = Run.objects.create(
-            project=default_project(),
+            project=project,
             owner=user,
             name=spec.name,
             algorithm=spec.algorithm,
@@ -60,10 +67,13 @@ def launch(
         )
         indexing.index(run)
         succession.queue(run, Job(anyway=anyway, **plan.checked.demand.to_data()), fork_of)
+        audit.note(user, "launched", run.label, project)
     return run, plan
 
 
 def require_fit(plan: planning.Plan, *, anyway: bool) -> None:
+    if plan.beyond_limit:
+        raise SpecError({"bundles": [f"This can never fit. {each}." for each in plan.beyond_limit]})
     if not plan.fits and not (anyway and settings.RAY_AUTOSCALES):
         refusals = [f"This can never fit. {each}." for each in plan.reasons]
         refusals += [f"The smallest change that fits: {describe(plan.fix)}."] * bool(plan.fix)
@@ -79,7 +89,7 @@ def pinned_to_its_code(checked: Checked) -> dict[str, Any]:
 
 
 @transaction.atomic
-def stop(run: Run, reason: str, *, force: bool = False) -> None:
+def stop(run: Run, by: User | None, *, force: bool = False, reason: str = "") -> None:
     """The job ends its iteration and saves a checkpoint; with `force`, it does neither.
 
     Nothing happens to a run that has ended.
@@ -88,12 +98,21 @@ def stop(run: Run, reason: str, *, force: bool = False) -> None:
         raise Conflict(f"{run.name} runs in someone's own script. Stop it there.")
     live, told = run.jobs.filter(kind=Job.Kind.TRAIN, state__in=LIVE), 0
     while job := live.filter(pk__gt=told).first():  # It may just be dying, and queueing a retry.
-        stop_job(job, reason, force=force)
+        _stop(job, reason or f"Stopped by {by}.", force=force)
         told = job.pk
+    if told:
+        audit.note(by, "stopped", run.label, run.project)
     run.refresh_from_db()
 
 
-def stop_job(job: Job, reason: str, *, force: bool = False) -> None:
+def stop_job(job: Job, by: User) -> None:
+    """At once. For any job but a run's training."""
+    if job.run and job.is_live:
+        audit.note(by, "stopped", f"{job.kind} job {job.pk} of {job.run.label}", job.run.project)
+    _stop(job, f"Stopped by {by}.", force=True)
+
+
+def _stop(job: Job, reason: str, *, force: bool) -> None:
     sources = [State.STARTING, State.RUNNING, *([State.STOPPING] if force else [])]
     Job.objects.filter(pk=job.pk).update(is_paused=False)
     kill_at = timezone.now() + (timedelta(0) if force else STOP_GRACE)
@@ -116,10 +135,11 @@ def why_undeletable(run: Run) -> str:
 
 
 @transaction.atomic
-def delete(run: Run) -> None:
+def delete(run: Run, by: User) -> None:
     """With its metrics, episodes, log and checkpoints."""
     checkpoints.lock(run)
     if reason := why_undeletable(run):
         raise Conflict(reason)
     files.discard(run.folder)
+    audit.note(by, "deleted", run.label, run.project)
     run.delete()

@@ -68,7 +68,11 @@ def _follow_up(run: Run, job: Job, *, has_died: bool) -> None:
         Job.objects.filter(pk=job.pk).update(is_announced=True)
         since = f"iteration {start.iteration:,}" if start else "the start"
         cause = "The job died." if has_died else PAUSED
-        place = {"queued_at": job.queued_at, "retry": job.retry + has_died}
+        place = {
+            "queued_at": job.queued_at,
+            "priority": job.priority,
+            "retry": job.retry + has_died,
+        }
         queue(run, job, start, f"{cause} The run will carry on from {since}.", **place)
 
 

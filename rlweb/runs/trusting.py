@@ -5,6 +5,7 @@ import zipfile
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
 
+from rlweb.accounts import audit
 from rlweb.accounts.models import User
 from rlweb.runs import checkpoints, indexing
 from rlweb.runs.models import Checkpoint
@@ -42,3 +43,4 @@ def trust(user: User, checkpoint: Checkpoint) -> None:
         indexing.index(run)
     checkpoint.is_trusted = True
     checkpoint.save(update_fields=["is_trusted"])
+    audit.note(user, "trusted", f"the checkpoint of {checkpoint}", run.project)

@@ -9,6 +9,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 from django_htmx.http import trigger_client_event
 
+from rlweb.accounts.access import may_change
 from rlweb.accounts.authentication import user_of
 from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.selectors import heartbeat
@@ -27,7 +28,7 @@ def _digest(*seen: object) -> str:
     return str(zlib.crc32(repr(seen).encode()))
 
 
-def _status(run: Run) -> dict[str, Any]:
+def _status(request: HttpRequest, run: Run) -> dict[str, Any]:
     job, jobs = run.job, run.training_jobs
     down = [part.label for part in Heartbeat.Part if run.is_live and not heartbeat(part).is_fresh]
     kept = checkpoints.all_of(run).aggregate(last=Max("pk"), size=Sum("size"))
@@ -49,7 +50,7 @@ def _status(run: Run) -> dict[str, Any]:
         "saving": Spec(run.spec).checkpoints,
         "disk_use": kept["size"],
         "standings": lambda: checkpoints.standings_of(run),
-        "connection": lambda: snippets.connection_to(job),
+        "connection": lambda: may_change(request, run) and snippets.connection_to(job),
         "seats": lambda: selectors.seats_of(job) if job else [],
         "effective": lambda: reading.write(job.effective_config) if job else "",
     }
@@ -58,7 +59,7 @@ def _status(run: Run) -> dict[str, Any]:
 @require_http_methods(["GET", "POST"])
 def run_page(request: HttpRequest, pk: int) -> HttpResponse:
     """A POST saves its notes and tags."""
-    run, typed, refusal = selectors.run_or_404(user_of(request), pk), request.POST, ""
+    run, typed, refusal = selectors.run_or_404(request, pk), request.POST, ""
     if request.method == "POST":
         try:
             labels.describe(run, typed.get("notes", ""), typed.get("tags", ""), "archived" in typed)
@@ -82,7 +83,7 @@ def run_page(request: HttpRequest, pk: int) -> HttpResponse:
     return render(
         request,
         "runs/run.html",
-        _status(run) | context,
+        _status(request, run) | context,
         status=HTTPStatus.BAD_REQUEST if refusal else HTTPStatus.OK,
     )
 
@@ -90,7 +91,7 @@ def run_page(request: HttpRequest, pk: int) -> HttpResponse:
 @require_GET
 def status(request: HttpRequest, pk: int) -> HttpResponse:
     """Polled by the run page. The rest of the page refreshes only when this has changed."""
-    context = _status(selectors.run_or_404(user_of(request), pk))
+    context = _status(request, selectors.run_or_404(request, pk))
     if request.GET.get("cursor") == context["cursor"]:
         return HttpResponse(status=HTTPStatus.NO_CONTENT)
     context["state_changed"] = request.GET.get("state") != context["run"].state
@@ -102,7 +103,7 @@ def status(request: HttpRequest, pk: int) -> HttpResponse:
 @require_GET
 def pulse(request: HttpRequest, pk: int) -> HttpResponse:
     """Polled by the run's other pages, which refresh when it has changed."""
-    run = selectors.run_or_404(user_of(request), pk)
+    run = selectors.run_or_404(request, pk)
     if request.GET.get("cursor") == f"{run.state}-{run.iteration}-{run.episode_count}":
         return HttpResponse(status=HTTPStatus.NO_CONTENT)
     response = render(request, "runs/pulse.html", {"run": run})
@@ -112,7 +113,7 @@ def pulse(request: HttpRequest, pk: int) -> HttpResponse:
 @require_GET
 def log(request: HttpRequest, pk: int) -> HttpResponse:
     after = whole_number(request, "after") or 0
-    chunks = selectors.log_of(selectors.run_or_404(user_of(request), pk), after)
+    chunks = selectors.log_of(selectors.run_or_404(request, pk), after)
     text = "".join(chunk.text for chunk in chunks)
     if len(chunks) == selectors.LOG_CHUNKS:
         text = "[Earlier lines are in the download.]\n" + text
@@ -121,24 +122,24 @@ def log(request: HttpRequest, pk: int) -> HttpResponse:
 
 @require_GET
 def log_download(request: HttpRequest, pk: int) -> HttpResponse:
-    text = selectors.whole_log_of(selectors.run_or_404(user_of(request), pk))
+    text = selectors.whole_log_of(selectors.run_or_404(request, pk))
     headers = {"Content-Disposition": f'attachment; filename="run-{pk}.log"'}
     return HttpResponse(text, content_type="text/plain; charset=utf-8", headers=headers)
 
 
 @require_POST
 def stop(request: HttpRequest, pk: int) -> HttpResponse:
-    run = selectors.run_or_404(user_of(request), pk)
+    run = selectors.run_or_404(request, pk)
     with telling_of_conflicts(request):
-        services.stop(run, f"Stopped by {request.user}.", force="force" in request.POST)
+        services.stop(run, user_of(request), force="force" in request.POST)
     return redirect(run)
 
 
 @require_POST
 def delete(request: HttpRequest, pk: int) -> HttpResponse:
-    run = selectors.run_or_404(user_of(request), pk)
+    run = selectors.run_or_404(request, pk)
     with telling_of_conflicts(request):
-        services.delete(run)
+        services.delete(run, user_of(request))
         messages.success(request, f"Deleted {run.name}.")
         return redirect("runs")
     return redirect(run)

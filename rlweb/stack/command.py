@@ -54,6 +54,10 @@ class Command(BaseCommand):
             self.say(f"Warning: {line}")
 
 
+def add_project(parser: CommandParser) -> None:
+    parser.add_argument("--project", default="", metavar="NAME", help="if not the default one")
+
+
 def read_bytes(name: str) -> bytes:
     """`-` is standard input. Just enough of a large file is read to refuse it."""
     try:

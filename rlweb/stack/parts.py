@@ -29,7 +29,8 @@ class Parts:
         host, port = listener.getsockname()
         self._local = f"http://{serving.LOOPBACK if host == serving.EVERY_ADDRESS else host}:{port}"
         self.wiring = replace(given, url=given.url or self._local)
-        self.url = settings.PUBLIC_URL if host == serving.EVERY_ADDRESS else self.wiring.url
+        is_public = host == serving.EVERY_ADDRESS or settings.NETWORK == "tls-proxy" or given.url
+        self.url = settings.PUBLIC_URL if is_public else self.wiring.url
         """For a browser."""
         self.broker = self.ray = None
         if not given.broker_url:
@@ -91,7 +92,10 @@ class Parts:
                 session.trust_env = False
                 try:
                     return session.get(
-                        f"{self._local}/sign-in", headers={"Host": "localhost"}, timeout=0.5
+                        f"{self._local}/sign-in",
+                        headers={"Host": "localhost"},
+                        timeout=0.5,
+                        allow_redirects=False,
                     ).ok
                 except requests.RequestException:
                     return False

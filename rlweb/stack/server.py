@@ -40,16 +40,16 @@ class Server:
             raise CommandError(
                 f"No rlweb answers at {self.url} ({type(error).__name__})."
             ) from None
-        if response.status_code == HTTPStatus.BAD_REQUEST:
+        if response.status_code == HTTPStatus.BAD_REQUEST and "errors" in reply:
             raise SpecError(reply["errors"])
         if not response.ok:
             fault = NotFound if response.status_code == HTTPStatus.NOT_FOUND else CommandError
             raise fault(f"{self.url} answered {response.status_code}: {reply.get('detail')}")
         return reply
 
-    def bring(self, name: str, contents: Contents) -> str:
+    def bring(self, name: str, contents: Contents, project: str) -> str:
         """Returns the snapshot's name. Files that the server already has are not sent."""
-        about = {"as_is": True, "modified": contents.is_modified}
+        about = {"as_is": True, "modified": contents.is_modified, "project": project}
         query = urlencode(about | ({"commit": contents.commit} if contents.commit else {}))
         route = f"packages/{quote(name)}"
         try:

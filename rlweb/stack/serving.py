@@ -1,5 +1,6 @@
 """The web server and the worker, whether `rlweb up` starts them or a command of their own does."""
 
+import ipaddress
 import os
 import socket
 import sys
@@ -23,7 +24,20 @@ def add_address(parser: CommandParser) -> None:
     )
 
 
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
 def listen(host: str, port: int) -> socket.socket:
+    if settings.NETWORK == "loopback" and not _is_loopback(host):
+        raise CommandError(
+            f"On {host}, passwords and tokens would cross the network as plain text. Put rlweb "
+            "behind a proxy with TLS, and set RLWEB_NETWORK=tls-proxy and RLWEB_URL=https://… "
+            "Or, if you trust everyone on that network, set RLWEB_NETWORK=private."
+        )
     if host == EVERY_ADDRESS and not os.environ.get("RLWEB_URL"):
         raise CommandError("To listen on every address, set RLWEB_URL to the one that others use.")
     try:

@@ -12,6 +12,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
+from rlweb.accounts.access import project_for
+from rlweb.accounts.authentication import user_of
 from rlweb.cluster import survey
 from rlweb.cluster.client import RayClient, RayUnavailable
 from rlweb.stack import health
@@ -42,6 +44,8 @@ def _surveyed(key: str) -> survey.Survey:
 def probe_page(request: HttpRequest, key: str = "") -> HttpResponse:
     if not key and request.method == "GET":
         return redirect("health")
+    if request.method == "POST":
+        project_for(user_of(request))  # It starts a job, which a viewer may not.
     found = _surveyed(key)
     if not key and not found.error:
         return redirect("probe", found.id)
@@ -52,6 +56,7 @@ class ProbeList(APIView):
     @extend_schema(request=None, responses={201: OpenApiTypes.OBJECT})
     def post(self, request: Request) -> Response:
         """Ask each node for its Python, Ray and torch versions, and whether it reaches rlweb."""
+        project_for(user_of(request))
         return Response(asdict(_surveyed("")), status.HTTP_201_CREATED)
 
 

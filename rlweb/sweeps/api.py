@@ -15,12 +15,13 @@ from rlweb.web.rest import Detail, Errors, NewestFirst, Options, SpecParser
 
 
 class SweepSerializer(serializers.ModelSerializer[Sweep]):
+    project = serializers.CharField()
     state = serializers.CharField()
     runs = serializers.SerializerMethodField(help_text="Those launched so far.")
 
     class Meta:
         model = Sweep
-        fields: tuple[str, ...] = ("id", "name", "state", "runs", "spec", "created_at")
+        fields: tuple[str, ...] = ("id", "name", "state", "runs", "spec", "created_at", "project")
 
     def get_runs(self, sweep: Sweep) -> list[int]:
         return list(selectors.runs_in(sweep).values_list("pk", flat=True))
@@ -75,9 +76,8 @@ class SweepList(Sweeps, generics.ListAPIView[Sweep]):
     )
     def post(self, request: Request) -> Response:
         """Launch a spec that has seeds, variants, lists or ranges."""
-        query = LaunchQuery(data=request.query_params)
-        query.is_valid(raise_exception=True)
-        sweep, plan = services.launch(user_of(request), request.data, **query.validated_data)
+        options = LaunchQuery.options_of(request)
+        sweep, plan = services.launch(user_of(request), request.data, **options)
         launched = {**SweepSerializer(sweep).data, "warnings": plan.checked.problems.warnings}
         return Response(launched, status.HTTP_201_CREATED)
 
@@ -88,7 +88,7 @@ class SweepDetail(Sweeps, generics.RetrieveAPIView[Sweep]):
     @extend_schema(responses={204: None, 409: Detail})
     def delete(self, request: Request, pk: int) -> Response:
         """Delete a sweep that has ended, with its runs."""
-        services.delete(self.get_object())
+        services.delete(self.get_object(), user_of(request))
         return Response(status=status.HTTP_204_NO_CONTENT)
 
 
@@ -96,7 +96,7 @@ class SweepStop(Sweeps):
     @extend_schema(request=None)
     def post(self, request: Request, pk: int) -> Response:
         """Stop all of its runs, and launch no more."""
-        services.stop(sweep := self.get_object(), f"Its sweep was stopped by {request.user}.")
+        services.stop(sweep := self.get_object(), user_of(request))
         return Response(SweepDetailSerializer(sweep).data)
 
 
@@ -107,6 +107,6 @@ class SweepSeeds(Sweeps):
     )
     def post(self, request: Request, pk: int) -> Response:
         """Run a configuration on more seeds."""
-        options, sweep = MoreSeeds.given(request.data), self.get_object()
-        services.add_seeds(sweep, options["seeds"], options.get("configuration"))
+        sweep, options = self.get_object(), MoreSeeds.given(request.data)
+        services.add_seeds(sweep, user_of(request), options["seeds"], options.get("configuration"))
         return Response(SweepDetailSerializer(sweep).data)

@@ -28,6 +28,10 @@ class Sweep(models.Model):
     def get_absolute_url(self) -> str:
         return reverse("sweep", args=[self.pk])
 
+    @property
+    def label(self) -> str:
+        return f"sweep {self.pk}, {self.name}"
+
     @cached_property
     def plan(self) -> sweeping.Sweep:
         return sweeping.read(self.spec)

@@ -3,8 +3,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from django.db.models import QuerySet
-from django.shortcuts import get_object_or_404
 
+from rlweb.accounts import access
+from rlweb.accounts.authentication import user_of
 from rlweb.accounts.models import User
 from rlweb.accounts.selectors import projects_of
 from rlweb.metrics.selectors import series_of
@@ -17,8 +18,8 @@ def sweeps_of(user: User) -> QuerySet[Sweep]:
     return Sweep.objects.filter(project__in=projects_of(user)).order_by("-pk")
 
 
-def sweep_or_404(user: User, pk: int) -> Sweep:
-    return get_object_or_404(sweeps_of(user), pk=pk)
+def sweep_or_404(request: access.Asking, pk: int) -> Sweep:
+    return access.found(request, sweeps_of(user_of(request)), pk=pk)
 
 
 def runs_in(sweep: Sweep) -> QuerySet[Run]:

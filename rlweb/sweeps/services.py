@@ -5,11 +5,13 @@ import secrets
 from statistics import fmean
 from typing import Any
 
+from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.db.models import F
 
-from rlweb.accounts.models import User
-from rlweb.accounts.selectors import default_project
+from rlweb.accounts import audit
+from rlweb.accounts.access import project_for
+from rlweb.accounts.models import Project, User
 from rlweb.packages.services import refresh_named_in
 from rlweb.runs import planning
 from rlweb.runs import services as runs
@@ -27,21 +29,24 @@ SEED_SPACING = 100_003
 """An env runner's seed is the run's plus its index, so near seeds would share environments."""
 
 
-def launch(user: User, data: Any, *, anyway: bool = False) -> tuple[Sweep, planning.Plan]:
+def launch(
+    user: User, data: Any, *, project: Project | None = None, anyway: bool = False
+) -> tuple[Sweep, planning.Plan]:
     """Raises SpecError for an invalid spec, or one with a value that can never fit."""
-    refresh_named_in(data, user)
-    plan = planning.plan(data)
+    refresh_named_in(data, user, project := project_for(user, project))
+    plan = planning.plan(data, project=project)
     spec, package = plan.checked.valid_spec(), plan.checked.package
     runs.require_fit(plan, anyway=anyway)
     seed = spec.get(SEED)
     sweep = Sweep.objects.create(
-        project=default_project(),
+        project=project,
         owner=user,
         name=spec.name,
         spec=changed(data, {PACKAGE: package.pin}) if package else data,
         seed=secrets.randbelow(10**9) if seed is None else seed,
         anyway=anyway,
     )
+    audit.note(user, "launched", sweep.label, project)
     advance(sweep)
     return sweep, plan
 
@@ -87,8 +92,10 @@ def _launch_next(sweep: Sweep) -> bool:
     try:
         if sweep.owner is None:
             raise SpecError({"owner": ["Whoever launched the sweep has been deleted."]})
-        run, _ = runs.launch(sweep.owner, _spec_of(sweep, next_up), anyway=sweep.anyway)
-    except (SpecError, Conflict) as error:
+        run, _ = runs.launch(
+            sweep.owner, _spec_of(sweep, next_up), project=sweep.project, anyway=sweep.anyway
+        )
+    except (SpecError, Conflict, PermissionDenied) as error:
         next_up.error, next_up.seeds = str(error), next_up.launched
     else:
         Trial.objects.create(configuration=next_up, run=run)
@@ -140,7 +147,9 @@ def _prune(sweep: Sweep) -> None:
                 each.is_pruned, each.seeds = True, each.launched
                 for trial in each.trials.all():
                     runs.stop(
-                        trial.run, f"Stopped early: others did better at {share:.0%} of the budget."
+                        trial.run,
+                        None,
+                        reason=f"Stopped early: others did better at {share:.0%} of the budget.",
                     )
             each.save()
             if each.is_pruned:
@@ -148,7 +157,7 @@ def _prune(sweep: Sweep) -> None:
 
 
 @transaction.atomic
-def stop(sweep: Sweep, reason: str) -> None:
+def stop(sweep: Sweep, by: User) -> None:
     _lock(sweep)
     if not sweep.is_live:
         return
@@ -156,11 +165,12 @@ def stop(sweep: Sweep, reason: str) -> None:
     sweep.save(update_fields=["is_stopped"])
     sweep.configurations.update(seeds=F("launched"))
     for run in selectors.runs_in(sweep).filter(state__in=LIVE):
-        runs.stop(run, reason)
+        runs.stop(run, by, reason=f"Its sweep was stopped by {by}.")
+    audit.note(by, "stopped", sweep.label, sweep.project)
     _launch_next(sweep)
 
 
-def add_seeds(sweep: Sweep, seeds: int, number: int | None = None) -> None:
+def add_seeds(sweep: Sweep, by: User, seeds: int, number: int | None = None) -> None:
     """To the configuration with that number, or else the best. Raises SpecError or Conflict."""
     with transaction.atomic():
         _lock(sweep)
@@ -177,17 +187,19 @@ def add_seeds(sweep: Sweep, seeds: int, number: int | None = None) -> None:
         sweep.configurations.filter(pk=chosen.configuration.pk).update(
             seeds=F("seeds") + seeds, error=""
         )
+        audit.note(by, "launched", f"{seeds} more seeds of {sweep.label}", sweep.project)
         sweep.is_live = True
         sweep.save(update_fields=["is_live"])
     advance(sweep)
 
 
 @transaction.atomic
-def delete(sweep: Sweep) -> None:
+def delete(sweep: Sweep, by: User) -> None:
     """With its runs, all or none. Raises Conflict."""
     _lock(sweep)
     if sweep.is_live:
         raise Conflict(f"{sweep.name} has not ended. Stop it first.")
     for run in selectors.runs_in(sweep):
-        runs.delete(run)
+        runs.delete(run, by)
+    audit.note(by, "deleted", sweep.label, sweep.project)
     sweep.delete()

@@ -33,7 +33,7 @@ def sweep_list(request: HttpRequest) -> HttpResponse:
 
 @require_GET
 def sweep_page(request: HttpRequest, pk: int) -> HttpResponse:
-    sweep = selectors.sweep_or_404(user_of(request), pk)
+    sweep = selectors.sweep_or_404(request, pk)
     standings, axes = selectors.standings_of(sweep), sweep.plan.axes
     scored = [each for each in standings if each.mean is not None]
     undrawn = (sweep.plan.configurations - len(standings)) * (not sweep.is_stopped)
@@ -91,18 +91,20 @@ def _scaled(
 
 @require_POST
 def stop(request: HttpRequest, pk: int) -> HttpResponse:
-    sweep = selectors.sweep_or_404(user_of(request), pk)
-    services.stop(sweep, f"Its sweep was stopped by {request.user}.")
+    sweep = selectors.sweep_or_404(request, pk)
+    services.stop(sweep, user_of(request))
     return redirect(sweep)
 
 
 @require_POST
 def add_seeds(request: HttpRequest, pk: int) -> HttpResponse:
-    sweep = selectors.sweep_or_404(user_of(request), pk)
+    sweep = selectors.sweep_or_404(request, pk)
     try:
         with telling_of_conflicts(request):
             services.add_seeds(
-                sweep, int(Number(1, 100, whole=True).clean(request.POST.get("seeds", "")))
+                sweep,
+                user_of(request),
+                int(Number(1, 100, whole=True).clean(request.POST.get("seeds", ""))),
             )
     except (SpecError, ValueError) as error:
         messages.error(request, str(error))
@@ -111,9 +113,9 @@ def add_seeds(request: HttpRequest, pk: int) -> HttpResponse:
 
 @require_POST
 def delete(request: HttpRequest, pk: int) -> HttpResponse:
-    sweep = selectors.sweep_or_404(user_of(request), pk)
+    sweep = selectors.sweep_or_404(request, pk)
     with telling_of_conflicts(request):
-        services.delete(sweep)
+        services.delete(sweep, user_of(request))
         messages.success(request, f"Deleted {sweep.name}.")
         return redirect("sweeps")
     return redirect(sweep)

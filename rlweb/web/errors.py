@@ -6,7 +6,7 @@ from http import HTTPStatus
 from typing import Any
 
 from django.contrib import messages
-from django.core.exceptions import RequestDataTooBig
+from django.core.exceptions import BadRequest, DisallowedHost, RequestDataTooBig, TooManyFieldsSent
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 from rest_framework import exceptions, status, views
@@ -56,6 +56,25 @@ def _messages(found: Any) -> list[str]:
         each = found.values() if isinstance(found, dict) else found
         return [message for inner in each for message in _messages(inner)]
     return [str(found)]
+
+
+def refusal(request: HttpRequest, code: HTTPStatus, reason: str) -> HttpResponse:
+    """For what is refused before any view."""
+    if request.path.startswith("/api/"):
+        return JsonResponse({"detail": reason}, status=code)
+    return render(request, "refused.html", {"title": code.phrase, "reason": reason}, status=code)
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    reason = str(exception) if isinstance(exception, BadRequest) else "The request cannot be read."
+    if isinstance(exception, DisallowedHost):  # No page can be drawn for it.
+        reason = "rlweb is not set up for this host name. Set RLWEB_URL to the address you use."
+        return HttpResponse(reason, "text/plain", HTTPStatus.BAD_REQUEST)
+    if isinstance(exception, TooManyFieldsSent | RequestDataTooBig):
+        reason = "The request has more than 5,000 fields, or more than 16 MB in them."
+    if request.path.startswith("/api/"):
+        return JsonResponse({"errors": {"request": [reason]}}, status=HTTPStatus.BAD_REQUEST)
+    return refusal(request, HTTPStatus.BAD_REQUEST, reason)
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:

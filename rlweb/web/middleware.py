@@ -1,6 +1,18 @@
-from collections.abc import Callable
+"""What is refused before any view: by its rate, its size, or a NUL in it."""
 
+import hashlib
+import time
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import Any
+
+from django.conf import settings
+from django.core.cache import cache
+from django.core.exceptions import BadRequest
 from django.http import Http404, HttpRequest, HttpResponse
+from django.utils.deprecation import MiddlewareMixin
+
+from rlweb.web.errors import refusal
 
 Handler = Callable[[HttpRequest], HttpResponse]
 
@@ -9,8 +21,42 @@ def refuse_nul(get_response: Handler) -> Handler:
     """PostgreSQL cannot even be asked for a name that holds one."""
 
     def handle(request: HttpRequest) -> HttpResponse:
-        if "\0" in request.path or any("\0" in str(each) for each in request.GET.values()):
+        if "\0" in request.path:
             raise Http404
+        if any("\0" in each for _, values in request.GET.lists() for each in values):
+            raise BadRequest("The query has a NUL character.")
         return get_response(request)
 
     return handle
+
+
+def limit_rate(get_response: Handler) -> Handler:
+    """For each token, else each user, else each address. Each web server keeps its own count."""
+
+    def handle(request: HttpRequest) -> HttpResponse:
+        who = request.headers.get("Authorization") or request.user.pk or request.META["REMOTE_ADDR"]
+        key, now = hashlib.sha256(str(who).encode()).hexdigest(), time.time()
+        began, count = cache.get(key) or (now, 0)
+        left = max(round(began + 60 - now), 1)
+        if count >= (most := settings.REQUESTS_PER_MINUTE):
+            reason = f"The limit is {most:,} requests a minute. Try again in {left} s."
+            response = refusal(request, HTTPStatus.TOO_MANY_REQUESTS, reason)
+            response["Retry-After"] = left
+            return response
+        cache.set(key, (began, count + 1), began + 60 - now)
+        return get_response(request)
+
+    return handle
+
+
+class LimitBody(MiddlewareMixin):
+    """By the length that it declares, before any of it is read."""
+
+    def process_view(self, request: HttpRequest, *_: Any) -> HttpResponse | None:
+        assert request.resolver_match
+        usual = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
+        most = settings.UPLOAD_LIMITS.get(request.resolver_match.url_name or "", usual)
+        if int(request.META.get("CONTENT_LENGTH") or 0) <= most:
+            return None
+        reason = f"The body is too large. The limit here is {most // 2**20:,} MB."
+        return refusal(request, HTTPStatus.REQUEST_ENTITY_TOO_LARGE, reason)

@@ -62,6 +62,12 @@ class Options(serializers.Serializer[Any]):
         return options.validated_data
 
 
+def query_of(kind: type[serializers.Serializer[Any]], request: Request) -> dict[str, Any]:
+    query = kind(data=request.query_params)
+    query.is_valid(raise_exception=True)
+    return query.validated_data
+
+
 class BytesParser(parsers.BaseParser):
     """The body as it is, or just enough of a large one to refuse it."""
 

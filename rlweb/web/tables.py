@@ -13,6 +13,9 @@ from drf_spectacular.types import OpenApiTypes
 
 from rlweb.web.rest import finite
 
+_ROW_GROUP_BYTES, _ARRAY_BYTES = 8 * 2**20, 500
+"""Parquet's writer holds notes on each row group until the end, so they must not be many."""
+
 
 @dataclass(frozen=True)
 class Table:
@@ -64,11 +67,18 @@ def as_parquet(table: Table) -> Iterator[bytes]:
     schema = pyarrow.schema([(name, types[kind]) for name, kind in table.columns.items()])
     written = io.BytesIO()  # The writer counts its own position, so this can be emptied.
     with pyarrow.parquet.ParquetWriter(written, schema) as writer:
+        held, size = [], 0
         for rows in filter(None, table.batches):
-            writer.write_table(pyarrow.Table.from_pylist(rows, schema))
-            yield written.getvalue()
-            written.seek(0)
-            written.truncate()
+            held.append(pyarrow.Table.from_pylist(rows, schema))
+            size += held[-1].nbytes + _ARRAY_BYTES * len(schema)
+            if size > _ROW_GROUP_BYTES:
+                writer.write_table(pyarrow.concat_tables(held))
+                held, size = [], 0
+                yield written.getvalue()
+                written.seek(0)
+                written.truncate()
+        if held:
+            writer.write_table(pyarrow.concat_tables(held))
     yield written.getvalue()
 
 

@@ -2,44 +2,11 @@ import re
 from datetime import timedelta
 
 import pytest
-from django.urls import URLResolver, get_resolver
+from django.test import Client
 from django.utils import timezone
 
 from rlweb.accounts import services
-from rlweb.accounts.models import SignInLink, Token
-from tests.builders import stored_run
-
-OPEN = {"/healthz", "/sign-in"}
-OWN_CREDENTIAL = {
-    "/sign-in/1": [405],
-    "/api/v1/ingest": [405],
-    "/api/v1/ingest/claim": [400, 405],
-    "/api/v1/ingest/checkpoint": [405],
-}
-
-
-def every_path(patterns=None, prefix="/"):
-    for each in get_resolver().url_patterns if patterns is None else patterns:
-        part = re.sub(r"\(\?P<app_label>.*?\)", "runs", str(each.pattern))
-        path = prefix + re.sub(r"\(\?P<.*?\)|<.*?>", "1", part).strip("^$")
-        if isinstance(each, URLResolver):
-            yield from every_path(each.url_patterns, path)
-        else:
-            yield path
-
-
-def test_a_stranger_gets_nothing_but_the_sign_in_page_and_healthz(client, db):
-    stored_run("secret name")
-    paths = set(every_path()) - OPEN
-    assert len(paths) > 40
-    for path in paths:
-        for response in (client.get(path, follow=True), client.post(path, follow=True)):
-            sent_to_sign_in = response.request["PATH_INFO"] == "/sign-in"
-            assert sent_to_sign_in or response.status_code in (
-                401,
-                *OWN_CREDENTIAL.get(path, ()),
-            ), path
-            assert "secret name" not in response.text
+from rlweb.accounts.models import SignInLink, Token, User
 
 
 def test_every_page_has_the_content_security_policy(signed_in):
@@ -89,3 +56,45 @@ def test_a_token_made_in_the_admin_panel_is_shown_once_and_can_be_revoked(
         member.is_active = False
         member.save()
     assert signed_in.get("/api/v1/runs", headers=headers).status_code == 401
+
+
+def test_someone_makes_a_token_of_their_own_which_is_shown_once_and_expires(client, member):
+    client.force_login(member)
+    page = client.post("/account", {"name": "ci", "expires": "30", "read_only": "on"})
+    secret = re.search('id="new-token">(.*?)<', page.text)[1]
+    assert "no-store" in page["Cache-Control"]
+    assert secret not in client.get("/account").text + str(Token.objects.values().get())
+    client.logout()
+    headers = {"Authorization": f"Bearer {secret}"}
+    assert client.get("/api/v1/runs", headers=headers).status_code == 200
+    assert "read-only" in client.post("/api/v1/runs", headers=headers).json()["detail"]
+    Token.objects.update(expires_at=Token.objects.get().expires_at - timedelta(days=30))
+    assert "has expired" in client.get("/api/v1/runs", headers=headers).json()["detail"]
+
+
+def sign_in(client, password, **options):
+    return client.post("/sign-in", {"username": "member", "password": password}, **options)
+
+
+def test_five_wrong_passwords_lock_that_address_out_until_the_password_is_reset(client, member):
+    assert [sign_in(client, "wrong").status_code for _ in range(5)] == [200] * 4 + [429]
+    assert "15 minutes" in sign_in(client, "a long password").text
+    assert sign_in(Client(), "a long password", REMOTE_ADDR="127.0.0.2").status_code == 302
+    services.set_password(member, "another long one")
+    assert sign_in(client, "another long one").status_code == 302
+
+
+def test_an_invitation_survives_a_preview_and_works_once(signed_in):
+    guest, client = User.objects.create_user("guest"), Client()
+    chosen = {"action": "invite", "_selected_action": guest.pk}
+    link = re.search('"invitation">(.*?)<', signed_in.post("/admin/accounts/user/", chosen).text)[1]
+    Client().get(link, follow=True)
+    form = client.get(link).url
+    typed = dict.fromkeys(["new_password1", "new_password2"], "a long password")
+    assert "No runs yet" in client.post(form, typed, follow=True).text
+    assert "has been used" in Client().get(link, follow=True).text
+
+
+def test_the_first_administrator_sets_a_password_and_then_needs_it_to_change_it(signed_in):
+    typed = dict.fromkeys(["new_password1", "new_password2"], "a long password")
+    assert [signed_in.post("/account", typed).status_code for _ in range(2)] == [302, 400]

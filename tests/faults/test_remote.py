@@ -52,6 +52,7 @@ def lab(tmp_path_factory):
             "RLWEB_REDIS_URL": "redis://127.0.0.1:6379/0",
             "RLWEB_DATABASE_URL": f"{cleanup.enter_context(postgres())}/postgres",
             "RLWEB_URL": f"http://{SERVER}:8000",
+            "RLWEB_NETWORK": "private",
         }
         wait_for(lambda: node_count() == 2, "the worker")
         yield network, rlweb

@@ -1,5 +1,6 @@
 import pytest
 
+from rlweb.accounts.services import first_administrator
 from rlweb.runs import checkpoints, services
 from rlweb.runs.borrowing import loans_of
 from rlweb.web.errors import Conflict
@@ -41,11 +42,11 @@ def test_a_borrower_gets_the_lenders_network_and_keeps_its_checkpoint_until_it_e
     assert loans_of(run.job) == {"steady": (lender.pk, "steady")}
     report(lender.run, iteration(2), *checkpoint(), events.Ended(state="stopped"))
     with pytest.raises(Conflict, match="takes weights"):
-        checkpoints.delete(lender)
+        checkpoints.delete(lender, first_administrator())
     with pytest.raises(Conflict, match="takes weights"):
-        services.delete(lender.run)
+        services.delete(lender.run, first_administrator())
     report(start(run), iteration(1), *checkpoint(), events.Ended(state="stopped"))
-    services.delete(lender.run)
+    services.delete(lender.run, first_administrator())
     fork, _ = services.launch(admin, run.spec, fork_of=checkpoints.latest_of(run))
     assert loans_of(fork.job) == {}
 

@@ -2,6 +2,7 @@ import math
 
 import pytest
 
+from rlweb.accounts.services import first_administrator
 from rlweb.datafolder import backing_up
 from rlweb.runs import checkpoints, files
 from rlweb.runs.models import Checkpoint, Run
@@ -78,7 +79,7 @@ def test_download_and_delete(api):
 def test_no_file_is_removed_while_a_backup_is_made(settings):
     doomed = checkpoints.latest_of(trained_run([1]))
     with backing_up(settings.DATA_DIR):
-        checkpoints.delete(doomed)
+        checkpoints.delete(doomed, first_administrator())
         files.remove_discarded()
         assert doomed.location.exists()
     files.remove_discarded()
@@ -184,7 +185,7 @@ def test_the_editor_keeps_a_forks_draft_when_its_checkpoint_has_gone(signed_in):
     draft["yaml"] = (
         signed_in.get("/runs/new/edit", {"fork": saved.pk, "tab": "yaml"}).context["bench"].yaml
     )
-    checkpoints.delete(saved)
+    checkpoints.delete(saved, first_administrator())
     page = signed_in.post("/runs/new/edit", draft)
     assert "The checkpoint has been deleted" in page.text
     assert (page.context["bench"].yaml, Run.objects.count()) == (draft["yaml"], 1)

@@ -3,11 +3,13 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from rlweb.accounts.models import Project
+from rlweb.accounts.services import first_administrator
 from rlweb.cluster.client import RayUnavailable, Submission
 from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.placement import Holding, Node
 from rlweb.ingest import services as ingest
-from rlweb.runs import services, succession
+from rlweb.runs import planning, services, succession
 from rlweb.runs.models import Lease, Run
 from rlweb.runs.reconciler import reconcile
 from rlweb.web.errors import Conflict
@@ -163,7 +165,7 @@ def test_a_run_that_is_stopped_during_a_shutdown_stays_stopped(launch, ray):
     paused, stopped = launch(), launch()
     reconcile(ray)
     succession.pause_all()
-    services.stop(stopped, "Stopped.")
+    services.stop(stopped, first_administrator())
     for run in (paused, stopped):
         report(run, events.Ended(state="stopped"))
     assert states() == ["queued", "stopped"]
@@ -177,7 +179,7 @@ def test_a_queued_run_fails_when_the_cluster_shrinks_below_it(launch, ray):
 
 
 def test_a_queued_run_stops_at_once_and_is_never_submitted(launch, ray):
-    services.stop(launch(), "Stopped.")
+    services.stop(launch(), first_administrator())
     reconcile(ray)
     assert (states(), ray.submitted) == (["stopped"], [])
 
@@ -185,10 +187,10 @@ def test_a_queued_run_stops_at_once_and_is_never_submitted(launch, ray):
 def test_a_job_is_ended_by_force_only_when_asked_or_overdue(launch, ray):
     run = launch()
     reconcile(ray)
-    services.stop(run, "Stopped.")
+    services.stop(run, first_administrator())
     reconcile(ray)
     assert (states(), ray.stopped) == (["stopping"], [])
-    services.stop(run, "Stopped.", force=True)
+    services.stop(run, first_administrator(), force=True)
     reconcile(ray)
     reconcile(ray)
     assert (states(), len(ray.stopped)) == (["stopped"], 1)
@@ -213,3 +215,41 @@ def test_a_run_launched_anyway_is_submitted_so_that_the_autoscaler_sees_it(admin
     services.launch(admin, spec(env_runners={"num_env_runners": 9}), anyway=True)
     reconcile(ray)
     assert (states(), len(ray.submitted)) == (["starting"], 1)
+
+
+def edit_the_queue(client, **by_run):
+    """Each run's priority, and whether it is held, as the admin panel's list posts them."""
+    form = {"form-TOTAL_FORMS": len(by_run), "form-INITIAL_FORMS": len(by_run), "_save": "Save"}
+    for index, (run, priority, held) in enumerate(by_run.values()):
+        row = {"id": run.job.pk, "priority": priority, "is_held": "on" * held}
+        form |= {f"form-{index}-{name}": value for name, value in row.items()}
+    return client.post("/admin/runs/queuedjob/", form, follow=True).text
+
+
+def test_an_administrator_raises_one_run_and_holds_another(launch, ray, signed_in):
+    held, _, urgent = launch(), launch(cpus=2), launch(cpus=2)
+    edit_the_queue(signed_in, a=(held, 9, True), b=(urgent, 1, False))
+    reconcile(ray)
+    assert states() == ["queued", "queued", "starting"]
+    assert Run.objects.get(pk=held.pk).reason == "Held by an administrator."
+    assert "Too late" in edit_the_queue(signed_in, a=(held, 9, False), b=(urgent, 1, True))
+    report(urgent, events.Ended(state="finished"))
+    reconcile(ray)
+    assert states() == ["starting", "queued", "finished"]
+
+
+def test_a_project_at_its_limit_waits_and_keeps_no_other_waiting(admin, launch, ray):
+    small = Project.objects.create(name="small", cpu_limit=1)
+    with pytest.raises(SpecError, match="limited to 1 CPU, and it needs 2"):
+        services.launch(admin, spec(env_runners={"num_env_runners": 1}), project=small)
+    first, second = (services.launch(admin, spec(), project=small)[0] for _ in range(2))
+    other = launch()
+    reconcile(ray)
+    assert states() == ["starting", "queued", "starting"]
+    report(other, events.Ended(state="finished"))
+    reconcile(ray)
+    assert "it needs 1 beside the 1 in use" in Run.objects.get(pk=second.pk).reason
+    assert "project's limit" in planning.plan(spec(), project=small).summary
+    report(first, events.Ended(state="finished"))
+    reconcile(ray)
+    assert states() == ["finished", "starting", "finished"]

@@ -86,7 +86,9 @@ def _extras_of_foreign(folder: Path, start: Assignment | None) -> Extras:
             }
             for path in folder.glob(f"{MODULES}/*/module_state.pkl")
         },
-        connectors={CONNECTORS[0]: {NORMALIZER: pickle.loads(p.read_bytes())} for p in trained},
+        connectors={CONNECTORS[0]: {NORMALIZER: pickle.loads(trained[0].read_bytes())}}
+        if trained
+        else {},
         learned={variable: {} for variable in LEARNED},
         target_updates={},
         callbacks={},

@@ -261,6 +261,7 @@ class Registration(Message):
     algorithm: Name
     config: Text
     """As JSON, the way that Tune dumps one."""
+    project: Text = ""
 
 
 class Wanted(Message):

@@ -30,7 +30,7 @@ function markChanged(field) {
 
 form.addEventListener("input", ({ target }) => {
   if (target.type === "search") return;
-  if (target.name === "algorithm" || target.name === "code.package") return form.submit();
+  if (["algorithm", "code.package", "project"].includes(target.name)) return form.submit();
   markChanged(target.closest(".field"));
   form.dispatchEvent(new Event("edited"));
 });

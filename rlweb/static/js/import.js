@@ -24,6 +24,7 @@ function list({ trial, run, added, error, of }) {
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();
+  if (form.elements.zip.files[0].size > 2 ** 30) return say("It is larger than 1 GB. Leave out the checkpoints.", "error");
   const request = new XMLHttpRequest();
   const button = form.querySelector("button");
   const listNew = () => {
@@ -42,6 +43,7 @@ form.addEventListener("submit", (event) => {
     button.disabled = false;
     listNew();
     if (request.status === 400) say(Object.values(JSON.parse(request.responseText).errors).join(" "), "error");
+    else if (request.status === 403) say("Only a member of the project can import into it.", "error");
     else if (request.status !== 200 || bar.value < bar.max) say("The import was cut short. Importing again carries on.", "error");
   };
   request.open("POST", form.action);

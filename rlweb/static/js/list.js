@@ -8,7 +8,7 @@ function show() {
   for (const box of boxes()) box.checked = ticked.has(box.value);
   const all = document.getElementById("tick-all");
   if (all) all.checked = boxes().every((box) => box.checked);
-  const filters = [...new FormData(document.getElementById("filters"))].filter(([name, value]) => value && ["q", "state", "archived"].includes(name));
+  const filters = [...new FormData(document.getElementById("filters"))].filter(([name, value]) => value && ["q", "state", "project", "archived"].includes(name));
   const query = new URLSearchParams(ticked.size ? [...ticked].map((id) => ["run", id]) : filters);
   for (const link of form.querySelectorAll("[data-of]")) link.href = link.dataset.of + query;
   document.getElementById("ticked").textContent = ticked.size ? `${ticked.size} ticked:` : "All that match:";

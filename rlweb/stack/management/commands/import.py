@@ -8,6 +8,7 @@ from django.core.management.base import CommandError, CommandParser
 from rich.console import Console
 from rich.progress import track
 
+from rlweb.accounts.access import project_named
 from rlweb.accounts.services import first_administrator
 from rlweb.imports import services
 from rlweb.stack import command, preparation
@@ -19,6 +20,7 @@ class Command(command.Command):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("folder", help="a trial, a tree such as ~/ray_results, or a zip")
+        command.add_project(parser)
         parser.add_argument("--json", action="store_true")
 
     def handle(self, *args: Any, **options: Any) -> None:
@@ -32,10 +34,11 @@ class Command(command.Command):
             except OSError as error:
                 raise CommandError(f"Cannot read {options['folder']}: {error.strerror}.") from None
             preparation.migrate()
+            project = project_named(user := first_administrator(), options["project"])
             load_rllib()
             quiet = not sys.stderr.isatty()
             counted = track(trials, "Importing", console=Console(stderr=True), disable=quiet)
-            outcomes = list(services.bring_in(first_administrator(), counted))
+            outcomes = list(services.bring_in(user, counted, project))
         for each in outcomes:
             if each.error:
                 self.say(f"{each.trial} was left out. {each.error}")

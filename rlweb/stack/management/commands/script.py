@@ -17,4 +17,4 @@ class Command(command.Command):
         data = command.read_file(options["spec"])
         preparation.migrate()
         load_rllib()
-        self.stdout.write(downloads.as_script(data, with_packages=False))
+        self.stdout.write(downloads.as_script(data))

@@ -1,6 +1,7 @@
 import json
 import time
 from typing import Any
+from urllib.parse import urlencode
 
 from django.core.management.base import CommandError, CommandParser
 from rich.console import Console
@@ -32,6 +33,7 @@ class Command(command.Command):
         parser.add_argument(
             "--check", action="store_true", help="only try the environment and the modules"
         )
+        command.add_project(parser)
         parser.add_argument("--json", action="store_true")
 
     def handle(self, *args: Any, **options: Any) -> None:
@@ -40,19 +42,21 @@ class Command(command.Command):
         with connect() as server:
             if code:
                 name, contents = code
-                spec = changed(spec, {PACKAGE: (snapshot := server.bring(name, contents))})
+                spec = changed(
+                    spec, {PACKAGE: (snapshot := server.bring(name, contents, options["project"]))}
+                )
                 self.say(f"Code: {snapshot}, of {len(contents.files):,} files")
                 for path, reason in list(contents.left_out.items())[:10]:
                     self.say(f"  Left out {path}: {reason}")
             if options["check"]:
-                self._check(server, spec, as_json=options["json"])
+                self._check(server, spec, options)
             elif sweeping.is_sweep(spec):
                 self._sweep(server, spec, options)
             else:
                 self._train(server, spec, options)
 
     def _train(self, server: Server, spec: Any, options: dict[str, Any]) -> None:
-        run = server.call("POST", "runs" + "?anyway=true" * options["anyway"], json.dumps(spec))
+        run = server.call("POST", f"runs?{_query(options)}", json.dumps(spec))
         self.warn(run["warnings"])
         self.say(f"Launched {run['name']}: {server.url}/runs/{run['id']}")
         if options["wait"]:
@@ -65,7 +69,7 @@ class Command(command.Command):
             self.say(f"The run has {run['state']}. {run['reason']}")
 
     def _sweep(self, server: Server, spec: Any, options: dict[str, Any]) -> None:
-        sweep = server.call("POST", "sweeps" + "?anyway=true" * options["anyway"], json.dumps(spec))
+        sweep = server.call("POST", f"sweeps?{_query(options)}", json.dumps(spec))
         self.warn(sweep["warnings"])
         self.say(f"Launched the sweep {sweep['name']}: {server.url}/sweeps/{sweep['id']}")
         states: list[str] = []
@@ -79,14 +83,14 @@ class Command(command.Command):
         if options["wait"] and set(states) <= {State.FAILED}:
             raise CommandError("Every run of the sweep has failed. Its page says why.")
 
-    def _check(self, server: Server, spec: Any, *, as_json: bool) -> None:
-        check = server.call("POST", "checks", json.dumps(spec))
+    def _check(self, server: Server, spec: Any, options: dict[str, Any]) -> None:
+        check = server.call("POST", f"checks?{_query(options)}", json.dumps(spec))
         self.say("Checking the environment and the modules.")
         while check["state"] in LIVE:
             time.sleep(0.25)
             check = server.call("GET", f"checks/{check['id']}")
         self.warn({"check": check["warnings"]})
-        self.stdout.write(json.dumps(check) if as_json else "\n".join(_findings(check)))
+        self.stdout.write(json.dumps(check) if options["json"] else "\n".join(_findings(check)))
         if check["state"] != State.FINISHED:
             raise CommandError(_failure("check", check))
         self.say("The check has passed.")
@@ -113,6 +117,10 @@ class Command(command.Command):
                 self.say("No longer watching. The run goes on; its page can stop it.")
                 raise
         return run
+
+
+def _query(options: dict[str, Any]) -> str:
+    return urlencode({name: options[name] for name in ("anyway", "project") if options[name]})
 
 
 def _failure(what: str, job: dict[str, Any]) -> str:

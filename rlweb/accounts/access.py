@@ -1,0 +1,105 @@
+"""What a request may change. What it may see is up to each app's selectors."""
+
+from typing import Any, TypeVar
+
+from django.core.exceptions import PermissionDenied
+from django.db.models import Model, QuerySet
+from django.http import HttpRequest
+from django.shortcuts import get_object_or_404
+from rest_framework import permissions, serializers
+from rest_framework.request import Request
+
+from rlweb.accounts.authentication import user_of
+from rlweb.accounts.models import Project, User
+from rlweb.accounts.selectors import changeable_by, projects_of, roles_of
+from trainer.spec.problems import SpecError, suggest
+
+M = TypeVar("M", bound=Model)
+Asking = HttpRequest | Request
+
+
+def is_read_only(request: Asking) -> bool:
+    return getattr(getattr(request, "auth", None), "is_read_only", False)
+
+
+def may_change(request: Asking, subject: Any) -> bool:
+    """`subject` is anything that has a project."""
+    if "rlweb.changeable" not in request.META:
+        able = [] if is_read_only(request) else changeable_by(user_of(request))
+        request.META["rlweb.changeable"] = {each.pk for each in able}
+    return subject.project_id in request.META["rlweb.changeable"]
+
+
+def permitted(request: Asking, subject: M) -> M:
+    if request.method not in permissions.SAFE_METHODS and not may_change(request, subject):
+        raise PermissionDenied(_only_views(user_of(request)))
+    return subject
+
+
+def found(request: Asking, visible: QuerySet[M], **lookup: Any) -> M:
+    """404 for one who may not see it, and 403 for one who posts and may only look."""
+    return permitted(request, get_object_or_404(visible, **lookup))
+
+
+def _only_views(user: User) -> str:
+    return f"{user} may look at this project, and not change it. Its owner can make them a member."
+
+
+def project_for(user: User, project: Project | None = None) -> Project:
+    """Where something new of theirs goes. Raises PermissionDenied."""
+    able = changeable_by(user)
+    if project and project not in able:
+        raise PermissionDenied(_only_views(user))
+    if not able:
+        raise PermissionDenied(f"{user} is a member of no project. An owner of one can add them.")
+    return project or able[0]
+
+
+def project_named(user: User, name: str) -> Project | None:
+    """None for no name. Raises SpecError."""
+    if not name.strip():
+        return None
+    known = {each.name: each for each in projects_of(user)}
+    if name.strip() not in known:
+        fault = f"{user} is in no project {name[:100]}.{suggest(name, list(known))}"
+        raise SpecError({"project": [fault]})
+    return known[name.strip()]
+
+
+def project_in(request: Asking) -> Project | None:
+    """The one that a query or a page's form names. A form offers none but the user's own."""
+    if isinstance(request, Request):
+        return project_named(user_of(request), request.query_params.get("project", ""))
+    try:
+        name = request.POST.get("project") or request.GET.get("project", "")
+        return project_named(user_of(request), name)
+    except SpecError as error:
+        raise PermissionDenied(error.errors["project"][0]) from None
+
+
+def project_to_plan_in(user: User, project: Project | None) -> Project:
+    """A viewer may draft and plan too."""
+    if chosen := project or next(iter([*changeable_by(user), *roles_of(user)]), None):
+        return chosen
+    return project_for(user)
+
+
+class ProjectQuery(serializers.Serializer[Any]):
+    project = serializers.CharField(
+        required=False,
+        allow_blank=True,
+        help_text="Its name. By default, the first of which you are a member.",
+    )
+
+
+class Allowed(permissions.IsAuthenticated):
+    """A view whose POST stores nothing says so with `only_reads`."""
+
+    message = "This token is read-only."
+
+    def has_permission(self, request: Request, view: Any) -> bool:
+        reads = request.method in permissions.SAFE_METHODS or hasattr(view, "only_reads")
+        return super().has_permission(request, view) and (reads or not is_read_only(request))
+
+    def has_object_permission(self, request: Request, view: Any, obj: Any) -> bool:
+        return bool(permitted(request, obj))

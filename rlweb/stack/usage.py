@@ -1,0 +1,54 @@
+"""What fills the data folder's disk, for the admin panel. It reads no table of points."""
+
+import shutil
+from pathlib import Path
+
+from django.conf import settings
+from django.contrib import admin
+from django.core.exceptions import PermissionDenied
+from django.db import connection
+from django.db.models import Count, Sum
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_GET
+
+from rlweb.policies.models import OnnxModel, Replay
+from rlweb.runs.models import Checkpoint
+
+
+def _size_of(*paths: Path) -> int:
+    return sum(path.stat().st_size for path in paths if path.is_file())
+
+
+def _database() -> int:
+    if connection.vendor == "sqlite":
+        return _size_of(*settings.DATA_DIR.glob("rlweb.sqlite3*"))
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_database_size(current_database())")
+        return cursor.fetchone()[0]
+
+
+@require_GET
+def disk_page(request: HttpRequest) -> HttpResponse:
+    if not request.user.is_superuser:
+        raise PermissionDenied("Only an administrator sees the disk, since all projects share it.")
+    folder, sums = settings.DATA_DIR, {"size": Sum("size"), "count": Count("pk")}
+    replays = (path for pair in Replay.objects.values_list("trace", "video") for path in pair)
+    projects = Checkpoint.objects.values("job__run__project__name").annotate(**sums)
+    runs = Checkpoint.objects.values("job__run", "job__run__name").annotate(**sums)
+    context = {
+        "title": "Disk use",
+        "folder": folder,
+        "disk": shutil.disk_usage(folder),
+        "parts": {
+            "The database, with metrics, episodes and runs' logs": _database(),
+            "Checkpoints": Checkpoint.objects.aggregate(size=Sum("size", default=0))["size"],
+            "Replays": _size_of(*(folder / path for path in replays)),
+            "ONNX exports": OnnxModel.objects.aggregate(size=Sum("size", default=0))["size"],
+            "Code packages": _size_of(*(folder / "code").rglob("*")),
+            "The server's logs": _size_of(*(folder / "logs").glob("*")),
+        }.items(),
+        "projects": projects.order_by("-size"),
+        "runs": runs.order_by("-size")[:20],
+    }
+    return render(request, "admin/disk.html", admin.site.each_context(request) | context)

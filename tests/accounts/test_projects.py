@@ -1,0 +1,105 @@
+import pytest
+
+from rlweb.accounts.models import Project
+from rlweb.accounts.selectors import default_project
+from rlweb.alerts import webhooks
+from rlweb.alerts.models import Webhook
+from rlweb.runs.models import Run
+from tests.accounts import world as worlds
+from tests.accounts.world import HUSH
+from tests.builders import spec, stored_run
+from tests.files import zipped
+from tests.imports.test_importing import lines, result
+
+JSON = {"content_type": "application/json"}
+
+
+@pytest.fixture
+def world(two_cpus):
+    return worlds.build()
+
+
+def test_one_person_alone_sees_nothing_of_projects(signed_in, two_cpus):
+    run = stored_run()
+    for path in ("/", "/runs/new/edit", "/runs/import", "/code", f"/runs/{run.pk}"):
+        assert "project" not in signed_in.get(path).text.lower(), path
+
+
+def test_a_run_goes_to_the_named_project_and_its_clone_and_fork_follow(client, world):
+    client.force_login(world.member)
+    launch = lambda query: client.post(f"/api/v1/runs?{query}", spec(), **JSON).json()  # noqa: E731
+    assert launch("")["project"] == "Default"
+    assert launch(f"project={HUSH}+project")["project"] == world.project.name
+    assert "Did you mean Default" in launch("project=Defautl")["errors"]["project"][0]
+    fork = client.post(f"/api/v1/runs/{world.run.pk}/fork", {}, **JSON).json()
+    assert fork["project"] == world.project.name
+    assert f"selected>{world.project}<" in client.get(f"/runs/new/edit?run={world.run.pk}").text
+    found = client.get("/api/v1/runs?q=project%3Ddefault").json()["results"]
+    assert [each["project"] for each in found] == ["Default"]
+
+
+@pytest.mark.parametrize("who", ["outsider", "member"])
+def test_a_projects_code_and_weights_do_not_reach_a_run_that_others_see(client, world, who):
+    client.force_login(getattr(world, who))
+    modules = {"m": {"checkpoint": world.checkpoint.pk}}
+    for top, words in (
+        ({"code": {"package": f"{HUSH}-code"}}, "There is no package"),
+        (
+            {"mapping": [{"agents": "*", "module": "m"}], "modules": modules},
+            "There is no checkpoint",
+        ),
+    ):
+        data = spec(env="pettingzoo:mpe/simple-v3", top=top)
+        for route in ("plan", "runs", "presets"):
+            assert words in client.post(f"/api/v1/{route}", data, **JSON).text
+
+
+def test_a_search_suggests_no_setting_of_another_project(client, world):
+    for user, is_told in ((world.outsider, False), (world.viewer, True)):
+        client.force_login(user)
+        assert (
+            "sutton_barto_reward" in client.get("/api/v1/runs?q=sutton_barto_rewar=1").text
+        ) == is_told
+
+
+def test_one_trial_imported_into_two_projects_makes_two_runs(client, world):
+    archive = zipped({"result.json": lines(result(1)).encode()})
+    for user, query in ((world.member, f"project={HUSH}+project"), (world.outsider, "")):
+        client.force_login(user)
+        (pk,) = client.post(f"/api/v1/imports?{query}", archive, "application/zip").json()["runs"]
+        assert Run.objects.get(pk=pk).owner == user
+
+
+def test_an_owner_gives_and_takes_roles(client, world):
+    page, run = world.project.get_absolute_url(), world.run.get_absolute_url()
+    for typed, statuses in (
+        ({"role": "viewer"}, (200, 403)),
+        ({"role": "member"}, (200, 302)),
+        ({}, (404, 404)),
+    ):
+        client.force_login(world.owner)
+        assert client.post(page, {"username": "outsider", **typed}).status_code == 302
+        client.force_login(world.outsider)
+        assert (client.get(run).status_code, client.post(run).status_code) == statuses
+    client.force_login(world.owner)
+    refused = client.post(page, {"username": "nobody", "role": "member"})
+    assert ("No one has this name" in refused.text, 'value="nobody"' in refused.text) == (
+        True,
+        True,
+    )
+
+
+def test_the_default_project_can_be_closed(client, member):
+    run = stored_run()
+    Project.objects.update(everyone="")
+    client.force_login(member)
+    assert client.get(run.get_absolute_url()).status_code == 404
+    assert "member of no project" in client.post("/api/v1/runs", spec(), **JSON).json()["detail"]
+
+
+def test_a_projects_webhook_hears_only_of_its_runs(world):
+    for project in (None, world.project, default_project()):
+        Webhook.objects.create(name=str(project), url="http://127.0.0.1:1", project=project)
+    webhooks.tell(world.run, "failed", "it", "")
+    told = Webhook.objects.filter(deliveries__subject="it")
+    assert sorted(map(str, told)) == ["None", world.project.name]

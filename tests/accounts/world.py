@@ -1,0 +1,86 @@
+"""A project with one of everything in it, and people who stand in each relation to it."""
+
+from types import SimpleNamespace
+
+from django.contrib.auth.models import Permission
+from django.utils import timezone
+
+from rlweb.accounts import services
+from rlweb.accounts.models import Membership, Project, Token, User
+from rlweb.checks import services as checks
+from rlweb.comparing.models import SavedView
+from rlweb.experiments.services import save_preset
+from rlweb.packages.archives import read_zip
+from rlweb.packages.services import bring
+from rlweb.policies import services as policies
+from rlweb.policies.models import OnnxModel, Replay
+from rlweb.runs import checkpoints
+from rlweb.runs import services as runs
+from rlweb.runs.models import Job, Run
+from rlweb.sweeps import services as sweeps
+from tests.builders import checkpoint, episode, iteration, report, spec, start
+from tests.files import zipped
+from trainer.report import events
+
+HUSH = "hush"
+"""In the name of all that the project holds."""
+JOB_TOKEN = "j" * 40
+
+
+def person(name, project=None, role=None):
+    user = User.objects.create_user(name)
+    user.user_permissions.add(Permission.objects.get(codename="bring_code"))
+    if role:
+        Membership.objects.create(project=project, user=user, role=role)
+    return user
+
+
+def build():
+    project = Project.objects.create(name=f"{HUSH} project")
+    world = SimpleNamespace(project=project, outsider=person("outsider"))
+    for role in ("viewer", "member", "owner"):
+        setattr(world, role, person(role, project, role))
+    user = world.member
+    data = spec(environment={"env_config": {"sutton_barto_reward": True}}, top={"name": HUSH})
+    run = start(runs.launch(user, data, project=project)[0])
+    played = events.Episodes(iteration=1, episodes=[episode(agents=[(HUSH, HUSH, 1.0)])])
+    report(
+        run,
+        played,
+        iteration(1, {HUSH: 1.0}, return_mean=1.0),
+        *checkpoint(),
+        events.Log(text=HUSH),
+    )
+    report(run, events.Ended(state="stopped"))
+    run.jobs.update(token_digest=services.digest(JOB_TOKEN))
+    saved = world.checkpoint = checkpoints.latest_of(run)
+    world.run, world.episode = run, run.episodes.get()
+    playing = {"episodes": 1, "seed": 0, "explore": False}
+    world.evaluation = policies.play(user, saved, Job.Kind.EVALUATE, **playing)
+    world.recording = policies.play(user, saved, Job.Kind.REPLAY, **playing)
+    world.export, world.server = policies.export(user, saved), policies.serve(user, saved)
+    serving = {
+        "url": "http://127.0.0.1:1",
+        "example": [0.0],
+        "is_waiting": True,
+        "last_refusal": "",
+    }
+    counts = dict.fromkeys(("open_episodes", "ended_episodes", "expired_episodes", "refused"), 0)
+    Job.objects.filter(pk=world.server.pk).update(state="running", serving=serving | counts)
+    world.replay = Replay.objects.create(
+        job=world.recording, seed=0, length=1, agents=[], trace=saved.path, video=saved.path
+    )
+    described = {"module": "default_policy", "inputs": [], "outputs": [{"path": []}]}
+    findings = {"observations": 1, "differing": 0, "largest_difference": 0}
+    OnnxModel.objects.create(
+        job=world.export, path=saved.path, size=1, description=described, **findings
+    )
+    world.sweep = sweeps.launch(user, data | {"seeds": 2}, project=project)[0]
+    Run.objects.filter(trial__isnull=False).update(return_mean=1.0, created_at=timezone.now())
+    world.preset = save_preset(user, data, project)
+    world.check = checks.start(user, data, project)
+    world.view = SavedView.objects.create(project=project, name=HUSH, page="runs")
+    bring(user, f"{HUSH}-code", read_zip(zipped({f"{HUSH}.py": b""})), project)
+    world.token = Token(user=user, name=HUSH, is_read_only=True)
+    world.read_only = services.issue_token(world.token)
+    return world

@@ -1,0 +1,52 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.builders import RELAY, RELAY_RULES, tiny
+from tests.files import zipped
+from tests.installation import Installation
+
+CHECKS = ["not_a_server_error"]
+CHECKS += [f"{part}_conformance" for part in ("status_code", "content_type", "response_schema")]
+
+
+@pytest.mark.full
+def test_no_request_gets_a_server_error_or_a_reply_outside_the_schema(tmp_path):
+    with Installation(tmp_path) as rlweb:
+        rlweb.start()
+        data = tiny(RELAY, top={"mapping": RELAY_RULES})
+        run = rlweb.train(data)
+        route = f"checkpoints/{run['checkpoints'][-1]['id']}"
+        for use in ("evaluations", "recordings"):
+            assert rlweb.job(f"{route}/{use}", episodes=1)["state"] == "finished"
+        assert rlweb.api("POST", "packages/1", data=zipped({"a.py": b""})).ok
+        assert rlweb.api("POST", "presets", json=data).ok
+        # Whatever it launches from here on stays queued, so that it has the two cores to itself.
+        worker = rlweb.processes("celery")
+        for process in worker:
+            process.suspend()
+        try:
+            assert rlweb.api("POST", "sweeps", json=data | {"seeds": 2}).ok
+            assert rlweb.api("POST", "checks", json=data).ok
+            for methods in (["--exclude-method=DELETE"], ["--include-method=DELETE"]):
+                done = subprocess.run(
+                    [
+                        Path(sys.executable).with_name("schemathesis"),
+                        *("run", f"{rlweb.url}/api/v1/schema?format=json", *methods),
+                        *("--header", f"Authorization: Bearer {rlweb.token}"),
+                        *("--checks", ",".join(CHECKS), "--max-examples=25", "--seed=1"),
+                        *("--phases=examples,coverage,fuzzing", "--no-color"),
+                        "--exclude-operation-id=probes_create",  # Each starts a process on Ray.
+                    ],
+                    cwd=tmp_path,
+                    capture_output=True,
+                    text=True,
+                    timeout=900,
+                )
+                print(done.stdout[-30_000:])
+                assert done.returncode == 0, done.stderr
+        finally:
+            for process in worker:
+                process.resume()

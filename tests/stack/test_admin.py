@@ -1,0 +1,67 @@
+import re
+
+import pytest
+from django.contrib import admin as panel
+from django.contrib.auth.models import Permission
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from rlweb.accounts.models import Action
+from rlweb.runs import checkpoints
+from tests.accounts import world as worlds
+from tests.builders import spec, stored_run, trained_run
+
+
+def pages():
+    yield from ("/admin/", "/admin/disk/")
+    for model in panel.site._registry:
+        base = f"/admin/{model._meta.app_label}/{model._meta.model_name}/"
+        yield base
+        if first := model.objects.order_by("pk").first():
+            yield from (f"{base}{first.pk}/change/", f"{base}{first.pk}/delete/")
+
+
+def queries_of(client, path):
+    with CaptureQueriesContext(connection) as asked:
+        assert client.get(path, follow=True).status_code in (200, 403), path
+    return [each["sql"] for each in asked]
+
+
+def test_no_page_reads_points_or_asks_more_as_runs_grow(signed_in, two_cpus):
+    world = worlds.build()
+    few = {path: len(queries_of(signed_in, path)) for path in pages()}
+    assert len(few) > 25
+    for _ in range(20):
+        run = stored_run(state="queued")
+        type(run).objects.filter(pk=run.pk).update(project=world.project)
+    for path, count in few.items():
+        asked = queries_of(signed_in, path)
+        assert len(asked) <= count, path
+        assert not re.search('(FROM|JOIN) "(metrics|episodes)_', " ".join(asked)), path
+
+
+def test_staff_see_only_their_own_projects_rows(client, two_cpus):
+    outsider = worlds.build().outsider
+    outsider.is_staff = True
+    outsider.save()
+    apps = ("runs", "experiments", "packages")
+    outsider.user_permissions.set(Permission.objects.filter(content_type__app_label__in=apps))
+    client.force_login(outsider)
+    for path in pages():
+        assert worlds.HUSH not in client.get(path, follow=True).text, path
+
+
+def test_cleaning_up_keeps_the_latest_the_best_and_the_pinned(signed_in, two_cpus):
+    run = trained_run([1, 9, 2, 3, 4], spec(top={"checkpoints": {"keep_best": 5}}))
+    checkpoints.pin(checkpoints.all_of(run).get(iteration=1), is_pinned=True)
+    assert "35\xa0bytes" in signed_in.get("/admin/disk/").text
+    chosen = {"action": "thin_out", "_selected_action": run.pk}
+    assert "Freed 14" in signed_in.post("/admin/runs/run/", chosen, follow=True).text
+    assert [each.iteration for each in checkpoints.all_of(run)] == [5, 2, 1]
+    assert Action.objects.filter(who="admin", verb="deleted").count() == 2
+
+
+@pytest.mark.parametrize("path", ["add/", "1/change/", "1/delete/"])
+def test_the_record_cannot_be_rewritten(signed_in, path):
+    Action.objects.create(pk=1, who="someone", verb="deleted", what="run 1", project="Default")
+    assert signed_in.post(f"/admin/accounts/action/{path}", {"post": "yes"}).status_code == 403
