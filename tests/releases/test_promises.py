@@ -31,7 +31,8 @@ with connection.cursor() as cursor:
     rows = {name: cursor.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for name in tables}
 client.force_login(User.objects.get(username="admin"))
 pages = ["/", "/account", "/admin/disk/", "/admin/accounts/action/", "/code/hooks/zip"]
-pages += [each.get_absolute_url() for model in (Run, Checkpoint, Sweep, Project, SavedView) for each in model.objects.all()]
+for model in (Run, Checkpoint, Sweep, Project, SavedView):
+    pages += [each.get_absolute_url() for each in model.objects.all()]
 pages += [f"/api/v1/checkpoints/{each.pk}/file" for each in Checkpoint.objects.all()]
 pages += [f"/api/v1/exports/{each.job_id}/file" for each in OnnxModel.objects.all()]
 pages += [f"/api/v1/replays/{each.pk}/trace" for each in Replay.objects.all()]

@@ -19,7 +19,7 @@ def page(rlweb):
     expect.set_options(timeout=120_000)
     with chromium() as browser:
         page = browser.new_context(base_url=rlweb.url).new_page()
-        page.goto(rlweb.link)
+        page.goto(rlweb.command("link").stdout.strip())
         yield page
 
 

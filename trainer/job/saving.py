@@ -10,6 +10,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
+
 from trainer import private
 from trainer.job import inspection
 from trainer.job.results import Progress
@@ -102,9 +104,11 @@ def verify_network(name: str, module: Any, folder: Path) -> None:
     saved = pickle.loads((folder / MODULES / name / "class_and_ctor_args.pkl").read_bytes())
     if not isinstance(module, saved["class"]):
         raise CodeError(f"{name} was a {saved['class'].__name__}, which the run's spec lacks.")
-    for key, then in dict(saved["ctor_args_and_kwargs"][1].get("model_config") or {}).items():
-        if key.endswith("_activation") and (now := module.model_config.get(key)) != then:
-            raise CodeError(f"{key} of {name} was {then}, and the run's spec gives {now}.")
+    defaults = vars(DefaultModelConfig())
+    then = defaults | dict(saved["ctor_args_and_kwargs"][1].get("model_config") or {})
+    now = defaults | dict(module.model_config)
+    for key in (key for key in defaults if key.endswith("_activation") and now[key] != then[key]):
+        raise CodeError(f"{key} of {name} was {then[key]}, and the run's spec gives {now[key]}.")
 
 
 def callbacks_with_state(algorithm: Any) -> dict[str, Any]:
