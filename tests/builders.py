@@ -6,7 +6,7 @@ import hashlib
 import json
 import secrets
 
-from rlweb.accounts.selectors import default_project
+from rlweb.accounts.models import Project
 from rlweb.accounts.services import first_administrator
 from rlweb.ingest import services as ingest
 from rlweb.runs import indexing, lifecycle, services
@@ -44,6 +44,13 @@ def warnings_of(data):
     checked = check(data)
     assert checked.problems.errors == {}
     return {path: " ".join(found) for path, found in checked.problems.warnings.items()}
+
+
+def default_project():
+    """A migration makes it, but a test with real transactions empties every table."""
+    return Project.objects.get_or_create(
+        {"name": "Default", "everyone": "member"}, is_default=True
+    )[0]
 
 
 def stored_run(name="run", state="running", top=None, **fields):

@@ -1,11 +1,7 @@
-from django.db.models import Q, QuerySet
+from django.db.models import OuterRef, Q, QuerySet, Subquery
+from django.db.models.functions import Coalesce
 
 from rlweb.accounts.models import Membership, Project, Role, User
-
-
-def default_project() -> Project:
-    first = {"name": "Default", "everyone": Role.MEMBER}
-    return Project.objects.get_or_create(is_default=True, defaults=first)[0]
 
 
 def projects_of(user: User) -> QuerySet[Project]:
@@ -18,11 +14,11 @@ def projects_of(user: User) -> QuerySet[Project]:
 
 def roles_of(user: User) -> dict[Project, str]:
     """The default project first. An administrator owns them all."""
-    default_project()
-    own = dict(user.memberships.values_list("project", "role"))
+    own = Subquery(user.memberships.filter(project=OuterRef("pk")).values("role"))
+    projects = projects_of(user).annotate(role=Coalesce(own, "everyone"))
     return {
-        each: Role.OWNER if user.is_superuser else own.get(each.pk, each.everyone)
-        for each in projects_of(user).order_by("-is_default", "name")
+        each: Role.OWNER if user.is_superuser else each.role
+        for each in projects.order_by("-is_default", "name")
     }
 
 

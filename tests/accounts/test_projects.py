@@ -1,13 +1,12 @@
 import pytest
 
 from rlweb.accounts.models import Project
-from rlweb.accounts.selectors import default_project
 from rlweb.alerts import webhooks
 from rlweb.alerts.models import Webhook
 from rlweb.runs.models import Run
 from tests.accounts import world as worlds
 from tests.accounts.world import HUSH
-from tests.builders import spec, stored_run
+from tests.builders import default_project, spec, stored_run
 from tests.files import zipped
 from tests.imports.test_importing import lines, result
 

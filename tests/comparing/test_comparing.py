@@ -88,7 +88,7 @@ PIECES = [
 @given(st.lists(st.sampled_from(PIECES), max_size=6).map("".join))
 def test_any_search_is_run_or_refused(three, search):
     try:
-        found = conditions.parse(search)
+        found = conditions.parse(search, Run.objects.all())
     except ValueError:
         return
     assert Run.objects.filter(found).count() <= 3

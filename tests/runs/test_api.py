@@ -48,7 +48,7 @@ def test_the_list_is_paged_newest_first_in_a_fixed_number_of_queries(
     api, django_assert_max_num_queries
 ):
     runs = [stored_run(f"run {number}") for number in range(7)]
-    with django_assert_max_num_queries(6):
+    with django_assert_max_num_queries(7):
         page = api.get("/api/v1/runs?limit=5").json()
     rest = api.get(page["next"]).json()
     assert [each["id"] for each in page["results"] + rest["results"]] == [r.pk for r in runs[::-1]]

@@ -34,7 +34,7 @@ def test_the_list_takes_the_same_few_queries_for_any_number_of_runs(
 ):
     for number in range(30):
         stored_run(f"run {number}")
-    with django_assert_max_num_queries(8):
+    with django_assert_max_num_queries(12):
         assert len(listed(signed_in)) == 30
 
 

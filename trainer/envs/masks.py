@@ -48,7 +48,7 @@ def sample(actions: Any, legal: np.ndarray) -> Any:
     flags = legal.astype(np.int8)
     if isinstance(actions, Discrete):
         return actions.sample(flags)
-    return actions.sample(tuple(np.split(flags, np.cumsum(actions.nvec)[:-1])))
+    return actions.sample(tuple(parts_of(actions, flags)))
 
 
 def draw(actions: Any, legal: np.ndarray) -> np.ndarray:
@@ -56,8 +56,14 @@ def draw(actions: Any, legal: np.ndarray) -> np.ndarray:
     lots = np.random.random(legal.shape) + legal
     if isinstance(actions, Discrete):
         return lots.argmax(axis=1) + actions.start
-    parts = np.split(lots, np.cumsum(actions.nvec)[:-1], axis=1)
-    return np.stack([each.argmax(axis=1) for each in parts], axis=1) + actions.start
+    return np.stack([each.argmax(axis=1) for each in parts_of(actions, lots)], 1) + actions.start
+
+
+def parts_of(actions: Any, flags: np.ndarray) -> list[np.ndarray]:
+    """Along the last axis, one for each choice that an action makes."""
+    if isinstance(actions, Discrete):
+        return [flags]
+    return np.split(flags, np.cumsum(actions.nvec)[:-1], axis=-1)
 
 
 class _MaskInInfo(gymnasium.Wrapper[Any, Any, Any, Any]):

@@ -7,7 +7,6 @@ from http import HTTPStatus
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import MultiDiscrete
 
 from trainer.envs import masks
 from trainer.envs.spaces import element_of
@@ -146,8 +145,7 @@ class Desk:
         if not isinstance(mask, list) or len(mask) != size or any(x not in (0, 1) for x in mask):
             raise Refusal(f"action_mask must be a list of {size}, each 1 for legal or 0.")
         legal = np.array(mask, bool)
-        cuts = np.cumsum(space.nvec)[:-1] if isinstance(space, MultiDiscrete) else None
-        if not all(part.any() for part in ([legal] if cuts is None else np.split(legal, cuts))):
+        if not all(part.any() for part in masks.parts_of(space, legal)):
             raise Refusal("action_mask allows no action.")
         return legal
 

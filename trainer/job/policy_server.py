@@ -47,8 +47,8 @@ class PolicyServer:
             )
         player.load(checkpoint, as_trained=False)
         spec, name = player.spec, options["module"]
-        able = (a for a in player.agents if not spec.mapping or name in spec.modules_for(a.name))
-        await self._open(player.runner, player.modules[name], next(able), None)
+        agent = spec.played_by(name, player.agents)[0]
+        await self._open(player.runner, player.modules[name], agent, None)
 
     async def begin(self, state: dict[str, Any], kept: dict[str, Any]) -> Actor:
         """To serve a run. Returns where this actor is."""

@@ -172,6 +172,10 @@ class Spec:
         drawn = list(shares_of(agent, self.mapping))
         return drawn + self.snapshots * bool(self.self_play and self.self_play.against in drawn)
 
+    def played_by(self, module: str, agents: Iterable[Any]) -> list[Any]:
+        """The agents that it may ever play."""
+        return [a for a in agents if not self.mapping or module in self.modules_for(a.name)]
+
     def network_of(self, name: str) -> Network:
         is_snapshot = self.self_play and name in self.snapshots
         network = self.code.network_of(self.get("self_play.module") if is_snapshot else name)

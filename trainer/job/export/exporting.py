@@ -33,9 +33,7 @@ def export(player: Any, name: str, path: Path) -> dict[str, Any]:
     network = type(module).__name__
     if not isinstance(module, torch.nn.Module):
         raise CodeError(f"{network} cannot be exported: it is not a torch module.")
-    agents = [
-        agent for agent in player.agents if not spec.mapping or name in spec.modules_for(agent.name)
-    ]
+    agents = spec.played_by(name, player.agents)
     played = list(_played(player, agents))
     policy = Policy(module, spec, private.connectors_to_module(player.runner), agents).eval()
     _write(policy, path, network)
