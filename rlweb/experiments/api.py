@@ -60,7 +60,10 @@ class RunSpec(APIView):
 
     @extend_schema(
         parameters=[SpecQuery],
-        responses={(200, kind): OpenApiTypes.STR for kind in downloads.FORMATS.values()},
+        responses={
+            (200, "application/yaml"): OpenApiTypes.OBJECT,
+            (200, "text/x-python"): OpenApiTypes.STR,
+        },
     )
     def get(self, request: Request, pk: int) -> HttpResponse:
         """A run's spec, as YAML or as a script that trains it, with its seed, on RLlib alone."""

@@ -9,7 +9,6 @@ from typing import Any
 from django.http import HttpRequest, HttpResponseBase, JsonResponse, StreamingHttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_http_methods
-from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
@@ -19,7 +18,7 @@ from rest_framework.views import APIView
 from rlweb.accounts.access import ProjectQuery, project_for, project_in
 from rlweb.accounts.authentication import user_of
 from rlweb.imports import services
-from rlweb.web.rest import Errors
+from rlweb.web.rest import ZIP_BODY, Errors
 from trainer.spec.problems import SpecError
 
 
@@ -56,7 +55,7 @@ class ImportedSerializer(serializers.Serializer[Any]):
 
 class Imports(APIView):
     @extend_schema(
-        request={"application/zip": OpenApiTypes.BINARY},
+        request=ZIP_BODY,
         parameters=[ProjectQuery],
         responses={200: ImportedSerializer, 400: Errors},
     )

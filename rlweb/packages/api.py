@@ -14,7 +14,7 @@ from rlweb.packages.archives import MAX_ZIP_BYTES, read_zip
 from rlweb.packages.contents import Unacceptable
 from rlweb.packages.forms import NAME
 from rlweb.packages.models import Package, Snapshot
-from rlweb.web.rest import Detail, Errors, query_of
+from rlweb.web.rest import ZIP_BODY, Detail, Errors, query_of
 
 
 class ZipParser(parsers.BaseParser):
@@ -81,7 +81,7 @@ class PackageDetail(generics.GenericAPIView[Snapshot]):
         return Response(SnapshotSerializer(_snapshot(request, reference)).data)
 
     @extend_schema(
-        request={"application/zip": OpenApiTypes.BINARY},
+        request=ZIP_BODY,
         parameters=[BringQuery],
         responses={201: SnapshotSerializer, 400: Errors, 403: Detail, 404: Detail},
     )

@@ -56,6 +56,7 @@ def web_command(listener: socket.socket) -> list[str]:
         *PYTHON,
         "gunicorn",
         *options,
+        "--limit-request-line=8190",  # Its most. A comparison's URL may name 500 runs.
         "--graceful-timeout=2",
         "--no-control-socket",
         "rlweb.wsgi",

@@ -6,6 +6,7 @@ from typing import IO, Any, TypeVar
 
 import orjson
 import pydantic
+from drf_spectacular.types import OpenApiTypes
 from rest_framework import exceptions, negotiation, pagination, parsers, serializers
 from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
@@ -14,6 +15,8 @@ from rest_framework.response import Response
 from trainer.spec import reading
 
 M = TypeVar("M", bound=pydantic.BaseModel)
+
+ZIP_BODY = dict.fromkeys(["application/zip", "application/octet-stream"], OpenApiTypes.BINARY)
 
 
 class KeyPagination(pagination.CursorPagination):

@@ -12,6 +12,10 @@ _REFUSALS = {
     "429": ("Detail", "Too many requests. See Retry-After."),
 }
 _CONFLICT = {"409": ("Detail", "Its subject is in the wrong state for that.")}
+_TOO_LONG = {
+    "description": "The URL has more than 8,000 characters.",
+    "content": {"text/html": {"schema": {"type": "string"}}},
+}
 
 
 def add_refusals(result: dict[str, Any], **_: Any) -> dict[str, Any]:
@@ -21,4 +25,5 @@ def add_refusals(result: dict[str, Any], **_: Any) -> dict[str, Any]:
                 shape = {"schema": {"$ref": f"#/components/schemas/{name}"}}
                 reply = {"description": text, "content": {"application/json": shape}}
                 operation["responses"][code] = reply
+            operation["responses"]["414"] = _TOO_LONG
     return result

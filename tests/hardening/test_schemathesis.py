@@ -10,6 +10,18 @@ from tests.installation import Installation
 
 CHECKS = ["not_a_server_error"]
 CHECKS += [f"{part}_conformance" for part in ("status_code", "content_type", "response_schema")]
+KNOWN = """
+[dictionaries]
+ids = {values = [1, 2, 3, 4, 5, 6, 7, 8]}
+first = {values = [1]}
+parts = {values = ["trace", "video"]}
+
+[parameters]
+"path.id" = {dictionary = "ids", probability = 0.8}
+"path.checkpoint" = {dictionary = "first", probability = 0.8}
+"path.part" = {dictionary = "parts", probability = 0.8}
+"""
+"""So that most requests are about something that exists."""
 
 
 @pytest.mark.full
@@ -23,6 +35,7 @@ def test_no_request_gets_a_server_error_or_a_reply_outside_the_schema(tmp_path):
             assert rlweb.job(f"{route}/{use}", episodes=1)["state"] == "finished"
         assert rlweb.api("POST", "packages/1", data=zipped({"a.py": b""})).ok
         assert rlweb.api("POST", "presets", json=data).ok
+        assert rlweb.job(f"{route}/exports", module="steady")["state"] == "finished"
         # Whatever it launches from here on stays queued, so that it has the two cores to itself.
         worker = rlweb.processes("celery")
         for process in worker:
@@ -30,6 +43,8 @@ def test_no_request_gets_a_server_error_or_a_reply_outside_the_schema(tmp_path):
         try:
             assert rlweb.api("POST", "sweeps", json=data | {"seeds": 2}).ok
             assert rlweb.api("POST", "checks", json=data).ok
+            assert rlweb.api("POST", f"{route}/servers", json={"module": "steady"}).ok
+            (tmp_path / "schemathesis.toml").write_text(KNOWN)
             for methods in (["--exclude-method=DELETE"], ["--include-method=DELETE"]):
                 done = subprocess.run(
                     [

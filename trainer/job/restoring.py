@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from ray.rllib.callbacks.utils import make_callback
 from ray.rllib.utils.filter import RunningStat
+from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
 from trainer import private
 from trainer.job import inspection, saving, weights
@@ -33,7 +34,7 @@ def restore(algorithm: Any, folder: Path, extras: Extras, new: Collection[str] =
     private.set_time_total(algorithm, extras.time_total)
     key = ("env_runners", _SAMPLED) if algorithm.config.is_online else _SAMPLED
     if not extras.counters:
-        algorithm.metrics.log_value(key, extras.progress["env_steps"], reduce="lifetime_sum")
+        _count_on_from(algorithm, extras.progress["env_steps"])
     sampled = int(algorithm.metrics.peek(key, default=0))
 
     learners = algorithm.learner_group
@@ -52,6 +53,14 @@ def restore(algorithm: Any, folder: Path, extras: Extras, new: Collection[str] =
         callbacks_functions=algorithm.config.callbacks_on_checkpoint_loaded,
         kwargs={"algorithm": algorithm},
     )
+
+
+def _count_on_from(algorithm: Any, env_steps: int) -> None:
+    """RLlib adds its runners' counts only to a sum that came from a runner."""
+    runner = MetricsLogger()
+    runner.log_value(_SAMPLED, env_steps, reduce="lifetime_sum")
+    if algorithm.config.is_online:
+        algorithm.metrics.aggregate([runner.reduce()], key="env_runners")
 
 
 def borrow(algorithm: Any, module: str, checkpoint: bytes, source: str) -> None:
