@@ -8,7 +8,7 @@ from tests.reporting import crowd
 
 def main() -> None:
     with running_rlweb() as rlweb:
-        for seconds, writers, readers in ((20, 1, 1), (270, 50, 20)):
+        for seconds, writers, readers in ((20, 1, 1), (120, 50, 20)):
             lost, taken = crowd(rlweb, seconds, writers, readers)
             print(f"{writers} runs and {readers} readers for {seconds} s: {lost} lost")
             for kind, each in taken.items():

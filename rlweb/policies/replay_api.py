@@ -83,7 +83,12 @@ class RecordingDetail(Recordings, generics.RetrieveAPIView[Job]):
 class ReplayFile(APIView):
     content_negotiation_class = ErrorsAsJson
 
-    @extend_schema(responses={(200, "application/octet-stream"): OpenApiTypes.BINARY})
+    @extend_schema(
+        responses={
+            (200, "video/webm"): OpenApiTypes.BINARY,
+            (200, "application/json"): OpenApiTypes.OBJECT,
+        }
+    )
     def get(self, request: Request, pk: int, part: str) -> FileResponse:
         """A recorded episode's `video` or `trace`."""
         replay = get_object_or_404(Replay, pk=pk, job__in=selectors.uses_of(user_of(request)))
