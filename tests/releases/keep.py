@@ -87,6 +87,8 @@ def main():
             for route, reply in replies.items()
         }
         with closing(sqlite3.connect(rlweb.data / "rlweb.sqlite3")) as database:
+            with database:  # Python's warnings name the paths of whoever runs this.
+                database.execute("DELETE FROM runs_logchunk WHERE text LIKE '%.py:%'")
             database.execute("VACUUM")
             tables = database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
             rows = {
