@@ -1,6 +1,7 @@
 """Runs a spec on rlweb or as a plain script, and notes when each iteration ended."""
 
 import json
+import socket
 import subprocess
 import sys
 import tempfile
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rlweb.stack import ray_head
+from rlweb.stack import ray_head, serving
 from tests.installation import Installation
 
 
@@ -28,6 +29,25 @@ class Timing:
 def running_rlweb() -> Iterator[Installation]:
     with tempfile.TemporaryDirectory() as folder, Installation(Path(folder)) as rlweb:
         yield rlweb.start()
+
+
+@contextmanager
+def web_alone() -> Iterator[Installation]:
+    """The web server as `rlweb up` starts it, with no worker and no Ray."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        socket.create_server(("127.0.0.1", 0)) as listener,
+    ):
+        rlweb = Installation(Path(folder))
+        rlweb.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        rlweb.session.headers["Authorization"] = f"Bearer {rlweb.command('token').stdout.strip()}"
+        options = {"env": rlweb.environment, "pass_fds": [listener.fileno()]}
+        with subprocess.Popen(serving.web_command(listener), **options) as rlweb.process:
+            try:
+                rlweb.api("GET", "runs").raise_for_status()
+                yield rlweb
+            finally:
+                rlweb.process.terminate()
 
 
 def on_rlweb(rlweb: Installation, spec: dict[str, Any]) -> Timing:

@@ -2,25 +2,28 @@
 
 import threading
 import time
-from statistics import median
+from contextlib import suppress
+from statistics import fmean, median
 from typing import Any
 
 import numpy as np
 import psutil
 
-from benchmarks.harness import running_rlweb
+from benchmarks.harness import web_alone
 from benchmarks.trackers import METRICS, work
 from tests.installation import Installation
 from tests.reporting import reported
 
 
 def seconds_for(rlweb: Installation, route: str, **query: Any) -> float:
-    began = time.perf_counter()
+    """Of the web server's CPU time, which other work on the machine disturbs least."""
+    web = rlweb.processes("gunicorn")[-1]
+    began = sum(web.cpu_times()[:2])
     with rlweb.api("GET", route, params=query, stream=True) as reply:
         reply.raise_for_status()
         for _ in reply.iter_content(2**20):
             pass
-    return time.perf_counter() - began
+    return sum(web.cpu_times()[:2]) - began
 
 
 def times_of(rlweb: Installation, name: str) -> dict[str, float]:
@@ -32,7 +35,7 @@ def times_of(rlweb: Installation, name: str) -> dict[str, float]:
         parts = (ids[at : at + 200] for at in range(0, len(ids), 200))
         return sum(seconds_for(rlweb, "series", metric=metric, run=some) for some in parts)
 
-    times = {"chart": median(chart() for _ in range(7))}
+    times = {"chart": fmean(chart() for _ in range(30))}
     for kind in ("csv", "jsonl", "parquet"):
         rounds = range(3 if name in ("base", "tenth") else 1)
         times[kind] = median(seconds_for(rlweb, "metrics", q=name, format=kind) for _ in rounds)
@@ -46,9 +49,10 @@ class PeakMemory(threading.Thread):
         self.first = self.peak = process.memory_info().rss
 
     def run(self) -> None:
-        while self._process.is_running():
-            self.peak = max(self.peak, self._process.memory_info().rss)
-            time.sleep(0.01)
+        with suppress(psutil.NoSuchProcess):
+            while True:
+                self.peak = max(self.peak, self._process.memory_info().rss)
+                time.sleep(0.01)
 
 
 def main() -> None:
@@ -62,12 +66,15 @@ def main() -> None:
         "tenth": lambda: one_series(100_000),
         "million": lambda: one_series(1_000_000),
     }
-    with running_rlweb() as rlweb:
+    with web_alone() as rlweb:
         (memory := PeakMemory(rlweb.processes("gunicorn")[-1])).start()
         for name, runs in sizes.items():
             for columns in runs():
                 reported(rlweb, name, columns)
-        times = {name: times_of(rlweb, name) for name in sizes}
+        times = {}
+        for name in sizes:
+            print(f"Before {name}: {(memory.peak - memory.first) / 2**20:.0f} MB gained")
+            times[name] = times_of(rlweb, name)
         gain = (memory.peak - memory.first) / 2**20
     for large, small in (("longer", "base"), ("more", "base"), ("million", "tenth")):
         for what, seconds in times[large].items():

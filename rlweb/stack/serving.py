@@ -53,6 +53,9 @@ def listen(host: str, port: int) -> socket.socket:
 def web_command(listener: socket.socket) -> list[str]:
     options = [f"--bind=fd://{listener.fileno()}", "--threads=8", "--timeout=120"]
     return [
+        "/usr/bin/env",
+        # Else each thread keeps, for itself, the most memory that any of its requests has needed.
+        *("MALLOC_ARENA_MAX=1", "ARROW_DEFAULT_MEMORY_POOL=system"),
         *PYTHON,
         "gunicorn",
         *options,

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -28,8 +29,12 @@ class Table:
 def as_csv(table: Table) -> Iterator[bytes]:
     """A missing value is an empty cell. NaN and infinity are `nan`, `inf` and `-inf`."""
     yield _csv([list(map(_cell, table.columns))])
+    worded = [at for at, kind in enumerate(table.columns.values()) if kind in (str, bool)]
     for rows in table.batches:
-        yield _csv([_cell(row.get(name, "")) for name in table.columns] for row in rows)
+        cells = [[row.get(name, "") for name in table.columns] for row in rows]
+        for at, row in itertools.product(worded, cells):
+            row[at] = _cell(row[at])
+        yield _csv(cells)
 
 
 def _cell(value: Any) -> Any:
