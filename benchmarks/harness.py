@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rlweb.stack import ray_head, serving
+from rlweb.stack import programs, ray_head
 from tests.installation import Installation
 
 
@@ -42,7 +42,7 @@ def web_alone() -> Iterator[Installation]:
         rlweb.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         rlweb.session.headers["Authorization"] = f"Bearer {rlweb.command('token').stdout.strip()}"
         options = {"env": rlweb.environment, "pass_fds": [listener.fileno()]}
-        with subprocess.Popen(serving.web_command(listener), **options) as rlweb.process:
+        with subprocess.Popen(programs.web_command(listener), **options) as rlweb.process:
             try:
                 rlweb.api("GET", "runs").raise_for_status()
                 yield rlweb

@@ -14,7 +14,7 @@ from rlweb.cluster.client import RayClient, RayUnavailable
 from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.selectors import heartbeat
 from rlweb.datafolder import Wiring
-from rlweb.stack import health, ray_head, serving
+from rlweb.stack import health, programs, ray_head, serving
 from rlweb.stack.processes import Part
 
 
@@ -72,7 +72,7 @@ class Parts:
                 return False
 
         command = [
-            *serving.PYTHON,
+            *programs.PYTHON,
             ray_head.__name__,
             f"--port={port}",
             f"--temp-dir={self.runtime}",
@@ -103,7 +103,7 @@ class Parts:
         # We hold the socket, so requests wait rather than fail while the web server restarts.
         return Part(
             "Web server",
-            serving.web_command(listener),
+            programs.web_command(listener),
             self._logs / "web.log",
             answers,
             self.url,
@@ -113,7 +113,7 @@ class Parts:
     def _worker(self) -> Part:
         return Part(
             "Worker",
-            serving.worker_command(),
+            programs.worker_command(),
             self._logs / "worker.log",
             lambda: heartbeat(Heartbeat.Part.WORKER).is_fresh,
             "Celery, with its schedule",

@@ -3,7 +3,6 @@
 import ipaddress
 import os
 import socket
-import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -12,7 +11,6 @@ from django.core.management.base import CommandError, CommandParser
 
 from rlweb.stack import command
 
-PYTHON = (sys.executable, "-m")
 LOOPBACK, EVERY_ADDRESS = "127.0.0.1", "0.0.0.0"
 
 
@@ -48,35 +46,6 @@ def listen(host: str, port: int) -> socket.socket:
         raise CommandError(
             f"Cannot listen on port {port}{where}: {cause}. Choose another with {option}."
         ) from None
-
-
-def web_command(listener: socket.socket) -> list[str]:
-    options = [f"--bind=fd://{listener.fileno()}", "--threads=8", "--timeout=120"]
-    return [
-        "/usr/bin/env",
-        # Else each thread keeps, for itself, the most memory that any of its requests has needed.
-        *("MALLOC_ARENA_MAX=1", "ARROW_DEFAULT_MEMORY_POOL=system"),
-        *PYTHON,
-        "gunicorn",
-        *options,
-        "--limit-request-line=8190",  # Its most. A comparison's URL may name 500 runs.
-        "--graceful-timeout=2",
-        "--no-control-socket",
-        "rlweb.wsgi",
-    ]
-
-
-def worker_command() -> list[str]:
-    """Each worker has a schedule of its own, since every task is safe to run twice."""
-    options = [
-        "--pool=solo",
-        "--beat",
-        "--scheduler=celery.beat:Scheduler",
-        "--without-gossip",
-        "--without-mingle",
-        "--without-heartbeat",
-    ]
-    return [*PYTHON, "celery", "--quiet", "--app=rlweb.celery", "worker", *options]
 
 
 def require_wiring() -> None:

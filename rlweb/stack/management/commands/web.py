@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from rlweb.stack import command, preparation, serving
+from rlweb.stack import command, preparation, programs, serving
 
 
 class Command(command.Command):
@@ -17,4 +17,4 @@ class Command(command.Command):
         listener.set_inheritable(True)
         preparation.migrate()
         preparation.compress_plotly()
-        serving.become(serving.web_command(listener))
+        serving.become(programs.web_command(listener))

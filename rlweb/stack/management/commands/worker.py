@@ -1,6 +1,6 @@
 from typing import Any
 
-from rlweb.stack import command, preparation, serving
+from rlweb.stack import command, preparation, programs, serving
 
 
 class Command(command.Command):
@@ -10,4 +10,4 @@ class Command(command.Command):
         serving.require_wiring()
         preparation.migrate()
         self.say("Starting a worker, with its schedule.")
-        serving.become(serving.worker_command())
+        serving.become(programs.worker_command())
