@@ -5,7 +5,6 @@ from typing import Any
 from django.http import StreamingHttpResponse
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
-from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
@@ -13,7 +12,7 @@ from rest_framework.views import APIView
 from rlweb.accounts.authentication import user_of
 from rlweb.comparing import groups
 from rlweb.comparing.choosing import Choice, chosen
-from rlweb.comparing.settings import settings_of
+from rlweb.comparing.settings import settings_by_run
 from rlweb.metrics import export
 from rlweb.metrics.models import Metric
 from rlweb.runs.models import Run
@@ -56,8 +55,8 @@ def _groups(request: Request) -> tuple[dict[str, list[Run]], dict[str, Any]]:
     return groups.groups_of(chosen(user_of(request), query), query["group"] or groups.ALL), query
 
 
-class ExportQuery(Choice):
-    format = serializers.ChoiceField(list(tables.FORMATS), default="csv")
+class ExportQuery(Choice, tables.FormatQuery):
+    pass
 
 
 class Export(APIView):
@@ -77,7 +76,7 @@ class Export(APIView):
 
 
 def table_of(runs: Sequence[Run]) -> tables.Table:
-    values = settings_of(runs)
+    values = settings_by_run(runs)
     paths = dict.fromkeys(path for each in values.values() for path in each)
     columns: dict[str, type] = {
         "run": int,

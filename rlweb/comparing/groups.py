@@ -8,7 +8,7 @@ from rest_framework import serializers
 
 from rlweb.comparing import statistics
 from rlweb.comparing.choosing import Choice
-from rlweb.comparing.settings import differing, settings_of
+from rlweb.comparing.settings import differing, settings_by_run
 from rlweb.comparing.verdict import Curve, Verdict, verdict_on
 from rlweb.metrics.api import CurveQuery
 from rlweb.metrics.selectors import series_of_each
@@ -52,7 +52,7 @@ def groups_of(runs: Sequence[Run], by: str) -> dict[str, list[Run]]:
         paths = [by] if by in (ALL, "algorithm", "env", "tag") else [setting_path(by, among)]
     except ValueError as error:
         raise SpecError({"group": [str(error)]}) from None
-    values = settings_of(runs, None if by == ALL else paths)
+    values = settings_by_run(runs, None if by == ALL else paths)
     if by == ALL:
         paths = [path for path in differing(values) if path not in (SEED, "env")]
     found = defaultdict(list)

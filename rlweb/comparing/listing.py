@@ -16,7 +16,7 @@ from rlweb.accounts.access import permitted
 from rlweb.accounts.authentication import user_of
 from rlweb.comparing.choosing import Choice, chosen
 from rlweb.comparing.saved import views_of
-from rlweb.comparing.settings import settings_of
+from rlweb.comparing.settings import settings_by_run
 from rlweb.runs import conditions, labels, services
 from rlweb.runs.filters import RunFilter
 from rlweb.runs.indexing import number_of
@@ -66,7 +66,7 @@ def run_list(request: HttpRequest) -> HttpResponse:
         .in_bulk(shown := list(page))
     )
     runs = [by_id[pk] for pk in shown if pk in by_id]
-    values = settings_of(runs, paths) if paths else {}
+    values = settings_by_run(runs, paths) if paths else {}
     context = {
         "filter": found,
         "errors": errors,

@@ -9,7 +9,7 @@ from rlweb.runs.models import Run, SettingValue
 from trainer.spec.table import SEED
 
 
-def settings_of(
+def settings_by_run(
     runs: Sequence[Run], paths: Sequence[str] | None = None
 ) -> dict[int, dict[str, str]]:
     """By run: every path that any of them sets, unless some are asked for.

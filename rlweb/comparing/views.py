@@ -9,7 +9,7 @@ from rlweb.accounts.authentication import user_of
 from rlweb.comparing import groups, statistics
 from rlweb.comparing.choosing import chosen
 from rlweb.comparing.saved import views_of
-from rlweb.comparing.settings import differing, settings_of
+from rlweb.comparing.settings import differing, settings_by_run
 from rlweb.metrics.models import Metric
 from rlweb.web.errors import page_status
 from trainer.spec.problems import SpecError
@@ -38,7 +38,7 @@ def compare(request: HttpRequest) -> HttpResponse:
 
 def _comparison(request: HttpRequest, query: dict[str, Any]) -> dict[str, Any]:
     runs = chosen(user_of(request), query)
-    values = settings_of(runs)
+    values = settings_by_run(runs)
     paths = differing(values)
     grouped = groups.groups_of(runs, query["group"]) if query["group"] else {}
     places = {run.pk: place for place, each in enumerate(grouped.values()) for run in each}

@@ -27,12 +27,8 @@ from rlweb.web.rest import ArrayRenderer, Errors, ErrorsAsJson, SupersededQuery,
 MAX_POINTS = 5_000_000
 
 
-class ExportQuery(SupersededQuery):
-    format = serializers.ChoiceField(
-        list(tables.FORMATS),
-        default="csv",
-        error_messages={"invalid_choice": f"Expected {' or '.join(tables.FORMATS)}."},
-    )
+class ExportQuery(SupersededQuery, tables.FormatQuery):
+    pass
 
 
 class Export(APIView):

@@ -70,18 +70,25 @@ def _literal(example: Any) -> str:
 
 
 def _for_shell(example: Any) -> str:
-    try:
-        return shlex.quote(json.dumps(_written_out(example)))
-    except OverflowError:
+    if _is_abridged(example):
         program = f"import json; print(json.dumps({_literal(example)}))"
         return f"$(python3 -c {shlex.quote(program)})"
+    return shlex.quote(json.dumps(_written_out(example)))
+
+
+def _is_abridged(example: Any) -> bool:
+    """Whether it has an array that is given as a shape and one value."""
+    if not isinstance(example, dict):
+        return False
+    if "fill" in example:
+        return True
+    parts = example["parts"]
+    return any(map(_is_abridged, parts if isinstance(parts, list) else parts.values()))
 
 
 def _written_out(example: Any) -> Any:
     if not isinstance(example, dict):
         return example
-    if "fill" in example:
-        raise OverflowError
     if isinstance(parts := example["parts"], list):
         return [_written_out(each) for each in parts]
     return {name: _written_out(each) for name, each in parts.items()}

@@ -11,6 +11,7 @@ from typing import Any
 from django.http import StreamingHttpResponse
 from django.utils.text import slugify
 from drf_spectacular.types import OpenApiTypes
+from rest_framework import serializers
 
 from rlweb.web.rest import finite
 
@@ -102,6 +103,14 @@ REPLIES = {
     (200, each.content_type.partition(";")[0]): OpenApiTypes.BINARY for each in FORMATS.values()
 }
 """For the schema of a route that answers with `response`."""
+
+
+class FormatQuery(serializers.Serializer[Any]):
+    format = serializers.ChoiceField(
+        list(FORMATS),
+        default="csv",
+        error_messages={"invalid_choice": f"Expected {' or '.join(FORMATS)}."},
+    )
 
 
 def response(table: Table, extension: str, name: str) -> StreamingHttpResponse:
