@@ -7,9 +7,11 @@ import atexit
 import json
 import logging
 import os
+import sys
 import tempfile
 import threading
 import time
+import traceback
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -99,11 +101,14 @@ class Reporter(EpisodeRecorder):
             return path
 
         def end_and_clean_up() -> None:
-            self._end()
+            self._end(sys.exception())
             cleanup()
 
         algorithm.cleanup, algorithm.save_to_path = end_and_clean_up, save_and_send
-        atexit.register(self._end)
+        # A prompt goes on after an error, so there the last one did not end anything.
+        atexit.register(
+            lambda: self._end(None if hasattr(sys, "ps1") else getattr(sys, "last_value", None))
+        )
         return shipper
 
     def _send_checkpoint(self, folder: Path, iteration: int) -> None:
@@ -126,11 +131,11 @@ class Reporter(EpisodeRecorder):
             self._is_refused = True
             _log.error("rlweb will not take this run, which trains on unreported: %s", refusal)
 
-    def _end(self) -> None:
+    def _end(self, error: BaseException | None) -> None:
         shipper, self._shipper = self._shipper, None
         if shipper is None or self._is_refused:
             return
-        last = shipper.send(Ended(state="finished", reason="The script has ended."))
+        last = shipper.send(_ended_by(error))
         deadline = time.monotonic() + LAST_WAIT_S
         while not shipper.has_stored(last) and time.monotonic() < deadline:
             time.sleep(0.05)
@@ -140,6 +145,17 @@ class Reporter(EpisodeRecorder):
             _log.warning(
                 "rlweb is away, and has not had the last results. Import the trial instead."
             )
+
+
+def _ended_by(error: BaseException | None) -> Ended:
+    if isinstance(error, KeyboardInterrupt):
+        return Ended(state="stopped", reason="The script was interrupted.")
+    if not isinstance(error, Exception):
+        return Ended(state="finished", reason="The script has ended.")
+    reason = f"The script raised {traceback.format_exception_only(error)[-1].strip()}"
+    return Ended(
+        state="failed", reason=reason, traceback="".join(traceback.format_exception(error))
+    )
 
 
 def _without_callbacks(config: dict[str, Any]) -> dict[str, Any]:

@@ -43,7 +43,7 @@ class VerdictView(APIView):
     def get(self, request: Request) -> Response:
         """Whether the group `a` is better than `b`."""
         found, query = _groups(request)
-        for side in (side for side in "ab" if query[side] and query[side] not in found):
+        for side in (side for side in "ab" if query[side] and not groups.named(found, query[side])):
             raise SpecError({side: [f"The groups are {'; '.join(list(found)[:20])}."]})
         if (verdict := groups.verdict_of(found, query)) is None:
             raise SpecError({"group": ["A verdict needs two groups."]})

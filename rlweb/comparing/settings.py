@@ -1,6 +1,6 @@
 """Runs' settings side by side, defaults included."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from rlweb.runs.conditions import defaults
@@ -40,6 +40,7 @@ def settings_by_run(
 
 
 def differing(values: dict[int, dict[str, str]]) -> list[str]:
-    paths = dict.fromkeys(path for each in values.values() for path in each)
+    """First those that most runs have."""
+    paths = Counter(path for each in values.values() for path in each)
     found = [path for path in paths if len({each.get(path) for each in values.values()}) > 1]
-    return sorted(found, key=lambda path: path == SEED)
+    return sorted(found, key=lambda path: (-paths[path], path == SEED))

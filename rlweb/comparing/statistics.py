@@ -34,14 +34,27 @@ def interval(values: np.ndarray, trim: float = 0) -> tuple[np.ndarray, np.ndarra
     return kept.mean(axis=0), stats.t.ppf((1 + LEVEL) / 2, len(kept) - 1) * error
 
 
-def band(curves: Sequence[tuple[np.ndarray, ...]], trim: float = 0) -> dict[str, np.ndarray]:
-    """On a common grid. A seed counts only from its first finite point to its last."""
-    finite = [(x[known], y[known]) for x, y in curves if (known := np.isfinite(y)).any()]
-    ends = [float(x[at]) for x, _ in finite for at in (0, -1)]
-    grid = np.unique(np.linspace(min(ends), max(ends), GRID).tolist() + ends[:GRID] if ends else [])
-    table = np.array([np.interp(grid, x, y, np.nan, np.nan) for x, y in finite]).reshape(
-        len(finite), len(grid)
-    )
+def band(
+    runs_by_seed: Sequence[Sequence[tuple[np.ndarray, ...]]],
+    trim: float = 0,
+    within: tuple[float, float] = (-math.inf, math.inf),
+) -> dict[str, np.ndarray]:
+    """On a common grid. A run counts only from its first finite point to its last."""
+    finite = [
+        [(x[known], y[known]) for x, y in runs if (known := np.isfinite(y)).any()]
+        for runs in runs_by_seed
+    ]
+    ends = [float(x[at]) for runs in finite for x, _ in runs for at in (0, -1)]
+    low = max(min(ends, default=math.inf), within[0])
+    high = min(max(ends, default=-math.inf), within[1])
+    marks = [each for each in ends if low <= each <= high][:GRID]
+    grid = np.unique([*np.linspace(low, high, GRID), *marks] if low <= high else [])
+    table = np.full((len(finite), len(grid)), np.nan)
+    for row, runs in zip(table, finite, strict=True):
+        if runs:
+            each = np.array([np.interp(grid, x, y, np.nan, np.nan) for x, y in runs])
+            counts = np.isfinite(each).sum(axis=0)
+            np.divide(np.nansum(each, axis=0), counts, out=row, where=counts > 0)
     seeds = np.isfinite(table).sum(axis=0)
     centre, half = np.full((2, len(grid)), np.nan)
     ordered = np.sort(table, axis=0)  # NaN goes last.

@@ -2,23 +2,31 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from rlweb.comparing import statistics
 from rlweb.comparing.statistics import Estimate
 
-Curve = tuple[np.ndarray, ...]
-Seeds = Sequence[tuple[str, Curve]]
-"""Each run's environment, and its curve."""
+UNITS = {"env_steps": "{} env steps", "iteration": "iteration {}", "wall_time": "{} s"}
+
+
+@dataclass(frozen=True)
+class Curve:
+    x: np.ndarray
+    y: np.ndarray
+    env: str
+    seed: str
+    """Runs of a group that share one are not independent, and count as one."""
+    is_finished: bool = True
 
 
 @dataclass(frozen=True)
 class Verdict:
     sentence: str
     budgets: dict[str, float] = field(default_factory=dict)
-    """By environment: the x at which its runs were scored, which is the furthest that all reach."""
+    """By environment: the x at which its runs were scored."""
     seeds: tuple[int, int] = (0, 0)
     iqms: tuple[Estimate, ...] = ()
     """Over several environments, of scores scaled from 0 to 1 within each."""
@@ -28,25 +36,50 @@ class Verdict:
     intervals_hold: bool = False
     """False with so few seeds that the intervals may cover less than 90%."""
     left_out: int = 0
-    """Runs with no finite value, or on an environment that the other group lacks."""
+    """Runs with no finite value there, or on an environment that the other group lacks."""
 
 
-def verdict_on(groups: Mapping[str, Seeds], *, lower_is_better: bool = False) -> Verdict:
+def _budget(sides: Sequence[Sequence[Curve]]) -> float:
+    """The furthest that all reach. One that failed or has just begun must not drag it down."""
+    enough = min(max(each.x[-1] for each in side) for side in sides) / 2
+    every = (each for side in sides for each in side)
+    return float(min(each.x[-1] for each in every if each.is_finished or each.x[-1] >= enough))
+
+
+def _scores(curves: Sequence[Curve], at: float) -> np.ndarray:
+    by_seed = defaultdict(list)
+    for each in curves:
+        by_seed[each.seed].append(np.interp(at, each.x, each.y))
+    return np.array([np.mean(each) for each in by_seed.values()])
+
+
+def verdict_on(
+    groups: Mapping[str, Sequence[Curve]],
+    *,
+    lower_is_better: bool = False,
+    at: float | None = None,
+    axis: str = "env_steps",
+) -> Verdict:
     """Of two groups, by name."""
     first, second = groups
     by_env: defaultdict[str, tuple[list[Curve], list[Curve]]] = defaultdict(lambda: ([], []))
-    for side, seeds in enumerate(groups.values()):
-        for env, (x, y) in seeds:
-            if (known := np.isfinite(y)).any():
-                by_env[env][side].append((x[known], y[known]))
-    ours, theirs, budgets = [], [], {}
+    for side, curves in enumerate(groups.values()):
+        for each in curves:
+            if (known := np.isfinite(each.y)).any():
+                is_finished = each.is_finished and known[-1]
+                finite = replace(each, x=each.x[known], y=each.y[known], is_finished=is_finished)
+                by_env[each.env][side].append(finite)
+    if not by_env:
+        return Verdict("No run of these groups has this metric.")
+    ours, theirs, budgets, counted = [], [], {}, 0
     for env, sides in by_env.items():
-        curves = [*sides[0], *sides[1]]
-        budget = min(float(x[-1]) for x, _ in curves) if all(sides) else -np.inf
-        if all(x[0] <= budget for x, _ in curves):
+        budget = at if at is not None else _budget(sides) if all(sides) else -np.inf
+        there = [[each for each in side if each.x[0] <= budget <= each.x[-1]] for side in sides]
+        if all(there):
             budgets[env] = budget
-            ours.append(np.array([np.interp(budget, x, y) for x, y in sides[0]]))
-            theirs.append(np.array([np.interp(budget, x, y) for x, y in sides[1]]))
+            ours.append(_scores(there[0], budget))
+            theirs.append(_scores(there[1], budget))
+            counted += sum(map(len, there))
     if not budgets:
         return Verdict(
             "These groups have no environment and step in common at which to compare them."
@@ -69,6 +102,8 @@ def verdict_on(groups: Mapping[str, Seeds], *, lower_is_better: bool = False) ->
         better, worse = (first, second) if chance.value > 0.5 else (second, first)
         share = max(chance.value, 1 - chance.value)
         sentence = f"{better} is better than {worse}: its seed wins in {share:.0%} of pairs."
+        if len(places := set(budgets.values())) == 1:
+            sentence = f"At {UNITS[axis].format(f'{round(max(places)):,}')}, {sentence}"
     return Verdict(
         sentence,
         budgets,
@@ -77,5 +112,5 @@ def verdict_on(groups: Mapping[str, Seeds], *, lower_is_better: bool = False) ->
         chance,
         p_value,
         min(map(len, [*ours, *theirs])) >= statistics.BOOTSTRAP_HOLDS_FROM,
-        sum(map(len, groups.values())) - sum(counts),
+        sum(map(len, groups.values())) - counted,
     )

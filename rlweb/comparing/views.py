@@ -13,6 +13,7 @@ from rlweb.comparing.settings import differing, settings_by_run
 from rlweb.metrics.models import Metric
 from rlweb.web.errors import page_status
 from trainer.spec.problems import SpecError
+from trainer.spec.table import SEED
 
 MAX_COLUMNS = 40
 _MAX_SUGGESTED = 3000
@@ -46,6 +47,8 @@ def _comparison(request: HttpRequest, query: dict[str, Any]) -> dict[str, Any]:
     names = Metric.objects.filter(run__in=runs).values_list("name", flat=True).distinct()
     verdict = groups.verdict_of(grouped, query)
     pair = groups.pair_in(grouped, query)
+    within = (differing({run.pk: values[run.pk] for run in each}) for each in grouped.values())
+    mixed = sorted({path for each in within for path in each} - {SEED, "env"})
     return {
         "query": query,
         "paths": paths[:MAX_COLUMNS],
@@ -61,6 +64,8 @@ def _comparison(request: HttpRequest, query: dict[str, Any]) -> dict[str, Any]:
         ],
         "names": sorted(names[:_MAX_SUGGESTED]),
         "groups": list(grouped),
+        "cautions": groups.cautions_on(grouped),
+        "mixed": mixed[:5],
         "pair": pair,
         "verdict": verdict and asdict(verdict),
         "sides": list(zip(pair, verdict.seeds, verdict.iqms, strict=False)) if verdict else [],

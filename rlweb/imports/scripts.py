@@ -15,7 +15,7 @@ from rlweb.imports.models import ImportedTrial
 from rlweb.imports.services import new_run
 from rlweb.runs.models import Job, Run, State
 from rlweb.web.rest import parsed
-from trainer.conversion.trials import spec_in
+from trainer.conversion import dumps
 from trainer.report.events import Registration
 
 
@@ -23,15 +23,17 @@ def register(user: User, given: Registration) -> Run:
     """Its token then reports for it, as a job's does."""
     project = project_for(user, project_named(user, given.project))
     notes: list[str] = []
-    data = spec_in(given.config.encode(), given.algorithm, notes) | {"name": given.name}
+    dump = dumps.read(given.config.encode(), given.algorithm, notes)
     with transaction.atomic():
         if known := Run.objects.filter(jobs__token_digest=digest(given.token)).first():
             return known
-        run = new_run(user, project, data, origin=Run.Origin.REPORTED, state=State.RUNNING)
+        run = new_run(
+            user, project, given.name, dump, origin=Run.Origin.REPORTED, state=State.RUNNING
+        )
         ImportedTrial.objects.create(run=run, key=digest(f"script {given.token}"), notes=notes)
         Job.objects.create(
             run=run,
-            spec=data,
+            spec=run.spec,
             bundles=[],
             strategy="",
             state=State.RUNNING,

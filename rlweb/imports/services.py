@@ -19,6 +19,7 @@ from rlweb.imports.models import ImportedTrial
 from rlweb.metrics import services as metrics
 from rlweb.runs import indexing, reporting
 from rlweb.runs.models import Job, Run, State
+from trainer.conversion.dumps import Dump
 from trainer.conversion.trials import RESULTS, BadTrial, Trial, trials_in
 from trainer.report.events import Iteration
 from trainer.spec.model import Spec
@@ -27,11 +28,6 @@ from trainer.spec.table import MAX_SEED
 
 MAX_ZIP_BYTES, MAX_UNPACKED_BYTES = 1024**3, 20 * 1024**3
 TOO_LARGE = "It is larger than 1 GB. Leave out the checkpoints."
-_IMPORTED = {
-    "origin": Run.Origin.IMPORTED,
-    "state": State.FINISHED,
-    "reason": "Imported from a trial folder.",
-}
 _AT_ONCE = 1024
 _IDENTITY = ("timestamp", "time_total_s", "training_iteration")
 _DAMAGE = (OSError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
@@ -92,21 +88,26 @@ def _bring_in(user: User, project: Project, trial: Trial) -> Outcome:
     results = trial.iterations()
     first = next(results)
     count = 1 + sum(1 for _ in results)
+    ending = _ending_of(trial)
     marks = [first.metrics.get(name) for name in _IDENTITY] + [first.metrics.get("return_mean")]
     where = [trial.folder.name] * (None in marks[:2]) + [project.pk] * (not project.is_default)
     key = hashlib.sha256(repr([*marks, *where]).encode()).hexdigest()
     known, added = ImportedTrial.objects.filter(key=key).first(), 0
     if known is None or known.results_read < count:
-        data = {"name": trial.folder.name[:120] or "trial"}
-        data = data | trial.spec() | data
+        name, dump = trial.folder.name[:120] or "trial", trial.dump()
         notes = list(dict.fromkeys(trial.notes))
         with transaction.atomic():
             known = ImportedTrial.objects.select_for_update().filter(key=key).first()
-            known = known or ImportedTrial(key=key, run=new_run(user, project, data, **_IMPORTED))
+            known = known or ImportedTrial(
+                key=key,
+                run=new_run(user, project, name, dump, origin=Run.Origin.IMPORTED, **ending),
+            )
             new = itertools.islice(trial.iterations(), known.results_read, count)
             added = _store(known.run, new)
             known.results_read, known.notes = count, notes
             known.save()
+    if known.results_read == count:
+        Run.objects.filter(pk=known.run_id).update(**ending)
     if not set(trial.checkpoints) <= set(known.checkpoints):
         copy_latest(known.run, trial, known.checkpoints)
         known.checkpoints = list(dict.fromkeys([*known.checkpoints, *trial.checkpoints]))
@@ -114,8 +115,17 @@ def _bring_in(user: User, project: Project, trial: Trial) -> Outcome:
     return Outcome(trial.folder.name, known.run_id, added)
 
 
-def new_run(user: User, project: Project, data: dict[str, Any], **fields: Any) -> Run:
-    spec = Spec(data)
+def _ending_of(trial: Trial) -> dict[str, Any]:
+    if trial.has_failed:
+        return {
+            "state": State.FAILED,
+            "reason": "Imported from a trial that failed: see its error.txt.",
+        }
+    return {"state": State.FINISHED, "reason": "Imported from a trial folder."}
+
+
+def new_run(user: User, project: Project, name: str, dump: Dump, **fields: Any) -> Run:
+    spec = Spec(data := {"name": name} | dump.spec | {"name": name})
     seed = spec.get("debugging.seed")
     run = Run.objects.create(
         project=project,
@@ -128,6 +138,7 @@ def new_run(user: User, project: Project, data: dict[str, Any], **fields: Any) -
         **fields,
     )
     indexing.index(run)
+    indexing.add(run, {indexing.PARAMS: dump.params})
     audit.note(user, run.origin, run.label, project)
     return run
 

@@ -3,11 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
+from django.db.models import Q
+
 from rlweb.runs.models import Run, SettingValue
 from trainer.spec import reading
 from trainer.spec.differences import leaves
 from trainer.spec.paths import values_of
+from trainer.spec.sweeping import VARIANT
 
+PARAMS = "params"
 _OWN_COLUMNS = ("name", "algorithm", "environment.env")
 
 
@@ -24,7 +28,11 @@ def number_of(value: Any) -> float | None:
 
 
 def rows_for(spec: Mapping[str, Any]) -> list[dict[str, Any]]:
-    values = {path[:200]: value for path, value in leaves(values_of(spec))}
+    return _rows(values_of(spec))
+
+
+def _rows(nested: dict[str, Any]) -> list[dict[str, Any]]:
+    values = {path[:200]: value for path, value in leaves(nested)}
     return [
         {"path": path, "number": number_of(value), "text": text_of(value)}
         for path, value in values.items()
@@ -33,5 +41,10 @@ def rows_for(spec: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 
 def index(run: Run) -> None:
-    run.setting_values.all().delete()
-    SettingValue.objects.bulk_create(SettingValue(run=run, **each) for each in rows_for(run.spec))
+    run.setting_values.exclude(Q(path=VARIANT) | Q(path__startswith=f"{PARAMS}.")).delete()
+    add(run, values_of(run.spec))
+
+
+def add(run: Run, values: dict[str, Any]) -> None:
+    """Beside its spec, a run may have its variant's name, or parameters that no spec can hold."""
+    SettingValue.objects.bulk_create(SettingValue(run=run, **each) for each in _rows(values))

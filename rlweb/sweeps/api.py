@@ -37,12 +37,15 @@ class SweepDetailSerializer(SweepSerializer):
         return [
             {
                 "configuration": each.configuration.number,
+                "rank": each.rank,
                 "values": each.configuration.values,
                 "runs": [run.pk for run in each.runs],
                 "scores": each.scores,
                 "mean": each.mean,
                 "standard_error": each.standard_error,
                 "stopped_early": each.configuration.is_pruned,
+                "provisional": each.is_provisional,
+                "diverged": each.has_diverged,
                 "error": each.configuration.error,
             }
             for each in selectors.standings_of(sweep)

@@ -11,6 +11,7 @@ from trainer.spec.sweeping import Axis
 FACTOR = 3
 RUNGS = (1 / FACTOR**2, 1 / FACTOR)
 """As shares of the budget."""
+_MOST_DRAWS = 5000
 
 
 def _study(sweep: Sweep, **parts: Any) -> Any:
@@ -64,8 +65,17 @@ def draw(sweep: Sweep, number: int) -> dict[str, Any]:
             study.add_trial(
                 optuna.trial.create_trial(params=params, distributions=space, **outcome)
             )
-    drawn = study.ask(space).params
-    return {a.name: drawn[a.name] if a.is_range else a.values[drawn[a.name]] for a in plan.axes}
+    tried = [each.values for each in sweep.configurations.all()]
+    by_chance = optuna.samplers.RandomSampler(seed)
+    for _ in range(_MOST_DRAWS):
+        drawn = study.ask(space).params
+        values = {
+            a.name: drawn[a.name] if a.is_range else a.values[drawn[a.name]] for a in plan.axes
+        }
+        if values not in tried:  # On the same seeds, it would be the same runs again.
+            break
+        study.sampler = by_chance
+    return values
 
 
 def should_prune(sweep: Sweep, asking: Configuration, others: Sequence[Configuration]) -> bool:

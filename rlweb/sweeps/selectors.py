@@ -1,5 +1,8 @@
-import math
-from dataclasses import dataclass
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from django.db.models import QuerySet
@@ -26,15 +29,20 @@ def runs_in(sweep: Sweep) -> QuerySet[Run]:
     return Run.objects.filter(trial__configuration__sweep=sweep).order_by("pk")
 
 
-def score_of(
-    run: Run, metric: str, axis: str = "iteration", up_to: float = math.inf
-) -> float | None:
-    """The metric's last finite value."""
-    if metric == "return_mean" and up_to == math.inf and finite(run.return_mean) is not None:
-        return run.return_mean
+def score_at(run: Run, metric: str, axis: str, up_to: float) -> float | None:
+    """The metric's last finite value by then."""
     x, y = series_of(run, [metric], axis)[metric]
     known = y[np.isfinite(y) & (x <= max(up_to, x[0] if len(x) else 0))]
     return float(known[-1]) if len(known) else None
+
+
+def _last_of(run: Run, metric: str) -> tuple[float, bool] | None:
+    """The metric's last finite value, and whether NaN or infinity came after it."""
+    if metric == "return_mean" and (last := finite(run.return_mean)) is not None:
+        return last, False
+    _, y = series_of(run, [metric], "iteration")[metric]
+    known = np.isfinite(y)
+    return (float(y[known][-1]), not known[-1]) if known.any() else None
 
 
 @dataclass(frozen=True)
@@ -42,7 +50,15 @@ class Standing:
     configuration: Configuration
     runs: list[Run]
     scores: list[float]
-    """Of its runs that have one and have not failed."""
+    """Of its finished runs. Until one has a score, of all that have not failed."""
+    is_provisional: bool
+    has_diverged: bool
+    rank: int | None = None
+    """Among those on its environment."""
+
+    @property
+    def env(self) -> str:
+        return self.runs[0].env if self.runs else ""
 
     @property
     def mean(self) -> float | None:
@@ -59,14 +75,29 @@ class Standing:
         return own.launched >= own.seeds and not any(run.is_live for run in self.runs)
 
 
+def _standing_of(configuration: Configuration, metric: str) -> Standing:
+    runs = sorted((trial.run for trial in configuration.trials.all()), key=lambda run: run.pk)
+    able = (run for run in runs if run.state != State.FAILED)
+    lasts = {run: last for run in able if (last := _last_of(run, metric))}
+    finished = [last for run, last in lasts.items() if run.state == State.FINISHED]
+    counted = finished or list(lasts.values())
+    scores, has_diverged = [score for score, _ in counted], any(each for _, each in counted)
+    return Standing(configuration, runs, scores, bool(scores) and not finished, has_diverged)
+
+
 def standings_of(sweep: Sweep) -> list[Standing]:
-    """The best first. Those that were stopped early come after those that were not."""
-    options, found = sweep.plan.options, []
-    for each in sweep.configurations.prefetch_related("trials__run__jobs"):
-        runs = sorted((trial.run for trial in each.trials.all()), key=lambda run: run.pk)
-        scores = (score_of(run, options.metric) for run in runs if run.state != State.FAILED)
-        found.append(Standing(each, runs, [score for score in scores if score is not None]))
+    """By environment, the best first. Those that diverged or were stopped early come later."""
+    options = sweep.plan.options
+    every = sweep.configurations.prefetch_related("trials__run__jobs")
+    found = [_standing_of(each, options.metric) for each in every]
     sign = -1 if options.better == "higher" else 1
-    return sorted(
-        found, key=lambda s: (s.mean is None, s.configuration.is_pruned, sign * (s.mean or 0))
-    )
+
+    def order(each: Standing) -> tuple[Any, ...]:
+        is_behind = each.has_diverged or each.configuration.is_pruned
+        return each.mean is None, each.env, is_behind, sign * (each.mean or 0)
+
+    ranks: defaultdict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
+    return [
+        replace(each, rank=next(ranks[each.env])) if each.scores else each
+        for each in sorted(found, key=order)
+    ]

@@ -13,7 +13,7 @@ from rlweb.accounts import audit
 from rlweb.accounts.access import project_for
 from rlweb.accounts.models import Project, User
 from rlweb.packages.services import refresh_named_in
-from rlweb.runs import planning
+from rlweb.runs import indexing, planning
 from rlweb.runs import services as runs
 from rlweb.runs.models import LIVE
 from rlweb.sweeps import searching, selectors
@@ -99,6 +99,8 @@ def _launch_next(sweep: Sweep) -> bool:
         next_up.error, next_up.seeds = str(error), next_up.launched
     else:
         Trial.objects.create(configuration=next_up, run=run)
+        if variant := next_up.values.get(sweeping.VARIANT):
+            indexing.add(run, {sweeping.VARIANT: variant})
         next_up.launched += 1
     next_up.save()
     return True
@@ -121,18 +123,21 @@ def _spec_of(sweep: Sweep, configuration: Configuration) -> dict[str, Any]:
 
 @transaction.atomic
 def _prune(sweep: Sweep) -> None:
-    """A configuration is at a rung once all of its runs that have begun are."""
+    """A configuration is at a rung once enough of its runs have begun, and all of those are."""
     _lock(sweep)
     assert sweep.plan.budget
     axis, budget = sweep.plan.budget
     every = list(sweep.configurations.prefetch_related("trials__run"))
     for each in (each for each in every if not each.is_pruned):
         begun = [trial.run for trial in each.trials.all() if trial.run.iteration]
+        heard = sum(bool(t.run.iteration) or not t.run.is_live for t in each.trials.all())
+        if heard < min(each.seeds, max(2, each.seeds / 2)):  # One seed may be unlucky.
+            continue
         for share in searching.RUNGS[len(each.rungs) :]:
             if any(run.is_live and getattr(run, axis) < share * budget for run in begun):
                 break
             found = (
-                selectors.score_of(run, sweep.plan.options.metric, axis, share * budget)
+                selectors.score_at(run, sweep.plan.options.metric, axis, share * budget)
                 for run in begun
             )
             if not (scores := [score for score in found if score is not None]):
@@ -171,22 +176,23 @@ def stop(sweep: Sweep, by: User) -> None:
 
 
 def add_seeds(sweep: Sweep, by: User, seeds: int, number: int | None = None) -> None:
-    """To the configuration with that number, or else the best. Raises SpecError or Conflict."""
+    """To the configuration with that number, or else each environment's best.
+
+    Raises SpecError or Conflict.
+    """
     with transaction.atomic():
         _lock(sweep)
         standings = selectors.standings_of(sweep)
-        able = (
-            s
-            for s in standings
-            if (s.scores if number is None else s.configuration.number == number)
-        )
-        if (chosen := next(able, None)) is None:
+        chosen = [
+            each.configuration.pk
+            for each in standings
+            if (each.rank == 1 if number is None else each.configuration.number == number)
+        ]
+        if not chosen:
             raise Conflict("No such configuration has a score yet.")
-        if sum(each.configuration.seeds for each in standings) + seeds > sweeping.MAX_RUNS:
+        if sum(s.configuration.seeds for s in standings) + seeds * len(chosen) > sweeping.MAX_RUNS:
             raise SpecError({"seeds": [f"A sweep has at most {sweeping.MAX_RUNS:,} runs."]})
-        sweep.configurations.filter(pk=chosen.configuration.pk).update(
-            seeds=F("seeds") + seeds, error=""
-        )
+        sweep.configurations.filter(pk__in=chosen).update(seeds=F("seeds") + seeds, error="")
         audit.note(by, "launched", f"{seeds} more seeds of {sweep.label}", sweep.project)
         sweep.is_live = True
         sweep.save(update_fields=["is_live"])

@@ -1,6 +1,7 @@
 import math
 from collections import Counter
 from typing import Any
+from urllib.parse import urlencode
 
 from django.contrib import messages
 from django.core.paginator import Paginator
@@ -12,12 +13,12 @@ from django.views.decorators.http import require_GET, require_POST
 from rlweb.accounts.authentication import user_of
 from rlweb.runs.indexing import text_of
 from rlweb.sweeps import selectors, services
+from rlweb.sweeps.models import Sweep
 from rlweb.sweeps.selectors import Standing
 from rlweb.web.errors import telling_of_conflicts
 from rlweb.web.templatetags.figures import figure
 from trainer.spec import reading, sweeping
 from trainer.spec.kinds import Number
-from trainer.spec.packages import ENV
 from trainer.spec.problems import SpecError
 
 
@@ -43,15 +44,13 @@ def sweep_page(request: HttpRequest, pk: int) -> HttpResponse:
         "rows": [
             (each, [text_of(each.configuration.values[a.name]) for a in axes]) for each in standings
         ],
-        "best": scored[0] if scored else None,
-        "grouping": axes[0].name
-        if len(axes) == 1 and axes[0].keys and axes[0].name != ENV
-        else "*",
+        "comparison": _comparison_of(sweep, scored),
         "states": Counter(run.state for each in standings for run in each.runs),
         "unlaunched": undrawn * sweep.plan.seeds
         + sum(s.configuration.seeds - s.configuration.launched for s in standings),
         "coordinates": {
             "ids": [each.configuration.number for each in scored],
+            "labels": [f"{each.rank}. {each.configuration}" for each in scored],
             "axes": [
                 *(_of_axis(axis, scored) for axis in axes),
                 _scaled(sweep.plan.options.metric, [each.mean for each in scored]),
@@ -59,6 +58,15 @@ def sweep_page(request: HttpRequest, pk: int) -> HttpResponse:
         },
     }
     return render(request, "sweeps/sweep.html", context)
+
+
+def _comparison_of(sweep: Sweep, scored: list[Standing]) -> str:
+    """Its query, with a verdict on the best two."""
+    axes, options = sweep.plan.axes, sweep.plan.options
+    group = axes[0].name if len(axes) == 1 and axes[0].name != sweeping.ENV else "*"
+    query = {"q": f"sweep={sweep.pk}", "group": group, "metric": options.metric}
+    query |= {side: f"run {each.runs[0].pk}" for side, each in zip("ab", scored, strict=False)}
+    return urlencode(query | ({"better": "lower"} if options.better == "lower" else {}))
 
 
 def _of_axis(axis: sweeping.Axis, scored: list[Standing]) -> dict[str, Any]:
@@ -85,8 +93,9 @@ def _scaled(
     scale = math.log if log else float
     span = scale(high) - scale(low)
     places = [(scale(each) - scale(low)) / span if span else 0.5 for each in values]
-    ticks = [(0, figure(low)), (1, figure(high))] if span else [(0.5, figure(low))]
-    return {"name": name, "places": places, "ticks": ticks}
+    middle = math.sqrt(low * high) if log else (low + high) / 2
+    ticks = [(0.5, figure(middle))] + [(0, figure(low)), (1, figure(high))] * bool(span)
+    return {"name": name + " (log)" * log, "places": places, "ticks": ticks}
 
 
 @require_POST

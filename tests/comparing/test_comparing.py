@@ -14,10 +14,10 @@ from rlweb.runs.models import Run
 from tests.builders import iteration, report, spec, stored_run
 
 
-def run_with(name, returns=(), state="finished", **training):
+def run_with(name, returns=(), state="finished", seed=0, **training):
     run = stored_run(name, "running", top={"config": spec(training=training)["config"]})
     report(run, *(iteration(number, return_mean=each) for number, each in enumerate(returns, 1)))
-    Run.objects.filter(pk=run.pk).update(state=state)
+    Run.objects.filter(pk=run.pk).update(state=state, seed=seed)
     run.jobs.update(state=state)
     return run
 
@@ -141,8 +141,8 @@ def test_the_table_has_only_settings_that_differ(three, signed_in):
 
 def test_groups_have_bands_and_a_verdict(signed_in):
     for seed in range(4):
-        run_with("good", [1, 10 + seed, 50], lr=0.01)
-        run_with("bad", [1, 2 + seed], lr=0.5)
+        run_with("good", [1, 10 + seed, 50], seed=seed, lr=0.01)
+        run_with("bad", [1, 2 + seed], seed=seed, lr=0.5)
     good, bad = signed_in.get("/api/v1/bands?group=lr").json()["bands"]
     assert (good["group"], good["centre"][-1], bad["centre"][-1], bad["x"][-1]) == (
         "lr 0.01",
@@ -155,6 +155,18 @@ def test_groups_have_bands_and_a_verdict(signed_in):
     page = signed_in.get("/compare?group=training.lr&better=lower").text
     assert "lr 0.5 is better than lr 0.01" in page
     assert "intervals are too narrow" in page
+    assert 'id="cautions"' not in page
+    near = signed_in.get("/api/v1/bands?group=lr&x_min=120&x_max=130").json()["bands"][0]["x"]
+    assert (near[0], near[-1], len(near)) == (120, 130, 200)
+
+
+def test_runs_that_share_a_seed_are_one_seed_and_the_page_says_so(signed_in):
+    for epochs in (1, 3):
+        run_with("run", [epochs], lr=0.012345678912, num_epochs=epochs)
+    (band,) = signed_in.get("/api/v1/bands?group=lr").json()["bands"]
+    assert (band["group"], band["centre"], band["seeds"]) == ("lr 0.01235", [2], [1])
+    page = signed_in.get("/compare?group=lr").text
+    assert "also differ in num_epochs. Runs of a group that share a seed" in page
 
 
 def test_a_zoom_has_full_detail_and_smoothing_is_of_every_point(api):

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from rlweb.comparing import statistics
-from rlweb.comparing.verdict import verdict_on
+from rlweb.comparing.verdict import Curve, verdict_on
 
 
 @pytest.mark.parametrize("trim", [0, statistics.TRIM])
@@ -38,7 +38,7 @@ def test_a_band_has_only_the_seeds_that_reach_each_step():
         ([5, 15, 30], [7, 17, 32]),
         ([0, 3, 40], [np.nan, np.inf, np.nan]),
     ]
-    band = statistics.band([tuple(np.array(each, float) for each in curve) for curve in curves])
+    band = statistics.band([[np.array(curve, float)] for curve in curves])
     at = {
         x: [band[key][band["x"] == x][0] for key in ("centre", "seeds", "high")]
         for x in (0, 5, 20, 30)
@@ -48,8 +48,18 @@ def test_a_band_has_only_the_seeds_that_reach_each_step():
     assert (np.isnan(at[30][2]), band["x"].max()) == (True, 30)
 
 
-def seeds(*scores, env="a", end=100):
-    return [(env, (np.array([0, end]), np.array([0.0, each * end / 100]))) for each in scores]
+def seeds(*scores, env="a", end=100, seed="", finished=True):
+    x = np.array([0, end])
+    return [Curve(x, x * each / 100, env, seed or str(each), finished) for each in scores]
+
+
+def test_a_run_that_failed_early_does_not_decide_where_the_rest_are_scored():
+    late = [Curve(np.array([0, 2, 100]), np.array([0, 0, 50 + n]), "a", str(n)) for n in range(4)]
+    groups = {"late": late, "early": seeds(1, 2, 3, 4) + seeds(5, end=1, finished=False)}
+    verdict = verdict_on(groups)
+    assert verdict.sentence.startswith("At 100 env steps, late is better than early")
+    assert (verdict.seeds, verdict.left_out) == ((4, 4), 1)
+    assert verdict_on(groups, at=2).sentence.startswith("At 2 env steps, early is better")
 
 
 @pytest.mark.parametrize(
@@ -64,6 +74,8 @@ def seeds(*scores, env="a", end=100):
             "A is better",
         ),
         (seeds(1, 2, 3, 4, end=10_000), seeds(6, 7, 8, 9), "B is better"),
+        (seeds(1, 2, 3, 4, seed="7"), seeds(6, 7, 8, 9, seed="7"), "1 against 1, there are too"),
+        ([], [], "No run of these groups has this metric"),
         (seeds(1, 2), seeds(1, 2, env="b"), "no environment and step in common"),
     ],
 )

@@ -122,6 +122,33 @@ def test_importing_again_adds_only_what_is_new_wherever_the_folder_has_gone(tmp_
     assert run.imported.checkpoints == ["checkpoint_000002"]
 
 
+def test_what_no_spec_can_hold_still_tells_trials_apart(tmp_path, signed_in):
+    for began, (name, depth) in enumerate([("PPO_a", 2), ("PPO_b", 3), ("Mine_c", 2)]):
+        model = {"custom_model": f"<Net at 0x{began}f>", "custom_model_config": {"depth": depth}}
+        params = {"env": "Maze", "seed": 7, "lr": 0.1, "model": model, "callbacks": "a token"}
+        results = lines(result(1, began=began))
+        write(tmp_path / name, result_json=results, params_json=json.dumps(params))
+    mine, *_ = imported(tmp_path)
+    paths = signed_in.get("/compare?q=algorithm%3DPPO").context["paths"]
+    assert paths == ["params.model.custom_model_config.depth"]
+    (found,) = signed_in.get("/api/v1/runs?q=params.lr%3D0.1").json()["results"]
+    assert Run.objects.values_list("pk", "env", "seed").get(pk=found["id"]) == (mine.run, "Maze", 7)
+    assert b"a token" not in b"".join(signed_in.get("/api/v1/metrics").streaming_content)
+
+
+def test_a_trial_with_an_error_has_failed_unless_it_was_recovered(tmp_path, signed_in):
+    write(tmp_path, result_json=lines(result(1)), error_txt="Failure # 1")
+    run = Run.objects.get(pk=imported(tmp_path)[0].run)
+    assert (run.state, "error.txt" in signed_in.get(run.get_absolute_url()).text) == (
+        "failed",
+        True,
+    )
+    write(tmp_path, result_json=lines(result(1)) + '{"cut' + lines(result(2), result(3, done=True)))
+    assert list(values(imported(tmp_path)[0].run)) == [1, 3]
+    assert Run.objects.get().state == "finished"
+    assert "Line 2 of result.json is not JSON" in Run.objects.get().imported.notes[0]
+
+
 def test_a_restored_trials_repeated_iterations_supersede_the_first(tmp_path):
     again = (result(number, 9, began=100) for number in (2, 3))
     write(tmp_path, result_json=lines(*(result(number) for number in (1, 2, 3, 4)), *again))
@@ -132,7 +159,7 @@ def test_a_restored_trials_repeated_iterations_supersede_the_first(tmp_path):
 @pytest.mark.parametrize(
     ("files", "words"),
     [
-        ({"result_json": lines(result(1)) + "oops\n"}, "Line 2 of result.json is not JSON"),
+        ({"result_json": "oops\n"}, "Line 1 of result.json is not JSON"),
         ({"result_json": ""}, "never finished an iteration"),
         ({"result_json": '{"loss": 1}\n'}, "no training_iteration"),
         ({"progress_csv": "iteration,x\n1,2\n"}, "must name training_iteration"),

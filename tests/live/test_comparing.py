@@ -69,15 +69,37 @@ def test_imported_runs_are_chosen_zoomed_grouped_judged_and_downloaded(page, rlw
     for extension, wanted in (
         ("SVG", b'width="500"'),
         ("SVG", b">Score <1<"),
+        ("SVG", b">Slow &amp; steady<"),
         ("PNG", b"\x89PNG"),
-        ("CSV", b'"lr 0.25 on CartPole-v1",10,4.5,'),
+        ("CSV", b'"lr 0.25 on CartPole-v1",1'),
     ):
         page.get_by_role("button", name="Download").click()
         page.get_by_label("Width").fill("500")
         page.get_by_label("Y label").fill("Score <1")
+        page.get_by_label("Legend").fill("Slow & steady\n")
         with page.expect_download() as download:
             page.locator("#figure").get_by_role("button", name=extension).click()
-        assert wanted in re.sub(rb"&(lt|#60);", b"<", download.value.path().read_bytes())
+        saved = download.value.path().read_bytes().replace(b"&#38;", b"&amp;")
+        assert wanted in re.sub(rb"&(lt|#60);", b"<", saved)
+    _, x, centre, *_ = saved.splitlines()[1].split(b",")
+    assert 1e4 < float(x) < 2e4
+    assert float(centre) == pytest.approx(0.3 * float(x) + 1.5)
+
+
+def test_chosen_metrics_outlast_a_change_and_are_zoomed_together(page, rlweb):
+    run = reported(rlweb, "two", {"loss": np.arange(100.0), "kl": np.arange(100.0)})
+    page.goto(f"/compare?run={run}&metric=loss")
+    page.get_by_label("Another metric").fill("kl")
+    page.get_by_label("Smoothing").focus()
+    expect(page.locator("#compared h3")).to_have_text(["loss", "kl"])
+    expect(page.locator("#compared .scatterlayer .trace")).to_have_count(2)
+    box = page.locator("#compared .nsewdrag").first.bounding_box()
+    page.mouse.move(box["x"] + box["width"] * 0.4, middle := box["y"] + box["height"] / 2)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] * 0.6, middle, steps=5)
+    page.mouse.up()
+    page.wait_for_function("() => document.querySelectorAll('.plot')[1]?.data[0].x[0] > 3000")
+    expect(page.locator("#compared h3")).to_have_text(["loss", "kl"])
 
 
 PLOT = "document.querySelector('#compared .plot')"

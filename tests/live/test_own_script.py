@@ -74,7 +74,16 @@ algorithm = config.training(num_steps_sampled_before_learning_starts=100).build_
 algorithm.train()
 algorithm.save_to_path(sys.argv[1] + "/by-hand")
 algorithm.stop()
-print("[]")
+
+algorithm = config.callbacks(reporter(name="doomed")).build_algo()
+try:
+    try:
+        algorithm.train()
+        raise ValueError("oops")
+    finally:
+        algorithm.stop()
+except ValueError:
+    print("[]")
 """
 
 
@@ -86,6 +95,8 @@ def test_a_checkpoint_from_elsewhere_is_trusted_and_then_evaluated_and_forked(
     )
     (imported,) = json.loads(rlweb.command("import", tmp_path, "--json").stdout)["runs"]
     (reported,) = rlweb.api("GET", "runs?q=origin%3Dreported+plain").json()["results"]
+    (doomed,) = rlweb.api("GET", "runs?q=origin%3Dreported+doomed").json()["results"]
+    assert (doomed["state"], doomed["reason"]) == ("failed", "The script raised ValueError: oops")
     for run, least in ((rlweb.run(imported), 150), (reported, 5)):
         (saved,) = run["checkpoints"]
         assert (saved["iteration"], saved["trusted"]) == (run["iteration"], False)

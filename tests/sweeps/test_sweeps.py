@@ -15,6 +15,8 @@ from trainer.spec.problems import SpecError
 
 pytestmark = pytest.mark.usefixtures("two_cpus")
 RATES = {"lr": {"grid_search": [0.1, 0.001]}}
+ENVS = {"env": {"grid_search": ["CartPole-v1", "Acrobot-v1"]}}
+BUDGETS = {"env_steps": {"grid_search": [500, 900]}}
 
 
 def post(api, route, data=None):
@@ -35,7 +37,7 @@ def play_out(score, iterations=9):
         services.advance_all()
 
 
-def test_a_grid_variants_and_seeds_multiply(api):
+def test_a_grid_variants_and_seeds_multiply(api, signed_in):
     variants = {
         "plain": None,
         "far": {"training": {"gamma": 0.999}, "observations.normalize": True},
@@ -52,6 +54,58 @@ def test_a_grid_variants_and_seeds_multiply(api):
         for seed in (5, 100_008)
     ]
     assert runs[-1].name == "PPO on CartPole-v1: far, lr 0.001, seed 2"
+    groups = signed_in.get("/compare?q=variant%3Dfar&group=*").context["groups"]
+    assert groups == ["lr 0.1", "lr 0.001"]
+    assert signed_in.get("/compare?group=*").context["groups"][-1] == "variant far, lr 0.001"
+
+
+def test_a_stop_condition_can_be_a_list(api):
+    runs = Run.objects.filter(pk__in=post(api, "sweeps", spec(top={"stop": BUDGETS}))["runs"])
+    assert sorted(run.spec["stop"]["env_steps"] for run in runs) == [500, 900]
+
+
+@pytest.mark.parametrize("search", ["random", "tpe"])
+def test_no_configuration_is_drawn_twice(api, search):
+    choices = {"lr": {"choice": [0.1, 0.2]}, "num_epochs": {"randint": [1, 4]}}
+    sweep = post(api, "sweeps", spec(training=choices, top={"sweep": {"search": search}}))
+    play_out(lambda made: made.get("training.lr"), 1)
+    board = api.get(f"/api/v1/sweeps/{sweep['id']}").json()["leaderboard"]
+    drawn = sorted(tuple(each["values"].values()) for each in board)
+    assert drawn == [(rate, epochs) for rate in (0.1, 0.2) for epochs in (1, 2, 3)]
+
+
+def test_one_unlucky_seed_does_not_stop_a_configuration(api):
+    top = {"seeds": 3, "sweep": {"early_stopping": True}, "stop": {"env_steps": 900}}
+    rates = {"lr": {"grid_search": [0.1, 0.2, 0.3]}}
+    sweep = post(api, "sweeps", spec(training=rates, top=top))
+    scores = iter([100, 100, 100, 90, 400, 400, 5, 5])
+    play_out(lambda made: next(scores))
+    board = api.get(f"/api/v1/sweeps/{sweep['id']}").json()["leaderboard"]
+    found = [(each["values"]["training.lr"], each["stopped_early"]) for each in board]
+    assert found == [(0.2, False), (0.1, False), (0.3, True)]
+
+
+def test_fresh_seeds_and_nan_do_not_upset_the_ranking_of_each_environment(api, signed_in):
+    route = f"sweeps/{post(api, 'sweeps', spec(environment=ENVS, training=RATES))['id']}"
+    for run, returns in zip(
+        Run.objects.order_by("pk"), ([9, math.nan], [5], [-9], [-5]), strict=True
+    ):
+        results = (iteration(n, return_mean=each) for n, each in enumerate(returns, 1))
+        report(start(run), *results, events.Ended(state="finished"))
+    post(api, f"{route}/seeds", {"seeds": 1})
+    for run in Run.objects.filter(state="queued"):
+        report(start(run), iteration(1, return_mean=-100))
+    board = api.get(f"/api/v1/{route}").json()["leaderboard"]
+    assert [
+        (each["rank"], each["mean"], len(each["runs"]), each["diverged"]) for each in board
+    ] == [
+        (1, -5, 2, False),
+        (2, -9, 1, False),
+        (1, 5, 2, False),
+        (2, 9, 1, True),
+    ]
+    verdict = signed_in.get(f"/compare?{signed_in.get(f'/{route}').context['comparison']}")
+    assert verdict.context["pair"] == ["lr 0.001", "lr 0.1"]
 
 
 @pytest.mark.parametrize(
@@ -77,6 +131,13 @@ def test_a_grid_variants_and_seeds_multiply(api):
         ),
         (spec(training=RATES, top={"sweep": {"metric": "retrun"}}), "sweep.metric", "logs retrun"),
         (spec(top={"seeds": 0}), "seeds", "from 1"),
+        (spec(training={"lr": {"grid_search": [0.1, 0.1]}}), "training.lr", "listed twice"),
+        (spec(environment=ENVS, top={"sweep": {"search": "tpe"}}), "sweep.search", "unlike"),
+        (
+            spec(top={"stop": BUDGETS, "sweep": {"early_stopping": True}}),
+            "sweep.early_stopping",
+            "one budget",
+        ),
     ],
 )
 def test_a_sweep_that_cannot_work_launches_nothing(api, data, path, words):

@@ -10,14 +10,11 @@ from dataclasses import dataclass, field
 from importlib.resources.abc import Traversable
 from typing import Any, TextIO
 
-from trainer.conversion import files
-from trainer.conversion.draft import Level
+from trainer.conversion import dumps
 from trainer.report.events import MAX_METRICS, Iteration
 from trainer.report.names import iteration_from
 from trainer.report.numbers import by_path
 from trainer.spec import reading
-from trainer.spec.algorithms import ALGORITHMS, RETIRED
-from trainer.spec.problems import SpecError
 
 RESULTS = ("result.json", "progress.csv")
 MAX_LINE, MAX_DEPTH = 64 * 2**20, 12
@@ -26,14 +23,6 @@ _NOT_METRICS = re.compile(r"config(/|$)|(pid|done|trial_id|experiment_id|experim
 _SEPARATOR = re.compile(r'(?<=[\w"])[,;\t]')
 """A spreadsheet saves with its own."""
 _AXES = ("time_total_s", "timesteps_total", "num_env_steps_sampled", "episode_reward_mean")
-_TELLTALES = {
-    "APPO": {"vtrace", "clip_param"},
-    "IMPALA": {"vtrace"},
-    "SAC": {"target_entropy"},
-    "DQN": {"dueling"},
-    "PPO": {"clip_param"},
-}
-"""Settings by which an algorithm is known, where the folder's name does not say."""
 
 
 class BadTrial(Exception):
@@ -58,6 +47,14 @@ def trials_in(folder: Traversable, depth: int = 0) -> Iterator["Trial"]:
 class Trial:
     folder: Traversable
     notes: list[str] = field(default_factory=list)
+    is_done: bool = False
+    """Whether the last result that was read says so."""
+    _damage: str = ""
+
+    @property
+    def has_failed(self) -> bool:
+        """Once its results are read. Tune keeps error.txt even if it then recovers the trial."""
+        return (self.folder / "error.txt").is_file() and not self.is_done
 
     @property
     def checkpoints(self) -> list[str]:
@@ -73,7 +70,9 @@ class Trial:
                 text = io.TextIOWrapper(raw, "utf-8-sig", errors="replace", newline="")
                 rows = self._json(text) if name == RESULTS[0] else self._no_totals(self._csv(text))
                 for line, row in rows:
-                    logged = {key: each for key, each in row if not _NOT_METRICS.match(key)}
+                    cells = dict(row)
+                    self.is_done = bool(cells.get("done"))
+                    logged = {k: each for k, each in cells.items() if not _NOT_METRICS.match(k)}
                     try:
                         latest = iteration_from(logged, latest)
                     except ValueError as error:
@@ -84,7 +83,7 @@ class Trial:
                     yield latest
             if latest:
                 return
-        raise BadTrial("It has no results: the trial never finished an iteration.")
+        raise BadTrial(self._damage or "It has no results: the trial never finished an iteration.")
 
     def _json(self, text: TextIO) -> Iterator[tuple[int, Any]]:
         for number, line in enumerate(_lines(text), start=1):
@@ -92,7 +91,11 @@ class Trial:
                 result = json.loads(line) if line.strip() else None
             except (ValueError, RecursionError):
                 if line.endswith(("\n", "\r")):
-                    raise BadTrial(f"Line {number} of result.json is not JSON.") from None
+                    # As a kill and a restore leave it.
+                    if not self._damage:
+                        self._damage = f"Line {number} of result.json is not JSON."
+                        self.notes.append(f"{self._damage} Such lines are left out.")
+                    continue
                 self.notes.append("The last line of result.json is cut short, and is left out.")
                 return
             if isinstance(result, dict):
@@ -136,33 +139,12 @@ class Trial:
         elif held:
             yield held
 
-    def spec(self) -> dict[str, Any]:
+    def dump(self) -> dumps.Dump:
         source = b""
         if (params := self.folder / "params.json").is_file():
             with params.open("rb") as file:
                 source = file.read(reading.MAX_BYTES + 1)
-        return spec_in(source, self.folder.name, self.notes)
-
-
-def spec_in(dump: bytes, name: str, notes: list[str]) -> dict[str, Any]:
-    """What can be told from a config that was dumped as JSON. It need not be fit to launch."""
-    data: dict[str, Any] = {"config": {"environment": {"env": "unknown"}}}
-    if algorithm := _algorithm_of(name, dump):
-        data["algorithm"] = RETIRED.get(algorithm, algorithm)
-    if not (dump and algorithm):
-        lack = "its algorithm is not one that rlweb knows" if dump else "it has no params.json"
-        notes.append(f"Its settings are unknown: {lack}.")
-        return data
-    try:
-        converted = files.convert(dump, algorithm)[0]
-    except SpecError as error:
-        notes.append(f"Its settings are unknown. {error}")
-        return data
-    notes += [f"{n.key}: {n.message}" for n in converted.notes if n.level != Level.MINOR]
-    environment = converted.spec.setdefault("config", {}).setdefault("environment", {})
-    if not isinstance(environment.get("env"), str):
-        environment["env"] = "unknown"
-    return converted.spec
+        return dumps.read(source, self.folder.name, self.notes)
 
 
 def _lines(text: TextIO) -> Iterator[str]:
@@ -189,12 +171,3 @@ def _cells(header: list[str], row: list[str], line: int) -> Iterator[tuple[str, 
                 raise BadTrial(f"{where}. Save its numbers with no commas.") from None
         else:
             yield from [(name, value)] * bool(name)
-
-
-def _algorithm_of(folder: str, params: bytes) -> str:
-    """Tune begins a trial's name with it, as in PPO_CartPole-v1 or DQNTrainer_…"""
-    known = sorted([*ALGORITHMS, *RETIRED], key=len, reverse=True)
-    if named := re.match(rf"(?i)({'|'.join(known)})(trainer)?(_|-|$)", folder):
-        return named[1].upper()
-    keys = {each.decode() for each in re.findall(rb'"(\w+)"\s*:', params)}
-    return next((name for name, telltales in _TELLTALES.items() if telltales <= keys), "")

@@ -3,6 +3,7 @@
 import copy
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +17,7 @@ from trainer.spec.sections import read_values
 
 MAX_RUNS, MAX_CONFIGURATIONS = 1000, 200
 KEYS = ("seeds", "variants", "sweep")
-VARIANT = "variant"
+VARIANT, ENV = "variant", "environment.env"
 LISTS, RANGES = ("grid_search", "choice"), ("uniform", "loguniform", "randint")
 
 
@@ -82,6 +83,13 @@ class Axis:
         return self.kind in RANGES
 
     @property
+    def size(self) -> int:
+        """How many values it can take, as far as a sweep can tell."""
+        if self.kind == "randint":
+            return int(self.values[1] - self.values[0])
+        return MAX_CONFIGURATIONS if self.is_range else len(self.values)
+
+    @property
     def extremes(self) -> list[Any]:
         return [self.values[0], self.values[1] - 1] if self.kind == "randint" else self.values
 
@@ -104,8 +112,9 @@ class Sweep:
 
     @property
     def configurations(self) -> int:
-        grid = math.prod(len(axis.values) for axis in self.axes)
-        return grid if self.search == "grid" else self.options.samples
+        """None is drawn twice."""
+        possible = math.prod(axis.size for axis in self.axes)
+        return possible if self.search == "grid" else min(possible, self.options.samples)
 
     @property
     def runs(self) -> int:
@@ -117,12 +126,22 @@ class Sweep:
 
     @property
     def budget(self) -> tuple[str, float] | None:
-        """The metric that counts it, and its size."""
+        """The metric that counts it, and its size. None unless all runs have the same."""
+        if self.varied & {"stop.env_steps", "stop.iterations"}:
+            return None
         stop = self.base.get("stop")
         for name, metric in (("env_steps", "env_steps"), ("iterations", "iteration")):
             if isinstance(stop, dict) and isinstance(stop.get(name), int | float):
                 return metric, stop[name]
         return None
+
+    @property
+    def budget_in_all(self) -> int | None:
+        return round(self.budget[1] * self.runs) if self.budget else None
+
+    @property
+    def varied(self) -> set[str]:
+        return {*(axis.name for axis in self.axes), *itertools.chain(*self.variants.values())}
 
     def grid(self) -> Iterator[dict[str, Any]]:
         for values in itertools.product(*(axis.values for axis in self.axes)):
@@ -170,7 +189,7 @@ def _places(level: Any, keys: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str,
         is_axis = key == LISTS[0] or (key in (*LISTS, *RANGES) and isinstance(value, list))
         if keys and len(level) == 1 and is_axis:
             yield keys, key, value
-        elif keys or key not in (*KEYS, "stop"):
+        elif keys or key not in KEYS:
             yield from _places(value, (*keys, key))
 
 
@@ -206,16 +225,31 @@ def read(data: Mapping[str, Any]) -> Sweep:
         problems.error(
             "sweep.samples", "A grid tries every value. Choose random or tpe, or give seeds."
         )
-    if sweep.runs > MAX_RUNS or sweep.configurations > MAX_CONFIGURATIONS:
+    is_large = sweep.runs > MAX_RUNS or sweep.configurations > MAX_CONFIGURATIONS
+    if is_large and not problems.errors:
         size = f"This makes {sweep.configurations:,} configurations and {sweep.runs:,} runs."
         problems.error("sweep", f"{size} The limits are {MAX_CONFIGURATIONS} and {MAX_RUNS:,}.")
-    if options.early_stopping and not sweep.budget:
-        problems.error(
-            "sweep.early_stopping", "It needs a budget: stop.env_steps or stop.iterations."
-        )
+    _check_judging(sweep, problems)
     if problems.errors:
         raise SpecError(problems.errors)
     return sweep
+
+
+def _check_judging(sweep: Sweep, problems: Problems) -> None:
+    """Early stopping and TPE weigh configurations against each other, so those must be alike."""
+    if sweep.options.early_stopping and not sweep.budget:
+        problems.error(
+            "sweep.early_stopping",
+            "It needs one budget for all runs: stop.env_steps or stop.iterations.",
+        )
+    asked = {
+        "sweep.early_stopping": sweep.options.early_stopping,
+        "sweep.search": sweep.search == "tpe",
+    }
+    for path in (path for path, is_asked in asked.items() if is_asked and ENV in sweep.varied):
+        problems.error(
+            path, "Scores on unlike environments cannot be weighed. Make a sweep for each."
+        )
 
 
 def _axis(keys: tuple[str, ...], kind: str, values: Any, problems: Problems) -> Axis | None:
@@ -224,6 +258,9 @@ def _axis(keys: tuple[str, ...], kind: str, values: Any, problems: Problems) -> 
         if not isinstance(values, list) or not values:
             raise ValueError(f"Expected a list after {kind}, such as [0.001, 0.01].")
         if kind in LISTS:
+            texts = Counter(map(reading.write_inline, values))
+            for text in (text for text, count in texts.items() if count > 1):
+                raise ValueError(f"{text[:40]} is listed twice. To repeat a run, give seeds.")
             return Axis(keys, kind, values)
         end = (
             Number(0, above=True)

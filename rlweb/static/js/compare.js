@@ -46,8 +46,8 @@ function bandTraces(bands, groups) {
     const [fewest, most] = [Math.min(...seeds.filter(Boolean)), Math.max(...seeds)];
     const label = `${group}${envs.length > 1 ? ` on ${env}` : ""}, ${fewest < most ? `${fewest} to ` : ""}${most} seed${most > 1 ? "s" : ""}`;
     const line = { ...lineTrace(label, x, centre, colour), customdata: seeds, hovertemplate: hover(group, "<br>%{customdata} seeds"), legendgroup: `${index}` };
-    line.line.dash = ["solid", "dash", "dot", "dashdot"][envs.indexOf(env) % 4];
-    line.meta = { label: `${group} on ${env}`, columns: { centre, low, high, seeds } };
+    line.line.dash = ["solid", "dash", "dot", "dashdot"][(envs.length > 1 ? envs.indexOf(env) : Math.floor(groups.indexOf(group) / 8)) % 4];
+    line.meta = { label: `${group} on ${env}`, legend: label, columns: { centre, low, high, seeds } };
     // One shape for each stretch that has an interval, which takes two seeds.
     const outline = { x: [], y: [] };
     for (let start = 0, end; start < x.length; start = end + 1) {
@@ -110,7 +110,11 @@ async function draw() {
   }
 }
 
-form.elements.x.addEventListener("change", () => (form.elements.x_min.value = form.elements.x_max.value = ""));
+for (const name of ["x", "q"]) {
+  form.elements[name]?.addEventListener("change", () => {
+    for (const place of ["x_min", "x_max", "at"]) if (form.elements[place]) form.elements[place].value = "";
+  });
+}
 document.addEventListener("change", ({ target }) => target.closest("#verdict") && form.requestSubmit());
 setInterval(() => {
   const isBusy = document.hidden || document.activeElement.matches("input, select") || document.querySelector("dialog[open]");

@@ -24,18 +24,25 @@ function asImage(plot, format) {
     paper_bgcolor: "#fff",
     plot_bgcolor: "#fff",
     margin: { l: 20, r: 16, t: fields.title.value ? 3.5 * size : 12, b: 20 },
-    showlegend: plot.layout.showlegend,
-    legend: { orientation: "h", yref: "container", y: 0, tracegroupgap: 0 },
+    showlegend: true,
+    legend: { orientation: "h", yref: "container", y: 0, tracegroupgap: 0, maxheight: 1 },
     xaxis: axis("xaxis", fields.x.value),
     yaxis: axis("yaxis", fields.y.value),
   };
   const [width, height] = [fields.width.value, fields.height.value].map(Number);
-  return Plotly.toImage({ data: plot.data, layout }, { format, width, height, scale: format === "png" ? 3 : 1 });
+  const names = fields.legend.value.split("\n");
+  const data = plot.data.map((trace) => {
+    const name = trace.meta && names.shift()?.trim();
+    return { ...trace, name: asText(name ?? ""), showlegend: Boolean(name) };
+  });
+  return Plotly.toImage({ data, layout }, { format, width, height, scale: format === "png" ? 3 : 1 });
 }
 
 export function offerDownload(plot, metric) {
   fields.x.value = plot.layout.xaxis.title.text;
   fields.y.value = metric;
+  const lines = plot.layout.showlegend ? plot.data.filter((trace) => trace.meta) : [];
+  fields.legend.value = lines.map(({ meta }) => (meta.legend ?? meta.label).replaceAll("\n", " ")).join("\n");
   dialog.returnValue = "";
   dialog.onclose = async () => {
     const format = dialog.returnValue;

@@ -99,7 +99,9 @@ export function followFilters(draw) {
     if (!("refused" in document.getElementById("found").dataset)) await draw();
   });
   document.body.addEventListener("htmx:configRequest", ({ detail }) => {
-    for (const [name, value] of [...detail.formData]) if (value === "") detail.formData.delete(name);
+    const sent = [...detail.formData];
+    for (const [name] of sent) detail.formData.delete(name);
+    for (const [name, value] of sent) if (value !== "") detail.formData.append(name, value);
   });
   document.body.addEventListener("htmx:afterSettle", ({ target }) => target.id === "found" && redraw());
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);

@@ -9,7 +9,7 @@ let drawn = "";
 
 async function draw() {
   const text = document.getElementById("places").textContent;
-  const { ids, axes } = JSON.parse(text);
+  const { ids, labels, axes } = JSON.parse(text);
   const isKept = (at) => [...brushes].every(([axis, [low, high]]) => low <= axes[axis].places[at] && axes[axis].places[at] <= high);
   for (const row of document.querySelectorAll("#leaderboard tbody tr")) row.hidden = !isKept(ids.indexOf(Number(row.dataset.number)));
   figure.hidden = !ids.length || axes.length < 2;
@@ -23,7 +23,7 @@ async function draw() {
     mode: "lines+markers",
     line: { color: css(at ? "c0" : "c1"), width: at ? 1.5 : 3 },
     opacity: isKept(at) ? 1 - (0.6 * at) / ids.length : 0.08,
-    hovertemplate: `rank ${at + 1}<extra></extra>`,
+    hovertemplate: `${asText(labels[at])}<extra></extra>`,
   }));
   const frame = layout(false);
   const brush = ([axis, [y0, y1]]) => ({ type: "rect", x0: axis - 0.02, x1: axis + 0.02, y0, y1, fillcolor: css("accent"), opacity: 0.3, line: { width: 0 } });
