@@ -2,6 +2,7 @@
 
 from typing import Any, TypeVar
 
+import django_filters
 from django.core.exceptions import PermissionDenied
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest
@@ -90,6 +91,10 @@ class ProjectQuery(serializers.Serializer[Any]):
         allow_blank=True,
         help_text="Its name. By default, the first of which you are a member.",
     )
+
+
+class ProjectFilter(django_filters.FilterSet):
+    project = django_filters.CharFilter("project__name", label="By default, all of yours")
 
 
 class Allowed(permissions.IsAuthenticated):

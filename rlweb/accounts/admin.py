@@ -1,14 +1,15 @@
 from typing import Any
 
 from django.contrib import admin
-from django.contrib.auth.admin import UserAdmin
+from django.contrib.auth.admin import GroupAdmin, UserAdmin
+from django.contrib.auth.models import Group
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 
 from rlweb.accounts import services
 from rlweb.accounts.models import Action, Membership, Project, Token, User
-from rlweb.accounts.scoped_admin import InProjects
+from rlweb.accounts.scoped_admin import ForAdministrators, InProjects
 
 
 class Roles(admin.TabularInline[Membership, Any]):
@@ -16,7 +17,7 @@ class Roles(admin.TabularInline[Membership, Any]):
 
 
 @admin.register(User)
-class PersonAdmin(UserAdmin[User]):
+class PersonAdmin(ForAdministrators[User], UserAdmin[User]):
     inlines = (Roles,)
     list_display = ("username", "email", "is_active", "is_superuser", "last_login")
     actions = ("invite",)
@@ -28,12 +29,25 @@ class PersonAdmin(UserAdmin[User]):
         return TemplateResponse(request, "accounts/invitations.html", context)
 
 
+admin.site.unregister(Group)
+
+
+@admin.register(Group)
+class GroupsAdmin(ForAdministrators[Group], GroupAdmin):
+    pass
+
+
 @admin.register(Project)
-class ProjectAdmin(admin.ModelAdmin[Project]):
+class ProjectAdmin(ForAdministrators[Project]):
     inlines = (Roles,)
     list_display = ("name", "everyone", "cpu_limit", "gpu_limit")
     list_editable = ("cpu_limit", "gpu_limit")
     search_fields = ("name",)
+
+    def save_model(self, request: HttpRequest, obj: Project, form: Any, change: bool) -> None:
+        obj.save()
+        if change and "name" in form.changed_data:
+            Action.objects.filter(project=form.initial["name"]).update(project=obj.name)
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         """Django's own would load and list every run."""
@@ -64,7 +78,7 @@ class ActionAdmin(InProjects[Action]):
 
 
 @admin.register(Token)
-class TokenAdmin(admin.ModelAdmin[Token]):
+class TokenAdmin(ForAdministrators[Token]):
     list_display = ("name", "user", "is_read_only", "expires_at", "last_used_at")
     list_filter = ("user", "last_used_at")
     search_fields = ("name", "user__username")

@@ -11,6 +11,22 @@ from rlweb.accounts.selectors import changeable_by
 M = TypeVar("M", bound=Model)
 
 
+class ForAdministrators(admin.ModelAdmin[M]):
+    """Whoever could use these rows could reach into any project, so no permission will do."""
+
+    def has_view_permission(self, request: HttpRequest, obj: M | None = None) -> bool:
+        return request.user.is_superuser
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return request.user.is_superuser
+
+    def has_change_permission(self, request: HttpRequest, obj: M | None = None) -> bool:
+        return request.user.is_superuser
+
+    def has_delete_permission(self, request: HttpRequest, obj: M | None = None) -> bool:
+        return request.user.is_superuser and obj != request.user
+
+
 class InProjects(admin.ModelAdmin[M]):
     """Of what is made elsewhere. Staff who are no administrators get their own projects' rows."""
 

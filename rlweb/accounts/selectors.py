@@ -26,6 +26,11 @@ def changeable_by(user: User) -> list[Project]:
     return [each for each, role in roles_of(user).items() if role != Role.VIEWER]
 
 
+def can_work_in(user: User | None, project: Project) -> bool:
+    """For what goes on in their name after they have started it."""
+    return user is not None and user.is_active and project in changeable_by(user)
+
+
 def sources_of(project: Project | None) -> QuerySet[Project]:
     """Whose code and weights its runs may use: all who see such a run can see those too.
 

@@ -2,12 +2,13 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
+from rlweb.accounts.scoped_admin import ForAdministrators
 from rlweb.alerts import webhooks
 from rlweb.alerts.models import Delivery, Webhook
 
 
 @admin.register(Webhook)
-class WebhookAdmin(admin.ModelAdmin[Webhook]):
+class WebhookAdmin(ForAdministrators[Webhook]):
     list_display = ("name", "project", "on_finished", "on_failed", "on_warning")
     actions = ("send_a_test",)
 
@@ -19,7 +20,7 @@ class WebhookAdmin(admin.ModelAdmin[Webhook]):
 
 
 @admin.register(Delivery)
-class DeliveryAdmin(admin.ModelAdmin[Delivery]):
+class DeliveryAdmin(ForAdministrators[Delivery]):
     list_display = (
         "subject",
         "webhook",

@@ -6,6 +6,7 @@ from django.shortcuts import render
 from django.views.decorators.http import require_GET
 
 from rlweb.accounts.authentication import user_of
+from rlweb.accounts.models import Project
 from rlweb.comparing import groups, statistics
 from rlweb.comparing.choosing import chosen
 from rlweb.comparing.saved import views_of
@@ -51,6 +52,7 @@ def _comparison(request: HttpRequest, query: dict[str, Any]) -> dict[str, Any]:
     mixed = sorted({path for each in within for path in each} - {SEED, "env"})
     return {
         "query": query,
+        "home": Project.objects.filter(everyone="", runs__in=runs).first(),
         "paths": paths[:MAX_COLUMNS],
         "paths_left_out": len(paths[MAX_COLUMNS:]),
         "groupings": list(

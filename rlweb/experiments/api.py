@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from rlweb.accounts.access import ProjectQuery, project_in, project_to_plan_in
+from rlweb.accounts.access import ProjectFilter, ProjectQuery, project_in, project_to_plan_in
 from rlweb.accounts.authentication import user_of
 from rlweb.experiments import downloads, selectors, services
 from rlweb.experiments.models import SavedPreset
@@ -92,6 +92,8 @@ class Presets(generics.GenericAPIView[SavedPreset]):
 
 class PresetList(Presets, generics.ListAPIView[SavedPreset]):
     """Saved presets."""
+
+    filterset_class = ProjectFilter
 
     @extend_schema(
         request=_FILE, parameters=[ProjectQuery], responses={201: PresetSerializer, 400: Errors}

@@ -17,7 +17,7 @@ from rlweb.experiments import downloads, panel, selectors, services
 from rlweb.experiments.presets import presets
 from rlweb.experiments.workbench import TABS, Workbench, posted_id
 from rlweb.packages import comparison
-from rlweb.packages.selectors import snapshot_in, usable_in
+from rlweb.packages.selectors import packages_of, snapshot_in, usable_in
 from rlweb.runs import services as runs
 from rlweb.runs.continuing import fork_spec
 from rlweb.runs.selectors import checkpoint_or_404
@@ -177,5 +177,6 @@ def diff(request: HttpRequest) -> HttpResponse:
         messages.error(request, f"{swept[0]} is a sweep. Choose one of its runs.")
     elif len(chosen) == 2:
         context |= {"chosen": chosen, "differences": differences(*(Spec(c.spec) for c in chosen))}
-        context["changes"] = comparison.changes(*(snapshot_in(each.spec) for each in chosen))
+        code = (snapshot_in(each.spec, packages_of(user)) for each in chosen)
+        context["changes"] = comparison.changes(*code)
     return render(request, "experiments/diff.html", context)

@@ -9,10 +9,11 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
+from rlweb.accounts.selectors import can_work_in
 from rlweb.accounts.services import digest
 from rlweb.ingest import services
 from rlweb.runs import reporting
-from rlweb.runs.models import Job
+from rlweb.runs.models import Job, Run
 from rlweb.web.downloads import download
 from rlweb.web.rest import parsed
 from trainer.report import events
@@ -22,9 +23,12 @@ class JobToken(TokenAuthentication):
     keyword = "Bearer"
 
     def authenticate_credentials(self, key: str) -> tuple[AnonymousUser, Job]:
-        job = Job.objects.filter(token_digest=digest(key)).first()
+        job = Job.objects.filter(token_digest=digest(key)).select_related("run").first()
         if job is None:
             raise exceptions.AuthenticationFailed("No job has this token.")
+        run = job.run
+        if run and run.origin == Run.Origin.REPORTED and not can_work_in(run.owner, run.project):
+            raise exceptions.AuthenticationFailed("Whoever began this run has left its project.")
         return AnonymousUser(), job
 
 

@@ -7,7 +7,7 @@ from rest_framework import exceptions, generics, parsers, serializers, status
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from rlweb.accounts.access import ProjectQuery, project_for, project_in
+from rlweb.accounts.access import ProjectFilter, ProjectQuery, project_for, project_in
 from rlweb.accounts.authentication import user_of
 from rlweb.packages import selectors, services
 from rlweb.packages.archives import MAX_ZIP_BYTES, read_zip
@@ -65,7 +65,7 @@ class BringQuery(ProjectQuery):
 class PackageList(generics.ListAPIView[Package]):
     """Code packages."""
 
-    serializer_class = PackageSerializer
+    serializer_class, filterset_class = PackageSerializer, ProjectFilter
     queryset = Package.objects.none()
 
     def get_queryset(self) -> QuerySet[Package]:

@@ -51,10 +51,10 @@ def snapshot_or_404(user: User, reference: str) -> Snapshot:
         raise Http404 from None
 
 
-def snapshot_in(spec: Mapping[str, Any]) -> Snapshot | None:
+def snapshot_in(spec: Mapping[str, Any], among: QuerySet[Package]) -> Snapshot | None:
     """Of a spec that has been checked."""
     try:
-        return snapshot_named(spec["code"]["package"], Package.objects.all())
+        return snapshot_named(spec["code"]["package"], among)
     except LookupError:
         return None
 

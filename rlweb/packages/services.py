@@ -40,10 +40,12 @@ def bring(user: User, name: str, contents: Contents, project: Project | None = N
 def _home_of(name: str, user: User, project: Project | None) -> Project:
     """A spec names a package and no project, so a name serves once on a server."""
     known = Package.objects.filter(name=name).first()
-    if known and (
-        known.project not in changeable_by(user) or known not in selectors.usable_in(project)
-    ):
+    if known and known.project not in changeable_by(user):
         raise Unacceptable(f"Another project has a package {name}. Choose another name.")
+    if known and project not in (None, known.project):
+        raise Unacceptable(
+            f"The package {name} is in {known.project}. Choose that project, or another name."
+        )
     return known.project if known else project_for(user, project)
 
 

@@ -38,7 +38,7 @@ def package_list(request: HttpRequest) -> HttpResponse:
         count=Count("snapshots"), at=Max("snapshots__brought_at")
     )
     context = {
-        "packages": packages.order_by("-at"),
+        "packages": packages.select_related("project").order_by("-at"),
         "upload": upload if user.has_perm(BRING_CODE) and changeable_by(user) else None,
         "folder": folder if user.is_superuser else None,
         "example": settings.EXAMPLES / "rendezvous",

@@ -21,16 +21,10 @@ from trainer.spec.problems import SpecError
 @admin.register(Run)
 class RunAdmin(InProjects[Run]):
     list_display = (
-        "name",
-        "state",
-        "algorithm",
-        "env",
-        "project",
-        "owner",
-        "best",
-        "disk",
+        *("id", "name", "disk", "state", "best", "project", "owner", "algorithm", "env"),
         "created_at",
     )
+    list_display_links = ("name",)
     list_filter = (
         "state",
         "algorithm",
@@ -94,7 +88,9 @@ class RunAdmin(InProjects[Run]):
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         """Django's own would load and list every point and episode."""
         doomed = [f"{run}, with its metrics, episodes, log and checkpoints" for run in objs]
-        protected = list(filter(None, map(services.why_undeletable, objs)))
+        suspects = set(services.perhaps_undeletable().values_list("pk", flat=True))
+        reasons = (services.why_undeletable(run) for run in objs if run.pk in suspects)
+        protected = list(filter(None, reasons))
         return doomed, {"runs": len(doomed)}, set(), protected
 
     def delete_model(self, request: HttpRequest, obj: Run) -> None:

@@ -265,6 +265,8 @@ class RunFork(Runs):
         run, body = self.get_object(), request.data or {}
         if not isinstance(body, dict):
             raise SpecError({"body": ["Expected the part of the spec that changes."]})
+        if project_in(request) not in (None, run.project):
+            raise SpecError({"project": [f"A fork stays with its parent, in {run.project}."]})
         edits = dict(body)
         start = continuing.chosen(run, edits.pop("checkpoint", None)) or continuing.start_of(run)
         if start is None:

@@ -6,6 +6,7 @@ import django_filters
 from django import forms
 from django.db.models import Q, QuerySet
 
+from rlweb.accounts.access import ProjectFilter
 from rlweb.runs import conditions
 from rlweb.runs.models import Run, State
 
@@ -27,14 +28,13 @@ class SearchFilter(django_filters.CharFilter):
         return qs.filter(value)
 
 
-class RunFilter(django_filters.FilterSet):
+class RunFilter(ProjectFilter):
     q = SearchFilter(
         max_length=500,
         label="Words in the name, and conditions such as training.lr < 0.001 or tag = baseline",
     )
     state = django_filters.ChoiceFilter(choices=State.choices, empty_label="Any state")
     archived = django_filters.BooleanFilter("is_archived", label="By default, both kinds")
-    project = django_filters.CharFilter("project__name", label="By default, all of yours")
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

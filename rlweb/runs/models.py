@@ -270,7 +270,7 @@ class QueuedJob(Job):
 
     class Meta:
         proxy = True
-        verbose_name, verbose_name_plural = "job", "queue"
+        verbose_name, verbose_name_plural = "queued job", "queued jobs"
 
     def __str__(self) -> str:
         return f"{self.kind} {self.run.label}" if self.run else self.label

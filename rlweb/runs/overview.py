@@ -30,6 +30,7 @@ def _queue(user: User) -> list[dict[str, Any]]:
         {
             "run": job.run_id,
             "name": str(job.run),
+            "kind": job.kind,
             "needs": total(each.resources for each in job.demand.everything),
             "reason": job.reason,
         }

@@ -6,12 +6,14 @@ from typing import Any
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from rlweb.accounts import audit
 from rlweb.accounts.access import project_for
 from rlweb.accounts.models import Project, User
 from rlweb.packages import selectors as packages
+from rlweb.packages.models import Package
 from rlweb.packages.services import refresh_named_in
 from rlweb.runs import borrowing, checkpoints, files, indexing, lifecycle, planning, succession
 from rlweb.runs.models import LIVE, Checkpoint, Job, Run, State
@@ -85,7 +87,7 @@ def pinned_to_its_code(checked: Checked) -> dict[str, Any]:
     """The `spec` and `snapshot` of a run or a job."""
     assert checked.spec
     data = changed(checked.spec.to_data(), {PACKAGE: checked.package and checked.package.pin})
-    return {"spec": data, "snapshot": packages.snapshot_in(data)}
+    return {"spec": data, "snapshot": packages.snapshot_in(data, Package.objects.all())}
 
 
 @transaction.atomic
@@ -119,6 +121,17 @@ def _stop(job: Job, reason: str, *, force: bool) -> None:
     if not lifecycle.move(job, [State.QUEUED], State.STOPPED, reason):
         lifecycle.move(job, sources, State.STOPPING, reason, kill_at=kill_at)
     lifecycle.nudge()
+
+
+def perhaps_undeletable() -> QuerySet[Run]:
+    """All that `why_undeletable` could refuse, for one who has many to ask about."""
+    live = Job.objects.filter(state__in=LIVE)
+    return Run.objects.filter(
+        Q(state__in=LIVE)
+        | Q(pk__in=live.values("run"))
+        | Q(pk__in=live.values("borrowed__job__run"))
+        | Q(pk__in=Run.objects.values("forked_from__job__run"))
+    )
 
 
 def why_undeletable(run: Run) -> str:

@@ -7,6 +7,7 @@ from rest_framework import generics, serializers, status
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from rlweb.accounts.access import ProjectFilter
 from rlweb.accounts.authentication import user_of
 from rlweb.runs.api import LaunchQuery
 from rlweb.sweeps import selectors, services
@@ -70,7 +71,7 @@ class SweepList(Sweeps, generics.ListAPIView[Sweep]):
     """Sweeps, newest first."""
 
     serializer_class = SweepSerializer
-    pagination_class = NewestFirst
+    pagination_class, filterset_class = NewestFirst, ProjectFilter
 
     @extend_schema(
         request={"application/json": OpenApiTypes.OBJECT, "application/yaml": OpenApiTypes.OBJECT},

@@ -12,6 +12,7 @@ from django.db.models import F
 from rlweb.accounts import audit
 from rlweb.accounts.access import project_for
 from rlweb.accounts.models import Project, User
+from rlweb.accounts.selectors import can_work_in
 from rlweb.packages.services import refresh_named_in
 from rlweb.runs import indexing, planning
 from rlweb.runs import services as runs
@@ -90,8 +91,8 @@ def _launch_next(sweep: Sweep) -> bool:
             sweep.save(update_fields=["is_live"])
         return False
     try:
-        if sweep.owner is None:
-            raise SpecError({"owner": ["Whoever launched the sweep has been deleted."]})
+        if not (sweep.owner and can_work_in(sweep.owner, sweep.project)):
+            raise SpecError({"owner": ["Whoever launched the sweep has left its project."]})
         run, _ = runs.launch(
             sweep.owner, _spec_of(sweep, next_up), project=sweep.project, anyway=sweep.anyway
         )
@@ -195,7 +196,8 @@ def add_seeds(sweep: Sweep, by: User, seeds: int, number: int | None = None) -> 
         sweep.configurations.filter(pk__in=chosen).update(seeds=F("seeds") + seeds, error="")
         audit.note(by, "launched", f"{seeds} more seeds of {sweep.label}", sweep.project)
         sweep.is_live = True
-        sweep.save(update_fields=["is_live"])
+        sweep.owner = sweep.owner if can_work_in(sweep.owner, sweep.project) else by
+        sweep.save(update_fields=["is_live", "owner"])
     advance(sweep)
 
 

@@ -28,7 +28,7 @@ def sweep_list(request: HttpRequest) -> HttpResponse:
     return render(
         request,
         "sweeps/list.html",
-        {"page": Paginator(sweeps, 50).get_page(request.GET.get("page"))},
+        {"page": Paginator(sweeps.select_related("project"), 50).get_page(request.GET.get("page"))},
     )
 
 

@@ -1,6 +1,7 @@
 """What is refused before any view: by its rate, its size, or a NUL in it."""
 
 import hashlib
+import ipaddress
 import time
 from collections.abc import Callable
 from http import HTTPStatus
@@ -30,11 +31,21 @@ def refuse_nul(get_response: Handler) -> Handler:
     return handle
 
 
+def address_of(request: HttpRequest) -> str:
+    """A proxy puts the address that it saw last. What comes before that is the client's word."""
+    passed_on = request.headers.get("X-Forwarded-For", "") * (settings.NETWORK == "tls-proxy")
+    try:
+        return str(ipaddress.ip_address(passed_on.rpartition(",")[2].strip()))
+    except ValueError:
+        return str(request.META.get("REMOTE_ADDR", ""))
+
+
 def limit_rate(get_response: Handler) -> Handler:
-    """For each token, else each user, else each address. Each web server keeps its own count."""
+    """For each session's user, else token, else address. Each web server keeps its own count."""
 
     def handle(request: HttpRequest) -> HttpResponse:
-        who = request.headers.get("Authorization") or request.user.pk or request.META["REMOTE_ADDR"]
+        token = request.headers.get("Authorization", "").split()[-1:]
+        who = request.user.pk or token or address_of(request)
         key, now = hashlib.sha256(str(who).encode()).hexdigest(), time.time()
         began, count = cache.get(key) or (now, 0)
         left = max(round(began + 60 - now), 1)

@@ -84,6 +84,23 @@ def test_five_wrong_passwords_lock_that_address_out_until_the_password_is_reset(
     assert sign_in(client, "another long one").status_code == 302
 
 
+@pytest.mark.parametrize(("network", "status"), [("tls-proxy", 302), ("loopback", 429)])
+def test_only_a_proxys_word_on_the_address_is_taken(client, member, settings, network, status):
+    settings.NETWORK = network
+    for claimed in range(5):
+        sign_in(client, "wrong", HTTP_X_FORWARDED_FOR=f"192.0.2.{claimed}, 192.0.2.50")
+    assert sign_in(client, "wrong", HTTP_X_FORWARDED_FOR="192.0.2.50").status_code == 429
+    assert (
+        sign_in(client, "a long password", HTTP_X_FORWARDED_FOR="192.0.2.9").status_code == status
+    )
+
+
+def test_a_made_up_header_does_not_reset_a_users_rate(signed_in, settings):
+    settings.REQUESTS_PER_MINUTE = 1
+    replies = (signed_in.get("/account", headers={"Authorization": each}) for each in "ab")
+    assert [each.status_code for each in replies] == [200, 429]
+
+
 def test_an_invitation_survives_a_preview_and_works_once(signed_in):
     guest, client = User.objects.create_user("guest"), Client()
     chosen = {"action": "invite", "_selected_action": guest.pk}

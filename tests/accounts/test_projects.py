@@ -53,6 +53,55 @@ def test_a_projects_code_and_weights_do_not_reach_a_run_that_others_see(client, 
             assert words in client.post(f"/api/v1/{route}", data, **JSON).text
 
 
+def test_naming_a_projects_package_does_not_show_its_code_in_a_diff(client, world):
+    run = stored_run(top={"code": {"package": f"{HUSH}-code"}})
+    for user, is_shown in ((world.outsider, False), (world.viewer, True)):
+        client.force_login(user)
+        page = client.get(f"/diff?a=preset-ppo-cartpole&b=run-{run.pk}").text
+        assert (f"{HUSH}.py" in page) == is_shown
+
+
+def test_nothing_meant_for_one_project_lands_in_another(client, world):
+    client.force_login(world.member)
+    put = lambda query: client.put(  # noqa: E731
+        f"/api/v1/packages/src?{query}", zipped({"a.py": query.encode()}), "application/zip"
+    )
+    assert put("project=Default").status_code == 201
+    assert "src is in Default" in put(f"project={HUSH}+project").text
+    fork = client.post(f"/api/v1/runs/{world.run.pk}/fork?project=Default", {}, **JSON)
+    assert "stays with its parent" in fork.text
+    assert (
+        f"project={HUSH}+project&amp;preset="
+        in client.get(f"/runs/new?project={HUSH}+project").text
+    )
+    client.force_login(world.viewer)
+    assert "Default (all can see it)" in client.get(f"/runs/new/edit?run={world.run.pk}").text
+
+
+@pytest.mark.parametrize("route", ["runs", "sweeps", "presets", "packages"])
+def test_a_list_is_filtered_by_project(client, world, route):
+    client.force_login(world.viewer)
+    found = (
+        client.get(f"/api/v1/{route}", {"project": each}) for each in (world.project, "Default")
+    )
+    assert [bool(each.json()["results"]) for each in found] == [True, False]
+
+
+def test_what_someone_began_stops_when_they_leave_and_another_can_take_it_up(client, world):
+    client.force_login(world.member)
+    about = {"token": "t" * 32, "name": "a", "algorithm": "PPO", "config": "{}"}
+    client.post("/api/v1/ingest/register", about | {"project": world.project.name}, **JSON)
+    script = {"headers": {"Authorization": f"Bearer {about['token']}"}, **JSON}
+    assert client.post("/api/v1/ingest", {}, **script).status_code == 400
+    world.member.memberships.all().delete()
+    assert client.post("/api/v1/ingest", {}, **script).status_code == 401
+    client.force_login(world.owner)
+    runs = client.post(f"/api/v1/sweeps/{world.sweep.pk}/seeds", {"seeds": 1}, **JSON).json()[
+        "runs"
+    ]
+    assert (len(runs), Run.objects.get(pk=runs[-1]).owner) == (3, world.owner)
+
+
 def test_a_search_suggests_no_setting_of_another_project(client, world):
     for user, is_told in ((world.outsider, False), (world.viewer, True)):
         client.force_login(user)

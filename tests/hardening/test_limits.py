@@ -102,6 +102,20 @@ def test_a_large_body_is_refused_before_it_is_sent(rlweb, path, megabytes):
     assert (reply.status, f"{megabytes:,} MB" in reply.read().decode()) == (413, True)
 
 
+@pytest.mark.parametrize(
+    ("query", "words"),
+    [
+        ("run=1&" * 501, "500"),
+        ("run=1&" * 51 + "points=100000", "5,000,000"),
+        ("q=" + "x" * 9000, "too large"),
+    ],
+    ids=["runs", "points", "length"],
+)
+def test_a_long_query_is_refused(rlweb, query, words):
+    reply = rlweb.session.get(f"{rlweb.url}/api/v1/series?metric=a&{query}", timeout=SECONDS)
+    assert (reply.status_code, words in reply.text) == (400, True)
+
+
 def test_a_run_keeps_ten_thousand_metrics_and_says_so(rlweb):
     script = Script(rlweb, "wide")
     script.send(iteration(1, dict.fromkeys(map(str, range(50_000)), 1.0)))

@@ -44,11 +44,32 @@ def test_staff_see_only_their_own_projects_rows(client, two_cpus):
     outsider = worlds.build().outsider
     outsider.is_staff = True
     outsider.save()
-    apps = ("runs", "experiments", "packages")
-    outsider.user_permissions.set(Permission.objects.filter(content_type__app_label__in=apps))
+    outsider.user_permissions.set(Permission.objects.all())
     client.force_login(outsider)
     for path in pages():
         assert worlds.HUSH not in client.get(path, follow=True).text, path
+    for kind in (
+        "accounts/user",
+        "accounts/token",
+        "accounts/project",
+        "auth/group",
+        "alerts/webhook",
+    ):
+        assert client.get(f"/admin/{kind}/").status_code == 403
+        assert client.post(f"/admin/{kind}/add/").status_code == 403
+
+
+def test_an_administrator_cannot_delete_themselves(signed_in, admin):
+    chosen = {"action": "delete_selected", "_selected_action": admin.pk, "post": "yes"}
+    assert signed_in.post("/admin/accounts/user/", chosen).status_code == 403
+
+
+def test_deleting_many_runs_is_judged_in_a_few_queries(signed_in):
+    ended = [stored_run(state="finished").pk for _ in range(30)]
+    chosen = {"action": "delete_selected", "_selected_action": [*ended, stored_run("live").pk]}
+    with CaptureQueriesContext(connection) as asked:
+        assert "live has not ended" in signed_in.post("/admin/runs/run/", chosen).text
+    assert len(asked) < 20
 
 
 def test_cleaning_up_keeps_the_latest_the_best_and_the_pinned(signed_in, two_cpus):

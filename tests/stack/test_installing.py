@@ -1,12 +1,18 @@
 """rlweb as pip installs it, away from the checkout."""
 
+import ast
+import importlib.metadata
 import os
 import re
 import subprocess
 import sys
 import sysconfig
+import tomllib
+from itertools import chain
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from tests.installation import ROOT, Installation, preset
 
@@ -63,3 +69,25 @@ def test_it_serves_styled_pages_and_trains_a_preset(tmp_path, source):
             assets = re.findall(r'"(/static/[^"]+)"', rlweb.session.get(rlweb.url + path).text)
             assert any(each.endswith(".css") for each in assets), path
             assert all(rlweb.session.get(rlweb.url + each).ok for each in assets), path
+
+
+def test_all_that_is_imported_is_declared():
+    """The installs above borrow their dependencies, so they would not miss one."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    declared = [*project["dependencies"], *chain(*project["optional-dependencies"].values())]
+    names = {canonicalize_name(Requirement(each).name) for each in declared} | {"rlweb"}
+    sources = (
+        path.read_text() for top in ("rlweb", "trainer") for path in (ROOT / top).rglob("*.py")
+    )
+    imported = set()
+    for node in chain(*(ast.walk(ast.parse(each)) for each in sources)):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            modules = [node.module] if hasattr(node, "module") else [n.name for n in node.names]
+            imported |= {each.partition(".")[0] for each in modules if each}
+    owners = importlib.metadata.packages_distributions()
+    undeclared = {
+        each
+        for each in imported & owners.keys()
+        if names.isdisjoint(map(canonicalize_name, owners[each]))
+    }
+    assert ("django" in imported, undeclared) == (True, set())

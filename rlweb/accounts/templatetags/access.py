@@ -7,6 +7,7 @@ from rlweb.accounts.models import Project, User
 
 register = template.Library()
 register.filter(access.may_change)
+register.filter(selectors.changeable_by)
 
 
 @register.filter
@@ -20,4 +21,5 @@ def several_projects(user: User) -> list[Project]:
 def project_field(context: Any, chosen: object = "") -> dict[str, Any]:
     request = context.request
     typed = request.POST.get("project") or request.GET.get("project", "")
-    return {"projects": selectors.changeable_by(request.user), "chosen": str(chosen or typed)}
+    able = selectors.changeable_by(request.user) if several_projects(request.user) else []
+    return {"projects": able, "chosen": str(chosen or typed)}

@@ -13,8 +13,8 @@ class Migration(migrations.Migration):
             name="QueuedJob",
             fields=[],
             options={
-                "verbose_name": "job",
-                "verbose_name_plural": "queue",
+                "verbose_name": "queued job",
+                "verbose_name_plural": "queued jobs",
                 "proxy": True,
                 "indexes": [],
                 "constraints": [],
