@@ -63,7 +63,7 @@ def test_naming_a_projects_package_does_not_show_its_code_in_a_diff(client, worl
 
 def test_nothing_meant_for_one_project_lands_in_another(client, world):
     client.force_login(world.member)
-    put = lambda query: client.put(  # noqa: E731
+    put = lambda query: client.post(  # noqa: E731
         f"/api/v1/packages/src?{query}", zipped({"a.py": query.encode()}), "application/zip"
     )
     assert put("project=Default").status_code == 201
