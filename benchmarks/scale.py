@@ -2,8 +2,10 @@
 
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from statistics import fmean, median
+from functools import partial
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,8 @@ from benchmarks.harness import web_alone
 from benchmarks.trackers import METRICS, work
 from tests.installation import Installation
 from tests.reporting import reported
+
+FORMATS = ("csv", "jsonl", "parquet")
 
 
 def seconds_for(rlweb: Installation, route: str, **query: Any) -> float:
@@ -26,7 +30,7 @@ def seconds_for(rlweb: Installation, route: str, **query: Any) -> float:
     return sum(web.cpu_times()[:2]) - began
 
 
-def times_of(rlweb: Installation, name: str) -> dict[str, float]:
+def work_on(rlweb: Installation, name: str) -> dict[str, Callable[[], float]]:
     found = rlweb.api("GET", "runs", params={"q": name, "limit": 1000}).json()["results"]
     ids, metric = [run["id"] for run in found], METRICS[0]
 
@@ -35,11 +39,11 @@ def times_of(rlweb: Installation, name: str) -> dict[str, float]:
         parts = (ids[at : at + 200] for at in range(0, len(ids), 200))
         return sum(seconds_for(rlweb, "series", metric=metric, run=some) for some in parts)
 
-    times = {"chart": fmean(chart() for _ in range(30))}
-    for kind in ("csv", "jsonl", "parquet"):
-        rounds = range(3 if name in ("base", "tenth") else 1)
-        times[kind] = median(seconds_for(rlweb, "metrics", q=name, format=kind) for _ in rounds)
-    return times
+    return {
+        "chart": lambda: fmean(chart() for _ in range(20)),
+        "band": lambda: fmean(seconds_for(rlweb, "bands", q=name) for _ in range(10)),
+        **{kind: partial(seconds_for, rlweb, "metrics", q=name, format=kind) for kind in FORMATS},
+    }
 
 
 class PeakMemory(threading.Thread):
@@ -71,17 +75,15 @@ def main() -> None:
         for name, runs in sizes.items():
             for columns in runs():
                 reported(rlweb, name, columns)
-        times = {}
-        for name in sizes:
-            print(f"Before {name}: {(memory.peak - memory.first) / 2**20:.0f} MB gained")
-            times[name] = times_of(rlweb, name)
+        for each in work_on(rlweb, "tenth").values():
+            each()  # The first of a kind imports what it needs.
+        for large, small in (("longer", "base"), ("more", "base"), ("million", "tenth")):
+            lesser = work_on(rlweb, small)
+            for what, greater in work_on(rlweb, large).items():
+                before, seconds, after = lesser[what](), greater(), lesser[what]()
+                least = fmean([before, after])
+                print(f"{large}, {what}: {least:.3f} to {seconds:.3f} s, {seconds / least:.1f}")
         gain = (memory.peak - memory.first) / 2**20
-    for large, small in (("longer", "base"), ("more", "base"), ("million", "tenth")):
-        for what, seconds in times[large].items():
-            before = times[small][what]
-            print(
-                f"{large}, {what}: {before:.3f} s to {seconds:.3f} s, {seconds / before:.1f} times"
-            )
     print(f"The web server began at {memory.first / 2**20:.0f} MB, and gained at most {gain:.0f}.")
 
 
