@@ -182,6 +182,7 @@ def test_each_task_is_delivered_many_times_to_two_workers(rlweb):
     assert submitted == {run["jobs"][0]["submission_id"]}
 
 
+@pytest.mark.full
 def test_each_batch_comes_early_twice_and_late(rlweb):
     earlier = []
 

@@ -152,7 +152,7 @@ def test_layers_schedules_and_rows_are_edited_in_place_and_show_in_the_yaml(page
     lr.get_by_label("Value at point 2").fill("1e-5")
     expect(lr.get_by_role("img")).to_contain_text("100,000 steps")
     rows = field(page, "environment.env_config")
-    rows.get_by_role("button", name="Add to").click()
+    rows.get_by_role("button", name="Add a value").click()
     rows.get_by_label("Name").fill("max_episode_steps")
     rows.get_by_label("Value").fill("50")
 

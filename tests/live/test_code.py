@@ -81,6 +81,7 @@ def test_the_example_is_uploaded_checked_and_launched_in_the_browser(page, tmp_p
     expect(page.locator("#source")).to_contain_text("class Rendezvous(ParallelEnv):")
 
 
+@pytest.mark.full
 def test_runs_of_two_snapshots_train_at_once_and_no_code_runs_in_the_server(rlweb, tmp_path):
     folder, spec = package(tmp_path / "paid", reward=1.0), tiny("code:paid.Paid")
     old = rlweb.wait(json.loads(train(rlweb, spec, folder).stdout)["id"])
@@ -150,6 +151,7 @@ def test_what_one_run_writes_into_its_package_reaches_no_other(rlweb, tmp_path):
     assert first == second
 
 
+@pytest.mark.full
 def test_a_check_runs_beside_a_full_cluster_and_catches_a_reward_that_is_not_finite(
     rlweb, tmp_path
 ):

@@ -58,6 +58,7 @@ def test_one_agents_episodes_are_whole_across_chunks_and_runners(rlweb):
         assert row.get("return_mean") == (sum(latest) / len(latest) if latest else None)
 
 
+@pytest.mark.full
 def test_agents_that_join_late_or_leave_early_keep_their_module_return_and_steps(rlweb):
     episodes, _ = train(rlweb, RELAY, {"mapping": RELAY_RULES})
 

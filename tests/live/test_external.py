@@ -155,6 +155,7 @@ def serving(rlweb, checkpoint, **options):
     wait_for(lambda: rlweb.api("GET", route).json()["state"] == "stopped", route)
 
 
+@pytest.mark.full
 def test_a_policy_for_dict_observations_acts_alike_served_and_exported(page, rlweb):
     dice = np.random.default_rng(0)
     sees = {"type": "Dict", "spaces": {"it's": BOX, "lamp": {"type": "Discrete", "n": 3}}}
