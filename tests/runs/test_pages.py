@@ -32,9 +32,13 @@ def test_the_list_is_searched_and_sorted_by_number_with_no_return_last(signed_in
 def test_the_list_takes_the_same_few_queries_for_any_number_of_runs(
     signed_in, django_assert_max_num_queries
 ):
-    for number in range(30):
+    stored_run()
+    with django_assert_max_num_queries(13) as for_one:
+        assert len(listed(signed_in)) == 1
+    most = len(for_one)
+    for number in range(29):
         stored_run(f"run {number}")
-    with django_assert_max_num_queries(12):
+    with django_assert_max_num_queries(most):
         assert len(listed(signed_in)) == 30
 
 
