@@ -85,14 +85,15 @@ def test_the_worker_or_redis_is_killed_as_a_run_is_launched(rlweb, part):
     truth.assert_true(rlweb, run, before, jobs=["stopped"])
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     "part",
     [
         "-m trainer http",
-        pytest.param("ray::MainProcess", marks=pytest.mark.full),
-        pytest.param("gcs/gcs_server", marks=pytest.mark.full),
-        pytest.param("raylet/raylet", marks=pytest.mark.full),
-        pytest.param("rlweb.stack.ray_head", marks=pytest.mark.full),
+        "ray::MainProcess",
+        "gcs/gcs_server",
+        "raylet/raylet",
+        "rlweb.stack.ray_head",
     ],
 )
 def test_the_driver_its_actor_or_the_ray_head_is_killed(rlweb, part):

@@ -154,7 +154,7 @@ def test_layers_schedules_and_rows_are_edited_in_place_and_show_in_the_yaml(page
     rows = field(page, "environment.env_config")
     rows.get_by_role("button", name="Add a value").click()
     rows.get_by_label("Name").fill("max_episode_steps")
-    rows.get_by_label("Value").fill("50")
+    rows.get_by_label("Value", exact=True).fill("50")
 
     page.get_by_role("button", name="YAML", exact=True).click()
     text = page.locator("[name=yaml]")

@@ -111,6 +111,7 @@ def test_rock_paper_and_scissors_give_the_cycle_and_a_cell_leads_to_an_episode(p
     expect(page.locator("#agents .timeline")).to_have_count(2)
 
 
+@pytest.mark.full
 def test_a_region_lists_its_episodes_and_two_checkpoints_play_side_by_side(page, rlweb):
     saving = {"checkpoints": {"every_iterations": 4, "replays": 1}}
     run = rlweb.train(tiny("CartPole-v1", top=saving, stop={"iterations": 8}))

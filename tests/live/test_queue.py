@@ -30,10 +30,8 @@ def account(rlweb, run):
     return rows[-1]
 
 
-@pytest.mark.parametrize(
-    ("algorithm", "learners"),
-    [("Impala", 0), pytest.param("Impala", 1, marks=FULL), pytest.param("Appo", 1, marks=FULL)],
-)
+@FULL
+@pytest.mark.parametrize(("algorithm", "learners"), [("Impala", 0), ("Impala", 1), ("Appo", 1)])
 def test_a_slow_learner_takes_the_oldest_and_the_oldest_are_dropped(
     page, rlweb, spy, algorithm, learners
 ):
