@@ -103,17 +103,17 @@ def test_a_large_body_is_refused_before_it_is_sent(rlweb, path, megabytes):
 
 
 @pytest.mark.parametrize(
-    ("query", "words"),
+    ("query", "status", "words"),
     [
-        ("run=1&" * 501, "500"),
-        ("run=1&" * 51 + "points=100000", "5,000,000"),
-        ("q=" + "x" * 9000, "too large"),
+        ("run=1&" * 501, 400, "500"),
+        ("run=1&" * 51 + "points=100000", 400, "5,000,000"),
+        ("q=" + "x" * 9000, 414, "too large"),
     ],
     ids=["runs", "points", "length"],
 )
-def test_a_long_query_is_refused(rlweb, query, words):
+def test_a_long_query_is_refused(rlweb, query, status, words):
     reply = rlweb.session.get(f"{rlweb.url}/api/v1/series?metric=a&{query}", timeout=SECONDS)
-    assert (reply.status_code, words in reply.text) == (400, True)
+    assert (reply.status_code, words in reply.text) == (status, True)
 
 
 def test_a_run_keeps_ten_thousand_metrics_and_says_so(rlweb):
