@@ -1,5 +1,5 @@
 # The same pole, learnt from a replay buffer with few env steps.
-# Reached a mean return of 150 in 53 s and 9,000 env steps.
+# Reached a mean return of 150 in 42 s and 9,000 env steps.
 name: DQN on CartPole
 algorithm: DQN
 config:

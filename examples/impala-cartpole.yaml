@@ -1,5 +1,5 @@
 # An env runner samples while the learner trains, and V-trace corrects for the lag.
-# Reached a mean return of 200 in 30 s and 66,000 env steps.
+# Reached a mean return of 200 in 24 s and 90,000 env steps.
 name: IMPALA on CartPole
 algorithm: IMPALA
 config:
