@@ -16,6 +16,9 @@ def web_command(listener: socket.socket) -> list[str]:
         "gunicorn",
         *options,
         "--limit-request-line=8190",  # Its most. A comparison's URL may name 500 runs.
+        # A request that crosses the closing of its idle connection is lost, so outlast the pauses
+        # of clients that poll, and the minute for which proxies commonly keep a connection.
+        "--keep-alive=75",
         "--graceful-timeout=2",
         "--no-control-socket",
         "rlweb.wsgi",
