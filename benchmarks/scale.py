@@ -80,8 +80,10 @@ def main() -> None:
         for large, small in (("longer", "base"), ("more", "base"), ("million", "tenth")):
             lesser = work_on(rlweb, small)
             for what, greater in work_on(rlweb, large).items():
-                before, seconds, after = lesser[what](), greater(), lesser[what]()
-                least = fmean([before, after])
+                # Ten baselines last as long as the larger one, so the machine's drift hits both.
+                before = [lesser[what]() for _ in range(5)]
+                seconds = greater()
+                least = fmean([*before, *(lesser[what]() for _ in range(5))])
                 print(f"{large}, {what}: {least:.3f} to {seconds:.3f} s, {seconds / least:.1f}")
         gain = (memory.peak - memory.first) / 2**20
     print(f"The web server began at {memory.first / 2**20:.0f} MB, and gained at most {gain:.0f}.")
