@@ -101,7 +101,7 @@ class Reporter(EpisodeRecorder):
             return path
 
         def end_and_clean_up() -> None:
-            self._end(sys.exception())
+            self._end(sys.exc_info()[1])
             cleanup()
 
         algorithm.cleanup, algorithm.save_to_path = end_and_clean_up, save_and_send

@@ -134,7 +134,7 @@ class PolicyServer:
             if self._is_interrupted or (self._has_fed_this_iteration and self._is_quiet):
                 return None
             self._arrived.clear()
-            with contextlib.suppress(TimeoutError):
+            with contextlib.suppress(asyncio.TimeoutError):
                 await asyncio.wait_for(self._arrived.wait(), 0.5)
             if not self.collector.queue:
                 self.collector.cut(even_if_short=self._is_eager)

@@ -20,6 +20,8 @@ def pieces_of(path: Path) -> Generator[FilePiece, None, SentFile]:
 
 
 def described(path: Path) -> SentFile:
+    digest = hashlib.sha256()
     with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return SentFile(name=path.name, size=path.stat().st_size, sha256=digest)
+        while data := file.read(PIECE_BYTES):
+            digest.update(data)
+    return SentFile(name=path.name, size=path.stat().st_size, sha256=digest.hexdigest())
