@@ -3,6 +3,7 @@
 Ray's own client sets no timeout, and lets environment variables override the address it is given.
 """
 
+import io
 import re
 from dataclasses import dataclass
 from functools import cache
@@ -16,6 +17,9 @@ from django.conf import settings
 from rlweb.cluster.placement import Holding, Node
 
 TIMEOUT_S = 10
+UPLOAD_REPLY_TIMEOUT_S = 600
+"""When the last byte has been written, megabytes may still be in buffers along a slow link."""
+_ENTRYPOINT = "Running entrypoint for job "
 _SHADOW = re.compile(r"_group_(\d+_)?[0-9a-f]{36}$")
 
 
@@ -101,12 +105,28 @@ class RayClient:
     def log_of(self, submission_id: str) -> str:
         return self._call("GET", f"/api/jobs/{submission_id}/logs")["logs"]
 
+    def log_tail(self, submission_id: str, lines: int = 20) -> str:
+        """Returns the last lines of a job's log, or nothing if Ray does not know the job.
+
+        The line in which Ray repeats the command is left out, since that holds the job's ticket.
+        """
+        reply = self._call("GET", f"/api/jobs/{submission_id}/logs", may_be_missing=True)
+        log = reply["logs"].replace("\0", "") if reply else ""
+        return "\n".join([line for line in log.splitlines() if _ENTRYPOINT not in line][-lines:])
+
+    def delete(self, submission_id: str) -> None:
+        """Deletes Ray's record of a job that has ended. An unknown id is no error."""
+        self._request("DELETE", f"/api/jobs/{submission_id}", may_be_missing=True)
+
     def has_package(self, name: str) -> bool:
         """Asking also makes Ray keep it for ten minutes, once it has it."""
         return self._request("GET", f"/api/packages/gcs/{name}", may_be_missing=True) is not None
 
     def upload_package(self, name: str, archive: bytes) -> None:
-        self._request("PUT", f"/api/packages/gcs/{name}", data=archive)
+        """Takes as long as the link needs. `uploads.provide` calls it in the background."""
+        # A file is sent in blocks, each with the timeout to itself. Bytes would all share one.
+        timeout = (TIMEOUT_S, UPLOAD_REPLY_TIMEOUT_S)
+        self._request("PUT", f"/api/packages/gcs/{name}", data=io.BytesIO(archive), timeout=timeout)
 
     def stop(self, submission_id: str) -> None:
         self._call("POST", f"/api/jobs/{submission_id}/stop", may_be_missing=True)
@@ -126,8 +146,9 @@ class RayClient:
     def _request(
         self, method: str, path: str, *, may_be_missing: bool = False, **kwargs: Any
     ) -> requests.Response | None:
+        kwargs.setdefault("timeout", TIMEOUT_S)
         try:
-            response = self._session.request(method, self._url + path, timeout=TIMEOUT_S, **kwargs)
+            response = self._session.request(method, self._url + path, **kwargs)
         except requests.RequestException as error:
             raise RayUnavailable(
                 f"Ray does not answer at {self._url} ({type(error).__name__})."
