@@ -47,6 +47,18 @@ class Game(NamedTuple):
         return Game(self.opponent, self.module, -self.outcome)
 
 
+class Side(NamedTuple):
+    """A team in one episode."""
+
+    score: float
+    modules: tuple[str, ...]
+
+    def outcome_against(self, other: "Side") -> int:
+        """Like rewards, added up in another order, can differ in their last digits."""
+        is_draw = math.isclose(self.score, other.score, rel_tol=1e-7, abs_tol=1e-9)
+        return 0 if is_draw else 1 if self.score > other.score else -1
+
+
 class Referee:
     def __init__(self, rules: Sequence[Rule], matchups: Mapping[str, Any]) -> None:
         self._rules = rules
@@ -66,27 +78,30 @@ class Referee:
             return None
         return self._rules.index(rule), rule.agents if rule.is_a_team else agent
 
-    def games(self, parts: Iterable[Any]) -> list[Game]:
-        """Of agents with their modules, returns and infos. The earlier team's module comes first.
-
-        Each module of a team plays each of another's. A team with no finite score plays none.
-        """
+    def sides(self, parts: Iterable[Any]) -> list[Side]:
+        """Returns the teams of these agents in the spec's order, less any with no finite score."""
         teams = defaultdict(list)
         for part in parts:
             if team := self.team_of(part.agent):
                 teams[team].append(part)
         if not 1 < len(teams) <= MAX_TEAMS:
             return []
-        sides = [
-            (score, dict.fromkeys(part.module for part in members))
+        return [
+            Side(score, tuple(dict.fromkeys(part.module for part in members)))
             for _, members in sorted(teams.items())
             if math.isfinite(score := self._score_of(members))
         ]
+
+    def games(self, parts: Iterable[Any]) -> list[Game]:
+        """Of agents with their modules, returns and infos. The earlier team's module comes first.
+
+        Each module of a team plays each of another's.
+        """
         return [
-            Game(module, opponent, _outcome(ours, theirs))
-            for (ours, modules), (theirs, opponents) in itertools.combinations(sides, 2)
-            for module in modules
-            for opponent in opponents
+            Game(module, opponent, ours.outcome_against(theirs))
+            for ours, theirs in itertools.combinations(self.sides(parts), 2)
+            for module in ours.modules
+            for opponent in theirs.modules
         ]
 
     def _score_of(self, members: list[Any]) -> float:
@@ -95,9 +110,3 @@ class Referee:
         else:
             scores = [part.total_return for part in members]
         return sum(scores) / len(scores) if scores else math.nan
-
-
-def _outcome(ours: float, theirs: float) -> int:
-    """Like rewards, added up in another order, can differ in their last digits."""
-    is_draw = math.isclose(ours, theirs, rel_tol=1e-7, abs_tol=1e-9)
-    return 0 if is_draw else 1 if ours > theirs else -1
