@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from trainer.conversion.draft import Draft, Level
+from trainer.report.names import current_name
 from trainer.spec import renames, stopping
 
 _METRICS = {
     "episode_len_mean": "length_mean",
     "episode_reward_max": "env_runners/episode_return_max",
     "episode_reward_min": "env_runners/episode_return_min",
+    "timesteps_total": "env_steps",
     "episodes_total": "env_runners/num_episodes_lifetime",
 }
 
@@ -21,7 +23,7 @@ def translate_stop(stop: Any, draft: Draft) -> None:
         return
     for name, limit in _joined(stop or {}):
         key = f"stop.{name}"
-        plain = re.sub(r"(env_runners|env_runner_results|sampler_results|info|counters)/", "", name)
+        plain = _less_groups(name)
         condition = renames.STOP_KEYS.get(plain, plain)
         if limit is None:
             continue
@@ -36,10 +38,20 @@ def translate_stop(stop: Any, draft: Draft) -> None:
         elif draft.value_of(stopping.METRIC):
             draft.note(key, "Left out: a spec has one condition on a metric of its own choice.")
         else:
-            of_evaluation = renames.STOP_KEYS.get(plain.removeprefix("evaluation/")) == "return"
-            metric = "evaluation_return_mean" if of_evaluation else _METRICS.get(plain, name)
-            draft.carry(key, stopping.METRIC, metric)
+            draft.carry(key, stopping.METRIC, metric_for(name))
             draft.carry(key, "stop.metric.at_least", limit)
+
+
+def metric_for(name: str) -> str:
+    """Returns the metric that stands for a key of an old result."""
+    plain = _less_groups(name)
+    if renames.STOP_KEYS.get(plain.removeprefix("evaluation/")) == "return":
+        return "evaluation_return_mean" if plain.startswith("evaluation/") else "return_mean"
+    return _METRICS.get(plain) or current_name(name)
+
+
+def _less_groups(name: str) -> str:
+    return re.sub(r"(env_runners|info|counters)/", "", current_name(name))
 
 
 def _joined(stop: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

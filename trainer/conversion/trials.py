@@ -12,7 +12,7 @@ from typing import Any, TextIO
 
 from trainer.conversion import dumps
 from trainer.report.events import MAX_METRICS, Iteration
-from trainer.report.names import iteration_from
+from trainer.report.names import current_name, iteration_from
 from trainer.report.numbers import by_path
 from trainer.spec import reading
 
@@ -22,7 +22,13 @@ MAX_LINE, MAX_DEPTH = 64 * 2**20, 12
 _NOT_METRICS = re.compile(r"config(/|$)|(pid|done|trial_id|experiment_id|experiment_tag)$")
 _SEPARATOR = re.compile(r'(?<=[\w"])[,;\t]')
 """A spreadsheet saves with its own."""
-_AXES = ("time_total_s", "timesteps_total", "num_env_steps_sampled", "episode_reward_mean")
+_AXES = (
+    *("time_total_s", "timesteps_total", "num_env_steps_sampled", "num_env_steps_sampled_lifetime"),
+    *("episode_reward_mean", "env_runners/episode_return_mean"),
+)
+_NO_RETURN = (
+    "No result has a mean return under a name that RLlib has used, so return_mean is empty."
+)
 
 
 class BadTrial(Exception):
@@ -64,7 +70,7 @@ class Trial:
 
     def iterations(self) -> Iterator[Iteration]:
         """As they were written, so a restored trial's go back. Raises BadTrial or OSError."""
-        latest, names = None, set[str]()
+        latest, names, has_return = None, set[str](), False
         for name in (name for name in RESULTS if (self.folder / name).is_file()):
             with (self.folder / name).open("rb") as raw:
                 text = io.TextIOWrapper(raw, "utf-8-sig", errors="replace", newline="")
@@ -77,11 +83,14 @@ class Trial:
                         latest = iteration_from(logged, latest)
                     except ValueError as error:
                         raise BadTrial(f"Line {line} of {name}: {error}") from None
+                    has_return = has_return or "return_mean" in latest.metrics
                     names.update(logged)
                     if len(names) > MAX_METRICS:
                         raise BadTrial(f"{name} has more than {MAX_METRICS:,} metrics.")
                     yield latest
             if latest:
+                if not has_return:
+                    self.notes.append(_NO_RETURN)
                 return
         raise BadTrial(self._damage or "It has no results: the trial never finished an iteration.")
 
@@ -159,7 +168,7 @@ def _cells(header: list[str], row: list[str], line: int) -> Iterator[tuple[str, 
         try:
             value = float({"True": "1", "False": "0"}.get(cell, cell))
         except ValueError:
-            if cell.strip() and name in _AXES:
+            if cell.strip() and current_name(name) in _AXES:
                 raise BadTrial(
                     f"Line {line} of progress.csv has {cell[:30]} under {name}: no plain number."
                 ) from None
