@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from trainer import keys
+
 FOLDER_PREFIX = "_ray_pkg_rlweb_"
 FOLDER = re.compile(rf"[^\s\"'(]*/{FOLDER_PREFIX}[0-9a-f]+/")
 """Matches the start of a path that is inside a package, as Ray unpacks it on any node."""
@@ -39,7 +41,7 @@ class Named:
 
     @classmethod
     def from_data(cls, data: str | Mapping[str, Any]) -> "Named":
-        return cls(data) if isinstance(data, str) else cls(**data)
+        return cls(data) if isinstance(data, str) else cls(**keys.decode(data))
 
     @property
     def module(self) -> str:

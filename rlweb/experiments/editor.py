@@ -121,7 +121,7 @@ class Editor:
         for path, typed in (*self.typed.items(), *self.others.items()):
             try:
                 if path not in settings:
-                    values[path] = reading.read(str(typed))
+                    values[path] = reading.read_field(str(typed), path)
                 elif typed:
                     values[path] = from_typed(settings[path], typed)
                     if not with_defaults and settings[path].is_default(values[path]):

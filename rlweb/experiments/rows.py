@@ -12,7 +12,7 @@ from rlweb.web.queries import is_an_id
 from trainer.spec import reading
 from trainer.spec.kinds import MappingOf
 from trainer.spec.mapping import PER_AGENT, WEIGHTS, Rule
-from trainer.spec.modules import Module
+from trainer.spec.modules import MODEL_CONFIG, Module
 
 
 def posted(kind: Any, prefix: str, post: QueryDict) -> Iterator[Any]:
@@ -67,7 +67,9 @@ class ModuleRow:
         checkpoint, _, module = self.weights.partition("/")
         is_fixed, settings = self.kind == "fixed", self.settings.strip()
         with suppress(ValueError):  # What cannot be read is kept, for the check to say why.
-            settings = settings and (reading.read if is_fixed else MappingOf().clean)(settings)  # type: ignore[assignment]
+            settings = settings and (reading.read_field if is_fixed else MODEL_CONFIG.clean)(
+                settings
+            )  # type: ignore[assignment]
         data = {
             "kind": self.kind,
             "action" if is_fixed else "model_config": settings,

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from trainer import keys
 from trainer.own import Named
 from trainer.spec import reading
 from trainer.spec.catalog import Setting
@@ -29,7 +30,7 @@ def to_typed(setting: Setting, value: Any) -> Typed:
         rows = [(each.name, reading.write_inline(each.args)[1:-1]) for each in given]
         return rows or reading.write_inline(value) * bool(value)
     if takes_rows(setting) and isinstance(value, dict):
-        return [(name, reading.write_inline(each)) for name, each in value.items()]
+        return [(_name_of(setting, key), reading.write_inline(item)) for key, item in value.items()]
     try:
         return setting.kind.show(setting.kind.clean(value))
     except ValueError:
@@ -59,12 +60,12 @@ def from_typed(setting: Setting, typed: Typed) -> Any:
     Raises ValueError where no spec could hold what was typed.
     """
     if role_of(setting):
-        return reading.read(typed) if isinstance(typed, str) else _named(setting, typed)
+        return reading.read_field(typed) if isinstance(typed, str) else _named(setting, typed)
     if isinstance(typed, list):
-        rows = [(name.strip(), _cell(name, text)) for name, text in typed]
-        return reading.unique(rows)
+        rows = [(_key_of(setting, name), _cell(setting, name, text)) for name, text in typed]
+        return keys.encode(reading.unique(rows))
     if re.match(rf"\{{\s*({'|'.join((*LISTS, *RANGES))})\s*:", typed):
-        return reading.read(typed)
+        return reading.read_field(typed, setting.path)
     try:
         return setting.kind.clean(typed)
     except ValueError:
@@ -83,12 +84,33 @@ def _named(setting: Setting, rows: list[tuple[str, str]]) -> Any:
     return found[0] if is_single and len(found) == 1 else found
 
 
-def _cell(name: str, text: str) -> Any:
+def _key_of(setting: Setting, name: str) -> Any:
+    """Where keys keep their types, a row's name is read as in YAML: 1 is a number, "1" is text."""
+    name = name.strip()
+    if not reading.keeps_key_types(setting.path):
+        return name
+    try:
+        key = reading.read_field(name)
+    except reading.Unreadable:
+        return name
+    is_quoted = isinstance(key, str) and name.startswith(("'", '"'))
+    is_one_word = re.fullmatch(r"[-+.~\w]+", name) and not isinstance(key, list)
+    return key if is_quoted or is_one_word else name
+
+
+def _name_of(setting: Setting, key: str) -> str:
+    """The reverse of `_key_of`."""
+    decoded = keys.decode_key(key)
+    needs_no_yaml = not reading.keeps_key_types(setting.path) or _key_of(setting, key) == decoded
+    return key if needs_no_yaml else reading.write_inline(decoded)
+
+
+def _cell(setting: Setting, name: str, text: str) -> Any:
     if not name.strip():
         raise ValueError(f"The value {text.strip()[:80]} needs a name.")
     if not text.strip():
         raise ValueError(f"{name} needs a value. For Python's None, type null.")
     try:
-        return reading.read(text)
+        return reading.read_field(text, f"{setting.path}.{name.strip()}")
     except reading.Unreadable as error:
         raise ValueError(f"{name}: {error} Put text in quotes.") from None

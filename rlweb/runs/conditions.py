@@ -68,7 +68,7 @@ def _condition(name: str, sign: str, typed: str, among: QuerySet[Run]) -> Q:
         if name == "state" and text.lower() not in State.values:
             raise ValueError(f"The states are {', '.join(State.values)}.")
         return _tagged(text) if name == "tag" else Q(**{f"{TEXTS[name]}__iexact": text})
-    value = reading.read(typed.replace("\N{MINUS SIGN}", "-"))
+    value = reading.read_field(typed.replace("\N{MINUS SIGN}", "-"))
     number = number_of(value)
     if number is None and (sign in _ORDERS or name in NUMBERS):
         raise ValueError(

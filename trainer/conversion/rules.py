@@ -156,6 +156,9 @@ def _env_config(draft: Draft, key: str, value: Any, whole: Whole) -> None:
     draft.carry(key, "environment.env_config", value)
     if re.search(r'(?<!\\)"(-?Infinity|NaN|-?\.inf|<(class|function) [^"]*)"', json.dumps(value)):
         draft.note(key, "It holds code, or a number that is not finite. Those are now text.")
+    if number := re.search(r'(?<!\\)"(-?\d+)": ', json.dumps(value)):
+        message = f'Its key "{number[1]}" is text, as every key in JSON is.'
+        draft.note(key, f"{message} If the environment takes a number, remove the quotes.")
 
 
 _RULES: dict[str, Rule] = {

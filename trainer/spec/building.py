@@ -3,6 +3,7 @@
 import copy
 from typing import Any
 
+from trainer import keys
 from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.catalog import MODEL, REPLAY_BUFFER, settings_of
 from trainer.spec.datasets import INPUT, READS_EPISODES, DataSets, named_in
@@ -49,7 +50,7 @@ def section_calls(spec: Spec, seed: int | None, datasets: DataSets) -> dict[str,
             values |= {INPUT: location, READS_EPISODES: episodes}
         else:
             values[path] |= {"input_": location, "input_read_episodes": episodes}
-    return spec_from(values)["config"]
+    return keys.decode(spec_from(values)["config"])
 
 
 def algorithm_config(spec: Spec, seed: int = 0, datasets: DataSets | None = None) -> Any:

@@ -13,6 +13,7 @@ from typing import Any, get_args, get_origin
 
 import docstring_parser
 
+from trainer import keys
 from trainer.spec import table, unavailable
 from trainer.spec.algorithms import ALGORITHMS, Algorithm
 from trainer.spec.kinds import Anything, Boolean, Kind, MappingOf, Nullable, Number
@@ -106,7 +107,7 @@ def _as_data(value: Any) -> Any:
         case list() | tuple() | set():
             return [_as_data(each) for each in value]
         case dict():
-            return {str(key): _as_data(each) for key, each in value.items()}
+            return {keys.encode_key(key): _as_data(each) for key, each in value.items()}
         case float() if not math.isfinite(value):
             return str(value)
         case None | bool() | int() | float() | str():
@@ -195,7 +196,7 @@ def _annotated_kind(path: str, annotation: Any) -> Kind:
         return table.INITIALIZER
     types = {get_origin(each) or each for each in get_args(annotation) or [annotation]}
     if dict in types:
-        return MappingOf()
+        return MappingOf(path=path)
     if float in types or int in types:
         return Number(0, whole=float not in types)
     if bool in types:

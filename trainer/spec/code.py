@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from trainer import keys
 from trainer.own import Named
 from trainer.spec.catalog import Setting
 from trainer.spec.kinds import Boolean, Kind, MappingOf, ModuleName, Nullable, Text
@@ -13,7 +14,7 @@ from trainer.spec.problems import suggest
 PACKAGE = "code.package"
 REQUIREMENTS = "code.requirements"
 MODULES = "code.modules"
-ARGUMENTS = MappingOf("arguments, such as {size: 8}")
+ARGUMENTS = MappingOf("arguments, such as {size: 8}", path="args")
 
 
 @dataclass(frozen=True)
@@ -139,7 +140,8 @@ class Network:
     @property
     def model_config(self) -> dict[str, Any]:
         given = (each.args for each in (self.catalog, self.module) if each)
-        return {name: value for args in (*given, self.settings) for name, value in args.items()}
+        merged = (*given, keys.decode(self.settings))
+        return {name: value for args in merged for name, value in args.items()}
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from trainer import keys
 from trainer.spec import checkpoints, code, matchups, observations, queueing, reading, self_play
 from trainer.spec.catalog import settings_of
 from trainer.spec.model import Spec
@@ -26,7 +27,7 @@ class Difference:
 
 def differences(one: Spec, other: Spec) -> list[Difference]:
     """A value that only repeats the default is no difference; unlike defaults are one."""
-    given = [dict(leaves(spec.values)) for spec in (one, other)]
+    given = [dict(leaves(spec.values, typed_keys=True)) for spec in (one, other)]
     defaults = [defaults_of(spec) for spec in (one, other)]
     paths = dict.fromkeys([*given[0], *given[1], *(p for p in defaults[0] if p in defaults[1])])
     found = []
@@ -47,12 +48,16 @@ def defaults_of(spec: Spec) -> dict[str, Any]:
     return dict(leaves({p: each.default for p, each in settings.items() if not each.ignored}))
 
 
-def leaves(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in values.items():
+def leaves(
+    values: dict[str, Any], prefix: str = "", *, typed_keys: bool = False
+) -> Iterator[tuple[str, Any]]:
+    """Yields the values by path. Only with `typed_keys` do the keys 1 and "1" differ in a path."""
+    for key, value in values.items():
+        path = f"{prefix}{key if typed_keys else keys.decode_key(key)}"
         if isinstance(value, dict):
-            yield from leaves(value, f"{prefix}{name}.")
+            yield from leaves(value, f"{path}.", typed_keys=typed_keys)
         else:
-            yield prefix + name, value
+            yield path, value
 
 
 def _side(value: Any, is_default: bool) -> Side:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
+from trainer import keys
 from trainer.spec import reading
 from trainer.spec.problems import suggest
 
@@ -33,7 +34,7 @@ class Kind(ABC):
         return ValueError(f"Expected {self.wanted}, not {shown[:80]}.{hint}")
 
 
-def _typed(value: Any, brackets: str) -> Any:
+def _typed(value: Any, brackets: str, path: str = "") -> Any:
     """Text typed for a list or a mapping, with or without its outer brackets."""
     if not isinstance(value, str):
         return value
@@ -41,7 +42,7 @@ def _typed(value: Any, brackets: str) -> Any:
     if brackets == "[]":
         text = text.replace("(", "[").replace(")", "]")
     on_one_line = "\n" not in text and not text.startswith(brackets[0])
-    return reading.read(brackets[0] + text + brackets[1] if on_one_line else text)
+    return reading.read_field(brackets[0] + text + brackets[1] if on_one_line else text, path)
 
 
 @dataclass(frozen=True)
@@ -189,19 +190,21 @@ class MappingOf(Kind):
     described: str = "names with values, such as {size: 8}"
     item: Kind | None = None
     key: Kind = Text()
+    path: str = ""
+    """Where it stands in a spec, which decides whether keys that are typed as numbers stay so."""
 
     @property
     def wanted(self) -> str:
         return self.described
 
     def clean(self, value: Any) -> dict[str, Any]:
-        items = _typed(value, "{}")
+        items = _typed(value, "{}", self.path)
         if not isinstance(items, dict):
             raise self.refuse(value)
         if isinstance(value, str):
             # YAML reads `{size=8}` and `{size:8}` as one key with no value.
             for key, each in items.items():
-                if each is None and re.search("[:= ]", key):
+                if each is None and re.search("[:= ]", str(keys.decode_key(key))):
                     raise self.refuse(value, " A colon and a space follow each name.")
         clean_item = self.item.clean if self.item else lambda each: each
         return {self.key.clean(key): clean_item(each) for key, each in items.items()}

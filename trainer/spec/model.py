@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from trainer import keys
 from trainer.envs import outside
 from trainer.envs.recipe import Recipe
 from trainer.spec import queueing
@@ -69,11 +70,11 @@ class Spec:
         return self.values["environment.env"]
 
     @property
-    def env_config(self) -> dict[str, Any]:
+    def env_config(self) -> dict[Any, Any]:
         if self.is_external:
             spaces = {name: self.get(f"external.{name}") for name in outside.SPACES}
             return spaces | {"has_masks": ALGORITHMS[self.algorithm].masks}
-        return self.get("environment.env_config", {})
+        return keys.decode(self.get("environment.env_config", {}))
 
     @property
     def is_external(self) -> bool:

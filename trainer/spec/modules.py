@@ -8,6 +8,7 @@ from trainer.spec.kinds import Choice, MappingOf, ModuleName, Number
 from trainer.spec.problems import Problems, suggest
 
 KINDS = Choice(("trained", "frozen", "random", "fixed"))
+MODEL_CONFIG = MappingOf(path=MODEL)
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Module:
         kinds = {
             "kind": KINDS.clean,
             "action": lambda action: action,
-            "model_config": MappingOf().clean,
+            "model_config": MODEL_CONFIG.clean,
             "checkpoint": Number(1, 2**53, whole=True).clean,
             "checkpoint_module": ModuleName().clean,
         }

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Protocol
 
+from trainer import keys
 from trainer.envs.agents import Agent
 from trainer.envs.recipe import CODE
 from trainer.own import Named
@@ -65,7 +66,7 @@ class Packages(Protocol):
 def environment_key(spec: Spec, digest: str) -> str:
     """Stands for all that decides an environment's agents and spaces."""
     made_from = [digest, asdict(spec.recipe), spec.env_config, bool(spec.get(REQUIREMENTS))]
-    return hashlib.sha256(json.dumps(made_from, sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(json.dumps(keys.encode(made_from), sort_keys=True).encode()).hexdigest()
 
 
 def names_in(spec: Spec) -> list[tuple[str, Named]]:

@@ -3,13 +3,21 @@
 import json
 import math
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import yaml
 
+from trainer import keys
+
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 20
 MAX_VALUES = 20_000
+MAX_EXPANDED_BYTES = 1024 * 1024
+MAX_PATH = 1000
+
+_FOR_USER_CODE = re.compile(r"(^|\.)(env_config|args|_?model_config|learner_config_dict)($|\.)")
+"""Matches the paths under which a key keeps its type. Anywhere else, a key is a name."""
 
 _TAG = "tag:yaml.org,2002:"
 _TOO_DEEP = f"It is nested more than {MAX_DEPTH} levels deep."
@@ -38,8 +46,11 @@ class _Loader(yaml.SafeLoader):
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
     depth = 0
+    takes_aliases = True
 
     def compose_node(self, parent: Any, index: Any) -> Any:
+        if not self.takes_aliases and self.check_event(yaml.AliasEvent):
+            raise Unreadable("An alias, such as *name, works only in a whole file.")
         self.depth += 1
         if self.depth > MAX_DEPTH + 1:
             raise Unreadable(_TOO_DEEP)
@@ -49,10 +60,14 @@ class _Loader(yaml.SafeLoader):
 
     def construct_document(self, node: Any) -> Any:
         # Counted before aliases and merges are expanded, which can take exponential time.
-        waiting, count, mappings = [node], 0, []
+        waiting, count, size, mappings = [node], 0, 0, []
         while waiting:
             current = waiting.pop()
             if isinstance(current, yaml.ScalarNode):
+                size += len(current.value.encode(errors="replace"))
+                if size > MAX_EXPANDED_BYTES:
+                    limit = f"{MAX_EXPANDED_BYTES // 2**20} MB"
+                    raise Unreadable(f"With its aliases expanded, it is larger than {limit}.")
                 continue
             count += len(current.value)
             if count > MAX_VALUES:
@@ -60,9 +75,21 @@ class _Loader(yaml.SafeLoader):
             is_mapping = isinstance(current, yaml.MappingNode)
             mappings += [current] * is_mapping
             waiting += _children(current)
-        for mapping in mappings:
-            _refuse_repeated_keys(mapping)
+        for mapping in dict.fromkeys(mappings):
+            self._refuse_repeated_keys(mapping)
         return super().construct_document(node)
+
+    def _refuse_repeated_keys(self, node: yaml.MappingNode) -> None:
+        """Keys are compared as Python compares them: 1, 1.0 and true are one, and "1" another."""
+        seen: dict[Any, Any] = {}
+        for key, value in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                is_merge = key.tag == _TAG + "merge"
+                first = seen.setdefault(
+                    key.value if is_merge else self.construct_object(key), value
+                )
+                if first is not value and _content(first) != _content(value):
+                    raise Unreadable(f"Line {key.start_mark.line + 1}: {key.value} {_TWICE}")
 
 
 _Loader.add_implicit_resolver(
@@ -86,17 +113,14 @@ def _content(node: Any) -> Any:
     return node.tag, node.value if is_scalar else list(map(_content, _children(node)))
 
 
-def _refuse_repeated_keys(node: yaml.MappingNode) -> None:
-    seen: dict[str, Any] = {}
-    for key, value in node.value:
-        if isinstance(key, yaml.ScalarNode):
-            first = seen.setdefault(key.value, value)
-            if first is not value and _content(first) != _content(value):
-                raise Unreadable(f"Line {key.start_mark.line + 1}: {key.value} {_TWICE}")
+class _FieldLoader(_Loader):
+    """A spec has many fields, and aliases in each would multiply the limit on their expansion."""
+
+    takes_aliases = False
 
 
-def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
+def unique(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
+    found: dict[Any, Any] = {}
     for key, value in pairs:
         if key in found and found[key] != value:
             raise Unreadable(f"{key} {_TWICE}")
@@ -109,20 +133,28 @@ def read(source: str | bytes, *, lenient: bool = False) -> Any:
 
     With `lenient`, JSON's bare NaN and Infinity are kept as text.
     """
+    return plain(_parse(source, _Loader, lenient=lenient))
+
+
+def read_field(text: str, path: str = "") -> Any:
+    """The value of one setting, from YAML or JSON. `path` is its place in a spec."""
+    return plain(_parse(text, _FieldLoader), path)
+
+
+def _parse(source: str | bytes, loader: type[_Loader], *, lenient: bool = False) -> Any:
     if len(source) > MAX_BYTES:
         raise Unreadable(f"It is larger than {MAX_BYTES // 1024} KB.")
     source = source if isinstance(source, str) else decoded(source)
     try:
         # YAML would read most JSON too, but not with tabs as indentation.
         constant = str if lenient else None
-        data = json.loads(source, object_pairs_hook=unique, parse_constant=constant)
+        return json.loads(source, object_pairs_hook=unique, parse_constant=constant)
     except RecursionError:
         raise Unreadable(_TOO_DEEP) from None
     except Unreadable:
         raise
     except ValueError:
-        data = _read_yaml(source)
-    return plain(data)
+        return _read_yaml(source, loader)
 
 
 def decoded(source: bytes) -> str:
@@ -133,9 +165,9 @@ def decoded(source: bytes) -> str:
         raise Unreadable(f"It is not UTF-8 text: {error.reason} at {error.start}.") from None
 
 
-def _read_yaml(source: str) -> Any:
+def _read_yaml(source: str, loader: type[_Loader]) -> Any:
     try:
-        return yaml.load(source, _Loader)
+        return yaml.load(source, loader)
     except yaml.MarkedYAMLError as error:
         line = f"Line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         context = f" ({error.context})" if error.context else ""
@@ -147,18 +179,19 @@ def _read_yaml(source: str) -> Any:
         raise
     except RecursionError:
         raise Unreadable(_TOO_DEEP) from None
-    except (ValueError, LookupError, AttributeError) as error:
+    except (ValueError, LookupError, AttributeError, TypeError) as error:
         raise Unreadable(f"A value does not suit its type: {error}.") from None
 
 
-def plain(value: Any, depth: int = 0) -> Any:
+def plain(value: Any, path: str = "", depth: int = 0) -> Any:
+    """The value as data that JSON can hold. `path` is its place in a spec."""
     if depth > MAX_DEPTH:
         raise Unreadable(_TOO_DEEP)
     match value:
         case dict():
-            return {plain(str(key), depth): plain(each, depth + 1) for key, each in value.items()}
+            return _plain_mapping(value, path, depth)
         case list() | tuple():
-            return [plain(each, depth + 1) for each in value]
+            return [plain(item, path, depth + 1) for item in value]
         case float() if not math.isfinite(value):
             raise Unreadable(f"{value} is not a finite number.")
         case str() if re.search("[\0\ud800-\udfff]", value):
@@ -168,15 +201,34 @@ def plain(value: Any, depth: int = 0) -> Any:
     raise Unreadable(f"A {type(value).__name__} cannot be part of a spec.")
 
 
+def _plain_mapping(mapping: dict[Any, Any], path: str, depth: int) -> dict[str, Any]:
+    # The path is repeated for each value in the mapping wherever settings are listed or compared.
+    if len(path) > MAX_PATH:
+        raise Unreadable(f"The keys that lead to {path[:40]}… have over {MAX_PATH:,} characters.")
+    pairs = []
+    for given, value in mapping.items():
+        key = keys.decode_key(given) if keeps_key_types(path) else str(keys.decode_key(given))
+        if isinstance(key, tuple):
+            raise Unreadable(f"The key {key} in {path} is not text, a number, a boolean or null.")
+        pairs.append((plain(key), plain(value, f"{path}.{key}".lstrip("."), depth + 1)))
+    return {keys.encode_key(key): value for key, value in unique(pairs).items()}
+
+
+def keeps_key_types(path: str) -> bool:
+    return bool(_FOR_USER_CODE.search(path))
+
+
 def write(data: Any) -> str:
     """YAML that `read` turns back into the same data."""
-    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
+    return yaml.dump(
+        keys.decode(data), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100
+    )
 
 
 def write_inline(value: Any) -> str:
     """One line of YAML, as typed into a form."""
     text = yaml.dump(
-        [value],
+        [keys.decode(value)],
         Dumper=_Dumper,
         default_flow_style=True,
         sort_keys=False,
