@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from rlweb.accounts.models import Project, User
 from rlweb.packages.models import Snapshot
+from rlweb.web.deletable import Deletable
 from rlweb.web.fields import DataField
 from trainer.spec.bundles import Demand
 from trainer.spec.fitting import SINGLE_MODULE
@@ -36,7 +37,12 @@ PROGRESS = (
 """A run's fields that go back to a checkpoint's when it carries on from there."""
 
 
-class Run(models.Model):
+class UndeletedRuns(models.Manager["Run"]):
+    def get_queryset(self) -> models.QuerySet["Run"]:
+        return super().get_queryset().filter(is_deleted=False)
+
+
+class Run(Deletable):
     class Origin(models.TextChoices):
         LAUNCHED = "launched"
         IMPORTED = "imported"
@@ -55,6 +61,7 @@ class Run(models.Model):
     created_at = models.DateTimeField("created", auto_now_add=True)
     notes = models.TextField(blank=True)
     is_archived = models.BooleanField("archived", default=False)
+    is_deleted = models.BooleanField(default=False, help_text="Its rows are yet to be removed.")
     alerts = DataField(default=list, help_text="What is amiss, as last reviewed.")
 
     # Those of its latest training job; `lifecycle.move` changes both together.
@@ -73,6 +80,14 @@ class Run(models.Model):
     sparkline = DataField(default=list)
     sparkline_stride = models.PositiveBigIntegerField(default=1)
     pool = DataField(default=list, help_text="Self-play's snapshots, and when each was made.")
+
+    objects = UndeletedRuns()
+    with_deleted = models.Manager["Run"]()
+
+    class Meta:
+        indexes = (
+            models.Index(fields=["id"], condition=models.Q(is_deleted=True), name="deleted_runs"),
+        )
 
     def __str__(self) -> str:
         return self.name
@@ -151,7 +166,7 @@ def new_submission_id() -> str:
     return f"rlweb-{secrets.token_hex(12)}"
 
 
-class Job(models.Model):
+class Job(Deletable):
     """One submission to Ray. All kinds share one queue."""
 
     class Kind(models.TextChoices):
@@ -161,6 +176,20 @@ class Job(models.Model):
         EXPORT = "export"
         REPLAY = "replay"
         SERVE = "serve"
+
+    class Stage(models.TextChoices):
+        """What a starting job waits for. See startup.py."""
+
+        UPLOADING = "uploading"
+        SUBMITTING = "submitting"
+        PENDING = "pending"
+        INSTALLING = "installing"
+        CALLING = "calling"
+        CONNECTING = "connecting"
+        PLACING = "placing"
+        SCALING = "scaling"
+        BEHIND_OTHERS = "behind others"
+        BUILDING = "building"
 
     kind = models.CharField(max_length=10, choices=Kind, default=Kind.TRAIN)
     run = models.ForeignKey(Run, models.CASCADE, null=True, related_name="jobs")
@@ -201,6 +230,8 @@ class Job(models.Model):
     priority = models.SmallIntegerField(default=0, help_text="The higher goes first.")
     is_held = models.BooleanField("held", default=False, help_text="It waits, and others pass it.")
     submitted_at = models.DateTimeField(null=True)
+    stage = models.CharField(max_length=20, choices=Stage, blank=True)
+    stage_since = models.DateTimeField(null=True)
     heard_at = models.DateTimeField(null=True, help_text="When it last called, roughly.")
     advanced_at = models.DateTimeField(null=True, help_text="When its latest iteration came.")
     kill_at = models.DateTimeField(null=True, help_text="When a stopping job is ended by force.")
@@ -281,7 +312,7 @@ def jobs_on_ray() -> models.QuerySet[Job]:
     return Job.objects.filter(state__in=ON_CLUSTER).exclude(run__origin=Run.Origin.REPORTED)
 
 
-class Checkpoint(models.Model):
+class Checkpoint(Deletable):
     job = models.ForeignKey(Job, models.CASCADE, related_name="checkpoints")
     iteration = models.PositiveBigIntegerField()
     env_steps = models.PositiveBigIntegerField()
@@ -346,9 +377,22 @@ class Discarded(models.Model):
         return self.path
 
 
+class RayRecord(models.Model):
+    """A submission that Ray may still keep a record of. It outlives a job that is deleted."""
+
+    submission_id = models.CharField(primary_key=True, max_length=40)
+
+    def __str__(self) -> str:
+        return self.submission_id
+
+
 class LogChunk(models.Model):
     job = models.ForeignKey(Job, models.CASCADE, related_name="log_chunks")
     text = models.TextField()
+    start = models.BigIntegerField(default=0, help_text="Characters that the job logged before it.")
+
+    class Meta:
+        indexes = (models.Index(fields=["job", "start"]),)
 
     def __str__(self) -> str:
         return self.text[:80]

@@ -5,11 +5,12 @@ from django.urls import reverse
 
 from rlweb.accounts.models import Project, User
 from rlweb.runs.models import Run
+from rlweb.web.deletable import Deletable
 from rlweb.web.fields import DataField
 from trainer.spec import sweeping
 
 
-class Sweep(models.Model):
+class Sweep(Deletable):
     project = models.ForeignKey(Project, models.PROTECT, related_name="sweeps")
     owner = models.ForeignKey(User, models.SET_NULL, null=True, related_name="sweeps")
     name = models.CharField(max_length=120)
@@ -18,6 +19,7 @@ class Sweep(models.Model):
         help_text="Of each configuration's first run, and of the draws."
     )
     anyway = models.BooleanField(default=False)
+    nodes = DataField(default=list, help_text="The cluster's, as the sweep was launched.")
     is_live = models.BooleanField(default=True, db_index=True)
     is_stopped = models.BooleanField(default=False, help_text="It draws nothing more.")
     created_at = models.DateTimeField(auto_now_add=True)
