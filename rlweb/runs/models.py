@@ -33,6 +33,7 @@ QUEUE_ORDER = ("-priority", "queued_at", "pk")
 PROGRESS = (
     *("iteration", "env_steps", "wall_time", "episode_count", "episodes_lost", "runner_restarts"),
     *("return_mean", "best_return", "sparkline", "sparkline_stride", "pool"),
+    *("filling", "is_zero_sum", "win_rate", "best_win_rate"),
 )
 """A run's fields that go back to a checkpoint's when it carries on from there."""
 
@@ -77,6 +78,10 @@ class Run(Deletable):
     runner_restarts = models.PositiveBigIntegerField(default=0)
     return_mean = models.FloatField(null=True)
     best_return = models.FloatField(null=True)
+    filling = DataField(default=dict, help_text="By metric, when its window was last not full.")
+    is_zero_sum = models.BooleanField(default=False)
+    win_rate = models.FloatField(null=True, help_text="Against the fixed opponents.")
+    best_win_rate = models.FloatField(null=True)
     sparkline = DataField(default=list)
     sparkline_stride = models.PositiveBigIntegerField(default=1)
     pool = DataField(default=list, help_text="Self-play's snapshots, and when each was made.")
@@ -320,6 +325,10 @@ class Checkpoint(Deletable):
     progress = DataField(help_text="The run's, as it then stood.")
     path = models.CharField(max_length=300, help_text="Of a zip, relative to the data folder.")
     size = models.PositiveBigIntegerField()
+    buffer_path = models.CharField(
+        max_length=300, blank=True, help_text="Only a run's latest has a replay buffer."
+    )
+    buffer_size = models.PositiveBigIntegerField(default=0)
     is_pinned = models.BooleanField("pinned", default=False)
     is_trusted = models.BooleanField(
         "trusted", default=True, help_text="A job may unpickle it. Those of launched runs are."

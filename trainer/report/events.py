@@ -9,6 +9,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 MAX_INFO = 32
 MAX_METRICS = 10_000
+BUNDLES_NAME = "rlweb bundles"
+"""The name of a job's placement group, by which rlweb finds it on Ray."""
 
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 _STORABLE = AfterValidator(lambda text: text.replace("\0", "\N{REPLACEMENT CHARACTER}"))
@@ -117,6 +119,8 @@ class Serving(Message):
     port: Count
     example: Any
     """An observation that the server would take, as `spaces.example_of` gives it."""
+    agents: list[Name] = Field(default_factory=list)
+    """Some of those that the served module plays, if it plays several."""
     is_waiting: bool
     """No client has called lately."""
     open_episodes: Count
@@ -140,6 +144,10 @@ class Iteration(Message):
     env_steps: Count
     wall_time: Annotated[float, Field(ge=0, allow_inf_nan=False)]
     metrics: dict[Name, float]
+    filling: dict[Name, tuple[Count, Count]] = Field(default_factory=dict)
+    """For each mean whose window is not full: the episodes that it holds, and its size."""
+    is_zero_sum: bool = False
+    """The agents' returns cancel, so their sum says nothing of how well the run plays."""
 
 
 class FilePiece(Message):
@@ -167,10 +175,20 @@ class CheckpointSaved(Message):
     """Of `checkpoints.best_metric`, if the spec has one."""
 
 
+class BufferSaved(Message):
+    """The replay buffer, as it was at the latest checkpoint. It follows the pieces of its file."""
+
+    kind: Literal["buffer"] = "buffer"
+    file: SentFile
+
+
 class Evaluated(Message):
     kind: Literal["evaluated"] = "evaluated"
     seed: Count
     episode: EpisodeRecord
+    game: Annotated[str, Field(pattern=r"^[0-9a-f]{0,64}$")] = ""
+    """A digest of all that was seen and done. Empty unless teams met, with no random module."""
+    explored: bool = False
 
 
 class Exported(Message):
@@ -221,6 +239,7 @@ Event = (
     | Iteration
     | FilePiece
     | CheckpointSaved
+    | BufferSaved
     | Evaluated
     | Exported
     | Replayed
@@ -267,6 +286,8 @@ class Registration(Message):
 class Wanted(Message):
     checkpoint: Count | None = None
     """One that the job borrows weights from. By default, the one that it starts from."""
+    buffer_offset: Count | None = None
+    """Asks for a part of that checkpoint's replay buffer instead, from this byte on."""
 
 
 class Endpoint(Message):
@@ -287,6 +308,8 @@ class Assignment(Message):
     """Of the checkpoint that it is to fetch, if any."""
     start_env_steps: int = 0
     start_wall_time: float = 0.0
+    buffer_size: int = 0
+    """Bytes of the replay buffer that is kept with that checkpoint, if the job is to fetch it."""
     is_fork: bool = False
     """That checkpoint is another run's."""
     borrowed: dict[str, tuple[int, str]] = Field(default_factory=dict)
