@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
-from rlweb.cluster.placement import Room, place, total
+from rlweb.cluster.placement import APPLE_GPU, Room, place, total
 from rlweb.web.templatetags.figures import amounts
 from trainer.spec.bundles import Demand
+
+_APPLE = "RLlib cannot use the Apple GPU that Ray has found, since it takes every GPU for CUDA"
 
 
 def seats(demand: Demand, rooms: Sequence[Room]) -> list[str] | None:
@@ -31,7 +33,8 @@ def shortfall(demand: Demand, rooms: Sequence[Room]) -> list[str]:
         for name, amount in total(each.resources for each in demand.everything).items()
         if amount > free.get(name, 0)
     ]:
-        return short
+        lacks_gpus = any(line.startswith("GPU:") for line in short)
+        return [*short, _APPLE] if lacks_gpus and free.get(APPLE_GPU) else short
     for bundle in demand.everything:
         if not any(room.holds(bundle.resources) for room in rooms):
             return [f"No node has {amounts(bundle.resources)}, which {bundle.role} needs"]

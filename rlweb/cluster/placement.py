@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 Resources = Mapping[str, float]
 
+APPLE_GPU = "Apple GPU"
+"""Ray counts one as a `GPU`. Under this name, no bundle is placed on it."""
+
 _UNIT = 10_000
 """Ray counts resources in ten-thousandths, so that fractions add up exactly."""
 
