@@ -12,6 +12,8 @@ from trainer.report.events import MAX_METRICS, Iteration
 PACK_AT = 256
 """A live job's rows are packed once there are this many."""
 BLOCK_ROWS = 4096
+_NAMES_PER_QUERY = 900
+"""SQLite limits the variables of a query."""
 _TOO_MANY = f"A run has at most {MAX_METRICS:,} metrics. rlweb stores no new one from here on.\n"
 
 
@@ -38,9 +40,13 @@ def _with_ids(
     run: Run, job: Job, iterations: Sequence[Iteration]
 ) -> tuple[dict[str, int], Sequence[Iteration]]:
     """Metrics past the limit are left out, since a refusal would end the run."""
-    ids = dict(run.metrics.values_list("name", "pk"))
-    named = dict.fromkeys(chain.from_iterable(each.metrics for each in iterations))
-    new, room = [name for name in named if name not in ids], max(MAX_METRICS - len(ids), 0)
+    names = list(dict.fromkeys(chain.from_iterable(each.metrics for each in iterations)))
+    ids: dict[str, int] = {}
+    for start in range(0, len(names), _NAMES_PER_QUERY):
+        known = run.metrics.filter(name__in=names[start : start + _NAMES_PER_QUERY])
+        ids.update(known.values_list("name", "pk"))
+    new = [name for name in names if name not in ids]
+    room = max(MAX_METRICS - run.metrics.count(), 0) if new else 0
     made = Metric.objects.bulk_create(Metric(run=run, name=name) for name in new[:room])
     ids |= {metric.name: metric.pk for metric in made}
     if len(new) <= room:
