@@ -2,12 +2,14 @@
 
 import copy
 import itertools
+import json
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from trainer.keys import decode_key
 from trainer.spec import reading, table
 from trainer.spec.catalog import Setting
 from trainer.spec.kinds import Boolean, Choice, Kind, MappingOf, Nullable, Number, Text
@@ -16,6 +18,8 @@ from trainer.spec.problems import Problems, SpecError
 from trainer.spec.sections import read_values
 
 MAX_RUNS, MAX_CONFIGURATIONS = 1000, 200
+MAX_TOTAL_BYTES = 64 * 2**20
+"""Of all its runs' specs, since each run and each job stores a copy."""
 KEYS = ("seeds", "variants", "sweep")
 VARIANT, ENV = "variant", "environment.env"
 LISTS, RANGES = ("grid_search", "choice"), ("uniform", "loguniform", "randint")
@@ -143,6 +147,16 @@ class Sweep:
     def varied(self) -> set[str]:
         return {*(axis.name for axis in self.axes), *itertools.chain(*self.variants.values())}
 
+    @property
+    def largest_spec_bytes(self) -> int:
+        """The size in JSON of the spec that has the longest value of each axis."""
+
+        def longest(axis: Axis) -> Any:
+            sizes = (len(json.dumps(v if axis.keys else self.variants[v])) for v in axis.values)
+            return max(zip(sizes, axis.values, strict=True), key=lambda sized: sized[0])[1]
+
+        return len(json.dumps(self.spec_for({axis.name: longest(axis) for axis in self.axes})))
+
     def grid(self) -> Iterator[dict[str, Any]]:
         for values in itertools.product(*(axis.values for axis in self.axes)):
             yield {axis.name: value for axis, value in zip(self.axes, values, strict=True)}
@@ -173,7 +187,7 @@ def label_of(values: Mapping[str, Any]) -> str:
         for k, v in values.items()
     }
     return ", ".join(
-        text if name == VARIANT else f"{name.rpartition('.')[2]} {text}"
+        text if name == VARIANT else f"{decode_key(name.rpartition('.')[2])} {text}"
         for name, text in shown.items()
     )
 
@@ -229,6 +243,9 @@ def read(data: Mapping[str, Any]) -> Sweep:
     if is_large and not problems.errors:
         size = f"This makes {sweep.configurations:,} configurations and {sweep.runs:,} runs."
         problems.error("sweep", f"{size} The limits are {MAX_CONFIGURATIONS} and {MAX_RUNS:,}.")
+    if not problems.errors and (size := sweep.largest_spec_bytes) * sweep.runs > MAX_TOTAL_BYTES:
+        total = f"{sweep.runs:,} runs with a spec of {size // 1024:,} KB each"
+        problems.error("sweep", f"{total} are over the limit of {MAX_TOTAL_BYTES // 2**20} MB.")
     _check_judging(sweep, problems)
     if problems.errors:
         raise SpecError(problems.errors)
