@@ -7,7 +7,7 @@ from rlweb.checks import services as checks
 from rlweb.episodes import services as episodes
 from rlweb.metrics import services as metrics
 from rlweb.policies import services as policies
-from rlweb.runs import checkpoints, files, lifecycle, reporting, succession
+from rlweb.runs import checkpoints, files, reporting, succession
 from rlweb.runs.models import Job, Run, State
 from rlweb.web.errors import Conflict
 from trainer.report import events
@@ -52,8 +52,6 @@ def _apply(job: Job, new: list[events.Event]) -> None:
 
 def _apply_one(run: Run | None, job: Job, event: events.Event) -> None:
     match event:
-        case events.Waiting():
-            lifecycle.explain(job, State.STARTING, event.reason)
         case events.Serving():
             reporting.serves(job, event)
         case events.AgentsSeen():

@@ -163,7 +163,8 @@ class Runs(generics.GenericAPIView[Run]):
 
     def get_queryset(self) -> QuerySet[Run]:
         runs = selectors.runs_of(user_of(self.request))
-        return runs.prefetch_related("jobs__checkpoints", "forked_from__job", "tags", "project")
+        runs = runs.select_related("forked_from__job", "project")
+        return runs.prefetch_related("jobs__checkpoints", "tags")
 
 
 EXAMPLE = {

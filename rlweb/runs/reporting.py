@@ -71,7 +71,6 @@ def _seed_of(job: Job) -> int:
 
 
 def saw_agents(job: Job, event: events.AgentsSeen) -> None:
-    lifecycle.explain(job, State.STARTING, "")
     if job.kind not in (Job.Kind.TRAIN, Job.Kind.SERVE):
         lifecycle.move(job, [State.STARTING], State.RUNNING)
     if job.snapshot:
