@@ -90,7 +90,6 @@ def _queue(by: User | None, checkpoint: Checkpoint, kind: Job.Kind, **options: A
         run=checkpoint.run,
         spec=spec,
         snapshot=trained.snapshot,
-        anyway=trained.anyway,
         options=options,
         start_checkpoint=checkpoint,
         start_iteration=checkpoint.iteration,
