@@ -38,6 +38,11 @@ def stop_reseeding(env_runner: Any) -> None:
     env_runner._seed = None
 
 
+def seed_environments(env_runner: Any, seed: int | None) -> None:
+    """Set the seed that a runner gives its vector of environments at each forced reset."""
+    env_runner._seed = seed
+
+
 def spare_discrete_actions(env_runner: Any) -> None:
     """RLlib copies each action in order to scale it, though it leaves a discrete one as it is."""
     from gymnasium.spaces import Discrete, MultiDiscrete
