@@ -11,9 +11,10 @@ from rlweb.accounts.authentication import user_of
 from rlweb.accounts.models import Project
 from rlweb.accounts.scoped_admin import InProjects
 from rlweb.cluster.placement import total
-from rlweb.runs import checkpoints, continuing, lifecycle, services
+from rlweb.runs import checkpoints, continuing, deletion, lifecycle, services
 from rlweb.runs.models import LIVE, QUEUE_ORDER, Checkpoint, Job, QueuedJob, Run, State
 from rlweb.web.errors import Conflict
+from rlweb.web.passes import paced
 from rlweb.web.templatetags.figures import amounts, figure
 from trainer.spec.problems import SpecError
 
@@ -58,13 +59,13 @@ class RunAdmin(InProjects[Run]):
     @admin.action(description="Stop selected runs", permissions=["change"])
     def stop_selected(self, request: HttpRequest, runs: QuerySet[Run]) -> None:
         live = list(runs.filter(state__in=LIVE, origin=Run.Origin.LAUNCHED))
-        for run in live:
+        for run in paced(live):
             services.stop(run, user_of(request))
         self.message_user(request, f"Asked {len(live)} to stop. Any others had already ended.")
 
     @admin.action(description="Resume selected runs", permissions=["change"])
     def resume_selected(self, request: HttpRequest, runs: QuerySet[Run]) -> None:
-        for run in runs.order_by("pk"):
+        for run in paced(runs.order_by("pk")):
             try:
                 continuing.resume(run, user_of(request))
             except (Conflict, SpecError) as error:
@@ -78,7 +79,7 @@ class RunAdmin(InProjects[Run]):
     )
     def thin_out(self, request: HttpRequest, runs: QuerySet[Run]) -> None:
         having = runs.filter(pk__in=Checkpoint.objects.values("job__run"))
-        freed = sum(checkpoints.thin_out(run, user_of(request)) for run in having)
+        freed = sum(checkpoints.thin_out(run, user_of(request)) for run in paced(having))
         self.message_user(request, f"Freed {filesizeformat(freed)}.")
 
     def save_model(self, request: HttpRequest, obj: Run, form: Any, change: bool) -> None:
@@ -88,13 +89,15 @@ class RunAdmin(InProjects[Run]):
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         """Django's own would load and list every point and episode."""
         doomed = [f"{run}, with its metrics, episodes, log and checkpoints" for run in objs]
-        suspects = set(services.perhaps_undeletable().values_list("pk", flat=True))
-        reasons = (services.why_undeletable(run) for run in objs if run.pk in suspects)
-        protected = list(filter(None, reasons))
+        protected = deletion.reasons_against(Run.objects.filter(pk__in=[run.pk for run in objs]))
         return doomed, {"runs": len(doomed)}, set(), protected
 
     def delete_model(self, request: HttpRequest, obj: Run) -> None:
         services.delete(obj, user_of(request))
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Run]) -> None:
+        for run in paced(queryset.order_by("-pk")):
+            self.delete_model(request, run)
 
 
 @admin.register(QueuedJob)

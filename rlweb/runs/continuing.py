@@ -58,7 +58,7 @@ def resume(run: Run, by: User, stop: Any = None, start: Checkpoint | None = None
     run.spec = spec
     run.save(update_fields=["spec"])
     indexing.index(run)
-    succession.queue(run, last, start)
+    succession.queue(run, last.demand, start)
     audit.note(by, "resumed", run.label, run.project)
     run.refresh_from_db()
 

@@ -27,9 +27,13 @@ def tags_in(typed: str | Iterable[str]) -> list[str]:
     return names
 
 
+@transaction.atomic
 def tag(runs: Sequence[Run], names: Sequence[str]) -> None:
+    """Tags those of the runs that no one has deleted meanwhile."""
+    stored = Run.objects.filter(pk__in=[run.pk for run in runs]).order_by("pk")
+    ids = stored.select_for_update(no_key=True).values_list("pk", flat=True)
     Tag.objects.bulk_create(
-        (Tag(run=run, name=name) for run in runs for name in names), ignore_conflicts=True
+        (Tag(run_id=pk, name=name) for pk in ids for name in names), ignore_conflicts=True
     )
 
 
@@ -58,4 +62,4 @@ def describe(
         tag([run], names)
     if archived is not None:
         archive([run], archived=archived)
-    run.refresh_from_db()
+    run.refresh_from_db(from_queryset=Run.objects.all())

@@ -217,7 +217,6 @@ class Job(Deletable):
     bundles = DataField()
     strategy = models.CharField(max_length=20)
     outside = DataField(default=list, help_text="What Ray Data needs beside the bundles.")
-    anyway = models.BooleanField(default=False, help_text="Submitted even if it does not fit.")
     nodes = DataField(default=list, help_text="For each bundle: as planned, then as placed.")
 
     # As the job found them, once it had built the Algorithm.

@@ -170,21 +170,36 @@ def plan(
 
     With no project, as for a command on the server, it may use any code and has no limit.
     """
-    if sweeping.is_sweep(data) and not fork_of:
-        return _plan_sweep(data, partial(plan, nodes=nodes, packages=packages, project=project))
+    idle = plan_if_idle(data, nodes, packages, fork_of, project)
     if nodes:
-        return Plan(check(data, None, packages), nodes)
+        return idle
     queued = Job.objects.filter(state=State.QUEUED, is_held=False).select_related("run__project")
     named = queued.only("kind", "bundles", "run__name", "run__project__everyone")
     waiting = [job.label for job in named.order_by(*QUEUE_ORDER) if job.bundles]
+    if project and quotas.beyond_for_now(project, idle.checked.demand):
+        waiting.append("room within its project's limit")
+    return replace(idle, holdings=holdings(), queued=waiting)
+
+
+def plan_if_idle(
+    data: Any,
+    nodes: Sequence[Node] | None = None,
+    packages: Packages | None = None,
+    fork_of: Checkpoint | None = None,
+    project: Project | None = None,
+) -> Plan:
+    """Returns the plan without what runs and waits on the cluster, which only delays a start."""
+    if sweeping.is_sweep(data) and not fork_of:
+        plan_one = partial(plan_if_idle, nodes=nodes, packages=packages, project=project)
+        return _plan_sweep(data, plan_one)
+    if nodes:
+        return Plan(check(data, None, packages), nodes)
     checking = partial(check, datasets=registered(), packages=packages or Stored(project))
     checked = borrowing.settled(checking(data), fork_of, checking, project)
     if fork_of and checked.spec:
         _check_fork(checked, checked.spec, fork_of)
-    if project and quotas.beyond_for_now(project, checked.demand):
-        waiting.append("room within its project's limit")
     beyond = quotas.beyond(project, checked.demand) if project else []
-    return Plan(checked, cluster.nodes(), holdings(), waiting, beyond_limit=beyond)
+    return Plan(checked, cluster.nodes(), beyond_limit=beyond)
 
 
 def _plan_sweep(data: Any, plan_one: Callable[[Any], Plan]) -> Plan:

@@ -4,7 +4,7 @@ A pass may be repeated, lost or cut short at any point; the next one carries on.
 """
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -12,29 +12,30 @@ from datetime import datetime, timedelta
 from django.conf import settings
 from django.utils import timezone
 
-from rlweb.accounts.models import Project
 from rlweb.cluster import selectors as cluster
 from rlweb.cluster.client import RayClient, RayUnavailable, Submission
 from rlweb.cluster.fit import seats, shortfall
 from rlweb.cluster.models import Heartbeat
-from rlweb.cluster.placement import Node, rooms_in
+from rlweb.cluster.placement import Holding, Node, rooms_in
 from rlweb.cluster.services import beat, miss, note_others
-from rlweb.runs import lifecycle, planning, quotas, reporting, submitting, succession
-from rlweb.runs.models import ON_CLUSTER, QUEUE_ORDER, Job, Lease, State, jobs_on_ray
+from rlweb.runs import admission, lifecycle, planning, reporting, startup, submitting, succession
+from rlweb.runs.models import ON_CLUSTER, Job, Lease, State, jobs_on_ray
+from rlweb.web.passes import Faults
+from trainer.report.events import BUNDLES_NAME
 from trainer.report.shipper import PATIENCE_S
-from trainer.spec.bundles import demand_of
-from trainer.spec.model import Spec
+
+Stage = Job.Stage
 
 LEASE = timedelta(seconds=30)
 CALLS_IN = timedelta(seconds=30)
 """A job that can reach us does so well within this."""
 GONE_AFTER = timedelta(seconds=PATIENCE_S)
-MAX_UNRESERVED = 2
-"""Jobs at once that hold no bundle."""
-MAX_SERVED = 4
-"""Checkpoints at once. They are counted apart, since they do not end by themselves."""
+STOPS_WITHIN = timedelta(minutes=1)
+"""A job that Ray has been told to end, and still lists after this, is taken to have ended."""
+PLACED_WITHIN = timedelta(seconds=10)
+"""Bundles that Ray has not placed by then no longer count as being where they were planned."""
 OTHERS_FRESH_FOR = timedelta(seconds=10)
-"""While nothing is queued. Listing every actor and task is more work for Ray than the rest."""
+"""While no job is queued or starting. Listing every actor and task is hard work for Ray."""
 
 
 def reconcile(ray: RayClient) -> None:
@@ -44,19 +45,29 @@ def reconcile(ray: RayClient) -> None:
             return
         reporting.give_up_on_silent_scripts()
         try:
-            nodes = ray.nodes()
-            if not nodes:
-                raise RayUnavailable("Ray has no live node.")
-            beat(Heartbeat.Part.RAY, nodes)
-            # Listed first: whatever a job of ours holds by now, its Ray job id is known below.
-            held = ray.holdings() if _others_are_due() else None
-            ours = {_follow(job, ray) for job in jobs_on_ray()}
-            if held is not None:
-                theirs = (each for each in held if each.holder not in ours)
-                note_others([replace(each, holder=f"Ray job {each.holder}") for each in theirs])
-            _admit(nodes, ray)
+            _compare_with(ray)
         except RayUnavailable as error:
             _without_ray(error)
+
+
+def _compare_with(ray: RayClient) -> None:
+    nodes = ray.nodes()
+    if not nodes:
+        raise RayUnavailable("Ray has no live node.")
+    beat(Heartbeat.Part.RAY, nodes)
+    jobs = list(jobs_on_ray())
+    # Listed first: whatever a job of ours holds by now, its Ray job id is known below.
+    held = ray.holdings() if _holdings_are_due(jobs) else None
+    submissions = {job: ray.submission(job.submission_id) for job in jobs}
+    if held is not None:
+        ours = {found.ray_job_id for found in submissions.values() if found}
+        theirs = (holding for holding in held if holding.holder not in ours)
+        note_others([replace(holding, holder=f"Ray job {holding.holder}") for holding in theirs])
+    with Faults() as faults:
+        for job, submission in submissions.items():
+            with faults.of(f"job {job.pk}", unless=RayUnavailable):
+                _follow(job, submission, nodes, held or (), ray)
+        admission.admit(nodes, ray)
 
 
 @contextmanager
@@ -70,28 +81,98 @@ def _lease() -> Iterator[bool]:
         Lease.objects.filter(name="reconcile", holder=holder).update(expires_at=now)
 
 
-def _others_are_due() -> bool:
+def _holdings_are_due(jobs: Sequence[Job]) -> bool:
     last = cluster.heartbeat(Heartbeat.Part.RAY)
-    is_fresh = last.others_seen_at and timezone.now() - last.others_seen_at < OTHERS_FRESH_FOR
-    return not is_fresh or bool(last.others) or Job.objects.filter(state=State.QUEUED).exists()
+    return (
+        _is_older(last.others_seen_at, OTHERS_FRESH_FOR)
+        or bool(last.others)
+        or any(job.state == State.STARTING for job in jobs)
+        or Job.objects.filter(state=State.QUEUED).exists()
+    )
 
 
-def _follow(job: Job, ray: RayClient) -> str | None:
-    """A job that ends well says so itself, before it exits. This catches all the others.
-
-    Returns Ray's id for the job's driver.
-    """
-    submission = ray.submission(job.submission_id)
-    is_unclaimed = job.state == State.STARTING and job.token_digest is None
-    if submission is None and is_unclaimed:
+def _follow(
+    job: Job,
+    submission: Submission | None,
+    nodes: Sequence[Node],
+    held: Sequence[Holding],
+    ray: RayClient,
+) -> None:
+    """A job that ends well says so itself, before it exits. This catches all the others."""
+    has_called = job.token_digest is not None
+    if submission is None and job.state == State.STARTING and not has_called:
         submitting.submit(job, ray)
     elif submission is None or submission.has_ended:
         _bury(job, submission)
-    elif job.kill_at and job.kill_at <= timezone.now():
+    elif job.state == State.STOPPING:
+        _stop_if_due(job, ray)
+    else:
+        is_placed = _note_placement(job, submission, held)
+        if job.state == State.STARTING:
+            stage = _stage_of(job, submission, nodes, is_placed=is_placed)
+            if startup.note_wait(job, stage, _details_of(job, stage, submission, nodes, ray)):
+                ray.stop(job.submission_id)
+
+
+def _stop_if_due(job: Job, ray: RayClient) -> None:
+    """One that has not called in has nothing to save, and its ticket is now refused."""
+    has_called = job.token_digest is not None
+    if not has_called or (job.kill_at and _is_older(job.kill_at, STOPS_WITHIN)):
+        succession.end(job, [State.STOPPING], State.STOPPED, job.reason, died=has_called)
+    if not has_called or (job.kill_at and job.kill_at <= timezone.now()):
         ray.stop(job.submission_id)
-    elif is_unclaimed and submission.status == "RUNNING" and _is_older(job.submitted_at, CALLS_IN):
-        lifecycle.explain(job, State.STARTING, submitting.no_way_back())
-    return submission.ray_job_id if submission else None
+
+
+def _note_placement(job: Job, submission: Submission, held: Sequence[Holding]) -> bool:
+    """Stores where Ray has the bundles, which changes when a lost node is replaced.
+
+    Returns whether Ray has placed them.
+    """
+    group = (submission.ray_job_id, BUNDLES_NAME)
+    placed = [holding.node for holding in held if (holding.holder, holding.part) == group]
+    nodes = placed + job.nodes[len(placed) :]
+    rows = Job.objects.filter(pk=job.pk)
+    if not placed and startup.time_in(job, Stage.PLACING) > PLACED_WITHIN:
+        nodes, rows = [], rows.filter(state=State.STARTING)
+    if nodes != job.nodes and rows.update(nodes=nodes):
+        job.nodes = nodes
+    return bool(placed) or not job.bundles
+
+
+def _stage_of(job: Job, submission: Submission, nodes: Sequence[Node], *, is_placed: bool) -> Stage:
+    if submission.status == "PENDING":
+        return Stage.INSTALLING if job.stage == Stage.INSTALLING else Stage.PENDING
+    if job.token_digest is None:
+        return Stage.CALLING
+    if submission.ray_job_id is None:
+        return Stage.CONNECTING
+    if is_placed or job.stage == Stage.BUILDING:
+        return Stage.BUILDING
+    if job.nodes:
+        return Stage.PLACING
+    if shortfall(job.demand, rooms_in(nodes)):
+        return Stage.SCALING if settings.RAY_AUTOSCALES else Stage.PLACING
+    has_room = seats(job.demand, rooms_in(nodes, planning.holdings())) is not None
+    return Stage.PLACING if has_room else Stage.BEHIND_OTHERS
+
+
+def _details_of(
+    job: Job, stage: Stage, submission: Submission, nodes: Sequence[Node], ray: RayClient
+) -> str:
+    """Returns all that is known of why the stage is slow, or nothing while it is not."""
+    if not startup.is_slow(job):
+        return ""
+    details = []
+    if submission.status == "PENDING":
+        details.append(startup.quoted("Ray says", submission.message))
+    elif stage == Stage.CALLING and startup.time_in(job, stage) > startup.SLOW_AFTER / 2:
+        details.append(startup.no_way_back())
+    elif stage == Stage.BEHIND_OTHERS:
+        details.append(f"In use by {planning.waiting_for(planning.holdings())}.")
+    elif stage in (Stage.PLACING, Stage.SCALING):
+        details += [f"{missing}." for missing in shortfall(job.demand, rooms_in(nodes))]
+    details.append(startup.quoted("Its log on Ray ends", ray.log_tail(job.submission_id, lines=1)))
+    return " ".join(filter(None, details))
 
 
 def _is_older(moment: datetime | None, age: timedelta) -> bool:
@@ -115,8 +196,9 @@ def _bury(job: Job, submission: Submission | None) -> None:
 
 def _without_ray(error: RayUnavailable) -> None:
     """A job out of reach may well be training, so it is given as long as it waits for us."""
-    for job in Job.objects.filter(state=State.QUEUED):
-        lifecycle.explain(job, State.QUEUED, f"Waiting for Ray. {error}")
+    waiting = f"Waiting for Ray. {error}"
+    queued = Job.objects.filter(state=State.QUEUED).only("reason")
+    lifecycle.explain_queued(dict.fromkeys(queued, waiting))
     is_gone = miss(Heartbeat.Part.RAY) > GONE_AFTER
     for job in jobs_on_ray():
         is_overdue = job.kill_at and _is_older(job.kill_at, timedelta(0))
@@ -125,87 +207,6 @@ def _without_ray(error: RayUnavailable) -> None:
         ):
             reason = f"Neither Ray nor the job has been heard from for a day. {error}"
             succession.end(job, [job.state], State.FAILED, reason, died=True)
-
-
-def _admit(nodes: list[Node], ray: RayClient) -> None:
-    """Strictly in order: small runs never starve a large one. What reserves nothing passes.
-
-    One that is held, or waits for its project's limit, keeps no other project waiting.
-    """
-    waiting, at_limit = 0, set[int]()
-    idle = rooms_in(nodes)
-    queued = Job.objects.filter(state=State.QUEUED).prefetch_related("run__project")
-    for job in queued.order_by(*QUEUE_ORDER):
-        if job.is_held:
-            lifecycle.explain(job, State.QUEUED, "Held by an administrator.")
-        elif not job.bundles:
-            _start_unreserved(job, ray)
-        elif job.run and (reason := _limit_reached(job, job.run.project, at_limit)):
-            lifecycle.explain(job, State.QUEUED, reason)
-        elif not job.anyway and (never := shortfall(job.demand, idle)):
-            reason = f"The cluster has changed, and this can never fit. {'. '.join(never)}."
-            if settings.RAY_AUTOSCALES:  # It has shrunk, and grows again only when asked.
-                Job.objects.filter(pk=job.pk).update(anyway=True)
-                waiting += 1
-            else:
-                lifecycle.move(job, [State.QUEUED], State.FAILED, reason)
-        elif waiting:
-            ahead = "1 run is" if waiting == 1 else f"{waiting} runs are"
-            lifecycle.explain(job, State.QUEUED, f"Waiting its turn: {ahead} ahead in the queue.")
-            waiting += 1
-        elif not _start(job, nodes, ray):
-            waiting += 1
-
-
-def _limit_reached(job: Job, project: Project, at_limit: set[int]) -> str:
-    """Empty if it is not. `at_limit` gathers the projects in which an earlier job waits."""
-    if lowered := quotas.beyond(project, job.demand):
-        return f"{lowered[0]}. It waits for an administrator to raise the limit."
-    if project.pk in at_limit:
-        return "Waiting its turn: its project is at its limit."
-    if for_now := quotas.beyond_for_now(project, job.demand):
-        at_limit.add(project.pk)
-    return "".join(f"{each}." for each in for_now[:1])
-
-
-def _start_unreserved(job: Job, ray: RayClient) -> None:
-    running = jobs_on_ray().values_list("kind", "bundles")
-    serves = job.kind == Job.Kind.SERVE
-    alike = sum(not bundles and serves == (kind == Job.Kind.SERVE) for kind, bundles in running)
-    if serves and alike >= MAX_SERVED:
-        lifecycle.explain(
-            job, State.QUEUED, f"{MAX_SERVED} checkpoints are being served. Stop one."
-        )
-    elif not serves and alike >= MAX_UNRESERVED:
-        lifecycle.explain(job, State.QUEUED, "Waiting for other small jobs to end.")
-    elif lifecycle.move(job, [State.QUEUED], State.STARTING, submitted_at=timezone.now()):
-        submitting.submit(job, ray)
-
-
-def _start(job: Job, nodes: list[Node], ray: RayClient) -> bool:
-    """False if it has to wait."""
-    try:
-        _refresh_demand(job)
-    except Exception as error:  # Whatever it is, it must not hold up the rest of the queue.
-        reason = f"The installed RLlib refuses this spec: {error!r}"
-        lifecycle.move(job, [State.QUEUED], State.FAILED, reason)
-        return True
-    held = planning.holdings()
-    rooms = rooms_in(nodes, held)
-    placed = seats(job.demand, rooms)
-    if placed is None and not job.anyway:
-        short = "; ".join(shortfall(job.demand, rooms))
-        reason = f"Next in the queue. {short}. In use by {planning.waiting_for(held)}."
-        lifecycle.explain(job, State.QUEUED, reason)
-        return False
-    now = timezone.now()
-    if lifecycle.move(job, [State.QUEUED], State.STARTING, nodes=placed or [], submitted_at=now):
-        submitting.submit(job, ray)
-    return True
-
-
-def _refresh_demand(job: Job) -> None:
-    """Computed again at the head of the queue: RLlib may have been upgraded since the launch."""
-    if job.kind == Job.Kind.TRAIN and (demand := demand_of(Spec(job.spec))) != job.demand:
-        Job.objects.filter(pk=job.pk).update(**demand.to_data())
-        job.refresh_from_db()
+        elif job.state == State.STARTING:
+            limit = "The job is given up if that lasts a day."
+            lifecycle.explain(job, State.STARTING, f"{waiting} {limit}")

@@ -6,7 +6,7 @@ from typing import Any
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from rlweb.accounts import audit
@@ -15,7 +15,7 @@ from rlweb.accounts.models import Project, User
 from rlweb.packages import selectors as packages
 from rlweb.packages.models import Package
 from rlweb.packages.services import refresh_named_in
-from rlweb.runs import borrowing, checkpoints, files, indexing, lifecycle, planning, succession
+from rlweb.runs import borrowing, checkpoints, deletion, indexing, lifecycle, planning, succession
 from rlweb.runs.models import LIVE, Checkpoint, Job, Run, State
 from rlweb.web.errors import Conflict
 from trainer.spec.checking import Checked
@@ -37,40 +37,46 @@ def launch(
 ) -> tuple[Run, planning.Plan]:
     """Queue a run. Raises SpecError for an invalid spec, or one that can never fit.
 
-    With `anyway`, its bundles are asked for at the head of the queue whether they fit or not, which
-    is what makes an autoscaler add nodes. A fork stays in its parent's project.
+    With `anyway`, one that does not fit is queued all the same, for an autoscaler to add nodes.
+    A fork stays in its parent's project.
     """
     project = project_for(user, fork_of.run.project if fork_of else project)
     refresh_named_in(data, user, project)
     plan = planning.plan(data, fork_of=fork_of, project=project)
-    spec = plan.checked.valid_spec()
+    plan.checked.valid_spec()
     if plan.sweep:
         raise SpecError({"sweep": ["This spec makes a sweep. POST it to /api/v1/sweeps."]})
-    anyway = anyway and settings.RAY_AUTOSCALES
     require_fit(plan, anyway=anyway)
+    return enqueue(user, plan.checked, project, fork_of), plan
+
+
+@transaction.atomic
+def enqueue(
+    user: User, checked: Checked, project: Project, fork_of: Checkpoint | None = None
+) -> Run:
+    """Makes a queued run of a spec that has been checked. Raises Conflict."""
+    spec, pinned = checked.valid_spec(), pinned_to_its_code(checked)
+    if fork_of:
+        checkpoints.hold_to_load(fork_of)
+    lenders = [pk for pk, _ in borrowing.loans(spec, fork_of).values()]
+    for lender in Checkpoint.objects.filter(pk__in=lenders).order_by("job__run"):
+        checkpoints.hold_to_load(lender)
     seed = spec.get("debugging.seed")
-    pinned = pinned_to_its_code(plan.checked)
-    with transaction.atomic():
-        if fork_of:
-            checkpoints.hold_to_load(fork_of)
-        lenders = [pk for pk, _ in borrowing.loans(spec, fork_of).values()]
-        for lender in Checkpoint.objects.filter(pk__in=lenders).order_by("job__run"):
-            checkpoints.hold_to_load(lender)
-        run = Run.objects.create(
-            project=project,
-            owner=user,
-            name=spec.name,
-            algorithm=spec.algorithm,
-            env=spec.env,
-            seed=secrets.randbelow(10**9) if seed is None else seed,
-            forked_from=fork_of,
-            **pinned,
-            **succession.progress_at(Run(spec=pinned["spec"]), fork_of),
-        )
-        indexing.index(run)
-        succession.queue(run, Job(anyway=anyway, **plan.checked.demand.to_data()), fork_of)
-        audit.note(user, "launched", run.label, project)
-    return run, plan
+    run = Run.objects.create(
+        project=project,
+        owner=user,
+        name=spec.name,
+        algorithm=spec.algorithm,
+        env=spec.env,
+        seed=secrets.randbelow(10**9) if seed is None else seed,
+        forked_from=fork_of,
+        **pinned,
+        **succession.progress_at(Run(spec=pinned["spec"]), fork_of),
+    )
+    indexing.index(run)
+    succession.queue(run, checked.demand, fork_of)
+    audit.note(user, "launched", run.label, project)
+    return run
 
 
 def require_fit(plan: planning.Plan, *, anyway: bool) -> None:
@@ -104,7 +110,16 @@ def stop(run: Run, by: User | None, *, force: bool = False, reason: str = "") ->
         told = job.pk
     if told:
         audit.note(by, "stopped", run.label, run.project)
-    run.refresh_from_db()
+    run.refresh_from_db(from_queryset=Run.objects.all())
+
+
+@transaction.atomic
+def stop_all(runs: QuerySet[Run], by: User | None, reason: str) -> None:
+    """Stops launched runs. The queued ones, which may be a thousand, are stopped in one update."""
+    training = Job.objects.filter(run__in=runs, kind=Job.Kind.TRAIN)
+    lifecycle.move_queued(training, State.STOPPED, reason, is_announced=True)
+    for run in runs.filter(state__in=LIVE):
+        stop(run, by, reason=reason)
 
 
 def stop_job(job: Job, by: User) -> None:
@@ -123,36 +138,9 @@ def _stop(job: Job, reason: str, *, force: bool) -> None:
     lifecycle.nudge()
 
 
-def perhaps_undeletable() -> QuerySet[Run]:
-    """All that `why_undeletable` could refuse, for one who has many to ask about."""
-    live = Job.objects.filter(state__in=LIVE)
-    return Run.objects.filter(
-        Q(state__in=LIVE)
-        | Q(pk__in=live.values("run"))
-        | Q(pk__in=live.values("borrowed__job__run"))
-        | Q(pk__in=Run.objects.values("forked_from__job__run"))
-    )
-
-
-def why_undeletable(run: Run) -> str:
-    """Empty if it can be deleted."""
-    if run.is_live:
-        return f"{run.name} has not ended. Stop it first."
-    if run.jobs.filter(state__in=LIVE).exists():
-        return f"A checkpoint of {run.name} is being played, exported or served. Stop that first."
-    if job := Job.objects.filter(borrowed__job__run=run, state__in=LIVE).first():
-        return f"Run {job.run_id} has not ended, and takes weights from {run.name}."
-    if fork := Run.objects.filter(forked_from__job__run=run).first():
-        return f"Run {fork.pk} is a fork of {run.name}. Delete the fork first."
-    return ""
-
-
 @transaction.atomic
 def delete(run: Run, by: User) -> None:
-    """With its metrics, episodes, log and checkpoints."""
+    """Deletes the run with its metrics, episodes, log and checkpoints. Raises Conflict."""
     checkpoints.lock(run)
-    if reason := why_undeletable(run):
-        raise Conflict(reason)
-    files.discard(run.folder)
     audit.note(by, "deleted", run.label, run.project)
-    run.delete()
+    deletion.delete_all(Run.objects.filter(pk=run.pk))

@@ -1,22 +1,18 @@
 """Hands a job to Ray, with its code."""
 
 import re
-from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
-from django.utils import timezone
 
-from rlweb.cluster import runtime
+from rlweb.cluster import runtime, uploads
 from rlweb.cluster.client import RayClient, RayUnavailable
 from rlweb.packages import shipping
-from rlweb.runs import lifecycle, reporting
+from rlweb.runs import lifecycle, reporting, startup
 from rlweb.runs.models import Job, State
 from trainer.report.shipper import UNCLAIMED
 from trainer.spec.code import REQUIREMENTS
 from trainer.spec.model import Spec
-
-PATIENCE = timedelta(minutes=2)
 
 
 def submit(job: Job, ray: RayClient) -> None:
@@ -26,39 +22,28 @@ def submit(job: Job, ray: RayClient) -> None:
         ray.submit(
             job.submission_id, runtime.entrypoint("trainer", arguments, runtime_env), runtime_env
         )
+    except uploads.StillUploading:
+        # Once an upload has failed, the next attempts run against the limit for a submission.
+        has_failed = job.stage == Job.Stage.SUBMITTING
+        startup.note_wait(job, Job.Stage.SUBMITTING if has_failed else Job.Stage.UPLOADING)
     except RayUnavailable as error:
-        if job.submitted_at and timezone.now() - job.submitted_at > PATIENCE:
-            _fail(job, f"Ray did not take the job. {error}")
-        else:
-            lifecycle.explain(job, State.STARTING, f"Ray has not taken the job yet. {error}")
+        startup.note_wait(job, Job.Stage.SUBMITTING, str(error))
     except FileNotFoundError as error:
-        _fail(job, f"A file of {job.snapshot} is missing from the data folder: {error.filename}")
+        reason = f"A file of {job.snapshot} is missing from the data folder: {error.filename}"
+        lifecycle.move(job, [State.STARTING], State.FAILED, reason)
     else:
-        installing = "Ray is installing the package's requirements. The first time takes minutes."
-        lifecycle.explain(job, State.STARTING, installing * ("pip" in runtime_env))
-
-
-def _fail(job: Job, reason: str) -> None:
-    lifecycle.move(job, [State.STARTING], State.FAILED, reason)
+        startup.note_wait(job, Job.Stage.INSTALLING if "pip" in runtime_env else Job.Stage.PENDING)
 
 
 def _runtime_env(job: Job, ray: RayClient) -> dict[str, Any]:
     base = runtime.with_trainer(ray)
-    if job.snapshot is None:
+    if (snapshot := job.snapshot) is None:
         return base
-    if not ray.has_package(name := shipping.archive_name(job.submission_id)):
-        ray.upload_package(name, shipping.archive(job.snapshot))
+    name = shipping.archive_name(job.submission_id)
+    uploads.provide(ray, name, lambda: shipping.archive(snapshot))
     asked = bool(Spec(job.spec).get(REQUIREMENTS))
-    found = shipping.runtime_env(job.snapshot, name, with_requirements=asked)
+    found = shipping.runtime_env(snapshot, name, with_requirements=asked)
     return base | found | {"env_vars": found["env_vars"] | base["env_vars"]}
-
-
-def no_way_back() -> str:
-    return (
-        f"The job has started on the cluster, and cannot reach rlweb at {settings.WIRING.url}. "
-        "Set RLWEB_URL to an address that the cluster's nodes can reach, and listen there with "
-        "--host. The Health page can try it from each node."
-    )
 
 
 def why_ray_gave_up(job: Job, message: str) -> tuple[str, bool]:
@@ -69,7 +54,7 @@ def why_ray_gave_up(job: Job, message: str) -> tuple[str, bool]:
         cause = " ".join(said) or last_line
         return f"The package or its requirements could not be installed. {cause}"[:1000], False
     if UNCLAIMED in message:
-        return f"{no_way_back()} {message.partition(UNCLAIMED)[2].strip()}"[:1000], False
+        return f"{startup.no_way_back()} {message.partition(UNCLAIMED)[2].strip()}"[:1000], False
     if job.token_digest is None and re.search(r"exit code (1|2|126|127)\b", message):
         return f"The job cannot start on the cluster's Python. {last_line}"[:1000], False
     cause = message.partition("\n")[0].partition(", last available logs")[0]

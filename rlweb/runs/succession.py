@@ -9,20 +9,22 @@ from django.db.models import Q
 from rlweb.runs import borrowing, checkpoints, files, lifecycle
 from rlweb.runs.models import ON_CLUSTER, PROGRESS, Checkpoint, Job, Run, State, jobs_on_ray
 from trainer.spec import stopping
+from trainer.spec.bundles import Demand
 from trainer.spec.model import Spec
 
 PAUSED = "rlweb was shut down."
 
 
-def queue(run: Run, like: Job, start: Checkpoint | None, reason: str = "", **fields: Any) -> Job:
+def queue(
+    run: Run, demand: Demand, start: Checkpoint | None, reason: str = "", **fields: Any
+) -> Job:
     job = Job.objects.create(
         run=run,
         spec=run.spec,
         snapshot=run.snapshot,
-        anyway=like.anyway,
         start_checkpoint=start,
         start_iteration=start.iteration if start else None,
-        **like.demand.to_data(),
+        **demand.to_data(),
         **fields,
     )
     lenders = [pk for pk, _ in borrowing.loans_of(job).values()]
@@ -73,7 +75,7 @@ def _follow_up(run: Run, job: Job, *, has_died: bool) -> None:
             "priority": job.priority,
             "retry": job.retry + has_died,
         }
-        queue(run, job, start, f"{cause} The run will carry on from {since}.", **place)
+        queue(run, job.demand, start, f"{cause} The run will carry on from {since}.", **place)
 
 
 def reached_at(checkpoint: Checkpoint, spec: dict[str, Any]) -> str | None:

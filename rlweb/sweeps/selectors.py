@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 
 from rlweb.accounts import access
 from rlweb.accounts.authentication import user_of
@@ -13,6 +13,7 @@ from rlweb.accounts.models import User
 from rlweb.accounts.selectors import projects_of
 from rlweb.metrics.selectors import series_of
 from rlweb.runs.models import Run, State
+from rlweb.runs.selectors import with_training_jobs
 from rlweb.sweeps.models import Configuration, Sweep
 from rlweb.web.rest import finite
 
@@ -27,6 +28,15 @@ def sweep_or_404(request: access.Asking, pk: int) -> Sweep:
 
 def runs_in(sweep: Sweep) -> QuerySet[Run]:
     return Run.objects.filter(trial__configuration__sweep=sweep).order_by("pk")
+
+
+def runs_by_configuration(sweep: Sweep) -> dict[Configuration, list[Run]]:
+    """Returns every configuration that has been drawn, with its runs in their order."""
+    runs = with_training_jobs(runs_in(sweep)).defer("spec", "notes", "sparkline")
+    by_id = defaultdict(list)
+    for run in runs.annotate(configuration_id=F("trial__configuration")):
+        by_id[run.configuration_id].append(run)
+    return {configuration: by_id[configuration.pk] for configuration in sweep.configurations.all()}
 
 
 def score_at(run: Run, metric: str, axis: str, up_to: float) -> float | None:
@@ -75,9 +85,8 @@ class Standing:
         return own.launched >= own.seeds and not any(run.is_live for run in self.runs)
 
 
-def _standing_of(configuration: Configuration, metric: str) -> Standing:
-    runs = sorted((trial.run for trial in configuration.trials.all()), key=lambda run: run.pk)
-    able = (run for run in runs if run.state != State.FAILED)
+def _standing_of(configuration: Configuration, runs: list[Run], metric: str) -> Standing:
+    able = (run for run in runs if run.state != State.FAILED and run.iteration)
     lasts = {run: last for run in able if (last := _last_of(run, metric))}
     finished = [last for run, last in lasts.items() if run.state == State.FINISHED]
     counted = finished or list(lasts.values())
@@ -88,8 +97,10 @@ def _standing_of(configuration: Configuration, metric: str) -> Standing:
 def standings_of(sweep: Sweep) -> list[Standing]:
     """By environment, the best first. Those that diverged or were stopped early come later."""
     options = sweep.plan.options
-    every = sweep.configurations.prefetch_related("trials__run__jobs")
-    found = [_standing_of(each, options.metric) for each in every]
+    found = [
+        _standing_of(configuration, runs, options.metric)
+        for configuration, runs in runs_by_configuration(sweep).items()
+    ]
     sign = -1 if options.better == "higher" else 1
 
     def order(each: Standing) -> tuple[Any, ...]:

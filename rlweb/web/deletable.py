@@ -1,24 +1,25 @@
 """Rows that one person may delete while another acts on them."""
 
-from typing import Any
+from http import HTTPStatus
 
-from django.core.exceptions import ObjectDoesNotExist
 from django.db import models
-from django.http import Http404
+from django.http import HttpRequest, HttpResponse
+from django.utils.deprecation import MiddlewareMixin
 
-
-class JustDeleted(Http404, ObjectDoesNotExist):
-    """The subject of a request was deleted after the request had found it."""
+from rlweb.web.errors import refusal
 
 
 class Deletable(models.Model):
-    """A request that loses a race with this row's deletion gets the 404 that a later one would."""
-
     class Meta:
         abstract = True
 
-    def refresh_from_db(self, *args: Any, **kwargs: Any) -> None:
-        try:
-            super().refresh_from_db(*args, **kwargs)
-        except ObjectDoesNotExist:
-            raise JustDeleted(f"This {self._meta.verbose_name} has just been deleted.") from None
+
+class JustDeleted(MiddlewareMixin):
+    """Gives a request that loses a race with a deletion the 404 that a later one would get."""
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        for model in Deletable.__subclasses__():
+            if isinstance(error, model.DoesNotExist):
+                reason = f"This {model._meta.verbose_name} has just been deleted."
+                return refusal(request, HTTPStatus.NOT_FOUND, reason)
+        return None

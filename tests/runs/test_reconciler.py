@@ -5,59 +5,20 @@ from django.utils import timezone
 
 from rlweb.accounts.models import Project
 from rlweb.accounts.services import first_administrator
-from rlweb.cluster.client import RayUnavailable, Submission
+from rlweb.cluster.client import Submission
 from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.placement import Holding, Node
 from rlweb.ingest import services as ingest
 from rlweb.runs import planning, services, succession
-from rlweb.runs.models import Lease, Run
+from rlweb.runs.models import Job, Lease, Run
 from rlweb.runs.reconciler import reconcile
+from rlweb.sweeps import services as sweeps
 from rlweb.web.errors import Conflict
 from tests.builders import STARTED, checkpoint, iteration, report, spec
+from tests.runs.fake_ray import connect, states
 from trainer.report import events
 from trainer.report.shipper import UNCLAIMED
 from trainer.spec.problems import SpecError
-
-
-class Ray:
-    """The Jobs API, without the jobs. tests/live has the real one."""
-
-    def __init__(self, nodes):
-        self.alive, self.jobs, self.submitted, self.stopped = nodes, {}, [], []
-        self.held = []
-
-    def nodes(self):
-        if self.alive is None:
-            raise RayUnavailable("Ray does not answer.")
-        return self.alive
-
-    def holdings(self):
-        return self.held
-
-    def submission(self, submission_id):
-        return self.jobs.get(submission_id)
-
-    def submit(self, submission_id, entrypoint, runtime_env):
-        self.submitted.append(entrypoint)
-        self.jobs[submission_id] = Submission("RUNNING", "")
-
-    def stop(self, submission_id):
-        self.stopped.append(submission_id)
-        self.jobs[submission_id] = Submission("STOPPED", "")
-
-
-@pytest.fixture
-def ray(two_cpus):
-    return Ray(two_cpus)
-
-
-@pytest.fixture
-def launch(admin, ray):
-    return lambda cpus=1: services.launch(admin, spec(env_runners={"num_env_runners": cpus - 1}))[0]
-
-
-def states():
-    return list(Run.objects.order_by("pk").values_list("state", flat=True))
 
 
 def test_a_run_that_can_never_fit_is_refused_with_the_shortfall(launch):
@@ -139,7 +100,9 @@ def test_an_error_in_the_config_or_the_code_is_not_retried(launch, ray):
 def test_a_job_with_no_way_back_says_so_and_is_not_retried(launch, ray):
     run = launch()
     reconcile(ray)
-    run.jobs.update(submitted_at=timezone.now() - timedelta(minutes=1))
+    reconcile(ray)
+    earlier = timezone.now() - timedelta(seconds=25)
+    run.jobs.update(submitted_at=earlier, stage_since=earlier)
     reconcile(ray)
     assert "cannot reach rlweb at" in Run.objects.get().reason
     die(run, ray, f"exit code 1\n{UNCLAIMED}No answer.")
@@ -171,11 +134,42 @@ def test_a_run_that_is_stopped_during_a_shutdown_stays_stopped(launch, ray):
     assert states() == ["queued", "stopped"]
 
 
-def test_a_queued_run_fails_when_the_cluster_shrinks_below_it(launch, ray):
-    launch(cpus=2), launch()
-    ray.alive = [Node("head", {"CPU": 1.0})]
+def test_runs_wait_for_a_node_that_is_away_say_so_and_let_others_pass(launch, ray):
+    retried, queued, small = launch(cpus=2), launch(cpus=2), launch()
     reconcile(ray)
-    assert states() == ["failed", "starting"]
+    whole, ray.alive = ray.alive, [Node("head", {"CPU": 1.0})]
+    die(retried, ray)
+    assert states() == ["queued", "queued", "starting"]
+    for run in Run.objects.filter(pk__in=[retried.pk, queued.pk]):
+        assert "Waiting for nodes" in run.reason
+        assert "CPU: needs 2, has 1" in run.reason
+    report(small, events.Ended(state="finished"))
+    ray.alive = whole
+    reconcile(ray)
+    assert states() == ["starting", "queued", "finished"]
+
+
+def test_a_bundle_that_lost_its_node_has_the_first_claim_on_the_next(launch, ray):
+    ray.alive = [Node("head", {"CPU": 1.0}), Node("worker", {"CPU": 1.0})]
+    spread, _ = launch(cpus=2), launch()
+    reconcile(ray)
+    report(connect(spread, ray), STARTED)
+    ray.alive = [Node("head", {"CPU": 1.0}), Node("replacement", {"CPU": 1.0})]
+    reconcile(ray)
+    assert states() == ["running", "queued"]
+    connect(spread, ray, placed_on=["head", "replacement"])
+    reconcile(ray)
+    assert Job.objects.get(run=spread).nodes == ["head", "replacement"]
+
+
+def test_a_job_that_cannot_be_followed_fails_the_pass_and_holds_up_no_other(launch, ray):
+    broken = launch()
+    reconcile(ray)
+    ray.jobs[broken.job.submission_id] = Submission("FAILED", None)
+    launch()
+    with pytest.raises(AttributeError):
+        reconcile(ray)
+    assert states() == ["starting", "starting"]
 
 
 def test_a_queued_run_stops_at_once_and_is_never_submitted(launch, ray):
@@ -187,7 +181,7 @@ def test_a_queued_run_stops_at_once_and_is_never_submitted(launch, ray):
 def test_a_job_is_ended_by_force_only_when_asked_or_overdue(launch, ray):
     run = launch()
     reconcile(ray)
-    services.stop(run, first_administrator())
+    services.stop(connect(run, ray), first_administrator())
     reconcile(ray)
     assert (states(), ray.stopped) == (["stopping"], [])
     services.stop(run, first_administrator(), force=True)
@@ -210,11 +204,37 @@ def test_a_run_waits_for_the_work_of_others_and_our_own_is_counted_once(launch, 
     assert states() == ["starting", "starting"]
 
 
-def test_a_run_launched_anyway_is_submitted_so_that_the_autoscaler_sees_it(admin, ray, settings):
+def test_an_autoscaler_is_shown_two_jobs_of_a_sweep_that_does_not_fit(admin, launch, ray, settings):
     settings.RAY_AUTOSCALES = True
-    services.launch(admin, spec(env_runners={"num_env_runners": 9}), anyway=True)
+    large = spec(env_runners={"num_env_runners": 3}, top={"seeds": 4})
+    sweeps.launch(admin, large, anyway=True)
+    launch()
     reconcile(ray)
-    assert (states(), len(ray.submitted)) == (["starting"], 1)
+    reconcile(ray)
+    assert states() == ["starting", "starting", "queued", "queued", "starting"]
+    ray.alive = [*ray.alive, Node("new", {"CPU": 8.0})]
+    for run in Run.objects.order_by("pk")[:2]:
+        connect(run, ray, placed_on=["new"] * 4)
+    reconcile(ray)
+    assert states() == ["starting"] * 5
+
+
+def test_an_autoscaler_is_shown_the_demand_of_a_sweep_that_fits_one_node(admin, ray, settings):
+    settings.RAY_AUTOSCALES = True
+    sweeps.launch(admin, spec(top={"seeds": 6}))
+    reconcile(ray)
+    reconcile(ray)
+    assert states() == ["starting"] * 4 + ["queued"] * 2
+
+
+def test_small_runs_do_not_starve_a_large_one_that_waits_on_ray(launch, ray, settings):
+    settings.RAY_AUTOSCALES = True
+    _, large, passing, last = launch(), launch(cpus=2), launch(), launch()
+    reconcile(ray)
+    report(passing, events.Ended(state="finished"))
+    reconcile(ray)
+    assert states() == ["starting", "starting", "finished", "queued"]
+    assert f"once Ray has placed run {large.pk}" in Run.objects.get(pk=last.pk).reason
 
 
 def edit_the_queue(client, **by_run):

@@ -8,7 +8,7 @@ import ray
 from ray.util.placement_group import PlacementGroup
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-from trainer.report.events import Assignment, Waiting
+from trainer.report.events import BUNDLES_NAME, Assignment
 from trainer.report.shipper import Shipper
 from trainer.spec.bundles import Bundle
 
@@ -26,15 +26,10 @@ def placed(
     if not bundles:
         yield ray.remote(actor).options(num_cpus=0).remote(), []
         return
-    group = ray.util.placement_group([b.resources for b in bundles], strategy=assignment.strategy)
+    needs = [bundle.resources for bundle in bundles]
+    group = ray.util.placement_group(needs, strategy=assignment.strategy, name=BUNDLES_NAME)
     try:
-        if not group.wait(timeout_seconds=5):
-            shipper.send(
-                Waiting(reason="Ray has not placed the bundles yet: no nodes have them free.")
-            )
-            while not group.wait(timeout_seconds=1):
-                if shipper.stop_requested.is_set():
-                    raise StoppedEarly
+        _wait_until_placed(group, shipper)
         for index, bundle in enumerate(bundles):
             print(f"Bundle {index}, {bundle.role}: {bundle.resources}")
         nodes = ray.util.placement_group_table(group)["bundles_to_node_id"]
@@ -44,6 +39,18 @@ def placed(
         yield made, [nodes[i] for i in sorted(nodes)]
     finally:
         ray.util.remove_placement_group(group)  # This ends every actor in it.
+
+
+def _wait_until_placed(group: PlacementGroup, shipper: Shipper) -> None:
+    """Prints what Ray's scheduler says. The page of a job that is slow to start quotes the log."""
+    printed = None
+    while not group.wait(timeout_seconds=2):
+        if shipper.stop_requested.is_set():
+            raise StoppedEarly
+        state = ray.util.placement_group_table(group)["stats"]["scheduling_state"]
+        if state != printed:
+            print(f"Ray has not placed the bundles. Its scheduler says {state}.", flush=True)
+            printed = state
 
 
 def _in_bundle(actor: type, group: PlacementGroup, bundles: list[Bundle], index: int) -> Any:

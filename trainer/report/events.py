@@ -106,11 +106,6 @@ class ModulesBuilt(Message):
     modules: list[BuiltModule]
 
 
-class Waiting(Message):
-    kind: Literal["waiting"] = "waiting"
-    reason: Text
-
-
 class Serving(Message):
     """Where a policy is served, and how its clients fare. Sent when any of it changes."""
 
@@ -233,7 +228,6 @@ class Ended(Message):
 
 Event = (
     Started
-    | Waiting
     | Serving
     | Episodes
     | Iteration

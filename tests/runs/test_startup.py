@@ -1,0 +1,157 @@
+"""Whatever keeps a job from starting is said within 30 s, and ends after a stated time."""
+
+from datetime import timedelta
+
+import pytest
+from django.db.models import F
+from django.utils import timezone
+
+from rlweb.cluster.client import RayUnavailable, Submission
+from rlweb.cluster.placement import Holding, Node
+from rlweb.runs import ray_records, services
+from rlweb.runs.models import Job, Run
+from rlweb.runs.reconciler import reconcile
+from tests.builders import report
+from tests.runs.fake_ray import connect, states
+from trainer.report import events
+
+
+def after(ray, **time):
+    """Returns the first run, once that time has passed and the reconciler has looked."""
+    reconcile(ray)
+    passed = timedelta(**time)
+    Job.objects.update(
+        submitted_at=F("submitted_at") - passed, stage_since=F("stage_since") - passed
+    )
+    reconcile(ray)
+    reconcile(ray)
+    return Run.objects.earliest("pk")
+
+
+def refused(run, ray):
+    def refuse(*_):
+        raise RayUnavailable("Ray answered 500: No available agent")
+
+    ray.jobs.clear()
+    ray.submit = refuse
+
+
+def pending(run, ray):
+    ray.jobs[run.job.submission_id] = Submission("PENDING", "Job has not started yet.")
+
+
+def not_calling(run, ray):
+    ray.log = "Importing the site's hooks"
+
+
+def not_connecting(run, ray):
+    run.jobs.update(token_digest="called")
+    ray.log = "Failed to connect to GCS"
+
+
+def not_placed(run, ray):
+    connect(run, ray)
+    ray.log = "Its scheduler says NO_RESOURCES."
+
+
+def node_lost(run, ray):
+    connect(run, ray)
+    ray.alive = [Node("head", {"CPU": 1.0})]
+
+
+def building(run, ray):
+    connect(run, ray, placed_on=["head", "head"])
+    ray.log = "Waiting for the simulator"
+
+
+@pytest.mark.parametrize(
+    ("hindrance", "waits_on", "words", "minutes"),
+    [
+        (refused, "Ray has not taken the job", "No available agent", 2),
+        (pending, "Ray to start the job", "Job has not started yet.", 5),
+        (not_calling, "the job to call rlweb", "Importing the site's hooks", 6),
+        (not_connecting, "connect to Ray", "Failed to connect to GCS", 5),
+        (not_placed, "place the bundles", "NO_RESOURCES", 5),
+        (node_lost, "place the bundles", "CPU: needs 2, has 1", 5),
+        (building, "Building the environment", "Waiting for the simulator", 60),
+    ],
+)
+def test_a_job_that_cannot_start_says_why_and_is_retried_in_time(
+    launch, ray, signed_in, hindrance, waits_on, words, minutes
+):
+    run = launch(cpus=2)
+    reconcile(ray)
+    hindrance(run, ray)
+    reason = after(ray, seconds=25).reason
+    assert [part in reason for part in (waits_on, words, f"{minutes} minutes")] == [True] * 3, (
+        reason
+    )
+    assert waits_on in signed_in.get(f"/runs/{run.pk}").text
+    assert len(after(ray, minutes=minutes - 1).training_jobs) == 1
+    first, retry = after(ray, minutes=1).training_jobs
+    assert (first.state, words in first.reason, retry.retry) == ("failed", True, 1)
+    assert (first.submission_id in ray.stopped) == (hindrance is not refused)
+
+
+def test_a_job_that_waits_for_other_work_is_never_given_up(launch, ray):
+    run = launch(cpus=2)
+    reconcile(ray)
+    connect(run, ray)
+    ray.held = [Holding("02", "Actor", "head", {"CPU": 1})]
+    after(ray, seconds=25)
+    run = after(ray, days=3)
+    assert (len(run.training_jobs), "In use by Ray job 02" in run.reason) == (1, True)
+
+
+def test_a_job_that_is_out_of_reach_is_not_taken_to_be_still_building(launch, ray):
+    run = launch(cpus=2)
+    reconcile(ray)
+    building(run, ray)
+    run.jobs.update(heard_at=timezone.now() - timedelta(hours=2))
+    assert len(after(ray, hours=2).training_jobs) == 1
+
+
+def test_a_starting_job_says_that_ray_does_not_answer(launch, ray):
+    launch()
+    reconcile(ray)
+    ray.alive = None
+    assert "Ray does not answer" in after(ray, seconds=2).reason
+
+
+def test_a_job_that_ray_never_starts_stops_at_once(admin, launch, ray):
+    run = launch()
+    reconcile(ray)
+    pending(run, ray)
+    ray.stop = lambda submission_id: None  # As Ray does, while the job has no supervisor.
+    services.stop(run, admin)
+    reconcile(ray)
+    assert states() == ["stopped"]
+
+
+def test_a_job_that_ray_cannot_end_is_stopped_all_the_same(admin, launch, ray):
+    run = launch()
+    reconcile(ray)
+    ray.stop = lambda submission_id: None
+    services.stop(connect(run, ray), admin, force=True)
+    reconcile(ray)
+    assert states() == ["stopping"]
+    run.jobs.update(kill_at=timezone.now() - timedelta(seconds=61))
+    reconcile(ray)
+    assert states() == ["stopped"]
+
+
+def test_rays_records_of_ended_jobs_are_removed_and_no_other(admin, launch, ray):
+    ray.alive = [Node("head", {"CPU": 5.0})]
+    old, deleted, lingering, recent, live = (launch() for _ in range(5))
+    reconcile(ray)
+    ray.jobs["someone else's"] = Submission("SUCCEEDED", "")
+    kept = {"someone else's", recent.job.submission_id, live.job.submission_id}
+    for run in (old, deleted, lingering, recent):
+        report(run, events.Ended(state="finished"))
+        if run != lingering:
+            ray.jobs[run.job.submission_id] = Submission("SUCCEEDED", "")
+    Job.objects.filter(run__in=[old, lingering]).update(ended_at=F("ended_at") - timedelta(hours=1))
+    services.delete(deleted, admin)
+    ray_records.clear(ray)
+    ray_records.clear(ray)
+    assert (set(ray.jobs), ray.stopped) == (kept, [lingering.job.submission_id])
