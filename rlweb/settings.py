@@ -99,6 +99,7 @@ MIDDLEWARE = [
     "rlweb.web.middleware.LimitBody",
     "rlweb.accounts.middleware.SignInRequired",
     "django.middleware.csrf.CsrfViewMiddleware",  # After those two, since it reads the whole body.
+    "rlweb.web.deletable.JustDeleted",
     "axes.middleware.AxesMiddleware",
 ]
 
@@ -229,11 +230,13 @@ CELERY_BEAT_SCHEDULE = {
     name: {"task": name, "schedule": seconds, "options": {"expires": seconds * 2}}
     for name, seconds in {
         "rlweb.runs.tasks.reconcile": RECONCILE_EVERY_S,
+        "rlweb.runs.tasks.remove_deleted": 2,
         "rlweb.sweeps.tasks.advance": 2,
         "rlweb.alerts.tasks.review": 10,
         "rlweb.alerts.tasks.deliver": 3,
         "rlweb.metrics.tasks.pack": 30,
         "rlweb.runs.tasks.remove_discarded": 60,
+        "rlweb.runs.tasks.clear_ray_records": 60,
         "rlweb.stack.tasks.sweep_broker": 600,
     }.items()
 }

@@ -14,12 +14,13 @@ from typing import Any
 import requests
 from django.conf import settings
 
-from rlweb.cluster.placement import Holding, Node
+from rlweb.cluster.placement import APPLE_GPU, Holding, Node
 
 TIMEOUT_S = 10
 UPLOAD_REPLY_TIMEOUT_S = 600
 """When the last byte has been written, megabytes may still be in buffers along a slow link."""
 _ENTRYPOINT = "Running entrypoint for job "
+_APPLE_CHIP = re.compile(r"accelerator_type:(M\d(-(Pro|Max|Ultra))?|Apple-Silicon)")
 _SHADOW = re.compile(r"_group_(\d+_)?[0-9a-f]{36}$")
 
 
@@ -63,7 +64,12 @@ class RayClient:
             self._list("nodes", "ALIVE"), key=lambda n: (not n["is_head_node"], n["node_id"])
         )
         return [
-            Node(n["node_id"], _schedulable(n["resources_total"]), n["node_name"]) for n in alive
+            Node(
+                n["node_id"],
+                _with_apple_gpu_apart(_schedulable(n["resources_total"])),
+                n["node_name"],
+            )
+            for n in alive
         ]
 
     def holdings(self) -> list[Holding]:
@@ -167,6 +173,13 @@ class RayClient:
 @cache
 def _our_version() -> str:
     return version("ray")
+
+
+def _with_apple_gpu_apart(resources: dict[str, float]) -> dict[str, float]:
+    """Ray counts an Apple GPU as a GPU, which RLlib would take for CUDA, so it is renamed here."""
+    if not any(_APPLE_CHIP.fullmatch(name) for name in resources):
+        return resources
+    return {APPLE_GPU if name == "GPU" else name: amount for name, amount in resources.items()}
 
 
 def _schedulable(resources: dict[str, float]) -> dict[str, float]:

@@ -121,6 +121,7 @@ def _verify(manifest: dict[str, object]) -> None:
 def _drop_what_came_after_the_dump() -> None:
     named = {
         *Checkpoint.objects.values_list("path", flat=True),
+        *Checkpoint.objects.exclude(buffer_path="").values_list("buffer_path", flat=True),
         *OnnxModel.objects.values_list("path", flat=True),
         *(path for pair in Replay.objects.values_list("trace", "video") for path in pair),
     }

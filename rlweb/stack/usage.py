@@ -7,7 +7,7 @@ from django.conf import settings
 from django.contrib import admin
 from django.core.exceptions import PermissionDenied
 from django.db import connection
-from django.db.models import Count, Sum
+from django.db.models import Count, F, Sum
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_GET
@@ -32,7 +32,8 @@ def _database() -> int:
 def disk_page(request: HttpRequest) -> HttpResponse:
     if not request.user.is_superuser:
         raise PermissionDenied("Only an administrator sees the disk, since all projects share it.")
-    folder, sums = settings.DATA_DIR, {"size": Sum("size"), "count": Count("pk")}
+    folder = settings.DATA_DIR
+    sums = {"size": Sum(F("size") + F("buffer_size")), "count": Count("pk")}
     replays = (path for pair in Replay.objects.values_list("trace", "video") for path in pair)
     projects = Checkpoint.objects.values("job__run__project__name").annotate(**sums)
     runs = Checkpoint.objects.values("job__run", "job__run__name").annotate(**sums)
@@ -43,6 +44,7 @@ def disk_page(request: HttpRequest) -> HttpResponse:
         "parts": {
             "The database, with metrics, episodes and runs' logs": _database(),
             "Checkpoints": Checkpoint.objects.aggregate(size=Sum("size", default=0))["size"],
+            "Replay buffers": Checkpoint.objects.aggregate(n=Sum("buffer_size", default=0))["n"],
             "Replays": _size_of(*(folder / path for path in replays)),
             "ONNX exports": OnnxModel.objects.aggregate(size=Sum("size", default=0))["size"],
             "Code packages": _size_of(*(folder / "code").rglob("*")),

@@ -64,6 +64,11 @@ class Shipper:
         wanted = Wanted(checkpoint=pk).model_dump_json().encode()
         return self._insist("/checkpoint", wanted, PATIENCE_S)
 
+    def fetch_buffer(self, offset: int) -> bytes:
+        """Returns the next part of the replay buffer that the job starts with."""
+        wanted = Wanted(buffer_offset=offset).model_dump_json().encode()
+        return self._insist("/checkpoint", wanted, PATIENCE_S)
+
     def send(self, event: Event) -> int:
         """Returns the event's number."""
         number = self._journal.append(event)
