@@ -33,7 +33,7 @@ def runs_in(sweep: Sweep) -> QuerySet[Run]:
 def runs_by_configuration(sweep: Sweep) -> dict[Configuration, list[Run]]:
     """Returns every configuration that has been drawn, with its runs in their order."""
     runs = with_training_jobs(runs_in(sweep)).defer("spec", "notes", "sparkline")
-    by_id = defaultdict(list)
+    by_id: defaultdict[int, list[Run]] = defaultdict(list)
     for run in runs.annotate(configuration_id=F("trial__configuration")):
         by_id[run.configuration_id].append(run)
     return {configuration: by_id[configuration.pk] for configuration in sweep.configurations.all()}

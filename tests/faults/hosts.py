@@ -14,11 +14,20 @@ from pathlib import Path
 
 import psutil
 
+from rlweb.cluster.client import RayClient, RayUnavailable
 from rlweb.stack import processes, ray_head
 from tests.installation import ROOT
 
 ADDRESSES = {"server": "10.77.0.1", "head": "10.77.0.2", "worker": "10.77.0.3"}
 TOKEN = "7" * 64
+SERVER, HEAD, WORKER = ADDRESSES.values()
+RAY, LISTEN = f"http://{HEAD}:8265", (f"--host={SERVER}", "--port=8000")
+ON_THE_CLUSTER = {
+    "RLWEB_RAY_ADDRESS": RAY,
+    "RLWEB_RAY_TOKEN": TOKEN,
+    "RLWEB_URL": f"http://{SERVER}:8000",
+    "RLWEB_NETWORK": "private",
+}
 _NOT_ON_A_NODE = ("django", "celery", "docstring_parser", "pettingzoo", "mpe2")
 
 
@@ -52,7 +61,10 @@ class Hosts:
             _enter(namespace)
 
     def start_ray(self, host, hidden, *options):
-        """On it, `hidden` are empty folders, and there is no rlweb, nor what only rlweb needs."""
+        """On it, `hidden` are empty folders, and there is no rlweb, nor what only rlweb needs.
+
+        Returns a function that kills the node.
+        """
         runtime = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
         environment = ray_head.environment(runtime, TOKEN)
         del environment["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"]
@@ -81,8 +93,21 @@ class Hosts:
             script,
         ]
         process = subprocess.Popen(command, env=environment, cwd=runtime, stdout=subprocess.DEVNULL)
-        self._cleanup.callback(process.wait)
-        self._cleanup.callback(processes.kill, [psutil.Process(process.pid)])
+        family = [psutil.Process(process.pid)]
+
+        def kill():
+            processes.kill(family)
+            process.wait()
+
+        self._cleanup.callback(kill)
+        return kill
+
+
+def node_count():
+    try:
+        return len(RayClient(RAY, TOKEN).nodes())
+    except RayUnavailable:
+        return 0
 
 
 def _enter(namespace):

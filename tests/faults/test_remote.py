@@ -10,23 +10,12 @@ import onnxruntime
 import pytest
 import requests
 
-from rlweb.cluster.client import RayClient, RayUnavailable
 from tests.faults import truth
-from tests.faults.hosts import ADDRESSES, TOKEN, hosts
+from tests.faults.hosts import HEAD, LISTEN, ON_THE_CLUSTER, WORKER, hosts, node_count
 from tests.installation import Installation, wait_for
 from tests.servers import postgres
 
 pytestmark = [pytest.mark.full, pytest.mark.needs("redis-server", "ip", "unshare", "pg_virtualenv")]
-
-SERVER, HEAD, WORKER = ADDRESSES.values()
-RAY, LISTEN = f"http://{HEAD}:8265", (f"--host={SERVER}", "--port=8000")
-
-
-def node_count():
-    try:
-        return len(RayClient(RAY, TOKEN).nodes())
-    except RayUnavailable:
-        return 0
 
 
 @pytest.fixture(scope="module")
@@ -46,13 +35,9 @@ def lab(tmp_path_factory):
         )
         cleanup.callback(redis.kill)
         rlweb = Installation(folder)
-        rlweb.environment |= {
-            "RLWEB_RAY_ADDRESS": RAY,
-            "RLWEB_RAY_TOKEN": TOKEN,
+        rlweb.environment |= ON_THE_CLUSTER | {
             "RLWEB_REDIS_URL": "redis://127.0.0.1:6379/0",
             "RLWEB_DATABASE_URL": f"{cleanup.enter_context(postgres())}/postgres",
-            "RLWEB_URL": f"http://{SERVER}:8000",
-            "RLWEB_NETWORK": "private",
         }
         wait_for(lambda: node_count() == 2, "the worker")
         yield network, rlweb
