@@ -76,7 +76,9 @@ def build():
         job=world.export, path=saved.path, size=1, description=described, **findings
     )
     world.sweep = sweeps.launch(user, data | {"seeds": 2}, project=project)[0]
-    Run.objects.filter(trial__isnull=False).update(return_mean=1.0, created_at=timezone.now())
+    Run.objects.filter(trial__isnull=False).update(
+        iteration=1, return_mean=1.0, created_at=timezone.now()
+    )
     world.preset = save_preset(user, data, project)
     world.check = checks.start(user, data, project)
     world.view = SavedView.objects.create(project=project, name=HUSH, page="runs")

@@ -143,4 +143,4 @@ def test_a_run_is_launched_anyway_only_on_a_cluster_that_autoscales(two_cpus, ad
     settings.RAY_AUTOSCALES = True
     with pytest.raises(SpecError, match="may launch anyway"):
         services.launch(admin, large)
-    assert services.launch(admin, large, anyway=True)[0].job.anyway
+    assert services.launch(admin, large, anyway=True)[0].state == "queued"
