@@ -116,9 +116,12 @@ def over_time(stretches: dict[int, Tally]) -> dict[str, Any]:
         lambda: defaultdict(lambda: [None] * len(stretches))
     )
     played: Counter[tuple[str, ...]] = Counter()
+    whole = Tally.of(stretches.values())
+    charted = set(sorted({agent for agent, _ in whole.seats})[:_MOST_LINES])
     for index, tally in enumerate(stretches.values()):
+        tally.group(whole.groups)
         returns = selectors.returns_in(tally)
-        for agent in returns.agents[:_MOST_LINES]:
+        for agent in (agent for agent in returns.agents if agent.agent in charted):
             lines["agent"][agent.agent][index] = agent.mean
         for module in returns.modules[:_MOST_LINES]:
             lines["module_mean"][module.module][index] = module.mean_over_agents
@@ -139,6 +142,14 @@ def over_time(stretches: dict[int, Tally]) -> dict[str, Any]:
 def _pairing(agent: str, module: str, stretches: dict[int, Tally]) -> dict[str, Any]:
     counts = [tally.seats.get((agent, module), [0])[0] for tally in stretches.values()]
     shares = [
-        n / tally.episodes or None for n, tally in zip(counts, stretches.values(), strict=True)
+        count / _chances_of(agent, tally) if count else None
+        for count, tally in zip(counts, stretches.values(), strict=True)
     ]
     return {"agent": agent, "module": module, "episodes": counts, "shares": shares}
+
+
+def _chances_of(agent: str, tally: Tally) -> float:
+    """Returns how often it could have been played. A group has many agents in one episode."""
+    if agent not in tally.groups:
+        return tally.episodes
+    return sum(sums[0] for (name, _), sums in tally.seats.items() if name == agent)

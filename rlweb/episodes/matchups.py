@@ -1,11 +1,9 @@
 """Wins, draws and losses of each module against each other."""
 
-import math
 from dataclasses import dataclass
 
 from rlweb.episodes.tally import Tally
-
-_Z = 1.959964
+from rlweb.web.intervals import wilson_interval
 
 
 @dataclass(frozen=True)
@@ -28,11 +26,7 @@ class Matchup:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """Wilson's, at 95%, which holds for few games and at a rate of 0 or 1."""
-        rate, shrink = self.win_rate, _Z**2 / self.games
-        spread = math.sqrt(shrink * rate * (1 - rate) + shrink**2 / 4)
-        low, high = ((rate + shrink / 2 + sign * spread) / (1 + shrink) for sign in (-1, 1))
-        return (low if self.wins else 0.0), (high if self.wins < self.games else 1.0)
+        return wilson_interval(self.win_rate, self.games)
 
     @property
     def lead(self) -> float:

@@ -1,3 +1,5 @@
+from functools import cached_property
+
 from django.db import models
 from django.urls import reverse
 
@@ -36,6 +38,13 @@ class Episode(Returning):
     def is_superseded(self) -> bool:
         return self.job.is_superseded_at(self.iteration)
 
+    @cached_property
+    def infos_by_part(self) -> dict[int, dict[str, float]]:
+        found: dict[int, dict[str, float]] = {}
+        for number in self.infos.all():
+            found.setdefault(number.part_id, {})[number.name] = number.value
+        return found
+
 
 class AgentEpisode(Returning):
     """One agent's part in an episode."""
@@ -51,16 +60,14 @@ class AgentEpisode(Returning):
 
     class Meta:
         ordering = ("pk",)
-        indexes = (models.Index(fields=["run", "module"]),)
+        indexes = (models.Index(fields=["run", "module"]), models.Index(fields=["run", "agent"]))
 
     def __str__(self) -> str:
         return f"{self.agent} played by {self.module}"
 
     @property
     def info(self) -> dict[str, float]:
-        return {
-            each.name: each.value for each in self.episode.infos.all() if each.part_id == self.pk
-        }
+        return self.episode.infos_by_part.get(self.pk, {})
 
 
 class InfoValue(models.Model):

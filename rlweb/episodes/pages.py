@@ -82,13 +82,16 @@ def explorer(request: HttpRequest, pk: int) -> HttpResponse:
         "is_filtered": bool(filters.keys() - {"sort"}),
         "figures": figures,
         "choices": {
-            "agent": _with(sorted({agent for agent, _ in whole.seats}), typed.get("agent")),
+            "agent": _with(
+                sorted({agent for agent, _ in whole.seats} - whole.groups), typed.get("agent")
+            ),
             "module": _with(modules, typed.get("module")),
             "opponent": _with(modules if whole.games else [], typed.get("opponent")),
             "outcome": list(OUTCOMES) if whole.games else [],
             "info": _with(infos, typed.get("info")),
         },
         "has_episodes": bool(whole.episodes),
+        "has_groups": bool(whole.groups),
         "returns": selectors.returns_in(whole if scope == Scope(run) else scope.tally()),
     }
     return _page(request, "episodes/explorer.html", context)

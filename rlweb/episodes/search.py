@@ -64,7 +64,8 @@ class Search:
         own = [_between(query, name, _COLUMNS[name]) for name in ("return", "length")]
         own += [{f"{flag}__in": [query[flag]]} for flag in _FLAGS if flag in query]
         indexed: list[tuple[Any, dict[str, Any]]] = [(Episode, each) for each in own]
-        indexed += [(AgentEpisode, module), (InfoValue, self.info)]
+        indexed += [(AgentEpisode, _chosen(query, "agent")), (AgentEpisode, module)]
+        indexed += [(InfoValue, self.info)]
         indexed += [(Game, self.game)] * ({"module", "opponent"} <= self.game.keys())
         for model, conditions in (each for each in indexed if each[1]):
             rows = model.objects.filter(run=self.run, **conditions).order_by()
@@ -104,8 +105,9 @@ class Search:
             name: name for name in ("env_steps", "return", "length") if _between(query, name, "")
         }
         ranges |= {"info": INFO + query["info"]} if self.info else {}
+        wanted = tally.name_of(query["agent"]) if "agent" in query else None
         has_seat = any(
-            (query.get("agent", agent), query.get("module", module)) == (agent, module)
+            wanted in (None, agent) and query.get("module", module) == module
             for agent, module in tally.seats
         )
         has_game = any(

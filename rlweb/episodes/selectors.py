@@ -85,6 +85,8 @@ class Returns:
     agents: list[AgentReturn]
     modules: list[ModuleReturn]
     pairings: list[Pairing]
+    groups: list[str]
+    """The names, such as `car_*`, that stand for many agents. Each agent's episode counts."""
 
 
 def returns_in(tally: Tally) -> Returns:
@@ -102,6 +104,7 @@ def returns_in(tally: Tally) -> Returns:
             Pairing(agent, module, int(sums[0]), int(sums[1]), _mean([sums]))
             for (agent, module), sums in sorted(tally.seats.items())
         ],
+        sorted(tally.groups),
     )
 
 
