@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from importlib.resources.abc import Traversable
+from pathlib import Path
 from typing import IO, Any
 
 from django.db import transaction
@@ -49,7 +49,7 @@ def summary_of(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     }
 
 
-def find(root: Traversable, field: str = "folder") -> list[Trial]:
+def find(root: Path | zipfile.Path, field: str = "folder") -> list[Trial]:
     """Raises SpecError if there is none."""
     if found := list(trials_in(root)):
         return found

@@ -15,9 +15,9 @@ class Tally:
         folder = Path(context.get_temp_dir(), "rlweb-tallies")
         folder.mkdir(exist_ok=True)
         self._file = os.open(folder / self.runner, os.O_RDWR | os.O_CREAT, 0o600)
-        self._count = int.from_bytes(os.read(self._file, 8))
+        self._count = int.from_bytes(os.read(self._file, 8), "big")
 
     def next(self) -> int:
         self._count += 1
-        os.pwrite(self._file, self._count.to_bytes(8), 0)
+        os.pwrite(self._file, self._count.to_bytes(8, "big"), 0)
         return self._count
