@@ -6,8 +6,11 @@ import shutil
 import zipfile
 from collections import deque
 from collections.abc import Iterator
-from importlib.resources.abc import Traversable
 from pathlib import Path
+from typing import IO
+
+Entry = Path | zipfile.Path
+"""A file or a folder, on disk or in a zip."""
 
 MODULES = "learner_group/learner/rl_module"
 STATE = "algorithm_state.pkl"
@@ -22,11 +25,11 @@ _UNDERSTOOD = re.compile(
 """The connectors that a spec can build again."""
 
 
-def is_of_todays_stack(folder: Traversable) -> bool:
+def is_of_todays_stack(folder: Entry) -> bool:
     return (folder / STATE).is_file() and (folder / MODULES).is_dir()
 
 
-def iteration_of(folder: Traversable) -> int | None:
+def iteration_of(folder: Entry) -> int | None:
     """The last value in the Algorithm's state. Tune numbers the folders 0, 1, 2 regardless."""
     with (folder / STATE).open("rb") as file:
         try:
@@ -37,7 +40,7 @@ def iteration_of(folder: Traversable) -> int | None:
     return value if code.name.startswith("BININT") else None
 
 
-def pack(folder: Traversable, archive: Path) -> Path:
+def pack(folder: Entry, archive: Path) -> Path:
     with zipfile.ZipFile(archive, "w") as packed:
         for name, file in _files_in(folder):
             with file.open("rb") as source, packed.open(name, "w", force_zip64=True) as copy:
@@ -45,7 +48,7 @@ def pack(folder: Traversable, archive: Path) -> Path:
     return archive
 
 
-def _files_in(folder: Traversable, prefix: str = "") -> Iterator[tuple[str, Traversable]]:
+def _files_in(folder: Entry, prefix: str = "") -> Iterator[tuple[str, Entry]]:
     for each in (each for each in folder.iterdir() if not each.name.startswith(".")):
         if each.is_file():
             yield prefix + each.name, each
@@ -53,7 +56,7 @@ def _files_in(folder: Traversable, prefix: str = "") -> Iterator[tuple[str, Trav
             yield from _files_in(each, f"{prefix}{each.name}/")
 
 
-def connectors_in(archive: Path) -> set[str]:
+def connectors_in(archive: Path | IO[bytes]) -> set[str]:
     """RLlib gives each a folder, named after its class."""
     with zipfile.ZipFile(archive) as packed:
         names = "\n".join(packed.namelist())
