@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from tests.builders import RELAY, RELAY_RULES, tiny
+from trainer import seeds
 
 pytestmark = pytest.mark.needs("redis-server")
 
@@ -13,10 +14,10 @@ SEED, RUNNERS, ITERATIONS, STEPS_EACH = 3, 2, 12, 10
 
 
 def true_lengths(shortest):
-    """The iteration in which each episode ends, with its length. Runner n has the seed plus n."""
+    """The iteration in which each episode ends, with its length."""
     for runner in range(1, RUNNERS + 1):
         steps = 0
-        for number in itertools.count(SEED + runner):
+        for number in itertools.count(seeds.derive(SEED, runner, 1, "environments")):
             length = shortest + number % 7
             steps += length
             if steps > ITERATIONS * STEPS_EACH:

@@ -7,6 +7,8 @@ from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv, PettingZooEnv
 
 from trainer.envs import registry
+from trainer.envs.agents import spaces_in
+from trainer.envs.guards import CheckOutcomes, DecodeActions, SeedEverything
 from trainer.envs.ledger import Ledger
 
 
@@ -15,10 +17,10 @@ class _WithAllAgents:
 
     def __init__(self, game: Any) -> None:
         super().__init__(game)  # type: ignore[call-arg]
-        self.possible_agents = list(game.possible_agents)
-        self.agents = list(game.possible_agents)
-        self.observation_spaces = {agent: game.observation_space(agent) for agent in self.agents}
-        self.action_spaces = {agent: game.action_space(agent) for agent in self.agents}
+        spaces = spaces_in(game)
+        self.possible_agents, self.agents = list(spaces), list(spaces)
+        self.observation_spaces = {agent: pair[0] for agent, pair in spaces.items()}
+        self.action_spaces = {agent: pair[1] for agent, pair in spaces.items()}
         self.observation_space = self.action_space = None
         self.game = game
 
@@ -51,11 +53,25 @@ def _ended(game: Any, *flags: Mapping[Any, Any]) -> tuple[dict[Any, bool], dict[
     return terminated | {"__all__": whole}, truncated | {"__all__": is_over and not whole}
 
 
+def _declare(env: Any, spaces: Mapping[Any, tuple[Any, Any]]) -> None:
+    """Fills in what a MultiAgentEnv leaves unsaid, since RLlib's vector of them reads it all."""
+    if not env.possible_agents:
+        env.possible_agents = list(spaces)
+    if env.observation_spaces is None:
+        env.observation_spaces = {agent: pair[0] for agent, pair in spaces.items()}
+    if env.action_spaces is None:
+        env.action_spaces = {agent: pair[1] for agent, pair in spaces.items()}
+
+
 def for_rllib(env: Any) -> Any:
+    """Returns the environment with RLlib's interface. It still takes its own actions."""
     if registry.is_game(env, "ParallelEnv", "AECEnv"):
         env = ParallelGame(env) if registry.is_game(env, "ParallelEnv") else TurnBasedGame(env)
-    return Ledger(env) if isinstance(env.unwrapped, MultiAgentEnv) else env
+    if not isinstance(env.unwrapped, MultiAgentEnv):
+        return CheckOutcomes(SeedEverything(env))
+    _declare(env.unwrapped, spaces_in(env))
+    return Ledger(CheckOutcomes(SeedEverything(env)))
 
 
 def make_for_rllib(env_id: str, env_config: Mapping[str, Any]) -> Any:
-    return for_rllib(registry.make(env_id, env_config))
+    return DecodeActions(for_rllib(registry.make(env_id, env_config)))

@@ -23,6 +23,10 @@ class Agent:
     def name(self) -> str:
         return str(self.id)
 
+    @property
+    def spaces(self) -> tuple[Any, Any]:
+        return self.observation_space, self.action_space
+
     def is_like(self, other: "Agent") -> bool:
         sees_alike = self.observation_space == other.observation_space
         return sees_alike and self.action_space == other.action_space
@@ -49,24 +53,29 @@ def are_several(agents: "tuple[Agent, ...] | list[Agent]") -> bool:
 def agents_in(env: Any) -> tuple[Agent, ...]:
     """Of an environment of Gymnasium, PettingZoo or RLlib. It is reset, to see if it has masks."""
     first = reset(env, seed=0)
-    core = getattr(env, "unwrapped", env)
-    if not isinstance(env, gymnasium.Env):
-        found = {a: (env.observation_space(a), env.action_space(a)) for a in _possible_in(env)}
-        infos = list((first[1] if first else env.infos).values())
-    elif hasattr(core, "get_action_space"):
-        ids = _possible_in(core)
-        found = {a: (core.get_observation_space(a), core.get_action_space(a)) for a in ids}
-        infos = list(first[1].values())
-    else:
-        pair = (getattr(env, "observation_space", None), getattr(env, "action_space", None))
-        found, infos = {SINGLE_AGENT: pair}, [first[1]]
-    if not all(isinstance(each, gymnasium.Space) for pair in found.values() for each in pair):
-        raise CodeError("The environment needs an observation and an action space of Gymnasium's.")
+    found = spaces_in(env)
+    infos = [first[1]] if SINGLE_AGENT in found else (first[1] if first else env.infos).values()
     in_info = any(isinstance(info, Mapping) and masks.KEY in info for info in infos)
     return tuple(
         Agent(agent, sees, does, bool(masks.size_for(does)) and (in_info or masks.is_in(sees)))
         for agent, (sees, does) in found.items()
     )
+
+
+def spaces_in(env: Any) -> dict[Any, tuple[Any, Any]]:
+    """Returns the observation space and the action space of each agent."""
+    core = getattr(env, "unwrapped", env)
+    if not isinstance(env, gymnasium.Env):
+        found = {a: (env.observation_space(a), env.action_space(a)) for a in _possible_in(env)}
+    elif hasattr(core, "get_action_space"):
+        ids = _possible_in(core)
+        found = {a: (core.get_observation_space(a), core.get_action_space(a)) for a in ids}
+    else:
+        pair = (getattr(env, "observation_space", None), getattr(env, "action_space", None))
+        found = {SINGLE_AGENT: pair}
+    if not all(isinstance(space, gymnasium.Space) for pair in found.values() for space in pair):
+        raise CodeError("The environment needs an observation and an action space of Gymnasium's.")
+    return found
 
 
 def reset(env: Any, seed: int | None) -> Any:
@@ -86,6 +95,15 @@ def reset(env: Any, seed: int | None) -> Any:
 
 
 def _possible_in(env: Any) -> list[Any]:
-    if not getattr(env, "possible_agents", None):
-        raise CodeError("The environment must list its agents in possible_agents.")
-    return list(env.possible_agents)
+    """Without `possible_agents`, they are those in `agents` and those that have a space."""
+    if getattr(env, "possible_agents", None):
+        return list(env.possible_agents)
+    first = reset(env, seed=0)
+    present = dict.fromkeys([*getattr(env, "agents", ()), *(first[0] if first else ())])
+    for name in ("observation_spaces", "observation_space"):
+        by_agent = getattr(env, name, None)
+        if isinstance(by_agent, Mapping) and by_agent.keys() >= present.keys():
+            return list(by_agent)
+    if not present:
+        raise CodeError("The environment must list its agents, in possible_agents or in agents.")
+    return list(present)

@@ -10,6 +10,7 @@ from ray.rllib.core.rl_module import RLModule
 from ray.rllib.utils.spaces import space_utils
 
 from trainer.envs import masking, masks, spaces
+from trainer.envs.actions import normalize
 
 
 class Baseline(RLModule):
@@ -31,6 +32,5 @@ class Baseline(RLModule):
             (space := deepcopy(space)).seed(np.random.randint(2**31))
             actions = [space.sample() for _ in range(count)]
         if self.model_config["normalize_actions"]:  # RLlib will scale them from [-1, 1].
-            structure = space_utils.get_base_struct_from_space(space)
-            actions = [space_utils.normalize_action(each, structure) for each in actions]
+            actions = [normalize(space, action) for action in actions]
         return {Columns.ACTIONS: space_utils.batch(actions)}

@@ -1,16 +1,17 @@
-"""Connectors that RLlib lacks."""
+"""Connectors for observations and rewards that RLlib lacks."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Dict
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
-from ray.rllib.utils.numpy import flatten_inputs_to_1d_tensor
-from ray.rllib.utils.spaces.space_utils import get_base_struct_from_space, unbatch
+from ray.rllib.utils.spaces.space_utils import unbatch
 
 from trainer.envs import spaces
+from trainer.envs.agents import SINGLE_AGENT
 
 
 class StackFrames(ConnectorV2):
@@ -47,30 +48,103 @@ class StackFrames(ConnectorV2):
         return batch
 
 
-class ScaleImages(ConnectorV2):
-    """Turns images of whole numbers, which RLlib's networks fail on, into floats from 0 to 1."""
+class _ConvertObservations(ConnectorV2):
+    """Replaces the newest observation of each of `agent_ids`."""
 
     def __init__(self, *given: Any, agent_ids: Sequence[Any], **options: Any) -> None:
         self.agent_ids = agent_ids
         super().__init__(*given, **options)
 
+    def get_ctor_args_and_kwargs(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """RLlib notes them only for a class that has an `__init__` of its own."""
+        return (), {"agent_ids": self.agent_ids}
+
+    def converted_space(self, space: Any) -> Box:
+        raise NotImplementedError
+
+    def converted(self, space: Any, observation: Any) -> np.ndarray:
+        raise NotImplementedError
+
     def recompute_output_observation_space(self, observations: Any, actions: Any) -> Any:
-        if not isinstance(observations, Dict):
-            return Box(0, 1, observations.shape)
-        spaces = observations.items()
-        return Dict({a: Box(0, 1, s.shape or ()) if a in self.agent_ids else s for a, s in spaces})
+        if SINGLE_AGENT in self.agent_ids:
+            return self.converted_space(observations)
+        return Dict(
+            {
+                agent: self.converted_space(space) if agent in self.agent_ids else space
+                for agent, space in observations.items()
+            }
+        )
 
     def __call__(self, *, batch: Any, episodes: Any, **_: Any) -> Any:
         for episode in self.single_agent_episode_iterator(episodes):
             agent = episode.agent_id
             if agent is None or agent in self.agent_ids:
                 both: Any = (self.input_observation_space, self.observation_space)
-                given, scaled = both if agent is None else (each[agent] for each in both)
-                low, high = float(given.low.min()), float(given.high.max())
-                image = (np.float32(episode.get_observations(-1)) - low) / (high - low or 1)
-                episode.set_observations(at_indices=-1, new_data=image)
-                episode.observation_space = scaled
+                before, after = both if agent is None else (space[agent] for space in both)
+                observation = self.converted(before, episode.get_observations(-1))
+                episode.set_observations(at_indices=-1, new_data=observation)
+                episode.observation_space = after
         return batch
+
+
+class ScaleImages(_ConvertObservations):
+    """Turns images that RLlib's networks fail on into float32, from 0 to 1 if they have bounds."""
+
+    def converted_space(self, space: Any) -> Box:
+        return Box(0, 1, space.shape) if space.is_bounded() else Box(-np.inf, np.inf, space.shape)
+
+    def converted(self, space: Any, observation: Any) -> np.ndarray:
+        low, width = pixel_range(space)
+        return (np.asarray(observation, np.float32) - low) / width
+
+
+def pixel_range(image: Box) -> tuple[float, float]:
+    """Returns what `ScaleImages` subtracts from each pixel, and what it then divides by."""
+    low, high = (float(image.low.min()), float(image.high.max())) if image.is_bounded() else (0, 1)
+    return low, high - low or 1
+
+
+class MoveChannelsLast(_ConvertObservations):
+    """RLlib's convolutions take the last axis of an image for its channels."""
+
+    def converted_space(self, space: Any) -> Box:
+        low, high = (np.moveaxis(bound, 0, -1) for bound in (space.low, space.high))
+        return Box(low, high, dtype=space.dtype)
+
+    def converted(self, space: Any, observation: Any) -> np.ndarray:
+        return np.ascontiguousarray(np.moveaxis(observation, 0, -1))
+
+
+class FlattenAnySpace(_ConvertObservations):
+    """Gives the vectors of RLlib's `FlattenObservations`, also for the spaces that it fails on."""
+
+    def converted_space(self, space: Any) -> Box:
+        return _flat_space(space)
+
+    def converted(self, space: Any, observation: Any) -> np.ndarray:
+        return flattened(space, observation)
+
+
+def _flat_space(space: Any) -> Box:
+    return Box(-np.inf, np.inf, flattened(space, deepcopy(space).sample()).shape)
+
+
+def flattened(space: Any, observation: Any) -> np.ndarray:
+    """Returns one vector of the parts, in the order of their keys, with each choice one-hot.
+
+    A choice's place is its value modulo the number of choices. That is where RLlib puts the
+    values that it can take, negative ones too, so a network that it trained sees the same.
+    """
+    if isinstance(space, Dict | Tuple):
+        keys = sorted(space.keys()) if isinstance(space, Dict) else range(len(space))
+        parts = [flattened(space[key], observation[key]) for key in keys]
+        return np.concatenate([np.zeros(0, np.float32), *parts])
+    if not isinstance(space, Discrete | MultiDiscrete):
+        return np.ravel(observation).astype(np.float32)
+    sizes = np.ravel(space.n if isinstance(space, Discrete) else space.nvec).astype(np.int64)
+    vector = np.zeros(sizes.sum(), np.float32)
+    vector[np.cumsum(sizes) - sizes + np.ravel(observation).astype(np.int64) % sizes] = 1
+    return vector
 
 
 class FlattenRecorded(ConnectorV2):
@@ -78,18 +152,12 @@ class FlattenRecorded(ConnectorV2):
 
     def __init__(self, *, space: dict[str, Any]) -> None:
         """The space is given, because RLlib may hand a learner that of a vector of environments."""
-        recorded = spaces.from_data(space)
-        self.structure = get_base_struct_from_space(recorded)
-        self.flat_space = Box(-np.inf, np.inf, self._flat(recorded.sample()).shape, np.float32)
+        self.recorded = spaces.from_data(space)
+        self.flat_space = _flat_space(self.recorded)
         super().__init__(space=space)
 
     def recompute_output_observation_space(self, observations: Any, actions: Any) -> Any:
         return self.flat_space
-
-    def _flat(self, observation: Any) -> np.ndarray:
-        # Parquet has arrays where a Tuple space has tuples.
-        parts = tuple(observation) if isinstance(self.structure, tuple) else observation
-        return flatten_inputs_to_1d_tensor(parts, self.structure, batch_axis=False)
 
     def __call__(self, *, batch: Any, episodes: Any, **_: Any) -> Any:
         for episode in self.single_agent_episode_iterator(episodes, agents_that_stepped_only=False):
@@ -97,7 +165,8 @@ class FlattenRecorded(ConnectorV2):
             seen = episode.get_observations(
                 slice(-buffer.lookback, None), neg_index_as_lookback=True
             )
-            flat = [self._flat(each) for each in (unbatch(seen) if episode.is_numpy else seen)]
+            steps = unbatch(seen) if episode.is_numpy else seen
+            flat = [flattened(self.recorded, observation) for observation in steps]
             episode.observations = InfiniteLookbackBuffer(flat, buffer.lookback)
             if episode.is_numpy:
                 episode.observations.finalize()

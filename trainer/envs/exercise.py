@@ -1,7 +1,6 @@
 """Plays an environment with random legal actions, and holds it to its own spaces."""
 
 import math
-import numbers
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -22,7 +21,7 @@ _FOUR_VALUES = (
 
 @dataclass
 class Exercise:
-    """`env` is in RLlib's form. With `strict`, observations and rewards are checked too."""
+    """`env` comes from `for_rllib`, which checks shapes. With `strict`, values are checked too."""
 
     env: Any
     agents: Sequence[Agent]
@@ -46,6 +45,8 @@ class Exercise:
             seen, rewards, terminated, truncated, infos = self._step(actions)
             self._hold_to_spaces(seen, by_id, f"At step {self.steps:,}")
             self._hold_finite(rewards)
+            if are_several(list(self.agents)) and "__all__" not in terminated:
+                raise CodeError("With several agents, step's terminated must have the key __all__.")
             done = {a for flags in (terminated, truncated) for a, flag in flags.items() if flag}
             waiting = {agent: each for agent, each in seen.items() if agent not in done}
             if done & {"__all__", SINGLE_AGENT}:
@@ -97,9 +98,6 @@ class Exercise:
             yield f"{where} is {repr(value)[:200]}, which is not in {space}"
 
     def _faults_in_box(self, array: np.ndarray, space: Box, path: str) -> Iterator[str]:
-        if array.shape != space.shape:
-            yield f"{path or 'it'} has the shape {array.shape}, and the space {space.shape}"
-            return
         if space.dtype and not np.can_cast(array.dtype, space.dtype):
             warning = f"An observation is {array.dtype}, and its space {space.dtype}."
             self.warnings += [warning] * (warning not in self.warnings)
@@ -111,11 +109,11 @@ class Exercise:
 
     def _hold_finite(self, rewards: Mapping[Any, Any]) -> None:
         for agent, reward in rewards.items() if self.strict else ():
-            is_number = isinstance(reward, numbers.Real) or getattr(reward, "shape", None) == ()
-            if not (is_number and math.isfinite(reward)):
+            if not math.isfinite(reward):
                 whose = "the reward" if agent == SINGLE_AGENT else f"the reward of {agent}"
-                shown = f"{float(reward)}" if is_number else repr(reward)[:200]
-                raise CodeError(f"At step {self.steps:,}, {whose} is {shown}, not a finite number.")
+                raise CodeError(
+                    f"At step {self.steps:,}, {whose} is {reward}, not a finite number."
+                )
 
 
 def _act(agent: Agent, observation: Any, info: Any) -> Any:

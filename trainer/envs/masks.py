@@ -48,15 +48,17 @@ def sample(actions: Any, legal: np.ndarray) -> Any:
     flags = legal.astype(np.int8)
     if isinstance(actions, Discrete):
         return actions.sample(flags)
-    return actions.sample(tuple(parts_of(actions, flags)))
+    choices = MultiDiscrete(actions.nvec.ravel(), seed=actions.np_random)
+    drawn = choices.sample(tuple(parts_of(actions, flags)))
+    return (drawn.reshape(actions.shape) + actions.start).astype(actions.dtype)
 
 
 def draw(actions: Any, legal: np.ndarray) -> np.ndarray:
-    """A legal action for each row, all equally likely."""
+    """A legal action for each row, all equally likely. `actions` is a module's space."""
     lots = np.random.random(legal.shape) + legal
     if isinstance(actions, Discrete):
-        return lots.argmax(axis=1) + actions.start
-    return np.stack([each.argmax(axis=1) for each in parts_of(actions, lots)], 1) + actions.start
+        return lots.argmax(axis=1)
+    return np.stack([each.argmax(axis=1) for each in parts_of(actions, lots)], 1)
 
 
 def parts_of(actions: Any, flags: np.ndarray) -> list[np.ndarray]:

@@ -16,6 +16,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+from trainer import keys
 from trainer.envs import registry
 from trainer.envs.agents import Agent, agents_in
 from trainer.envs.recipe import Recipe
@@ -36,7 +37,7 @@ class Probe:
 def probe(env_id: str, env_config: Mapping[str, Any], atari_size: int = 0) -> Probe:
     """Of an installed environment. A package's is built only in a job."""
     registry.require(env_id)
-    return _probe(json.dumps([env_id, atari_size, env_config], sort_keys=True))
+    return _probe(json.dumps([env_id, atari_size, keys.encode(env_config)], sort_keys=True))
 
 
 @lru_cache(maxsize=256)
@@ -92,7 +93,7 @@ def _in_a_fork(env_id: str, atari_size: int, env_config: Mapping[str, Any]) -> d
 
 def _look_at(recipe: Recipe, env_config: Mapping[str, Any], reply: Connection) -> None:
     try:
-        env = recipe.make(env_config)
+        env = recipe.make(keys.decode(env_config))
         reply.send({"agents": [agent.to_data() for agent in agents_in(env)], "error": ""})
     except Exception as error:
         reply.send({"agents": [], "error": f"{type(error).__name__}: {error}"})

@@ -1,6 +1,6 @@
-"""Gymnasium's spaces as strict JSON. A bound of null is infinite."""
+"""Gymnasium's spaces: their parts, their elements, and strict JSON, in which null is infinite."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,51 @@ from gymnasium import Space
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
 from trainer.envs import masks
+from trainer.own import CodeError
+
+ARRAYS = (Box, Discrete, MultiDiscrete, MultiBinary)
+"""The spaces whose elements have one shape."""
+
+
+class SpaceError(CodeError):
+    """An observation, a reward or an action does not suit the environment's spaces."""
+
+
+def leaves_of(space: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Yields each part that is neither a Dict nor a Tuple, after its path, such as `['arm'][0]`."""
+    if isinstance(space, Dict | Tuple):
+        for key, part in space.items() if isinstance(space, Dict) else enumerate(space):
+            yield from leaves_of(part, f"{path}[{key!r}]")
+    else:
+        yield path, space
+
+
+def shape_fault(space: Any, value: Any, path: str = "") -> str:
+    """Says where a value's shape or structure is not that of the space. Empty if it is right."""
+    where = path or "it"
+    if isinstance(space, ARRAYS):
+        try:
+            shape = np.shape(value)
+        except ValueError:
+            return f"{where} has rows of unlike lengths, and the space the shape {space.shape}"
+        if value is None or isinstance(value, Mapping | str):
+            return f"{where} is {value!r:.200}, and the space has the shape {space.shape}"
+        if shape != space.shape:
+            return f"{where} has the shape {shape}, and the space {space.shape}"
+        return ""
+    if isinstance(space, Dict):
+        keys: Any = space.keys()
+        if not (isinstance(value, Mapping) and value.keys() >= keys):
+            given = f"has the keys {list(value)}" if isinstance(value, Mapping) else "is no dict"
+            return f"{where} {given}, and the space has the keys {list(keys)}"
+    elif isinstance(space, Tuple):
+        keys = range(len(space))
+        if not (isinstance(value, tuple | list | np.ndarray) and len(value) == len(space)):
+            return f"{where} is {value!r:.200}, and the space is a Tuple of {len(space)}"
+    else:
+        return ""
+    faults = (shape_fault(space[key], value[key], f"{path}[{key!r}]") for key in keys)
+    return next(filter(None, faults), "")
 
 
 def to_data(space: Space[Any]) -> dict[str, Any]:
@@ -18,7 +63,8 @@ def to_data(space: Space[Any]) -> dict[str, Any]:
         case Discrete():
             return {"type": "Discrete", "n": int(space.n), "start": int(space.start)}
         case MultiDiscrete():
-            return {"type": "MultiDiscrete", "nvec": space.nvec.tolist()}
+            start = {"start": space.start.tolist()} if space.start.any() else {}
+            return {"type": "MultiDiscrete", "nvec": space.nvec.tolist(), **start}
         case MultiBinary():
             return {"type": "MultiBinary", "shape": list(space.shape)}
         case Dict():
@@ -40,7 +86,7 @@ def from_data(data: Mapping[str, Any]) -> Space[Any]:
         case "Discrete":
             return Discrete(data["n"], start=data.get("start", 0))
         case "MultiDiscrete":
-            return MultiDiscrete(data["nvec"])
+            return MultiDiscrete(data["nvec"], start=data.get("start"))
         case "MultiBinary":
             return MultiBinary(data["shape"])
         case "Dict":
@@ -113,9 +159,13 @@ def example_of(space: Space[Any], *, is_mask: bool = False) -> Any:
         }
     if isinstance(space, Tuple):
         return {"parts": [example_of(each) for each in space]}
-    low, high = (
-        (space.low, space.high) if isinstance(space, Box) else (getattr(space, "start", 0), None)
-    )
+    if isinstance(space, Box):
+        low, high = space.low, space.high
+    elif isinstance(space, Discrete | MultiDiscrete):
+        low = space.start
+        high = low + (space.n if isinstance(space, Discrete) else space.nvec) - 1
+    else:
+        low, high = 0, 1
     values = np.clip(np.full(space.shape or (), int(is_mask)), low, high).astype(space.dtype)
     if values.size > 64:
         return {"fill": values.flat[0].item(), "shape": list(values.shape)}

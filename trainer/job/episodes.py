@@ -8,11 +8,9 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.core import DEFAULT_AGENT_ID, DEFAULT_MODULE_ID
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 
-from trainer import private
 from trainer.job.results import EPISODES_KEY, Finished, Part, memory_mb
 from trainer.job.tally import Tally
 from trainer.report.numbers import numbers_in
-from trainer.spec.mapping import SERIAL
 
 Parts = dict[Any, Part]
 
@@ -25,22 +23,11 @@ class EpisodeRecorder(RLlibCallback):
     """
 
     only_watches = False
-    """Otherwise it also mends a few of RLlib's ways, which would change someone's own script."""
+    """Otherwise it also logs each remote runner's memory, which would add to a script's results."""
 
     def __init__(self) -> None:
         self.unfinished: dict[str, Parts] = {}
         self.tally: Tally | None = None
-        self.begun = 0
-
-    def on_episode_created(self, *, env_runner: Any, episode: Any, **_: Any) -> None:
-        if self.only_watches:
-            return
-        if not self.begun:
-            private.spare_discrete_actions(env_runner)
-        self.begun += 1
-        if isinstance(episode, MultiAgentEpisode):  # RLlib's ids are random, whatever the seed.
-            runner = f"{'e' * env_runner.config.in_evaluation}{env_runner.worker_index}"
-            episode.id_ = f"{runner}-{self.begun}{SERIAL}{episode.id_}"
 
     def on_sample_end(
         self, *, env_runner: Any, metrics_logger: Any, samples: Any, **_: Any
@@ -51,15 +38,8 @@ class EpisodeRecorder(RLlibCallback):
             for chunk in samples
             if not chunk.is_done
         }
-        if self.only_watches:
-            return
-        for chunk in samples:
-            if isinstance(chunk, MultiAgentEpisode):
-                private.settle_newcomers(chunk)
-        if env_runner.worker_index:
+        if env_runner.worker_index and not self.only_watches:
             metrics_logger.log_value("memory_mb", memory_mb(), reduce="max")
-        if not env_runner.config.in_evaluation:
-            private.stop_reseeding(env_runner)
 
     def on_episode_end(
         self,

@@ -16,6 +16,7 @@ _ERROR_LINE = re.compile(r"^(?:\w+\.)*(\w*(?:Error|Exception|Exit|Interrupt)\b.*
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _RELAYED = re.compile(r"^\((.*? pid=.*?)\) (.*?)(?: \[repeated \d+x .*)?$", re.MULTILINE)
 _UNCOVERED = re.compile(rf"LookupError: ({UNCOVERED}.*?)(?: \[repeated \d+x .*)?$", re.MULTILINE)
+_OUTSIDE_SPACE = re.compile(r"\bSpaceError: (.*?)(?: \[repeated \d+x .*)?$", re.MULTILINE)
 _CRASH = re.compile("Worker exception caught|Exception in thread")
 """What RLlib prints before it restarts a runner, and Python as a learner's thread dies."""
 
@@ -50,6 +51,12 @@ def _is_a_death(cause: BaseException) -> bool:
 def raise_uncovered(log: str) -> None:
     """RLlib would restart the remote runner that met the agent, and so lose just those episodes."""
     if UNCOVERED in log and (found := _UNCOVERED.search(log)):
+        raise CodeError(found[1])
+
+
+def raise_outside_space(log: str) -> None:
+    """RLlib would restart the remote runner, and the run's page would not name the fault."""
+    if "SpaceError" in log and _CRASH.search(log) and (found := _OUTSIDE_SPACE.search(log)):
         raise CodeError(found[1])
 
 
@@ -89,6 +96,8 @@ def _explained(text: str) -> Ended:
         # An error that the user raises while handling another is the one that they meant.
         raised = [each for each in own if each.frames[-1].is_own]
         reason = (raised[-1] if raised else own[0]).summary
+    if outside := _OUTSIDE_SPACE.search(text):
+        reason = outside[1]
     if "ModuleNotFoundError" in reason:
         reason += ". Add it to the package, or to its requirements.txt with code.requirements on."
     if "attempted relative import" in reason:

@@ -6,14 +6,19 @@ from typing import Any
 from ray.rllib.env.env_context import EnvContext
 from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
+from ray.rllib.utils import force_list
 from ray.tune.registry import register_env
 
 from trainer.envs.adapters import for_rllib
 from trainer.envs.agents import Agent, agents_in
+from trainer.envs.guards import DecodeActions
 from trainer.envs.recipe import Recipe
+from trainer.job import agent_metrics
 from trainer.job.episodes import EpisodeRecorder
 from trainer.job.league import League
 from trainer.job.loading import add_own_code
+from trainer.job.repairs import RunnerRepairs
+from trainer.job.seeding import Seeding
 from trainer.queueing.learner import with_queue
 from trainer.spec.building import algorithm_config
 from trainer.spec.checking import check_against_agents
@@ -36,6 +41,8 @@ def job_config(spec: Spec, seed: int, datasets: DataSets, agents: tuple[Agent, .
         raise SpecError(problems.errors)
     config = algorithm_config(spec, seed, datasets).callbacks(EpisodeRecorder)
     complete(config, spec, agents)
+    if spec.mapping:
+        agent_metrics.limit(config, agents)
     return config
 
 
@@ -46,8 +53,12 @@ def complete(config: Any, spec: Spec, agents: tuple[Agent, ...] = ()) -> None:
         env.close()
     if spec.recipe.needs_registering:
         register_env(spec.env, partial(_create, spec.recipe))
+    if spec.recipe.runs_own_code and "environment.disable_env_checking" not in spec.values:
+        # RLlib's check bypasses the wrappers, and so refuses what they would put right.
+        config.environment(disable_env_checking=True)
     if spec.self_play:
         config.callbacks([EpisodeRecorder, partial(League, spec.to_data())])
+    config.callbacks([Seeding, RunnerRepairs, *force_list(config.callbacks_class)])
     fit_to_agents(config, spec, agents, add_own_code(config, spec))
     if spec.is_asynchronous:
         size = spec.queue_size if spec.drops_oldest else None
@@ -66,4 +77,4 @@ def modules_of(runner: Any) -> dict[str, Any]:
 
 
 def _create(recipe: Recipe, env_config: Any) -> Any:
-    return for_rllib(recipe.make(env_config))
+    return DecodeActions(for_rllib(recipe.make(env_config)))

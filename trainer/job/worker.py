@@ -1,15 +1,19 @@
 """What the actor of any kind of job begins with: the imports, and a look at the environment."""
 
 import gc
+import io
 import json
 from typing import Any
 
 from trainer.envs.agents import Agent, agents_in
 from trainer.own import exit_as_error
 from trainer.report.events import AgentsSeen, Assignment
+from trainer.report.foreign import connectors_in
 from trainer.spec.datasets import DataSet, named_in
 from trainer.spec.model import Spec
+from trainer.spec.observations import CHANNELS
 from trainer.spec.packages import names_in
+from trainer.spec.paths import changed
 
 _MOST_BYTES = 2_000_000
 """Of agents and spaces, for the editor. Each bound of a large Box may be a number of its own."""
@@ -38,6 +42,11 @@ class Worker:
         self.agents = agents_in(self.env)
         self.spec = self.spec.among(self.agents)
         return AgentsSeen(agents=_described(self.agents))
+
+    def follow(self, checkpoint: bytes) -> None:
+        """Leaves an image's axes as they are, if the checkpoint's network was trained so."""
+        if "MoveChannelsLast" not in connectors_in(io.BytesIO(checkpoint)):
+            self.spec = Spec(changed(self.spec.data, {CHANNELS: "last"})).among(self.agents)
 
     def config(self) -> Any:
         from trainer.job import wiring

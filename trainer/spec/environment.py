@@ -1,5 +1,6 @@
 """Finds the agents of a spec's environment, or why it cannot be built."""
 
+from trainer import keys
 from trainer.envs import atari, ids, outside, registry
 from trainer.envs.agents import Agent, agents_in
 from trainer.envs.probe import TIMEOUT_S, probe
@@ -32,7 +33,7 @@ def agents_of(spec: Spec, package: Package | None, problems: Problems) -> tuple[
     elif not seen.agents:
         problems.warn(ENV, f"Not checked: it took more than {TIMEOUT_S} seconds to build.")
     if seen.agents and (overrides := (spec.get(EVALUATION) or {}).get("env_config")):
-        other = probe(spec.env, spec.env_config | overrides, recipe.atari_size)
+        other = probe(spec.env, spec.env_config | keys.decode(overrides), recipe.atari_size)
         pairs = zip(seen.agents, other.agents, strict=False)
         if other.error:
             problems.error(EVALUATION, f"{spec.env} cannot be built with this: {other.error}")

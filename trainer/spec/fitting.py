@@ -5,18 +5,30 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from gymnasium.spaces import Dict
+import tree
+from gymnasium.spaces import Box, Dict, Tuple
 
+from trainer.envs import actions
 from trainer.envs.agents import Agent
+from trainer.envs.spaces import element_of
 from trainer.spec.building import modules_and_mapping
+from trainer.spec.catalog import MODEL
 from trainer.spec.mapping import shares_of
 from trainer.spec.model import Spec
-from trainer.spec.observations import Connector, connectors_of, is_masked, mask_connectors
+from trainer.spec.observations import (
+    Connector,
+    connectors_of,
+    has_own_network,
+    is_image,
+    is_masked,
+    mask_connectors,
+)
 
 Spaces = dict[str, tuple[Any, Any]]
 """The observation and action space of each module."""
 
 SINGLE_MODULE = "default_policy"
+_FILTERS = [[16, 4, 2], [32, 4, 2], [64, 4, 2], [128, 4, 2]]
 
 
 def _nothing(*_: Any) -> Any:
@@ -31,6 +43,7 @@ class Own:
     learner_connectors: Callable[..., list[Any]] = _nothing
     classes_of: Callable[[str], Any] = _nothing
     """For a module's id, the classes to give its RLModuleSpec, by argument."""
+    action_connectors: Callable[..., list[Any]] = _nothing
 
 
 def fit_to_agents(
@@ -41,6 +54,12 @@ def fit_to_agents(
 
     spec, own, several = spec.among(agents), own or Own(), bool(spec.mapping)
     first = mask_connectors(spec, agents)
+    in_env = {agent.id: agent.action_space for agent in agents}
+    for_actions = action_connectors(spec, agents)
+    if for_actions:
+        for_env = partial(_built, for_actions, own.action_connectors, ())
+        config.env_runners(module_to_env_connector=for_env)
+    agents = [replace(agent, action_space=acting_space(spec, agent)) for agent in agents]
     single = {"__env_single__": _joined(agents, several=several)}
     arriving = _built(first, own.runner_connectors, (), None, single, None)
     connectors = connectors_of(spec, seen_through(arriving, agents, several=several))
@@ -58,10 +77,11 @@ def fit_to_agents(
             from trainer.envs.baselines import Baseline
 
             scales = spec.effective("environment.normalize_actions")
-            how = {"action": spec.module(module).action, "normalize_actions": scales}
+            action = _as_acted(spec.module(module).action, in_env[agent.id], agent.action_space)
+            how = {"action": action, "normalize_actions": scales}
             return {"module_class": Baseline, "model_config": how}
         given = dict(own.classes_of(module))
-        if model_config := spec.network_of(module).model_config:
+        if model_config := model_config_of(spec, module, agent.spaces):
             given["model_config"] = model_config
         if is_masked(spec, agent):
             from trainer.envs.masking import masked
@@ -74,13 +94,64 @@ def fit_to_agents(
         config.multi_agent(**modules_and_mapping(spec, config.seed or 0))
         built = for_runners(None, single, None)
         return give_modules_spaces(config, agents, built, network_of, spec.modules_for)
-    if network := network_of(SINGLE_MODULE, agents[0]):
+    (seen,) = seen_through(for_runners(None, single, None), agents, several=False)
+    network = network_of(SINGLE_MODULE, seen)
+    if for_actions:
+        network["action_space"] = seen.action_space
+    if network:
         config.rl_module(rl_module_spec=RLModuleSpec(**network))
     if spec.is_offline:
         sees, does = _joined(agents, several=False)
         config.environment(observation_space=sees, action_space=does)
-    (seen,) = seen_through(for_runners(None, single, None), agents, several=False)
-    return {SINGLE_MODULE: (seen.observation_space, seen.action_space)}
+    return {SINGLE_MODULE: seen.spaces}
+
+
+def acting_space(spec: Spec, agent: Agent) -> Any:
+    """Returns the action space of the modules that play the agent."""
+    return actions.module_space(agent.action_space, is_own=has_own_network(spec, agent))
+
+
+def action_connectors(spec: Spec, agents: Sequence[Agent]) -> list[Connector]:
+    """There are none if each module acts in its agent's own action space."""
+    if all(actions.are_alike(acting_space(spec, agent), agent.action_space) for agent in agents):
+        return []
+    own = [agent.id for agent in agents if has_own_network(spec, agent)]
+    arguments = {"several": bool(spec.mapping), "own": own}
+    return [Connector("trainer.envs.action_connectors", "ModuleActionSpaces", arguments)]
+
+
+def model_config_of(spec: Spec, module: str, spaces: tuple[Any, Any]) -> dict[str, Any]:
+    """Returns what a module's network has over the shared `model_config`, given its two spaces."""
+    network, (observations, acts_in) = spec.network_of(module), spaces
+    if spec.get(f"{MODEL}.conv_filters") or network.is_own or not is_image(observations):
+        return network.model_config
+    sides = {10, 42, 64, 84, 96}  # RLlib has filters for these squares, and for nothing else.
+    if spec.algorithm == "SAC" and isinstance(acts_in, Box):
+        sides -= {42, 84}  # With those filters, its critics have four billion parameters.
+    shape = observations.shape
+    if any((side, side) in (shape[:2], shape[1:]) for side in sides):
+        return network.model_config
+    return {"conv_filters": _FILTERS} | network.model_config
+
+
+def needs_fitting(spec: Spec, agents: Sequence[Agent]) -> bool:
+    """Whether the modules need more than connectors for observations, which a script writes out."""
+    connectors = [connector.build() for connector in connectors_of(spec, agents).for_runners]
+    seen = seen_through(connectors, agents, several=bool(spec.mapping)) if agents else []
+    return bool(action_connectors(spec, agents)) or any(
+        is_masked(spec, agent)
+        or isinstance(agent.action_space, Dict | Tuple)
+        or model_config_of(spec, SINGLE_MODULE, agent.spaces)
+        for agent in seen
+    )
+
+
+def _as_acted(action: Any, in_env: Any, in_module: Any) -> Any:
+    """Returns a fixed action of the spec as its module gives it, in plain data."""
+    if action is None:
+        return None
+    encoded = actions.encode(in_env, in_module, element_of(in_env, action, "action"))
+    return tree.map_structure(lambda part: part.tolist(), encoded)
 
 
 def give_modules_spaces(
@@ -107,7 +178,7 @@ def give_modules_spaces(
         module_specs[module] = RLModuleSpec(**named, **network_of(module, agent))
     config.multi_agent(policies=policies)
     config.rl_module(rl_module_spec=MultiRLModuleSpec(rl_module_specs=module_specs))
-    return {module: (a.observation_space, a.action_space) for module, a in players.items()}
+    return {module: agent.spaces for module, agent in players.items()}
 
 
 def seen_through(
@@ -124,7 +195,7 @@ def seen_through(
 
 def _joined(agents: Sequence[Agent], *, several: bool) -> tuple[Any, Any]:
     if not several:
-        return agents[0].observation_space, agents[0].action_space
+        return agents[0].spaces
     sees = Dict({agent.id: agent.observation_space for agent in agents})
     return sees, Dict({agent.id: agent.action_space for agent in agents})
 

@@ -10,7 +10,7 @@ from trainer.envs.agents import Agent
 from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.building import algorithm_config
 from trainer.spec.catalog import MODEL
-from trainer.spec.fitting import Spaces, fit_to_agents
+from trainer.spec.fitting import Spaces, fit_to_agents, model_config_of
 from trainer.spec.model import Spec
 from trainer.spec.problems import Problems
 
@@ -22,17 +22,12 @@ def check_networks(spec: Spec, config: Any, spaces: Spaces, problems: Problems) 
         return
     changed = [path for path in spec.values if path.startswith(MODEL)]
     for module, each in spaces.items():
-        model_config = config.model_config | spec.network_of(module).model_config
+        model_config = config.model_config | model_config_of(spec, module, each)
         has_own = bool(spec.module(module).model_config) and module not in spec.snapshots
         if has_own and model_config.get("fcnet_hiddens") == []:
             problems.error(f"modules.{module}", "RLlib's encoder needs one layer at least.")
         described = [codec.to_data(space) for space in each]
         if not (fault := _fault(spec.algorithm, json.dumps([model_config, *described]))):
-            continue
-        if "No default CNN" in fault:
-            message = f"RLlib has no default filters for images of shape {each[0].shape}."
-            usual = {f"{MODEL}.conv_filters": [[16, 4, 2], [32, 4, 2], [64, 4, 2]]}
-            problems.error(f"{MODEL}.conv_filters", message, usual)
             continue
         at_fault = f"modules.{module}" if has_own else "algorithm"
         for path in sorted(changed, key=lambda path: not path.endswith("use_lstm")):
@@ -51,8 +46,9 @@ def layers_of(spec: Spec, agents: Sequence[Agent]) -> dict[str, Any]:
     config = algorithm_config(spec)
     found = {}
     for module, each in fit_to_agents(config, spec, agents).items():
-        network, described = spec.network_of(module), [codec.to_data(s) for s in each]
-        request = json.dumps([config.model_config | network.model_config, *described])
+        model_config = config.model_config | model_config_of(spec, module, each)
+        described = [codec.to_data(space) for space in each]
+        request = json.dumps([model_config, *described])
         layers = _built(spec.algorithm, request)[1] if _is_rllibs(spec, module) else None
         found[module] = (_less_bounds(described), layers)
     return found

@@ -1,4 +1,4 @@
-"""What happens to observations on their way to the network: mask, flatten, normalise, stack."""
+"""What happens to observations on their way to the network: mask, reshape, normalise, stack."""
 
 import importlib
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 from trainer.envs import masks
 from trainer.envs.agents import Agent
-from trainer.envs.spaces import to_data
+from trainer.envs.spaces import leaves_of, to_data
 from trainer.spec.catalog import MODEL, Setting
 from trainer.spec.kinds import Boolean, Choice, Either, Number
 from trainer.spec.model import Spec
@@ -20,6 +20,7 @@ FRAME_STACK = "observations.frame_stack"
 ATARI = "observations.atari"
 ATARI_SIZE = "observations.atari_size"
 FLATTEN = "observations.flatten"
+CHANNELS = "observations.channels"
 ACTION_MASK = "observations.action_mask"
 SETTINGS = {
     each.path: each
@@ -62,12 +63,20 @@ SETTINGS = {
             "RLlib's networks cannot take; for a network of your own, only of Discrete and "
             "MultiDiscrete ones.",
         ),
+        Setting(
+            CHANNELS,
+            Choice(("auto", "first", "last")),
+            "auto",
+            "Which axis of an image holds its channels, for RLlib's networks. With auto, it is the "
+            "first if that is the shortest.",
+        ),
     )
 }
 
 SMALLEST_IMAGE = 16
 """Anything with a shorter side is taken for a board, for which RLlib has no default filters."""
 
+_OURS = "trainer.envs.connectors"
 _FOR_RUNNERS = "ray.rllib.connectors.env_to_module"
 
 
@@ -103,7 +112,7 @@ def is_masked(spec: Spec, agent: Agent) -> bool:
     return agent.has_mask and spec.get(ACTION_MASK, True)
 
 
-def _has_own_network(spec: Spec, agent: Agent) -> bool:
+def has_own_network(spec: Spec, agent: Agent) -> bool:
     modules = spec.modules_for(agent.name) or [""]
     return any(spec.network_of(each).is_own for each in modules if spec.module(each).has_network)
 
@@ -111,14 +120,29 @@ def _has_own_network(spec: Spec, agent: Agent) -> bool:
 def _is_left_alone(spec: Spec, agent: Agent) -> bool:
     """A network of the user's own sees what it would in their script."""
     is_reshaped = spec.get(FLATTEN) is True or spec.get(NORMALIZE) or frames_of(spec) > 1
-    return _has_own_network(spec, agent) and not is_reshaped
+    return has_own_network(spec, agent) and not is_reshaped
+
+
+def _has_channels_first(spec: Spec, agent: Agent) -> bool:
+    """A small board such as (6, 7, 12) may have more channels than rows, unless it is square."""
+    space, wish = agent.observation_space, spec.get(CHANNELS, "auto")
+    if not is_image(space) or has_own_network(spec, agent) or spec.is_offline:
+        return False
+    channels, *sides = space.shape or ()
+    has_sides = min(sides) >= SMALLEST_IMAGE or sides[0] == sides[1]
+    return wish == "first" or (wish == "auto" and channels < min(sides) and has_sides)
+
+
+def _suits_networks(space: Any) -> bool:
+    """RLlib turns float64 into its networks' float32, and leaves any other dtype as it is."""
+    return space.dtype in (np.float32, np.float64)
 
 
 def is_flattened(spec: Spec, agent: Agent) -> bool:
     """RLlib's networks take images, and vectors of floats."""
     space, wish = agent.observation_space, spec.get(FLATTEN, "auto")
     is_vector = isinstance(space, Box) and len(space.shape) == 1
-    if wish is False or (is_vector and np.issubdtype(space.dtype, np.floating)):
+    if wish is False or (is_vector and _suits_networks(space)):
         return False
     if wish is True:
         return True
@@ -126,15 +150,21 @@ def is_flattened(spec: Spec, agent: Agent) -> bool:
         return isinstance(space, Discrete | MultiDiscrete)
     if not is_image(space):
         return True
-    has_filters = spec.get(f"{MODEL}.conv_filters") or _has_own_network(spec, agent)
-    return min((space.shape or ())[:2]) < SMALLEST_IMAGE and not has_filters
+    has_filters = spec.get(f"{MODEL}.conv_filters") or has_own_network(spec, agent)
+    shape = space.shape or ()
+    sides = shape[1:] if _has_channels_first(spec, agent) else shape[:2]
+    return min(sides) < SMALLEST_IMAGE and not has_filters
+
+
+def moves_channels(spec: Spec, agent: Agent) -> bool:
+    return _has_channels_first(spec, agent) and not is_flattened(spec, agent)
 
 
 def is_scaled(spec: Spec, agent: Agent) -> bool:
     space = agent.observation_space
-    is_whole = is_image(space) and not np.issubdtype(space.dtype, np.floating)
-    is_raw = _has_own_network(spec, agent) and not spec.get(NORMALIZE)
-    return is_whole and not (is_raw or is_flattened(spec, agent))
+    is_unfit = is_image(space) and not _suits_networks(space)
+    is_raw = has_own_network(spec, agent) and not spec.get(NORMALIZE)
+    return is_unfit and not (is_raw or is_flattened(spec, agent))
 
 
 def _loses_its_mask(spec: Spec, agent: Agent) -> bool:
@@ -160,30 +190,43 @@ def mask_connectors(spec: Spec, agents: Sequence[Agent]) -> list[Connector]:
     return [Connector("trainer.envs.masking", "ReadActionMask", arguments)] * bool(sizes)
 
 
+def _rllib_can_flatten(space: Any) -> bool:
+    """Its connector is preferred, so that a downloaded script needs nothing but RLlib."""
+    choices = (part for _, part in leaves_of(space) if isinstance(part, Discrete | MultiDiscrete))
+    return not any(np.any(part.start) or len(part.shape or ()) > 1 for part in choices)
+
+
 def connectors_of(spec: Spec, agents: Sequence[Agent]) -> Connectors:
     several: dict[str, Any] = {"multi_agent": True} if spec.mapping else {}
     runners, learners = [], []
     clip = spec.get("environment.clip_rewards")
     if clip or (clip is None and spec.get(ATARI)):
         limit = {"limit": None if clip is True else clip}
-        learners.append(Connector("trainer.envs.connectors", "ClipRewards", limit))
+        learners.append(Connector(_OURS, "ClipRewards", limit))
     if flattened := [agent.id for agent in agents if is_flattened(spec, agent)]:
-        only = {"agent_ids": flattened} if len(flattened) < len(agents) else {}
-        runners.append(Connector(_FOR_RUNNERS, "FlattenObservations", several | only))
+        if all(_rllib_can_flatten(agent.observation_space) for agent in agents):
+            only = {"agent_ids": flattened} if len(flattened) < len(agents) else {}
+            runners.append(Connector(_FOR_RUNNERS, "FlattenObservations", several | only))
+        else:
+            runners.append(Connector(_OURS, "FlattenAnySpace", {"agent_ids": flattened}))
         if spec.is_offline:
             recorded = {"space": to_data(agents[0].observation_space)}
-            learners.append(Connector("trainer.envs.connectors", "FlattenRecorded", recorded))
+            learners.append(Connector(_OURS, "FlattenRecorded", recorded))
     if scaled := [agent.id for agent in agents if is_scaled(spec, agent)]:
-        runners.append(Connector("trainer.envs.connectors", "ScaleImages", {"agent_ids": scaled}))
+        runners.append(Connector(_OURS, "ScaleImages", {"agent_ids": scaled}))
+    if moved := [agent.id for agent in agents if moves_channels(spec, agent)]:
+        runners.append(Connector(_OURS, "MoveChannelsLast", {"agent_ids": moved}))
     if spec.get(NORMALIZE):
         runners.append(Connector(_FOR_RUNNERS, "MeanStdFilter", several))
     frames = {"num_frames": frames_of(spec)}
     if frames["num_frames"] == 1:
         return Connectors(runners, learners)
     spaces = [agent.observation_space for agent in agents]
-    grey = not flattened and all(is_image(s) and (s.shape or ())[-1] == 1 for s in spaces)
+    grey = not (flattened or moved) and all(
+        is_image(s) and (s.shape or ())[-1] == 1 for s in spaces
+    )
     if not grey or spec.effective("training.replay_buffer_config.type"):
-        runners.append(Connector("trainer.envs.connectors", "StackFrames", frames))
+        runners.append(Connector(_OURS, "StackFrames", frames))
         return Connectors(runners, learners)
     # RLlib's pair sends each frame to the learner once, and stacks again there.
     frames |= several

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import torch
 import tree
-from gymnasium.spaces import Box
 
 from trainer import private
 from trainer.envs.agents import Agent
@@ -115,7 +114,10 @@ def _differences(
 
 
 def _difference(taken: Any, given: np.ndarray, space: Any) -> float:
-    if not isinstance(space, Box):
+    if space.dtype.kind != "f":
         return float(not np.array_equal(taken, given))
-    wanted = np.clip(np.reshape(taken, space.shape), space.low, space.high)
-    return float(np.max(np.abs(wanted - given) / np.maximum(np.abs(wanted), 1)))
+    wanted = np.asarray(taken, np.float64)
+    gaps = np.abs(wanted - given) / np.maximum(np.abs(wanted), 1)
+    if space.dtype == np.float16:  # Its own steps are wider than the tolerance.
+        gaps = gaps - np.finfo(np.float16).eps
+    return float(np.max(gaps, initial=0))

@@ -1,6 +1,6 @@
 """A module and its connectors as one function of named tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,13 +38,16 @@ def _name(root: str, path: Sequence[Any]) -> str:
     return ".".join([root, *map(str, path)])
 
 
-def _ports_of(root: str, space: Any) -> list[Port]:
+def _observation_dtype(space: Any) -> Any:
+    return np.float32 if np.issubdtype(space.dtype, np.floating) else space.dtype
+
+
+def _ports_of(root: str, space: Any, dtype_of: Callable[[Any], Any]) -> list[Port]:
     """One for each part of a Dict or a Tuple, in RLlib's order."""
     ports = []
     for path, part in tree.flatten_with_path(get_base_struct_from_space(space)):
-        dtype = np.float32 if np.issubdtype(part.dtype, np.floating) else part.dtype
         about = {"role": root, "path": list(path), "space": spaces.to_data(part)}
-        ports.append(Port(_name(root, path), np.zeros(part.shape, dtype), about))
+        ports.append(Port(_name(root, path), np.zeros(part.shape, dtype_of(part)), about))
     return ports
 
 
@@ -63,10 +66,11 @@ class Policy(torch.nn.Module):
         self.is_normalised = spec.effective("environment.normalize_actions")
         self.sees = get_base_struct_from_space(agent.observation_space)
         self.does = tree.flatten(get_base_struct_from_space(agent.action_space))
+        self.acts_in = tree.flatten(get_base_struct_from_space(module.action_space))
         self.mask_size = masks.size_for(agent.action_space) * is_masked(spec, agent)
         self.memory = module.get_initial_state() if module.is_stateful() else {}
 
-        self.observations = _ports_of("observation", agent.observation_space)
+        self.observations = _ports_of("observation", agent.observation_space, _observation_dtype)
         self.others = []
         if self.mask_size and not masks.is_in(agent.observation_space):
             about = {"role": masks.KEY}
@@ -82,7 +86,7 @@ class Policy(torch.nn.Module):
             stacked = np.zeros(module.observation_space.shape, np.float32)
             self.states.append(_state_port(FRAMES, stacked))
         self.inputs = [*self.observations, *self.others, *self.states]
-        self.actions = _ports_of("action", agent.action_space)
+        self.actions = _ports_of("action", agent.action_space, steps.action_dtype)
 
     @property
     def output_names(self) -> list[str]:
@@ -129,6 +133,6 @@ class Policy(torch.nn.Module):
             chosen = distribution.from_logits(logits).to_deterministic().sample()
         parts = (each[:, 0] if self.memory else each for each in tree.flatten(chosen))
         return [
-            steps.in_bounds(each, space, is_normalised=self.is_normalised)
-            for each, space in zip(parts, self.does, strict=True)
+            steps.decoded(*part, is_normalised=self.is_normalised)
+            for part in zip(parts, self.acts_in, self.does, strict=True)
         ]

@@ -1,0 +1,101 @@
+"""Wrappers that hold what passes between RLlib and an environment to the environment's spaces."""
+
+import multiprocessing
+import random
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from trainer import seeds
+from trainer.envs import actions
+from trainer.envs.agents import SINGLE_AGENT, spaces_in
+from trainer.envs.spaces import SpaceError, shape_fault
+
+
+class _ByAgent(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """`env` is in RLlib's form, with one agent or several."""
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        self._spaces = spaces_in(env)
+        self._several = SINGLE_AGENT not in self._spaces
+        first, *others = self._spaces.values()
+        self._shared = first if all(pair == first for pair in others) else (None, None)
+
+    def _spaces_of(self, agent: Any) -> tuple[Any, Any]:
+        """An agent that the environment did not list has the others' spaces, if those are alike."""
+        return self._spaces.get(agent, self._shared)
+
+
+class DecodeActions(_ByAgent):
+    """Takes a module's actions, and gives the environment elements of its action space."""
+
+    def step(self, action: Any) -> Any:
+        if not self._several:
+            return self.env.step(actions.decode(self.action_space, action))
+        return self.env.step({agent: self._decoded(agent, one) for agent, one in action.items()})
+
+    def _decoded(self, agent: Any, action: Any) -> Any:
+        space = self._spaces_of(agent)[1]
+        return action if space is None else actions.decode(space, action)
+
+
+class CheckOutcomes(_ByAgent):
+    """Names an observation of the wrong shape, and turns each reward into a number.
+
+    Further on, either fails inside NumPy or torch, with no word of the environment.
+    """
+
+    def reset(self, **options: Any) -> Any:
+        first = self.env.reset(**options)
+        self._steps = 0
+        if isinstance(first, tuple) and len(first) == 2:  # Else the caller names the wrong form.
+            self._check(first[0])
+        return first
+
+    def step(self, action: Any) -> Any:
+        outcome: Any = self.env.step(action)
+        self._steps += 1
+        if not isinstance(outcome, tuple | list) or len(outcome) != 5:
+            return outcome
+        observations, rewards, *rest = outcome
+        self._check(observations)
+        if not self._several:
+            rewards = self._number(SINGLE_AGENT, rewards)
+        elif isinstance(rewards, Mapping):
+            rewards = {agent: self._number(agent, reward) for agent, reward in rewards.items()}
+        return observations, rewards, *rest
+
+    def _check(self, observations: Any) -> None:
+        by_agent = observations if self._several else {SINGLE_AGENT: observations}
+        for agent, observation in by_agent.items() if isinstance(by_agent, Mapping) else ():
+            if fault := shape_fault(self._spaces_of(agent)[0], observation):
+                subject = self._subject("observation", agent)
+                raise SpaceError(f"{subject} is outside its space: {fault}.")
+
+    def _number(self, agent: Any, reward: Any) -> float:
+        try:
+            return float(reward if np.isscalar(reward) else np.asarray(reward).item())
+        except (TypeError, ValueError):
+            subject = self._subject("reward", agent)
+            raise SpaceError(f"{subject} is {reward!r:.200}, not one number.") from None
+
+    def _subject(self, noun: str, agent: Any) -> str:
+        when = f"At step {self._steps:,} of an episode" if self._steps else "After reset"
+        return f"{when}, the {noun} of {agent}" if self._several else f"{when}, the {noun}"
+
+
+class SeedEverything(_ByAgent):
+    """Passes a seed on to the generators that an environment draws from, and does not seed."""
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        if seed is not None:
+            distinct = {id(space): space for pair in self._spaces.values() for space in pair}
+            for number, space in enumerate(distinct.values()):
+                space.seed(seeds.derive(seed, "space", number))
+            if multiprocessing.parent_process():  # Each fork of an async vector has the same state.
+                random.seed(seeds.derive(seed, "process"))
+                np.random.seed(seeds.derive(seed, "process"))
+        return self.env.reset(seed=seed, options=options)
