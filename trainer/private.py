@@ -30,14 +30,6 @@ def keep_trial_folders_in(folder: Path) -> None:
     trainable.DEFAULT_STORAGE_PATH = str(folder)
 
 
-def stop_reseeding(env_runner: Any) -> None:
-    """Keep a runner from seeding its environments again at each later reset.
-
-    With `batch_mode: complete_episodes`, every batch would begin from the same start states.
-    """
-    env_runner._seed = None
-
-
 def seed_environments(env_runner: Any, seed: int | None) -> None:
     """Set the seed that a runner gives its vector of environments at each forced reset."""
     env_runner._seed = seed
