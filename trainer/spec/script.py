@@ -16,31 +16,55 @@ from trainer.spec.building import modules_and_mapping, section_calls
 from trainer.spec.datasets import DataSets
 from trainer.spec.model import Spec
 from trainer.spec.observations import Connector, connectors_of, is_masked
+from trainer.spec.opponents import WIN_RATE
 from trainer.spec.packages import names_in
 
 _LOOP = """
 if __name__ == "__main__":
     ray.init()
     algorithm = config.build_algo()
-    # RLlib's own mean starts afresh at each iteration. This one spans the latest episodes.
-    returns = deque(maxlen=config.metrics_num_episodes_for_smoothing)
+    # RLlib's own means start afresh at each iteration. These span the latest episodes.
+    size = config.metrics_num_episodes_for_smoothing
+    windows = {{"return_mean": deque(maxlen=size), "length_mean": deque(maxlen=size)}}
     while True:
         metrics = flatten_dict(algorithm.train())
         if (episodes := metrics.get("{played}/num_episodes", 0)) > 0:
-            returns.extend([metrics["{played}/episode_return_mean"]] * int(episodes))
-        return_mean = sum(returns) / len(returns) if returns else math.nan
-        env_steps = metrics.get("{steps}", 0)
-        print(f"{{algorithm.iteration}}: {{env_steps:,.0f}} steps, return {{return_mean:.4g}}")
+            for name, key in zip(windows, ("episode_return_mean", "episode_len_mean")):
+                windows[name].extend([metrics[f"{played}/{{key}}"]] * int(episodes))
+        metrics |= {{name: sum(window) / len(window) for name, window in windows.items() if window}}
+        filling = [name for name, window in windows.items() if len(window) < size]
 """
-_END = """            break
+_LOOP_WITH_RESULTS = """
+if __name__ == "__main__":
+    ray.init()
+    algorithm = config.build_algo()
+    # RLlib has no such mean as this run stops on. Results takes it from the recorded episodes.
+    spec = Spec({spec}, {agents!r})
+    results = Results(
+        config.metrics_num_episodes_for_smoothing,
+        config.evaluation_interval,
+        ALGORITHMS[spec.algorithm],
+        spec=spec,
+    )
+    while True:
+        *_, latest = results.events(algorithm.train())
+        metrics, filling = dict(latest.metrics), latest.filling
+"""
+_PROGRESS = """        env_steps = metrics.get({steps!r}, 0)
+        mean = metrics.get("return_mean", math.nan)
+        print(f"{{algorithm.iteration}}: {{env_steps:,.0f}} steps, return {{mean:.4g}}")
+"""
+_END = """        # A mean counts only once its window is full.
+        settled = {{name: value for name, value in metrics.items() if name not in filling}}
+        if {conditions}:
+            break
     print("Saved to", algorithm.save_to_path())
     algorithm.stop()
 """
-_VARIABLES = {"return_mean": "return_mean", "env_steps": "env_steps"}
+_ONLY_IN_RESULTS = ("module_return_mean/", "info_mean/", "self_play/win_rate", WIN_RATE)
 _NEAREST_IN_RLLIB = {
     "iteration": "training_iteration",
     "wall_time": "time_total_s",
-    "length_mean": "env_runners/episode_len_mean",
     "evaluation_return_mean": "evaluation/env_runners/episode_return_mean",
     "env_steps_per_second": (
         "env_runners/num_env_steps_sampled_lifetime_throughput/throughput_since_last_reduce"
@@ -60,7 +84,16 @@ def script_of(
 ) -> str:
     """`seed` takes the place of the spec's."""
     row, calls = ALGORITHMS[spec.algorithm], section_calls(spec, seed, datasets)
-    imports = {(row.module, f"{row.name}Config"), ("ray.tune.utils", "flatten_dict")}
+    imports = {(row.module, f"{row.name}Config")}
+    if _needs_results(spec):
+        imports |= {("trainer.job.episodes", "EpisodeRecorder"), ("trainer.job.results", "Results")}
+        imports |= {("trainer.spec.algorithms", "ALGORITHMS"), ("trainer.spec.model", "Spec")}
+        calls["callbacks"] = {"callbacks_class": _Code("EpisodeRecorder")}
+    else:
+        imports |= {("collections", "deque"), ("ray.tune.utils", "flatten_dict")}
+    if row.asynchronous and not spec.effective("reporting.min_sample_timesteps_per_iteration"):
+        # RLlib would count iterations in which nothing was sampled.
+        calls.setdefault("reporting", {})["min_sample_timesteps_per_iteration"] = 1
     is_plain = not (
         names_in(spec) or spec.recipe.atari_size or spec.get("modules") or spec.self_play
     )
@@ -80,7 +113,7 @@ def script_of(
         calls.setdefault("multi_agent", {}).update(modules_and_mapping(spec, drawn_by))
     lines = [
         repr(f"{spec.name}. Made by rlweb."),
-        "\nimport math\nfrom collections import deque\n\nimport ray",
+        "\nimport math\n\nimport ray",
         *(f"from {module} import {name}" for module, name in sorted(imports)),
         "",
         *before,
@@ -89,7 +122,7 @@ def script_of(
         ")",
         *after,
     ]
-    return "\n".join(lines) + "\n" + _loop(spec)
+    return "\n".join(lines) + "\n" + _loop(spec, agents)
 
 
 def _written_out(
@@ -147,13 +180,20 @@ def _call(section: str, arguments: dict[str, Any]) -> str:
     return f"    .{section}(\n        {each_on_a_line},\n    )"
 
 
-def _loop(spec: Spec) -> str:
-    played = "evaluation/env_runners" if spec.is_offline else "env_runners"
-    loop = _LOOP.format(played=played, steps=ALGORITHMS[spec.algorithm].steps_metric)
+def _needs_results(spec: Spec) -> bool:
+    return spec.get(stopping.METRIC, "").startswith(_ONLY_IN_RESULTS)
+
+
+def _loop(spec: Spec, agents: Sequence[Agent]) -> str:
+    if _needs_results(spec):
+        data = pprint.pformat(spec.to_data(), sort_dicts=False)
+        loop = _LOOP_WITH_RESULTS.format(spec=data, agents=tuple(agent.name for agent in agents))
+    else:
+        loop = _LOOP.format(played="evaluation/env_runners" if spec.is_offline else "env_runners")
+    names = _NEAREST_IN_RLLIB | {"env_steps": ALGORITHMS[spec.algorithm].steps_metric}
+    loop += _PROGRESS.format(steps=names["env_steps"])
     conditions = []
     for metric, low, high in (stopping.bounds(*each) for each in spec.stop.items()):
-        name = _NEAREST_IN_RLLIB.get(metric, metric)
-        name = name.replace("module_return_mean/", "env_runners/module_episode_returns_mean/")
-        value = _VARIABLES.get(metric) or f"metrics.get({name!r}, math.nan)"
+        value = f"settled.get({names.get(metric, metric)!r}, math.nan)"
         conditions.append(f"{value} >= {low!r}" if high == math.inf else f"{value} <= {high!r}")
-    return f"{loop}        if {' or '.join(conditions)}:\n{_END}" if conditions else loop
+    return loop + _END.format(conditions=" or ".join(conditions)) if conditions else loop
