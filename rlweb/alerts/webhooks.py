@@ -14,6 +14,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from rlweb.alerts.models import Delivery, Webhook
+from rlweb.runs import scores
 from rlweb.runs.models import Run
 from rlweb.web.rest import finite
 
@@ -27,15 +28,20 @@ def tell(run: Run, event: str, subject: str, message: str, **more: str) -> None:
     """`event` is finished, failed or warning."""
     url = settings.PUBLIC_URL + run.get_absolute_url()
     what = "has a warning" if event == "warning" else f"has {event}"
+    headline = scores.headline_of(run)
+    standing = f" {headline.label}: {headline.text}." if headline.is_win_rate else ""
+    text = f"Run {run.pk}, {run.name}, {what}. {message}{standing} {url}"
     body = {
         "event": event,
         **more,
         "message": message,
         # A chat would take <!channel> in a run's name for a command.
-        "text": html.escape(f"Run {run.pk}, {run.name}, {what}. {message} {url}", quote=False),
+        "text": html.escape(text, quote=False),
         "run": {
             **{name: getattr(run, name) for name in ("id", "name", "iteration", "env_steps")},
             "return_mean": finite(run.return_mean),
+            "zero_sum": run.is_zero_sum,
+            "win_rate": run.win_rate,
             "url": url,
         },
     }

@@ -52,7 +52,9 @@ class VerdictView(APIView):
 
 def _groups(request: Request) -> tuple[dict[str, list[Run]], dict[str, Any]]:
     query = groups.GroupQuery.given(request.query_params)
-    return groups.groups_of(chosen(user_of(request), query), query["group"] or groups.ALL), query
+    runs = chosen(user_of(request), query)
+    grouped = groups.groups_of(runs, query["group"] or groups.ALL)
+    return grouped, groups.with_default_metric(query, runs)
 
 
 class ExportQuery(Choice, tables.FormatQuery):

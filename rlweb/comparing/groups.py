@@ -15,10 +15,12 @@ from rlweb.comparing.verdict import Curve, Verdict, verdict_on
 from rlweb.metrics.api import CurveQuery
 from rlweb.metrics.selectors import series_of_each
 from rlweb.metrics.smoothing import smoothed
+from rlweb.runs import scores
 from rlweb.runs.conditions import setting_path
 from rlweb.runs.models import Run, State
 from rlweb.web.templatetags.figures import setting
 from trainer.conversion.dumps import UNKNOWN_ENV
+from trainer.spec.opponents import WIN_RATE
 from trainer.spec.problems import SpecError
 from trainer.spec.sweeping import VARIANT
 from trainer.spec.table import SEED
@@ -32,7 +34,8 @@ class GroupQuery(Choice, CurveQuery):
         child=serializers.CharField(trim_whitespace=False),
         max_length=8,
         default=list,
-        help_text="By default, return_mean. The verdict is on the first.",
+        help_text="By default return_mean, or for zero-sum games the win rate. "
+        "The verdict is on the first.",
     )
     group = serializers.CharField(
         default="",
@@ -54,7 +57,14 @@ class GroupQuery(Choice, CurveQuery):
     x_max = serializers.FloatField(default=None, allow_null=True)
 
     def validate_metric(self, names: list[str]) -> list[str]:
-        return list(dict.fromkeys(names)) or ["return_mean"]
+        return list(dict.fromkeys(names))
+
+
+def with_default_metric(query: dict[str, Any], runs: Sequence[Run]) -> dict[str, Any]:
+    """A run that has not begun does not know yet whether its game is zero-sum."""
+    headlines = {scores.headline_metric(run) for run in runs if run.iteration} - {None}
+    default = WIN_RATE if headlines == {WIN_RATE} else scores.RETURN
+    return query | {"metric": query["metric"] or [default]}
 
 
 def groups_of(runs: Sequence[Run], by: str) -> dict[str, list[Run]]:

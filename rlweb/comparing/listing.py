@@ -23,6 +23,7 @@ from rlweb.runs.indexing import number_of
 from rlweb.runs.models import Run
 from rlweb.runs.selectors import runs_of
 from rlweb.web.errors import Conflict
+from rlweb.web.passes import paced
 from trainer.spec.problems import SpecError
 
 COLUMNS = {
@@ -36,6 +37,7 @@ COLUMNS = {
     "wall_time": "Time",
     "created_at": "Created",
 }
+_IN_ZERO_SUM_GAMES = {"return_mean": "win_rate", "best_return": "best_win_rate"}
 TEXT_COLUMNS = ("name", "state", "algorithm", "env")
 MAX_CHOSEN_COLUMNS = 12
 
@@ -83,7 +85,9 @@ def run_list(request: HttpRequest) -> HttpResponse:
 def _in_order(runs: QuerySet[Run], sort: str) -> QuerySet[Run]:
     name = sort.removeprefix("-")
     keys: list[Any] = [F(name)]
-    if name not in COLUMNS:
+    if name in _IN_ZERO_SUM_GAMES:
+        keys = [Case(When(is_zero_sum=True, then=_IN_ZERO_SUM_GAMES[name]), default=name)]
+    elif name not in COLUMNS:
         runs = runs.alias(
             own=FilteredRelation("setting_values", condition=Q(setting_values__path=name))
         )
@@ -144,13 +148,13 @@ def _act(request: HttpRequest, action: str, runs: list[Run]) -> tuple[str, int]:
         labels.archive(runs, archived=action == "archive")
         return f"{action.capitalize()}d", len(runs)
     if action == "stop":
-        for run in (live := [run for run in runs if run.is_live and run.is_launched]):
+        for run in paced(live := [run for run in runs if run.is_live and run.is_launched]):
             services.stop(run, user_of(request))
         return "Stopping", len(live)
     if action != "delete":
         raise SpecError({"action": ["There is no such action."]})
     deleted = 0
-    for run in reversed(runs):  # A fork goes before its parent.
+    for run in paced(reversed(runs)):  # A fork goes before its parent.
         try:
             services.delete(run, user_of(request))
             deleted += 1

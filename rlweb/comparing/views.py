@@ -12,6 +12,7 @@ from rlweb.comparing.choosing import chosen
 from rlweb.comparing.saved import views_of
 from rlweb.comparing.settings import differing, settings_by_run
 from rlweb.metrics.models import Metric
+from rlweb.runs.scores import RETURN
 from rlweb.web.errors import page_status
 from trainer.spec.problems import SpecError
 from trainer.spec.table import SEED
@@ -34,12 +35,13 @@ def compare(request: HttpRequest) -> HttpResponse:
     except SpecError as error:
         context["errors"] = error.errors
     status = page_status(request, context["errors"])
-    context["metrics"] = typed.getlist("metric") or ["return_mean"]
+    context["metrics"] = typed.getlist("metric") or context.get("query", {}).get("metric", [RETURN])
     return render(request, "comparing/compare.html", context, status=status)
 
 
 def _comparison(request: HttpRequest, query: dict[str, Any]) -> dict[str, Any]:
     runs = chosen(user_of(request), query)
+    query = groups.with_default_metric(query, runs)
     values = settings_by_run(runs)
     paths = differing(values)
     grouped = groups.groups_of(runs, query["group"]) if query["group"] else {}

@@ -1,7 +1,7 @@
 """The routes that jobs call. A job's token works here and nowhere else."""
 
 from django.contrib.auth.models import AnonymousUser
-from django.http import FileResponse
+from django.http import HttpResponse, HttpResponseBase
 from drf_spectacular.utils import extend_schema
 from rest_framework import exceptions
 from rest_framework.authentication import TokenAuthentication
@@ -12,7 +12,7 @@ from rest_framework.views import APIView
 from rlweb.accounts.selectors import can_work_in
 from rlweb.accounts.services import digest
 from rlweb.ingest import services
-from rlweb.runs import reporting
+from rlweb.runs import replay_buffers, reporting
 from rlweb.runs.models import Job, Run
 from rlweb.web.downloads import download
 from rlweb.web.rest import parsed
@@ -65,10 +65,14 @@ class Ingest(OfJob):
 
 @extend_schema(exclude=True)
 class StartCheckpoint(OfJob):
-    def post(self, request: Request) -> FileResponse:
-        job, wanted = self.job, parsed(events.Wanted, request).checkpoint
+    def post(self, request: Request) -> HttpResponseBase:
+        job, asked = self.job, parsed(events.Wanted, request)
+        wanted = asked.checkpoint
         start = job.borrowed.filter(pk=wanted).first() if wanted else job.start_checkpoint
         if start is None or not job.is_live:
             gone = f"Checkpoint {wanted}, which a module's weights come from, has been deleted."
             raise exceptions.NotFound(gone if wanted else "This job starts from no checkpoint.")
+        if asked.buffer_offset is not None:
+            part = replay_buffers.part_for(job, asked.buffer_offset)
+            return HttpResponse(part, content_type="application/octet-stream")
         return download(start.path, "checkpoint.zip")

@@ -64,6 +64,8 @@ def _apply_one(run: Run | None, job: Job, event: events.Event) -> None:
         case events.CheckpointSaved() if run:
             if saved := checkpoints.record(run, job, event):
                 policies.replay_if_asked(saved)
+        case events.BufferSaved() if run:
+            checkpoints.record_buffer(run, job, event)
         case events.Evaluated() | events.Exported() | events.Replayed():
             policies.record(job, event)
         case events.Ended():

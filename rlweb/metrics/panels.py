@@ -6,8 +6,10 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from rlweb.runs.models import Run
+from rlweb.runs.scores import headline_of
 from trainer.spec.metrics import logged_by_own_code
 from trainer.spec.model import Spec
+from trainer.spec.opponents import WIN_RATE
 
 MAX_OWN = 9
 """Charts of what the user's code logs. The rest are found by search."""
@@ -56,6 +58,9 @@ def panels_of(run: Run, names: Collection[str]) -> list[Panel]:
             [Line(f"module_return_mean/{module}", module, module) for module in modules],
         ),
     ]
+    if run.is_zero_sum and not spec.self_play:  # Self-play's own charts have this line.
+        note = f"A draw is no win. Over the {window.replace('episodes', 'games')}."
+        panels.insert(0, Panel(headline_of(run).label, note, [Line(WIN_RATE, "")], is_large=True))
     if play := spec.self_play:
         rivals = (play.against, *play.snapshots)
         passing = f"{play.module}'s, since the last snapshot. One is made above {play.threshold:g}."

@@ -9,7 +9,7 @@ from rest_framework.response import Response
 
 from rlweb.accounts.access import ProjectQuery, may_change, project_in
 from rlweb.accounts.authentication import user_of
-from rlweb.runs import continuing, endpoints, labels, selectors, services
+from rlweb.runs import continuing, endpoints, labels, scores, selectors, services
 from rlweb.runs.checkpoint_api import CheckpointSerializer
 from rlweb.runs.filters import RunFilter
 from rlweb.runs.models import Job, Run
@@ -60,6 +60,11 @@ class TrafficField(serializers.ReadOnlyField):
         return TrafficSerializer(value.serving).data if value.serving else None
 
 
+class WindowSerializer(serializers.Serializer[Any]):
+    episodes = serializers.IntegerField()
+    size = serializers.IntegerField()
+
+
 class RunSerializer(serializers.ModelSerializer[Run]):
     external = AddressField(source="job", help_text="While it serves its policy to simulators.")
     clients = TrafficField(source="job")
@@ -72,6 +77,12 @@ class RunSerializer(serializers.ModelSerializer[Run]):
     forked_from = CheckpointSerializer(allow_null=True)
     return_mean = FiniteField()
     best_return = FiniteField()
+    zero_sum = serializers.BooleanField(
+        source="is_zero_sum", help_text="The win rate then takes the place of the mean return."
+    )
+    window = serializers.SerializerMethodField(
+        help_text="Of the mean return, or in a zero-sum game of the win rate. Null once it is full."
+    )
 
     class Meta:
         model = Run
@@ -81,7 +92,13 @@ class RunSerializer(serializers.ModelSerializer[Run]):
             *("return_mean", "best_return", "checkpoints", "forked_from"),
             *("alerts", "episodes_lost", "runner_restarts", "pool", "external", "clients"),
             *("origin", "tags", "notes", "archived", "project"),
+            *("zero_sum", "win_rate", "best_win_rate", "window"),
         )
+
+    @extend_schema_field(WindowSerializer(allow_null=True))
+    def get_window(self, run: Run) -> Any:
+        window = scores.headline_of(run).window
+        return WindowSerializer(window).data if window else None
 
     @extend_schema_field(BundleSerializer(many=True))
     def get_bundles(self, run: Run) -> Any:

@@ -20,12 +20,17 @@ class CheckpointSerializer(serializers.ModelSerializer[Checkpoint]):
     pinned = serializers.BooleanField(source="is_pinned")
     trusted = serializers.BooleanField(source="is_trusted")
     superseded = serializers.BooleanField(source="is_superseded")
+    win_rate = serializers.FloatField(source="progress.win_rate", allow_null=True)
+    replay_buffer_size = serializers.IntegerField(
+        source="buffer_size", help_text="In bytes. Only a run's latest checkpoint has a buffer."
+    )
 
     class Meta:
         model = Checkpoint
         fields = (
             *("id", "run", "iteration", "env_steps", "return_mean"),
             *("path", "size", "pinned", "trusted", "superseded", "created_at"),
+            *("win_rate", "replay_buffer_size"),
         )
 
 

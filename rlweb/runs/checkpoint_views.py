@@ -9,7 +9,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_POST
 
 from rlweb.accounts.authentication import user_of
-from rlweb.runs import checkpoints, continuing, trusting
+from rlweb.runs import checkpoints, continuing, scores, trusting
 from rlweb.runs.models import Checkpoint, Run
 from rlweb.runs.selectors import checkpoint_or_404, run_or_404
 from rlweb.web.errors import Conflict, telling_of_conflicts
@@ -74,7 +74,11 @@ def resume(request: HttpRequest, pk: int) -> HttpResponse:
     context = {
         "run": run,
         "start": start,
-        "choices": [each for each in checkpoints.all_of(run) if not each.is_superseded],
+        "choices": [
+            (checkpoint, scores.score_at(checkpoint, run, scores.headline_metric(run)))
+            for checkpoint in checkpoints.all_of(run)
+            if not checkpoint.is_superseded
+        ],
         "fields": [(each, shown.get(path, "")) for path, each in stopping.SETTINGS.items()],
         "errors": errors,
     }

@@ -7,16 +7,18 @@ from django.db.models import F, QuerySet
 
 from rlweb.accounts import audit
 from rlweb.accounts.models import User
-from rlweb.runs import files
+from rlweb.runs import files, replay_buffers, scores
 from rlweb.runs.models import LIVE, PROGRESS, Checkpoint, Job, LogChunk, Run, State
 from rlweb.runs.selectors import NOT_SUPERSEDED
 from rlweb.web.errors import Conflict
 from rlweb.web.rest import finite
-from trainer.report.events import CheckpointSaved
+from trainer.report.events import BufferSaved, CheckpointSaved
 from trainer.spec.model import Spec
 
 _DEPENDENT = (Job.Kind.EVALUATE, Job.Kind.EXPORT)
 """Jobs that go with their checkpoint. A replay outlives it."""
+_UNRANKED_FOR_EACH_BEST = 10
+"""Where no score tells which checkpoints are good, more are kept for people to choose from."""
 UNTRUSTED = (
     "This checkpoint was made outside rlweb, and loading it runs whatever code is in it. "
     "An administrator must trust it first, on its page."
@@ -37,8 +39,11 @@ def latest_of(run: Run) -> Checkpoint | None:
 class Standing:
     checkpoint: Checkpoint
     is_latest: bool
+    score: scores.Score
     rank: int | None
-    """By score, from 1. One that has none, or is superseded, is not ranked."""
+    """By score, from 1. One that is superseded, or has no score of a full window, has none."""
+    is_in_spread: bool
+    """While none can be ranked, some that are spread over the run are kept."""
     forks: list[Run]
     uses: list[Job]
     """Its evaluations and exports, and any other job that needs it and has not ended."""
@@ -50,16 +55,25 @@ class Standing:
 
     def is_kept(self, best: int) -> bool:
         # Nothing newer ever takes the place of a superseded one, which may be the best of all.
-        return self.is_needed(best) or self.checkpoint.is_superseded
+        return self.is_needed(best) or self.is_in_spread or self.checkpoint.is_superseded
 
 
 def standings_of(run: Run) -> list[Standing]:
     saved = list(all_of(run))
     current = [each for each in saved if not each.is_superseded]
     policy = Spec(run.spec).checkpoints
-    scores = {each: score for each in current if (score := each.score) is not None}
-    ranked = sorted(scores, key=scores.__getitem__, reverse=policy.better == "higher")
+    metric = scores.ranking_metric(run)
+    scored = {each: scores.score_at(each, run, metric) for each in saved}
+    full = (checkpoint for checkpoint in current if not scored[checkpoint].window)
+    values = {each: value for each in full if (value := scored[each].value) is not None}
+    ranked = sorted(values, key=values.__getitem__, reverse=policy.better == "higher")
     ranks = {each.pk: rank for rank, each in enumerate(ranked, start=1)}
+    spread: set[Checkpoint] = set()
+    if current and not ranked:
+        earlier = (checkpoint for checkpoint in current[1:] if not checkpoint.is_pinned)
+        unjudged = [each for each in earlier if metric is None or scored[each].window]
+        count = policy.keep_best * (1 if metric else _UNRANKED_FOR_EACH_BEST)
+        spread = _spread(unjudged[::-1], count, current[0].iteration)
     forks = list(Run.objects.filter(forked_from__job__run=run).only("name", "forked_from"))
     started = Job.objects.filter(start_checkpoint__job__run=run)
     uses = [
@@ -73,13 +87,25 @@ def standings_of(run: Run) -> list[Standing]:
         Standing(
             each,
             current[:1] == [each],
+            scored[each],
             ranks.get(each.pk),
+            each in spread,
             [fork for fork in forks if fork.forked_from_id == each.pk],
             [job for job in uses if job.start_checkpoint_id == each.pk]
             + [job for job in borrowers if job.lender == each.pk],
         )
         for each in saved
     ]
+
+
+def _spread(oldest_first: list[Checkpoint], count: int, last_iteration: int) -> set[Checkpoint]:
+    """Drops whichever leaves the smallest gap, until no more than `count` remain."""
+    kept = list(oldest_first)
+    while len(kept) > count:
+        marks = [0, *(checkpoint.iteration for checkpoint in kept), last_iteration]
+        gaps = [after - before for before, after in zip(marks, marks[2:], strict=False)]
+        del kept[gaps.index(min(gaps))]
+    return set(kept)
 
 
 def lock(run: Run) -> None:
@@ -120,6 +146,7 @@ def record(run: Run, job: Job, event: CheckpointSaved) -> Checkpoint | None:
         is_pinned=event.was_asked_for,
         is_trusted=run.is_launched,
     )
+    replay_buffers.pass_on(run, saved)
     if event.was_asked_for:
         job.owes_checkpoint = False
         job.save(update_fields=["owes_checkpoint"])
@@ -128,6 +155,19 @@ def record(run: Run, job: Job, event: CheckpointSaved) -> Checkpoint | None:
         if not standing.is_kept(best):
             _remove(standing.checkpoint)
     return saved
+
+
+def record_buffer(run: Run, job: Job, event: BufferSaved) -> None:
+    """The job that reads it verifies the zip's own checksum."""
+    path = files.seal(job, event.file, by_size=True)
+    lock(run)
+    if path is None:
+        text = f"The replay buffer of iteration {run.iteration} arrived damaged, and is not kept.\n"
+        LogChunk.objects.create(job=job, text=text)
+    elif latest := latest_of(run):
+        replay_buffers.attach(latest, path, event.file.size)
+    else:
+        files.discard(path)
 
 
 def ask_for_one(run: Run) -> None:
@@ -150,6 +190,7 @@ def pin(checkpoint: Checkpoint, *, is_pinned: bool) -> None:
 def delete(checkpoint: Checkpoint, by: User) -> None:
     """With its evaluations and exports."""
     hold(checkpoint)
+    checkpoint.refresh_from_db(fields=["buffer_path"])  # It may have moved on to a later one.
     if fork := checkpoint.forks.first():
         raise Conflict(f"Run {fork.pk} is a fork of this checkpoint. Delete that run first.")
     if checkpoint.is_pinned:
@@ -178,5 +219,6 @@ def thin_out(run: Run, by: User) -> int:
 
 
 def _remove(checkpoint: Checkpoint) -> None:
-    files.discard(checkpoint.path)
+    for path in filter(None, (checkpoint.path, checkpoint.buffer_path)):
+        files.discard(path)
     checkpoint.delete()

@@ -30,25 +30,33 @@ def receive(job: Job, piece: FilePiece) -> None:
         os.fsync(file.fileno())
 
 
-def seal(job: Job, sent: SentFile) -> str | None:
-    """Its path, relative to the data folder; None if it is not what was sent. Safe to repeat."""
+def seal(job: Job, sent: SentFile, *, by_size: bool = False) -> str | None:
+    """Its path, relative to the data folder; None if it is not what was sent. Safe to repeat.
+
+    With `by_size` the file is not read, which for gigabytes would hold the write lock too long.
+    """
+    is_intact = _has_size if by_size else _has_digest
     whole = settings.DATA_DIR / job.folder / sent.name
     partial = whole.parent / PARTIAL / sent.name
-    if _is(partial, sent):
+    if is_intact(partial, sent):
         partial.replace(whole)
         folder = os.open(whole.parent, os.O_RDONLY)
         try:
             os.fsync(folder)
         finally:
             os.close(folder)
-    elif not _is(whole, sent):
+    elif not is_intact(whole, sent):
         partial.unlink(missing_ok=True)
         return None
     partial.unlink(missing_ok=True)  # Pieces that were sent again.
     return (job.folder / sent.name).as_posix()
 
 
-def _is(path: Path, sent: SentFile) -> bool:
+def _has_size(path: Path, sent: SentFile) -> bool:
+    return path.is_file() and path.stat().st_size == sent.size
+
+
+def _has_digest(path: Path, sent: SentFile) -> bool:
     with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest() == sent.sha256
     return False

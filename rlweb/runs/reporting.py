@@ -14,11 +14,13 @@ from django.utils.crypto import constant_time_compare, salted_hmac
 from rlweb.accounts.services import digest
 from rlweb.library.selectors import registered
 from rlweb.packages.services import note_agents
-from rlweb.runs import borrowing, endpoints, lifecycle, succession
+from rlweb.runs import borrowing, endpoints, lifecycle, replay_buffers, scores, succession
 from rlweb.runs.models import ON_CLUSTER, PROGRESS, Job, LogChunk, Run, State
+from rlweb.web.rest import finite
 from trainer.report import events
 from trainer.spec.datasets import named_in
 from trainer.spec.model import Spec
+from trainer.spec.opponents import WIN_RATE
 from trainer.spec.self_play import SNAPSHOTS
 from trainer.spec.table import MAX_SEED
 
@@ -58,6 +60,7 @@ def claim(request: events.Claim) -> events.Assignment | None:
         start_env_steps=start.env_steps if start else 0,
         start_wall_time=start.progress["wall_time"] if start else 0,
         is_fork=start is not None and start.job.run_id != job.run_id,
+        buffer_size=replay_buffers.size_for(job),
         borrowed=borrowing.loans_of(job) if job.kind == Job.Kind.TRAIN else {},
         options=job.options,
         endpoint=endpoints.to_open(job),
@@ -130,16 +133,8 @@ def advanced(run: Run, iterations: Iterable[events.Iteration]) -> None:
 
 def _advance(run: Run, event: events.Iteration) -> None:
     run.iteration, run.env_steps, run.wall_time = event.iteration, event.env_steps, event.wall_time
-    mean = event.metrics.get("return_mean", math.nan)
-    run.return_mean = None if math.isnan(mean) else mean
-    if math.isfinite(mean) and (run.best_return is None or mean > run.best_return):
-        run.best_return = mean
-    # One value for each stride of iterations: the last. The stride doubles as the run grows.
-    while (slot := (event.iteration - 1) // run.sparkline_stride) >= SPARKLINE_POINTS:
-        run.sparkline = run.sparkline[1::2]
-        run.sparkline_stride *= 2
-    earlier = (run.sparkline + [None] * slot)[:slot]  # A fork begins part of the way along.
-    run.sparkline = [*earlier, mean if math.isfinite(mean) else None]
+    _note_means(run, event)
+    _extend_sparkline(run)
     for name, metric in _COUNTS.items():
         if 0 <= (count := event.metrics.get(metric, math.nan)) < 2**63:
             setattr(run, name, int(count))
@@ -147,3 +142,33 @@ def _advance(run: Run, event: events.Iteration) -> None:
         now = {"iteration": event.iteration, "env_steps": event.env_steps}
         names = Spec(run.spec).snapshots[len(run.pool) : int(min(made, 10**6))]
         run.pool = [*run.pool, *({"module": name, **now} for name in names)]
+
+
+def _note_means(run: Run, event: events.Iteration) -> None:
+    """Only the mean of a full window can be the best."""
+    if event.is_zero_sum != run.is_zero_sum:
+        run.is_zero_sum, run.sparkline = event.is_zero_sum, []
+    run.filling = run.filling | {
+        metric: list(scores.Window(episodes, size, event.iteration))
+        for metric, (episodes, size) in event.filling.items()
+    }
+    mean, rate = (event.metrics.get(metric, math.nan) for metric in (scores.RETURN, WIN_RATE))
+    run.return_mean = None if math.isnan(mean) else mean
+    run.win_rate = rate if math.isfinite(rate) else None
+    if scores.RETURN not in event.filling:
+        run.best_return = _higher(run.best_return, mean)
+    if WIN_RATE not in event.filling:
+        run.best_win_rate = _higher(run.best_win_rate, rate)
+
+
+def _higher(best: float | None, value: float) -> float | None:
+    return value if math.isfinite(value) and (best is None or value > best) else best
+
+
+def _extend_sparkline(run: Run) -> None:
+    # One value for each stride of iterations: the last. The stride doubles as the run grows.
+    while (slot := (run.iteration - 1) // run.sparkline_stride) >= SPARKLINE_POINTS:
+        run.sparkline = run.sparkline[1::2]
+        run.sparkline_stride *= 2
+    earlier = (run.sparkline + [None] * slot)[:slot]  # A fork begins part of the way along.
+    run.sparkline = [*earlier, finite(run.win_rate if run.is_zero_sum else run.return_mean)]

@@ -3,7 +3,7 @@ from http import HTTPStatus
 from typing import Any
 
 from django.contrib import messages
-from django.db.models import Max, Sum
+from django.db.models import F, Max, Sum
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
@@ -13,7 +13,7 @@ from rlweb.accounts.access import may_change
 from rlweb.accounts.authentication import user_of
 from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.selectors import heartbeat
-from rlweb.runs import checkpoints, labels, selectors, services, snippets
+from rlweb.runs import checkpoints, labels, scores, selectors, services, snippets
 from rlweb.runs.models import Run
 from rlweb.web import disk
 from rlweb.web.errors import telling_of_conflicts
@@ -28,11 +28,23 @@ def _digest(*seen: object) -> str:
     return str(zlib.crc32(repr(seen).encode()))
 
 
+def _short_windows(run: Run) -> list[scores.Score]:
+    """Returns the means that a stop condition watches, and whose windows are not full."""
+    metrics = (stopping.bounds(*condition)[0] for condition in run.spec.get("stop", {}).items())
+    return [
+        scores.Score(run, metric, None, window)
+        for metric in metrics
+        if (window := scores.short_window(run, metric))
+    ]
+
+
 def _status(request: HttpRequest, run: Run) -> dict[str, Any]:
     job, jobs = run.job, run.training_jobs
     down = [part.label for part in Heartbeat.Part if run.is_live and not heartbeat(part).is_fresh]
-    kept = checkpoints.all_of(run).aggregate(last=Max("pk"), size=Sum("size"))
-    saved = _digest(kept, run.state, len(jobs), job and job.owes_checkpoint)
+    kept = checkpoints.all_of(run).aggregate(
+        last=Max("pk"), bytes=Sum(F("size") + F("buffer_size"))
+    )
+    saved = _digest(kept, run.state, run.is_zero_sum, len(jobs), job and job.owes_checkpoint)
     # The disk is looked at here too: once it is full, no alert can be stored.
     alerts = [each for each in run.alerts if each["kind"] != "disk"]
     if run.is_live and (low := disk.warning()):
@@ -46,9 +58,12 @@ def _status(request: HttpRequest, run: Run) -> dict[str, Any]:
         "saved": saved,
         "cursor": _digest(saved, run.reason, job and job.events_stored, down, alerts),
         "progress": selectors.progress_of(run),
+        "headline": scores.headline_of(run),
+        "best": scores.best_of(run),
+        "awaited": _short_windows(run),
         "goals": [stopping.describe(*each) for each in run.spec.get("stop", {}).items()],
         "saving": Spec(run.spec).checkpoints,
-        "disk_use": kept["size"],
+        "disk_use": kept["bytes"],
         "standings": lambda: checkpoints.standings_of(run),
         "connection": lambda: may_change(request, run) and snippets.connection_to(job),
         "seats": lambda: selectors.seats_of(job) if job else [],

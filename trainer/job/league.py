@@ -8,13 +8,16 @@ from typing import Any
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
 from trainer.job import weights
-from trainer.job.results import finished_in
+from trainer.job.results import FILLING_KEY, finished_in
 from trainer.spec.model import Spec
 
 STATE = "League 0"
 """Its key among the callbacks of a checkpoint."""
 _LEAST_WEIGHT = 0.01
 """An opponent that is always beaten still comes up, or its being forgotten would not show."""
+_LEAST_FIRST_SHARE = 0.1
+"""Of the games, for the first opponent. The win rate against it ranks checkpoints, and from a
+rare opponent it would tell of weights long gone."""
 
 
 class League(RLlibCallback):
@@ -60,6 +63,7 @@ class League(RLlibCallback):
         self._score(result)
         rules, latest = self.rules, self.since_snapshot
         found: dict[str, Any] = {"win_rate": _win_rate(latest)} if latest else {}
+        result[FILLING_KEY] = self._filling()
         has_passed = len(latest) == rules.games and _win_rate(latest) > rules.threshold
         if has_passed and self.snapshots < rules.max_snapshots:
             name = rules.snapshots[self.snapshots]
@@ -71,6 +75,12 @@ class League(RLlibCallback):
         rates = {name: _win_rate(outcomes) for name, outcomes in self.against.items() if outcomes}
         result["self_play"] = found | {"snapshots": self.snapshots, "win_rate_against": rates}
 
+    def _filling(self) -> dict[str, tuple[int, int]]:
+        size = self.rules.games
+        held = {f"self_play/win_rate_against/{n}": len(games) for n, games in self.against.items()}
+        held["self_play/win_rate"] = len(self.since_snapshot)
+        return {name: (count, size) for name, count in held.items() if count < size}
+
     def _score(self, result: dict[str, Any]) -> None:
         pool = set(self.pool)
         for episode in finished_in(result):
@@ -81,9 +91,11 @@ class League(RLlibCallback):
                     self.against[ours.opponent].append(ours.outcome)
 
     def chances(self) -> dict[str, float]:
-        if self.rules.draw == "uniform":
-            return dict.fromkeys(self.pool, 1.0)
-        return {name: _hardness(self.against[name]) for name in self.pool}
+        is_uniform, first = self.rules.draw == "uniform", self.rules.against
+        chances = {name: 1.0 if is_uniform else _hardness(self.against[name]) for name in self.pool}
+        others = sum(chances.values()) - chances[first]
+        least = others * _LEAST_FIRST_SHARE / (1 - _LEAST_FIRST_SHARE)
+        return chances | {first: max(chances[first], least)}
 
     def _tell_runners(self, algorithm: Any) -> None:
         if (chances := self.chances()) != self._told:

@@ -14,12 +14,13 @@ import ray
 
 from trainer import private
 from trainer.envs.exercise import Exercise
+from trainer.job.async_sampling import SampleWaiter, StillSampling
 from trainer.job.crashes import train_once
 from trainer.job.pipeline import Pipeline, behind
 from trainer.job.results import Progress, Results
 from trainer.job.worker import Worker
 from trainer.own import exit_as_error
-from trainer.report.events import CheckpointSaved, Event, Started
+from trainer.report.events import BufferSaved, CheckpointSaved, Event, Started
 from trainer.report.files import pieces_of
 from trainer.spec.algorithms import ALGORITHMS
 
@@ -52,6 +53,9 @@ class MainProcess(Worker):
             private.keep_trial_folders_in(Path(unused))
             self.algorithm = config.build_algo()
         weights.allow_idle_updates(self.algorithm)
+        self._waiter = None
+        if spec.is_asynchronous and not server:
+            self._waiter = self.algorithm.training_step = SampleWaiter(self.algorithm)
         gc.freeze()
         packages = {name: version(name) for name in ("ray", "torch", "gymnasium")}
         started = Started(
@@ -72,6 +76,7 @@ class MainProcess(Worker):
             config.evaluation_interval,
             ALGORITHMS[spec.algorithm],
             earlier,
+            spec,
         )
         return started
 
@@ -83,10 +88,35 @@ class MainProcess(Worker):
 
         restoring.borrow(self.algorithm, module, checkpoint, self.assignment.borrowed[module][1])
 
+    def receive_buffer(self, part: bytes, offset: int) -> None:
+        """The parts come in order. They wait on disk, so that only the buffer takes memory."""
+        if not offset:
+            self._buffer_file = tempfile.TemporaryFile()  # noqa: SIM115  (restore_buffer closes it)
+        self._buffer_file.write(part)
+
+    def restore_buffer(self) -> str:
+        """Returns a line for the log."""
+        from trainer.job import replay_buffer
+
+        try:
+            with self._buffer_file as file:
+                steps = replay_buffer.restore(self.algorithm, file)
+        except Exception as error:  # Unpickling can raise anything, and the weights are still good.
+            return f"The replay buffer cannot be read, so it warms up again. {error!r}"
+        return f"The replay buffer is restored, with {steps:,} env steps."
+
     @exit_as_error()
-    def train(self) -> list[Event]:
-        """One iteration: its episodes, then its metrics."""
-        result, played, account = self._iterate(), [], {}
+    def train(self, patience: float = math.inf) -> list[Event]:
+        """Returns one iteration's episodes, then its metrics.
+
+        It returns nothing if IMPALA or APPO has had no sample in `patience` seconds.
+        """
+        if self._waiter:
+            self._waiter.begin_iteration(patience)
+        try:
+            result, played, account = self._iterate(), [], {}
+        except StillSampling:
+            return []
         if self.server:
             played, metrics, account = ray.get(self.server.end_iteration.remote())
             result |= metrics
@@ -95,7 +125,8 @@ class MainProcess(Worker):
         if account:
             result["pipeline"] = self.pipeline.since_the_start(account)
         events: list[Any] = self.results.events(result, played)
-        if (score := events[-1].metrics.get(self.spec.checkpoints.best_metric)) is not None:
+        metric = self.spec.checkpoints.best_metric
+        if metric and (score := events[-1].metrics.get(metric)) is not None:
             self._score = score if math.isfinite(score) else None
         return events
 
@@ -122,6 +153,15 @@ class MainProcess(Worker):
             archive = saving.write(self.algorithm, progress, Path(folder), self._kept)
             sent = yield from pieces_of(archive)
         yield CheckpointSaved(file=sent, was_asked_for=was_asked_for, score=self._score)
+
+    def save_buffer(self) -> Iterator[Event]:
+        from trainer.job import replay_buffer
+
+        with tempfile.TemporaryDirectory() as folder:
+            archive = Path(folder, f"replay-buffer-{self.algorithm.iteration:06d}.zip")
+            replay_buffer.write(self.algorithm.local_replay_buffer, archive)
+            sent = yield from pieces_of(archive)
+        yield BufferSaved(file=sent)
 
     def _restore(self, checkpoint: bytes) -> Progress:
         from trainer.job import restoring, saving

@@ -93,6 +93,8 @@ def _mend_learner(extras: Extras, sampled: int, trained: Any, learner: Any) -> N
     for module in learner.module.keys():  # noqa: SIM118  (it is not a dict)
         if hasattr(learner, "entropy_coeff_schedulers_per_module"):
             learner.entropy_coeff_schedulers_per_module[module].update(timestep=sampled)
+        # DQN would take the empty record of a module that an update did not train for its errors.
+        learner.metrics.delete(module, "td_error", key_error=False)
         config = learner.config.get_config_for_module(module)
         for variable, setting in saving.LEARNED.items():
             if hasattr(learner, variable) and module in extras.learned[variable]:
@@ -124,7 +126,7 @@ def _with_nothing_pending(connectors: dict[str, Any]) -> dict[str, Any]:
 
 
 def _refill_replay_buffer_first(algorithm: Any, sampled: int) -> None:
-    """The buffer is empty again, and RLlib would learn from the first few steps in it."""
+    """RLlib would learn from the first few steps in the new buffer, unless one is restored."""
     config = algorithm.config
     if warm_up := getattr(config, "num_steps_sampled_before_learning_starts", 0):
         if config.count_steps_by == "agent_steps":

@@ -4,22 +4,27 @@ import math
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
 import psutil
 
 from trainer.job.crashes import RESTARTS
+from trainer.report.agent_groups import of_first_agents
 from trainer.report.events import AgentRecord, EpisodeRecord, Episodes, Event, Iteration
 from trainer.report.numbers import by_path
 from trainer.spec.algorithms import Algorithm
+from trainer.spec.model import Spec
+from trainer.spec.opponents import WIN_RATE, Payoffs, fixed_opponents, outcomes_against
 
 EPISODES_KEY = "rlweb_episodes"
+FILLING_KEY = "rlweb_filling"
+"""Where in a result a callback tells of its own windows that are not full, as an Iteration does."""
 _AGENT_ROWS_PER_EVENT = 2000
 _MOST_WINDOWS = 500
 """No more are opened for infos, whose keys may be new in each episode."""
-_NOT_METRICS = ("config", "pid", "done")
+_NOT_METRICS = ("config", "pid", "done", FILLING_KEY)
 
 
 class Part(NamedTuple):
@@ -60,6 +65,7 @@ class Progress:
     episodes_lost: int = 0
     runner_restarts: float = 0
     pipeline: dict[str, float] = field(default_factory=dict)
+    payoffs: dict[str, Any] = field(default_factory=dict)
 
 
 class Results:
@@ -74,8 +80,10 @@ class Results:
         evaluation_interval: int | None,
         algorithm: Algorithm,
         earlier: Progress | None = None,
+        spec: Spec | None = None,
     ) -> None:
-        self._algorithm = algorithm
+        """With no spec, as in someone's own script, no module is known to be a fixed opponent."""
+        self._algorithm, self._window = algorithm, window
         self._earlier = earlier = earlier or Progress()
         self.env_steps = earlier.env_steps
         self._began = time.monotonic() - earlier.wall_time
@@ -85,14 +93,20 @@ class Results:
         self._received = 0
         self._evaluation_interval = evaluation_interval
         self._evaluated: set[str] = set()
+        self._agents: set[str] = set()
         self._windows: defaultdict[str, deque[float]] = defaultdict(partial(deque, maxlen=window))
         for name, values in earlier.windows.items():
             self._windows[name].extend(values)
+        self._payoffs = Payoffs(**earlier.payoffs)
+        self._is_self_play = bool(spec and spec.self_play)
+        opponents = set(fixed_opponents(spec)) if spec else set()
+        self._lineup = (spec.referee, set(spec.trained), opponents) if spec and opponents else None
 
     @property
     def progress(self) -> Progress:
         windows = {name: list(values) for name, values in self._windows.items()}
-        return Progress(self.env_steps, self._wall_time, windows, self._lost, self._restarts)
+        counts = (self.env_steps, self._wall_time, windows, self._lost, self._restarts)
+        return Progress(*counts, payoffs=asdict(self._payoffs))
 
     @property
     def _lost(self) -> int:
@@ -124,7 +138,7 @@ class Results:
             metrics["evaluation_return_mean"] = _mean([each.total_return for each in evaluated])
         metrics["env_steps_per_second"] = gained / (self._wall_time - began)
         metrics["memory_mb"] = memory_mb()
-        metrics.update(logged)
+        metrics.update(of_first_agents(logged, self._agents))
         for each in (each for each in played if each.serial):
             self._played[each.runner] = max(self._played[each.runner], each.serial)
             self._received += 1
@@ -145,8 +159,14 @@ class Results:
                 env_steps=self.env_steps,
                 wall_time=self._wall_time,
                 metrics=metrics,
+                filling=self._filling() | result.get(FILLING_KEY, {}),
+                is_zero_sum=self._is_self_play or self._payoffs.is_zero_sum,
             ),
         ]
+
+    def _filling(self) -> dict[str, tuple[int, int]]:
+        held = {"return_mean": 0} | {name: len(window) for name, window in self._windows.items()}
+        return {name: (count, self._window) for name, count in held.items() if count < self._window}
 
     def _means(self, played: list[Finished]) -> dict[str, float]:
         for episode in played:
@@ -163,6 +183,11 @@ class Results:
             if list(by_module) != ["default_policy"]:
                 for module, returns in by_module.items():
                     self._windows[f"module_return_mean/{module}"].append(_mean(returns))
+            self._payoffs.add([part.total_return for part in episode.parts])
+            if self._lineup:
+                referee, learners, opponents = self._lineup
+                for outcome in outcomes_against(referee, episode.parts, learners, opponents):
+                    self._windows[WIN_RATE].append(float(outcome == 1))
         return {name: _mean(window) for name, window in self._windows.items()}
 
 

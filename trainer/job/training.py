@@ -8,17 +8,25 @@ import ray
 
 from trainer.job import crashes, failures, output
 from trainer.job.attending import Attendant
-from trainer.job.calls import awaited, look, relay
+from trainer.job.calls import awaited, look
 from trainer.job.main_process import MainProcess
-from trainer.job.placement import placed
+from trainer.job.placement import StoppedEarly, placed
 from trainer.job.policy_server import PolicyServer
+from trainer.job.saver import Saver
 from trainer.report.events import Assignment, Ended, Iteration
 from trainer.report.shipper import Shipper
 from trainer.spec import stopping
 from trainer.spec.model import Spec
+from trainer.spec.opponents import WIN_RATE
 
 _PROGRESS_EVERY_S = 5
 _CRASHING = "The env runners keep crashing, and nothing is sampled."
+_NOTHING_SAMPLED = (
+    "The budget ran out before any step was sampled. If the environment is slow, lower "
+    "env_runners.rollout_fragment_length, or raise env_runners.sample_timeout_s or the budget."
+)
+_SAMPLE_PATIENCE_S = 5
+"""How long IMPALA and APPO wait for a sample before the driver looks for a stop again."""
 _RELAY_S = 2
 """For what an actor has printed to reach the driver."""
 
@@ -47,42 +55,22 @@ def train(assignment: Assignment, shipper: Shipper) -> Ended:
             print(f"{module} has the weights of {source} in checkpoint {pk}.")
         if assignment.start_iteration is not None:
             print(f"Carrying on from the checkpoint of iteration {assignment.start_iteration}.")
+        if assignment.buffer_size:
+            _restore_buffer(main_process, assignment.buffer_size, shipper)
         saver = Saver(main_process, spec, shipper)
         ended = _iterate(main_process, assignment, shipper, saver, server)
-        saver.save_if_behind()
+        saver.finish()
         return ended
 
 
-class Saver:
-    def __init__(self, main_process: Any, spec: Spec, shipper: Shipper) -> None:
-        self._main_process, self._shipper, self._policy = main_process, shipper, spec.checkpoints
-        self._saved_at = time.monotonic()
-        self._last_event = 0
-        self._is_behind = self._is_due = False
-
-    @property
-    def is_asked(self) -> bool:
-        shipper = self._shipper
-        return shipper.has_stored(self._last_event) and "checkpoint" in shipper.commands
-
-    def after(self, iteration: int) -> None:
-        self._is_behind = True
-        self._is_due |= self._policy.is_due(iteration, time.monotonic() - self._saved_at)
-        # While the server is away, more of them would only fill this node's disk.
-        if not self._shipper.has_stored(self._last_event):
-            return
-        if self._is_due or "checkpoint" in self._shipper.commands:
-            try:
-                self.save_if_behind()
-            except OSError as error:
-                self._saved_at, self._is_due = time.monotonic(), False
-                print(f"No checkpoint could be written on this node. Training goes on. {error!r}")
-
-    def save_if_behind(self) -> None:
-        if self._is_behind:
-            saving = self._main_process.save.remote(was_asked_for=self.is_asked)
-            self._last_event = relay(saving, self._shipper)
-            self._saved_at, self._is_behind, self._is_due = time.monotonic(), False, False
+def _restore_buffer(main_process: Any, size: int, shipper: Shipper) -> None:
+    offset = 0
+    while offset < size and (part := shipper.fetch_buffer(offset)):
+        awaited(main_process.receive_buffer.remote(part, offset))
+        offset += len(part)
+        if shipper.stop_requested.is_set():
+            raise StoppedEarly
+    print(awaited(main_process.restore_buffer.remote(), stop_on=shipper))
 
 
 def _fails_on_own_errors(spec: Spec) -> bool:
@@ -100,7 +88,7 @@ def _iterate(
     printed_at = -math.inf
     attendant = server and Attendant(server, shipper)
     iteration = assignment.start_iteration or 0
-    seconds = ray.get(main_process.wall_time.remote()) if server else 0
+    env_steps, seconds = assignment.start_env_steps, ray.get(main_process.wall_time.remote())
     deadline = time.monotonic() + stop.get("seconds", math.inf) - seconds
 
     def attend() -> None:
@@ -109,30 +97,51 @@ def _iterate(
             is_over = shipper.stop_requested.is_set() or time.monotonic() > deadline
             attendant.attend(iteration + 1, interrupt=is_over or saver.is_asked)
 
+    def finished(reason: str) -> Ended:
+        has_sampled = env_steps > (assignment.start_env_steps if assignment.is_fork else 0)
+        if has_sampled or spec.is_offline or spec.is_external:
+            return Ended(state="finished", reason=reason)
+        return Ended(state="failed", reason=_NOTHING_SAMPLED)
+
     attend()
     while not shipper.stop_requested.is_set():
         try:
-            events = awaited(main_process.train.remote(), watch_log=strict, meanwhile=attend)
+            training = main_process.train.remote(_SAMPLE_PATIENCE_S)
+            events = awaited(training, watch_log=strict, meanwhile=attend)
         except ValueError as error:
             if not crashes.has_no_runner(error):
                 raise
             return failures.explain_crashes(output.latest_lines(), _CRASHING)
+        if not events:
+            if time.monotonic() > deadline:
+                return finished(f"Reached {stopping.describe('seconds', stop['seconds'])}.")
+            continue
         iteration += 1
         if attendant:
             attendant.attend(iteration)
         for event in events:
             shipper.send(event)
         latest: Iteration = events[-1]
-        reason = stopping.reached(stop, latest.metrics | latest.model_dump(exclude={"metrics"}))
+        env_steps = latest.env_steps
+        figures = latest.metrics | latest.model_dump(exclude={"metrics"})
+        reason = stopping.reached(stop, figures, latest.filling)
         saver.after(latest.iteration)
         watch.see(latest.env_steps, latest.metrics, runners)
         if watch.barren >= crashes.PATIENCE or (watch.barren and reason and not latest.env_steps):
             return failures.explain_crashes(output.latest_lines(), _CRASHING)
         if reason or time.monotonic() - printed_at > _PROGRESS_EVERY_S:
             printed_at = time.monotonic()
-            mean = latest.metrics.get("return_mean")
-            so_far = "no episode has finished yet" if mean is None else f"mean return {mean:.4g}"
-            print(f"Iteration {latest.iteration}: {latest.env_steps:,} env steps, {so_far}")
+            print(f"Iteration {latest.iteration}: {env_steps:,} env steps, {_standing(latest)}")
         if reason:
-            return Ended(state="finished", reason=reason)
+            return finished(reason)
     return Ended(state="stopped")
+
+
+def _standing(latest: Iteration) -> str:
+    if "return_mean" not in latest.metrics:
+        return "no episode has finished yet"
+    if not latest.is_zero_sum:
+        return f"mean return {latest.metrics['return_mean']:.4g}"
+    if WIN_RATE in latest.metrics:
+        return f"win rate {latest.metrics[WIN_RATE]:.0%}"
+    return "zero-sum, with no game against a fixed opponent"

@@ -13,7 +13,7 @@ class Checkpointing:
     every_seconds: float = 300
     every_iterations: int | None = None
     keep_best: int = 2
-    best_metric: str = "return_mean"
+    best_metric: str | None = None
     better: str = "higher"
     retries: int = 3
     replays: int = 0
@@ -48,7 +48,10 @@ SETTINGS = dict(
             "Keep this many that are best, beside the latest and any in use.",
         ),
         _setting(
-            "best_metric", Text(500), "Any logged metric. Its latest value ranks a checkpoint."
+            "best_metric",
+            Nullable(Text(500)),
+            "Any logged metric. Its latest value ranks a checkpoint. By default the mean return, "
+            "or in a zero-sum game the win rate against a fixed opponent.",
         ),
         _setting("better", Choice(("higher", "lower")), "Which way that metric is better."),
         _setting(

@@ -8,6 +8,7 @@ from functools import cache
 from trainer.envs.agents import Agent
 from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.model import Spec
+from trainer.spec.opponents import WIN_RATE, fixed_opponents
 from trainer.spec.problems import Problems, suggest
 from trainer.spec.self_play import SNAPSHOTS
 from trainer.spec.stopping import METRIC
@@ -97,6 +98,8 @@ def _patterns(spec: Spec, agents: Sequence[Agent]) -> list[str]:
     if evaluates or not spec.is_offline:
         found += ["return_mean", "length_mean", "info_mean/*"]
         found += [f"module_return_mean/{module}" for module in modules if spec.mapping]
+    if fixed_opponents(spec.among(agents)):
+        found.append(WIN_RATE)
     found += [SNAPSHOTS, "self_play/win_rate", "self_play/win_rate_against/*"] * bool(
         spec.self_play
     )

@@ -12,6 +12,8 @@ WIN_RATE = "matchups/win_rate"
 """The metric: the share of the latest games against the fixed opponents that learners won."""
 _MOST_LEFT_OVER = 0.1
 """Of all that agents win and lose. It allows for a small cost per move, or a rare forfeit."""
+_FADING = 0.999
+"""For each episode. Players who begin by forfeiting many games soon learn not to."""
 
 
 def fixed_opponents(spec: Spec) -> list[str]:
@@ -57,8 +59,9 @@ class Payoffs:
         """Counts an episode by its agents' returns, which come in the order of their names."""
         if not returns or not math.isfinite(total := sum(returns)):
             return
-        self.at_stake += sum(map(abs, returns))
-        self.left_over += abs(total)
+        if any(returns):
+            self.at_stake = _FADING * self.at_stake + sum(map(abs, returns))
+            self.left_over = _FADING * self.left_over + abs(total)
         self.lowest_total = min(self.lowest_total, total)
         self.highest_total = max(self.highest_total, total)
         if max(returns) > min(returns):

@@ -1,7 +1,7 @@
 """Stop conditions. A run finishes as soon as any one of them holds."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,7 +25,8 @@ CONDITIONS = {
     "return": Condition(
         "return_mean",
         Number(),
-        "The mean return of the latest episodes (100, unless changed under Reporting).",
+        "The mean return of the latest episodes, once there are enough (100, unless changed under "
+        "Reporting).",
         "a mean return of {}",
     ),
     "env_steps": Condition(
@@ -86,10 +87,15 @@ def bounds(name: str, limit: Any) -> tuple[str, float, float]:
     return limit["name"], limit.get("at_least", -math.inf), limit.get("at_most", math.inf)
 
 
-def reached(stop: Mapping[str, Any], metrics: Mapping[str, float]) -> str | None:
-    """A sentence naming the condition that holds, if one does. NaN reaches nothing."""
+def reached(
+    stop: Mapping[str, Any], metrics: Mapping[str, float], filling: Container[str] = ()
+) -> str | None:
+    """Returns a sentence that names the condition which holds, if one does.
+
+    NaN reaches nothing, and neither does a mean in `filling`, whose window is not full.
+    """
     for name in (name for name in ("metric", *CONDITIONS) if name in stop):
         metric, low, high = bounds(name, stop[name])
-        if low <= metrics.get(metric, math.nan) <= high:
+        if metric not in filling and low <= metrics.get(metric, math.nan) <= high:
             return f"Reached {describe(name, stop[name])}."
     return None

@@ -243,8 +243,8 @@ def read(data: Mapping[str, Any]) -> Sweep:
     if is_large and not problems.errors:
         size = f"This makes {sweep.configurations:,} configurations and {sweep.runs:,} runs."
         problems.error("sweep", f"{size} The limits are {MAX_CONFIGURATIONS} and {MAX_RUNS:,}.")
-    if not problems.errors and (size := sweep.largest_spec_bytes) * sweep.runs > MAX_TOTAL_BYTES:
-        total = f"{sweep.runs:,} runs with a spec of {size // 1024:,} KB each"
+    if not problems.errors and (most := sweep.largest_spec_bytes) * sweep.runs > MAX_TOTAL_BYTES:
+        total = f"{sweep.runs:,} runs with a spec of {most // 1024:,} KB each"
         problems.error("sweep", f"{total} are over the limit of {MAX_TOTAL_BYTES // 2**20} MB.")
     _check_judging(sweep, problems)
     if problems.errors:

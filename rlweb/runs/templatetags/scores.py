@@ -1,0 +1,7 @@
+from django import template
+
+from rlweb.runs import scores
+
+register = template.Library()
+register.filter("headline", scores.headline_of)
+register.filter("best", scores.best_of)

@@ -1,0 +1,100 @@
+"""Which checkpoint holds a run's replay buffer, and which jobs get it."""
+
+import secrets
+
+import pytest
+from django.test import Client
+
+from rlweb.accounts.services import first_administrator
+from rlweb.runs import checkpoints, continuing, files, lifecycle, replay_buffers, reporting
+from tests.builders import checkpoint, iteration, report, sent_file, spec, start, trained_run
+from trainer.report import events
+
+pytestmark = pytest.mark.usefixtures("two_cpus")
+
+
+def buffer(content):
+    piece, file = sent_file(content, "zip")
+    return piece, events.BufferSaved(file=file)
+
+
+@pytest.fixture
+def run():
+    """It has three checkpoints, and has sent a buffer after each."""
+    run = trained_run([], spec("DQN", top={"checkpoints": {"keep_best": 5}}), ended=None)
+    for number in (1, 2, 3):
+        report(run, iteration(number, return_mean=1), *checkpoint(), *buffer(b"steps %d" % number))
+    return run
+
+
+def on_disk(run, settings):
+    files.remove_discarded()
+    contents = (path.read_bytes() for path in (settings.DATA_DIR / run.folder).rglob("*.zip"))
+    return [content for content in contents if content.startswith(b"steps")]
+
+
+def fetched(run):
+    """Returns what the run's queued job gets, by the routes that a job calls."""
+    job, token, content = run.jobs.latest("pk"), secrets.token_hex(16), b""
+    lifecycle.move(job, ["queued"], "starting")
+    claim = events.Claim(
+        submission_id=job.submission_id, ticket=reporting.ticket_of(job), token=token
+    )
+    size, client = (
+        reporting.claim(claim).buffer_size,
+        Client(headers={"Authorization": f"Bearer {token}"}),
+    )
+    while part := client.post(
+        "/api/v1/ingest/checkpoint", {"buffer_offset": len(content)}, "application/json"
+    ).content:
+        content += part
+        assert len(content) <= size
+    assert len(content) == size
+    return content
+
+
+def test_only_the_latest_checkpoint_has_a_buffer(run, settings, api, signed_in):
+    found = api.get(f"/api/v1/runs/{run.pk}/checkpoints").json()["results"]
+    assert [each["replay_buffer_size"] for each in found] == [0, 0, 7]
+    assert on_disk(run, settings) == [b"steps 3"]
+    assert "28\xa0bytes on disk" in signed_in.get(run.get_absolute_url()).text
+
+
+def test_a_retry_gets_it_in_parts(run, monkeypatch):
+    monkeypatch.setattr(replay_buffers, "PART_BYTES", 3)
+    assert fetched(report(run, events.Ended(state="failed", may_retry=True))) == b"steps 3"
+
+
+@pytest.mark.parametrize("is_damaged", [False, True])
+def test_a_job_that_dies_while_it_sends_one_leaves_the_one_before(run, is_damaged):
+    piece, saved = buffer(b"steps 4")
+    half = piece.model_copy(update={"data": piece.data[:4]})
+    report(run, iteration(4), *checkpoint(), half, *([saved] if is_damaged else []))
+    report(run, events.Ended(state="failed", may_retry=True))
+    assert (run.job.start_iteration, fetched(run)) == (4, b"steps 3")
+
+
+def test_a_resume_from_an_earlier_checkpoint_gets_no_steps_from_after_it(run, settings):
+    report(run, events.Ended(state="stopped"))
+    continuing.resume(run, first_administrator(), start=checkpoints.all_of(run).get(iteration=1))
+    assert fetched(run) == b""
+    report(start(run), iteration(2), *checkpoint())
+    assert on_disk(run, settings) == []
+
+
+def test_a_fork_starts_with_none_and_leaves_its_parents(run, settings):
+    fork = continuing.fork(first_administrator(), checkpoints.latest_of(run), {})
+    assert fetched(fork) == b""
+    report(start(fork), iteration(4), *checkpoint())
+    assert on_disk(run, settings) == [b"steps 3"]
+
+
+def test_it_is_deleted_with_its_checkpoint(run, settings):
+    report(run, events.Ended(state="stopped"))
+    checkpoints.delete(checkpoints.latest_of(run), first_administrator())
+    assert on_disk(run, settings) == []
+
+
+def test_a_run_resumes_though_the_file_has_been_removed_by_hand(run, settings):
+    (settings.DATA_DIR / checkpoints.latest_of(run).buffer_path).unlink()
+    assert fetched(report(run, events.Ended(state="failed", may_retry=True))) == b""
