@@ -17,12 +17,12 @@ from rlweb.packages.services import note_agents
 from rlweb.runs import borrowing, endpoints, lifecycle, replay_buffers, scores, succession
 from rlweb.runs.models import ON_CLUSTER, PROGRESS, Job, LogChunk, Run, State
 from rlweb.web.rest import finite
+from trainer import seeds
 from trainer.report import events
 from trainer.spec.datasets import named_in
 from trainer.spec.model import Spec
 from trainer.spec.opponents import WIN_RATE
 from trainer.spec.self_play import SNAPSHOTS
-from trainer.spec.table import MAX_SEED
 
 SPARKLINE_POINTS = 64
 HEARD_EVERY = timedelta(seconds=10)
@@ -70,7 +70,7 @@ def claim(request: events.Claim) -> events.Assignment | None:
 def _seed_of(job: Job) -> int:
     """With the run's own seed, a resumed job would meet its first start states again."""
     seed = job.run.seed if job.run else Spec(job.spec).get("debugging.seed") or 0
-    return (seed + 1009 * (job.start_iteration or 0)) % (MAX_SEED + 1)
+    return seeds.derive(seed, "iteration", job.start_iteration) if job.start_iteration else seed
 
 
 def saw_agents(job: Job, event: events.AgentsSeen) -> None:

@@ -18,6 +18,7 @@ first = made["algorithm"].env_runner._env_to_module.connectors[:2]
 ran = {"iterations": made["algorithm"].iteration, "first": [type(c).__name__ for c in first]}
 found = [importlib.util.find_spec(name) is not None for name in ("rlweb", "trainer")]
 if not any(found):
+    made["config"].callbacks(on_environment_created=None, on_sample_end=None)
     pickle.dump(made["config"].env_runners(env_to_module_connector=None), open("config", "wb"))
 print(json.dumps({"found": found, **ran}))
 """

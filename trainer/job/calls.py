@@ -30,6 +30,7 @@ def awaited(
 def _look_for_crashes(*, own_too: bool) -> None:
     log = output.latest_lines()
     failures.raise_uncovered(log)
+    failures.raise_outside_space(log)
     if own_too:
         failures.raise_own_crash(log)
 

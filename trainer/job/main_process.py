@@ -37,6 +37,8 @@ class MainProcess(Worker):
 
         # A debugging aid that rescans each batch of logits. A NaN still shows in the losses.
         torch.distributions.Distribution.set_default_validate_args(False)
+        if checkpoint:
+            self.follow(checkpoint)
         spec, config = self.spec, self.config()
         self.server = server
         self._kept: dict[str, Any] = {}

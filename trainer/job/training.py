@@ -40,6 +40,9 @@ def train(assignment: Assignment, shipper: Shipper) -> Ended:
         checkpoint = look(main_process, assignment, shipper)
         if server:
             awaited(seen, stop_on=shipper)  # It has its bundle before a learner can take it.
+        lent = {pk: shipper.fetch_checkpoint(pk) for pk, _ in assignment.borrowed.values()}
+        for pk in lent:
+            awaited(main_process.follow.remote(lent[pk]))
         built = main_process.build.remote(nodes, checkpoint, server)
         del checkpoint
         try:
@@ -51,8 +54,9 @@ def train(assignment: Assignment, shipper: Shipper) -> Ended:
             time.sleep(_RELAY_S)
             return failures.explain_crashes(output.latest_lines(), "No env runner could be built.")
         for module, (pk, source) in assignment.borrowed.items():
-            awaited(main_process.borrow.remote(module, shipper.fetch_checkpoint(pk)))
+            awaited(main_process.borrow.remote(module, lent[pk]))
             print(f"{module} has the weights of {source} in checkpoint {pk}.")
+        del lent
         if assignment.start_iteration is not None:
             print(f"Carrying on from the checkpoint of iteration {assignment.start_iteration}.")
         if assignment.buffer_size:

@@ -14,11 +14,26 @@ from trainer.spec import stopping
 from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.building import modules_and_mapping, section_calls
 from trainer.spec.datasets import DataSets
+from trainer.spec.fitting import needs_fitting
 from trainer.spec.model import Spec
-from trainer.spec.observations import Connector, connectors_of, is_masked
+from trainer.spec.observations import Connector, connectors_of
 from trainer.spec.opponents import WIN_RATE
 from trainer.spec.packages import names_in
 
+_SEEDING = '''
+def seed_environments(*, env_runner, **_):
+    """RLlib adds the runner's index and the environment's to the seed, so their streams overlap."""
+    config = env_runner.config
+    if config.seed is not None:
+        runner = f"{'e' if config.in_evaluation else ''}{env_runner.worker_index}"
+        stream = Random(f"{config.seed}/{runner}/1/environments")
+        env_runner._seed = stream.randrange(2**31 - 2**20)
+
+
+def stop_reseeding(*, env_runner, **_):
+    env_runner._seed = None
+
+'''
 _LOOP = """
 if __name__ == "__main__":
     ray.init()
@@ -97,7 +112,7 @@ def script_of(
     is_plain = not (
         names_in(spec) or spec.recipe.atari_size or spec.get("modules") or spec.self_play
     )
-    if is_plain and not any(is_masked(spec, agent) for agent in agents):
+    if is_plain and not spec.mapping and not needs_fitting(spec, agents):
         before, after = _written_out(spec, agents, calls, imports)
         if spec.drops_oldest:
             imports.add(("trainer.queueing.learner", "with_queue"))
@@ -132,7 +147,10 @@ def _written_out(
     imports: set[tuple[str, str]],
 ) -> tuple[list[str], list[str]]:
     """The lines before and after the config. It adds to `calls` and `imports`."""
-    before, after = [], []
+    before, after = [_SEEDING], []
+    imports.add(("random", "Random"))
+    hooks = {"on_environment_created": "seed_environments", "on_sample_end": "stop_reseeding"}
+    calls.setdefault("callbacks", {}).update({hook: _Code(name) for hook, name in hooks.items()})
     connectors = connectors_of(spec, agents)
     for section, argument, pieces in (
         ("env_runners", "env_to_module_connector", connectors.for_runners),
@@ -149,12 +167,6 @@ def _written_out(
         imports |= {("ray.tune", "register_env"), ("trainer.envs.adapters", "make_for_rllib")}
         creator = f"lambda env_config: make_for_rllib({spec.env!r}, env_config)"
         before.append(f"register_env({spec.env!r}, {creator})\n")
-    if spec.mapping:
-        imports |= {("trainer.spec.fitting", "give_modules_spaces")}
-        imports |= {("trainer.envs.agents", "agents_in"), ("trainer.envs.registry", "make")}
-        in_game = "agents_in(make(config.env, config.env_config))"
-        through = "env_to_module_connector()" if connectors.for_runners else "[]"
-        after.append(f"give_modules_spaces(config, {in_game}, {through})")
     if spec.is_offline:
         makes = "trainer.envs.registry" if registry.needs_registering(spec.env) else "gymnasium"
         imports.add((makes, "make"))
