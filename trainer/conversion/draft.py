@@ -4,7 +4,7 @@ import enum
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from trainer.spec import observations, reading, stopping
+from trainer.spec import checkpoints, observations, reading, stopping
 from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.catalog import Setting, settings_of
 from trainer.spec.paths import spec_from
@@ -64,7 +64,12 @@ class Draft:
     conflicts: dict[str, list[str]] = field(default_factory=dict)
 
     def setting(self, path: str) -> Setting | None:
-        tables = (settings_of(self.algorithm), observations.SETTINGS, stopping.SETTINGS)
+        tables = (
+            settings_of(self.algorithm),
+            observations.SETTINGS,
+            stopping.SETTINGS,
+            checkpoints.SETTINGS,
+        )
         return next((each[path] for each in tables if path in each), None)
 
     def value_of(self, path: str) -> Any:

@@ -4,6 +4,7 @@ import ast
 from dataclasses import dataclass
 from typing import Any
 
+from trainer.conversion.checkpointing import note_what_is_kept
 from trainer.conversion.draft import Draft, Level, Note
 from trainer.conversion.environments import settle_environment
 from trainer.conversion.keys import Translator, is_code
@@ -125,6 +126,7 @@ def _convert(name: str, experiment: dict[str, Any], algorithm: str, env: str) ->
         message = "This is a class, stored as text. Which is it? Yours is named as code:maze.Maze."
         draft.note("env", message, Level.ASKED)
     settle_environment(draft)
+    note_what_is_kept(draft)
     spec = ({"name": name} if name else {}) | {"algorithm": algorithm} | draft.finish() | own
     in_order = {key: spec.pop(key) for key in KEYS if key in spec} | spec
     return Converted(in_order, sorted(draft.notes, key=lambda note: list(Level).index(note.level)))

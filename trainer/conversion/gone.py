@@ -16,21 +16,15 @@ HARMLESS = {
         local_tf_session_args local_evaluator_tf_session_args simple_optimizer""",
     ),
     **_each(
-        "A spec has `checkpoints`, with every_iterations, keep_best and retries.",
-        """checkpoint_freq checkpoint_at_end checkpoint_config keep_checkpoints_num
-        checkpoint_score_attr max_failures""",
-    ),
-    **_each(
         "rlweb keeps a run's results and checkpoints itself.",
         "local_dir storage_path upload_dir verbose logger_config logger_creator loggers",
     ),
     **_each(
         "It was one of RLlib's inner workings.",
-        """enable_connectors policy_map_cache worker_cls auto_wrap_old_gym_envs in_evaluation
+        """enable_connectors policy_map_cache auto_wrap_old_gym_envs in_evaluation
         _disable_execution_plan_api _use_trajectory_view_api _use_default_native_models _time_major
         always_check_shapes _prior_exploration_config _per_module_overrides _is_online
-        always_attach_evaluation_results collect_metrics_timeout sample_async input_evaluation
-        synchronize_filter synchronize_filters worker_side_prioritization
+        always_attach_evaluation_results collect_metrics_timeout input_evaluation
         sync_filters_on_rollout_workers_timeout_s torch_compile_worker_dynamo_backend""",
     ),
 }
@@ -60,14 +54,19 @@ GONE = {
         "custom_model custom_model_config custom_options custom_action_dist custom_preprocessor",
     ),
     **_each("Bundles are now worked out from the config.", "resources_per_trial trial_resources"),
+    **_each(
+        "With observations.normalize, the runners' filters are always merged.",
+        "synchronize_filter synchronize_filters",
+    ),
     **_each("A run starts from fresh weights.", "restore"),
     **_each(
         _REMOVED,
-        """monitor record_env env_task_fn replay_mode use_critic vtrace_drop_last_ts memory
+        """monitor record_env env_task_fn replay_mode vtrace_drop_last_ts memory
         memory_per_worker object_store_memory object_store_memory_per_worker no_final_linear
         state_shape encoder_latent_dim use_attention lstm_use_prev_action_reward
         prioritized_replay_eps replay_sequence_length enable_async_evaluation
-        custom_async_evaluation_function use_state_preprocessor""",
+        custom_async_evaluation_function use_state_preprocessor sample_async worker_cls
+        worker_side_prioritization""",
     ),
 }
 
@@ -76,11 +75,19 @@ OLD_DEFAULTS: dict[str, Any] = {
     "zero_mean": True,
     "framestack": True,
     "num_framestacks": "auto",
-    "use_critic": True,
+    "synchronize_filter": True,
+    "synchronize_filters": True,
+    "final_prioritized_replay_beta": 0.4,
     "replay_mode": "independent",
     "replay_sequence_length": 1,
     "prioritized_replay_eps": 1e-06,
 }
+"""Values that asked for nothing more than today's RLlib does."""
+
+_OFF_BY_DEFAULT = """horizon soft_horizon no_done_at_end grayscale monitor record_env memory
+    memory_per_worker object_store_memory object_store_memory_per_worker no_final_linear
+    use_attention lstm_use_prev_action_reward enable_async_evaluation use_state_preprocessor
+    sample_async worker_side_prioritization vtrace_drop_last_ts""".split()  # noqa: SIM905
 
 
 def reason_for(name: str) -> str | None:
@@ -89,5 +96,10 @@ def reason_for(name: str) -> str | None:
 
 def is_minor(name: str, value: Any) -> bool:
     """The sizes of an attention network matter only beside `use_attention`, which has its note."""
-    was_off = not value or (isinstance(value, dict) and not any(value.values()))
-    return was_off or name in HARMLESS or "attention_" in name or OLD_DEFAULTS.get(name) == value
+    if name in HARMLESS or "attention_" in name:
+        return True
+    if name in OLD_DEFAULTS:
+        return value == OLD_DEFAULTS[name]
+    is_empty = not any(value.values()) if isinstance(value, dict) else value in ([], "")
+    # Of any other key, 0 or false may have been a choice that mattered.
+    return is_empty or (not value and name in _OFF_BY_DEFAULT)

@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
-from trainer.conversion import gone, rules
+from trainer.conversion import checkpointing, gone, rules
 from trainer.conversion.draft import UNSET, Draft, Level, grid_in
 from trainer.spec import renames, table
 from trainer.spec.algorithms import ALGORITHMS
+from trainer.spec.batches import PER_LEARNER
 from trainer.spec.catalog import GROUPS, MODEL, REPLAY_BUFFER, refused_in, settings_of
 from trainer.spec.kinds import Nullable
 from trainer.spec.problems import suggest
@@ -23,7 +24,10 @@ _NETWORKS = {"model": 0, "policy_model": 1, "policy_model_config": 1}
 """The old stack's dicts for the network, with their ranks."""
 _CRITICS = ("Q_model", "q_model_config")
 _RATES = ("optimization", "optimization_config")
-_OLD_STACK_ONLY = {*_NETWORKS, *_CRITICS, *_RATES, "hiddens", "num_gpus", "observation_filter"}
+_OLD_STACK_ONLY = {
+    *(*_NETWORKS, *_CRITICS, *_RATES),
+    *("hiddens", "num_gpus", "observation_filter", "use_gae"),
+}
 
 
 def is_code(value: Any) -> bool:
@@ -89,8 +93,11 @@ class Translator:
                 self.draft.carry(key, path, None)
         elif (grid := grid_in(value)) is not None:
             self._grid(name, grid, place)
-        elif name in _OLD_STACK_ONLY and self._is_a_dump_of_the_new_stack():
+        elif name in _OLD_STACK_ONLY and rules.is_a_dump_of_the_new_stack(self.whole):
             message = "This run was on the new API stack, which did not read it."
+            self.draft.note(key, message, Level.MINOR)
+        elif self._gave_way_on_the_old_stack(path):
+            message = "This run was on the old API stack, which read train_batch_size."
             self.draft.note(key, message, Level.MINOR)
         elif isinstance(value, dict) and (inner := self._inside(name, path, place)):
             self.translate(value, place=inner)
@@ -126,7 +133,7 @@ class Translator:
         inner = replace(place, prefix=f"{place.prefix}{name}.")
         if name in _NETWORKS:
             return replace(inner, group=MODEL, rank=_NETWORKS[name], exact=False)
-        if name in _RATES:
+        if name in _RATES or name in checkpointing.GROUPS:
             return replace(inner, exact=False)
         if path in GROUPS:
             return replace(inner, group=path)
@@ -134,9 +141,10 @@ class Translator:
             return replace(inner, group=name)
         return inner if name in _SECTIONS and not place.group else None
 
-    def _is_a_dump_of_the_new_stack(self) -> bool:
-        on_it = self.whole.get("enable_env_runner_and_connector_v2") is True
-        return on_it and "_model_config" in self.whole
+    def _gave_way_on_the_old_stack(self, path: str) -> bool:
+        """A dump of SAC on the old stack holds a size for each learner, which it did not read."""
+        is_old = self.whole.get("enable_rl_module_and_learner") is False
+        return is_old and path == PER_LEARNER and "train_batch_size" in self.whole
 
     def _apart(self, values: Mapping[str, Any], place: Place) -> Draft:
         """Translates into a draft of its own, whose notes and conflicts go to this one."""
@@ -170,10 +178,11 @@ class Translator:
 
     def _overrides(self, key: str, overrides: dict[str, Any], holder: str) -> dict[str, Any]:
         allowed = {s.path: name for name, s in overridable(self.draft.algorithm, holder).items()}
+        usual = settings_of(self.draft.algorithm)[holder].default or {}
         kept = {}
         for path, each in self._apart(overrides, Place(f"{key}.")).carried.items():
             name = each.key.removeprefix(f"{key}.")
-            if name in overrides and self.whole.get(name) == overrides[name]:
+            if name in overrides.keys() - usual.keys() and self.whole.get(name) == overrides[name]:
                 continue  # Some dumps repeat the whole config here.
             if path in allowed and grid_in(each.value) is None:
                 kept[allowed[path]] = each.value

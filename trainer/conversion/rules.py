@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from trainer.conversion import checkpointing
 from trainer.conversion.draft import Draft, Level
 from trainer.spec import table
 from trainer.spec.catalog import MODEL, REPLAY_BUFFER
@@ -56,6 +57,31 @@ def _gpus(draft: Draft, key: str, value: Any, whole: Whole) -> None:
         draft.note(key, f"Now {gpus} learners with a GPU each, which share train_batch_size.")
     elif gpus != 0:
         draft.carry(key, "learners.num_gpus_per_learner", value, exact=False)
+
+
+def is_a_dump_of_the_new_stack(whole: Whole) -> bool:
+    return whole.get("enable_env_runner_and_connector_v2") is True and "_model_config" in whole
+
+
+def _gae(draft: Draft, key: str, value: Any, whole: Whole) -> None:
+    """With no GAE, the old stack took discounted returns less the values, as GAE(1) does."""
+    if _is_on(value):
+        draft.note(key, "It was on, as by default.", Level.MINOR)
+    elif draft.algorithm == "PPO":
+        draft.carry(key, "training.lambda_", 1.0, rank=1, exact=False)
+        draft.note(key, "Now lambda_ 1, which takes advantages from plain discounted returns.")
+    else:
+        draft.note(key, f"Left out. {draft.algorithm} now has one way to estimate advantages.")
+
+
+def _critic(draft: Draft, key: str, value: Any, whole: Whole) -> None:
+    if not draft.setting("training.use_critic"):
+        level = Level.MINOR if _is_on(value) else Level.CHANGED
+        draft.note(key, f"Left out. {draft.algorithm} has no such switch now.", level)
+        return
+    draft.carry(key, "training.use_critic", value)
+    if not (_is_on(value) or is_a_dump_of_the_new_stack(whole)):
+        draft.note(key, "The critic is not trained, but its values now enter the advantages.")
 
 
 def _filter(draft: Draft, key: str, value: Any, whole: Whole) -> None:
@@ -171,6 +197,9 @@ _RULES: dict[str, Rule] = {
         _api_stack,
     ),
     **dict.fromkeys(("callbacks", "callbacks_class"), _callbacks),
+    **dict.fromkeys(checkpointing.KEYS, checkpointing.translate),
+    "use_gae": _gae,
+    "use_critic": _critic,
     "num_gpus": _gpus,
     "observation_filter": _filter,
     "exploration_config": _exploration,
