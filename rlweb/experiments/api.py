@@ -18,6 +18,7 @@ from rlweb.runs import planning
 from rlweb.runs.selectors import run_or_404
 from rlweb.web.rest import BytesParser, Errors, ErrorsAsJson, SpecParser, query_of
 from trainer.conversion import files
+from trainer.spec.overrides import as_trained
 
 _FILE = {"application/json": OpenApiTypes.OBJECT, "application/yaml": OpenApiTypes.OBJECT}
 _REPLY = {200: OpenApiTypes.OBJECT, 400: Errors}
@@ -68,9 +69,9 @@ class RunSpec(APIView):
     def get(self, request: Request, pk: int) -> HttpResponse:
         """A run's spec, as YAML or as a script that trains it, with its seed, on RLlib alone."""
         run = run_or_404(request, pk)
-        return downloads.response(
-            run.spec, query_of(SpecQuery, request)["format"], run.project, run.seed
-        )
+        extension = query_of(SpecQuery, request)["format"]
+        spec = as_trained(run.spec) if extension == "py" else run.spec
+        return downloads.response(spec, extension, run.project, run.seed)
 
 
 class PresetSerializer(serializers.ModelSerializer[SavedPreset]):

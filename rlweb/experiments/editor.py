@@ -15,6 +15,7 @@ from trainer.spec.catalog import Setting, settings_of
 from trainer.spec.checking import BLOCKS
 from trainer.spec.mapping import read_rules
 from trainer.spec.model import KEYS
+from trainer.spec.modules import TRAINED
 from trainer.spec.paths import spec_from, values_of
 from trainer.spec.problems import Problems, SpecError
 
@@ -96,7 +97,7 @@ class Editor:
         values = values_of(data, problems)
         rules = read_rules(values.pop("mapping", None) or [], problems)
         try:
-            modules = module_rows(values.pop("modules", None) or {})
+            modules = module_rows(values.pop("modules", None) or {}, values.get(TRAINED))
         except ValueError as error:
             problems.error("modules", str(error))
         if problems.errors:
@@ -133,7 +134,9 @@ class Editor:
         for row in self.modules:
             if (name := row.name.strip()) in data.setdefault("modules", {}):
                 problems.error(f"modules.{name}", "Two rows have this name.")
-            data["modules"][name] = row.to_data()
+            # A row shows "trained" where it names no kind, and the check must hold it to that.
+            shown = {"kind": "trained"} if values.get(TRAINED) is not None else {}
+            data["modules"][name] = shown | row.to_data()
         return {key: data[key] for key in (*KEYS, *data) if data.get(key) not in (None, "", [])}
 
     @cached_property

@@ -12,7 +12,7 @@ from rlweb.web.queries import is_an_id
 from trainer.spec import reading
 from trainer.spec.kinds import MappingOf
 from trainer.spec.mapping import PER_AGENT, WEIGHTS, Rule
-from trainer.spec.modules import MODEL_CONFIG, Module
+from trainer.spec.modules import MODEL_CONFIG, Module, stated_kind
 
 
 def posted(kind: Any, prefix: str, post: QueryDict) -> Iterator[Any]:
@@ -89,7 +89,12 @@ class ModuleRow:
         )
 
 
-def module_rows(data: Any) -> list[ModuleRow]:
-    """Raises ValueError if rows cannot hold them."""
-    modules = MappingOf("modules by name").clean(data)
-    return [ModuleRow.from_module(name, Module.from_data(each)) for name, each in modules.items()]
+def module_rows(data: Any, trained: Any) -> list[ModuleRow]:
+    """`trained` is the spec's `policies_to_train`. Raises ValueError if rows cannot hold them."""
+    rows = []
+    for name, given in MappingOf("modules by name").clean(data).items():
+        rows.append(row := ModuleRow.from_module(name, Module.from_data(given)))
+        is_left_out = isinstance(trained, list) and name not in map(str, trained)
+        if is_left_out and not stated_kind(given):
+            row.kind = "frozen"
+    return rows

@@ -8,6 +8,7 @@ import ray
 
 from trainer import private
 from trainer.report.events import Actor
+from trainer.spec.batches import BATCH, PER_LEARNER, batch_in_use
 from trainer.spec.catalog import settings_of, value_in
 from trainer.spec.paths import spec_from
 
@@ -17,7 +18,11 @@ Seat = tuple[str, dict[str, float]]
 
 def effective_config(algorithm: Any, name: str) -> dict[str, Any]:
     live = (path for path, setting in settings_of(name).items() if not setting.ignored)
-    return spec_from({path: value_in(algorithm.config, path) for path in live})["config"]
+    config = algorithm.config
+    values = {path: value_in(config, path) for path in live}
+    batch = batch_in_use(config, name)
+    values |= {BATCH: batch, PER_LEARNER: batch // (config.num_learners or 1)}
+    return spec_from(values)["config"]
 
 
 def layers(algorithm: Any) -> dict[str, dict[str, list[int]]]:

@@ -27,6 +27,8 @@ class Algorithm:
     """Whether it can learn from actions that it did not choose."""
     masks: bool = False
     """Whether it can honour action masks: its actions and its loss come from the same logits."""
+    defaults: dict[str, Any] = field(default_factory=dict)
+    """Values by path that take the place of RLlib's defaults."""
     start: dict[str, Any] = field(default_factory=dict)
     """Values by path for a new draft, where RLlib's defaults would not run, or not well."""
 
@@ -56,7 +58,13 @@ _REPLAY = (
 _EPOCHS = ("num_epochs", "minibatch_size", "shuffle_batch_per_epoch")
 _ASYNC = ("*env_runner_state_server*", "max_requests_in_flight_per_aggregator_actor")
 _FUSION = "fusionnet_*"
-_VTRACE = "timeout_s_aggregator_manager"
+_HEAD_START = "head_fcnet_*_initializer*"
+_HEAD_NORM = "head_fcnet_use_layernorm"
+_VTRACE = (_FUSION, _HEAD_START, "timeout_s_aggregator_manager", "sample_timeout_s")
+_OFFLINE = (
+    *(_FUSION, _HEAD_START, *_ASYNC, *_EPOCHS, "count_steps_by", "disable_env_checking"),
+    *("batch_mode", "rollout_fragment_length", "sample_timeout_s", "min_sample_timesteps_*"),
+)
 _FRESH = {"learner_queue.policy": "drop_oldest"}
 _FROM_DATA = {
     "offline_data.dataset_num_iters_per_learner": 20,
@@ -73,7 +81,7 @@ ALGORITHMS = {
             "PPO",
             "On-policy, and the usual first choice.",
             first=("lr", *_BATCH, "minibatch_size", "num_epochs", "lambda_", "clip_param", *_LOSS),
-            unread=(_FUSION, *_ASYNC),
+            unread=(_FUSION, _HEAD_START, *_ASYNC),
             logs="""policy_loss vf_loss vf_loss_unclipped vf_explained_var entropy mean_kl_loss
                 curr_kl_coeff curr_entropy_coeff""",
             masks=True,
@@ -82,7 +90,7 @@ ALGORITHMS = {
             "APPO",
             "PPO's loss, with sampling and learning side by side.",
             first=("lr", *_BATCH, "clip_param", *_LOSS),
-            unread=(_FUSION, _VTRACE, "lambda_", "target_worker_clipping"),
+            unread=(*_VTRACE, "lambda_", "target_worker_clipping"),
             logs="""policy_loss vf_loss entropy mean_kl_loss curr_kl_coeff curr_entropy_coeff
                 num_target_updates last_target_update_ts mean_IS var_IS""",
             asynchronous=True,
@@ -93,7 +101,7 @@ ALGORITHMS = {
             "IMPALA",
             "Asynchronous actor-critic, for many env runners.",
             first=("lr", *_BATCH, *_LOSS),
-            unread=(_FUSION, _VTRACE),
+            unread=_VTRACE,
             logs="pi_loss mean_pi_loss vf_loss mean_vf_loss entropy curr_entropy_coeff",
             asynchronous=True,
             start=_FRESH,
@@ -103,7 +111,10 @@ ALGORITHMS = {
             "DQN",
             "Off-policy, for discrete actions.",
             first=("lr", *_BATCH, "epsilon", *_REPLAY),
-            unread=(_FUSION, *_ASYNC, *_EPOCHS, "vf_share_layers", "*log_std*"),
+            unread=(
+                *(_FUSION, _HEAD_NORM, *_ASYNC, *_EPOCHS),
+                *("vf_share_layers", "*log_std*", "normalize_actions"),
+            ),
             logs="""qf_loss qf_mean qf_max qf_min td_error_mean atoms *dist_* expectations_abs_diff
                 num_target_updates last_target_update_ts""",
             actions=("Discrete",),
@@ -113,11 +124,16 @@ ALGORITHMS = {
             "SAC",
             "Off-policy, for continuous control.",
             first=("actor_lr", "critic_lr", "alpha_lr", *_BATCH, "tau", *_REPLAY),
-            unread=(*_ASYNC, *_EPOCHS, "vf_share_layers", "lr"),
+            unread=(
+                *(_HEAD_START, _HEAD_NORM, *_ASYNC, *_EPOCHS),
+                *("vf_share_layers", "log_std_clip_param", "lr"),
+            ),
             logs="""policy_loss qf_loss qf_twin_loss alpha_loss alpha_value log_alpha_value logps
                 target_entropy qf_mean qf_max qf_min td_error_mean num_target_updates
                 last_target_update_ts""",
             actions=("Box", "Discrete"),
+            # Iterations that end by the clock would differ between two runs with one seed.
+            defaults={"reporting.min_time_s_per_iteration": 0},
             off_policy=True,
         ),
         Algorithm(
@@ -125,7 +141,7 @@ ALGORITHMS = {
             "Copies the actions in a data set.",
             first=("lr", "train_batch_size_per_learner"),
             unread=(
-                *(_FUSION, *_ASYNC, *_EPOCHS, "vf_share_layers"),
+                *(*_OFFLINE, _HEAD_NORM, "vf_share_layers"),
                 *("gamma", "beta", "vf_coeff", "moving_average_*"),
             ),
             logs="policy_loss",
@@ -136,7 +152,7 @@ ALGORITHMS = {
             "MARWIL",
             "Copies a data set's actions, and favours those that paid.",
             first=("lr", *_BATCH, "beta", "vf_coeff"),
-            unread=(_FUSION, *_ASYNC, *_EPOCHS),
+            unread=_OFFLINE,
             logs="policy_loss vf_loss vf_explained_variance moving_avg_sqd_adv_norm",
             offline=True,
             start=_FROM_DATA,

@@ -5,12 +5,13 @@ from typing import Any
 
 from trainer import keys
 from trainer.spec.algorithms import ALGORITHMS
+from trainer.spec.batches import BATCH, PER_LEARNER
 from trainer.spec.catalog import MODEL, REPLAY_BUFFER, settings_of
 from trainer.spec.datasets import INPUT, READS_EPISODES, DataSets, named_in
 from trainer.spec.mapping import Mapping
 from trainer.spec.model import Spec
 from trainer.spec.paths import spec_from
-from trainer.spec.sections import PER_MODULE
+from trainer.spec.sections import EVALUATION, PER_MODULE
 
 _HELD_IN_TENSORS = ("kl_coeff", "initial_alpha", "entropy_coeff")
 """RLlib makes a tensor of whatever type it is given, and a whole one cannot then be scaled."""
@@ -21,10 +22,17 @@ def section_calls(spec: Spec, seed: int | None, datasets: DataSets) -> dict[str,
     settings = settings_of(spec.algorithm)
     values = {
         path: copy.deepcopy(value)
-        for path, value in spec.values.items()
-        if path in settings and not settings[path].ignored and path != "multi_agent.policies"
+        for path, value in (ALGORITHMS[spec.algorithm].defaults | spec.values).items()
+        if spec.applies(path) and path != "multi_agent.policies"
     }
-    values |= {p: v for p, v in spec.values.items() if p.startswith(MODEL) and p not in settings}
+    if BATCH in values and settings[BATCH].derived:
+        # SAC has a default for each learner, which would overrule the size that was asked for.
+        values.setdefault(PER_LEARNER, None)
+    normalizes = values.get("environment.normalize_actions", True)
+    if not (normalizes and (values.get(EVALUATION) or {}).get("normalize_actions", True)):
+        values["environment.clip_actions"] = True
+    if spec.get("observations.atari") and values.get("environment.clip_rewards") is None:
+        values["environment.clip_rewards"] = True
     if spec.is_external:
         values |= {"env_runners.num_env_runners": 0, "environment.env_config": spec.env_config}
     if seed is not None:

@@ -35,6 +35,8 @@ class Setting:
     first: bool = False
     ignored: str = ""
     """Why RLlib would not read it, if so. It is then kept in the spec, but not applied."""
+    derived: str = ""
+    """What to show in place of a default that, in this algorithm, depends on other settings."""
 
     @property
     def section(self) -> str:
@@ -47,11 +49,12 @@ class Setting:
 
     @property
     def shown_default(self) -> str:
-        return table.DERIVED.get(self.path, "{}").format(self.kind.show(self.default))
+        template = self.derived or table.DERIVED.get(self.path, "{}")
+        return template.format(self.kind.show(self.default))
 
     def is_default(self, value: Any) -> bool:
         same = value == self.default and isinstance(value, bool) == isinstance(self.default, bool)
-        return same and self.path not in table.DERIVED
+        return same and not self.derived and self.path not in table.DERIVED
 
 
 @dataclass(frozen=True)
@@ -73,10 +76,13 @@ def settings_of(algorithm: str) -> dict[str, Setting]:
     found = {}
     for path in dict.fromkeys([*first, *arguments]):
         if path not in refused:
-            default, ignored = value_in(config, path), _why_ignored(path, row)
+            default = row.defaults.get(path, value_in(config, path))
+            ignored = _why_ignored(path, row)
             kind = Anything() if ignored else _kind(path, arguments[path].annotation, default)
             text = table.HELP.get(path) or " ".join(arguments[path].help.replace("`", "").split())
-            found[path] = Setting(path, kind, default, text, path in first and not ignored, ignored)
+            is_first = path in first and not ignored
+            derived = table.DERIVED_IN.get(algorithm, {}).get(path, "")
+            found[path] = Setting(path, kind, default, text, is_first, ignored, derived)
     return found
 
 

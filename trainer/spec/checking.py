@@ -20,7 +20,7 @@ from trainer.spec.algorithms import ALGORITHMS, RETIRED
 from trainer.spec.building import algorithm_config
 from trainer.spec.bundles import Demand, check_bundles, demand_of
 from trainer.spec.catalog import MODEL, settings_of
-from trainer.spec.combinations import check_combinations, check_observations
+from trainer.spec.combinations import check_combinations, check_exploration, check_observations
 from trainer.spec.datasets import DataSets, check_data
 from trainer.spec.effects import warn_of_idle_settings
 from trainer.spec.environment import agents_of
@@ -30,8 +30,9 @@ from trainer.spec.lineup import check_modules
 from trainer.spec.mapping import read_rules
 from trainer.spec.metrics import check_stop
 from trainer.spec.model import KEYS, Spec
-from trainer.spec.modules import read_modules
+from trainer.spec.modules import TRAINED, check_trained, read_modules
 from trainer.spec.network import check_networks
+from trainer.spec.overrides import check_overrides
 from trainer.spec.packages import ENV, Package, Packages, check_package, environment_key
 from trainer.spec.paths import spec_from, values_under
 from trainer.spec.problems import Problems, SpecError, suggest
@@ -94,6 +95,7 @@ def check(data: Any, datasets: DataSets | None = None, packages: Packages | None
     check_against_agents(spec, agents, datasets, problems)
     check_stop(spec, agents, problems)
     warn_of_idle_settings(spec, agents, problems)
+    check_overrides(spec, problems)
     try:
         config = algorithm_config(spec, datasets=datasets)
         found = Problems()
@@ -101,6 +103,8 @@ def check(data: Any, datasets: DataSets | None = None, packages: Packages | None
         for path in found.errors:
             if path not in problems.errors and (training_is_known or path in spec.values):
                 problems.error(path, " ".join(found.errors[path]), found.fixes.get(path))
+        for path in found.warnings if training_is_known else ():
+            problems.warn(path, " ".join(found.warnings[path]))
         knows_spaces = agents and not spec.code.named("connectors")
         if knows_spaces and not problems.any_under(*_MODULES, *BLOCKS, "code", MODEL):
             check_networks(spec, config, fit_to_agents(config, spec, agents), problems)
@@ -126,6 +130,7 @@ def check_against_agents(
     if spec.is_offline:
         check_data(spec, agents, datasets, problems)
     check_observations(spec, agents, problems)
+    check_exploration(spec, agents, problems)
 
 
 def _read(data: Any, problems: Problems) -> Spec | None:
@@ -154,6 +159,7 @@ def _read(data: Any, problems: Problems) -> Spec | None:
     values |= read_config(given.get("config", {}), algorithm, problems, free_model=has_own_network)
     modules = given.get("modules", {})
     values["modules"] = read_modules(modules, algorithm, problems, free_model=has_own_network)
+    check_trained(modules, values.get(TRAINED), problems)
     env = values[ENV] = values.get(ENV) or ""
     if not env and ENV not in problems.errors:
         problems.error(ENV, "Name the environment, such as CartPole-v1.")

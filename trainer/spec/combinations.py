@@ -10,8 +10,10 @@ from typing import Any
 from gymnasium.spaces import Box
 
 from trainer.envs.agents import Agent
+from trainer.spec.batches import BATCH, PER_LEARNER, batch_in_use
 from trainer.spec.catalog import MODEL
-from trainer.spec.model import TRAINED, Spec
+from trainer.spec.model import Spec
+from trainer.spec.modules import TRAINED
 from trainer.spec.observations import (
     FLATTEN,
     FRAME_STACK,
@@ -64,6 +66,14 @@ def _check_batches(spec: Spec, config: Any, problems: Problems) -> None:
             message = f"The runners sample {at_once:,} steps at a time, so a batch of {batch:,}"
             real = f"would really be {-(-batch // at_once) * at_once:,}, over 10% more."
             problems.error(FRAGMENT, f"{message} {real}", {FRAGMENT: "auto"})
+    asked, used = config.total_train_batch_size, batch_in_use(config, spec.algorithm)
+    if used != asked and not (problems.errors or spec.is_external):
+        message = f"A batch is made of whole fragments, so it has {used:,} steps, not {asked:,}."
+        problems.warn(BATCH if spec.get(BATCH) else PER_LEARNER, message)
+    least = "reporting.min_train_timesteps_per_iteration"
+    if spec.effective(least) and config.count_steps_by == "agent_steps":
+        message = "RLlib does not count trained agent steps, so an iteration would never end."
+        problems.error(least, message, {least: None})
     batch_size = config.train_batch_size_per_learner
     sequence = max(_sequences_of(spec), default=1)
     if minibatch and minibatch > batch_size:
@@ -129,6 +139,8 @@ def _fault_in(name: str, value: Any, spec: Spec) -> str:
         modes = ["sync", *["async"] * (not spec.mapping)]
         modes += ["vector_entry_point"] * spec.recipe.has_vector_form
         return "" if value in modes else f"{spec.env} runs only in {' or '.join(modes)} mode."
+    if name.endswith("bc_logstd_coeff") and value and not spec.code.named("learner"):
+        return "RLlib's loss fails with any value above 0."
     has_connectors = any(path.endswith("connectors") for path, _ in spec.code.names())
     if "add_default_connectors_to" in name and not value and not has_connectors:
         return "Without RLlib's connectors or some of your own, nothing builds the batches."
@@ -149,6 +161,14 @@ def _check_evaluation(config: Any, problems: Problems) -> None:
     if config.evaluation_duration == "auto" and not config.evaluation_parallel_to_training:
         duration = "evaluation.evaluation_duration"
         problems.error(duration, "auto needs evaluation_parallel_to_training.", {duration: None})
+
+
+def check_exploration(spec: Spec, agents: Sequence[Agent], problems: Problems) -> None:
+    explore = "env_runners.explore"
+    is_continuous = any(isinstance(agent.action_space, Box) for agent in agents)
+    if spec.is_asynchronous and is_continuous and not spec.effective(explore):
+        message = f"RLlib's {spec.algorithm} cannot learn from greedy continuous actions."
+        problems.error(explore, message, {explore: None})
 
 
 def check_observations(spec: Spec, agents: Sequence[Agent], problems: Problems) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from trainer import keys
 from trainer.spec import checkpoints, code, matchups, observations, queueing, reading, self_play
+from trainer.spec.batches import BATCH, PER_LEARNER
 from trainer.spec.catalog import settings_of
 from trainer.spec.model import Spec
 
@@ -45,7 +46,8 @@ def defaults_of(spec: Spec) -> dict[str, Any]:
     settings |= self_play.SETTINGS if spec.self_play else {}
     settings |= matchups.SETTINGS if spec.rules else {}
     settings[code.REQUIREMENTS] = code.SETTINGS[code.REQUIREMENTS]
-    return dict(leaves({p: each.default for p, each in settings.items() if not each.ignored}))
+    defaults = {path: setting.default for path, setting in settings.items() if not setting.ignored}
+    return dict(leaves(defaults | {path: spec.effective(path) for path in (BATCH, PER_LEARNER)}))
 
 
 def leaves(

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from trainer.envs.agents import Agent
 from trainer.spec.catalog import MODEL
 from trainer.spec.differences import differences
+from trainer.spec.effects import idle_settings
 from trainer.spec.model import Spec
 from trainer.spec.network import layers_of
 from trainer.spec.observations import ACTION_MASK, NORMALIZE
+from trainer.spec.overrides import as_trained
 from trainer.spec.packages import ENV
 from trainer.spec.paths import changed
 from trainer.spec.problems import Problems
@@ -16,6 +18,7 @@ from trainer.spec.problems import Problems
 _FIXED = {
     r"algorithm$": "A checkpoint can be trained on only by the algorithm that made it.",
     r".*_initializer": "It would have no effect: the weights come from the checkpoint.",
+    r".*\.log_std_clip_param$": "It would have no effect: RLlib saves it among the weights.",
     rf"(?!{ACTION_MASK})observations\.|code\.connectors": (
         "The checkpoint's network has learnt on the inputs as they were."
     ),
@@ -41,6 +44,7 @@ def check_fork(
     def refuse(path: str, message: str) -> None:
         problems.error(path, f"{message} Clone the run to change it.", {path: parent.get(path)})
 
+    parent = Spec(as_trained(parent.data))
     edited = _edited(spec, parent)
     within = [each.path for each in differences(spec, parent) if each.path.startswith("modules.")]
     for leaf in [*edited, *(each for each in within if each.split(".")[1] in parent.modules)]:
@@ -52,6 +56,10 @@ def check_fork(
             problems.warn(path, "The weights were learnt under the other, so expect a setback.")
     if "algorithm" in edited:
         return
+    for path, reason in idle_settings(spec, agents or former).items():
+        if path in edited and path not in problems.errors:
+            message = f"{reason} So this change would do nothing in the fork."
+            problems.error(path, message, {path: parent.get(path)})
     parent = parent.among(former)
     fresh = fresh_modules(spec, parent)
     held = [*parent.named_modules, *parent.snapshots[:made], *fresh, *spec.snapshots]

@@ -10,7 +10,8 @@ from trainer.spec import matchups, self_play
 from trainer.spec.agents import has_several
 from trainer.spec.code import MODULES
 from trainer.spec.mapping import PER_AGENT, module_named_after, rule_for
-from trainer.spec.model import TRAINED, Spec
+from trainer.spec.model import Spec
+from trainer.spec.modules import TRAINED
 from trainer.spec.problems import Problems
 from trainer.spec.sections import PER_MODULE
 

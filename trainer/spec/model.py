@@ -10,12 +10,13 @@ from trainer.envs import outside
 from trainer.envs.recipe import Recipe
 from trainer.spec import queueing
 from trainer.spec.algorithms import ALGORITHMS
+from trainer.spec.batches import BATCH, PER_LEARNER
 from trainer.spec.catalog import MODEL, settings_of
 from trainer.spec.checkpoints import Checkpointing
 from trainer.spec.code import Code, Network
 from trainer.spec.mapping import Rule, shares_of, spelt_out
 from trainer.spec.matchups import Referee
-from trainer.spec.modules import Module
+from trainer.spec.modules import TRAINED, Module
 from trainer.spec.paths import values_of
 from trainer.spec.self_play import SelfPlay
 
@@ -23,7 +24,6 @@ KEYS = (
     *("name", "algorithm", "code", "config", "external", "observations", "learner_queue"),
     *("modules", "mapping", "matchups", "self_play", "stop", "checkpoints"),
 )
-TRAINED = "multi_agent.policies_to_train"
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,21 @@ class Spec:
         if self.is_external and path == "env_runners.num_env_runners":
             return 0
         setting = settings_of(self.algorithm).get(path)
-        return self.get(path, setting.default) if setting and not setting.ignored else None
+        if not setting or setting.ignored:
+            return None
+        if path in (BATCH, PER_LEARNER):
+            learners = self.effective("learners.num_learners") or 1
+            usual = settings_of(self.algorithm)[BATCH]
+            total = self.get(BATCH, usual.default * (learners if usual.derived else 1))
+            return self.get(PER_LEARNER, total // learners) * (learners if path == BATCH else 1)
+        return self.get(path, setting.default)
+
+    def applies(self, path: str) -> bool:
+        """Whether a value at this path is handed to RLlib. A user's network gets any of its own."""
+        setting = settings_of(self.algorithm).get(path)
+        if path.startswith(MODEL) and (setting is None or self.code.has_own_network):
+            return True
+        return setting is not None and not setting.ignored
 
     @property
     def name(self) -> str:
@@ -156,7 +170,9 @@ class Spec:
     def module(self, name: str) -> Module:
         if self.self_play and name in self.snapshots:
             return Module("frozen", model_config=self.module(self.self_play.module).model_config)
-        return Module.from_data(self.data.get("modules", {}).get(name))
+        module = Module.from_data(self.data.get("modules", {}).get(name))
+        is_left_out = self.get(TRAINED) is not None and name not in self.get(TRAINED)
+        return replace(module, kind="frozen") if is_left_out and module.has_network else module
 
     @property
     def trained(self) -> list[str]:

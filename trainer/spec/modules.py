@@ -8,6 +8,7 @@ from trainer.spec.kinds import Choice, MappingOf, ModuleName, Number
 from trainer.spec.problems import Problems, suggest
 
 KINDS = Choice(("trained", "frozen", "random", "fixed"))
+TRAINED = "multi_agent.policies_to_train"
 MODEL_CONFIG = MappingOf(path=MODEL)
 
 
@@ -78,6 +79,23 @@ def read_modules(
         except ValueError as error:
             problems.error(f"modules.{name}", str(error))
     return modules
+
+
+def stated_kind(given: Any) -> str:
+    """Returns the kind that a module's entry names, which is empty if it names none."""
+    kind = given.get("kind") if isinstance(given, dict) else given
+    return str(kind or "").strip().lower()
+
+
+def check_trained(data: Any, listed: list[str] | None, problems: Problems) -> None:
+    """Refuses a module that is said to be trained and that `policies_to_train` leaves out."""
+    if listed is None or not isinstance(data, dict):
+        return
+    for name, given in data.items():
+        if stated_kind(given) == "trained" and name not in listed:
+            message = f"{name} is of the kind trained, and policies_to_train leaves it out."
+            fix = {TRAINED: [*listed, name]}
+            problems.error(f"modules.{name}", f"{message} List it, or make it frozen.", fix)
 
 
 def _model_setting(name: str, value: Any, algorithm: str, is_free: bool) -> Any:

@@ -12,10 +12,12 @@ from trainer.spec.problems import Changes, Problems, nearest, suggest
 EVALUATION = "evaluation.evaluation_config"
 PER_MODULE = "rl_module.algorithm_config_overrides_per_module"
 
-_DECIDED_IN_EVALUATION = {
-    "num_env_runners": "evaluation_num_env_runners",
-    "batch_mode": "evaluation_duration_unit",
-    "rollout_fragment_length": "evaluation_duration",
+_IDLE_IN_EVALUATION = {
+    "num_env_runners": "evaluation_num_env_runners decides it",
+    "batch_mode": "evaluation_duration_unit decides it",
+    "rollout_fragment_length": "evaluation_duration decides it",
+    "sample_timeout_s": "evaluation_sample_timeout_s decides it",
+    "clip_rewards": "only a learner's rewards are clipped",
 }
 
 
@@ -28,13 +30,13 @@ def read_config(
     for path in given.keys() & refused_in(algorithm).keys():
         del given[path]
         problems.error(path, f"Not on offer. {refused_in(algorithm)[path]}", {path: None})
-    unknown = [path for path in given if path.startswith(f"{MODEL}.") and path not in settings]
+    read = {path for path, setting in settings.items() if not setting.ignored}
+    unknown = [path for path in given if path.startswith(f"{MODEL}.") and path not in read]
     free = {path: given.pop(path) for path in unknown if free_model}
     values = read_values(given, settings, algorithm, problems) | free
     if overrides := values.get(EVALUATION):
-        for name in _DECIDED_IN_EVALUATION.keys() & overrides.keys():
-            decider = _DECIDED_IN_EVALUATION[name]
-            problems.warn(EVALUATION, f"{name} has no effect here: {decider} decides it.")
+        for name in _IDLE_IN_EVALUATION.keys() & overrides.keys():
+            problems.warn(EVALUATION, f"{name} has no effect here: {_IDLE_IN_EVALUATION[name]}.")
         values[EVALUATION] = _overrides(overrides, EVALUATION, algorithm, problems)
     if values.get(PER_MODULE):
         values[PER_MODULE] = _module_overrides(values[PER_MODULE], algorithm, problems)
@@ -101,6 +103,9 @@ def _overrides(
     allowed = overridable(algorithm, path)
     values = {}
     for name, value in given.items():
+        if name not in allowed and (reason := _why_ignored(name, algorithm, path)):
+            problems.warn(path, f"{name} has no effect, and is left out. {reason}")
+            continue
         if name not in allowed:
             problems.error(path, f"{name} cannot be set here.{suggest(name, allowed)}")
             continue
@@ -109,6 +114,12 @@ def _overrides(
         except ValueError as error:
             problems.error(path, f"{name}: {error}")
     return values
+
+
+def _why_ignored(name: str, algorithm: str, path: str) -> str:
+    paths = (f"{section}.{name}" for section in ("environment", "env_runners"))
+    found = (settings_of(algorithm).get(each) for each in paths if path == EVALUATION)
+    return next((setting.ignored for setting in found if setting), "")
 
 
 def _module_overrides(given: dict[str, Any], algorithm: str, problems: Problems) -> dict[str, Any]:

@@ -270,13 +270,15 @@ HELP = {
 }
 
 DERIVED = {
-    "training.train_batch_size_per_learner": "{}, split among the learners",
+    "training.train_batch_size_per_learner": "train_batch_size ({}) over the learners",
     "offline_data.input_read_episodes": "as the data set has it",
     "offline_data.input_": "a data set's name",
     "observations.frame_stack": "1, or 4 with atari",
     "environment.clip_rewards": "false, or true with observations.atari",
 }
 """Settings with no fixed default, and what to show in its place."""
+
+DERIVED_IN = {"SAC": {"training.train_batch_size": "{} for each learner"}}
 
 ATTRIBUTES = {
     "framework.framework": "framework_str",

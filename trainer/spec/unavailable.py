@@ -98,7 +98,7 @@ IGNORED = {
         training="""optimizer num_multi_gpu_tower_stacks minibatch_buffer_size replay_proportion
             replay_buffer_num_slots learner_queue_timeout opt_type decay momentum
             _separate_vf_optimizer _lr_vf store_buffer_in_checkpoints noisy sigma0
-            categorical_distribution_temperature adam_epsilon use_gae""",
+            categorical_distribution_temperature adam_epsilon""",
         multi_agent="policy_map_capacity policy_states_are_swappable",
         evaluation="ope_split_batch_by_episode",
         offline_data="""input_config actions_in_input_normalized postprocess_inputs
@@ -125,6 +125,9 @@ IGNORED = {
         f"{OLD_STACK} Use rl_module.model_config.",
         training="model q_model_config policy_model_config hiddens",
     ),
+    "training.use_gae": f"{OLD_STACK} With lambda_ 1, advantages come from plain returns.",
+    "environment.clip_actions": "An action is always clipped to its space.",
+    "experimental._use_msgpack_checkpoints": "rlweb writes a run's checkpoints with pickle.",
     "environment.is_atari": f"{OLD_STACK} Use observations.atari.",
     "environment.action_mask_key": f"{OLD_STACK} A mask is read from the key action_mask.",
     "training.optimization_config": f"{OLD_STACK} Use training.actor_lr, critic_lr and alpha_lr.",
