@@ -21,6 +21,7 @@ NUMBERS = {
     name: name
     for name in ("return_mean", "best_return", "env_steps", "iteration", "wall_time", "seed", "id")
 }
+NUMBERS |= {name: name for name in ("win_rate", "best_win_rate")}
 NUMBERS |= {"sweep": "trial__configuration__sweep", "configuration": "trial__configuration"}
 
 _ORDERS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge"}

@@ -8,7 +8,7 @@ import pytest
 from rlweb.experiments.editor import Editor
 from tests.builders import errors_of, spec
 from trainer.conversion.files import convert
-from trainer.spec import reading
+from trainer.spec import reading, sweeping
 from trainer.spec.problems import Problems, SpecError
 
 LONG = "x" * 150_000
@@ -68,3 +68,10 @@ def test_a_long_key_above_many_values_is_refused_since_each_path_would_repeat_it
     source = json.dumps({"env_config": {LONG: dict.fromkeys(map(str, range(4000)), 0)}})
     with pytest.raises(reading.Unreadable, match="over 1,000 characters"):
         reading.read(source)
+
+
+def test_a_sweep_cannot_multiply_a_large_spec_without_bound():
+    large = spec(environment={"env_config": {"map": {"grid_search": ["small", LONG]}}})
+    assert sweeping.read(large | {"seeds": 100}).runs == 200
+    with pytest.raises(SpecError, match=r"1,000 runs with a spec of 146 KB each .* 64 MB"):
+        sweeping.read(large | {"seeds": 500})

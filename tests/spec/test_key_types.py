@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from rlweb.experiments.editor import Editor
 from rlweb.runs.models import Run
+from tests.builders import errors_of, spec
 from tests.forms import sent_by
 from tests.spec.test_reading import NUMBER_LIKE, TEXT
 from trainer.conversion.files import convert
@@ -160,3 +161,10 @@ def test_they_survive_rest_a_clone_a_preset_and_both_downloads(api, signed_in, t
     script.write_text(api.get(f"/api/v1/runs/{first['id']}/spec?format=py").text)
     configs.append(runpy.run_path(script)["config"])
     assert [repr(config.learner_config_dict) for config in configs] == [repr(MEANT)] * 8
+
+
+@pytest.mark.parametrize("table", [{1: "a", "b": "c"}, {"1": "a"}])
+def test_the_check_builds_an_installed_environment_with_them(table):
+    data = reading.read(reading.write(spec(environment={"env_config": {"unknown": table}})))
+    # Gymnasium's error repeats the arguments that it was given.
+    assert repr(table) in errors_of(data)["environment.env_config"]
