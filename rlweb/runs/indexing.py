@@ -7,7 +7,9 @@ from django.db.models import Q
 
 from rlweb.runs.models import Run, SettingValue
 from trainer.spec import reading
+from trainer.spec.batches import BATCH, PER_LEARNER
 from trainer.spec.differences import leaves
+from trainer.spec.model import Spec
 from trainer.spec.paths import values_of
 from trainer.spec.sweeping import VARIANT
 
@@ -42,7 +44,11 @@ def _rows(nested: dict[str, Any]) -> list[dict[str, Any]]:
 
 def index(run: Run) -> None:
     run.setting_values.exclude(Q(path=VARIANT) | Q(path__startswith=f"{PARAMS}.")).delete()
-    add(run, values_of(run.spec))
+    values = values_of(run.spec)
+    if run.is_launched and values.keys() & {BATCH, PER_LEARNER, "learners.num_learners"}:
+        # Each size follows from the other, so the one that is left out is not at its default.
+        values |= {path: Spec(run.spec).effective(path) for path in (BATCH, PER_LEARNER)}
+    add(run, values)
 
 
 def add(run: Run, values: dict[str, Any]) -> None:

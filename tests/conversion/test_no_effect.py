@@ -74,7 +74,10 @@ def test_a_key_that_was_off_or_at_its_default_is_minor(text):
     ],
 )
 def test_tunes_options_for_checkpoints_are_carried_over(text, checkpoints):
-    assert check(converted(f"evaluation_interval: 1, {text}")[0]).valid_spec().data.get("checkpoints") == checkpoints
+    assert (
+        check(converted(f"evaluation_interval: 1, {text}")[0]).valid_spec().data.get("checkpoints")
+        == checkpoints
+    )
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,9 @@
 
 import pytest
 
+from rlweb.comparing.settings import settings_by_run
 from rlweb.experiments.editor import Editor
-from rlweb.runs import continuing
+from rlweb.runs import conditions, continuing
 from rlweb.runs.models import Run
 from tests.builders import RELAY, RELAY_RULES, errors_of, spec, stored_run
 from tests.settings_in_use.cases import BATCH, PER_LEARNER, SEVERAL, small
@@ -86,6 +87,13 @@ def test_a_modules_own_setting_that_rllib_reads_once_is_refused(
 ):
     data = small(algorithm, SEVERAL, shared, {PER_MODULE: {"steady": overrides}})
     assert cause in errors_of(data)[PER_MODULE]
+
+
+@pytest.mark.django_db
+def test_the_list_of_runs_finds_and_shows_the_batch_that_is_used():
+    run = stored_run(top=small("SAC", {BATCH: 32}), algorithm="SAC")
+    assert settings_by_run([run], [PER_LEARNER])[run.pk][PER_LEARNER] == "32"
+    assert not Run.objects.filter(conditions.parse(f"{PER_LEARNER} = 256", Run.objects.all()))
 
 
 def test_an_iteration_that_would_never_end_is_refused():
