@@ -13,6 +13,7 @@ from rlweb.web.errors import Conflict
 from trainer.spec import stopping
 from trainer.spec.metrics import check_stop
 from trainer.spec.model import Spec
+from trainer.spec.overrides import as_trained
 from trainer.spec.paths import changed, spec_from, values_of
 from trainer.spec.problems import Problems, SpecError
 
@@ -88,7 +89,7 @@ def fork_spec(start: Checkpoint) -> dict[str, Any]:
     run = start.run
     named = {"name": f"{run.name[:90]}, forked at {start.iteration:,}"}
     stop = further_stop(start, run.spec.get("stop", {}))
-    return Spec(run.spec | named | {"stop": stop}).to_data()
+    return Spec(as_trained(run.spec) | named | {"stop": stop}).to_data()
 
 
 def fork(user: User, start: Checkpoint, edits: dict[str, Any]) -> Run:
