@@ -1,7 +1,7 @@
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import OuterRef, Q, QuerySet, Subquery, Sum
+from django.db.models import F, OuterRef, Q, QuerySet, Subquery, Sum
 from django.db.models.functions import Coalesce
 from django.http import HttpRequest
 from django.template.defaultfilters import filesizeformat
@@ -11,11 +11,11 @@ from rlweb.accounts.authentication import user_of
 from rlweb.accounts.models import Project
 from rlweb.accounts.scoped_admin import InProjects
 from rlweb.cluster.placement import total
-from rlweb.runs import checkpoints, continuing, deletion, lifecycle, services
+from rlweb.runs import checkpoints, continuing, deletion, lifecycle, scores, services
 from rlweb.runs.models import LIVE, QUEUE_ORDER, Checkpoint, Job, QueuedJob, Run, State
 from rlweb.web.errors import Conflict
 from rlweb.web.passes import paced
-from rlweb.web.templatetags.figures import amounts, figure
+from rlweb.web.templatetags.figures import amounts
 from trainer.spec.problems import SpecError
 
 
@@ -45,7 +45,7 @@ class RunAdmin(InProjects[Run]):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:
         own = Checkpoint.objects.filter(job__run=OuterRef("pk")).values("job__run")
-        size = Subquery(own.annotate(size=Sum("size")).values("size"))
+        size = Subquery(own.annotate(size=Sum(F("size") + F("buffer_size"))).values("size"))
         return super().get_queryset(request).annotate(disk=Coalesce(size, 0))
 
     @admin.display(description="checkpoints", ordering="disk")
@@ -54,7 +54,7 @@ class RunAdmin(InProjects[Run]):
 
     @admin.display(description="best return", ordering="best_return")
     def best(self, run: Run) -> str:
-        return figure(run.best_return)
+        return scores.best_of(run).text
 
     @admin.action(description="Stop selected runs", permissions=["change"])
     def stop_selected(self, request: HttpRequest, runs: QuerySet[Run]) -> None:

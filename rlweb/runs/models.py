@@ -350,12 +350,6 @@ class Checkpoint(Deletable):
         return self.run.project_id
 
     @property
-    def score(self) -> float | None:
-        """By which it is ranked."""
-        is_by_return = Spec(self.job.spec).checkpoints.best_metric == "return_mean"
-        return self.return_mean if is_by_return else self.progress.get("score")
-
-    @property
     def is_superseded(self) -> bool:
         return self.job.is_superseded_at(self.iteration)
 

@@ -217,7 +217,7 @@ def _plan_sweep(data: Any, plan_one: Callable[[Any], Plan]) -> Plan:
         return refused
     plans = [plan_one(each) for _, each in tried]
     shown = next((each for each in plans if each.reasons), plans[0])
-    problems, metric = Problems(), sweep.options.metric
+    problems, metric = Problems(), sweep.options.metric or "return_mean"
     for (values, _), each in zip(tried, plans, strict=True):
         found, spec = each.checked.problems, each.checked.spec
         if spec and not found.errors and not can_log(metric, spec, each.checked.agents):

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import F, Q
 
-from rlweb.runs import borrowing, checkpoints, files, lifecycle
+from rlweb.runs import borrowing, checkpoints, files, lifecycle, scores
 from rlweb.runs.models import ON_CLUSTER, PROGRESS, Checkpoint, Job, Run, State, jobs_on_ray
 from trainer.spec import stopping
 from trainer.spec.bundles import Demand
@@ -45,7 +45,10 @@ def end(
         return
     was_stopping = stored.state == State.STOPPING
     if died and was_stopping:
-        unsaved = " The job ended without saving a checkpoint." * (job.kind == Job.Kind.TRAIN)
+        # It may have died while it sent the replay buffer that follows its last checkpoint.
+        has_saved = job.checkpoints.filter(iteration=F("job__run__iteration")).exists()
+        is_unsaved = job.kind == Job.Kind.TRAIN and not has_saved
+        unsaved = " The job ended without saving a checkpoint." if is_unsaved else ""
         state, reason = State.STOPPED, stored.reason + unsaved
     lifecycle.move(job, ON_CLUSTER, state, reason, **fields)
     lifecycle.nudge()
@@ -80,8 +83,7 @@ def _follow_up(run: Run, job: Job, *, has_died: bool) -> None:
 
 def reached_at(checkpoint: Checkpoint, spec: dict[str, Any]) -> str | None:
     """The stop condition that already holds there, in words."""
-    figures = {name: each for name, each in checkpoint.progress.items() if each is not None}
-    return stopping.reached(spec.get("stop", {}), figures)
+    return stopping.reached(spec.get("stop", {}), scores.for_stopping(checkpoint))
 
 
 def take_over(run: Run, job: Job) -> None:

@@ -47,6 +47,7 @@ class SweepDetailSerializer(SweepSerializer):
                 "stopped_early": each.configuration.is_pruned,
                 "provisional": each.is_provisional,
                 "diverged": each.has_diverged,
+                "short_window": each.has_short_window,
                 "error": each.configuration.error,
             }
             for each in selectors.standings_of(sweep)

@@ -43,7 +43,8 @@ def _score_at_next_rung(
     begun = [run for run in own_runs if run.iteration]
     if any(run.is_live and getattr(run, axis) < rung for run in begun):
         return None
-    found = (selectors.score_at(run, sweep.plan.options.metric, axis, rung) for run in begun)
+    metrics = selectors.metrics_of(sweep)
+    found = (selectors.score_at(run, metrics[run.env], axis, rung) for run in begun)
     scores = [score for score in found if score is not None]
     return fmean(scores) if scores else None
 

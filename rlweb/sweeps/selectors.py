@@ -1,6 +1,6 @@
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,10 +12,12 @@ from rlweb.accounts.authentication import user_of
 from rlweb.accounts.models import User
 from rlweb.accounts.selectors import projects_of
 from rlweb.metrics.selectors import series_of
+from rlweb.runs import scores
 from rlweb.runs.models import Run, State
 from rlweb.runs.selectors import with_training_jobs
 from rlweb.sweeps.models import Configuration, Sweep
 from rlweb.web.rest import finite
+from trainer.spec.opponents import WIN_RATE
 
 
 def sweeps_of(user: User) -> QuerySet[Sweep]:
@@ -39,16 +41,30 @@ def runs_by_configuration(sweep: Sweep) -> dict[Configuration, list[Run]]:
     return {configuration: by_id[configuration.pk] for configuration in sweep.configurations.all()}
 
 
+def metrics_of(sweep: Sweep) -> defaultdict[str, str]:
+    """Returns the metric that ranks the sweep's runs on each environment."""
+    if chosen := sweep.plan.options.metric:
+        return defaultdict(lambda: chosen)
+    games = runs_in(sweep).filter(is_zero_sum=True).order_by().values_list("env", flat=True)
+    return defaultdict(lambda: scores.RETURN, dict.fromkeys(games.distinct(), WIN_RATE))
+
+
 def score_at(run: Run, metric: str, axis: str, up_to: float) -> float | None:
-    """The metric's last finite value by then."""
+    """Returns the metric's last finite value by then, or else its first of a full window."""
     x, y = series_of(run, [metric], axis)[metric]
+    if short_until := scores.last_short_iteration(run, metric):
+        iterations, _ = series_of(run, [metric], "iteration")[metric]
+        first = np.searchsorted(iterations, short_until, side="right")
+        x, y = x[first:], y[first:]
     known = y[np.isfinite(y) & (x <= max(up_to, x[0] if len(x) else 0))]
     return float(known[-1]) if len(known) else None
 
 
 def _last_of(run: Run, metric: str) -> tuple[float, bool] | None:
     """The metric's last finite value, and whether NaN or infinity came after it."""
-    if metric == "return_mean" and (last := finite(run.return_mean)) is not None:
+    if metric == WIN_RATE:
+        return None if run.win_rate is None else (run.win_rate, False)
+    if metric == scores.RETURN and (last := finite(run.return_mean)) is not None:
         return last, False
     _, y = series_of(run, [metric], "iteration")[metric]
     known = np.isfinite(y)
@@ -63,6 +79,8 @@ class Standing:
     """Of its finished runs. Until one has a score, of all that have not failed."""
     is_provisional: bool
     has_diverged: bool
+    has_short_window: bool
+    """One of its scores is the mean of a window that is not full."""
     rank: int | None = None
     """Among those on its environment."""
 
@@ -85,20 +103,32 @@ class Standing:
         return own.launched >= own.seeds and not any(run.is_live for run in self.runs)
 
 
-def _standing_of(configuration: Configuration, runs: list[Run], metric: str) -> Standing:
+def _standing_of(
+    configuration: Configuration, runs: list[Run], metrics: Mapping[str, str]
+) -> Standing:
     able = (run for run in runs if run.state != State.FAILED and run.iteration)
-    lasts = {run: last for run in able if (last := _last_of(run, metric))}
-    finished = [last for run, last in lasts.items() if run.state == State.FINISHED]
-    counted = finished or list(lasts.values())
-    scores, has_diverged = [score for score, _ in counted], any(each for _, each in counted)
-    return Standing(configuration, runs, scores, bool(scores) and not finished, has_diverged)
+    lasts = {run: last for run in able if (last := _last_of(run, metrics[run.env]))}
+    finished = [run for run in lasts if run.state == State.FINISHED]
+    counted = finished or list(lasts)
+    return Standing(
+        configuration,
+        runs,
+        scores=[lasts[run][0] for run in counted],
+        is_provisional=bool(counted) and not finished,
+        has_diverged=any(lasts[run][1] for run in counted),
+        has_short_window=any(scores.short_window(run, metrics[run.env]) for run in counted),
+    )
 
 
 def standings_of(sweep: Sweep) -> list[Standing]:
-    """By environment, the best first. Those that diverged or were stopped early come later."""
-    options = sweep.plan.options
+    """Returns them by environment, the best first.
+
+    Those that diverged or were stopped early come later. A short window does not: where lasting
+    longer is better, the best runs are those with the fewest episodes.
+    """
+    options, metrics = sweep.plan.options, metrics_of(sweep)
     found = [
-        _standing_of(configuration, runs, options.metric)
+        _standing_of(configuration, runs, metrics)
         for configuration, runs in runs_by_configuration(sweep).items()
     ]
     sign = -1 if options.better == "higher" else 1

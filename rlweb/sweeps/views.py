@@ -19,6 +19,7 @@ from rlweb.web.errors import telling_of_conflicts
 from rlweb.web.templatetags.figures import figure
 from trainer.spec import reading, sweeping
 from trainer.spec.kinds import Number
+from trainer.spec.opponents import WIN_RATE
 from trainer.spec.problems import SpecError
 
 
@@ -37,9 +38,13 @@ def sweep_page(request: HttpRequest, pk: int) -> HttpResponse:
     sweep = selectors.sweep_or_404(request, pk)
     standings, axes = selectors.standings_of(sweep), sweep.plan.axes
     scored = [each for each in standings if each.mean is not None]
+    metrics = selectors.metrics_of(sweep)
+    metric = " or ".join(sorted({metrics[each.env] for each in standings if each.runs}))
     undrawn = (sweep.plan.configurations - len(standings)) * (not sweep.is_stopped)
     context = {
         "sweep": sweep,
+        "metric": metric,
+        "lacks_opponent": metric == WIN_RATE and not scored,
         "yaml": reading.write(sweep.spec),
         "rows": [
             (each, [text_of(each.configuration.values[a.name]) for a in axes]) for each in standings
@@ -53,7 +58,7 @@ def sweep_page(request: HttpRequest, pk: int) -> HttpResponse:
             "labels": [f"{each.rank}. {each.configuration}" for each in scored],
             "axes": [
                 *(_of_axis(axis, scored) for axis in axes),
-                _scaled(sweep.plan.options.metric, [each.mean for each in scored]),
+                _scaled(metric, [each.mean for each in scored]),
             ],
         },
     }
@@ -64,7 +69,7 @@ def _comparison_of(sweep: Sweep, scored: list[Standing]) -> str:
     """Its query, with a verdict on the best two."""
     axes, options = sweep.plan.axes, sweep.plan.options
     group = axes[0].name if len(axes) == 1 and axes[0].name != sweeping.ENV else "*"
-    query = {"q": f"sweep={sweep.pk}", "group": group, "metric": options.metric}
+    query = {"q": f"sweep={sweep.pk}", "group": group, "metric": options.metric or ""}
     query |= {side: f"run {each.runs[0].pk}" for side, each in zip("ab", scored, strict=False)}
     return urlencode(query | ({"better": "lower"} if options.better == "lower" else {}))
 

@@ -6,6 +6,7 @@ import pytest
 
 from tests.builders import tiny
 from tests.installation import wait_for
+from trainer.seeds import derive
 
 SEED, BATCH, EVERY = 3, 100, 4
 
@@ -59,7 +60,8 @@ def longest_iteration(rlweb, run):
 def true_episodes(start, end, runner):
     """Of a job that goes from one iteration to another."""
     steps = start * BATCH
-    for number in itertools.count(SEED + 1009 * start + runner):
+    seed = derive(SEED, "iteration", start) if start else SEED
+    for number in itertools.count(derive(seed, runner, 1, "environments")):
         steps += (length := 20 + number % 7)
         if steps > end * BATCH:
             return
