@@ -22,7 +22,8 @@ from trainer.job.results import EPISODES_KEY, Progress, Results
 from trainer.report import foreign
 from trainer.report.events import CheckpointSaved, Ended
 from trainer.report.files import described, pieces_of
-from trainer.report.shipper import Refused, Shipper
+from trainer.report.link import Refused
+from trainer.report.shipper import Shipper
 from trainer.spec.algorithms import ALGORITHMS
 
 LAST_WAIT_S = 10

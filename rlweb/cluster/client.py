@@ -15,6 +15,7 @@ import requests
 from django.conf import settings
 
 from rlweb.cluster.placement import APPLE_GPU, Holding, Node
+from trainer.report.sessions import fault_of, session_for
 
 TIMEOUT_S = 10
 UPLOAD_REPLY_TIMEOUT_S = 600
@@ -43,8 +44,7 @@ class Submission:
 class RayClient:
     def __init__(self, url: str, token: str) -> None:
         self._url = url
-        self._session = requests.Session()
-        self._session.trust_env = False
+        self._session = session_for(url)
         if token:
             self._session.headers["Authorization"] = f"Bearer {token}"
 
@@ -155,9 +155,9 @@ class RayClient:
         kwargs.setdefault("timeout", TIMEOUT_S)
         try:
             response = self._session.request(method, self._url + path, **kwargs)
-        except requests.RequestException as error:
+        except OSError as error:
             raise RayUnavailable(
-                f"Ray does not answer at {self._url} ({type(error).__name__})."
+                f"Ray does not answer at {self._url}. {fault_of(error)}"
             ) from error
         if may_be_missing and response.status_code == HTTPStatus.NOT_FOUND:
             return None

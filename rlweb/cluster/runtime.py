@@ -30,7 +30,7 @@ _IN_EVERY_PROCESS = {
 }
 
 
-def with_trainer(ray: RayClient) -> dict[str, Any]:
+def with_trainer(ray: RayClient, wait_s: float = uploads.WAIT_S) -> dict[str, Any]:
     """Returns the `runtime_env` of a job. It may raise `uploads.StillUploading`."""
     given = {name: os.environ[name] for name in [MODULES_VARIABLE] if name in os.environ}
     variables = _IN_EVERY_PROCESS | given
@@ -38,7 +38,7 @@ def with_trainer(ray: RayClient) -> dict[str, Any]:
         # Ray itself runs with a HOME of its own, and none of our variables; see stack/ray_head.py.
         return {"env_vars": variables | {"HOME": str(Path.home())}}
     name, archive = _archive()
-    uploads.provide(ray, name, lambda: archive)
+    uploads.provide(ray, name, lambda: archive, wait_s)
     return {"env_vars": variables, "py_modules": [f"gcs://{name}"]}
 
 

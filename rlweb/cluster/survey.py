@@ -12,6 +12,8 @@ from rlweb.cluster import runtime
 from rlweb.cluster.client import RayClient
 
 _PREFIX = "rlweb-survey-"
+UPLOAD_WAIT_S = 50
+"""A probe is started once, by a request, so there is no next pass to leave the upload to."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Survey:
 
 
 def start(ray: RayClient) -> Survey:
-    survey, needs = Survey(secrets.token_hex(8)), runtime.with_trainer(ray)
+    survey, needs = Survey(secrets.token_hex(8)), runtime.with_trainer(ray, wait_s=UPLOAD_WAIT_S)
     command = runtime.entrypoint("trainer.job.survey", [settings.WIRING.url], needs)
     ray.submit(_PREFIX + survey.id, command, needs)
     return survey
@@ -32,8 +34,9 @@ def start(ray: RayClient) -> Survey:
 
 def look_up(ray: RayClient, key: str) -> Survey:
     submission = ray.submission(_PREFIX + key)
+    forgotten = Survey(key, has_ended=True, error="Ray no longer knows of this probe.")
     if submission is None:
-        return Survey(key, has_ended=True, error="Ray no longer knows of this probe.")
+        return forgotten
     if not submission.has_ended:
         return Survey(key)
     for line in ray.log_of(_PREFIX + key).splitlines():
@@ -41,6 +44,8 @@ def look_up(ray: RayClient, key: str) -> Survey:
             return Survey(
                 key, has_ended=True, nodes=[_judged(each) for each in json.loads(line)["survey"]]
             )
+    if submission.status == "SUCCEEDED":  # Its log has been removed since.
+        return forgotten
     cause = submission.message.strip().rpartition("\n")[2]
     return Survey(key, has_ended=True, error=f"The probe could not run. Ray says: {cause}")
 

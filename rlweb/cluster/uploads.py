@@ -16,7 +16,9 @@ class StillUploading(RayUnavailable):
     """The upload is going on. Ask again later."""
 
 
-def provide(ray: RayClient, name: str, archive: Callable[[], bytes]) -> None:
+def provide(
+    ray: RayClient, name: str, archive: Callable[[], bytes], wait_s: float = WAIT_S
+) -> None:
     """Returns if Ray has the package. Otherwise this uploads it, and may raise StillUploading.
 
     An upload that has failed raises its error once, and the next call begins it again.
@@ -26,7 +28,7 @@ def provide(ray: RayClient, name: str, archive: Callable[[], bytes]) -> None:
         return
     if (upload := _under_way.get(name)) is None:
         upload = _under_way[name] = _begin(ray, name, archive())
-        wait([upload], WAIT_S)
+        wait([upload], wait_s)
     if not upload.done():
         raise StillUploading("The code is still being uploaded to Ray.")
     _under_way.pop(name, None)

@@ -1,5 +1,6 @@
 """A running rlweb, as a command reaches it over REST."""
 
+import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from rlweb.accounts.services import first_administrator, issue_token
 from rlweb.packages.archives import write_zip
 from rlweb.packages.contents import Contents
 from rlweb.stack import preparation
+from trainer.report.sessions import fault_of, session_for
 from trainer.spec.problems import SpecError
 
 
@@ -26,20 +28,23 @@ class NotFound(CommandError):
 class Server:
     def __init__(self, url: str, token: str, *, local: bool) -> None:
         self.url = url.rstrip("/")
-        self._session = requests.Session()
-        self._session.trust_env = not local
+        self._session = session_for(url, through_proxy=not local)
         self._session.headers["Authorization"] = f"Bearer {token}"
 
     def call(self, method: str, route: str, body: Any = None) -> Any:
+        # A file is sent in blocks, each with the timeout to itself, so a slow link works.
+        data = io.BytesIO(body) if isinstance(body, bytes) else body
         try:
             response = self._session.request(
-                method, f"{self.url}/api/v1/{route}", data=body, timeout=120
+                method, f"{self.url}/api/v1/{route}", data=data, timeout=120
             )
+        except OSError as error:
+            raise CommandError(f"No rlweb answers at {self.url}. {fault_of(error)}") from None
+        try:
             reply = response.json()
-        except requests.RequestException as error:
-            raise CommandError(
-                f"No rlweb answers at {self.url} ({type(error).__name__})."
-            ) from None
+        except requests.JSONDecodeError:
+            answer = f"{response.status_code} {response.reason}"
+            raise CommandError(f"No rlweb answers at {self.url}. The reply is {answer}.") from None
         if response.status_code == HTTPStatus.BAD_REQUEST and "errors" in reply:
             raise SpecError(reply["errors"])
         if not response.ok:

@@ -1,60 +1,83 @@
+import base64
 import json
+import random
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from trainer.report import shipper
-from trainer.report.events import Log
+from trainer.report.events import EpisodeRecord, Episodes, FilePiece, Iteration, Log
+from trainer.report.splitting import halves
 
-ASSIGNMENT = {
-    "spec": {},
-    "seed": 0,
-    "bundles": [],
-    "strategy": "PACK",
-    "datasets": {},
-}
+ASSIGNMENT = {"spec": {}, "seed": 0, "bundles": [], "strategy": "PACK", "datasets": {}}
+JSON = "application/json"
+PAGE = (200, "text/html", b"<html>Please sign in</html>")
+NOT_RLWEBS = [PAGE, (200, JSON, b'{"status": "ok"}'), (200, JSON, b""), (403, "text/html", b"No")]
 
 
 class Server(HTTPServer):
-    """Stores what it is sent, and then gives the next of `statuses` in place of a receipt."""
+    """rlweb behind a proxy, which has a `limit`, and gives its own `replies` while it has any.
+
+    Those are given after the events are stored, as if the receipt had been lost.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.stored, self.statuses, self.commands, self.sizes = [], [], [], []
+        self.stored, self.replies, self.commands, self.sizes = [], [], [], []
+        self.limit = 10**9
+
+    def answer(self, path, headers, body):
+        if len(body) > self.limit:
+            return 413, "text/html", b"<h1>413 Request Entity Too Large</h1>"
+        reply = {"run": 1} if path.endswith("register") else ASSIGNMENT
+        if "events" in (batch := json.loads(body)):
+            self.sizes.append(len(body))
+            self.stored += batch["events"][len(self.stored) + 1 - batch["first"] :]
+            reply = {"stored": len(self.stored), "commands": self.commands}
+        if self.replies:
+            return self.replies.pop(0)
+        if path.endswith("checkpoint"):
+            return 200, "application/zip", b"PK weights"
+        return 200, JSON, json.dumps(reply).encode()
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        server, size = self.server, int(self.headers["Content-Length"])
-        body, status, reply = json.loads(self.rfile.read(size)), 200, ASSIGNMENT
-        if "events" in body:
-            server.sizes.append(size)
-            server.stored += body["events"][len(server.stored) + 1 - body["first"] :]
-            reply = {"stored": len(server.stored), "commands": server.commands}
-            status = server.statuses.pop(0) if server.statuses else 200
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        status, kind, reply = self.server.answer(self.path, self.headers, body)
         self.send_response(status)
+        self.send_header("Content-Type", kind)
         self.end_headers()
-        self.wfile.write(json.dumps(reply).encode())
+        self.wfile.write(reply)
 
     def log_message(self, *_):
         pass
 
 
 @pytest.fixture
-def server(monkeypatch):
+def unclaimed(monkeypatch):
     monkeypatch.setattr(shipper, "_POLL_S", 0.01)
     with Server() as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         server.shipper = shipper.Shipper(f"http://127.0.0.1:{server.server_port}")
-        server.shipper.claim("id", "ticket")
-        yield server
-        server.shipper.close(0)
-        server.shutdown()
+        try:
+            yield server
+            server.shipper.close(0)
+        finally:
+            server.shutdown()
+
+
+@pytest.fixture
+def server(unclaimed):
+    unclaimed.shipper.claim("id", "ticket")
+    return unclaimed
 
 
 def test_events_arrive_once_in_order_in_bounded_batches_though_replies_are_lost(server):
-    server.statuses = [503, 500, 200, 429, 404]
+    server.replies = [(503, JSON, b""), (500, JSON, b""), (429, JSON, b""), (404, "text/html", b"")]
     texts = [f"{number:50000}" for number in range(100)]
     for text in texts:
         server.shipper.send(Log(text=text))
@@ -69,5 +92,97 @@ def test_a_stop_arrives_while_there_is_nothing_to_send(server):
 
 
 def test_a_job_that_the_server_disowns_stops(server):
-    server.statuses = [401]
+    server.replies = [(401, JSON, b'{"detail": "No job has this token."}')]
     assert server.shipper.stop_requested.wait(30)
+
+
+@pytest.mark.parametrize("reply", NOT_RLWEBS)
+def test_a_reply_that_is_not_rlwebs_is_waited_out(server, reply, capfd):
+    server.replies = [reply] * 3
+    server.shipper.send(Log(text="one"))
+    assert server.shipper.close(30)
+    assert (server.stored, server.replies) == ([{"kind": "log", "text": "one"}], [])
+    assert not server.shipper.stop_requested.is_set()
+    assert capfd.readouterr().err.count("will keep trying") == 1
+
+
+def test_no_error_ends_the_shipping(server, monkeypatch):
+    errors, pending = [OSError("No space left"), MemoryError()], shipper.Journal.pending
+
+    def failing(*arguments):
+        if errors:
+            raise errors.pop()
+        return pending(*arguments)
+
+    monkeypatch.setattr(shipper.Journal, "pending", failing)
+    server.shipper.send(Log(text="one"))
+    assert (server.shipper.close(30), len(server.stored), errors) == (True, 1, [])
+
+
+def test_a_proxys_page_is_taken_for_no_assignment_and_no_checkpoint(unclaimed):
+    unclaimed.replies = NOT_RLWEBS.copy()
+    assert unclaimed.shipper.claim("id", "ticket").strategy == "PACK"
+    assert unclaimed.shipper.close()  # So that the next replies all go to the download.
+    unclaimed.replies = NOT_RLWEBS.copy()
+    assert unclaimed.shipper.fetch_checkpoint() == b"PK weights"
+
+
+def test_a_proxys_page_is_not_taken_for_a_scripts_registration(unclaimed):
+    unclaimed.replies = [PAGE, (401, JSON, b'{"detail": "Invalid token."}')]
+    about = {"name": "mine", "algorithm": "PPO", "config": "{}"}
+    with pytest.raises(shipper.Refused, match="Invalid token"):
+        unclaimed.shipper.register("wrong", **about)
+    unclaimed.shipper.register("right", **about)
+
+
+def test_everything_passes_a_proxy_with_a_small_limit(server):
+    server.limit = 20_000
+    content, text = random.Random(0).randbytes(700_001), "née\n" * 30_000
+    played = [
+        EpisodeRecord(
+            env_steps=n, length=1, total_return=0, evaluation=False, truncated=False, agents=[]
+        )
+        for n in range(1001)
+    ]
+    sent = [
+        *(Iteration(iteration=n, env_steps=n, wall_time=n, metrics={}) for n in range(1000)),
+        FilePiece(name="a.zip", offset=6, data=base64.b64encode(content).decode()),
+        Log(text=text),
+        Episodes(iteration=1000, episodes=played),
+    ]
+    *_, last = map(server.shipper.send, sent)
+    assert server.shipper.close(60)
+    assert (server.shipper.has_stored(last), server.shipper.has_stored(last + 1)) == (True, False)
+
+    def of(kind):
+        return [event for event in server.stored if event["kind"] == kind]
+
+    assert [event["iteration"] for event in of("iteration")] == list(range(1000))
+    assert "".join(event["text"] for event in of("log")) == text
+    steps = [episode["env_steps"] for event in of("episodes") for episode in event["episodes"]]
+    assert steps == list(range(1001))
+    received = b""
+    for piece in of("piece"):
+        assert piece["offset"] == 6 + len(received)
+        received += base64.b64decode(piece["data"])
+    assert received == content
+
+
+def test_an_event_that_cannot_pass_the_proxy_fails_the_job_with_the_cause(server):
+    server.limit = 1000
+    metrics = {f"metric {n}": 0.0 for n in range(100)}
+    server.shipper.send(Iteration(iteration=1, env_steps=1, wall_time=1, metrics=metrics))
+    assert server.shipper.stop_requested.wait(30)
+    (ended,) = server.stored
+    assert (ended["state"], "refused as too large (413)" in ended["reason"]) == ("failed", True)
+
+
+@given(st.binary(max_size=40), st.integers(0, 10**9))
+def test_the_halves_of_a_piece_make_it_up_again(content, offset):
+    piece = FilePiece(name="a.zip", offset=offset, data=base64.b64encode(content).decode())
+    parts = [FilePiece.model_validate_json(half) for half in halves(piece.model_dump_json())]
+    assert len(parts) == (2 if len(content) > 3 else 0)
+    if parts:
+        first, second = (base64.b64decode(part.data, validate=True) for part in parts)
+        assert first + second == content
+        assert [part.offset for part in parts] == [offset, offset + len(first)]

@@ -1,6 +1,6 @@
 """Asks each node of the cluster for its versions, and whether it reaches rlweb.
 
-It needs only Ray, and answers through the job's log, so it works where no other job would.
+It needs no RLlib, and answers through the job's log, so it works where no other job would.
 """
 
 import json
@@ -15,20 +15,13 @@ PATIENCE_S = 60
 
 def look_around(url: str) -> dict[str, Any]:
     import platform
-    import urllib.error
-    import urllib.request
     from importlib.metadata import distributions
+
+    from trainer.report.shipper import fault_in_reaching
 
     installed = {each.name.lower(): each.version for each in list(distributions())[::-1]}
     versions = {name: installed.get(name, "") for name in ("ray", "torch", "gymnasium")}
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    try:
-        direct.open(f"{url}/healthz", timeout=5).close()
-        fault = ""
-    except urllib.error.HTTPError as error:
-        fault = "" if b'"database"' in error.read() else f"It answered {error.code}."
-    except OSError as error:
-        fault = str(getattr(error, "reason", error))
+    fault = fault_in_reaching(url)
     return {"versions": {"python": platform.python_version(), **versions}, "fault": fault}
 
 

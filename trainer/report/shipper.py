@@ -1,17 +1,30 @@
 """Ships a job's events from a background thread. Training never waits for the web server."""
 
+import contextlib
 import math
 import secrets
 import sys
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from http import HTTPStatus
 
 import requests
 
-from trainer.report.events import Assignment, Claim, Event, Receipt, Registration, Wanted
+from trainer.report import splitting
+from trainer.report.events import (
+    Assignment,
+    Claim,
+    Ended,
+    Event,
+    Message,
+    Receipt,
+    Registration,
+    Wanted,
+)
 from trainer.report.journal import Journal
+from trainer.report.link import Link, NoAnswer, Refused, T, TooLarge
 
 BATCH_BYTES = 1_000_000
 CLAIM_PATIENCE_S = 300
@@ -22,11 +35,6 @@ UNCLAIMED = "rlweb did not hand out this job: "
 """Begins the last line of a job that cannot report, for the server to find in Ray's log."""
 _POLL_S = 1.0
 _GAP_S = 0.1
-_NOT_NOW = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
-
-
-class Refused(Exception):
-    """The server will never take this request, so there is no point in sending it again."""
 
 
 class Shipper:
@@ -34,12 +42,11 @@ class Shipper:
         self.stop_requested = threading.Event()
         self.commands: list[str] = []
         """Those of the latest receipt."""
-        self._url = url.rstrip("/") + "/api/v1/ingest"
+        self._link = Link(url)
         self._token = secrets.token_urlsafe(32)
-        self._session = requests.Session()
-        self._session.trust_env = False  # A proxy meant for the internet cannot reach loopback.
-        self._session.headers["Content-Type"] = "application/json"
         self._journal = Journal(tempfile.TemporaryFile())  # noqa: SIM115  (open until the job exits)
+        self._batch_bytes = BATCH_BYTES
+        self._last_fault = ""
         self._wake = threading.Event()
         self._deadline: float | None = None
         self._thread = threading.Thread(target=self._ship, name="shipper", daemon=True)
@@ -47,27 +54,22 @@ class Shipper:
     def claim(self, submission_id: str, ticket: str) -> Assignment:
         """Exchange the ticket for the job's assignment, and begin to ship."""
         claim = Claim(submission_id=submission_id, ticket=ticket, token=self._token)
-        reply = self._insist("/claim", claim.model_dump_json().encode(), CLAIM_PATIENCE_S)
-        self._session.headers["Authorization"] = f"Bearer {self._token}"
-        self._thread.start()
-        return Assignment.model_validate_json(reply)
+        assignment = self._insist("/claim", claim, _assignment, CLAIM_PATIENCE_S)
+        self._begin()
+        return assignment
 
     def register(self, users_token: str, **about: str) -> None:
         """In place of a claim, for a script that rlweb did not launch. It waits for the server."""
-        body = Registration(token=self._token, **about).model_dump_json().encode()
-        self._session.headers["Authorization"] = f"Bearer {users_token}"
-        self._insist("/register", body, math.inf)
-        self._session.headers["Authorization"] = f"Bearer {self._token}"
-        self._thread.start()
+        self._link.authorize(users_token)
+        self._insist("/register", Registration(token=self._token, **about), _run, math.inf)
+        self._begin()
 
     def fetch_checkpoint(self, pk: int | None = None) -> bytes:
-        wanted = Wanted(checkpoint=pk).model_dump_json().encode()
-        return self._insist("/checkpoint", wanted, PATIENCE_S)
+        return self._insist("/checkpoint", Wanted(checkpoint=pk), _file, PATIENCE_S)
 
     def fetch_buffer(self, offset: int) -> bytes:
         """Returns the next part of the replay buffer that the job starts with."""
-        wanted = Wanted(buffer_offset=offset).model_dump_json().encode()
-        return self._insist("/checkpoint", wanted, PATIENCE_S)
+        return self._insist("/checkpoint", Wanted(buffer_offset=offset), _file, PATIENCE_S)
 
     def send(self, event: Event) -> int:
         """Returns the event's number."""
@@ -86,6 +88,10 @@ class Shipper:
         self._thread.join()
         return not self._journal
 
+    def _begin(self) -> None:
+        self._link.authorize(self._token)
+        self._thread.start()
+
     def _ship(self) -> None:
         while self._deadline is None or (self._journal and time.monotonic() < self._deadline):
             if not self._journal:
@@ -93,41 +99,109 @@ class Shipper:
                 self._wake.wait(_POLL_S)
                 self._wake.clear()
                 time.sleep(_GAP_S)
-            first, lines = self._journal.pending(BATCH_BYTES)
             try:
-                reply = self._post("", b'{"first":%d,"events":[%b]}' % (first, b",".join(lines)))
+                self._ship_a_batch()
             except Refused as refusal:
-                print(f"rlweb no longer takes this job's events: {refusal}", file=sys.__stderr__)
                 self.stop_requested.set()
+                _say(f"rlweb no longer takes this job's events: {refusal}")
                 return
-            if reply is None:
-                time.sleep(_POLL_S)
-                continue
-            receipt = Receipt.model_validate_json(reply)
-            self.commands = receipt.commands
-            self._journal.acknowledge(receipt.stored)
-            if "stop" in receipt.commands:
-                self.stop_requested.set()
+            except Exception as error:  # Without this thread, training would go on unrecorded.
+                self._wait_after(error)
 
-    def _insist(self, path: str, body: bytes, patience: float) -> bytes:
-        deadline = time.monotonic() + patience
-        while (reply := self._post(path, body)) is None:
-            if time.monotonic() > deadline:
-                raise Refused(f"No answer from {self._url} for {patience} seconds.")
-            time.sleep(_POLL_S)
-        return reply
-
-    def _post(self, path: str, body: bytes) -> bytes | None:
-        """None if it is worth trying again."""
+    def _ship_a_batch(self) -> None:
+        lines = self._journal.pending(self._batch_bytes)
         try:
-            response = self._session.post(self._url + path, data=body, timeout=(5, 30))
-        except requests.RequestException:
-            return None
-        if response.ok:
-            return response.content
-        status = response.status_code
-        is_ours = "json" in response.headers.get("Content-Type", "")
-        is_unrouted = status == HTTPStatus.NOT_FOUND and not is_ours  # By a proxy, as we restart.
-        if status >= HTTPStatus.INTERNAL_SERVER_ERROR or status in _NOT_NOW or is_unrouted:
-            return None
-        raise Refused(f"{status} {response.text[:500]}")
+            self._exchange(lines)
+        except TooLarge as error:
+            if not lines:
+                raise
+            if len(lines) > 1:
+                self._batch_bytes = sum(map(len, lines)) // 2
+            else:
+                self._split(lines[0], error)
+
+    def _exchange(self, lines: list[bytes]) -> None:
+        first = self._journal.stored + 1
+        body = b'{"first":%d,"events":[%b]}' % (first, b",".join(lines))
+        receipt = self._link.post("", body, _receipt)
+        self.commands = receipt.commands
+        if "stop" in receipt.commands:
+            self.stop_requested.set()
+        self._journal.acknowledge(receipt.stored)
+        if lines and receipt.stored < first:
+            raise NoAnswer(f"rlweb has {receipt.stored} events, and the job has only later ones.")
+        self._last_fault = ""
+
+    def _split(self, line: bytes, error: TooLarge) -> None:
+        """If the event cannot be split, the job fails, and its run says why."""
+        stored = self._journal.stored
+        self._exchange([])
+        if self._journal.stored > stored:  # It passed once before, and the receipt was lost.
+            return
+        if parts := splitting.halves(line):
+            self._batch_bytes = min(self._batch_bytes, len(line) // 2)
+            self._journal.replace_oldest(parts)
+            return
+        reason = f"The job cannot report. {error} Raise the limit of the proxy in front of rlweb."
+        ended = Ended(state="failed", reason=reason).model_dump_json().encode()
+        self._link.post("", b'{"first":%d,"events":[%b]}' % (stored + 1, ended), _receipt)
+        raise Refused(reason)
+
+    def _insist(
+        self, path: str, message: Message, read: Callable[[requests.Response], T], patience: float
+    ) -> T:
+        body, deadline = message.model_dump_json().encode(), time.monotonic() + patience
+        while True:
+            try:
+                return self._link.post(path, body, read)
+            except NoAnswer as error:
+                if time.monotonic() > deadline:
+                    silence = f"No answer from {self._link.url} for {patience} seconds."
+                    raise Refused(f"{silence} {error}") from error
+                self._wait_after(error)
+
+    def _wait_after(self, error: Exception) -> None:
+        fault = str(error) if isinstance(error, NoAnswer) else repr(error)
+        if fault != self._last_fault:
+            self._last_fault = fault
+            _say(f"Cannot report to {self._link.url}, and will keep trying. {fault}")
+        time.sleep(_POLL_S)
+
+
+def fault_in_reaching(url: str) -> str:
+    """Makes a job's first request, with no ticket. Returns nothing if rlweb itself refuses it."""
+    claim = Claim(submission_id="", ticket="", token=secrets.token_urlsafe(32))
+    try:
+        Link(url).post("/claim", claim.model_dump_json().encode(), _assignment)
+    except NoAnswer as error:
+        return str(error)
+    except Refused as refusal:
+        is_rlwebs = refusal.status == HTTPStatus.FORBIDDEN and "ticket" in str(refusal)
+        return "" if is_rlwebs else f"It answered {refusal}"
+    return "What answered is not rlweb."
+
+
+def _say(text: str) -> None:
+    """Past the job's own log, which is what cannot be sent."""
+    with contextlib.suppress(OSError, ValueError):
+        print(text, file=sys.__stderr__, flush=True)
+
+
+def _assignment(reply: requests.Response) -> Assignment:
+    return Assignment.model_validate_json(reply.content)
+
+
+def _receipt(reply: requests.Response) -> Receipt:
+    return Receipt.model_validate_json(reply.content)
+
+
+def _run(reply: requests.Response) -> None:
+    if not (isinstance(found := reply.json(), dict) and "run" in found):
+        raise ValueError("It names no run.")
+
+
+def _file(reply: requests.Response) -> bytes:
+    kind = reply.headers.get("Content-Type", "")
+    if "zip" not in kind and kind != "application/octet-stream":
+        raise ValueError("It is no file.")
+    return reply.content

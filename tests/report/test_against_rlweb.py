@@ -1,0 +1,55 @@
+"""The shipper against rlweb's own routes, through a proxy with a small limit."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+from rlweb.runs import continuing, lifecycle, reporting
+from tests.builders import STARTED, iteration, trained_run
+from tests.report.test_shipper import Server
+from trainer.report import shipper
+from trainer.report.events import CheckpointSaved
+from trainer.report.files import described, pieces_of
+
+
+class Proxy(Server):
+    """It serves in the test's own thread, which has the database."""
+
+    timeout = 0.05
+
+    def __init__(self, client):
+        super().__init__()
+        self.client = client
+
+    def answer(self, path, headers, body):
+        if len(body) > 100_000:
+            return 413, "text/html", b"Too large"
+        passed_on = {"Authorization": headers.get("Authorization", "")}
+        reply = self.client.post(path, body, headers["Content-Type"], headers=passed_on)
+        return reply.status_code, reply["Content-Type"], reply.getvalue()
+
+
+def test_a_resumed_job_fetches_a_checkpoint_and_hands_in_a_large_one(
+    client, admin, tmp_path, settings
+):
+    run = trained_run([1.0])
+    continuing.resume(run, admin)
+    job = run.jobs.latest("pk")
+    lifecycle.move(job, ["queued"], "starting")
+    (file := tmp_path / "next.zip").write_bytes(random.Random(0).randbytes(1_500_000))
+
+    def work(url):
+        assert shipper.fault_in_reaching(url) == ""
+        sender = shipper.Shipper(url)
+        assert sender.claim(job.submission_id, reporting.ticket_of(job)).start_iteration == 1
+        assert sender.fetch_checkpoint() == b"weights"
+        saved = CheckpointSaved(file=described(file))
+        for event in (STARTED, iteration(2), *pieces_of(file), saved):
+            sender.send(event)
+        assert sender.close(60)
+
+    with Proxy(client) as proxy, ThreadPoolExecutor() as pool:
+        working = pool.submit(work, f"http://127.0.0.1:{proxy.server_port}")
+        while not working.done():
+            proxy.handle_request()
+    working.result()
+    assert (settings.DATA_DIR / job.checkpoints.get().path).read_bytes() == file.read_bytes()
