@@ -28,3 +28,14 @@ class Heartbeat(models.Model):
     @property
     def is_fresh(self) -> bool:
         return self.seen_at is not None and timezone.now() - self.seen_at < FRESH_FOR
+
+
+class FailedPass(models.Model):
+    """A scheduled task of the worker's that raised an error the last time that it ran."""
+
+    task = models.CharField(primary_key=True, max_length=100)
+    error = models.TextField()
+    count = models.PositiveIntegerField(default=1, help_text="Failures in a row.")
+
+    def __str__(self) -> str:
+        return self.task

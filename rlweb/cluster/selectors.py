@@ -1,11 +1,16 @@
 import os
 
-from rlweb.cluster.models import Heartbeat
+from rlweb.cluster.models import FailedPass, Heartbeat
 from rlweb.cluster.placement import Holding, Node
 
 
 def heartbeat(part: Heartbeat.Part) -> Heartbeat:
     return Heartbeat.objects.filter(part=part).first() or Heartbeat(part=part)
+
+
+def failing_passes() -> list[FailedPass]:
+    """Returns the tasks that keep failing. One failure, such as a lock's timeout, is not news."""
+    return list(FailedPass.objects.filter(count__gt=1).order_by("task"))
 
 
 def others() -> list[Holding]:

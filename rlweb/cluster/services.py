@@ -2,9 +2,10 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import timedelta
 
+from django.db.models import F
 from django.utils import timezone
 
-from rlweb.cluster.models import Heartbeat
+from rlweb.cluster.models import FailedPass, Heartbeat
 from rlweb.cluster.placement import Holding, Node
 
 
@@ -29,6 +30,24 @@ def note_others(holdings: Sequence[Holding]) -> None:
     Heartbeat.objects.filter(part=Heartbeat.Part.RAY).update(**seen)
 
 
+def note_failed_pass(task: str, error: BaseException) -> None:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    words = f"{type(error).__name__}: {error}"[:1000].replace("\0", "")
+    words = words.encode(errors="replace").decode()
+    FailedPass.objects.update_or_create(
+        task=task,
+        create_defaults={"error": words},
+        defaults={"error": words, "count": F("count") + 1},
+    )
+
+
+def note_good_pass(task: str) -> None:
+    if (failed := FailedPass.objects.filter(task=task)).exists():  # Reading takes no write lock.
+        failed.delete()
+
+
 def forget_heartbeats() -> None:
     """So that parts which have just been stopped do not pass for alive. The nodes are kept."""
     Heartbeat.objects.update(seen_at=None, down_since=None, others=[], others_seen_at=None)
+    FailedPass.objects.all().delete()

@@ -10,7 +10,7 @@ from kombu.exceptions import OperationalError
 from rlweb.cluster.client import RayClient, RayUnavailable
 from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.placement import total
-from rlweb.cluster.selectors import heartbeat
+from rlweb.cluster.selectors import failing_passes, heartbeat
 from rlweb.datafolder import Wiring
 from rlweb.web.templatetags.figures import amounts
 
@@ -30,7 +30,8 @@ def stored_health() -> dict[str, bool]:
     try:
         return {
             "database": True,
-            **{part.value: heartbeat(part).is_fresh for part in Heartbeat.Part},
+            "worker": heartbeat(Heartbeat.Part.WORKER).is_fresh and not failing_passes(),
+            "ray": heartbeat(Heartbeat.Part.RAY).is_fresh,
         }
     except DatabaseError:
         return {"database": False}
@@ -67,14 +68,29 @@ def findings() -> list[Finding]:
                 else _restart("redis" if is_redis else "worker")
             ),
         ),
-        Finding(
-            "Worker",
-            stored.get("worker", False),
-            "Celery. It starts queued runs, and notices jobs that have died.",
-            "Runs in training carry on, but none will start. " + _restart("worker"),
-        ),
+        _worker(is_up=stored.get("worker", False), has_database=stored["database"]),
         _ray(),
     ]
+
+
+def _worker(*, is_up: bool, has_database: bool) -> Finding:
+    if has_database and (failing := failing_passes()):
+        errors = [
+            f"{failed.task} has failed {failed.count:,} times in a row, with {failed.error}"
+            for failed in failing
+        ]
+        log = settings.DATA_DIR / "logs" / "worker.log"
+        where = log if log.exists() else "the worker's standard error"
+        advice = (
+            f"Runs in training carry on, and the worker keeps trying. The traceback is in {where}."
+        )
+        return Finding("Worker", is_up=False, detail="\n".join(errors), advice=advice)
+    return Finding(
+        "Worker",
+        is_up,
+        "Celery. It starts queued runs, and notices jobs that have died.",
+        "Runs in training carry on, but none will start. " + _restart("worker"),
+    )
 
 
 def _ray() -> Finding:

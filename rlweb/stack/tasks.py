@@ -1,9 +1,24 @@
 import sqlite3
 from contextlib import closing
+from typing import Any
 
+from celery import Task
+from celery.signals import task_failure, task_success
 from django.conf import settings
 
 from rlweb.celery import app
+from rlweb.cluster import services
+
+
+@task_failure.connect
+def _note_failure(sender: "Task[Any, Any]", exception: BaseException, **_: Any) -> None:
+    if sender.name in settings.CELERY_BEAT_SCHEDULE:  # Only those run again, and may clear it.
+        services.note_failed_pass(sender.name, exception)
+
+
+@task_success.connect
+def _note_success(sender: "Task[Any, Any]", **_: Any) -> None:
+    services.note_good_pass(sender.name)
 
 
 @app.task
