@@ -11,7 +11,7 @@ from rlweb.runs.models import LIVE, Run, State
 from rlweb.runs.selectors import progress_of
 from rlweb.stack import command
 from rlweb.stack.server import Server, connect
-from rlweb.web.templatetags.figures import brief, figure
+from rlweb.web.templatetags.figures import brief, figure, percent
 from trainer.envs.agents import Agent
 from trainer.spec import sweeping
 from trainer.spec.code import PACKAGE
@@ -105,10 +105,9 @@ class Command(command.Command):
                     run = server.call("GET", f"runs/{run['id']}")
                     done = ("spec", "iteration", "env_steps", "wall_time")
                     progress = progress_of(Run(**{name: run[name] for name in done}))
-                    so_far = f"{run['env_steps']:,} env steps, return {figure(run['return_mean'])}"
-                    text = (
-                        f"{run['state']}: {run['reason'] if run['state'] == 'queued' else so_far}"
-                    )
+                    so_far = f"{run['env_steps']:,} env steps, {_standing(run)}"
+                    is_waiting = run["state"] in (State.QUEUED, State.STARTING)
+                    text = f"{run['state']}: {run['reason'] if is_waiting else so_far}"
                     bar.update(task, description=text)
                     if progress:
                         finished = run["state"] == State.FINISHED
@@ -117,6 +116,12 @@ class Command(command.Command):
                 self.say("No longer watching. The run goes on; its page can stop it.")
                 raise
         return run
+
+
+def _standing(run: dict[str, Any]) -> str:
+    if not run["zero_sum"]:
+        return f"return {figure(run['return_mean'])}"
+    return "no win rate" if run["win_rate"] is None else f"win rate {percent(run['win_rate'])}"
 
 
 def _query(options: dict[str, Any]) -> str:
