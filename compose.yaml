@@ -1,9 +1,13 @@
 # Set POSTGRES_PASSWORD and RAY_TOKEN in .env. See docs/operating.md.
 name: rlweb
 
-x-server: &server
-  build: .
+x-service: &service
   restart: unless-stopped
+  logging: {driver: local} # Unlike the default, it rotates.
+
+x-server: &server
+  <<: *service
+  build: .
   volumes: [data:/data]
   environment:
     RLWEB_DATABASE_URL: postgres://rlweb:${POSTGRES_PASSWORD:?set it in .env}@postgres/rlweb
@@ -29,31 +33,34 @@ services:
 
   worker:
     <<: *server
-    command: [rlweb, worker]
+    # It is stopped before what it depends on, and waits while runs save a checkpoint through those.
+    command: [rlweb, worker, --pause-on-stop]
+    stop_grace_period: 11m
     networks: [stores, jobs]
     depends_on:
       web: {condition: service_healthy}
+      ray: {condition: service_started}
 
   # Users' code runs here, so it has neither the data folder nor a way to the stores.
   ray:
+    <<: *service
     build: .
-    restart: unless-stopped
-    command: [ray, start, --head, --block, --dashboard-host=0.0.0.0, --disable-usage-stats]
+    command: [python, -m, rlweb.stack.ray_head, --host=0.0.0.0, --port=8265]
+    init: true
     shm_size: 2gb
     networks: [jobs]
     environment:
-      RAY_AUTH_MODE: token
       RAY_AUTH_TOKEN: ${RAY_TOKEN:?set it in .env}
 
   redis:
+    <<: *service
     image: redis:8
-    restart: unless-stopped
     command: [redis-server, --save, ""]
     networks: [stores]
 
   postgres:
+    <<: *service
     image: postgres:15
-    restart: unless-stopped
     networks: [stores]
     volumes: [postgres:/var/lib/postgresql/data]
     environment:

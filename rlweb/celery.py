@@ -1,7 +1,10 @@
+import logging
 import os
+import threading
 from typing import Any
 
 from celery import Celery
+from celery.beat import Scheduler, Service
 from celery.signals import worker_ready
 
 from trainer.spec.algorithms import load_rllib
@@ -14,5 +17,19 @@ app.autodiscover_tasks()
 
 
 @worker_ready.connect
-def _prepare_for_the_first_launch(**_: Any) -> None:
-    load_rllib()
+def _start_working(**_: Any) -> None:
+    threading.Thread(target=_keep_the_schedule, name="schedule", daemon=True).start()
+    load_rllib()  # Now, rather than at the first launch.
+
+
+def _keep_the_schedule() -> None:
+    """Each worker has a schedule of its own, since every task is safe to run twice.
+
+    The two live and die together. With `--beat`, a worker would outlive its schedule, and idle.
+    """
+    try:
+        Service(app, scheduler_cls=Scheduler).start()
+    except Exception:
+        logging.getLogger(__name__).exception("The schedule has failed.")
+    finally:
+        os._exit(1)

@@ -40,11 +40,7 @@ def wait_for(condition, what, timeout=180, every=0.2):
     return found
 
 
-def is_alive(process):
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
+is_alive = processes.is_alive
 
 
 class Installation:
@@ -105,7 +101,11 @@ class Installation:
     def stop(self):
         if self.process and self.process.poll() is None:
             self.process.send_signal(signal.SIGINT)
-            self.process.wait(150)
+            try:
+                self.process.wait(150)
+            except BaseException:  # A test that fails here must not leave a Ray behind.
+                processes.kill([psutil.Process(self.process.pid)])
+                raise
 
     def __enter__(self):
         return self

@@ -65,9 +65,11 @@ class Parts:
         )
 
     def _ray(self, port: int, cpus: int | None) -> Part:
+        token = self.wiring.ray_token
+
         def has_a_node() -> bool:
             try:
-                return bool(RayClient(self.wiring.ray_url, self.wiring.ray_token).nodes())
+                return bool(RayClient(self.wiring.ray_url, token).nodes())
             except RayUnavailable:
                 return False
 
@@ -83,7 +85,8 @@ class Parts:
             self._logs / "ray.log",
             has_a_node,
             "on loopback, with token authentication",
-            environment=ray_head.environment(self.runtime, self.wiring.ray_token),
+            environment=ray_head.environment(self.runtime, token) | {"RAY_AUTH_TOKEN": token},
+            may_hang=True,
         )
 
     def _web(self, listener: socket.socket) -> Part:
@@ -117,4 +120,5 @@ class Parts:
             self._logs / "worker.log",
             lambda: heartbeat(Heartbeat.Part.WORKER).is_fresh,
             "Celery, with its schedule",
+            may_hang=True,
         )

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import shutil
 import subprocess
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -13,7 +14,6 @@ import psutil
 from rlweb.datafolder import write_privately
 
 _GRACE_S = 10
-_LOG_BYTES = 10 * 1024 * 1024
 
 
 @dataclass
@@ -25,12 +25,12 @@ class Part:
     detail: str = ""
     environment: Mapping[str, str] | None = None
     pass_fds: Sequence[int] = ()
+    may_hang: bool = False
+    """Whether it is restarted if it stays unready, as well as if it exits."""
     process: "subprocess.Popen[bytes] | None" = None
     family: set[psutil.Process] = field(default_factory=set)
 
     def start(self) -> None:
-        if self.log.exists() and self.log.stat().st_size > _LOG_BYTES:
-            self.log.replace(self.log.with_suffix(".old.log"))
         with self.log.open("ab") as log:
             # In a session of its own, so that Ctrl-C reaches only us, and we end things in order.
             self.process = subprocess.Popen(
@@ -59,7 +59,25 @@ class Part:
             self.process.terminate()
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self.process.wait(_GRACE_S)
+            self.family |= _in_session(self.process.pid)  # Orphans that were not noted in time.
         kill(self.family)
+        self.process = None
+
+
+def _in_session(session: int) -> set[psutil.Process]:
+    found = set()
+    for pid in psutil.pids():
+        with contextlib.suppress(OSError, psutil.NoSuchProcess):
+            if pid and os.getsid(pid) == session:
+                found.add(psutil.Process(pid))
+    return found
+
+
+def is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def with_descendants(processes: Collection[psutil.Process]) -> set[psutil.Process]:

@@ -26,13 +26,6 @@ def web_command(listener: socket.socket) -> list[str]:
 
 
 def worker_command() -> list[str]:
-    """Each worker has a schedule of its own, since every task is safe to run twice."""
-    options = [
-        "--pool=solo",
-        "--beat",
-        "--scheduler=celery.beat:Scheduler",
-        "--without-gossip",
-        "--without-mingle",
-        "--without-heartbeat",
-    ]
+    """The worker is a single process, with its schedule in a thread; see `rlweb.celery`."""
+    options = ["--pool=solo", "--without-gossip", "--without-mingle", "--without-heartbeat"]
     return [*PYTHON, "celery", "--quiet", "--app=rlweb.celery", "worker", *options]

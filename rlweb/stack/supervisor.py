@@ -22,13 +22,14 @@ from rlweb.cluster.services import forget_heartbeats
 from rlweb.datafolder import Wiring
 from rlweb.runs import succession
 from rlweb.runs.models import ON_CLUSTER, Lease, State, jobs_on_ray
-from rlweb.stack import health, preparation, processes, serving
+from rlweb.stack import health, logs, pausing, preparation, processes, serving
 from rlweb.stack.parts import Parts
 from rlweb.stack.processes import Part
+from rlweb.stack.watchdog import Watchdog
 
 START_PATIENCE_S = 180
-STOP_PATIENCE_S = 600
-MAX_QUICK_RESTARTS = 5
+START_ATTEMPTS = 3
+"""For each part, until rlweb is up. From then on, a part is started again however often."""
 TRACK_EVERY_S = 5
 """Walking the process table each second would take 3% of a CPU from training."""
 
@@ -96,14 +97,18 @@ class Supervisor:
         began = time.monotonic()
         for part in parts.all:
             part.start()
-        waiting = list(parts.all)
+        waiting, exits = list(parts.all), Counter[str]()
         while waiting or (parts.ray and not heartbeat(Heartbeat.Part.RAY).is_fresh):
             self._track(parts)
             if self._interruptions:
                 return False
             for part in parts.all:
                 if part.has_exited:
-                    raise CommandError(f"{part.name} exited as it started. See {part.log}")
+                    exits[part.name] += 1
+                    if exits[part.name] == START_ATTEMPTS:
+                        raise CommandError(f"{part.name} exited as it started. See {part.log}")
+                    part.end()
+                    part.start()
                 if part in waiting and part.is_ready():
                     waiting.remove(part)
                     self._say(f"{part.name:<12} ready, {part.detail}")
@@ -116,18 +121,14 @@ class Supervisor:
         return True
 
     def _watch(self, parts: Parts) -> None:
-        restarts: Counter[tuple[str, int]] = Counter()
+        watchdogs = [Watchdog(part, self._say) for part in parts.all]
         while not self._interruptions:
             if time.monotonic() - self._tracked_at > TRACK_EVERY_S:
                 self._track(parts)
-            for part in (part for part in parts.all if part.has_exited):
-                this_minute = (part.name, int(time.monotonic() // 60))
-                restarts[this_minute] += 1
-                if restarts[this_minute] > MAX_QUICK_RESTARTS:
-                    raise CommandError(f"{part.name} keeps exiting. See {part.log}")
-                self._say(f"{part.name} has exited, and is being started again. See {part.log}")
-                part.end()
-                part.start()
+                for part in parts.all:
+                    logs.rotate(part.log)
+            for watchdog in watchdogs:
+                watchdog.restart_if_needed()
             time.sleep(1)
 
     def _track(self, parts: Parts) -> None:
@@ -139,9 +140,7 @@ class Supervisor:
     def _shut_down(self, parts: Parts) -> None:
         try:
             self._interruptions = 0
-            # The worker goes first, or it would start a queued run on each CPU that is freed.
-            # It holds no state, so it is not waited for.
-            processes.kill(parts.worker.family)
+            processes.kill(parts.worker.family)  # It holds no state, so it is not waited for.
             if parts.ray:
                 self._pause_runs(parts.web, parts.ray)
             else:
@@ -156,13 +155,8 @@ class Supervisor:
         self._say("rlweb has stopped.")
 
     def _pause_runs(self, *needed: Part) -> None:
-        jobs = jobs_on_ray()
         saving = " Runs save a checkpoint, and go on at the next start. Ctrl-C again skips saving."
-        self._say("Stopping." + saving * jobs.exists())
-        succession.pause_all()
-        deadline = time.monotonic() + STOP_PATIENCE_S
-        called = jobs.exclude(token_digest=None)  # One that has not called in has nothing to save.
-        while called.exists() and time.monotonic() < deadline and not self._interruptions:
-            if any(part.has_exited for part in needed):
-                return
-            time.sleep(0.2)
+        self._say("Stopping." + (saving if jobs_on_ray().exists() else ""))
+        pausing.pause_runs(
+            lambda: self._interruptions > 0 or any(part.has_exited for part in needed)
+        )

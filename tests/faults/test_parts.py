@@ -172,7 +172,7 @@ def test_each_task_is_delivered_many_times_to_two_workers(rlweb):
     known = {job["submission_id"] for job in rlweb.ray("/api/jobs/")}
     sender = celery.Celery(broker=rlweb.wiring["broker_url"], set_as_current=False)
     with rlweb.running("worker") as second, sender:
-        wait_for(lambda: psutil.Process(second.pid).children(), "the second worker")
+        wait_for(lambda: "celery" in psutil.Process(second.pid).cmdline(), "the second worker")
         pk = rlweb.launch(truth.known_spec({"iterations": 6}))
         for name in ["runs.tasks.reconcile", "metrics.tasks.pack", "alerts.tasks.deliver"] * 100:
             sender.send_task(f"rlweb.{name}")
