@@ -13,6 +13,7 @@ from rlweb.alerts.models import Delivery, Webhook
 from rlweb.runs import checkpoints, services
 from tests.builders import checkpoint, iteration, report, spec, start, trained_run
 from trainer.job.results import EPISODES_KEY, Finished, Part, Results
+from trainer.report import events
 from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.model import Spec
 
@@ -83,6 +84,16 @@ def test_the_page_and_the_api_say_how_full_the_window_is(signed_in, api):
 
 def test_until_a_window_is_full_as_many_checkpoints_are_kept_as_were_asked_for():
     assert len(kept(played([alone(number) for number in range(8)], keep_best=2))) == 3
+
+
+def test_a_lucky_episode_finishes_no_retry_and_refuses_no_resume(api):
+    run = report(
+        played([alone(500)], stop={"return": 100}), events.Ended(state="failed", may_retry=True)
+    )
+    assert run.state == "queued"
+    report(start(run), events.Ended(state="stopped"))
+    resumed = api.post(f"/api/v1/runs/{run.pk}/resume", {}, "application/json")
+    assert resumed.json()["state"] == "queued"
 
 
 def test_a_zero_sum_game_keeps_the_checkpoint_with_the_best_win_rate():

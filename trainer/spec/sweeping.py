@@ -29,7 +29,7 @@ LISTS, RANGES = ("grid_search", "choice"), ("uniform", "loguniform", "randint")
 class Options:
     search: str = "auto"
     samples: int = 10
-    metric: str = "return_mean"
+    metric: str | None = None
     better: str = "higher"
     early_stopping: bool = False
     max_concurrent: int | None = None
@@ -52,7 +52,12 @@ SETTINGS = dict(
             Number(1, MAX_CONFIGURATIONS, whole=True),
             "How many configurations random and tpe draw.",
         ),
-        _setting("metric", Text(500), "Any logged metric. Its last value ranks a run."),
+        _setting(
+            "metric",
+            Nullable(Text(500)),
+            "Any logged metric. Its last value ranks a run. By default the mean return, "
+            "or in a zero-sum game the win rate against a fixed opponent.",
+        ),
         _setting("better", Choice(("higher", "lower")), "Which way the metric is better."),
         _setting(
             "early_stopping",
