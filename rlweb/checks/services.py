@@ -34,7 +34,7 @@ def start(user: User, data: Any, project: Project | None = None) -> Check:
             Check.objects.exclude(job__state__in=LIVE).order_by("-pk").values_list("job", flat=True)
         )
         Job.objects.filter(pk__in=list(old[KEPT:])).delete()
-        needs = to_play(checked.demand, "check").to_data()
+        needs = to_play(checked.spec, checked.demand, "check").to_data()
         job = Job.objects.create(kind=Job.Kind.CHECK, **pinned_to_its_code(checked), **needs)
         lifecycle.nudge()
         warnings = list(checked.package.warnings) if checked.package else []

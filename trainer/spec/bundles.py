@@ -7,6 +7,7 @@ from typing import Any
 from trainer.spec.building import algorithm_config
 from trainer.spec.model import Spec
 from trainer.spec.problems import Problems
+from trainer.spec.sections import EVALUATION
 
 POLICY_SERVER = "policy server"
 """The role of an external run's last bundle. It answers clients while the learner works."""
@@ -80,14 +81,17 @@ def demand_of(spec: Spec) -> Demand:
     return Demand(bundles, config.placement_strategy, _for_ray_data(config) * spec.is_offline)
 
 
-def to_play(training: Demand, role: str) -> Demand:
-    """For a small job: no CPU, so that it waits for no run. A simulator may need the rest."""
+def to_play(spec: Spec, training: Demand, role: str) -> Demand:
+    """Returns what a small job needs: an env runner's custom resources, which are a simulator's.
+
+    It takes no CPU, so that it waits for no run. Its modules act on the CPU, so it takes a GPU only
+    if `evaluation_config` asks for one, as it must for a simulator that runs there.
+    """
     players = [each for each in training.bundles if each.kind in ("main process", "env runner")]
     held = players[-1].resources if players else {}
-    is_local = len(players) < 2  # A GPU in the main process is the learner's.
-    needs = {
-        name: n for name, n in held.items() if name != "CPU" and not (is_local and name == "GPU")
-    }
+    needs = {name: amount for name, amount in held.items() if name not in ("CPU", "GPU")}
+    if gpus := (spec.get(EVALUATION) or {}).get("num_gpus_per_env_runner"):
+        needs["GPU"] = float(gpus)
     return Demand((Bundle(role, needs),) if needs else ())
 
 
@@ -101,7 +105,7 @@ def _for_ray_data(config: Any) -> tuple[Bundle, ...]:
 
 
 def check_bundles(spec: Spec, demand: Demand, problems: Problems) -> None:
-    overrides = spec.get("evaluation.evaluation_config") or {}
+    overrides = spec.get(EVALUATION) or {}
     for kind, resources in {each.kind: each.resources for each in demand.bundles}.items():
         inherited = kind == "evaluation runner" and not any("_per_env_" in k for k in overrides)
         cpus, gpus = _SETTINGS.get("env runner" if inherited else kind, ("", ""))
