@@ -5,6 +5,7 @@ Training is off in both, so that their made-up observations teach the policy not
 
 import json
 import shlex
+from collections.abc import Sequence
 from typing import Any
 
 from rlweb.runs.endpoints import Address, address_of
@@ -15,16 +16,19 @@ def connection_to(job: Job | None) -> dict[str, Any] | None:
     """For a page. None unless the job is serving."""
     if not (job and (address := address_of(job))):
         return None
-    example = job.serving["example"]
+    example, agents = job.serving["example"], job.serving.get("agents", [])
     return {
         "address": address,
-        "python": python_for(address, example, learns=job.kind == Job.Kind.TRAIN),
-        "curl": curl_for(address, example),
+        "python": python_for(address, example, learns=job.kind == Job.Kind.TRAIN, agents=agents),
+        "curl": curl_for(address, example, agents),
     }
 
 
-def python_for(address: Address, example: Any, *, learns: bool) -> str:
+def python_for(address: Address, example: Any, *, learns: bool, agents: Sequence[str] = ()) -> str:
     training = "training_enabled=False)  # True, to learn from it" if learns else ")"
+    if agents:
+        others = ", ".join(map(repr, agents[1:]))
+        training = f"agent={agents[0]!r})  # Each agent has episodes of its own: also {others}"
     return f"""from trainer.external import PolicyClient
 
 client = PolicyClient({address.url!r}, key={address.key!r})
@@ -38,18 +42,19 @@ client.end_episode(episode, observation)
 """
 
 
-def curl_for(address: Address, example: Any) -> str:
+def curl_for(address: Address, example: Any, agents: Sequence[str] = ()) -> str:
     """The body goes through a pipe, since an image is too long for an argument."""
     url, header = shlex.quote(address.url), shlex.quote(f"Authorization: Bearer {address.key}")
     named = r"\"episode_id\": \"$episode\""
     seen = rf"{named}, \"observation\": $observation"
+    whose = '"' + shlex.quote(f', "agent": {json.dumps(agents[0])}') + '"' if agents else ""
     return f"""call() {{
   printf %s "$2" | curl -sS --noproxy '*' -d @- -H {header} {url}/v1/"$1"
   echo
 }}
 episode=curl-$$-$(date +%s)
 observation={_for_shell(example)}
-call start_episode "{{{named}, \\"training_enabled\\": false}}"
+call start_episode "{{{named}, \\"training_enabled\\": false{whose}}}"
 call get_action "{{{seen}}}"
 call log_returns "{{{named}, \\"reward\\": 1}}"
 call end_episode "{{{seen}}}"

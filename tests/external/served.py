@@ -31,7 +31,7 @@ class Served:
         checked = check(data)
         made, (agent,) = checked.valid_spec(), checked.agents
         self.runner = wiring.lone_runner(wiring.job_config(made, 0, {}, checked.agents))
-        actor = Actor(self.runner, self.runner.module, agent, is_masked=is_masked(made, agent))
+        actor = Actor(self.runner, self.runner.module, [agent], is_masked=is_masked(made, agent))
         self.collector, self.ended = Collector(batch, 3, 1), []
         self.desk = Desk(actor, ALGORITHMS[made.algorithm], timeout_s, self.collector, self._note)
         self.service = web.Service(self.desk, KEY)

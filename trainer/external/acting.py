@@ -50,8 +50,13 @@ class Decision:
 
 
 class Actor:
-    def __init__(self, runner: Any, module: Any, agent: Agent, *, is_masked: bool) -> None:
-        self.module, self.agent, self.config = module, agent, runner.config
+    def __init__(
+        self, runner: Any, module: Any, agents: Sequence[Agent], *, is_masked: bool
+    ) -> None:
+        """`agents` are all that the module plays, and have like spaces."""
+        self.module, self.config = module, runner.config
+        self.agent = agent = agents[0]
+        self.agent_ids = {player.name: player.id for player in agents}
         self.mask_size = masks.size_for(agent.action_space) * is_masked
         self.env_steps = 0
         """Of the run, for schedules of exploration."""
@@ -71,13 +76,20 @@ class Actor:
             module.eval().eval = lambda: module
         self._initial = _arrays(module.get_initial_state()) if module.is_stateful() else None
 
-    def new_episode(self) -> SingleAgentEpisode:
+    def new_episode(self, agent_id: Any) -> SingleAgentEpisode:
         episode = SingleAgentEpisode(
             observation_space=self.agent.observation_space, action_space=self.agent.action_space
         )
         if self.config.is_multi_agent:  # The connectors then keep a filter for each agent.
-            episode.agent_id, episode.multi_agent_episode_id = self.agent.id, episode.id_
+            episode.agent_id, episode.multi_agent_episode_id = agent_id, episode.id_
         return episode
+
+    def continued(self, episode: SingleAgentEpisode) -> SingleAgentEpisode:
+        """Returns the episode's next chunk. RLlib's `cut` forgets which agent it is of."""
+        chunk = episode.cut(max(self.config.episode_lookback_horizon, 1))
+        chunk.agent_id = episode.agent_id
+        chunk.multi_agent_episode_id = episode.multi_agent_episode_id
+        return chunk
 
     def as_learnt(self, action: Any) -> Any:
         """From a client's action."""

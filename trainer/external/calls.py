@@ -28,6 +28,7 @@ class Call(BaseModel):
 class StartEpisode(Call):
     episode_id: Id | None = None
     training_enabled: bool = True
+    agent: Annotated[str, Field(max_length=500)] | int | None = None
 
 
 class GetAction(Call):

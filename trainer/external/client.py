@@ -37,8 +37,14 @@ class PolicyClient:
         self._patience = patience
         self._local = threading.local()
 
-    def start_episode(self, episode_id: str | None = None, training_enabled: bool = True) -> str:
-        call = {"episode_id": episode_id, "training_enabled": training_enabled}
+    def start_episode(
+        self,
+        episode_id: str | None = None,
+        training_enabled: bool = True,
+        agent: str | int | None = None,
+    ) -> str:
+        """Where a served module plays several agents, `agent` says whose episode this is."""
+        call = {"episode_id": episode_id, "training_enabled": training_enabled, "agent": agent}
         return self._post("start_episode", call)["episode_id"]
 
     def get_action(self, episode_id: str, observation: Any, action_mask: Any = None) -> Any:

@@ -4,6 +4,7 @@ import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -75,8 +76,9 @@ class Desk:
     def _do(self, call: Any, reply: Any) -> Result:
         if isinstance(call, calls.StartEpisode):
             is_training = call.training_enabled and self.collector is not None
+            agent_id = self._agent_id(call.agent)
             episode = self.episodes.start(call.episode_id, is_training=is_training)
-            episode.reply = reply
+            episode.agent_id, episode.reply = agent_id, reply
             return {"episode_id": episode.id}
         episode = self.episodes.find(call.episode_id)
         if episode in self._turns:
@@ -88,6 +90,15 @@ class Desk:
         except Refusal:
             episode.reply = earlier
             raise
+
+    def _agent_id(self, name: str | int | None) -> Any:
+        ids = self.actor.agent_ids
+        if name is None:
+            return self.actor.agent.id
+        if str(name) not in ids:
+            known = ", ".join(islice(ids, 10)) + (" and others" if len(ids) > 10 else "")
+            raise Refusal(f"agent: This module does not play {name}. It plays {known}.")
+        return ids[str(name)]
 
     def _get_action(self, call: calls.GetAction, episode: Episode) -> Result:
         observation = _element(self.actor.agent.observation_space, call.observation, "observation")
@@ -151,13 +162,11 @@ class Desk:
 
     def _add(self, episode: Episode, observation: Any, turn: _Turn, **ending: bool) -> Result:
         if (chunk := episode.chunk) is None:
-            episode.chunk = self.actor.new_episode()
+            episode.chunk = self.actor.new_episode(episode.agent_id)
             episode.chunk.add_env_reset(observation)
         else:
             if not episode.is_training and len(chunk) >= _UNTRAINED_STEPS:
-                chunk = episode.chunk = chunk.cut(
-                    max(self.actor.config.episode_lookback_horizon, 1)
-                )
+                chunk = episode.chunk = self.actor.continued(chunk)
             decided = episode.decision
             chunk.add_env_step(
                 observation,

@@ -18,6 +18,8 @@ class Episode:
     id: str
     is_training: bool
     called_at: float
+    agent_id: Any = None
+    """Of the agent whose observation filter it goes through."""
     chunk: Any = None
     """RLlib's record of its steps since the last cut. None until its first observation."""
     decision: Any = None

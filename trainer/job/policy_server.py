@@ -8,13 +8,14 @@ import contextlib
 import ipaddress
 import time
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import ray
 
 from trainer.envs import masks, spaces
-from trainer.envs.agents import SINGLE_AGENT
+from trainer.envs.agents import SINGLE_AGENT, Agent
 from trainer.job import inspection
 from trainer.job.player import Player
 from trainer.job.results import Finished, Part, memory_mb, record_of
@@ -28,6 +29,8 @@ from trainer.spec.observations import is_masked
 LOGGED = "logged"
 """In the ledger, the module of an episode in which the client chose any action."""
 QUIET_S = 5
+_NAMED_AGENTS = 10
+"""How many of a shared module's agents its page names."""
 _REPLAY_BATCH = 256
 """Steps. A replay algorithm samples a few at a time, which would make too short a queue."""
 
@@ -47,8 +50,8 @@ class PolicyServer:
             )
         player.load(checkpoint, as_trained=False)
         spec, name = player.spec, options["module"]
-        agent = spec.played_by(name, player.agents)[0]
-        await self._open(player.runner, player.modules[name], agent, None)
+        agents = spec.played_by(name, player.agents)
+        await self._open(player.runner, player.modules[name], agents, None)
 
     async def begin(self, state: dict[str, Any], kept: dict[str, Any]) -> Actor:
         """To serve a run. Returns where this actor is."""
@@ -67,12 +70,14 @@ class PolicyServer:
         self._has_fed_this_iteration = False
         self._played: deque[Finished] = deque(maxlen=config.metrics_num_episodes_for_smoothing)
         self._evaluated = [0.0, 0]
-        await self._open(self.runner, self.runner.module, self.player.agents[0], self.collector)
+        await self._open(self.runner, self.runner.module, self.player.agents, self.collector)
         self.desk.keeper = Keeper(kept)
         self._update(state)
         return inspection.actor_holding(POLICY_SERVER, *inspection.seat())
 
-    async def _open(self, runner: Any, module: Any, agent: Any, collector: Any) -> None:
+    async def _open(
+        self, runner: Any, module: Any, agents: Sequence[Agent], collector: Any
+    ) -> None:
         import torch
 
         from trainer.external import acting, web
@@ -81,7 +86,9 @@ class PolicyServer:
         torch.distributions.Distribution.set_default_validate_args(False)
         spec, endpoint = self.player.spec, self.player.assignment.endpoint
         assert endpoint
-        actor = acting.Actor(runner, module, agent, is_masked=is_masked(spec, agent))
+        agent = agents[0]
+        self._agents = [player.name for player in agents[:_NAMED_AGENTS]] if agents[1:] else []
+        actor = acting.Actor(runner, module, agents, is_masked=is_masked(spec, agent))
         timeout = spec.get(external.TIMEOUT, external.DEFAULT_TIMEOUT_S)
         self.desk = Desk(actor, ALGORITHMS[spec.algorithm], timeout, collector, self._note_end)
         self._records: list[EpisodeRecord] = []
@@ -156,6 +163,7 @@ class PolicyServer:
             url=self.url,
             port=self.port,
             example=self._example,
+            agents=self._agents,
             is_waiting=self._is_quiet,
             open_episodes=len(episodes),
             ended_episodes=self._ended,
