@@ -35,7 +35,10 @@ class EvaluationOptions(Options):
         help_text="Of the first episode. Each next one takes the next.",
     )
     explore = serializers.BooleanField(
-        default=False, help_text="Draw actions as in training, rather than take the best."
+        default=None,
+        allow_null=True,
+        help_text="Draw actions as in training, rather than take the best. If it is left out, an "
+        "evaluation of a zero-sum game does so only where greedy play would repeat a game.",
     )
     opponent = serializers.CharField(
         default="", help_text="In self-play, the one module to play against. By default, the pool."
@@ -70,10 +73,12 @@ class EvaluationSerializer(UseSerializer):
         return asdict(found) if found else None
 
     def get_episodes(self, job: Job) -> list[dict[str, Any]]:
-        fields = ("seed", "length", "truncated", "agents")
+        fields = ("seed", "length", "truncated", "agents", "game")
         return [
-            {"return": finite(each.stored_return), **{name: getattr(each, name) for name in fields}}
-            for each in job.outcomes.all()
+            {name: getattr(episode, name) for name in fields}
+            | {"return": finite(episode.stored_return)}
+            | {"explored": episode.explored or job.options["explore"]}
+            for episode in job.outcomes.all()
         ]
 
 

@@ -13,6 +13,12 @@ class Outcome(Returning):
     length = models.PositiveBigIntegerField()
     truncated = models.BooleanField()
     agents = DataField(help_text="Each with its module, return and steps.")
+    game = models.CharField(
+        max_length=64,
+        blank=True,
+        help_text="Alike for copies of a game. Empty unless teams met, with no random module.",
+    )
+    explored = models.BooleanField(default=False)
 
     class Meta:
         ordering = ("seed",)

@@ -1,5 +1,4 @@
-import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,11 +6,11 @@ import numpy as np
 from django.db.models import QuerySet
 
 from rlweb.accounts.models import User
-from rlweb.policies.models import Outcome
+from rlweb.policies import games
 from rlweb.runs.models import Job
 from rlweb.runs.selectors import runs_of
-from trainer.report.events import AgentRecord
 from trainer.spec.model import Spec
+from trainer.spec.opponents import is_zero_sum
 
 _MOST_BINS = 30
 
@@ -48,6 +47,12 @@ class Distribution:
     bins: list[Bin]
     matchups: list[dict[str, Any]]
     """The wins, draws and losses of each module that learns, against each that it met."""
+    headline: dict[str, Any] | None
+    """In a zero-sum game, whose mean return says nothing: the matchup that stands for it."""
+    copies: int
+    """The episodes that repeat a greedy game. No matchup counts them, nor a zero-sum figure."""
+    explored: int
+    """The episodes that explored, though greedy play was tried first."""
 
     @property
     def tallest(self) -> int:
@@ -55,7 +60,13 @@ class Distribution:
 
 
 def distribution_of(job: Job) -> Distribution | None:
-    outcomes = list(job.outcomes.all())
+    spec, played = Spec(job.spec), list(job.outcomes.all())
+    distinct = games.without_copies(played)
+    matchups, headline = games.matchups_in(distinct, spec), None
+    is_known = spec.self_play or (job.run and job.run.is_zero_sum)
+    if matchups and (is_known or is_zero_sum(map(games.returns_of, played))):
+        headline = games.headline_of(distinct, spec, job.options.get("opponent", ""), matchups)
+    outcomes = distinct if headline else played
     returns = np.array([each.total_return for each in outcomes])
     returns = returns[np.isfinite(returns)]
     if not len(returns):
@@ -76,34 +87,11 @@ def distribution_of(job: Job) -> Distribution | None:
         length_mean=float(np.mean([each.length for each in outcomes])),
         module_means={name: float(np.mean(each)) for name, each in by_module.items()},
         bins=_bins(returns),
-        matchups=_matchups(Spec(job.spec), outcomes),
+        matchups=matchups,
+        headline=headline,
+        copies=len(played) - len(distinct),
+        explored=sum(episode.explored for episode in played) if job.options.get("vary") else 0,
     )
-
-
-def _matchups(spec: Spec, outcomes: list[Outcome]) -> list[dict[str, Any]]:
-    referee, trained = spec.referee, spec.trained or spec.modules
-    counts: defaultdict[tuple[str, str], Counter[int]] = defaultdict(Counter)
-    for outcome in outcomes if spec.mapping else ():
-        parts = [
-            AgentRecord(**each, total_return=math.nan if each["return"] is None else each["return"])
-            for each in outcome.agents
-        ]
-        for game in referee.games(parts):
-            for side in {game, game.turned()} if game.module != game.opponent else [game]:
-                if side.module in trained or not spec.knows_its_modules:
-                    counts[side.module, side.opponent][side.outcome] += 1
-    return [
-        {
-            "module": a,
-            "opponent": b,
-            "games": n.total(),
-            "wins": n[1],
-            "win_rate": n[1] / n.total(),
-            "draws": n[0],
-            "losses": n[-1],
-        }
-        for (a, b), n in sorted(counts.items())
-    ]
 
 
 def _bins(returns: np.ndarray) -> list[Bin]:

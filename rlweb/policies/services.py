@@ -19,17 +19,34 @@ from trainer.spec.problems import SpecError, suggest
 
 
 def play(
-    by: User | None, checkpoint: Checkpoint, kind: Job.Kind, *, opponent: str = "", **options: Any
+    by: User | None,
+    checkpoint: Checkpoint,
+    kind: Job.Kind,
+    *,
+    explore: bool | None = None,
+    opponent: str = "",
+    **options: Any,
 ) -> Job:
-    """Evaluates or records `episodes`, of which number k is played from the seed `seed + k`."""
-    if Spec(checkpoint.job.spec).is_external:
+    """Evaluates or records `episodes`, of which number k is played from the seed `seed + k`.
+
+    With `explore` left open, play is greedy. An evaluation of a zero-sum game then explores in the
+    episodes that would repeat an earlier game.
+    """
+    spec = Spec(checkpoint.job.spec)
+    if spec.is_external:
         raise SpecError(
             {"checkpoint": ["Its simulator is external. Serve it, and play it from there."]}
         )
     if opponent and opponent not in (known := opponents_of(checkpoint)):
         choices = f"Choose one of {', '.join(known)}." if known else "The run has no self-play."
         raise SpecError({"opponent": [choices]})
-    return _queue(by, checkpoint, kind, **options, **{"opponent": opponent} if opponent else {})
+    options["explore"] = bool(explore)
+    if opponent:
+        options["opponent"] = opponent
+    is_contest = checkpoint.run.is_zero_sum or spec.self_play
+    if explore is None and kind == Job.Kind.EVALUATE and is_contest:
+        options["vary"] = True
+    return _queue(by, checkpoint, kind, **options)
 
 
 def opponents_of(checkpoint: Checkpoint) -> list[str]:
@@ -93,7 +110,7 @@ def _queue(by: User | None, checkpoint: Checkpoint, kind: Job.Kind, **options: A
         options=options,
         start_checkpoint=checkpoint,
         start_iteration=checkpoint.iteration,
-        **to_play(demand, kind.value).to_data(),
+        **to_play(Spec(spec), demand, kind.value).to_data(),
     )
     audit.note(by, "launched", f"{kind} job {job.pk} of {checkpoint}", checkpoint.run.project)
     return job
@@ -111,7 +128,8 @@ def _vetted(trained: Job) -> tuple[dict[str, Any], Demand]:
 
 def record(job: Job, event: events.Evaluated | events.Exported | events.Replayed) -> None:
     if isinstance(event, events.Evaluated):
-        Outcome.objects.create(job=job, truncated=event.episode.truncated, **_played(event))
+        how = {"truncated": event.episode.truncated, "game": event.game, "explored": event.explored}
+        Outcome.objects.create(job=job, **how, **_played(event))
     elif isinstance(event, events.Replayed):
         trace, video = (
             files.seal(job, event.trace),

@@ -63,7 +63,8 @@ def _play(assignment: Assignment, shipper: Shipper) -> Ended:
             if assignment.kind == "replay":
                 relay(player.replay.remote(seed, explore=options["explore"]), shipper)
             else:
-                played = player.evaluate.remote(seed, explore=options["explore"])
+                how = {"explore": options["explore"], "vary": options.get("vary", False)}
+                played = player.evaluate.remote(seed, **how)
                 shipper.send(awaited(played, stop_on=shipper))
     return Ended(state="finished")
 
