@@ -12,6 +12,7 @@ from ray.rllib.core.models.catalog import Catalog
 from ray.rllib.core.rl_module import RLModule
 from ray.rllib.utils import force_list
 
+from trainer.job.env_changes import EnvChanges
 from trainer.own import CodeError, Named
 from trainer.spec.fitting import Own
 from trainer.spec.model import Spec
@@ -34,7 +35,7 @@ def add_own_code(config: Any, spec: Spec) -> Own:
 
 
 def _add_callbacks(config: Any, callbacks: Sequence[Named]) -> None:
-    classes = force_list(config.callbacks_class)
+    classes = [*force_list(config.callbacks_class), EnvChanges]
     hooks: dict[str, list[Any]] = {}
     for each in callbacks:
         found, name = each.load(), each.name.rpartition(".")[2]

@@ -34,9 +34,11 @@ class Player(Worker):
         """`as_trained` gives an external run a mask only if its clients sent any."""
         from ray.rllib.connectors.env_to_module import MeanStdFilter
 
-        from trainer.job import saving, wiring
+        from trainer.job import curriculum, devices, saving, wiring
 
+        devices.load_tensors_onto_the_cpu()
         self.seed = 0
+        self._greedy_games: set[str] = set()
         with saving.opened(checkpoint, self.assignment) as (folder, extras):
             self.kept = extras.kept.get("episodes", [])
             if self.spec.is_external and as_trained and not extras.kept.get("has_masks"):
@@ -46,7 +48,8 @@ class Player(Worker):
                         agent, has_mask=agent.has_mask and masks.is_in(agent.observation_space)
                     ),
                 )
-            self.runner = wiring.lone_runner(self._playing_config())
+            env_config = curriculum.env_config_at(self.spec, extras)
+            self.runner = wiring.lone_runner(self._playing_config(env_config))
             self.runner.config.policy_mapping_fn = self._lineup(extras.callbacks)
             self.modules = wiring.modules_of(self.runner)
             for name, module in self.modules.items():
@@ -57,12 +60,14 @@ class Player(Worker):
         for connector in private.connectors_to_module(self.runner):
             if isinstance(connector, MeanStdFilter):
                 private.learn_statistics(connector, False)
+        curriculum.restore(self.runner, self.spec, extras)
         self.tap = self.runner.env.unwrapped.envs[0]
 
-    def _playing_config(self) -> Any:
+    def _playing_config(self, env_config: dict[str, Any]) -> Any:
         from ray.tune.registry import register_env
 
         config, spec = self.config().get_evaluation_config_object(), self.spec
+        config.environment(env_config=env_config)
         exported = self.assignment.options.get("module")
         steps = _EXPORT_STEPS if exported else EVALUATION_STEPS
         if self.assignment.kind == "replay":
@@ -112,11 +117,19 @@ class Player(Worker):
         self.runner.get_metrics()  # It holds on to each episode until then.
         return episode
 
-    def evaluate(self, seed: int, *, explore: bool) -> Evaluated:
+    def evaluate(self, seed: int, *, explore: bool, vary: bool = False) -> Evaluated:
+        """With `vary`, an episode that repeats a greedy game is played again, exploring."""
+        from trainer.job import games
         from trainer.job.episodes import whole
 
-        finished = whole(self.play(seed, explore=explore), {}, self.tap)
-        return Evaluated(seed=seed, episode=record_of(finished, 0, evaluation=True))
+        episode = self.play(seed, explore=explore)
+        record = record_of(whole(episode, {}, self.tap), 0, evaluation=True)
+        game = games.digest_of(episode, record, self.spec)
+        if game and not explore:
+            if vary and game in self._greedy_games:
+                return self.evaluate(seed, explore=True)
+            self._greedy_games.add(game)
+        return Evaluated(seed=seed, episode=record, game=game, explored=explore)
 
     def replay(self, seed: int, *, explore: bool) -> Iterator[Event]:
         with tempfile.TemporaryDirectory() as folder:

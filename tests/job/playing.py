@@ -1,0 +1,115 @@
+"""Trains each case in a JSON file, and plays or serves its checkpoint, on one Ray."""
+
+import asyncio
+import json
+import sys
+import traceback
+from pathlib import Path
+
+import ray
+import torch
+
+from tests.job.continuing import content_of, loaded
+from trainer.external import PolicyClient
+from trainer.external.client import PolicyError
+from trainer.job.main_process import MainProcess
+from trainer.job.policy_server import PolicyServer
+from trainer.report.events import Assignment, Endpoint
+
+
+def assigned(spec, **more):
+    return Assignment(spec=spec, seed=0, bundles=[], strategy="PACK", datasets={}, **more)
+
+
+def trained(spec):
+    """Returns the last iteration's metrics, and the checkpoint."""
+    process = MainProcess()
+    process.look(assigned(spec))
+    process.build([])
+    try:
+        for _ in range(spec["stop"]["iterations"]):
+            metrics = process.train()[-1].metrics
+        return metrics, content_of(process.save())
+    finally:
+        process.algorithm.stop()
+
+
+def stages(spec, checkpoint):
+    """The stage is each step's reward, and an episode has one step."""
+    evaluating = loaded(assigned(spec, kind="evaluate"), checkpoint)
+    recording = loaded(assigned(spec, kind="replay"), checkpoint)
+    exporting = loaded(assigned(spec, options={"module": "default_policy"}), checkpoint)
+    return [
+        evaluating.evaluate(0, explore=False).episode.total_return,
+        list(recording.replay(0, explore=False))[-1].episode.total_return,
+        exporting.play(0).get_return(),
+    ]
+
+
+def games(spec, checkpoint):
+    def against(opponent, **how):
+        player = loaded(assigned(spec, options={"opponent": opponent}), checkpoint)
+        return [player.evaluate(seed, explore=False, **how).model_dump() for seed in range(30)]
+
+    return {
+        "greedy": against("main_v1"),
+        "varied": against("main_v1", vary=True),
+        "random": against("random", vary=True),
+    }
+
+
+def served(spec, checkpoint):
+    """Each agent's actions in RLlib's own runner, and from the server for the same observations."""
+    options = {"module": "shared"}
+    player = loaded(assigned(spec, options=options), checkpoint)
+    player.play(0)
+    turns = player.tap.get_wrapper_attr("turns")
+
+    def ask(url):
+        client, found = PolicyClient(url, key="key", patience=0), {}
+        for name, agent in {"unnamed": None, "low": "low", "high": "high"}.items():
+            episode = client.start_episode(**{"agent": agent} if agent else {})
+            seen = [turn.observation for turn in turns[agent or "low"]]
+            found[name] = [client.get_action(episode, each)[0] for each in seen]
+        try:
+            client.start_episode(agent="middle")
+        except PolicyError as error:
+            found["refusal"] = str(error)
+        return found
+
+    async def serve():
+        server = PolicyServer()
+        endpoint = Endpoint(key="key", host="127.0.0.1")
+        await server.look(assigned(spec, kind="serve", options=options, endpoint=endpoint))
+        await server.load(checkpoint)
+        found = await asyncio.to_thread(ask, server.url)
+        return found | {"agents": (await server.report())[0].agents}
+
+    taken = {agent: [float(turn.action[0]) for turn in turns[agent]] for agent in turns}
+    return {"taken": taken, **asyncio.run(serve())}
+
+
+def outcome_of(case):
+    tag = torch.serialization.location_tag
+    if case.get("on_a_gpu"):  # The tag is all that tells a GPU's tensor in a pickle.
+        torch.serialization.location_tag = lambda storage: "cuda:0"
+    try:
+        metrics, checkpoint = trained(case["spec"])
+    finally:
+        torch.serialization.location_tag = tag
+    use = {"stages": stages, "games": games, "served": served}.get(case.get("use"))
+    return {
+        "metrics": metrics,
+        "used": use and use(case.get("played_as", case["spec"]), checkpoint),
+    }
+
+
+if __name__ == "__main__":
+    outcomes = {}
+    ray.init(address="local", num_cpus=2, include_dashboard=False, log_to_driver=False)
+    for name, case in json.loads(Path(sys.argv[1]).read_text()).items():
+        try:
+            outcomes[name] = outcome_of(case)
+        except Exception:
+            outcomes[name] = {"error": traceback.format_exc()}
+    print("\n" + json.dumps(outcomes))
