@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 import tree
-from gymnasium.spaces import Discrete, MultiDiscrete
+from gymnasium.spaces import Discrete
 from ray.rllib.connectors import env_to_module, module_to_env
 from ray.rllib.connectors.common import BatchIndividualItems
 from ray.rllib.core.columns import Columns
@@ -21,6 +21,8 @@ from ray.rllib.utils.spaces import space_utils
 
 from trainer import private
 from trainer.envs import masking, masks
+from trainer.envs.action_connectors import DrawNestedActions, ModuleActionSpaces, drawn
+from trainer.envs.actions import decode, encode, normalize
 from trainer.envs.agents import Agent
 
 _BATCHING = (
@@ -30,6 +32,8 @@ _BATCHING = (
     env_to_module.AgentToModuleMapping,
     env_to_module.NumpyToTensor,
     BatchIndividualItems,
+    DrawNestedActions,
+    ModuleActionSpaces,
     module_to_env.GetActions,
     module_to_env.TensorToNumpy,
     module_to_env.UnBatchToIndividualItems,
@@ -61,8 +65,8 @@ class Actor:
         self.env_steps = 0
         """Of the run, for schedules of exploration."""
         self._all_legal = np.ones(self.mask_size, bool)
-        self._structure = space_utils.get_base_struct_from_space(agent.action_space)
-        self._is_discrete = isinstance(agent.action_space, Discrete | MultiDiscrete)
+        self._structure = space_utils.get_base_struct_from_space(module.action_space)
+        self._is_plain = isinstance(agent.action_space, Discrete) and not agent.action_space.start
         self._before = [
             each
             for each in private.connectors_to_module(runner)
@@ -78,7 +82,7 @@ class Actor:
 
     def new_episode(self, agent_id: Any) -> SingleAgentEpisode:
         episode = SingleAgentEpisode(
-            observation_space=self.agent.observation_space, action_space=self.agent.action_space
+            observation_space=self.agent.observation_space, action_space=self.module.action_space
         )
         if self.config.is_multi_agent:  # The connectors then keep a filter for each agent.
             episode.agent_id, episode.multi_agent_episode_id = agent_id, episode.id_
@@ -93,8 +97,9 @@ class Actor:
 
     def as_learnt(self, action: Any) -> Any:
         """From a client's action."""
-        is_scaled = self.config.normalize_actions and not self._is_discrete
-        return space_utils.normalize_action(action, self._structure) if is_scaled else action
+        acts_in = self.module.action_space
+        action = encode(self.agent.action_space, acts_in, action)
+        return normalize(acts_in, action) if self.config.normalize_actions else action
 
     def observe(self, episodes: Sequence[Any], *, training: bool) -> dict[str, list[Any]]:
         """Passes each one's newest observation through the connectors. Call it once for each."""
@@ -131,8 +136,7 @@ class Actor:
         sound = np.ones(len(episodes), bool)
         for each in tree.flatten(output.get(Columns.ACTION_DIST_INPUTS, actions)):
             sound &= (each < np.inf).reshape(len(sound), -1).all(axis=1)  # A mask may give -inf.
-        given = self._in_bounds(output.pop(Columns.ACTIONS_FOR_ENV, actions))
-        plain = given.tolist() if isinstance(given, np.ndarray) else map(_plain, _rows(given))
+        plain = self._for_clients(output.pop(Columns.ACTIONS_FOR_ENV, actions), sound)
         return [
             Decision(action, for_client, dict(zip(output, rest, strict=True))) if is_sound else None
             for is_sound, action, for_client, *rest in zip(
@@ -174,13 +178,16 @@ class Actor:
         states = episode.extra_model_outputs.get(Columns.STATE_OUT)
         return self._initial if states is None else states.data[-1]
 
-    def _in_bounds(self, actions: Any) -> Any:
-        if self._is_discrete:
-            return actions
+    def _for_clients(self, actions: Any, sound: np.ndarray) -> list[Any]:
+        """Returns each sound action as plain data, in the agent's own action space."""
+        if self._is_plain:
+            return actions.tolist()
         if self.config.normalize_actions:
-            return space_utils.unsquash_action(actions, self._structure)
-        clips = self.config.clip_actions
-        return space_utils.clip_action(actions, self._structure) if clips else actions
+            actions = space_utils.unsquash_action(actions, self._structure)
+        return [
+            _plain(decode(self.agent.action_space, action)) if is_sound else None
+            for action, is_sound in zip(_rows(actions), sound, strict=True)
+        ]
 
 
 def _drawn(kind: Any, logits: Any, explore: bool) -> dict[str, Any]:
@@ -189,11 +196,7 @@ def _drawn(kind: Any, logits: Any, explore: bool) -> dict[str, Any]:
         logp = torch.log_softmax(logits, -1).numpy()
         actions = (logp + np.random.gumbel(size=logp.shape) if explore else logp).argmax(-1)
         return {Columns.ACTIONS: actions, Columns.ACTION_LOGP: logp[range(len(logp)), actions]}
-    distribution = kind.from_logits(logits)
-    if not explore:
-        return {Columns.ACTIONS: distribution.to_deterministic().sample()}
-    actions = distribution.sample()
-    return {Columns.ACTIONS: actions, Columns.ACTION_LOGP: distribution.logp(actions)}
+    return drawn(kind, logits, explore=explore)
 
 
 def _tensors(items: list[Any]) -> Any:

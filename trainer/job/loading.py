@@ -31,6 +31,7 @@ def add_own_code(config: Any, spec: Spec) -> Own:
         partial(_connectors, code.named("connectors")),
         partial(_connectors, code.named("learner_connectors")),
         partial(_classes_of, spec),
+        partial(_connectors, code.named("action_connectors")),
     )
 
 

@@ -39,6 +39,7 @@ class Player(Worker):
         devices.load_tensors_onto_the_cpu()
         self.seed = 0
         self._greedy_games: set[str] = set()
+        self.follow(checkpoint)
         with saving.opened(checkpoint, self.assignment) as (folder, extras):
             self.kept = extras.kept.get("episodes", [])
             if self.spec.is_external and as_trained and not extras.kept.get("has_masks"):
@@ -156,6 +157,7 @@ class Player(Worker):
 
 def _tapped(recipe: Recipe, options: dict[str, Any], env_config: Any) -> Any:
     from trainer.envs.adapters import for_rllib
+    from trainer.envs.guards import DecodeActions
     from trainer.envs.tap import Tap
 
-    return Tap(for_rllib(recipe.make(env_config)), **options)
+    return DecodeActions(Tap(for_rllib(recipe.make(env_config)), **options))
