@@ -12,6 +12,7 @@ from rlweb.accounts.authentication import user_of
 from rlweb.policies import selectors, services
 from rlweb.policies.api import EvaluationOptions, ReplayOptions
 from rlweb.policies.snippet import snippet_of
+from rlweb.runs import scores
 from rlweb.runs.endpoints import address_of
 from rlweb.runs.models import Checkpoint, Job
 from rlweb.runs.selectors import checkpoint_or_404
@@ -36,6 +37,7 @@ def _uses(request: HttpRequest, checkpoint: Checkpoint) -> dict[str, Any]:
     ]
     return {
         "checkpoint": checkpoint,
+        "in_training": scores.headline_at(checkpoint),
         "modules": checkpoint.job.modules,
         "opponents": services.opponents_of(checkpoint),
         "uses": uses,
