@@ -16,7 +16,8 @@ from trainer.job.placement import StoppedEarly, placed
 from trainer.job.player import Player
 from trainer.job.training import train
 from trainer.report.events import Assignment, Ended
-from trainer.report.shipper import UNCLAIMED, Refused, Shipper
+from trainer.report.link import Refused
+from trainer.report.shipper import UNCLAIMED, Shipper
 
 
 def main() -> int:
@@ -32,7 +33,7 @@ def main() -> int:
     except Refused as refusal:
         print(f"{UNCLAIMED}{refusal}", file=sys.stderr)
         return 1
-    output.capture(shipper.send)
+    capture = output.Capture(shipper)
     try:
         ray.init(address="auto", logging_level="warning")
         ended = _KINDS[assignment.kind](assignment, shipper)
@@ -41,6 +42,7 @@ def main() -> int:
     except Exception as error:
         ended = failures.explain(error)
     print(f"The job has {ended.state}. {ended.reason}")
+    capture.finish()
     shipper.send(ended)
     return 0 if shipper.close() and ended.state != "failed" else 1
 
