@@ -15,6 +15,7 @@ from trainer.report import events
 from trainer.spec.bundles import Demand, to_play
 from trainer.spec.checking import check
 from trainer.spec.model import Spec
+from trainer.spec.overrides import as_trained
 from trainer.spec.problems import SpecError, suggest
 
 
@@ -118,7 +119,7 @@ def _queue(by: User | None, checkpoint: Checkpoint, kind: Job.Kind, **options: A
 
 def _vetted(trained: Job) -> tuple[dict[str, Any], Demand]:
     """The spec of a run from elsewhere is whatever could be told from its config."""
-    checked = check(trained.spec, registered())
+    checked = check(as_trained(trained.spec), registered())
     try:
         return checked.valid_spec().to_data(), checked.demand
     except SpecError as error:
