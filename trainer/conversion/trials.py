@@ -7,11 +7,11 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from importlib.resources.abc import Traversable
 from typing import Any, TextIO
 
 from trainer.conversion import dumps
 from trainer.report.events import MAX_METRICS, Iteration
+from trainer.report.foreign import Entry
 from trainer.report.names import current_name, iteration_from
 from trainer.report.numbers import by_path
 from trainer.spec import reading
@@ -35,7 +35,7 @@ class BadTrial(Exception):
     pass
 
 
-def trials_in(folder: Traversable, depth: int = 0) -> Iterator["Trial"]:
+def trials_in(folder: Entry, depth: int = 0) -> Iterator["Trial"]:
     """In the order of their names. A folder that cannot be listed is a trial that fails."""
     try:
         is_trial = any((folder / name).is_file() for name in RESULTS)
@@ -51,7 +51,7 @@ def trials_in(folder: Traversable, depth: int = 0) -> Iterator["Trial"]:
 
 @dataclass
 class Trial:
-    folder: Traversable
+    folder: Entry
     notes: list[str] = field(default_factory=list)
     is_done: bool = False
     """Whether the last result that was read says so."""
