@@ -69,7 +69,7 @@ def test_the_many_are_counted_as_a_group_and_each_can_still_be_found(api, signed
     assert [row["iteration"] for row in found] == [17]
 
     page = signed_in.get(f"/runs/{run.pk}/episodes").text
-    assert ('<input name="agent"' in page, "and 78 more" in page) == (True, True)
+    assert ('<input name="agent"' in page, "and 90 more" in page) == (True, True)
     assert len(page) < 200_000
     charts = signed_in.get(f"/runs/{run.pk}/episodes/charts").json()
     assert dict(charts["lines"]["agent"])["car_*"] == [2] * 40
