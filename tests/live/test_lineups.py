@@ -213,3 +213,8 @@ def test_the_tic_tac_toe_preset_builds_a_pool_that_survives_a_resume_and_beats_r
     print(matchup, len(run["pool"]))
     assert 200 < seats.count("player_1") < 300
     assert (matchup["games"], matchup["wins"] >= 400) == (500, True)
+    assert played["distribution"]["headline"] == matchup
+
+    rival = rlweb.job(f"checkpoints/{latest}/evaluations", opponent="main_v1")["distribution"]
+    assert (rival["headline"]["opponent"], rival["headline"]["games"]) == ("main_v1", 100)
+    assert (rival["explored"], rival["headline"]["distinct_games"] > 20) == (98, True)
