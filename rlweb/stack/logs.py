@@ -42,7 +42,9 @@ def bound_rays(folder: Path, writers: Iterable[psutil.Process]) -> None:
     folder = folder.resolve()
     logs = (log for pattern in _OF_ONE_JOB_OR_WORKER for log in folder.glob(pattern))
     if idle := set(filter(_is_idle, logs)):
-        for log in idle - _open_in(writers):
+        # Ray's agent never closes the log of a runtime env that it has set up.
+        in_use = {log for log in _open_in(writers) if not log.match("runtime_env_setup-*")}
+        for log in idle - in_use:
             with suppress(OSError):
                 os.truncate(log, 0)  # Ray's log monitor holds it open, and with it the space.
                 log.unlink()

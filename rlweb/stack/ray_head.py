@@ -1,6 +1,7 @@
 """Runs a Ray head until it is told to end. It reads no setting or secret of rlweb's."""
 
 import argparse
+import logging
 import os
 import signal
 import socket
@@ -21,6 +22,8 @@ LOOPBACK = "127.0.0.1"
 CHECK_EVERY_S = 10
 MAX_UNANSWERED = 6
 """Checks in a row. Ray restarts a module of its dashboard, but not one that dies as it starts."""
+
+_log = logging.getLogger(__name__)
 
 
 def environment(runtime: Path, token: str) -> dict[str, str]:
@@ -71,7 +74,7 @@ class Service:
     def replace_if_lost(self) -> None:
         if processes.is_alive(self.process) and self._unanswered < MAX_UNANSWERED:
             return
-        print(f"Ray's {self._name} is lost, and is being started again.", flush=True)
+        _log.warning("Ray's %s is lost, and is being started again.", self._name)
         processes.kill(self._family)
         self.process = psutil.Popen(self._command, env=self._environment)
         self._family, self._unanswered = {self.process}, 0
@@ -96,8 +99,8 @@ def main() -> None:
         _start(arguments.host, arguments.port, arguments.temp_dir, arguments.cpus)
         signal.signal(signal.SIGTERM, lambda *_: _exit(0))
         _watch(f"http://{LOOPBACK}:{arguments.port}", token, arguments.temp_dir)
-    except Exception as error:
-        print(f"Ray cannot go on: {error!r}", flush=True)
+    except Exception:
+        _log.exception("Ray cannot go on.")
         _exit(1)
 
 

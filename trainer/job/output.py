@@ -72,7 +72,3 @@ class Capture:
 def latest_lines() -> str:
     """Returns the lines in which to look for an actor's crash."""
     return _recent.text()
-
-
-def capture(send: Any) -> None:
-    Capture(send.__self__)
