@@ -152,6 +152,8 @@ class RayClient:
     def _request(
         self, method: str, path: str, *, may_be_missing: bool = False, **kwargs: Any
     ) -> requests.Response | None:
+        if not self._url:
+            raise RayUnavailable("No Ray is running for this data folder.")
         kwargs.setdefault("timeout", TIMEOUT_S)
         try:
             response = self._session.request(method, self._url + path, **kwargs)
