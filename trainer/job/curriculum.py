@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import Any
 
 from ray.rllib.callbacks.callbacks import RLlibCallback
-from ray.rllib.callbacks.utils import make_callback
 from ray.rllib.utils import force_list
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
@@ -22,35 +21,39 @@ class _NotInPlay(AttributeError):
     """A callback asked for a part of the Algorithm that only training has."""
 
 
-class _Runners:
+class _StandIn:
+    def __getattr__(self, name: str) -> Any:
+        raise _NotInPlay(name)
+
+
+class _NoRunner(_StandIn):
+    def __bool__(self) -> bool:
+        return False
+
+
+class _Runners(_StandIn):
     """Stands in for an EnvRunnerGroup. The one runner counts as both local and remote."""
 
-    def __init__(self, runner: Any = None) -> None:
+    def __init__(self, runner: Any) -> None:
         self.local_env_runner = runner
 
     def foreach_env_runner(self, func: Callable[[Any], Any], **_: Any) -> list[Any]:
         return [func(self.local_env_runner)] if self.local_env_runner else []
 
-    def __getattr__(self, name: str) -> Any:
-        raise _NotInPlay(name)
 
-
-class _Algorithm:
+class _Algorithm(_StandIn):
     """Stands in for the Algorithm, with its runner, its progress and no learner."""
 
     def __init__(self, runner: Any, extras: saving.Extras, *, is_evaluation: bool) -> None:
         self.config = runner.config
         self.callbacks = [make() for make in force_list(runner.config.callbacks_class)]
-        self.env_runner = None if is_evaluation else runner
-        self.eval_env_runner = runner if is_evaluation else None
+        self.env_runner = _NoRunner() if is_evaluation else runner
+        self.eval_env_runner = runner if is_evaluation else _NoRunner()
         self.env_runner_group = _Runners(self.env_runner)
         self.eval_env_runner_group = _Runners(self.eval_env_runner)
         self.iteration = self.training_iteration = extras.iteration
         self.metrics = MetricsLogger(root=True)
         self.metrics.set_state({"stats": extras.counters})
-
-    def __getattr__(self, name: str) -> Any:
-        raise _NotInPlay(name)
 
 
 def env_config_at(spec: Spec, extras: saving.Extras) -> dict[str, Any]:
@@ -64,18 +67,18 @@ def restore(runner: Any, spec: Spec, extras: saving.Extras) -> None:
         return
     algorithm = _Algorithm(runner, extras, is_evaluation=_has_evaluation_env(spec))
     saved = {
-        callback: extras.callbacks[name]
+        id(callback): extras.callbacks[name]
         for name, callback in saving.callbacks_with_state(algorithm).items()
         if name in extras.callbacks
     }
     for callback in filter(_is_the_users, algorithm.callbacks):
-        if callback in saved or _has_load_hook(callback):
-            _call("on_algorithm_init", algorithm, [callback], metrics_logger=algorithm.metrics)
-        if callback in saved:
-            callback.set_state(saved[callback])
-        _call("on_checkpoint_loaded", algorithm, [callback])
+        if id(callback) in saved or _has_load_hook(callback):
+            _call(callback.on_algorithm_init, algorithm=algorithm, metrics_logger=algorithm.metrics)
+        if id(callback) in saved:
+            _call(callback.set_state, saved[id(callback)])
+        _call(callback.on_checkpoint_loaded, algorithm=algorithm)
     for hook in force_list(runner.config.callbacks_on_checkpoint_loaded):
-        _call("on_checkpoint_loaded", algorithm, functions=[hook])
+        _call(hook, algorithm=algorithm)
     env_changes.set_attributes(runner, _changes(spec, extras).get("attributes", {}))
 
 
@@ -96,10 +99,8 @@ def _has_load_hook(callback: Any) -> bool:
     return type(callback).on_checkpoint_loaded is not RLlibCallback.on_checkpoint_loaded
 
 
-def _call(
-    hook: str, algorithm: _Algorithm, objects: Any = None, functions: Any = None, **more: Any
-) -> None:
+def _call(hook: Callable[..., Any], *arguments: Any, **options: Any) -> None:
     try:
-        make_callback(hook, objects, functions, kwargs={"algorithm": algorithm, **more})
+        hook(*arguments, **options)
     except _NotInPlay as missing:
-        print(f"{hook} stopped at {missing}, which a job that only plays does not have.")
+        print(f"A callback stopped at {missing}, which a job that only plays does not have.")
