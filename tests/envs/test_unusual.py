@@ -138,14 +138,58 @@ def test_sac_on_images_has_a_network_that_fits_in_memory():
 
 
 class PaysInArrays(Solo):
-    def pay(self, action):
-        return np.array([super().pay(action)])
+    def step(self, action):
+        observation, reward, terminated, truncated, info = super().step(action)
+        return observation, np.array([reward]), np.array([terminated]), truncated, info
 
 
 @pytest.mark.parametrize("kind", [None, Team, Game])
 def test_a_reward_in_an_array_of_one_is_its_number(kind):
     make = (lambda: kind(a=PaysInArrays())) if kind else PaysInArrays
     assert returns_in(make, SHARED if kind else {}) == {LENGTH}
+
+
+@pytest.mark.parametrize(
+    ("space", "observation"),
+    [
+        (worlds.VECTOR, np.array([1, 2])),
+        (worlds.VECTOR, [1.0, 2.0]),
+        (Dict(at=worlds.VECTOR, gear=THREE), {"at": [1, 2], "gear": 0}),
+    ],
+)
+def test_several_agents_may_observe_whatever_one_agent_may(space, observation):
+    class Loose(Solo):
+        def observe(self):
+            return observation
+
+    assert returns_in(partial(Loose, space)) == {LENGTH}
+    assert returns_in(lambda: Game(a=Loose(space)), SHARED) == {LENGTH}
+
+
+@pytest.mark.parametrize(
+    "sees", [worlds.VECTOR, THREE, Box(0, 255, (3, 16, 16), np.uint8)], ids=str
+)
+def test_the_filters_of_remote_runners_add_up_whatever_they_see(sees):
+    from trainer.job.merging import merged
+
+    def pipeline_of(runner):
+        return dict(runner.get_checkpointable_components())["env_to_module_connector"]
+
+    def counts_in(state):
+        filters = state["MeanStdFilter"]
+        return {agent: filters[agent]["running_stats"][0]["num_pushes"] for agent in filters}
+
+    values = {"mapping": PER_AGENT, "observations.normalize": True}
+    config = worlds.config_for(lambda: Game(a=Solo(), b=Solo(sees)), "PPO", values)
+    main, *remote = (worlds.runner_for(config) for _ in range(3))
+    for rounds in (1, 2):
+        for runner in remote:
+            runner.sample(num_episodes=1)
+        total = merged(pipeline_of(main), [pipeline_of(runner).get_state() for runner in remote])
+        for runner in remote:
+            pipeline_of(runner).set_state(total)
+        seen = dict.fromkeys("ab", rounds * 2 * (LENGTH + 1))
+        assert counts_in(total) == counts_in(pipeline_of(main).get_state()) == seen
 
 
 def reason_for(make, values=None):

@@ -38,7 +38,7 @@ def module_space(space: Any, *, is_own: bool = False) -> Any:
     return space
 
 
-def _flat_floats(box: Box) -> Box:
+def _flat_floats(box: Any) -> Box:
     """Whole numbers are reached by rounding, so each gets an interval of the same width."""
     low, high = (bound.astype(np.float64).ravel() for bound in (box.low, box.high))
     if box.dtype.kind != "f":
@@ -64,7 +64,7 @@ def _decoded(space: Any, action: Any) -> Any:
     if isinstance(space, Discrete):
         choice = np.asarray(action).item()
         if 0 <= choice < space.n:
-            return space.dtype.type(int(choice) + int(space.start))
+            return np.dtype(space.dtype).type(int(choice) + int(space.start))
     elif isinstance(space, MultiDiscrete | MultiBinary):
         choices = np.reshape(action, space.shape).astype(np.int64)
         if ((choices >= 0) & (choices < getattr(space, "nvec", 2))).all():
@@ -78,13 +78,13 @@ def _decoded(space: Any, action: Any) -> Any:
     raise SpaceError(f"A module gave the action {action!r:.200}, which stands for none in {space}.")
 
 
-def _within(box: Box, values: np.ndarray) -> np.ndarray:
+def _within(box: Any, values: np.ndarray) -> np.ndarray:
     if box.dtype.kind != "f":
         values = np.clip(np.rint(values.astype(np.float64)), *float_bounds(box)).astype(box.dtype)
     return np.asarray(np.clip(values, box.low, box.high), box.dtype)
 
 
-def float_bounds(box: Box) -> tuple[np.ndarray, np.ndarray]:
+def float_bounds(box: Any) -> tuple[np.ndarray, np.ndarray]:
     """The largest 64-bit integers round upwards as floats, and would wrap around in a cast back."""
     low, high = box.low.astype(np.float64), box.high.astype(np.float64)
     return low, high if box.dtype.kind == "f" else np.ceil(np.nextafter(high, -np.inf))
@@ -112,7 +112,7 @@ def normalize(space: Any, action: Any) -> Any:
         if part.dtype in (np.float32, np.float64):
             width = np.where(part.high > part.low, part.high - part.low, 1)
             return np.asarray((value - part.low) * 2 / width - 1, part.dtype)
-        return value - part.low if part.dtype.kind in "iu" else value
+        return value - part.low if np.issubdtype(part.dtype, np.integer) else value
 
     return _by_part(normalized, space, action)
 

@@ -136,7 +136,7 @@ def flattened(space: Any, observation: Any) -> np.ndarray:
     values that it can take, negative ones too, so a network that it trained sees the same.
     """
     if isinstance(space, Dict | Tuple):
-        keys = sorted(space.keys()) if isinstance(space, Dict) else range(len(space))
+        keys: Any = sorted(space.keys()) if isinstance(space, Dict) else range(len(space))
         parts = [flattened(space[key], observation[key]) for key in keys]
         return np.concatenate([np.zeros(0, np.float32), *parts])
     if not isinstance(space, Discrete | MultiDiscrete):

@@ -11,7 +11,7 @@ import numpy as np
 from trainer import seeds
 from trainer.envs import actions
 from trainer.envs.agents import SINGLE_AGENT, spaces_in
-from trainer.envs.spaces import SpaceError, shape_fault
+from trainer.envs.spaces import SpaceError, as_batched, shape_fault
 
 
 class _ByAgent(gymnasium.Wrapper[Any, Any, Any, Any]):
@@ -51,33 +51,44 @@ class CheckOutcomes(_ByAgent):
     def reset(self, **options: Any) -> Any:
         first = self.env.reset(**options)
         self._steps = 0
-        if isinstance(first, tuple) and len(first) == 2:  # Else the caller names the wrong form.
-            self._check(first[0])
-        return first
+        if not isinstance(first, tuple) or len(first) != 2:
+            return first  # The caller names the wrong form.
+        return self._observations(first[0]), first[1]
 
     def step(self, action: Any) -> Any:
         outcome: Any = self.env.step(action)
         self._steps += 1
         if not isinstance(outcome, tuple | list) or len(outcome) != 5:
             return outcome
-        observations, rewards, *rest = outcome
-        self._check(observations)
+        observations, rewards, terminated, truncated, infos = outcome
+        observations = self._observations(observations)
         if not self._several:
             rewards = self._number(SINGLE_AGENT, rewards)
+            terminated, truncated = bool(terminated), bool(truncated)
         elif isinstance(rewards, Mapping):
             rewards = {agent: self._number(agent, reward) for agent, reward in rewards.items()}
-        return observations, rewards, *rest
+        return observations, rewards, terminated, truncated, infos
 
-    def _check(self, observations: Any) -> None:
-        by_agent = observations if self._several else {SINGLE_AGENT: observations}
-        for agent, observation in by_agent.items() if isinstance(by_agent, Mapping) else ():
-            if fault := shape_fault(self._spaces_of(agent)[0], observation):
-                subject = self._subject("observation", agent)
-                raise SpaceError(f"{subject} is outside its space: {fault}.")
+    def _observations(self, observations: Any) -> Any:
+        """RLlib batches one agent's observations, and passes those of several on as they come."""
+        if not self._several:
+            return self._checked(SINGLE_AGENT, observations)
+        if not isinstance(observations, Mapping):
+            return observations
+        return {
+            agent: as_batched(self._spaces_of(agent)[0], self._checked(agent, observation))
+            for agent, observation in observations.items()
+        }
+
+    def _checked(self, agent: Any, observation: Any) -> Any:
+        if fault := shape_fault(self._spaces_of(agent)[0], observation):
+            subject = self._subject("observation", agent)
+            raise SpaceError(f"{subject} is outside its space: {fault}.")
+        return observation
 
     def _number(self, agent: Any, reward: Any) -> float:
         try:
-            return float(reward if np.isscalar(reward) else np.asarray(reward).item())
+            return float(np.asarray(reward).item())
         except (TypeError, ValueError):
             subject = self._subject("reward", agent)
             raise SpaceError(f"{subject} is {reward!r:.200}, not one number.") from None

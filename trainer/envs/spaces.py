@@ -42,7 +42,7 @@ def shape_fault(space: Any, value: Any, path: str = "") -> str:
         return ""
     if isinstance(space, Dict):
         keys: Any = space.keys()
-        if not (isinstance(value, Mapping) and value.keys() >= keys):
+        if not (isinstance(value, Mapping) and value.keys() == keys):
             given = f"has the keys {list(value)}" if isinstance(value, Mapping) else "is no dict"
             return f"{where} {given}, and the space has the keys {list(keys)}"
     elif isinstance(space, Tuple):
@@ -53,6 +53,20 @@ def shape_fault(space: Any, value: Any, path: str = "") -> str:
         return ""
     faults = (shape_fault(space[key], value[key], f"{path}[{key!r}]") for key in keys)
     return next(filter(None, faults), "")
+
+
+def as_batched(space: Any, value: Any) -> Any:
+    """Returns an element of the right shape as a vector of environments would hand it on.
+
+    Each part is then an array, and of floats if its space is.
+    """
+    if isinstance(space, Dict):
+        return {key: as_batched(part, value[key]) for key, part in space.items()}
+    if isinstance(space, Tuple):
+        return tuple(map(as_batched, space, value))
+    if isinstance(space, ARRAYS):
+        return np.asarray(value, space.dtype if np.dtype(space.dtype).kind == "f" else None)[()]
+    return value
 
 
 def to_data(space: Space[Any]) -> dict[str, Any]:
@@ -159,6 +173,8 @@ def example_of(space: Space[Any], *, is_mask: bool = False) -> Any:
         }
     if isinstance(space, Tuple):
         return {"parts": [example_of(each) for each in space]}
+    low: Any
+    high: Any
     if isinstance(space, Box):
         low, high = space.low, space.high
     elif isinstance(space, Discrete | MultiDiscrete):

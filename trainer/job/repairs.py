@@ -10,6 +10,7 @@ from ray.rllib.utils.metrics import NUM_AGENT_STEPS_SAMPLED
 
 from trainer import private
 from trainer.envs.action_connectors import DrawNestedActions
+from trainer.job import merging
 
 
 class RunnerRepairs(RLlibCallback):
@@ -21,6 +22,9 @@ class RunnerRepairs(RLlibCallback):
         """By environment: how many env steps a cut must keep."""
         self.turns: dict[int, dict[Any, deque[int]]] = {}
         """By environment and by agent still in play: the env steps of its latest observations."""
+
+    def on_algorithm_init(self, *, algorithm: Any, **_: Any) -> None:
+        merging.merge_by_name(algorithm)
 
     def on_episode_created(self, *, env_runner: Any, env_index: int, **_: Any) -> None:
         if not self.has_begun:

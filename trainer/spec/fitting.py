@@ -16,6 +16,7 @@ from trainer.spec.catalog import MODEL
 from trainer.spec.mapping import shares_of
 from trainer.spec.model import Spec
 from trainer.spec.observations import (
+    NORMALIZE,
     Connector,
     connectors_of,
     has_own_network,
@@ -56,7 +57,7 @@ def fit_to_agents(
     first = mask_connectors(spec, agents)
     in_env = {agent.id: agent.action_space for agent in agents}
     for_actions = action_connectors(spec, agents)
-    if for_actions:
+    if for_actions or spec.code.named("action_connectors"):
         for_env = partial(_built, for_actions, own.action_connectors, ())
         config.env_runners(module_to_env_connector=for_env)
     agents = [replace(agent, action_space=acting_space(spec, agent)) for agent in agents]
@@ -138,6 +139,11 @@ def needs_fitting(spec: Spec, agents: Sequence[Agent]) -> bool:
     """Whether the modules need more than connectors for observations, which a script writes out."""
     connectors = [connector.build() for connector in connectors_of(spec, agents).for_runners]
     seen = seen_through(connectors, agents, several=bool(spec.mapping)) if agents else []
+    if spec.get(NORMALIZE) and spec.effective("env_runners.num_env_runners"):
+        # RLlib merges its runners' filters only if they come first, and see vectors.
+        has_images = any(is_image(agent.observation_space) for agent in agents)
+        if has_images or type(connectors[0]).__name__ != "MeanStdFilter":
+            return True
     return bool(action_connectors(spec, agents)) or any(
         is_masked(spec, agent)
         or isinstance(agent.action_space, Dict | Tuple)

@@ -1,0 +1,47 @@
+"""Adds up what the remote runners' connectors have learnt, such as a filter's statistics."""
+
+from functools import partial
+from typing import Any
+
+from ray.rllib.connectors.connector_pipeline_v2 import ConnectorPipelineV2
+from ray.rllib.connectors.env_to_module import MeanStdFilter
+from ray.rllib.utils.filter import RunningStat
+
+State = dict[Any, Any]
+
+
+def merge_by_name(algorithm: Any) -> None:
+    """RLlib's pipeline hands the nth state to the nth connector, though most have no state.
+
+    A filter that follows another connector would then stay blank in the main process, and so in
+    each checkpoint and evaluation.
+    """
+    pipelines = [algorithm.env_to_module_connector, algorithm.module_to_env_connector]
+    if algorithm.env_runner:
+        pipelines += dict(algorithm.env_runner.get_checkpointable_components()).values()
+    for pipeline in pipelines:
+        if isinstance(pipeline, ConnectorPipelineV2):
+            pipeline.merge_states = partial(merged, pipeline)
+
+
+def merged(pipeline: Any, states: list[State]) -> State:
+    """Returns the pipeline's state once it has taken in each runner's."""
+    connectors = {type(connector).__name__: connector for connector in pipeline.connectors}
+    return {
+        name: _merged(connectors[name], [state[name] for state in states]) for name in states[0]
+    }
+
+
+def _merged(connector: Any, states: list[State]) -> State:
+    """RLlib's filter refuses images, and agents whose observations differ in size."""
+    if type(connector) is not MeanStdFilter:
+        return connector.merge_states(states)
+    total = connector.get_state()
+    for agent, agents_filter in total.items():
+        parts = [RunningStat.from_state(part) for part in agents_filter["running_stats"]]
+        for state in states:
+            for part, news in zip(parts, state[agent]["running_stats"], strict=True):
+                part.update(RunningStat.from_state(news))
+        agents_filter["running_stats"] = [part.to_state() for part in parts]
+    connector.set_state(total)
+    return total
