@@ -25,8 +25,6 @@ def add_own_code(config: Any, spec: Spec) -> Own:
     for learner in code.named("learner"):
         found = learner.load_subclass_of(Learner)
         config.learners(learner_class=found, learner_config_dict=dict(learner.args))
-    if for_actions := code.named("action_connectors"):
-        config.env_runners(module_to_env_connector=partial(_connectors, for_actions))
     return Own(
         partial(_connectors, code.named("connectors")),
         partial(_connectors, code.named("learner_connectors")),
