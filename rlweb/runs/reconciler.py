@@ -110,8 +110,20 @@ def _follow(
         is_placed = _note_placement(job, submission, held)
         if job.state == State.STARTING:
             stage = _stage_of(job, submission, nodes, is_placed=is_placed)
-            if startup.note_wait(job, stage, _details_of(job, stage, submission, nodes, ray)):
-                ray.stop(job.submission_id)
+            _follow_start(job, stage, submission, nodes, ray)
+
+
+def _follow_start(
+    job: Job, stage: Stage, submission: Submission, nodes: Sequence[Node], ray: RayClient
+) -> None:
+    """Ray takes some seconds to miss a node, so a retry may have been sent to one that has gone."""
+    may_go_back = job.kind == Job.Kind.TRAIN and not settings.RAY_AUTOSCALES
+    if stage == Stage.PLACING and may_go_back and shortfall(job.demand, rooms_in(nodes)):
+        succession.put_back(job, "A node that it needs has gone.")
+    else:
+        startup.note_wait(job, stage, _details_of(job, stage, submission, nodes, ray))
+    if not job.is_live:
+        ray.stop(job.submission_id)
 
 
 def _stop_if_due(job: Job, ray: RayClient) -> None:

@@ -51,8 +51,8 @@ def time_in(job: Job, stage: Stage) -> timedelta:
     return timezone.now() - job.stage_since
 
 
-def note_wait(job: Job, stage: Stage, detail: str = "") -> bool:
-    """Makes the wait the job's reason. Returns True if the job has been given up instead."""
+def note_wait(job: Job, stage: Stage, detail: str = "") -> None:
+    """Makes the wait the job's reason, or gives the job up if it has waited too long."""
     if job.stage != stage:
         job.stage, job.stage_since = stage, timezone.now()
         Job.objects.filter(pk=job.pk).update(stage=stage, stage_since=job.stage_since)
@@ -61,11 +61,10 @@ def note_wait(job: Job, stage: Stage, detail: str = "") -> bool:
     if wait.limit_minutes and _is_overdue(job, stage, timedelta(minutes=wait.limit_minutes)):
         reason = f"The job was given up after {wait.limit_minutes} minutes at this step: {reason}"
         succession.end(job, [State.STARTING], State.FAILED, reason, died=True)
-        return job.state == State.FAILED
+        return
     if wait.limit_minutes and is_slow(job):
         reason += f" The job is given up if this step takes {wait.limit_minutes} minutes."
     lifecycle.explain(job, State.STARTING, reason)
-    return False
 
 
 def _is_overdue(job: Job, stage: Stage, limit: timedelta) -> bool:

@@ -60,6 +60,13 @@ def end(
         _follow_up(job.run, job, has_died=not is_cut_short)
 
 
+@transaction.atomic
+def put_back(job: Job, reason: str) -> None:
+    """Stops a training job that is starting, and queues another in its place. No retry is spent."""
+    Job.objects.filter(pk=job.pk, state=State.STARTING).update(is_paused=True)
+    end(job, [State.STARTING], State.STOPPED, reason)
+
+
 def _follow_up(run: Run, job: Job, *, has_died: bool) -> None:
     checkpoints.lock(run)
     own = job.checkpoints.order_by("-pk").first()
@@ -72,7 +79,7 @@ def _follow_up(run: Run, job: Job, *, has_died: bool) -> None:
     else:
         Job.objects.filter(pk=job.pk).update(is_announced=True)
         since = f"iteration {start.iteration:,}" if start else "the start"
-        cause = "The job died." if has_died else PAUSED
+        cause = "The job died." if has_died else job.reason
         place = {
             "queued_at": job.queued_at,
             "priority": job.priority,

@@ -1,6 +1,7 @@
 """A real Ray cluster loses its worker node, the only one with a `sim`, and gets it back."""
 
 import os
+import re
 import tempfile
 from types import SimpleNamespace
 
@@ -13,6 +14,7 @@ from tests.installation import Installation, wait_for
 
 pytestmark = [pytest.mark.full, pytest.mark.needs("redis-server", "ip", "unshare")]
 
+RAYS_WORDS = "scheduler says INFEASIBLE|No available node types"
 ON_THE_WORKER = {"resources": {"custom_resources_for_main_process": {"sim": 1}}}
 
 
@@ -52,7 +54,8 @@ def test_a_retry_and_a_queued_run_wait_for_a_lost_node_and_let_another_pass(lab)
 
     lab.add_worker()
     run = truth.stopped(rlweb, truth.in_a_new_job(rlweb, before))
-    truth.assert_true(rlweb, run, before, jobs=["failed", "stopped"])
+    # A retry that was sent before Ray had missed the node has been stopped, and queued again.
+    truth.assert_true(rlweb, run, before, jobs=["failed"] + ["stopped"] * (len(run["jobs"]) - 1))
     assert [job["state"] for job in rlweb.wait(queued)["jobs"]] == ["finished"]
 
 
@@ -80,7 +83,7 @@ def test_an_autoscaler_sees_two_jobs_which_say_what_ray_says_and_train_once_a_no
     runs = rlweb.api("POST", "sweeps?anyway=true", json=sweep).json()["runs"]
     for pk in runs[:2]:
         run = rlweb.wait(pk, lambda run: "Waiting for the autoscaler" in run["reason"])
-        run = rlweb.wait(pk, lambda run: "Its scheduler says" in run["reason"])
+        run = rlweb.wait(pk, lambda run: re.search(RAYS_WORDS, run["reason"]))
         assert ("sim: needs 1, has 0" in run["reason"], run["state"]) == (True, "starting"), run
     assert (len(rlweb.reserved()), rlweb.run(runs[2])["state"]) == (2, "queued")
     lab.add_worker()

@@ -54,11 +54,6 @@ def not_placed(run, ray):
     ray.log = "Its scheduler says NO_RESOURCES."
 
 
-def node_lost(run, ray):
-    connect(run, ray)
-    ray.alive = [Node("head", {"CPU": 1.0})]
-
-
 def building(run, ray):
     connect(run, ray, placed_on=["head", "head"])
     ray.log = "Waiting for the simulator"
@@ -72,7 +67,6 @@ def building(run, ray):
         (not_calling, "the job to call rlweb", "Importing the site's hooks", 6),
         (not_connecting, "connect to Ray", "Failed to connect to GCS", 5),
         (not_placed, "place the bundles", "NO_RESOURCES", 5),
-        (node_lost, "place the bundles", "CPU: needs 2, has 1", 5),
         (building, "Building the environment", "Waiting for the simulator", 60),
     ],
 )
@@ -91,6 +85,26 @@ def test_a_job_that_cannot_start_says_why_and_is_retried_in_time(
     first, retry = after(ray, minutes=1).training_jobs
     assert (first.state, words in first.reason, retry.retry) == ("failed", True, 1)
     assert (first.submission_id in ray.stopped) == (hindrance is not refused)
+
+
+def test_a_job_whose_node_goes_as_it_starts_waits_in_the_queue_and_spends_no_retry(launch, ray):
+    run = launch(cpus=2)
+    reconcile(ray)
+    connect(run, ray)
+    ray.alive = [Node("head", {"CPU": 1.0})]
+    first, second = after(ray, days=1).training_jobs
+    assert (second.state, second.retry, ray.stopped) == ("queued", 0, [first.submission_id])
+    assert "Waiting for nodes" in second.reason
+
+
+def test_a_job_for_which_no_autoscaler_adds_nodes_is_retried_in_time(launch, ray, settings):
+    settings.RAY_AUTOSCALES = True
+    run, ray.alive = launch(cpus=2), [Node("head", {"CPU": 1.0})]
+    reconcile(ray)
+    connect(run, ray)
+    reason = after(ray, seconds=25).reason
+    assert ("CPU: needs 2, has 1" in reason, "30 minutes" in reason) == (True, True)
+    assert [job.retry for job in after(ray, minutes=30).training_jobs] == [0, 1]
 
 
 def test_a_job_that_waits_for_other_work_is_never_given_up(launch, ray):
