@@ -13,7 +13,7 @@ from typing import Any
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 
 from trainer import private
-from trainer.job import inspection
+from trainer.job import devices, inspection
 from trainer.job.results import Progress
 from trainer.own import CodeError
 from trainer.report.events import Assignment
@@ -62,6 +62,7 @@ def write(algorithm: Any, progress: Progress, parent: Path, kept: dict[str, Any]
 @contextmanager
 def opened(archive: bytes, start: Assignment | None = None) -> Iterator[tuple[Path, Extras]]:
     """`start` tells how far a checkpoint had come that rlweb did not write."""
+    devices.load_tensors_onto_the_cpu()
     with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(io.BytesIO(archive)) as packed:
         packed.extractall(folder)
         if EXTRAS in packed.namelist():
