@@ -8,7 +8,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import timedelta
 
-import requests
 from django.conf import settings
 from django.db.models import Q
 from django.utils import timezone
@@ -17,6 +16,7 @@ from rlweb.alerts.models import Delivery, Webhook
 from rlweb.runs import scores
 from rlweb.runs.models import Run
 from rlweb.web.rest import finite
+from trainer.report.sessions import session_for
 
 TIMEOUT_S = 4
 AT_ONCE = 16
@@ -93,14 +93,17 @@ def _post(delivery: Delivery) -> tuple[bool, str]:
         "X-Rlweb-Signature": f"sha256={signature}",
     }
     try:
-        with requests.post(
-            delivery.webhook.url,
-            delivery.body.encode(),
-            headers=headers,
-            timeout=TIMEOUT_S,
-            allow_redirects=False,
-            stream=True,
-        ) as response:
+        with (
+            session_for(delivery.webhook.url, through_proxy=True) as session,
+            session.post(
+                delivery.webhook.url,
+                delivery.body.encode(),
+                headers=headers,
+                timeout=TIMEOUT_S,
+                allow_redirects=False,
+                stream=True,
+            ) as response,
+        ):
             return response.status_code // 100 == 2, f"HTTP {response.status_code}"
-    except (requests.RequestException, ValueError) as error:
+    except (OSError, ValueError) as error:
         return False, type(error).__name__  # Its message would repeat the URL, often a secret.
