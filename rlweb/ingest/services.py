@@ -7,7 +7,7 @@ from rlweb.checks import services as checks
 from rlweb.episodes import services as episodes
 from rlweb.metrics import services as metrics
 from rlweb.policies import services as policies
-from rlweb.runs import checkpoints, files, reporting, succession
+from rlweb.runs import checkpoints, files, logs, reporting, succession
 from rlweb.runs.models import Job, Run, State
 from rlweb.web.errors import Conflict
 from trainer.report import events
@@ -38,7 +38,7 @@ def _apply(job: Job, new: list[events.Event]) -> None:
     if run and not job.is_live and run.job != job:
         raise Conflict("This job was given up for dead, and another has taken its place.")
     if text := "".join(event.text for event in new if isinstance(event, events.Log)):
-        reporting.logged(job, text)
+        logs.append(job, text)
     # Results are stored in bulk, but each stretch of them before whatever follows it.
     rest = (event for event in new if not isinstance(event, events.Log))
     results = events.Iteration | events.Episodes

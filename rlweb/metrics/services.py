@@ -6,6 +6,7 @@ from django.db import transaction
 
 from rlweb.metrics import pieces
 from rlweb.metrics.models import IDS, POSITIONS, VALUES, Chunk, Metric, Row
+from rlweb.runs import logs
 from rlweb.runs.models import LIVE, Job, Run
 from trainer.report.events import MAX_METRICS, Iteration
 
@@ -51,7 +52,8 @@ def _with_ids(
     ids |= {metric.name: metric.pk for metric in made}
     if len(new) <= room:
         return ids, iterations
-    job.log_chunks.get_or_create(text=_TOO_MANY)
+    if not job.log_chunks.filter(text=_TOO_MANY).exists():
+        logs.append(job, _TOO_MANY)
     return ids, [
         each.model_copy(update={"metrics": {k: v for k, v in each.metrics.items() if k in ids}})
         for each in iterations

@@ -7,8 +7,8 @@ from django.db.models import F, QuerySet
 
 from rlweb.accounts import audit
 from rlweb.accounts.models import User
-from rlweb.runs import files, replay_buffers, scores
-from rlweb.runs.models import LIVE, PROGRESS, Checkpoint, Job, LogChunk, Run, State
+from rlweb.runs import files, logs, replay_buffers, scores
+from rlweb.runs.models import LIVE, PROGRESS, Checkpoint, Job, Run, State
 from rlweb.runs.selectors import NOT_SUPERSEDED
 from rlweb.web.errors import Conflict
 from rlweb.web.rest import finite
@@ -131,7 +131,7 @@ def record(run: Run, job: Job, event: CheckpointSaved) -> Checkpoint | None:
     path = files.seal(job, event.file)
     if path is None:
         text = f"The checkpoint of iteration {run.iteration} arrived damaged, and is not kept.\n"
-        LogChunk.objects.create(job=job, text=text)
+        logs.append(job, text)
         return None
     lock(run)
     progress = {name: getattr(run, name) for name in PROGRESS}
@@ -163,7 +163,7 @@ def record_buffer(run: Run, job: Job, event: BufferSaved) -> None:
     lock(run)
     if path is None:
         text = f"The replay buffer of iteration {run.iteration} arrived damaged, and is not kept.\n"
-        LogChunk.objects.create(job=job, text=text)
+        logs.append(job, text)
     elif latest := latest_of(run):
         replay_buffers.attach(latest, path, event.file.size)
     else:

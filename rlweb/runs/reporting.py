@@ -15,7 +15,7 @@ from rlweb.accounts.services import digest
 from rlweb.library.selectors import registered
 from rlweb.packages.services import note_agents
 from rlweb.runs import borrowing, endpoints, lifecycle, replay_buffers, scores, succession
-from rlweb.runs.models import ON_CLUSTER, PROGRESS, Job, LogChunk, Run, State
+from rlweb.runs.models import ON_CLUSTER, PROGRESS, Job, Run, State
 from rlweb.web.rest import finite
 from trainer import seeds
 from trainer.report import events
@@ -119,10 +119,6 @@ def give_up_on_silent_scripts() -> None:
     running = Job.objects.filter(state=State.RUNNING, run__origin=Run.Origin.REPORTED)
     for job in running.filter(heard_at__lt=timezone.now() - SILENT_AFTER):
         lifecycle.move(job, [State.RUNNING], State.STOPPED, _SILENT)
-
-
-def logged(job: Job, text: str) -> None:
-    LogChunk.objects.create(job=job, text=text)
 
 
 def advanced(run: Run, iterations: Iterable[events.Iteration]) -> None:
