@@ -70,7 +70,7 @@ EVALUATED = {"evaluation.evaluation_interval": 1, "evaluation.evaluation_duratio
 _NETWORKS = {"fcnet": {}, "fusionnet": {}, "head_fcnet": _HEAD, "lstm": _LSTM, "conv": _IMAGES}
 
 CASES = {
-    "debugging.seed": (1, {}),
+    "debugging.seed": (1, EVALUATED),
     ENV: ("Acrobot-v1", {ENV: "CartPole-v1"}),
     ENV_CONFIG: ({"max_episode_steps": 4}, EVALUATED),
     "environment.clip_rewards": (0.1, {}),

@@ -79,7 +79,7 @@ def test_a_forks_change_that_would_do_nothing_is_refused_and_an_inherited_one_is
         ("PPO", {"gamma": 0.5}, {}, "one discount"),
         ("PPO", {"num_epochs": 5}, {}, "once, for all modules"),
         ("DQN", {"gamma": 0.5}, {"training.n_step": 3}, "one discount"),
-        ("SAC", {"twin_q": True}, {"training.twin_q": False}, "twin_q alone"),
+        ("DQN", {"double_q": True}, {"training.double_q": False}, "double_q alone"),
     ],
 )
 def test_a_modules_own_setting_that_rllib_reads_once_is_refused(

@@ -146,7 +146,7 @@ def test_the_numbers_and_switches_that_are_left_out_would_have_changed_nothing(
                 if setting.path.startswith(MODEL):
                     config.rl_module(model_config=config.model_config | {name: other})
                 elif "offline" not in setting.path:
-                    setattr(config, name, other)
+                    vars(config)[name] = other
         return config.experimental(_validate_config=False)
 
     plain = train(small(algorithm))

@@ -142,7 +142,7 @@ ALGORITHMS = {
             first=("lr", "train_batch_size_per_learner"),
             unread=(
                 *(*_OFFLINE, _HEAD_NORM, "vf_share_layers"),
-                *("gamma", "beta", "vf_coeff", "moving_average_*"),
+                *("gamma", "clip_rewards", "beta", "vf_coeff", "moving_average_*"),
             ),
             logs="policy_loss",
             offline=True,

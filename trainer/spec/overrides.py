@@ -16,7 +16,7 @@ BY_MODULE = frozenset(
         *("clip_param", "entropy_coeff", "use_kl_loss", "kl_coeff", "kl_target"),
         *("use_critic", "vf_clip_param", "vf_loss_coeff"),
         *("vtrace_clip_rho_threshold", "vtrace_clip_pg_rho_threshold"),
-        *("tau", "target_network_update_freq", "td_error_loss_fn", "double_q", "twin_q"),
+        *("tau", "target_network_update_freq", "td_error_loss_fn", "double_q"),
         *("initial_alpha", "target_entropy"),
         *("beta", "vf_coeff", "moving_average_sqd_adv_norm_start"),
         "moving_average_sqd_adv_norm_update_rate",
@@ -30,10 +30,9 @@ def check_overrides(spec: Spec, problems: Problems) -> None:
         fix = {PER_MODULE: _read_overrides(spec) or None}
         problems.error(PER_MODULE, f"{name} cannot differ for {module}: {reason}", fix)
     for module, overrides in (spec.get(PER_MODULE) or {}).items():
-        for name in ("double_q", "twin_q"):
-            if overrides.get(name) and not spec.effective(f"training.{name}"):
-                advice = "Switch it on in training, and off for the other modules."
-                problems.error(PER_MODULE, f"{module} cannot have {name} alone. {advice}")
+        if overrides.get("double_q") and not spec.effective("training.double_q"):
+            advice = "Switch it on in training, and off for the other modules."
+            problems.error(PER_MODULE, f"{module} cannot have double_q alone. {advice}")
 
 
 def as_trained(data: Mapping[str, Any]) -> dict[str, Any]:
