@@ -36,6 +36,7 @@ PLACED_WITHIN = timedelta(seconds=10)
 """Bundles that Ray has not placed by then no longer count as being where they were planned."""
 OTHERS_FRESH_FOR = timedelta(seconds=10)
 """While no job is queued or starting. Listing every actor and task is hard work for Ray."""
+_NODE_LOST = "A node that held some of its bundles has gone. They wait for room on another."
 
 
 def reconcile(ray: RayClient) -> None:
@@ -111,6 +112,9 @@ def _follow(
         if job.state == State.STARTING:
             stage = _stage_of(job, submission, nodes, is_placed=is_placed)
             _follow_start(job, stage, submission, nodes, ray)
+        else:
+            has_lost_one = not set(job.nodes[: len(job.bundles)]) <= {node.id for node in nodes}
+            lifecycle.explain(job, State.RUNNING, _NODE_LOST if has_lost_one else "")
 
 
 def _follow_start(

@@ -65,8 +65,7 @@ def test_a_run_whose_env_runner_loses_its_node_goes_on_when_another_comes(lab):
     restart = {"delay_between_env_runner_restarts_s": 0}
     before = truth.under_way(rlweb, truth.known_spec(env_runners=runner, fault_tolerance=restart))
     kill_worker()
-    wait_for(lambda: node_count() == 1, "Ray to miss the worker")
-    lost = rlweb.run(before["id"])
+    lost = rlweb.wait(before["id"], lambda run: "has gone" in run["reason"])
     lab.add_worker()
     run = rlweb.wait(lost["id"], lambda run: run["env_steps"] > lost["env_steps"] + 500)
     nodes = {node["id"] for node in rlweb.api("GET", "cluster").json()["nodes"]}

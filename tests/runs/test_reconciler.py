@@ -157,9 +157,13 @@ def test_a_bundle_that_lost_its_node_has_the_first_claim_on_the_next(launch, ray
     ray.alive = [Node("head", {"CPU": 1.0}), Node("replacement", {"CPU": 1.0})]
     reconcile(ray)
     assert states() == ["running", "queued"]
+    assert "A node that held some of its bundles has gone" in Run.objects.get(pk=spread.pk).reason
     connect(spread, ray, placed_on=["head", "replacement"])
     reconcile(ray)
-    assert Job.objects.get(run=spread).nodes == ["head", "replacement"]
+    assert Job.objects.values_list("nodes", "reason").get(run=spread) == (
+        ["head", "replacement"],
+        "",
+    )
 
 
 def test_a_job_that_cannot_be_followed_fails_the_pass_and_holds_up_no_other(launch, ray):
