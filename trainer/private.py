@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -127,3 +128,23 @@ def connectors_to_env(env_runner: Any) -> list[Any]:
 def count_sampled(env_runner: Any, steps: int, episodes: int) -> None:
     """The metrics by which an Algorithm knows when it has a batch."""
     env_runner._increase_sampled_metrics(steps, episodes)
+
+
+@cache
+def keep_modules_of_late_agents() -> None:
+    """Makes an episode that takes in a later chunk take the modules of that chunk's agents too.
+
+    Without them, a multi-agent replay buffer raises KeyError once it is full and evicts an episode
+    that an agent joined late.
+    """
+    from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
+
+    concat = MultiAgentEpisode.concat_episode
+
+    def concat_episode(self: Any, other: Any) -> None:
+        self._agent_to_module_mapping = (
+            other._agent_to_module_mapping | self._agent_to_module_mapping
+        )
+        concat(self, other)
+
+    MultiAgentEpisode.concat_episode = concat_episode  # type: ignore[method-assign]
