@@ -3,6 +3,7 @@
 import json
 import sys
 import traceback
+from contextlib import contextmanager
 from pathlib import Path
 
 import ray
@@ -39,8 +40,21 @@ def trained(spec, datasets):
     }
 
 
+@contextmanager
+def importing_from(package):
+    """Several packages may each have a module of one name."""
+    sys.path.insert(0, package or "")
+    yield
+    sys.path.pop(0)
+    for file in Path(package).glob("*.py") if package else ():
+        sys.modules.pop(file.stem, None)
+
+
 if __name__ == "__main__":
     request = json.loads(Path(sys.argv[1]).read_text())
     ray.init(address="local", num_cpus=4, include_dashboard=False, log_to_driver=False)
-    found = {name: trained(spec, request["datasets"]) for name, spec in request["specs"].items()}
+    found = {}
+    for name, spec in request["specs"].items():
+        with importing_from(request.get("packages", {}).get(name)):
+            found[name] = trained(spec, request["datasets"])
     print("\n" + json.dumps(found))

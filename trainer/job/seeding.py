@@ -1,6 +1,7 @@
 """Gives each environment a stream of random numbers of its own, which the run's seed repeats."""
 
 import secrets
+import warnings
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,12 @@ class Seeding(RLlibCallback):
 def _name_of(env_runner: Any) -> str:
     """A restarted runner has its first arguments again, and Ray does not count its restarts."""
     name = f"{'e' if env_runner.config.in_evaluation else ''}{env_runner.worker_index}"
-    context = ray.get_runtime_context() if ray.is_initialized() else None
-    is_restarted = context and context.get_actor_id() and context.was_current_actor_reconstructed
-    return f"{name}r{secrets.token_hex(4)}" if is_restarted else name
+    return f"{name}r{secrets.token_hex(4)}" if env_runner.worker_index and _is_restarted() else name
+
+
+def _is_restarted() -> bool:
+    if not (ray.is_initialized() and ray.get_runtime_context().get_actor_id()):
+        return False
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # The property reads one that Ray has deprecated.
+        return bool(ray.get_runtime_context().was_current_actor_reconstructed)

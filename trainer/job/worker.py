@@ -3,12 +3,12 @@
 import gc
 import io
 import json
+import zipfile
 from typing import Any
 
 from trainer.envs.agents import Agent, agents_in
 from trainer.own import exit_as_error
 from trainer.report.events import AgentsSeen, Assignment
-from trainer.report.foreign import connectors_in
 from trainer.spec.datasets import DataSet, named_in
 from trainer.spec.model import Spec
 from trainer.spec.observations import CHANNELS
@@ -17,6 +17,8 @@ from trainer.spec.paths import changed
 
 _MOST_BYTES = 2_000_000
 """Of agents and spaces, for the editor. Each bound of a large Box may be a number of its own."""
+_PIPELINE = "env_to_module_connector/class_and_ctor_args.pkl"
+"""In a checkpoint, it names the class of each connector."""
 
 
 class Worker:
@@ -45,7 +47,11 @@ class Worker:
 
     def follow(self, checkpoint: bytes) -> None:
         """Leaves an image's axes as they are, if the checkpoint's network was trained so."""
-        if "MoveChannelsLast" not in connectors_in(io.BytesIO(checkpoint)):
+        with zipfile.ZipFile(io.BytesIO(checkpoint)) as packed:
+            pipelines = [
+                packed.read(name) for name in packed.namelist() if name.endswith(_PIPELINE)
+            ]
+        if not any(b"MoveChannelsLast" in pipeline for pipeline in pipelines):
             self.spec = Spec(changed(self.spec.data, {CHANNELS: "last"})).among(self.agents)
 
     def config(self) -> Any:
