@@ -34,9 +34,8 @@ class Player(Worker):
         """`as_trained` gives an external run a mask only if its clients sent any."""
         from ray.rllib.connectors.env_to_module import MeanStdFilter
 
-        from trainer.job import curriculum, devices, saving, wiring
+        from trainer.job import curriculum, saving, wiring
 
-        devices.load_tensors_onto_the_cpu()
         self.seed = 0
         self._greedy_games: set[str] = set()
         self.follow(checkpoint)
