@@ -21,6 +21,7 @@ _OF_ONE_JOB_OR_WORKER = (
     "old/*",
     "events/event_CORE_WORKER_*",
     "export_events/event_EXPORT_TASK_*",
+    "../runtime_resources/working_dir_files/*.lock",  # Ray removes a job's code, but not this.
 )
 
 

@@ -20,10 +20,10 @@ CHATTY = """
 
         def step(self, action):
             self.steps += 1
-            if self.steps == 1:
+            if self.steps == 1:  # The main process checks the environment with a single step.
                 cards, hashed = os.environ.get("CUDA_VISIBLE_DEVICES"), hash("agent")
                 print(f"cards: {cards!r}, hash: {hashed}")
-            if self.steps <= 50:
+            elif self.steps <= 50:
                 print(f"step {self.steps} was taken")
             elif self.steps <= 150:
                 print("\\n".join(["x" * 999] * 70), file=sys.stderr)
@@ -66,13 +66,13 @@ def test_a_runners_crash_is_seen_past_the_head_of_the_log(run, log):
 
 def test_similar_lines_of_two_runners_are_all_kept(log):
     steps = sorted(map(int, re.findall(r"\) step (\d+) was taken\n", log)))
-    assert steps == sorted([*range(1, 51)] * 2)
+    assert steps == sorted([*range(2, 51)] * 2)
 
 
-def test_runners_with_no_gpu_see_no_card_and_hash_alike(rlweb, log):
+def test_actors_with_no_gpu_see_no_card_and_hash_alike(rlweb, log):
     assert rlweb.ray("/api/v0/nodes")["data"]["result"]["result"][0]["resources_total"]["GPU"] == 2
-    one, other = re.findall(r"cards: (.*), hash: (\S+)", log)
-    assert (one, one[0]) == (other, "''")
+    seen = re.findall(r"cards: (.*), hash: (\S+)", log)
+    assert seen == [("''", seen[0][1])] * 3
 
 
 def test_what_an_ended_job_leaves_on_ray_is_removed(rlweb, run):
@@ -84,17 +84,17 @@ def test_what_an_ended_job_leaves_on_ray_is_removed(rlweb, run):
     assert key not in ray.log_tail(key, lines=10**6)
     assert ray.log_tail(key, lines=1) == rlweb.ray_log(run).splitlines()[-1]
 
-    logs = session / "logs"
+    logs, copies = session / "logs", session / "runtime_resources" / "working_dir_files"
+    wait_for(lambda: not any(map(Path.is_dir, copies.iterdir())), "its code to go", timeout=60)
     driver = rlweb.ray(f"/api/jobs/{key}")["job_id"]
-    of_the_job = [*logs.rglob(f"*{key}*"), *logs.glob(f"worker-*-{driver}-*")]
+    of_the_job = [*logs.rglob(f"*{key}*"), *logs.glob(f"worker-*-{driver}-*"), *copies.iterdir()]
     assert len(of_the_job) > 4
     in_use = list(logs.glob(f"python-core-driver-*_{head.pid}.log"))
     for path in (*of_the_job, *in_use):
         os.utime(path, (0, 0))
     wait_for(lambda: not any(map(Path.exists, of_the_job)), "its logs to go", timeout=60)
     assert [path.exists() for path in in_use] == [True]
-    copies = session / "runtime_resources" / "working_dir_files"
-    wait_for(lambda: not any(copies.iterdir()), "its code to go", timeout=60)
+    assert list(copies.iterdir()) == []
 
     for _ in range(2):
         ray.delete(key)

@@ -22,12 +22,14 @@ def test_a_part_goes_on_writing_at_the_start_of_its_rotated_log(tmp_path, monkey
 def test_only_the_idle_logs_of_ended_jobs_and_workers_are_removed(tmp_path):
     ended = ["worker-a-1.out", "old/worker-b-2.err", "job-driver-x.log", "runtime_env_setup-2.log"]
     kept = ["job-driver-quiet.log", "raylet.out", "worker-recent-3.out"]
-    write_files(tmp_path, dict.fromkeys(ended + kept, "text"))
-    for name in [*ended, *kept[:2]]:
-        os.utime(tmp_path / name, (0, 0))
-    with (tmp_path / kept[0]).open("a"), (tmp_path / ended[-1]).open("a"):
-        logs.bound_rays(tmp_path, [psutil.Process()])
-    assert names_in(tmp_path) == kept
+    lock = "../runtime_resources/working_dir_files/code.zip.lock"
+    (folder := tmp_path / "logs").mkdir()
+    write_files(folder, dict.fromkeys([lock, *ended, *kept], "text"))
+    for name in [lock, *ended, *kept[:2]]:
+        os.utime(folder / name, (0, 0))
+    with (folder / kept[0]).open("a"), (folder / ended[-1]).open("a"):
+        logs.bound_rays(folder, [psutil.Process()])
+    assert names_in(tmp_path) == [f"logs/{name}" for name in kept]
 
 
 def test_of_earlier_starts_of_ray_only_the_last_ones_logs_are_kept(tmp_path):
