@@ -4,6 +4,8 @@ import math
 import time
 from typing import Any
 
+from ray.exceptions import RayTaskError
+
 from trainer.job.calls import relay
 from trainer.report.shipper import Shipper
 from trainer.spec.algorithms import ALGORITHMS
@@ -61,7 +63,7 @@ class Saver:
         began = time.monotonic()
         try:
             self._last_event = relay(self._main_process.save_buffer.remote(), self._shipper)
-        except (OSError, TypeError) as error:  # A full disk, or an info that cannot be pickled.
+        except (OSError, RayTaskError) as error:  # A full disk, or an info that does not pickle.
             print(f"The replay buffer could not be saved. {getattr(error, 'cause', error)!r}")
         self._is_buffer_behind = False
         self._buffer_due_at = began + (time.monotonic() - began) / _BUFFER_TIME_SHARE
