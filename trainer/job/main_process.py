@@ -55,6 +55,7 @@ class MainProcess(Worker):
             private.keep_trial_folders_in(Path(unused))
             self.algorithm = config.build_algo()
         weights.allow_idle_updates(self.algorithm)
+        private.keep_modules_of_late_agents()
         self._waiter = None
         if spec.is_asynchronous and not server:
             self._waiter = self.algorithm.training_step = SampleWaiter(self.algorithm)
