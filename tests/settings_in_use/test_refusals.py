@@ -12,6 +12,7 @@ from tests.settings_in_use.test_training import fork_errors
 from trainer.spec.building import algorithm_config
 from trainer.spec.catalog import MODEL
 from trainer.spec.checking import check
+from trainer.spec.differences import differences
 from trainer.spec.model import Spec
 from trainer.spec.paths import changed
 from trainer.spec.problems import Problems
@@ -126,3 +127,15 @@ def test_a_run_stored_with_settings_that_are_now_refused_opens_resumes_and_forks
     assert Spec(fork.spec).get(PER_MODULE) == {"steady": {"lr": 0.001}}
     continuing.resume(run, run.owner)
     assert (Run.objects.get(pk=run.pk).state, run.job.spec) == ("queued", stored)
+
+
+@pytest.mark.parametrize("odd", [{"algorithm": "APEX"}, {PER_MODULE: {"a": 1}}, {BATCH: "many"}])
+def test_an_imported_run_with_invalid_settings_is_refused_a_script_by_name(api, odd):
+    run = stored_run(top=small("PPO", odd), origin=Run.Origin.IMPORTED)
+    reply = api.get(f"/api/v1/runs/{run.pk}/spec?format=py")
+    assert (reply.status_code, next(iter(odd)) in reply.json()["errors"]) == (400, True)
+
+
+def test_a_diff_takes_a_size_that_is_no_number():
+    odd, plain = Spec(small("PPO", {BATCH: "many"})), Spec(small("PPO"))
+    assert differences(odd, plain)[0].path == BATCH

@@ -17,7 +17,7 @@ from tests.settings_in_use.cases import (
 from tests.settings_in_use.observing import DATASETS, in_one_process, observe
 from trainer.job import wiring
 from trainer.spec.algorithms import ALGORITHMS
-from trainer.spec.catalog import MODEL, settings_of
+from trainer.spec.catalog import MODEL, REPLAY_BUFFER, settings_of
 from trainer.spec.checking import check
 from trainer.spec.forking import check_fork
 from trainer.spec.overrides import BY_MODULE
@@ -185,3 +185,10 @@ def test_just_the_modules_that_are_called_trained_learn_in_a_fork_too(train, alg
     for outcome in (train(data), train(data, small(algorithm, SEVERAL))):
         learnt = [name for name in kinds if outcome.weights[name] != outcome.first_weights[name]]
         assert learnt == ["steady"]
+
+
+@pytest.mark.parametrize("buffer", ["EpisodeReplayBuffer", "PrioritizedEpisodeReplayBuffer"])
+def test_a_full_buffer_evicts_episodes_that_agents_joined_late(train, buffer):
+    longer = {"reporting.min_sample_timesteps_per_iteration": 60, f"{REPLAY_BUFFER}.type": buffer}
+    outcome = train(small("DQN", SEVERAL, longer, {f"{REPLAY_BUFFER}.capacity": 50}))
+    assert outcome.metrics["replay_buffer/num_episodes_evicted_lifetime"] >= 2

@@ -168,3 +168,11 @@ def test_the_check_builds_an_installed_environment_with_them(table):
     data = reading.read(reading.write(spec(environment={"env_config": {"unknown": table}})))
     # Gymnasium's error repeats the arguments that it was given.
     assert repr(table) in errors_of(data)["environment.env_config"]
+
+
+def test_the_sample_pays_its_price(samples):
+    folder = samples / "faults" / "env-config-integer-keys"
+    world = runpy.run_path(folder / "world.py")["World"]
+    env = world(as_a_job_gets(reading.read((folder / "spec.yaml").read_bytes())).env_config)
+    env.reset()
+    assert sum(env.step(0)[1] for _ in range(5)) == 5

@@ -1,6 +1,7 @@
 """Where two specs differ, in what RLlib would be given."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,7 +48,9 @@ def defaults_of(spec: Spec) -> dict[str, Any]:
     settings |= matchups.SETTINGS if spec.rules else {}
     settings[code.REQUIREMENTS] = code.SETTINGS[code.REQUIREMENTS]
     defaults = {path: setting.default for path, setting in settings.items() if not setting.ignored}
-    return dict(leaves(defaults | {path: spec.effective(path) for path in (BATCH, PER_LEARNER)}))
+    with suppress(TypeError):  # An imported run's sizes need not be numbers.
+        defaults |= {path: spec.effective(path) for path in (BATCH, PER_LEARNER)}
+    return dict(leaves(defaults))
 
 
 def leaves(

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.catalog import MODEL, settings_of
 from trainer.spec.model import Spec
 from trainer.spec.paths import changed
@@ -41,7 +42,11 @@ def as_trained(data: Mapping[str, Any]) -> dict[str, Any]:
     A stored run may hold some, and a check would refuse them.
     """
     spec = Spec(data)
-    if "algorithm" not in data:
+    overrides = spec.get(PER_MODULE) or {}
+    is_readable = isinstance(overrides, dict) and all(
+        isinstance(v, dict) for v in overrides.values()
+    )
+    if data.get("algorithm") not in ALGORITHMS or not is_readable:  # An imported run's may be so.
         return dict(data)
     result = copy.deepcopy(dict(data))
     if any(_unread_overrides(spec)):

@@ -247,6 +247,7 @@ HELP = {
     "offline_data.input_read_episodes": "Whether the data set's rows are whole episodes.",
     "offline_data.dataset_num_iters_per_learner": "Each learner's updates in an iteration.",
     "training.lr": "The learning rate. A schedule is linear between its points, over env steps.",
+    "training.tau": "The share of the network's weights that its target takes at each update.",
     "framework.framework": "The deep learning library.",
     "multi_agent.policies": "The modules. If left empty, those that the mapping rules name.",
     "multi_agent.policies_to_train": "The modules that learn. If left empty, all of them.",
@@ -270,7 +271,7 @@ HELP = {
 }
 
 DERIVED = {
-    "training.train_batch_size_per_learner": "train_batch_size ({}) over the learners",
+    "training.train_batch_size_per_learner": "a share of train_batch_size (default {})",
     "offline_data.input_read_episodes": "as the data set has it",
     "offline_data.input_": "a data set's name",
     "observations.frame_stack": "1, or 4 with atari",
