@@ -29,14 +29,14 @@ def observation_steps(spec: Spec, connectors: Sequence[Any], agents: list[Agent]
     agent, several = agents[0], agents[0].id != SINGLE_AGENT
     for connector in connectors:
         arriving = connector.input_observation_space
-        space = arriving[agent.id] if several else arriving
         if isinstance(connector, ReadActionMask) and agent.id in connector.taken_out:
             yield lambda seen, _: masks.less_the_mask(seen)
         elif type(connector).__name__ in ("FlattenObservations", FlattenAnySpace.__name__):
+            space = arriving[agent.id] if several else arriving
             if is_flattened(spec, Agent(agent.id, space, agent.action_space)):
                 yield _flattening(space)
         elif isinstance(connector, ScaleImages) and agent.id in connector.agent_ids:
-            yield _scaling(space)
+            yield _scaling(arriving[agent.id] if several else arriving)
         elif isinstance(connector, MoveChannelsLast) and agent.id in connector.agent_ids:
             yield lambda seen, _: seen.permute(0, 2, 3, 1)
         elif isinstance(connector, MeanStdFilter):
