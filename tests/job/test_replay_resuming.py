@@ -1,12 +1,13 @@
 """Each kind of replay buffer, filled by a real run and put into a new Algorithm."""
 
-import json
-
 import pytest
 
 from tests.builders import RELAY, RELAY_RULES
-from tests.installation import with_own_ray
+from tests.job.continuing import content_of
 from tests.job.test_algorithms import BUFFER, ENV, values_for
+from tests.settings_in_use.observing import in_one_process
+from trainer.job.main_process import MainProcess
+from trainer.report.events import Assignment
 from trainer.spec.paths import spec_from
 
 pytestmark = pytest.mark.full
@@ -32,11 +33,40 @@ LONG_WARM_UP = {
 }
 
 
+def built(spec, checkpoint=None):
+    process = MainProcess()
+    process.look(Assignment(spec=spec, seed=0, bundles=[], strategy="PACK", datasets={}))
+    process.build([], checkpoint)
+    return process
+
+
+def learns_at_once(process):
+    learnt = any(name.endswith("total_loss") for name in process.train()[-1].metrics)
+    process.algorithm.stop()
+    return learnt
+
+
+def resumed(spec):
+    first = built(spec)
+    for _ in range(3):
+        first.train()
+    checkpoint, buffer = content_of(first.save()), content_of(first.save_buffer())
+    found = {"held": first.algorithm.local_replay_buffer.get_num_timesteps()}
+    first.algorithm.stop()
+    for name, content in (("whole", buffer), ("damaged", buffer[100:])):
+        process = built(spec, checkpoint)
+        process.receive_buffer(content[:50], 0)
+        process.receive_buffer(content[50:], 50)
+        found[name] = [process.restore_buffer(), learns_at_once(process)]
+    return found
+
+
 @pytest.fixture(scope="module")
 def outcomes():
     """An iteration samples less than the warm-up, and the fourth overfills the buffer."""
     specs = {name: spec_from(values_for(*case) | LONG_WARM_UP) for name, case in CASES.items()}
-    return with_own_ray(["-m", "tests.job.replay_resuming"], json.dumps(specs))
+    with in_one_process():
+        return {name: resumed(spec) for name, spec in specs.items()}
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -2,9 +2,12 @@ import random
 
 import pytest
 
-from tests.builders import spec
+from tests.builders import spec, tiny
+from tests.job.test_replay_resuming import built
+from tests.settings_in_use.observing import in_one_process
 from trainer.job.league import League
 from trainer.job.results import Part
+from trainer.spec import stopping
 from trainer.spec.matchups import Referee
 from trainer.spec.model import Spec
 from trainer.spec.opponents import fixed_opponents, is_zero_sum, outcomes_against
@@ -68,3 +71,23 @@ def test_the_first_opponent_of_self_play_keeps_a_tenth_of_the_games(draw):
     league.set_state({"snapshots": 50, "since_snapshot": [], "against": {"x": [1] * 200}})
     chances = league.chances()
     assert chances["x"] / sum(chances.values()) == pytest.approx(0.1)
+
+
+def test_the_win_rates_of_self_play_stop_no_run_until_their_windows_are_full():
+    """An iteration has 100 games."""
+    league = {
+        "modules": {"dice": "random"},
+        "mapping": [{"agents": "player_0", "module": "main"}, {"agents": "*", "module": "dice"}],
+        "self_play": {"module": "main", "against": "dice", "games": 150, "max_snapshots": 1},
+    }
+    short = {"env_config": {"max_cycles": 1}}
+    with in_one_process():
+        process = built(tiny("pettingzoo:classic/rps-v2", top=league, environment=short))
+        first, second = (process.train()[-1] for _ in range(2))
+        process.algorithm.stop()
+    assert (first.is_zero_sum, "matchups/win_rate" in first.metrics) == (True, True)
+    for name in ("self_play/win_rate", "self_play/win_rate_against/dice"):
+        stop = {"metric": {"name": name, "at_least": 0}}
+        assert first.filling[name] == (100, 150)
+        held = [stopping.reached(stop, row.metrics, row.filling) for row in (first, second)]
+        assert [bool(reason) for reason in held] == [False, True]
