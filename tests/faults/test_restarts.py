@@ -11,6 +11,7 @@ import requests
 from tests.builders import tiny
 from tests.faults import truth
 from tests.installation import Installation, is_alive, wait_for
+from tests.servers import serving
 
 pytestmark = pytest.mark.needs("redis-server")
 
@@ -39,20 +40,24 @@ def await_rays_api(rlweb):
     wait_for(answers, "Ray's API")
 
 
+def await_passes(rlweb, part):
+    """Waits for new heartbeats of that part. With no run launched, only the schedule makes any."""
+    seen = set()
+
+    def has_beaten_again():
+        with closing(sqlite3.connect(rlweb.data / "rlweb.sqlite3")) as database:
+            query = "SELECT seen_at FROM cluster_heartbeat WHERE part = ?"
+            seen.update(database.execute(query, [part]))
+        return len(seen) > 2
+
+    wait_for(has_beaten_again, f"heartbeats of {part}", timeout=90)
+
+
 def test_the_schedule_and_rays_dashboard_come_back(rlweb):
     (raylet,) = rlweb.processes("raylet/raylet")
     for name in ("rlweb.celery", "dashboard/dashboard.py", "log_monitor.py"):
         kill_one(rlweb, name)
-    passes = set()  # No run is launched, so only the schedule makes the worker ask Ray.
-
-    def has_reached_ray_again():
-        with closing(sqlite3.connect(rlweb.data / "rlweb.sqlite3")) as database:
-            passes.update(
-                database.execute("SELECT seen_at FROM cluster_heartbeat WHERE part='ray'")
-            )
-        return len(passes) > 2
-
-    wait_for(has_reached_ray_again, "passes that reach Ray", timeout=90)
+    await_passes(rlweb, "ray")
     wait_for(lambda: rlweb.processes("log_monitor.py"), "another log monitor", timeout=30)
     assert is_alive(raylet)
 
@@ -100,7 +105,11 @@ def test_an_agent_of_the_raylet_is_killed(rlweb, agent):
 
 
 @pytest.mark.full
-def test_a_part_is_killed_again_and_again(rlweb):
-    for _ in range(7):
-        kill_one(rlweb, "redis-server")
-    assert rlweb.train(tiny())["state"] == "finished"
+@pytest.mark.parametrize(("name", "redis"), [("redis-server", True), ("rlweb.celery", False)])
+def test_a_part_is_killed_again_and_again(tmp_path, name, redis):
+    with serving(lambda *_: (503, b"")) as no_ray, Installation(tmp_path, redis=redis) as rlweb:
+        rlweb.environment["RLWEB_RAY_ADDRESS"] = no_ray
+        rlweb.start()
+        for _ in range(11):
+            kill_one(rlweb, name)
+        await_passes(rlweb, "worker")
