@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete
 
+from tests.envs.worlds import Solo, Team
 from trainer.envs.adapters import for_rllib
 from trainer.envs.agents import agents_in
 from trainer.envs.exercise import Exercise
@@ -48,6 +49,12 @@ class OldRelay(Relay):
         return super().step(actions)[:4]
 
 
+class Endless(Team):
+    def step(self, actions):
+        observations, rewards, _, truncated, infos = super().step(actions)
+        return observations, rewards, {}, truncated, infos
+
+
 def seeing(**changes):
     return Faulty((FINE | changes, 0.0, False, False, {}))
 
@@ -74,6 +81,7 @@ def played(env, steps=50):
         (Faulty((FINE, 0, False, {})), "step returns four values"),
         (gymnasium.wrappers.TimeLimit(Faulty((FINE, 0, False, {})), 5), "step returns four values"),
         (OldRelay(), "step returns four values"),
+        (Endless(a=Solo()), "terminated must have the key __all__"),
         (Faulty(None), "must return five values"),
         (OldReset(), "reset is written for the old Gym API"),
         (NoInfo(), r"must return \(observation, info\)"),

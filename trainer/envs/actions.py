@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
-from trainer.envs.spaces import SpaceError, leaves_of
+from trainer.envs.spaces import SpaceError
 
 _WIDEST = 1e9
 """A bound beyond this stands for none. Scaled to such a range, a float32 has no small values."""
@@ -27,9 +27,9 @@ def module_space(space: Any, *, is_own: bool = False) -> Any:
             return Dict(parts)
         case Tuple():
             return Tuple(module_space(part, is_own=is_own) for part in space)
-        case Discrete():
+        case Discrete() if space.start:
             return Discrete(int(space.n))
-        case MultiDiscrete():
+        case MultiDiscrete() if space.start.any() or (space.nvec.ndim != 1 and not is_own):
             return MultiDiscrete(space.nvec if is_own else space.nvec.ravel())
         case MultiBinary() if not is_own:
             return MultiDiscrete(np.full(space.shape, 2).ravel())
@@ -47,12 +47,6 @@ def _flat_floats(box: Any) -> Box:
     low, high = np.where(low < -_WIDEST, -np.inf, low), np.where(high > _WIDEST, np.inf, high)
     dtype = np.float64 if box.dtype == np.float64 else np.float32
     return Box(low.astype(dtype), high.astype(dtype), dtype=dtype)
-
-
-def are_alike(space: Any, other: Any) -> bool:
-    """Of two spaces with the same structure. Gymnasium's `==` broadcasts, and allows some error."""
-    pairs = zip(leaves_of(space), leaves_of(other), strict=True)
-    return all(one.shape == two.shape and one == two for (_, one), (_, two) in pairs)
 
 
 def decode(space: Any, action: Any) -> Any:

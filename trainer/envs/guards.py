@@ -34,7 +34,7 @@ class DecodeActions(_ByAgent):
 
     def step(self, action: Any) -> Any:
         if not self._several:
-            return self.env.step(actions.decode(self.action_space, action))
+            return self.env.step(self._decoded(SINGLE_AGENT, action))
         return self.env.step({agent: self._decoded(agent, one) for agent, one in action.items()})
 
     def _decoded(self, agent: Any, action: Any) -> Any:
@@ -99,7 +99,7 @@ class CheckOutcomes(_ByAgent):
 
 
 class SeedEverything(_ByAgent):
-    """Passes a seed on to the generators that an environment draws from, and does not seed."""
+    """Passes a seed on to generators that an environment may draw from without seeding them."""
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         if seed is not None:

@@ -114,7 +114,7 @@ def acting_space(spec: Spec, agent: Agent) -> Any:
 
 def action_connectors(spec: Spec, agents: Sequence[Agent]) -> list[Connector]:
     """There are none if each module acts in its agent's own action space."""
-    if all(actions.are_alike(acting_space(spec, agent), agent.action_space) for agent in agents):
+    if all(acting_space(spec, agent) == agent.action_space for agent in agents):
         return []
     own = [agent.id for agent in agents if has_own_network(spec, agent)]
     arguments = {"several": bool(spec.mapping), "own": own}
