@@ -64,6 +64,13 @@ _IMAGES = {
 _HEAD = {f"{MODEL}.head_fcnet_hiddens": [4]}
 _UNCLIPPED = {"training.vf_clip_param": 1e9}
 _KL = {"training.use_kl_loss": True}
+_STALE_TARGET = {
+    "training.lr": 0.3,
+    "training.target_network_update_freq": 1000,
+    "reporting.min_sample_timesteps_per_iteration": 48,
+    f"{MODEL}.fcnet_hiddens": [16],
+}
+"""Long enough for the network and its target to prefer different actions."""
 _ATOMS = {"training.num_atoms": 5}
 _EPOCHS = {"training.num_epochs": 2, "training.minibatch_size": 8}
 EVALUATED = {"evaluation.evaluation_interval": 1, "evaluation.evaluation_duration": 2}
@@ -122,7 +129,7 @@ CASES = {
     "training.replay_buffer_config.alpha": (0.01, {}),
     "training.replay_buffer_config.beta": (1, {}),
     "training.epsilon": (0, {}),
-    "training.double_q": (False, {"training.lr": 0.3, "training.tau": 0.1}),
+    "training.double_q": (False, _STALE_TARGET),
     "training.dueling": (False, {}),
     "training.td_error_loss_fn": ("mse", {}),
     "training.num_atoms": (5, {}),
