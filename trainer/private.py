@@ -147,4 +147,4 @@ def keep_modules_of_late_agents() -> None:
         )
         concat(self, other)
 
-    MultiAgentEpisode.concat_episode = concat_episode  # type: ignore[method-assign]
+    MultiAgentEpisode.concat_episode = concat_episode
