@@ -67,14 +67,16 @@ def served(spec, checkpoint):
 
     def ask(url):
         client, found = PolicyClient(url, key="key", patience=0), {}
-        for name, agent in {"unnamed": None, "low": "low", "high": "high"}.items():
-            episode = client.start_episode(**{"agent": agent} if agent else {})
-            seen = [turn.observation for turn in turns[agent or "low"]]
-            found[name] = [client.get_action(episode, each)[0] for each in seen]
-        try:
-            client.start_episode(agent="middle")
-        except PolicyError as error:
-            found["refusal"] = str(error)
+        for agent in ("low", "high"):
+            episode = client.start_episode(agent=agent)
+            found[agent] = [
+                client.get_action(episode, turn.observation)[0] for turn in turns[agent]
+            ]
+        for name, agent in {"refusal": "middle", "unnamed": None}.items():
+            try:
+                client.start_episode(agent=agent)
+            except PolicyError as error:
+                found[name] = str(error)
         return found
 
     async def serve():

@@ -194,9 +194,10 @@ def test_copies_of_a_greedy_game_are_told_and_can_be_played_again_exploring(outc
 
 def test_a_served_module_gives_each_agent_the_actions_of_its_own_filter(outcomes):
     found = whole(outcomes["served"])["used"]
-    for asked, agent in {"low": "low", "high": "high", "unnamed": "low"}.items():
-        assert len(found[asked]) == 80
-        assert found[asked] == pytest.approx(found["taken"][agent], abs=1e-5)
+    for agent in ("low", "high"):
+        assert len(found[agent]) == 80
+        assert found[agent] == pytest.approx(found["taken"][agent], abs=1e-5)
+    assert "its own observation filter. Name one of low, high." in found["unnamed"]
     assert found["agents"] == ["low", "high"]
     assert found["refusal"] == "agent: This module does not play middle. It plays low, high. (400)"
 

@@ -75,6 +75,7 @@ class Actor:
         ]
         self._after = [c for c in private.connectors_to_env(runner) if type(c) not in _BATCHING]
         self._filters = [c for c in self._before if isinstance(c, env_to_module.MeanStdFilter)]
+        self.has_several_filters = bool(self._filters) and len(agents) > 1
         if isinstance(module, torch.nn.Module):
             # It never trains. RLlib would set each layer's mode twice for each forward pass.
             module.eval().eval = lambda: module

@@ -93,12 +93,14 @@ class Desk:
 
     def _agent_id(self, name: str | int | None) -> Any:
         ids = self.actor.agent_ids
-        if name is None:
+        if name is None and not self.actor.has_several_filters:
             return self.actor.agent.id
-        if str(name) not in ids:
-            known = ", ".join(islice(ids, 10)) + (" and others" if len(ids) > 10 else "")
-            raise Refusal(f"agent: This module does not play {name}. It plays {known}.")
-        return ids[str(name)]
+        if name is not None and str(name) in ids:
+            return ids[str(name)]
+        known = ", ".join(islice(ids, 10)) + (" and others" if len(ids) > 10 else "")
+        if name is None:
+            raise Refusal(f"agent: Each agent has its own observation filter. Name one of {known}.")
+        raise Refusal(f"agent: This module does not play {name}. It plays {known}.")
 
     def _get_action(self, call: calls.GetAction, episode: Episode) -> Result:
         observation = _element(self.actor.agent.observation_space, call.observation, "observation")
