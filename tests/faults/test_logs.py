@@ -13,7 +13,7 @@ from tests.files import write_files
 from tests.installation import Installation, wait_for
 
 CHATTY = """
-    import os, sys, gymnasium
+    import os, random, string, sys, gymnasium
 
     class Chatty(gymnasium.Wrapper):
         steps = 0
@@ -26,7 +26,9 @@ CHATTY = """
             elif self.steps <= 50:
                 print(f"step {self.steps} was taken")
             elif self.steps <= 150:
-                print("\\n".join(["x" * 999] * 70), file=sys.stderr)
+                # No two lines are alike, so the flood is as large whether or not Ray folds any.
+                words = ("".join(random.choices(string.ascii_letters, k=9)) for _ in range(70))
+                print("\\n".join(word * 111 for word in words), file=sys.stderr)
             elif self.steps == 190:
                 raise ValueError("the simulator broke")
             return self.env.step(action)
