@@ -11,16 +11,24 @@ from statistics import median
 from typing import Any
 
 from benchmarks.harness import running_rlweb
-from tests.builders import episode, iteration, tiny
-from tests.installation import Installation, wait_for
+from tests.installation import Installation, preset, wait_for
 from tests.reporting import Script
 from trainer.report import events
 
 EPISODES, PER_ITERATION, REPORTERS, REPEATS = 2_000_000, 2000, 5, 3
+_AGENT = events.AgentRecord(agent="a", module="m", total_return=1, steps=1)
+EPISODE = events.EpisodeRecord(
+    env_steps=1, length=1, total_return=1, evaluation=False, truncated=False, agents=[_AGENT]
+)
+
+
+def iteration(number: int) -> events.Iteration:
+    metrics = {"loss": 1.0}
+    return events.Iteration(iteration=number, env_steps=number, wall_time=number, metrics=metrics)
 
 
 def sweep_of(rates: int, seeds: int) -> dict[str, Any]:
-    spec = tiny(top={"seeds": seeds})
+    spec = preset("ppo-cartpole", stop={"iterations": 2}) | {"seeds": seeds}
     spec["config"]["training"]["lr"] = {"grid_search": [1e-5 * (n + 1) for n in range(rates)]}
     return spec
 
@@ -35,8 +43,8 @@ def others_reporting(rlweb: Installation, title: str) -> Iterator[None]:
         number = 0
         while not ended.wait(0.5):
             number += 1
-            played = events.Episodes(iteration=number, episodes=[episode()] * 5)
-            waits.append(timed(partial(script.send, played, iteration(number, loss=1.0)))[0])
+            played = events.Episodes(iteration=number, episodes=[EPISODE] * 5)
+            waits.append(timed(partial(script.send, played, iteration(number)))[0])
         script.send(events.Ended(state="finished"))
 
     with ThreadPoolExecutor(REPORTERS) as pool:
@@ -65,7 +73,7 @@ def count(rlweb: Installation, rows: str) -> int:
 
 
 def launch(rlweb: Installation, spec: dict[str, Any]) -> tuple[float, float, float, float]:
-    """Returns the seconds of the plan, the launch, until all runs are queued, and until 4 end."""
+    """Returns the seconds of the plan, the launch, until all runs are queued, and until 2 end."""
     planning, plan = timed(lambda: rlweb.api("POST", "plan", json=spec).json())
     assert plan["runs"] == 1000, plan
     began = time.perf_counter()
@@ -73,7 +81,7 @@ def launch(rlweb: Installation, spec: dict[str, Any]) -> tuple[float, float, flo
     route = f"sweeps/{sweep['id']}"
     wait_for(lambda: count(rlweb, "sweeps_trial") == 1000, "the runs to be queued", 600)
     queued = time.perf_counter() - began
-    for pk in rlweb.api("GET", route).json()["runs"][:4]:
+    for pk in rlweb.api("GET", route).json()["runs"][:2]:
         assert rlweb.wait(pk, every=1)["state"] == "finished"
     trained = time.perf_counter() - began
     rlweb.api("POST", f"{route}/stop").raise_for_status()
@@ -83,7 +91,7 @@ def launch(rlweb: Installation, spec: dict[str, Any]) -> tuple[float, float, flo
 
 
 def store_large_run(rlweb: Installation) -> int:
-    script, played = Script(rlweb, "large"), [episode()] * PER_ITERATION
+    script, played = Script(rlweb, "large"), [EPISODE] * PER_ITERATION
     for number in range(1, EPISODES // PER_ITERATION + 1):
         script.send(events.Episodes(iteration=number, episodes=played), iteration(number))
     script.send(events.Ended(state="finished"))
@@ -93,7 +101,7 @@ def store_large_run(rlweb: Installation) -> int:
 
 def main() -> None:
     with running_rlweb() as rlweb:
-        rlweb.api("POST", "plan", json=tiny()).raise_for_status()  # This imports RLlib.
+        rlweb.api("POST", "plan", json=sweep_of(1, 1)).raise_for_status()  # This imports RLlib.
         with others_reporting(rlweb, "Idle"):
             time.sleep(15)
         for rates, seeds in ((200, 5), (1, 1000)):
@@ -103,7 +111,7 @@ def main() -> None:
             print(
                 f"  plan {1000 * planning:.0f} ms, launch {1000 * launching:.0f} ms "
                 f"({launching / planning:.2f} times); all queued after {queued:.0f} s, "
-                f"the first four finished after {trained:.0f} s",
+                f"the first two finished after {trained:.0f} s",
                 flush=True,
             )
         large = store_large_run(rlweb)

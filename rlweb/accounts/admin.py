@@ -58,6 +58,11 @@ class ProjectAdmin(ForAdministrators[Project]):
             for name in holdings
             if (count := getattr(each, name).count())
         ]
+        protected += [
+            f"{project} has deleted runs that are still being removed. Try again in a few minutes"
+            for project in objs
+            if project.runs(manager="with_deleted").filter(is_deleted=True).exists()
+        ]
         return list(map(str, objs)), {"projects": len(objs)}, set(), protected
 
 

@@ -84,7 +84,10 @@ def _seats(spec: Spec, agents: tuple[Agent, ...]) -> list[tuple[Agent, dict[str,
 def _lenders(project: Project, algorithm: str) -> dict[str, str]:
     """Networks in pinned and recent checkpoints, as a module's row names them."""
     found = Checkpoint.objects.select_related("job__run").filter(
-        job__run__project__in=sources_of(project), job__run__algorithm=algorithm, is_trusted=True
+        job__run__project__in=sources_of(project),
+        job__run__algorithm=algorithm,
+        job__run__is_deleted=False,
+        is_trusted=True,
     )
     return {
         f"{each.pk}/{module}": f"{module} of run {each.run.pk}, {each.run}, at {each.iteration:,}"

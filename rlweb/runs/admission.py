@@ -6,7 +6,7 @@ project's limit keeps only that project waiting.
 """
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import zip_longest
 
 from django.conf import settings
@@ -54,6 +54,7 @@ class _Queue:
         self._nodes, self._ray = nodes, ray
         self._ahead = 0
         self._projects_at_limit: set[int] = set()
+        self._held_by = cache(quotas.held_by)
         self._shortfalls: dict[str, list[str]] = {}
 
     def start_or_explain(self, job: Job) -> str:
@@ -64,10 +65,8 @@ class _Queue:
             return self._start_unreserved(job)
         missing = self._missing_for(job)
         if missing and not (settings.RAY_AUTOSCALES and len(self._unplaced) < MAX_UNPLACED):
-            return (
-                f"Waiting for nodes: the cluster is now too small for it. {'. '.join(missing)}. "
-                "Other runs may pass it."
-            )
+            short = ". ".join(missing)
+            return f"{planning.WAITS_FOR_NODES} {short}. Other runs may pass it."
         if job.run and (reason := self._limit_reached(job, job.run.project)):
             return reason
         reason = _turn_behind(self._ahead) if self._ahead else self._start(job)
@@ -92,7 +91,7 @@ class _Queue:
             return f"{lowered[0]}. It waits for an administrator to raise the limit."
         if project.pk in self._projects_at_limit:
             return "Waiting its turn: its project is at its limit."
-        if for_now := quotas.beyond_for_now(project, job.demand):
+        if for_now := quotas.beyond(project, job.demand, self._held_by(project)):
             self._projects_at_limit.add(project.pk)
             return f"{for_now[0]}."
         return ""
@@ -154,6 +153,7 @@ class _Queue:
             ):
                 return
             RayRecord.objects.get_or_create(submission_id=job.submission_id)
+        self._held_by.cache_clear()
         submitting.submit(job, self._ray)
 
 

@@ -47,7 +47,9 @@ def settled(
     spec, problems = checked.spec, checked.problems
     if spec is None or problems.errors or not (wanted := loans(spec, start)):
         return checked
-    usable = Checkpoint.objects.filter(job__run__project__in=sources_of(project))
+    usable = Checkpoint.objects.filter(
+        job__run__project__in=sources_of(project), job__run__is_deleted=False
+    )
     found = usable.select_related("job__run").in_bulk([pk for pk, _ in wanted.values()])
     modules = dict(spec.data["modules"])
     for name, (pk, source) in wanted.items():

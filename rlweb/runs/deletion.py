@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from functools import cache
 from graphlib import TopologicalSorter
 
-from django.conf import settings
 from django.db import models, transaction
 from django.db.models import Q, QuerySet
 
@@ -49,19 +48,15 @@ def delete_all(runs: QuerySet[Run]) -> None:
     doomed = Run.with_deleted.filter(pk__in=[run.pk for run in locked])
     if reasons := reasons_against(doomed):
         raise Conflict(reasons[0])
-    for run in locked:
-        if (settings.DATA_DIR / run.folder).exists():
-            files.discard(run.folder)
     _hide(doomed)
     if len(locked) == 1:
         remove_some(doomed)  # That is all it takes for a small run.
 
 
 def _hide(runs: QuerySet[Run]) -> None:
-    """Whatever can be reached without going through the runs, or keeps another row, goes now."""
+    """Marks them, and cuts their ties to jobs, code, sweeps, imports and their parents."""
     runs.update(is_deleted=True, forked_from=None, snapshot=None)
     Job.objects.filter(run__in=runs).update(token_digest=None, snapshot=None, is_announced=True)
-    Checkpoint.objects.filter(job__run__in=runs).delete()
     for relation in Run._meta.related_objects:
         if relation.one_to_one:
             relation.related_model._base_manager.filter(run__in=runs).delete()
@@ -82,6 +77,7 @@ def remove_some(among: QuerySet[Run] | None = None) -> bool:
             room -= len(batch)
         if not room:
             return True
+    files.discard(run.folder)
     run.delete()
     return True
 

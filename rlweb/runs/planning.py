@@ -27,6 +27,9 @@ from trainer.spec.packages import Packages
 from trainer.spec.paths import changed
 from trainer.spec.problems import Changes, Problems, SpecError
 
+WAITS_FOR_NODES = "Waiting for nodes: the cluster is now too small for it."
+"""Begins the reason of a queued job that others pass."""
+
 
 class Verdict(enum.StrEnum):
     NOW = "now"
@@ -174,9 +177,10 @@ def plan(
     if nodes:
         return idle
     queued = Job.objects.filter(state=State.QUEUED, is_held=False).select_related("run__project")
+    queued = queued.exclude(reason__startswith=WAITS_FOR_NODES)
     named = queued.only("kind", "bundles", "run__name", "run__project__everyone")
     waiting = [job.label for job in named.order_by(*QUEUE_ORDER) if job.bundles]
-    if project and quotas.beyond_for_now(project, idle.checked.demand):
+    if project and quotas.beyond(project, idle.checked.demand, quotas.held_by(project)):
         waiting.append("room within its project's limit")
     return replace(idle, holdings=holdings(), queued=waiting)
 

@@ -19,10 +19,9 @@ def beyond(project: Project, demand: Demand, held: Mapping[str, float] | None = 
     ]
 
 
-def beyond_for_now(project: Project, demand: Demand) -> list[str]:
+def held_by(project: Project) -> dict[str, float]:
+    """Returns what the project's jobs hold, or nothing if it has no limit to hold that against."""
     if not project.limits:
-        return []
+        return {}
     jobs = jobs_on_ray().filter(run__project=project).only("bundles", "strategy", "outside")
-    return beyond(
-        project, demand, total(b.resources for job in jobs for b in job.demand.everything)
-    )
+    return total(bundle.resources for job in jobs for bundle in job.demand.everything)

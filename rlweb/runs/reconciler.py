@@ -5,7 +5,7 @@ A pass may be repeated, lost or cut short at any point; the next one carries on.
 
 import secrets
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -55,18 +55,18 @@ def _compare_with(ray: RayClient) -> None:
     nodes = ray.nodes()
     if not nodes:
         raise RayUnavailable("Ray has no live node.")
-    beat(Heartbeat.Part.RAY, nodes)
     jobs = list(jobs_on_ray())
     # Listed first: whatever a job of ours holds by now, its Ray job id is known below.
     held = ray.holdings() if _holdings_are_due(jobs) else None
     submissions = {job: ray.submission(job.submission_id) for job in jobs}
+    beat(Heartbeat.Part.RAY, nodes)  # Only now: a Ray that answers in part starts nothing.
     if held is not None:
         ours = {found.ray_job_id for found in submissions.values() if found}
         theirs = (holding for holding in held if holding.holder not in ours)
         note_others([replace(holding, holder=f"Ray job {holding.holder}") for holding in theirs])
     with Faults() as faults:
         for job, submission in submissions.items():
-            with faults.of(f"job {job.pk}", unless=RayUnavailable):
+            with faults.of(f"job {job.pk}"):
                 _follow(job, submission, nodes, held or (), ray)
         admission.admit(nodes, ray)
 
@@ -113,16 +113,22 @@ def _follow(
             stage = _stage_of(job, submission, nodes, is_placed=is_placed)
             _follow_start(job, stage, submission, nodes, ray)
         else:
-            has_lost_one = not set(job.nodes[: len(job.bundles)]) <= {node.id for node in nodes}
-            lifecycle.explain(job, State.RUNNING, _NODE_LOST if has_lost_one else "")
+            lifecycle.explain(job, State.RUNNING, _NODE_LOST if _lost_a_node(job, nodes) else "")
+
+
+def _lost_a_node(job: Job, nodes: Sequence[Node]) -> bool:
+    return not set(job.nodes[: len(job.bundles)]) <= {node.id for node in nodes}
 
 
 def _follow_start(
     job: Job, stage: Stage, submission: Submission, nodes: Sequence[Node], ray: RayClient
 ) -> None:
     """Ray takes some seconds to miss a node, so a retry may have been sent to one that has gone."""
-    may_go_back = job.kind == Job.Kind.TRAIN and not settings.RAY_AUTOSCALES
-    if stage == Stage.PLACING and may_go_back and shortfall(job.demand, rooms_in(nodes)):
+    cannot_fit = not settings.RAY_AUTOSCALES and shortfall(job.demand, rooms_in(nodes))
+    is_stranded = (stage == Stage.PLACING and cannot_fit) or (
+        stage == Stage.BUILDING and _lost_a_node(job, nodes)
+    )
+    if is_stranded and job.kind == Job.Kind.TRAIN:
         succession.put_back(job, "A node that it needs has gone.")
     else:
         startup.note_wait(job, stage, _details_of(job, stage, submission, nodes, ray))
@@ -187,7 +193,9 @@ def _details_of(
         details.append(f"In use by {planning.waiting_for(planning.holdings())}.")
     elif stage in (Stage.PLACING, Stage.SCALING):
         details += [f"{missing}." for missing in shortfall(job.demand, rooms_in(nodes))]
-    details.append(startup.quoted("Its log on Ray ends", ray.log_tail(job.submission_id, lines=1)))
+    with suppress(RayUnavailable):  # As when the agent on the job's node does not answer.
+        last_line = ray.log_tail(job.submission_id, lines=1)
+        details.append(startup.quoted("Its log on Ray ends", last_line))
     return " ".join(filter(None, details))
 
 

@@ -31,6 +31,9 @@ def submit(job: Job, ray: RayClient) -> None:
     except FileNotFoundError as error:
         reason = f"A file of {job.snapshot} is missing from the data folder: {error.filename}"
         lifecycle.move(job, [State.STARTING], State.FAILED, reason)
+    except Exception as error:  # The run's page names it, and its time limit runs.
+        startup.note_wait(job, Job.Stage.SUBMITTING, repr(error))
+        raise
     else:
         startup.note_wait(job, Job.Stage.INSTALLING if "pip" in runtime_env else Job.Stage.PENDING)
 

@@ -18,7 +18,7 @@ from rlweb.cluster.services import forget_heartbeats
 from rlweb.datafolder import backing_up
 from rlweb.policies.models import OnnxModel, Replay
 from rlweb.runs import files, lifecycle
-from rlweb.runs.models import LIVE, Checkpoint, Job, State
+from rlweb.runs.models import LIVE, Checkpoint, Job, RayRecord, State
 from rlweb.stack import dumps, preparation
 
 FORMAT = 1
@@ -140,6 +140,7 @@ def _let_go_of_live_jobs() -> int:
             job, LIVE, State.STOPPED, INTERRUPTED if is_run else "A backup was restored."
         )
     Job.objects.update(token_digest=None, is_announced=True)
+    RayRecord.objects.all().delete()
     Delivery.objects.update(due_at=None)
     forget_heartbeats()
     return sum(job.kind == Job.Kind.TRAIN for job in live)

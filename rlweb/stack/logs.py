@@ -39,7 +39,7 @@ def rotate(log: Path) -> None:
 
 
 def bound_rays(folder: Path, writers: Iterable[psutil.Process]) -> None:
-    """Removes the logs of jobs and workers that have ended, and empties any that is too large."""
+    """Removes the logs of jobs and workers that have ended, and cuts any that is too large."""
     folder = folder.resolve()
     logs = (log for pattern in _OF_ONE_JOB_OR_WORKER for log in folder.glob(pattern))
     if idle := set(filter(_is_idle, logs)):
@@ -50,8 +50,19 @@ def bound_rays(folder: Path, writers: Iterable[psutil.Process]) -> None:
                 os.truncate(log, 0)  # Ray's log monitor holds it open, and with it the space.
                 log.unlink()
     for log in filter(_is_too_large, folder.rglob("*")):
-        with suppress(OSError), log.open("r+b") as file:
-            file.truncate(len(file.readline(100)))  # A worker's first line names its job.
+        with suppress(OSError):
+            _cut_to_its_end(log)
+
+
+def _cut_to_its_end(log: Path) -> None:
+    """Keeps the end, which Ray may not have relayed yet, and which has any crash's traceback."""
+    with log.open("a+b") as file:
+        file.seek(0)
+        first_line = file.readline(100)  # A worker's names its job.
+        file.seek(-MAX_BYTES // 10, os.SEEK_END)
+        end = file.read().partition(b"\n")[2]
+        file.truncate(len(first_line))
+        file.write(end)
 
 
 def remove_old_sessions(temp_dir: Path) -> None:

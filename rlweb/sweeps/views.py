@@ -40,6 +40,7 @@ def sweep_page(request: HttpRequest, pk: int) -> HttpResponse:
     scored = [each for each in standings if each.mean is not None]
     metrics = selectors.metrics_of(sweep)
     metric = " or ".join(sorted({metrics[each.env] for each in standings if each.runs}))
+    metric = metric or metrics[""]  # No run has been queued yet.
     undrawn = (sweep.plan.configurations - len(standings)) * (not sweep.is_stopped)
     context = {
         "sweep": sweep,

@@ -38,7 +38,7 @@ def in_steps(step: Callable[[], bool], seconds: float = TURN_S) -> None:
 
 
 class Faults:
-    """Lets a pass go on past a row that raises. The first error is raised again at its end."""
+    """Lets a pass go on past a row that raises. The errors are raised again at its end."""
 
     def __init__(self) -> None:
         self._errors: list[Exception] = []
@@ -48,14 +48,12 @@ class Faults:
 
     def __exit__(self, kind: object, *_: object) -> None:
         if self._errors and kind is None:
-            raise self._errors[0]
+            raise ExceptionGroup("The pass left some rows out.", self._errors)
 
     @contextmanager
-    def of(self, label: str, *, unless: type[Exception] | tuple[()] = ()) -> Iterator[None]:
+    def of(self, label: str) -> Iterator[None]:
         try:
             yield
-        except unless:
-            raise
         except Exception as error:
             logging.getLogger(__name__).exception("The worker could not attend to %s.", label)
             self._errors.append(error)

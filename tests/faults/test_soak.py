@@ -24,11 +24,12 @@ def kind_of(process, root):
     words = [word for part in process.cmdline() for word in part.split()]
     program = next(word for word in words if not re.search(r"python[\d.]*$|^-", word))
     depth = [parent.pid for parent in process.parents()].index(root)
-    return re.sub(r"(?<=::)(\w+).*", r"\1", program.rpartition("/")[2]), depth
+    name = program.rpartition("/")[2]
+    return re.sub(r"(ray::\w+|ray-dashboard).*", r"\1", name), depth
 
 
 def candidates(rlweb):
-    """Every descendant of `rlweb up`, by kind. The many idle Ray workers are then only one."""
+    """Every descendant of `rlweb up`, by kind. Idle workers and dashboard modules are one each."""
     found = defaultdict(list)
     for process in rlweb.processes():
         with suppress(psutil.Error, StopIteration, ValueError):  # It has just ended.

@@ -16,6 +16,7 @@ ASSIGNMENT = {"spec": {}, "seed": 0, "bundles": [], "strategy": "PACK", "dataset
 JSON = "application/json"
 PAGE = (200, "text/html", b"<html>Please sign in</html>")
 NOT_RLWEBS = [PAGE, (200, JSON, b'{"status": "ok"}'), (200, JSON, b""), (403, "text/html", b"No")]
+NOT_RLWEBS += [(404, JSON, b'{"message": "no Route matched"}')]
 
 
 class Server(HTTPServer):

@@ -7,6 +7,7 @@ from django.apps import apps
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from rlweb.accounts.models import Project
 from rlweb.celery import app
 from rlweb.cluster.placement import Node
 from rlweb.episodes.models import Episode
@@ -17,6 +18,7 @@ from rlweb.sweeps import services as sweeps
 from rlweb.sweeps.models import Sweep
 from tests.builders import checkpoint, episode, iteration, report, spec, start, trained_run
 from trainer.report import events
+from trainer.spec.problems import SpecError
 
 RATES = {"lr": {"grid_search": [0.1, 0.2, 0.3, 0.4]}}
 
@@ -113,6 +115,21 @@ def test_a_large_run_vanishes_at_once_and_its_rows_go_in_batches(admin, api, two
             tasks.remove_deleted()
     connection.check_constraints()
     assert (row_counts(), max(written)) == (before, deletion.BATCH_ROWS)
+
+
+def test_a_run_that_is_being_removed_lends_no_weights_and_keeps_its_project(
+    admin, signed_in, two_cpus, monkeypatch
+):
+    monkeypatch.setattr(deletion, "BATCH_ROWS", 1)
+    run, project = trained_run([1.0]), Project.objects.create(name="small")
+    lent = {"m": {"checkpoint": Checkpoint.objects.get().pk}}
+    services.delete(run, admin)
+    top = {"mapping": [{"agents": "*", "module": "m"}], "modules": lent}
+    with pytest.raises(SpecError, match="no checkpoint"):
+        services.launch(admin, spec(env="pettingzoo:mpe/simple-v3", top=top))
+    Run.with_deleted.update(project=project)
+    refused = signed_in.post(f"/admin/accounts/project/{project.pk}/delete/", {"post": "yes"})
+    assert "still being removed" in refused.text
 
 
 @pytest.mark.parametrize("is_large", [False, True])

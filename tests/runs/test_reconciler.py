@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from rlweb.accounts.models import Project
 from rlweb.accounts.services import first_administrator
-from rlweb.cluster.client import Submission
+from rlweb.cluster.client import RayUnavailable, Submission
 from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.placement import Holding, Node
 from rlweb.ingest import services as ingest
@@ -171,9 +171,39 @@ def test_a_job_that_cannot_be_followed_fails_the_pass_and_holds_up_no_other(laun
     reconcile(ray)
     ray.jobs[broken.job.submission_id] = Submission("FAILED", None)
     launch()
-    with pytest.raises(AttributeError):
+    with pytest.RaisesGroup(AttributeError):
         reconcile(ray)
     assert states() == ["starting", "starting"]
+
+
+def test_a_ray_that_answers_only_in_part_is_not_healthy(launch, ray, client):
+    def fail():
+        raise RayUnavailable("Ray answered 500")
+
+    launch()
+    ray.holdings = fail
+    Heartbeat.objects.update(seen_at=None)
+    reconcile(ray)
+    assert (client.get("/healthz").status_code, states()) == (503, ["queued"])
+
+
+def test_a_plan_does_not_wait_for_a_run_that_others_pass(launch, ray):
+    launch(cpus=2)
+    ray.alive = [Node("head", {"CPU": 1.0})]
+    reconcile(ray)
+    assert planning.plan(spec()).summary == "Fits now."
+
+
+def test_a_projects_limit_takes_no_query_for_each_queued_run(
+    launch, ray, django_assert_max_num_queries
+):
+    for _ in range(60):
+        launch()
+    Project.objects.update(cpu_limit=8)
+    reconcile(ray)
+    reconcile(ray)
+    with django_assert_max_num_queries(50):
+        reconcile(ray)
 
 
 def test_a_queued_run_stops_at_once_and_is_never_submitted(launch, ray):

@@ -11,6 +11,7 @@ from rlweb.cluster.placement import Holding, Node
 from rlweb.runs import ray_records, services
 from rlweb.runs.models import Job, Run
 from rlweb.runs.reconciler import reconcile
+from rlweb.stack import backups
 from tests.builders import report
 from tests.runs.fake_ray import connect, states
 from trainer.report import events
@@ -40,6 +41,14 @@ def pending(run, ray):
     ray.jobs[run.job.submission_id] = Submission("PENDING", "Job has not started yet.")
 
 
+def with_no_log(run, ray):
+    def fail(*_, **__):
+        raise RayUnavailable("Ray answered 500")
+
+    pending(run, ray)
+    ray.log_tail = fail
+
+
 def not_calling(run, ray):
     ray.log = "Importing the site's hooks"
 
@@ -64,6 +73,7 @@ def building(run, ray):
     [
         (refused, "Ray has not taken the job", "No available agent", 2),
         (pending, "Ray to start the job", "Job has not started yet.", 5),
+        (with_no_log, "Ray to start the job", "Job has not started yet.", 5),
         (not_calling, "the job to call rlweb", "Importing the site's hooks", 6),
         (not_connecting, "connect to Ray", "Failed to connect to GCS", 5),
         (not_placed, "place the bundles", "NO_RESOURCES", 5),
@@ -87,11 +97,25 @@ def test_a_job_that_cannot_start_says_why_and_is_retried_in_time(
     assert (first.submission_id in ray.stopped) == (hindrance is not refused)
 
 
-def test_a_job_whose_node_goes_as_it_starts_waits_in_the_queue_and_spends_no_retry(launch, ray):
+def test_any_error_in_submitting_is_named_and_has_the_same_limit(launch, ray):
+    def fail(*_):
+        raise PermissionError("code/ab")
+
+    run, ray.submit = launch(), fail
+    with pytest.raises(PermissionError):
+        reconcile(ray)
+    job = Job.objects.get(run=run)
+    assert ("code/ab" in job.reason, job.stage) == (True, "submitting")
+
+
+@pytest.mark.parametrize("placed_on", [(), ("head", "worker")])
+def test_a_job_whose_node_goes_as_it_starts_is_queued_and_spends_no_retry(launch, ray, placed_on):
     run = launch(cpus=2)
+    ray.alive = [Node("head", {"CPU": 1.0}), Node("worker", {"CPU": 1.0})]
     reconcile(ray)
-    connect(run, ray)
-    ray.alive = [Node("head", {"CPU": 1.0})]
+    connect(run, ray, placed_on)
+    reconcile(ray)
+    ray.alive, ray.held = ray.alive[:1], []
     first, second = after(ray, days=1).training_jobs
     assert (second.state, second.retry, ray.stopped) == ("queued", 0, [first.submission_id])
     assert "Waiting for nodes" in second.reason
@@ -169,3 +193,12 @@ def test_rays_records_of_ended_jobs_are_removed_and_no_other(admin, launch, ray)
     ray_records.clear(ray)
     ray_records.clear(ray)
     assert (set(ray.jobs), ray.stopped) == (kept, [lingering.job.submission_id])
+
+
+def test_a_restored_backup_leaves_the_originals_jobs_alone(launch, ray):
+    launch()
+    reconcile(ray)
+    backups._let_go_of_live_jobs()
+    Job.objects.update(ended_at=F("ended_at") - timedelta(hours=1))
+    ray_records.clear(ray)
+    assert (len(ray.jobs), ray.stopped) == (1, [])

@@ -32,6 +32,15 @@ def test_only_the_idle_logs_of_ended_jobs_and_workers_are_removed(tmp_path):
     assert names_in(tmp_path) == [f"logs/{name}" for name in kept]
 
 
+def test_a_flooded_log_of_rays_keeps_its_first_line_and_a_traceback_at_its_end(tmp_path):
+    (log := tmp_path / "worker-a-1.err").write_text(
+        ":job_id:1\n" + "noise\n" * 2**21 + "KeyError\n"
+    )
+    logs.bound_rays(tmp_path, [])
+    lines = log.read_text().splitlines()
+    assert (lines[:2], lines[-1], len(lines) < 2**18) == ([":job_id:1", "noise"], "KeyError", True)
+
+
 def test_of_earlier_starts_of_ray_only_the_last_ones_logs_are_kept(tmp_path):
     parts = ("logs/raylet.out", "runtime_resources/pip/python")
     write_files(tmp_path, {f"session_2025-{n}/{part}": "" for n in (1, 2) for part in parts})

@@ -52,8 +52,8 @@ class Link:
         if status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
             raise TooLarge(f"A request of {len(body):,} bytes is refused as too large (413).")
         if not reply.ok:
-            # rlweb refuses in JSON. A proxy's refusal may pass, as when it has no route for now.
-            if "json" in kind and status < 500 and status not in _NOT_NOW:
+            # A proxy's refusal may pass, as when it has no route for now.
+            if _is_rlwebs_refusal(reply) and status < 500 and status not in _NOT_NOW:
                 raise Refused(f"{status} {reply.text[:500]}", status)
             said = f" {reply.text[:300].strip()}" if kind.startswith("text/plain") else ""
             raise NoAnswer(f"It answered {status}.{said}")
@@ -61,3 +61,12 @@ class Link:
             return read(reply)
         except ValueError:
             raise NoAnswer(f"What answered is not rlweb ({status}, {kind}).") from None
+
+
+def _is_rlwebs_refusal(reply: requests.Response) -> bool:
+    """Every error of rlweb's is a JSON object with one of two keys."""
+    try:
+        body = reply.json()
+    except ValueError:
+        return False
+    return isinstance(body, dict) and list(body) in (["detail"], ["errors"])
