@@ -35,10 +35,7 @@ class EvaluationOptions(Options):
         help_text="Of the first episode. Each next one takes the next.",
     )
     explore = serializers.BooleanField(
-        default=None,
-        allow_null=True,
-        help_text="Draw actions as in training, rather than take the best. If it is left out, an "
-        "evaluation of a zero-sum game does so only where greedy play would repeat a game.",
+        default=False, help_text="Draw actions as in training, rather than take the best."
     )
     opponent = serializers.CharField(
         default="", help_text="In self-play, the one module to play against. By default, the pool."
@@ -77,7 +74,6 @@ class EvaluationSerializer(UseSerializer):
         return [
             {name: getattr(episode, name) for name in fields}
             | {"return": finite(episode.stored_return)}
-            | {"explored": episode.explored or job.options["explore"]}
             for episode in job.outcomes.all()
         ]
 

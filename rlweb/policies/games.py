@@ -2,8 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from typing import Any
 
 from rlweb.policies.models import Outcome
@@ -13,53 +12,47 @@ from trainer.spec.model import Spec
 from trainer.spec.opponents import fixed_opponents, outcomes_against
 
 
-@dataclass
-class _Score:
-    results: Counter[int] = field(default_factory=Counter)
-    distinct: set[tuple[str | int, int]] = field(default_factory=set)
-
-    def add(self, episode: Outcome, results: Sequence[int]) -> None:
-        """An episode with several teams may hold several games. One with no digest is no copy."""
-        self.results.update(results)
-        self.distinct.update((episode.game or episode.seed, n) for n in range(len(results)))
-
-    def to_data(self, module: str, opponent: str) -> dict[str, Any]:
-        games, wins = self.results.total(), self.results[1]
-        return {
-            "module": module,
-            "opponent": opponent,
-            "games": games,
-            "distinct_games": len(self.distinct),
-            "wins": wins,
-            "win_rate": wins / games,
-            "interval": wilson_interval(wins / games, len(self.distinct)),
-            "draws": self.results[0],
-            "losses": self.results[-1],
-        }
+def _score(results: Counter[int], module: str, opponent: str) -> dict[str, Any]:
+    games, wins = results.total(), results[1]
+    return {
+        "module": module,
+        "opponent": opponent,
+        "games": games,
+        "wins": wins,
+        "win_rate": wins / games,
+        "interval": wilson_interval(wins / games, games),
+        "draws": results[0],
+        "losses": results[-1],
+    }
 
 
-def without_copies(episodes: Iterable[Outcome]) -> list[Outcome]:
-    """Returns each greedy game once. A game with exploration is a fresh draw, and always counts."""
-    first: dict[str | int, Outcome] = {}
+def without_copies(episodes: Sequence[Outcome]) -> list[Outcome]:
+    """Returns the episodes, with only one from each seating whose games were all the same.
+
+    Where a seating gave several games, chance had a part, and a game that came often must count
+    as often. An episode with no digest is no copy.
+    """
+    by_seating = defaultdict(list)
     for episode in episodes:
-        is_fixed = episode.game and not episode.explored
-        first.setdefault(episode.game if is_fixed else episode.seed, episode)
-    return list(first.values())
+        seating = frozenset((part["agent"], part["module"]) for part in episode.agents)
+        by_seating[seating].append(episode)
+    counted = []
+    for first, *later in by_seating.values():
+        are_copies = first.game and all(episode.game == first.game for episode in later)
+        counted += [first] if are_copies else [first, *later]
+    return counted
 
 
 def matchups_in(episodes: Sequence[Outcome], spec: Spec) -> list[dict[str, Any]]:
     """Returns the score of each module that learns, against each that it met."""
     referee, trained = spec.referee, spec.trained or spec.modules
-    scores: defaultdict[tuple[str, str], _Score] = defaultdict(_Score)
+    results: defaultdict[tuple[str, str], Counter[int]] = defaultdict(Counter)
     for episode in episodes if spec.mapping else ():
-        results = defaultdict(list)
         for game in referee.games(_parts_of(episode)):
             for side in {game, game.turned()} if game.module != game.opponent else [game]:
                 if side.module in trained or not spec.knows_its_modules:
-                    results[side.module, side.opponent].append(side.outcome)
-        for pair, found in results.items():
-            scores[pair].add(episode, found)
-    return [scores[pair].to_data(*pair) for pair in sorted(scores)]
+                    results[side.module, side.opponent][side.outcome] += 1
+    return [_score(results[pair], *pair) for pair in sorted(results)]
 
 
 def headline_of(
@@ -69,14 +62,13 @@ def headline_of(
 
     If none of those played, it is the first of the matchups.
     """
-    referee, score = spec.referee, _Score()
+    referee, results = spec.referee, Counter[int]()
     opponents = [opponent] if opponent else fixed_opponents(spec)
     if set(opponents).isdisjoint(spec.trained):
         for episode in episodes:
-            results = outcomes_against(referee, _parts_of(episode), spec.trained, opponents)
-            score.add(episode, results)
-    if score.results:
-        return score.to_data(", ".join(spec.trained), ", ".join(opponents))
+            results.update(outcomes_against(referee, _parts_of(episode), spec.trained, opponents))
+    if results:
+        return _score(results, ", ".join(spec.trained), ", ".join(opponents))
     return matchups[0]
 
 

@@ -18,7 +18,6 @@ class Outcome(Returning):
         blank=True,
         help_text="Alike for copies of a game. Empty unless teams met, with no random module.",
     )
-    explored = models.BooleanField(default=False)
 
     class Meta:
         ordering = ("seed",)

@@ -51,8 +51,7 @@ class Distribution:
     """In a zero-sum game, whose mean return says nothing: the matchup that stands for it."""
     copies: int
     """The episodes that repeat a greedy game. No matchup counts them, nor a zero-sum figure."""
-    explored: int
-    """The episodes that explored, though greedy play was tried first."""
+    is_zero_sum: bool
 
     @property
     def tallest(self) -> int:
@@ -61,10 +60,11 @@ class Distribution:
 
 def distribution_of(job: Job) -> Distribution | None:
     spec, played = Spec(job.spec), list(job.outcomes.all())
-    distinct = games.without_copies(played)
+    distinct = played if job.options["explore"] else games.without_copies(played)
     matchups, headline = games.matchups_in(distinct, spec), None
     is_known = spec.self_play or (job.run and job.run.is_zero_sum)
-    if matchups and (is_known or is_zero_sum(map(games.returns_of, played))):
+    is_contest = bool(is_known or is_zero_sum(map(games.returns_of, played)))
+    if matchups and is_contest:
         headline = games.headline_of(distinct, spec, job.options.get("opponent", ""), matchups)
     outcomes = distinct if headline else played
     returns = np.array([each.total_return for each in outcomes])
@@ -90,7 +90,7 @@ def distribution_of(job: Job) -> Distribution | None:
         matchups=matchups,
         headline=headline,
         copies=len(played) - len(distinct),
-        explored=sum(episode.explored for episode in played) if job.options.get("vary") else 0,
+        is_zero_sum=is_contest,
     )
 
 

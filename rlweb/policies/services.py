@@ -24,15 +24,11 @@ def play(
     checkpoint: Checkpoint,
     kind: Job.Kind,
     *,
-    explore: bool | None = None,
+    explore: bool = False,
     opponent: str = "",
     **options: Any,
 ) -> Job:
-    """Evaluates or records `episodes`, of which number k is played from the seed `seed + k`.
-
-    With `explore` left open, play is greedy. An evaluation of a zero-sum game then explores in the
-    episodes that would repeat an earlier game.
-    """
+    """Evaluates or records `episodes`, of which number k is played from the seed `seed + k`."""
     spec = Spec(checkpoint.job.spec)
     if spec.is_external:
         raise SpecError(
@@ -41,12 +37,9 @@ def play(
     if opponent and opponent not in (known := opponents_of(checkpoint)):
         choices = f"Choose one of {', '.join(known)}." if known else "The run has no self-play."
         raise SpecError({"opponent": [choices]})
-    options["explore"] = bool(explore)
+    options["explore"] = explore
     if opponent:
         options["opponent"] = opponent
-    is_contest = checkpoint.run.is_zero_sum or spec.self_play
-    if explore is None and kind == Job.Kind.EVALUATE and is_contest:
-        options["vary"] = True
     return _queue(by, checkpoint, kind, **options)
 
 
@@ -129,7 +122,7 @@ def _vetted(trained: Job) -> tuple[dict[str, Any], Demand]:
 
 def record(job: Job, event: events.Evaluated | events.Exported | events.Replayed) -> None:
     if isinstance(event, events.Evaluated):
-        how = {"truncated": event.episode.truncated, "game": event.game, "explored": event.explored}
+        how = {"truncated": event.episode.truncated, "game": event.game}
         Outcome.objects.create(job=job, **how, **_played(event))
     elif isinstance(event, events.Replayed):
         trace, video = (

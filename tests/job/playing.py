@@ -47,15 +47,11 @@ def stages(spec, checkpoint):
 
 
 def games(spec, checkpoint):
-    def against(opponent, **how):
+    def against(opponent):
         player = loaded(assigned(spec, options={"opponent": opponent}), checkpoint)
-        return [player.evaluate(seed, explore=False, **how).model_dump() for seed in range(30)]
+        return [player.evaluate(seed, explore=False).model_dump() for seed in range(30)]
 
-    return {
-        "greedy": against("main_v1"),
-        "varied": against("main_v1", vary=True),
-        "random": against("random", vary=True),
-    }
+    return {"greedy": against("main_v1"), "random": against("random")}
 
 
 def served(spec, checkpoint):

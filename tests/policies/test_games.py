@@ -18,9 +18,9 @@ def self_play():
     return trained_run([0], preset("ppo-tic-tac-toe"))
 
 
-def game(opponent, outcome, digest="", *, explored=False):
-    played = episode(agents=[("player_1", "main", outcome), ("player_2", opponent, -outcome)])
-    return {"episode": played, "game": digest, "explored": explored}
+def game(opponent, outcome, digest="", seats=("player_1", "player_2")):
+    played = episode(agents=[(seats[0], "main", outcome), (seats[1], opponent, -outcome)])
+    return {"episode": played, "game": digest}
 
 
 def evaluated(api, run, games, **options):
@@ -45,34 +45,33 @@ def test_the_win_rate_against_the_fixed_opponent_heads_a_zero_sum_game(api, self
 
 @pytest.mark.usefixtures("signed_in")
 def test_copies_of_a_greedy_game_count_once(api, self_play):
-    games = [game("main_v1", 1, "a")] * 70 + [game("main_v1", -1, "b")] * 30
-    found, figures = evaluated(api, self_play, games, explore=False)
+    games = [game("main_v1", 1, "a")] * 70 + [
+        game("main_v1", -1, "b", ("player_2", "player_1"))
+    ] * 30
+    found, figures = evaluated(api, self_play, games)
     (matchup,) = found["matchups"]
     assert (matchup["games"], matchup["win_rate"]) == (2, 0.5)
     assert (found["count"], found["copies"], found["module_means"]["main"]) == (2, 98, 0)
     assert (figures["Games"], figures["95% interval"]) == ("2", "9% to 91%")
 
 
-def test_explored_games_all_count_and_the_interval_rests_on_the_distinct_ones(api, self_play):
-    games = [game("main_v1", 1, "a", explored=True)] * 9 + [game("main_v1", 0, "b", explored=True)]
+def test_where_chance_has_a_part_each_game_counts_as_often_as_it_came(api, self_play):
+    games = [game("main_v1", 1, "a")] * 88 + [game("main_v1", -1, "b")] * 12
     headline = evaluated(api, self_play, games)[0]["headline"]
-    assert (headline["games"], headline["distinct_games"], headline["win_rate"]) == (10, 2, 0.9)
-    assert headline["interval"] == pytest.approx([0.279, 0.995], abs=1e-3)
+    assert (headline["games"], headline["win_rate"]) == (100, 0.88)
 
 
-def test_by_default_only_an_evaluation_of_a_zero_sum_game_varies_its_play(api, self_play):
-    def varies(run, what="evaluations", **options):
-        return ask(api, run, what, **options)["options"].get("vary", False)
-
-    assert varies(self_play)
-    assert not varies(self_play, explore=False)
-    assert not varies(self_play, "recordings")
-    assert not varies(trained_run([1]))
+def test_games_with_exploration_all_count(api, self_play):
+    found, _ = evaluated(api, self_play, [game("main_v1", 1, "a")] * 10, explore=True)
+    assert (found["headline"]["games"], found["copies"]) == (10, 0)
 
 
-def test_the_pages_form_varies_play_too(signed_in, self_play):
-    signed_in.post(checkpoints.latest_of(self_play).get_absolute_url(), {"seed": "0"})
-    assert self_play.jobs.latest("pk").options["vary"]
+@pytest.mark.usefixtures("signed_in")
+def test_no_mean_return_heads_a_game_in_which_one_module_plays_both_sides(api):
+    alone = {"mapping": [{"agents": "*", "module": "main"}]}
+    run = trained_run([0], spec(env="pettingzoo:classic/tictactoe-v3", top=alone))
+    found, figures = evaluated(api, run, [game("main", 1), game("main", -1)])
+    assert (found["is_zero_sum"], "Mean return" in figures) == (True, False)
 
 
 @pytest.mark.usefixtures("signed_in")

@@ -65,8 +65,7 @@ def _play(assignment: Assignment, shipper: Shipper) -> Ended:
             if assignment.kind == "replay":
                 relay(player.replay.remote(seed, explore=options["explore"]), shipper)
             else:
-                how = {"explore": options["explore"], "vary": options.get("vary", False)}
-                played = player.evaluate.remote(seed, **how)
+                played = player.evaluate.remote(seed, explore=options["explore"])
                 shipper.send(awaited(played, stop_on=shipper))
     return Ended(state="finished")
 

@@ -37,7 +37,6 @@ class Player(Worker):
         from trainer.job import curriculum, saving, wiring
 
         self.seed = 0
-        self._greedy_games: set[str] = set()
         self.follow(checkpoint)
         with saving.opened(checkpoint, self.assignment) as (folder, extras):
             self.kept = extras.kept.get("episodes", [])
@@ -117,19 +116,15 @@ class Player(Worker):
         self.runner.get_metrics()  # It holds on to each episode until then.
         return episode
 
-    def evaluate(self, seed: int, *, explore: bool, vary: bool = False) -> Evaluated:
-        """With `vary`, an episode that repeats a greedy game is played again, exploring."""
+    def evaluate(self, seed: int, *, explore: bool) -> Evaluated:
         from trainer.job import games
         from trainer.job.episodes import whole
 
         episode = self.play(seed, explore=explore)
         record = record_of(whole(episode, {}, self.tap), 0, evaluation=True)
-        game = games.digest_of(episode, record, self.spec)
-        if game and not explore:
-            if vary and game in self._greedy_games:
-                return self.evaluate(seed, explore=True)
-            self._greedy_games.add(game)
-        return Evaluated(seed=seed, episode=record, game=game, explored=explore)
+        return Evaluated(
+            seed=seed, episode=record, game=games.digest_of(episode, record, self.spec)
+        )
 
     def replay(self, seed: int, *, explore: bool) -> Iterator[Event]:
         with tempfile.TemporaryDirectory() as folder:

@@ -183,7 +183,6 @@ class Evaluated(Message):
     episode: EpisodeRecord
     game: Annotated[str, Field(pattern=r"^[0-9a-f]{0,64}$")] = ""
     """A digest of all that was seen and done. Empty unless teams met, with no random module."""
-    explored: bool = False
 
 
 class Exported(Message):

@@ -11,11 +11,6 @@ class Migration(migrations.Migration):
     operations = [
         migrations.AddField(
             model_name="outcome",
-            name="explored",
-            field=models.BooleanField(default=False),
-        ),
-        migrations.AddField(
-            model_name="outcome",
             name="game",
             field=models.CharField(
                 blank=True,
