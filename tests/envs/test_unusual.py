@@ -167,6 +167,22 @@ def test_several_agents_may_observe_whatever_one_agent_may(space, observation):
 
 
 @pytest.mark.parametrize(
+    ("space", "observation"),
+    [
+        (Dict(fuel=Box(0, 1, (1,))), {"fuel": 0.5}),
+        (THREE, np.array([1])),
+        (Box(0, 1, (2, 3)), np.zeros(6)),
+    ],
+)
+def test_several_agents_may_observe_an_array_flat_or_with_a_spare_axis(space, observation):
+    class Loose(Solo):
+        def observe(self):
+            return observation
+
+    assert returns_in(lambda: Game(a=Loose(space)), SHARED) == {LENGTH}
+
+
+@pytest.mark.parametrize(
     "sees", [worlds.VECTOR, THREE, Box(0, 255, (3, 16, 16), np.uint8)], ids=str
 )
 def test_the_filters_of_remote_runners_add_up_whatever_they_see(sees):
@@ -225,7 +241,7 @@ class Slips(Solo):
     ("space", "wrong", "fault"),
     [
         (worlds.VECTOR, np.zeros(3), "it has the shape (3,), and the space (2,)"),
-        (THREE, np.zeros(1, int), "it has the shape (1,), and the space ()"),
+        (THREE, np.zeros(2, int), "it has the shape (2,), and the space ()"),
         (THREE, None, "it is None, and the space has the shape ()"),
         (Dict(x=PIXELS), {"x": np.zeros((64, 64, 3))}, "['x'] has the shape (64, 64, 3), and the"),
         (Dict(x=THREE), {"y": 0}, "it has the keys ['y'], and the space has the keys ['x']"),

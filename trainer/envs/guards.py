@@ -81,7 +81,8 @@ class CheckOutcomes(_ByAgent):
         }
 
     def _checked(self, agent: Any, observation: Any) -> Any:
-        if fault := shape_fault(self._spaces_of(agent)[0], observation):
+        space = self._spaces_of(agent)[0]
+        if fault := shape_fault(space, observation, may_reshape=self._several):
             subject = self._subject("observation", agent)
             raise SpaceError(f"{subject} is outside its space: {fault}.")
         return observation

@@ -1,5 +1,6 @@
 """Gymnasium's spaces: their parts, their elements, and strict JSON, in which null is infinite."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -27,8 +28,11 @@ def leaves_of(space: Any, path: str = "") -> Iterator[tuple[str, Any]]:
         yield path, space
 
 
-def shape_fault(space: Any, value: Any, path: str = "") -> str:
-    """Says where a value's shape or structure is not that of the space. Empty if it is right."""
+def shape_fault(space: Any, value: Any, path: str = "", *, may_reshape: bool = False) -> str:
+    """Says where a value's shape or structure is not that of the space. Empty if it is right.
+
+    With `may_reshape`, an array may be flat, or differ in axes of length 1.
+    """
     where = path or "it"
     if isinstance(space, ARRAYS):
         try:
@@ -37,7 +41,7 @@ def shape_fault(space: Any, value: Any, path: str = "") -> str:
             return f"{where} has rows of unlike lengths, and the space the shape {space.shape}"
         if value is None or isinstance(value, Mapping | str):
             return f"{where} is {value!r:.200}, and the space has the shape {space.shape}"
-        if shape != space.shape:
+        if shape != space.shape and not (may_reshape and _is_reshaped(shape, space.shape)):
             return f"{where} has the shape {shape}, and the space {space.shape}"
         return ""
     if isinstance(space, Dict):
@@ -51,8 +55,16 @@ def shape_fault(space: Any, value: Any, path: str = "") -> str:
             return f"{where} is {value!r:.200}, and the space is a Tuple of {len(space)}"
     else:
         return ""
-    faults = (shape_fault(space[key], value[key], f"{path}[{key!r}]") for key in keys)
+    faults = (
+        shape_fault(space[key], value[key], f"{path}[{key!r}]", may_reshape=may_reshape)
+        for key in keys
+    )
     return next(filter(None, faults), "")
+
+
+def _is_reshaped(shape: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
+    axes, wanted_axes = ([n for n in lengths if n != 1] for lengths in (shape, wanted))
+    return axes in (wanted_axes, [math.prod(wanted)])
 
 
 def as_batched(space: Any, value: Any) -> Any:
@@ -65,7 +77,8 @@ def as_batched(space: Any, value: Any) -> Any:
     if isinstance(space, Tuple):
         return tuple(map(as_batched, space, value))
     if isinstance(space, ARRAYS):
-        return np.asarray(value, space.dtype if np.dtype(space.dtype).kind == "f" else None)[()]
+        dtype = space.dtype if np.dtype(space.dtype).kind == "f" else None
+        return np.asarray(value, dtype).reshape(space.shape or ())[()]
     return value
 
 
