@@ -58,9 +58,6 @@ def panels_of(run: Run, names: Collection[str]) -> list[Panel]:
             [Line(f"module_return_mean/{module}", module, module) for module in modules],
         ),
     ]
-    if run.is_zero_sum and not spec.self_play:  # Self-play's own charts have this line.
-        note = f"A draw is no win. Over the {window.replace('episodes', 'games')}."
-        panels.insert(0, Panel(headline_of(run).label, note, [Line(WIN_RATE, "")], is_large=True))
     if play := spec.self_play:
         rivals = (play.against, *play.snapshots)
         passing = f"{play.module}'s, since the last snapshot. One is made above {play.threshold:g}."
@@ -78,6 +75,9 @@ def panels_of(run: Run, names: Collection[str]) -> list[Panel]:
                 is_large=True,
             ),
         ]
+    if run.is_zero_sum:
+        note = f"A draw is no win. Over the {window.replace('episodes', 'games')}."
+        panels.insert(0, Panel(headline_of(run).label, note, [Line(WIN_RATE, "")], is_large=True))
     for name in sorted(name for name in names if name.startswith("info_mean/"))[:MAX_INFO]:
         panels.append(Panel(name, f"From the last info. Mean of the {window}.", [Line(name, "")]))
     own = sorted(logged_by_own_code(names, spec), key=lambda name: (name.count("/"), name))

@@ -1,5 +1,5 @@
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -45,8 +45,11 @@ def metrics_of(sweep: Sweep) -> defaultdict[str, str]:
     """Returns the metric that ranks the sweep's runs on each environment."""
     if chosen := sweep.plan.options.metric:
         return defaultdict(lambda: chosen)
-    games = runs_in(sweep).filter(is_zero_sum=True).order_by().values_list("env", flat=True)
-    return defaultdict(lambda: scores.RETURN, dict.fromkeys(games.distinct(), WIN_RATE))
+    votes: Counter[str] = Counter()  # Each job judges by its own episodes, and one may be wrong.
+    reported = runs_in(sweep).filter(episode_count__gt=0)
+    for env, is_zero_sum in reported.values_list("env", "is_zero_sum"):
+        votes[env] += 1 if is_zero_sum else -1
+    return defaultdict(lambda: scores.RETURN, dict.fromkeys(+votes, WIN_RATE))
 
 
 def score_at(run: Run, metric: str, axis: str, up_to: float) -> float | None:

@@ -91,3 +91,7 @@ def test_the_win_rates_of_self_play_stop_no_run_until_their_windows_are_full():
         assert first.filling[name] == (100, 150)
         held = [stopping.reached(stop, row.metrics, row.filling) for row in (first, second)]
         assert [bool(reason) for reason in held] == [False, True]
+
+
+def test_a_team_in_which_one_pays_and_the_other_earns_is_not_zero_sum():
+    assert not is_zero_sum([[-100, 107], [-90, 99], [-110, 116]])

@@ -3,6 +3,7 @@
 import pytest
 
 from rlweb.accounts.services import first_administrator
+from rlweb.runs.models import Run
 from rlweb.sweeps import selectors, services
 from tests.builders import spec, start
 from tests.runs.test_scores import AGAINST_RANDOM, RIVALS, RPS, alone, games, play
@@ -50,3 +51,9 @@ def test_with_no_fixed_opponent_a_zero_sum_sweep_has_no_ranks(signed_in):
     sweep = swept([[games(5)], [games(9)]], RPS, mapping=RIVALS)
     assert [rank for _, rank, _ in ranking(sweep)] == [None, None]
     assert "No fixed opponent has been played" in signed_in.get(sweep.get_absolute_url()).text
+
+
+def test_one_run_that_is_taken_for_zero_sum_does_not_change_the_sweeps_metric():
+    sweep = swept([[alone(*[paid] * 10)] for paid in (7, 30, 45)])
+    Run.objects.filter(return_mean=7).update(is_zero_sum=True)
+    assert ranking(sweep) == [(2, 1, 45), (1, 2, 30), (0, 3, 7)]

@@ -71,10 +71,15 @@ class Payoffs:
 
     @property
     def is_zero_sum(self) -> bool:
-        """A constant sum counts too, as when the winner gets 1 and the loser 0."""
+        """A constant sum counts too, as when the winner gets 1 and the loser 0.
+
+        Unless the sum is always 0, the winner must change. Where one agent always pays what
+        another earns, and something is left over, that may be just what they work for.
+        """
         is_constant = math.isclose(self.lowest_total, self.highest_total, rel_tol=1e-6)
         cancels = self.left_over < _MOST_LEFT_OVER * self.at_stake
-        return cancels or (is_constant and self.has_other_winners)
+        is_exact = self.left_over < 1e-6 * self.at_stake
+        return is_exact or ((cancels or is_constant) and self.has_other_winners)
 
 
 def is_zero_sum(episodes: Iterable[Sequence[float]]) -> bool:
