@@ -350,6 +350,11 @@ class Checkpoint(Deletable):
         return self.run.project_id
 
     @property
+    def holds_env_changes(self) -> bool:
+        """Those of 0.1.0, which are known by their fewer figures, hold no curriculum's stage."""
+        return "filling" in self.progress
+
+    @property
     def is_superseded(self) -> bool:
         return self.job.is_superseded_at(self.iteration)
 

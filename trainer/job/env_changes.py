@@ -5,14 +5,18 @@ such call to the next was therefore set from outside, as a curriculum's stage is
 """
 
 import copy
+import dataclasses
 import pickle
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import gymnasium
 import numpy as np
+from ray import cloudpickle
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
 from trainer.envs import registry
@@ -21,9 +25,21 @@ STATE = "EnvChanges 0"
 """Its key among the callbacks of a checkpoint."""
 _MOST_ITEMS = 1000
 """A larger attribute is data and not a setting, and would be slow to compare at each episode."""
+_MOST_BYTES = 20 * 2**20
+"""Of any other attribute that was replaced from outside, such as a stage's map."""
 
 Attributes = dict[tuple[str, str], Any]
-"""Plain values, by the class of the environment or wrapper and the attribute's name."""
+"""By the class of the environment or wrapper and the attribute's name."""
+
+
+class _Same:
+    """Is equal only to another that holds the very same object."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.value is self.value
 
 
 class _Watch:
@@ -33,6 +49,7 @@ class _Watch:
         self._env = vector_env.envs[0]
         self._env_config = copy.deepcopy({k: v for k, v in env_config.items() if _is_plain(v)})
         self._changed: set[tuple[str, str]] = set()
+        self._told_of: set[tuple[str, str]] = set()
         self._before: Attributes | None = None
         for name in ("step", "reset"):
             setattr(vector_env, name, partial(self._compare_and_call, getattr(vector_env, name)))
@@ -40,22 +57,26 @@ class _Watch:
     def remember(self) -> None:
         """Call it before other code gets its hands on the environment."""
         if self._before is None:
-            self._before = self._pickled()
+            self._before = self._marks()
 
     def changes(self) -> dict[str, Any]:
         self._compare()
         self.remember()
-        now = _attributes_of(self._env)
-        changed = {key: now[key] for key in self._changed & now.keys()}
+        now, changed = _attributes_of(self._env), {}
+        for key in self._changed & now.keys():
+            if pickled := _pickled_to_keep(now[key]):
+                changed[key] = pickled
+            elif key not in self._told_of:
+                self._told_of.add(key)
+                print(f"{'.'.join(key)} is too large or cannot be pickled. No checkpoint holds it.")
         return {"env_config": self._env_config, "attributes": changed}
 
-    def _pickled(self) -> Attributes:
-        """Bytes are a copy, and compare simply whether they hold arrays or NaN."""
-        return {key: pickle.dumps(value) for key, value in _attributes_of(self._env).items()}
+    def _marks(self) -> Attributes:
+        return {key: _mark_of(value) for key, value in _attributes_of(self._env).items()}
 
     def _compare(self) -> None:
         if (before := self._before) is not None:
-            self._changed |= {key for key, now in self._pickled().items() if before.get(key) != now}
+            self._changed |= {key for key, now in self._marks().items() if before.get(key) != now}
             self._before = None
 
     def _compare_and_call(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
@@ -99,13 +120,15 @@ class EnvChanges(RLlibCallback):
 
 def set_attributes(runner: Any, attributes: Attributes) -> None:
     layers = {type(layer).__name__: layer for layer in _layers_of(runner.env.unwrapped.envs[0])}
-    for (kind, name), value in attributes.items():
+    for (kind, name), pickled in attributes.items():
         if kind not in layers:
             continue
-        held = vars(layers[kind])
+        held, value = vars(layers[kind]), pickle.loads(pickled)
         if isinstance(held.get(name), dict) and isinstance(value, dict):
             held[name].clear()  # In place, since other parts of the environment may share it.
             held[name].update(value)
+        elif _has_fields(value) and type(held.get(name)) is type(value):
+            vars(held[name]).update(vars(value))
         else:
             held[name] = value
 
@@ -124,30 +147,61 @@ def _layers_of(env: Any) -> Iterator[Any]:
     waiting, seen = [env], {id(env)}
     while waiting:
         yield (layer := waiting.pop())
-        for value in vars(layer).values():
-            is_env = isinstance(value, gymnasium.Env)
-            if id(value) not in seen and (
-                is_env or registry.is_game(value, "ParallelEnv", "AECEnv")
-            ):
+        for value in filter(_is_env, vars(layer).values()):
+            if id(value) not in seen:
                 seen.add(id(value))
                 waiting.append(value)
 
 
+def _is_env(value: Any) -> bool:
+    return isinstance(value, gymnasium.Env) or registry.is_game(value, "ParallelEnv", "AECEnv")
+
+
 def _attributes_of(env: Any) -> Attributes:
     return {
-        (type(layer).__name__, name): dict(value) if isinstance(value, dict) else value
+        (type(layer).__name__, name): value
         for layer in _layers_of(env)
         for name, value in vars(layer).items()
-        if _is_plain(value)
+        if not _is_env(value)
     }
 
 
-def _is_plain(value: Any, depth: int = 4) -> bool:
-    """Returns whether it is made of numbers and text alone, and is small."""
-    if isinstance(value, np.ndarray):
-        return value.size <= _MOST_ITEMS and value.dtype != object
-    if isinstance(value, dict | list | tuple):
-        items = value.items() if isinstance(value, dict) else value
-        is_small = depth > 0 and len(value) <= _MOST_ITEMS
-        return is_small and all(_is_plain(item, depth - 1) for item in items)
-    return value is None or isinstance(value, bool | int | float | str | np.generic)
+def _mark_of(value: Any) -> bytes | _Same:
+    """Returns what shows a change in a plain value, or the replacement of any other.
+
+    Bytes are a copy, and compare simply whether they hold arrays or NaN.
+    """
+    if _is_plain(value):
+        with suppress(AttributeError, pickle.PicklingError):  # Of a class within a function.
+            return pickle.dumps(value)
+    return _Same(value)
+
+
+def _pickled_to_keep(value: Any) -> bytes | None:
+    try:
+        pickled = cloudpickle.dumps(value)
+    except Exception:  # Such as an open file. Its own `__reduce__` may raise anything.
+        return None
+    return pickled if len(pickled) <= _MOST_BYTES else None
+
+
+def _has_fields(value: Any) -> bool:
+    is_record = dataclasses.is_dataclass(type(value)) or isinstance(value, SimpleNamespace)
+    return is_record and hasattr(value, "__dict__")
+
+
+def _is_plain(value: Any) -> bool:
+    """Returns whether it is made of numbers and text alone, and of few of them in all."""
+    waiting, room = [value], _MOST_ITEMS
+    while waiting and room >= 0:
+        item = waiting.pop()
+        item = vars(item) if _has_fields(item) else item
+        if isinstance(item, np.ndarray) and item.dtype != object:
+            room -= item.size
+        elif isinstance(item, dict | list | tuple):
+            room -= len(item)
+            if room >= 0:
+                waiting += [*item, *item.values()] if isinstance(item, dict) else item
+        elif not (item is None or isinstance(item, bool | int | float | str | np.generic)):
+            return False
+    return room >= 0
