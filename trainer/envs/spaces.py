@@ -41,7 +41,7 @@ def shape_fault(space: Any, value: Any, path: str = "", *, may_reshape: bool = F
             return f"{where} has rows of unlike lengths, and the space the shape {space.shape}"
         if value is None or isinstance(value, Mapping | str):
             return f"{where} is {value!r:.200}, and the space has the shape {space.shape}"
-        if shape != space.shape and not (may_reshape and _is_reshaped(shape, space.shape)):
+        if shape != space.shape and not (may_reshape and _is_reshaped(shape, space)):
             return f"{where} has the shape {shape}, and the space {space.shape}"
         return ""
     if isinstance(space, Dict):
@@ -62,9 +62,9 @@ def shape_fault(space: Any, value: Any, path: str = "", *, may_reshape: bool = F
     return next(filter(None, faults), "")
 
 
-def _is_reshaped(shape: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
-    axes, wanted_axes = ([n for n in lengths if n != 1] for lengths in (shape, wanted))
-    return axes in (wanted_axes, [math.prod(wanted)])
+def _is_reshaped(shape: tuple[int, ...], space: Any) -> bool:
+    axes, wanted_axes = ([n for n in lengths if n != 1] for lengths in (shape, space.shape))
+    return axes in (wanted_axes, [math.prod(space.shape)])
 
 
 def as_batched(space: Any, value: Any) -> Any:
