@@ -6,6 +6,7 @@ project's limit keeps only that project waiting.
 """
 
 from collections.abc import Sequence
+from datetime import timedelta
 from functools import cache, cached_property
 from itertools import zip_longest
 
@@ -30,6 +31,8 @@ MAX_UNPLACED = 2
 """Jobs at once whose bundles wait on Ray, which is how an autoscaler learns of demand."""
 COUNTED_AHEAD = 5
 """Further back, a run's reason has no exact place, so that it need not be written at each start."""
+RETRY_PAUSE = timedelta(seconds=15)
+"""After a job that died before it called in. A dying Ray would take every retry in seconds."""
 
 _DEMAND = ("bundles", "strategy", "outside")
 
@@ -119,6 +122,8 @@ class _Queue:
             reason = f"The installed RLlib refuses this spec: {error!r}"
             lifecycle.move(job, [State.QUEUED], State.FAILED, reason)
             return ""
+        if _follows_a_false_start(job):
+            return "Next in the queue. Ray could not start its last job, and is given a moment."
         if passed := self._passed_enough():
             return f"Next in the queue, once Ray has placed {passed.label}."
         rooms = free_rooms(self._nodes)
@@ -155,6 +160,11 @@ class _Queue:
             RayRecord.objects.get_or_create(submission_id=job.submission_id)
         self._held_by.cache_clear()
         submitting.submit(job, self._ray)
+
+
+def _follows_a_false_start(job: Job) -> bool:
+    just_ended = Job.objects.filter(run=job.run_id, ended_at__gt=timezone.now() - RETRY_PAUSE)
+    return bool(job.retry) and just_ended.filter(state=State.FAILED, token_digest=None).exists()
 
 
 def _turn_behind(ahead: int) -> str:

@@ -67,13 +67,15 @@ FILES = {
             stage = algorithm.iteration
             tell(algorithm, lambda env: setattr(env, "stage", stage))
 
-        def sets_a_task(*, algorithm, **kwargs):
-            stage = algorithm.iteration
-            tell(algorithm, lambda env: setattr(env, "map", np.full((40, 40), stage)))
+        class SetsAMap(RLlibCallback):
+            def on_train_result(self, *, algorithm, **kwargs):
+                stage = algorithm.iteration
+                tell(algorithm, lambda env: setattr(env, "map", np.full((40, 40), stage)))
 
-        def sets_a_field(*, algorithm, **kwargs):
-            stage = algorithm.iteration
-            tell(algorithm, lambda env: setattr(env.options, "level", stage))
+        class SetsAField(RLlibCallback):
+            def on_train_result(self, *, algorithm, **kwargs):
+                stage = algorithm.iteration
+                tell(algorithm, lambda env: setattr(env.options, "level", stage))
 
         class Rebuilds(RLlibCallback):
             def on_train_result(self, *, algorithm, **kwargs):
@@ -142,8 +144,8 @@ STAGES = {
     "keeps its state": (curriculum("WithState"), 2),
     "also tells the learners": (curriculum("AlsoTellsLearners"), 2),
     "keeps no state": (curriculum("on_train_result"), 2),
-    "replaces a large array": (curriculum("sets_a_task"), 2),
-    "sets a field of a dataclass": (curriculum("sets_a_field"), 2),
+    "replaces a large array": (curriculum("SetsAMap"), 2),
+    "sets a field of a dataclass": (curriculum("SetsAField"), 2),
     "runs on the env runner": (curriculum("OnTheRunner"), 2),
     "rebuilds a remote runner's env": (
         curriculum("Rebuilds", env_runners={"num_env_runners": 1}),

@@ -62,7 +62,9 @@ def test_runs_wait_for_ray_and_say_so(launch, ray):
     assert (run.state, run.reason) == ("queued", "Waiting for Ray. Ray does not answer.")
 
 
-def die(run, ray, message="exit code -9\nmore"):
+def die(run, ray, message="exit code -9\nmore", *, has_called=True):
+    if has_called:
+        connect(run, ray)
     ray.jobs[run.job.submission_id] = Submission("FAILED", message)
     reconcile(ray)
     run.refresh_from_db()
@@ -81,6 +83,16 @@ def test_a_job_that_dies_is_retried_from_its_last_checkpoint_a_set_number_of_tim
     die(run, ray)
     assert (run.state, len(ray.submitted)) == ("failed", 3)
     assert run.reason.endswith("exit code -9. It had been retried 2 times.")
+
+
+def test_a_ray_that_cannot_start_jobs_is_given_a_moment_before_the_retry(launch, ray):
+    run = launch()
+    reconcile(ray)
+    die(run, ray, "Job supervisor actor died", has_called=False)
+    assert (run.state, len(ray.submitted)) == ("queued", 1)
+    run.jobs.filter(state="failed").update(ended_at=timezone.now() - timedelta(seconds=16))
+    reconcile(ray)
+    assert (states(), len(ray.submitted)) == (["starting"], 2)
 
 
 def test_a_job_that_dies_after_its_last_checkpoint_has_finished(admin, ray):
@@ -105,7 +117,7 @@ def test_a_job_with_no_way_back_says_so_and_is_not_retried(launch, ray):
     run.jobs.update(submitted_at=earlier, stage_since=earlier)
     reconcile(ray)
     assert "cannot reach rlweb at" in Run.objects.get().reason
-    die(run, ray, f"exit code 1\n{UNCLAIMED}No answer.")
+    die(run, ray, f"exit code 1\n{UNCLAIMED}No answer.", has_called=False)
     assert (run.state, len(ray.submitted)) == ("failed", 1)
     assert "Set RLWEB_URL" in run.reason
 
