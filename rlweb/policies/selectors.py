@@ -60,7 +60,7 @@ class Distribution:
 
 def distribution_of(job: Job) -> Distribution | None:
     spec, played = Spec(job.spec), list(job.outcomes.all())
-    distinct = played if job.options["explore"] else games.without_copies(played)
+    distinct = played if job.options.get("explore") else games.without_copies(played)
     matchups, headline = games.matchups_in(distinct, spec), None
     is_known = spec.self_play or (job.run and job.run.is_zero_sum)
     is_contest = bool(is_known or is_zero_sum(map(games.returns_of, played)))
