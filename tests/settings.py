@@ -14,3 +14,8 @@ from rlweb.settings import *  # noqa: E402, F403
 del os.environ["RLWEB_DATABASE_URL"]  # The installations that tests start choose their own.
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 LOW_DISK_BYTES = 0
+if DATABASES["default"]["ENGINE"].endswith("sqlite3"):  # noqa: F405
+    # The threads of a live server cannot write side by side to a database in memory.
+    _default = DATABASES["default"]  # noqa: F405
+    _default["TEST"] = {"NAME": DATA_DIR / "test.sqlite3"}  # noqa: F405
+    _default["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"

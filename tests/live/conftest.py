@@ -9,8 +9,6 @@ from playwright.sync_api import expect
 from tests.files import zipped
 from tests.installation import ENDED, Installation, chromium
 
-expect.set_options(timeout=120_000)
-
 
 @pytest.fixture(scope="package")
 def installation(tmp_path_factory):
@@ -30,6 +28,7 @@ def rlweb(installation):
 
 @pytest.fixture(scope="package")
 def browser_context(installation):
+    expect.set_options(timeout=120_000)
     with chromium() as browser:
         context = browser.new_context(base_url=installation.url)
         context.set_default_timeout(120_000)
