@@ -21,7 +21,7 @@ from rlweb.metrics.smoothing import smoothed
 from rlweb.metrics.thinning import thin
 from rlweb.runs.models import Run
 from rlweb.runs.selectors import run_or_404, runs_of, with_training_jobs
-from rlweb.web import tables
+from rlweb.web import numbers, tables
 from rlweb.web.rest import ArrayRenderer, Errors, ErrorsAsJson, SupersededQuery, query_of
 
 MAX_POINTS = 5_000_000
@@ -45,7 +45,7 @@ class Export(APIView):
 
 class CurveQuery(serializers.Serializer[Any]):
     x = serializers.ChoiceField(["env_steps", "iteration", "wall_time"], default="env_steps")
-    smooth = serializers.FloatField(
+    smooth = numbers.FloatField(
         min_value=0,
         max_value=0.999,
         default=0,
@@ -67,9 +67,9 @@ class SeriesQuery(SupersededQuery, CurveQuery):
         min_length=1,
         max_length=500,
     )
-    points = serializers.IntegerField(min_value=5, max_value=100_000, default=1000)
-    x_min = serializers.FloatField(required=False, help_text="Thin only this stretch.")
-    x_max = serializers.FloatField(required=False)
+    points = numbers.IntegerField(min_value=5, max_value=100_000, default=1000)
+    x_min = numbers.FloatField(required=False, help_text="Thin only this stretch.")
+    x_max = numbers.FloatField(required=False)
 
 
 class Line(serializers.Serializer[Any]):

@@ -48,7 +48,7 @@ def test_a_typed_whole_number_stays_whole():
 @pytest.mark.parametrize(
     ("kind", "value", "cause"),
     [
-        (Number(), "0,001", "no comma"),
+        (Number(), "0,001", "decimals with a point"),
         (Number(), "nan", "Expected a number"),
         (Number(), True, "Expected a number"),
         (Number(whole=True), 1.5, "whole number"),

@@ -13,6 +13,7 @@ from typing import Any
 
 from trainer import keys
 from trainer.spec import reading
+from trainer.spec.numerals import comma_hint, read_number
 from trainer.spec.problems import suggest
 
 
@@ -67,13 +68,9 @@ class Number(Kind):
         if isinstance(value, bool) or not isinstance(value, int | float | str):
             raise self.refuse(value)
         try:
-            number = float(
-                value.replace("\N{MINUS SIGN}", "-") if isinstance(value, str) else value
-            )
+            number = float(self._read(value) if isinstance(value, str) else value)
         except (ValueError, OverflowError):
-            comma = re.fullmatch(r"[-+\d.]+(,[\d.]+)+", str(value).strip())
-            hint = " Write it with no comma: 0.001, or 200000." if comma else ""
-            raise self.refuse(value, hint) from None
+            raise self.refuse(value, comma_hint(str(value))) from None
         in_range = self.low <= number <= self.high and not (self.above and number == self.low)
         if not (math.isfinite(number) and in_range):
             raise self.refuse(value)
@@ -83,6 +80,13 @@ class Number(Kind):
         if self.whole:
             raise self.refuse(value)
         return number
+
+    def _read(self, text: str) -> float:
+        """Pages print a share, such as a win rate, as a percentage."""
+        is_share = (self.low, self.high) == (0, 1) and not self.whole
+        if is_share and text.rstrip().endswith("%"):
+            return round(read_number(text.rstrip()[:-1]) / 100, 15)
+        return read_number(text)
 
     def show(self, value: Any) -> str:
         return str(value)
@@ -251,7 +255,7 @@ class Either(Kind):
                 return kind.clean(value)
             except ValueError:
                 continue
-        raise self.refuse(value)
+        raise self.refuse(value, comma_hint(str(value)))
 
 
 @dataclass(frozen=True)
