@@ -63,6 +63,7 @@ class Run(Deletable):
     notes = models.TextField(blank=True)
     is_archived = models.BooleanField("archived", default=False)
     is_deleted = models.BooleanField(default=False, help_text="Its rows are yet to be removed.")
+    kept_until = models.DateTimeField(null=True, help_text="A deleted run can be restored so long.")
     alerts = DataField(default=list, help_text="What is amiss, as last reviewed.")
 
     # Those of its latest training job; `lifecycle.move` changes both together.
