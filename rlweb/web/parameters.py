@@ -1,0 +1,130 @@
+"""Refuses a parameter that a route would ignore: a mistyped filter would keep everything.
+
+A REST route takes what it declares for the OpenAPI schema, and a page what it lists with `takes`.
+"""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from http import HTTPStatus
+from typing import Any, TypeVar
+
+from django.http import HttpRequest, HttpResponse, JsonResponse, QueryDict
+from django.shortcuts import render
+from django.utils.deprecation import MiddlewareMixin
+from drf_spectacular.generators import SchemaGenerator
+from rest_framework import serializers
+
+from trainer.spec.problems import SpecError, nearest, suggest
+
+View = TypeVar("View", bound=Callable[..., Any])
+_MOST_NAMED = 20
+
+
+@dataclass(frozen=True)
+class Accepted:
+    """What a route reads from a request."""
+
+    names: Collection[str] = ()
+    lists: Collection[str] = ()
+    """The names that may be given more than once."""
+    has_body: bool = True
+
+
+def takes(*parameters: str | type[serializers.Serializer[Any]]) -> Callable[[View], View]:
+    """Declares the query of a view that is not in the schema, by names and by serializers."""
+    fields: dict[str, Any] = {}
+    for parameter in parameters:
+        fields |= {parameter: None} if isinstance(parameter, str) else parameter().fields
+    lists = [name for name, field in fields.items() if isinstance(field, serializers.ListField)]
+
+    def declare(view: View) -> View:
+        view.accepted = Accepted(list(fields), lists)  # type: ignore[attr-defined]
+        return view
+
+    return declare
+
+
+def unknown_among(given: Iterable[object], known: Collection[str]) -> dict[str, list[str]]:
+    """Returns an error for each given name that is not known, with the nearest one that is."""
+    choices = f" It takes {', '.join(known)}." if known else " It takes none."
+    unknown = [str(name)[:100] for name in given if name not in known][:_MOST_NAMED]
+    return {
+        name: [f"This route has no such parameter.{suggest(name, known) or choices}"]
+        for name in unknown
+    }
+
+
+def refuse_unused(given: Mapping[str, Any], names: Iterable[str], reason: str) -> None:
+    """Raises SpecError if any of the names has a value. `reason` says why it has no effect."""
+    if unused := [name for name in names if given.get(name, "") != ""]:
+        raise SpecError({name: [f"It has no effect here: {reason}."] for name in unused})
+
+
+class RefuseIgnoredParameters(MiddlewareMixin):
+    def process_view(self, request: HttpRequest, view: Any, *_: Any) -> HttpResponse | None:
+        accepted = _accepted_by(request, view)
+        if accepted is None:
+            return None
+        errors = unknown_among(request.GET, accepted.names)
+        for name in accepted.names:
+            if name not in accepted.lists and len(set(request.GET.getlist(name))) > 1:
+                errors[name] = ["It takes one value, and was given several."]
+        if not accepted.has_body and request.body.strip() not in (b"", b"{}", b"null"):
+            errors["body"] = ["This route takes no body."]
+        if not errors:
+            return None
+        if request.path.startswith("/api/"):
+            return JsonResponse({"errors": errors}, status=HTTPStatus.BAD_REQUEST)
+        context = {"errors": errors, "query": _corrected(request.GET, accepted).urlencode()}
+        return render(request, "parameters.html", context, status=HTTPStatus.BAD_REQUEST)
+
+
+def _accepted_by(request: HttpRequest, view: Any) -> Accepted | None:
+    """Returns None for the admin panel, whose lists check their own filters."""
+    assert request.resolver_match
+    if request.resolver_match.app_name == "admin":
+        return None
+    if declared := getattr(getattr(view, "view_class", view), "accepted", None):
+        return declared
+    if not request.path.startswith("/api/") or not (request.GET or _has_body(request)):
+        return Accepted()
+    method = "get" if request.method == "HEAD" else str(request.method).lower()
+    return _operations().get((_shape_of(f"/{request.resolver_match.route}"), method), Accepted())
+
+
+def _has_body(request: HttpRequest) -> bool:
+    return int(request.META.get("CONTENT_LENGTH") or 0) > 0
+
+
+def _shape_of(route: str) -> str:
+    """Django writes `<int:pk>` where the schema has `{id}`."""
+    return re.sub(r"<.*?>|\{.*?\}", "*", route)
+
+
+@cache
+def _operations() -> dict[tuple[str, str], Accepted]:
+    schema = SchemaGenerator().get_schema(public=True)  # type: ignore[no-untyped-call]
+    found = {}
+    for path, operations in schema["paths"].items():
+        for method, operation in operations.items():
+            types = {
+                parameter["name"]: parameter["schema"].get("type")
+                for parameter in operation.get("parameters", ())
+                if parameter["in"] == "query"
+            }
+            lists = [name for name, kind in types.items() if kind == "array"]
+            has_body = "requestBody" in operation
+            found[_shape_of(path), method] = Accepted(list(types), lists, has_body)
+    return found
+
+
+def _corrected(query: QueryDict, accepted: Accepted) -> QueryDict:
+    """Returns the query with each unknown name replaced by the nearest known one, or left out."""
+    corrected = QueryDict(mutable=True)
+    for given, values in query.lists():
+        name = given if given in accepted.names else nearest(given, accepted.names)
+        if name:
+            corrected.setlist(name, values if name in accepted.lists else values[-1:])
+    return corrected
