@@ -8,6 +8,7 @@ from rest_framework import serializers
 
 from rlweb.episodes.totals import Scope
 from rlweb.runs.models import Run
+from rlweb.web import numbers
 from rlweb.web.rest import SupersededQuery
 from trainer.spec.problems import suggest
 
@@ -16,19 +17,19 @@ SORTS = {"number": "id", "return": "stored_return", "length": "length"}
 Query = Mapping[str, Any]
 
 
-class Bound(serializers.FloatField):
+class Bound(numbers.FloatField):
     def __init__(self, **options: Any) -> None:
         super().__init__(required=False, **options)
 
     def to_internal_value(self, data: Any) -> float:
-        value = super().to_internal_value(str(data).replace("\N{MINUS SIGN}", "-"))
+        value = super().to_internal_value(data)
         if not math.isfinite(value):
             self.fail("invalid")
         return value
 
 
-def _count() -> serializers.IntegerField:
-    return serializers.IntegerField(required=False, min_value=0, max_value=2**61)
+def _count() -> numbers.IntegerField:
+    return numbers.IntegerField(required=False, min_value=0, max_value=2**61)
 
 
 def _name(text: str) -> serializers.CharField:

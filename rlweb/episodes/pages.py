@@ -12,7 +12,7 @@ from django.views.decorators.http import require_GET
 from rest_framework.exceptions import ValidationError
 
 from rlweb.accounts.authentication import user_of
-from rlweb.episodes import charts, selectors
+from rlweb.episodes import charts, counting, selectors
 from rlweb.episodes.filters import OUTCOMES, EpisodeQuery, ScopeQuery, scope_of
 from rlweb.episodes.matchups import matchups_in
 from rlweb.episodes.search import Search
@@ -111,6 +111,17 @@ def explorer_charts(request: HttpRequest, pk: int) -> JsonResponse:
     if run.modules:
         found |= charts.over_time(scope_of(run, query).in_stretches(selectors.STRETCHES))
     return JsonResponse(found | {"modules": run.modules, "pool": run.pool})
+
+
+@require_GET
+def explorer_count(request: HttpRequest, pk: int) -> JsonResponse:
+    """Counts the matches apart from the page, since that may have to read every episode."""
+    run = run_or_404(request, pk)
+    query, errors = _read(EpisodeQuery, request)
+    if errors:
+        return JsonResponse({"errors": errors}, status=HTTPStatus.BAD_REQUEST)
+    count, cursor = counting.by_reading(run, query, request.GET.get("cursor", ""))
+    return JsonResponse({"count": count, "cursor": cursor})
 
 
 @require_GET

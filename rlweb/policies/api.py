@@ -18,6 +18,7 @@ from rlweb.policies.snippet import snippet_of
 from rlweb.runs.models import Job
 from rlweb.runs.selectors import checkpoint_or_404
 from rlweb.runs.services import stop_job
+from rlweb.web import numbers
 from rlweb.web.downloads import download
 from rlweb.web.rest import Errors, ErrorsAsJson, NewestFirst, Options, SpecParser, finite
 from trainer.spec.checkpoints import MAX_REPLAYS
@@ -27,8 +28,8 @@ MAX_EPISODES = 10_000
 
 
 class EvaluationOptions(Options):
-    episodes = serializers.IntegerField(min_value=1, max_value=MAX_EPISODES, default=100)
-    seed = serializers.IntegerField(
+    episodes = numbers.IntegerField(min_value=1, max_value=MAX_EPISODES, default=100)
+    seed = numbers.IntegerField(
         min_value=0,
         max_value=MAX_SEED,
         default=0,
@@ -43,7 +44,7 @@ class EvaluationOptions(Options):
 
 
 class ReplayOptions(EvaluationOptions):
-    episodes = serializers.IntegerField(min_value=1, max_value=MAX_REPLAYS, default=1)
+    episodes = numbers.IntegerField(min_value=1, max_value=MAX_REPLAYS, default=1)
 
 
 class ExportOptions(Options):

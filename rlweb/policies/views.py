@@ -1,7 +1,9 @@
 from http import HTTPStatus
+from pathlib import Path
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse
+from django.contrib.auth.decorators import login_not_required
+from django.http import FileResponse, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 from django_htmx.http import HttpResponseClientRefresh
@@ -19,6 +21,7 @@ from rlweb.runs.selectors import checkpoint_or_404
 from rlweb.runs.services import stop_job
 from rlweb.runs.snippets import connection_to
 from rlweb.web.errors import Conflict
+from trainer.external import client
 from trainer.spec.problems import SpecError
 
 SHOWN = 30
@@ -90,6 +93,14 @@ def clients(request: HttpRequest, pk: int) -> HttpResponse:
     if not address_of(job):
         return HttpResponseClientRefresh()
     return render(request, "runs/clients.html", {"job": job})
+
+
+@login_not_required
+@require_GET
+def policy_client(request: HttpRequest) -> FileResponse:
+    """The client as one file. It holds no secret, and a simulator's machine has no sign-in."""
+    source = Path(client.__file__).open("rb")  # noqa: SIM115
+    return FileResponse(source, as_attachment=True, filename="policy_client.py")
 
 
 @require_POST
