@@ -9,6 +9,7 @@ from trainer.spec import reading
 from trainer.spec.catalog import Setting
 from trainer.spec.code import ARGUMENTS, Name, Names
 from trainer.spec.kinds import MappingOf
+from trainer.spec.numerals import refuse_ambiguous_commas
 from trainer.spec.sweeping import LISTS, RANGES
 
 Typed = str | list[tuple[str, str]]
@@ -64,6 +65,7 @@ def from_typed(setting: Setting, typed: Typed) -> Any:
     if isinstance(typed, list):
         rows = [(_key_of(setting, name), _cell(setting, name, text)) for name, text in typed]
         return keys.encode(reading.unique(rows))
+    refuse_ambiguous_commas(typed)
     if re.match(rf"\{{\s*({'|'.join((*LISTS, *RANGES))})\s*:", typed):
         return reading.read_field(typed, setting.path)
     try:

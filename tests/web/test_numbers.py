@@ -4,15 +4,21 @@ from argparse import ArgumentTypeError
 
 import pytest
 from django import forms
+from django.http import QueryDict
 from hypothesis import given
 from hypothesis import strategies as st
 from rest_framework import serializers
 
+from rlweb.experiments.editor import Editor
 from rlweb.stack.command import whole_number
 from rlweb.web import numbers
 from rlweb.web.templatetags.figures import count, figure, percent
+from trainer.spec import reading, sweeping
+from trainer.spec.checking import check
 from trainer.spec.kinds import Number
 from trainer.spec.numerals import read_number
+from trainer.spec.problems import Problems
+from trainer.spec.table import LAYERS
 
 MINUS = "\N{MINUS SIGN}"
 WHOLE = {
@@ -73,3 +79,42 @@ def test_a_comma_that_could_be_a_decimal_one_is_named_as_the_cause(text):
 
 def test_digits_beyond_a_floats_precision_are_kept():
     assert read_number("9,223,372,036,854,775,807") == 2**63 - 1
+
+
+@given(st.lists(st.integers(1, 4096), min_size=1, max_size=5), st.sampled_from([",", ", "]))
+def test_commas_in_a_list_separate_its_items(sizes, comma):
+    assert LAYERS.clean(comma.join(map(str, sizes))) == sizes
+
+
+def errors_of_typing(path, text):
+    post = QueryDict("algorithm=PPO&environment.env=CartPole-v1", mutable=True)
+    post[path] = text
+    data = Editor.from_post(post).to_spec(problems := Problems())
+    return problems.errors or check(data).problems.errors
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("rl_module.model_config.fcnet_hiddens", "1,024"),
+        ("rl_module.model_config.fcnet_hiddens", "1,500, 256"),
+        ("training.lr", "[[0, 0.001], [100,000, 0.0001]]"),
+        ("training.lr", "{grid_search: [0,001, 0,01]}"),
+        ("training.minibatch_size", "{grid_search: [1,500, 2,500]}"),
+    ],
+)
+def test_a_number_that_a_list_would_split_is_refused_by_name(path, text):
+    assert "A comma separates items here" in errors_of_typing(path, text)[path][0]
+
+
+def test_yaml_takes_a_grouped_number_where_a_comma_separates_nothing():
+    text = "algorithm: PPO\nconfig: {environment: {env: CartPole-v1}}\nstop:\n  env_steps: 10,000"
+    assert check(reading.read(text)).valid_spec().stop == {"env_steps": 10_000}
+    assert reading.read('[[32,256], [1,100], "1,000"]') == [[32, 256], [1, 100], "1,000"]
+    with pytest.raises(reading.Unreadable, match="10,000 would be two"):
+        reading.read("stop: {env_steps: 10,000}")
+
+
+def test_a_sweep_knows_its_budget_however_it_is_written():
+    sweep = sweeping.read({"seeds": "1e1", "stop": {"env_steps": "10,000"}})
+    assert (sweep.budget, sweep.budget_in_all) == (("env_steps", 10_000), 100_000)

@@ -29,3 +29,23 @@ def comma_hint(text: str) -> str:
     if GROUPED.fullmatch(plain) or not re.fullmatch(r"[-+]?[\d.]*,[\d., ]+([eE][-+]?\d+)?", plain):
         return ""
     return " A comma only separates thousands, as in 10,000. Write decimals with a point: 1.5."
+
+
+def split_number(text: str) -> str:
+    """Returns the message for a number whose comma a list or a mapping would split it at."""
+    return (
+        f"A comma separates items here, so {text} would be two. "
+        "Write a number with no comma, and put a space after a comma between items."
+    )
+
+
+def refuse_ambiguous_commas(text: str) -> None:
+    """Raises ValueError for a typed list such as `1,500, 2,500`, which has commas of two kinds.
+
+    With commas of one kind, as in `256,256`, each separates two items.
+    """
+    unquoted = re.sub(r"\"[^\"]*\"|'[^']*'", "", text)
+    for items in re.split(r"[][(){}:]", unquoted):
+        parts = re.split(r",\s+", items.strip(", "))
+        if len(parts) > 1 and (grouped := next(filter(GROUPED.fullmatch, parts), None)):
+            raise ValueError(split_number(grouped))

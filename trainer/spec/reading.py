@@ -4,11 +4,13 @@ import json
 import math
 import re
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any
 
 import yaml
 
 from trainer import keys
+from trainer.spec.numerals import split_number
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 20
@@ -74,10 +76,20 @@ class _Loader(yaml.SafeLoader):
                 raise Unreadable(f"It holds more than {MAX_VALUES:,} values.")
             is_mapping = isinstance(current, yaml.MappingNode)
             mappings += [current] * is_mapping
+            self._refuse_split_numbers(current)
             waiting += _children(current)
         for mapping in dict.fromkeys(mappings):
             self._refuse_repeated_keys(mapping)
         return super().construct_document(node)
+
+    def _refuse_split_numbers(self, node: yaml.CollectionNode) -> None:
+        """Within brackets a comma ends an item, so `[1,024]` would be read as 1 and 024."""
+        for left, right in pairwise(_children(node)):
+            are_bare = all(isinstance(n, yaml.ScalarNode) and not n.style for n in (left, right))
+            if are_bare and right.start_mark.index == left.end_mark.index + 1:
+                text = f"{left.value},{right.value}"
+                if node.flow_style and re.fullmatch(r"[-+]?\d{1,3},0\d+(\.\d*)?", text):
+                    raise Unreadable(split_number(text))
 
     def _refuse_repeated_keys(self, node: yaml.MappingNode) -> None:
         """Keys are compared as Python compares them: 1, 1.0 and true are one, and "1" another."""

@@ -52,7 +52,7 @@ SETTINGS = dict(
         _setting(
             "games",
             Number(1, 100_000, whole=True),
-            "The win rate is over this many of the latest games, all since the last snapshot.",
+            "The win rate is over this many of the latest episodes, all since the last snapshot.",
         ),
         _setting(
             "max_snapshots",

@@ -6,6 +6,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -140,8 +141,8 @@ class Sweep:
             return None
         stop = self.base.get("stop")
         for name, metric in (("env_steps", "env_steps"), ("iterations", "iteration")):
-            if isinstance(stop, dict) and isinstance(stop.get(name), int | float):
-                return metric, stop[name]
+            with suppress(ValueError):
+                return metric, Number().clean(stop.get(name) if isinstance(stop, dict) else None)
         return None
 
     @property
