@@ -94,7 +94,7 @@ MIDDLEWARE = [
     "django_htmx.middleware.HtmxMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "rlweb.web.middleware.limit_rate",
+    "rlweb.stack.rates.limit_rate",
     "rlweb.web.middleware.refuse_nul",
     "rlweb.web.middleware.LimitBody",
     "rlweb.accounts.middleware.SignInRequired",
@@ -142,6 +142,13 @@ if _database := address_in("RLWEB_DATABASE_URL", "postgres", "postgresql"):
     DATABASES["default"] = environ.Env.db_url_config(_database)
     DATABASES["default"] |= {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}
     DATABASES["default"].setdefault("OPTIONS", {}).setdefault("connect_timeout", 10)
+
+CACHES = {
+    "default": {
+        "BACKEND": "django.core.cache.backends.locmem.LocMemCache",
+        "OPTIONS": {"MAX_ENTRIES": 100_000},  # Past it, callers' counts of requests are dropped.
+    }
+}
 
 AUTH_USER_MODEL = "accounts.User"
 AUTH_PASSWORD_VALIDATORS = [

@@ -48,9 +48,7 @@ def warnings_of(data):
 
 def default_project():
     """A migration makes it, but a test with real transactions empties every table."""
-    return Project.objects.get_or_create(
-        {"name": "Default", "everyone": "member"}, is_default=True
-    )[0]
+    return Project.objects.get_or_create({"name": "Default"}, is_default=True)[0]
 
 
 def stored_run(name="run", state="running", top=None, **fields):

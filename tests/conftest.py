@@ -10,6 +10,7 @@ from rlweb.accounts.services import first_administrator, issue_token
 from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.placement import Node
 from rlweb.cluster.services import beat
+from tests.builders import default_project
 from tests.installation import ROOT
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -62,7 +63,9 @@ def admin(db):
 
 @pytest.fixture
 def member(db):
-    return User.objects.create_user("member", password="a long password")
+    user = User.objects.create_user("member", password="a long password")
+    user.memberships.create(project=default_project())
+    return user
 
 
 @pytest.fixture

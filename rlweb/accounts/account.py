@@ -1,7 +1,7 @@
 """A person's own page: their tokens and their password."""
 
 from django.contrib import auth, messages
-from django.contrib.auth.forms import PasswordChangeForm, SetPasswordForm
+from django.contrib.auth.forms import SetPasswordForm
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
@@ -9,7 +9,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from rlweb.accounts import services
 from rlweb.accounts.authentication import user_of
-from rlweb.accounts.forms import TokenForm
+from rlweb.accounts.forms import NewPasswordForm, TokenForm
 from rlweb.web.errors import page_status
 
 
@@ -18,14 +18,19 @@ from rlweb.web.errors import page_status
 def account(request: HttpRequest) -> HttpResponse:
     """A new token is in this one reply. A redirect would pass it through the session table."""
     user, post, secret = user_of(request), request.POST, ""
-    kind = PasswordChangeForm if user.has_usable_password() else SetPasswordForm
+    is_first_password = not user.has_usable_password()
+    kind = SetPasswordForm if is_first_password else NewPasswordForm
     password = kind(user, post if "new_password1" in post else None)
     token = TokenForm(post if "name" in post else None)
     for field in password.fields.values():
         field.widget.attrs.pop("autofocus", None)
     if password.is_valid():
         auth.update_session_auth_hash(request, password.save())
-        messages.success(request, "Your password is set. You are signed out everywhere else.")
+        keep_tokens = is_first_password or password.cleaned_data["keep_tokens"]
+        revoked = "" if keep_tokens or not user.tokens.exists() else " Your tokens are revoked."
+        services.finish_password_reset(user, keep_tokens=keep_tokens)
+        said = f"Your password is set. You are signed out everywhere else.{revoked}"
+        messages.success(request, said)
         return redirect("account")
     if token.is_valid():
         secret, token = services.issue_token(token.token_of(user)), TokenForm()

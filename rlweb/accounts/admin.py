@@ -3,28 +3,57 @@ from typing import Any
 from django.contrib import admin
 from django.contrib.auth.admin import GroupAdmin, UserAdmin
 from django.contrib.auth.models import Group
-from django.db.models import Q, QuerySet
+from django.db.models import PositiveIntegerField, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 
-from rlweb.accounts import services
+from rlweb.accounts import audit, services
+from rlweb.accounts.authentication import user_of
 from rlweb.accounts.models import Action, Membership, Project, Token, User
-from rlweb.accounts.scoped_admin import ForAdministrators, InProjects
+from rlweb.accounts.scoped_admin import ForAdministrators, InProjects, M
+from rlweb.web.numbers import IntegerFormField
 
 
 class Roles(admin.TabularInline[Membership, Any]):
     model, extra = Membership, 1
 
 
-@admin.register(User)
-class PersonAdmin(ForAdministrators[User], UserAdmin[User]):
+class WithRoles(ForAdministrators[M]):
     inlines = (Roles,)
+
+    def save_formset(self, request: HttpRequest, form: Any, formset: Any, change: bool) -> None:
+        """Compares the roles before and after, since a row may be handed to another person."""
+        before = _roles_in(form.instance)
+        formset.save()
+        after = _roles_in(form.instance)
+        for project, user in before | after:
+            if (role := after.get((project, user), "")) != before.get((project, user)):
+                services.note_role(user_of(request), project, user, role)
+
+
+def _roles_in(holder: Project | User) -> dict[tuple[Project, User], str]:
+    memberships = holder.memberships.select_related("project", "user").order_by("pk")
+    return {(row.project, row.user): row.role for row in memberships}
+
+
+@admin.register(User)
+class PersonAdmin(WithRoles[User], UserAdmin[User]):
     list_display = ("username", "email", "is_active", "is_superuser", "last_login")
     actions = ("invite",)
+
+    def user_change_password(self, request: HttpRequest, id: str, form_url: str = "") -> Any:
+        before = self.get_object(request, id)
+        response = super().user_change_password(request, id, form_url)
+        if (user := self.get_object(request, id)) and before and user.password != before.password:
+            services.finish_password_reset(user)
+            audit.note(user_of(request), "reset", f"the password of {user}", None)
+        return response
 
     @admin.action(description="Make links that let them choose a password", permissions=["change"])
     def invite(self, request: HttpRequest, users: QuerySet[User]) -> HttpResponse:
         links = [(u, request.build_absolute_uri(services.invitation_path(u))) for u in users]
+        for user in users:
+            audit.note(user_of(request), "invited", f"{user} to choose a password", None)
         context = {**self.admin_site.each_context(request), "title": "Invitations", "links": links}
         return TemplateResponse(request, "accounts/invitations.html", context)
 
@@ -38,14 +67,15 @@ class GroupsAdmin(ForAdministrators[Group], GroupAdmin):
 
 
 @admin.register(Project)
-class ProjectAdmin(ForAdministrators[Project]):
-    inlines = (Roles,)
+class ProjectAdmin(WithRoles[Project]):
+    formfield_overrides = {PositiveIntegerField: {"form_class": IntegerFormField}}  # noqa: RUF012
+    filter_horizontal = ("sources",)
     list_display = ("name", "everyone", "cpu_limit", "gpu_limit")
     list_editable = ("cpu_limit", "gpu_limit")
     search_fields = ("name",)
 
     def save_model(self, request: HttpRequest, obj: Project, form: Any, change: bool) -> None:
-        obj.save()
+        super().save_model(request, obj, form, change)
         if change and "name" in form.changed_data:
             Action.objects.filter(project=form.initial["name"]).update(project=obj.name)
 
@@ -94,10 +124,9 @@ class TokenAdmin(ForAdministrators[Token]):
         return ("user", "created_at", "last_used_at") if obj else ()
 
     def save_model(self, request: HttpRequest, obj: Token, form: Any, change: bool) -> None:
-        if change:
-            obj.save()
-        else:
+        if not change:
             request.META["rlweb.new_token"] = services.issue_token(obj)
+        super().save_model(request, obj, form, change)
 
     def response_add(
         self, request: HttpRequest, obj: Token, post_url_continue: str | None = None

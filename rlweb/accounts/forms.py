@@ -1,6 +1,7 @@
 from datetime import timedelta
 
 from django import forms
+from django.contrib.auth.forms import PasswordChangeForm
 from django.utils import timezone
 
 from rlweb.accounts.models import Role, Token, User
@@ -19,6 +20,12 @@ class TokenForm(forms.Form):
         if given["expires"] != "never":
             token.expires_at = timezone.now() + timedelta(days=int(given["expires"]))
         return token
+
+
+class NewPasswordForm(PasswordChangeForm):
+    keep_tokens = forms.BooleanField(
+        label="Keep my tokens", required=False, help_text="Otherwise they are revoked."
+    )
 
 
 class RoleForm(forms.Form):

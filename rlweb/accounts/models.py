@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.contrib.auth.models import AbstractUser
 from django.db import models
 from django.urls import reverse
@@ -25,6 +27,14 @@ class Project(models.Model):
         blank=True,
         choices=[("", "kept out"), (Role.VIEWER, "a viewer"), (Role.MEMBER, "a member")],
         help_text="Whoever can sign in, and has no role of their own here.",
+    )
+    sources: "models.ManyToManyField[Project, Any]" = models.ManyToManyField(
+        "self",
+        symmetrical=False,
+        blank=True,
+        related_name="borrowers",
+        verbose_name="may use the code and checkpoints of",
+        help_text="Besides its own, and those of projects that are open to everyone.",
     )
     cpu_limit = models.PositiveIntegerField(
         "CPU limit", null=True, blank=True, help_text="For all of its jobs at once. Empty for none."

@@ -1,4 +1,4 @@
-from django.db.models import OuterRef, Q, QuerySet, Subquery
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
 from rlweb.accounts.models import Membership, Project, Role, User
@@ -32,9 +32,19 @@ def can_work_in(user: User | None, project: Project) -> bool:
 
 
 def sources_of(project: Project | None) -> QuerySet[Project]:
-    """Whose code and weights its runs may use: all who see such a run can see those too.
+    """Returns the projects whose code and weights its runs may use.
 
     None is for a command on the server, which may use any.
     """
-    every = Project.objects.all()
-    return every.filter(Q(pk=project.pk) | ~Q(everyone="")) if project else every
+    if project is None:
+        return Project.objects.all()
+    granted = Q(pk__in=project.sources.values("pk"))
+    return Project.objects.filter(Q(pk=project.pk) | ~Q(everyone="") | granted)
+
+
+def seen_by_all() -> set[int]:
+    """Returns the ids of the projects that no one who can sign in is kept out of."""
+    roles = Membership.objects.filter(user=OuterRef("pk"), project=OuterRef(OuterRef("pk")))
+    outsiders = User.objects.filter(~Exists(roles), is_active=True, is_superuser=False)
+    projects = Project.objects.filter(~Q(everyone="") | ~Exists(outsiders))
+    return set(projects.values_list("pk", flat=True))

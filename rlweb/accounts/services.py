@@ -76,11 +76,24 @@ def invitation_path(user: User) -> str:
     return reverse("invitation", args=[who, default_token_generator.make_token(user)])
 
 
+@transaction.atomic
 def set_password(user: User, password: str) -> None:
-    """It signs them out everywhere. Raises ValidationError."""
+    """Sets it, and ends their sessions, tokens and links. Raises ValidationError."""
     validate_password(password, user)
     user.set_password(password)
     user.save(update_fields=["password"])
+    finish_password_reset(user)
+    audit.note(None, "reset", f"the password of {user}, by a command on the server", None)
+
+
+def finish_password_reset(user: User, *, keep_tokens: bool = False) -> None:
+    """Ends the ways in that someone who knew the old password could have made, and any lockout.
+
+    Sessions and invitations are signed with the password's hash, and so have ended already.
+    """
+    SignInLink.objects.filter(user=user).delete()
+    if not keep_tokens:
+        user.tokens.all().delete()
     forget_failed_sign_ins(username=user.username)
 
 
@@ -88,6 +101,14 @@ def give_role(by: User, project: Project, user: User, role: str) -> None:
     """With no role, they lose the one that they had."""
     if role:
         Membership.objects.update_or_create(project=project, user=user, defaults={"role": role})
-        audit.note(by, "made", f"{user} {'an' if role == 'owner' else 'a'} {role}", project)
+        note_role(by, project, user, role)
     elif project.memberships.filter(user=user).delete()[0]:
+        note_role(by, project, user, "")
+
+
+def note_role(by: User, project: Project, user: User, role: str) -> None:
+    """Records that they were given the role, or with none, that they lost theirs."""
+    if role:
+        audit.note(by, "made", f"{user} {'an' if role == 'owner' else 'a'} {role}", project)
+    else:
         audit.note(by, "removed", str(user), project)

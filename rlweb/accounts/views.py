@@ -1,4 +1,5 @@
 from http import HTTPStatus
+from typing import Any
 
 from django.contrib import auth, messages
 from django.contrib.auth.decorators import login_not_required
@@ -21,6 +22,15 @@ class Invitation(PasswordResetConfirmView):
     template_name = "accounts/invitation.html"
     post_reset_login, post_reset_login_backend = True, PASSWORDS
     success_url = reverse_lazy("runs")
+
+    def get_user(self, uidb64: str) -> Any:
+        user = super().get_user(uidb64)
+        return user if user and user.is_active else None
+
+    def form_valid(self, form: Any) -> HttpResponse:
+        response = super().form_valid(form)
+        services.finish_password_reset(form.user)
+        return response
 
 
 def locked_out(request: HttpRequest, *_: object) -> HttpResponse:

@@ -6,7 +6,7 @@ from rlweb.accounts.access import project_for
 from rlweb.accounts.models import Project, User
 from rlweb.checks.models import Check
 from rlweb.packages.services import refresh_named_in
-from rlweb.runs import lifecycle, planning
+from rlweb.runs import lifecycle, planning, quotas
 from rlweb.runs.models import LIVE, Job
 from rlweb.runs.services import pinned_to_its_code
 from trainer.report import events
@@ -29,13 +29,19 @@ def start(user: User, data: Any, project: Project | None = None) -> Check:
         raise SpecError(in_the_way or errors)
     if checked.spec.is_external:
         raise SpecError({ENV: ["Clients step the simulator, so there is nothing here to play."]})
+    demand = to_play(checked.spec, checked.demand, "check")
+    quotas.require_within(project, demand, Job.Kind.CHECK)
     with transaction.atomic():
         old = (
             Check.objects.exclude(job__state__in=LIVE).order_by("-pk").values_list("job", flat=True)
         )
         Job.objects.filter(pk__in=list(old[KEPT:])).delete()
-        needs = to_play(checked.spec, checked.demand, "check").to_data()
-        job = Job.objects.create(kind=Job.Kind.CHECK, **pinned_to_its_code(checked), **needs)
+        job = Job.objects.create(
+            kind=Job.Kind.CHECK,
+            options={quotas.PROJECT: project.pk},
+            **pinned_to_its_code(checked),
+            **demand.to_data(),
+        )
         lifecycle.nudge()
         warnings = list(checked.package.warnings) if checked.package else []
         return Check.objects.create(job=job, project=project, owner=user, warnings=warnings)

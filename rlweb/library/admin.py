@@ -3,6 +3,7 @@ from typing import Any
 from django import forms
 from django.contrib import admin
 
+from rlweb.accounts.scoped_admin import Recorded
 from rlweb.library import services
 from rlweb.library.models import DataSet
 
@@ -17,7 +18,7 @@ class DataSetForm(forms.ModelForm[DataSet]):
 
 
 @admin.register(DataSet)
-class DataSetAdmin(admin.ModelAdmin[DataSet]):
+class DataSetAdmin(Recorded[DataSet]):
     form = DataSetForm
     list_display = ("name", "path", "rows", "column_names")
     search_fields = ("name", "path")

@@ -4,6 +4,7 @@ from django.contrib import admin
 from django.db.models import Count, QuerySet
 from django.http import HttpRequest
 
+from rlweb.accounts import audit
 from rlweb.accounts.authentication import user_of
 from rlweb.accounts.scoped_admin import InProjects
 from rlweb.packages import services
@@ -21,6 +22,9 @@ class PackageAdmin(InProjects[Package]):
 
     @admin.action(description="Stop reading the selected packages' folders", permissions=["change"])
     def forget_folder(self, request: HttpRequest, packages: QuerySet[Package]) -> None:
+        for package in packages.exclude(folder=""):
+            what = f"the package {package}, to read its folder no more"
+            audit.note(user_of(request), "changed", what, package.project)
         self.message_user(request, f"{packages.update(folder='')} now keep only their snapshots.")
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:

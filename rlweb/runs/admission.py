@@ -14,7 +14,6 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
-from rlweb.accounts.models import Project
 from rlweb.cluster.client import RayClient
 from rlweb.cluster.fit import seats, shortfall
 from rlweb.cluster.placement import Node, Room, place, rooms_in
@@ -43,7 +42,8 @@ def admit(nodes: Sequence[Node], ray: RayClient) -> None:
     queued = queued.select_related("run__project").defer("spec", "run__spec")
     queue, reasons = _Queue(nodes, ray), {}
     try:
-        for job in queued:
+        # Small jobs go first, or a project's sweep would take each CPU that its limit frees.
+        for job in sorted(queued, key=lambda job: bool(job.bundles)):
             if reason := queue.start_or_explain(job):
                 reasons[job] = reason
     finally:
@@ -65,12 +65,12 @@ class _Queue:
         if job.is_held:
             return "Held by an administrator."
         if not job.bundles:
-            return self._start_unreserved(job)
+            return self._limit_reached(job) or self._start_unreserved(job)
         missing = self._missing_for(job)
         if missing and not (settings.RAY_AUTOSCALES and len(self._unplaced) < MAX_UNPLACED):
             short = ". ".join(missing)
             return f"{planning.WAITS_FOR_NODES} {short}. Other runs may pass it."
-        if job.run and (reason := self._limit_reached(job, job.run.project)):
+        if reason := self._limit_reached(job):
             return reason
         reason = _turn_behind(self._ahead) if self._ahead else self._start(job)
         if reason:
@@ -89,13 +89,18 @@ class _Queue:
         starting = jobs_on_ray().filter(state=State.STARTING).order_by("submitted_at")
         return [job for job in starting.defer("spec") if job.bundles and not job.nodes]
 
-    def _limit_reached(self, job: Job, project: Project) -> str:
-        if lowered := quotas.beyond(project, job.demand):
+    def _limit_reached(self, job: Job) -> str:
+        project = quotas.project_of(job)
+        if project is None or not project.limits:
+            return ""
+        needs = quotas.needs_of(job.demand, job.kind)
+        if lowered := quotas.beyond(project, needs):
             return f"{lowered[0]}. It waits for an administrator to raise the limit."
         if project.pk in self._projects_at_limit:
             return "Waiting its turn: its project is at its limit."
-        if for_now := quotas.beyond(project, job.demand, self._held_by(project)):
-            self._projects_at_limit.add(project.pk)
+        if for_now := quotas.beyond(project, needs, self._held_by(project)):
+            if job.bundles:
+                self._projects_at_limit.add(project.pk)
             return f"{for_now[0]}."
         return ""
 

@@ -2,12 +2,13 @@
 
 import enum
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
 from rlweb.accounts.models import Project
+from rlweb.accounts.selectors import seen_by_all
 from rlweb.cluster import selectors as cluster
 from rlweb.cluster.drawing import Drawing, draw
 from rlweb.cluster.fit import seats, shortfall
@@ -176,11 +177,12 @@ def plan(
     idle = plan_if_idle(data, nodes, packages, fork_of, project)
     if nodes:
         return idle
-    queued = Job.objects.filter(state=State.QUEUED, is_held=False).select_related("run__project")
+    queued = Job.objects.filter(state=State.QUEUED, is_held=False).select_related("run")
     queued = queued.exclude(reason__startswith=WAITS_FOR_NODES)
-    named = queued.only("kind", "bundles", "run__name", "run__project__everyone")
-    waiting = [job.label for job in named.order_by(*QUEUE_ORDER) if job.bundles]
-    if project and quotas.beyond(project, idle.checked.demand, quotas.held_by(project)):
+    named = queued.only("kind", "bundles", "run__name", "run__project")
+    public = seen_by_all()
+    waiting = [_label(job, public) for job in named.order_by(*QUEUE_ORDER) if job.bundles]
+    if project and quotas.beyond(project, idle.needs, quotas.held_by(project)):
         waiting.append("room within its project's limit")
     return replace(idle, holdings=holdings(), queued=waiting)
 
@@ -202,7 +204,7 @@ def plan_if_idle(
     checked = borrowing.settled(checking(data), fork_of, checking, project)
     if fork_of and checked.spec:
         _check_fork(checked, checked.spec, fork_of)
-    beyond = quotas.beyond(project, checked.demand) if project else []
+    beyond = quotas.beyond(project, quotas.needs_of(checked.demand)) if project else []
     return Plan(checked, cluster.nodes(), beyond_limit=beyond)
 
 
@@ -264,13 +266,21 @@ def _check_fork(checked: Checked, spec: Spec, start: Checkpoint) -> None:
 
 def holdings() -> list[Holding]:
     """All that is taken: what our jobs hold or are about to, and the work of others."""
-    jobs = Job.objects.filter(state__in=ON_CLUSTER).select_related("run__project").order_by("pk")
+    jobs = Job.objects.filter(state__in=ON_CLUSTER).select_related("run").order_by("pk")
+    public = seen_by_all()
     ours = [
-        Holding(job.label, each.role, node, each.resources, job.run_id)
+        Holding(_label(job, public), each.role, node, each.resources, job.run_id)
         for job in jobs.defer("effective_config", "layers", "spec", "run__spec")
         for each, node in zip(job.demand.everything, job.nodes, strict=False)
     ]
     return ours + cluster.others()
+
+
+def _label(job: Job, public: Collection[int]) -> str:
+    """Anyone may come to read it, so it has a run's name only if its project is among `public`."""
+    if job.run and job.run.project_id in public:
+        return f"run {job.run_id} ({job.run})"
+    return job.label
 
 
 def holders_of(held: Iterable[Holding]) -> list[str]:

@@ -2,26 +2,57 @@
 
 from collections.abc import Mapping
 
+from django.db.models import Q
+
 from rlweb.accounts.models import Project
 from rlweb.cluster.placement import total
-from rlweb.runs.models import jobs_on_ray
+from rlweb.runs.models import Job, jobs_on_ray
 from trainer.spec.bundles import Demand
+from trainer.spec.problems import SpecError
+
+PROJECT = "project"
+"""The option that holds the id of a check's project, since a check has no run."""
 
 
-def beyond(project: Project, demand: Demand, held: Mapping[str, float] | None = None) -> list[str]:
-    """Why the demand does not fit within the limit, beside what is `held`."""
-    needs, held = total(each.resources for each in demand.everything), held or {}
-    return [
-        f"Its project is limited to {most} {name}{'s' * (most != 1)}, and it needs {needs[name]:g}"
-        + f" beside the {held.get(name, 0):g} in use" * bool(held.get(name))
-        for name, most in project.limits.items()
-        if needs.get(name) and needs[name] + held.get(name, 0) > most + 1e-9
-    ]
+def project_of(job: Job) -> Project | None:
+    if job.run:
+        return job.run.project
+    return Project.objects.filter(pk=job.options.get(PROJECT)).first()
+
+
+def needs_of(demand: Demand, kind: str = Job.Kind.TRAIN) -> dict[str, float]:
+    """Returns what a job counts for. One that does not train reserves no CPU, and uses one."""
+    needs = total(bundle.resources for bundle in demand.everything)
+    return needs if kind == Job.Kind.TRAIN else needs | {"CPU": 1.0}
+
+
+def beyond(
+    project: Project, needs: Mapping[str, float], held: Mapping[str, float] | None = None
+) -> list[str]:
+    """Returns why the needs do not fit within the limit, beside what is `held`."""
+    reasons = []
+    for name, most in project.limits.items():
+        needed, in_use = needs.get(name, 0), (held or {}).get(name, 0)
+        if needed and needed + in_use > most + 1e-9:
+            limit = f"{most} {name}" if most == 1 else f"{most} {name}s"
+            beside = f" beside the {in_use:g} in use" if in_use else ""
+            reasons.append(f"Its project is limited to {limit}, and it needs {needed:g}{beside}")
+    return reasons
+
+
+def require_within(project: Project, demand: Demand, kind: str) -> None:
+    """Raises SpecError for a job that is more than its project may ever hold."""
+    if reasons := beyond(project, needs_of(demand, kind)):
+        raise SpecError({"bundles": [f"This can never fit. {reason}." for reason in reasons]})
 
 
 def held_by(project: Project) -> dict[str, float]:
     """Returns what the project's jobs hold, or nothing if it has no limit to hold that against."""
     if not project.limits:
         return {}
-    jobs = jobs_on_ray().filter(run__project=project).only("bundles", "strategy", "outside")
-    return total(bundle.resources for job in jobs for bundle in job.demand.everything)
+    jobs = jobs_on_ray().filter(Q(run__project=project) | Q(run=None))
+    return total(
+        needs_of(job.demand, job.kind)
+        for job in jobs.only("kind", "run", "options", "bundles", "strategy", "outside")
+        if job.run_id or job.options.get(PROJECT) == project.pk
+    )

@@ -1,14 +1,11 @@
-"""What is refused before any view: by its rate, its size, or a NUL in it."""
+"""What is refused before any view: by its size, or for a NUL in it."""
 
-import hashlib
 import ipaddress
-import time
 from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any
 
 from django.conf import settings
-from django.core.cache import cache
 from django.core.exceptions import BadRequest
 from django.http import Http404, HttpRequest, HttpResponse
 from django.utils.deprecation import MiddlewareMixin
@@ -38,26 +35,6 @@ def address_of(request: HttpRequest) -> str:
         return str(ipaddress.ip_address(passed_on.rpartition(",")[2].strip()))
     except ValueError:
         return str(request.META.get("REMOTE_ADDR", ""))
-
-
-def limit_rate(get_response: Handler) -> Handler:
-    """For each session's user, else token, else address. Each web server keeps its own count."""
-
-    def handle(request: HttpRequest) -> HttpResponse:
-        token = request.headers.get("Authorization", "").split()[-1:]
-        who = request.user.pk or token or address_of(request)
-        key, now = hashlib.sha256(str(who).encode()).hexdigest(), time.time()
-        began, count = cache.get(key) or (now, 0)
-        left = max(round(began + 60 - now), 1)
-        if count >= (most := settings.REQUESTS_PER_MINUTE):
-            reason = f"The limit is {most:,} requests a minute. Try again in {left} s."
-            response = refusal(request, HTTPStatus.TOO_MANY_REQUESTS, reason)
-            response["Retry-After"] = left
-            return response
-        cache.set(key, (began, count + 1), began + 60 - now)
-        return get_response(request)
-
-    return handle
 
 
 class LimitBody(MiddlewareMixin):

@@ -75,7 +75,7 @@ def test_nothing_meant_for_one_project_lands_in_another(client, world):
         in client.get(f"/runs/new?project={HUSH}+project").text
     )
     client.force_login(world.viewer)
-    assert "Default (all can see it)" in client.get(f"/runs/new/edit?run={world.run.pk}").text
+    assert ">Default<" in client.get(f"/runs/new/edit?run={world.run.pk}").text
 
 
 @pytest.mark.parametrize("route", ["runs", "sweeps", "presets", "packages"])
@@ -137,12 +137,13 @@ def test_an_owner_gives_and_takes_roles(client, world):
     )
 
 
-def test_the_default_project_can_be_closed(client, member):
+def test_the_default_project_is_closed_until_it_is_opened(client, db):
     run = stored_run()
-    Project.objects.update(everyone="")
-    client.force_login(member)
+    client.force_login(worlds.person("newcomer"))
     assert client.get(run.get_absolute_url()).status_code == 404
     assert "member of no project" in client.post("/api/v1/runs", spec(), **JSON).json()["detail"]
+    Project.objects.update(everyone="viewer")
+    assert client.get(run.get_absolute_url()).status_code == 200
 
 
 def test_a_projects_webhook_hears_only_of_its_runs(world):

@@ -18,7 +18,7 @@ from rlweb.runs import checkpoints
 from rlweb.runs import services as runs
 from rlweb.runs.models import Job, Run
 from rlweb.sweeps import services as sweeps
-from tests.builders import checkpoint, episode, iteration, report, spec, start
+from tests.builders import checkpoint, default_project, episode, iteration, report, spec, start
 from tests.files import zipped
 from trainer.report import events
 
@@ -40,6 +40,8 @@ def build():
     world = SimpleNamespace(project=project, outsider=person("outsider"))
     for role in ("viewer", "member", "owner"):
         setattr(world, role, person(role, project, role))
+    for user in (world.outsider, world.viewer, world.member, world.owner):
+        user.memberships.create(project=default_project())
     user = world.member
     data = spec(environment={"env_config": {"sutton_barto_reward": True}}, top={"name": HUSH})
     run = start(runs.launch(user, data, project=project)[0])

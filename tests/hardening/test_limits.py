@@ -46,6 +46,10 @@ def laughs():
     return "\n".join(["a0: &a0 [x]", *levels])
 
 
+TOKEN_OF_ANOTHER = """
+from rlweb.accounts.services import issue_token
+print(issue_token(Token(user=User.objects.create_user("eager"), name="script")))
+"""
 GRID = {name: {"grid_search": list(range(1, 101))} for name in ("num_epochs", "minibatch_size")}
 PAST_THE_BOUND = {
     "a spec's size": ("runs", lambda: "#" * 300_000, "256"),
@@ -127,7 +131,7 @@ def test_a_run_keeps_ten_thousand_metrics_and_says_so(rlweb):
 
 
 def test_too_many_requests_are_refused_and_others_are_still_served(rlweb):
-    eager = session_with(rlweb.command("token").stdout.strip())
+    eager = session_with(rlweb.command("shell", "-v0", "-c", TOKEN_OF_ANOTHER).stdout.strip())
     replies = [eager.get(f"{rlweb.url}/api/v1/projects", timeout=SECONDS) for _ in range(RATE + 1)]
     assert [each.status_code for each in replies] == [200] * RATE + [429]
     assert (

@@ -4,9 +4,9 @@ from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.management.base import CommandError, CommandParser
 
-from rlweb.accounts import services
+from rlweb.accounts import audit, services
 from rlweb.accounts.access import project_named
-from rlweb.accounts.models import Role, User
+from rlweb.accounts.models import Project, Role, User
 from rlweb.stack import command, preparation
 
 
@@ -15,7 +15,12 @@ class Command(command.Command):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("username")
-        parser.add_argument("--project", default="", metavar="NAME", help="give them a role in it")
+        parser.add_argument(
+            "--project",
+            default="",
+            metavar="NAME",
+            help="give them a role in it; by default a new user joins Default",
+        )
         parser.add_argument("--role", choices=Role.values, help="default member")
 
     def handle(self, *args: Any, username: str, role: str | None, **options: Any) -> None:
@@ -34,7 +39,10 @@ class Command(command.Command):
         if known and not known.is_active:
             raise CommandError(f"{known} has been deactivated. Undo that in the admin panel.")
         user = known or User.objects.create_user(username)
+        if not project and not known:
+            project = Project.objects.get(is_default=True)
         if project:
             services.give_role(administrator, project, user, role or Role.MEMBER)
+        audit.note(None, "invited", f"{user}, by a command on the server", project)
         self.say(f"{user} is {'a user already' if known else 'new'}. This works once, for a week:")
         self.stdout.write(settings.PUBLIC_URL + services.invitation_path(user))

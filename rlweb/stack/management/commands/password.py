@@ -31,4 +31,4 @@ class Command(command.Command):
             services.set_password(users[username], password)
         except ValidationError as error:
             raise CommandError(" ".join(error.messages)) from None
-        self.say(f"The password of {username} is set.")
+        self.say(f"The password of {username} is set. Their tokens and links are revoked.")
