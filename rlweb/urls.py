@@ -32,16 +32,22 @@ from rlweb.stack import usage
 from rlweb.stack import views as stack
 from rlweb.sweeps import api as sweeps_api
 from rlweb.sweeps import views as sweeps
+from rlweb.trash import api as trash_api
+from rlweb.trash import views as trash
+from rlweb.web.parameters import takes
 
 admin.site.site_header = admin.site.site_title = "rlweb admin"
 
 api = [
-    path("schema", SpectacularAPIView.as_view(), name="schema"),
-    path("docs", SpectacularSwaggerSplitView.as_view(), name="api-docs"),
+    path("schema", takes("format")(SpectacularAPIView.as_view()), name="schema"),
+    path("docs", takes("script")(SpectacularSwaggerSplitView.as_view()), name="api-docs"),
     path("runs", runs_api.RunList.as_view()),
     path("runs/<int:pk>", runs_api.RunDetail.as_view()),
     path("runs/<int:pk>/stop", runs_api.RunStop.as_view()),
     path("runs/<int:pk>/resume", runs_api.RunResume.as_view()),
+    path("deleted-runs", trash_api.DeletedRunList.as_view()),
+    path("deleted-runs/<int:pk>", trash_api.DeletedRunDetail.as_view()),
+    path("deleted-runs/<int:pk>/restore", trash_api.DeletedRunRestore.as_view()),
     path("runs/<int:pk>/fork", runs_api.RunFork.as_view()),
     path("runs/<int:pk>/checkpoints", checkpoint_api.CheckpointList.as_view()),
     path("runs/<int:pk>/metrics", metrics_api.Export.as_view(), name="export"),
@@ -104,6 +110,7 @@ api = [
 urlpatterns = [
     path("", listing.run_list, name="runs"),
     path("runs/act", listing.act, name="runs-act"),
+    path("runs/deleted", trash.deleted_runs, name="deleted-runs"),
     path("sweeps", sweeps.sweep_list, name="sweeps"),
     path("sweeps/<int:pk>", sweeps.sweep_page, name="sweep"),
     path("sweeps/<int:pk>/stop", sweeps.stop, name="sweep-stop"),
@@ -151,12 +158,19 @@ urlpatterns = [
     path("checks/<int:pk>", checks.panel, name="check"),
     path("checks/<int:pk>/stop", checks.stop, name="check-stop"),
     path("diff", experiments.diff, name="diff"),
+    path("runs/<int:pk>/episodes/count", episode_pages.explorer_count, name="explorer-count"),
+    path("runs/<int:pk>/jobs", overview.run_jobs, name="run-jobs"),
+    path("policy_client.py", policies.policy_client, name="policy-client"),
     path("cluster", overview.cluster_page, name="cluster"),
     path("health", stack.health_page, name="health"),
     path("health/nodes", stack.probe_page, name="probe-start"),
     path("health/nodes/<slug:key>", stack.probe_page, name="probe"),
     path("healthz", stack.healthz),
-    path("sign-in", LoginView.as_view(template_name="accounts/sign_in.html"), name="sign-in"),
+    path(
+        "sign-in",
+        takes("next")(LoginView.as_view(template_name="accounts/sign_in.html")),
+        name="sign-in",
+    ),
     path("sign-in/<str:key>", accounts.sign_in_by_link, name="sign-in-link"),
     path("invitation/<uidb64>/<token>", accounts.Invitation.as_view(), name="invitation"),
     path("account", account.account, name="account"),

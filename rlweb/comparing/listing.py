@@ -9,11 +9,13 @@ from django.db.models.expressions import Case, Value, When
 from django.db.models.functions import Coalesce
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
+from django.template.defaultfilters import pluralize
 from django.urls import reverse
 from django.views.decorators.http import require_GET, require_POST
 
 from rlweb.accounts.access import permitted
 from rlweb.accounts.authentication import user_of
+from rlweb.accounts.selectors import changeable_by
 from rlweb.comparing.choosing import Choice, chosen
 from rlweb.comparing.saved import views_of
 from rlweb.comparing.settings import settings_by_run
@@ -21,10 +23,12 @@ from rlweb.runs import conditions, labels, services
 from rlweb.runs.filters import RunFilter
 from rlweb.runs.indexing import number_of
 from rlweb.runs.models import Run
-from rlweb.runs.selectors import runs_of
+from rlweb.runs.selectors import deleted_runs_of, runs_of
+from rlweb.runs.views import tell_of_deletion
 from rlweb.web.errors import Conflict
+from rlweb.web.parameters import takes
 from rlweb.web.passes import paced
-from trainer.spec.problems import SpecError
+from trainer.spec.problems import SpecError, suggest
 
 COLUMNS = {
     "name": "Name",
@@ -42,6 +46,7 @@ TEXT_COLUMNS = ("name", "state", "algorithm", "env")
 MAX_CHOSEN_COLUMNS = 12
 
 
+@takes("q", "state", "project", "archived", "algorithm", "env", "columns", "sort", "page")
 @require_GET
 def run_list(request: HttpRequest) -> HttpResponse:
     everything, typed = runs_of(user_of(request)), request.GET
@@ -56,7 +61,10 @@ def run_list(request: HttpRequest) -> HttpResponse:
         except ValueError as error:
             errors.append(str(error))
     paths, sort = list(dict.fromkeys(paths)), typed.get("sort", "")
-    if sort.removeprefix("-") not in (*COLUMNS, *paths):
+    if (column := sort.removeprefix("-")) not in (*COLUMNS, *paths):
+        if column:
+            hint = suggest(column, [*COLUMNS, *paths])
+            errors.append(f"There is no column {column[:100]}, so the newest come first.{hint}")
         sort = "-created_at"
     ids = _in_order(found.qs if found.is_valid() else everything.none(), sort).values_list(
         "pk", flat=True
@@ -75,6 +83,8 @@ def run_list(request: HttpRequest) -> HttpResponse:
         "page": page,
         "rows": [(run, [values[run.pk].get(path, "") for path in paths]) for run in runs],
         "has_runs": everything.exists(),
+        "has_deleted_runs": deleted_runs_of(user_of(request)).exists(),
+        "may_launch": bool(changeable_by(user_of(request))),
         "sort": sort,
         "columns": [_column(name, sort) for name in dict.fromkeys(["name", *paths, *COLUMNS])],
         "views": views_of(user_of(request)),
@@ -131,8 +141,11 @@ def act(request: HttpRequest) -> HttpResponse:
         runs = chosen(user_of(request), Choice.given(post))
         for run in runs:
             permitted(request, run)
-        done = _act(request, action, runs)
-        messages.success(request, f"{done[0]} {done[1]:,} run{'s' * (done[1] != 1)}.")
+        if action == "delete":
+            _delete(request, runs)
+        else:
+            verb, count = _act(request, action, runs)
+            messages.success(request, f"{verb} {count:,} run{pluralize(count)}.")
     except SpecError as error:
         messages.error(request, str(error))
     return redirect(f"{reverse('runs')}?{QueryDict(post.get('back', '')).urlencode()}")
@@ -151,8 +164,10 @@ def _act(request: HttpRequest, action: str, runs: list[Run]) -> tuple[str, int]:
         for run in paced(live := [run for run in runs if run.is_live and run.is_launched]):
             services.stop(run, user_of(request))
         return "Stopping", len(live)
-    if action != "delete":
-        raise SpecError({"action": ["There is no such action."]})
+    raise SpecError({"action": ["There is no such action."]})
+
+
+def _delete(request: HttpRequest, runs: list[Run]) -> None:
     deleted = 0
     for run in paced(reversed(runs)):  # A fork goes before its parent.
         try:
@@ -160,4 +175,5 @@ def _act(request: HttpRequest, action: str, runs: list[Run]) -> tuple[str, int]:
             deleted += 1
         except Conflict as conflict:
             messages.error(request, str(conflict))
-    return "Deleted", deleted
+    if deleted:
+        tell_of_deletion(request, f"{deleted:,} run{pluralize(deleted)}")

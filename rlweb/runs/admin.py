@@ -11,7 +11,7 @@ from rlweb.accounts.authentication import user_of
 from rlweb.accounts.models import Project
 from rlweb.accounts.scoped_admin import InProjects
 from rlweb.cluster.placement import total
-from rlweb.runs import checkpoints, continuing, deletion, lifecycle, scores, services
+from rlweb.runs import checkpoints, continuing, deletion, lifecycle, quotas, scores, services
 from rlweb.runs.models import LIVE, QUEUE_ORDER, Checkpoint, Job, QueuedJob, Run, State
 from rlweb.web.errors import Conflict
 from rlweb.web.passes import paced
@@ -85,10 +85,12 @@ class RunAdmin(InProjects[Run]):
     def save_model(self, request: HttpRequest, obj: Run, form: Any, change: bool) -> None:
         # A full save would write back the state and progress as they were when the form loaded.
         obj.save(update_fields=form.changed_data)
+        self.note_change(request, obj, form, change)
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         """Django's own would load and list every point and episode."""
-        doomed = [f"{run}, with its metrics, episodes, log and checkpoints" for run in objs]
+        kept = f"It can be restored for {deletion.KEPT_FOR.days} days"
+        doomed = [f"{run}, with its metrics, episodes and checkpoints. {kept}" for run in objs]
         protected = deletion.reasons_against(Run.objects.filter(pk__in=[run.pk for run in objs]))
         return doomed, {"runs": len(doomed)}, set(), protected
 
@@ -116,7 +118,7 @@ class QueueAdmin(InProjects[QueuedJob]):
         return jobs if request.method == "POST" else jobs.filter(state=State.QUEUED)
 
     def project(self, job: Job) -> Project | None:
-        return job.run.project if job.run else None
+        return quotas.project_of(job)
 
     def needs(self, job: Job) -> str:
         return amounts(total(each.resources for each in job.demand.everything))
@@ -129,8 +131,8 @@ class QueueAdmin(InProjects[QueuedJob]):
             priority=obj.priority, is_held=obj.is_held
         ):
             self.message_user(request, f"Too late for {obj}: it has left the queue.", "warning")
-        elif obj.run:
+        else:
             verb = "held" if obj.is_held else "queued"
-            what = f"{obj.run.label}, at priority {obj.priority}"
-            audit.note(user_of(request), verb, what, obj.run.project)
+            what = f"{obj.run.label if obj.run else obj.label}, at priority {obj.priority}"
+            audit.note(user_of(request), verb, what, quotas.project_of(obj))
         lifecycle.nudge()

@@ -74,7 +74,10 @@ def standings_of(run: Run) -> list[Standing]:
         unjudged = [each for each in earlier if metric is None or scored[each].window]
         count = policy.keep_best * (1 if metric else _UNRANKED_FOR_EACH_BEST)
         spread = _spread(unjudged[::-1], count, current[0].iteration)
-    forks = list(Run.objects.filter(forked_from__job__run=run).only("name", "forked_from"))
+    # A deleted fork needs its start for as long as it can be restored.
+    forks = list(
+        Run.with_deleted.filter(forked_from__job__run=run).only("name", "forked_from", "is_deleted")
+    )
     started = Job.objects.filter(start_checkpoint__job__run=run)
     uses = [
         job
@@ -193,6 +196,11 @@ def delete(checkpoint: Checkpoint, by: User) -> None:
     checkpoint.refresh_from_db(fields=["buffer_path"])  # It may have moved on to a later one.
     if fork := checkpoint.forks.first():
         raise Conflict(f"Run {fork.pk} is a fork of this checkpoint. Delete that run first.")
+    if fork := Run.with_deleted.filter(forked_from=checkpoint).first():
+        raise Conflict(
+            f"The deleted run {fork.pk} is a fork of this checkpoint. "
+            "Remove that run for good first, under Deleted runs."
+        )
     if checkpoint.is_pinned:
         raise Conflict("This checkpoint is pinned. Unpin it first.")
     if checkpoint.started_jobs.filter(state__in=LIVE).exists():

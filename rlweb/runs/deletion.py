@@ -1,20 +1,25 @@
-"""Deletes runs in two parts: they vanish at once, and their rows are removed a batch at a time.
+"""Deletes runs in three steps.
 
-Millions of episodes in one transaction would hold SQLite's lock while other runs wait to report.
+A deleted run vanishes at once. It is kept whole for some days, in which it can be restored. Its
+rows are then removed a batch at a time, since millions of episodes in one transaction would hold
+SQLite's lock while other runs wait to report.
 """
 
 from collections.abc import Iterable
+from datetime import datetime, timedelta
 from functools import cache
 from graphlib import TopologicalSorter
 
 from django.db import models, transaction
 from django.db.models import Q, QuerySet
+from django.utils import timezone
 
 from rlweb.runs import files
 from rlweb.runs.models import LIVE, Checkpoint, Job, Run
 from rlweb.web.errors import Conflict
 
 BATCH_ROWS = 2000
+KEPT_FOR = timedelta(days=7)
 
 
 def reasons_against(runs: QuerySet[Run]) -> list[str]:
@@ -41,32 +46,54 @@ def _reason_against(run: Run) -> str:
     return ""
 
 
+def restorable() -> QuerySet[Run]:
+    """Returns the deleted runs that are still kept."""
+    return Run.with_deleted.filter(is_deleted=True, kept_until__isnull=False)
+
+
+def _locked(runs: QuerySet[Run]) -> QuerySet[Run]:
+    """Locks these runs, and returns them in a way that holds however their fields change."""
+    locked = runs.select_for_update(of=["self"], no_key=True).only("pk").order_by("pk")
+    return Run.with_deleted.filter(pk__in=[run.pk for run in locked])
+
+
 @transaction.atomic
-def delete_all(runs: QuerySet[Run]) -> None:
-    """Deletes all of these runs or none. Raises Conflict."""
-    locked = list(runs.select_for_update(of=["self"], no_key=True).only("pk").order_by("pk"))
-    doomed = Run.with_deleted.filter(pk__in=[run.pk for run in locked])
-    if reasons := reasons_against(doomed):
+def delete_all(runs: QuerySet[Run]) -> datetime:
+    """Deletes all of these runs or none, and returns until when they are kept. Raises Conflict."""
+    runs, kept_until = _locked(runs), timezone.now() + KEPT_FOR
+    if reasons := reasons_against(runs):
         raise Conflict(reasons[0])
-    _hide(doomed)
-    if len(locked) == 1:
-        remove_some(doomed)  # That is all it takes for a small run.
+    runs.update(is_deleted=True, kept_until=kept_until)
+    Job.objects.filter(run__in=runs).update(token_digest=None, is_announced=True)
+    return kept_until
 
 
-def _hide(runs: QuerySet[Run]) -> None:
-    """Marks them, and cuts their ties to jobs, code, sweeps, imports and their parents."""
-    runs.update(is_deleted=True, forked_from=None, snapshot=None)
-    Job.objects.filter(run__in=runs).update(token_digest=None, snapshot=None, is_announced=True)
+@transaction.atomic
+def restore_all(runs: QuerySet[Run]) -> list[Run]:
+    """Restores those of these runs that are still kept, and returns them."""
+    runs = _locked(restorable().filter(pk__in=runs))
+    runs.update(is_deleted=False, kept_until=None)
+    return list(runs.select_related("project").order_by("pk"))
+
+
+@transaction.atomic
+def remove_for_good(runs: QuerySet[Run]) -> None:
+    """Gives these deleted runs up to the worker, which removes their rows. Raises Conflict."""
+    runs = _locked(restorable().filter(pk__in=runs))
+    forks = Run.with_deleted.filter(forked_from__job__run__in=runs).exclude(pk__in=runs)
+    if fork := forks.first():
+        raise Conflict(f"The deleted {fork.label} is a fork of it. Remove that for good first.")
+    runs.update(kept_until=None, forked_from=None, snapshot=None)
+    Job.objects.filter(run__in=runs).update(snapshot=None)
     for relation in Run._meta.related_objects:
         if relation.one_to_one:
             relation.related_model._base_manager.filter(run__in=runs).delete()
 
 
 @transaction.atomic
-def remove_some(among: QuerySet[Run] | None = None) -> bool:
-    """Removes one batch of a deleted run's rows. Returns False if there are none left."""
-    runs = Run.with_deleted.all() if among is None else among
-    run = runs.filter(is_deleted=True).only("pk").first()
+def remove_some() -> bool:
+    """Removes one batch of the rows of a run that is no longer kept. Returns False if none is."""
+    run = Run.with_deleted.filter(is_deleted=True, kept_until=None).only("pk").first()
     if run is None:
         return False
     room = BATCH_ROWS

@@ -7,6 +7,7 @@ from rlweb.accounts.access import Asking, found
 from rlweb.accounts.authentication import user_of
 from rlweb.accounts.models import User
 from rlweb.accounts.selectors import projects_of
+from rlweb.runs.deletion import restorable
 from rlweb.runs.models import Checkpoint, Job, LogChunk, Run
 from trainer.spec.bundles import Bundle
 from trainer.spec.stopping import BUDGETS, CONDITIONS
@@ -19,6 +20,11 @@ NOT_SUPERSEDED = Q(job__superseded_after=None) | Q(iteration__lte=F("job__supers
 
 def runs_of(user: User) -> QuerySet[Run]:
     return Run.objects.filter(project__in=projects_of(user))
+
+
+def deleted_runs_of(user: User) -> QuerySet[Run]:
+    """Returns the deleted runs of their projects that can still be restored."""
+    return restorable().filter(project__in=projects_of(user))
 
 
 def with_training_jobs(runs: QuerySet[Run]) -> QuerySet[Run]:

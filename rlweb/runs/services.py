@@ -140,7 +140,7 @@ def _stop(job: Job, reason: str, *, force: bool) -> None:
 
 @transaction.atomic
 def delete(run: Run, by: User) -> None:
-    """Deletes the run with its metrics, episodes, log and checkpoints. Raises Conflict."""
+    """Deletes the run, which can be restored for some days. Raises Conflict."""
     checkpoints.lock(run)
     audit.note(by, "deleted", run.label, run.project)
     deletion.delete_all(Run.objects.filter(pk=run.pk))

@@ -6,6 +6,8 @@ from django.contrib import messages
 from django.db.models import F, Max, Sum
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.utils.html import format_html
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 from django_htmx.http import trigger_client_event
 
@@ -14,9 +16,11 @@ from rlweb.accounts.authentication import user_of
 from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.selectors import heartbeat
 from rlweb.runs import checkpoints, labels, scores, selectors, services, snippets
+from rlweb.runs.deletion import KEPT_FOR
 from rlweb.runs.models import Run
 from rlweb.web import disk
 from rlweb.web.errors import telling_of_conflicts
+from rlweb.web.parameters import takes
 from rlweb.web.queries import whole_number
 from trainer.spec import reading, stopping
 from trainer.spec.differences import differences
@@ -71,6 +75,7 @@ def _status(request: HttpRequest, run: Run) -> dict[str, Any]:
     }
 
 
+@takes("q")
 @require_http_methods(["GET", "POST"])
 def run_page(request: HttpRequest, pk: int) -> HttpResponse:
     """A POST saves its notes and tags."""
@@ -103,6 +108,7 @@ def run_page(request: HttpRequest, pk: int) -> HttpResponse:
     )
 
 
+@takes("cursor", "state", "saved")
 @require_GET
 def status(request: HttpRequest, pk: int) -> HttpResponse:
     """Polled by the run page. The rest of the page refreshes only when this has changed."""
@@ -115,6 +121,7 @@ def status(request: HttpRequest, pk: int) -> HttpResponse:
     return trigger_client_event(response, "run-changed", after="swap")
 
 
+@takes("cursor")
 @require_GET
 def pulse(request: HttpRequest, pk: int) -> HttpResponse:
     """Polled by the run's other pages, which refresh when it has changed."""
@@ -125,6 +132,7 @@ def pulse(request: HttpRequest, pk: int) -> HttpResponse:
     return trigger_client_event(response, "run-changed", after="swap")
 
 
+@takes("after")
 @require_GET
 def log(request: HttpRequest, pk: int) -> HttpResponse:
     after = whole_number(request, "after") or 0
@@ -155,6 +163,12 @@ def delete(request: HttpRequest, pk: int) -> HttpResponse:
     run = selectors.run_or_404(request, pk)
     with telling_of_conflicts(request):
         services.delete(run, user_of(request))
-        messages.success(request, f"Deleted {run.name}.")
+        tell_of_deletion(request, run.name)
         return redirect("runs")
     return redirect(run)
+
+
+def tell_of_deletion(request: HttpRequest, what: str) -> None:
+    """Says on the next page what was deleted, and how to get it back."""
+    text = 'Deleted {}. For {} days you can undo this, under <a href="{}">Deleted runs</a>.'
+    messages.success(request, format_html(text, what, KEPT_FOR.days, reverse("deleted-runs")))

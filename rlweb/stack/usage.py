@@ -36,7 +36,12 @@ def disk_page(request: HttpRequest) -> HttpResponse:
     sums = {"size": Sum(F("size") + F("buffer_size")), "count": Count("pk")}
     replays = (path for pair in Replay.objects.values_list("trace", "video") for path in pair)
     projects = Checkpoint.objects.values("job__run__project__name").annotate(**sums)
-    runs = Checkpoint.objects.values("job__run", "job__run__name").annotate(**sums)
+    deleted = Checkpoint.objects.filter(job__run__is_deleted=True).aggregate(**sums)["size"]
+    runs = (
+        Checkpoint.objects.filter(job__run__is_deleted=False)
+        .values("job__run", "job__run__name")
+        .annotate(**sums)
+    )
     context = {
         "title": "Disk use",
         "folder": folder,
@@ -50,6 +55,7 @@ def disk_page(request: HttpRequest) -> HttpResponse:
             "Code packages": _size_of(*(folder / "code").rglob("*")),
             "The server's logs": _size_of(*(folder / "logs").glob("*")),
         }.items(),
+        "deleted": deleted or 0,
         "projects": projects.order_by("-size"),
         "runs": runs.order_by("-size")[:20],
     }

@@ -9,5 +9,6 @@ def warning() -> str:
     free = shutil.disk_usage(settings.DATA_DIR).free
     return (free < settings.LOW_DISK_BYTES) * (
         f"The data folder's disk has {filesizeformat(free)} free. While it is full, jobs go on "
-        "training and hold their results back, and no checkpoint is stored. Free some space."
+        "training and hold their results back, and no checkpoint is stored. "
+        "Free some space, as by removing deleted runs for good."
     )

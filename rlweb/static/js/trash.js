@@ -1,0 +1,20 @@
+// The list of deleted runs: its buttons appear with the first tick, and removal asks by count and name.
+
+const form = document.getElementById("deleted");
+
+function show({ target }) {
+  const boxes = [...form.querySelectorAll("td.tick input")];
+  if (target.id === "tick-all") for (const box of boxes) box.checked = target.checked;
+  const ticked = boxes.filter((box) => box.checked);
+  const runs = ticked.reduce((sum, box) => sum + Number(box.dataset.runs), 0);
+  document.getElementById("with-ticks").hidden = !runs;
+  form.querySelector("[name=remove]").dataset.confirm = [
+    `Remove ${runs === 1 ? "this run" : `these ${runs} runs`} for good? This cannot be undone.`,
+    ticked.map((box) => box.ariaLabel).join("\n"),
+  ].join("\n\n");
+}
+
+if (form) {
+  form.addEventListener("change", show);
+  addEventListener("pageshow", show); // The browser ticks the boxes again on Back.
+}

@@ -1,0 +1,1 @@
+"""Deleted runs and sweeps, for as long as they can be restored."""

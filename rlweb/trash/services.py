@@ -1,0 +1,68 @@
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from rlweb.accounts import audit
+from rlweb.accounts.models import User
+from rlweb.runs import deletion
+from rlweb.runs.models import Run
+from rlweb.sweeps.models import Sweep
+
+
+def _deleted_sweeps_of(runs: QuerySet[Run]) -> QuerySet[Sweep]:
+    ids = runs.values("trial__configuration__sweep")
+    return Sweep.with_deleted.filter(pk__in=ids).exclude(kept_until=None)
+
+
+def _with_their_sweeps(runs: QuerySet[Run]) -> set[int]:
+    """Returns the ids of these runs, and of the other runs that went with their deleted sweeps."""
+    ids = set(runs.values_list("pk", flat=True))
+    for sweep in _deleted_sweeps_of(runs):
+        siblings = deletion.restorable().filter(
+            trial__configuration__sweep=sweep, kept_until=sweep.kept_until
+        )
+        ids.update(siblings.values_list("pk", flat=True))
+    return ids
+
+
+@transaction.atomic
+def restore(runs: QuerySet[Run], by: User) -> list[Run]:
+    """Restores these deleted runs with what they need, and returns all that came back.
+
+    A fork needs its parent. A run of a deleted sweep brings the sweep back whole, since a part of
+    one would have a leaderboard that misleads.
+    """
+    restored: list[Run] = []
+    while ids := _with_their_sweeps(runs):
+        batch = Run.with_deleted.filter(pk__in=ids)
+        restored += deletion.restore_all(batch)
+        _deleted_sweeps_of(batch).update(kept_until=None)
+        runs = deletion.restorable().filter(pk__in=batch.values("forked_from__job__run"))
+    for run in restored:
+        audit.note(by, "restored", run.label, run.project)
+    return restored
+
+
+@transaction.atomic
+def remove_for_good(runs: QuerySet[Run], by: User) -> int:
+    """Removes these deleted runs and their deleted sweeps, all or none. Raises Conflict.
+
+    Returns how many runs that made.
+    """
+    runs = Run.with_deleted.filter(pk__in=_with_their_sweeps(runs))
+    sweeps = list(_deleted_sweeps_of(runs))
+    deletion.remove_for_good(runs)
+    for sweep in sweeps:
+        sweep.delete()
+    for run in runs.select_related("project").only("name", "project__name"):
+        audit.note(by, "removed", f"{run.label}, for good", run.project)
+    return runs.count()
+
+
+def remove_expired() -> None:
+    """Removes the runs and sweeps whose time is up. A fork's is never later than its parent's."""
+    now = timezone.now()
+    if (runs := deletion.restorable().filter(kept_until__lte=now)).exists():
+        deletion.remove_for_good(runs)
+    for sweep in Sweep.with_deleted.filter(kept_until__lte=now):
+        sweep.delete()

@@ -1,0 +1,55 @@
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.template.defaultfilters import pluralize
+from django.views.decorators.http import require_http_methods
+
+from rlweb.accounts.access import permitted
+from rlweb.accounts.authentication import user_of
+from rlweb.accounts.selectors import changeable_by
+from rlweb.runs.deletion import KEPT_FOR
+from rlweb.runs.selectors import deleted_runs_of
+from rlweb.trash import selectors, services
+from rlweb.web.errors import telling_of_conflicts
+from rlweb.web.parameters import takes
+
+
+@takes("page")
+@require_http_methods(["GET", "POST"])
+def deleted_runs(request: HttpRequest) -> HttpResponse:
+    """Lists them. A POST restores those that were ticked, or removes them for good."""
+    user = user_of(request)
+    if request.method == "POST":
+        with telling_of_conflicts(request):
+            _act(request)
+        return redirect("deleted-runs")
+    context = {
+        "page": Paginator(selectors.runs_deleted_singly(user), 200).get_page(
+            request.GET.get("page")
+        ),
+        "sweeps": selectors.deleted_sweeps_of(user),
+        "changeable": [project.pk for project in changeable_by(user)],
+        "days": KEPT_FOR.days,
+    }
+    return render(request, "trash/list.html", context)
+
+
+def _act(request: HttpRequest) -> None:
+    user, ticked = user_of(request), request.POST.getlist("run")
+    ids = [int(text) for text in ticked if text.isdecimal() and len(text) < 19]
+    runs = deleted_runs_of(user).filter(pk__in=ids)
+    for run in runs:
+        permitted(request, run)
+    if not ticked:
+        messages.error(request, "Tick some runs first.")
+    elif not runs:
+        messages.error(request, "Those runs have been restored or removed in the meantime.")
+    elif "remove" in request.POST:
+        count = services.remove_for_good(runs, user)
+        messages.success(request, f"Removed {count:,} run{pluralize(count)} for good.")
+    else:
+        count = len(services.restore(runs, user))
+        needed = ", since sweeps come back whole and forks with their parents"
+        reason = needed if count > len(runs) else ""
+        messages.success(request, f"Restored {count:,} run{pluralize(count)}{reason}.")
