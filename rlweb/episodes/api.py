@@ -14,7 +14,6 @@ from rest_framework.views import APIView
 from rlweb.accounts.authentication import user_of
 from rlweb.episodes import export, selectors
 from rlweb.episodes.filters import EpisodeQuery, ScopeQuery, scope_of
-from rlweb.episodes.matchups import matchups_in
 from rlweb.episodes.models import AgentEpisode, Episode
 from rlweb.episodes.search import Search
 from rlweb.episodes.totals import Scope
@@ -112,11 +111,15 @@ class MatchupSerializer(serializers.Serializer[Any]):
     module = serializers.CharField()
     opponent = serializers.CharField()
     games = serializers.IntegerField()
+    episodes = serializers.IntegerField(help_text="Of more than two teams, one has several games.")
     wins = serializers.IntegerField()
     draws = serializers.IntegerField()
     losses = serializers.IntegerField()
     win_rate = serializers.FloatField()
-    interval = serializers.ListField(child=serializers.FloatField(), help_text="Wilson's, at 95%.")
+    interval = serializers.ListField(
+        child=serializers.FloatField(),
+        help_text="At 95%. It allows for games that share an episode.",
+    )
 
 
 class Matchups(serializers.Serializer[Any]):
@@ -126,8 +129,11 @@ class Matchups(serializers.Serializer[Any]):
 class MatchupList(APIView):
     @extend_schema(parameters=[ScopeQuery], responses={200: Matchups, 400: Errors})
     def get(self, request: Request, pk: int) -> Response:
-        """Wins, draws and losses of each module against each that it has met."""
-        return Response(Matchups({"matchups": matchups_in(_scope(request, pk).tally())}).data)
+        """Wins, draws and losses of each module against each that it has met.
+
+        Where a module met itself, they are those of the first seat.
+        """
+        return Response(Matchups({"matchups": _scope(request, pk).tally().matchups}).data)
 
 
 class RatingList(APIView):

@@ -35,7 +35,6 @@ def dots_of(search: Search, figure: str) -> dict[str, Any]:
     return {
         "dots": evenly + extremes,
         "stride": stride,
-        "count": len(ids) * stride,
         "subjects": subjects,
         "density": _density([dot for dot in evenly if not subjects or dot[4] in subjects]),
     }

@@ -4,8 +4,8 @@ import re
 import zlib
 
 from rlweb.episodes.filters import Query, ScopeQuery, scope_of
-from rlweb.episodes.matchups import matchups_in
 from rlweb.episodes.search import Search
+from rlweb.episodes.totals import Scope
 from rlweb.runs.models import Run
 
 
@@ -23,7 +23,7 @@ def at_once(search: Search) -> int | None:
     if filters == {"module"}:
         return int(tally.modules.get((query["module"],), [0])[0])
     pair = (query["module"], query["opponent"])
-    return sum(cell.episodes for cell in matchups_in(tally) if (cell.module, cell.opponent) == pair)
+    return sum(cell.episodes for cell in tally.matchups if (cell.module, cell.opponent) == pair)
 
 
 def by_reading(run: Run, query: Query, cursor: str = "") -> tuple[int, str]:
@@ -40,3 +40,10 @@ def by_reading(run: Run, query: Query, cursor: str = "") -> tuple[int, str]:
     last = run.episodes.order_by("-id").values_list("id", flat=True).first() or 0
     count += Search(run, query).matches().filter(id__gt=after, id__lte=last).count()
     return count, f"{digest}-{count}-{last}"
+
+
+def superseded_in(run: Run) -> int:
+    """Returns how many episodes came after a checkpoint that the run then went back to."""
+    if all(job.superseded_after is None for job in run.training_jobs):
+        return 0
+    return Scope(run, superseded=True).tally().episodes - Scope(run).tally().episodes

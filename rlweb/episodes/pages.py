@@ -1,5 +1,6 @@
 """The explorer, an episode's page, and the matchups."""
 
+from collections import Counter
 from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Any
@@ -14,14 +15,14 @@ from rest_framework.exceptions import ValidationError
 from rlweb.accounts.authentication import user_of
 from rlweb.episodes import charts, counting, selectors
 from rlweb.episodes.filters import OUTCOMES, EpisodeQuery, ScopeQuery, scope_of
-from rlweb.episodes.matchups import matchups_in
+from rlweb.episodes.models import Episode
 from rlweb.episodes.search import Search
 from rlweb.episodes.tally import INFO
 from rlweb.episodes.totals import Scope
 from rlweb.runs.selectors import run_or_404
 from rlweb.web.errors import page_status
 from rlweb.web.queries import whole_number
-from trainer.spec.matchups import MAX_TEAMS, SCORE
+from trainer.spec.matchups import MAX_TEAMS, SCORE, Game
 from trainer.spec.model import Spec
 
 PAGE = 25
@@ -38,7 +39,9 @@ def _read(kind: type[ScopeQuery], request: HttpRequest) -> tuple[dict[str, Any],
 
 def _page(request: HttpRequest, template: str, context: dict[str, Any]) -> HttpResponse:
     status = page_status(request, context["errors"])
-    return render(request, template, context | {"modules": context["run"].modules}, status=status)
+    run = context["run"]
+    shared = {"modules": run.modules, "superseded": counting.superseded_in(run)}
+    return render(request, template, context | shared, status=status)
 
 
 def _in_order(names: set[str], modules: Sequence[str]) -> list[str]:
@@ -49,10 +52,14 @@ def _in_order(names: set[str], modules: Sequence[str]) -> list[str]:
 def explorer(request: HttpRequest, pk: int) -> HttpResponse:
     run, typed = run_or_404(request, pk), request.GET
     query, errors = _read(EpisodeQuery, request)
-    sort, whole = query.get("sort", "-number"), Scope(run).tally()
+    everything = Scope(run, superseded=query.get("superseded", False))
+    sort, whole = query.get("sort", "-number"), everything.tally()
     after = run.episodes.filter(pk=whole_number(request, "after") or 0).first()
-    found = [] if errors else Search(run, query).page(sort, PAGE + 1, after)
+    search = Search(run, query)
+    found = [] if errors else search.page(sort, PAGE + 1, after)
     prefetch_related_objects(episodes := found[:PAGE], "agents")
+    if everything.superseded:
+        prefetch_related_objects(episodes, "job")
     scope = scope_of(run, query)
     infos = sorted(name.removeprefix(INFO) for name in whole.ranges if name.startswith(INFO))
     figures = {"agent_return": "Agent's return"} if run.modules else {}
@@ -67,6 +74,7 @@ def explorer(request: HttpRequest, pk: int) -> HttpResponse:
         "errors": errors,
         "query": query,
         "episodes": episodes,
+        "count": counting.at_once(search) if after or len(found) > PAGE else len(found),
         "after": after,
         "has_more": len(found) > PAGE,
         "sort": sort,
@@ -79,7 +87,7 @@ def explorer(request: HttpRequest, pk: int) -> HttpResponse:
             for name, label in {"number": "Episode", "length": "Length", "return": "Return"}.items()
         ],
         "filters": urlencode(filters),
-        "is_filtered": bool(filters.keys() - {"sort"}),
+        "is_filtered": bool(filters.keys() - {"sort", "superseded"}),
         "figures": figures,
         "choices": {
             "agent": _with(
@@ -92,7 +100,7 @@ def explorer(request: HttpRequest, pk: int) -> HttpResponse:
         },
         "has_episodes": bool(whole.episodes),
         "has_groups": bool(whole.groups),
-        "returns": selectors.returns_in(whole if scope == Scope(run) else scope.tally()),
+        "returns": selectors.returns_in(whole if scope == everything else scope.tally()),
     }
     return _page(request, "episodes/explorer.html", context)
 
@@ -124,6 +132,15 @@ def explorer_count(request: HttpRequest, pk: int) -> JsonResponse:
     return JsonResponse({"count": count, "cursor": cursor})
 
 
+def _games_in(episode: Episode) -> list[tuple[Game, int]]:
+    """Returns each result and how often it came. Of two different modules, the winner is first."""
+    games: Counter[Game] = Counter()
+    for game in Spec(episode.job.spec).referee.games(episode.agents.all()):
+        is_turned = game.outcome < 0 or (game.outcome == 0 and game.module > game.opponent)
+        games[game.turned() if is_turned and game.module != game.opponent else game] += 1
+    return list(games.items())
+
+
 @require_GET
 def episode_page(request: HttpRequest, pk: int) -> HttpResponse:
     episode = selectors.episode_or_404(user_of(request), pk)
@@ -143,13 +160,7 @@ def episode_page(request: HttpRequest, pk: int) -> HttpResponse:
         "episode": episode,
         "modules": run.modules,
         "parts": sorted(parts, key=lambda row: row["bar"][0] if row["bar"] else 101),  # type: ignore[index]
-        "games": [
-            game
-            for game in episode.games.all()
-            if game.outcome > 0
-            or game.module == game.opponent
-            or (game.outcome == 0 and game.module < game.opponent)
-        ],
+        "games": _games_in(episode),
         "beside": {("next" if e.number > episode.number else "previous"): e for e in beside},
     }
     return render(request, "episodes/episode.html", context)
@@ -160,7 +171,7 @@ def matchups(request: HttpRequest, pk: int) -> HttpResponse:
     run = run_or_404(request, pk)
     query, errors = _read(ScopeQuery, request)
     tally, spec = scope_of(run, query).tally(), Spec(run.spec)
-    cells = {(each.module, each.opponent): each for each in matchups_in(tally)}
+    cells = {(each.module, each.opponent): each for each in tally.matchups}
     names = _in_order({module for module, _ in cells}, run.modules)
     referee, teams = spec.referee, {}  # type: ignore[var-annotated]
     for agent in sorted({agent for agent, _ in tally.seats}):

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from django.db.models import Exists, F, IntegerField, OuterRef, Q, QuerySet
+from django.db.models import Exists, F, IntegerField, Max, OuterRef, Q, QuerySet
 from django.db.models.functions import Cast
 
 from rlweb.episodes.filters import OUTCOMES, SORTS, Query, bounds, scope_of
@@ -50,7 +50,10 @@ class Search:
         self.game |= _chosen(query, "module") if self.game else {}
         self.info = {"name": query["info"]} if "info" in query else {}
         self.info |= _between(query, "info", "value")
-        self.numbers = range(1, run.episode_count + 1)
+        last = run.episode_count
+        if query.get("superseded"):
+            last = run.episodes.aggregate(last=Max("number", default=0))["last"]
+        self.numbers = range(1, last + 1)
         """No match lies outside them."""
         self._ids: tuple[float, float] | None = None
         self._few = self._look_up()

@@ -49,7 +49,7 @@ def sample_of(run: Run) -> Sample:
 
 def episode_or_404(user: User, pk: int) -> Episode:
     found = Episode.objects.filter(run__in=runs_of(user)).select_related("run", "job")
-    return get_object_or_404(found.prefetch_related("agents", "infos", "games"), pk=pk)
+    return get_object_or_404(found.prefetch_related("agents", "infos"), pk=pk)
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,24 @@
 """What any set of episodes adds up to. Two tallies merge into that of both sets."""
 
 import math
+import operator
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from rlweb.web.matchups import Matchup
 from trainer.report.agent_groups import ALL, MAX_AGENTS, group_of
 from trainer.spec.matchups import Game
 
 INFO = "info/"
 MAX_RANGES = 200
 """An environment may put new keys in each info."""
+FOLDS = 16
+"""Episodes with several games are dealt by number into this many independent samples."""
 _SUMMABLE = 1e200
+_SUMS = ("seats", "modules", "games", "folds")
 
 
 @dataclass
@@ -24,7 +29,13 @@ class Tally:
     modules: dict[tuple[str, ...], list[float]] = field(default_factory=dict)
     """By module: episodes, those in which its agents' returns are finite, and the sum of those."""
     games: dict[tuple[str, ...], list[float]] = field(default_factory=dict)
-    """By module and opponent: wins, draws and losses."""
+    """By module and opponent: the sums of a Matchup, which begin with wins, draws and losses."""
+    folds: dict[tuple[str, ...], list[float]] = field(default_factory=dict)
+    """By two modules in the order of their names: the first's points and games in each fold.
+
+    Only episodes with several games between different modules are here. How the folds differ
+    shows how far such games go together, which the ratings' errors must allow for.
+    """
     ranges: dict[str, list[float]] = field(default_factory=dict)
     """The lowest and the highest of each of the episodes' figures."""
     groups: set[str] = field(default_factory=set)
@@ -37,7 +48,7 @@ class Tally:
     def count(
         self, figures: Mapping[str, float], parts: Sequence[Any], games: Iterable[Game]
     ) -> None:
-        """One more episode."""
+        """Adds an episode. A game between different modules is given from both sides."""
         self.episodes += 1
         for name, value in figures.items():
             if not math.isnan(value):
@@ -52,8 +63,25 @@ class Tally:
                 self._widen(INFO + name, value, value)
         for module, paid in sums.items():
             _add(self.modules, (module,), (1, *_paid(paid)))
+        outcomes = defaultdict(list)
         for module, opponent, outcome in games:
-            _add(self.games, (module, opponent), [int(outcome == each) for each in (1, 0, -1)])
+            outcomes[module, opponent].append(outcome)
+        for pair, results in outcomes.items():
+            _add(self.games, pair, Matchup.sums_of(results))
+        rivals = {pair: results for pair, results in outcomes.items() if pair[0] < pair[1]}
+        if sum(map(len, rivals.values())) > 1:
+            place = 2 * (int(figures["number"]) % FOLDS)
+            for pair, results in rivals.items():
+                folds = self.folds.setdefault(pair, [0] * 2 * FOLDS)
+                folds[place] += (sum(results) + len(results)) / 2
+                folds[place + 1] += len(results)
+
+    @property
+    def matchups(self) -> list[Matchup]:
+        return [
+            Matchup(module, opponent, *map(int, sums))
+            for (module, opponent), sums in sorted(self.games.items())
+        ]
 
     def merge(self, other: "Tally") -> "Tally":
         self.episodes += other.episodes
@@ -61,9 +89,9 @@ class Tally:
         for (agent, module), amounts in other.seats.items():
             _add(self.seats, (self.name_of(agent), module), amounts)
         self._limit_agents()
-        for ours, theirs in ((self.modules, other.modules), (self.games, other.games)):
-            for key, amounts in theirs.items():
-                _add(ours, key, amounts)
+        for name in ("modules", "games", "folds"):
+            for key, amounts in getattr(other, name).items():
+                _add(getattr(self, name), key, amounts)
         for name, (low, high) in other.ranges.items():
             self._widen(name, low, high)
         return self
@@ -110,16 +138,17 @@ class Tally:
             return len(self.ranges) >= MAX_RANGES
         return self.ranges[name][0] <= high and low <= self.ranges[name][1]
 
-    def to_data(self) -> list[Any]:
-        sums = (self.seats, self.modules, self.games)
-        keyed = [[[*key, amounts] for key, amounts in by_key.items()] for by_key in sums]
-        return [self.episodes, self.ranges, *keyed, *sorted(self.groups)]
+    def to_data(self) -> dict[str, Any]:
+        data = {"episodes": self.episodes, "ranges": self.ranges, "groups": sorted(self.groups)}
+        return data | {
+            name: [[*key, amounts] for key, amounts in getattr(self, name).items()]
+            for name in _SUMS
+        }
 
     @classmethod
-    def from_data(cls, data: list[Any]) -> "Tally":
-        episodes, ranges, keyed, groups = data[0], data[1], data[2:5], data[5:]
-        seats, modules, games = ({tuple(row[:-1]): row[-1] for row in rows} for rows in keyed)
-        return cls(episodes, seats, modules, games, ranges, set(groups))
+    def from_data(cls, data: dict[str, Any]) -> "Tally":
+        sums = {name: {tuple(row[:-1]): row[-1] for row in data[name]} for name in _SUMS}
+        return cls(data["episodes"], ranges=data["ranges"], groups=set(data["groups"]), **sums)
 
     def _widen(self, name: str, low: float, high: float) -> None:
         if bounds := self.ranges.get(name):
@@ -134,7 +163,6 @@ def _paid(value: float) -> tuple[int, float]:
 
 def _add(sums: dict[Any, list[float]], key: Any, amounts: Sequence[float]) -> None:
     if known := sums.get(key):
-        for index, amount in enumerate(amounts):
-            known[index] += amount
+        known[:] = map(operator.add, known, amounts)
     else:
         sums[key] = list(amounts)

@@ -70,13 +70,13 @@ def panels_of(run: Run, names: Collection[str]) -> list[Panel]:
             ),
             Panel(
                 "Win rate against each",
-                f"Over the last {play.games:,} games with that opponent.",
+                f"Over the last {play.games:,} episodes with that opponent.",
                 [Line(f"self_play/win_rate_against/{each}", each, each) for each in rivals],
                 is_large=True,
             ),
         ]
     if run.is_zero_sum:
-        note = f"A draw is no win. Over the {window.replace('episodes', 'games')}."
+        note = f"A draw is no win. Over the {window}."
         panels.insert(0, Panel(headline_of(run).label, note, [Line(WIN_RATE, "")], is_large=True))
     for name in sorted(name for name in names if name.startswith("info_mean/"))[:MAX_INFO]:
         panels.append(Panel(name, f"From the last info. Mean of the {window}.", [Line(name, "")]))

@@ -1,29 +1,24 @@
 """Wins, draws and losses in an evaluation, in which greedy players may repeat one game."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 from rlweb.policies.models import Outcome
-from rlweb.web.intervals import wilson_interval
+from rlweb.web.matchups import Matchup
 from trainer.report.events import AgentRecord
 from trainer.spec.model import Spec
 from trainer.spec.opponents import fixed_opponents, outcomes_against
 
+_SHOWN = ("games", "episodes", "wins", "win_rate", "interval", "draws", "losses")
 
-def _score(results: Counter[int], module: str, opponent: str) -> dict[str, Any]:
-    games, wins = results.total(), results[1]
-    return {
-        "module": module,
-        "opponent": opponent,
-        "games": games,
-        "wins": wins,
-        "win_rate": wins / games,
-        "interval": wilson_interval(wins / games, games),
-        "draws": results[0],
-        "losses": results[-1],
-    }
+
+def _score(by_episode: Sequence[Sequence[int]], module: str, opponent: str) -> dict[str, Any]:
+    """Adds up the outcomes of each episode's games."""
+    sums = map(sum, zip(*map(Matchup.sums_of, by_episode), strict=True))
+    matchup = Matchup(module, opponent, *sums)
+    return {name: getattr(matchup, name) for name in ("module", "opponent", *_SHOWN)}
 
 
 def without_copies(episodes: Sequence[Outcome]) -> list[Outcome]:
@@ -46,12 +41,15 @@ def without_copies(episodes: Sequence[Outcome]) -> list[Outcome]:
 def matchups_in(episodes: Sequence[Outcome], spec: Spec) -> list[dict[str, Any]]:
     """Returns the score of each module that learns, against each that it met."""
     referee, trained = spec.referee, spec.trained or spec.modules
-    results: defaultdict[tuple[str, str], Counter[int]] = defaultdict(Counter)
+    results = defaultdict(list)
     for episode in episodes if spec.mapping else ():
+        outcomes = defaultdict(list)
         for game in referee.games(_parts_of(episode)):
             for side in {game, game.turned()} if game.module != game.opponent else [game]:
                 if side.module in trained or not spec.knows_its_modules:
-                    results[side.module, side.opponent][side.outcome] += 1
+                    outcomes[side.module, side.opponent].append(side.outcome)
+        for pair, of_episode in outcomes.items():
+            results[pair].append(of_episode)
     return [_score(results[pair], *pair) for pair in sorted(results)]
 
 
@@ -62,11 +60,12 @@ def headline_of(
 
     If none of those played, it is the first of the matchups.
     """
-    referee, results = spec.referee, Counter[int]()
+    referee, results = spec.referee, []
     opponents = [opponent] if opponent else fixed_opponents(spec)
     if set(opponents).isdisjoint(spec.trained):
         for episode in episodes:
-            results.update(outcomes_against(referee, _parts_of(episode), spec.trained, opponents))
+            if outcomes := outcomes_against(referee, _parts_of(episode), spec.trained, opponents):
+                results.append(outcomes)
     if results:
         return _score(results, ", ".join(spec.trained), ", ".join(opponents))
     return matchups[0]

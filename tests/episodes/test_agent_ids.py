@@ -81,7 +81,7 @@ def test_the_many_are_counted_as_a_group_and_each_can_still_be_found(api, signed
 def test_totals_stored_with_every_id_apart_are_read_and_added_to(api):
     run = drive(stored_run(top=TRAFFIC), 1)
     for total in Total.objects.all():  # As 0.1.0 would have stored 3,000 more cars.
-        total.tally[2] += [[f"car_{9000 + n}", "cars", [1, 10, 1, 2]] for n in range(3000)]
+        total.tally["seats"] += [[f"car_{9000 + n}", "cars", [1, 10, 1, 2]] for n in range(3000)]
         total.save()
     for cars in (3100, 3200):
         returns = api.get(f"/api/v1/runs/{run.pk}/returns").json()

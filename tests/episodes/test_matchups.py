@@ -4,7 +4,6 @@ import random
 import pytest
 from scipy import stats
 
-from rlweb.episodes.matchups import Matchup
 from tests.builders import DUEL, duel, iteration, report, stored_run
 from trainer.report import events
 
@@ -28,9 +27,11 @@ def test_the_matrix_pools_both_seats_within_a_range_of_iterations(api):
 
 
 @pytest.mark.parametrize(("wins", "others"), [(0, 7), (1, 0), (40, 60), (999, 1)])
-def test_the_interval_is_wilsons(wins, others):
+def test_with_one_game_in_each_episode_the_interval_is_wilsons(api, wins, others):
+    run = played([duel("x", "y", 1)] * wins + [duel("x", "y", 0)] * others)
+    found = api.get(f"/api/v1/runs/{run.pk}/matchups").json()["matchups"][0]
     wanted = stats.binomtest(wins, wins + others).proportion_ci(method="wilson")
-    assert Matchup("x", "y", wins, others, 0).interval == pytest.approx(tuple(wanted), abs=1e-6)
+    assert found["interval"] == pytest.approx(list(wanted), abs=1e-6)
 
 
 def test_ratings_recover_known_strengths_on_the_elo_scale(api):

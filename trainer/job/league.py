@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from ray.rllib.callbacks.callbacks import RLlibCallback
@@ -19,6 +20,9 @@ _LEAST_FIRST_SHARE = 0.1
 """Of the games, for the first opponent. The win rate against it ranks checkpoints, and from a
 rare opponent it would tell of weights long gone."""
 
+Outcomes = list[int]
+"""Those of one episode's games. They are not independent, so they take one place in a window."""
+
 
 class League(RLlibCallback):
     """Evaluation runners are never told of the pool, so they measure against the first opponent."""
@@ -28,8 +32,8 @@ class League(RLlibCallback):
         assert spec.self_play
         self.rules, self.referee = spec.self_play, spec.referee
         self.snapshots = 0
-        self.since_snapshot: deque[int] = deque(maxlen=self.rules.games)
-        self.against: defaultdict[str, deque[int]] = defaultdict(
+        self.since_snapshot: deque[Outcomes] = deque(maxlen=self.rules.games)
+        self.against: defaultdict[str, deque[Outcomes]] = defaultdict(
             partial(deque, maxlen=self.rules.games)
         )
         self._told: dict[str, float] = {}
@@ -47,9 +51,9 @@ class League(RLlibCallback):
 
     def set_state(self, state: dict[str, Any]) -> None:
         self.snapshots = min(state["snapshots"], self.rules.max_snapshots)
-        self.since_snapshot.extend(state["since_snapshot"])
+        self.since_snapshot.extend(_by_episode(state["since_snapshot"]))
         for name in state["against"].keys() & self.pool:
-            self.against[name].extend(state["against"][name])
+            self.against[name].extend(_by_episode(state["against"][name]))
 
     def on_checkpoint_loaded(self, *, algorithm: Any, **_: Any) -> None:
         self._tell_runners(algorithm)
@@ -84,11 +88,15 @@ class League(RLlibCallback):
     def _score(self, result: dict[str, Any]) -> None:
         pool = set(self.pool)
         for episode in finished_in(result):
+            by_opponent = defaultdict(list)
             for game in self.referee.games(episode.parts):
                 ours = game if game.module == self.rules.module else game.turned()
                 if ours.module == self.rules.module and ours.opponent in pool:
-                    self.since_snapshot.append(ours.outcome)
-                    self.against[ours.opponent].append(ours.outcome)
+                    by_opponent[ours.opponent].append(ours.outcome)
+            for opponent, outcomes in by_opponent.items():
+                self.against[opponent].append(outcomes)
+            if by_opponent:
+                self.since_snapshot.append(list(chain(*by_opponent.values())))
 
     def chances(self) -> dict[str, float]:
         is_uniform, first = self.rules.draw == "uniform", self.rules.against
@@ -105,14 +113,24 @@ class League(RLlibCallback):
             )
 
 
-def _win_rate(outcomes: deque[int]) -> float:
-    return outcomes.count(1) / len(outcomes)
+def _by_episode(stored: list[Outcomes | int]) -> list[Outcomes]:
+    """A checkpoint of rlweb 0.1.0 has bare outcomes, and each is then taken for an episode."""
+    return [entry if isinstance(entry, list) else [entry] for entry in stored]
 
 
-def _hardness(outcomes: deque[int]) -> float:
+def _episodes_with(outcome: int, episodes: deque[Outcomes]) -> float:
+    """Each episode counts by the share of its games that had this outcome."""
+    return sum(outcomes.count(outcome) / len(outcomes) for outcomes in episodes)
+
+
+def _win_rate(episodes: deque[Outcomes]) -> float:
+    return _episodes_with(1, episodes) / len(episodes)
+
+
+def _hardness(episodes: deque[Outcomes]) -> float:
     """The square of the share of points that it takes, beginning from one half."""
-    share = (outcomes.count(-1) + outcomes.count(0) / 2 + 1) / (len(outcomes) + 2)
-    return max(share**2, _LEAST_WEIGHT)
+    points = _episodes_with(-1, episodes) + _episodes_with(0, episodes) / 2
+    return max(((points + 1) / (len(episodes) + 2)) ** 2, _LEAST_WEIGHT)
 
 
 def _draw_from(pools: dict[str, dict[str, float]], runner: Any) -> None:

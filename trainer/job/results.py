@@ -186,8 +186,9 @@ class Results:
             self._payoffs.add([part.total_return for part in episode.parts])
             if self._lineup:
                 referee, learners, opponents = self._lineup
-                for outcome in outcomes_against(referee, episode.parts, learners, opponents):
-                    self._windows[WIN_RATE].append(float(outcome == 1))
+                # One entry for the episode, or a single one of many teams would fill the window.
+                if outcomes := outcomes_against(referee, episode.parts, learners, opponents):
+                    self._windows[WIN_RATE].append(outcomes.count(1) / len(outcomes))
         return {name: _mean(window) for name, window in self._windows.items()}
 
 

@@ -85,6 +85,17 @@ function select({ range } = {}) {
   form.requestSubmit();
 }
 
+/** The server reads only the episodes that are newer than the last count's cursor. */
+let counted = {};
+followFilters(async () => {
+  const element = document.getElementById("count");
+  const url = element?.dataset.url;
+  if (!url) return;
+  element.textContent = counted.url === url ? counted.count.toLocaleString("en") : "counting…";
+  counted = { url, ...(await get(`${url}&cursor=${counted.cursor ?? ""}`)) };
+  element.textContent = counted.count.toLocaleString("en");
+});
+
 followFilters(async () => {
   if (!("any" in document.getElementById("found").dataset)) return;
   if (explorer.hidden) return location.reload(); // The filters' choices come with the first episodes.
@@ -94,8 +105,6 @@ followFilters(async () => {
   const found = await get(`${explorer.dataset.url}?${query}`);
   const isFirst = drawnFor === null;
   drawnFor = `${query}`;
-  const count = document.getElementById("count");
-  if (count && !count.textContent) count.textContent = found.stride > 1 ? `about ${found.count.toLocaleString("en", { maximumSignificantDigits: 2 })}` : found.count.toLocaleString("en");
   await drawDots(found);
   await drawDensity(found);
   if (found.pairings) await Promise.all([drawPairings(found), drawLines(found)]);
