@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 
-from rlweb.comparing import statistics
+from rlweb.metrics import statistics
 
 RESAMPLES = 5000
 THEIRS = f"""

@@ -11,13 +11,14 @@ from rest_framework.views import APIView
 
 from rlweb.accounts.authentication import user_of
 from rlweb.comparing import groups
-from rlweb.comparing.choosing import Choice, chosen
+from rlweb.comparing.choosing import FILTERS, Choice, archived_left_out, chosen
 from rlweb.comparing.settings import settings_by_run
 from rlweb.metrics import export
 from rlweb.metrics.models import Metric
 from rlweb.runs.models import Run
 from rlweb.web import tables
-from rlweb.web.rest import ArrayRenderer, Errors, ErrorsAsJson
+from rlweb.web.parameters import refuse_unused
+from rlweb.web.rest import ArrayRenderer, Errors, ErrorsAsJson, SupersededQuery
 from trainer.spec.problems import SpecError
 
 MAX_EXPORTED = 10_000
@@ -32,8 +33,10 @@ class Bands(APIView):
     )
     def get(self, request: Request) -> Response:
         """Each group's curve across its seeds, with a 95% interval and the number of seeds."""
+        refuse_unused(request.query_params, ("a", "b", "at"), "it is for the verdict")
         found, query = _groups(request)
-        return Response({"bands": groups.bands_of(found, query)})
+        archived = archived_left_out(user_of(request), query)
+        return Response({"bands": groups.bands_of(found, query), "archived_left_out": archived})
 
 
 class VerdictView(APIView):
@@ -42,22 +45,34 @@ class VerdictView(APIView):
     )
     def get(self, request: Request) -> Response:
         """Whether the group `a` is better than `b`."""
+        of_bands = ("centre", "smooth", "x_min", "x_max")
+        refuse_unused(request.query_params, of_bands, "it is for the bands")
         found, query = _groups(request)
+        if len(query["metric"]) > 1:
+            raise SpecError({"metric": ["A verdict is on one metric."]})
         for side in (side for side in "ab" if query[side] and not groups.named(found, query[side])):
             raise SpecError({side: [f"The groups are {'; '.join(list(found)[:20])}."]})
         if (verdict := groups.verdict_of(found, query)) is None:
             raise SpecError({"group": ["A verdict needs two groups."]})
-        return Response({"groups": groups.pair_in(found, query), **asdict(verdict)})
+        pair, archived = groups.pair_in(found, query), archived_left_out(user_of(request), query)
+        return Response({"groups": pair, **asdict(verdict), "archived_left_out": archived})
+
+
+def _query_of(request: Request, kind: type[Choice]) -> dict[str, Any]:
+    query = kind.given(request.query_params)
+    if query.get("run"):
+        refuse_unused(request.query_params, FILTERS, "`run` already names the runs")
+    return query
 
 
 def _groups(request: Request) -> tuple[dict[str, list[Run]], dict[str, Any]]:
-    query = groups.GroupQuery.given(request.query_params)
+    query = _query_of(request, groups.GroupQuery)
     runs = chosen(user_of(request), query)
     grouped = groups.groups_of(runs, query["group"] or groups.ALL)
     return grouped, groups.with_default_metric(query, runs)
 
 
-class ExportQuery(Choice, tables.FormatQuery):
+class ExportQuery(Choice, SupersededQuery, tables.FormatQuery):
     pass
 
 
@@ -71,13 +86,14 @@ class Export(APIView):
     )
     def get(self, request: Request) -> StreamingHttpResponse:
         """Every metric of many runs, with their settings, and a row for each iteration."""
-        query = ExportQuery.given(request.query_params)
-        return tables.response(
-            table_of(chosen(user_of(request), query, MAX_EXPORTED)), query["format"], "runs"
-        )
+        user, query = user_of(request), _query_of(request, ExportQuery)
+        table = table_of(chosen(user, query, MAX_EXPORTED), superseded=query["superseded"])
+        response = tables.response(table, query["format"], "runs")
+        response["Archived-Left-Out"] = archived_left_out(user, query)
+        return response
 
 
-def table_of(runs: Sequence[Run]) -> tables.Table:
+def table_of(runs: Sequence[Run], *, superseded: bool) -> tables.Table:
     values = settings_by_run(runs)
     paths = dict.fromkeys(path for each in values.values() for path in each)
     columns: dict[str, type] = {
@@ -85,6 +101,7 @@ def table_of(runs: Sequence[Run]) -> tables.Table:
         "name": str,
         **{SETTING + path: str for path in paths},
         **export.LEADING,
+        **({export.SUPERSEDED: int} if superseded else {}),
     }
     names = Metric.objects.filter(run__in=list(values)).values_list("name", flat=True).distinct()
     columns |= {name: float for name in sorted(names) if name not in columns}
@@ -94,7 +111,7 @@ def table_of(runs: Sequence[Run]) -> tables.Table:
             shared = {"run": run.pk, "name": run.name} | {
                 SETTING + k: v for k, v in values[run.pk].items()
             }
-            for rows in export.table_of(run).batches:
+            for rows in export.table_of(run, superseded=superseded).batches:
                 yield [{**row, **shared} for row in rows]
 
     return tables.Table(columns, batches())

@@ -1,7 +1,9 @@
 """The runs that a comparison, an export or a bulk action is of."""
 
+from collections.abc import Sequence
 from typing import Any
 
+from django.db.models import QuerySet
 from rest_framework import serializers
 
 from rlweb.accounts.models import User
@@ -11,6 +13,7 @@ from rlweb.runs.selectors import runs_of, with_training_jobs
 from trainer.spec.problems import SpecError
 
 MAX_RUNS = 500
+FILTERS = ("q", "state", "project", "archived", "with_archived")
 
 
 class Choice(serializers.Serializer[Any]):
@@ -25,7 +28,8 @@ class Choice(serializers.Serializer[Any]):
     )
     state = serializers.CharField(required=False, allow_blank=True)
     project = serializers.CharField(required=False, allow_blank=True)
-    archived = serializers.BooleanField(default=False)
+    archived = serializers.BooleanField(default=False, help_text="Only the archived runs.")
+    with_archived = serializers.BooleanField(default=False, help_text="Archived or not.")
 
     @classmethod
     def given(cls, parameters: Any) -> dict[str, Any]:
@@ -41,17 +45,38 @@ def _said(errors: Any) -> str:
 
 
 def chosen(user: User, query: dict[str, Any], most: int = MAX_RUNS) -> list[Run]:
-    """Oldest first. Raises SpecError."""
+    """Returns the runs, oldest first. Raises SpecError, also if one that was named is gone."""
+    runs = remaining(user, query, most)
+    if missing := missing_from(runs, query):
+        raise SpecError({"run": [f"There is no run {missing[0]}. It may have been deleted."]})
+    return runs
+
+
+def remaining(user: User, query: dict[str, Any], most: int = MAX_RUNS) -> list[Run]:
+    """Returns those of the runs that still exist, oldest first. Raises SpecError."""
     runs = with_training_jobs(runs_of(user)).defer("spec", "notes").prefetch_related("tags")
     runs = runs.order_by("pk")
     if query.get("run"):
-        found = list(runs.filter(pk__in=query["run"]))
-        if missing := set(query["run"]) - {run.pk for run in found}:
-            raise SpecError({"run": [f"There is no run {min(missing)}. It may have been deleted."]})
-        return found
-    filters = RunFilter(query, runs)
-    if not filters.is_valid():
-        raise SpecError({name: list(each) for name, each in filters.errors.items()})
-    if len(found := list(filters.qs[: most + 1])) > most:
+        return list(runs.filter(pk__in=query["run"]))
+    archived = None if query["with_archived"] else query["archived"]
+    if len(found := list(_matching(runs, query | {"archived": archived})[: most + 1])) > most:
         raise SpecError({"q": [f"More than {most:,} runs match. Narrow the search."]})
     return found
+
+
+def missing_from(runs: Sequence[Run], query: dict[str, Any]) -> list[int]:
+    return sorted(set(query.get("run", ())) - {run.pk for run in runs})
+
+
+def archived_left_out(user: User, query: dict[str, Any]) -> int:
+    """Returns how many runs match the search, and are not chosen because they are archived."""
+    if query.get("run") or query["archived"] or query["with_archived"]:
+        return 0
+    return _matching(runs_of(user), query | {"archived": True}).count()
+
+
+def _matching(runs: QuerySet[Run], query: dict[str, Any]) -> QuerySet[Run]:
+    filters = RunFilter(query, runs)
+    if not filters.is_valid():
+        raise SpecError({name: list(errors) for name, errors in filters.errors.items()})
+    return filters.qs

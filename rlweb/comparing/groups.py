@@ -1,32 +1,38 @@
 """Runs grouped by a setting: each group's curve, and a verdict on two of them."""
 
-import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from rest_framework import serializers
 
-from rlweb.comparing import statistics
 from rlweb.comparing.choosing import Choice
 from rlweb.comparing.settings import differing, settings_by_run
-from rlweb.comparing.verdict import Curve, Verdict, verdict_on
+from rlweb.metrics import outcomes, statistics
 from rlweb.metrics.api import CurveQuery
-from rlweb.metrics.selectors import series_of_each
+from rlweb.metrics.outcomes import Curve
 from rlweb.metrics.smoothing import smoothed
+from rlweb.metrics.verdict import Verdict, verdict_on
 from rlweb.runs import scores
 from rlweb.runs.conditions import setting_path
-from rlweb.runs.models import Run, State
+from rlweb.runs.models import Run, SettingValue
+from rlweb.sweeps.models import Trial
+from rlweb.web import numbers
 from rlweb.web.templatetags.figures import setting
 from trainer.conversion.dumps import UNKNOWN_ENV
 from trainer.spec.opponents import WIN_RATE
 from trainer.spec.problems import SpecError
-from trainer.spec.sweeping import VARIANT
+from trainer.spec.sweeping import ENV, VARIANT, label_of
 from trainer.spec.table import SEED
+
+Line = tuple[np.ndarray, np.ndarray]
 
 ALL = "*"
 """Groups by every setting but the seed."""
+CONFIGURATION = "configuration"
+"""Groups a sweep's runs as its leaderboard does."""
 
 
 class GroupQuery(Choice, CurveQuery):
@@ -34,13 +40,14 @@ class GroupQuery(Choice, CurveQuery):
         child=serializers.CharField(trim_whitespace=False),
         max_length=8,
         default=list,
-        help_text="By default return_mean, or for zero-sum games the win rate. "
-        "The verdict is on the first.",
+        help_text="By default that of the runs' goal, or else return_mean, or for zero-sum games "
+        "the win rate. The verdict is on the first.",
     )
     group = serializers.CharField(
         default="",
         allow_blank=True,
-        help_text="A setting, algorithm, env, tag, or * for all settings but the seed.",
+        help_text="A setting, algorithm, env, tag, a sweep's configuration, "
+        "or * for all settings but the seed.",
     )
     centre = serializers.ChoiceField(["mean", "iqm"], default="mean")
     a = serializers.CharField(
@@ -50,11 +57,11 @@ class GroupQuery(Choice, CurveQuery):
     )
     b = serializers.CharField(default="", allow_blank=True)
     better = serializers.ChoiceField(["higher", "lower"], default="higher")
-    at = serializers.FloatField(
+    at = numbers.FloatField(
         required=False, allow_null=True, help_text="The x at which the verdict scores the runs."
     )
-    x_min = serializers.FloatField(default=None, allow_null=True, help_text="Of the bands.")
-    x_max = serializers.FloatField(default=None, allow_null=True)
+    x_min = numbers.FloatField(default=None, allow_null=True, help_text="Of the bands.")
+    x_max = numbers.FloatField(default=None, allow_null=True)
 
     def validate_metric(self, names: list[str]) -> list[str]:
         return list(dict.fromkeys(names))
@@ -64,19 +71,14 @@ def with_default_metric(query: dict[str, Any], runs: Sequence[Run]) -> dict[str,
     """A run that has not begun does not know yet whether its game is zero-sum."""
     headlines = {scores.headline_metric(run) for run in runs if run.iteration} - {None}
     default = WIN_RATE if headlines == {WIN_RATE} else scores.RETURN
-    return query | {"metric": query["metric"] or [default]}
+    return query | {"metric": query["metric"] or [outcomes.goal_metric(runs) or default]}
 
 
 def groups_of(runs: Sequence[Run], by: str) -> dict[str, list[Run]]:
     """By name, in the order of their first runs. Raises SpecError."""
-    among = Run.objects.filter(project__in={run.project_id for run in runs})
-    try:
-        paths = [by] if by in (ALL, "algorithm", "env", "tag") else [setting_path(by, among)]
-    except ValueError as error:
-        raise SpecError({"group": [str(error)]}) from None
-    values = settings_by_run(runs, None if by == ALL else paths)
-    if by == ALL:
-        paths = _telling_apart(values)
+    if by == CONFIGURATION:
+        return _by_configuration(runs)
+    paths, values = _settings_to_group_by(runs, by)
 
     def name_of(run: Run, shown: Callable[[str], str]) -> str:
         own = values[run.pk] | {"tag": " ".join(map(str, run.tags.all())) or "none"}
@@ -86,12 +88,52 @@ def groups_of(runs: Sequence[Run], by: str) -> dict[str, list[Run]]:
         return ", ".join(named) or "all"
 
     exact, rounded = ([name_of(run, shown) for run in runs] for shown in (str, setting))
+    return _grouped(runs, exact, rounded)
+
+
+def _grouped(runs: Sequence[Run], exact: list[str], rounded: list[str]) -> dict[str, list[Run]]:
+    """Rounded names are taken unless they would merge two groups."""
+    names = rounded if len(set(rounded)) == len(set(exact)) else exact
     found = defaultdict(list)
-    for run, name in zip(
-        runs, rounded if len(set(rounded)) == len(set(exact)) else exact, strict=True
-    ):
+    for run, name in zip(runs, names, strict=True):
         found[name].append(run)
     return dict(found)
+
+
+def _by_configuration(runs: Sequence[Run]) -> dict[str, list[Run]]:
+    """The environment is no part of a name, since a group may span several."""
+    trials = Trial.objects.filter(run__in=runs).values_list("run", "configuration__values")
+    drawn = {pk: {k: v for k, v in values.items() if k != ENV} for pk, values in trials}
+
+    def name_of(run: Run, *, exact: bool) -> str:
+        if run.pk not in drawn:
+            return "in no sweep"
+        values = drawn[run.pk].items()
+        shown = {k: str(v) if exact and isinstance(v, float) else v for k, v in values}
+        return label_of(shown) or "all"
+
+    exact, rounded = ([name_of(run, exact=flag) for run in runs] for flag in (True, False))
+    return _grouped(runs, exact, rounded)
+
+
+def _settings_to_group_by(
+    runs: Sequence[Run], by: str
+) -> tuple[list[str], dict[int, dict[str, str]]]:
+    """Returns the paths, and each run's values. A dict stands for its entries that differ."""
+    if by == ALL:
+        values = settings_by_run(runs)
+        return _telling_apart(values), values
+    if by in ("algorithm", "env", "tag"):
+        return [by], settings_by_run(runs, [by])
+    inside = SettingValue.objects.filter(run__in=runs, path__startswith=f"{by}.")
+    if entries := sorted(inside.values_list("path", flat=True).distinct()):
+        values = settings_by_run(runs, entries)
+        return [path for path in differing(values) if path in entries], values
+    try:
+        path = setting_path(by, Run.objects.filter(project__in={run.project_id for run in runs}))
+    except ValueError as error:
+        raise SpecError({"group": [str(error)]}) from None
+    return [path], settings_by_run(runs, [path])
 
 
 def _telling_apart(values: dict[int, dict[str, str]]) -> list[str]:
@@ -105,17 +147,52 @@ def _telling_apart(values: dict[int, dict[str, str]]) -> list[str]:
 
 def bands_of(groups: dict[str, list[Run]], query: dict[str, Any]) -> list[dict[str, Any]]:
     """Returns on unlike environments are not pooled: a group has a band for each."""
-    trim, found = statistics.TRIM * (query["centre"] == "iqm"), []
+    trim = statistics.TRIM if query["centre"] == "iqm" else 0
     low, high = query["x_min"], query["x_max"]
     within = (-math.inf if low is None else low, math.inf if high is None else high)
-    for name, runs in groups.items():
-        for env, metric in itertools.product(dict.fromkeys(r.env for r in runs), query["metric"]):
-            by_seed = defaultdict(list)
-            for each in _curves([run for run in runs if run.env == env], metric, query["x"]):
-                by_seed[each.seed].append((each.x, smoothed(each.y, query["smooth"])))
-            band = statistics.band(list(by_seed.values()), trim, within)
-            found.append({"group": name, "env": env, "metric": metric, **band})
-    return found
+    is_lower, every = query["better"] == "lower", [run for runs in groups.values() for run in runs]
+    found = []
+    for metric in query["metric"]:
+        curves = dict(zip(every, _curves(every, metric, query["x"]), strict=True))
+        worst = {
+            env: outcomes.worst_value(
+                [curve for curve in curves.values() if curve.env == env], lower_is_better=is_lower
+            )
+            for env in {run.env for run in every}
+        }
+        for name, runs in groups.items():
+            for env in dict.fromkeys(run.env for run in runs):
+                own = [curves[run] for run in runs if run.env == env]
+                lines = [(curve.x, smoothed(curve.y, query["smooth"])) for curve in own]
+                if metric == query["metric"][0]:  # Only of this one is it known what is worse.
+                    lines = _carried_on(own, lines, worst[env])
+                by_seed = defaultdict(list)
+                for curve, line in zip(own, lines, strict=True):
+                    by_seed[curve.seed].append(line)
+                band = statistics.band(list(by_seed.values()), trim, within)
+                failed = len({curve.seed for curve in own if curve.has_failed})
+                found.append({"group": name, "env": env, "metric": metric, "failed": failed} | band)
+    places = {name: place for place, name in enumerate(groups)}
+    return sorted(found, key=lambda band: places[band["group"]])
+
+
+def _carried_on(curves: Sequence[Curve], lines: Sequence[Line], worst: float) -> list[Line]:
+    """Extends the lines of runs that failed or stopped at a goal to the end of their group's.
+
+    Otherwise the mean would rise as the bad seeds crash, and fall as the good ones finish. A failed
+    run goes on at the worst value, and one that met its goal at its last.
+    """
+    start = min((curve.x[0] for curve in curves if len(curve.x)), default=math.inf)
+    end, carried = max(curve.end for curve in curves), []
+    for curve, (x, y) in zip(curves, lines, strict=True):
+        has_goal = any(curve.steps_to(goal) is not None for goal in curve.goals)
+        if curve.end < end and (curve.has_failed or (curve.is_finished and has_goal)):
+            since = np.nextafter(curve.end, end) if len(x) else start
+            value = worst if curve.has_failed else y[-1]
+            carried.append((np.append(x, [since, end]), np.append(y, [value, value])))
+        else:
+            carried.append((x, y))
+    return carried
 
 
 def seeds_of(runs: Sequence[Run]) -> list[str]:
@@ -126,11 +203,7 @@ def seeds_of(runs: Sequence[Run]) -> list[str]:
 
 
 def _curves(runs: Sequence[Run], metric: str, axis: str) -> list[Curve]:
-    every = zip(runs, seeds_of(runs), series_of_each(runs, [metric], axis), strict=True)
-    return [
-        Curve(each[metric][0], each[metric][1], run.env, seed, run.state == State.FINISHED)
-        for run, seed, each in every
-    ]
+    return outcomes.curves_of(runs, metric, axis, seeds_of(runs))
 
 
 def named(groups: dict[str, list[Run]], asked: str) -> str | None:

@@ -6,14 +6,16 @@ from django.shortcuts import render
 from django.views.decorators.http import require_GET
 
 from rlweb.accounts.authentication import user_of
-from rlweb.accounts.models import Project
-from rlweb.comparing import groups, statistics
-from rlweb.comparing.choosing import chosen
+from rlweb.comparing import choosing, groups
 from rlweb.comparing.saved import views_of
 from rlweb.comparing.settings import differing, settings_by_run
+from rlweb.metrics import statistics
 from rlweb.metrics.models import Metric
+from rlweb.metrics.outcomes import AXIS_NAMES
 from rlweb.runs.scores import RETURN
+from rlweb.sweeps.models import Trial
 from rlweb.web.errors import page_status
+from rlweb.web.parameters import refuse_unused, takes
 from trainer.spec.problems import SpecError
 from trainer.spec.table import SEED
 
@@ -21,6 +23,7 @@ MAX_COLUMNS = 40
 _MAX_SUGGESTED = 3000
 
 
+@takes(groups.GroupQuery, "scale")
 @require_GET
 def compare(request: HttpRequest) -> HttpResponse:
     context: dict[str, Any] = {
@@ -40,11 +43,18 @@ def compare(request: HttpRequest) -> HttpResponse:
 
 
 def _comparison(request: HttpRequest, query: dict[str, Any]) -> dict[str, Any]:
-    runs = chosen(user_of(request), query)
+    if query.get("run"):
+        refuse_unused(request.GET, choosing.FILTERS, "`run` already names the runs")
+    runs = choosing.remaining(user_of(request), query)
     query = groups.with_default_metric(query, runs)
     values = settings_by_run(runs)
     paths = differing(values)
-    grouped = groups.groups_of(runs, query["group"]) if query["group"] else {}
+    grouped, not_grouped = {}, ""
+    try:
+        grouped = groups.groups_of(runs, query["group"]) if query["group"] and runs else {}
+    except SpecError as error:  # The only runs that had the setting may have been deleted.
+        not_grouped = " ".join(error.errors["group"])
+    in_sweep = [groups.CONFIGURATION] if Trial.objects.filter(run__in=runs).exists() else []
     places = {run.pk: place for place, each in enumerate(grouped.values()) for run in each}
     places = places or {run.pk: place for place, run in enumerate(runs)}
     names = Metric.objects.filter(run__in=runs).values_list("name", flat=True).distinct()
@@ -54,14 +64,12 @@ def _comparison(request: HttpRequest, query: dict[str, Any]) -> dict[str, Any]:
     mixed = sorted({path for each in within for path in each} - {SEED, "env"})
     return {
         "query": query,
-        "home": Project.objects.filter(everyone="", runs__in=runs).first(),
+        "missing": choosing.missing_from(runs, query),
+        "archived": choosing.archived_left_out(user_of(request), query),
+        "not_grouped": not_grouped,
         "paths": paths[:MAX_COLUMNS],
         "paths_left_out": len(paths[MAX_COLUMNS:]),
-        "groupings": list(
-            dict.fromkeys(
-                [*paths, "tag", *[query["group"]] * (query["group"] not in ("", groups.ALL))]
-            )
-        ),
+        "groupings": [*in_sweep, *paths, "tag"],
         "rows": [
             (run, places[run.pk] % 8, [values[run.pk].get(path) for path in paths[:MAX_COLUMNS]])
             for run in runs
@@ -73,6 +81,7 @@ def _comparison(request: HttpRequest, query: dict[str, Any]) -> dict[str, Any]:
         "pair": pair,
         "verdict": verdict and asdict(verdict),
         "sides": list(zip(pair, verdict.seeds, verdict.iqms, strict=False)) if verdict else [],
+        "axis_name": AXIS_NAMES[query["x"]],
         "holds_from": statistics.BOOTSTRAP_HOLDS_FROM,
         "is_live": any(run.is_live for run in runs),
         "data": {

@@ -96,8 +96,7 @@ class Score:
         """Says how full the window is, unless it is full."""
         if self.window is None:
             return ""
-        unit = "games" if "win_rate" in (self.metric or "") else "episodes"
-        return f"{self.window.episodes:,} of {self.window.size:,} {unit}"
+        return f"{self.window.episodes:,} of {self.window.size:,} episodes"
 
     def __str__(self) -> str:
         return f"{self.label[0].lower()}{self.label[1:]} {self.text}"

@@ -10,8 +10,9 @@ from rest_framework.response import Response
 from rlweb.accounts.access import ProjectFilter
 from rlweb.accounts.authentication import user_of
 from rlweb.runs.api import LaunchQuery
-from rlweb.sweeps import selectors, services
+from rlweb.sweeps import leaderboard, selectors, services
 from rlweb.sweeps.models import Sweep
+from rlweb.web import numbers
 from rlweb.web.rest import Detail, Errors, NewestFirst, Options, SpecParser
 
 
@@ -30,33 +31,57 @@ class SweepSerializer(serializers.ModelSerializer[Sweep]):
 
 class SweepDetailSerializer(SweepSerializer):
     leaderboard = serializers.SerializerMethodField(help_text="The best configuration first.")
+    rankings = serializers.SerializerMethodField(
+        help_text="For each environment: what ranks it, and whether the lead is more than noise."
+    )
 
     class Meta(SweepSerializer.Meta):
-        fields = (*SweepSerializer.Meta.fields, "leaderboard")
+        fields = (*SweepSerializer.Meta.fields, "leaderboard", "rankings")
+
+    def to_representation(self, sweep: Sweep) -> dict[str, Any]:
+        self._leads = [(board, board.lead()) for board in leaderboard.leaderboards_of(sweep)]
+        return super().to_representation(sweep)
+
+    def get_rankings(self, sweep: Sweep) -> list[dict[str, Any]]:
+        return [
+            {
+                "env": board.env,
+                "metric": board.metric,
+                "ranked_by": board.ranked_by,
+                "sentence": lead.sentence,
+                "best": board.standings[0].configuration.number if lead.is_clear else None,
+            }
+            for board, lead in self._leads
+        ]
 
     def get_leaderboard(self, sweep: Sweep) -> list[dict[str, Any]]:
         return [
             {
-                "configuration": each.configuration.number,
-                "rank": each.rank,
-                "values": each.configuration.values,
-                "runs": [run.pk for run in each.runs],
-                "scores": each.scores,
-                "mean": each.mean,
-                "standard_error": each.standard_error,
-                "stopped_early": each.configuration.is_pruned,
-                "provisional": each.is_provisional,
-                "diverged": each.has_diverged,
-                "short_window": each.has_short_window,
-                "error": each.configuration.error,
+                "configuration": standing.configuration.number,
+                "rank": standing.rank,
+                "values": standing.configuration.values,
+                "runs": [run.pk for run in standing.runs],
+                "scores": standing.scores,
+                "mean": standing.mean,
+                "standard_error": standing.standard_error,
+                "steps_to_goal": standing.steps,
+                "failed": standing.failed,
+                "pairs_won": standing.pairs_won,
+                "within_noise": standing in lead.within_noise,
+                "stopped_early": standing.configuration.is_pruned,
+                "provisional": standing.is_provisional,
+                "diverged": standing.has_diverged,
+                "short_window": standing.has_short_window,
+                "error": standing.configuration.error,
             }
-            for each in selectors.standings_of(sweep)
+            for board, lead in self._leads
+            for standing in board.standings
         ]
 
 
 class MoreSeeds(Options):
-    seeds = serializers.IntegerField(min_value=1, max_value=100)
-    configuration = serializers.IntegerField(required=False, help_text="By default, the best.")
+    seeds = numbers.IntegerField(min_value=1, max_value=100)
+    configuration = numbers.IntegerField(required=False, help_text="By default, the best.")
 
 
 class Sweeps(generics.GenericAPIView[Sweep]):

@@ -4,10 +4,15 @@ from django.db import models
 from django.urls import reverse
 
 from rlweb.accounts.models import Project, User
-from rlweb.runs.models import Run
+from rlweb.runs.models import Run, State
 from rlweb.web.deletable import Deletable
 from rlweb.web.fields import DataField
 from trainer.spec import sweeping
+
+
+class UndeletedSweeps(models.Manager["Sweep"]):
+    def get_queryset(self) -> models.QuerySet["Sweep"]:
+        return super().get_queryset().filter(kept_until=None)
 
 
 class Sweep(Deletable):
@@ -23,6 +28,12 @@ class Sweep(Deletable):
     is_live = models.BooleanField(default=True, db_index=True)
     is_stopped = models.BooleanField(default=False, help_text="It draws nothing more.")
     created_at = models.DateTimeField(auto_now_add=True)
+    kept_until = models.DateTimeField(
+        null=True, help_text="Set once it is deleted, as its runs' is."
+    )
+
+    objects = UndeletedSweeps()
+    with_deleted = models.Manager["Sweep"]()
 
     def __str__(self) -> str:
         return self.name
@@ -40,8 +51,17 @@ class Sweep(Deletable):
 
     @property
     def state(self) -> str:
-        live, ended = ("stopping", "stopped") if self.is_stopped else ("running", "finished")
-        return live if self.is_live else ended
+        if not self.is_live:
+            return "stopped" if self.is_stopped else "finished"
+        return "stopping" if self.is_stopped and not self._has_work() else "running"
+
+    def _has_work(self) -> bool:
+        """A sweep that was stopped has work again once it is given more seeds."""
+        working = (State.QUEUED, State.STARTING, State.RUNNING)
+        return (
+            self.configurations.filter(launched__lt=models.F("seeds")).exists()
+            or Run.objects.filter(trial__configuration__sweep=self, state__in=working).exists()
+        )
 
 
 class Configuration(models.Model):

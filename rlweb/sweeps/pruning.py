@@ -1,52 +1,94 @@
 """Early stopping: scores each configuration at the rungs, and stops those that fall behind."""
 
-from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 from statistics import fmean
 
 from django.db import transaction
 from django.db.models import F
 
+from rlweb.metrics import outcomes
+from rlweb.metrics.outcomes import FAILED, Curve, Goal, Outcome
 from rlweb.runs import services as runs
 from rlweb.runs.models import Run
-from rlweb.sweeps import launching, searching, selectors
+from rlweb.sweeps import launching, leaderboard, searching, selectors
 from rlweb.sweeps.models import Configuration, Sweep
 
 
 def prune(sweep: Sweep) -> None:
-    configurations = selectors.runs_by_configuration(sweep)
-    for configuration, own_runs in configurations.items():
-        while (score := _score_at_next_rung(sweep, configuration, own_runs)) is not None:
-            configuration.rungs = [*configuration.rungs, score]
+    rungs = _Rungs(sweep)
+    for configuration, own_runs in rungs.runs.items():
+        while rungs.is_at_next(configuration):
+            rung = len(configuration.rungs)
+            if not (found := rungs.outcomes_at(configuration, rung)):
+                break
+            values = [value for value, _ in found if value is not None]
             has_more = configuration.launched < configuration.seeds or any(
                 run.is_live for run in own_runs
             )
-            others = [other for other in configurations if other != configuration]
-            configuration.is_pruned = has_more and searching.should_prune(
-                sweep, configuration, others
-            )
+            configuration.is_pruned = has_more and rungs.is_behind(configuration, rung)
+            configuration.rungs = [*configuration.rungs, fmean(values) if values else None]
             if not _store_rung(sweep, configuration):
                 return
 
 
-def _score_at_next_rung(
-    sweep: Sweep, configuration: Configuration, own_runs: Sequence[Run]
-) -> float | None:
-    """A configuration is at a rung once enough of its runs have begun, and all of those are."""
-    if configuration.is_pruned or len(configuration.rungs) == len(searching.RUNGS):
-        return None
-    heard = sum(bool(run.iteration) or not run.is_live for run in own_runs)
-    if heard < min(configuration.seeds, max(2, configuration.seeds / 2)):
-        return None  # One seed may be unlucky.
-    assert sweep.plan.budget
-    axis, budget = sweep.plan.budget
-    rung = searching.RUNGS[len(configuration.rungs)] * budget
-    begun = [run for run in own_runs if run.iteration]
-    if any(run.is_live and getattr(run, axis) < rung for run in begun):
-        return None
-    metrics = selectors.metrics_of(sweep)
-    found = (selectors.score_at(run, metrics[run.env], axis, rung) for run in begun)
-    scores = [score for score in found if score is not None]
-    return fmean(scores) if scores else None
+class _Rungs:
+    """A sweep's runs as they stood at each rung. Points are read only once one is to be judged."""
+
+    def __init__(self, sweep: Sweep) -> None:
+        assert sweep.plan.budget
+        self.sweep, self.runs = sweep, selectors.runs_by_configuration(sweep)
+        self.axis, budget = sweep.plan.budget
+        self.steps = [share * budget for share in searching.RUNGS]
+        self.lower_is_better = sweep.plan.options.better == "lower"
+
+    @cached_property
+    def curves(self) -> dict[Run, Curve]:
+        every = [run for own in self.runs.values() for run in own]
+        curves = outcomes.curves_of(every, selectors.metric_of(self.sweep, every), self.axis)
+        return dict(zip(every, curves, strict=True))
+
+    @cached_property
+    def goal(self) -> Goal | None:
+        return outcomes.shared_goal(self.curves.values(), lower_is_better=self.lower_is_better)
+
+    def is_at_next(self, configuration: Configuration) -> bool:
+        """A configuration is at a rung once enough of its runs have begun, and all of those are."""
+        if configuration.is_pruned or len(configuration.rungs) == len(self.steps):
+            return False
+        own, step = self.runs[configuration], self.steps[len(configuration.rungs)]
+        heard = sum(bool(run.iteration) or not run.is_live for run in own)
+        if heard < min(configuration.seeds, max(2, configuration.seeds / 2)):
+            return False  # One seed may be unlucky.
+        return not any(
+            run.is_live and run.iteration and getattr(run, self.axis) < step for run in own
+        )
+
+    def outcomes_at(self, configuration: Configuration, rung: int) -> list[Outcome]:
+        """Returns none while all that is known is failures, and other seeds are under way."""
+        own, step = self.runs[configuration], self.steps[rung]
+        found = [outcome for run in own if (outcome := self._outcome(run, step)) is not None]
+        is_early = set(found) == {FAILED} and any(run.is_live and run.iteration for run in own)
+        return [] if is_early else found
+
+    def _outcome(self, run: Run, step: float) -> Outcome | None:
+        """Only means of a full window count, so a run may be scored by its first of those."""
+        curve = self.curves[run]
+        if curve.has_failed and curve.end <= step:
+            return FAILED
+        is_full = curve.x > curve.short_until
+        if not is_full.any() or not (curve.is_finished or getattr(run, self.axis) >= step):
+            return None
+        value = replace(curve, x=curve.x[is_full], y=curve.y[is_full]).value_at(step)
+        steps = curve.steps_to(self.goal)
+        return Outcome(value, steps if steps is not None and steps <= step else None)
+
+    def is_behind(self, asking: Configuration, rung: int) -> bool:
+        judged = [other for other in self.runs if len(other.rungs) > rung]
+        groups = [found for other in [*judged, asking] if (found := self.outcomes_at(other, rung))]
+        merits = leaderboard.merits(groups, self.lower_is_better)
+        order = sorted(merits)
+        return searching.should_prune([order.index(merit) for merit in merits])
 
 
 @transaction.atomic

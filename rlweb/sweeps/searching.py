@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from rlweb.sweeps.models import Configuration, Sweep
-from rlweb.sweeps.selectors import standings_of
+from rlweb.sweeps.leaderboard import Standing, standings_of
+from rlweb.sweeps.models import Sweep
 from trainer.spec.sweeping import Axis
 
 FACTOR = 3
@@ -14,12 +14,11 @@ RUNGS = (1 / FACTOR**2, 1 / FACTOR)
 _MOST_DRAWS = 5000
 
 
-def _study(sweep: Sweep, **parts: Any) -> Any:
+def _study(**parts: Any) -> Any:
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    direction: Any = "maximize" if sweep.plan.options.better == "higher" else "minimize"
-    return optuna.create_study(direction=direction, **parts)
+    return optuna.create_study(direction="maximize", **parts)
 
 
 def _distribution(axis: Axis) -> Any:
@@ -49,22 +48,15 @@ def draw(sweep: Sweep, number: int) -> dict[str, Any]:
         if plan.search == "random"
         else min(10, max(plan.configurations // 3, 2))
     )
-    study = _study(sweep, sampler=optuna.samplers.TPESampler(n_startup_trials=at_random, seed=seed))
-    for each in standings_of(sweep) if plan.search == "tpe" else ():
-        own = each.configuration
-        if own.is_pruned or (each.is_complete and each.mean is not None):
-            params = {
-                a.name: own.values[a.name] if a.is_range else a.values.index(own.values[a.name])
-                for a in plan.axes
-            }
-            pruned = {
-                "state": optuna.trial.TrialState.PRUNED,
-                "intermediate_values": dict(enumerate(own.rungs)),
-            }
-            outcome: Any = pruned if own.is_pruned else {"value": each.mean}
-            study.add_trial(
-                optuna.trial.create_trial(params=params, distributions=space, **outcome)
-            )
+    study = _study(sampler=optuna.samplers.TPESampler(n_startup_trials=at_random, seed=seed))
+    # TPE goes only by the order of its trials, so it is told their places on the leaderboard.
+    known = list(filter(_is_judged, standings_of(sweep))) if plan.search == "tpe" else []
+    for place, standing in enumerate(known):
+        own = standing.configuration.values
+        params = {
+            a.name: own[a.name] if a.is_range else a.values.index(own[a.name]) for a in plan.axes
+        }
+        study.add_trial(optuna.trial.create_trial(params=params, distributions=space, value=-place))
     tried = [each.values for each in sweep.configurations.all()]
     by_chance = optuna.samplers.RandomSampler(seed)
     for _ in range(_MOST_DRAWS):
@@ -78,16 +70,22 @@ def draw(sweep: Sweep, number: int) -> dict[str, Any]:
     return values
 
 
-def should_prune(sweep: Sweep, asking: Configuration, others: Sequence[Configuration]) -> bool:
-    """By successive halving, at the latest rung that `asking` has reached."""
+def _is_judged(standing: Standing) -> bool:
+    """Failures and early stopping speak against a configuration. A person's stop does not."""
+    if standing.configuration.is_pruned:
+        return True
+    if not standing.is_complete:
+        return False
+    return not standing.is_provisional if standing.scores else bool(standing.failed)
+
+
+def should_prune(merits: Sequence[float]) -> bool:
+    """Tells whether successive halving stops the last of those at a rung. Higher is better."""
     import optuna
 
     pruner = optuna.pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=FACTOR)
-    study, rung = (
-        _study(sweep, pruner=pruner, sampler=optuna.samplers.RandomSampler()),
-        len(asking.rungs) - 1,
-    )
-    for each in [*(each for each in others if len(each.rungs) > rung), asking]:
-        (trial := study.ask()).report(each.rungs[rung], 1)
+    study = _study(pruner=pruner, sampler=optuna.samplers.RandomSampler())
+    for merit in merits:
+        (trial := study.ask()).report(merit, 1)
         is_poor = trial.should_prune()
     return is_poor

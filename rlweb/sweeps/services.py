@@ -16,7 +16,7 @@ from rlweb.accounts.selectors import can_work_in
 from rlweb.packages.services import refresh_named_in
 from rlweb.runs import deletion, lifecycle, planning
 from rlweb.runs import services as runs
-from rlweb.sweeps import launching, pruning, selectors
+from rlweb.sweeps import launching, leaderboard, pruning, selectors
 from rlweb.sweeps.launching import lock
 from rlweb.sweeps.models import Sweep
 from rlweb.web.errors import Conflict
@@ -90,7 +90,7 @@ def add_seeds(sweep: Sweep, by: User, seeds: int, number: int | None = None) -> 
     """
     chosen = [
         each.configuration.pk
-        for each in selectors.standings_of(sweep)
+        for each in leaderboard.standings_of(sweep)
         if (each.rank == 1 if number is None else each.configuration.number == number)
     ]
     if not chosen:
@@ -114,6 +114,6 @@ def delete(sweep: Sweep, by: User) -> None:
     lock(sweep)
     if sweep.is_live:
         raise Conflict(f"{sweep.name} has not ended. Stop it first.")
-    deletion.delete_all(selectors.runs_in(sweep))
+    sweep.kept_until = deletion.delete_all(selectors.runs_in(sweep))
     audit.note(by, "deleted", sweep.label, sweep.project)
-    sweep.delete()
+    sweep.save(update_fields=["kept_until"])

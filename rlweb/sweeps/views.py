@@ -5,17 +5,19 @@ from urllib.parse import urlencode
 
 from django.contrib import messages
 from django.core.paginator import Paginator
-from django.db.models import Count
+from django.db.models import Count, Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_POST
 
 from rlweb.accounts.authentication import user_of
 from rlweb.runs.indexing import text_of
+from rlweb.runs.views import tell_of_deletion
 from rlweb.sweeps import selectors, services
+from rlweb.sweeps.leaderboard import Leaderboard, Standing, leaderboards_of
 from rlweb.sweeps.models import Sweep
-from rlweb.sweeps.selectors import Standing
 from rlweb.web.errors import telling_of_conflicts
+from rlweb.web.parameters import takes
 from rlweb.web.templatetags.figures import figure
 from trainer.spec import reading, sweeping
 from trainer.spec.kinds import Number
@@ -23,9 +25,11 @@ from trainer.spec.opponents import WIN_RATE
 from trainer.spec.problems import SpecError
 
 
+@takes("page")
 @require_GET
 def sweep_list(request: HttpRequest) -> HttpResponse:
-    sweeps = selectors.sweeps_of(user_of(request)).annotate(runs=Count("configurations__trials"))
+    runs = Count("configurations__trials", Q(configurations__trials__run__is_deleted=False))
+    sweeps = selectors.sweeps_of(user_of(request)).annotate(runs=runs)
     return render(
         request,
         "sweeps/list.html",
@@ -36,43 +40,59 @@ def sweep_list(request: HttpRequest) -> HttpResponse:
 @require_GET
 def sweep_page(request: HttpRequest, pk: int) -> HttpResponse:
     sweep = selectors.sweep_or_404(request, pk)
-    standings, axes = selectors.standings_of(sweep), sweep.plan.axes
-    scored = [each for each in standings if each.mean is not None]
-    metrics = selectors.metrics_of(sweep)
-    metric = " or ".join(sorted({metrics[each.env] for each in standings if each.runs}))
-    metric = metric or metrics[""]  # No run has been queued yet.
-    undrawn = (sweep.plan.configurations - len(standings)) * (not sweep.is_stopped)
+    boards, axes = leaderboards_of(sweep), sweep.plan.axes
+    standings = [standing for board in boards for standing in board.standings]
+    runs = [run for standing in standings for run in standing.runs]
+    scored = [standing for standing in standings if standing.rank]
+    undrawn = 0 if sweep.is_stopped else sweep.plan.configurations - len(standings)
     context = {
         "sweep": sweep,
-        "metric": metric,
-        "lacks_opponent": metric == WIN_RATE and not scored,
+        "lacks_opponent": {board.metric for board in boards} == {WIN_RATE} and not scored,
         "yaml": reading.write(sweep.spec),
-        "rows": [
-            (each, [text_of(each.configuration.values[a.name]) for a in axes]) for each in standings
-        ],
-        "comparison": _comparison_of(sweep, scored),
-        "states": Counter(run.state for each in standings for run in each.runs),
+        "boards": [(board, board.lead(), _rows_of(board, axes)) for board in boards],
+        "comparison": _comparison_of(sweep, boards),
+        "states": Counter(run.state for run in runs),
+        "runs": len(runs),
+        "archived": sum(run.is_archived for run in runs),
         "unlaunched": undrawn * sweep.plan.seeds
         + sum(s.configuration.seeds - s.configuration.launched for s in standings),
         "coordinates": {
-            "ids": [each.configuration.number for each in scored],
-            "labels": [f"{each.rank}. {each.configuration}" for each in scored],
-            "axes": [
-                *(_of_axis(axis, scored) for axis in axes),
-                _scaled(metric, [each.mean for each in scored]),
-            ],
+            "ids": [standing.configuration.number for standing in scored],
+            "labels": [f"{standing.rank}. {standing.configuration}" for standing in scored],
+            "axes": [*(_of_axis(axis, scored) for axis in axes), _result_axis(boards, scored)],
         },
     }
     return render(request, "sweeps/sweep.html", context)
 
 
-def _comparison_of(sweep: Sweep, scored: list[Standing]) -> str:
-    """Its query, with a verdict on the best two."""
-    axes, options = sweep.plan.axes, sweep.plan.options
-    group = axes[0].name if len(axes) == 1 and axes[0].name != sweeping.ENV else "*"
-    query = {"q": f"sweep={sweep.pk}", "group": group, "metric": options.metric or ""}
-    query |= {side: f"run {each.runs[0].pk}" for side, each in zip("ab", scored, strict=False)}
-    return urlencode(query | ({"better": "lower"} if options.better == "lower" else {}))
+def _rows_of(board: Leaderboard, axes: list[sweeping.Axis]) -> list[tuple[Standing, list[str]]]:
+    return [
+        (standing, [text_of(standing.configuration.values[axis.name]) for axis in axes])
+        for standing in board.standings
+    ]
+
+
+def _comparison_of(sweep: Sweep, boards: list[Leaderboard]) -> str:
+    """Returns the query of a comparison of all its runs, with a verdict on the best two."""
+    query = {"q": f"sweep={sweep.pk}", "with_archived": "true", "group": "configuration"}
+    for board in boards[:1]:
+        query |= {"metric": board.metric, "x": board.axis}
+        best = (standing.runs[0] for standing in board.standings if standing.runs)
+        query |= {side: f"run {run.pk}" for side, run in zip("ab", best, strict=False)}
+    return urlencode(query | ({"better": "lower"} if sweep.plan.options.better == "lower" else {}))
+
+
+def _result_axis(boards: list[Leaderboard], scored: list[Standing]) -> dict[str, Any]:
+    """Returns the axis of what ranks the lines. Where no one number does, it is the rank."""
+    if not any(board.is_by_pairs or board.is_by_steps for board in boards):
+        metrics = " or ".join(sorted({board.metric for board in boards}))
+        return _scaled(metrics, [standing.mean for standing in scored])
+    if all(standing.steps and standing.pairs_won is None for standing in scored):
+        return _scaled("env steps to the goal", [standing.mean_steps for standing in scored])
+    ranks = [standing.rank or 0 for standing in scored]
+    last = max(ranks)
+    places = [(last - rank) / (last - 1 or 1) for rank in ranks]
+    return {"name": "rank", "places": places, "ticks": [(1, "1"), (0, str(last))]}
 
 
 def _of_axis(axis: sweeping.Axis, scored: list[Standing]) -> dict[str, Any]:
@@ -131,6 +151,6 @@ def delete(request: HttpRequest, pk: int) -> HttpResponse:
     sweep = selectors.sweep_or_404(request, pk)
     with telling_of_conflicts(request):
         services.delete(sweep, user_of(request))
-        messages.success(request, f"Deleted {sweep.name}.")
+        tell_of_deletion(request, sweep.name)
         return redirect("sweeps")
     return redirect(sweep)

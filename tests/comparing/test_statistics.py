@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from rlweb.comparing import statistics
-from rlweb.comparing.verdict import Curve, verdict_on
+from rlweb.metrics import statistics
+from rlweb.metrics.outcomes import Curve
+from rlweb.metrics.verdict import verdict_on
 
 
 @pytest.mark.parametrize("trim", [0, statistics.TRIM])

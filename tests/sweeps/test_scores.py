@@ -4,7 +4,7 @@ import pytest
 
 from rlweb.accounts.services import first_administrator
 from rlweb.runs.models import Run
-from rlweb.sweeps import selectors, services
+from rlweb.sweeps import leaderboard, selectors, services
 from tests.builders import spec, start
 from tests.runs.test_scores import AGAINST_RANDOM, RIVALS, RPS, alone, games, play
 
@@ -23,7 +23,7 @@ def swept(results, env="CartPole-v1", **top):
 
 
 def ranking(sweep):
-    return [(s.configuration.number, s.rank, s.mean) for s in selectors.standings_of(sweep)]
+    return [(s.configuration.number, s.rank, s.mean) for s in leaderboard.standings_of(sweep)]
 
 
 def test_a_run_with_few_long_episodes_leads_and_is_marked(signed_in):

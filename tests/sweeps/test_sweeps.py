@@ -88,7 +88,7 @@ def test_one_unlucky_seed_does_not_stop_a_configuration(api):
 def test_fresh_seeds_and_nan_do_not_upset_the_ranking_of_each_environment(api, signed_in):
     route = f"sweeps/{post(api, 'sweeps', spec(environment=ENVS, training=RATES))['id']}"
     for run, returns in zip(
-        Run.objects.order_by("pk"), ([9, math.nan], [5], [-9], [-5]), strict=True
+        Run.objects.order_by("pk"), ([9, math.nan], [0, 5], [0, -9], [0, -5]), strict=True
     ):
         results = (iteration(n, return_mean=each) for n, each in enumerate(returns, 1))
         report(start(run), *results, events.Ended(state="finished"))
@@ -102,7 +102,7 @@ def test_fresh_seeds_and_nan_do_not_upset_the_ranking_of_each_environment(api, s
         (1, -5, 2, False),
         (2, -9, 1, False),
         (1, 5, 2, False),
-        (2, 9, 1, True),
+        (None, None, 1, True),
     ]
     verdict = signed_in.get(f"/compare?{signed_in.get(f'/{route}').context['comparison']}")
     assert verdict.context["pair"] == ["lr 0.001", "lr 0.1"]

@@ -10,6 +10,14 @@ const form = document.getElementById("filters");
 const grid = document.getElementById("compared");
 const field = (name) => form.elements[name].value;
 const given = () => new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
+const OF_RUNS = ["run", "q", "state", "project", "archived", "with_archived"];
+const OF_BANDS = [...OF_RUNS, "metric", "x", "smooth", "group", "centre", "better", "x_min", "x_max"];
+
+/** Returns those fields of the form as a query. REST refuses a run that is gone, so it is left out. */
+function queryOf(names, { runs }) {
+  const isGone = (id) => runs.length && !runs.some((run) => run.id === Number(id));
+  return new URLSearchParams([...given()].filter(([name, value]) => names.includes(name) && !(name === "run" && isGone(value))));
+}
 
 const hover = (name, more = "") => `%{y:.4~g} at %{x:,.6~r}${more}<extra>${asText(name)}</extra>`;
 
@@ -40,11 +48,11 @@ async function runTraces({ runs, x, smooth }, metric) {
 
 function bandTraces(bands, groups) {
   const envs = [...new Set(bands.map((band) => band.env))];
-  return bands.flatMap(({ group, env, x, centre, low, high, seeds }, index) => {
+  return bands.flatMap(({ group, env, x, centre, low, high, seeds, failed }, index) => {
     if (!x.length) return [];
     const colour = colourAt(groups.indexOf(group));
     const [fewest, most] = [Math.min(...seeds.filter(Boolean)), Math.max(...seeds)];
-    const label = `${group}${envs.length > 1 ? ` on ${env}` : ""}, ${fewest < most ? `${fewest} to ` : ""}${most} seed${most > 1 ? "s" : ""}`;
+    const label = `${group}${envs.length > 1 ? ` on ${env}` : ""}, ${fewest < most ? `${fewest} to ` : ""}${most} seed${most > 1 ? "s" : ""}${failed ? `, ${failed} failed` : ""}`;
     const line = { ...lineTrace(label, x, centre, colour), customdata: seeds, hovertemplate: hover(group, "<br>%{customdata} seeds"), legendgroup: `${index}` };
     line.line.dash = ["solid", "dash", "dot", "dashdot"][(envs.length > 1 ? envs.indexOf(env) : Math.floor(groups.indexOf(group) / 8)) % 4];
     line.meta = { label: `${group} on ${env}`, legend: label, columns: { centre, low, high, seeds } };
@@ -76,20 +84,21 @@ function zoomed(change) {
   form.requestSubmit();
 }
 
-function noteOn(traces, { groups, centre }) {
+function noteOn(traces, { groups, centre }, isFirst) {
   const lines = traces.filter((trace) => trace.meta);
   if (!lines.length) return "None of these runs has this metric.";
   const hidden = field("scale") && lines.some((trace) => trace.y.some((y) => y !== null && y <= 0));
   const across = `The ${centre === "iqm" ? "interquartile " : ""}mean of the seeds that reach each step, with a 95% interval.`;
+  const carried = groups.length && isFirst && "A seed that fails goes on at the worst value seen, and one that stops at its goal at its last.";
   const gaps = !groups.length && lines.some((trace) => trace.y.includes(null));
-  return [groups.length && across, gaps && "Gaps: NaN or infinity.", hidden && "A log axis hides values of 0 or less."].filter(Boolean).join(" ");
+  return [groups.length && across, carried, gaps && "Gaps: NaN or infinity.", hidden && "A log axis hides values of 0 or less."].filter(Boolean).join(" ");
 }
 
 async function draw() {
   const view = JSON.parse(document.getElementById("comparison").textContent);
   const metrics = view.runs.length ? view.metric : [];
-  for (const link of document.querySelectorAll("[data-of]")) link.href = link.dataset.of + given();
-  const bands = view.groups.length ? (await get(`${grid.dataset.bands}?${given()}`)).bands : null;
+  for (const link of document.querySelectorAll("[data-of]")) link.href = link.dataset.of + queryOf(OF_RUNS, view);
+  const bands = view.groups.length ? (await get(`${grid.dataset.bands}?${queryOf(OF_BANDS, view)}`)).bands : null;
   const all = await Promise.all(metrics.map((metric) => (bands ? bandTraces(bands.filter((band) => band.metric === metric), view.groups) : runTraces(view, metric))));
   if (JSON.stringify([...grid.children].map((chart) => chart.dataset.metric)) !== JSON.stringify(metrics)) {
     grid.querySelectorAll(".plot").forEach((plot) => Plotly.purge(plot));
@@ -103,7 +112,7 @@ async function draw() {
     frame.yaxis.type = field("scale") || "linear";
     frame.uirevision = `${given()}`;
     frame.legend.tracegroupgap = 0;
-    chart.querySelector("p").textContent = noteOn(traces, view);
+    chart.querySelector("p").textContent = noteOn(traces, view, index === 0);
     const isNew = !plot.data;
     await Plotly.react(plot, traces, frame, { ...CONFIG, modeBarButtons: [["zoom2d", "pan2d", "autoScale2d"]] });
     if (isNew) plot.on("plotly_relayout", zoomed);
@@ -112,7 +121,8 @@ async function draw() {
 
 for (const name of ["x", "q"]) {
   form.elements[name]?.addEventListener("change", () => {
-    for (const place of ["x_min", "x_max", "at"]) if (form.elements[place]) form.elements[place].value = "";
+    const places = name === "x" ? ["x_min", "x_max", "at"] : ["x_min", "x_max"];
+    for (const place of places) if (form.elements[place]) form.elements[place].value = "";
   });
 }
 document.addEventListener("change", ({ target }) => target.closest("#verdict") && form.requestSubmit());

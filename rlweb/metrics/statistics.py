@@ -114,11 +114,13 @@ def could_tell(ours: Scores, theirs: Scores) -> bool:
 
 def p_value(ours: Scores, theirs: Scores) -> float:
     """Of the chance of improvement, with seeds shuffled between the groups: right for few too."""
-    dice, shuffled = np.random.default_rng(0), []
+    from scipy import stats
+
+    rng, chances = np.random.default_rng(0), []
     for a, b in zip(ours, theirs, strict=True):
-        both = dice.permuted(np.tile(np.concatenate([a, b]), (RESAMPLES, 1)), axis=1)
-        shuffled.append((both[:, : len(a)], both[:, len(a) :]))
-    by_chance = np.abs(improvement(*zip(*shuffled, strict=True)) - 0.5)
-    return float((by_chance >= abs(improvement(ours, theirs) - 0.5) - 1e-12).sum() + 1) / (
-        RESAMPLES + 1
-    )
+        ranks = np.tile(stats.rankdata(np.concatenate([a, b])), (RESAMPLES, 1))
+        wins = rng.permuted(ranks, axis=1)[:, : len(a)].sum(axis=1) - len(a) * (len(a) + 1) / 2
+        chances.append(wins / (len(a) * len(b)))
+    by_chance = np.abs(np.mean(chances, axis=0) - 0.5)
+    as_extreme = by_chance >= abs(improvement(ours, theirs) - 0.5) - 1e-12
+    return float(as_extreme.sum() + 1) / (RESAMPLES + 1)

@@ -1,0 +1,218 @@
+"""Whether one group of runs is better than another, in a sentence."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rlweb.metrics import outcomes, statistics
+from rlweb.metrics.outcomes import FAILED, Curve, Goal, Outcome
+from rlweb.metrics.statistics import Estimate
+
+Side = dict[Curve, Outcome]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    sentence: str
+    budgets: dict[str, float] = field(default_factory=dict)
+    """By environment: the x at which its runs were scored, or up to which they were timed."""
+    seeds: tuple[int, ...] = (0, 0)
+    iqms: tuple[Estimate, ...] = ()
+    """Of the metric, or of the steps to the goal. Over several environments, scaled from 0 to 1."""
+    improvement: Estimate | None = None
+    """The chance that a seed of the first group is better than one of the second."""
+    p_value: float | None = None
+    intervals_hold: bool = False
+    """False with so few seeds that the intervals may cover less than 90%."""
+    left_out: int = 0
+    """Runs that have no value there and did not fail, or whose environment one group lacks."""
+    failed: tuple[int, ...] = (0, 0)
+    """How many of each group's seeds failed or ended in NaN."""
+    goals: dict[str, str] = field(default_factory=dict)
+    """By environment: the goal, where runs are ranked by the steps to it."""
+    better: str | None = None
+    """The better group, unless the seeds cannot tell."""
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """The outcomes of two groups' runs on one environment."""
+
+    sides: list[Side]
+    step: float
+    goal: Goal | None
+    lower_is_better: bool
+
+    def ranks(self) -> list[np.ndarray]:
+        """Returns each group's ranks by seed. Higher is better."""
+        both = self.sides[0] | self.sides[1]
+        ranks = outcomes.ranks_of(list(both.values()), lower_is_better=self.lower_is_better)
+        return self._by_seed(dict(zip(both, ranks, strict=True)))
+
+    def scores(self) -> list[np.ndarray]:
+        """Returns each group's scores by seed. A run that has none gets the worst."""
+        both = self.sides[0] | self.sides[1]
+        if self.goal:
+            worst, found = self.step, {curve: both[curve].steps for curve in both}
+        else:
+            worst = outcomes.worst_value(both, lower_is_better=self.lower_is_better)
+            found = {curve: both[curve].value for curve in both}
+        return self._by_seed({c: worst if score is None else score for c, score in found.items()})
+
+    def _by_seed(self, numbers: Mapping[Curve, float]) -> list[np.ndarray]:
+        found = []
+        for side in self.sides:
+            by_seed = defaultdict(list)
+            for curve in side:
+                by_seed[curve.seed].append(numbers[curve])
+            found.append(np.array([np.mean(repeats) for repeats in by_seed.values()]))
+        return found
+
+
+def _scoring(
+    sides: Sequence[Sequence[Curve]], lower_is_better: bool, at: float | None
+) -> Scoring | None:
+    """Returns None if the groups cannot be compared on this environment."""
+    curves = [curve for side in sides for curve in side]
+    sound = [curve for curve in curves if not curve.has_failed]
+    goal = outcomes.shared_goal(curves, lower_is_better=lower_is_better) if at is None else None
+    steps = {curve: x for curve in sound if (x := curve.steps_to(goal)) is not None}
+    longest = (max((c.end for c in side if not c.has_failed), default=-1) for side in sides)
+    enough = min((end for end in longest if end >= 0), default=0) / 2
+    short_of_goal = [curve for curve in sound if curve not in steps]
+    step = outcomes.common_step(short_of_goal, enough) if at is None else at
+    if step == math.inf:
+        step = max((curve.end for curve in curves), default=-math.inf)
+    # Where some might yet reach the goal, being ahead on the metric says nothing of who is first.
+    is_open = bool(steps) and (
+        max(steps.values()) > step
+        or any(not c.is_finished and c.end >= step for c in short_of_goal)
+    )
+
+    def outcome_of(curve: Curve) -> Outcome | None:
+        if curve.has_failed and (at is None or curve.end <= at):
+            return FAILED
+        if steps.get(curve, math.inf) <= step:
+            return Outcome(curve.value_at(step), steps[curve])
+        if curve.end < step or not (steps or curve.x[0] <= step):
+            return None
+        return Outcome(0 if is_open else curve.value_at(step))
+
+    if not math.isfinite(step):
+        return None
+    scored = [{c: found for c in side if (found := outcome_of(c)) is not None} for side in sides]
+    if not all(scored) or not any(len(curve.x) for side in scored for curve in side):
+        return None
+    return Scoring(scored, step, goal if steps else None, lower_is_better)
+
+
+def is_clearly_better(
+    ours: Sequence[Curve], theirs: Sequence[Curve], *, lower_is_better: bool
+) -> bool:
+    """Tells whether the verdict on these groups, which share one environment, would name ours."""
+    scoring = _scoring([ours, theirs], lower_is_better, None)
+    if scoring is None:
+        return False
+    first, second = ([ranks] for ranks in scoring.ranks())
+    return bool(
+        statistics.could_tell(first, second)
+        and statistics.improvement(first, second) > 0.5
+        and statistics.p_value(first, second) <= 1 - statistics.LEVEL
+    )
+
+
+def verdict_on(
+    groups: Mapping[str, Sequence[Curve]],
+    *,
+    lower_is_better: bool = False,
+    at: float | None = None,
+    axis: str = "env_steps",
+) -> Verdict:
+    """Compares two groups, given by name. With `at`, it goes by the metric there, goal or not."""
+    names, curves = list(groups), [curve for group in groups.values() for curve in group]
+    scorings = {}
+    for env in dict.fromkeys(curve.env for curve in curves):
+        sides = [[curve for curve in group if curve.env == env] for group in groups.values()]
+        if scoring := _scoring(sides, lower_is_better, at):
+            scorings[env] = scoring
+    if not scorings:
+        sentence = "These groups have no environment and step in common at which to compare them."
+        if not any(len(curve.x) for curve in curves):
+            sentence = "No run of these groups has this metric."
+        seeds = tuple(_count_seeds(group) for group in groups.values())
+        failed = tuple(_count_seeds([c for c in g if c.has_failed]) for g in groups.values())
+        return Verdict(" ".join([sentence, *_failures(names, failed, seeds)]), failed=failed)
+
+    counted = [{c: o for s in scorings.values() for c, o in s.sides[i].items()} for i in (0, 1)]
+    seeds = tuple(_count_seeds(list(side)) for side in counted)
+    failed = tuple(_count_seeds([c for c in side if side[c] == FAILED]) for side in counted)
+    ours, theirs = zip(*(scoring.ranks() for scoring in scorings.values()), strict=True)
+    chance = statistics.bootstrap(statistics.improvement, ours, theirs)
+    p_value, better = statistics.p_value(ours, theirs), None
+    basis = _basis(list(scorings.values()), axis)
+    if not statistics.could_tell(ours, theirs):
+        sentence = f"With {seeds[0]} against {seeds[1]}, there are too few seeds to tell."
+    elif p_value > 1 - statistics.LEVEL:
+        sentence = f"{basis}, these seeds show no clear difference between {' and '.join(names)}."
+    else:
+        better, worse = names if chance.value > 0.5 else reversed(names)
+        share = max(chance.value, 1 - chance.value)
+        sentence = (
+            f"{basis}, {better} is better than {worse}: its seed wins in {share:.0%} of pairs."
+        )
+    return Verdict(
+        " ".join([sentence, *_failures(names, failed, seeds)]),
+        budgets={env: scoring.step for env, scoring in scorings.items()},
+        seeds=seeds,
+        iqms=_iqms(list(scorings.values())),
+        improvement=chance,
+        p_value=p_value,
+        intervals_hold=min(map(len, [*ours, *theirs])) >= statistics.BOOTSTRAP_HOLDS_FROM,
+        left_out=len(curves) - sum(map(len, counted)),
+        failed=failed,
+        goals={env: str(scoring.goal) for env, scoring in scorings.items() if scoring.goal},
+        better=better,
+    )
+
+
+def _count_seeds(curves: Sequence[Curve]) -> int:
+    return len({(curve.env, curve.seed) for curve in curves})
+
+
+def _failures(names: Sequence[str], failed: Sequence[int], seeds: Sequence[int]) -> list[str]:
+    return [
+        describe_failures(name, count, total)
+        for name, count, total in zip(names, failed, seeds, strict=True)
+        if count
+    ]
+
+
+def describe_failures(name: str, failed: int, seeds: int) -> str:
+    noun = "seed" if seeds == 1 else "seeds"
+    return f"{failed:,} of {seeds:,} {noun} of {name} failed or ended in NaN."
+
+
+def _basis(scorings: Sequence[Scoring], axis: str) -> str:
+    bases = {
+        f"By {outcomes.AXIS_NAMES[axis]} to {scoring.goal}"
+        if scoring.goal
+        else f"At {outcomes.describe_step(scoring.step, axis)}"
+        for scoring in scorings
+    }
+    return bases.pop() if len(bases) == 1 else f"Over {len(scorings)} environments"
+
+
+def _iqms(scorings: Sequence[Scoring]) -> tuple[Estimate, ...]:
+    pairs = [_scaled(scoring) if len(scorings) > 1 else scoring.scores() for scoring in scorings]
+    return tuple(statistics.bootstrap(statistics.iqm, group) for group in zip(*pairs, strict=True))
+
+
+def _scaled(scoring: Scoring) -> list[np.ndarray]:
+    """Returns scores from 0 to 1. Steps to a goal are turned to point the way the metric does."""
+    sign = -1 if scoring.goal and not scoring.lower_is_better else 1
+    groups = [sign * scores for scores in scoring.scores()]
+    both = np.concatenate(groups)
+    return [(scores - both.min()) / (np.ptp(both) or 1) for scores in groups]
