@@ -20,6 +20,7 @@ from rlweb.policies.models import OnnxModel, Replay
 from rlweb.runs import files, lifecycle
 from rlweb.runs.models import LIVE, Checkpoint, Job, RayRecord, State
 from rlweb.stack import dumps, preparation
+from rlweb.web.zips import open_zip
 
 FORMAT = 1
 MANIFEST, DATABASE, FILES = "rlweb-backup.json", "database", "files"
@@ -93,7 +94,7 @@ def _is_in_use() -> bool:
 
 def unpack(source: Path, folder: Path) -> None:
     try:
-        with zipfile.ZipFile(source) as archive:
+        with open_zip(source) as archive:
             if not {MANIFEST, DATABASE, f"{FILES}/secret"} <= set(archive.namelist()):
                 raise CommandError(f"{source} is a zip, but not one that `rlweb backup` wrote.")
             _verify(json.loads(archive.read(MANIFEST)))
