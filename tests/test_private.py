@@ -64,6 +64,11 @@ def test_an_algorithm_keeps_its_time_in_a_private_attribute():
     assert "self._time_total += time_this_iter" in inspect.getsource(trainable.Trainable)
 
 
+def test_a_trainable_knows_its_trial_folder_from_its_storage():
+    assert "self._storage = storage" in inspect.getsource(trainable.Trainable)
+    assert "self.trial_dir_name = " in inspect.getsource(trainable.StorageContext)
+
+
 def test_a_learners_rate_can_be_put_at_a_point_of_its_schedule():
     config = PPOConfig().environment("CartPole-v1").training(lr=[[0, 0.01], [100, 0.02]])
     learner = config.build_learner(env=gymnasium.make("CartPole-v1"))

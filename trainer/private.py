@@ -31,6 +31,14 @@ def keep_trial_folders_in(folder: Path) -> None:
     trainable.DEFAULT_STORAGE_PATH = str(folder)
 
 
+def trial_folder(algorithm: Any) -> str:
+    """Returns the name of a Tune trial's folder, or an empty one outside Tune.
+
+    RLlib drops what Tune tells of the trial, so an Algorithm's `trial_name` is always "default".
+    """
+    return algorithm._storage.trial_dir_name if algorithm._storage else ""
+
+
 def seed_environments(env_runner: Any, seed: int | None) -> None:
     """Set the seed that a runner gives its vector of environments at each forced reset."""
     env_runner._seed = seed

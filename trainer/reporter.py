@@ -7,6 +7,7 @@ import atexit
 import json
 import logging
 import os
+import re
 import sys
 import tempfile
 import threading
@@ -82,9 +83,8 @@ class Reporter(EpisodeRecorder):
             Progress(wall_time=private.time_total(algorithm)),
         )
         kind = row.name if row else type(algorithm).__name__
-        trial = algorithm.trial_name if algorithm.trial_name != "default" else None
         about = {
-            "name": ": ".join(filter(None, (self._name, trial)))[:120] or kind,
+            "name": _run_name(self._name, private.trial_folder(algorithm)) or kind,
             "algorithm": kind,
             "project": self._project,
             "config": json.dumps(_without_callbacks(config.to_dict()), default=str, skipkeys=True),
@@ -146,6 +146,12 @@ class Reporter(EpisodeRecorder):
             _log.warning(
                 "rlweb is away, and has not had the last results. Import the trial instead."
             )
+
+
+def _run_name(name: str | None, trial_folder: str) -> str:
+    """Tune names a trial's folder by its id and the values that vary, and then the time."""
+    trial = re.sub(r"_\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d$", "", trial_folder)
+    return (f"{name[:50]}: {trial}" if name and trial else name or trial)[:120]
 
 
 def _ended_by(error: BaseException | None) -> Ended:
