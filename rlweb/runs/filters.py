@@ -28,13 +28,29 @@ class SearchFilter(django_filters.CharFilter):
         return qs.filter(value)
 
 
+class FlagField(forms.NullBooleanField):
+    """Refuses what is neither true nor false, which Django would take for no filter."""
+
+    widget = forms.TextInput
+
+    def to_python(self, value: Any) -> bool | None:
+        flag = super().to_python(value)
+        if flag is None and value not in self.empty_values:
+            raise forms.ValidationError("Expected true or false.")
+        return flag
+
+
+class FlagFilter(django_filters.BooleanFilter):
+    field_class = FlagField
+
+
 class RunFilter(ProjectFilter):
     q = SearchFilter(
         max_length=500,
         label="Words in the name, and conditions such as training.lr < 0.001 or tag = baseline",
     )
     state = django_filters.ChoiceFilter(choices=State.choices, empty_label="Any state")
-    archived = django_filters.BooleanFilter("is_archived", label="By default, both kinds")
+    archived = FlagFilter("is_archived", label="By default, both kinds")
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
