@@ -1,35 +1,41 @@
 """Turns trial folders into runs, each whole or not at all."""
 
-import hashlib
 import itertools
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO, Any
 
-from django.db import transaction
+from django.db import IntegrityError, transaction
+from django.db.models import Max
+from django.utils import timezone
 
 from rlweb.accounts import audit
 from rlweb.accounts.access import project_for
 from rlweb.accounts.models import Project, User
+from rlweb.imports import matching
 from rlweb.imports.checkpoints import copy_latest
 from rlweb.imports.models import ImportedTrial
 from rlweb.metrics import services as metrics
 from rlweb.runs import indexing, reporting
 from rlweb.runs.models import Job, Run, State
+from rlweb.web.zips import open_zip
 from trainer.conversion.dumps import Dump
-from trainer.conversion.trials import RESULTS, BadTrial, Trial, trials_in
+from trainer.conversion.results import BadTrial
+from trainer.conversion.trials import RESULTS, Trial, trials_in
 from trainer.report.events import Iteration
 from trainer.spec.model import Spec
+from trainer.spec.observations import NORMALIZE
+from trainer.spec.paths import changed
 from trainer.spec.problems import SpecError
-from trainer.spec.table import MAX_SEED
+from trainer.spec.table import MAX_SEED, SEED
 
 MAX_ZIP_BYTES, MAX_UNPACKED_BYTES = 1024**3, 20 * 1024**3
 TOO_LARGE = "It is larger than 1 GB. Leave out the checkpoints."
 _AT_ONCE = 1024
-_IDENTITY = ("timestamp", "time_total_s", "training_iteration")
 _DAMAGE = (OSError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 
 
@@ -40,6 +46,20 @@ class Outcome:
     added: int = 0
     """Iterations. 0 for a trial that was there already."""
     error: str = ""
+    has_new_settings: bool = False
+    was_reported: bool = False
+
+    @property
+    def news(self) -> str:
+        """What the import did to the run, in a few words."""
+        parts = (
+            [f"{self.added:,} new iteration{'s' if self.added > 1 else ''}"] if self.added else []
+        )
+        if self.has_new_settings:
+            parts.append("its settings were updated")
+        if self.was_reported:
+            parts.append("its script has reported the rest" if parts else "its script reported it")
+        return ", and ".join(parts) or "nothing new"
 
 
 def summary_of(outcomes: Sequence[Outcome]) -> dict[str, Any]:
@@ -61,7 +81,7 @@ def find_in_zip(file: IO[bytes], name: str = "upload") -> list[Trial]:
     if file.seek(0, 2) > MAX_ZIP_BYTES:
         raise SpecError({"zip": [TOO_LARGE]})
     try:
-        archive = zipfile.ZipFile(file)
+        archive = open_zip(file)
     except (*_DAMAGE, ValueError) as error:
         raise SpecError({"zip": [f"It cannot be read as a zip: {error}."]}) from None
     if sum(each.file_size for each in archive.infolist()) > MAX_UNPACKED_BYTES:
@@ -74,45 +94,102 @@ def bring_in(
     user: User, trials: Iterable[Trial], project: Project | None = None
 ) -> Iterator[Outcome]:
     project = project_for(user, project)
+    reported = matching.reported_runs(project)
     for trial in trials:
         try:
-            yield _bring_in(user, project, trial)
+            yield _bring_in(user, project, trial, reported)
         except BadTrial as error:
             yield Outcome(trial.folder.name, error=str(error))
         except _DAMAGE as error:
             yield Outcome(trial.folder.name, error=f"It cannot be read: {error}")
 
 
-def _bring_in(user: User, project: Project, trial: Trial) -> Outcome:
+def _bring_in(
+    user: User, project: Project, trial: Trial, reported: dict[matching.Clocks, int]
+) -> Outcome:
     # Read through first, so that the database is not held while a bad file is parsed.
-    results = trial.iterations()
-    first = next(results)
-    count = 1 + sum(1 for _ in results)
-    ending = _ending_of(trial)
-    marks = [first.metrics.get(name) for name in _IDENTITY] + [first.metrics.get("return_mean")]
-    where = [trial.folder.name] * (None in marks[:2]) + [project.pk] * (not project.is_default)
-    key = hashlib.sha256(repr([*marks, *where]).encode()).hexdigest()
-    known, added = ImportedTrial.objects.filter(key=key).first(), 0
-    if known is None or known.results_read < count:
-        name, dump = trial.folder.name[:120] or "trial", trial.dump()
-        notes = list(dict.fromkeys(trial.notes))
-        with transaction.atomic():
-            known = ImportedTrial.objects.select_for_update().filter(key=key).first()
-            known = known or ImportedTrial(
-                key=key,
-                run=new_run(user, project, name, dump, origin=Run.Origin.IMPORTED, **ending),
+    first, count, reported_as = next(trial.iterations()), 0, None
+    for result in trial.iterations():
+        count += 1
+        # A trial that Tune restored has reported a run for each start, and the last one goes on.
+        reported_as = reported.get(matching.clocks_of(result), reported_as)
+    if run := Run.objects.filter(pk=reported_as).first():
+        return Outcome(trial.folder.name, run.pk, _complete(run, trial), was_reported=True)
+    try:
+        return _import(user, project, trial, first, count)
+    except IntegrityError:  # Another request has just imported it, and this one will now find it.
+        return _import(user, project, trial, first, count)
+
+
+def _import(user: User, project: Project, trial: Trial, first: Iteration, count: int) -> Outcome:
+    key, dump = matching.key_of(trial, first, project), trial.dump()
+    digest = dump.digest if trial.has_params else ""
+    notes = list(dict.fromkeys(trial.notes))
+    highest = ImportedTrial.objects.filter(key=key).aggregate(Max("number"))["number__max"]
+    known, added = matching.earlier_import(trial, key, digest), 0
+    with transaction.atomic():
+        if known:
+            known = ImportedTrial.objects.select_for_update().get(pk=known.pk)
+            has_new_settings = _knows_better(trial, dump, known, count)
+        else:
+            name = trial.folder.name[:120] or "trial"
+            run = new_run(
+                user, project, name, dump, origin=Run.Origin.IMPORTED, **_ending_of(trial)
             )
+            Run.objects.filter(pk=run.pk).update(created_at=start_of(first) or run.created_at)
+            number = 0 if highest is None else highest + 1
+            known = ImportedTrial(run=run, key=key, number=number, params_digest=digest)
+            has_new_settings = False
+        if has_new_settings:
+            _replace_settings(known.run, dump)
+            known.params_digest = digest
+        if known.results_read <= count:
+            Run.objects.filter(pk=known.run_id).update(**_ending_of(trial))
+        if known.results_read < count or has_new_settings:
+            known.notes, known.trial_id = notes, known.trial_id or trial.trial_id
+        if known.results_read < count:
             new = itertools.islice(trial.iterations(), known.results_read, count)
-            added = _store(known.run, new)
-            known.results_read, known.notes = count, notes
-            known.save()
-    if known.results_read == count:
-        Run.objects.filter(pk=known.run_id).update(**ending)
+            added, known.results_read = _store(known.run, new), count
+        known.save()
+    _take_checkpoints(known, trial)
+    return Outcome(trial.folder.name, known.run_id, added, has_new_settings=has_new_settings)
+
+
+def _knows_better(trial: Trial, dump: Dump, known: ImportedTrial, count: int) -> bool:
+    """Whether the trial has settings that the run lacks. An older copy of a folder changes none."""
+    if not trial.has_params:
+        return bool(dump.params) and not known.run.setting_values.exists()
+    is_older = bool(known.params_digest) and count < known.results_read
+    return dump.digest not in ("", known.params_digest) and not is_older
+
+
+def _complete(run: Run, trial: Trial) -> int:
+    """Adds the results of an ended trial that its script could not send, and returns how many."""
+    if run.is_live or not (trial.is_done or trial.has_failed):
+        return 0
+    latest = run.iteration
+    with transaction.atomic():
+        run = Run.objects.select_for_update().get(pk=run.pk)
+        results = itertools.dropwhile(lambda each: each.iteration <= latest, trial.iterations())
+        added = _store(run, results) if run.iteration == latest else 0
+        if added:
+            run.jobs.filter(kind=Job.Kind.TRAIN).update(token_digest=None, **_ending_of(trial))
+            Run.objects.filter(pk=run.pk).update(**_ending_of(trial))
+    _take_checkpoints(run.imported, trial)
+    return added
+
+
+def _take_checkpoints(known: ImportedTrial, trial: Trial) -> None:
     if not set(trial.checkpoints) <= set(known.checkpoints):
         copy_latest(known.run, trial, known.checkpoints)
         known.checkpoints = list(dict.fromkeys([*known.checkpoints, *trial.checkpoints]))
         known.save(update_fields=["checkpoints"])
-    return Outcome(trial.folder.name, known.run_id, added)
+
+
+def start_of(first: Iteration) -> datetime | None:
+    """Returns when a trial's first iteration began, if its result says."""
+    began = first.metrics.get("timestamp", 0) - first.metrics.get("time_this_iter_s", 0)
+    return datetime.fromtimestamp(began, UTC) if 0 < began < timezone.now().timestamp() else None
 
 
 def _ending_of(trial: Trial) -> dict[str, Any]:
@@ -125,22 +202,33 @@ def _ending_of(trial: Trial) -> dict[str, Any]:
 
 
 def new_run(user: User, project: Project, name: str, dump: Dump, **fields: Any) -> Run:
-    spec = Spec(data := {"name": name} | dump.spec | {"name": name})
-    seed = spec.get("debugging.seed")
     run = Run.objects.create(
-        project=project,
-        owner=user,
-        name=spec.name,
-        spec=data,
-        algorithm=spec.get("algorithm", ""),
-        env=spec.env[:200],
-        seed=seed if isinstance(seed, int) and 0 <= seed <= MAX_SEED else 0,
-        **fields,
+        project=project, owner=user, name=name, **_fields_from(dump, name), **fields
     )
-    indexing.index(run)
-    indexing.add(run, {indexing.PARAMS: dump.params})
+    indexing.index_dump(run, dump)
     audit.note(user, run.origin, run.label, project)
     return run
+
+
+def _fields_from(dump: Dump, name: str) -> dict[str, Any]:
+    spec = Spec(data := {"name": name} | dump.spec | {"name": name})
+    seed = spec.get(SEED)
+    return {
+        "spec": data,
+        "algorithm": spec.get("algorithm", ""),
+        "env": spec.env[:200],
+        "seed": seed if isinstance(seed, int) and 0 <= seed <= MAX_SEED else 0,
+    }
+
+
+def _replace_settings(run: Run, dump: Dump) -> None:
+    fields = _fields_from(dump, run.name)
+    if Spec(run.spec).get(NORMALIZE):  # Only a trusted checkpoint may have shown it.
+        fields["spec"] = changed(fields["spec"], {NORMALIZE: True})
+    Run.objects.filter(pk=run.pk).update(**fields)
+    run.jobs.filter(kind=Job.Kind.TRAIN).update(spec=fields["spec"])
+    run.refresh_from_db()
+    indexing.index_dump(run, dump)
 
 
 def _new_job(run: Run) -> Job:

@@ -18,10 +18,12 @@ from rest_framework.views import APIView
 from rlweb.accounts.access import ProjectQuery, project_for, project_in
 from rlweb.accounts.authentication import user_of
 from rlweb.imports import services
+from rlweb.web.parameters import takes
 from rlweb.web.rest import ZIP_BODY, Errors
 from trainer.spec.problems import SpecError
 
 
+@takes("project")
 @require_http_methods(["GET", "POST"])
 def upload(request: HttpRequest) -> HttpResponseBase:
     """A POST is answered with a line of JSON for each trial, as it is done."""
@@ -38,7 +40,7 @@ def upload(request: HttpRequest) -> HttpResponseBase:
 
     def lines() -> Iterator[str]:
         for outcome in services.bring_in(user_of(request), trials, project):
-            yield json.dumps(asdict(outcome) | {"of": len(trials)}) + "\n"
+            yield json.dumps(asdict(outcome) | {"news": outcome.news, "of": len(trials)}) + "\n"
 
     return StreamingHttpResponse(lines(), content_type="application/jsonl")
 

@@ -159,6 +159,9 @@ class SettingValue(models.Model):
     path = models.CharField(max_length=200)
     number = models.FloatField(null=True)
     text = models.CharField(max_length=200)
+    is_compared = models.BooleanField(
+        default=True, help_text="False for a key of params.json that is only there to be searched."
+    )
 
     class Meta:
         constraints = (models.UniqueConstraint(fields=["run", "path"], name="one_value_each"),)

@@ -40,7 +40,7 @@ def trust(user: User, checkpoint: Checkpoint) -> None:
         for each in (run, job):
             each.spec = changed(each.spec, {NORMALIZE: True})
             each.save(update_fields=["spec"])
-        indexing.index(run)
+        indexing.add(run, {NORMALIZE: True})
     checkpoint.is_trusted = True
     checkpoint.save(update_fields=["is_trusted"])
     audit.note(user, "trusted", f"the checkpoint of {checkpoint}", run.project)

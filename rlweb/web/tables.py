@@ -22,7 +22,7 @@ _ROW_GROUP_BYTES, _ARRAY_BYTES = 8 * 2**20, 500
 @dataclass(frozen=True)
 class Table:
     columns: Mapping[str, type]
-    """Each is int, float, bool or str."""
+    """Each is int, float, bool or str. A column of str may hold numbers too."""
     batches: Iterable[Sequence[Mapping[str, Any]]]
     """A missing value has no key in its row."""
 
@@ -71,11 +71,12 @@ def as_parquet(table: Table) -> Iterator[bytes]:
 
     types = {int: "int64", float: "float64", bool: "bool", str: "string"}
     schema = pyarrow.schema([(name, types[kind]) for name, kind in table.columns.items()])
+    texts = [name for name, kind in table.columns.items() if kind is str]
     written = io.BytesIO()  # The writer counts its own position, so this can be emptied.
     with pyarrow.parquet.ParquetWriter(written, schema) as writer:
         held, size = [], 0
         for rows in filter(None, table.batches):
-            held.append(pyarrow.Table.from_pylist(rows, schema))
+            held.append(pyarrow.Table.from_pylist(_with_texts(rows, texts), schema))
             size += held[-1].nbytes + _ARRAY_BYTES * len(schema)
             if size > _ROW_GROUP_BYTES:
                 writer.write_table(pyarrow.concat_tables(held))
@@ -86,6 +87,14 @@ def as_parquet(table: Table) -> Iterator[bytes]:
         if held:
             writer.write_table(pyarrow.concat_tables(held))
     yield written.getvalue()
+
+
+def _with_texts(rows: Sequence[Mapping[str, Any]], names: list[str]) -> list[dict[str, Any]]:
+    """A column of Parquet has one type, so a number among texts becomes a text."""
+    return [
+        {**row, **{name: str(row[name]) for name in names if row.get(name) is not None}}
+        for row in rows
+    ]
 
 
 @dataclass(frozen=True)

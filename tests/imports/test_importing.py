@@ -8,44 +8,14 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlweb.accounts.services import first_administrator
-from rlweb.imports import services
-from rlweb.metrics.selectors import names_of, series_of
+from rlweb.metrics.selectors import names_of
 from rlweb.runs.models import Run
 from tests.files import zipped
-from trainer.conversion.trials import BadTrial, Trial
+from tests.imports.folders import imported, lines, result, values, write
+from trainer.conversion.results import BadTrial
+from trainer.conversion.trials import Trial
 
 pytestmark = pytest.mark.django_db
-
-
-def result(number, mean=1.0, began=0, **more):
-    clock = {"timestamp": 1e9 + began + number, "time_total_s": began + number * 1.5}
-    return {
-        "training_iteration": number,
-        "episode_reward_mean": mean,
-        "timesteps_total": 10 * number,
-        **clock,
-        **more,
-    }
-
-
-def lines(*results):
-    return "".join(json.dumps(each) + "\n" for each in results)
-
-
-def write(folder, **files):
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, text in files.items():
-        (folder / name.replace("_", ".")).write_bytes(text.encode())
-
-
-def imported(folder):
-    return list(services.bring_in(first_administrator(), services.find(folder)))
-
-
-def values(pk, name="return_mean", axis="iteration"):
-    x, y = series_of(Run.objects.get(pk=pk), [name], axis)[name]
-    return dict(zip(x.tolist(), y.tolist(), strict=True))
 
 
 def test_real_results_import_to_their_values_and_their_pages_open(samples, signed_in):
@@ -131,7 +101,7 @@ def test_what_no_spec_can_hold_still_tells_trials_apart(tmp_path, signed_in):
     mine, *_ = imported(tmp_path)
     paths = signed_in.get("/compare?q=algorithm%3DPPO").context["paths"]
     assert paths == ["params.model.custom_model_config.depth"]
-    (found,) = signed_in.get("/api/v1/runs?q=params.lr%3D0.1").json()["results"]
+    (found,) = signed_in.get("/api/v1/runs?q=params.lr%3D0.1+algorithm!%3DPPO").json()["results"]
     assert Run.objects.values_list("pk", "env", "seed").get(pk=found["id"]) == (mine.run, "Maze", 7)
     assert b"a token" not in b"".join(signed_in.get("/api/v1/metrics").streaming_content)
 
@@ -163,8 +133,7 @@ def test_a_restored_trials_repeated_iterations_supersede_the_first(tmp_path):
         ({"result_json": ""}, "never finished an iteration"),
         ({"result_json": '{"loss": 1}\n'}, "no training_iteration"),
         ({"progress_csv": "iteration,x\n1,2\n"}, "must name training_iteration"),
-        ({"progress_csv": "training_iteration;x\n1;2,5\n"}, "has 2,5 under x"),
-        ({"progress_csv": 'training_iteration,x\n1,"2,5"\n'}, "has 2,5 under x"),
+        ({"progress_csv": "training_iteration;x\n1;2,500\n"}, "it could be 2.5 or 2500"),
         ({"progress_csv": "training_iteration,x\n1\n2,3\n"}, "Line 2 of progress.csv has fewer"),
     ],
 )

@@ -45,6 +45,7 @@ NOT_THE_USERS = (
     "metrics_row",
     "metrics_block",
     "metrics_chunk",
+    "runs_settingvalue",
 )
 """Tables whose rows may come and go. The points are compared through the exports."""
 
@@ -76,6 +77,7 @@ def test_its_data_folder_opens_whole(release, tmp_path):
     said, rows, pages = json.loads(done.stdout)
     assert cut_to(kept["replies"], said) == kept["replies"]
     counts = {name: n for name, n in kept["rows"].items() if not name.startswith(NOT_THE_USERS)}
+    counts["accounts_membership"] += 1  # The viewer's role in Default, which was once everyone's.
     assert cut_to(counts, rows) == counts
     assert set(pages.values()) == {200}, pages
 

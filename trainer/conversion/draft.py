@@ -62,6 +62,8 @@ class Draft:
     notes: list[Note] = field(default_factory=list)
     carried: dict[str, Carried] = field(default_factory=dict)
     conflicts: dict[str, list[str]] = field(default_factory=dict)
+    nulls: set[str] = field(default_factory=set)
+    """The paths of settings that the file gives as null, which is also their default."""
 
     def setting(self, path: str) -> Setting | None:
         tables = (
@@ -97,15 +99,24 @@ class Draft:
         level = Level.MINOR if self._is_default(path, loser.value) else Level.CHANGED
         self.note(loser.key, f"{_shown(loser.value)} gives way to {winner.key}.", level)
 
+    def settings(self) -> dict[str, Any]:
+        """Returns every setting that the file gives, by path, whether or not it is a default."""
+        given = {
+            path: _filled(each.value, getattr(self.setting(path), "default", None))
+            for path, each in self.carried.items()
+        }
+        return dict.fromkeys(sorted(self.nulls)) | given
+
     def finish(self) -> dict[str, Any]:
         """Values at their defaults are left out, but for the main ones."""
         if self.conflicts:
             raise SpecError(self.conflicts)
         main = {*_ALWAYS_KEPT, *(f"training.{name}" for name in ALGORITHMS[self.algorithm].first)}
         values = {
-            path: _filled(each.value, getattr(self.setting(path), "default", None))
-            for path, each in self.carried.items()
-            if path in main or not self._is_default(path, each.value)
+            path: value
+            for path, value in self.settings().items()
+            if path in self.carried
+            and (path in main or not self._is_default(path, self.value_of(path)))
         }
         order = {path: index for index, path in enumerate(settings_of(self.algorithm))}
         return spec_from(dict(sorted(values.items(), key=lambda item: order.get(item[0], -1))))

@@ -1,19 +1,26 @@
 """What can be told from a config that was dumped as JSON. It need not be fit to launch."""
 
+import hashlib
 import itertools
+import json
 import re
 from dataclasses import dataclass
 from typing import Any
 
-from trainer.conversion import files
+from trainer.conversion import files, rules
 from trainer.conversion.draft import Level
 from trainer.spec import reading
 from trainer.spec.algorithms import ALGORITHMS, RETIRED
+from trainer.spec.catalog import MODEL, settings_of
 from trainer.spec.differences import leaves
 from trainer.spec.problems import SpecError
+from trainer.spec.table import SEED
 
 UNKNOWN_ENV = "unknown"
-MAX_PARAMS = 500
+MAX_PARAMS = 2000
+RAYS_OWN_CODE = r"^<(class '|function )?(ray\.(?!rllib\.examples)|AlgorithmConfig\.)"
+"""Matches how one of Ray's classes or functions is printed. It differs by release alone."""
+_SECRET = re.compile(r"callback|(^|[._])(api_?key|token|secret|password)$", re.IGNORECASE)
 _TELLTALES = {
     "APPO": {"vtrace", "clip_param"},
     "IMPALA": {"vtrace"},
@@ -27,59 +34,104 @@ _TELLTALES = {
 @dataclass(frozen=True)
 class Dump:
     spec: dict[str, Any]
+    settings: dict[str, Any]
+    """The values that the run trained with, by today's paths. Defaults are among them."""
     params: dict[str, Any]
-    """By path: values that the spec cannot hold, which may be all that tells two trials apart."""
+    """The dump's values by their own keys, such as `model.dim`."""
+    telling: set[str]
+    """The keys of the params that no setting stands for, and that may tell two trials apart."""
+
+    @property
+    def digest(self) -> str:
+        """Dumps that differ only in their layout have the same one."""
+        text = json.dumps(self.params, sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest() if self.params else ""
 
 
 def read(dump: bytes, name: str, notes: list[str]) -> Dump:
     try:
         raw = reading.read(dump, lenient=True)
-    except reading.Unreadable:
-        raw = None  # The converter says why.
+    except reading.Unreadable as error:
+        notes.append(f"Its params.json cannot be read. {error}")
+        raw = None
     raw = raw if isinstance(raw, dict) else {}
-    algorithm = _algorithm_of(name, dump)
+    algorithm = _algorithm_of(name, raw)
     try:
-        spec, lost = _converted(dump, algorithm, notes)
+        converted = _converted(dump, algorithm)
     except SpecError as error:
         notes.append(f"Its settings could not be converted: {error}")
-        spec = {"algorithm": RETIRED.get(algorithm, algorithm)} if algorithm else {}
+        spec: dict[str, Any] = {"algorithm": RETIRED.get(algorithm, algorithm)} if algorithm else {}
         seed = {"debugging": {"seed": raw["seed"]}} if isinstance(raw.get("seed"), int) else {}
         spec["config"] = {"environment": {"env": raw.get("env")}, **seed}
-        lost = list(raw)
+        settings, lost = {SEED: raw["seed"]} if "seed" in raw else {}, set(raw)
+    else:
+        said = [note for note in converted.notes if note.level != Level.MINOR]
+        notes += [f"{note.key}: {note.message}" for note in said]
+        spec, lost = converted.spec, {note.key for note in said}
+        settings = _default_network(raw, algorithm) | converted.settings
     spec.pop("code", None)  # A package of that name here is not the code that it ran.
     environment = spec.setdefault("config", {}).setdefault("environment", {})
     if not isinstance(environment.get("env"), str):
         environment["env"] = UNKNOWN_ENV
-    return Dump(spec, _params(raw, set(lost) - {"env", "seed"}))
+    params = _params(raw)
+    return Dump(spec, settings, params, _telling(params, lost - {"env", "seed"}))
 
 
-def _converted(dump: bytes, algorithm: str, notes: list[str]) -> tuple[dict[str, Any], list[str]]:
-    """With the keys that were not carried over as they were. Raises SpecError."""
+def _converted(dump: bytes, algorithm: str) -> files.Converted:
+    """Raises SpecError."""
     if not dump:
         raise SpecError({"params.json": ["There is none."]})
     if not algorithm:
         raise SpecError({"algorithm": ["It is not one that rlweb knows."]})
-    converted = files.convert(dump, algorithm)[0]
-    said = [note for note in converted.notes if note.level != Level.MINOR]
-    notes += [f"{note.key}: {note.message}" for note in said]
-    return converted.spec, [note.key for note in said]
+    return files.convert(dump, algorithm)[0]
 
 
-def _params(raw: dict[str, Any], keys: set[str]) -> dict[str, Any]:
-    """Callbacks may hold a token, and an object's address differs between like trials."""
-    within = tuple(f"{key}." for key in keys)
+def _default_network(raw: dict[str, Any], algorithm: str) -> dict[str, Any]:
+    """A dump of the new API stack has only those settings of RLlib's network that were changed."""
+    if not rules.is_a_dump_of_the_new_stack(raw) or raw.get("_rl_module_spec"):
+        return {}
+    return {
+        path: setting.default
+        for path, setting in settings_of(RETIRED.get(algorithm, algorithm)).items()
+        if path.startswith(MODEL) and not setting.ignored
+    }
+
+
+def without_addresses(text: str) -> str:
+    """An object's address differs between trials that are otherwise alike."""
+    return re.sub(" at 0x[0-9a-fA-F]+", "", text)
+
+
+def _params(raw: dict[str, Any]) -> dict[str, Any]:
     found = (
-        (path, re.sub(" at 0x[0-9a-fA-F]+", "", value) if isinstance(value, str) else value)
+        (path, without_addresses(value) if isinstance(value, str) else value)
         for path, value in leaves(raw)
-        if f"{path}.".startswith(within) and "callback" not in path
+        if not _may_be_secret(path, value)
     )
     return dict(itertools.islice(found, MAX_PARAMS))
 
 
-def _algorithm_of(folder: str, params: bytes) -> str:
+def _may_be_secret(path: str, value: Any) -> bool:
+    """Callbacks that are printed with their arguments may hold a token. A bare name cannot."""
+    is_a_name = re.fullmatch(r"<(class '[\w.]+'|[\w.]+ object at \w+)>", str(value))
+    return bool(_SECRET.search(path)) and isinstance(value, str | list) and not is_a_name
+
+
+def _telling(params: dict[str, Any], lost: set[str]) -> set[str]:
+    within = tuple(f"{key}." for key in lost)
+    return {
+        path
+        for path, value in params.items()
+        if f"{path}.".startswith(within)
+        and "callback" not in path
+        and not re.match(RAYS_OWN_CODE, str(value))
+    }
+
+
+def _algorithm_of(folder: str, raw: dict[str, Any]) -> str:
     """Tune begins a trial's name with it, as in PPO_CartPole-v1 or DQNTrainer_…"""
     known = sorted([*ALGORITHMS, *RETIRED], key=len, reverse=True)
     if named := re.match(rf"(?i)({'|'.join(known)})(trainer)?(_|-|$)", folder):
         return named[1].upper()
-    keys = {each.decode() for each in re.findall(rb'"(\w+)"\s*:', params)}
+    keys = {key for path, _ in leaves(raw) for key in path.split(".")}
     return next((name for name, telltales in _TELLTALES.items() if telltales <= keys), "")

@@ -26,6 +26,8 @@ _NOT_A_NAME = {*KEYS, *table.SECTIONS, *renames.SECTIONS, "env_config", "evaluat
 class Converted:
     spec: dict[str, Any]
     notes: list[Note]
+    settings: dict[str, Any]
+    """All that the file gives, by path. The spec leaves out most that are at their defaults."""
 
 
 def convert(source: str | bytes, algorithm: str = "", env: str = "") -> list[Converted]:
@@ -129,7 +131,8 @@ def _convert(name: str, experiment: dict[str, Any], algorithm: str, env: str) ->
     note_what_is_kept(draft)
     spec = ({"name": name} if name else {}) | {"algorithm": algorithm} | draft.finish() | own
     in_order = {key: spec.pop(key) for key in KEYS if key in spec} | spec
-    return Converted(in_order, sorted(draft.notes, key=lambda note: list(Level).index(note.level)))
+    notes = sorted(draft.notes, key=lambda note: list(Level).index(note.level))
+    return Converted(in_order, notes, draft.settings())
 
 
 def _algorithm(stated: dict[str, Any], given: str) -> tuple[str, list[Note]]:

@@ -24,6 +24,7 @@ HARMLESS = {
         """enable_connectors policy_map_cache auto_wrap_old_gym_envs in_evaluation
         _disable_execution_plan_api _use_trajectory_view_api _use_default_native_models _time_major
         always_check_shapes _prior_exploration_config _per_module_overrides _is_online
+        stats_cls_lookup
         always_attach_evaluation_results collect_metrics_timeout input_evaluation
         sync_filters_on_rollout_workers_timeout_s torch_compile_worker_dynamo_backend""",
     ),

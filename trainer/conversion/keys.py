@@ -91,6 +91,8 @@ class Translator:
                 self.draft.carry(key, path, "linear", rank=place.rank, exact=place.exact)
             elif is_current and setting and isinstance(setting.kind, Nullable) and setting.default:
                 self.draft.carry(key, path, None)
+            elif setting and not setting.ignored and setting.default is None:
+                self.draft.nulls.add(path)
         elif (grid := grid_in(value)) is not None:
             self._grid(name, grid, place)
         elif name in _OLD_STACK_ONLY and rules.is_a_dump_of_the_new_stack(self.whole):

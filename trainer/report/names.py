@@ -1,5 +1,6 @@
 """rlweb's own metrics, from a result of any RLlib since 2018."""
 
+import itertools
 import math
 from collections.abc import Mapping
 
@@ -38,6 +39,8 @@ _BY_MODULE = (
     "env_runners/policy_reward_mean/",
     "policy_reward_mean/",
 )
+NEEDED = {"training_iteration", "time_total_s", *_STEPS, *itertools.chain(*_MEANS.values())}
+"""The keys, by today's names, from which rlweb's own metrics and axes come."""
 
 
 def current_name(name: str) -> str:

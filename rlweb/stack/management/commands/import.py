@@ -43,8 +43,7 @@ class Command(command.Command):
             if each.error:
                 self.say(f"{each.trial} was left out. {each.error}")
             elif not options["json"]:
-                added = f"{each.added:,} new iterations" if each.added else "nothing new"
-                self.stdout.write(f"Run {each.run}, {each.trial}: {added}")
+                self.stdout.write(f"Run {each.run}, {each.trial}: {each.news}")
         if all(each.error for each in outcomes):
             raise CommandError("No trial could be imported.")
         if options["json"]:

@@ -1,0 +1,90 @@
+"""Finds the run that already holds a trial, whether it was imported or reported."""
+
+import hashlib
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+
+from rlweb.accounts.models import Project
+from rlweb.imports.models import ImportedTrial
+from rlweb.metrics.selectors import pieces_of, series_of_each
+from rlweb.runs.models import Run
+from rlweb.runs.scores import RETURN
+from rlweb.runs.selectors import with_training_jobs
+from trainer.conversion.trials import Trial
+from trainer.report.events import Iteration
+
+_CLOCKS = ("timestamp", "time_total_s")
+
+Clocks = tuple[float | None, ...]
+"""When Tune made a result, and how long the trial had trained by then, to the last digit."""
+
+
+def clocks_of(result: Iteration) -> Clocks:
+    return tuple(result.metrics.get(name) for name in _CLOCKS)
+
+
+def key_of(trial: Trial, first: Iteration, project: Project) -> str:
+    """Returns a digest of the trial's first result. Other trials may have it too."""
+    marks: list[object] = [*clocks_of(first)]
+    marks += [first.metrics.get(name) for name in ("training_iteration", RETURN)]
+    if None in clocks_of(first):
+        marks.append(trial.folder.name)
+    if not project.is_default:
+        marks.append(project.pk)
+    return hashlib.sha256(repr(marks).encode()).hexdigest()
+
+
+def earlier_import(trial: Trial, key: str, params_digest: str) -> ImportedTrial | None:
+    """Returns the import of this very trial, among those that began as it does."""
+    alike = ImportedTrial.objects.filter(key=key, run__is_deleted=False).order_by("pk")
+    for known in alike.select_related("run"):
+        # Population-based training rewrites a trial's params.json, so an id goes before it.
+        ours, theirs = (known.trial_id, trial.trial_id)
+        if not (ours and theirs):
+            ours, theirs = known.params_digest, params_digest
+        if (ours == theirs or not (ours and theirs)) and _has_its_results(known, trial):
+            return known
+    return None
+
+
+def _has_its_results(known: ImportedTrial, trial: Trial) -> bool:
+    """Whether the run and the trial agree on each iteration that both have."""
+    stored = _points_of(known.run)
+    for result in itertools.islice(trial.iterations(), known.results_read):
+        point = (result.env_steps, result.wall_time, result.metrics.get(RETURN, math.nan))
+        if result.iteration in stored and not any(
+            _agree(point, other) for other in stored[result.iteration]
+        ):
+            return False
+    return True
+
+
+def _agree(one: Iterable[float], other: Iterable[float]) -> bool:
+    """A spreadsheet rounds a number, and a progress.csv may lack one that result.json has."""
+    pairs = zip(one, other, strict=True)
+    return all(math.isclose(a, b) or math.isnan(a) or math.isnan(b) for a, b in pairs)
+
+
+def _points_of(run: Run) -> dict[int, list[tuple[float, ...]]]:
+    """Returns the env steps, time and return of each iteration, which a restore may repeat."""
+    metric = run.metrics.filter(name=RETURN).first()
+    points = defaultdict(list)
+    for piece in pieces_of(run, superseded=True):
+        column = piece.columns.get(metric.pk) if metric else None
+        returns = dict(zip(column[0].tolist(), column[1].tolist(), strict=True)) if column else {}
+        for position, (iteration, *axes) in enumerate(piece.axes.tolist()):
+            points[iteration].append((*axes, returns.get(position, math.nan)))
+    return points
+
+
+def reported_runs(project: Project) -> dict[Clocks, int]:
+    """Returns the ids of the runs that scripts reported, by the clocks of their first results."""
+    reported = Run.objects.filter(project=project, origin=Run.Origin.REPORTED)
+    runs = list(with_training_jobs(reported).defer("spec", "notes"))
+    return {
+        tuple(float(series[name][1][0]) for name in _CLOCKS): run.pk
+        for run, series in zip(runs, series_of_each(runs, _CLOCKS, "iteration"), strict=True)
+        if all(len(series[name][1]) for name in _CLOCKS)
+    }

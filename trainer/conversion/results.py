@@ -1,0 +1,240 @@
+"""Reads the numbers in a trial's result.json, or in its progress.csv as a spreadsheet saved it."""
+
+import csv
+import enum
+import itertools
+import json
+import re
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any
+
+from trainer.report.foreign import Entry
+from trainer.report.names import NEEDED, current_name
+from trainer.report.numbers import by_path
+
+MAX_LINE = 64 * 2**20
+ITERATION = "training_iteration"
+_MAX_LINES_ABOVE_HEADER = 20
+_NOT_METRICS = re.compile(
+    r"config(/|$)|(pid|trial_id|experiment_id|experiment_tag|date|hostname|node_ip)$"
+)
+_MISSING = {"", "null", "none", "na", "n/a", "#n/a", "-"}
+_WORDS = {"true": 1.0, "false": 0.0}
+_TYPOGRAPHY = str.maketrans({"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-"})
+
+
+class BadTrial(Exception):
+    pass
+
+
+class NoResults(BadTrial):
+    """A file holds no result, so the trial's other file may be tried."""
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    numbers: dict[str, float]
+    trial_id: str = ""
+    config: dict[str, Any] = field(default_factory=dict)
+
+
+def _lines(file: Entry) -> Generator[str, None, None]:
+    with file.open("r", encoding="utf-8-sig", errors="replace", newline="") as text:
+        while line := text.readline(MAX_LINE):
+            if len(line) == MAX_LINE:
+                raise BadTrial(f"A line of its results has more than {MAX_LINE // 2**20} MB.")
+            yield line
+
+
+def _is_needed(name: str) -> bool:
+    return current_name(name) in NEEDED
+
+
+def _bad_value(file: str, line: int, name: str, text: str, why: str = "") -> BadTrial:
+    where = f"Line {line} of {file} has {text[:30]} under {name}"
+    return BadTrial(f"{where}: {why or 'no plain number'}.")
+
+
+def json_rows(file: Entry, notes: list[str]) -> Iterator[Row]:
+    """Yields each line of a result.json. Raises BadTrial."""
+    damage, has_rows = "", False
+    for number, line in enumerate(_lines(file), start=1):
+        try:
+            result = json.loads(line) if line.strip() else None
+        except (ValueError, RecursionError):
+            if not line.endswith(("\n", "\r")):
+                notes.append("The last line of result.json is cut short, and is left out.")
+            elif not damage:  # As a kill and a restore leave it.
+                damage = f"Line {number} of result.json is not JSON."
+                notes.append(f"{damage} Such lines are left out.")
+            continue
+        if isinstance(result, dict):
+            has_rows = True
+            yield _json_row(number, result)
+        elif line.strip():
+            raise BadTrial(f"Line {number} of result.json is not a result.")
+    if damage and not has_rows:
+        raise NoResults(f"{damage} Each line must hold one whole result, as Tune writes them.")
+
+
+def _json_row(line: int, result: dict[str, Any]) -> Row:
+    numbers = {name: value for name, value in by_path(result) if not _NOT_METRICS.match(name)}
+    for name, value in _not_numbers(result):
+        if _is_needed(name) and str(value).strip().lower() not in _MISSING:
+            try:
+                numbers[name] = float(str(value).translate(_TYPOGRAPHY))
+            except ValueError:
+                raise _bad_value("result.json", line, name, str(value)) from None
+    config = result.get("config")
+    trial_id = str(result.get("trial_id") or "")
+    return Row(line, numbers, trial_id, config if isinstance(config, dict) else {})
+
+
+def _not_numbers(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, dict) and key != "config":
+            yield from _not_numbers(value, f"{prefix}{key}/")
+        elif isinstance(value, str | list):
+            yield f"{prefix}{key}", value
+
+
+class Mark(enum.Enum):
+    """A decimal mark."""
+
+    POINT = "."
+    COMMA = ","
+
+    def read(self, cell: str) -> float | None:
+        """Returns the number that the cell holds if this is its decimal mark."""
+        if not _WRITTEN_WITH[self].fullmatch(cell):
+            return None
+        return float(re.sub(rf"[^-+\deE{self.value}]", "", cell).replace(",", "."))
+
+
+def _number_pattern(mark: str, thousands_mark: str) -> re.Pattern[str]:
+    grouped = rf"[1-9]\d{{0,2}}([{thousands_mark}\s'\u2019]\d{{3}})+"
+    return re.compile(rf"[-+]?((\d+|{grouped})([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?")
+
+
+_WRITTEN_WITH = {Mark.POINT: _number_pattern(".", ","), Mark.COMMA: _number_pattern(",", ".")}
+
+
+def _readings(cell: str) -> dict[Mark, float]:
+    """Returns the cell's number under each decimal mark that makes it one: 1,234 has two."""
+    return {mark: number for mark in Mark if (number := mark.read(cell)) is not None}
+
+
+def csv_rows(file: Entry, notes: list[str]) -> Iterator[Row]:
+    """Yields each row of a progress.csv. Raises BadTrial."""
+    marks = _decimal_marks(file)
+    rows = (
+        Row(line, dict(_numbers(line, cells, marks)), cells.get("trial_id", ""))
+        for line, cells in _records(file, notes)
+    )
+    return _without_totals(rows, notes)
+
+
+def _decimal_marks(file: Entry) -> set[Mark]:
+    """Returns the marks that some cell is sure to have, as 0,5 is and 1,234 is not."""
+    marks: set[Mark] = set()
+    for _, cells in _records(file, []):
+        for name, cell in cells.items():
+            # Once a point has been seen, only a cell with a comma can tell more.
+            tells = "," in cell or ("." in cell and Mark.POINT not in marks)
+            if tells and not _NOT_METRICS.match(name) and len(found := _readings(cell)) == 1:
+                marks.update(found)
+    return marks
+
+
+def _numbers(line: int, cells: dict[str, str], marks: set[Mark]) -> Iterator[tuple[str, float]]:
+    for name, cell in cells.items():
+        if not name or _NOT_METRICS.match(name) or cell.lower() in _MISSING:
+            continue
+        try:
+            number = _number(cell, marks)
+        except ValueError as error:
+            raise _bad_value("progress.csv", line, name, cell, str(error)) from None
+        if number is not None:
+            yield name, number
+        elif _is_needed(name):
+            raise _bad_value("progress.csv", line, name, cell)
+
+
+def _number(cell: str, marks: set[Mark]) -> float | None:
+    """Returns None for text. Raises ValueError if the cell could be either of two numbers."""
+    if Mark.COMMA not in marks or "." not in cell:
+        try:
+            return float(cell)
+        except ValueError:
+            pass
+    found = _readings(cell)
+    if len(set(found.values())) < 2:
+        return next(iter(found.values()), _WORDS.get(cell.lower()))
+    if len(marks) == 1:
+        return found[next(iter(marks))]
+    both = " or ".join(f"{number:.15g}" for number in sorted(found.values()))
+    raise ValueError(f"it could be {both}. Save the file with no marks between thousands")
+
+
+def _records(file: Entry, notes: list[str]) -> Iterator[tuple[int, dict[str, str]]]:
+    """Yields each row's line number, and its cells by their columns' names."""
+    csv.field_size_limit(MAX_LINE)
+    with closing(_lines(file)) as lines:
+        above, first, separator = _find_header(lines)
+        reader = csv.reader(itertools.chain([first], lines), delimiter=separator)
+        stripped = ([cell.strip().translate(_TYPOGRAPHY) for cell in row] for row in reader)
+        rows = filter(any, stripped)
+        try:
+            written = next(rows)
+            header = _column_names(written)
+            for row in (row for row in rows if written[header.index(ITERATION)] not in row):
+                line = above + reader.line_num
+                if len(row) >= len(header):  # Early RLlib put keys that came later at the end.
+                    yield line, dict(zip(header, row, strict=False))
+                elif next(rows, None):
+                    raise BadTrial(f"Line {line} of progress.csv has fewer cells than its header.")
+                else:
+                    notes.append("The last line of progress.csv is cut short, and is left out.")
+        except csv.Error as error:
+            raise BadTrial(f"Line {above + reader.line_num} of progress.csv: {error}.") from None
+
+
+def _find_header(lines: Iterator[str]) -> tuple[int, str, str]:
+    """Returns how many lines, such as a title, precede the header; that line; and its separator."""
+    separators, is_empty = ",;\t|", True
+    for above, line in enumerate(itertools.islice(lines, _MAX_LINES_ABOVE_HEADER + 1)):
+        is_empty = is_empty and not line.strip()
+        if stated := re.match(r'(?i)"?sep=([^"\r\n])', line):
+            separators = stated[1]
+        for separator in sorted(separators, key=line.count, reverse=True):
+            if ITERATION in _column_names(next(csv.reader([line], delimiter=separator), [])):
+                return above, line, separator
+    if is_empty:
+        raise NoResults
+    raise BadTrial(f"The header of progress.csv must name {ITERATION}, and be UTF-8 text.")
+
+
+def _column_names(cells: Iterable[str]) -> list[str]:
+    """RLlib's own names are in lower case. A user's keep their case, unless all were changed."""
+    names = [cell.strip()[:500] for cell in cells]
+    was_recased = ITERATION not in names
+    return [name.lower() if was_recased or _is_needed(name.lower()) else name for name in names]
+
+
+def _without_totals(rows: Iterable[Row], notes: list[str]) -> Iterator[Row]:
+    """A spreadsheet's sums are a last row whose iteration is out of step, and is their sum."""
+    numbers: list[float] = []
+    held = None
+    for row in rows:
+        if held:
+            yield held
+        held = row
+        numbers.append(row.numbers.get(ITERATION, 0))
+    *earlier, last = numbers or [0]
+    if len(earlier) > 2 and last == sum(earlier) and last != 2 * earlier[-1] - earlier[-2]:
+        notes.append("The last line of progress.csv is a row of totals, and is left out.")
+    elif held:
+        yield held
