@@ -15,8 +15,7 @@ from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.batches import PER_LEARNER
 from trainer.spec.catalog import GROUPS, MODEL, REPLAY_BUFFER, refused_in, settings_of
 from trainer.spec.kinds import Nullable
-from trainer.spec.problems import suggest
-from trainer.spec.sections import EVALUATION, PER_MODULE, overridable
+from trainer.spec.sections import EVALUATION, PER_MODULE, guess, overridable
 
 _DEPRECATED = -1
 _SECTIONS = {*table.SECTIONS, *renames.SECTIONS, "observations"}
@@ -206,11 +205,12 @@ class Translator:
         if not reason:
             prefix = f"{place.group}." if place.group else ""
             live = [p for p, each in settings_of(algorithm).items() if not each.ignored]
-            hint = suggest(name, [p.rpartition(".")[2] for p in live if p.startswith(prefix)])
+            known = [each.rpartition(".")[2] for each in live if each.startswith(prefix)]
+            meant, hint = guess(name, known, algorithm)
             is_old = is_code(value) or name.endswith(("_initializer", "_config")) or bool(path)
             reason, minor = (
                 f"{algorithm} has no such setting.{hint}",
-                minor and (is_old or not hint),
+                minor and (is_old or not meant),
             )
         self.draft.note(key, f"Left out. {reason}", Level.MINOR if minor else Level.CHANGED)
 

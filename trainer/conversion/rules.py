@@ -34,6 +34,13 @@ def _moved_to(path: str, *, rank: int) -> Rule:
     return move
 
 
+def _hiddens(draft: Draft, key: str, value: Any, whole: Whole) -> None:
+    if draft.algorithm == "DQN":
+        draft.carry(key, f"{MODEL}.head_fcnet_hiddens", value, rank=1, exact=False)
+    else:
+        draft.note(key, f"Left out. {draft.algorithm} has no such setting. It is one of DQN's.")
+
+
 def _framework(draft: Draft, key: str, value: Any, whole: Whole) -> None:
     if not (_is_on(value) if key.endswith("use_pytorch") else value == "torch"):
         draft.note(key, "Runs use PyTorch, the only framework of RLlib's new API stack.")
@@ -212,7 +219,7 @@ _RULES: dict[str, Rule] = {
     "lr_schedule": _moved_to("training.lr", rank=1),
     "entropy_coeff_schedule": _moved_to("training.entropy_coeff", rank=1),
     "vf_share_layers": _moved_to(f"{MODEL}.vf_share_layers", rank=1),
-    "hiddens": _moved_to(f"{MODEL}.head_fcnet_hiddens", rank=1),
+    "hiddens": _hiddens,
 }
 
 
