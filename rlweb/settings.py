@@ -66,6 +66,7 @@ INSTALLED_APPS = [
     "rlweb.alerts",
     "rlweb.ingest",
     "rlweb.imports",
+    "rlweb.trash",
     "rlweb.stack",
     "django.contrib.admin",
     "django.contrib.auth",
@@ -88,6 +89,8 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",
+    "rlweb.web.middleware.LimitBody",
+    "rlweb.web.once.Once",  # Outside the session's, and after the body's limit.
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
@@ -96,9 +99,8 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "rlweb.stack.rates.limit_rate",
     "rlweb.web.middleware.refuse_nul",
-    "rlweb.web.middleware.LimitBody",
     "rlweb.accounts.middleware.SignInRequired",
-    "django.middleware.csrf.CsrfViewMiddleware",  # After those two, since it reads the whole body.
+    "django.middleware.csrf.CsrfViewMiddleware",  # Late, since it reads the whole body.
     "rlweb.web.deletable.JustDeleted",
     "axes.middleware.AxesMiddleware",
 ]
@@ -238,6 +240,7 @@ CELERY_BEAT_SCHEDULE = {
     for name, seconds in {
         "rlweb.runs.tasks.reconcile": RECONCILE_EVERY_S,
         "rlweb.runs.tasks.remove_deleted": 2,
+        "rlweb.trash.tasks.remove_expired": 60,
         "rlweb.sweeps.tasks.advance": 2,
         "rlweb.alerts.tasks.review": 10,
         "rlweb.alerts.tasks.deliver": 3,

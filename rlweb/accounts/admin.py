@@ -89,7 +89,7 @@ class ProjectAdmin(WithRoles[Project]):
             if (count := getattr(each, name).count())
         ]
         protected += [
-            f"{project} has deleted runs that are still being removed. Try again in a few minutes"
+            f"{project} has deleted runs. Remove them for good, and try again in a few minutes"
             for project in objs
             if project.runs(manager="with_deleted").filter(is_deleted=True).exists()
         ]

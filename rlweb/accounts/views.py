@@ -1,12 +1,12 @@
 from http import HTTPStatus
 from typing import Any
 
-from django.contrib import auth, messages
+from django.contrib import auth
 from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.views import PasswordResetConfirmView, redirect_to_login
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.shortcuts import redirect, render
 from django.urls import reverse_lazy
 from django.utils.decorators import method_decorator
 from django.views.decorators.http import require_GET, require_http_methods
@@ -44,8 +44,7 @@ def sign_in_by_link(request: HttpRequest, key: str) -> HttpResponse:
     if user := services.redeem_sign_in_link(key):
         auth.login(request, user, PASSWORDS)
     elif not request.user.is_authenticated:
-        messages.error(request, "That link has been used, or has expired.")
-        return redirect("sign-in")
+        return render(request, Invitation.template_name, {"validlink": False})
     return redirect("runs")
 
 

@@ -13,7 +13,7 @@ from rlweb.accounts.access import ProjectFilter, ProjectQuery, project_in, proje
 from rlweb.accounts.authentication import user_of
 from rlweb.experiments import downloads, selectors, services
 from rlweb.experiments.models import SavedPreset
-from rlweb.packages.services import refresh_named_in
+from rlweb.packages.selectors import as_a_launch_would_find
 from rlweb.runs import planning
 from rlweb.runs.selectors import run_or_404
 from rlweb.web.rest import BytesParser, Errors, ErrorsAsJson, SpecParser, query_of
@@ -29,10 +29,10 @@ class PlanView(APIView):
 
     @extend_schema(request=_FILE, parameters=[ProjectQuery], responses=_REPLY)
     def post(self, request: Request) -> Response:
-        """Check a spec and place its bundles, as `rlweb plan --json` does. Nothing is launched."""
+        """Check a spec and place its bundles, as `rlweb plan --json` does. Nothing is stored."""
         project = project_to_plan_in(user_of(request), project_in(request))
-        refresh_named_in(request.data, user_of(request), project)
-        plan = planning.plan(request.data, project=project)
+        packages = as_a_launch_would_find(request.data, project)
+        plan = planning.plan(request.data, packages=packages, project=project)
         plan.checked.valid_spec()
         return Response(plan.to_data())
 

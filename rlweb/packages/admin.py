@@ -30,7 +30,11 @@ class PackageAdmin(InProjects[Package]):
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         """Django's own would load and list every run."""
         users = {each: each.snapshots.aggregate(n=Count("runs"))["n"] for each in objs}
-        protected = [f"{each} is the code of {n:,} runs" for each, n in users.items() if n]
+        protected = [
+            f"{package} is the code of {count:,} runs, counting deleted ones that are still kept"
+            for package, count in users.items()
+            if count
+        ]
         return [f"{each}, with its snapshots" for each in objs], {}, set(), protected
 
     def delete_model(self, request: HttpRequest, obj: Package) -> None:

@@ -15,6 +15,7 @@ from rlweb.packages.contents import Unacceptable
 from rlweb.packages.forms import NAME
 from rlweb.packages.models import Package, Snapshot
 from rlweb.web.rest import ZIP_BODY, Detail, Errors, query_of
+from trainer.spec.problems import SpecError
 
 
 class ZipParser(parsers.BaseParser):
@@ -92,9 +93,12 @@ class PackageDetail(generics.GenericAPIView[Snapshot]):
         query = query_of(BringQuery, request)
         commit, modified = query["commit"], query["modified"]
         if "@" in reference:
-            services.bring_again(
-                user, snapshot := _snapshot(request, reference), commit, is_modified=modified
-            )
+            snapshot = _snapshot(request, reference)
+            if request.data:
+                raise SpecError({"body": ["With a digest it takes no zip. Leave one of them out."]})
+            if project not in (None, home := snapshot.package.project):
+                raise SpecError({"project": [f"The package {snapshot.package} is in {home}."]})
+            services.bring_again(user, snapshot, commit, is_modified=modified)
             return Response(SnapshotSerializer(snapshot).data, status.HTTP_201_CREATED)
         try:
             name = NAME.clean(reference)

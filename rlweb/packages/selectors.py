@@ -1,6 +1,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any
 
 from django.db.models import QuerySet
@@ -9,11 +10,13 @@ from django.http import Http404
 from rlweb.accounts.models import Project, User
 from rlweb.accounts.selectors import projects_of, sources_of
 from rlweb.packages import parsing, requirements, store
-from rlweb.packages.contents import Contents
+from rlweb.packages.contents import Contents, Unacceptable
+from rlweb.packages.folders import read_folder
 from rlweb.packages.models import KnownEnvironment, Package, Snapshot
 from trainer.envs.agents import Agent
 from trainer.spec import packages, reading
-from trainer.spec.problems import suggest
+from trainer.spec.code import PACKAGE
+from trainer.spec.problems import SpecError, suggest
 
 _MAX_SPEC_FILES = 100
 
@@ -57,6 +60,26 @@ def snapshot_in(spec: Mapping[str, Any], among: QuerySet[Package]) -> Snapshot |
         return snapshot_named(spec["code"]["package"], among)
     except LookupError:
         return None
+
+
+def reference_in(data: Any) -> str:
+    """Returns the package that a spec names, if any. The spec need not have been checked."""
+    code = data.get("code") if isinstance(data, dict) else None
+    return str(code.get("package", "")).strip() if isinstance(code, dict) else ""
+
+
+def folder_named(reference: str, among: QuerySet[Package]) -> tuple[Package, Contents] | None:
+    """Returns the package and its files, if it is a registered folder. Raises SpecError."""
+    name, is_pinned, _ = reference.partition("@")
+    package = among.exclude(folder="").filter(name=name.replace("\0", " ")).first()
+    if package is None:
+        return None
+    try:
+        return package, read_folder(Path(package.folder))
+    except Unacceptable as error:
+        if is_pinned:
+            return None
+        raise SpecError({PACKAGE: [f"{package.folder}: {error}"]}) from None
 
 
 def content_of(snapshot: Snapshot, path: str) -> bytes:
@@ -118,3 +141,11 @@ class Unstored(Stored):
 
     def find(self, reference: str) -> packages.Package:
         return self._package
+
+
+def as_a_launch_would_find(data: Any, project: Project) -> Stored:
+    """Returns the packages for a spec's check. A registered folder is read, and nothing is kept."""
+    reference = reference_in(data)
+    if "@" not in reference and (found := folder_named(reference, usable_in(project))):
+        return Unstored(reference, found[1])
+    return Stored(project)

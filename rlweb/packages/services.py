@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Any
 
 from django.conf import settings
@@ -17,10 +16,8 @@ from rlweb.packages.contents import Contents, Unacceptable
 from rlweb.packages.folders import read_folder
 from rlweb.packages.models import BRING_CODE, KnownEnvironment, Package, Snapshot
 from trainer.envs.agents import Agent
-from trainer.spec.code import PACKAGE
 from trainer.spec.model import Spec
 from trainer.spec.packages import environment_key
-from trainer.spec.problems import SpecError
 
 
 def require_permission(user: User) -> None:
@@ -68,23 +65,17 @@ def register_folder(user: User, name: str, folder: str, project: Project | None 
     return snapshot
 
 
-def refresh(reference: Any, user: User, among: QuerySet[Package]) -> None:
+def refresh(reference: str, user: User, among: QuerySet[Package]) -> None:
     """Takes a snapshot, if the package is a registered folder. Raises SpecError."""
-    name, is_pinned, _ = str(reference).strip().partition("@")
-    package = among.exclude(folder="").filter(name=name.replace("\0", " ")).first()
-    if package is None:
-        return
-    try:
-        _keep(name, read_folder(Path(package.folder)), user, package.project)
-    except Unacceptable as error:
-        if not is_pinned:
-            raise SpecError({PACKAGE: [f"{package.folder}: {error}"]}) from None
+    if found := selectors.folder_named(reference, among):
+        package, contents = found
+        _keep(package.name, contents, user, package.project)
 
 
 def refresh_named_in(data: Any, user: User, project: Project) -> None:
-    """`data` is a spec that has not been checked."""
-    if isinstance(data, dict) and isinstance(code := data.get("code"), dict):
-        refresh(code.get("package", ""), user, selectors.usable_in(project))
+    """Refreshes the package of a spec that has not been checked, unless the user only views."""
+    if (reference := selectors.reference_in(data)) and project in changeable_by(user):
+        refresh(reference, user, selectors.usable_in(project))
 
 
 def _keep(name: str, contents: Contents, user: User, project: Project) -> Snapshot:

@@ -15,11 +15,13 @@ from rlweb.packages import comparison, selectors, services
 from rlweb.packages.archives import write_zip
 from rlweb.packages.forms import FolderForm, UploadForm
 from rlweb.packages.models import BRING_CODE
+from rlweb.web.parameters import takes
 from trainer.spec.problems import SpecError
 
 SNAPSHOTS_SHOWN = 30
 
 
+@takes("name", "project")
 @require_http_methods(["GET", "POST"])
 def package_list(request: HttpRequest) -> HttpResponse:
     user = user_of(request)
@@ -47,12 +49,14 @@ def package_list(request: HttpRequest) -> HttpResponse:
     return render(request, "packages/list.html", context, status=status)
 
 
+@takes("file")
 @require_GET
 def package_page(request: HttpRequest, reference: str) -> HttpResponse:
     path, user = request.GET.get("file"), user_of(request)
     try:
         if "@" not in reference:
-            services.refresh(reference, user, selectors.packages_of(user))
+            own = selectors.packages_of(user).filter(project__in=changeable_by(user))
+            services.refresh(reference, user, own)
     except SpecError as error:
         messages.error(request, str(error).partition(": ")[2])
     snapshot = selectors.snapshot_or_404(user, reference)

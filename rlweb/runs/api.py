@@ -228,7 +228,7 @@ class RunDetail(Runs, generics.RetrieveAPIView[Run]):
 
     @extend_schema(responses={204: None, 409: Detail})
     def delete(self, request: Request, pk: int) -> Response:
-        """Delete a run that has ended, with all that it stored."""
+        """Delete a run that has ended. It can be restored for a time."""
         services.delete(self.get_object(), user_of(request))
         return Response(status=status.HTTP_204_NO_CONTENT)
 
@@ -268,6 +268,7 @@ class RunFork(Runs):
 
     @extend_schema(
         request={"application/json": OpenApiTypes.OBJECT, "application/yaml": OpenApiTypes.OBJECT},
+        parameters=[ProjectQuery],
         responses={201: RunSerializer, 400: Errors, 409: Detail},
         examples=[
             OpenApiExample(

@@ -16,10 +16,10 @@ from django.utils.deprecation import MiddlewareMixin
 from drf_spectacular.generators import SchemaGenerator
 from rest_framework import serializers
 
-from trainer.spec.problems import SpecError, nearest, suggest
+from rlweb.web.queries import unknown_among
+from trainer.spec.problems import SpecError, nearest
 
 View = TypeVar("View", bound=Callable[..., Any])
-_MOST_NAMED = 20
 
 
 @dataclass(frozen=True)
@@ -44,16 +44,6 @@ def takes(*parameters: str | type[serializers.Serializer[Any]]) -> Callable[[Vie
         return view
 
     return declare
-
-
-def unknown_among(given: Iterable[object], known: Collection[str]) -> dict[str, list[str]]:
-    """Returns an error for each given name that is not known, with the nearest one that is."""
-    choices = f" It takes {', '.join(known)}." if known else " It takes none."
-    unknown = [str(name)[:100] for name in given if name not in known][:_MOST_NAMED]
-    return {
-        name: [f"This route has no such parameter.{suggest(name, known) or choices}"]
-        for name in unknown
-    }
 
 
 def refuse_unused(given: Mapping[str, Any], names: Iterable[str], reason: str) -> None:
@@ -86,7 +76,7 @@ def _accepted_by(request: HttpRequest, view: Any) -> Accepted | None:
     assert request.resolver_match
     if request.resolver_match.app_name == "admin":
         return None
-    if declared := getattr(getattr(view, "view_class", view), "accepted", None):
+    if declared := getattr(view, "accepted", None):
         return declared
     if not request.path.startswith("/api/") or not (request.GET or _has_body(request)):
         return Accepted()

@@ -12,6 +12,7 @@ from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from rlweb.web.queries import is_an_id, unknown_among
 from trainer.spec import reading
 
 M = TypeVar("M", bound=pydantic.BaseModel)
@@ -24,6 +25,13 @@ class KeyPagination(pagination.CursorPagination):
     page_size = 100
     page_size_query_param = "limit"
     max_page_size = 1000
+
+    def get_page_size(self, request: Request) -> int:
+        """The REST framework would take a size that it cannot read for none."""
+        limit = request.query_params.get("limit") or str(self.page_size)
+        if not is_an_id(limit) or int(limit) < 1:
+            raise exceptions.ValidationError({"limit": ["Expected a whole number, 1 or more."]})
+        return min(int(limit), self.max_page_size)
 
     def decode_cursor(self, request: Request) -> pagination.Cursor | None:
         try:
@@ -58,10 +66,9 @@ class Options(serializers.Serializer[Any]):
     @classmethod
     def given(cls, data: Any) -> dict[str, Any]:
         options = cls(data=data or {})
+        if isinstance(data, Mapping) and (unknown := unknown_among(data, options.fields)):
+            raise serializers.ValidationError(unknown)
         options.is_valid(raise_exception=True)
-        if unknown := options.initial_data.keys() - options.fields.keys():
-            known = f"There is no such option, only {', '.join(options.fields)}."
-            raise serializers.ValidationError(dict.fromkeys(map(str, unknown), known))
         return options.validated_data
 
 
@@ -105,6 +112,8 @@ def parsed(message: type[M], request: Request) -> M:
         return message.model_validate_json(request.body)
     except pydantic.ValidationError as error:
         found = {".".join(map(str, e["loc"])) or "body": [e["msg"]] for e in error.errors()[:20]}
+        extra = [e["loc"][0] for e in error.errors() if e["type"] == "extra_forbidden"]
+        found |= unknown_among(extra, message.model_fields)
         raise exceptions.ValidationError(found) from None
 
 

@@ -26,7 +26,8 @@ def test_a_link_signs_in_once(client, admin):
 def test_a_link_expires(client, admin):
     path = services.issue_sign_in_path(admin)
     SignInLink.objects.update(expires_at=timezone.now() - timedelta(seconds=1))
-    assert client.get(path).url == "/sign-in"
+    assert "has expired" in client.get(path).text
+    assert client.get("/").url.startswith("/sign-in")
 
 
 def test_a_password_signs_a_member_in_but_not_to_the_admin_panel(client, member):

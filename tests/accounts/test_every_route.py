@@ -60,6 +60,12 @@ change  POST      runs/<pk>/record  recordings/<pk>/delete  views/<pk>/delete  p
 change  POST      checkpoints/<pk>  checkpoints/<pk>/pin  checkpoints/<pk>/delete  uses/<pk>/stop
 change  POST      sweeps/<pk>/stop  sweeps/<pk>/seeds  sweeps/<pk>/delete  checks/<pk>/stop
 own     POST      projects/<pk>  checkpoints/<pk>/trust
+open    GET       policy_client.py
+read    GET       runs/<pk>/episodes/count  runs/<pk>/jobs  api/v1/deleted-runs/<pk>
+look    GET       runs/deleted  api/v1/deleted-runs
+make    POST      runs/deleted
+change  POST      api/v1/deleted-runs/<pk>/restore
+change  DELETE    api/v1/deleted-runs/<pk>
 job     POST      api/v1/ingest  api/v1/ingest/checkpoint
 look    GET       api/v1/schema  api/v1/docs  api/v1/runs  api/v1/sweeps  api/v1/presets
 look    GET       api/v1/packages  api/v1/projects  api/v1/cluster  api/v1/probes/<key>
@@ -90,6 +96,13 @@ EXPECTED = {
     for route in routes
     for method in methods.split(",")
 }
+REFUSALS_IN_WORDS = (
+    "is in no project",
+    "Another project has",
+    r"There is no run \d+. It may",
+    "Not allowed",
+    "restored or removed in the meantime",
+)
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 
 
@@ -109,8 +122,10 @@ def world(two_cpus):
 
 def path_of(route, world):
     """To the project's own thing of that kind."""
-    kind = re.search(r"(\w+)s/<(pk|checkpoint)>", route)
-    subject = kind and getattr(world, {"use": "server"}.get(kind[1], kind[1]))
+    kind = re.search(r"([\w-]+)s/<(pk|checkpoint)>", route)
+    subject = kind and getattr(
+        world, {"use": "server", "deleted-run": "deleted"}.get(kind[1], kind[1])
+    )
     values = {"reference": f"{HUSH}-code", "part": "video"}
     route = re.sub(r"\(\?P<app_label>.*?\)", "runs", route)
     route = re.sub(r"\(\?P<.*?\)", "1", route).replace("^", "").replace("$", "")
@@ -139,6 +154,8 @@ def ask(client, method, path, rule, world):
         if method == "POST" and not path.startswith("/api/"):
             if path == "/runs/act":
                 form = {"run": world.run.pk, "action": "archive"}
+            if path == "/runs/deleted":
+                form = {"run": world.deleted.pk}
             reply = client.post(path, form)
         else:
             reply = client.generic(method, path, "{}", "application/json", query_params=query)
@@ -151,9 +168,7 @@ def ask(client, method, path, rule, world):
     assert reply.status_code < 500 or path == "/healthz", (method, path)
     if reply.status_code == 401 or ("Username</label>" in text and rule != "open"):
         return SIGN_IN, text
-    if re.search(
-        "is in no project|Another project has|There is no run \\d+. It may|Not allowed", text
-    ):
+    if re.search("|".join(REFUSALS_IN_WORDS), text):
         return REFUSED, text
     if reply.status_code == 404 and not re.search("Only IMPALA|starts from no checkpoint", text):
         return HIDDEN, text

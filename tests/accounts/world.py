@@ -81,6 +81,9 @@ def build():
     Run.objects.filter(trial__isnull=False).update(
         iteration=1, return_mean=1.0, created_at=timezone.now()
     )
+    world.deleted = runs.launch(user, data, project=project)[0]
+    runs.stop(world.deleted, user)
+    runs.delete(world.deleted, user)
     world.preset = save_preset(user, data, project)
     world.check = checks.start(user, data, project)
     world.view = SavedView.objects.create(project=project, name=HUSH, page="runs")

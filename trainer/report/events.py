@@ -244,7 +244,16 @@ Event = (
 )
 
 
-class Batch(Message):
+class Body(Message):
+    """What a route takes, in which an unknown field is an error.
+
+    An event may have one, so that a job of another version can still report.
+    """
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class Batch(Body):
     """Events numbered `first`, `first + 1` and so on. A job's first event is number 1."""
 
     first: Annotated[int, Field(ge=1)]
@@ -257,7 +266,7 @@ class Receipt(Message):
     commands: list[str]
 
 
-class Claim(Message):
+class Claim(Body):
     """The job makes up its own token, so that a claim whose reply was lost can be sent again."""
 
     submission_id: str
@@ -265,7 +274,7 @@ class Claim(Message):
     token: Annotated[str, Field(min_length=32)]
 
 
-class Registration(Message):
+class Registration(Body):
     """Of a run in someone's own script. Sent again with the same token, it makes no second run."""
 
     token: Annotated[str, Field(min_length=32)]
@@ -276,7 +285,7 @@ class Registration(Message):
     project: Text = ""
 
 
-class Wanted(Message):
+class Wanted(Body):
     checkpoint: Count | None = None
     """One that the job borrows weights from. By default, the one that it starts from."""
     buffer_offset: Count | None = None

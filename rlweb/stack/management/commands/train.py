@@ -37,6 +37,8 @@ class Command(command.Command):
         parser.add_argument("--json", action="store_true")
 
     def handle(self, *args: Any, **options: Any) -> None:
+        if options["check"] and options["anyway"]:
+            raise CommandError("--anyway has no effect with --check, which launches no run.")
         spec = command.read_file(options["spec"])
         code = command.read_code(options["code"], spec)
         with connect() as server:
