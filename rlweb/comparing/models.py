@@ -24,7 +24,10 @@ class SavedView(models.Model):
 
     class Meta:
         ordering = ("name",)
-        constraints = (models.UniqueConstraint(fields=["project", "name"], name="one_view_each"), models.UniqueConstraint(fields=["owner", "name"], name="one_own_view_each"),)
+        constraints = (
+            models.UniqueConstraint(fields=["project", "name"], name="one_view_each"),
+            models.UniqueConstraint(fields=["owner", "name"], name="one_own_view_each"),
+        )
 
     def __str__(self) -> str:
         return self.name

@@ -14,6 +14,7 @@ from rlweb.packages.archives import MAX_ZIP_BYTES, read_zip
 from rlweb.packages.contents import Unacceptable
 from rlweb.packages.forms import NAME
 from rlweb.packages.models import Package, Snapshot
+from rlweb.web.parameters import has_content
 from rlweb.web.rest import ZIP_BODY, Detail, Errors, query_of
 from trainer.spec.problems import SpecError
 
@@ -94,7 +95,7 @@ class PackageDetail(generics.GenericAPIView[Snapshot]):
         commit, modified = query["commit"], query["modified"]
         if "@" in reference:
             snapshot = _snapshot(request, reference)
-            if request.data:
+            if has_content(request._request):
                 raise SpecError({"body": ["With a digest it takes no zip. Leave one of them out."]})
             if project not in (None, home := snapshot.package.project):
                 raise SpecError({"project": [f"The package {snapshot.package} is in {home}."]})

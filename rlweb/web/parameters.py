@@ -4,6 +4,7 @@ A REST route takes what it declares for the OpenAPI schema, and a page what it l
 """
 
 import re
+import threading
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -20,6 +21,8 @@ from rlweb.web.queries import unknown_among
 from trainer.spec.problems import SpecError, nearest
 
 View = TypeVar("View", bound=Callable[..., Any])
+_SCHEMA_LOCK = threading.Lock()
+"""The views share their inspectors, so two threads must not generate the schema at once."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ class RefuseIgnoredParameters(MiddlewareMixin):
         for name in accepted.names:
             if name not in accepted.lists and len(set(request.GET.getlist(name))) > 1:
                 errors[name] = ["It takes one value, and was given several."]
-        if not accepted.has_body and request.body.strip() not in (b"", b"{}", b"null"):
+        if not accepted.has_body and has_content(request):
             errors["body"] = ["This route takes no body."]
         if not errors:
             return None
@@ -78,14 +81,19 @@ def _accepted_by(request: HttpRequest, view: Any) -> Accepted | None:
         return None
     if declared := getattr(view, "accepted", None):
         return declared
-    if not request.path.startswith("/api/") or not (request.GET or _has_body(request)):
+    if not request.path.startswith("/api/"):
         return Accepted()
     method = "get" if request.method == "HEAD" else str(request.method).lower()
-    return _operations().get((_shape_of(f"/{request.resolver_match.route}"), method), Accepted())
+    with _SCHEMA_LOCK:
+        operations = _operations()
+    return operations.get((_shape_of(f"/{request.resolver_match.route}"), method), Accepted())
 
 
-def _has_body(request: HttpRequest) -> bool:
-    return int(request.META.get("CONTENT_LENGTH") or 0) > 0
+def has_content(request: HttpRequest) -> bool:
+    """Many clients send an empty form or object where they have nothing to say."""
+    if request.content_type == "multipart/form-data":
+        return bool(request.POST or request.FILES)
+    return request.body.strip() not in (b"", b"{}", b"null")
 
 
 def _shape_of(route: str) -> str:

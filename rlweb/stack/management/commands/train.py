@@ -80,6 +80,8 @@ class Command(command.Command):
                 states.append(self._follow(server, server.call("GET", f"runs/{pk}"))["state"])
             time.sleep(0.5)
             sweep = server.call("GET", f"sweeps/{sweep['id']}")
+        for ranking in sweep.get("rankings", ()):  # Only a sweep that was waited for has them.
+            self.say(f"{ranking['sentence']} {ranking['ranked_by']}")
         launched = {"id": sweep["id"], "runs": sweep["runs"]}
         self.stdout.write(json.dumps(launched) if options["json"] else str(sweep["id"]))
         if options["wait"] and set(states) <= {State.FAILED}:
