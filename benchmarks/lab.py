@@ -86,6 +86,8 @@ def launch(rlweb: Installation, spec: dict[str, Any]) -> tuple[float, float, flo
     trained = time.perf_counter() - began
     rlweb.api("POST", f"{route}/stop").raise_for_status()
     wait_for(lambda: rlweb.api("DELETE", route).ok, "the sweep to stop", every=1)
+    for run in rlweb.api("GET", "deleted-runs?limit=1000").json()["results"]:
+        rlweb.api("DELETE", f"deleted-runs/{run['id']}").raise_for_status()
     wait_for(lambda: not count(rlweb, "runs_run WHERE is_deleted"), "its removal", 600, every=1)
     return planning, launching, queued, trained
 
@@ -118,6 +120,7 @@ def main() -> None:
         with others_reporting(rlweb, f"Deleting {EPISODES:,} episodes"):
             answered, reply = timed(lambda: rlweb.api("DELETE", f"runs/{large}"))
             reply.raise_for_status()
+            rlweb.api("DELETE", f"deleted-runs/{large}").raise_for_status()
             removed, _ = timed(
                 lambda: wait_for(lambda: not count(rlweb, f"runs_run WHERE id = {large}"), "", 3600)
             )

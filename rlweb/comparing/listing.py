@@ -4,9 +4,8 @@ from typing import Any
 
 from django.contrib import messages
 from django.core.paginator import Paginator
-from django.db.models import F, FilteredRelation, Q, QuerySet
-from django.db.models.expressions import Case, Value, When
-from django.db.models.functions import Coalesce
+from django.db.models import F, QuerySet
+from django.db.models.expressions import Case, When
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.template.defaultfilters import pluralize
@@ -18,10 +17,9 @@ from rlweb.accounts.authentication import user_of
 from rlweb.accounts.selectors import changeable_by
 from rlweb.comparing.choosing import Choice, chosen
 from rlweb.comparing.saved import views_of
-from rlweb.comparing.settings import settings_by_run
+from rlweb.comparing.settings import settings_by_run, with_sort_keys
 from rlweb.runs import conditions, labels, services
 from rlweb.runs.filters import RunFilter
-from rlweb.runs.indexing import number_of
 from rlweb.runs.models import Run
 from rlweb.runs.selectors import deleted_runs_of, runs_of
 from rlweb.runs.views import tell_of_deletion
@@ -98,18 +96,7 @@ def _in_order(runs: QuerySet[Run], sort: str) -> QuerySet[Run]:
     if name in _IN_ZERO_SUM_GAMES:
         keys = [Case(When(is_zero_sum=True, then=_IN_ZERO_SUM_GAMES[name]), default=name)]
     elif name not in COLUMNS:
-        runs = runs.alias(
-            own=FilteredRelation("setting_values", condition=Q(setting_values__path=name))
-        )
-        unset = [
-            When(own__id=None, algorithm=algorithm, origin=Run.Origin.LAUNCHED, then=Value(number))
-            for algorithm, default in conditions.defaults_by_algorithm(name).items()
-            if (number := number_of(default)) is not None
-        ]
-        keys = [
-            Coalesce("own__number", Case(*unset)) if unset else F("own__number"),
-            F("own__text"),
-        ]
+        runs, keys = with_sort_keys(runs, name)
     return runs.order_by(
         *(
             each.desc(nulls_last=True) if name != sort else each.asc(nulls_last=True)

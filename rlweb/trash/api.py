@@ -45,7 +45,7 @@ class DeletedRunList(DeletedRuns, generics.ListAPIView[Run]):
 class DeletedRunDetail(DeletedRuns, generics.RetrieveAPIView[Run]):
     @extend_schema(responses={204: None, 409: Detail})
     def delete(self, request: Request, pk: int) -> Response:
-        """Remove a deleted run for good, and its sweep if that was deleted."""
+        """Remove a deleted run for good, which frees its disk space."""
         services.remove_for_good(self.chosen(), user_of(request))
         return Response(status=status.HTTP_204_NO_CONTENT)
 

@@ -1,4 +1,4 @@
-from django.db.models import Count, F, Min, OuterRef, Q, QuerySet, Subquery, Sum
+from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery, Sum
 from django.db.models.functions import Coalesce
 
 from rlweb.accounts.models import User
@@ -20,11 +20,16 @@ def runs_deleted_singly(user: User) -> QuerySet[Run]:
 
 
 def deleted_sweeps_of(user: User) -> list[dict[str, object]]:
-    """Returns a row for each, the latest first. Its `first_run` stands for it in a form."""
+    """Returns a row for each, the latest first."""
     runs = deleted_runs_of(user).filter(_WENT_WITH_ITS_SWEEP)
     sweeps = runs.values("kept_until", "project", sweep=F(_SWEEP), title=F(f"{_SWEEP}__name"))
     checkpoint_size = F("jobs__checkpoints__size") + F("jobs__checkpoints__buffer_size")
-    totals = sweeps.annotate(
-        runs=Count("pk", distinct=True), first_run=Min("pk"), size=Sum(checkpoint_size, default=0)
-    )
+    totals = sweeps.annotate(runs=Count("pk", distinct=True), size=Sum(checkpoint_size, default=0))
     return [dict(row) for row in totals.order_by("-kept_until")]
+
+
+def ticked(user: User, run_ids: list[int], sweep_ids: list[int]) -> QuerySet[Run]:
+    """Returns these deleted runs, and those that went with these sweeps."""
+    of_sweeps = Q(**{f"{_SWEEP}__in": sweep_ids}) & _WENT_WITH_ITS_SWEEP
+    runs = deleted_runs_of(user)
+    return runs.filter(Q(pk__in=run_ids) | Q(pk__in=runs.filter(of_sweeps))).defer("spec", "notes")

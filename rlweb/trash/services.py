@@ -44,19 +44,19 @@ def restore(runs: QuerySet[Run], by: User) -> list[Run]:
 
 
 @transaction.atomic
-def remove_for_good(runs: QuerySet[Run], by: User) -> int:
-    """Removes these deleted runs and their deleted sweeps, all or none. Raises Conflict.
+def remove_for_good(runs: QuerySet[Run], by: User) -> None:
+    """Removes all of these deleted runs or none. Raises Conflict.
 
-    Returns how many runs that made.
+    A deleted sweep goes with the last of its runs.
     """
-    runs = Run.with_deleted.filter(pk__in=_with_their_sweeps(runs))
+    labels = [(run.label, run.project) for run in runs.select_related("project").defer("spec")]
     sweeps = list(_deleted_sweeps_of(runs))
     deletion.remove_for_good(runs)
     for sweep in sweeps:
-        sweep.delete()
-    for run in runs.select_related("project").only("name", "project__name"):
-        audit.note(by, "removed", f"{run.label}, for good", run.project)
-    return runs.count()
+        if not sweep.configurations.filter(trials__isnull=False).exists():
+            sweep.delete()
+    for label, project in labels:
+        audit.note(by, "removed", f"{label}, for good", project)
 
 
 def remove_expired() -> None:

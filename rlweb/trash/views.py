@@ -9,7 +9,6 @@ from rlweb.accounts.access import permitted
 from rlweb.accounts.authentication import user_of
 from rlweb.accounts.selectors import changeable_by
 from rlweb.runs.deletion import KEPT_FOR
-from rlweb.runs.selectors import deleted_runs_of
 from rlweb.trash import selectors, services
 from rlweb.web.errors import telling_of_conflicts
 from rlweb.web.parameters import takes
@@ -35,18 +34,23 @@ def deleted_runs(request: HttpRequest) -> HttpResponse:
     return render(request, "trash/list.html", context)
 
 
+def _ids(request: HttpRequest, name: str) -> list[int]:
+    return [int(text) for text in request.POST.getlist(name) if text.isdecimal() and len(text) < 19]
+
+
 def _act(request: HttpRequest) -> None:
-    user, ticked = user_of(request), request.POST.getlist("run")
-    ids = [int(text) for text in ticked if text.isdecimal() and len(text) < 19]
-    runs = deleted_runs_of(user).filter(pk__in=ids)
+    user = user_of(request)
+    ticked_runs, ticked_sweeps = (_ids(request, name) for name in ("run", "sweep"))
+    runs = selectors.ticked(user, ticked_runs, ticked_sweeps)
     for run in runs:
         permitted(request, run)
-    if not ticked:
+    if not (ticked_runs or ticked_sweeps):
         messages.error(request, "Tick some runs first.")
     elif not runs:
         messages.error(request, "Those runs have been restored or removed in the meantime.")
     elif "remove" in request.POST:
-        count = services.remove_for_good(runs, user)
+        services.remove_for_good(runs, user)
+        count = len(runs)
         messages.success(request, f"Removed {count:,} run{pluralize(count)} for good.")
     else:
         count = len(services.restore(runs, user))

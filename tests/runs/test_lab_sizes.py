@@ -16,7 +16,16 @@ from rlweb.runs.models import Checkpoint, Job, Run
 from rlweb.runs.reconciler import reconcile
 from rlweb.sweeps import services as sweeps
 from rlweb.sweeps.models import Sweep
-from tests.builders import checkpoint, episode, iteration, report, spec, start, trained_run
+from tests.builders import (
+    checkpoint,
+    episode,
+    iteration,
+    report,
+    spec,
+    start,
+    trained_run,
+)
+from tests.trash.removing import remove_deleted_runs
 from trainer.report import events
 from trainer.spec.problems import SpecError
 
@@ -111,16 +120,14 @@ def test_a_large_run_vanishes_at_once_and_its_rows_go_in_batches(admin, api, two
         assert api.get(f"/api/v1/{route}").status_code == 404
     assert len(api.get("/api/v1/runs").json()["results"]) == 1
     with counting_rows_written() as written:
+        assert api.delete(f"/api/v1/deleted-runs/{run.pk}").status_code == 204
         for _ in range(10):
             tasks.remove_deleted()
     connection.check_constraints()
     assert (row_counts(), max(written)) == (before, deletion.BATCH_ROWS)
 
 
-def test_a_run_that_is_being_removed_lends_no_weights_and_keeps_its_project(
-    admin, signed_in, two_cpus, monkeypatch
-):
-    monkeypatch.setattr(deletion, "BATCH_ROWS", 1)
+def test_a_deleted_run_lends_no_weights_and_keeps_its_project(admin, signed_in, two_cpus):
     run, project = trained_run([1.0]), Project.objects.create(name="small")
     lent = {"m": {"checkpoint": Checkpoint.objects.get().pk}}
     services.delete(run, admin)
@@ -129,10 +136,10 @@ def test_a_run_that_is_being_removed_lends_no_weights_and_keeps_its_project(
         services.launch(admin, spec(env="pettingzoo:mpe/simple-v3", top=top))
     Run.with_deleted.update(project=project)
     refused = signed_in.post(f"/admin/accounts/project/{project.pk}/delete/", {"post": "yes"})
-    assert "still being removed" in refused.text
+    assert "has deleted runs" in refused.text
 
 
-@pytest.mark.parametrize("is_large", [False, True])
+@pytest.mark.parametrize("is_removed", [False, True])
 @pytest.mark.parametrize(
     ("module", "service", "method", "route"),
     [
@@ -146,13 +153,14 @@ def test_a_run_that_is_being_removed_lends_no_weights_and_keeps_its_project(
     ],
 )
 def test_an_action_that_loses_a_race_with_delete_gets_404(
-    admin, api, signed_in, two_cpus, monkeypatch, module, service, method, route, is_large
+    admin, api, signed_in, two_cpus, monkeypatch, module, service, method, route, is_removed
 ):
-    monkeypatch.setattr(deletion, "BATCH_ROWS", 1 if is_large else 2000)
     run, act, delete = trained_run([1.0]), getattr(module, service), services.delete
 
     def after_a_delete(*arguments, **options):
         delete(Run.objects.get(pk=run.pk), admin)
+        if is_removed:
+            remove_deleted_runs()
         return act(*arguments, **options)
 
     monkeypatch.setattr(module, service, after_a_delete)

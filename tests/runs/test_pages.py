@@ -5,6 +5,7 @@ import pytest
 
 from rlweb.runs.models import Run
 from tests.builders import episode, iteration, report, stored_run
+from tests.trash.removing import remove_deleted_runs
 from trainer.report import events
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -100,6 +101,7 @@ def test_the_admin_panel_deletes_only_ended_runs_and_their_files(
     assert "Stop it first" in act(signed_in, "delete_selected", live, over, post="yes").text
     with django_capture_on_commit_callbacks(execute=True):
         act(signed_in, "delete_selected", over, post="yes")
+        remove_deleted_runs()
     assert list(Run.objects.all()) == [live]
     assert not (settings.DATA_DIR / over.folder).exists()
 

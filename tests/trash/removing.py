@@ -1,0 +1,8 @@
+from rlweb.runs import deletion
+
+
+def remove_deleted_runs():
+    """Does what the worker does once the days in which they could be restored are over."""
+    deletion.remove_for_good(deletion.restorable())
+    while deletion.remove_some():
+        pass
