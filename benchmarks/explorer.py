@@ -27,6 +27,9 @@ def pages(iterations: int) -> dict[str, str]:
         "A range of iterations, sorted by length": f"episodes?{middle}&sort=-length",
         "Nothing matches": "episodes?length_min=5000",
         "The charts of the first page": "episodes/charts?y=agent_return",
+        "A matrix cell's episodes": "episodes?module=main&opponent=random",
+        "The first count of a module's losses": "episodes/count?module=main&outcome=loss",
+        "The first count of a region of the chart": f"episodes/count?{region}",
         "Matrix": "matchups",
         "Matrix of a range of iterations": f"matchups?{middle}",
     }

@@ -29,11 +29,8 @@ def play(
     **options: Any,
 ) -> Job:
     """Evaluates or records `episodes`, of which number k is played from the seed `seed + k`."""
-    spec = Spec(checkpoint.job.spec)
-    if spec.is_external:
-        raise SpecError(
-            {"checkpoint": ["Its simulator is external. Serve it, and play it from there."]}
-        )
+    if reason := why_unplayable(Spec(checkpoint.job.spec)):
+        raise SpecError({"checkpoint": [reason]})
     if opponent and opponent not in (known := opponents_of(checkpoint)):
         choices = f"Choose one of {', '.join(known)}." if known else "The run has no self-play."
         raise SpecError({"opponent": [choices]})
@@ -41,6 +38,13 @@ def play(
     if opponent:
         options["opponent"] = opponent
     return _queue(by, checkpoint, kind, **options)
+
+
+def why_unplayable(spec: Spec) -> str:
+    """Returns why no job can evaluate or record with this spec, or else an empty string."""
+    if spec.is_external:
+        return "Its simulator is external. Serve it, and play it from there."
+    return ""
 
 
 def opponents_of(checkpoint: Checkpoint) -> list[str]:

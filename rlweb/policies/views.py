@@ -13,6 +13,7 @@ from rlweb.accounts import access
 from rlweb.accounts.authentication import user_of
 from rlweb.policies import selectors, services
 from rlweb.policies.api import EvaluationOptions, ReplayOptions
+from rlweb.policies.replay_views import to_recording
 from rlweb.policies.snippet import snippet_of
 from rlweb.runs import scores
 from rlweb.runs.endpoints import address_of
@@ -63,9 +64,9 @@ def checkpoint_page(request: HttpRequest, pk: int) -> HttpResponse:
             typed = {
                 name: text for name in form().get_fields() if (text := post.get(name, "").strip())
             }
-            services.play(user_of(request), checkpoint, kind, **form.given(typed))
+            job = services.play(user_of(request), checkpoint, kind, **form.given(typed))
             if "record" in post:
-                return redirect("run-replays", checkpoint.run.pk)
+                return to_recording(job)
     except ValidationError as error:
         errors = error.detail
     except SpecError as error:

@@ -29,7 +29,7 @@ def python_for(address: Address, example: Any, *, learns: bool, agents: Sequence
     if agents:
         others = ", ".join(map(repr, agents[1:]))
         training = f"agent={agents[0]!r})  # Each agent has episodes of its own: also {others}"
-    return f"""from trainer.external import PolicyClient
+    return f"""from policy_client import PolicyClient
 
 client = PolicyClient({address.url!r}, key={address.key!r})
 episode = client.start_episode({training}

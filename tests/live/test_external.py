@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 from tests.builders import RELAY, RELAY_RULES, tiny
 from tests.external.served import BOX, TWO, external
-from tests.installation import ENDED, ROOT, preset, wait_for
+from tests.installation import ENDED, preset, wait_for
 from trainer.external import PolicyClient, PolicyError
 
 pytestmark = pytest.mark.needs("redis-server", "chromium")
@@ -156,7 +156,7 @@ def serving(rlweb, checkpoint, **options):
 
 
 @pytest.mark.full
-def test_a_policy_for_dict_observations_acts_alike_served_and_exported(page, rlweb):
+def test_a_policy_for_dict_observations_acts_alike_served_and_exported(page, rlweb, tmp_path):
     dice = np.random.default_rng(0)
     sees = {"type": "Dict", "spaces": {"it's": BOX, "lamp": {"type": "Discrete", "n": 3}}}
 
@@ -174,7 +174,8 @@ def test_a_policy_for_dict_observations_acts_alike_served_and_exported(page, rlw
     curl, python = (page.locator(f".{name} pre").text_content() for name in ("curl", "python"))
     said = subprocess.check_output(["bash", "-c", curl], text=True).splitlines()
     assert (len(said), said[1][:10], said[2:]) == (4, '{"action":', ["{}", "{}"])
-    assert len(subprocess.check_output([sys.executable, "-c", python], cwd=ROOT).split()) == 3
+    (tmp_path / "policy_client.py").write_bytes(page.request.get("/policy_client.py").body())
+    assert len(subprocess.check_output([sys.executable, "-c", python], cwd=tmp_path).split()) == 3
     wait_for(lambda: rlweb.run(pk)["episode_count"] == 2, "both episodes")
     assert [(e["return"], e["evaluation"]) for e in rlweb.episodes(pk)] == [(1, True), (3, True)]
 

@@ -2,7 +2,6 @@
 
 import { get } from "./plots.js";
 
-const speed = document.getElementById("speed");
 const figure = (value) => (value === null || Number.isNaN(value) ? "NaN" : Number(value.toPrecision(4)).toLocaleString("en", { maximumSignificantDigits: 6 }));
 
 /** One agent's row. The trace has a pair of step and value for each action and each reward. */
@@ -88,6 +87,7 @@ class Player {
     if (from < frames) this.video?.play().catch(() => {}); // It is refused if paused before it began.
     this.timer = setInterval(() => {
       const now = performance.now();
+      const speed = document.getElementById("speed");
       const isFilmed = this.video && Math.floor(position) < frames - 1 && !this.video.error;
       if (this.video) this.video.playbackRate = speed.value;
       position = isFilmed ? (this.video.ended ? frames - 1 : this.video.currentTime * rate) : position + ((now - before) / 1000) * rate * speed.value;
@@ -98,12 +98,37 @@ class Player {
   }
 }
 
-const shown = document.querySelectorAll(".player");
-const players = Promise.all([...shown].map(Player.load));
-document.getElementById("play-all")?.addEventListener("click", async () => (await players).forEach((player) => player.play(0)));
-for (const choice of document.querySelectorAll("select[form=showing]")) choice.addEventListener("change", () => choice.form.submit());
+let players;
 
-// The first two replays take their places as they arrive. Later ones are only listed.
-document.body.addEventListener("htmx:afterSettle", () => {
-  if (shown.length < Math.min(document.getElementById("recordings").dataset.replays, 2)) location.reload();
+function setStage() {
+  players = Promise.all([...document.querySelectorAll(".player")].map(Player.load));
+  document.getElementById("play-all")?.addEventListener("click", async () => (await players).forEach((player) => player.play(0)));
+  for (const choice of document.querySelectorAll("select[form=showing]")) choice.addEventListener("change", () => choice.form.submit());
+}
+
+/** Gives a select the options of a template, and keeps what was chosen. */
+function offer(select, template) {
+  const chosen = select.value;
+  select.replaceChildren(document.getElementById(template).content.cloneNode(true));
+  if ([...select.options].some((option) => option.value === chosen)) select.value = chosen;
+}
+
+/** A new replay takes an empty place, or the right one if it was asked for here. Others are offered. */
+function followRecordings() {
+  for (const select of document.querySelectorAll("select[form=showing]")) offer(select, "replay-options");
+  const form = document.getElementById("record");
+  if (form) {
+    offer(form.elements.checkpoint, "checkpoint-options");
+    form.hidden = !form.elements.checkpoint.length;
+  }
+  const [shown, wanted] = ["stage", "recordings"].map((id) => document.getElementById(id).dataset);
+  if (shown.sides === wanted.sides && shown.asAsked === wanted.asAsked) return;
+  players.then((old) => old.forEach((player) => player.seek(player.step)));
+  htmx.ajax("GET", location.href, { source: "#stage", target: "#stage", select: "#stage", swap: "outerHTML" });
+}
+
+setStage();
+document.body.addEventListener("htmx:afterSettle", ({ target }) => {
+  if (target.id === "stage") setStage();
+  if (target.id === "recordings") followRecordings();
 });
