@@ -170,4 +170,6 @@ class Once:
         sending = Sending(request)
         sending.answer_to_repeat = sending.claim()
         setattr(request, _ATTRIBUTE, sending)
-        return sending.answer_to_repeat
+        # An empty answer keeps the view from running. The stored one must not pass the session's
+        # middleware, which would delete the new cookie in it.
+        return None if sending.answer_to_repeat is None else HttpResponse()

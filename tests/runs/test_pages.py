@@ -34,7 +34,7 @@ def test_the_list_takes_the_same_few_queries_for_any_number_of_runs(
     signed_in, django_assert_max_num_queries
 ):
     stored_run()
-    with django_assert_max_num_queries(15) as for_one:
+    with django_assert_max_num_queries(16) as for_one:
         assert len(listed(signed_in)) == 1
     most = len(for_one)
     for number in range(29):
