@@ -12,7 +12,7 @@ from rest_framework.views import APIView
 from rlweb.accounts.authentication import user_of
 from rlweb.comparing import groups
 from rlweb.comparing.choosing import FILTERS, Choice, archived_left_out, chosen
-from rlweb.comparing.settings import settings_by_run
+from rlweb.comparing.settings import column_types, settings_by_run, typed
 from rlweb.metrics import export
 from rlweb.metrics.models import Metric
 from rlweb.runs.models import Run
@@ -94,12 +94,11 @@ class Export(APIView):
 
 
 def table_of(runs: Sequence[Run], *, superseded: bool) -> tables.Table:
-    values = settings_by_run(runs)
-    paths = dict.fromkeys(path for each in values.values() for path in each)
+    values = typed(settings_by_run(runs))
     columns: dict[str, type] = {
         "run": int,
         "name": str,
-        **{SETTING + path: str for path in paths},
+        **{SETTING + path: kind for path, kind in column_types(values).items()},
         **export.LEADING,
         **({export.SUPERSEDED: int} if superseded else {}),
     }

@@ -122,8 +122,10 @@ def curves_of(
 ) -> list[Curve]:
     """Returns a curve for each run, in order. By default a run's seed is the one it was given."""
     goals, curves = goals_by_run(runs), []
-    every = series_of_each(runs, [metric, "iteration"], axis)
-    for run, seed, series in zip(runs, seeds or [str(r.seed) for r in runs], every, strict=True):
+    begun = [run for run in runs if run.iteration]  # A sweep may have a thousand queued.
+    read, nothing = series_of_each(begun, [metric, "iteration"], axis), (np.empty(0),) * 2
+    for run, seed in zip(runs, seeds or [str(run.seed) for run in runs], strict=True):
+        series = next(read) if run.iteration else {metric: nothing, "iteration": nothing}
         (x, y), (steps, iterations) = series[metric], series["iteration"]
         short = steps[iterations <= scores.last_short_iteration(run, metric)]
         is_finite, is_finished = np.isfinite(y), run.state == State.FINISHED
