@@ -30,6 +30,7 @@ def compare(request: HttpRequest) -> HttpResponse:
         "views": views_of(user_of(request)),
         "ids": request.GET.getlist("run"),
         "errors": {},
+        "groupings": [],
     }
     typed = request.GET.copy()
     typed.setlist("metric", [each for each in typed.getlist("metric") if each])
