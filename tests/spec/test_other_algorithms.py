@@ -35,8 +35,8 @@ def test_the_only_fix_is_removal(before, after):
 @pytest.mark.parametrize(("before", "after"), PAIRS)
 def test_the_same_holds_among_one_modules_settings(before, after):
     for name in overridable(before, PER_MODULE).keys() - overridable(after, PER_MODULE).keys():
-        problems = problems_of({PER_MODULE: {"a": {name: 1000, "gamma": 0.1}}}, after)
-        assert problems.fixes == {PER_MODULE: {PER_MODULE: {"a": {"gamma": 0.1}}}}
+        problems = problems_of({PER_MODULE: {"a": {name: 1000, "grad_clip": 0.1}}}, after)
+        assert problems.fixes == {PER_MODULE: {PER_MODULE: {"a": {"grad_clip": 0.1}}}}
         assert "Did you mean" not in problems.errors[PER_MODULE][0]
 
 
