@@ -289,10 +289,8 @@ class Job(Deletable):
 
     @property
     def label(self) -> str:
-        """Anyone may come to read it, so it names a run only in a project that is open to all."""
-        if self.run is None:
-            return f"a {self.kind}"
-        return f"run {self.run_id}" + f" ({self.run})" * bool(self.run.project.everyone)
+        """Anyone may come to read it, so it gives no name."""
+        return f"run {self.run_id}" if self.run_id else f"a {self.kind}"
 
     @property
     def project_id(self) -> int | None:
