@@ -21,6 +21,7 @@ from rlweb.packages.contents import (
     Unacceptable,
     select,
 )
+from rlweb.web.zips import open_zip
 
 MAX_ZIP_BYTES = MAX_BYTES + 10 * 1024 * 1024
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError)
@@ -32,7 +33,7 @@ def read_zip(source: bytes, *, as_is: bool = False) -> Contents:
         advice = "Leave out data, results and virtual environments."
         raise Unacceptable(f"The zip is larger than {filesizeformat(MAX_ZIP_BYTES)}. {advice}")
     try:
-        with zipfile.ZipFile(io.BytesIO(source), metadata_encoding="utf-8") as archive:
+        with open_zip(io.BytesIO(source), metadata_encoding="utf-8") as archive:
             tree = _tree_of(archive)
             inner = [each for name, each in tree.items() if name not in ("__MACOSX", ".DS_Store")]
             is_wrapped = len(inner) == 1 and isinstance(inner[0], dict)
@@ -52,7 +53,7 @@ def read_zip(source: bytes, *, as_is: bool = False) -> Contents:
 def _tree_of(archive: zipfile.ZipFile) -> dict[str, Any]:
     tree: dict[str, Any] = {}
     for member in archive.infolist():
-        path = member.filename.replace("\\", "/")  # As Windows PowerShell writes them.
+        path = member.filename
         parts = [part for part in path.split("/") if part not in ("", ".")]
         if ".." in parts or re.match("/|[A-Za-z]:/", path):
             raise Unacceptable(f"{path[:200]} is a path outside the zip's own folder.")
