@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from rlweb.accounts.models import Project
 from rlweb.imports.models import ImportedTrial
@@ -79,12 +79,24 @@ def _points_of(run: Run) -> dict[int, list[tuple[float, ...]]]:
     return points
 
 
-def reported_runs(project: Project) -> dict[Clocks, int]:
-    """Returns the ids of the runs that scripts reported, by the clocks of their first results."""
-    reported = Run.objects.filter(project=project, origin=Run.Origin.REPORTED)
-    runs = list(with_training_jobs(reported).defer("spec", "notes"))
-    return {
-        tuple(float(series[name][1][0]) for name in _CLOCKS): run.pk
-        for run, series in zip(runs, series_of_each(runs, _CLOCKS, "iteration"), strict=True)
-        if all(len(series[name][1]) for name in _CLOCKS)
-    }
+class ReportedRuns:
+    """The runs that scripts have reported to a project."""
+
+    def __init__(self, project: Project) -> None:
+        reported = Run.objects.filter(project=project, origin=Run.Origin.REPORTED)
+        runs = list(with_training_jobs(reported).defer("spec", "notes"))
+        self._with_no_results = [run for run in runs if not run.iteration]
+        self._by_first_clocks: dict[Clocks, Run] = {
+            tuple(float(series[name][1][0]) for name in _CLOCKS): run
+            for run, series in zip(runs, series_of_each(runs, _CLOCKS, "iteration"), strict=True)
+            if all(len(series[name][1]) for name in _CLOCKS)
+        }
+
+    def of(self, trial: Trial, clocks: Sequence[Clocks]) -> Run | None:
+        """Returns the run that reported the trial whose results have these clocks.
+
+        A trial that Tune restored has reported a run for each start, and the last one goes on.
+        """
+        begun = (self._by_first_clocks.get(each) for each in reversed(clocks))
+        named = (run for run in self._with_no_results if f"_{trial.trial_id}_" in run.name)
+        return next(filter(None, itertools.chain(begun, named if trial.trial_id else ())), None)

@@ -4,8 +4,8 @@ import itertools
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import IO, Any
 
@@ -36,6 +36,8 @@ from trainer.spec.table import MAX_SEED, SEED
 MAX_ZIP_BYTES, MAX_UNPACKED_BYTES = 1024**3, 20 * 1024**3
 TOO_LARGE = "It is larger than 1 GB. Leave out the checkpoints."
 _AT_ONCE = 1024
+_GONE_AFTER = timedelta(minutes=1)
+"""The script of a trial that has ended sends no more once it has been silent this long."""
 _DAMAGE = (OSError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 
 
@@ -48,17 +50,20 @@ class Outcome:
     error: str = ""
     has_new_settings: bool = False
     was_reported: bool = False
+    is_being_reported: bool = False
 
     @property
     def news(self) -> str:
         """What the import did to the run, in a few words."""
-        parts = (
-            [f"{self.added:,} new iteration{'s' if self.added > 1 else ''}"] if self.added else []
-        )
+        if self.is_being_reported:
+            return "its script is still reporting it"
+        parts = []
+        if self.added:
+            parts.append(f"{self.added:,} new iteration{'s' if self.added > 1 else ''}")
         if self.has_new_settings:
             parts.append("its settings were updated")
-        if self.was_reported:
-            parts.append("its script has reported the rest" if parts else "its script reported it")
+        if self.was_reported and not parts:
+            return "its script has reported it"
         return ", and ".join(parts) or "nothing new"
 
 
@@ -94,7 +99,7 @@ def bring_in(
     user: User, trials: Iterable[Trial], project: Project | None = None
 ) -> Iterator[Outcome]:
     project = project_for(user, project)
-    reported = matching.reported_runs(project)
+    reported = matching.ReportedRuns(project)
     for trial in trials:
         try:
             yield _bring_in(user, project, trial, reported)
@@ -105,20 +110,18 @@ def bring_in(
 
 
 def _bring_in(
-    user: User, project: Project, trial: Trial, reported: dict[matching.Clocks, int]
+    user: User, project: Project, trial: Trial, reported: matching.ReportedRuns
 ) -> Outcome:
     # Read through first, so that the database is not held while a bad file is parsed.
-    first, count, reported_as = next(trial.iterations()), 0, None
-    for result in trial.iterations():
-        count += 1
-        # A trial that Tune restored has reported a run for each start, and the last one goes on.
-        reported_as = reported.get(matching.clocks_of(result), reported_as)
-    if run := Run.objects.filter(pk=reported_as).first():
-        return Outcome(trial.folder.name, run.pk, _complete(run, trial), was_reported=True)
+    results = trial.iterations()
+    first = next(results)
+    clocks = [matching.clocks_of(result) for result in itertools.chain([first], results)]
+    if run := reported.of(trial, clocks):
+        return _complete(run, trial)
     try:
-        return _import(user, project, trial, first, count)
+        return _import(user, project, trial, first, len(clocks))
     except IntegrityError:  # Another request has just imported it, and this one will now find it.
-        return _import(user, project, trial, first, count)
+        return _import(user, project, trial, first, len(clocks))
 
 
 def _import(user: User, project: Project, trial: Trial, first: Iteration, count: int) -> Outcome:
@@ -136,7 +139,7 @@ def _import(user: User, project: Project, trial: Trial, first: Iteration, count:
             run = new_run(
                 user, project, name, dump, origin=Run.Origin.IMPORTED, **_ending_of(trial)
             )
-            Run.objects.filter(pk=run.pk).update(created_at=start_of(first) or run.created_at)
+            Run.objects.filter(pk=run.pk).update(created_at=_start_of(first) or run.created_at)
             number = 0 if highest is None else highest + 1
             known = ImportedTrial(run=run, key=key, number=number, params_digest=digest)
             has_new_settings = False
@@ -163,20 +166,25 @@ def _knows_better(trial: Trial, dump: Dump, known: ImportedTrial, count: int) ->
     return dump.digest not in ("", known.params_digest) and not is_older
 
 
-def _complete(run: Run, trial: Trial) -> int:
-    """Adds the results of an ended trial that its script could not send, and returns how many."""
-    if run.is_live or not (trial.is_done or trial.has_failed):
-        return 0
-    latest = run.iteration
+def _complete(run: Run, trial: Trial) -> Outcome:
+    """Adds to a reported run the results of its ended trial that the script could not send."""
+    outcome = Outcome(trial.folder.name, run.pk, was_reported=True)
+    has_ended = trial.is_done or trial.has_failed
     with transaction.atomic():
-        run = Run.objects.select_for_update().get(pk=run.pk)
-        results = itertools.dropwhile(lambda each: each.iteration <= latest, trial.iterations())
-        added = _store(run, results) if run.iteration == latest else 0
-        if added:
-            run.jobs.filter(kind=Job.Kind.TRAIN).update(token_digest=None, **_ending_of(trial))
+        job = run.jobs.select_for_update().filter(kind=Job.Kind.TRAIN).earliest("pk")
+        run = Run.objects.get(pk=run.pk)
+        is_heard = job.heard_at is not None and timezone.now() - job.heard_at < _GONE_AFTER
+        if run.is_live and (is_heard or not has_ended):
+            return replace(outcome, is_being_reported=True)
+        latest = run.iteration
+        unsent = itertools.dropwhile(lambda result: result.iteration <= latest, trial.iterations())
+        # The script of a trial that has not ended may yet send its results itself.
+        added = _store(run, unsent) if has_ended else 0
+        if added or run.is_live:
+            Job.objects.filter(pk=job.pk).update(token_digest=None, **_ending_of(trial))
             Run.objects.filter(pk=run.pk).update(**_ending_of(trial))
     _take_checkpoints(run.imported, trial)
-    return added
+    return replace(outcome, added=added)
 
 
 def _take_checkpoints(known: ImportedTrial, trial: Trial) -> None:
@@ -186,7 +194,7 @@ def _take_checkpoints(known: ImportedTrial, trial: Trial) -> None:
         known.save(update_fields=["checkpoints"])
 
 
-def start_of(first: Iteration) -> datetime | None:
+def _start_of(first: Iteration) -> datetime | None:
     """Returns when a trial's first iteration began, if its result says."""
     began = first.metrics.get("timestamp", 0) - first.metrics.get("time_this_iter_s", 0)
     return datetime.fromtimestamp(began, UTC) if 0 < began < timezone.now().timestamp() else None

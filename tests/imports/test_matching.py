@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from rlweb.runs.models import Run
+from rlweb.runs.models import Job, Run
 from tests.builders import iteration, report
 from tests.imports.folders import imported, lines, result, values, write
 from trainer.report import events
@@ -74,8 +74,8 @@ def test_a_run_is_dated_by_its_first_iteration(tmp_path):
     assert Run.objects.get().created_at == datetime(2018, 11, 10, 0, 18, tzinfo=UTC)
 
 
-def reported(api, token, *results):
-    about = {"token": token * 32, "name": "mine", "algorithm": "PPO", "config": "{}"}
+def reported(api, token, *results, name="mine"):
+    about = {"token": token * 32, "name": name, "algorithm": "PPO", "config": "{}"}
     reply = api.post("/api/v1/ingest/register", about, content_type="application/json")
     sent = (iteration(each["training_iteration"], each, return_mean=9) for each in results)
     return report(Run.objects.get(pk=reply.json()["run"]), *sent)
@@ -86,10 +86,19 @@ def test_a_reported_trial_is_not_imported_again_but_gets_what_it_could_not_send(
     run = reported(api, "a", *results[:2])
     write(tmp_path, result_json=lines(*results))
     (while_live,) = imported(tmp_path)
-    assert (while_live.run, while_live.news) == (run.pk, "its script reported it")
+    assert (while_live.run, while_live.news) == (run.pk, "its script is still reporting it")
     report(run, events.Ended(state="stopped"))
     assert [imported(tmp_path)[0].added for _ in range(2)] == [1, 0]
     assert (values(run.pk), Run.objects.get().state) == ({1: 9, 2: 9, 3: 4}, "finished")
+
+
+def test_a_run_whose_script_sent_no_result_and_is_gone_is_known_by_its_name(tmp_path, api):
+    run = reported(api, "a", name="mine: PPO_Maze_0ed13_00001_1_lr=0.1")
+    Job.objects.update(heard_at=datetime(2026, 1, 1, tzinfo=UTC))
+    write(tmp_path, result_json=lines(result(1, 4, trial_id="0ed13_00001", done=True)))
+    assert [(each.run, each.added) for each in imported(tmp_path)] == [(run.pk, 1)]
+    assert (values(run.pk), Run.objects.get().state) == ({1: 4}, "finished")
+    assert imported(tmp_path)[0].news == "its script has reported it"
 
 
 def test_a_trial_that_reported_from_two_starts_adds_nothing(tmp_path, api):

@@ -32,6 +32,7 @@ NEW_NAMES = [
         f"{HEADER}\n1;4000;\N{MINUS SIGN}0.5;False\n2;8000;1234.25;True\n",
         f"sep=;\r\n{HEADER}\r\n1;4000;-0,5;False\r\n2;8000;1234,25;True\r\n",
         f"Sweep 3, second try;;;\n\n{HEADER}\n1;4000;-0.5;False\n2;8000;1234.25;True\n",
+        f"{HEADER.replace('_', ' ').title()}\n1;4000;-0.5;False\n2;8000;1234.25;True\n",
         f"{HEADER.upper()}\n1;4000;-0.5;False\n2;8000;1234.25;True\n",
         f"{HEADER.replace('episode_r', 'Episode_R')}\n1;4000;-0.5;False\n2;8000;1234.25;True\n",
         f'{HEADER.replace(";", ",")}\n1,4000,"-0,5",False\n2,8000,"1234,25",True\n',
@@ -70,6 +71,16 @@ def test_an_unreadable_return_is_named_under_each_of_its_names(tmp_path, name, f
     write(tmp_path, **{file: text if file == "progress_csv" else lines(result(1) | nested)})
     with pytest.raises(BadTrial, match=f"has oops under {name}: no plain number"):
         list(Trial(tmp_path).iterations())
+
+
+@pytest.mark.parametrize("cell", ["#DIV/0!", "1.5 s", "lost"])
+def test_another_unreadable_number_is_left_out_with_a_note(tmp_path, cell):
+    rows = ["training_iteration,episode_reward_mean,loss,phase", "1,1,2,warm", f"2,1,{cell},warm"]
+    write(tmp_path, progress_csv="\n".join(rows))
+    trial = Trial(tmp_path)
+    assert [each.metrics.get("loss") for each in trial.iterations()] == [2, None]
+    (note,) = trial.notes
+    assert note.startswith(f"Line 3 of progress.csv has {cell} under loss: no plain number.")
 
 
 def test_a_return_that_json_holds_as_text_is_read(tmp_path):

@@ -4,6 +4,7 @@ import copy
 import json
 import shutil
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 
@@ -80,6 +81,17 @@ def test_its_data_folder_opens_whole(release, tmp_path):
     counts["accounts_membership"] += 1  # The viewer's role in Default, which was once everyone's.
     assert cut_to(counts, rows) == counts
     assert set(pages.values()) == {200}, pages
+
+
+@pytest.mark.full
+def test_runs_of_the_first_release_are_found_by_what_they_trained_with(tmp_path):
+    searches = {"train_batch_size=100": 4, "train_batch_size=4000": 0, "seed=0": 0, "seed>0": 4}
+    kept = json.loads((RELEASES[0] / "contents.json").read_text())
+    kept["replies"] = [f"runs?q={quote(search)}" for search in searches]
+    rlweb = opened(RELEASES[0], tmp_path)
+    done = rlweb.command("shell", "-v0", "-c", READER, input=json.dumps(kept))
+    found = [len(reply["results"]) for reply in json.loads(done.stdout)[0].values()]
+    assert found == list(searches.values())
 
 
 @pytest.mark.full

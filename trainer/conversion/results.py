@@ -20,6 +20,7 @@ _MAX_LINES_ABOVE_HEADER = 20
 _NOT_METRICS = re.compile(
     r"config(/|$)|(pid|trial_id|experiment_id|experiment_tag|date|hostname|node_ip)$"
 )
+_ONE_PER_LINE = "Each line must hold one whole result, as Tune writes them."
 _MISSING = {"", "null", "none", "na", "n/a", "#n/a", "-"}
 _WORDS = {"true": 1.0, "false": 0.0}
 _TYPOGRAPHY = str.maketrans({"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-"})
@@ -37,6 +38,8 @@ class NoResults(BadTrial):
 class Row:
     line: int
     numbers: dict[str, float]
+    texts: dict[str, str]
+    """The values that are neither numbers nor missing."""
     trial_id: str = ""
     config: dict[str, Any] = field(default_factory=dict)
 
@@ -49,13 +52,9 @@ def _lines(file: Entry) -> Generator[str, None, None]:
             yield line
 
 
-def _is_needed(name: str) -> bool:
+def is_needed(name: str) -> bool:
+    """Whether one of rlweb's own metrics or axes comes from the value of this name."""
     return current_name(name) in NEEDED
-
-
-def _bad_value(file: str, line: int, name: str, text: str, why: str = "") -> BadTrial:
-    where = f"Line {line} of {file} has {text[:30]} under {name}"
-    return BadTrial(f"{where}: {why or 'no plain number'}.")
 
 
 def json_rows(file: Entry, notes: list[str]) -> Iterator[Row]:
@@ -75,22 +74,25 @@ def json_rows(file: Entry, notes: list[str]) -> Iterator[Row]:
             has_rows = True
             yield _json_row(number, result)
         elif line.strip():
-            raise BadTrial(f"Line {number} of result.json is not a result.")
+            raise BadTrial(f"Line {number} of result.json is not a result. {_ONE_PER_LINE}")
     if damage and not has_rows:
-        raise NoResults(f"{damage} Each line must hold one whole result, as Tune writes them.")
+        raise NoResults(f"{damage} {_ONE_PER_LINE}")
 
 
 def _json_row(line: int, result: dict[str, Any]) -> Row:
     numbers = {name: value for name, value in by_path(result) if not _NOT_METRICS.match(name)}
+    texts = {}
     for name, value in _not_numbers(result):
-        if _is_needed(name) and str(value).strip().lower() not in _MISSING:
-            try:
-                numbers[name] = float(str(value).translate(_TYPOGRAPHY))
-            except ValueError:
-                raise _bad_value("result.json", line, name, str(value)) from None
+        text = str(value)[:100].strip().translate(_TYPOGRAPHY)
+        if _NOT_METRICS.match(name) or text.lower() in _MISSING:
+            continue
+        try:
+            numbers[name[:500]] = float(text)
+        except ValueError:
+            texts[name] = text
     config = result.get("config")
     trial_id = str(result.get("trial_id") or "")
-    return Row(line, numbers, trial_id, config if isinstance(config, dict) else {})
+    return Row(line, numbers, texts, trial_id, config if isinstance(config, dict) else {})
 
 
 def _not_numbers(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -130,10 +132,7 @@ def _readings(cell: str) -> dict[Mark, float]:
 def csv_rows(file: Entry, notes: list[str]) -> Iterator[Row]:
     """Yields each row of a progress.csv. Raises BadTrial."""
     marks = _decimal_marks(file)
-    rows = (
-        Row(line, dict(_numbers(line, cells, marks)), cells.get("trial_id", ""))
-        for line, cells in _records(file, notes)
-    )
+    rows = (_csv_row(line, cells, marks) for line, cells in _records(file, notes))
     return _without_totals(rows, notes)
 
 
@@ -149,18 +148,21 @@ def _decimal_marks(file: Entry) -> set[Mark]:
     return marks
 
 
-def _numbers(line: int, cells: dict[str, str], marks: set[Mark]) -> Iterator[tuple[str, float]]:
+def _csv_row(line: int, cells: dict[str, str], marks: set[Mark]) -> Row:
+    row = Row(line, {}, {}, cells.get("trial_id", ""))
     for name, cell in cells.items():
         if not name or _NOT_METRICS.match(name) or cell.lower() in _MISSING:
             continue
         try:
             number = _number(cell, marks)
         except ValueError as error:
-            raise _bad_value("progress.csv", line, name, cell, str(error)) from None
-        if number is not None:
-            yield name, number
-        elif _is_needed(name):
-            raise _bad_value("progress.csv", line, name, cell)
+            where = f"Line {line} of progress.csv has {cell[:30]} under {name}"
+            raise BadTrial(f"{where}: {error}.") from None
+        if number is None:
+            row.texts[name] = cell
+        else:
+            row.numbers[name] = number
+    return row
 
 
 def _number(cell: str, marks: set[Mark]) -> float | None:
@@ -220,8 +222,9 @@ def _find_header(lines: Iterator[str]) -> tuple[int, str, str]:
 def _column_names(cells: Iterable[str]) -> list[str]:
     """RLlib's own names are in lower case. A user's keep their case, unless all were changed."""
     names = [cell.strip()[:500] for cell in cells]
-    was_recased = ITERATION not in names
-    return [name.lower() if was_recased or _is_needed(name.lower()) else name for name in names]
+    if ITERATION not in names:
+        return [name.lower().replace(" ", "_") for name in names]
+    return [name.lower() if is_needed(name.lower()) else name for name in names]
 
 
 def _without_totals(rows: Iterable[Row], notes: list[str]) -> Iterator[Row]:

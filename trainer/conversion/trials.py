@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from trainer.conversion import dumps
-from trainer.conversion.results import BadTrial, NoResults, Row, csv_rows, json_rows
+from trainer.conversion.results import BadTrial, NoResults, Row, csv_rows, is_needed, json_rows
 from trainer.report.events import MAX_METRICS, Iteration
 from trainer.report.foreign import Entry
 from trainer.report.names import iteration_from
@@ -19,6 +19,9 @@ RESULTS = {"result.json": json_rows, "progress.csv": csv_rows}
 PARAMS = "params.json"
 MAX_DEPTH = 12
 
+_MAX_NOTES = 5
+_LIKE_A_NUMBER = re.compile(r"#|[^\[{]{0,10}\d\S{0,30}\D{0,10}$")
+"""Matches a spreadsheet's error, or a number with a unit or a word beside it."""
 _NO_RETURN = (
     "No result has a mean return under a name that RLlib has used, so return_mean is empty."
 )
@@ -78,7 +81,14 @@ class Trial:
     def iterations(self) -> Iterator[Iteration]:
         """As they were written, so a restored trial's go back. Raises BadTrial or OSError."""
         latest, names, has_return, is_done = None, set[str](), False, False
+        unread: dict[str, str] = {}
         for file, row in self._rows():
+            for name, text in row.texts.items():
+                where = f"Line {row.line} of {file} has {text[:30]} under {name}"
+                if is_needed(name):
+                    raise BadTrial(f"{where}: no plain number.")
+                if name in names or _LIKE_A_NUMBER.match(text):
+                    unread.setdefault(name, where)
             logged = dict(row.numbers)
             is_done = bool(logged.pop("done", False))
             if latest is None:
@@ -94,6 +104,8 @@ class Trial:
                 raise BadTrial(f"{file} has more than {MAX_METRICS:,} metrics.")
             yield latest
         self.is_done = is_done
+        for where in list(unread.values())[:_MAX_NOTES]:
+            self.notes.append(f"{where}: no plain number. Such values are left out.")
         if not has_return:
             self.notes.append(_NO_RETURN)
 
