@@ -66,7 +66,7 @@ def league(episodes: int) -> Any:
     return run
 
 
-def main() -> None:
+def main(most: int) -> None:
     import django
 
     django.setup()
@@ -79,7 +79,7 @@ def main() -> None:
     preparation.migrate()
     (client := Client(SERVER_NAME="localhost")).force_login(first_administrator())
     began = time.monotonic()
-    runs = list(Run.objects.order_by("pk")) or [league(10_000), league(1_000_000)]
+    runs = list(Run.objects.order_by("pk")) or [league(10_000), league(most)]
     print(f"Stored in {time.monotonic() - began:.0f} s")
     for title in pages(1):
         seconds: list[list[float]] = [[], []]
@@ -98,4 +98,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.environ["RLWEB_DATA_DIR"] = sys.argv[1] if sys.argv[1:] else folder
         os.environ["DJANGO_SETTINGS_MODULE"] = "rlweb.settings"
-        main()
+        main(int(sys.argv[2]) if sys.argv[2:] else 1_000_000)

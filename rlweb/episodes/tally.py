@@ -72,7 +72,7 @@ class Tally:
         if sum(map(len, rivals.values())) > 1:
             place = 2 * (int(figures["number"]) % FOLDS)
             for pair, results in rivals.items():
-                folds = self.folds.setdefault(pair, [0] * 2 * FOLDS)
+                folds = self.folds.setdefault(pair, [0.0] * 2 * FOLDS)
                 folds[place] += (sum(results) + len(results)) / 2
                 folds[place + 1] += len(results)
 

@@ -51,7 +51,7 @@ def _checkpoint_jobs_and_checks(user: User, run: Run | None = None) -> list[dict
         subject = {
             "id": job.pk,
             "run": job.run_id,
-            "name": visible.get(job.run_id),
+            "name": visible.get(job.run_id or 0),
             "checkpoint": job.start_checkpoint_id,
             "iteration": job.start_iteration,
             "module": job.options.get("module"),

@@ -90,7 +90,7 @@ def test_the_intervals_of_the_matrix_and_of_the_ratings_cover(case):
     found = coverage(case, trials=150)
     assert min(found["matrix"], found["rating"]) >= 0.92, found
     if case[0] != "five modules":  # There a pair has one game in an episode.
-        assert found["as if independent"] < 0.9, found
+        assert found["as if independent"] < found["matrix"] - 0.05, found
 
 
 def test_they_are_little_wider_than_the_estimates_spread():
