@@ -1,6 +1,7 @@
 from django.contrib import admin
 from django.contrib.auth.views import LoginView, LogoutView
 from django.urls import include, path
+from django.views.generic import RedirectView
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
 from rlweb.accounts import account, projects
@@ -34,6 +35,7 @@ from rlweb.sweeps import api as sweeps_api
 from rlweb.sweeps import views as sweeps
 from rlweb.trash import api as trash_api
 from rlweb.trash import views as trash
+from rlweb.web import session
 from rlweb.web.parameters import takes
 
 admin.site.site_header = admin.site.site_title = "rlweb admin"
@@ -177,9 +179,15 @@ urlpatterns = [
     path("account/tokens/<int:pk>/revoke", account.revoke, name="token-revoke"),
     path("projects", projects.project_list, name="projects"),
     path("projects/<int:pk>", projects.project_page, name="project"),
+    path("session", session.state, name="session"),
     path("sign-out", LogoutView.as_view(), name="sign-out"),
     path("api/v1/", include(api)),
     path("admin/login/", accounts.admin_sign_in),
+    # The admin panel's own form would leave the user's tokens alive.
+    path(
+        "admin/password_change/",
+        admin.site.admin_view(RedirectView.as_view(pattern_name="account")),
+    ),
     path("admin/disk/", admin.site.admin_view(usage.disk_page), name="disk"),
     path("admin/", admin.site.urls),
 ]
