@@ -33,7 +33,7 @@ class FlagField(forms.NullBooleanField):
 
     widget = forms.TextInput
 
-    def to_python(self, value: Any) -> bool | None:
+    def to_python(self, value: Any) -> Any:
         flag = super().to_python(value)
         if flag is None and value not in self.empty_values:
             raise forms.ValidationError("Expected true or false.")

@@ -43,8 +43,8 @@ def trials_in(folder: Entry, depth: int = 0) -> Iterator["Trial"]:
 
 def _files_in(folder: Entry) -> dict[str, Entry]:
     """Returns them by their names in lower case."""
-    entries = sorted(folder.iterdir(), key=lambda entry: entry.name)
-    return {entry.name.lower(): entry for entry in entries if entry.is_file()}
+    names = sorted(entry.name for entry in folder.iterdir() if entry.is_file())
+    return {name.lower(): folder / name for name in names}
 
 
 @dataclass
