@@ -19,6 +19,7 @@ from rlweb.episodes.search import Search
 from rlweb.episodes.totals import Scope
 from rlweb.runs.selectors import run_or_404
 from rlweb.web import tables
+from rlweb.web.parameters import refuse_unused
 from rlweb.web.queries import is_an_id
 from rlweb.web.rest import Errors, ErrorsAsJson, FiniteField, KeyPagination
 
@@ -80,10 +81,11 @@ class EpisodeList(APIView):
     )
     def get(self, request: Request, pk: int) -> HttpResponseBase:
         """A run's finished episodes, oldest first. A return that is not finite is null."""
-        run, query = run_or_404(request, pk), ListQuery.strictly(request.query_params)
+        run, query = run_or_404(request, pk), ListQuery.given(request.query_params)
         kind, cursor = query.pop("format"), query.pop("cursor", "")
         query.pop("limit", None)
         if kind != "json":
+            refuse_unused(request.query_params, ("limit", "cursor"), "a file holds every episode")
             return tables.response(export.table_of(run, query), kind, f"episodes of run {run.pk}")
         after = run.episodes.filter(pk=int(cursor)).first() if is_an_id(cursor) else None
         if cursor and not after:
@@ -104,7 +106,7 @@ class EpisodeDetail(APIView):
 
 
 def _scope(request: Request, pk: int) -> Scope:
-    return scope_of(run_or_404(request, pk), ScopeQuery.strictly(request.query_params))
+    return scope_of(run_or_404(request, pk), ScopeQuery.given(request.query_params))
 
 
 class MatchupSerializer(serializers.Serializer[Any]):

@@ -10,7 +10,6 @@ from rlweb.episodes.totals import Scope
 from rlweb.runs.models import Run
 from rlweb.web import numbers
 from rlweb.web.rest import SupersededQuery
-from trainer.spec.problems import suggest
 
 OUTCOMES = {"win": 1, "draw": 0, "loss": -1}
 SORTS = {"number": "id", "return": "stored_return", "length": "length"}
@@ -42,16 +41,6 @@ class ScopeQuery(SupersededQuery):
     iteration_min = _count()
     iteration_max = _count()
     evaluation = serializers.BooleanField(required=False, help_text="By default, both kinds.")
-
-    @classmethod
-    def strictly(cls, parameters: Mapping[str, Any]) -> dict[str, Any]:
-        """A misspelt filter would keep every episode."""
-        known = [*cls().fields, "cursor", "limit", "y"]  # The last is in the explorer's own URLs.
-        if unknown := [name for name in parameters if name not in known]:
-            raise serializers.ValidationError(
-                {name: [f"There is no such filter.{suggest(name, known)}"] for name in unknown}
-            )
-        return cls.given(parameters)
 
     @classmethod
     def given(cls, parameters: Mapping[str, Any]) -> dict[str, Any]:

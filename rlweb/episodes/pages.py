@@ -21,6 +21,7 @@ from rlweb.episodes.tally import INFO
 from rlweb.episodes.totals import Scope
 from rlweb.runs.selectors import run_or_404
 from rlweb.web.errors import page_status
+from rlweb.web.parameters import takes
 from rlweb.web.queries import whole_number
 from trainer.spec.matchups import MAX_TEAMS, SCORE, Game
 from trainer.spec.model import Spec
@@ -48,6 +49,7 @@ def _in_order(names: set[str], modules: Sequence[str]) -> list[str]:
     return [each for each in modules if each in names] + sorted(names - set(modules))
 
 
+@takes(EpisodeQuery, "after", "y", "lines")
 @require_GET
 def explorer(request: HttpRequest, pk: int) -> HttpResponse:
     run, typed = run_or_404(request, pk), request.GET
@@ -109,6 +111,7 @@ def _with(names: list[str], typed: str | None) -> list[str]:
     return names + [typed] if typed and typed not in names else names  # noqa: RUF005
 
 
+@takes(EpisodeQuery, "y", "lines")
 @require_GET
 def explorer_charts(request: HttpRequest, pk: int) -> JsonResponse:
     run = run_or_404(request, pk)
@@ -121,6 +124,7 @@ def explorer_charts(request: HttpRequest, pk: int) -> JsonResponse:
     return JsonResponse(found | {"modules": run.modules, "pool": run.pool})
 
 
+@takes(EpisodeQuery, "cursor")
 @require_GET
 def explorer_count(request: HttpRequest, pk: int) -> JsonResponse:
     """Counts the matches apart from the page, since that may have to read every episode."""
@@ -166,6 +170,7 @@ def episode_page(request: HttpRequest, pk: int) -> HttpResponse:
     return render(request, "episodes/episode.html", context)
 
 
+@takes(ScopeQuery)
 @require_GET
 def matchups(request: HttpRequest, pk: int) -> HttpResponse:
     run = run_or_404(request, pk)

@@ -7,12 +7,14 @@ from django.views.decorators.http import require_GET
 from rlweb.episodes import selectors
 from rlweb.episodes.totals import Scope
 from rlweb.runs.selectors import run_or_404
+from rlweb.web.parameters import takes
 from rlweb.web.queries import whole_number
 from rlweb.web.rest import finite
 
 PAGE = 12
 
 
+@takes("before")
 @require_GET
 def table(request: HttpRequest, pk: int) -> HttpResponse:
     """Newest first. Only the first page follows the run, so that the others hold still."""

@@ -17,6 +17,7 @@ from rlweb.runs import checkpoints
 from rlweb.runs.models import Job
 from rlweb.runs.selectors import run_or_404
 from rlweb.web.errors import Conflict, telling_of_conflicts
+from rlweb.web.parameters import takes
 from rlweb.web.queries import whole_number
 from trainer.spec.model import Spec
 from trainer.spec.problems import SpecError
@@ -24,6 +25,7 @@ from trainer.spec.problems import SpecError
 LISTED = 50
 
 
+@takes("a", "b", "recording", "cursor")
 @require_GET
 def replays(request: HttpRequest, pk: int) -> HttpResponse:
     run = run_or_404(request, pk)

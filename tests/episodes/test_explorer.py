@@ -127,4 +127,4 @@ def test_episodes_from_before_the_totals_get_their_games():
 
 def test_a_misspelt_filter_is_refused(api):
     reply = api.get(f"/api/v1/runs/{stored_run().pk}/episodes?modul=a&format=csv")
-    assert reply.json()["errors"] == {"modul": ["There is no such filter. Did you mean module?"]}
+    assert "Did you mean module?" in reply.json()["errors"]["modul"][0]
