@@ -78,7 +78,7 @@ def test_a_run_of_any_origin_is_found_by_what_it_trains_with(make, client, admin
     }
 
 
-def test_a_seed_is_the_one_that_was_given_or_drawn(tmp_path, admin, two_cpus):
+def test_a_seed_is_the_one_that_was_given_or_drawn(tmp_path, signed_in, admin, two_cpus):
     drawn = services.launch(admin, spec(top={"name": "drawn"}))[0]
     bring(tmp_path, "PPO_zero", '{"seed": 0}')
     bring(tmp_path, "PPO_null", '{"seed": null}')
@@ -86,6 +86,8 @@ def test_a_seed_is_the_one_that_was_given_or_drawn(tmp_path, admin, two_cpus):
     assert found("seed = 0") == found("debugging.seed = 0") == {"PPO_zero"}
     assert found(f"seed = {drawn.seed}") == found(f"debugging.seed = {drawn.seed}") == {"drawn"}
     assert found("seed = null") == {"PPO_null"}
+    rows = signed_in.get("/?columns=seed&sort=-debugging.seed").context["rows"]
+    assert [values for _, values in rows] == [[str(drawn.seed)], ["0"], ["null"], [""]]
 
 
 def test_values_that_follow_from_others_are_found():
