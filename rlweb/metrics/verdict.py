@@ -104,7 +104,12 @@ def _scoring(
     if not math.isfinite(step):
         return None
     scored = [{c: found for c in side if (found := outcome_of(c)) is not None} for side in sides]
-    if not all(scored) or not any(len(curve.x) for side in scored for curve in side):
+    # Failures alone stand for a group only if it has no other run, such as one that is queued.
+    is_known = (
+        len(found) == len(side) > 0 or set(found.values()) - {FAILED}
+        for found, side in zip(scored, sides, strict=True)
+    )
+    if not all(is_known) or not any(len(curve.x) for side in scored for curve in side):
         return None
     return Scoring(scored, step, goal if steps else None, lower_is_better)
 
@@ -142,9 +147,8 @@ def verdict_on(
         sentence = "These groups have no environment and step in common at which to compare them."
         if not any(len(curve.x) for curve in curves):
             sentence = "No run of these groups has this metric."
-        seeds = tuple(_count_seeds(group) for group in groups.values())
         failed = tuple(_count_seeds([c for c in g if c.has_failed]) for g in groups.values())
-        return Verdict(" ".join([sentence, *_failures(names, failed, seeds)]), failed=failed)
+        return Verdict(" ".join([sentence, *_failures(groups, failed)]), failed=failed)
 
     counted = [{c: o for s in scorings.values() for c, o in s.sides[i].items()} for i in (0, 1)]
     seeds = tuple(_count_seeds(list(side)) for side in counted)
@@ -164,7 +168,7 @@ def verdict_on(
             f"{basis}, {better} is better than {worse}: its seed wins in {share:.0%} of pairs."
         )
     return Verdict(
-        " ".join([sentence, *_failures(names, failed, seeds)]),
+        " ".join([sentence, *_failures(groups, failed)]),
         budgets={env: scoring.step for env, scoring in scorings.items()},
         seeds=seeds,
         iqms=_iqms(list(scorings.values())),
@@ -182,10 +186,10 @@ def _count_seeds(curves: Sequence[Curve]) -> int:
     return len({(curve.env, curve.seed) for curve in curves})
 
 
-def _failures(names: Sequence[str], failed: Sequence[int], seeds: Sequence[int]) -> list[str]:
+def _failures(groups: Mapping[str, Sequence[Curve]], failed: Sequence[int]) -> list[str]:
     return [
-        describe_failures(name, count, total)
-        for name, count, total in zip(names, failed, seeds, strict=True)
+        describe_failures(name, count, _count_seeds(curves))
+        for (name, curves), count in zip(groups.items(), failed, strict=True)
         if count
     ]
 

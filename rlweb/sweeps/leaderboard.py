@@ -151,7 +151,7 @@ class Leaderboard:
         if pruned:
             said.append(f"That leaves aside {pruned:,} stopped early.")
         said += [
-            verdict.describe_failures(str(row.configuration), row.failed, len(row.counted))
+            verdict.describe_failures(str(row.configuration), row.failed, len(row.runs))
             for row in [first, *(close or rivals)[:1]]
             if row.failed
         ]
