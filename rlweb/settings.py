@@ -101,6 +101,7 @@ MIDDLEWARE = [
     "rlweb.web.middleware.refuse_nul",
     "rlweb.accounts.middleware.SignInRequired",
     "django.middleware.csrf.CsrfViewMiddleware",  # Late, since it reads the whole body.
+    "rlweb.web.parameters.RefuseIgnoredParameters",
     "rlweb.web.deletable.JustDeleted",
     "axes.middleware.AxesMiddleware",
 ]
@@ -175,6 +176,7 @@ LOGIN_REDIRECT_URL = "runs"
 _installation = hashlib.sha256(f"cookie {SECRET_KEY}".encode()).hexdigest()[:8]
 SESSION_COOKIE_NAME = f"rlweb_session_{_installation}"
 CSRF_COOKIE_NAME = f"rlweb_csrf_{_installation}"
+CSRF_FAILURE_VIEW = "rlweb.web.session.csrf_failure"
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 
 CONTENT_SECURITY_POLICY = {

@@ -23,9 +23,7 @@ class TokenForm(forms.Form):
 
 
 class NewPasswordForm(PasswordChangeForm):
-    keep_tokens = forms.BooleanField(
-        label="Keep my tokens", required=False, help_text="Otherwise they are revoked."
-    )
+    keep_tokens = forms.BooleanField(label="Do not revoke my tokens", required=False)
 
 
 class RoleForm(forms.Form):

@@ -8,5 +8,5 @@ class SignInRequired(LoginRequiredMiddleware):
     def handle_no_permission(self, request: HttpRequest, view_func: Any) -> Any:
         # htmx would follow a redirect, and put the sign-in page inside the current one.
         if request.headers.get("HX-Request"):
-            return HttpResponse(status=401, headers={"HX-Refresh": "true"})
+            return HttpResponse(status=401)
         return super().handle_no_permission(request, view_func)

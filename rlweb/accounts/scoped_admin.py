@@ -6,7 +6,6 @@ from django.contrib import admin
 from django.contrib.admin.views.main import ERROR_FLAG
 from django.core.exceptions import BadRequest
 from django.db.models import Model, Q, QuerySet
-from django.forms import ChoiceField
 from django.http import HttpRequest, HttpResponse
 
 from rlweb.accounts import audit
@@ -61,8 +60,8 @@ def _value_in(form: Any, name: str) -> str:
         value = "yes" if value else "no"
     elif isinstance(value, QuerySet):
         value = ", ".join(map(str, value))
-    elif isinstance(field, ChoiceField) and isinstance(value, str):
-        value = dict(field.choices).get(value, value)
+    elif isinstance(value, str):
+        value = dict(getattr(field, "choices", ())).get(value, value)
     return f"{label} {'none' if value in (None, '') else value}"
 
 

@@ -13,6 +13,7 @@ from django.views.decorators.http import require_GET, require_http_methods
 
 from rlweb.accounts import services
 from rlweb.web.errors import refusal
+from rlweb.web.parameters import takes
 
 PASSWORDS = "django.contrib.auth.backends.ModelBackend"
 
@@ -48,6 +49,7 @@ def sign_in_by_link(request: HttpRequest, key: str) -> HttpResponse:
     return redirect("runs")
 
 
+@takes("next")
 @login_not_required
 def admin_sign_in(request: HttpRequest) -> HttpResponse:
     """There is one sign-in page; the admin panel's own is not served."""

@@ -52,7 +52,7 @@ def save(request: HttpRequest) -> HttpResponse:
 def _project_shown_by(query: QueryDict, user: User) -> Project | None:
     """Returns the one project whose runs the view can show, if the user is a member there."""
     projects = projects_of(user)
-    if ids := [pk for pk in query.getlist("run") if is_an_id(pk)]:
+    if ids := [int(pk) for pk in query.getlist("run") if is_an_id(pk)]:
         projects = projects.filter(runs__in=ids).distinct()
     elif query.get("project"):
         projects = projects.filter(name=query["project"])

@@ -64,7 +64,7 @@ class RefuseIgnoredParameters(MiddlewareMixin):
         for name in accepted.names:
             if name not in accepted.lists and len(set(request.GET.getlist(name))) > 1:
                 errors[name] = ["It takes one value, and was given several."]
-        if not accepted.has_body and has_content(request):
+        if (request.method == "GET" or not accepted.has_body) and has_content(request):
             errors["body"] = ["This route takes no body."]
         if not errors:
             return None
@@ -75,7 +75,10 @@ class RefuseIgnoredParameters(MiddlewareMixin):
 
 
 def _accepted_by(request: HttpRequest, view: Any) -> Accepted | None:
-    """Returns None for the admin panel, whose lists check their own filters."""
+    """Returns None for the admin panel, whose lists check their own filters.
+
+    It is None too for a method that a REST route lacks, which the route answers with 405.
+    """
     assert request.resolver_match
     if request.resolver_match.app_name == "admin":
         return None
@@ -84,6 +87,8 @@ def _accepted_by(request: HttpRequest, view: Any) -> Accepted | None:
     if not request.path.startswith("/api/"):
         return Accepted()
     method = "get" if request.method == "HEAD" else str(request.method).lower()
+    if not hasattr(view.view_class, method):
+        return None
     with _SCHEMA_LOCK:
         operations = _operations()
     return operations.get((_shape_of(f"/{request.resolver_match.route}"), method), Accepted())

@@ -36,9 +36,9 @@ def test_a_password_signs_a_member_in_but_not_to_the_admin_panel(client, member)
     assert client.get("/admin/", follow=True).status_code == 403
 
 
-def test_a_poll_whose_session_has_ended_reloads_its_page(client, db):
+def test_a_poll_whose_session_has_ended_gets_401_and_no_sign_in_page(client, db):
     response = client.get("/", headers={"HX-Request": "true"})
-    assert (response.status_code, response["HX-Refresh"]) == (401, "true")
+    assert response.status_code == 401
 
 
 @pytest.mark.parametrize("revoke", ["delete the token", "deactivate the user"])

@@ -8,6 +8,7 @@ from rlweb.accounts import services
 from rlweb.accounts.models import Action, Membership, Project, Token
 from rlweb.accounts.scoped_admin import Recorded
 from rlweb.alerts.models import Webhook
+from tests.builders import stored_run
 from tests.forms import sent_by
 
 
@@ -92,3 +93,9 @@ def test_every_part_of_the_admin_panel_keeps_the_record():
 
 def test_a_mistyped_filter_does_not_list_everything(signed_in):
     assert signed_in.get("/admin/runs/run/?stat=failed", follow=True).status_code == 400
+
+
+def test_a_renamed_run_is_on_record(submit):
+    run = stored_run()
+    said = submit(f"runs/run/{run.pk}/change/", name="renamed")
+    assert said == [("admin changed the run renamed: Name renamed", "Default")]

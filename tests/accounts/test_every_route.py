@@ -37,7 +37,7 @@ RULES = {
     "staff": (SIGN_IN, REFUSED, REFUSED, REFUSED, REFUSED, SIGN_IN),
 }
 ROUTES = """
-open    GET       healthz  sign-in/<key>  invitation/<uidb64>/<token>
+open    GET       healthz  session  sign-in/<key>  invitation/<uidb64>/<token>
 open    GET,POST  sign-in
 open    POST      sign-out  invitation/<uidb64>/<token>  api/v1/ingest/claim
 look    GET       .  sweeps  compare  runs/import  runs/new  code  diff  cluster  health  projects

@@ -8,6 +8,7 @@ from rlweb.accounts import services
 from rlweb.accounts.models import Token
 from rlweb.packages.models import Snapshot
 from rlweb.packages.services import register_folder
+from rlweb.runs import checkpoints
 from rlweb.runs import services as runs
 from rlweb.runs.models import Checkpoint, Job
 from tests.accounts import world as worlds
@@ -37,8 +38,9 @@ def world(two_cpus, admin, tmp_path):
     world.ended = runs.launch(world.member, spec(), project=world.project)[0]
     runs.stop(world.ended, world.member)
     world.spare = report(world.live, iteration(1), *checkpoint()).job.checkpoints.get()
-    Checkpoint.objects.filter(pk=world.spare.pk).update(is_pinned=True)
+    checkpoints.pin(world.spare, is_pinned=True)
     report(world.live, iteration(2), *checkpoint())
+    Checkpoint.objects.update(is_pinned=False)
     Job.objects.filter(pk=world.recording.pk).update(state="finished")
     return world
 
@@ -115,7 +117,7 @@ def test_those_requests_work_with_a_token_that_may_write(world):
             if reply.status_code >= 300:
                 refused[method, route] = reply.text
             transaction.set_rollback(True)
-    assert refused == {}
+    assert not refused, str(refused)
 
 
 def test_a_plan_reads_the_folder_as_it_is_now_and_keeps_no_snapshot(client, world):

@@ -1,6 +1,8 @@
 """Who gets into Default, what a password reset ends, and what the rate limit counts."""
 
+import io
 import re
+from unittest.mock import patch
 
 import pytest
 from django.core.management import call_command
@@ -14,6 +16,7 @@ from rlweb.runs.models import Job
 from tests.accounts.world import JOB_TOKEN, person
 from tests.builders import default_project, spec, stored_run
 
+MIGRATE = "rlweb.stack.preparation.migrate"
 NEW_PASSWORD = dict.fromkeys(["new_password1", "new_password2"], "another long one")
 
 
@@ -28,7 +31,7 @@ def token_of(user):
 @pytest.fixture
 def invite(admin, settings, monkeypatch):
     settings.PUBLIC_URL = "http://testserver"
-    monkeypatch.setattr("rlweb.stack.preparation.migrate", lambda: None)
+    monkeypatch.setattr(MIGRATE, lambda: None)
 
     def invite(name, *flags):
         call_command("invite", name, *flags)
@@ -59,8 +62,13 @@ def test_the_queue_names_a_run_only_while_everyone_may_see_it(admin, two_cpus):
     assert planning.plan(spec()).waits_for == [f"run {run.pk}"]
 
 
-def by_the_command(user, administrator):
-    services.set_password(user, "another long one")
+def by_the_command(user, administrator, name="password"):
+    with patch("sys.stdin", io.StringIO("another long one")), patch(MIGRATE):
+        call_command(name, user.username)
+
+
+def by_djangos_command(user, administrator):
+    by_the_command(user, administrator, "changepassword")
 
 
 def by_an_invitation(user, administrator):
@@ -89,6 +97,7 @@ def on_their_own_page(user, administrator):
     "reset",
     [
         by_the_command,
+        by_djangos_command,
         by_an_invitation,
         in_the_admin_panel,
         by_disabling_the_password,
@@ -113,6 +122,10 @@ def test_someone_who_changes_their_own_password_may_keep_their_tokens(client, me
     typed = NEW_PASSWORD | {"old_password": "a long password", "keep_tokens": "on"}
     assert client.post("/account", typed).status_code == 302
     assert script.get("/api/v1/runs").status_code == 200
+
+
+def test_an_administrator_changes_their_password_on_their_own_page(signed_in):
+    assert signed_in.get("/admin/password_change/").url == "/account"
 
 
 def test_a_first_password_is_no_reset(signed_in, admin):
