@@ -14,6 +14,7 @@ usage: rlweb COMMAND [--help]
   token    print a new API token
   invite   print a link at which someone chooses a password
   password set someone's password
+  changepassword  the same as password
   plan     check a spec, and show its bundles and whether they fit
   convert  turn an older RLlib config into specs
   script   write a spec as a script for RLlib alone

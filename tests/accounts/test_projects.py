@@ -96,9 +96,8 @@ def test_what_someone_began_stops_when_they_leave_and_another_can_take_it_up(cli
     world.member.memberships.all().delete()
     assert client.post("/api/v1/ingest", {}, **script).status_code == 401
     client.force_login(world.owner)
-    runs = client.post(f"/api/v1/sweeps/{world.sweep.pk}/seeds", {"seeds": 1}, **JSON).json()[
-        "runs"
-    ]
+    more = {"seeds": 1, "configuration": world.sweep.configurations.get().number}
+    runs = client.post(f"/api/v1/sweeps/{world.sweep.pk}/seeds", more, **JSON).json()["runs"]
     assert (len(runs), Run.objects.get(pk=runs[-1]).owner) == (3, world.owner)
 
 
