@@ -1,7 +1,7 @@
 // What every page does: polling, the search key, and asking before a destructive action.
 
-const HIDDEN_TAB_MS = 15000;
-const offline = document.getElementById("offline");
+import { HIDDEN_TAB_MS, isWaiting } from "./session.js";
+
 let polledAt = Date.now();
 let pressed = false;
 
@@ -9,7 +9,7 @@ let pressed = false;
 // replaces it with one that lacks the attribute.
 setInterval(() => {
   const element = document.querySelector("[data-poll]");
-  if (!element || element.classList.contains("htmx-request")) return;
+  if (!element || isWaiting() || element.classList.contains("htmx-request")) return;
   if (Date.now() - polledAt < (document.hidden ? HIDDEN_TAB_MS : element.dataset.poll)) return;
   polledAt = Date.now();
   htmx.trigger(element, "poll");
@@ -34,8 +34,6 @@ document.body.addEventListener("htmx:afterSwap", () => {
   scrolled.clear();
 });
 
-document.body.addEventListener("htmx:sendError", () => (offline.hidden = false));
-document.body.addEventListener("htmx:afterOnLoad", () => (offline.hidden = true));
 document.body.addEventListener("htmx:responseError", ({ detail }) => {
   if (detail.xhr.status === 404) location.reload();
 });
