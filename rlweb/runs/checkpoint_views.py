@@ -6,6 +6,7 @@ from typing import Any
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
 from rlweb.accounts.authentication import user_of
@@ -13,6 +14,7 @@ from rlweb.runs import checkpoints, continuing, scores, trusting
 from rlweb.runs.models import Checkpoint, Run
 from rlweb.runs.selectors import checkpoint_or_404, run_or_404
 from rlweb.web.errors import Conflict, telling_of_conflicts
+from rlweb.web.parameters import takes
 from trainer.spec import stopping
 from trainer.spec.paths import spec_from, values_of
 from trainer.spec.problems import SpecError
@@ -53,6 +55,7 @@ def delete(request: HttpRequest, pk: int) -> HttpResponse:
     return redirect(checkpoint)
 
 
+@takes("checkpoint")
 @require_http_methods(["GET", "POST"])
 def resume(request: HttpRequest, pk: int) -> HttpResponse:
     run, given = run_or_404(request, pk), request.POST or request.GET
@@ -61,7 +64,9 @@ def resume(request: HttpRequest, pk: int) -> HttpResponse:
     errors: dict[str, list[str]] = {}
     try:
         start = continuing.chosen(run, given.get("checkpoint"))
-        if request.method == "POST":
+        if "fork" in request.POST and (origin := start or continuing.start_of(run)):
+            return redirect(reverse("editor", query={"fork": origin.pk}))
+        if request.method == "POST" and "fork" not in request.POST:
             stop = spec_from({path: text for path, text in typed.items() if text}).get("stop", {})
             continuing.resume(run, user_of(request), stop, start)
             return redirect(run)
