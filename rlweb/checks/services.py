@@ -11,6 +11,7 @@ from rlweb.runs.models import LIVE, Job
 from rlweb.runs.services import pinned_to_its_code
 from trainer.report import events
 from trainer.spec.bundles import to_play
+from trainer.spec.checking import Checked
 from trainer.spec.packages import ENV
 from trainer.spec.problems import SpecError
 
@@ -23,10 +24,8 @@ def start(user: User, data: Any, project: Project | None = None) -> Check:
     """Raises SpecError if the spec does not say enough to build the environment and the modules."""
     refresh_named_in(data, user, project := project_for(user, project))
     checked = planning.plan(data, project=project).checked
-    errors = checked.problems.errors
-    in_the_way = {path: each for path, each in errors.items() if path.startswith(_NEEDED)}
-    if checked.spec is None or in_the_way:
-        raise SpecError(in_the_way or errors)
+    if checked.spec is None or obstacles_in(checked):
+        raise SpecError(obstacles_in(checked) or checked.problems.errors)
     if checked.spec.is_external:
         raise SpecError({ENV: ["Clients step the simulator, so there is nothing here to play."]})
     demand = to_play(checked.spec, checked.demand, "check")
@@ -45,6 +44,12 @@ def start(user: User, data: Any, project: Project | None = None) -> Check:
         lifecycle.nudge()
         warnings = list(checked.package.warnings) if checked.package else []
         return Check.objects.create(job=job, project=project, owner=user, warnings=warnings)
+
+
+def obstacles_in(checked: Checked) -> dict[str, list[str]]:
+    """Returns the errors that keep a spec from being checked."""
+    errors = checked.problems.errors
+    return {path: messages for path, messages in errors.items() if path.startswith(_NEEDED)}
 
 
 def record(job: Job, event: events.Event) -> None:

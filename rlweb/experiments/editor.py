@@ -141,24 +141,8 @@ class Editor:
 
     @cached_property
     def forms(self) -> list[SectionForm]:
-        """Those with a field, in the order of the page."""
+        """Returns a form for each section that has a field."""
         offered = _editable(self.drawn_for).values()
-        order = [
-            "code",
-            "environment",
-            "external",
-            "offline_data",
-            "stop",
-            "sweep",
-            "training",
-            "learner_queue",
-            "rl_module",
-            "observations",
-            "multi_agent",
-            "matchups",
-            "self_play",
-            "checkpoints",
-        ]
         made = (
             SectionForm(
                 s,
@@ -167,9 +151,23 @@ class Editor:
                 self.typed,
                 self.packages,
             )
-            for s in dict.fromkeys([*order, *_TITLES])
+            for s in _TITLES
         )
         return [form for form in made if form.fields]
+
+    @property
+    def needs_other_fields(self) -> bool:
+        """Says whether another algorithm has been chosen since the forms were drawn."""
+        return _drawn_for(self.algorithm) != self.drawn_for
+
+    @cached_property
+    def sections_in_use(self) -> set[str]:
+        """Returns the sections that hold a value or a problem, and so may not be folded away."""
+        paths = [*self.typed, *self.others, *self.problems.errors, *self.problems.warnings]
+        sections = {path.partition(".")[0] for path in paths}
+        if self.rules or self.modules or sections & {"mapping", "modules"}:
+            sections.add("multi_agent")
+        return sections
 
     def show(self, problems: Problems) -> None:
         self.problems = problems

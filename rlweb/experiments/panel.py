@@ -9,6 +9,7 @@ from django.conf import settings
 
 from rlweb.accounts.models import Project
 from rlweb.accounts.selectors import sources_of
+from rlweb.experiments.layout import leading_sections
 from rlweb.library.models import DataSet
 from rlweb.runs.models import Checkpoint
 from rlweb.runs.planning import Plan
@@ -61,6 +62,7 @@ def of_plan(plan: Plan) -> dict[str, Any]:
     ]
     return {
         "plan": plan,
+        "leading_sections": leading_sections(plan.checked),
         "problems": found,
         "fix": plan.fix and Offer(plan.fix),
         "strategies": strategies,

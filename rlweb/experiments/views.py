@@ -5,31 +5,30 @@ from django.contrib import messages
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
-from rlweb.accounts.access import found, project_in, project_to_plan_in
+from rlweb.accounts.access import found
 from rlweb.accounts.authentication import user_of
 from rlweb.accounts.selectors import changeable_by
 from rlweb.checks import services as checks
 from rlweb.checks.selectors import checks_of
+from rlweb.checks.staleness import changed_since
 from rlweb.checks.views import context_of
-from rlweb.experiments import downloads, panel, selectors, services
+from rlweb.experiments import downloads, layout, opening, panel, selectors, services
 from rlweb.experiments.presets import presets
 from rlweb.experiments.workbench import TABS, Workbench, posted_id
 from rlweb.packages import comparison
 from rlweb.packages.selectors import packages_of, snapshot_in, usable_in
 from rlweb.runs import services as runs
-from rlweb.runs.continuing import fork_spec
-from rlweb.runs.selectors import checkpoint_or_404
+from rlweb.runs.planning import Plan
 from rlweb.sweeps import services as sweeps
-from rlweb.sweeps.models import Sweep
-from rlweb.sweeps.selectors import sweep_or_404
 from rlweb.web.errors import Conflict
+from rlweb.web.parameters import takes
 from trainer.spec import reading, sweeping
 from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.differences import differences
 from trainer.spec.model import Spec
-from trainer.spec.paths import spec_from
 from trainer.spec.problems import SpecError
 
 _REFUSALS = {
@@ -40,6 +39,7 @@ _REFUSALS = {
 }
 
 
+@takes("project")
 @require_GET
 def choose(request: HttpRequest) -> HttpResponse:
     context = {
@@ -50,9 +50,11 @@ def choose(request: HttpRequest) -> HttpResponse:
     return render(request, "experiments/choose.html", context)
 
 
+@takes(*opening.PARAMETERS, "draft")
+@never_cache
 @require_http_methods(["GET", "POST"])
 def edit(request: HttpRequest) -> HttpResponse:
-    bench = Workbench.from_request(request) if request.method == "POST" else _opened(request)
+    bench = Workbench.from_request(request) if request.method == "POST" else opening.opened(request)
     refusal: dict[str, Any] = {}
     try:
         if request.method == "POST" and (response := _act(request, bench)):
@@ -67,49 +69,27 @@ def edit(request: HttpRequest) -> HttpResponse:
     context = {"bench": bench, "tabs": TABS, "refusal": refusal, "algorithms": ALGORITHMS}
     if bench.tab != "old":
         plan = bench.plan(refresh_for=user_of(request))
-        context |= context_of(
-            checks_of(user_of(request)).filter(pk=posted_id(request.POST.get("check", ""))).first()
-        )
-        context |= panel.of_plan(plan)
+        context |= _plan_context(request, bench, plan)
+        context |= context_of(context["check"])
         if bench.editor:
             if "name" in refusal.get("errors", ()):
                 plan.checked.problems.error("name", refusal["errors"]["name"][0])
             bench.editor.packages = list(usable_in(bench.project).values_list("name", flat=True))
             bench.editor.show(plan.checked.problems)
             context |= panel.of_forms(bench.project, bench.editor.drawn_for, plan)
+            context["groups_of_sections"] = layout.groups_of(bench.editor, plan.checked)
     status = HTTPStatus.BAD_REQUEST if refusal else HTTPStatus.OK
     return render(request, "experiments/editor.html", context, status=status)
 
 
-def _opened(request: HttpRequest) -> Workbench:
-    query = request.GET
-    kind = next((each for each in ("run", "saved", "preset") if query.get(each)), None)
+def _plan_context(request: HttpRequest, bench: Workbench, plan: Plan) -> dict[str, Any]:
     user = user_of(request)
-    source: selectors.Source | Sweep | None = None
-    start = checkpoint_or_404(request, posted_id(query["fork"])) if query.get("fork") else None
-    if start:
-        data = fork_spec(start)
-    elif kind:
-        data = (source := selectors.source_or_404(user, f"{kind}-{query[kind]}")).spec
-    elif query.get("sweep"):
-        data = (source := sweep_or_404(request, posted_id(query["sweep"]))).spec
-    elif query.get("package"):
-        data = (
-            source := selectors.start_in_package(user, query["package"], query.get("file"))
-        ).spec
-    else:
-        row = ALGORITHMS.get(query.get("algorithm", ""), ALGORITHMS["PPO"])
-        data = spec_from({"algorithm": row.name, **row.start})
-    home = source.project if source and source.project in changeable_by(user) else None
-    project = project_to_plan_in(user, start.run.project if start else home or project_in(request))
-    bench = Workbench(
-        project, preset=query.get("saved", ""), fork=query.get("fork", ""), start=start
-    )
-    try:
-        bench.open(query.get("tab", "forms"), data)
-    except SpecError:  # A package's file may have a shape that has no place in the forms.
-        bench.open("yaml", data)
-    return bench
+    check = checks_of(user).filter(pk=posted_id(request.POST.get("check", ""))).first()
+    return panel.of_plan(plan) | {
+        "may_launch": bench.project in changeable_by(user),
+        "check": check,
+        "changed_since_check": check and not check.is_live and changed_since(check, plan.checked),
+    }
 
 
 def _act(request: HttpRequest, bench: Workbench) -> HttpResponse | None:
@@ -128,7 +108,11 @@ def _act(request: HttpRequest, bench: Workbench) -> HttpResponse | None:
             user, bench.draft(), project, replacing=posted_id(bench.preset)
         )
         bench.preset = str(preset.pk)
-        messages.success(request, f"Saved the preset {preset}. It is under New run.")
+        caveat = " A preset holds no checkpoint: its runs start from fresh weights."
+        saved = f"Saved the preset {preset}. It is under New run."
+        messages.success(request, saved + caveat if bench.fork else saved)
+    elif "restore" in post:
+        bench.restore(str(post["restore"]))
     elif "convert" in post:
         upload = request.FILES.get("old-file")
         bench.convert(upload.read(reading.MAX_BYTES + 1) if upload else None, str(post["convert"]))
@@ -142,8 +126,9 @@ def _act(request: HttpRequest, bench: Workbench) -> HttpResponse | None:
 @require_POST
 def replan(request: HttpRequest) -> HttpResponse:
     """The panel beside the draft, asked for as one types."""
-    plan = Workbench.from_request(request).plan()
-    return render(request, "experiments/plan.html", panel.of_plan(plan))
+    bench = Workbench.from_request(request)
+    context = _plan_context(request, bench, bench.plan())
+    return render(request, "experiments/plan_update.html", context)
 
 
 @require_POST
@@ -164,6 +149,7 @@ def delete_preset(request: HttpRequest, pk: int) -> HttpResponse:
     return redirect("new-run")
 
 
+@takes("a", "b")
 @require_GET
 def diff(request: HttpRequest) -> HttpResponse:
     user, keys = user_of(request), [request.GET.get(side, "") for side in "ab"]

@@ -14,8 +14,8 @@ from rlweb.accounts.models import Project, User
 from rlweb.experiments.editor import Editor
 from rlweb.packages.services import refresh_named_in
 from rlweb.runs import planning
-from rlweb.runs.models import Checkpoint
-from rlweb.runs.selectors import checkpoints_of
+from rlweb.runs.models import Checkpoint, Run
+from rlweb.runs.selectors import checkpoints_of, runs_of
 from rlweb.web.queries import is_an_id
 from trainer.conversion import files
 from trainer.spec import reading
@@ -49,6 +49,8 @@ class Workbench:
     """The id of the checkpoint that the run is to start from."""
     start: Checkpoint | None = None
     """That checkpoint, unless it has since been deleted."""
+    cloned: Run | None = None
+    """The run that the draft was opened from."""
 
     @classmethod
     def from_request(cls, request: HttpRequest) -> "Workbench":
@@ -63,6 +65,8 @@ class Workbench:
         editor = Editor.from_post(post) if tab == "forms" else None
         project = project_to_plan_in(user_of(request), project_in(request))
         bench = cls(project, tab, editor, post.get("yaml", ""), old, notes, post.get("preset", ""))
+        if cloned := posted_id(post.get("cloned", "")):
+            bench.cloned = runs_of(user_of(request)).filter(pk=cloned).first()
         bench.fork = post.get("fork", "")
         if bench.fork:
             bench.start = checkpoints_of(user_of(request)).filter(pk=posted_id(bench.fork)).first()
@@ -119,6 +123,12 @@ class Workbench:
         data = self.draft(with_defaults=True) if data is None else data
         self.editor = Editor.from_spec(data) if tab == "forms" else None
         self.tab, self.yaml = tab, "" if self.editor else reading.write(data)
+
+    def restore(self, tab: str) -> None:
+        """Shows a draft that the browser kept, in that tab if possible, and else as typed."""
+        if tab != self.tab or (self.editor and self.editor.needs_other_fields):
+            with contextlib.suppress(SpecError):
+                self.open(tab)
 
     def apply(self, fix: str) -> None:
         draft = self.draft(with_defaults=True)

@@ -56,8 +56,9 @@ SETTINGS = dict(
         _setting(
             "metric",
             Nullable(Text(500)),
-            "Any logged metric. Its last value ranks a run. By default the mean return, "
-            "or in a zero-sum game the win rate against a fixed opponent.",
+            "Any logged metric. Runs that stop at a goal on it are ranked by the steps to it, and "
+            "others by its value at a common step. By default the goal's metric, or the mean "
+            "return, or in a zero-sum game the win rate against a fixed opponent.",
         ),
         _setting("better", Choice(("higher", "lower")), "Which way the metric is better."),
         _setting(

@@ -1,9 +1,10 @@
 // The spec editor: marks changed values, edits rows, and puts each problem beside its field.
 
+import { form } from "./draft.js";
 import { asList, enhance } from "./inputs.js";
 import "./search.js";
+import { lead, showSection } from "./sections.js";
 
-const form = document.getElementById("editor");
 const plan = document.getElementById("plan");
 
 const controlOf = (field) => field.querySelector(":is(input, select, textarea, button):not([hidden])");
@@ -22,6 +23,7 @@ function fieldFor(path) {
 function reveal(field) {
   const more = field.closest("details.more");
   if (more) more.open = true;
+  showSection(field);
 }
 
 function markChanged(field) {
@@ -30,29 +32,14 @@ function markChanged(field) {
 
 form.addEventListener("input", ({ target }) => {
   if (target.type === "search") return;
-  if (["algorithm", "code.package", "project"].includes(target.name)) return form.submit();
+  if (["algorithm", "code.package", "project"].includes(target.name)) form.requestSubmit();
   markChanged(target.closest(".field"));
+  showSection(target);
   form.dispatchEvent(new Event("edited"));
 });
 
-// The browser may have restored typed values, on going back to this page.
-addEventListener("pageshow", () => {
-  form.querySelectorAll("[data-widget]").forEach(enhance);
-  form.querySelectorAll(".field").forEach(markChanged);
-  form.querySelectorAll(".changed").forEach(reveal);
-  delete form.dataset.sent;
-  if (plan) showProblems();
-  if (performance.getEntriesByType("navigation")[0]?.type === "back_forward") announceEdit(form);
-  if (sessionStorage.scrollBeforeFix && !document.getElementById("refusal")) scrollTo(0, sessionStorage.scrollBeforeFix);
-  delete sessionStorage.scrollBeforeFix;
-});
-
-form.addEventListener("submit", (event) => {
-  const { name } = event.submitter;
-  if (name === "fix") sessionStorage.scrollBeforeFix = scrollY;
-  if (name !== "launch") return;
-  if (form.dataset.sent) event.preventDefault(); // A double click would launch twice.
-  form.dataset.sent = "yes";
+form.addEventListener("submit", ({ submitter }) => {
+  if (submitter?.name === "fix") sessionStorage.scrollBeforeFix = scrollY;
 });
 
 form.addEventListener("click", ({ target }) => {
@@ -106,5 +93,14 @@ function showProblems() {
 plan?.addEventListener("htmx:afterSwap", () => {
   for (const slot of form.querySelectorAll(".problems")) slot.replaceChildren();
   for (const control of form.querySelectorAll("[aria-invalid]")) control.ariaInvalid = null;
+  plan.classList.remove("stale");
+  lead(plan.querySelector("[data-leading]").dataset.leading.split(" "));
   showProblems();
 });
+
+for (const failure of ["htmx:sendError", "htmx:responseError"]) plan?.addEventListener(failure, () => plan.classList.add("stale"));
+
+form.querySelectorAll("[data-widget]").forEach(enhance);
+if (plan) showProblems();
+if (sessionStorage.scrollBeforeFix && !document.getElementById("refusal")) scrollTo(0, sessionStorage.scrollBeforeFix);
+delete sessionStorage.scrollBeforeFix;

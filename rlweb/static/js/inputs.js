@@ -33,12 +33,18 @@ function restructure(source, text) {
   source.dispatchEvent(new Event("input", { bubbles: true }));
 }
 
-// Quoted, so that "1,000" in one cell is refused rather than read as two numbers.
-const asItem = (text) => JSON.stringify(/^[\d\s.eE+-]+$/.test(text) && text.trim() && isFinite(text) ? Number(text) : text);
+/** The number in a text such as 100,000 or 1e5, or else NaN. */
+function numberIn(text) {
+  const plain = /^[1-9]\d{0,2}(,\d{3})+$/.test(text.trim()) ? text.replaceAll(",", "") : text;
+  return /^[\d\s.eE+-]+$/.test(plain) && plain.trim() ? Number(plain) : NaN;
+}
+
+// Any other text is quoted, so that "1,5" in one cell is refused rather than read as two numbers.
+const asItem = (text) => JSON.stringify(Number.isFinite(numberIn(text)) ? numberIn(text) : text);
 
 function layers(source) {
   const shown = (source.value || source.placeholder).replace(/^\[(.*)\]$/, "$1");
-  if (!/^[\d\s,]*$/.test(shown)) return null;
+  if (!/^[\d\s,]*$/.test(shown) || /\d,\d/.test(shown)) return null;
   const sizes = shown.split(",").map((size) => size.trim()).filter(Boolean);
   const text = (all) => all.map(asItem).join(", ") || "[]";
   const cells = sizes.map((_, index) => make(
@@ -62,7 +68,7 @@ function pairsIn(text) {
 }
 
 function plot(pairs) {
-  const points = pairs.map((pair) => pair.map(Number)).filter((point) => point.every(Number.isFinite));
+  const points = pairs.map((pair) => pair.map(numberIn)).filter((point) => point.every(Number.isFinite));
   const lastStep = Math.max(1, ...points.map(([step]) => step));
   const highest = Math.max(...points.map(([, value]) => value));
   if (points.length < 2 || highest <= 0) return "";
@@ -82,7 +88,7 @@ function schedule(source) {
   if (!pairs) {
     return [link("Make it a schedule", null, () => {
       const typed = pairsIn(source.value);
-      const level = Number(source.value || source.placeholder) || 0.001;
+      const level = numberIn(source.value || source.placeholder) || 0.001;
       restructure(source, text(typed ?? [["0", `${level}`], ["100000", `${Number((level / 10).toPrecision(3))}`]]));
     })];
   }
@@ -102,7 +108,7 @@ function schedule(source) {
       restructure(source, left.length > 1 ? text(left) : left[0]?.[1] ?? "");
     }),
   ));
-  const further = () => [`${Number(pairs.at(-1)[0]) * 2 || 100000}`, pairs.at(-1)[1]];
+  const further = () => [`${numberIn(pairs.at(-1)[0]) * 2 || 100000}`, pairs.at(-1)[1]];
   source.hidden = true;
   return [...rows, link("Add a point", null, () => restructure(source, text([...pairs, further()]))), figure];
 }

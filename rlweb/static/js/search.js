@@ -1,7 +1,8 @@
 // The editor's search: across all sections, by name, former name and, failing those, help text.
 
+import { form } from "./draft.js";
+
 const search = document.getElementById("setting-search");
-const form = document.getElementById("editor");
 const items = [...form.querySelectorAll("[data-field]")];
 const folds = [...form.querySelectorAll("section details.more")];
 let openBefore = null;
@@ -15,7 +16,7 @@ function filter() {
   const byName = matching(names);
   const found = new Set(byName.length ? byName : matching(prose));
   for (const item of items) item.hidden = !found.has(item);
-  for (const section of form.querySelectorAll(".sections > section")) {
+  for (const section of form.querySelectorAll(".sections section, .sections .group")) {
     section.hidden = !section.querySelector("[data-field]:not([hidden])");
   }
   document.getElementById("no-match").hidden = found.size > 0;

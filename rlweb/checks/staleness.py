@@ -1,0 +1,46 @@
+"""Tells whether a check still speaks for a draft."""
+
+from fnmatch import fnmatchcase
+from typing import Any
+
+from rlweb.checks.models import Check
+from rlweb.checks.services import obstacles_in
+from rlweb.runs.services import pinned_to_its_code
+from trainer.spec.algorithms import ALGORITHMS
+from trainer.spec.catalog import settings_of
+from trainer.spec.checking import BLOCKS, Checked
+from trainer.spec.model import Spec
+
+_NOT_READ = (
+    *("name", "stop*", "checkpoints*", "checkpointing*", "sweep*", "seeds", "variants"),
+    *("training*", "learners*", "learner_queue*", "resources*", "evaluation*", "reporting*"),
+    *("fault_tolerance*", "debugging*", "matchups*", "env_runners.num_env_runners"),
+    *("env_runners.num_?pus_per_env_runner", "env_runners.custom_resources_per_env_runner"),
+)
+"""Patterns for the paths that bear neither on the environment nor on how the modules act in it."""
+
+
+def changed_since(check: Check, draft: Checked) -> list[str]:
+    """Returns the paths that the check depends on, and that the draft has changed or got wrong."""
+    then = Spec(check.job.spec)
+    if draft.spec is None:
+        return list(draft.problems.errors) or ["spec"]
+    now = Spec(pinned_to_its_code(draft)["spec"])
+    if now.algorithm != then.algorithm:
+        return ["algorithm"]
+    # RLlib hands some training settings to the modules, such as DQN's `dueling`.
+    for_modules = ALGORITHMS[now.algorithm].new_config().model_config
+    read = [
+        path
+        for path in dict.fromkeys([*now.values, *then.values])
+        if path.removeprefix("training.") in for_modules
+        or not any(fnmatchcase(path, pattern) for pattern in _NOT_READ)
+    ]
+    changed = [path for path in read if _value(now, path) != _value(then, path)]
+    return list(dict.fromkeys([*changed, *obstacles_in(draft)]))
+
+
+def _value(spec: Spec, path: str) -> Any:
+    """A value that is left out is the same as its default."""
+    settings = settings_of(spec.algorithm) | BLOCKS.get(path.partition(".")[0], {})
+    return spec.get(path, settings[path].default if path in settings else None)

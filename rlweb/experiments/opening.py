@@ -1,0 +1,76 @@
+"""Opens the editor on the preset, run, checkpoint, sweep or package that its address names."""
+
+from django.core.exceptions import BadRequest
+from django.http import HttpRequest, QueryDict
+
+from rlweb.accounts.access import project_in, project_to_plan_in
+from rlweb.accounts.authentication import user_of
+from rlweb.accounts.selectors import changeable_by
+from rlweb.experiments import selectors
+from rlweb.experiments.workbench import Workbench, posted_id
+from rlweb.runs.continuing import fork_spec
+from rlweb.runs.selectors import checkpoint_or_404, run_or_404
+from rlweb.sweeps.models import Sweep
+from rlweb.sweeps.selectors import sweep_or_404
+from trainer.spec.algorithms import ALGORITHMS
+from trainer.spec.checking import ALGORITHM
+from trainer.spec.paths import spec_from
+from trainer.spec.problems import SpecError
+
+_ORIGINS = ("fork", "run", "saved", "preset", "sweep", "package", "algorithm")
+PARAMETERS = (*_ORIGINS, "file", "weights", "tab", "project")
+
+
+def opened(request: HttpRequest) -> Workbench:
+    query, user = request.GET, user_of(request)
+    origin = _origin_in(query)
+    source: selectors.Source | Sweep | None = None
+    start = None
+    if origin == "fork":
+        start = checkpoint_or_404(request, posted_id(query["fork"]))
+    elif origin == "sweep":
+        source = sweep_or_404(request, posted_id(query["sweep"]))
+    elif origin == "package":
+        source = selectors.start_in_package(user, query["package"], query.get("file"))
+    elif origin != "algorithm":
+        source = selectors.source_or_404(user, f"{origin}-{query[origin]}")
+    data = fork_spec(start) if start else source.spec if source else _blank(query)
+
+    home = source.project if source and source.project in changeable_by(user) else None
+    project = project_in(request) or home
+    cloned = run_or_404(request, posted_id(query["run"])) if origin == "run" else None
+    # A fork stays in its parent's project, so a clone that goes elsewhere cannot be one.
+    if cloned and cloned.project == project and not query.get("weights"):
+        start = cloned.forked_from
+    bench = Workbench(
+        project_to_plan_in(user, start.run.project if start else project),
+        preset=query.get("saved", ""),
+        fork=str(start.pk) if start else "",
+        start=start,
+        cloned=cloned,
+    )
+    try:
+        bench.open(query.get("tab", "forms"), data)
+    except SpecError:  # A package's file may have a shape that has no place in the forms.
+        bench.open("yaml", data)
+    return bench
+
+
+def _origin_in(query: QueryDict) -> str:
+    """Returns the one parameter that says where the draft comes from. Raises BadRequest."""
+    given = [name for name in _ORIGINS if query.get(name)]
+    if len(given) > 1:
+        raise BadRequest(f"A draft has one origin, and this names {' and '.join(given)}.")
+    if query.get("file") and given != ["package"]:
+        raise BadRequest("file names a file in a package, and needs package.")
+    if query.get("weights") and (given != ["run"] or query["weights"] != "fresh"):
+        raise BadRequest("weights can only be fresh, for the clone of a run.")
+    return given[0] if given else "algorithm"
+
+
+def _blank(query: QueryDict) -> dict[str, object]:
+    try:
+        row = ALGORITHMS[ALGORITHM.clean(query.get("algorithm") or "PPO")]
+    except ValueError as error:
+        raise BadRequest(f"algorithm: {error}") from None
+    return spec_from({"algorithm": row.name, **row.start})
