@@ -55,6 +55,7 @@ def test_a_draft_with_invalid_values_and_new_rows_survives_a_reload_and_back(pag
 
 
 @pytest.mark.parametrize(("tab", "name"), [("YAML", "yaml"), ("Old config", "old-text")])
+@pytest.mark.full
 def test_unreadable_text_survives_a_reload_and_back(page, tab, name):
     button(opened(page), tab).click()
     page.wait_for_url(re.compile("tab=(yaml|old)"))
@@ -64,6 +65,7 @@ def test_unreadable_text_survives_a_reload_and_back(page, tab, name):
         expect(control(page, name)).to_have_value("# mine\nlr: [1,")
 
 
+@pytest.mark.full
 def test_back_from_another_tab_or_a_launch_shows_the_latest_draft(page):
     control(opened(page), "name").fill("first")
     button(page, "YAML").click()
@@ -79,6 +81,7 @@ def test_back_from_another_tab_or_a_launch_shows_the_latest_draft(page):
     assert Run.objects.get().name == "second"
 
 
+@pytest.mark.full
 def test_two_tabs_keep_their_own_drafts_and_a_preset_opens_afresh(page):
     other = page.context.new_page()
     usual = control(opened(page), "name").input_value()
@@ -95,6 +98,7 @@ def test_two_tabs_keep_their_own_drafts_and_a_preset_opens_afresh(page):
     expect(control(page, "name")).to_have_value("left")
 
 
+@pytest.mark.full
 def test_another_algorithms_setting_is_offered_for_removal(page):
     opened(page).get_by_label("Search settings").fill("vf_clip_param")
     control(page, "training.vf_clip_param").fill("1000")
@@ -127,6 +131,7 @@ def test_a_check_is_out_of_date_once_what_it_depends_on_has_changed(page):
     expect(state).to_have_text("passed")
 
 
+@pytest.mark.full
 def test_the_clone_of_a_fork_starts_where_the_fork_did_unless_told_otherwise(page, admin):
     start = checkpoints.latest_of(trained_run([1, 2]))
     fork = continuing.fork(admin, start, {})
@@ -170,6 +175,7 @@ def leading(page):
         ("algorithm=BC", {"offline_data"}),
     ],
 )
+@pytest.mark.full
 def test_the_sections_that_apply_come_first(page, query, special):
     found = leading(opened(page, f"/runs/new/edit?{query}"))
     assert set(found) == {"run", "environment", "training", "rl_module", "stop"} | special
@@ -182,6 +188,7 @@ def test_a_section_moves_up_when_the_environment_calls_for_it(page):
     assert leading(page)[3:8] == ["rl_module", "multi_agent", "matchups", "self_play", "stop"]
 
 
+@pytest.mark.full
 def test_a_folded_group_never_hides_a_changed_value_or_an_error(page):
     reporting, self_play = (page.locator(f"#section-{s}") for s in ("reporting", "self_play"))
     expect(opened(page).locator("#section-fault_tolerance")).to_be_hidden()

@@ -47,6 +47,7 @@ def test_after_a_new_sign_in_link_the_editor_plans_checks_and_launches(page, adm
     assert Run.objects.get().name == "mine"
 
 
+@pytest.mark.full
 def test_signed_out_the_editor_claims_no_fit_and_plans_again_once_signed_in(page, admin):
     expect(opened(page).locator("#fit")).to_contain_text("Fits now")
     end_sign_in()
@@ -58,6 +59,7 @@ def test_signed_out_the_editor_claims_no_fit_and_plans_again_once_signed_in(page
     expect(page.locator("#signed-out")).to_be_hidden()
 
 
+@pytest.mark.full
 def test_a_draft_survives_a_reload_that_leads_to_the_sign_in_page(page_of, member):
     page = opened(page_of(member))
     control(page, "training.gamma").fill("wrong")
@@ -103,6 +105,7 @@ def test_signing_out_works_when_the_sign_in_has_already_ended(page):
 
 
 @pytest.mark.parametrize("failure", [lambda route: route.abort(), lambda r: r.fulfill(status=502)])
+@pytest.mark.full
 def test_trying_again_plans_the_draft_once_the_server_is_back(page, failure):
     opened(page).route("**/*", failure)
     control(page, "env_runners.num_env_runners").fill("8")
@@ -126,6 +129,7 @@ def test_trying_again_repeats_a_search_of_the_runs(page):
     expect(page.get_by_text("Trying again")).to_be_hidden()
 
 
+@pytest.mark.full
 def test_a_live_page_stays_while_signed_out_and_then_carries_on(page, admin):
     run = stored_run()
     page.goto(run.get_absolute_url())
