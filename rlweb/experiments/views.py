@@ -70,7 +70,6 @@ def edit(request: HttpRequest) -> HttpResponse:
     if bench.tab != "old":
         plan = bench.plan(refresh_for=user_of(request))
         context |= _plan_context(request, bench, plan)
-        context |= context_of(context["check"])
         if bench.editor:
             if "name" in refusal.get("errors", ()):
                 plan.checked.problems.error("name", refusal["errors"]["name"][0])
@@ -87,7 +86,7 @@ def _plan_context(request: HttpRequest, bench: Workbench, plan: Plan) -> dict[st
     check = checks_of(user).filter(pk=posted_id(request.POST.get("check", ""))).first()
     return panel.of_plan(plan) | {
         "may_launch": bench.project in changeable_by(user),
-        "check": check,
+        **context_of(check),
         "changed_since_check": check and not check.is_live and changed_since(check, plan.checked),
     }
 

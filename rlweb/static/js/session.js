@@ -2,6 +2,7 @@
 // Requests that failed are repeated once it is back, and forms get the token of a new sign-in.
 
 const RETRY_MS = 2000;
+const SECOND_CLICK_MS = 10000;
 export const HIDDEN_TAB_MS = 15000;
 const RETRIED_STATUSES = [0, 401, 429, 502, 503, 504];
 
@@ -14,6 +15,7 @@ const notSent = document.getElementById("not-sent");
 const failed = new WeakMap();
 const firstToken = document.getElementsByName("csrfmiddlewaretoken")[0]?.value;
 let renewedToken = null;
+let lastSent = null;
 let waiting = null;
 
 export const isWaiting = () => waiting !== null;
@@ -70,13 +72,21 @@ export function connected() {
   return waiting;
 }
 
-addEventListener("submit", (event) => {
-  const form = event.target;
-  if (!form.elements.csrfmiddlewaretoken) return;
+function maySend(form) {
+  // The first of two clicks may itself have ended the sign-in, and the server answers both alike.
+  if (lastSent?.action === form.getAttribute("action") && Date.now() - lastSent.at < SECOND_CLICK_MS) return true;
   const state = askNow();
-  notSent.hidden = adopt(state) || (state !== null && form.id === "logout-form");
+  if (!adopt(state) && !(state && form.id === "logout-form")) return false;
+  lastSent = { action: form.getAttribute("action"), at: Date.now() };
+  return true;
+}
+
+addEventListener("submit", (event) => {
+  const token = event.target.elements.csrfmiddlewaretoken;
+  if (!token) return;
+  notSent.hidden = maySend(event.target);
   // Polling brings forms with tokens masked anew, and a second click must repeat the first's.
-  form.elements.csrfmiddlewaretoken.value = renewedToken ?? firstToken ?? form.elements.csrfmiddlewaretoken.value;
+  token.value = renewedToken ?? firstToken ?? token.value;
   if (notSent.hidden) return;
   event.preventDefault();
   event.stopImmediatePropagation();
