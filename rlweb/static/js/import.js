@@ -1,5 +1,7 @@
 // Uploads a zip of results, and lists each trial as the server finishes it.
 
+import { connected } from "./session.js";
+
 const CUT_SHORT = "The import was cut short. Importing again carries on.";
 const form = document.getElementById("upload");
 const bar = form.querySelector("progress");
@@ -30,11 +32,11 @@ function explain(request) {
   if (type.startsWith("application/json")) {
     say(Object.values(JSON.parse(request.responseText).errors).join(" "), "error");
   } else if (request.status === 401 || (request.status === 200 && request.responseURL !== form.action)) {
-    say("You were signed out, so nothing was imported. ", "error");
-    const link = Object.assign(document.createElement("a"), { href: location.href, target: "_blank", textContent: "Sign in" });
-    said.append(link, " in another tab, then press Import again.");
+    say("You were signed out, so nothing was imported. Press Import again once you are signed in.", "error");
+    connected(); // It offers a sign-in, and then gives the form its new token.
   } else if (request.status === 403) {
     say("Nothing was imported: either your sign-in has changed, or you are no member of that project. Press Import to try again.", "error");
+    connected();
   } else if (request.status === 413) {
     say("A proxy in front of rlweb refused a file of this size. Import it in parts.", "error");
   } else {
