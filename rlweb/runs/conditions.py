@@ -111,9 +111,15 @@ def _on_a_setting(name: str, path: str, sign: str, value: Any) -> Q:
     has_no_row = ~Exists(SettingValue.objects.filter(path=path, run=OuterRef("pk")))
     as_written = Q(pk__in=matches.filter(path=f"{PARAMS}.{name}").values("run"))
     is_todays_name = path.endswith(f".{name}")
-    if sign in _ORDERS or (is_number and is_todays_name and value != _UNSET):
-        # A dump also holds numbers that were overruled, such as lr beside lr_schedule.
+    if sign in _ORDERS:
         as_written &= Q(has_no_row)
+    elif is_number and is_todays_name and value != _UNSET:
+        # A dump also holds numbers that were overruled, such as lr beside lr_schedule. The run
+        # trained with such a number only if the schedule has it at one of its points.
+        rows = SettingValue.objects.filter(path=path, run=OuterRef("pk"))
+        for spelling in {text_of(value), reading.write_inline(float(value))}:
+            rows = rows.exclude(text__contains=f", {spelling}]")
+        as_written &= ~Exists(rows)
     if path == SEED:  # A launched run that names no seed has drawn one.
         left_out = _compared("seed", sign, value) if is_number else Q(pk__in=[])
     else:

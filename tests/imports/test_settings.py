@@ -99,9 +99,16 @@ def test_values_that_follow_from_others_are_found():
     assert found("train_batch_size = 1000") == {"shared"}
 
 
-def test_a_number_that_was_overruled_is_found_only_as_a_param(tmp_path):
+def test_a_number_that_another_overruled_is_found_only_as_a_param(tmp_path):
+    bring(tmp_path, "PPO_a", '{"train_batch_size": 4000, "train_batch_size_per_learner": 1024}')
+    assert found("train_batch_size = 4000") == set()
+    assert found("params.train_batch_size = 4000 train_batch_size = 1024") == {"PPO_a"}
+
+
+def test_a_number_beside_a_schedule_is_found_only_if_the_schedule_has_it(tmp_path):
     bring(tmp_path, "PPO_a", '{"lr": 0.5, "lr_schedule": [[0, 0.1], [10, 0.01]]}')
-    assert (found("lr = 0.5"), found("params.lr = 0.5")) == (set(), {"PPO_a"})
+    bring(tmp_path, "PPO_b", '{"lr": 0.5, "lr_schedule": [[0, 0.5], [10, 0.01]]}')
+    assert (found("lr = 0.5"), found("params.lr = 0.5")) == ({"PPO_b"}, {"PPO_a", "PPO_b"})
     assert found("lr = [[0, 0.1], [10, 0.01]]") == {"PPO_a"}
 
 
@@ -148,8 +155,7 @@ def test_each_plain_value_of_a_real_params_json_finds_its_run(samples):
                 )
                 if not equal or unequal:
                     missed.append((file.parent.name, name))
-    # This run's entropy_coeff_schedule overruled the number, so it did not train with it.
-    assert missed == [("ppo-cpsl-2025-multi-oldstack", "entropy_coeff")]
+    assert missed == []
     assert searched == 793
 
 
