@@ -4,6 +4,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from rlweb.checks.models import Check
+from rlweb.checks.services import obstacles_in
 from rlweb.runs.services import pinned_to_its_code
 from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.catalog import settings_of
@@ -17,8 +18,6 @@ _NOT_READ = (
     *("env_runners.num_?pus_per_env_runner", "env_runners.custom_resources_per_env_runner"),
 )
 """Patterns for the paths that bear neither on the environment nor on how the modules act in it."""
-
-_BUILT_FROM = ("environment", "code", "observations", "rl_module")
 
 
 def changed_since(check: Check, draft: Checked) -> list[str]:
@@ -38,9 +37,7 @@ def changed_since(check: Check, draft: Checked) -> list[str]:
         or not any(fnmatchcase(path, pattern) for pattern in _NOT_READ)
     ]
     changed = [path for path in read if _value(now, path) != _value(then, path)]
-    # An invalid value is left out of the spec, and would pass for its default.
-    invalid = [path for path in draft.problems.errors if path.startswith(_BUILT_FROM)]
-    return list(dict.fromkeys([*changed, *invalid]))
+    return list(dict.fromkeys([*changed, *obstacles_in(draft)]))
 
 
 def _value(spec: Spec, path: str) -> Any:
