@@ -73,7 +73,8 @@ def named_in(page):
     sentence = html.unescape(re.search(r"<strong>(.*?)</strong>", page.text)[1])
     if found := re.search(r"(lr 0\.\d) is better than", sentence):
         return found[1]
-    assert re.search("cannot tell|no clear difference|too few seeds", sentence), sentence
+    reasons = "cannot tell|no clear difference|too few seeds|No configuration has a score"
+    assert re.search(reasons, sentence), sentence
     return None
 
 
