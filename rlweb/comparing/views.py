@@ -81,7 +81,9 @@ def _comparison(request: HttpRequest, query: dict[str, Any]) -> dict[str, Any]:
         "mixed": mixed[:5],
         "pair": pair,
         "verdict": verdict and asdict(verdict),
-        "sides": list(zip(pair, verdict.seeds, verdict.iqms, strict=False)) if verdict else [],
+        "sides": list(zip(pair, verdict.seeds, verdict.iqms, verdict.missed_goal, strict=False))
+        if verdict
+        else [],
         "axis_name": AXIS_NAMES[query["x"]],
         "holds_from": statistics.BOOTSTRAP_HOLDS_FROM,
         "is_live": any(run.is_live for run in runs),

@@ -121,7 +121,7 @@ def curves_of(
     runs: Sequence[Run], metric: str, axis: str, seeds: Sequence[str] | None = None
 ) -> list[Curve]:
     """Returns a curve for each run, in order. By default a run's seed is the one it was given."""
-    goals, curves = goals_by_run(runs), []
+    goals, cut_short, curves = goals_by_run(runs), _cut_short(runs), []
     begun = [run for run in runs if run.iteration]  # A sweep may have a thousand queued.
     read, nothing = series_of_each(begun, [metric, "iteration"], axis), (np.empty(0),) * 2
     for run, seed in zip(runs, seeds or [str(run.seed) for run in runs], strict=True):
@@ -135,7 +135,7 @@ def curves_of(
                 y[is_finite],
                 run.env,
                 seed,
-                is_finished,
+                is_finished and run.pk not in cut_short,
                 has_crashed=run.state == State.FAILED,
                 has_diverged=_has_diverged(is_finite, is_finished),
                 goals=[goal for goal in goals[run.pk] if goal.metric == metric],
@@ -143,6 +143,22 @@ def curves_of(
             )
         )
     return curves
+
+
+def _cut_short(runs: Sequence[Run]) -> set[int]:
+    """Returns the ids of the imported runs that end well before most on their environment.
+
+    A trial's folder does not tell one that was killed from one that met its stop condition.
+    """
+    by_env = defaultdict(list)
+    for run in runs:
+        if run.origin == Run.Origin.IMPORTED:
+            by_env[run.env].append(run)
+    found: set[int] = set()
+    for imported in by_env.values():
+        usual = np.median([run.env_steps for run in imported])
+        found.update(run.pk for run in imported if run.env_steps < 0.9 * usual)
+    return found
 
 
 def _has_diverged(is_finite: np.ndarray, is_finished: bool) -> bool:
@@ -154,7 +170,7 @@ def _has_diverged(is_finite: np.ndarray, is_finished: bool) -> bool:
     places = np.flatnonzero(is_finite)
     if not len(places):
         return is_finished and len(is_finite) > 0
-    return bool(len(is_finite) - places[-1] > np.diff(places).max(initial=1))
+    return bool(len(is_finite) - places[-1] > np.diff(places, prepend=-1).max())
 
 
 def shared_goal(curves: Iterable[Curve], *, lower_is_better: bool) -> Goal | None:

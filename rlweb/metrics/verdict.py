@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -33,6 +33,8 @@ class Verdict:
     """How many of each group's seeds failed or ended in NaN."""
     goals: dict[str, str] = field(default_factory=dict)
     """By environment: the goal, where runs are ranked by the steps to it."""
+    missed_goal: tuple[int, ...] = (0, 0)
+    """How many of each group's seeds did not reach it. The true mean is then above its `iqms`."""
     better: str | None = None
     """The better group, unless the seeds cannot tell."""
 
@@ -72,6 +74,19 @@ class Scoring:
         return found
 
 
+def _far_enough(sides: Sequence[Sequence[Curve]], at_goal: Container[Curve]) -> float:
+    """Returns how far an unfinished run must have come to have a say in the common step.
+
+    Once most of each group are done, none has: a straggler would pull the verdict back to a
+    step at which the order may be another.
+    """
+    groups = [sound for side in sides if (sound := [c for c in side if not c.has_failed])]
+    done = (sum(curve.is_finished or curve in at_goal for curve in group) for group in groups)
+    if all(count > len(group) / 2 for count, group in zip(done, groups, strict=True)):
+        return math.inf
+    return min(max(curve.end for curve in group) for group in groups) / 2
+
+
 def _scoring(
     sides: Sequence[Sequence[Curve]], lower_is_better: bool, at: float | None
 ) -> Scoring | None:
@@ -80,10 +95,8 @@ def _scoring(
     sound = [curve for curve in curves if not curve.has_failed]
     goal = outcomes.shared_goal(curves, lower_is_better=lower_is_better) if at is None else None
     steps = {curve: x for curve in sound if (x := curve.steps_to(goal)) is not None}
-    longest = (max((c.end for c in side if not c.has_failed), default=-1) for side in sides)
-    enough = min((end for end in longest if end >= 0), default=0) / 2
     short_of_goal = [curve for curve in sound if curve not in steps]
-    step = outcomes.common_step(short_of_goal, enough) if at is None else at
+    step = outcomes.common_step(short_of_goal, _far_enough(sides, steps)) if at is None else at
     if step == math.inf:
         step = max((curve.end for curve in curves), default=-math.inf)
     # Where some might yet reach the goal, being ahead on the metric says nothing of who is first.
@@ -178,6 +191,10 @@ def verdict_on(
         left_out=len(curves) - sum(map(len, counted)),
         failed=failed,
         goals={env: str(scoring.goal) for env, scoring in scorings.items() if scoring.goal},
+        missed_goal=tuple(
+            _count_seeds([c for c in side if scorings[c.env].goal and side[c].steps is None])
+            for side in counted
+        ),
         better=better,
     )
 

@@ -113,14 +113,15 @@ class Leaderboard:
 
     @property
     def ranked_by(self) -> str:
+        by = "pairs of seeds won, each by " if self.is_by_pairs else ""
         if self.is_by_steps:
-            return f"Ranked by env steps to {self.goal}; fewer is better."
+            return f"Ranked by {by}env steps to {self.goal}; fewer is better."
         where = "a common step"
         if math.isfinite(self.step):
             where = outcomes.describe_step(self.step, self.axis)
         direction = "lower" if self.lower_is_better else "higher"
         unreached = f" No run has reached {self.goal}." if self.goal else ""
-        return f"Ranked by {self.metric} at {where}; {direction} is better.{unreached}"
+        return f"Ranked by {by}{self.metric} at {where}; {direction} is better.{unreached}"
 
     def lead(self) -> Lead:
         """The first is named only if the verdict would put it ahead of each rival."""

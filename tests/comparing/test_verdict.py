@@ -121,3 +121,37 @@ def test_a_sweep_over_any_kind_of_value_has_curves_and_a_verdict(signed_in, path
 )
 def test_a_parameter_that_would_have_no_effect_is_refused(api, route, name):
     assert list(api.get(f"/api/v1/{route}").json()["errors"]) == [name]
+
+
+def late_bloomers(seeds):
+    return [[1] * 12 + [400 + n] * 8 for n in range(seeds)]
+
+
+def early_leaders(seeds):
+    return [[200 + n] * 20 for n in range(seeds)]
+
+
+@pytest.mark.parametrize("ending", ["stopped", None])
+def test_one_straggler_does_not_pull_the_verdict_back(api, ending):
+    swept([*late_bloomers(5), ([1] * 11, ending)], early_leaders(6))
+    found = verdict(api)
+    assert (found["better"], found["budgets"]) == ("lr 0.1", {"CartPole-v1": 2000})
+    assert found["left_out"] == 1
+
+
+def test_one_imported_trial_that_was_killed_does_not_either(api):
+    swept([*late_bloomers(5), [1] * 3], early_leaders(6))
+    Run.objects.update(origin="imported")
+    assert (verdict(api)["better"], verdict(api)["left_out"]) == ("lr 0.1", 1)
+
+
+def test_a_seed_between_its_first_two_evaluations_has_not_failed(api):
+    waiting = [([math.nan] * 4 + [400 + n, math.nan], None) for n in range(4)]
+    swept(waiting, [([math.nan] * 4 + [10 + n], None) for n in range(4)])
+    assert (verdict(api)["better"], verdict(api)["failed"]) == ("lr 0.1", [0, 0])
+
+
+def test_steps_to_a_goal_that_some_seeds_missed_are_shown_as_a_lower_bound(signed_in):
+    swept([[451]] * 3 + [([1], "failed")] * 3, [[1, 451]] * 6, stop=TO_450)
+    page = signed_in.get("/compare?group=lr").text
+    assert 'at least 150 <span class="muted">3 of 6 missed the goal' in page

@@ -57,7 +57,9 @@ def test_runs_that_stop_at_a_goal_are_ranked_by_the_steps_to_it(api):
     found = detail(api, sweep)
     assert [row["steps_to_goal"] for row in found["leaderboard"]] == [[200] * 4, [800] * 4, []]
     (ranking,) = found["rankings"]
-    assert ranking["ranked_by"] == "Ranked by env steps to a mean return of 450; fewer is better."
+    assert ranking["ranked_by"] == (
+        "Ranked by pairs of seeds won, each by env steps to a mean return of 450; fewer is better."
+    )
     assert (ranking["best"], ranking["sentence"]) == (1, "lr 0.2 is better than 2 others.")
 
 
