@@ -6,6 +6,8 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from django.db.models import Q
+
 from rlweb.accounts.models import Project
 from rlweb.imports.models import ImportedTrial
 from rlweb.metrics.selectors import pieces_of, series_of_each
@@ -36,14 +38,22 @@ def key_of(trial: Trial, first: Iteration, project: Project) -> str:
     return hashlib.sha256(repr(marks).encode()).hexdigest()
 
 
-def earlier_import(trial: Trial, key: str, params_digest: str) -> ImportedTrial | None:
-    """Returns the import of this very trial, among those that began as it does."""
-    alike = ImportedTrial.objects.filter(key=key, run__is_deleted=False).order_by("pk")
-    for known in alike.select_related("run"):
+def earlier_import(
+    trial: Trial, first: Iteration, project: Project, params_digest: str
+) -> ImportedTrial | None:
+    """Returns the import of this very trial, among those that began as it does or have its id."""
+    key, has_clocks = key_of(trial, first, project), None not in clocks_of(first)
+    alike = Q(key=key)
+    if trial.trial_id:  # A spreadsheet that rounds the first result changes the key.
+        alike |= Q(trial_id=trial.trial_id, run__project=project)
+    candidates = ImportedTrial.objects.filter(alike, run__is_deleted=False).order_by("pk")
+    for known in candidates.select_related("run"):
         # Population-based training rewrites a trial's params.json, so an id goes before it.
         ours, theirs = (known.trial_id, trial.trial_id)
         if not (ours and theirs):
             ours, theirs = known.params_digest, params_digest
+            if has_clocks and known.run.name == trial.folder.name[:120]:
+                ours = theirs  # Someone has edited the params.json in that folder.
         if (ours == theirs or not (ours and theirs)) and _has_its_results(known, trial):
             return known
     return None
@@ -53,7 +63,7 @@ def _has_its_results(known: ImportedTrial, trial: Trial) -> bool:
     """Whether the run and the trial agree on each iteration that both have."""
     stored = _points_of(known.run)
     for result in itertools.islice(trial.iterations(), known.results_read):
-        point = (result.env_steps, result.wall_time, result.metrics.get(RETURN, math.nan))
+        point = (result.env_steps, result.wall_time, result.metrics.get(RETURN))
         if result.iteration in stored and not any(
             _agree(point, other) for other in stored[result.iteration]
         ):
@@ -61,13 +71,16 @@ def _has_its_results(known: ImportedTrial, trial: Trial) -> bool:
     return True
 
 
-def _agree(one: Iterable[float], other: Iterable[float]) -> bool:
+def _agree(one: Iterable[float | None], other: Iterable[float | None]) -> bool:
     """A spreadsheet rounds a number, and a progress.csv may lack one that result.json has."""
-    pairs = zip(one, other, strict=True)
-    return all(math.isclose(a, b) or math.isnan(a) or math.isnan(b) for a, b in pairs)
+    return all(
+        math.isclose(a, b, rel_tol=1e-8) or (math.isnan(a) and math.isnan(b))
+        for a, b in zip(one, other, strict=True)
+        if a is not None and b is not None
+    )
 
 
-def _points_of(run: Run) -> dict[int, list[tuple[float, ...]]]:
+def _points_of(run: Run) -> dict[int, list[tuple[float | None, ...]]]:
     """Returns the env steps, time and return of each iteration, which a restore may repeat."""
     metric = run.metrics.filter(name=RETURN).first()
     points = defaultdict(list)
@@ -75,7 +88,7 @@ def _points_of(run: Run) -> dict[int, list[tuple[float, ...]]]:
         column = piece.columns.get(metric.pk) if metric else None
         returns = dict(zip(column[0].tolist(), column[1].tolist(), strict=True)) if column else {}
         for position, (iteration, *axes) in enumerate(piece.axes.tolist()):
-            points[iteration].append((*axes, returns.get(position, math.nan)))
+            points[iteration].append((*axes, returns.get(position)))
     return points
 
 

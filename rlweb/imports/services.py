@@ -129,7 +129,7 @@ def _import(user: User, project: Project, trial: Trial, first: Iteration, count:
     digest = dump.digest if trial.has_params else ""
     notes = list(dict.fromkeys(trial.notes))
     highest = ImportedTrial.objects.filter(key=key).aggregate(Max("number"))["number__max"]
-    known, added = matching.earlier_import(trial, key, digest), 0
+    known, added = matching.earlier_import(trial, first, project, digest), 0
     with transaction.atomic():
         if known:
             known = ImportedTrial.objects.select_for_update().get(pk=known.pk)

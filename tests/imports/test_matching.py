@@ -108,3 +108,28 @@ def test_a_trial_that_reported_from_two_starts_adds_nothing(tmp_path, api):
         report(run, events.Ended(state="finished"))
     write(tmp_path, result_json=lines(*results, result(3, done=True)))
     assert (imported(tmp_path)[0].added, Run.objects.count()) == (0, 2)
+
+
+def test_a_return_that_is_nan_does_not_agree_with_a_number(tmp_path):
+    for parent, rest in (("a", "2,5\n"), ("b", "2,nan\n3,nan\n")):
+        table = f"training_iteration,episode_reward_mean\n1,nan\n{rest}"
+        write(tmp_path / parent / "seed0", progress_csv=table)
+    assert [each.added for each in imported(tmp_path)] == [2, 3]
+
+
+def test_a_trial_that_a_spreadsheet_rounded_is_known_by_its_id(tmp_path):
+    for name, mean in (("exact", 22 / 7), ("rounded", 3.142857143)):
+        write(tmp_path / name, result_json=lines(result(1, mean, trial_id="a1b2c_00000")))
+    assert [each.added for each in imported(tmp_path)] == [1, 0]
+
+
+def test_an_edited_params_json_makes_no_second_run(tmp_path):
+    for params in ('{"lr": 0.1}', '{"lr": 0.1, "gamma": 0.5}'):
+        write(tmp_path / "PPO_a", result_json=lines(result(1)), params_json=params)
+        imported(tmp_path)
+    assert Run.objects.get().spec["config"]["training"]["gamma"] == 0.5
+
+
+def test_a_last_row_that_says_total_is_left_out(tmp_path):
+    write(tmp_path, progress_csv="training_iteration,episode_reward_mean\n1,5\n2,7\nTotal,12\n")
+    assert values(imported(tmp_path)[0].run) == {1: 5, 2: 7}

@@ -121,6 +121,7 @@ def _number_pattern(mark: str, thousands_mark: str) -> re.Pattern[str]:
     return re.compile(rf"[-+]?((\d+|{grouped})([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?")
 
 
+_TOTAL = re.compile(r"(?i)(grand )?(total|sum)s?:?")
 _WRITTEN_WITH = {Mark.POINT: _number_pattern(".", ","), Mark.COMMA: _number_pattern(",", ".")}
 
 
@@ -228,7 +229,7 @@ def _column_names(cells: Iterable[str]) -> list[str]:
 
 
 def _without_totals(rows: Iterable[Row], notes: list[str]) -> Iterator[Row]:
-    """A spreadsheet's sums are a last row whose iteration is out of step, and is their sum."""
+    """A spreadsheet's sums are a last row that says so, or whose iteration is the others' sum."""
     numbers: list[float] = []
     held = None
     for row in rows:
@@ -237,7 +238,10 @@ def _without_totals(rows: Iterable[Row], notes: list[str]) -> Iterator[Row]:
         held = row
         numbers.append(row.numbers.get(ITERATION, 0))
     *earlier, last = numbers or [0]
-    if len(earlier) > 2 and last == sum(earlier) and last != 2 * earlier[-1] - earlier[-2]:
+    is_labelled = held and any(_TOTAL.fullmatch(text) for text in held.texts.values())
+    if is_labelled or (
+        len(earlier) > 2 and last == sum(earlier) and last != 2 * earlier[-1] - earlier[-2]
+    ):
         notes.append("The last line of progress.csv is a row of totals, and is left out.")
     elif held:
         yield held
