@@ -92,6 +92,7 @@ class ProjectAdmin(WithRoles[Project]):
             f"{project} has deleted runs. Remove them for good, and try again in a few minutes"
             for project in objs
             if project.runs(manager="with_deleted").filter(is_deleted=True).exists()
+            or project.sweeps(manager="with_deleted").exclude(kept_until=None).exists()
         ]
         return list(map(str, objs)), {"projects": len(objs)}, set(), protected
 

@@ -21,7 +21,7 @@ from rlweb.runs.selectors import run_or_404
 from rlweb.web import tables
 from rlweb.web.parameters import refuse_unused
 from rlweb.web.queries import is_an_id
-from rlweb.web.rest import Errors, ErrorsAsJson, FiniteField, KeyPagination
+from rlweb.web.rest import Errors, ErrorsAsJson, FiniteField, KeyPagination, SupersededQuery
 
 
 class WithReturn(serializers.ModelSerializer[Any]):
@@ -99,9 +99,9 @@ class EpisodeList(APIView):
 
 
 class EpisodeDetail(APIView):
-    @extend_schema(responses=EpisodeSerializer)
+    @extend_schema(parameters=[SupersededQuery], responses=EpisodeSerializer)
     def get(self, request: Request, pk: int) -> Response:
-        """One episode, by its id."""
+        """One episode, by its id, whether or not it is superseded."""
         return Response(EpisodeSerializer(selectors.episode_or_404(user_of(request), pk)).data)
 
 

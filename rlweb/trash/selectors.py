@@ -2,8 +2,10 @@ from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery, Sum
 from django.db.models.functions import Coalesce
 
 from rlweb.accounts.models import User
+from rlweb.accounts.selectors import projects_of
 from rlweb.runs.models import Checkpoint, Run
 from rlweb.runs.selectors import deleted_runs_of
+from rlweb.sweeps.models import Sweep
 
 _SWEEP = "trial__configuration__sweep"
 _WENT_WITH_ITS_SWEEP = Q(**{f"{_SWEEP}__kept_until": F("kept_until")})
@@ -19,13 +21,16 @@ def runs_deleted_singly(user: User) -> QuerySet[Run]:
     return runs.annotate(size=Coalesce(size, 0)).order_by("-kept_until", "-pk")
 
 
-def deleted_sweeps_of(user: User) -> list[dict[str, object]]:
-    """Returns a row for each, the latest first."""
-    runs = deleted_runs_of(user).filter(_WENT_WITH_ITS_SWEEP)
-    sweeps = runs.values("kept_until", "project", sweep=F(_SWEEP), title=F(f"{_SWEEP}__name"))
-    checkpoint_size = F("jobs__checkpoints__size") + F("jobs__checkpoints__buffer_size")
-    totals = sweeps.annotate(runs=Count("pk", distinct=True), size=Sum(checkpoint_size, default=0))
-    return [dict(row) for row in totals.order_by("-kept_until")]
+def deleted_sweeps_of(user: User) -> QuerySet[Sweep]:
+    """Returns the latest first, each with the count and the size of the runs that went with it."""
+    run = "configurations__trials__run"
+    went_with_it = Q(**{f"{run}__kept_until": F("kept_until")})
+    saved = f"{run}__jobs__checkpoints"
+    sweeps = Sweep.with_deleted.filter(project__in=projects_of(user)).exclude(kept_until=None)
+    return sweeps.annotate(
+        runs=Count(run, distinct=True, filter=went_with_it),
+        size=Sum(F(f"{saved}__size") + F(f"{saved}__buffer_size"), filter=went_with_it, default=0),
+    ).order_by("-kept_until")
 
 
 def ticked(user: User, run_ids: list[int], sweep_ids: list[int]) -> QuerySet[Run]:

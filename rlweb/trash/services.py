@@ -1,3 +1,5 @@
+from collections.abc import Sequence
+
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -26,8 +28,8 @@ def _with_their_sweeps(runs: QuerySet[Run]) -> set[int]:
 
 
 @transaction.atomic
-def restore(runs: QuerySet[Run], by: User) -> list[Run]:
-    """Restores these deleted runs with what they need, and returns all that came back.
+def restore(runs: QuerySet[Run], by: User, sweeps: Sequence[Sweep] = ()) -> list[Run]:
+    """Restores these deleted runs and sweeps with what they need, and returns the runs.
 
     A fork needs its parent. A run of a deleted sweep brings the sweep back whole, since a part of
     one would have a leaderboard that misleads.
@@ -38,23 +40,24 @@ def restore(runs: QuerySet[Run], by: User) -> list[Run]:
         restored += deletion.restore_all(batch)
         _deleted_sweeps_of(batch).update(kept_until=None)
         runs = deletion.restorable().filter(pk__in=batch.values("forked_from__job__run"))
+    Sweep.with_deleted.filter(pk__in=[sweep.pk for sweep in sweeps]).update(kept_until=None)
     for run in restored:
         audit.note(by, "restored", run.label, run.project)
     return restored
 
 
 @transaction.atomic
-def remove_for_good(runs: QuerySet[Run], by: User) -> None:
-    """Removes all of these deleted runs or none. Raises Conflict.
+def remove_for_good(runs: QuerySet[Run], by: User, sweeps: Sequence[Sweep] = ()) -> None:
+    """Removes all of these deleted runs and sweeps, or none. Raises Conflict.
 
-    A deleted sweep goes with the last of its runs.
+    A deleted sweep also goes with the last of its runs.
     """
     labels = [(run.label, run.project) for run in runs.select_related("project").defer("spec")]
-    sweeps = list(_deleted_sweeps_of(runs))
+    theirs = list(_deleted_sweeps_of(runs))
     deletion.remove_for_good(runs)
-    for sweep in sweeps:
-        if not sweep.configurations.filter(trials__isnull=False).exists():
-            sweep.delete()
+    emptied = (sweep for sweep in theirs if not sweep.configurations.exclude(trials=None).exists())
+    for sweep in {*sweeps, *emptied}:
+        sweep.delete()
     for label, project in labels:
         audit.note(by, "removed", f"{label}, for good", project)
 

@@ -42,18 +42,20 @@ def _act(request: HttpRequest) -> None:
     user = user_of(request)
     ticked_runs, ticked_sweeps = (_ids(request, name) for name in ("run", "sweep"))
     runs = selectors.ticked(user, ticked_runs, ticked_sweeps)
-    for run in runs:
-        permitted(request, run)
+    sweeps = list(selectors.deleted_sweeps_of(user).filter(pk__in=ticked_sweeps))
+    for subject in (*runs, *sweeps):
+        permitted(request, subject)
+    with_sweeps = f" and {len(sweeps):,} sweep{pluralize(len(sweeps))}" if sweeps else ""
     if not (ticked_runs or ticked_sweeps):
         messages.error(request, "Tick some runs first.")
-    elif not runs:
+    elif not (runs or sweeps):
         messages.error(request, "Those runs have been restored or removed in the meantime.")
     elif "remove" in request.POST:
-        services.remove_for_good(runs, user)
+        services.remove_for_good(runs, user, sweeps)
         count = len(runs)
-        messages.success(request, f"Removed {count:,} run{pluralize(count)} for good.")
+        messages.success(request, f"Removed {count:,} run{pluralize(count)}{with_sweeps} for good.")
     else:
-        count = len(services.restore(runs, user))
+        count = len(services.restore(runs, user, sweeps))
         needed = ", since sweeps come back whole and forks with their parents"
         reason = needed if count > len(runs) else ""
-        messages.success(request, f"Restored {count:,} run{pluralize(count)}{reason}.")
+        messages.success(request, f"Restored {count:,} run{pluralize(count)}{with_sweeps}{reason}.")

@@ -14,6 +14,9 @@ from rest_framework.response import Response
 
 from trainer.spec.problems import SpecError
 
+WAS_REFUSED = "rlweb.was_refused"
+"""The key in a request's META of a refusal that is answered with a redirect."""
+
 
 class Conflict(Exception):
     """The request is well formed, but its subject is in the wrong state for it."""
@@ -26,6 +29,7 @@ def telling_of_conflicts(request: HttpRequest) -> Iterator[None]:
         yield
     except Conflict as error:
         messages.error(request, str(error))
+        request.META[WAS_REFUSED] = True
 
 
 def page_status(request: HttpRequest, errors: object) -> HTTPStatus:

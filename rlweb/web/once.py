@@ -1,8 +1,8 @@
 """Acts on a form once, however often it is sent. A repeat gets the answer that the first got.
 
 Django masks the CSRF token afresh for each page. So the same token with the same values means the
-same form on the same page: a double click, a reload, or Back and another click. No template has
-to do anything for this.
+same form on the same page: a double click, or a reload. No template has to do anything
+for this.
 
 The browser drops the first answer of a double click, and that may hold a new API token or session
 cookie. An answer is therefore stored whole, encrypted with a key that only its request gives.
@@ -20,13 +20,14 @@ from typing import Any
 from cryptography.fernet import Fernet
 from django.conf import settings
 from django.contrib import messages
+from django.contrib.auth.views import redirect_to_login
 from django.db import connection
 from django.http import HttpRequest, HttpResponse
 from django.middleware.csrf import CSRF_TOKEN_LENGTH
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
-from rlweb.web.errors import refusal
+from rlweb.web.errors import WAS_REFUSED, refusal
 from rlweb.web.models import Submission
 
 REMEMBERED_FOR = timedelta(days=1)
@@ -86,7 +87,7 @@ class Sending:
         has_acted = "Location" in response or (
             self.has_written and self.request.user.is_authenticated
         )
-        if not (is_success and has_acted):
+        if WAS_REFUSED in self.request.META or not (is_success and has_acted):
             self.row.delete()
             return
         answer = {
@@ -105,6 +106,8 @@ class Sending:
     def _replay(self, stored: str) -> HttpResponse:
         answer = json.loads(self.cipher.decrypt(stored))
         content = base64.b64decode(answer["content"])
+        if content and not self.request.user.is_authenticated:  # It may show a token.
+            return redirect_to_login(self.request.get_full_path())
         response = HttpResponse(content, status=answer["status"], headers=answer["headers"])
         for cookie in answer["cookies"]:
             response.cookies.load(cookie)

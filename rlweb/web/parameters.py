@@ -61,6 +61,8 @@ class RefuseIgnoredParameters(MiddlewareMixin):
         if accepted is None:
             return None
         errors = unknown_among(request.GET, accepted.names)
+        if request.path.startswith("/api/") and request.GET.getlist("format") == ["json"]:
+            errors.pop("format", None)  # The REST framework reads it on every route.
         for name in accepted.names:
             if name not in accepted.lists and len(set(request.GET.getlist(name))) > 1:
                 errors[name] = ["It takes one value, and was given several."]
@@ -75,12 +77,13 @@ class RefuseIgnoredParameters(MiddlewareMixin):
 
 
 def _accepted_by(request: HttpRequest, view: Any) -> Accepted | None:
-    """Returns None for the admin panel, whose lists check their own filters.
+    """Returns None for the admin panel, whose lists check their own filters, and for `/healthz`.
 
-    It is None too for a method that a REST route lacks, which the route answers with 405.
+    A monitor adds a parameter of its own to get past caches. It is None too for a method that a
+    REST route lacks, which the route answers with 405.
     """
     assert request.resolver_match
-    if request.resolver_match.app_name == "admin":
+    if request.resolver_match.app_name == "admin" or request.path == "/healthz":
         return None
     if declared := getattr(view, "accepted", None):
         return declared

@@ -5,6 +5,7 @@ from django.conf import settings
 from django.test import Client
 from playwright.sync_api import expect
 
+from rlweb.stack.preparation import compress_plotly
 from tests.builders import default_project
 from tests.installation import chromium
 
@@ -13,6 +14,7 @@ TIMEOUT_MS = 30_000
 
 @pytest.fixture(scope="package")
 def browser():
+    compress_plotly()
     with pytest.MonkeyPatch.context() as patch, chromium() as browser:
         # Playwright runs an event loop, under which Django would refuse to query.
         patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "true")

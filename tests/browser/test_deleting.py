@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -63,3 +65,15 @@ def test_removing_for_good_asks_by_count_and_name_and_takes_no_for_an_answer(bro
     ]
     browser_page.get_by_role("button", name="Restore").click()
     expect(browser_page.locator(".notice.success")).to_have_text("Restored 2 runs.")
+
+
+def test_the_lists_links_keep_its_filter_and_lose_a_run_that_was_deleted(browser_page, admin):
+    page, (gone, kept) = browser_page, (stored_run(name, "finished") for name in "ab")
+    stored_run("other", "finished", algorithm="DQN")
+    page.goto("/?algorithm=PPO")
+    link = page.locator("#chosen").get_by_role("link", name="CSV")
+    expect(link).to_have_attribute("href", re.compile("q=algorithm"))
+    assert page.request.get(link.get_attribute("href")).ok
+    page.get_by_label("Tick all on this page").check()
+    services.delete(gone, admin)
+    expect(link).to_have_attribute("href", re.compile(f"csv&run={kept.pk}$"))

@@ -209,3 +209,17 @@ def test_a_folded_group_never_hides_a_changed_value_or_an_error(page):
     expect(self_play.locator(".error").first).to_be_visible()
     page.get_by_label("Search settings").fill("max_num_env_runner_restarts")
     expect(control(page, "fault_tolerance.max_num_env_runner_restarts")).to_be_visible()
+
+
+def test_back_after_launch_says_so_and_another_tab_says_that_it_lacks_the_draft(page):
+    control(opened(page), "training.gamma").fill("0.5")
+    address = page.evaluate("location.href")
+    button(page, "Launch").click()
+    expect(page.locator("#state")).to_have_text("queued")
+    page.go_back()
+    expect(page.locator("#was-launched")).to_be_visible()
+    asked = []
+    page.on("dialog", lambda dialog: (asked.append(dialog.message), dialog.dismiss()))
+    button(page, "Launch").click()
+    assert (len(asked), Run.objects.count()) == (1, 1)
+    expect(opened(page.context.new_page(), address).locator("#not-here")).to_be_visible()

@@ -5,7 +5,6 @@ from playwright.sync_api import expect
 
 from rlweb.episodes import charts, search
 from rlweb.runs.models import Job, Run
-from rlweb.stack.preparation import compress_plotly
 from tests.builders import duel, iteration, report
 from tests.episodes.test_counts import X_IS_THIRD, X_WINS
 from tests.episodes.test_matchups import played
@@ -31,7 +30,6 @@ def test_a_cell_opens_exactly_its_episodes_and_the_count_follows_the_run(browser
 
 
 def test_a_switch_brings_in_the_superseded_episodes(browser_page):
-    compress_plotly()
     page, run = browser_page, played([duel("x", "y", 1)] * 30, [duel("x", "z", 1)] * 4)
     page.goto(f"/runs/{run.pk}/episodes")
     expect(page.get_by_label("superseded")).to_have_count(0)

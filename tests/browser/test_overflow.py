@@ -9,7 +9,6 @@ from rlweb.comparing.models import SavedView
 from rlweb.experiments.models import SavedPreset
 from rlweb.runs import labels
 from rlweb.runs.models import Job, Run
-from rlweb.stack.preparation import compress_plotly
 from rlweb.sweeps.models import Sweep
 from tests.accounts import world as worlds
 from tests.browser.test_replays import recorded
@@ -51,7 +50,6 @@ def world(admin):
 
 
 def test_no_page_is_wider_than_the_window(world, browser_page):
-    compress_plotly()
     page, run, duel = browser_page, world.run.pk, world.duel.pk
     paths = f"""/ /sweeps /sweeps/{world.sweep.pk} /compare?run={run}&run={duel} /cluster /health
         /runs/import /runs/new /runs/new/edit?run={run} /diff?a=run-{run}&b=run-{duel} /code

@@ -8,17 +8,11 @@ from playwright.sync_api import expect
 from rlweb.runs import labels
 from rlweb.runs import services as runs
 from rlweb.runs.models import Run
-from rlweb.stack.preparation import compress_plotly
 from rlweb.sweeps import selectors, services
 from tests.builders import spec
 from tests.sweeps.builders import play, swept
 
 pytestmark = [pytest.mark.needs("chromium"), pytest.mark.usefixtures("browser_page", "two_cpus")]
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _plotly():
-    compress_plotly()
 
 
 def test_the_pages_say_what_ranks_a_sweep_and_how_many_seeds_failed(browser_page):

@@ -14,6 +14,7 @@ from rlweb.runs.reconciler import reconcile
 from rlweb.stack import backups
 from tests.builders import report
 from tests.runs.fake_ray import connect, states
+from tests.trash.removing import remove_deleted_runs
 from trainer.report import events
 
 
@@ -190,6 +191,7 @@ def test_rays_records_of_ended_jobs_are_removed_and_no_other(admin, launch, ray)
             ray.jobs[run.job.submission_id] = Submission("SUCCEEDED", "")
     Job.objects.filter(run__in=[old, lingering]).update(ended_at=F("ended_at") - timedelta(hours=1))
     services.delete(deleted, admin)
+    remove_deleted_runs()
     ray_records.clear(ray)
     ray_records.clear(ray)
     assert (set(ray.jobs), ray.stopped) == (kept, [lingering.job.submission_id])

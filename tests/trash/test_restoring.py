@@ -13,6 +13,7 @@ from rlweb.sweeps.models import Sweep
 from rlweb.trash.tasks import remove_expired
 from rlweb.web.errors import Conflict
 from tests.builders import iteration, report, spec, start, streamed, trained_run
+from tests.trash.removing import remove_deleted_runs
 from trainer.report import events
 
 pytestmark = pytest.mark.usefixtures("two_cpus")
@@ -137,3 +138,14 @@ def test_a_deleted_sweep_goes_with_the_last_of_its_runs(admin, api):
         assert Sweep.with_deleted.exists()
         assert api.delete(f"/api/v1/deleted-runs/{run.pk}").status_code == 204
     assert not Sweep.with_deleted.exists()
+
+
+@pytest.mark.parametrize("button", [{}, {"remove": ""}])
+def test_a_deleted_sweep_that_has_no_runs_left_is_restored_or_removed(admin, signed_in, button):
+    sweep = finished_sweep(admin)
+    deletion.delete_all(Run.objects.all())
+    remove_deleted_runs()
+    sweeps.delete(sweep, admin)
+    assert "sweep of 0 runs" in signed_in.get("/runs/deleted").text
+    signed_in.post("/runs/deleted", {"sweep": sweep.pk} | button)
+    assert Sweep.objects.count() == Sweep.with_deleted.count() == (0 if button else 1)

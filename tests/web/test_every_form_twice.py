@@ -9,6 +9,7 @@ from urllib.parse import parse_qs, urlencode, urljoin, urlsplit
 
 import pytest
 from django.apps import apps
+from django.contrib.sessions.models import Session
 from django.db import transaction
 from django.test import Client
 from django.urls import resolve
@@ -102,7 +103,7 @@ def filled_in(form, target, world):
         sent.pop(name, None)
     sent |= {name: text for name, text in typed.items() if sent.get(name) == [""]}
     if target.endswith("/record"):
-        sent["checkpoint"] = re.search(r'<option value="(\d+)"', form.html)[1]
+        sent["checkpoint"] = re.findall(r'<option value="(\d+)"', form.html)[:1]
     ticked = {"/runs/act": world.idle.pk, "/runs/deleted": world.deleted.pk}
     return sent | ({"run": ticked[target]} if target in ticked else {})
 
@@ -185,7 +186,10 @@ def test_each_form_that_is_sent_twice_acts_once_and_gets_the_same_answer(world, 
                 assert first[0] < 500, (target, button)
                 if after_first != before:
                     assert second == first, (target, button)
-                assert all_rows() == after_first, (target, button)
+                assert without_sessions(all_rows()) == without_sessions(after_first), (
+                    target,
+                    button,
+                )
                 transaction.set_rollback(True)
             client.cookies = cookies
             if without_sessions(after_first) != without_sessions(before) or target == "/sign-out":
@@ -195,3 +199,26 @@ def test_each_form_that_is_sent_twice_acts_once_and_gets_the_same_answer(world, 
     posted = {route for route, method in EXPECTED if method == "POST"}
     assert {route for route in posted if not route.startswith("api/")} - acted == CHANGE_NOTHING
     assert len([route for route in acted if route.startswith("admin/")]) >= 5
+
+
+def posting_as_a_page(client, address):
+    """Returns a function that sends a form with the token that this page has."""
+    token = sent_by(client.get(address).text)["csrfmiddlewaretoken"][0]
+    return lambda target, **values: client.post(target, values | {"csrfmiddlewaretoken": token})
+
+
+def test_a_form_that_was_refused_acts_when_it_is_sent_again(signed_in, admin, two_cpus):
+    run = trained_run([1.0], ended=None)
+    post = posting_as_a_page(signed_in, "/")
+    post(f"/runs/{run.pk}/delete")
+    report(run, events.Ended(state="finished"))
+    post(f"/runs/{run.pk}/delete")
+    assert not Run.objects.exists()
+
+
+def test_a_new_token_is_not_shown_again_once_the_sign_in_has_ended(signed_in):
+    post = posting_as_a_page(signed_in, "/account")
+    body = {"name": "laptop", "expires": "90"}
+    assert "new-token" in post("/account", **body).text
+    Session.objects.all().delete()
+    assert post("/account", **body)["Location"].startswith("/sign-in")

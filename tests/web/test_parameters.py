@@ -26,7 +26,7 @@ def test_every_route_refuses_an_unknown_query_parameter(signed_in, world):
         reply = signed_in.generic(method, f"{path_of(route, world)}?nonsense=1")
         if reply.status_code != 400 or "no such parameter" not in reply.text:
             accepted.append((method, route))
-    assert accepted == []
+    assert accepted == [("GET", "healthz")]
 
 
 def test_every_rest_route_refuses_an_unknown_field_in_its_body(api, world):
@@ -100,3 +100,9 @@ def test_a_job_of_another_version_still_reports(client, world):
         "/api/v1/ingest", batch, JSON, headers={"Authorization": f"Bearer {JOB_TOKEN}"}
     )
     assert reply.json()["stored"] == batch["first"]
+
+
+def test_what_the_release_took_on_purpose_is_still_taken(api, world):
+    for route in ("runs?format=json", f"episodes/{world.episode.pk}?superseded=true"):
+        assert api.get(f"/api/v1/{route}").status_code == 200
+    assert api.get("/healthz?t=1").json() == api.get("/healthz").json()

@@ -31,6 +31,8 @@ if (stored && !isReply) {
   document.getElementById("not-restored").hidden = restored !== null;
 }
 
+document.getElementById("not-here").hidden = Boolean(stored) || isReply || !address.searchParams.has("draft");
+
 export const form = restored ?? drawn;
 const id = stored && (isReply || restored) ? stored.id : newId();
 
@@ -39,7 +41,11 @@ if (restored) {
   htmx.process(restored);
 }
 
-function save(isLaunched = false) {
+// Back after Launch returns to the draft, where another click would train the same thing again.
+let wasLaunched = Boolean(restored && stored.isLaunched);
+document.getElementById("was-launched").hidden = !wasLaunched;
+
+function save(isLaunched = wasLaunched) {
   const data = new FormData(form);
   const fields = [...data].filter(([name, value]) => name !== "csrfmiddlewaretoken" && typeof value === "string");
   address.searchParams.set("draft", id);
@@ -50,9 +56,17 @@ function save(isLaunched = false) {
   store(user, { id, fields, isLaunched, name: data.get("name") || data.get("algorithm"), savedAt: Date.now() });
 }
 
-form.addEventListener("input", ({ target }) => target.type === "search" || save());
+form.addEventListener("input", ({ target }) => {
+  if (target.type === "search") return;
+  wasLaunched = false;
+  save();
+});
 form.addEventListener("htmx:afterSettle", ({ target }) => target.id === "check" && save());
-form.addEventListener("submit", ({ submitter }) => save(submitter?.name === "launch"));
+form.addEventListener("submit", (event) => {
+  const isLaunch = event.submitter?.name === "launch";
+  if (isLaunch && wasLaunched && !confirm("This draft was launched already. Launch it again?")) event.preventDefault();
+  else save(isLaunch);
+});
 // The links to sections make entries in the history, and each needs the id.
 addEventListener("popstate", () => address.searchParams.get("draft") === id && save());
 if (isReply) save();

@@ -17,12 +17,28 @@ function question({ ask, after }, chosen) {
   return paragraphs.filter(Boolean).join("\n\n");
 }
 
+/** Returns the list's filters as a comparison or an export takes them. */
+function filters() {
+  const typed = new FormData(document.getElementById("filters"));
+  const conditions = ["algorithm", "env"].filter((name) => typed.get(name)).map((name) => `${name} = "${typed.get(name)}"`);
+  typed.set("q", [typed.get("q"), ...conditions].join(" ").trim());
+  return [...typed].filter(([name, value]) => value && ["q", "state", "project", "archived"].includes(name));
+}
+
+/** A run that leaves the list as it refreshes may have been deleted, and then loses its tick. */
+async function untickDeleted(ids) {
+  for (const id of ids) {
+    const { status } = await fetch(`/runs/${id}/pulse`);
+    if (status === 404) ticked.delete(id);
+  }
+  show();
+}
+
 function show() {
   for (const box of boxes()) box.checked = ticked.has(box.value);
   const all = document.getElementById("tick-all");
   if (all) all.checked = boxes().every((box) => box.checked);
-  const filters = [...new FormData(document.getElementById("filters"))].filter(([name, value]) => value && ["q", "state", "project", "archived", "algorithm", "env"].includes(name));
-  const query = new URLSearchParams(ticked.size ? [...ticked].map((id) => ["run", id]) : filters);
+  const query = new URLSearchParams(ticked.size ? [...ticked].map((id) => ["run", id]) : filters());
   for (const link of form.querySelectorAll("[data-of]")) link.href = link.dataset.of + query;
   document.getElementById("ticked").textContent = ticked.size ? `${ticked.size} ticked:` : "All that match:";
   const chosen = tickedInView();
@@ -49,6 +65,11 @@ if (form) {
   let confirmed = [];
   form.addEventListener("click", () => (confirmed = tickedInView().map((box) => box.value)));
   form.addEventListener("formdata", ({ formData }) => confirmed.forEach((id) => formData.append("run", id)));
-  document.body.addEventListener("htmx:afterSwap", show);
+  let wereInView = [];
+  document.body.addEventListener("htmx:beforeSwap", () => (wereInView = tickedInView().map((box) => box.value)));
+  document.body.addEventListener("htmx:afterSwap", () => {
+    show();
+    untickDeleted(wereInView.filter((id) => !document.getElementById(`tick-${id}`)));
+  });
   show();
 }

@@ -7,7 +7,7 @@ function show({ target }) {
   if (target.id === "tick-all") for (const box of boxes) box.checked = target.checked;
   const ticked = boxes.filter((box) => box.checked);
   const runs = ticked.reduce((sum, box) => sum + Number(box.dataset.runs), 0);
-  document.getElementById("with-ticks").hidden = !runs;
+  document.getElementById("with-ticks").hidden = !ticked.length;
   form.querySelector("[name=remove]").dataset.confirm = [
     `Remove ${runs === 1 ? "this run" : `these ${runs} runs`} for good? This cannot be undone.`,
     ticked.map((box) => box.ariaLabel).join("\n"),
