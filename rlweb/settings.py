@@ -25,8 +25,9 @@ PUBLIC_URL = address_in("RLWEB_URL", "http", "https") or WIRING.url
 POLICY_HOST = os.environ.get("RLWEB_POLICY_HOST", "").strip() or "127.0.0.1"
 LOW_DISK_BYTES = 1024**3
 REQUESTS_PER_MINUTE = count_in("RLWEB_REQUESTS_PER_MINUTE", 12_000)
-# A wheel has them within the package, and a checkout beside it.
-EXAMPLES = next(filter(Path.is_dir, (PACKAGE_DIR / "examples", PACKAGE_DIR.parent / "examples")))
+# A wheel has these folders within the package, and a checkout beside it.
+_ASSETS = PACKAGE_DIR if (PACKAGE_DIR / "examples").is_dir() else PACKAGE_DIR.parent
+EXAMPLES = _ASSETS / "examples"
 
 NETWORK = choice_in("RLWEB_NETWORK", "loopback", "tls-proxy", "private")
 if NETWORK == "tls-proxy":
@@ -109,7 +110,7 @@ MIDDLEWARE = [
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
-        "DIRS": [PACKAGE_DIR / "templates"],
+        "DIRS": [_ASSETS / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
             "builtins": [
@@ -199,7 +200,7 @@ UPLOAD_LIMITS = {  # By the route's name. Each has room for a form around the fi
 }
 
 STATIC_URL = "/static/"
-STATICFILES_DIRS = [PACKAGE_DIR / "static", DATA_DIR / "static"]
+STATICFILES_DIRS = [_ASSETS / "static", DATA_DIR / "static"]
 WHITENOISE_USE_FINDERS = True
 
 REST_FRAMEWORK = {
