@@ -12,7 +12,7 @@ from benchmarks.harness import running_rlweb
 from tests.installation import preset
 from trainer.external import PolicyClient
 from trainer.job import wiring
-from trainer.spec.checking import check
+from trainer.spec.validation.checking import check
 
 ROUNDS, CALLS, WIDTH = 40, 50, 64
 EPISODES, MARKS = 100_000, 5

@@ -14,8 +14,8 @@ import psutil
 from benchmarks.harness import running_rlweb
 from rlweb.stack import processes, ray_head
 from tests.installation import Installation, preset
-from trainer.spec.checking import check
-from trainer.spec.script import script_of
+from trainer.spec.building.script import script_of
+from trainer.spec.validation.checking import check
 
 SLUGS = ("ppo-speaker-listener", "ppo-tag", "ppo-tic-tac-toe", "ppo-connect-four")
 SECONDS, TURN_S = 50, 0.2

@@ -12,7 +12,7 @@ from rlweb.ingest import services as ingest
 from rlweb.runs import indexing, lifecycle, services
 from rlweb.runs.models import Job, Run
 from trainer.report import events
-from trainer.spec.checking import check
+from trainer.spec.validation.checking import check
 
 RELAY = "pettingzoo:rlweb/relay-v0"
 RELAY_RULES = [{"agents": "pacer", "module": "steady"}, {"agents": "*", "module": "sprinter"}]

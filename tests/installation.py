@@ -18,14 +18,14 @@ import requests
 from playwright.sync_api import sync_playwright
 
 from rlweb.stack import processes, ray_head
-from trainer.spec import reading
+from trainer.spec import yaml_io
 
 ROOT = Path(__file__).parents[1]
 ENDED = ("finished", "stopped", "failed")
 
 
 def preset(slug, *, seed=None, stop=None):
-    spec = reading.read((ROOT / "examples" / f"{slug}.yaml").read_text())
+    spec = yaml_io.read((ROOT / "examples" / f"{slug}.yaml").read_text())
     if seed is not None:
         spec["config"]["debugging"] = {"seed": seed}
     return spec | ({} if stop is None else {"stop": stop})

@@ -7,7 +7,7 @@ import pyarrow
 import pyarrow.parquet
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
-from trainer.spec.datasets import DataSet
+from trainer.spec.building.datasets import DataSet
 
 
 def _played(env_id, episodes):

@@ -1,4 +1,4 @@
-"""Each fails when an upgrade of Ray moves a private name that trainer/private.py uses."""
+"""Each fails when an upgrade of Ray moves a private name that trainer/ray_internals.py uses."""
 
 import inspect
 
@@ -19,13 +19,13 @@ from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.tune.trainable import trainable
 
-from trainer import private
+from trainer import ray_internals
 
 
 def test_the_job_agents_port_can_be_freed(monkeypatch):
     monkeypatch.setattr(RayParams.__init__, "__defaults__", RayParams.__init__.__defaults__)
     assert RayParams().dashboard_agent_listen_port == 52365
-    private.free_job_agent_port()
+    ray_internals.free_job_agent_port()
     assert RayParams().dashboard_agent_listen_port == 0
 
 
@@ -41,7 +41,7 @@ def test_runners_seed_their_environments_from_a_private_attribute():
 @pytest.mark.parametrize(("env", "is_scaled"), [("CartPole-v1", False), ("Pendulum-v1", True)])
 def test_only_continuous_actions_are_still_scaled(env, is_scaled):
     runner = SingleAgentEnvRunner(config=PPOConfig().environment(env))
-    private.spare_discrete_actions(runner)
+    ray_internals.spare_discrete_actions(runner)
     assert runner._module_to_env[NormalizeAndClipActions][0].normalize_actions == is_scaled
 
 
@@ -56,7 +56,7 @@ def test_an_algorithm_keeps_its_aggregators_in_a_private_attribute():
 def test_an_episode_keeps_pending_rewards_and_actions_in_private_attributes():
     episode = MultiAgentEpisode()
     episode._hanging_rewards_end["newcomer"] += 0
-    private.settle_newcomers(episode)
+    ray_internals.settle_newcomers(episode)
     assert not episode._hanging_rewards_end
 
 
@@ -72,15 +72,15 @@ def test_a_trainable_knows_its_trial_folder_from_its_storage():
 def test_a_learners_rate_can_be_put_at_a_point_of_its_schedule():
     config = PPOConfig().environment("CartPole-v1").training(lr=[[0, 0.01], [100, 0.02]])
     learner = config.build_learner(env=gymnasium.make("CartPole-v1"))
-    private.apply_lr_schedules(learner, 50)
+    ray_internals.apply_lr_schedules(learner, 50)
     assert learner.get_optimizer().param_groups[0]["lr"] == pytest.approx(0.015)
 
 
 @pytest.mark.parametrize("config", [APPOConfig, DQNConfig])
 def test_a_learners_last_target_updates_can_be_written(config):
     learner = config().environment("CartPole-v1").build_learner(env=gymnasium.make("CartPole-v1"))
-    private.target_updates(learner)["module"] = 7
-    assert private.target_updates(learner)["module"] == 7
+    ray_internals.target_updates(learner)["module"] = 7
+    assert ray_internals.target_updates(learner)["module"] == 7
 
 
 def test_a_runners_filter_can_be_found_and_frozen():
@@ -88,8 +88,8 @@ def test_a_runners_filter_can_be_found_and_frozen():
     config.env_runners(env_to_module_connector=lambda *_: MeanStdFilter())
     runner = SingleAgentEnvRunner(config=config)
     runner.sample(num_timesteps=5)
-    normaliser = private.connectors_to_module(runner)[0]
-    private.learn_statistics(normaliser, False)
+    normaliser = ray_internals.connectors_to_module(runner)[0]
+    ray_internals.learn_statistics(normaliser, False)
     before = str(normaliser.get_state())
     runner.sample(num_timesteps=5)
     assert str(normaliser.get_state()) == before
@@ -102,7 +102,7 @@ def test_a_group_keeps_its_runners_in_a_private_attribute():
 def test_a_learners_queue_thread_and_event_are_where_they_were():
     source = inspect.getsource(impala_learner)
     for line in (
-        f"in_queue=self.{private.LEARNER_QUEUE}",
+        f"in_queue=self.{ray_internals.LEARNER_QUEUE}",
         "self._learner_thread.start()",
         "self._update_method(",
         "self._agg_event.wait()",
@@ -112,6 +112,6 @@ def test_a_learners_queue_thread_and_event_are_where_they_were():
 
 def test_a_runner_can_be_told_of_steps_and_asked_for_its_last_connectors():
     runner = SingleAgentEnvRunner(config=PPOConfig().environment("CartPole-v1"))
-    private.count_sampled(runner, 7, 1)
+    ray_internals.count_sampled(runner, 7, 1)
     assert int(runner.get_metrics()["num_env_steps_sampled"]) == 7
-    assert NormalizeAndClipActions in map(type, private.connectors_to_env(runner))
+    assert NormalizeAndClipActions in map(type, ray_internals.connectors_to_env(runner))

@@ -1,5 +1,5 @@
 import sys
 
-from trainer.job.driver import main
+from trainer.job.driver.entry_point import main
 
 sys.exit(main())

@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from trainer import private
+from trainer import ray_internals
 from trainer.job.episodes import EpisodeRecorder
 from trainer.job.results import EPISODES_KEY, Progress, Results
 from trainer.report import foreign
@@ -80,11 +80,11 @@ class Reporter(EpisodeRecorder):
             config.metrics_num_episodes_for_smoothing,
             config.evaluation_interval,
             row or ALGORITHMS["PPO"],
-            Progress(wall_time=private.time_total(algorithm)),
+            Progress(wall_time=ray_internals.time_total(algorithm)),
         )
         kind = row.name if row else type(algorithm).__name__
         about = {
-            "name": _run_name(self._name, private.trial_folder(algorithm)) or kind,
+            "name": _run_name(self._name, ray_internals.trial_folder(algorithm)) or kind,
             "algorithm": kind,
             "project": self._project,
             "config": json.dumps(_without_callbacks(config.to_dict()), default=str, skipkeys=True),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rlweb.cluster.placement import APPLE_GPU, Room, place, total
 from rlweb.web.templatetags.figures import amounts
-from trainer.spec.bundles import Demand
+from trainer.spec.building.bundles import Demand
 
 _APPLE = "RLlib cannot use the Apple GPU that Ray has found, since it takes every GPU for CUDA"
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from rlweb.cluster.fit import seats
 from rlweb.cluster.placement import Room, total
-from trainer.spec.bundles import Demand, demand_of
+from trainer.spec.building.bundles import Demand, demand_of
 from trainer.spec.model import Spec
 from trainer.spec.paths import changed
 from trainer.spec.problems import Changes

@@ -12,7 +12,7 @@ from rlweb.accounts.models import Project, User
 from rlweb.accounts.selectors import changeable_by, projects_of
 from rlweb.comparing.models import SavedView
 from rlweb.web.queries import is_an_id
-from trainer.spec.kinds import Text
+from trainer.spec.fields.value_types import Text
 
 _NAME = Text(80)
 

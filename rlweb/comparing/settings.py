@@ -11,7 +11,7 @@ from django.db.models.functions import Cast
 from rlweb.runs.conditions import defaults_by_algorithm
 from rlweb.runs.indexing import defaults, number_of, text_of
 from rlweb.runs.models import Run, SettingValue
-from trainer.spec.table import SEED
+from trainer.spec.fields.field_overrides import SEED
 
 
 def settings_by_run(

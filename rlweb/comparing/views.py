@@ -16,8 +16,8 @@ from rlweb.runs.scores import RETURN
 from rlweb.sweeps.models import Trial
 from rlweb.web.errors import page_status
 from rlweb.web.parameters import refuse_unused, takes
+from trainer.spec.fields.field_overrides import SEED
 from trainer.spec.problems import SpecError
-from trainer.spec.table import SEED
 
 MAX_COLUMNS = 40
 _MAX_SUGGESTED = 3000

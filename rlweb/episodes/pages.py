@@ -23,7 +23,7 @@ from rlweb.runs.selectors import run_or_404
 from rlweb.web.errors import page_status
 from rlweb.web.parameters import takes
 from rlweb.web.queries import whole_number
-from trainer.spec.matchups import MAX_TEAMS, SCORE, Game
+from trainer.spec.blocks.matchups import MAX_TEAMS, SCORE, Game
 from trainer.spec.model import Spec
 
 PAGE = 25

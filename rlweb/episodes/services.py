@@ -8,7 +8,7 @@ from rlweb.episodes.tally import Tally
 from rlweb.runs.models import Job, Run
 from rlweb.web.returns import storable
 from trainer.report.events import Episodes
-from trainer.spec.matchups import Referee
+from trainer.spec.blocks.matchups import Referee
 from trainer.spec.model import Spec
 
 FIGURES = ("id", "number", "env_steps", "length")

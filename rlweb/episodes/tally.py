@@ -10,7 +10,7 @@ from typing import Any
 
 from rlweb.web.matchups import Matchup
 from trainer.report.agent_groups import ALL, MAX_AGENTS, group_of
-from trainer.spec.matchups import Game
+from trainer.spec.blocks.matchups import Game
 
 INFO = "info/"
 MAX_RANGES = 200

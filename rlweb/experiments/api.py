@@ -18,7 +18,7 @@ from rlweb.runs import planning
 from rlweb.runs.selectors import run_or_404
 from rlweb.web.rest import BytesParser, Errors, ErrorsAsJson, SpecParser, query_of
 from trainer.conversion import files
-from trainer.spec.overrides import as_trained
+from trainer.spec.validation.module_overrides import as_trained
 
 _FILE = {"application/json": OpenApiTypes.OBJECT, "application/yaml": OpenApiTypes.OBJECT}
 _REPLY = {200: OpenApiTypes.OBJECT, 400: Errors}

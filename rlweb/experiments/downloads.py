@@ -8,11 +8,11 @@ from django.utils.text import slugify
 from rlweb.accounts.models import Project
 from rlweb.library.selectors import registered
 from rlweb.packages.selectors import Stored
-from trainer.spec import reading
-from trainer.spec.checking import check
-from trainer.spec.packages import ENV
+from trainer.spec import yaml_io
+from trainer.spec.building.script import script_of
 from trainer.spec.problems import SpecError
-from trainer.spec.script import script_of
+from trainer.spec.validation.checking import check
+from trainer.spec.validation.packages import ENV
 
 FORMATS = {"yaml": "application/yaml", "py": "text/x-python"}
 
@@ -37,7 +37,7 @@ def response(
     data: dict[str, Any], extension: str, project: Project, seed: int | None = None
 ) -> HttpResponse:
     """YAML is written whether or not the spec is valid, so that a draft can be kept."""
-    text = as_script(data, project, seed) if extension == "py" else reading.write(data)
+    text = as_script(data, project, seed) if extension == "py" else yaml_io.write(data)
     # A script named after a module, such as ray.py, would be imported in its place.
     name = f"{'train-' * (extension == 'py')}{slugify(data.get('name', ''))[:100] or 'spec'}"
     return HttpResponse(

@@ -9,22 +9,24 @@ from django.http import QueryDict
 from rlweb.experiments.forms import SectionForm
 from rlweb.experiments.rows import ModuleRow, RuleRow, module_rows, posted
 from rlweb.experiments.typed import Typed, from_typed, to_typed
-from trainer.spec import code, queueing, reading, stopping, sweeping, table
+from trainer.spec import yaml_io
 from trainer.spec.algorithms import ALGORITHMS, RETIRED
-from trainer.spec.catalog import Setting, settings_of
-from trainer.spec.checking import BLOCKS
+from trainer.spec.blocks import code, learner_queue, stopping, sweeping
+from trainer.spec.blocks.modules import TRAINED
+from trainer.spec.fields import field_overrides
+from trainer.spec.fields.catalog import Setting, settings_of
 from trainer.spec.mapping import read_rules
 from trainer.spec.model import KEYS
-from trainer.spec.modules import TRAINED
 from trainer.spec.paths import spec_from, values_of
 from trainer.spec.problems import Problems, SpecError
+from trainer.spec.validation.checking import BLOCKS
 
 OTHER = "other:"
 """Begins the name of an input for a value that none of the algorithm's fields can hold."""
 
 _SWEPT = {"seeds": "1", "variants": "{plain: {}, careful: {training.lr: 0.0001}}"}
 """Keys of a spec that are typed as YAML, each with an example."""
-_TITLES = table.SECTIONS | {
+_TITLES = field_overrides.SECTIONS | {
     "stop": "Stop conditions",
     "observations": "Observations",
     "code": "Your code",
@@ -73,7 +75,7 @@ class Editor:
             typed[path] = filled or post.get(path, "").strip()
         now, before = (ALGORITHMS[each] for each in (_drawn_for(post.get("algorithm")), drawn_for))
         if now.asynchronous != before.asynchronous:
-            typed[queueing.POLICY] = now.start.get(queueing.POLICY, "")
+            typed[learner_queue.POLICY] = now.start.get(learner_queue.POLICY, "")
         return cls(
             post.get("name", ""),
             post.get("algorithm", ""),
@@ -112,7 +114,7 @@ class Editor:
             {path: to_typed(settings[path], v) for path, v in values.items() if path in settings},
             [RuleRow.from_rule(rule) for rule in rules],
             modules,
-            {path: reading.write_inline(v) for path, v in values.items() if path not in settings},
+            {path: yaml_io.write_inline(v) for path, v in values.items() if path not in settings},
         )
 
     def to_spec(self, problems: Problems, *, with_defaults: bool = False) -> dict[str, Any]:
@@ -122,7 +124,7 @@ class Editor:
         for path, typed in (*self.typed.items(), *self.others.items()):
             try:
                 if path not in settings:
-                    values[path] = reading.read_field(str(typed), path)
+                    values[path] = yaml_io.read_field(str(typed), path)
                 elif typed:
                     values[path] = from_typed(settings[path], typed)
                     if not with_defaults and settings[path].is_default(values[path]):

@@ -13,14 +13,14 @@ from django import forms
 
 from rlweb.experiments.typed import Typed, role_of, takes_rows
 from trainer.envs import outside
-from trainer.spec import renames, table
-from trainer.spec.catalog import Setting
-from trainer.spec.code import PACKAGE
-from trainer.spec.kinds import Always, Boolean, Choice, Kind, Nullable, Schedule
-from trainer.spec.packages import ENV
+from trainer.spec.blocks.code import PACKAGE
+from trainer.spec.blocks.learner_queue import POLICY
+from trainer.spec.fields import field_overrides, renames
+from trainer.spec.fields.catalog import Setting
+from trainer.spec.fields.value_types import Always, Boolean, Choice, Kind, Nullable, Schedule
 from trainer.spec.problems import Problems
-from trainer.spec.queueing import POLICY
 from trainer.spec.spaces import Space
+from trainer.spec.validation.packages import ENV
 
 _SUGGESTIONS = {
     "environment.env": "env-ids",
@@ -51,7 +51,7 @@ class Shown:
         """A field that takes text takes a list as it is."""
         widget = self.field.field.widget
         is_closed = isinstance(widget, forms.Select) or widget.attrs.get("data-widget") == "layers"
-        return is_closed and self.field.form.prefix in table.SECTIONS
+        return is_closed and self.field.form.prefix in field_overrides.SECTIONS
 
     @property
     def in_view(self) -> bool:
@@ -79,7 +79,7 @@ class SectionForm(forms.Form):
         super().__init__(data=dict(typed), prefix=section, auto_id="%s")
         self.title = title
         self.formerly = renames.former_sections(section)
-        self.is_rllibs = section in table.SECTIONS
+        self.is_rllibs = section in field_overrides.SECTIONS
         self.settings = {setting.name: setting for setting in settings}
         self.warnings: dict[str, list[str]] = {}
         for name, setting in self.settings.items():
@@ -150,6 +150,6 @@ def _widget(setting: Setting, typed: Typed, packages: list[str]) -> forms.Widget
         return forms.Select(choices=[("", default), *zip(others, others, strict=True)])
     if isinstance(kind, Space):
         return forms.Textarea(attrs | {"rows": 3})
-    if kind == table.LAYERS or isinstance(kind, Schedule):
-        attrs["data-widget"] = "layers" if kind == table.LAYERS else "schedule"
+    if kind == field_overrides.LAYERS or isinstance(kind, Schedule):
+        attrs["data-widget"] = "layers" if kind == field_overrides.LAYERS else "schedule"
     return forms.TextInput(attrs)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from rlweb.experiments.editor import Editor
 from rlweb.experiments.forms import SectionForm
-from trainer.spec.agents import has_several
-from trainer.spec.checking import Checked
+from trainer.spec.validation.agents import has_several
+from trainer.spec.validation.checking import Checked
 
 _LEADING = (
     *("code", "environment", "external", "offline_data", "training", "rl_module"),

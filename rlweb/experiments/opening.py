@@ -13,9 +13,9 @@ from rlweb.runs.selectors import checkpoint_or_404, run_or_404
 from rlweb.sweeps.models import Sweep
 from rlweb.sweeps.selectors import sweep_or_404
 from trainer.spec.algorithms import ALGORITHMS
-from trainer.spec.checking import ALGORITHM
 from trainer.spec.paths import spec_from
 from trainer.spec.problems import SpecError
+from trainer.spec.validation.checking import ALGORITHM
 
 _ORIGINS = ("fork", "run", "saved", "preset", "sweep", "package", "algorithm")
 PARAMETERS = (*_ORIGINS, "file", "weights", "tab", "project")

@@ -17,15 +17,15 @@ from trainer.conversion import gone
 from trainer.envs import ids, outside, registry
 from trainer.envs.agents import Agent
 from trainer.envs.recipe import CODE
-from trainer.spec import renames, unavailable
-from trainer.spec.agents import has_several
-from trainer.spec.catalog import refused_in, settings_of
-from trainer.spec.lineup import unreached
+from trainer.spec.fields import renames, unavailable
+from trainer.spec.fields.catalog import refused_in, settings_of
 from trainer.spec.mapping import shares_of
 from trainer.spec.model import Spec
 from trainer.spec.paths import describe
 from trainer.spec.problems import Changes
-from trainer.spec.sections import EVALUATION, overridable
+from trainer.spec.validation.agents import has_several
+from trainer.spec.validation.multi_agent_checks import unreached
+from trainer.spec.validation.sections import EVALUATION, overridable
 
 NODES_DRAWN = 12
 LENDERS = 30

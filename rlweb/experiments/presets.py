@@ -7,7 +7,7 @@ from typing import Any
 from django.conf import settings
 
 from trainer.envs import ids
-from trainer.spec import reading
+from trainer.spec import yaml_io
 from trainer.spec.model import Spec
 
 
@@ -30,6 +30,6 @@ def presets() -> dict[str, Preset]:
     for path in settings.EXAMPLES.glob("*.yaml"):
         text = path.read_text(encoding="utf-8")
         summary, measured = (line.removeprefix("# ") for line in text.splitlines()[:2])
-        found.append(Preset(path.stem, summary, measured, reading.read(text)))
+        found.append(Preset(path.stem, summary, measured, yaml_io.read(text)))
     found.sort(key=lambda p: (bool(p.missing_extra), p.data["algorithm"] != "PPO", p.slug))
     return {each.slug: each for each in found}

@@ -9,10 +9,10 @@ from typing import Any
 from django.http import QueryDict
 
 from rlweb.web.queries import is_an_id
-from trainer.spec import reading
-from trainer.spec.kinds import MappingOf
+from trainer.spec import yaml_io
+from trainer.spec.blocks.modules import MODEL_CONFIG, Module, stated_kind
+from trainer.spec.fields.value_types import MappingOf
 from trainer.spec.mapping import PER_AGENT, WEIGHTS, Rule
-from trainer.spec.modules import MODEL_CONFIG, Module, stated_kind
 
 
 def posted(kind: Any, prefix: str, post: QueryDict) -> Iterator[Any]:
@@ -67,7 +67,7 @@ class ModuleRow:
         checkpoint, _, module = self.weights.partition("/")
         is_fixed, settings = self.kind == "fixed", self.settings.strip()
         with suppress(ValueError):  # What cannot be read is kept, for the check to say why.
-            settings = settings and (reading.read_field if is_fixed else MODEL_CONFIG.clean)(
+            settings = settings and (yaml_io.read_field if is_fixed else MODEL_CONFIG.clean)(
                 settings
             )  # type: ignore[assignment]
         data = {
@@ -80,11 +80,11 @@ class ModuleRow:
 
     @classmethod
     def from_module(cls, name: str, module: Module) -> "ModuleRow":
-        settings = reading.write_inline(module.model_config)[1:-1]
+        settings = yaml_io.write_inline(module.model_config)[1:-1]
         return cls(
             name,
             "" if module.kind == "trained" else module.kind,
-            settings if module.action is None else reading.write_inline(module.action),
+            settings if module.action is None else yaml_io.write_inline(module.action),
             f"{module.checkpoint}/{module.checkpoint_module or ''}" if module.checkpoint else "",
         )
 

@@ -14,9 +14,9 @@ from rlweb.experiments.presets import presets
 from rlweb.packages import selectors as packages
 from rlweb.runs.selectors import runs_of
 from trainer.envs.recipe import CODE
-from trainer.spec.code import PACKAGE
-from trainer.spec.packages import ENV
+from trainer.spec.blocks.code import PACKAGE
 from trainer.spec.paths import changed
+from trainer.spec.validation.packages import ENV
 
 LATEST_RUNS = 200
 

@@ -5,12 +5,12 @@ from typing import Any
 
 from trainer import keys
 from trainer.own import Named
-from trainer.spec import reading
-from trainer.spec.catalog import Setting
-from trainer.spec.code import ARGUMENTS, Name, Names
-from trainer.spec.kinds import MappingOf
+from trainer.spec import yaml_io
+from trainer.spec.blocks.code import ARGUMENTS, Name, Names
+from trainer.spec.blocks.sweeping import LISTS, RANGES
+from trainer.spec.fields.catalog import Setting
+from trainer.spec.fields.value_types import MappingOf
 from trainer.spec.numerals import refuse_ambiguous_commas
-from trainer.spec.sweeping import LISTS, RANGES
 
 Typed = str | list[tuple[str, str]]
 
@@ -28,15 +28,15 @@ def to_typed(setting: Setting, value: Any) -> Typed:
     """An invalid value is shown as it is."""
     if role_of(setting):
         given = [Named.from_data(each) for each in _names_in(value)]
-        rows = [(each.name, reading.write_inline(each.args)[1:-1]) for each in given]
-        return rows or reading.write_inline(value) * bool(value)
+        rows = [(each.name, yaml_io.write_inline(each.args)[1:-1]) for each in given]
+        return rows or yaml_io.write_inline(value) * bool(value)
     if takes_rows(setting) and isinstance(value, dict):
-        return [(_name_of(setting, key), reading.write_inline(item)) for key, item in value.items()]
+        return [(_name_of(setting, key), yaml_io.write_inline(item)) for key, item in value.items()]
     try:
         return setting.kind.show(setting.kind.clean(value))
     except ValueError:
         is_plain = isinstance(value, str) and value.strip() and value.isprintable()
-        return value if is_plain else reading.write_inline(value)
+        return value if is_plain else yaml_io.write_inline(value)
 
 
 def _names_in(value: Any) -> list[Any]:
@@ -61,17 +61,17 @@ def from_typed(setting: Setting, typed: Typed) -> Any:
     Raises ValueError where no spec could hold what was typed.
     """
     if role_of(setting):
-        return reading.read_field(typed) if isinstance(typed, str) else _named(setting, typed)
+        return yaml_io.read_field(typed) if isinstance(typed, str) else _named(setting, typed)
     if isinstance(typed, list):
         rows = [(_key_of(setting, name), _cell(setting, name, text)) for name, text in typed]
-        return keys.encode(reading.unique(rows))
+        return keys.encode(yaml_io.unique(rows))
     refuse_ambiguous_commas(typed)
     if re.match(rf"\{{\s*({'|'.join((*LISTS, *RANGES))})\s*:", typed):
-        return reading.read_field(typed, setting.path)
+        return yaml_io.read_field(typed, setting.path)
     try:
         return setting.kind.clean(typed)
     except ValueError:
-        return reading.plain(typed)
+        return yaml_io.plain(typed)
 
 
 def _named(setting: Setting, rows: list[tuple[str, str]]) -> Any:
@@ -81,7 +81,7 @@ def _named(setting: Setting, rows: list[tuple[str, str]]) -> Any:
             args = ARGUMENTS.clean(text)
         except ValueError as error:
             raise ValueError(f"{name}: {error}") from None
-        found.append({"name": reading.plain(name.strip()), "args": args} if args else name.strip())
+        found.append({"name": yaml_io.plain(name.strip()), "args": args} if args else name.strip())
     is_single = isinstance(getattr(setting.kind, "kind", None), Name)
     return found[0] if is_single and len(found) == 1 else found
 
@@ -89,11 +89,11 @@ def _named(setting: Setting, rows: list[tuple[str, str]]) -> Any:
 def _key_of(setting: Setting, name: str) -> Any:
     """Where keys keep their types, a row's name is read as in YAML: 1 is a number, "1" is text."""
     name = name.strip()
-    if not reading.keeps_key_types(setting.path):
+    if not yaml_io.keeps_key_types(setting.path):
         return name
     try:
-        key = reading.read_field(name)
-    except reading.Unreadable:
+        key = yaml_io.read_field(name)
+    except yaml_io.Unreadable:
         return name
     is_quoted = isinstance(key, str) and name.startswith(("'", '"'))
     is_one_word = re.fullmatch(r"[-+.~\w]+", name) and not isinstance(key, list)
@@ -103,8 +103,8 @@ def _key_of(setting: Setting, name: str) -> Any:
 def _name_of(setting: Setting, key: str) -> str:
     """The reverse of `_key_of`."""
     decoded = keys.decode_key(key)
-    needs_no_yaml = not reading.keeps_key_types(setting.path) or _key_of(setting, key) == decoded
-    return key if needs_no_yaml else reading.write_inline(decoded)
+    needs_no_yaml = not yaml_io.keeps_key_types(setting.path) or _key_of(setting, key) == decoded
+    return key if needs_no_yaml else yaml_io.write_inline(decoded)
 
 
 def _cell(setting: Setting, name: str, text: str) -> Any:
@@ -113,6 +113,6 @@ def _cell(setting: Setting, name: str, text: str) -> Any:
     if not text.strip():
         raise ValueError(f"{name} needs a value. For Python's None, type null.")
     try:
-        return reading.read_field(text, f"{setting.path}.{name.strip()}")
-    except reading.Unreadable as error:
+        return yaml_io.read_field(text, f"{setting.path}.{name.strip()}")
+    except yaml_io.Unreadable as error:
         raise ValueError(f"{name}: {error} Put text in quotes.") from None

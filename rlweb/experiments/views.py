@@ -25,8 +25,9 @@ from rlweb.runs.planning import Plan
 from rlweb.sweeps import services as sweeps
 from rlweb.web.errors import Conflict
 from rlweb.web.parameters import takes
-from trainer.spec import reading, sweeping
+from trainer.spec import yaml_io
 from trainer.spec.algorithms import ALGORITHMS
+from trainer.spec.blocks import sweeping
 from trainer.spec.differences import differences
 from trainer.spec.model import Spec
 from trainer.spec.problems import SpecError
@@ -114,7 +115,7 @@ def _act(request: HttpRequest, bench: Workbench) -> HttpResponse | None:
         bench.restore(str(post["restore"]))
     elif "convert" in post:
         upload = request.FILES.get("old-file")
-        bench.convert(upload.read(reading.MAX_BYTES + 1) if upload else None, str(post["convert"]))
+        bench.convert(upload.read(yaml_io.MAX_BYTES + 1) if upload else None, str(post["convert"]))
     elif "fix" in post:
         bench.apply(str(post["fix"]))
     else:

@@ -18,7 +18,7 @@ from rlweb.runs.models import Checkpoint, Run
 from rlweb.runs.selectors import checkpoints_of, runs_of
 from rlweb.web.queries import is_an_id
 from trainer.conversion import files
-from trainer.spec import reading
+from trainer.spec import yaml_io
 from trainer.spec.paths import changed
 from trainer.spec.problems import Problems, SpecError
 
@@ -108,8 +108,8 @@ class Workbench:
         if self.editor:
             return self.editor.to_spec(problems, with_defaults=with_defaults)
         try:
-            return reading.read(self.yaml) or {}
-        except reading.Unreadable as error:
+            return yaml_io.read(self.yaml) or {}
+        except yaml_io.Unreadable as error:
             problems.error("yaml", str(error))
             return {}
 
@@ -122,7 +122,7 @@ class Workbench:
             return
         data = self.draft(with_defaults=True) if data is None else data
         self.editor = Editor.from_spec(data) if tab == "forms" else None
-        self.tab, self.yaml = tab, "" if self.editor else reading.write(data)
+        self.tab, self.yaml = tab, "" if self.editor else yaml_io.write(data)
 
     def restore(self, tab: str) -> None:
         """Shows a draft that the browser kept, in that tab if possible, and else as typed."""
@@ -138,9 +138,9 @@ class Workbench:
     def convert(self, upload: bytes | None, choice: str) -> None:
         """The text stays on the page, so that a question can be answered with no second upload."""
         old = self.old
-        if upload and len(upload) <= reading.MAX_BYTES:
-            with contextlib.suppress(reading.Unreadable):
-                old.text = reading.decoded(upload)
+        if upload and len(upload) <= yaml_io.MAX_BYTES:
+            with contextlib.suppress(yaml_io.Unreadable):
+                old.text = yaml_io.decoded(upload)
         found = files.convert(upload or old.text, old.algorithm, old.env)
         chosen = {str(index): each for index, each in enumerate(found)}.get(choice)
         if chosen is None and len(found) > 1:
@@ -168,8 +168,8 @@ def posted_id(text: str) -> int:
 
 def _posted_json(text: str, kind: type) -> Any:
     try:
-        value = reading.read(text)
-    except reading.Unreadable:
+        value = yaml_io.read(text)
+    except yaml_io.Unreadable:
         value = None
     if not isinstance(value, kind):
         raise BadRequest("This is not the editor's form.")

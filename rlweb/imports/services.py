@@ -27,11 +27,11 @@ from trainer.conversion.dumps import Dump
 from trainer.conversion.results import BadTrial
 from trainer.conversion.trials import RESULTS, Trial, trials_in
 from trainer.report.events import Iteration
+from trainer.spec.fields.field_overrides import MAX_SEED, SEED
 from trainer.spec.model import Spec
 from trainer.spec.observations import NORMALIZE
 from trainer.spec.paths import changed
 from trainer.spec.problems import SpecError
-from trainer.spec.table import MAX_SEED, SEED
 
 MAX_ZIP_BYTES, MAX_UNPACKED_BYTES = 1024**3, 20 * 1024**3
 TOO_LARGE = "It is larger than 1 GB. Leave out the checkpoints."

@@ -1,5 +1,5 @@
 from rlweb.library.models import DataSet
-from trainer.spec import datasets
+from trainer.spec.building import datasets
 
 
 def registered() -> dict[str, datasets.DataSet]:

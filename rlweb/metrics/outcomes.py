@@ -16,7 +16,7 @@ import numpy as np
 from rlweb.metrics.selectors import series_of_each
 from rlweb.runs import scores
 from rlweb.runs.models import Run, SettingValue, State
-from trainer.spec import stopping
+from trainer.spec.blocks import stopping
 
 _UNITS = {"env_steps": "{} env steps", "iteration": "iteration {}", "wall_time": "{} s"}
 AXIS_NAMES = {"env_steps": "env steps", "iteration": "iterations", "wall_time": "seconds"}

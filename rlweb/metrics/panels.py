@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 from rlweb.runs.models import Run
 from rlweb.runs.scores import headline_of
-from trainer.spec.metrics import logged_by_own_code
 from trainer.spec.model import Spec
 from trainer.spec.opponents import WIN_RATE
+from trainer.spec.validation.metrics import logged_by_own_code
 
 MAX_OWN = 9
 """Charts of what the user's code logs. The rest are found by search."""

@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 
-from trainer.spec.packages import SourceFile
+from trainer.spec.validation.packages import SourceFile
 
 MAX_BYTES = 1024 * 1024
 

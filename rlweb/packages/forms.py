@@ -8,7 +8,7 @@ from rlweb.packages import services
 from rlweb.packages.archives import MAX_ZIP_BYTES, read_zip
 from rlweb.packages.contents import Unacceptable
 from rlweb.packages.models import Package, Snapshot
-from trainer.spec.code import PackageName
+from trainer.spec.blocks.code import PackageName
 
 NAME = PackageName(pinnable=False)
 

@@ -3,7 +3,7 @@ from django.urls import reverse
 
 from rlweb.accounts.models import Project, User
 from rlweb.web.fields import DataField
-from trainer.spec.packages import DIGEST_SHOWN
+from trainer.spec.validation.packages import DIGEST_SHOWN
 
 BRING_CODE = "packages.bring_code"
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 
 from rlweb.packages import definitions, layout, requirements
-from trainer.spec.packages import Package, SourceFile
+from trainer.spec.validation.packages import Package, SourceFile
 
 _TAKEN = "Its name is that of a module which jobs need, so they do not get it. Rename it."
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from trainer.spec import reading
+from trainer.spec import yaml_io
 
 FILE = "requirements.txt"
 FIXED = ("ray", "torch", "gymnasium", "numpy", "pydantic", "rlweb")
@@ -64,8 +64,8 @@ def _lines(
         raise ValueError(f"The package has no {path[:100]}.")
     seen.add(path)
     try:
-        text = reading.decoded(content_of(path))
-    except reading.Unreadable as error:
+        text = yaml_io.decoded(content_of(path))
+    except yaml_io.Unreadable as error:
         raise ValueError(f"{path}: {error}") from None
     if text.count("\n") > _MAX_LINES or len(seen) > 20:
         raise ValueError(f"{path}: at most 20 files of {_MAX_LINES:,} lines are read.")

@@ -14,9 +14,10 @@ from rlweb.packages.contents import Contents, Unacceptable
 from rlweb.packages.folders import read_folder
 from rlweb.packages.models import KnownEnvironment, Package, Snapshot
 from trainer.envs.agents import Agent
-from trainer.spec import packages, reading
-from trainer.spec.code import PACKAGE
+from trainer.spec import yaml_io
+from trainer.spec.blocks.code import PACKAGE
 from trainer.spec.problems import SpecError, suggest
+from trainer.spec.validation import packages
 
 _MAX_SPEC_FILES = 100
 
@@ -95,12 +96,12 @@ def specs_in(snapshot: Snapshot) -> Iterator[tuple[str, dict[str, Any]]]:
     """Its files that are specs, by path."""
     paths = [path for path in snapshot.files if path.endswith((".yaml", ".yml", ".json"))]
     for path in sorted(paths, key=lambda path: (path.count("/"), path))[:_MAX_SPEC_FILES]:
-        if snapshot.files[path][1] > reading.MAX_BYTES:
+        if snapshot.files[path][1] > yaml_io.MAX_BYTES:
             continue
         try:
             content = content_of(snapshot, path)
-            data = reading.read(content) if b"algorithm" in content.replace(b"\0", b"") else None
-        except reading.Unreadable:
+            data = yaml_io.read(content) if b"algorithm" in content.replace(b"\0", b"") else None
+        except yaml_io.Unreadable:
             continue
         if isinstance(data, dict) and {"algorithm", "config"} <= data.keys():
             yield path, data

@@ -17,7 +17,7 @@ from rlweb.packages.folders import read_folder
 from rlweb.packages.models import BRING_CODE, KnownEnvironment, Package, Snapshot
 from trainer.envs.agents import Agent
 from trainer.spec.model import Spec
-from trainer.spec.packages import environment_key
+from trainer.spec.validation.packages import environment_key
 
 
 def require_permission(user: User) -> None:

@@ -21,8 +21,8 @@ from rlweb.runs.services import stop_job
 from rlweb.web import numbers
 from rlweb.web.downloads import download
 from rlweb.web.rest import Errors, ErrorsAsJson, NewestFirst, Options, SpecParser, finite
-from trainer.spec.checkpoints import MAX_REPLAYS
-from trainer.spec.table import MAX_SEED
+from trainer.spec.blocks.checkpoints import MAX_REPLAYS
+from trainer.spec.fields.field_overrides import MAX_SEED
 
 MAX_EPISODES = 10_000
 

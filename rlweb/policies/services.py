@@ -12,11 +12,11 @@ from rlweb.web.errors import Conflict
 from rlweb.web.rest import finite
 from rlweb.web.returns import storable
 from trainer.report import events
-from trainer.spec.bundles import Demand, to_play
-from trainer.spec.checking import check
+from trainer.spec.building.bundles import Demand, to_play
 from trainer.spec.model import Spec
-from trainer.spec.overrides import as_trained
 from trainer.spec.problems import SpecError, suggest
+from trainer.spec.validation.checking import check
+from trainer.spec.validation.module_overrides import as_trained
 
 
 def play(

@@ -19,7 +19,7 @@ from rlweb.cluster.fit import seats, shortfall
 from rlweb.cluster.placement import Node, Room, place, rooms_in
 from rlweb.runs import lifecycle, planning, quotas, submitting
 from rlweb.runs.models import QUEUE_ORDER, Job, RayRecord, State, jobs_on_ray
-from trainer.spec.bundles import demand_of
+from trainer.spec.building.bundles import demand_of
 from trainer.spec.model import Spec
 
 MAX_UNRESERVED = 2

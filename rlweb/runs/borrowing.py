@@ -8,11 +8,11 @@ from rlweb.accounts.selectors import sources_of
 from rlweb.runs.checkpoints import UNTRUSTED
 from rlweb.runs.models import Checkpoint, Job
 from trainer.spec import observations
-from trainer.spec.catalog import MODEL, settings_of
-from trainer.spec.checking import Checked
+from trainer.spec.fields.catalog import MODEL, settings_of
 from trainer.spec.model import Spec
-from trainer.spec.network import layers_of
 from trainer.spec.problems import suggest
+from trainer.spec.validation.checking import Checked
+from trainer.spec.validation.network import layers_of
 
 Loans = dict[str, tuple[int, str]]
 """By module: the id of a checkpoint, and a module in it."""

@@ -15,7 +15,7 @@ from rlweb.runs.models import Checkpoint, Run
 from rlweb.runs.selectors import checkpoint_or_404, run_or_404
 from rlweb.web.errors import Conflict, telling_of_conflicts
 from rlweb.web.parameters import takes
-from trainer.spec import stopping
+from trainer.spec.blocks import stopping
 from trainer.spec.paths import spec_from, values_of
 from trainer.spec.problems import SpecError
 

@@ -9,11 +9,11 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from rlweb.runs.indexing import PARAMS, defaults, number_of, text_of
 from rlweb.runs.models import Run, SettingValue, State, Tag
 from trainer.conversion.dumps import UNKNOWN_ENV, without_addresses
-from trainer.spec import numerals, reading
+from trainer.spec import numerals, yaml_io
 from trainer.spec.algorithms import ALGORITHMS
+from trainer.spec.fields.field_overrides import SEED
+from trainer.spec.fields.renames import RENAMES
 from trainer.spec.problems import suggest
-from trainer.spec.renames import RENAMES
-from trainer.spec.table import SEED
 
 TEXTS = {"name": "name", "state": "state", "algorithm": "algorithm", "origin": "origin"}
 TEXTS |= {"env": "env", "environment.env": "env", "project": "project__name"}
@@ -94,7 +94,7 @@ def _value_in(typed: str) -> Any:
         number = None
     if number_of(number) is not None:
         return number
-    value = reading.read_field("null" if typed == "None" else typed.replace("\N{MINUS SIGN}", "-"))
+    value = yaml_io.read_field("null" if typed == "None" else typed.replace("\N{MINUS SIGN}", "-"))
     return without_addresses(value) if isinstance(value, str) else value
 
 
@@ -117,7 +117,7 @@ def _on_a_setting(name: str, path: str, sign: str, value: Any) -> Q:
         # A dump also holds numbers that were overruled, such as lr beside lr_schedule. The run
         # trained with such a number only if the schedule has it at one of its points.
         rows = SettingValue.objects.filter(path=path, run=OuterRef("pk"))
-        for spelling in {text_of(value), reading.write_inline(float(value))}:
+        for spelling in {text_of(value), yaml_io.write_inline(float(value))}:
             rows = rows.exclude(text__contains=f", {spelling}]")
         as_written &= ~Exists(rows)
     if path == SEED:  # A launched run that names no seed has drawn one.

@@ -10,12 +10,12 @@ from rlweb.accounts.models import User
 from rlweb.runs import checkpoints, indexing, services, succession
 from rlweb.runs.models import Checkpoint, Run, State
 from rlweb.web.errors import Conflict
-from trainer.spec import stopping
-from trainer.spec.metrics import check_stop
+from trainer.spec.blocks import stopping
 from trainer.spec.model import Spec
-from trainer.spec.overrides import as_trained
 from trainer.spec.paths import changed, spec_from, values_of
 from trainer.spec.problems import Problems, SpecError
+from trainer.spec.validation.metrics import check_stop
+from trainer.spec.validation.module_overrides import as_trained
 
 
 def start_of(run: Run) -> Checkpoint | None:

@@ -6,14 +6,14 @@ from typing import Any
 
 from rlweb.runs.models import Run, SettingValue
 from trainer.conversion.dumps import Dump
-from trainer.spec import observations, reading
+from trainer.spec import observations, yaml_io
 from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.batches import BATCH, PER_LEARNER
-from trainer.spec.catalog import settings_of
+from trainer.spec.blocks.sweeping import VARIANT
 from trainer.spec.differences import defaults_of, leaves
+from trainer.spec.fields.catalog import settings_of
 from trainer.spec.model import Spec
 from trainer.spec.paths import values_of
-from trainer.spec.sweeping import VARIANT
 
 PARAMS = "params"
 _OWN_COLUMNS = ("name", "algorithm", "environment.env")
@@ -24,7 +24,7 @@ def text_of(value: Any) -> str:
     """Equal values have equal texts: 1 and 1.0 are one number."""
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         value = int(value)
-    return (str(value) if isinstance(value, str | float) else reading.write_inline(value))[:200]
+    return (str(value) if isinstance(value, str | float) else yaml_io.write_inline(value))[:200]
 
 
 def number_of(value: Any) -> float | None:

@@ -12,7 +12,7 @@ from rlweb.accounts.models import Project, User
 from rlweb.packages.models import Snapshot
 from rlweb.web.deletable import Deletable
 from rlweb.web.fields import DataField
-from trainer.spec.bundles import Demand
+from trainer.spec.building.bundles import Demand
 from trainer.spec.fitting import SINGLE_MODULE
 from trainer.spec.model import Spec
 

@@ -19,14 +19,15 @@ from rlweb.packages.selectors import Stored
 from rlweb.runs import borrowing, quotas, succession
 from rlweb.runs.checkpoints import UNTRUSTED
 from rlweb.runs.models import ON_CLUSTER, QUEUE_ORDER, Checkpoint, Job, State
-from trainer.spec import stopping, sweeping, table
-from trainer.spec.checking import Checked, check
-from trainer.spec.forking import check_fork
-from trainer.spec.metrics import can_log
+from trainer.spec.blocks import stopping, sweeping
+from trainer.spec.fields import field_overrides
 from trainer.spec.model import Spec
-from trainer.spec.packages import Packages
 from trainer.spec.paths import changed
 from trainer.spec.problems import Changes, Problems, SpecError
+from trainer.spec.validation.checking import Checked, check
+from trainer.spec.validation.forking import check_fork
+from trainer.spec.validation.metrics import can_log
+from trainer.spec.validation.packages import Packages
 
 WAITS_FOR_NODES = "Waiting for nodes: the cluster is now too small for it."
 """Begins the reason of a queued job that others pass."""
@@ -142,7 +143,9 @@ class Plan:
 
     def strategies(self) -> dict[str, int]:
         """How many nodes the bundles would take under each; 0 if they could never fit."""
-        demands = {name: replace(self.checked.demand, strategy=name) for name in table.STRATEGIES}
+        demands = {
+            name: replace(self.checked.demand, strategy=name) for name in field_overrides.STRATEGIES
+        }
         now, idle = rooms_in(self.nodes, self.holdings), rooms_in(self.nodes)
         return {
             name: len(set(seats(each, now) or seats(each, idle) or ()))

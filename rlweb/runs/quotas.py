@@ -7,7 +7,7 @@ from django.db.models import Q
 from rlweb.accounts.models import Project
 from rlweb.cluster.placement import total
 from rlweb.runs.models import Job, jobs_on_ray
-from trainer.spec.bundles import Demand
+from trainer.spec.building.bundles import Demand
 from trainer.spec.problems import SpecError
 
 PROJECT = "project"

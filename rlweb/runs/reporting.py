@@ -19,10 +19,10 @@ from rlweb.runs.models import ON_CLUSTER, PROGRESS, Job, Run, State
 from rlweb.web.rest import finite
 from trainer import seeds
 from trainer.report import events
-from trainer.spec.datasets import named_in
+from trainer.spec.blocks.self_play import SNAPSHOTS
+from trainer.spec.building.datasets import named_in
 from trainer.spec.model import Spec
 from trainer.spec.opponents import WIN_RATE
-from trainer.spec.self_play import SNAPSHOTS
 
 SPARKLINE_POINTS = 64
 HEARD_EVERY = timedelta(seconds=10)

@@ -9,8 +9,8 @@ from rlweb.accounts.models import User
 from rlweb.accounts.selectors import projects_of
 from rlweb.runs.deletion import restorable
 from rlweb.runs.models import Checkpoint, Job, LogChunk, Run
-from trainer.spec.bundles import Bundle
-from trainer.spec.stopping import BUDGETS, CONDITIONS
+from trainer.spec.blocks.stopping import BUDGETS, CONDITIONS
+from trainer.spec.building.bundles import Bundle
 
 LOG_CHUNKS = 500
 

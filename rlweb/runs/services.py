@@ -18,10 +18,10 @@ from rlweb.packages.services import refresh_named_in
 from rlweb.runs import borrowing, checkpoints, deletion, indexing, lifecycle, planning, succession
 from rlweb.runs.models import LIVE, Checkpoint, Job, Run, State
 from rlweb.web.errors import Conflict
-from trainer.spec.checking import Checked
-from trainer.spec.code import PACKAGE
+from trainer.spec.blocks.code import PACKAGE
 from trainer.spec.paths import changed, describe
 from trainer.spec.problems import SpecError
+from trainer.spec.validation.checking import Checked
 
 STOP_GRACE = timedelta(minutes=10)
 """How long a job gets to end its iteration and save a checkpoint."""

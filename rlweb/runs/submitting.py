@@ -11,7 +11,7 @@ from rlweb.packages import shipping
 from rlweb.runs import lifecycle, reporting, startup
 from rlweb.runs.models import Job, State
 from trainer.report.shipper import UNCLAIMED
-from trainer.spec.code import REQUIREMENTS
+from trainer.spec.blocks.code import REQUIREMENTS
 from trainer.spec.model import Spec
 
 

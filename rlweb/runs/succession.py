@@ -8,8 +8,8 @@ from django.db.models import F, Q
 
 from rlweb.runs import borrowing, checkpoints, files, lifecycle, scores
 from rlweb.runs.models import ON_CLUSTER, PROGRESS, Checkpoint, Job, Run, State, jobs_on_ray
-from trainer.spec import stopping
-from trainer.spec.bundles import Demand
+from trainer.spec.blocks import stopping
+from trainer.spec.building.bundles import Demand
 from trainer.spec.model import Spec
 
 PAUSED = "rlweb was shut down."

@@ -22,7 +22,8 @@ from rlweb.web import disk
 from rlweb.web.errors import telling_of_conflicts
 from rlweb.web.parameters import takes
 from rlweb.web.queries import whole_number
-from trainer.spec import reading, stopping
+from trainer.spec import yaml_io
+from trainer.spec.blocks import stopping
 from trainer.spec.differences import differences
 from trainer.spec.model import Spec
 from trainer.spec.problems import SpecError
@@ -71,7 +72,7 @@ def _status(request: HttpRequest, run: Run) -> dict[str, Any]:
         "standings": lambda: checkpoints.standings_of(run),
         "connection": lambda: may_change(request, run) and snippets.connection_to(job),
         "seats": lambda: selectors.seats_of(job) if job else [],
-        "effective": lambda: reading.write(job.effective_config) if job else "",
+        "effective": lambda: yaml_io.write(job.effective_config) if job else "",
     }
 
 
@@ -94,7 +95,7 @@ def run_page(request: HttpRequest, pk: int) -> HttpResponse:
             "tags": ", ".join(map(str, run.tags.all())),
             "archived": run.is_archived,
         },
-        "yaml": reading.write(run.spec),
+        "yaml": yaml_io.write(run.spec),
         "lineage": selectors.lineage_of(run),
         "has_pipeline": run.is_launched and Spec(run.spec).has_pipeline,
     }

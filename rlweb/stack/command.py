@@ -13,9 +13,9 @@ from django.db import OperationalError
 from rlweb.packages.contents import Contents, Unacceptable
 from rlweb.packages.folders import read_folder
 from rlweb.packages.forms import NAME, name_after
-from trainer.spec import reading
-from trainer.spec.code import PACKAGE
-from trainer.spec.kinds import Number
+from trainer.spec import yaml_io
+from trainer.spec.blocks.code import PACKAGE
+from trainer.spec.fields.value_types import Number
 from trainer.spec.paths import values_of
 from trainer.spec.problems import Problems, SpecError, lines
 
@@ -62,7 +62,7 @@ def read_bytes(name: str) -> bytes:
     """`-` is standard input. Just enough of a large file is read to refuse it."""
     try:
         with sys.stdin.buffer if name == "-" else Path(name).open("rb") as file:
-            return file.read(reading.MAX_BYTES + 1)
+            return file.read(yaml_io.MAX_BYTES + 1)
     except OSError as error:
         raise CommandError(f"Cannot read {name}: {error.strerror}.") from None
 
@@ -70,8 +70,8 @@ def read_bytes(name: str) -> bytes:
 def read_file(name: str) -> Any:
     """YAML or JSON."""
     try:
-        return reading.read(read_bytes(name))
-    except reading.Unreadable as error:
+        return yaml_io.read(read_bytes(name))
+    except yaml_io.Unreadable as error:
         raise CommandError(f"Cannot read {name}. {error}") from None
 
 

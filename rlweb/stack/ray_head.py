@@ -15,7 +15,7 @@ import psutil
 import requests
 
 from rlweb.stack import logs, processes
-from trainer import private
+from trainer import ray_internals
 from trainer.report.sessions import session_for
 
 LOOPBACK = "127.0.0.1"
@@ -120,7 +120,7 @@ def _start(host: str, port: int, temp_dir: Path, cpus: int | None) -> None:
 
     import ray  # It reads some of its settings as it is imported.
 
-    private.free_job_agent_port()
+    ray_internals.free_job_agent_port()
     ray.init(
         address="local",
         num_cpus=cpus,

@@ -14,12 +14,12 @@ from rlweb.runs.models import LIVE
 from rlweb.sweeps import searching, selectors
 from rlweb.sweeps.models import Configuration, Sweep, Trial
 from rlweb.web.errors import Conflict
-from trainer.spec import sweeping
-from trainer.spec.checking import Checked
+from trainer.spec.blocks import sweeping
+from trainer.spec.fields.field_overrides import MAX_SEED, SEED
 from trainer.spec.model import Spec
 from trainer.spec.paths import changed, values_of
 from trainer.spec.problems import SpecError
-from trainer.spec.table import MAX_SEED, SEED
+from trainer.spec.validation.checking import Checked
 
 SEED_SPACING = 100_003
 """Between the seeds of one configuration's runs."""

@@ -14,7 +14,7 @@ from rlweb.runs import scores
 from rlweb.runs.models import Run
 from rlweb.sweeps import selectors
 from rlweb.sweeps.models import Configuration, Sweep
-from trainer.spec import stopping
+from trainer.spec.blocks import stopping
 
 
 @dataclass(eq=False)

@@ -21,11 +21,11 @@ from rlweb.sweeps.launching import lock
 from rlweb.sweeps.models import Sweep
 from rlweb.web.errors import Conflict
 from rlweb.web.passes import Faults, in_steps
-from trainer.spec import sweeping
-from trainer.spec.code import PACKAGE
+from trainer.spec.blocks import sweeping
+from trainer.spec.blocks.code import PACKAGE
+from trainer.spec.fields.field_overrides import SEED
 from trainer.spec.paths import changed
 from trainer.spec.problems import SpecError
-from trainer.spec.table import SEED
 
 RUNS_IN_REQUEST = 100
 """Up to this many runs are queued before a request is answered. More are left to the worker."""

@@ -19,8 +19,9 @@ from rlweb.sweeps.models import Sweep
 from rlweb.web.errors import telling_of_conflicts
 from rlweb.web.parameters import takes
 from rlweb.web.templatetags.figures import figure
-from trainer.spec import reading, sweeping
-from trainer.spec.kinds import Number
+from trainer.spec import yaml_io
+from trainer.spec.blocks import sweeping
+from trainer.spec.fields.value_types import Number
 from trainer.spec.opponents import WIN_RATE
 from trainer.spec.problems import SpecError
 
@@ -48,7 +49,7 @@ def sweep_page(request: HttpRequest, pk: int) -> HttpResponse:
     context = {
         "sweep": sweep,
         "lacks_opponent": {board.metric for board in boards} == {WIN_RATE} and not scored,
-        "yaml": reading.write(sweep.spec),
+        "yaml": yaml_io.write(sweep.spec),
         "boards": [(board, board.lead(), _rows_of(board, axes)) for board in boards],
         "comparison": _comparison_of(sweep, boards),
         "states": Counter(run.state for run in runs),

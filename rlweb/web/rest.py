@@ -13,7 +13,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from rlweb.web.queries import is_an_id, unknown_among
-from trainer.spec import reading
+from trainer.spec import yaml_io
 
 M = TypeVar("M", bound=pydantic.BaseModel)
 
@@ -89,7 +89,7 @@ class BytesParser(parsers.BaseParser):
         media_type: str | None = None,
         parser_context: Mapping[str, Any] | None = None,
     ) -> Any:
-        return stream.read(reading.MAX_BYTES + 1)
+        return stream.read(yaml_io.MAX_BYTES + 1)
 
 
 class SpecParser(BytesParser):
@@ -102,8 +102,8 @@ class SpecParser(BytesParser):
         parser_context: Mapping[str, Any] | None = None,
     ) -> Any:
         try:
-            return reading.read(super().parse(stream))
-        except reading.Unreadable as error:
+            return yaml_io.read(super().parse(stream))
+        except yaml_io.Unreadable as error:
             raise exceptions.ParseError(f"The body cannot be read. {error}") from None
 
 

@@ -8,8 +8,8 @@ from ray.cluster_utils import Cluster
 
 from rlweb.cluster.fit import seats
 from rlweb.cluster.placement import Node, rooms_in, total
-from trainer.spec import table
-from trainer.spec.bundles import demand_of
+from trainer.spec.building.bundles import demand_of
+from trainer.spec.fields import field_overrides
 from trainer.spec.model import Spec
 from trainer.spec.paths import spec_from
 
@@ -28,7 +28,7 @@ def random_spec(draw):
     values = {
         "algorithm": pick(["PPO", "APPO"]),
         "environment.env": "CartPole-v1",
-        "resources.placement_strategy": pick(table.STRATEGIES),
+        "resources.placement_strategy": pick(field_overrides.STRATEGIES),
         "resources.num_cpus_for_main_process": pick([1, 1, 2, 5]),
         "env_runners.num_env_runners": draw.randint(0, 6),
         "env_runners.num_cpus_per_env_runner": pick([0.5, 1, 1, 2, 3]),

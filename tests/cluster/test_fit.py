@@ -2,7 +2,7 @@ import pytest
 
 from rlweb.cluster.fit import shortfall
 from rlweb.cluster.placement import Node, Room
-from trainer.spec.bundles import Bundle, Demand
+from trainer.spec.building.bundles import Bundle, Demand
 
 CPU = {"CPU": 1}
 

@@ -2,16 +2,16 @@ import pytest
 
 from tests.spec.test_other_algorithms import PAIRS, only_in
 from trainer.conversion import files
-from trainer.spec import reading
+from trainer.spec import yaml_io
 from trainer.spec.paths import spec_from
 
 
 @pytest.mark.parametrize(("before", "after"), PAIRS)
 def test_another_algorithms_setting_is_left_out_and_not_taken_for_a_typo(before, after):
     config = {"env": "CartPole-v1"}
-    plain = files.convert(reading.write(config), after, "")[0].spec
+    plain = files.convert(yaml_io.write(config), after, "")[0].spec
     for setting in only_in(before, after):
         given = spec_from({setting.path: 1234})["config"][setting.section]
-        converted = files.convert(reading.write(config | given), after, "")[0]
+        converted = files.convert(yaml_io.write(config | given), after, "")[0]
         assert converted.spec == plain, setting.path
         assert not [note for note in converted.notes if "Did you mean" in note.message]

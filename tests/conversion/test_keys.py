@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from tests.spec.test_reading import DATA
 from trainer.conversion import gone
 from trainer.conversion.files import convert
-from trainer.spec import renames
 from trainer.spec.algorithms import ALGORITHMS
-from trainer.spec.catalog import settings_of
-from trainer.spec.checking import check
+from trainer.spec.fields import renames
+from trainer.spec.fields.catalog import settings_of
 from trainer.spec.paths import values_of
 from trainer.spec.problems import SpecError
+from trainer.spec.validation.checking import check
 
 MODEL, BUFFER = "rl_module.model_config", "training.replay_buffer_config"
 

@@ -4,8 +4,8 @@ import pytest
 
 from trainer.conversion.draft import Level
 from trainer.conversion.files import convert
-from trainer.spec.building import algorithm_config
-from trainer.spec.checking import check
+from trainer.spec.building.rllib_config import algorithm_config
+from trainer.spec.validation.checking import check
 
 NEW_STACK = "enable_env_runner_and_connector_v2: true, _model_config: {}"
 

@@ -5,8 +5,8 @@ import math
 
 from trainer.conversion.draft import Level
 from trainer.conversion.files import convert
-from trainer.spec.checking import check
 from trainer.spec.paths import values_of
+from trainer.spec.validation.checking import check
 
 
 def converted(samples):

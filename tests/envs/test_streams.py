@@ -10,8 +10,8 @@ from tests.builders import tiny
 from tests.envs import worlds
 from tests.envs.worlds import PER_AGENT, Game, Solo
 from trainer.job import wiring
-from trainer.spec.building import algorithm_config
-from trainer.spec.checking import check
+from trainer.spec.building.rllib_config import algorithm_config
+from trainer.spec.validation.checking import check
 
 EIGHT = {"env_runners.num_envs_per_env_runner": 8, "env_runners.num_env_runners": 2}
 

@@ -16,7 +16,7 @@ from ray.rllib.utils.numpy import flatten_inputs_to_1d_tensor
 from tests.envs import worlds
 from tests.envs.worlds import LENGTH, PER_AGENT, THREE, Game, Solo, Team
 from trainer.envs.agents import agents_in
-from trainer.job import failures
+from trainer.job.driver import failures
 
 SHARED = {"mapping": [{"agents": "*", "module": "shared"}]}
 PIXELS = Box(0, 255, (3, 64, 64), np.uint8)
@@ -129,7 +129,7 @@ def test_which_axis_holds_the_channels(shape, values, seen):
 
 
 def test_sac_on_images_has_a_network_that_fits_in_memory():
-    from trainer.spec.network import layers_of
+    from trainer.spec.validation.network import layers_of
 
     make = partial(Solo, Box(0, 255, (4, 84, 84), np.uint8), worlds.VECTOR)
     ((_, layers),) = layers_of(*worlds.spec_for(make, "SAC")).values()

@@ -11,9 +11,9 @@ from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from tests.builders import spec
 from trainer.envs.agents import agents_in
 from trainer.job import wiring
-from trainer.spec.checking import check
 from trainer.spec.model import Spec
 from trainer.spec.paths import changed
+from trainer.spec.validation.checking import check
 
 LENGTH = 5
 VECTOR, THREE = Box(-9, 9, (2,)), Discrete(3)

@@ -9,11 +9,11 @@ from rlweb.experiments.presets import presets
 from rlweb.runs.models import Run
 from tests.builders import tiny
 from tests.forms import sent_by
-from trainer.spec import reading
+from trainer.spec import yaml_io
 from trainer.spec.algorithms import ALGORITHMS
-from trainer.spec.catalog import refused_in, settings_of
-from trainer.spec.checking import check
+from trainer.spec.fields.catalog import refused_in, settings_of
 from trainer.spec.problems import Problems
+from trainer.spec.validation.checking import check
 
 pytestmark = pytest.mark.usefixtures("two_cpus")
 
@@ -99,10 +99,10 @@ DRAFT = {
 
 
 def test_a_draft_goes_from_yaml_to_the_forms_and_back_with_its_faults(signed_in):
-    page = press(signed_in, tab="yaml", yaml=reading.write(DRAFT), open="forms")
+    page = press(signed_in, tab="yaml", yaml=yaml_io.write(DRAFT), open="forms")
     assert page.status_code == 200
     back = press(signed_in, **sent_by(page.text), open="yaml")
-    assert reading.read(back.context["bench"].yaml) == DRAFT
+    assert yaml_io.read(back.context["bench"].yaml) == DRAFT
 
 
 def test_yaml_that_cannot_be_read_stays_in_its_tab_with_the_line(signed_in):
@@ -166,7 +166,7 @@ def test_a_run_is_cloned_diffed_and_downloaded(signed_in):
     assert sides["training.lr"] == [("0.1", False), ("0.003", False)]
     assert sides["training.num_epochs"] == [("30", True), ("8", False)]
     assert "training.gamma" not in sides
-    assert reading.read(signed_in.get(f"/api/v1/runs/{run.pk}/spec").text) == run.spec
+    assert yaml_io.read(signed_in.get(f"/api/v1/runs/{run.pk}/spec").text) == run.spec
     script = signed_in.get(f"/api/v1/runs/{run.pk}/spec?format=py")
     assert f".debugging(seed={run.seed})" in script.text
     assert script["Content-Disposition"] == 'attachment; filename="train-ae.py"'

@@ -8,11 +8,11 @@ from tests.builders import spec
 from trainer.external import PolicyClient, web
 from trainer.external.acting import Actor
 from trainer.external.collecting import Collector
-from trainer.external.desk import Desk
+from trainer.external.request_handler import Desk
 from trainer.job import wiring
 from trainer.spec.algorithms import ALGORITHMS
-from trainer.spec.checking import check
 from trainer.spec.observations import is_masked
+from trainer.spec.validation.checking import check
 
 KEY = "the key"
 BOX, TWO = {"type": "Box", "low": -1, "high": 1, "shape": [2]}, {"type": "Discrete", "n": 2}

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from tests.builders import errors_of, spec, warnings_of
 from tests.external.served import BOX, TWO, external
 from trainer.envs import spaces
-from trainer.spec.checking import check
 from trainer.spec.spaces import Space
+from trainer.spec.validation.checking import check
 
 
 @pytest.mark.parametrize(

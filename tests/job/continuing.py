@@ -8,12 +8,12 @@ from pathlib import Path
 
 import ray
 
-from trainer import private
-from trainer.job import failures
-from trainer.job.main_process import MainProcess
-from trainer.job.player import Player
+from trainer import ray_internals
+from trainer.job.actors.algorithm_actor import MainProcess
+from trainer.job.actors.player import Player
+from trainer.job.driver import failures
 from trainer.report.events import Assignment, FilePiece
-from trainer.spec.stopping import reached
+from trainer.spec.blocks.stopping import reached
 
 
 def content_of(events):
@@ -56,7 +56,7 @@ def loaded(assignment, checkpoint):
 
 
 def filters_of(player):
-    return str([each.get_state() for each in private.connectors_to_module(player.runner)])
+    return str([each.get_state() for each in ray_internals.connectors_to_module(player.runner)])
 
 
 def played(case, datasets, model):

@@ -12,8 +12,8 @@ import torch
 from tests.job.continuing import content_of, loaded
 from trainer.external import PolicyClient
 from trainer.external.client import PolicyError
-from trainer.job.main_process import MainProcess
-from trainer.job.policy_server import PolicyServer
+from trainer.job.actors.algorithm_actor import MainProcess
+from trainer.job.actors.policy_server import PolicyServer
 from trainer.report.events import Assignment, Endpoint
 
 

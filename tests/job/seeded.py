@@ -7,9 +7,9 @@ from pathlib import Path
 
 import ray
 
-from trainer import private
+from trainer import ray_internals
 from trainer.job import inspection
-from trainer.job.main_process import MainProcess
+from trainer.job.actors.algorithm_actor import MainProcess
 from trainer.report.events import Assignment
 
 
@@ -46,7 +46,7 @@ def starts(runner):
 
 
 def starts_in_each_life(spec):
-    (runner,) = private.remote_runners(built(spec, 0).algorithm.env_runner_group)
+    (runner,) = ray_internals.remote_runners(built(spec, 0).algorithm.env_runner_group)
     lives = [ray.get(runner.apply.remote(starts))]
     for _ in range(2):
         before = ray.get(runner.apply.remote(process_id))

@@ -10,10 +10,10 @@ from tests import recordings
 from tests.builders import RELAY, RELAY_RULES
 from tests.installation import with_own_ray
 from trainer.spec.algorithms import ALGORITHMS
-from trainer.spec.checking import check
-from trainer.spec.metrics import can_log
 from trainer.spec.paths import spec_from, values_of
-from trainer.spec.sections import PER_MODULE
+from trainer.spec.validation.checking import check
+from trainer.spec.validation.metrics import can_log
+from trainer.spec.validation.sections import PER_MODULE
 
 ENV, LAYERS = "environment.env", "rl_module.model_config.fcnet_hiddens"
 BATCH = "training.train_batch_size_per_learner"

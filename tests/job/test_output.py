@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from rlweb.runs import logs
 from tests.builders import stored_run
 from tests.installation import wait_for
-from trainer.job import output, recent_lines
+from trainer.job.driver import output, recent_lines
 from trainer.report import log
 
 CRASH = """\

@@ -8,8 +8,8 @@ import pytest
 from tests.files import write_files
 from tests.installation import preset, with_own_ray
 from trainer.own import FOLDER_PREFIX
-from trainer.spec.checking import check
 from trainer.spec.paths import spec_from
+from trainer.spec.validation.checking import check
 
 FILES = {
     "borrowed.py": """

@@ -10,9 +10,9 @@ from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.utils import replay_buffers
 
-from trainer.job import replay_buffer
+from trainer.job.checkpoints import replay_buffer
+from trainer.spec.fields.field_overrides import REPLAY_BUFFERS
 from trainer.spec.mapping import Mapping, Rule
-from trainer.spec.table import REPLAY_BUFFERS
 
 MAPPING = Mapping((Rule("a", {"left": 1}), Rule("b", {"right": 1})), seed=0)
 

@@ -6,7 +6,7 @@ from tests.builders import RELAY, RELAY_RULES
 from tests.job.continuing import content_of
 from tests.job.test_algorithms import BUFFER, ENV, values_for
 from tests.settings_in_use.observing import in_one_process
-from trainer.job.main_process import MainProcess
+from trainer.job.actors.algorithm_actor import MainProcess
 from trainer.report.events import Assignment
 from trainer.spec.paths import spec_from
 

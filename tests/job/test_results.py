@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 
-from trainer.job import failures
+from trainer.job.driver import failures
 from trainer.job.results import EPISODES_KEY, Finished, Part, Results
 from trainer.spec.algorithms import ALGORITHMS
 

@@ -12,7 +12,7 @@ from tests.builders import RELAY, RELAY_RULES
 from tests.installation import ROOT, with_own_ray
 from tests.job.test_algorithms import BATCH, ENV, LAYERS, values_for
 from trainer.own import FOLDER_PREFIX
-from trainer.spec import reading
+from trainer.spec import yaml_io
 from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.paths import changed, spec_from
 
@@ -27,7 +27,7 @@ def case(algorithm, values=None, then=None, iterations=2):
 
 
 def curriculum():
-    spec = reading.read((ROOT / "examples/rendezvous/spec.yaml").read_text())
+    spec = yaml_io.read((ROOT / "examples/rendezvous/spec.yaml").read_text())
     spec["code"]["callbacks"][0]["args"]["promote_at"] = 0
     first = changed(spec, {"code.package": "p", BATCH: 400, "stop.iterations": 2})
     return {"spec": first, "then": changed(first, {"stop.iterations": 3})}

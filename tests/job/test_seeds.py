@@ -5,8 +5,8 @@ import json
 import pytest
 
 from tests.installation import with_own_ray
-from trainer.spec.checking import check
 from trainer.spec.paths import spec_from
+from trainer.spec.validation.checking import check
 
 ENV, RUNNERS = "environment.env", "env_runners.num_env_runners"
 BUFFER = "training.replay_buffer_config.type"

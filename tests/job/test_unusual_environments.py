@@ -7,7 +7,7 @@ import pytest
 
 from tests.installation import with_own_ray
 from trainer.own import FOLDER_PREFIX
-from trainer.spec import reading
+from trainer.spec import yaml_io
 
 RETURNS = {
     "discrete-start-action": {5},
@@ -26,7 +26,7 @@ def trained(samples, tmp_path_factory):
     links, specs, packages = tmp_path_factory.mktemp("links"), {}, {}
     for number, name in enumerate(RETURNS):
         folder = samples / "faults" / name
-        specs[name] = reading.read((folder / "spec.yaml").read_text())
+        specs[name] = yaml_io.read((folder / "spec.yaml").read_text())
         packages[name] = str(links / f"{FOLDER_PREFIX}{number}")
         Path(packages[name]).symlink_to(folder)
     request = {"specs": specs, "datasets": {}, "packages": packages}

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import ray
 
-from trainer.job import failures
-from trainer.job.main_process import MainProcess
+from trainer.job.actors.algorithm_actor import MainProcess
+from trainer.job.driver import failures
 from trainer.report.events import Assignment
 
 

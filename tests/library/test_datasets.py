@@ -4,7 +4,7 @@ from rlweb.library.models import DataSet
 from rlweb.library.selectors import registered
 from tests import recordings
 from tests.builders import spec
-from trainer.spec.checking import check
+from trainer.spec.validation.checking import check
 
 
 def add(client, path):

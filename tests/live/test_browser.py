@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from tests.builders import tiny
 from tests.installation import wait_for
-from trainer.spec import reading
+from trainer.spec import yaml_io
 
 pytestmark = pytest.mark.needs("redis-server", "chromium")
 
@@ -158,7 +158,7 @@ def test_layers_schedules_and_rows_are_edited_in_place_and_show_in_the_yaml(page
 
     page.get_by_role("button", name="YAML", exact=True).click()
     text = page.locator("[name=yaml]")
-    config = reading.read(text.input_value())["config"]
+    config = yaml_io.read(text.input_value())["config"]
     assert config["rl_module"]["model_config"]["fcnet_hiddens"] == [64, 16]
     assert config["training"]["lr"] == [[0, 0.003], [100000, 1e-5]]
     assert config["environment"]["env_config"] == {"max_episode_steps": 50}

@@ -11,7 +11,7 @@ from tests.builders import tiny
 from tests.files import write_files, zipped
 from tests.installation import ROOT, wait_for
 from tests.live.test_browser import traces
-from trainer.spec import reading
+from trainer.spec import yaml_io
 
 pytestmark = pytest.mark.needs("redis-server")
 
@@ -57,7 +57,7 @@ def test_the_example_learns_by_one_command_and_logs_its_own_metrics(rlweb):
 @pytest.mark.needs("chromium")
 def test_the_example_is_uploaded_checked_and_launched_in_the_browser(page, tmp_path):
     files = {f"meeting/{path.name}": path.read_bytes() for path in EXAMPLE.glob("*.*")}
-    spec = reading.read(files["meeting/spec.yaml"]) | {"mapping": [], "stop": {"iterations": 3}}
+    spec = yaml_io.read(files["meeting/spec.yaml"]) | {"mapping": [], "stop": {"iterations": 3}}
     (tmp_path / "meeting.zip").write_bytes(zipped(files | {"meeting/spec.yaml": json.dumps(spec)}))
     page.goto("/code")
     page.get_by_label("Zip").set_input_files(tmp_path / "meeting.zip")

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from trainer.job.pipeline import Pipeline
+from trainer.job.actors.pipeline import Pipeline
 from trainer.queueing.queues import BEHIND, NUMBER, STEPS, DropOldest, Metered
 
 

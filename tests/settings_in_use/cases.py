@@ -2,7 +2,7 @@
 
 from tests.builders import RELAY, RELAY_RULES
 from trainer.spec.algorithms import ALGORITHMS
-from trainer.spec.catalog import MODEL, settings_of
+from trainer.spec.fields.catalog import MODEL, settings_of
 from trainer.spec.paths import spec_from
 
 ENV, ENV_CONFIG = "environment.env", "environment.env_config"

@@ -26,9 +26,9 @@ from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 from ray.rllib.utils import unflatten_dict
 
 from trainer.job import inspection
-from trainer.job.main_process import MainProcess
+from trainer.job.actors.algorithm_actor import MainProcess
 from trainer.report.events import Assignment, FilePiece
-from trainer.spec.datasets import DataSet
+from trainer.spec.building.datasets import DataSet
 
 _COUNT = re.compile(r"num_env_steps_(sampled|trained)_lifetime$")
 DATASETS = {"recorded": DataSet("recorded.parquet", {"item": None})}

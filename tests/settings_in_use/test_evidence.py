@@ -10,11 +10,11 @@ import pytest
 
 from tests.settings_in_use.cases import CASES
 from tests.settings_in_use.readers import FOR_USER_CODE, READERS
-from trainer.spec import table
 from trainer.spec.algorithms import ALGORITHMS
-from trainer.spec.catalog import settings_of
-from trainer.spec.kinds import Always
-from trainer.spec.sections import EVALUATION, PER_MODULE
+from trainer.spec.fields import field_overrides
+from trainer.spec.fields.catalog import settings_of
+from trainer.spec.fields.value_types import Always
+from trainer.spec.validation.sections import EVALUATION, PER_MODULE
 
 
 @cache
@@ -50,7 +50,7 @@ def without_evidence(algorithm):
         if setting.ignored or is_trained_with or isinstance(setting.kind, Always):
             continue
         argument = path.split(".")[1]
-        attribute = table.ATTRIBUTES.get(path, argument)
+        attribute = field_overrides.ATTRIBUTES.get(path, argument)
         if argument not in READERS or attribute not in names_read_by(READERS[argument], algorithm):
             missing.append(path)
     return missing

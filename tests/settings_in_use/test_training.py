@@ -17,13 +17,13 @@ from tests.settings_in_use.cases import (
 from tests.settings_in_use.observing import DATASETS, in_one_process, observe
 from trainer.job import wiring
 from trainer.spec.algorithms import ALGORITHMS
-from trainer.spec.catalog import MODEL, REPLAY_BUFFER, settings_of
-from trainer.spec.checking import check
-from trainer.spec.forking import check_fork
-from trainer.spec.overrides import BY_MODULE
+from trainer.spec.fields.catalog import MODEL, REPLAY_BUFFER, settings_of
 from trainer.spec.paths import values_of
 from trainer.spec.problems import Problems
-from trainer.spec.sections import EVALUATION, PER_MODULE, overridable
+from trainer.spec.validation.checking import check
+from trainer.spec.validation.forking import check_fork
+from trainer.spec.validation.module_overrides import BY_MODULE
+from trainer.spec.validation.sections import EVALUATION, PER_MODULE, overridable
 
 ONLINE = [name for name, row in ALGORITHMS.items() if not row.offline]
 _NO_DATA_SET_HAS = ("*.conv_*", "*.policies_to_train", "*.bc_logstd_coeff")

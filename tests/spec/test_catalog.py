@@ -3,11 +3,11 @@ import inspect
 import pytest
 from ray.rllib.algorithms import AlgorithmConfig
 
-from trainer.spec import catalog, renames, table, unavailable
 from trainer.spec.algorithms import ALGORITHMS
-from trainer.spec.building import algorithm_config
-from trainer.spec.catalog import GROUPS, refused_in, settings_of, value_in
-from trainer.spec.kinds import Always
+from trainer.spec.building.rllib_config import algorithm_config
+from trainer.spec.fields import catalog, field_overrides, renames, unavailable
+from trainer.spec.fields.catalog import GROUPS, refused_in, settings_of, value_in
+from trainer.spec.fields.value_types import Always
 from trainer.spec.model import Spec
 from trainer.spec.paths import spec_from
 
@@ -34,7 +34,12 @@ def test_every_live_setting_has_help_and_takes_its_own_default(algorithm):
 
 def test_our_tables_name_only_arguments_that_exist():
     known = {path for name in ALGORITHMS for path in (*settings_of(name), *refused_in(name))}
-    ours = {*table.KINDS, *table.HELP, *unavailable.IGNORED, *unavailable.REFUSED}
+    ours = {
+        *field_overrides.KINDS,
+        *field_overrides.HELP,
+        *unavailable.IGNORED,
+        *unavailable.REFUSED,
+    }
     assert ours - known == set()
     assert set(renames.RENAMES.values()) - known - set(GROUPS) == set()
 
@@ -45,7 +50,7 @@ def test_the_sections_are_all_of_rllibs():
         for name, method in vars(AlgorithmConfig).items()
         if inspect.isfunction(method) and "NotProvided" in str(inspect.signature(method))
     }
-    assert returning_self == set(table.SECTIONS)
+    assert returning_self == set(field_overrides.SECTIONS)
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
@@ -55,7 +60,7 @@ def test_each_live_argument_is_editable_or_has_a_reason_why_not(algorithm):
     live = {
         f"{section}.{name}"
         for cls in type(config).__mro__
-        for section in table.SECTIONS.keys() & vars(cls).keys()
+        for section in field_overrides.SECTIONS.keys() & vars(cls).keys()
         for name, each in inspect.signature(vars(cls)[section]).parameters.items()
         if name not in ("self", "kwargs") and each.default != -1
     }

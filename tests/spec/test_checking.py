@@ -8,12 +8,12 @@ from tests.builders import RELAY, RELAY_RULES, errors_of, spec, warnings_of
 from tests.installation import ROOT, preset
 from tests.spec.test_reading import DATA
 from trainer.envs.ids import missing_extra
-from trainer.spec import stopping
-from trainer.spec.building import algorithm_config
-from trainer.spec.catalog import settings_of
-from trainer.spec.checking import check
+from trainer.spec.blocks import stopping
+from trainer.spec.building.rllib_config import algorithm_config
+from trainer.spec.fields.catalog import settings_of
 from trainer.spec.model import Spec
 from trainer.spec.paths import changed, spec_from
+from trainer.spec.validation.checking import check
 
 EVALUATION, QUEUE = "evaluation.evaluation_config", "training.learner_queue_size"
 CAPACITY, LSTM = "training.replay_buffer_config.capacity", "rl_module.model_config.use_lstm"

@@ -7,7 +7,7 @@ from rlweb.packages.selectors import Unstored
 from tests.builders import errors_of, spec, warnings_of
 from trainer.conversion.files import convert
 from trainer.envs import ids
-from trainer.spec.checking import check
+from trainer.spec.validation.checking import check
 
 FILES = {
     "maze.py": b"from os import system\nfrom nets import Net\nclass Maze(Env): ...",

@@ -8,7 +8,8 @@ import pytest
 from rlweb.experiments.editor import Editor
 from tests.builders import errors_of, spec
 from trainer.conversion.files import convert
-from trainer.spec import reading, sweeping
+from trainer.spec import yaml_io
+from trainer.spec.blocks import sweeping
 from trainer.spec.problems import Problems, SpecError
 
 LONG = "x" * 150_000
@@ -25,15 +26,15 @@ BOMBS = {
 def test_aliases_that_expand_to_megabytes_are_refused_before_they_do(kind):
     tracemalloc.start()
     try:
-        with pytest.raises(reading.Unreadable, match="aliases expanded, it is larger than 1 MB"):
-            reading.read(BOMBS[kind])
+        with pytest.raises(yaml_io.Unreadable, match="aliases expanded, it is larger than 1 MB"):
+            yaml_io.read(BOMBS[kind])
         assert tracemalloc.get_traced_memory()[1] < 20 * 2**20
     finally:
         tracemalloc.stop()
 
 
 def test_aliases_within_the_limit_are_expanded():
-    assert reading.read(f"[&a {LONG}, *a, *a]") == [LONG] * 3
+    assert yaml_io.read(f"[&a {LONG}, *a, *a]") == [LONG] * 3
 
 
 def test_an_old_config_is_held_to_the_same_limit():
@@ -66,8 +67,8 @@ def test_nor_does_a_field_of_the_editor():
 
 def test_a_long_key_above_many_values_is_refused_since_each_path_would_repeat_it():
     source = json.dumps({"env_config": {LONG: dict.fromkeys(map(str, range(4000)), 0)}})
-    with pytest.raises(reading.Unreadable, match="over 1,000 characters"):
-        reading.read(source)
+    with pytest.raises(yaml_io.Unreadable, match="over 1,000 characters"):
+        yaml_io.read(source)
 
 
 def test_a_sweep_cannot_multiply_a_large_spec_without_bound():

@@ -14,12 +14,13 @@ from tests.forms import sent_by
 from tests.spec.test_reading import NUMBER_LIKE, TEXT
 from trainer.conversion.files import convert
 from trainer.report.events import Assignment
-from trainer.spec import reading, sweeping
-from trainer.spec.building import algorithm_config
-from trainer.spec.checking import check
+from trainer.spec import yaml_io
+from trainer.spec.blocks import sweeping
+from trainer.spec.building.rllib_config import algorithm_config
 from trainer.spec.differences import differences
 from trainer.spec.model import Spec
 from trainer.spec.problems import Problems
+from trainer.spec.validation.checking import check
 
 WRITTEN = '{1: a, "1": b, -2: c, 0.5: d, false: e, null: f, "null": g, deep: [{7: h}]}'
 MEANT = {1: "a", "1": "b", -2: "c", 0.5: "d", False: "e", None: "f", "null": "g"}
@@ -80,15 +81,15 @@ def through_the_forms(data):
 @pytest.mark.parametrize(
     "journey",
     [
-        lambda data: reading.read(json.dumps(data)),
-        lambda data: reading.read(reading.write(data)),
+        lambda data: yaml_io.read(json.dumps(data)),
+        lambda data: yaml_io.read(yaml_io.write(data)),
         through_the_forms,
         lambda data: sweeping.read(data | {"seeds": 2}).spec_for({}),
     ],
     ids=["JSON", "YAML", "forms", "sweep"],
 )
 def test_keys_keep_their_types_wherever_they_go_to_code_and_names_stay_text(journey):
-    assert_all_have_their_types(as_a_job_gets(journey(reading.read(WITH_CODE))))
+    assert_all_have_their_types(as_a_job_gets(journey(yaml_io.read(WITH_CODE))))
 
 
 KEYS = st.none() | st.booleans() | st.integers() | st.floats(-1e30, 1e30) | NUMBER_LIKE
@@ -97,25 +98,25 @@ NAMES = st.sampled_from(["1", "'a'", "a: b", "-", "---", "a #b", "[a]", "*a", "t
 
 @given(st.dictionaries(KEYS | NAMES, st.dictionaries(KEYS | TEXT, st.integers(), max_size=3)))
 def test_any_keys_survive_a_file_json_and_the_forms(env_config):
-    written = reading.write({"config": {"environment": {"env_config": env_config}}})
-    data = through_the_forms(reading.read(json.dumps(reading.read(written))))
+    written = yaml_io.write({"config": {"environment": {"env_config": env_config}}})
+    data = through_the_forms(yaml_io.read(json.dumps(yaml_io.read(written))))
     assert repr(Spec(data).env_config) == repr(env_config)
 
 
 @pytest.mark.parametrize("pairs", ["1: a, 1.0: b", "1: a, true: b", '1: a, "!!int 1": b'])
 def test_keys_that_python_takes_for_one_are_refused(pairs):
-    with pytest.raises(reading.Unreadable, match="given twice"):
-        reading.read(f"env_config: {{{pairs}}}")
+    with pytest.raises(yaml_io.Unreadable, match="given twice"):
+        yaml_io.read(f"env_config: {{{pairs}}}")
 
 
 def test_a_name_given_as_a_number_and_as_text_is_refused():
-    with pytest.raises(reading.Unreadable, match="1 is given twice"):
-        reading.read('modules: {1: frozen, "1": random}')
+    with pytest.raises(yaml_io.Unreadable, match="1 is given twice"):
+        yaml_io.read('modules: {1: frozen, "1": random}')
 
 
 def test_a_sweep_varies_values_under_such_keys():
     sweep = sweeping.read(
-        reading.read("""
+        yaml_io.read("""
         config: {environment: {env_config: {prices: {1: {grid_search: [{2: 3}]}}}}}
         variants: {a: {evaluation.evaluation_config: {env_config: {4: 5}}}}
         """)
@@ -129,7 +130,7 @@ def test_a_sweep_varies_values_under_such_keys():
 
 def test_a_diff_tells_a_number_from_text():
     text = "{algorithm: PPO, config: {environment: {env_config: {%s: a}}}}"
-    assert len(differences(*(Spec(reading.read(text % key)) for key in ("1", "'1'")))) == 2
+    assert len(differences(*(Spec(yaml_io.read(text % key)) for key in ("1", "'1'")))) == 2
 
 
 @pytest.mark.parametrize("source", ["env_config: {p: {1: 2}}", "c = {'env_config': {'p': {1: 2}}}"])
@@ -165,7 +166,7 @@ def test_they_survive_rest_a_clone_a_preset_and_both_downloads(api, signed_in, t
 
 @pytest.mark.parametrize("table", [{1: "a", "b": "c"}, {"1": "a"}])
 def test_the_check_builds_an_installed_environment_with_them(table):
-    data = reading.read(reading.write(spec(environment={"env_config": {"unknown": table}})))
+    data = yaml_io.read(yaml_io.write(spec(environment={"env_config": {"unknown": table}})))
     # Gymnasium's error repeats the arguments that it was given.
     assert repr(table) in errors_of(data)["environment.env_config"]
 
@@ -173,6 +174,6 @@ def test_the_check_builds_an_installed_environment_with_them(table):
 def test_the_sample_pays_its_price(samples):
     folder = samples / "faults" / "env-config-integer-keys"
     world = runpy.run_path(folder / "world.py")["World"]
-    env = world(as_a_job_gets(reading.read((folder / "spec.yaml").read_bytes())).env_config)
+    env = world(as_a_job_gets(yaml_io.read((folder / "spec.yaml").read_bytes())).env_config)
     env.reset()
     assert sum(env.step(0)[1] for _ in range(5)) == 5

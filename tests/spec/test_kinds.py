@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.spec.test_reading import DATA
-from trainer.spec import table
-from trainer.spec.kinds import Boolean, ListOf, MappingOf, Number, Schedule
+from trainer.spec.fields import field_overrides
+from trainer.spec.fields.value_types import Boolean, ListOf, MappingOf, Number, Schedule
 
-KINDS = st.sampled_from([*dict.fromkeys(table.KINDS.values()), Boolean(), MappingOf()])
+KINDS = st.sampled_from([*dict.fromkeys(field_overrides.KINDS.values()), Boolean(), MappingOf()])
 TYPED = st.text("0123456789.e-,[](){}: autonre", max_size=14)
 LAYERS = ListOf(Number(1, whole=True), "layer sizes")
 

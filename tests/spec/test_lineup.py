@@ -4,9 +4,9 @@ import pytest
 
 from tests.builders import RELAY, RELAY_RULES, episode, errors_of, spec, warnings_of
 from tests.installation import preset
-from trainer.spec.checking import check
 from trainer.spec.model import Spec
 from trainer.spec.paths import changed
+from trainer.spec.validation.checking import check
 
 GAME = preset("ppo-tic-tac-toe")
 

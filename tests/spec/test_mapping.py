@@ -90,7 +90,7 @@ def test_any_rule_is_refused_or_reads_back_the_same(data):
 def test_two_runners_with_one_seed_draw_alike():
     from tests.builders import tiny
     from trainer.job import wiring
-    from trainer.spec.checking import check
+    from trainer.spec.validation.checking import check
 
     checked = check(
         tiny(

@@ -7,8 +7,8 @@ from tests.job.test_replay_resuming import built
 from tests.settings_in_use.observing import in_one_process
 from trainer.job.league import League
 from trainer.job.results import Part
-from trainer.spec import stopping
-from trainer.spec.matchups import Referee
+from trainer.spec.blocks import stopping
+from trainer.spec.blocks.matchups import Referee
 from trainer.spec.model import Spec
 from trainer.spec.opponents import fixed_opponents, is_zero_sum, outcomes_against
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trainer.spec import reading
+from trainer.spec import yaml_io
 
 TEXT = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), max_size=12)
 NUMBER_LIKE = st.sampled_from(
@@ -28,15 +28,15 @@ DATA = st.recursive(
 
 @given(DATA)
 def test_what_is_written_reads_back(data):
-    for text in (reading.write(data), f"[{reading.write_inline(data)}]", json.dumps(data)):
-        found = reading.read(text)
+    for text in (yaml_io.write(data), f"[{yaml_io.write_inline(data)}]", json.dumps(data)):
+        found = yaml_io.read(text)
         assert found in (data, [data])
 
 
 @given(st.binary(max_size=60) | st.text("{}[]:,-&*!|>#'\"\n ab1e.<", max_size=40))
 def test_any_input_gives_plain_data_or_a_message(source):
-    with contextlib.suppress(reading.Unreadable):
-        data = reading.read(source)
+    with contextlib.suppress(yaml_io.Unreadable):
+        data = yaml_io.read(source)
         assert json.loads(json.dumps(data, allow_nan=False)) == data
 
 
@@ -45,7 +45,7 @@ def test_any_input_gives_plain_data_or_a_message(source):
     [("5e-05", 5e-05), ("1E6", 1e6), ("1_000", 1000), ("010", "010"), ("1:30", "1:30")],
 )
 def test_numbers_are_read_as_people_mean_them(text, value):
-    assert reading.read(f"x: {text}") == {"x": value}
+    assert yaml_io.read(f"x: {text}") == {"x": value}
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,7 @@ def test_numbers_are_read_as_people_mean_them(text, value):
     ],
 )
 def test_a_file_reads_the_same_however_it_was_saved(source):
-    assert reading.read(source) == {"name": "café", "lr": 0.5}
+    assert yaml_io.read(source) == {"name": "café", "lr": 0.5}
 
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [*a{i - 1}, *a{i - 1}]\n" for i in range(1, 40))
@@ -86,5 +86,5 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [*a{i - 1}, *a{i - 1}]\n" for 
     ids=lambda value: ascii(value)[:20],
 )
 def test_bad_input_is_refused_with_its_cause(source, cause):
-    with pytest.raises(reading.Unreadable, match=cause):
-        reading.read(source)
+    with pytest.raises(yaml_io.Unreadable, match=cause):
+        yaml_io.read(source)

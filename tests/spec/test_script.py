@@ -6,10 +6,10 @@ import pytest
 
 from tests.builders import RELAY, RELAY_RULES, spec, tiny
 from tests.installation import with_own_ray
-from trainer.spec.building import algorithm_config
-from trainer.spec.catalog import settings_of, value_in
-from trainer.spec.checking import check
-from trainer.spec.script import script_of
+from trainer.spec.building.rllib_config import algorithm_config
+from trainer.spec.building.script import script_of
+from trainer.spec.fields.catalog import settings_of, value_in
+from trainer.spec.validation.checking import check
 
 RUN = """
 import importlib.util, json, pickle, runpy

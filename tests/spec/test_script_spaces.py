@@ -10,9 +10,9 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 from tests.envs import worlds
 from tests.envs.worlds import LENGTH, THREE, VECTOR, Solo
 from trainer.envs import registry
+from trainer.spec.building.script import script_of
 from trainer.spec.model import Spec
 from trainer.spec.paths import changed
-from trainer.spec.script import script_of
 
 ID = "Installed-v0"
 

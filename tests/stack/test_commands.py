@@ -6,7 +6,7 @@ from django.core.management import call_command
 
 from tests.builders import iteration, report, spec, stored_run
 from tests.installation import Installation
-from trainer.spec import reading
+from trainer.spec import yaml_io
 from trainer.spec.problems import SpecError
 
 
@@ -45,7 +45,7 @@ def test_convert_writes_a_spec_that_plan_takes(db, tmp_path):
     out, said = io.StringIO(), io.StringIO()
     options = ["--algorithm", "ppo", "--env", "CartPole-v1"]
     call_command("convert", tmp_path / "old.yaml", *options, stdout=out, stderr=said)
-    assert len(plan(tmp_path, reading.read(out.getvalue()))["bundles"]) == 2
+    assert len(plan(tmp_path, yaml_io.read(out.getvalue()))["bundles"]) == 2
     assert said.getvalue().startswith("horizon: Left out.")
 
 

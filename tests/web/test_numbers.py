@@ -13,12 +13,13 @@ from rlweb.experiments.editor import Editor
 from rlweb.stack.command import whole_number
 from rlweb.web import numbers
 from rlweb.web.templatetags.figures import count, figure, percent
-from trainer.spec import reading, sweeping
-from trainer.spec.checking import check
-from trainer.spec.kinds import Number
+from trainer.spec import yaml_io
+from trainer.spec.blocks import sweeping
+from trainer.spec.fields.field_overrides import LAYERS
+from trainer.spec.fields.value_types import Number
 from trainer.spec.numerals import read_number
 from trainer.spec.problems import Problems
-from trainer.spec.table import LAYERS
+from trainer.spec.validation.checking import check
 
 MINUS = "\N{MINUS SIGN}"
 WHOLE = {
@@ -109,10 +110,10 @@ def test_a_number_that_a_list_would_split_is_refused_by_name(path, text):
 
 def test_yaml_takes_a_grouped_number_where_a_comma_separates_nothing():
     text = "algorithm: PPO\nconfig: {environment: {env: CartPole-v1}}\nstop:\n  env_steps: 10,000"
-    assert check(reading.read(text)).valid_spec().stop == {"env_steps": 10_000}
-    assert reading.read('[[32,256], [1,100], "1,000"]') == [[32, 256], [1, 100], "1,000"]
-    with pytest.raises(reading.Unreadable, match="10,000 would be two"):
-        reading.read("stop: {env_steps: 10,000}")
+    assert check(yaml_io.read(text)).valid_spec().stop == {"env_steps": 10_000}
+    assert yaml_io.read('[[32,256], [1,100], "1,000"]') == [[32, 256], [1, 100], "1,000"]
+    with pytest.raises(yaml_io.Unreadable, match="10,000 would be two"):
+        yaml_io.read("stop: {env_steps: 10,000}")
 
 
 def test_a_sweep_knows_its_budget_however_it_is_written():

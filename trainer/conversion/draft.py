@@ -4,9 +4,10 @@ import enum
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from trainer.spec import checkpoints, observations, reading, stopping
+from trainer.spec import observations, yaml_io
 from trainer.spec.algorithms import ALGORITHMS
-from trainer.spec.catalog import Setting, settings_of
+from trainer.spec.blocks import checkpoints, stopping
+from trainer.spec.fields.catalog import Setting, settings_of
 from trainer.spec.paths import spec_from
 from trainer.spec.problems import SpecError
 
@@ -143,4 +144,4 @@ class Draft:
 
 
 def _shown(value: Any) -> str:
-    return reading.write_inline(_filled(value, None))[:80]
+    return yaml_io.write_inline(_filled(value, None))[:80]

@@ -9,12 +9,12 @@ from typing import Any
 
 from trainer.conversion import files, rules
 from trainer.conversion.draft import Level
-from trainer.spec import reading
+from trainer.spec import yaml_io
 from trainer.spec.algorithms import ALGORITHMS, RETIRED
-from trainer.spec.catalog import MODEL, settings_of
 from trainer.spec.differences import leaves
+from trainer.spec.fields.catalog import MODEL, settings_of
+from trainer.spec.fields.field_overrides import SEED
 from trainer.spec.problems import SpecError
-from trainer.spec.table import SEED
 
 UNKNOWN_ENV = "unknown"
 MAX_PARAMS = 2000
@@ -50,8 +50,8 @@ class Dump:
 
 def read(dump: bytes, name: str, notes: list[str]) -> Dump:
     try:
-        raw = reading.read(dump, lenient=True)
-    except reading.Unreadable as error:
+        raw = yaml_io.read(dump, lenient=True)
+    except yaml_io.Unreadable as error:
         notes.append(f"Its params.json cannot be read. {error}")
         raw = None
     raw = raw if isinstance(raw, dict) else {}

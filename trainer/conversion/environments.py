@@ -3,7 +3,7 @@
 from trainer.conversion.draft import Draft, Level, grid_in
 from trainer.envs import atari, ids
 from trainer.spec.observations import ATARI, ATARI_SIZE
-from trainer.spec.packages import ENV
+from trainer.spec.validation.packages import ENV
 
 
 def settle_environment(draft: Draft) -> None:

@@ -9,17 +9,24 @@ from trainer.conversion.draft import Draft, Level, Note
 from trainer.conversion.environments import settle_environment
 from trainer.conversion.keys import Translator, is_code
 from trainer.conversion.stops import translate_stop
-from trainer.spec import reading, renames, table
+from trainer.spec import yaml_io
 from trainer.spec.algorithms import ALGORITHMS, RETIRED
-from trainer.spec.checking import ALGORITHM
+from trainer.spec.fields import field_overrides, renames
 from trainer.spec.model import KEYS
 from trainer.spec.problems import SpecError
+from trainer.spec.validation.checking import ALGORITHM
 
 MAX_EXPERIMENTS = 100
 ENV = "environment.env"
 
 _OF_AN_EXPERIMENT = {"run", "algorithm", "env", "config", "stop"}
-_NOT_A_NAME = {*KEYS, *table.SECTIONS, *renames.SECTIONS, "env_config", "evaluation_config"}
+_NOT_A_NAME = {
+    *KEYS,
+    *field_overrides.SECTIONS,
+    *renames.SECTIONS,
+    "env_config",
+    "evaluation_config",
+}
 
 
 @dataclass(frozen=True)
@@ -58,16 +65,16 @@ def to_data(converted: list[Converted]) -> dict[str, Any]:
 
 def _read(source: str | bytes) -> Any:
     try:
-        return _python_dict(source) or reading.read(source, lenient=True)
-    except reading.Unreadable as error:
+        return _python_dict(source) or yaml_io.read(source, lenient=True)
+    except yaml_io.Unreadable as error:
         raise SpecError({"file": [f"It cannot be read. {error}"]}) from None
 
 
 def _python_dict(source: str | bytes) -> Any:
     """YAML would take None for text, and split a tuple at its comma."""
-    if len(source) > reading.MAX_BYTES:
+    if len(source) > yaml_io.MAX_BYTES:
         return None
-    text = source if isinstance(source, str) else reading.decoded(source)
+    text = source if isinstance(source, str) else yaml_io.decoded(source)
     try:
         match ast.parse(text.strip()).body:
             case [ast.Expr(ast.Dict() as tree) | ast.Assign(value=ast.Dict() as tree) as statement]:
@@ -80,12 +87,12 @@ def _python_dict(source: str | bytes) -> Any:
         data = ast.literal_eval(tree)
     except (ValueError, TypeError):
         if isinstance(statement, ast.Assign):
-            raise reading.Unreadable("A Python dict may hold plain values only.") from None
+            raise yaml_io.Unreadable("A Python dict may hold plain values only.") from None
         return None
     for node in (node for node in ast.walk(tree) if isinstance(node, ast.Dict)):
         pairs = zip(node.keys, node.values, strict=True)
-        reading.unique([(ast.literal_eval(k or v), ast.literal_eval(v)) for k, v in pairs])
-    return reading.plain(data)
+        yaml_io.unique([(ast.literal_eval(k or v), ast.literal_eval(v)) for k, v in pairs])
+    return yaml_io.plain(data)
 
 
 def _experiments(data: Any) -> tuple[dict[str, dict[str, Any]], list[Note]]:

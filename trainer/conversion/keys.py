@@ -10,15 +10,15 @@ from typing import Any
 
 from trainer.conversion import checkpointing, gone, rules
 from trainer.conversion.draft import UNSET, Draft, Level, grid_in
-from trainer.spec import renames, table
 from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.batches import PER_LEARNER
-from trainer.spec.catalog import GROUPS, MODEL, REPLAY_BUFFER, refused_in, settings_of
-from trainer.spec.kinds import Nullable
-from trainer.spec.sections import EVALUATION, PER_MODULE, guess, overridable
+from trainer.spec.fields import field_overrides, renames
+from trainer.spec.fields.catalog import GROUPS, MODEL, REPLAY_BUFFER, refused_in, settings_of
+from trainer.spec.fields.value_types import Nullable
+from trainer.spec.validation.sections import EVALUATION, PER_MODULE, guess, overridable
 
 _DEPRECATED = -1
-_SECTIONS = {*table.SECTIONS, *renames.SECTIONS, "observations"}
+_SECTIONS = {*field_overrides.SECTIONS, *renames.SECTIONS, "observations"}
 _NETWORKS = {"model": 0, "policy_model": 1, "policy_model_config": 1}
 """The old stack's dicts for the network, with their ranks."""
 _CRITICS = ("Q_model", "q_model_config")

@@ -7,9 +7,9 @@ from typing import Any
 
 from trainer.conversion import checkpointing
 from trainer.conversion.draft import Draft, Level
-from trainer.spec import table
-from trainer.spec.catalog import MODEL, REPLAY_BUFFER
-from trainer.spec.kinds import Boolean, Number
+from trainer.spec.fields import field_overrides
+from trainer.spec.fields.catalog import MODEL, REPLAY_BUFFER
+from trainer.spec.fields.value_types import Boolean, Number
 from trainer.spec.observations import ATARI_SIZE, NORMALIZE
 
 Whole = Mapping[str, Any]
@@ -127,14 +127,16 @@ def _buffer_type(draft: Draft, key: str, value: Any, whole: Whole) -> None:
     name = re.sub(r".*\.|'>$", "", str(value))
     if not draft.setting(path):
         draft.note(key, f"Left out. {draft.algorithm} has no replay buffer.")
-    elif name in table.REPLAY_BUFFERS.options:
+    elif name in field_overrides.REPLAY_BUFFERS.options:
         draft.carry(key, path, name)
     elif was_a_switch or re.fullmatch(r"(MultiAgent)?(Prioritized)?ReplayBuffer", name):
         prioritized = _is_on(value) if was_a_switch else "Prioritized" in name
         now = "MultiAgent" * bool(_modules_in(whole)) + "Prioritized" * prioritized
         draft.carry(key, path, f"{now}EpisodeReplayBuffer", exact=False)
     else:
-        draft.note(key, f"Left out. The buffers on offer are {table.REPLAY_BUFFERS.wanted}.")
+        draft.note(
+            key, f"Left out. The buffers on offer are {field_overrides.REPLAY_BUFFERS.wanted}."
+        )
 
 
 def _policies(draft: Draft, key: str, value: Any, whole: Whole) -> None:

@@ -6,7 +6,8 @@ from typing import Any
 
 from trainer.conversion.draft import Draft, Level
 from trainer.report.names import current_name
-from trainer.spec import renames, stopping
+from trainer.spec.blocks import stopping
+from trainer.spec.fields import renames
 
 _METRICS = {
     "episode_len_mean": "length_mean",

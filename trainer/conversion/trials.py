@@ -12,7 +12,7 @@ from trainer.conversion.results import BadTrial, NoResults, Row, csv_rows, is_ne
 from trainer.report.events import MAX_METRICS, Iteration
 from trainer.report.foreign import Entry
 from trainer.report.names import iteration_from
-from trainer.spec import reading
+from trainer.spec import yaml_io
 
 RESULTS = {"result.json": json_rows, "progress.csv": csv_rows}
 """The files that hold results, the better one first."""
@@ -132,6 +132,6 @@ class Trial:
         if not self.has_params:
             return dumps.read(in_full, self.folder.name, self.notes)
         with self._files[PARAMS].open("rb") as file:
-            given = dumps.read(file.read(reading.MAX_BYTES + 1), self.folder.name, self.notes)
+            given = dumps.read(file.read(yaml_io.MAX_BYTES + 1), self.folder.name, self.notes)
         rest = dumps.read(in_full, given.spec.get("algorithm", ""), [])
         return replace(given, settings=rest.settings | given.settings)

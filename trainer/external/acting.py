@@ -19,7 +19,7 @@ from ray.rllib.core.distribution.torch.torch_distribution import TorchCategorica
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.utils.spaces import space_utils
 
-from trainer import private
+from trainer import ray_internals
 from trainer.envs import masking, masks
 from trainer.envs.action_connectors import DrawNestedActions, ModuleActionSpaces, drawn
 from trainer.envs.actions import decode, encode, normalize
@@ -69,11 +69,13 @@ class Actor:
         self._is_plain = isinstance(agent.action_space, Discrete) and not agent.action_space.start
         self._before = [
             each
-            for each in private.connectors_to_module(runner)
+            for each in ray_internals.connectors_to_module(runner)
             if type(each) not in _BATCHING
             and (not isinstance(each, masking.ReadActionMask) or each.taken_out)
         ]
-        self._after = [c for c in private.connectors_to_env(runner) if type(c) not in _BATCHING]
+        self._after = [
+            c for c in ray_internals.connectors_to_env(runner) if type(c) not in _BATCHING
+        ]
         self._filters = [c for c in self._before if isinstance(c, env_to_module.MeanStdFilter)]
         self.has_several_filters = bool(self._filters) and len(agents) > 1
         if isinstance(module, torch.nn.Module):
@@ -105,7 +107,7 @@ class Actor:
     def observe(self, episodes: Sequence[Any], *, training: bool) -> dict[str, list[Any]]:
         """Passes each one's newest observation through the connectors. Call it once for each."""
         for each in self._filters:
-            private.learn_statistics(each, training)
+            ray_internals.learn_statistics(each, training)
         return self._through(self._before, {}, episodes, training)
 
     @torch.inference_mode()

@@ -6,7 +6,7 @@ from typing import Any
 import ray
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
-from trainer import private
+from trainer import ray_internals
 
 
 class Interrupted(Exception):
@@ -50,5 +50,5 @@ class ExternalRunner(SingleAgentEnvRunner):
             left -= len(chunk)
         self._steps -= wanted
         self.num_env_steps_sampled_lifetime += wanted
-        private.count_sampled(self, wanted, sum(each.is_done for each in sampled))
+        ray_internals.count_sampled(self, wanted, sum(each.is_done for each in sampled))
         return sampled

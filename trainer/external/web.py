@@ -19,7 +19,7 @@ from aiohttp.http import HttpProcessingError
 
 from trainer.external import calls
 from trainer.external.calls import MAX_BODY_BYTES, Refusal
-from trainer.external.desk import Desk
+from trainer.external.request_handler import Desk
 from trainer.own import CodeError
 
 PORTS = range(20_000, 30_000)

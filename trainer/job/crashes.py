@@ -7,7 +7,7 @@ from typing import Any
 import ray
 from ray.exceptions import ActorDiedError, RayError
 
-from trainer import private
+from trainer import ray_internals
 
 RESTARTS = "fault_tolerance/num_remote_worker_restarts"
 HEALTHY = "fault_tolerance/num_healthy_workers"
@@ -38,7 +38,7 @@ def _await_a_runner(group: Any) -> None:
     """While none is up, RLlib would race through empty iterations, and spend the budget on them."""
     if not group or group.num_healthy_remote_workers():
         return
-    runners, deadline = private.remote_runners(group), time.monotonic() + RESTART_PATIENCE_S
+    runners, deadline = ray_internals.remote_runners(group), time.monotonic() + RESTART_PATIENCE_S
     while runners and time.monotonic() < deadline:
         for runner in list(runners):
             try:

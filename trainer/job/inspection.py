@@ -6,10 +6,10 @@ from typing import Any
 
 import ray
 
-from trainer import private
+from trainer import ray_internals
 from trainer.report.events import Actor
 from trainer.spec.batches import BATCH, PER_LEARNER, batch_in_use
-from trainer.spec.catalog import settings_of, value_in
+from trainer.spec.fields.catalog import settings_of, value_in
 from trainer.spec.paths import spec_from
 
 Seat = tuple[str, dict[str, float]]
@@ -69,14 +69,14 @@ def _seats(algorithm: Any) -> Iterator[tuple[str, Seat]]:
         remote["offline evaluation runner"] = group.foreach_runner(seat, local_runner=False)
     if algorithm.config.num_learners:
         remote["learner"] = answers(algorithm.learner_group.foreach_learner(seat))
-    if manager := private.aggregators(algorithm):
+    if manager := ray_internals.aggregators(algorithm):
         remote["aggregator"] = answers(manager.foreach_actor(seat))
     for kind, seats in remote.items():
         yield from ((f"{kind} {number}", each) for number, each in enumerate(seats, start=1))
 
 
 def seat(actor: Any = None) -> Seat:
-    return ray.get_runtime_context().get_node_id(), private.held_resources()
+    return ray.get_runtime_context().get_node_id(), ray_internals.held_resources()
 
 
 def answers(results: Any) -> list[Any]:

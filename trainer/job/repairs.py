@@ -8,7 +8,7 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.utils.metrics import NUM_AGENT_STEPS_SAMPLED
 
-from trainer import private
+from trainer import ray_internals
 from trainer.envs.action_connectors import DrawNestedActions
 from trainer.job import merging
 
@@ -36,11 +36,11 @@ class RunnerRepairs(RLlibCallback):
         config, module = env_runner.config, env_runner.module
         self.has_begun, self.horizon = True, config.episode_lookback_horizon
         self.follows_turns = config.is_multi_agent and (self.horizon > 1 or module.is_stateful())
-        private.spare_discrete_actions(env_runner)
+        ray_internals.spare_discrete_actions(env_runner)
         modules = module.values() if config.is_multi_agent else [module]
         is_nested = any(isinstance(module.action_space, Dict | Tuple) for module in modules)
         if is_nested and config.add_default_connectors_to_module_to_env_pipeline:
-            private.connectors_to_env(env_runner).insert(0, DrawNestedActions())
+            ray_internals.connectors_to_env(env_runner).insert(0, DrawNestedActions())
 
     def on_episode_start(self, **given: Any) -> None:
         self.on_episode_step(**given)
@@ -66,7 +66,7 @@ class RunnerRepairs(RLlibCallback):
     ) -> None:
         for chunk in samples:
             if isinstance(chunk, MultiAgentEpisode):
-                private.settle_newcomers(chunk)
+                ray_internals.settle_newcomers(chunk)
         if env_runner.config.count_steps_by == "agent_steps":
             # The count of an agent that has not come this time is NaN, and RLlib makes it an int.
             for agent in list(metrics_logger.stats.get(NUM_AGENT_STEPS_SAMPLED, ())):

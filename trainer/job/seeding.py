@@ -10,7 +10,7 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.utils.debug import update_global_seed_if_necessary
 
-from trainer import private, seeds
+from trainer import ray_internals, seeds
 from trainer.spec.mapping import SERIAL
 
 
@@ -35,7 +35,7 @@ class Seeding(RLlibCallback):
         if config.seed is None:
             return
         stream = (config.seed, self.runner_name, self.environments)
-        private.seed_environments(env_runner, seeds.derive(*stream, "environments"))
+        ray_internals.seed_environments(env_runner, seeds.derive(*stream, "environments"))
         if env_runner.worker_index:  # The main process's generators also serve the learner.
             update_global_seed_if_necessary(config.framework_str, seeds.derive(*stream, "actions"))
 
@@ -47,7 +47,7 @@ class Seeding(RLlibCallback):
 
     def on_sample_end(self, *, env_runner: Any, **_: Any) -> None:
         """Each later sample of whole episodes would begin from the same start states."""
-        private.seed_environments(env_runner, None)
+        ray_internals.seed_environments(env_runner, None)
 
 
 def _name_of(env_runner: Any) -> str:

@@ -20,12 +20,12 @@ from trainer.job.loading import add_own_code
 from trainer.job.repairs import RunnerRepairs
 from trainer.job.seeding import Seeding
 from trainer.queueing.learner import with_queue
-from trainer.spec.building import algorithm_config
-from trainer.spec.checking import check_against_agents
-from trainer.spec.datasets import DataSets
+from trainer.spec.building.datasets import DataSets
+from trainer.spec.building.rllib_config import algorithm_config
 from trainer.spec.fitting import SINGLE_MODULE, fit_to_agents
 from trainer.spec.model import Spec
 from trainer.spec.problems import Problems, SpecError
+from trainer.spec.validation.checking import check_against_agents
 
 
 def make_env(spec: Spec, **more: Any) -> Any:

@@ -6,13 +6,13 @@ from functools import partial
 from queue import Queue
 from typing import Any
 
-from trainer import private
+from trainer import ray_internals
 from trainer.queueing.queues import STEPS, DropOldest, Metered
 
 
 def with_queue(learner_class: Any, size: int | None) -> Any:
     """Oldest first, drop oldest, at that size. With None, the queue is RLlib's own."""
-    members = {"queue_size": size, "__module__": __name__, private.LEARNER_QUEUE: _QUEUE}
+    members = {"queue_size": size, "__module__": __name__, ray_internals.LEARNER_QUEUE: _QUEUE}
     return type(learner_class)(learner_class.__name__, (Queued, learner_class), members)
 
 
@@ -36,9 +36,9 @@ class Queued:
         self._updating = threading.RLock()
         self._failure: Exception | None = None
         super().build()  # type: ignore[misc]
-        private.wrap_thread_updates(self, lambda update: partial(_guarded, update))
+        ray_internals.wrap_thread_updates(self, lambda update: partial(_guarded, update))
         if self.queue_size:
-            private.set_update_event(self, _NeverWaits())
+            ray_internals.set_update_event(self, _NeverWaits())
 
     def update(self, training_data: Any, *, timesteps: dict[str, Any], **options: Any) -> Any:
         # Counted here, since the connectors add a step to each episode.

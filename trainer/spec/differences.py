@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from trainer import keys
-from trainer.spec import checkpoints, code, matchups, observations, queueing, reading, self_play
+from trainer.spec import observations, yaml_io
 from trainer.spec.batches import BATCH, PER_LEARNER
-from trainer.spec.catalog import settings_of
+from trainer.spec.blocks import checkpoints, code, learner_queue, matchups, self_play
+from trainer.spec.fields.catalog import settings_of
 from trainer.spec.model import Spec
 
 _ABSENT = object()
@@ -43,7 +44,7 @@ def differences(one: Spec, other: Spec) -> list[Difference]:
 
 def defaults_of(spec: Spec) -> dict[str, Any]:
     settings = settings_of(spec.algorithm) | observations.SETTINGS | checkpoints.SETTINGS
-    settings |= queueing.SETTINGS if spec.is_asynchronous else {}
+    settings |= learner_queue.SETTINGS if spec.is_asynchronous else {}
     settings |= self_play.SETTINGS if spec.self_play else {}
     settings |= matchups.SETTINGS if spec.rules else {}
     settings[code.REQUIREMENTS] = code.SETTINGS[code.REQUIREMENTS]
@@ -66,4 +67,4 @@ def leaves(
 
 
 def _side(value: Any, is_default: bool) -> Side:
-    return Side("" if value is _ABSENT else reading.write_inline(value), is_default)
+    return Side("" if value is _ABSENT else yaml_io.write_inline(value), is_default)

@@ -11,8 +11,8 @@ from gymnasium.spaces import Box, Dict, Tuple
 from trainer.envs import actions
 from trainer.envs.agents import Agent
 from trainer.envs.spaces import element_of
-from trainer.spec.building import modules_and_mapping
-from trainer.spec.catalog import MODEL
+from trainer.spec.building.rllib_config import modules_and_mapping
+from trainer.spec.fields.catalog import MODEL
 from trainer.spec.mapping import shares_of
 from trainer.spec.model import Spec
 from trainer.spec.observations import (

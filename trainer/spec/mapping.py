@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 
-from trainer.spec.kinds import Boolean, MappingOf, ModuleName, Number, Text
+from trainer.spec.fields.value_types import Boolean, MappingOf, ModuleName, Number, Text
 from trainer.spec.problems import Problems, suggest
 
 WEIGHTS = MappingOf(

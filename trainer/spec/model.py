@@ -8,17 +8,17 @@ from typing import Any
 from trainer import keys
 from trainer.envs import outside
 from trainer.envs.recipe import Recipe
-from trainer.spec import queueing
 from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.batches import BATCH, PER_LEARNER
-from trainer.spec.catalog import MODEL, settings_of
-from trainer.spec.checkpoints import Checkpointing
-from trainer.spec.code import Code, Network
+from trainer.spec.blocks import learner_queue
+from trainer.spec.blocks.checkpoints import Checkpointing
+from trainer.spec.blocks.code import Code, Network
+from trainer.spec.blocks.matchups import Referee
+from trainer.spec.blocks.modules import TRAINED, Module
+from trainer.spec.blocks.self_play import SelfPlay
+from trainer.spec.fields.catalog import MODEL, settings_of
 from trainer.spec.mapping import Rule, shares_of, spelt_out
-from trainer.spec.matchups import Referee
-from trainer.spec.modules import TRAINED, Module
 from trainer.spec.paths import values_of
-from trainer.spec.self_play import SelfPlay
 
 KEYS = (
     *("name", "algorithm", "code", "config", "external", "observations", "learner_queue"),
@@ -105,12 +105,12 @@ class Spec:
 
     @property
     def drops_oldest(self) -> bool:
-        is_chosen = self.is_external or self.get(queueing.POLICY) == queueing.DROP_OLDEST
+        is_chosen = self.is_external or self.get(learner_queue.POLICY) == learner_queue.DROP_OLDEST
         return self.is_asynchronous and is_chosen
 
     @property
     def queue_size(self) -> int:
-        return self.get(queueing.SIZE, queueing.DEFAULT_SIZE)
+        return self.get(learner_queue.SIZE, learner_queue.DEFAULT_SIZE)
 
     @property
     def code(self) -> Code:

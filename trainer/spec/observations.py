@@ -11,8 +11,8 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from trainer.envs import masks
 from trainer.envs.agents import Agent
 from trainer.envs.spaces import leaves_of, to_data
-from trainer.spec.catalog import MODEL, Setting
-from trainer.spec.kinds import Boolean, Choice, Either, Number
+from trainer.spec.fields.catalog import MODEL, Setting
+from trainer.spec.fields.value_types import Boolean, Choice, Either, Number
 from trainer.spec.model import Spec
 
 NORMALIZE = "observations.normalize"

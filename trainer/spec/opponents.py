@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from trainer.spec.matchups import Referee
+from trainer.spec.blocks.matchups import Referee
 from trainer.spec.model import Spec
 
 WIN_RATE = "matchups/win_rate"

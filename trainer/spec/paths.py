@@ -4,8 +4,9 @@ import copy
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from trainer.spec import reading, renames, table
-from trainer.spec.catalog import GROUPS
+from trainer.spec import yaml_io
+from trainer.spec.fields import field_overrides, renames
+from trainer.spec.fields.catalog import GROUPS
 from trainer.spec.problems import Changes, Problems, suggest
 
 BLOCKS = (
@@ -20,12 +21,15 @@ def config_values(config: Any, problems: Problems) -> Iterator[tuple[str, Any]]:
         problems.error("config", "Expected sections, such as {training: {lr: 0.001}}.")
         return
     for section, arguments in config.items():
-        if section in table.SECTIONS:
+        if section in field_overrides.SECTIONS:
             yield from values_under(section, arguments, problems)
         elif section in renames.SECTIONS:
             problems.error(section, f"RLlib now calls this section {renames.SECTIONS[section]}.")
         else:
-            hint = suggest(section, table.SECTIONS) or " Each setting goes inside its section."
+            hint = (
+                suggest(section, field_overrides.SECTIONS)
+                or " Each setting goes inside its section."
+            )
             problems.error(section, f"No such section.{hint}")
 
 
@@ -72,7 +76,7 @@ def spec_from(values: Mapping[str, Any]) -> dict[str, Any]:
 def _keys_to(path: str) -> list[str]:
     parent = max((each for each in (*GROUPS, *BLOCKS) if path.startswith(each + ".")), default="")
     keys = path.split(".", parent.count(".") + 1)
-    return ["config", *keys] if keys[0] in table.SECTIONS else keys
+    return ["config", *keys] if keys[0] in field_overrides.SECTIONS else keys
 
 
 def _put(level: dict[str, Any], keys: list[str], value: Any, *, remove: bool) -> None:
@@ -91,7 +95,7 @@ def describe(changes: Changes) -> str:
     """As an order, such as "Set num_env_runners to 1"."""
     names = {path: path.removeprefix("stop.").split(".", 1)[-1] for path in changes}
     new = {names[path]: value for path, value in changes.items() if value is not None}
-    settings = [f"{name} to {reading.write_inline(value)}" for name, value in new.items()]
+    settings = [f"{name} to {yaml_io.write_inline(value)}" for name, value in new.items()]
     removed = [names[path] for path, value in changes.items() if value is None]
     orders = [f"set {', '.join(settings)}"] * bool(settings)
     orders += [f"remove {', '.join(removed)}"] * bool(removed)

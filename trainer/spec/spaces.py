@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from trainer.envs import spaces
-from trainer.spec import reading
-from trainer.spec.kinds import Choice, Kind, MappingOf, Number
+from trainer.spec import yaml_io
+from trainer.spec.fields.value_types import Choice, Kind, MappingOf, Number
 from trainer.spec.problems import suggest
 
 MOST_NUMBERS = 1_000_000
@@ -92,7 +92,7 @@ def _bound(value: Any, side: str) -> Any:
     if isinstance(value, list):
         return [_bound(each, side) for each in value]
     open_end = "-inf" if side == "low" else "inf"
-    text = value if isinstance(value, str) else reading.write_inline(value)
+    text = value if isinstance(value, str) else yaml_io.write_inline(value)
     if value is None or text.lower().replace(".", "").lstrip("+") in (open_end, open_end + "inity"):
         return None
     try:

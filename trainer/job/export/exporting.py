@@ -11,7 +11,7 @@ import numpy as np
 import torch
 import tree
 
-from trainer import private
+from trainer import ray_internals
 from trainer.envs.agents import Agent
 from trainer.envs.tap import Turn
 from trainer.job.export.policy import Policy
@@ -34,7 +34,7 @@ def export(player: Any, name: str, path: Path) -> dict[str, Any]:
         raise CodeError(f"{network} cannot be exported: it is not a torch module.")
     agents = spec.played_by(name, player.agents)
     played = list(_played(player, agents))
-    policy = Policy(module, spec, private.connectors_to_module(player.runner), agents).eval()
+    policy = Policy(module, spec, ray_internals.connectors_to_module(player.runner), agents).eval()
     _write(policy, path, network)
     differences = list(_differences(policy, path, played))
     differing = sum(not each <= TOLERANCE for each in differences)

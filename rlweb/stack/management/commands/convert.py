@@ -6,7 +6,7 @@ from django.core.management.base import CommandError, CommandParser
 from rlweb.stack import command
 from trainer.conversion import files
 from trainer.conversion.draft import Level
-from trainer.spec import reading
+from trainer.spec import yaml_io
 from trainer.spec.algorithms import load_rllib
 from trainer.spec.problems import SpecError
 
@@ -33,7 +33,7 @@ class Command(command.Command):
         if options["json"]:
             self.stdout.write(json.dumps(files.to_data(converted)))
             return
-        self.stdout.write("---\n".join(reading.write(each.spec) for each in converted))
+        self.stdout.write("---\n".join(yaml_io.write(each.spec) for each in converted))
         for each in converted:
             if len(converted) > 1:
                 self.say(f"\n{each.spec['name']}")

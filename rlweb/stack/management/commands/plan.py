@@ -9,8 +9,8 @@ from rlweb.runs import planning
 from rlweb.stack import command, preparation
 from rlweb.web.templatetags.figures import amounts
 from trainer.spec.algorithms import load_rllib
-from trainer.spec.code import PACKAGE
-from trainer.spec.kinds import ListOf, MappingOf, Number
+from trainer.spec.blocks.code import PACKAGE
+from trainer.spec.fields.value_types import ListOf, MappingOf, Number
 from trainer.spec.paths import changed, describe
 
 NODES = ListOf(

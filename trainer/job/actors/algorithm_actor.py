@@ -1,0 +1,179 @@
+"""The actor in bundle 0, which holds the Algorithm."""
+
+import gc
+import math
+import platform
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import ray
+
+from trainer import ray_internals
+from trainer.envs.exercise import Exercise
+from trainer.job.actors.async_sampling import SampleWaiter, StillSampling
+from trainer.job.actors.base import Worker
+from trainer.job.actors.pipeline import Pipeline, behind
+from trainer.job.crashes import train_once
+from trainer.job.results import Progress, Results
+from trainer.own import exit_as_error
+from trainer.report.events import BufferSaved, CheckpointSaved, Event, Started
+from trainer.report.files import pieces_of
+from trainer.spec.algorithms import ALGORITHMS
+
+
+class MainProcess(Worker):
+    @exit_as_error()
+    def build(
+        self, nodes: list[str], checkpoint: bytes | None = None, server: Any = None
+    ) -> Started:
+        import torch
+
+        from trainer.envs.adapters import for_rllib
+        from trainer.job import inspection, weights
+
+        # A debugging aid that rescans each batch of logits. A NaN still shows in the losses.
+        torch.distributions.Distribution.set_default_validate_args(False)
+        if checkpoint:
+            self.follow(checkpoint)
+        spec, config = self.spec, self.config()
+        self.server = server
+        self._kept: dict[str, Any] = {}
+        self._score: float | None = None
+        if server:
+            from trainer.external.runner import ExternalRunner
+
+            config.env_runners(env_runner_cls=ExternalRunner)
+        if spec.recipe.runs_own_code:
+            # RLlib's own error for a step of the wrong form names neither the step nor the form.
+            Exercise(for_rllib(self.env), self.agents, strict=False).play(1, 0)
+        self.env.close()
+        with tempfile.TemporaryDirectory() as unused:
+            ray_internals.keep_trial_folders_in(Path(unused))
+            self.algorithm = config.build_algo()
+        weights.allow_idle_updates(self.algorithm)
+        ray_internals.keep_modules_of_late_agents()
+        self._waiter = None
+        if spec.is_asynchronous and not server:
+            self._waiter = self.algorithm.training_step = SampleWaiter(self.algorithm)
+        gc.freeze()
+        packages = {name: version(name) for name in ("ray", "torch", "gymnasium")}
+        started = Started(
+            nodes=nodes,
+            actors=inspection.actors(self.algorithm),
+            versions={"python": platform.python_version(), **packages},
+            config=inspection.effective_config(self.algorithm, spec.algorithm),
+            layers=inspection.layers(self.algorithm),
+        )
+        earlier = self._restore(checkpoint) if checkpoint else Progress()
+        self.pipeline = Pipeline(earlier.pipeline, earlier.env_steps)
+        if server:
+            runner = self.algorithm.env_runner
+            runner.server = server
+            started.actors.append(ray.get(server.begin.remote(runner.get_state(), self._kept)))
+        self.results = Results(
+            config.metrics_num_episodes_for_smoothing,
+            config.evaluation_interval,
+            ALGORITHMS[spec.algorithm],
+            earlier,
+            spec,
+        )
+        return started
+
+    def wall_time(self) -> float:
+        return self.results.progress.wall_time
+
+    def borrow(self, module: str, checkpoint: bytes) -> None:
+        from trainer.job.checkpoints import restoring
+
+        restoring.borrow(self.algorithm, module, checkpoint, self.assignment.borrowed[module][1])
+
+    def receive_buffer(self, part: bytes, offset: int) -> None:
+        """The parts come in order. They wait on disk, so that only the buffer takes memory."""
+        if not offset:
+            self._buffer_file = tempfile.TemporaryFile()  # noqa: SIM115  (restore_buffer closes it)
+        self._buffer_file.write(part)
+
+    def restore_buffer(self) -> str:
+        """Returns a line for the log."""
+        from trainer.job.checkpoints import replay_buffer
+
+        try:
+            with self._buffer_file as file:
+                steps = replay_buffer.restore(self.algorithm, file)
+        except Exception as error:  # Unpickling can raise anything, and the weights are still good.
+            return f"The replay buffer cannot be read, so it warms up again. {error!r}"
+        return f"The replay buffer is restored, with {steps:,} env steps."
+
+    @exit_as_error()
+    def train(self, patience: float = math.inf) -> list[Event]:
+        """Returns one iteration's episodes, then its metrics.
+
+        It returns nothing if IMPALA or APPO has had no sample in `patience` seconds.
+        """
+        if self._waiter:
+            self._waiter.begin_iteration(patience)
+        try:
+            result, played, account = self._iterate(), [], {}
+        except StillSampling:
+            return []
+        if self.server:
+            played, metrics, account = ray.get(self.server.end_iteration.remote())
+            result |= metrics
+        if self.spec.is_asynchronous:
+            account = behind(self.pipeline.of_learners(self.algorithm, result), account)
+        if account:
+            result["pipeline"] = self.pipeline.since_the_start(account)
+        events: list[Any] = self.results.events(result, played)
+        metric = self.spec.checkpoints.best_metric
+        if metric and (score := events[-1].metrics.get(metric)) is not None:
+            self._score = score if math.isfinite(score) else None
+        return events
+
+    def _iterate(self) -> dict[str, Any]:
+        from trainer.external.runner import Interrupted
+
+        algorithm = self.algorithm
+        try:
+            return train_once(algorithm)
+        except Interrupted:
+            counted = {"training_iteration": algorithm.iteration + 1}
+            algorithm.set_state(counted)
+            name = ALGORITHMS[self.spec.algorithm].steps_metric
+            return counted | {name: algorithm.metrics.peek(("env_runners", name), default=0)}
+
+    def save(self, *, was_asked_for: bool = False) -> Iterator[Event]:
+        from trainer.job.checkpoints import saving
+
+        progress = replace(self.results.progress, pipeline=self.pipeline.totals)
+        if self.server:
+            connectors, self._kept = ray.get(self.server.for_checkpoint.remote())
+            self.algorithm.env_runner.set_state(connectors)
+        with tempfile.TemporaryDirectory() as folder:
+            archive = saving.write(self.algorithm, progress, Path(folder), self._kept)
+            sent = yield from pieces_of(archive)
+        yield CheckpointSaved(file=sent, was_asked_for=was_asked_for, score=self._score)
+
+    def save_buffer(self) -> Iterator[Event]:
+        from trainer.job.checkpoints import replay_buffer
+
+        with tempfile.TemporaryDirectory() as folder:
+            archive = Path(folder, f"replay-buffer-{self.algorithm.iteration:06d}.zip")
+            replay_buffer.write(self.algorithm.local_replay_buffer, archive)
+            sent = yield from pieces_of(archive)
+        yield BufferSaved(file=sent)
+
+    def _restore(self, checkpoint: bytes) -> Progress:
+        from trainer.job.checkpoints import restoring, saving
+
+        with saving.opened(checkpoint, self.assignment) as (folder, extras):
+            new = [*self.spec.snapshots, *self.assignment.borrowed]
+            restoring.restore(self.algorithm, folder, extras, new)
+        earlier, self._kept = Progress(**extras.progress), extras.kept
+        # A fork may be of another task, so its means begin afresh.
+        return (
+            Progress(earlier.env_steps, earlier.wall_time) if self.assignment.is_fork else earlier
+        )

@@ -1,0 +1,100 @@
+"""The actor of a check: it plays the environment, draws it, and lets the modules act in it."""
+
+import base64
+import io
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from trainer.envs.exercise import Exercise
+from trainer.job.actors import rendering
+from trainer.job.actors.base import Worker
+from trainer.own import exit_as_error
+from trainer.report.events import AgentsSeen, Assignment, BuiltModule, ModulesBuilt, Played
+
+PATIENCE_S = 120
+"""For each stage. An alarm, rather than an end from outside, shows where the code hangs."""
+_STEPS, _SECONDS = 5000, 3
+_MODULE_STEPS = 30
+
+
+class Examiner(Worker):
+    def look(self, assignment: Assignment) -> AgentsSeen:
+        with _in_time("Building the environment"):
+            return super().look(assignment)
+
+    @exit_as_error()
+    def play(self) -> Played:
+        from trainer.envs.adapters import for_rllib
+
+        exercise = Exercise(for_rllib(self.env), self.agents)
+        with _in_time("Playing the environment"):
+            exercise.play(_STEPS, _SECONDS)
+            drawn, warnings = self._drawn()
+        if not exercise.episodes:
+            warnings.append(f"No episode ended in {exercise.steps:,} steps of random actions.")
+        return Played(
+            steps=exercise.steps,
+            episodes=exercise.episodes,
+            steps_per_second=exercise.steps / max(exercise.seconds, 1e-9),
+            frame=_png(drawn) if rendering.is_picture(drawn) else "",
+            text=drawn[:10_000] if isinstance(drawn, str) else "",
+            warnings=exercise.warnings + warnings,
+        )
+
+    def _drawn(self) -> tuple[Any, list[str]]:
+        """Training never renders, so a failure to is only a warning."""
+        env = self.env
+        try:
+            env, _ = rendering.drawable(env, self.spec)
+            env.reset(seed=0)
+            return env.render(), []
+        except NotImplementedError:
+            return None, []
+        except Exception as error:
+            return None, [f"It could not be drawn. {type(error).__name__}: {error}"[:500]]
+        finally:
+            env.close()
+
+    @exit_as_error()
+    def act(self) -> ModulesBuilt:
+        from trainer.job import wiring
+        from trainer.job.inspection import parameters_of
+
+        with _in_time("Building and running the modules"):
+            runner = wiring.lone_runner(self.config())
+            runner.sample(num_timesteps=_MODULE_STEPS)
+            modules = wiring.modules_of(runner)
+            runner.stop()
+        return ModulesBuilt(
+            modules=[
+                BuiltModule(
+                    module=name,
+                    network=type(module).__name__,
+                    observation_space=str(module.observation_space)[:500],
+                    parameters=sum(each.numel() for _, each in parameters_of(module)),
+                )
+                for name, module in modules.items()
+            ]
+        )
+
+
+@contextmanager
+def _in_time(stage: str) -> Iterator[None]:
+    def give_up(*_: Any) -> None:
+        raise TimeoutError(f"{stage} has taken {PATIENCE_S} seconds, and was given up here.")
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(PATIENCE_S)
+    try:
+        yield
+    finally:
+        signal.alarm(0)
+
+
+def _png(pixels: np.ndarray) -> str:
+    rendering.image_of(pixels).save(file := io.BytesIO(), "PNG")
+    return base64.b64encode(file.getvalue()).decode()

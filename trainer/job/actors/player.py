@@ -1,0 +1,158 @@
+"""The actor that plays a checkpoint through the run's connectors: to evaluate, record or export."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trainer import ray_internals
+from trainer.envs import masks
+from trainer.envs.recipe import Recipe
+from trainer.job.actors import rendering
+from trainer.job.actors.base import Worker
+from trainer.job.actors.recording import Camera
+from trainer.job.results import record_of
+from trainer.own import exit_as_error
+from trainer.report.events import Evaluated, Event, Exported, Replayed
+from trainer.report.files import pieces_of
+from trainer.report.foreign import MODULES
+from trainer.spec.mapping import Mapping
+
+EVALUATION_STEPS = 100_000
+"""An episode that lasts this long is cut off."""
+REPLAY_STEPS = 10_000
+_EXPORT_STEPS = 250
+
+
+class Player(Worker):
+    @exit_as_error()
+    def load(self, checkpoint: bytes, *, as_trained: bool = True) -> None:
+        """`as_trained` gives an external run a mask only if its clients sent any."""
+        from ray.rllib.connectors.env_to_module import MeanStdFilter
+
+        from trainer.job import wiring
+        from trainer.job.checkpoints import curriculum, saving
+
+        self.seed = 0
+        self.follow(checkpoint)
+        with saving.opened(checkpoint, self.assignment) as (folder, extras):
+            self.kept = extras.kept.get("episodes", [])
+            if self.spec.is_external and as_trained and not extras.kept.get("has_masks"):
+                (agent,) = self.agents
+                self.agents = (
+                    replace(
+                        agent, has_mask=agent.has_mask and masks.is_in(agent.observation_space)
+                    ),
+                )
+            env_config = curriculum.env_config_at(self.spec, extras)
+            self.runner = wiring.lone_runner(self._playing_config(env_config))
+            self.runner.config.policy_mapping_fn = self._lineup(extras.callbacks)
+            self.modules = wiring.modules_of(self.runner)
+            for name, module in self.modules.items():
+                saving.verify_network(name, module, folder)
+                module.restore_from_path(folder / MODULES / name)
+        sampled = {"num_env_steps_sampled_lifetime": extras.progress["env_steps"]}
+        self.runner.set_state(extras.connectors | sampled)
+        for connector in ray_internals.connectors_to_module(self.runner):
+            if isinstance(connector, MeanStdFilter):
+                ray_internals.learn_statistics(connector, False)
+        curriculum.restore(self.runner, self.spec, extras)
+        self.tap = self.runner.env.unwrapped.envs[0]
+
+    def _playing_config(self, env_config: dict[str, Any]) -> Any:
+        from ray.tune.registry import register_env
+
+        config, spec = self.config().get_evaluation_config_object(), self.spec
+        config.environment(env_config=env_config)
+        exported = self.assignment.options.get("module")
+        steps = _EXPORT_STEPS if exported else EVALUATION_STEPS
+        if self.assignment.kind == "replay":
+            steps = REPLAY_STEPS
+            self.env, drawing = rendering.drawable(self.env, spec)
+            self.frames_per_second = getattr(self.env, "metadata", {}).get("render_fps")
+            config.environment(env_config=drawing)
+        if spec.is_external:
+            config.environment(env_config={"episodes": self.kept})
+        self.env.close()
+        options = {
+            "several": bool(spec.mapping),
+            "most_steps": steps,
+            "takes_notes": bool(exported),
+        }
+        register_env("rlweb-tap", partial(_tapped, spec.recipe, options))
+        config.environment("rlweb-tap").env_runners(gym_env_vectorize_mode="sync")
+        return config.env_runners(num_env_runners=0, num_gpus_per_env_runner=0)
+
+    def _lineup(self, callbacks: dict[str, Any]) -> Any:
+        """Drawn by the episode's seed, so that two checkpoints meet the same seats."""
+        from trainer.job.league import STATE
+
+        spec, options, pools = self.spec, self.assignment.options, {}
+        if play := spec.self_play:
+            pool = [play.against, *play.snapshots[: callbacks[STATE]["snapshots"]]]
+            opponents = [options["opponent"]] if options.get("opponent") else pool
+            pools = {play.against: dict.fromkeys(opponents, 1.0)}
+        mapping, exported = Mapping(spec.mapping, 0, pools), options.get("module")
+
+        def module_for(agent: Any, episode: Any) -> str:
+            if exported and exported in spec.modules_for(str(agent)):
+                return exported
+            return mapping.module_for(str(agent), str(self.seed))
+
+        return module_for
+
+    @exit_as_error()
+    def play(self, seed: int, *, explore: bool = False) -> Any:
+        import torch
+
+        self.seed = seed
+        torch.manual_seed(seed)
+        np.random.seed(seed)
+        self.tap.set_wrapper_attr("next_seed", seed)
+        (episode,) = self.runner.sample(num_episodes=1, explore=explore)
+        self.runner.get_metrics()  # It holds on to each episode until then.
+        return episode
+
+    def evaluate(self, seed: int, *, explore: bool) -> Evaluated:
+        from trainer.job.actors import games
+        from trainer.job.episodes import whole
+
+        episode = self.play(seed, explore=explore)
+        record = record_of(whole(episode, {}, self.tap), 0, evaluation=True)
+        return Evaluated(
+            seed=seed, episode=record, game=games.digest_of(episode, record, self.spec)
+        )
+
+    def replay(self, seed: int, *, explore: bool) -> Iterator[Event]:
+        with tempfile.TemporaryDirectory() as folder:
+            video, trace = (Path(folder, f"replay-{seed}.{kind}") for kind in ("webm", "json"))
+            camera = Camera(video, self.frames_per_second)
+            self.tap.set_wrapper_attr("camera", camera)
+            episode = self.evaluate(seed, explore=explore).episode
+            camera.finish(trace)
+            sent_trace = yield from pieces_of(trace)
+            sent_video = (yield from pieces_of(video)) if camera.frames else None
+        cut = f" It was cut off at {REPLAY_STEPS:,} steps." * (episode.length >= REPLAY_STEPS)
+        note = (camera.note + cut).strip()
+        yield Replayed(seed=seed, episode=episode, trace=sent_trace, video=sent_video, note=note)
+
+    def export(self) -> Iterator[Event]:
+        from trainer.job.export import exporting
+
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "policy.onnx")
+            findings = exporting.export(self, self.assignment.options["module"], path)
+            sent = yield from pieces_of(path)
+        yield Exported(file=sent, **findings)
+
+
+def _tapped(recipe: Recipe, options: dict[str, Any], env_config: Any) -> Any:
+    from trainer.envs.adapters import for_rllib
+    from trainer.envs.guards import DecodeActions
+    from trainer.envs.tap import Tap
+
+    return DecodeActions(Tap(for_rllib(recipe.make(env_config)), **options))

@@ -1,0 +1,199 @@
+"""The actor that serves a policy: a run's as it learns, or a checkpoint's.
+
+Its methods and its HTTP requests share one event loop, so nothing in it needs a lock.
+"""
+
+import asyncio
+import contextlib
+import ipaddress
+import time
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import ray
+
+from trainer.envs import masks, spaces
+from trainer.envs.agents import SINGLE_AGENT, Agent
+from trainer.job import inspection
+from trainer.job.actors.player import Player
+from trainer.job.results import Finished, Part, memory_mb, record_of
+from trainer.report.events import Actor, AgentsSeen, Assignment, EpisodeRecord, Serving
+from trainer.spec.algorithms import ALGORITHMS
+from trainer.spec.blocks import external
+from trainer.spec.building.bundles import POLICY_SERVER
+from trainer.spec.fitting import SINGLE_MODULE
+from trainer.spec.observations import is_masked
+
+LOGGED = "logged"
+"""In the ledger, the module of an episode in which the client chose any action."""
+QUIET_S = 5
+_NAMED_AGENTS = 10
+"""How many of a shared module's agents its page names."""
+_REPLAY_BATCH = 256
+"""Steps. A replay algorithm samples a few at a time, which would make too short a queue."""
+
+
+class PolicyServer:
+    async def look(self, assignment: Assignment) -> AgentsSeen:
+        self.player = Player()
+        return self.player.look(assignment)
+
+    async def load(self, checkpoint: bytes) -> None:
+        """To serve it as it is."""
+        player, options = self.player, self.player.assignment.options
+        if ALGORITHMS[player.spec.algorithm].masks:  # A client may give one where no env did.
+            player.agents = tuple(
+                replace(each, has_mask=bool(masks.size_for(each.action_space)))
+                for each in player.agents
+            )
+        player.load(checkpoint, as_trained=False)
+        spec, name = player.spec, options["module"]
+        agents = spec.played_by(name, player.agents)
+        await self._open(player.runner, player.modules[name], agents, None)
+
+    async def begin(self, state: dict[str, Any], kept: dict[str, Any]) -> Actor:
+        """To serve a run. Returns where this actor is."""
+        from trainer.external.collecting import Collector
+        from trainer.external.observation_samples import Keeper
+        from trainer.job import wiring
+
+        spec, config = self.player.spec, self.player.config()
+        self.runner = wiring.lone_runner(config)
+        self._is_eager = ALGORITHMS[spec.algorithm].off_policy
+        steps = config.total_train_batch_size
+        if self._is_eager:
+            steps = max(_REPLAY_BATCH, config.get_rollout_fragment_length())
+        self.collector = Collector(steps, spec.queue_size, max(config.episode_lookback_horizon, 1))
+        self._arrived, self._is_interrupted = asyncio.Event(), False
+        self._has_fed_this_iteration = False
+        self._played: deque[Finished] = deque(maxlen=config.metrics_num_episodes_for_smoothing)
+        self._evaluated = [0.0, 0]
+        await self._open(self.runner, self.runner.module, self.player.agents, self.collector)
+        self.desk.keeper = Keeper(kept)
+        self._update(state)
+        return inspection.actor_holding(POLICY_SERVER, *inspection.seat())
+
+    async def _open(
+        self, runner: Any, module: Any, agents: Sequence[Agent], collector: Any
+    ) -> None:
+        import torch
+
+        from trainer.external import acting, web
+        from trainer.external.request_handler import Desk
+
+        torch.distributions.Distribution.set_default_validate_args(False)
+        spec, endpoint = self.player.spec, self.player.assignment.endpoint
+        assert endpoint
+        agent = agents[0]
+        self._agents = [player.name for player in agents[:_NAMED_AGENTS]] if agents[1:] else []
+        actor = acting.Actor(runner, module, agents, is_masked=is_masked(spec, agent))
+        timeout = spec.get(external.TIMEOUT, external.DEFAULT_TIMEOUT_S)
+        self.desk = Desk(actor, ALGORITHMS[spec.algorithm], timeout, collector, self._note_end)
+        self._records: list[EpisodeRecord] = []
+        self._ended, self._example = 0, spaces.example_of(agent.observation_space)
+        fixed = spec.get(external.PORT) if collector else None
+        listener = web.listen(endpoint.host, fixed or endpoint.port, insists=bool(fixed))
+        host, self.port = listener.getsockname()[:2]
+        if endpoint.port not in (None, self.port):
+            print(f"Port {endpoint.port} is taken, so the policy has a new address.")
+        if ipaddress.ip_address(host).is_unspecified:
+            host = ray.util.get_node_ip_address()
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.port}"
+        self.service = web.Service(self.desk, endpoint.key, self._wake_the_learner)
+        self._site = await self.service.start(listener)
+
+    def _wake_the_learner(self) -> None:
+        if self.desk.collector and self.collector.queue:
+            self._arrived.set()
+
+    def _note_end(self, episode: Any, truncated: bool) -> None:
+        self._ended += 1
+        if not self.desk.collector:
+            return
+        module, length = LOGGED if episode.has_logged_actions else SINGLE_MODULE, episode.length
+        part = Part(SINGLE_AGENT, module, episode.total_return, length, 0, length, episode.info)
+        finished = Finished(episode.id, time.time(), length, truncated, [part])
+        steps = self.desk.actor.env_steps
+        self._records.append(record_of(finished, steps, evaluation=not episode.is_training))
+        if episode.has_logged_actions:
+            return
+        if episode.is_training:
+            self._played.append(finished)
+        else:
+            self._evaluated[0] += episode.total_return
+            self._evaluated[1] += 1
+
+    def _update(self, state: dict[str, Any]) -> None:
+        self.runner.set_state(state)
+        self.desk.actor.env_steps = self.runner.num_env_steps_sampled_lifetime
+        self.collector.version = state.get("weights_seq_no", self.collector.version)
+
+    async def take(self, state: dict[str, Any]) -> list[Any] | None:
+        """The oldest batch, once there is one. None if the iteration is to end now.
+
+        If clients fall silent part of the way, it ends so that what was learnt is shown and saved.
+        """
+        self._update(state)
+        self.collector.queue.meter.want()
+        while not self.collector.queue:
+            if self._is_interrupted or (self._has_fed_this_iteration and self._is_quiet):
+                return None
+            self._arrived.clear()
+            with contextlib.suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(self._arrived.wait(), 0.5)
+            if not self.collector.queue:
+                self.collector.cut(even_if_short=self._is_eager)
+        self._has_fed_this_iteration = True
+        return self.collector.take()
+
+    @property
+    def _is_quiet(self) -> bool:
+        called_at = self.service.called_at
+        return not called_at or time.monotonic() - called_at > QUIET_S
+
+    async def report(self, *, interrupt: bool = False) -> tuple[Serving, list[EpisodeRecord]]:
+        """With the episodes that have ended since the last."""
+        self._is_interrupted = interrupt
+        episodes, service = self.desk.episodes, self.service
+        episodes.expire()
+        records, self._records = self._records, []
+        serving = Serving(
+            url=self.url,
+            port=self.port,
+            example=self._example,
+            agents=self._agents,
+            is_waiting=self._is_quiet,
+            open_episodes=len(episodes),
+            ended_episodes=self._ended,
+            expired_episodes=episodes.expired,
+            refused=service.refused,
+            last_refusal=service.last_refusal,
+        )
+        return serving, records
+
+    async def end_iteration(self) -> tuple[list[Finished], dict[str, Any], dict[str, float]]:
+        """The policy's latest training episodes, metrics, and the queue's account."""
+        played, (total, count) = list(self._played), self._evaluated
+        self._played.clear()
+        self._has_fed_this_iteration = False
+        self._evaluated = [0.0, 0]
+        figures = {
+            "open_episodes": len(self.desk.episodes),
+            "expired_episodes": self.desk.episodes.expired,
+            "refused_calls": self.service.refused,
+            "memory_mb": memory_mb(),
+        }
+        metrics = {"external": figures} | (
+            {"evaluation_return_mean": total / count} if count else {}
+        )
+        account = self.collector.queue.meter.read() | {"steps_sampled": self.collector.sampled}
+        return played, metrics, account
+
+    async def for_checkpoint(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The connectors' state, and the observations that were kept."""
+        from trainer.job.checkpoints.saving import CONNECTORS
+
+        state = self.runner.get_state(list(CONNECTORS))
+        return {name: state[name] for name in CONNECTORS}, self.desk.keeper.hand_over()

@@ -1,0 +1,55 @@
+"""Writes an Algorithm's replay buffer to a file, and reads it back.
+
+The buffers' own `get_state` and `set_state` will not do. The multi-agent ones come back unable to
+sample or to evict, and an episode's state cannot hold every space. So their attributes are pickled,
+straight into and out of a zip, which takes no second copy of the buffer in memory.
+"""
+
+import pickle
+import zipfile
+from pathlib import Path
+from typing import IO, Any
+
+from ray import cloudpickle
+
+from trainer import ray_internals
+
+_MEMBER = "replay_buffer.pkl"
+_OF_THIS_JOB = {"metrics", "rng"}
+
+
+def _attributes_of(buffer: Any) -> set[str]:
+    slots = (name for kind in type(buffer).__mro__ for name in getattr(kind, "__slots__", ()))
+    return {name for name in (*slots, *vars(buffer)) if hasattr(buffer, name)} - _OF_THIS_JOB
+
+
+def write(buffer: Any, archive: Path) -> None:
+    state = {name: getattr(buffer, name) for name in _attributes_of(buffer)}
+    with (
+        zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as packed,
+        packed.open(_MEMBER, "w", force_zip64=True) as file,
+    ):
+        cloudpickle.dump(state, file, protocol=5)
+
+
+def read(buffer: Any, archive: Path | IO[bytes]) -> None:
+    """Fills a buffer that was built as the saved one was. After any error it is unchanged."""
+    with zipfile.ZipFile(archive) as packed, packed.open(_MEMBER) as file:
+        state = pickle.load(file)
+        file.read()  # The zip's checksum is verified at the member's end.
+    if missing := _attributes_of(buffer) - state.keys():
+        raise ValueError(f"Another version of RLlib saved it, without {min(missing)}.")
+    for name, value in state.items():
+        setattr(buffer, name, value)
+
+
+def restore(algorithm: Any, archive: IO[bytes]) -> int:
+    """Returns how many env steps it holds. They count toward the warm-up before learning."""
+    buffer, config = algorithm.local_replay_buffer, algorithm.config
+    read(buffer, archive)
+    by_agents = config.count_steps_by == "agent_steps" and config.is_multi_agent
+    added = buffer.get_added_agent_timesteps() if by_agents else buffer.get_added_timesteps()
+    ray_internals.set_warm_up(
+        algorithm, max(config.num_steps_sampled_before_learning_starts - added, 0)
+    )
+    return buffer.get_num_timesteps()

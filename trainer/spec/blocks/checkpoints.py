@@ -1,0 +1,69 @@
+"""A spec's `checkpoints`: when they are saved, which are kept, and how often a job is retried."""
+
+from dataclasses import dataclass
+
+from trainer.spec.fields.catalog import Setting
+from trainer.spec.fields.value_types import Choice, Kind, Nullable, Number, Text
+
+MAX_REPLAYS = 10
+
+
+@dataclass(frozen=True)
+class Checkpointing:
+    every_seconds: float = 300
+    every_iterations: int | None = None
+    keep_best: int = 2
+    best_metric: str | None = None
+    better: str = "higher"
+    retries: int = 3
+    replays: int = 0
+
+    def is_due(self, iteration: int, seconds_since_last: float) -> bool:
+        by_count = self.every_iterations and iteration % self.every_iterations == 0
+        return bool(by_count) or seconds_since_last >= self.every_seconds
+
+
+def _setting(name: str, kind: Kind, text: str) -> tuple[str, Setting]:
+    path = f"checkpoints.{name}"
+    return path, Setting(
+        path, kind, getattr(Checkpointing, name), text, first=name not in ("best_metric", "better")
+    )
+
+
+SETTINGS = dict(
+    (
+        _setting(
+            "every_seconds",
+            Number(0, above=True),
+            "Save one at least this often. One is also saved when the run finishes or is stopped.",
+        ),
+        _setting(
+            "every_iterations",
+            Nullable(Number(1, whole=True)),
+            "Also save one at each multiple of this.",
+        ),
+        _setting(
+            "keep_best",
+            Number(0, 100_000, whole=True),
+            "Keep this many that are best, beside the latest and any in use.",
+        ),
+        _setting(
+            "best_metric",
+            Nullable(Text(500)),
+            "Any logged metric. Its latest value ranks a checkpoint. By default the mean return, "
+            "or in a zero-sum game the win rate against a fixed opponent.",
+        ),
+        _setting("better", Choice(("higher", "lower")), "Which way that metric is better."),
+        _setting(
+            "retries",
+            Number(0, 1000, whole=True),
+            "How often a job that dies is started again from its last checkpoint. "
+            "An error in the config or in your code is never retried.",
+        ),
+        _setting(
+            "replays",
+            Number(0, MAX_REPLAYS, whole=True),
+            "Record this many episodes from each checkpoint, to watch on the run's Replays page.",
+        ),
+    )
+)

@@ -1,0 +1,175 @@
+"""A spec's `code`: the package, and the names in it that the run uses."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from trainer import keys
+from trainer.own import Named
+from trainer.spec.fields.catalog import Setting
+from trainer.spec.fields.value_types import Boolean, Kind, MappingOf, ModuleName, Nullable, Text
+from trainer.spec.problems import suggest
+
+PACKAGE = "code.package"
+REQUIREMENTS = "code.requirements"
+MODULES = "code.modules"
+ARGUMENTS = MappingOf("arguments, such as {size: 8}", path="args")
+
+
+@dataclass(frozen=True)
+class PackageName(Kind):
+    pinnable: bool = True
+    wanted = "a package's name, of letters, digits, _ . and -"
+
+    def clean(self, value: Any) -> str:
+        text = Text(150).clean(value)
+        pin = "(@[0-9a-f]{7,64})?" * self.pinnable
+        if not re.fullmatch(rf"\w[\w.-]{{0,79}}{pin}", text):
+            raise self.refuse(value)
+        return text
+
+
+@dataclass(frozen=True)
+class Name(Kind):
+    """One name, bare or with arguments."""
+
+    role: str
+    wanted = "a file's module and a name in it, such as nets.MazeNet, or {name, args}"
+
+    def clean(self, value: Any) -> Any:
+        if isinstance(value, list) and len(value) > 1:
+            raise ValueError(f"A run takes one {self.role} here, and {len(value)} are named.")
+        if isinstance(value, list) and value:
+            value = value[0]
+        given = value if isinstance(value, dict) else {"name": value}
+        for key in given.keys() - {"name", "args"}:
+            raise self.refuse(value, suggest(key, ("name", "args")) or " Arguments go in args.")
+        if not isinstance(given.get("name"), str):
+            raise self.refuse(value)
+        name = dotted(given["name"])
+        if "." not in name or len(name) > 300 or not all(map(str.isidentifier, name.split("."))):
+            raise self.refuse(given["name"])
+        args = ARGUMENTS.clean(given.get("args") or {})
+        return {"name": name, "args": args} if args else name
+
+
+def dotted(text: str) -> str:
+    """People also write `nets:MazeNet` and `models/nets.py:MazeNet`."""
+    return re.sub(r"(\.py)?::?|/", ".", text.strip().removeprefix("code:"))
+
+
+@dataclass(frozen=True)
+class Names(Kind):
+    role: str
+    wanted = "a list of names, such as [hooks.Curriculum]"
+
+    def clean(self, value: Any) -> list[Any]:
+        return [
+            Name(self.role).clean(each) for each in (value if isinstance(value, list) else [value])
+        ]
+
+
+@dataclass(frozen=True)
+class OwnNetwork(Kind):
+    wanted = "a module's name in the package, or {module, catalog, model_config}"
+
+    def clean(self, value: Any) -> dict[str, Any]:
+        given = value if isinstance(value, dict) and "name" not in value else {"module": value}
+        kinds = {"module": Name("module"), "catalog": Name("catalog"), "model_config": MappingOf()}
+        for key in given.keys() - kinds.keys():
+            raise self.refuse(value, suggest(key, kinds))
+        return {key: kinds[key].clean(each) for key, each in given.items() if each}
+
+
+def _setting(name: str, kind: Kind, text: str) -> tuple[str, Setting]:
+    path = f"code.{name}"
+    return path, Setting(path, Nullable(kind), None, text, first=path == PACKAGE)
+
+
+SETTINGS = dict(
+    (
+        _setting(
+            "package",
+            PackageName(),
+            "For your own environment, network or callbacks. "
+            "A bare name is its latest snapshot; with @ and a digest, that snapshot.",
+        ),
+        _setting(
+            "wrappers",
+            Names("wrapper"),
+            "Each is called with the environment and its arguments, innermost first.",
+        ),
+        _setting("module", Name("module"), "An RLModule. Its arguments join model_config."),
+        _setting("catalog", Name("catalog"), "A Catalog. Its arguments join model_config."),
+        _setting(
+            "modules",
+            MappingOf("modules with their networks", OwnNetwork(), ModuleName()),
+            "Networks that differ by module: its name, then such as nets.Hunter, "
+            "or {module: nets.Hunter, model_config: {width: 64}}.",
+        ),
+        _setting(
+            "callbacks",
+            Names("callback"),
+            "RLlibCallback classes, or functions named after a hook. What they log is charted.",
+        ),
+        _setting("connectors", Names("connector"), "From the environment to the module."),
+        _setting("action_connectors", Names("connector"), "From the module to the environment."),
+        _setting("learner_connectors", Names("connector"), "From episodes to the train batch."),
+        _setting("learner", Name("learner"), "A Learner. Its arguments join learner_config_dict."),
+        (
+            REQUIREMENTS,
+            Setting(REQUIREMENTS, Boolean(), False, "Install its requirements.txt for the job."),
+        ),
+    )
+)
+
+
+@dataclass(frozen=True)
+class Network:
+    """With neither name, RLlib's own."""
+
+    module: Named | None = None
+    catalog: Named | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def is_own(self) -> bool:
+        return bool(self.module or self.catalog)
+
+    @property
+    def model_config(self) -> dict[str, Any]:
+        given = (each.args for each in (self.catalog, self.module) if each)
+        merged = (*given, keys.decode(self.settings))
+        return {name: value for args in merged for name, value in args.items()}
+
+
+@dataclass(frozen=True)
+class Code:
+    data: Mapping[str, Any]
+
+    @property
+    def package(self) -> str:
+        return self.data.get("package") or ""
+
+    def named(self, key: str) -> tuple[Named, ...]:
+        given = self.data.get(key) or []
+        return tuple(map(Named.from_data, given if isinstance(given, list) else [given]))
+
+    def network_of(self, module: str) -> Network:
+        given = {**self.data, **(self.data.get("modules") or {}).get(module, {})}
+        net, catalog = (next(iter(Code(given).named(key)), None) for key in ("module", "catalog"))
+        return Network(net, catalog, given.get("model_config", {}))
+
+    @property
+    def has_own_network(self) -> bool:
+        return any(self.network_of(m).is_own for m in ("", *(self.data.get("modules") or ())))
+
+    def names(self) -> Iterator[tuple[str, Named]]:
+        """All but the environment's, each with the path of its setting."""
+        for path, setting in SETTINGS.items():
+            if isinstance(getattr(setting.kind, "kind", None), Name | Names):
+                yield from ((path, each) for each in self.named(setting.name))
+        for given in (self.data.get("modules") or {}).values():
+            own = Code(given)
+            yield from ((MODULES, each) for each in own.named("module") + own.named("catalog"))

@@ -1,0 +1,121 @@
+"""What a run needs of the cluster: the bundles that RLlib asks for, labelled by role."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from trainer.spec.building.rllib_config import algorithm_config
+from trainer.spec.model import Spec
+from trainer.spec.problems import Problems
+from trainer.spec.validation.sections import EVALUATION
+
+POLICY_SERVER = "policy server"
+"""The role of an external run's last bundle. It answers clients while the learner works."""
+
+
+@dataclass(frozen=True)
+class Bundle:
+    role: str
+    resources: dict[str, float]
+
+    @property
+    def kind(self) -> str:
+        """The role, less its number."""
+        return self.role.rstrip("0123456789 ")
+
+
+@dataclass(frozen=True)
+class Demand:
+    bundles: tuple[Bundle, ...] = ()
+    strategy: str = "PACK"
+    outside: tuple[Bundle, ...] = ()
+    """What Ray Data must find free outside the placement group, or it waits in silence."""
+
+    @property
+    def everything(self) -> tuple[Bundle, ...]:
+        return self.bundles + self.outside
+
+    def to_data(self) -> dict[str, Any]:
+        return {
+            "bundles": [asdict(each) for each in self.bundles],
+            "strategy": self.strategy,
+            "outside": [asdict(each) for each in self.outside],
+        }
+
+    @classmethod
+    def from_data(cls, data: Mapping[str, Any]) -> "Demand":
+        bundles, outside = (tuple(Bundle(**b) for b in data[key]) for key in ("bundles", "outside"))
+        return cls(bundles, data["strategy"], outside)
+
+
+_SETTINGS = {
+    "main process": ("resources.num_cpus_for_main_process", "learners.num_gpus_per_learner"),
+    "env runner": ("env_runners.num_cpus_per_env_runner", "env_runners.num_gpus_per_env_runner"),
+    "evaluation runner": ("evaluation.evaluation_config", "evaluation.evaluation_config"),
+    "offline evaluation runner": (
+        "evaluation.num_cpus_per_offline_eval_runner",
+        "evaluation.num_gpus_per_offline_eval_runner",
+    ),
+    "learner": ("learners.num_cpus_per_learner", "learners.num_gpus_per_learner"),
+}
+"""Those that give each kind of bundle its CPUs and its GPUs."""
+
+
+def demand_of(spec: Spec) -> Demand:
+    """Whether or not the rest of the spec is valid."""
+    config = algorithm_config(spec).experimental(_validate_config=False)
+    request = config.algo_class.default_resource_request(config)
+    # RLlib removes an empty main bundle, and then aims each runner one bundle too far.
+    amounts = [{}] * request.head_bundle_is_empty + request.bundles
+    counts = {
+        "env runner": config.num_env_runners,
+        "evaluation runner": config.evaluation_num_env_runners,
+        "offline evaluation runner": config.num_offline_eval_runners,
+        "learner": config.num_learners,
+        "aggregator": 0 if config.num_learners else config.num_aggregator_actors_per_learner,
+    }
+    roles = ["main process"]
+    roles += [f"{kind} {index + 1}" for kind, count in counts.items() for index in range(count)]
+    bundles = tuple(Bundle(*each) for each in zip(roles, amounts, strict=True))
+    bundles += (Bundle(POLICY_SERVER, {"CPU": 1.0}),) * spec.is_external
+    return Demand(bundles, config.placement_strategy, _for_ray_data(config) * spec.is_offline)
+
+
+def to_play(spec: Spec, training: Demand, role: str) -> Demand:
+    """Returns what a small job needs: an env runner's custom resources, which are a simulator's.
+
+    It takes no CPU, so that it waits for no run. Its modules act on the CPU, so it takes a GPU only
+    if `evaluation_config` asks for one, as it must for a simulator that runs there.
+    """
+    players = [each for each in training.bundles if each.kind in ("main process", "env runner")]
+    held = players[-1].resources if players else {}
+    needs = {name: amount for name, amount in held.items() if name not in ("CPU", "GPU")}
+    if gpus := (spec.get(EVALUATION) or {}).get("num_gpus_per_env_runner"):
+        needs["GPU"] = float(gpus)
+    return Demand((Bundle(role, needs),) if needs else ())
+
+
+def _for_ray_data(config: Any) -> tuple[Bundle, ...]:
+    """One CPU for the tasks that read, and those of each pool of actors that prepare batches."""
+    pools = 1 + bool(config.offline_evaluation_interval or config.num_offline_eval_runners)
+    actors = pools * (config.map_batches_kwargs.get("concurrency") or max(2, config.num_learners))
+    cpus = float(config.map_batches_kwargs.get("num_cpus", 1))
+    mappers = [Bundle(f"data mapper {n + 1}", {"CPU": cpus}) for n in range(actors if cpus else 0)]
+    return (*mappers, Bundle("data reader", {"CPU": 1.0}))
+
+
+def check_bundles(spec: Spec, demand: Demand, problems: Problems) -> None:
+    overrides = spec.get(EVALUATION) or {}
+    for kind, resources in {each.kind: each.resources for each in demand.bundles}.items():
+        inherited = kind == "evaluation runner" and not any("_per_env_" in k for k in overrides)
+        cpus, gpus = _SETTINGS.get("env runner" if inherited else kind, ("", ""))
+        if not resources:
+            message = f"This leaves the {kind}'s bundle empty, which Ray cannot place."
+            fix = None if cpus.endswith("_config") else {cpus: 1}
+            problems.error(cpus, f"{message} Give it a CPU.", fix)
+        if resources.get("GPU", 0) > 1 and not resources["GPU"].is_integer():
+            problems.error(gpus, "Ray gives out a part of one GPU, or whole GPUs.")
+    share = spec.effective("learners.num_gpus_per_learner")
+    if 0 < share < 1 < spec.effective("learners.num_learners"):
+        message = "Ray may put two learners on one card, and NCCL then refuses to join them."
+        problems.warn("learners.num_gpus_per_learner", message)

@@ -1,0 +1,80 @@
+"""From a checked spec to RLlib's AlgorithmConfig."""
+
+import copy
+from typing import Any
+
+from trainer import keys
+from trainer.spec.algorithms import ALGORITHMS
+from trainer.spec.batches import BATCH, PER_LEARNER
+from trainer.spec.building.datasets import INPUT, READS_EPISODES, DataSets, named_in
+from trainer.spec.fields.catalog import MODEL, REPLAY_BUFFER, settings_of
+from trainer.spec.mapping import Mapping
+from trainer.spec.model import Spec
+from trainer.spec.paths import spec_from
+from trainer.spec.validation.sections import EVALUATION, PER_MODULE
+
+_HELD_IN_TENSORS = ("kl_coeff", "initial_alpha", "entropy_coeff")
+"""RLlib makes a tensor of whatever type it is given, and a whole one cannot then be scaled."""
+
+
+def section_calls(spec: Spec, seed: int | None, datasets: DataSets) -> dict[str, dict[str, Any]]:
+    """The arguments for each section method, as plain data."""
+    settings = settings_of(spec.algorithm)
+    values = {
+        path: copy.deepcopy(value)
+        for path, value in (ALGORITHMS[spec.algorithm].defaults | spec.values).items()
+        if spec.applies(path) and path != "multi_agent.policies"
+    }
+    if BATCH in values and settings[BATCH].derived:
+        # SAC has a default for each learner, which would overrule the size that was asked for.
+        values.setdefault(PER_LEARNER, None)
+    normalizes = values.get("environment.normalize_actions", True)
+    if not (normalizes and (values.get(EVALUATION) or {}).get("normalize_actions", True)):
+        values["environment.clip_actions"] = True
+    if spec.get("observations.atari") and values.get("environment.clip_rewards") is None:
+        values["environment.clip_rewards"] = True
+    if spec.is_external:
+        values |= {"env_runners.num_env_runners": 0, "environment.env_config": spec.env_config}
+    if seed is not None:
+        values["debugging.seed"] = seed
+    for holder in (values, *values.get(PER_MODULE, {}).values()):
+        for key, value in holder.items():
+            if key.removeprefix("training.") in _HELD_IN_TENSORS and isinstance(value, int):
+                holder[key] = float(value)
+    if values.get(f"{MODEL}.use_lstm") or spec.code.has_own_network:
+        # RLlib's connectors do not fall back on the default that its networks have.
+        values[f"{MODEL}.max_seq_len"] = spec.effective(f"{MODEL}.max_seq_len")
+    if isinstance(values.get("training.n_step"), list):
+        values["training.n_step"] = tuple(values["training.n_step"])
+    if buffer := values.get(f"{REPLAY_BUFFER}.type"):
+        # With another type, RLlib would drop what the editor shows as the defaults.
+        for key in ("capacity", *(("alpha", "beta") if "Prioritized" in buffer else ())):
+            values[f"{REPLAY_BUFFER}.{key}"] = spec.effective(f"{REPLAY_BUFFER}.{key}")
+    for path, name in named_in(spec).items():
+        # RLlib takes the name "sampler" to mean no data set at all.
+        location = datasets[name].path if name in datasets else f"data set {name}"
+        episodes = name in datasets and datasets[name].holds_episodes
+        if path == INPUT:
+            values |= {INPUT: location, READS_EPISODES: episodes}
+        else:
+            values[path] |= {"input_": location, "input_read_episodes": episodes}
+    return keys.decode(spec_from(values)["config"])
+
+
+def algorithm_config(spec: Spec, seed: int = 0, datasets: DataSets | None = None) -> Any:
+    """Applied through the section methods, which refuse what they do not know."""
+    config = ALGORITHMS[spec.algorithm].new_config()
+    for section, arguments in section_calls(spec, seed, datasets or {}).items():
+        getattr(config, section)(**arguments)
+    if spec.mapping:
+        config.multi_agent(**modules_and_mapping(spec, seed))
+    return config
+
+
+def modules_and_mapping(spec: Spec, seed: int) -> dict[str, Any]:
+    """For `multi_agent`. A module per agent has no name until the agents are known."""
+    arguments = {
+        "policies": spec.modules or ["agent"],
+        "policy_mapping_fn": Mapping(spec.mapping, seed),
+    }
+    return arguments | ({} if spec.trained == spec.modules else {"policies_to_train": spec.trained})

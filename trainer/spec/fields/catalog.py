@@ -1,0 +1,214 @@
+"""The allow-list: every setting that a spec may hold, read from the installed RLlib."""
+
+import dataclasses
+import enum
+import inspect
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cache
+from typing import Any, get_args, get_origin
+
+import docstring_parser
+
+from trainer import keys
+from trainer.spec.algorithms import ALGORITHMS, Algorithm
+from trainer.spec.fields import field_overrides, unavailable
+from trainer.spec.fields.value_types import Anything, Boolean, Kind, MappingOf, Nullable, Number
+
+MODEL = "rl_module.model_config"
+REPLAY_BUFFER = "training.replay_buffer_config"
+GROUPS = (MODEL, REPLAY_BUFFER, *field_overrides.GROUPS)
+"""Arguments that take a dict, each of whose keys is a setting of its own."""
+
+_DEPRECATED = -1
+
+
+@dataclass(frozen=True)
+class Setting:
+    path: str
+    kind: Kind
+    default: Any
+    help: str
+    first: bool = False
+    ignored: str = ""
+    """Why RLlib would not read it, if so. It is then kept in the spec, but not applied."""
+    derived: str = ""
+    """What to show in place of a default that, in this algorithm, depends on other settings."""
+
+    @property
+    def section(self) -> str:
+        return self.path.partition(".")[0]
+
+    @property
+    def name(self) -> str:
+        """The path within its section."""
+        return self.path.partition(".")[2]
+
+    @property
+    def shown_default(self) -> str:
+        template = self.derived or field_overrides.DERIVED.get(self.path, "{}")
+        return template.format(self.kind.show(self.default))
+
+    def is_default(self, value: Any) -> bool:
+        same = value == self.default and isinstance(value, bool) == isinstance(self.default, bool)
+        return same and not self.derived and self.path not in field_overrides.DERIVED
+
+
+@dataclass(frozen=True)
+class _Argument:
+    annotation: Any = None
+    help: str = ""
+
+
+@cache
+def settings_of(algorithm: str) -> dict[str, Setting]:
+    """By path; within each section, those that come first are first."""
+    row = ALGORITHMS[algorithm]
+    config, arguments, refused = row.new_config(), _arguments_of(algorithm), refused_in(algorithm)
+    first = [
+        f"{section}.{name}"
+        for section, names in (field_overrides.FIRST | {"training": row.first}).items()
+        for name in names
+    ]
+    found = {}
+    for path in dict.fromkeys([*first, *arguments]):
+        if path not in refused:
+            default = row.defaults.get(path, value_in(config, path))
+            ignored = _why_ignored(path, row)
+            kind = Anything() if ignored else _kind(path, arguments[path].annotation, default)
+            text = field_overrides.HELP.get(path) or " ".join(
+                arguments[path].help.replace("`", "").split()
+            )
+            is_first = path in first and not ignored
+            derived = field_overrides.DERIVED_IN.get(algorithm, {}).get(path, "")
+            found[path] = Setting(path, kind, default, text, is_first, ignored, derived)
+    return found
+
+
+@cache
+def refused_in(algorithm: str) -> dict[str, str]:
+    """The algorithm's arguments that a spec may not hold, with the reason."""
+    reasons = unavailable.REFUSED | unavailable.REFUSED_IN.get(algorithm, {})
+    return {path: reasons[path] for path in _arguments_of(algorithm) if path in reasons}
+
+
+def value_in(config: Any, path: str) -> Any:
+    """What an AlgorithmConfig holds for a setting, as plain data."""
+    group, _, name = path.rpartition(".")
+    if group == MODEL:
+        return _as_data((_model_defaults() | config.model_config)[name])
+    if group in GROUPS:
+        default = (
+            field_overrides.GROUPS[group][name][1] if group in field_overrides.GROUPS else None
+        )
+        return _as_data(getattr(config, group.partition(".")[2]).get(name, default))
+    if path == "multi_agent.policies":
+        return list(config.policies) if config.is_multi_agent else None
+    return _as_data(getattr(config, field_overrides.ATTRIBUTES.get(path, name), None))
+
+
+def _as_data(value: Any) -> Any:
+    match value:
+        case enum.Enum():
+            return value.value
+        case list() | tuple() | set():
+            return [_as_data(each) for each in value]
+        case dict():
+            return {keys.encode_key(key): _as_data(each) for key, each in value.items()}
+        case float() if not math.isfinite(value):
+            return str(value)
+        case None | bool() | int() | float() | str():
+            return value
+    return getattr(value, "__name__", type(value).__name__)
+
+
+def _why_ignored(path: str, row: Algorithm) -> str:
+    if reason := (unavailable.IGNORED | unavailable.IGNORED_IN.get(row.name, {})).get(path):
+        return reason
+    if not row.offline and re.match(r"offline_data\.|evaluation\..*offline", path):
+        return f"{row.name} learns from its environment, not from a data set."
+    name = path.removeprefix(MODEL).partition(".")[2]
+    unread = any(fnmatchcase(name, pattern) for pattern in row.unread)
+    return f"{row.name} does not read it." if unread else ""
+
+
+@cache
+def _arguments_of(algorithm: str) -> dict[str, _Argument]:
+    """Merged along the class hierarchy, since a subclass passes `**kwargs` to its parent."""
+    config = ALGORITHMS[algorithm].new_config()
+    found: dict[str, _Argument] = {}
+    for section in field_overrides.SECTIONS:
+        for cls in (cls for cls in type(config).__mro__ if section in vars(cls)):
+            for name, argument in _declared(vars(cls)[section]).items():
+                for path, each in _members(f"{section}.{name}", argument, config):
+                    found.setdefault(path, each)
+    return found
+
+
+@cache
+def _declared(method: Any) -> dict[str, _Argument]:
+    described = docstring_parser.parse(method.__doc__ or "", docstring_parser.Style.GOOGLE)
+    helps = {each.arg_name: each.description or "" for each in described.params}
+    return {
+        name: _Argument(parameter.annotation, helps.get(name, ""))
+        for name, parameter in list(inspect.signature(method).parameters.items())[1:]
+        if parameter.kind is not parameter.VAR_KEYWORD
+        and not (isinstance(parameter.default, int) and parameter.default == _DEPRECATED)
+    }
+
+
+def _members(path: str, argument: _Argument, config: Any) -> Iterator[tuple[str, _Argument]]:
+    if path == MODEL:
+        yield from _model_arguments().items()
+    elif path == REPLAY_BUFFER:
+        yield from ((f"{path}.{key}", _Argument()) for key in config.replay_buffer_config)
+    elif path in field_overrides.GROUPS:
+        for key, (kind, _, text) in field_overrides.GROUPS[path].items():
+            yield f"{path}.{key}", _Argument(kind, text)
+    else:
+        yield path, argument
+
+
+@cache
+def _model_defaults() -> dict[str, Any]:
+    from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
+
+    return dataclasses.asdict(DefaultModelConfig())
+
+
+@cache
+def _model_arguments() -> dict[str, _Argument]:
+    from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
+
+    commented = re.findall(r"((?: +#:.*\n)+) +(\w+):", inspect.getsource(DefaultModelConfig))
+    helps = {name: comment.replace("#:", "") for comment, name in commented}
+    return {
+        f"{MODEL}.{field.name}": _Argument(field.type, helps.get(field.name, ""))
+        for field in dataclasses.fields(DefaultModelConfig)
+    }
+
+
+def _kind(path: str, annotation: Any, default: Any) -> Kind:
+    kind = field_overrides.KINDS.get(path) or _annotated_kind(path, annotation)
+    # Nearly every annotation says Optional, so only a default of None shows that None is allowed.
+    return Nullable(kind) if default is None and not isinstance(kind, Nullable) else kind
+
+
+def _annotated_kind(path: str, annotation: Any) -> Kind:
+    if isinstance(annotation, Kind):
+        return annotation
+    if path.endswith("_activation"):
+        return field_overrides.ACTIVATION
+    if path.endswith("_initializer"):
+        return field_overrides.INITIALIZER
+    types = {get_origin(each) or each for each in get_args(annotation) or [annotation]}
+    if dict in types:
+        return MappingOf(path=path)
+    if float in types or int in types:
+        return Number(0, whole=float not in types)
+    if bool in types:
+        return Boolean()
+    raise LookupError(f"{path} needs a row in table.py or unavailable.py: it takes {annotation}")

@@ -1,0 +1,80 @@
+"""Holds a spec against its environment's agents: their spaces and masks."""
+
+import math
+from collections.abc import Iterator
+
+from gymnasium.spaces import Discrete, Graph, OneOf, Sequence, Text
+
+from trainer.envs import registry
+from trainer.envs.agents import SINGLE_AGENT, Agent, are_several
+from trainer.envs.spaces import ARRAYS, leaves_of
+from trainer.spec.algorithms import ALGORITHMS
+from trainer.spec.fitting import acting_space, action_connectors
+from trainer.spec.model import Spec
+from trainer.spec.observations import ACTION_MASK, has_own_network, is_masked
+from trainer.spec.problems import Problems
+from trainer.spec.validation.packages import ENV
+
+
+def has_several(spec: Spec, agents: tuple[Agent, ...]) -> bool:
+    """Until a job has built a package's environment, its mapping rules are taken at their word."""
+    if agents:
+        return are_several(agents)
+    return bool(spec.mapping) if spec.recipe.runs_own_code else registry.is_multi_agent(spec.env)
+
+
+def check_algorithm(spec: Spec, agents: tuple[Agent, ...], problems: Problems) -> None:
+    row = ALGORITHMS[spec.algorithm]
+    if fault := next((fault for agent in agents for fault in _unfit_spaces(spec, agent)), None):
+        problems.error(ENV, fault)
+        return
+    if spec.get("training.twin_q") is False and any(
+        isinstance(agent.action_space, Discrete) for agent in agents
+    ):
+        message = "With discrete actions, RLlib's SAC needs both critics."
+        problems.error("training.twin_q", message, {"training.twin_q": None})
+    if spec.is_offline and has_several(spec, agents):
+        problems.error("algorithm", f"RLlib's {row.name} cannot learn for several agents.")
+    elif spec.is_offline and action_connectors(spec, agents):
+        needs = f"{row.name} takes a data set's actions only as flat floats or as choices from 0"
+        problems.error("algorithm", f"{needs}, and {spec.env} has {agents[0].action_space}.")
+    for agent in agents:
+        kind = type(acting_space(spec, agent)).__name__
+        if kind not in row.actions and not spec.code.has_own_network:
+            needs = f"{row.name} needs {' or '.join(row.actions)} actions"
+            problems.error("algorithm", f"{needs}, and {spec.env} has {agent.action_space}.")
+    if not row.masks and any(is_masked(spec, agent) for agent in agents):
+        able = ", ".join(name for name, each in ALGORITHMS.items() if each.masks)
+        problems.error(
+            "algorithm",
+            f"{spec.env} gives an action mask, which {row.name} would ignore. Choose one of "
+            f"{able}; or, to allow illegal actions, set {ACTION_MASK} to false.",
+            {ACTION_MASK: False},
+        )
+
+
+def _unfit_spaces(spec: Spec, agent: Agent) -> Iterator[str]:
+    """Yields why the agent's spaces cannot be trained on.
+
+    The user's own network or connectors may take any space, if it reaches them. With one agent,
+    RLlib first batches each element, which it cannot do for those of no fixed shape.
+    """
+    is_single = agent.id == SINGLE_AGENT
+    for noun, space, connectors in (
+        ("observation", agent.observation_space, "connectors"),
+        ("action", agent.action_space, "action_connectors"),
+    ):
+        subject = f"The {noun} space" if is_single else f"The {noun} space of {agent.name}"
+        is_own = has_own_network(spec, agent) or spec.code.named(connectors)
+        parts = dict(leaves_of(space))
+        for path, part in parts.items():
+            is_unbatched = is_single and isinstance(part, Text | Sequence | Graph | OneOf)
+            if is_unbatched or not (is_own or isinstance(part, ARRAYS)):
+                kind = type(part).__name__
+                found = f"has a {kind} space at {path}" if path else f"is a {kind} space"
+                yield (
+                    f"{subject} {found}, which RLlib cannot take. "
+                    "Turn it into arrays of a fixed shape, with a wrapper in code.wrappers."
+                )
+        if not any(math.prod(part.shape or ()) for part in parts.values()):
+            yield f"{subject} is {space}, which holds nothing."

@@ -1,0 +1,211 @@
+"""Checks a spec from a file, a request or the editor, and reports every problem at its field."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from trainer.envs.agents import Agent
+from trainer.spec import observations
+from trainer.spec.algorithms import ALGORITHMS, RETIRED
+from trainer.spec.blocks import (
+    checkpoints,
+    code,
+    external,
+    learner_queue,
+    matchups,
+    self_play,
+    sweeping,
+)
+from trainer.spec.blocks.modules import TRAINED, check_trained, read_modules
+from trainer.spec.blocks.stopping import read_stop
+from trainer.spec.building.bundles import Demand, check_bundles, demand_of
+from trainer.spec.building.datasets import DataSets, check_data
+from trainer.spec.building.rllib_config import algorithm_config
+from trainer.spec.fields.catalog import MODEL, settings_of
+from trainer.spec.fields.value_types import Choice, Text
+from trainer.spec.fitting import fit_to_agents
+from trainer.spec.mapping import read_rules
+from trainer.spec.model import KEYS, Spec
+from trainer.spec.paths import spec_from, values_under
+from trainer.spec.problems import Problems, SpecError, suggest
+from trainer.spec.validation.agents import check_algorithm
+from trainer.spec.validation.combinations import (
+    check_combinations,
+    check_exploration,
+    check_observations,
+)
+from trainer.spec.validation.environment import agents_of
+from trainer.spec.validation.ignored_settings import warn_of_idle_settings
+from trainer.spec.validation.metrics import check_stop
+from trainer.spec.validation.module_overrides import check_overrides
+from trainer.spec.validation.multi_agent_checks import check_modules
+from trainer.spec.validation.network import check_networks
+from trainer.spec.validation.packages import ENV, Package, Packages, check_package, environment_key
+from trainer.spec.validation.sections import read_config, read_values
+
+NAME = Text(120)
+ALGORITHM = Choice(tuple(ALGORITHMS))
+
+BLOCKS = {
+    "external": external.SETTINGS,
+    "observations": observations.SETTINGS,
+    "learner_queue": learner_queue.SETTINGS,
+    "matchups": matchups.SETTINGS,
+    "self_play": self_play.SETTINGS,
+    "checkpoints": checkpoints.SETTINGS,
+}
+"""Keys beside `config` whose settings need no more than their own kinds to be read."""
+
+_MODULES = ("mapping", "modules", "multi_agent", "algorithm", ENV)
+_RESOURCES = re.compile(
+    r"\.(num_\w*(runner|learner|process)|custom_resources|placement|map_batches)"
+)
+
+
+@dataclass
+class Checked:
+    """As much as could be worked out. With errors, `spec` holds only the valid values."""
+
+    problems: Problems = field(default_factory=Problems)
+    spec: Spec | None = None
+    agents: tuple[Agent, ...] = ()
+    demand: Demand = field(default_factory=Demand)
+    package: Package | None = None
+
+    def valid_spec(self) -> Spec:
+        if self.problems.errors or self.spec is None:
+            raise SpecError(self.problems.errors)
+        return self.spec
+
+
+def check(data: Any, datasets: DataSets | None = None, packages: Packages | None = None) -> Checked:
+    """Nothing in a package is imported. What only its code can tell is left for the job."""
+    checked = Checked()
+    problems = checked.problems
+    spec = checked.spec = _read(data, problems)
+    if spec is None:
+        return checked
+    # An invalid value is left out, and a check that reads it would blame the default in its place.
+    resources_are_known = not any(map(_RESOURCES.search, problems.errors))
+    training_is_known = not problems.any_under("training", "env_runners", "learners", "evaluation")
+
+    package = checked.package = check_package(spec, packages, problems)
+    external.check_external(spec, problems)
+    agents = agents_of(spec, package, problems) if spec.env else ()
+    if packages and package and spec.recipe.runs_own_code:
+        agents = packages.agents(environment_key(spec, package.digest))
+    checked.agents = agents
+    spec = checked.spec = spec.among(agents)
+    check_against_agents(spec, agents, datasets, problems)
+    check_stop(spec, agents, problems)
+    warn_of_idle_settings(spec, agents, problems)
+    check_overrides(spec, problems)
+    try:
+        config = algorithm_config(spec, datasets=datasets)
+        found = Problems()
+        check_combinations(spec, config, found)
+        for path in found.errors:
+            if path not in problems.errors and (training_is_known or path in spec.values):
+                problems.error(path, " ".join(found.errors[path]), found.fixes.get(path))
+        for path in found.warnings if training_is_known else ():
+            problems.warn(path, " ".join(found.warnings[path]))
+        knows_spaces = agents and not spec.code.named("connectors")
+        if knows_spaces and not problems.any_under(*_MODULES, *BLOCKS, "code", MODEL):
+            check_networks(spec, config, fit_to_agents(config, spec, agents), problems)
+        if resources_are_known:
+            checked.demand = _demand(spec, problems)
+        if not problems.errors:
+            config.validate()
+            config.get_evaluation_config_object().validate()
+    except Exception as error:  # RLlib refuses with errors of many types.
+        if not problems.errors:
+            message = " ".join(str(error).partition("To suppress all validation")[0].split())
+            problems.error(_field_named_in(message, spec), f"RLlib refuses this: {message}")
+    return checked
+
+
+def check_against_agents(
+    spec: Spec, agents: tuple[Agent, ...], datasets: DataSets | None, problems: Problems
+) -> None:
+    """A job does this again, since it may be the first to build the environment."""
+    check_algorithm(spec, agents, problems)
+    if not problems.any_under(*_MODULES):
+        check_modules(spec, agents, problems)
+    if spec.is_offline:
+        check_data(spec, agents, datasets, problems)
+    check_observations(spec, agents, problems)
+    check_exploration(spec, agents, problems)
+
+
+def _read(data: Any, problems: Problems) -> Spec | None:
+    if not isinstance(data, dict):
+        problems.error("spec", f"Expected a spec, with the keys {', '.join(KEYS)}.")
+        return None
+    for key in (key for key in data if key not in KEYS):
+        if key in sweeping.KEYS:
+            problems.error(key, "This makes a sweep, and only one run will do here.", {key: None})
+        else:
+            problems.error(key, f"A spec's keys are {', '.join(KEYS)}.{suggest(key, KEYS)}")
+    given = {key: value for key, value in data.items() if value not in (None, "")}
+    algorithm = _read_algorithm(given.get("algorithm"), problems)
+    rules = read_rules(given.get("mapping", []), problems)
+    values: dict[str, Any] = {"algorithm": algorithm, "mapping": [rule.to_data() for rule in rules]}
+    values |= read_stop(given.get("stop"), problems)
+    for key, settings in BLOCKS.items():
+        options = dict(values_under(key, given.get(key), problems))
+        values |= read_values(options, settings, key, problems)
+    named = dict(values_under("code", given.get("code"), problems))
+    own = read_values(named, code.SETTINGS, "code", problems)
+    values |= {path: value for path, value in own.items() if value}
+    if algorithm is None:
+        return None
+    has_own_network = any(path.startswith(("code.module", "code.catalog")) for path in named)
+    values |= read_config(given.get("config", {}), algorithm, problems, free_model=has_own_network)
+    modules = given.get("modules", {})
+    values["modules"] = read_modules(modules, algorithm, problems, free_model=has_own_network)
+    check_trained(modules, values.get(TRAINED), problems)
+    env = values[ENV] = values.get(ENV) or ""
+    if not env and ENV not in problems.errors:
+        problems.error(ENV, "Name the environment, such as CartPole-v1.")
+    values["name"] = f"{algorithm} on {re.sub(r'.*/|^code:.*[.]', '', str(env))}"[: NAME.longest]
+    try:
+        values["name"] = NAME.clean(given.get("name", values["name"]))
+    except ValueError as error:
+        problems.error("name", str(error))
+    return Spec(spec_from(values))
+
+
+def _read_algorithm(given: Any, problems: Problems) -> str | None:
+    if given is None:
+        problems.error("algorithm", f"Name the algorithm: {ALGORITHM.wanted}.")
+    elif heir := RETIRED.get(str(given).upper()):
+        message = f"RLlib no longer has {given}. The nearest is {heir}."
+        problems.error("algorithm", message, {"algorithm": heir})
+        return heir
+    else:
+        try:
+            return ALGORITHM.clean(given)
+        except ValueError as error:
+            problems.error("algorithm", str(error))
+    return None
+
+
+def _demand(spec: Spec, problems: Problems) -> Demand:
+    main = "resources.num_cpus_for_main_process"
+    try:
+        demand = demand_of(spec)
+    except ValueError as error:
+        if "bundle" not in str(error):
+            raise
+        problems.error(main, "This leaves every bundle empty. Give it a CPU.", {main: 1})
+        return Demand()
+    check_bundles(spec, demand, problems)
+    return demand if all(each.resources for each in demand.bundles) else Demand()
+
+
+def _field_named_in(message: str, spec: Spec) -> str:
+    """RLlib names no field. Take the first setting that it mentions, a changed one if any is."""
+    paths = {setting.name: path for path, setting in settings_of(spec.algorithm).items()}
+    named = [paths[word] for word in re.findall(r"\w+", message) if word in paths]
+    changed = [path for path in named if spec.get(path) is not None and path != ENV]
+    return next(iter(changed + named), "config")

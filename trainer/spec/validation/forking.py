@@ -1,0 +1,113 @@
+"""Holds a fork's spec against its checkpoint: a change either takes effect, or is refused."""
+
+import re
+from collections.abc import Sequence
+
+from trainer.envs.agents import Agent
+from trainer.spec.differences import differences
+from trainer.spec.fields.catalog import MODEL
+from trainer.spec.model import Spec
+from trainer.spec.observations import ACTION_MASK, NORMALIZE
+from trainer.spec.paths import changed
+from trainer.spec.problems import Problems
+from trainer.spec.validation.ignored_settings import idle_settings
+from trainer.spec.validation.module_overrides import as_trained
+from trainer.spec.validation.network import layers_of
+from trainer.spec.validation.packages import ENV
+
+_FIXED = {
+    r"algorithm$": "A checkpoint can be trained on only by the algorithm that made it.",
+    r".*_initializer": "It would have no effect: the weights come from the checkpoint.",
+    r".*\.log_std_clip_param$": "It would have no effect: RLlib saves it among the weights.",
+    rf"(?!{ACTION_MASK})observations\.|code\.connectors": (
+        "The checkpoint's network has learnt on the inputs as they were."
+    ),
+    r"self_play\.module$": "The checkpoint's pool holds copies of the module that it had.",
+    r"code\.(module|catalog)": "The checkpoint holds the weights of the network as it was.",
+}
+_RESHAPES = "This changes the network's layers, so the checkpoint's weights would not fit."
+
+
+def check_fork(
+    spec: Spec,
+    agents: Sequence[Agent],
+    parent: Spec,
+    former: Sequence[Agent],
+    problems: Problems,
+    made: int = 0,
+) -> None:
+    """`spec` is valid. Where only a job can know the agents, it compares the layers itself.
+
+    `made` is how many snapshots the checkpoint has.
+    """
+
+    def refuse(path: str, message: str) -> None:
+        problems.error(path, f"{message} Clone the run to change it.", {path: parent.get(path)})
+
+    parent = Spec(as_trained(parent.data))
+    edited = _edited(spec, parent)
+    within = [each.path for each in differences(spec, parent) if each.path.startswith("modules.")]
+    for leaf in [*edited, *(each for each in within if each.split(".")[1] in parent.modules)]:
+        path = "modules" if leaf in within else leaf
+        for pattern, message in _FIXED.items():
+            if re.match(pattern, leaf) and not _starts_or_ends_self_play(path, spec, parent):
+                refuse(path, message)
+        if leaf.endswith("_activation"):
+            problems.warn(path, "The weights were learnt under the other, so expect a setback.")
+    if "algorithm" in edited:
+        return
+    for path, reason in idle_settings(spec, agents or former).items():
+        if path in edited and path not in problems.errors:
+            message = f"{reason} So this change would do nothing in the fork."
+            problems.error(path, message, {path: parent.get(path)})
+    parent = parent.among(former)
+    fresh = fresh_modules(spec, parent)
+    held = [*parent.named_modules, *parent.snapshots[:made], *fresh, *spec.snapshots]
+    added = [each for each in spec.modules if each not in held]
+    for name in (n for n in parent.modules if parent.module(n).has_network and n in fresh):
+        advice = f"Give the {spec.module(name).kind} module another name."
+        problems.error(f"modules.{name}", f"The checkpoint has a network for {name}. {advice}")
+    if added and parent.knows_its_modules:
+        advice = "A module that is new must be random or fixed, or have a checkpoint's weights."
+        problems.error("mapping", f"The checkpoint has no module {', '.join(added)}. {advice}")
+    if bool(spec.mapping) < bool(parent.mapping):
+        problems.error("mapping", f"The checkpoint's modules are {', '.join(parent.modules)}.")
+    agents = agents or former
+    if problems.errors or not former or spec.code.named("connectors"):
+        return
+    if spec.get(NORMALIZE) and {each.name for each in agents} != {each.name for each in former}:
+        problems.error(ENV, "The checkpoint normalises the observations of other agents.")
+    now, then = layers_of(spec, agents), layers_of(parent, former)
+    kept = [module for module in now if module in then and spec.module(module).has_network]
+    if any(now[module][0] != then[module][0] for module in kept):
+        at = next((path for path in edited if path.startswith("environment.env")), "mapping")
+        problems.error(at, "The checkpoint's network was made for other spaces than these.")
+    elif any(now[module] != then[module] for module in kept):
+        suspects = [path for path in edited if path.startswith((MODEL, "training.", "modules"))]
+        undone = {path: Spec(changed(spec.data, {path: parent.get(path)})) for path in suspects}
+        for path in [p for p in suspects if layers_of(undone[p], agents) != now] or suspects:
+            refuse(path, _RESHAPES)
+
+
+def fresh_modules(spec: Spec, parent: Spec) -> list[str]:
+    """Those of a fork that need nothing from its checkpoint."""
+    return [
+        name
+        for name in spec.modules
+        if not spec.module(name).has_network
+        or (name not in parent.modules and (name in spec.snapshots or spec.module(name).checkpoint))
+    ]
+
+
+def _starts_or_ends_self_play(path: str, spec: Spec, parent: Spec) -> bool:
+    return path.startswith("self_play.") and not (spec.self_play and parent.self_play)
+
+
+def _edited(spec: Spec, parent: Spec) -> list[str]:
+    """The paths of the settings in which they differ."""
+    leaves = [each.path for each in differences(spec, parent)]
+    return [
+        path
+        for path in dict.fromkeys([*spec.values, *parent.values])
+        if any(leaf == path or leaf.startswith(f"{path}.") for leaf in leaves)
+    ]

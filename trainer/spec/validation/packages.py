@@ -1,0 +1,128 @@
+"""Holds a spec against its code package, by what parsing the package has found."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Protocol
+
+from trainer import keys
+from trainer.envs.agents import Agent
+from trainer.envs.recipe import CODE
+from trainer.own import Named
+from trainer.spec.blocks.code import PACKAGE, REQUIREMENTS, dotted
+from trainer.spec.model import Spec
+from trainer.spec.problems import Problems, nearest
+
+ENV = "environment.env"
+DIGEST_SHOWN = 12
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    path: str
+    defined: Mapping[str, str]
+    """The names at its top level, each with the role that it seems fit for, if any."""
+    imported: Mapping[str, str]
+    """The names that it takes from elsewhere, each with its full name there."""
+    error: str = ""
+    """Why nothing in it can be used."""
+
+
+@dataclass(frozen=True)
+class Package:
+    """One snapshot."""
+
+    name: str
+    digest: str
+    modules: Mapping[str, SourceFile]
+    is_latest: bool = True
+    warnings: Sequence[str] = ()
+    requirements_error: str = ""
+    requirements_warnings: Sequence[str] = ()
+
+    @property
+    def pin(self) -> str:
+        return f"{self.name}@{self.digest[:DIGEST_SHOWN]}"
+
+    def names(self) -> dict[str, str]:
+        """With their roles. A file that has two dotted names is listed under the shorter."""
+        shortest = {self.modules[m].path: m for m in sorted(self.modules, key=len, reverse=True)}
+        return {
+            f"{module}.{name}": role
+            for module in sorted(shortest.values())
+            for name, role in self.modules[module].defined.items()
+        }
+
+
+class Packages(Protocol):
+    def find(self, reference: str) -> Package:
+        """Raises LookupError, with a message for the user."""
+
+    def agents(self, key: str) -> tuple[Agent, ...]:
+        """Those that a job found in the environment with this key; empty if none has built it."""
+
+
+def environment_key(spec: Spec, digest: str) -> str:
+    """Stands for all that decides an environment's agents and spaces."""
+    made_from = [digest, asdict(spec.recipe), spec.env_config, bool(spec.get(REQUIREMENTS))]
+    return hashlib.sha256(json.dumps(keys.encode(made_from), sort_keys=True).encode()).hexdigest()
+
+
+def names_in(spec: Spec) -> list[tuple[str, Named]]:
+    own = spec.recipe.own
+    return [*([(ENV, own)] if own else []), *spec.code.names()]
+
+
+def check_package(spec: Spec, packages: Packages | None, problems: Problems) -> Package | None:
+    """With `packages` None, the spec is meant for another installation."""
+    names = names_in(spec)
+    if not (spec.code.package or names or spec.get(REQUIREMENTS)) or PACKAGE in problems.errors:
+        return None
+    if packages is None:
+        problems.warn(PACKAGE, "Not checked: the package must be where this is launched.")
+        return None
+    try:
+        package = packages.find(spec.code.package)
+    except LookupError as error:
+        problems.error(PACKAGE, str(error))
+        return None
+    for path, named in names:
+        fault, meant = _fault_in(named, package)
+        if fault:
+            hint = f" Did you mean {meant}?" * bool(meant)
+            problems.error(
+                path, fault + hint, {ENV: CODE + meant} if meant and path == ENV else None
+            )
+    for warning in package.warnings:
+        problems.warn(PACKAGE, warning)
+    if not package.is_latest:
+        message = f"This is an earlier snapshot. {package.name} has changed since."
+        problems.warn(PACKAGE, message, {PACKAGE: package.name})
+    if spec.get(REQUIREMENTS):
+        if package.requirements_error:
+            problems.error(REQUIREMENTS, package.requirements_error, {REQUIREMENTS: None})
+        for warning in package.requirements_warnings:
+            problems.warn(REQUIREMENTS, warning)
+    return package
+
+
+def _fault_in(named: Named, package: Package) -> tuple[str, str | None]:
+    """What is wrong, if anything, and the name that may have been meant."""
+    file, name = package.modules.get(named.module), named.name.rpartition(".")[2]
+    if file and file.error:
+        return f"{file.path}: {file.error}", None
+    if file and name in file.defined:
+        return "", None
+    known = package.names()
+    last = dotted(named.name).rpartition(".")[2]
+    namesake = next((each for each in known if each.endswith(f".{last}")), None)
+    if file and name in file.imported:
+        advice = "" if namesake else " To use it, define a subclass of it in the package."
+        return f"{file.path} only imports {name}, as {file.imported[name]}.{advice}", namesake
+    meant = namesake or nearest(named.name, known)
+    if file:
+        return f"{file.path} defines no {name} at its top level.", meant
+    if not named.module:
+        return f"Give the file's module too, as in maze.{name}.", meant
+    return f"{package.name} has no file {named.module.replace('.', '/')}.py.", meant

@@ -1,0 +1,193 @@
+"""Holds a spec's settings against the allow-list, before RLlib sees any of them."""
+
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Any
+
+from trainer.spec.algorithms import ALGORITHMS
+from trainer.spec.fields import renames
+from trainer.spec.fields.catalog import GROUPS, MODEL, Setting, refused_in, settings_of
+from trainer.spec.fields.value_types import MappingOf, ModuleName
+from trainer.spec.paths import config_values
+from trainer.spec.problems import Changes, Problems, nearest
+
+EVALUATION = "evaluation.evaluation_config"
+PER_MODULE = "rl_module.algorithm_config_overrides_per_module"
+
+_IDLE_IN_EVALUATION = {
+    "num_env_runners": "evaluation_num_env_runners decides it",
+    "batch_mode": "evaluation_duration_unit decides it",
+    "rollout_fragment_length": "evaluation_duration decides it",
+    "sample_timeout_s": "evaluation_sample_timeout_s decides it",
+    "clip_rewards": "only a learner's rewards are clipped",
+}
+
+
+def read_config(
+    data: Any, algorithm: str, problems: Problems, *, free_model: bool = False
+) -> dict[str, Any]:
+    """The valid values, by path. With `free_model`, `model_config` may hold keys of any name."""
+    settings = settings_of(algorithm)
+    given = dict(config_values(data, problems))
+    for path in given.keys() & refused_in(algorithm).keys():
+        del given[path]
+        problems.error(path, f"Not on offer. {refused_in(algorithm)[path]}", {path: None})
+    read = {path for path, setting in settings.items() if not setting.ignored}
+    unknown = [path for path in given if path.startswith(f"{MODEL}.") and path not in read]
+    free = {path: given.pop(path) for path in unknown if free_model}
+    values = read_values(given, settings, algorithm, problems) | free
+    if overrides := values.get(EVALUATION):
+        for name in _IDLE_IN_EVALUATION.keys() & overrides.keys():
+            problems.warn(EVALUATION, f"{name} has no effect here: {_IDLE_IN_EVALUATION[name]}.")
+        values[EVALUATION] = _overrides(overrides, overrides, EVALUATION, algorithm, problems)
+    if values.get(PER_MODULE):
+        values[PER_MODULE] = _module_overrides(values[PER_MODULE], algorithm, problems)
+    return values
+
+
+def read_values(
+    given: Mapping[str, Any],
+    settings: Mapping[str, Setting],
+    owner: str,
+    problems: Problems,
+) -> dict[str, Any]:
+    values = {}
+    for path, value in given.items():
+        if path not in settings:
+            message, fix = _why_unknown(path, value, settings, owner)
+            would_overwrite = len(fix.keys() & given.keys()) > 1
+            problems.error(path, message, {path: None} if would_overwrite else fix)
+        elif isinstance(value, dict) and list(value) == ["grid_search"]:
+            first = value["grid_search"][:1] if isinstance(value["grid_search"], list) else []
+            message = "A grid search is several runs, and only one will do here. Choose one value."
+            problems.error(path, message, {path: first[0]} if first else None)
+        else:
+            try:
+                values[path] = settings[path].kind.clean(value)
+            except ValueError as error:
+                problems.error(path, str(error))
+            if settings[path].ignored:
+                problems.warn(path, f"Has no effect. {settings[path].ignored}", {path: None})
+    return values
+
+
+def _why_unknown(
+    path: str, value: Any, settings: Mapping[str, Setting], owner: str
+) -> tuple[str, Changes]:
+    parent, _, name = path.rpartition(".")
+    if owner in ALGORITHMS and (users := _algorithms_with().get(path)):
+        return f"{owner} has no such setting.{_whose(users)}", {path: None}
+    renamed = renames.RENAMES.get(name)
+    if renamed and (renamed in settings or renamed in GROUPS):
+        return f"RLlib now calls it {renamed}.", {path: None, renamed: value}
+    if elsewhere := next((each for each in settings if each.endswith(f".{name}")), None):
+        return f"It belongs in {elsewhere.rpartition('.')[0]}.", {path: None, elsewhere: value}
+    live = [each.rpartition(".") for each, setting in settings.items() if not setting.ignored]
+    meant, hint = guess(name, [other for within, _, other in live if within == parent], owner)
+    fix = {path: None, f"{parent}.{meant}": value} if meant else {path: None}
+    return f"{owner} has no such setting.{hint}", fix
+
+
+def guess(name: str, known: Iterable[str], algorithm: str) -> tuple[str | None, str]:
+    """Returns the known name that an unknown one stands for, and a sentence on it.
+
+    Where another algorithm's setting is the nearer, there is no such name: PPO's `vf_clip_param`
+    is not a typo of APPO's `clip_param`. The sentence has a leading space, or is empty.
+    """
+    known = list(known)
+    foreign = _foreign_to(algorithm) if algorithm in ALGORITHMS else {}
+    current = renames.RENAMES.get(name, name).rpartition(".")[2]
+    if current in foreign:
+        return None, _whose(foreign[current])
+    meant = nearest(name, [*foreign, *known])
+    return (meant, f" Did you mean {meant}?") if meant in known else (None, "")
+
+
+@cache
+def _algorithms_with() -> dict[str, list[str]]:
+    """Returns the algorithms that have each setting, by its path."""
+    users: dict[str, list[str]] = {}
+    for algorithm in ALGORITHMS:
+        for path in settings_of(algorithm):
+            users.setdefault(path, []).append(algorithm)
+    return users
+
+
+@cache
+def _foreign_to(algorithm: str) -> dict[str, list[str]]:
+    """Returns the settings that only other algorithms have, by name, with those algorithms."""
+    return {
+        path.rpartition(".")[2]: users
+        for path, users in _algorithms_with().items()
+        if algorithm not in users
+    }
+
+
+def _whose(algorithms: list[str]) -> str:
+    *others, last = (f"{name}'s" for name in algorithms)
+    return f" It is one of {', '.join(others)} and {last}." if others else f" It is one of {last}."
+
+
+def overridable(algorithm: str, path: str) -> dict[str, Setting]:
+    """By name, what `evaluation_config` or a module's overrides may hold."""
+    prefixes = ("environment.", "env_runners.", "offline_data.input_")
+    return {
+        each.name: each
+        for each in settings_of(algorithm).values()
+        if each.path.startswith(prefixes if path == EVALUATION else "training.")
+        and not (each.ignored or "." in each.name or each.name == "env")
+    }
+
+
+def _overrides(
+    given: dict[str, Any], whole: dict[str, Any], path: str, algorithm: str, problems: Problems
+) -> dict[str, Any]:
+    """RLlib applies these by `update_from_dict`, which takes any key, and imports some values.
+
+    `whole` is the value at `path`, of which `given` may be one module's part.
+    """
+    allowed = overridable(algorithm, path)
+    values = {}
+    for name, value in given.items():
+        if name not in allowed and (reason := _why_ignored(name, algorithm, path)):
+            problems.warn(path, f"{name} has no effect, and is left out. {reason}")
+            continue
+        if name not in allowed:
+            meant, hint = guess(name, allowed, algorithm)
+            if setting := settings_of(algorithm).get(f"training.{name}"):
+                meant, hint = None, f" {setting.ignored}".rstrip()
+            fix = None if meant else {path: _without(name, whole, path) or None}
+            problems.error(path, f"{name} cannot be set here.{hint}", fix)
+            continue
+        try:
+            values[name] = allowed[name].kind.clean(value)
+        except ValueError as error:
+            problems.error(path, f"{name}: {error}")
+    return values
+
+
+def _without(name: str, overrides: dict[str, Any], path: str) -> dict[str, Any]:
+    def others(values: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in values.items() if key != name}
+
+    if path == EVALUATION:
+        return others(overrides)
+    return {module: kept for module, values in overrides.items() if (kept := others(values))}
+
+
+def _why_ignored(name: str, algorithm: str, path: str) -> str:
+    paths = (f"{section}.{name}" for section in ("environment", "env_runners"))
+    found = (settings_of(algorithm).get(each) for each in paths if path == EVALUATION)
+    return next((setting.ignored for setting in found if setting), "")
+
+
+def _module_overrides(given: dict[str, Any], algorithm: str, problems: Problems) -> dict[str, Any]:
+    try:
+        modules = MappingOf(item=MappingOf(), key=ModuleName()).clean(given)
+    except ValueError as error:
+        problems.error(PER_MODULE, str(error))
+        return {}
+    return {
+        name: _overrides(each, modules, PER_MODULE, algorithm, problems)
+        for name, each in modules.items()
+    }
