@@ -54,9 +54,10 @@ INSTALLED_APPS = [
     "rlweb.web",
     "rlweb.accounts",
     "rlweb.cluster",
-    "rlweb.library",
+    "rlweb.datasets",
     "rlweb.packages",
     "rlweb.runs",
+    "rlweb.scheduler",
     "rlweb.checks",
     "rlweb.policies",
     "rlweb.metrics",
@@ -166,7 +167,7 @@ AUTHENTICATION_BACKENDS = [
 AXES_FAILURE_LIMIT, AXES_COOLOFF_TIME = 5, timedelta(minutes=15)
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
 AXES_CLIENT_IP_CALLABLE = "rlweb.web.middleware.address_of"
-AXES_LOCKOUT_CALLABLE = "rlweb.accounts.views.locked_out"
+AXES_LOCKOUT_CALLABLE = "rlweb.accounts.views.sign_in.locked_out"
 AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = AXES_ENABLE_ADMIN = False
 PASSWORD_RESET_TIMEOUT = 7 * 24 * 3600
@@ -241,7 +242,7 @@ CELERY_WORKER_REDIRECT_STDOUTS = False  # RLlib cannot be imported under its sta
 CELERY_BEAT_SCHEDULE = {
     name: {"task": name, "schedule": seconds, "options": {"expires": seconds * 2}}
     for name, seconds in {
-        "rlweb.runs.tasks.reconcile": RECONCILE_EVERY_S,
+        "rlweb.scheduler.tasks.reconcile": RECONCILE_EVERY_S,
         "rlweb.runs.tasks.remove_deleted": 2,
         "rlweb.trash.tasks.remove_expired": 60,
         "rlweb.sweeps.tasks.advance": 2,
@@ -249,7 +250,7 @@ CELERY_BEAT_SCHEDULE = {
         "rlweb.alerts.tasks.deliver": 3,
         "rlweb.metrics.tasks.pack": 30,
         "rlweb.runs.tasks.remove_discarded": 60,
-        "rlweb.runs.tasks.clear_ray_records": 60,
+        "rlweb.scheduler.tasks.clear_ray_records": 60,
         "rlweb.stack.tasks.sweep_broker": 600,
     }.items()
 }

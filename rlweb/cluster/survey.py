@@ -9,7 +9,7 @@ from typing import Any
 from django.conf import settings
 
 from rlweb.cluster import runtime
-from rlweb.cluster.client import RayClient
+from rlweb.cluster.client import RayClient, RayUnavailable
 
 _PREFIX = "rlweb-survey-"
 UPLOAD_WAIT_S = 50
@@ -58,3 +58,12 @@ def _judged(node: dict[str, Any]) -> dict[str, Any]:
     if theirs.get("ray") and theirs["ray"] != version("ray"):
         problems.append(f"rlweb needs Ray {version('ray')}.")
     return node | {"reaches": not fault, "problems": problems}
+
+
+def find_or_start(key: str) -> Survey:
+    """Returns the survey with this key, or with no key a new one."""
+    ray = RayClient.configured()
+    try:
+        return look_up(ray, key) if key else start(ray)
+    except RayUnavailable as error:
+        return Survey(key, has_ended=True, error=str(error))

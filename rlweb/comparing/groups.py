@@ -16,8 +16,8 @@ from rlweb.metrics.outcomes import Curve
 from rlweb.metrics.smoothing import smoothed
 from rlweb.metrics.verdict import Verdict, verdict_on
 from rlweb.runs import scores
-from rlweb.runs.conditions import setting_path
 from rlweb.runs.models import Run, SettingValue
+from rlweb.runs.search import setting_path
 from rlweb.sweeps.models import Trial
 from rlweb.web import numbers
 from rlweb.web.templatetags.figures import setting

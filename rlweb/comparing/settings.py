@@ -8,9 +8,9 @@ from typing import Any
 from django.db.models import Case, CharField, FilteredRelation, FloatField, Q, QuerySet, Value, When
 from django.db.models.functions import Cast
 
-from rlweb.runs.conditions import defaults_by_algorithm
 from rlweb.runs.indexing import defaults, number_of, text_of
 from rlweb.runs.models import Run, SettingValue
+from rlweb.runs.search import defaults_by_algorithm
 from trainer.spec.fields.field_overrides import SEED
 
 

@@ -6,7 +6,7 @@ from django.http import HttpResponse
 from django.utils.text import slugify
 
 from rlweb.accounts.models import Project
-from rlweb.library.selectors import registered
+from rlweb.datasets.selectors import registered
 from rlweb.packages.selectors import Stored
 from trainer.spec import yaml_io
 from trainer.spec.building.script import script_of

@@ -12,7 +12,7 @@ from typing import Any
 from django import forms
 
 from rlweb.experiments.typed import Typed, role_of, takes_rows
-from trainer.envs import outside
+from trainer.envs import external_stub
 from trainer.spec.blocks.code import PACKAGE
 from trainer.spec.blocks.learner_queue import POLICY
 from trainer.spec.fields import field_overrides, renames
@@ -111,7 +111,7 @@ class SectionForm(forms.Form):
 
     def _has_use(self) -> bool:
         """A section that does not apply keeps its fields behind "more"."""
-        is_external = self.data.get(ENV) == outside.ID
+        is_external = self.data.get(ENV) == external_stub.ID
         applies = {"external": is_external, "learner_queue": is_external or self.data.get(POLICY)}
         return bool(applies.get(self.prefix or "", True))
 

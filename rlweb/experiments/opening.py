@@ -8,7 +8,7 @@ from rlweb.accounts.authentication import user_of
 from rlweb.accounts.selectors import changeable_by
 from rlweb.experiments import selectors
 from rlweb.experiments.workbench import Workbench, posted_id
-from rlweb.runs.continuing import fork_spec
+from rlweb.runs.resume_and_fork import fork_spec
 from rlweb.runs.selectors import checkpoint_or_404, run_or_404
 from rlweb.sweeps.models import Sweep
 from rlweb.sweeps.selectors import sweep_or_404

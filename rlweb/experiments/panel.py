@@ -9,12 +9,12 @@ from django.conf import settings
 
 from rlweb.accounts.models import Project
 from rlweb.accounts.selectors import sources_of
+from rlweb.datasets.models import DataSet
 from rlweb.experiments.layout import leading_sections
-from rlweb.library.models import DataSet
 from rlweb.runs.models import Checkpoint
 from rlweb.runs.planning import Plan
 from trainer.conversion import gone
-from trainer.envs import ids, outside, registry
+from trainer.envs import external_stub, ids, registry
 from trainer.envs.agents import Agent
 from trainer.envs.recipe import CODE
 from trainer.spec.fields import renames, unavailable
@@ -108,7 +108,7 @@ def of_forms(project: Project, algorithm: str, plan: Plan) -> dict[str, Any]:
             **{f"own-{role}": _likely(role, named) for role in roles},
             "env-ids": [
                 *(CODE + name for name in _likely("env", named)),
-                outside.ID,
+                external_stub.ID,
                 *_installed(),
             ],
             "data-sets": DataSet.objects.order_by("name").values_list("name", flat=True),

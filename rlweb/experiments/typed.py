@@ -4,13 +4,13 @@ import re
 from typing import Any
 
 from trainer import keys
-from trainer.own import Named
 from trainer.spec import yaml_io
 from trainer.spec.blocks.code import ARGUMENTS, Name, Names
 from trainer.spec.blocks.sweeping import LISTS, RANGES
 from trainer.spec.fields.catalog import Setting
 from trainer.spec.fields.value_types import MappingOf
 from trainer.spec.numerals import refuse_ambiguous_commas
+from trainer.user_code import Named
 
 Typed = str | list[tuple[str, str]]
 

@@ -20,8 +20,9 @@ from rlweb.imports import matching
 from rlweb.imports.checkpoints import copy_latest
 from rlweb.imports.models import ImportedTrial
 from rlweb.metrics import services as metrics
-from rlweb.runs import indexing, reporting
+from rlweb.runs import indexing
 from rlweb.runs.models import Job, Run, State
+from rlweb.scheduler import event_handlers
 from rlweb.web.zips import open_zip
 from trainer.conversion.dumps import Dump
 from trainer.conversion.results import BadTrial
@@ -268,6 +269,6 @@ def _store(run: Run, results: Iterable[Iteration]) -> int:
 
 def _write(run: Run, job: Job, results: Sequence[Iteration]) -> None:
     if results:
-        reporting.advanced(run, results)
+        event_handlers.advanced(run, results)
         metrics.record(run, job, results)
         metrics.pack(job.pk)

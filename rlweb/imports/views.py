@@ -1,6 +1,4 @@
 import json
-import shutil
-import tempfile
 from collections.abc import Iterator
 from dataclasses import asdict
 from http import HTTPStatus
@@ -9,17 +7,11 @@ from typing import Any
 from django.http import HttpRequest, HttpResponseBase, JsonResponse, StreamingHttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_http_methods
-from drf_spectacular.utils import extend_schema
-from rest_framework import serializers
-from rest_framework.request import Request
-from rest_framework.response import Response
-from rest_framework.views import APIView
 
-from rlweb.accounts.access import ProjectQuery, project_for, project_in
+from rlweb.accounts.access import project_for, project_in
 from rlweb.accounts.authentication import user_of
 from rlweb.imports import services
 from rlweb.web.parameters import takes
-from rlweb.web.rest import ZIP_BODY, Errors
 from trainer.spec.problems import SpecError
 
 
@@ -43,31 +35,3 @@ def upload(request: HttpRequest) -> HttpResponseBase:
             yield json.dumps(asdict(outcome) | {"news": outcome.news, "of": len(trials)}) + "\n"
 
     return StreamingHttpResponse(lines(), content_type="application/jsonl")
-
-
-class FailureSerializer(serializers.Serializer[Any]):
-    trial = serializers.CharField()
-    error = serializers.CharField()
-
-
-class ImportedSerializer(serializers.Serializer[Any]):
-    runs = serializers.ListField(child=serializers.IntegerField(), help_text="New or not.")
-    failures = FailureSerializer(many=True)
-
-
-class Imports(APIView):
-    @extend_schema(
-        request=ZIP_BODY,
-        parameters=[ProjectQuery],
-        responses={200: ImportedSerializer, 400: Errors},
-    )
-    def post(self, request: Request) -> Response:
-        """Import the trial folders in the zip that is the body. Only what is new is added."""
-        project = project_for(user_of(request), project_in(request))
-        with tempfile.TemporaryFile() as file:
-            if request.stream:
-                shutil.copyfileobj(request.stream, file)
-            outcomes = list(
-                services.bring_in(user_of(request), services.find_in_zip(file), project)
-            )
-        return Response(services.summary_of(outcomes))

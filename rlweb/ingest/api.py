@@ -12,8 +12,9 @@ from rest_framework.views import APIView
 from rlweb.accounts.selectors import can_work_in
 from rlweb.accounts.services import digest
 from rlweb.ingest import services
-from rlweb.runs import replay_buffers, reporting
+from rlweb.runs.checkpoints import replay_buffers
 from rlweb.runs.models import Job, Run
+from rlweb.scheduler import event_handlers
 from rlweb.web.downloads import download
 from rlweb.web.rest import parsed
 from trainer.report import events
@@ -40,7 +41,7 @@ class ClaimJob(APIView):
     permission_classes = ()
 
     def post(self, request: Request) -> Response:
-        assignment = reporting.claim(parsed(events.Claim, request))
+        assignment = event_handlers.claim(parsed(events.Claim, request))
         if assignment is None:
             raise exceptions.PermissionDenied("This ticket is wrong, or has been used.")
         return Response(assignment.model_dump())

@@ -7,8 +7,10 @@ from rlweb.checks import services as checks
 from rlweb.episodes import services as episodes
 from rlweb.metrics import services as metrics
 from rlweb.policies import services as policies
-from rlweb.runs import checkpoints, files, logs, reporting, succession
+from rlweb.runs import files, logs
+from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import Job, Run, State
+from rlweb.scheduler import event_handlers, retries
 from rlweb.web.errors import Conflict
 from trainer.report import events
 
@@ -19,7 +21,7 @@ def store(job: Job, batch: events.Batch) -> events.Receipt:
     Events that are already stored are skipped. A batch that begins past the next number is not
     taken, and the receipt tells the job where to go on from.
     """
-    reporting.heard(job)
+    event_handlers.heard(job)
     if batch.events:
         with transaction.atomic():
             job = Job.objects.select_for_update().get(pk=job.pk)
@@ -53,12 +55,12 @@ def _apply(job: Job, new: list[events.Event]) -> None:
 def _apply_one(run: Run | None, job: Job, event: events.Event) -> None:
     match event:
         case events.Serving():
-            reporting.serves(job, event)
+            event_handlers.serves(job, event)
         case events.AgentsSeen():
-            reporting.saw_agents(job, event)
+            event_handlers.saw_agents(job, event)
         case events.Started() if run:
-            succession.take_over(run, job)
-            reporting.started(job, event)
+            retries.take_over(run, job)
+            event_handlers.started(job, event)
         case events.FilePiece() if job.run_id:
             files.receive(job, event)
         case events.CheckpointSaved() if run:
@@ -69,7 +71,7 @@ def _apply_one(run: Run | None, job: Job, event: events.Event) -> None:
         case events.Evaluated() | events.Exported() | events.Replayed():
             policies.record(job, event)
         case events.Ended():
-            reporting.ended(job, event)
+            event_handlers.ended(job, event)
     if job.kind == Job.Kind.CHECK:
         checks.record(job, event)
 
@@ -79,7 +81,7 @@ def _apply_results(run: Run, job: Job, new: list[events.Event]) -> None:
         for before, number in pairwise([run.iteration, *(each.iteration for each in iterations)]):
             if number <= before:
                 raise Conflict(f"Iteration {number} cannot follow {before}.")
-        reporting.advanced(run, iterations)
+        event_handlers.advanced(run, iterations)
         metrics.record(run, job, iterations)
         Job.objects.filter(pk=job.pk).update(advanced_at=timezone.now())
     if played := [event for event in new if isinstance(event, events.Episodes)]:

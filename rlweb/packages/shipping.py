@@ -6,7 +6,7 @@ from typing import Any
 from rlweb.packages import layout, selectors
 from rlweb.packages.archives import write_zip
 from rlweb.packages.models import Snapshot
-from trainer.own import FOLDER_PREFIX
+from trainer.user_code import FOLDER_PREFIX
 
 
 def archive_name(submission_id: str) -> str:

@@ -4,9 +4,10 @@ from django.db import transaction
 
 from rlweb.accounts import audit
 from rlweb.accounts.models import User
-from rlweb.library.selectors import registered
+from rlweb.datasets.selectors import registered
 from rlweb.policies.models import OnnxModel, Outcome, Replay
-from rlweb.runs import checkpoints, files, lifecycle
+from rlweb.runs import files, lifecycle
+from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import Checkpoint, Job, State
 from rlweb.web.errors import Conflict
 from rlweb.web.rest import finite

@@ -1,1 +1,1 @@
-"""Runs and their jobs: lifecycle, queue, logs and checkpoints."""
+"""Runs and their jobs: launch, stop, resume, fork, search and labels."""

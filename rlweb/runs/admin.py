@@ -11,7 +11,8 @@ from rlweb.accounts.authentication import user_of
 from rlweb.accounts.models import Project
 from rlweb.accounts.scoped_admin import InProjects
 from rlweb.cluster.placement import total
-from rlweb.runs import checkpoints, continuing, deletion, lifecycle, quotas, scores, services
+from rlweb.runs import deletion, lifecycle, quotas, resume_and_fork, scores, services
+from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import LIVE, QUEUE_ORDER, Checkpoint, Job, QueuedJob, Run, State
 from rlweb.web.errors import Conflict
 from rlweb.web.passes import paced
@@ -67,7 +68,7 @@ class RunAdmin(InProjects[Run]):
     def resume_selected(self, request: HttpRequest, runs: QuerySet[Run]) -> None:
         for run in paced(runs.order_by("pk")):
             try:
-                continuing.resume(run, user_of(request))
+                resume_and_fork.resume(run, user_of(request))
             except (Conflict, SpecError) as error:
                 self.message_user(request, f"Run {run.pk} was not resumed. {error}", "error")
             else:

@@ -9,8 +9,8 @@ from rest_framework.response import Response
 
 from rlweb.accounts.access import ProjectQuery, may_change, project_in
 from rlweb.accounts.authentication import user_of
-from rlweb.runs import continuing, endpoints, labels, scores, selectors, services
-from rlweb.runs.checkpoint_api import CheckpointSerializer
+from rlweb.runs import endpoints, labels, resume_and_fork, scores, selectors, services
+from rlweb.runs.checkpoints.api import CheckpointSerializer
 from rlweb.runs.filters import RunFilter
 from rlweb.runs.models import Job, Run
 from rlweb.web.errors import Conflict
@@ -254,11 +254,11 @@ class RunResume(Runs):
     def post(self, request: Request, pk: int) -> Response:
         """Carry a run that has ended on from a checkpoint."""
         run, options = self.get_object(), ResumeOptions.given(request.data)
-        continuing.resume(
+        resume_and_fork.resume(
             run,
             user_of(request),
             options.get("stop"),
-            continuing.chosen(run, options.get("checkpoint")),
+            resume_and_fork.chosen(run, options.get("checkpoint")),
         )
         return Response(RunSerializer(run).data)
 
@@ -287,8 +287,10 @@ class RunFork(Runs):
         if project_in(request) not in (None, run.project):
             raise SpecError({"project": [f"A fork stays with its parent, in {run.project}."]})
         edits = dict(body)
-        start = continuing.chosen(run, edits.pop("checkpoint", None)) or continuing.start_of(run)
+        start = resume_and_fork.chosen(
+            run, edits.pop("checkpoint", None)
+        ) or resume_and_fork.start_of(run)
         if start is None:
             raise Conflict(f"{run.name} has no checkpoint to fork.")
-        fork = continuing.fork(user_of(request), start, edits)
+        fork = resume_and_fork.fork(user_of(request), start, edits)
         return Response(RunSerializer(fork).data, status.HTTP_201_CREATED)

@@ -7,7 +7,7 @@ from django import forms
 from django.db.models import Q, QuerySet
 
 from rlweb.accounts.access import ProjectFilter
-from rlweb.runs import conditions
+from rlweb.runs import search
 from rlweb.runs.models import Run, State
 
 
@@ -16,7 +16,7 @@ class SearchField(forms.CharField):
 
     def clean(self, value: Any) -> Any:
         try:
-            return conditions.parse(super().clean(value), self.among)
+            return search.parse(super().clean(value), self.among)
         except ValueError as error:
             raise forms.ValidationError(str(error)) from None
 

@@ -59,7 +59,7 @@ def explain_queued(reasons: Mapping[Job, str]) -> None:
         move_queued(Job.objects.filter(pk__in=ids), State.QUEUED, reason)
 
 
-def nudge(task: str = "rlweb.runs.tasks.reconcile") -> None:
+def nudge(task: str = "rlweb.scheduler.tasks.reconcile") -> None:
     """Asks for a pass once this transaction is in.
 
     A burst of changes sends one message. The schedule makes up for any that is left out or lost.

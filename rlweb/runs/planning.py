@@ -14,10 +14,11 @@ from rlweb.cluster.drawing import Drawing, draw
 from rlweb.cluster.fit import seats, shortfall
 from rlweb.cluster.placement import Holding, Node, rooms_in, total
 from rlweb.cluster.shrinking import changes_that_fit
-from rlweb.library.selectors import registered
+from rlweb.datasets.selectors import registered
 from rlweb.packages.selectors import Stored
-from rlweb.runs import borrowing, quotas, succession
-from rlweb.runs.checkpoints import UNTRUSTED
+from rlweb.runs import queueing, quotas
+from rlweb.runs.checkpoints import warm_start
+from rlweb.runs.checkpoints.services import UNTRUSTED
 from rlweb.runs.models import ON_CLUSTER, QUEUE_ORDER, Checkpoint, Job, State
 from trainer.spec.blocks import stopping, sweeping
 from trainer.spec.fields import field_overrides
@@ -204,7 +205,7 @@ def plan_if_idle(
     if nodes:
         return Plan(check(data, None, packages), nodes)
     checking = partial(check, datasets=registered(), packages=packages or Stored(project))
-    checked = borrowing.settled(checking(data), fork_of, checking, project)
+    checked = warm_start.settled(checking(data), fork_of, checking, project)
     if fork_of and checked.spec:
         _check_fork(checked, checked.spec, fork_of)
     beyond = quotas.beyond(project, quotas.needs_of(checked.demand)) if project else []
@@ -262,7 +263,7 @@ def _check_fork(checked: Checked, spec: Spec, start: Checkpoint) -> None:
             len(start.progress.get("pool", ())),
         )
     for name in stopping.BUDGETS:
-        if succession.reached_at(start, {"stop": {name: spec.stop.get(name, math.inf)}}):
+        if queueing.reached_at(start, {"stop": {name: spec.stop.get(name, math.inf)}}):
             spent = stopping.describe(name, round(start.progress[stopping.CONDITIONS[name].metric]))
             problems.error(f"stop.{name}", f"A fork counts on from its checkpoint, at {spent}.")
 

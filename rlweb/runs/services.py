@@ -15,7 +15,9 @@ from rlweb.accounts.models import Project, User
 from rlweb.packages import selectors as packages
 from rlweb.packages.models import Package
 from rlweb.packages.services import refresh_named_in
-from rlweb.runs import borrowing, checkpoints, deletion, indexing, lifecycle, planning, succession
+from rlweb.runs import deletion, indexing, lifecycle, planning, queueing
+from rlweb.runs.checkpoints import services as checkpoints
+from rlweb.runs.checkpoints import warm_start
 from rlweb.runs.models import LIVE, Checkpoint, Job, Run, State
 from rlweb.web.errors import Conflict
 from trainer.spec.blocks.code import PACKAGE
@@ -58,7 +60,7 @@ def enqueue(
     spec, pinned = checked.valid_spec(), pinned_to_its_code(checked)
     if fork_of:
         checkpoints.hold_to_load(fork_of)
-    lenders = [pk for pk, _ in borrowing.loans(spec, fork_of).values()]
+    lenders = [pk for pk, _ in warm_start.loans(spec, fork_of).values()]
     for lender in Checkpoint.objects.filter(pk__in=lenders).order_by("job__run"):
         checkpoints.hold_to_load(lender)
     seed = spec.get("debugging.seed")
@@ -71,10 +73,10 @@ def enqueue(
         seed=secrets.randbelow(10**9) if seed is None else seed,
         forked_from=fork_of,
         **pinned,
-        **succession.progress_at(Run(spec=pinned["spec"]), fork_of),
+        **queueing.progress_at(Run(spec=pinned["spec"]), fork_of),
     )
     indexing.index(run)
-    succession.queue(run, checked.demand, fork_of)
+    queueing.queue(run, checked.demand, fork_of)
     audit.note(user, "launched", run.label, project)
     return run
 

@@ -1,12 +1,6 @@
 from rlweb.celery import app
-from rlweb.cluster.client import RayClient
-from rlweb.runs import deletion, files, ray_records, reconciler
+from rlweb.runs import deletion, files
 from rlweb.web.passes import in_steps
-
-
-@app.task
-def reconcile() -> None:
-    reconciler.reconcile(RayClient.configured())
 
 
 @app.task
@@ -17,8 +11,3 @@ def remove_discarded() -> None:
 @app.task
 def remove_deleted() -> None:
     in_steps(deletion.remove_some)
-
-
-@app.task
-def clear_ray_records() -> None:
-    ray_records.clear(RayClient.configured())

@@ -15,7 +15,8 @@ from rlweb.accounts.access import may_change
 from rlweb.accounts.authentication import user_of
 from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.selectors import heartbeat
-from rlweb.runs import checkpoints, labels, scores, selectors, services, snippets
+from rlweb.runs import labels, scores, selectors, services, snippets
+from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.deletion import KEPT_FOR
 from rlweb.runs.models import Run
 from rlweb.web import disk

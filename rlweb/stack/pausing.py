@@ -6,8 +6,8 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from rlweb.runs import succession
 from rlweb.runs.models import jobs_on_ray
+from rlweb.scheduler import retries
 
 PATIENCE_S = 600
 SILENT_AFTER = timedelta(seconds=30)
@@ -18,7 +18,7 @@ def pause_runs(should_give_up: Callable[[], bool]) -> None:
 
     A worker would start a queued run on each CPU that is freed.
     """
-    succession.pause_all()
+    retries.pause_all()
     deadline = time.monotonic() + PATIENCE_S
     while _some_job_may_save() and time.monotonic() < deadline and not should_give_up():
         time.sleep(0.2)

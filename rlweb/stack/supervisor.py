@@ -20,8 +20,8 @@ from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.selectors import heartbeat
 from rlweb.cluster.services import forget_heartbeats
 from rlweb.datafolder import Wiring
-from rlweb.runs import succession
 from rlweb.runs.models import ON_CLUSTER, Lease, State, jobs_on_ray
+from rlweb.scheduler import retries
 from rlweb.stack import health, logs, pausing, preparation, processes, serving
 from rlweb.stack.parts import Parts
 from rlweb.stack.processes import Part
@@ -150,7 +150,7 @@ class Supervisor:
                 part.end()
             self._record.unlink(missing_ok=True)
         for job in jobs_on_ray() if parts.ray else ():
-            succession.end(job, ON_CLUSTER, State.FAILED, succession.PAUSED, died=True)
+            retries.end(job, ON_CLUSTER, State.FAILED, retries.PAUSED, died=True)
         forget_heartbeats()
         self._say("rlweb has stopped.")
 

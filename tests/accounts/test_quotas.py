@@ -8,10 +8,10 @@ from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.placement import Node
 from rlweb.cluster.services import beat
 from rlweb.policies import services as policies
-from rlweb.runs import checkpoints
 from rlweb.runs import services as runs
+from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import Job
-from rlweb.runs.reconciler import reconcile
+from rlweb.scheduler.reconciler import reconcile
 from tests.builders import checkpoint, iteration, report, spec, start
 from tests.runs.fake_ray import Ray
 from trainer.report import events

@@ -8,8 +8,8 @@ from rlweb.accounts import services
 from rlweb.accounts.models import Token
 from rlweb.packages.models import Snapshot
 from rlweb.packages.services import register_folder
-from rlweb.runs import checkpoints
 from rlweb.runs import services as runs
+from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import Checkpoint, Job
 from tests.accounts import world as worlds
 from tests.accounts.test_every_route import EXPECTED, METHODS, every_route, path_of

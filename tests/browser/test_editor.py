@@ -6,7 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 from rlweb.checks.models import Check
-from rlweb.runs import checkpoints, continuing, lifecycle
+from rlweb.runs import lifecycle, resume_and_fork
+from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import Run
 from tests.builders import RELAY, trained_run
 
@@ -134,7 +135,7 @@ def test_a_check_is_out_of_date_once_what_it_depends_on_has_changed(page):
 @pytest.mark.full
 def test_the_clone_of_a_fork_starts_where_the_fork_did_unless_told_otherwise(page, admin):
     start = checkpoints.latest_of(trained_run([1, 2]))
-    fork = continuing.fork(admin, start, {})
+    fork = resume_and_fork.fork(admin, start, {})
     for wants_fresh_weights, expected in ((False, start), (True, None)):
         page.goto(fork.get_absolute_url())
         page.get_by_role("link", name="Clone").click()

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from rlweb.runs import checkpoints
+from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import Job, Run
 from tests.browser.test_editor import button, control, opened
 from tests.builders import default_project, trained_run

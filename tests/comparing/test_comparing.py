@@ -9,7 +9,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from rlweb.runs import conditions, labels
+from rlweb.runs import labels
+from rlweb.runs import search as conditions
 from rlweb.runs.models import Run
 from tests.builders import iteration, report, spec, stored_run
 

@@ -15,7 +15,7 @@ from trainer.envs.exercise import Exercise
 from trainer.envs.recipe import Recipe
 from trainer.envs.registry import make
 from trainer.envs.relay import Relay
-from trainer.own import CodeError
+from trainer.user_code import CodeError
 
 FINE = {"place": np.zeros(2, np.float32), "key": 0}
 

@@ -186,7 +186,7 @@ def test_several_agents_may_observe_an_array_flat_or_with_a_spare_axis(space, ob
     "sees", [worlds.VECTOR, THREE, Box(0, 255, (3, 16, 16), np.uint8)], ids=str
 )
 def test_the_filters_of_remote_runners_add_up_whatever_they_see(sees):
-    from trainer.job.merging import merged
+    from trainer.job.callbacks.connector_states import merged
 
     def pipeline_of(runner):
         return dict(runner.get_checkpointable_components())["env_to_module_connector"]

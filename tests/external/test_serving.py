@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from tests.external.served import BOX, KEY, external, served
 from trainer.envs.spaces import example_of
 from trainer.external import PolicyClient, PolicyError, calls, episodes, web
-from trainer.own import CodeError
+from trainer.user_code import CodeError
 
 SEEN = [0.0, 0.5]
 LSTM = {

@@ -3,8 +3,8 @@ from datetime import timedelta
 from django.utils import timezone
 
 from rlweb.alerts.services import review_live
-from rlweb.runs import reporting, succession
 from rlweb.runs.models import Job, Run, jobs_on_ray
+from rlweb.scheduler import event_handlers, retries
 from tests.builders import iteration, report
 
 
@@ -17,14 +17,14 @@ def test_a_script_is_no_job_of_rays_and_may_fall_silent_and_return(api):
         )
     run = report(Run.objects.get(), iteration(1, return_mean=3))
     review_live()
-    succession.pause_all()
+    retries.pause_all()
     assert (jobs_on_ray().count(), Run.objects.get().state) == (0, "running")
     assert (
         api.post(f"/api/v1/runs/{run.pk}/stop", content_type="application/json").status_code == 409
     )
 
     Job.objects.update(heard_at=timezone.now() - timedelta(minutes=6))
-    reporting.give_up_on_silent_scripts()
+    event_handlers.give_up_on_silent_scripts()
     assert Run.objects.get().state == "stopped"
     run = report(Run.objects.get(), iteration(2, return_mean=4))
     assert (run.state, run.return_mean) == ("running", 4)

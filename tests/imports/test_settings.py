@@ -7,7 +7,8 @@ import pytest
 from django.apps import apps
 
 from rlweb.comparing.settings import differing, settings_by_run
-from rlweb.runs import conditions, indexing, services
+from rlweb.runs import indexing, services
+from rlweb.runs import search as conditions
 from rlweb.runs.models import Run, SettingValue
 from tests.builders import iteration, report, spec, stored_run
 from tests.imports.folders import imported, lines, result, write

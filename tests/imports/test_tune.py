@@ -4,7 +4,7 @@ import pytest
 
 from rlweb.accounts.models import Token
 from rlweb.accounts.services import issue_token
-from rlweb.runs import conditions
+from rlweb.runs import search as conditions
 from rlweb.runs.models import Run
 from tests.builders import default_project
 from tests.imports.folders import imported

@@ -3,7 +3,8 @@ import math
 import pytest
 
 from rlweb.accounts.services import first_administrator
-from rlweb.runs import reporting, services
+from rlweb.runs import services
+from rlweb.scheduler import event_handlers
 from tests.builders import episode, iteration, stored_run, strict_json
 from trainer.report import events
 
@@ -11,7 +12,7 @@ TOKEN = "t" * 32
 
 
 def claim(client, job, token=TOKEN, ticket=None):
-    body = {"submission_id": job.submission_id, "ticket": ticket or reporting.ticket_of(job)}
+    body = {"submission_id": job.submission_id, "ticket": ticket or event_handlers.ticket_of(job)}
     return client.post("/api/v1/ingest/claim", body | {"token": token}, "application/json")
 
 

@@ -9,8 +9,8 @@ from tests.files import write_files
 from tests.job.test_algorithms import ENV, values_for
 from tests.job.test_policies import use
 from tests.job.test_resuming import outcomes_of, whole
-from trainer.own import FOLDER_PREFIX
 from trainer.spec.paths import spec_from
+from trainer.user_code import FOLDER_PREFIX
 
 SOURCE = """
     import gymnasium

@@ -7,9 +7,9 @@ import pytest
 
 from tests.files import write_files
 from tests.installation import preset, with_own_ray
-from trainer.own import FOLDER_PREFIX
 from trainer.spec.paths import spec_from
 from trainer.spec.validation.checking import check
+from trainer.user_code import FOLDER_PREFIX
 
 FILES = {
     "borrowed.py": """

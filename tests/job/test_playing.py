@@ -8,7 +8,7 @@ from tests.builders import spec, tiny
 from tests.files import write_files
 from tests.installation import preset, with_own_ray
 from tests.job.test_resuming import whole
-from trainer.own import FOLDER_PREFIX
+from trainer.user_code import FOLDER_PREFIX
 
 FILES = {
     "mine.py": """

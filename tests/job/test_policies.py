@@ -12,8 +12,8 @@ from tests.builders import RELAY, RELAY_RULES
 from tests.files import write_files
 from tests.job.test_algorithms import BATCH, ENV, LAYERS, STACKED, values_for
 from tests.job.test_resuming import NORMALIZED, outcomes_of, whole
-from trainer.own import FOLDER_PREFIX
 from trainer.spec.paths import spec_from
+from trainer.user_code import FOLDER_PREFIX
 
 FILES = {
     "mine.py": """

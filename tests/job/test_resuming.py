@@ -11,10 +11,10 @@ from tests import recordings
 from tests.builders import RELAY, RELAY_RULES
 from tests.installation import ROOT, with_own_ray
 from tests.job.test_algorithms import BATCH, ENV, LAYERS, values_for
-from trainer.own import FOLDER_PREFIX
 from trainer.spec import yaml_io
 from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.paths import changed, spec_from
+from trainer.user_code import FOLDER_PREFIX
 
 RATE = "learners/default_policy/default_optimizer_learning_rate"
 NORMALIZED = {"observations.normalize": True}

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from tests.installation import with_own_ray
-from trainer.own import FOLDER_PREFIX
 from trainer.spec import yaml_io
+from trainer.user_code import FOLDER_PREFIX
 
 RETURNS = {
     "discrete-start-action": {5},

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from rlweb.runs import checkpoints
+from rlweb.runs.checkpoints import services as checkpoints
 from tests.builders import RELAY, RELAY_RULES, episode, report, spec, strict_json, trained_run
 from tests.installation import preset
 from tests.policies.test_uses import ask

@@ -1,6 +1,6 @@
 import pytest
 
-from rlweb.runs import checkpoints
+from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import Job
 from tests.builders import (
     checkpoint,

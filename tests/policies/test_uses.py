@@ -3,7 +3,7 @@ import math
 
 import pytest
 
-from rlweb.runs import checkpoints
+from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import Job
 from tests.builders import (
     RELAY,

@@ -3,7 +3,8 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
 
-from rlweb.runs import continuing, lifecycle, reporting
+from rlweb.runs import lifecycle, resume_and_fork
+from rlweb.scheduler import event_handlers
 from tests.builders import STARTED, iteration, trained_run
 from tests.report.test_shipper import Server
 from trainer.report import shipper
@@ -32,7 +33,7 @@ def test_a_resumed_job_fetches_a_checkpoint_and_hands_in_a_large_one(
     client, admin, tmp_path, settings
 ):
     run = trained_run([1.0])
-    continuing.resume(run, admin)
+    resume_and_fork.resume(run, admin)
     job = run.jobs.latest("pk")
     lifecycle.move(job, ["queued"], "starting")
     (file := tmp_path / "next.zip").write_bytes(random.Random(0).randbytes(1_500_000))
@@ -40,7 +41,7 @@ def test_a_resumed_job_fetches_a_checkpoint_and_hands_in_a_large_one(
     def work(url):
         assert shipper.fault_in_reaching(url) == ""
         sender = shipper.Shipper(url)
-        assert sender.claim(job.submission_id, reporting.ticket_of(job)).start_iteration == 1
+        assert sender.claim(job.submission_id, event_handlers.ticket_of(job)).start_iteration == 1
         assert sender.fetch_checkpoint() == b"weights"
         saved = CheckpointSaved(file=described(file))
         for event in (STARTED, iteration(2), *pieces_of(file), saved):

@@ -1,8 +1,9 @@
 import pytest
 
 from rlweb.accounts.services import first_administrator
-from rlweb.runs import checkpoints, services
-from rlweb.runs.borrowing import loans_of
+from rlweb.runs import services
+from rlweb.runs.checkpoints import services as checkpoints
+from rlweb.runs.checkpoints.warm_start import loans_of
 from rlweb.web.errors import Conflict
 from tests.builders import (
     RELAY,

@@ -4,7 +4,8 @@ import pytest
 
 from rlweb.accounts.services import first_administrator
 from rlweb.datafolder import backing_up
-from rlweb.runs import checkpoints, files
+from rlweb.runs import files
+from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import Checkpoint, Run
 from tests.builders import checkpoint, iteration, report, spec, start, streamed, trained_run
 from trainer.report import events

@@ -7,7 +7,8 @@ from django.db import transaction
 from django.test import Client
 
 from rlweb.imports import services as imports
-from rlweb.runs import checkpoints, lifecycle, services
+from rlweb.runs import lifecycle, services
+from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import Checkpoint, Job, Run
 from tests.accounts.test_every_route import EXPECTED
 from tests.builders import checkpoint, episode, iteration, report, spec, start, trained_run

@@ -11,9 +11,9 @@ from rlweb.accounts.models import Project
 from rlweb.celery import app
 from rlweb.cluster.placement import Node
 from rlweb.episodes.models import Episode
-from rlweb.runs import continuing, deletion, labels, services, tasks
+from rlweb.runs import deletion, labels, resume_and_fork, services, tasks
 from rlweb.runs.models import Checkpoint, Job, Run
-from rlweb.runs.reconciler import reconcile
+from rlweb.scheduler.reconciler import reconcile
 from rlweb.sweeps import services as sweeps
 from rlweb.sweeps.models import Sweep
 from tests.builders import (
@@ -145,9 +145,9 @@ def test_a_deleted_run_lends_no_weights_and_keeps_its_project(admin, signed_in, 
     [
         (services, "stop", "post", "/api/v1/runs/{}/stop"),
         (services, "stop", "post", "/runs/{}/stop"),
-        (continuing, "resume", "post", "/api/v1/runs/{}/resume"),
-        (continuing, "resume", "post", "/runs/{}/resume"),
-        (continuing, "fork", "post", "/api/v1/runs/{}/fork"),
+        (resume_and_fork, "resume", "post", "/api/v1/runs/{}/resume"),
+        (resume_and_fork, "resume", "post", "/runs/{}/resume"),
+        (resume_and_fork, "fork", "post", "/api/v1/runs/{}/fork"),
         (labels, "describe", "patch", "/api/v1/runs/{}"),
         (services, "delete", "delete", "/api/v1/runs/{}"),
     ],

@@ -9,9 +9,10 @@ from rlweb.cluster.client import RayUnavailable, Submission
 from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.placement import Holding, Node
 from rlweb.ingest import services as ingest
-from rlweb.runs import planning, services, succession
+from rlweb.runs import planning, services
 from rlweb.runs.models import Job, Lease, Run
-from rlweb.runs.reconciler import reconcile
+from rlweb.scheduler import retries
+from rlweb.scheduler.reconciler import reconcile
 from rlweb.sweeps import services as sweeps
 from rlweb.web.errors import Conflict
 from tests.builders import STARTED, checkpoint, iteration, report, spec
@@ -139,7 +140,7 @@ def test_a_job_out_of_reach_is_not_replaced_until_a_day_has_passed(launch, ray):
 def test_a_run_that_is_stopped_during_a_shutdown_stays_stopped(launch, ray):
     paused, stopped = launch(), launch()
     reconcile(ray)
-    succession.pause_all()
+    retries.pause_all()
     services.stop(stopped, first_administrator())
     for run in (paused, stopped):
         report(run, events.Ended(state="stopped"))

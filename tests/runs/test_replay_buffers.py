@@ -6,7 +6,10 @@ import pytest
 from django.test import Client
 
 from rlweb.accounts.services import first_administrator
-from rlweb.runs import checkpoints, continuing, files, lifecycle, replay_buffers, reporting
+from rlweb.runs import files, lifecycle, resume_and_fork
+from rlweb.runs.checkpoints import replay_buffers
+from rlweb.runs.checkpoints import services as checkpoints
+from rlweb.scheduler import event_handlers
 from tests.builders import checkpoint, iteration, report, sent_file, spec, start, trained_run
 from trainer.report import events
 
@@ -38,10 +41,10 @@ def fetched(run):
     job, token, content = run.jobs.latest("pk"), secrets.token_hex(16), b""
     lifecycle.move(job, ["queued"], "starting")
     claim = events.Claim(
-        submission_id=job.submission_id, ticket=reporting.ticket_of(job), token=token
+        submission_id=job.submission_id, ticket=event_handlers.ticket_of(job), token=token
     )
     size, client = (
-        reporting.claim(claim).buffer_size,
+        event_handlers.claim(claim).buffer_size,
         Client(headers={"Authorization": f"Bearer {token}"}),
     )
     while part := client.post(
@@ -76,14 +79,16 @@ def test_a_job_that_dies_while_it_sends_one_leaves_the_one_before(run, is_damage
 
 def test_a_resume_from_an_earlier_checkpoint_gets_no_steps_from_after_it(run, settings):
     report(run, events.Ended(state="stopped"))
-    continuing.resume(run, first_administrator(), start=checkpoints.all_of(run).get(iteration=1))
+    resume_and_fork.resume(
+        run, first_administrator(), start=checkpoints.all_of(run).get(iteration=1)
+    )
     assert fetched(run) == b""
     report(start(run), iteration(2), *checkpoint())
     assert on_disk(run, settings) == []
 
 
 def test_a_fork_starts_with_none_and_leaves_its_parents(run, settings):
-    fork = continuing.fork(first_administrator(), checkpoints.latest_of(run), {})
+    fork = resume_and_fork.fork(first_administrator(), checkpoints.latest_of(run), {})
     assert fetched(fork) == b""
     report(start(fork), iteration(4), *checkpoint())
     assert on_disk(run, settings) == [b"steps 3"]

@@ -10,7 +10,8 @@ from django.test.utils import CaptureQueriesContext
 from rlweb.accounts.services import first_administrator
 from rlweb.alerts import webhooks
 from rlweb.alerts.models import Delivery, Webhook
-from rlweb.runs import checkpoints, services
+from rlweb.runs import services
+from rlweb.runs.checkpoints import services as checkpoints
 from tests.builders import checkpoint, iteration, report, spec, start, trained_run
 from trainer.job.results import EPISODES_KEY, Finished, Part, Results
 from trainer.report import events

@@ -8,9 +8,10 @@ from django.utils import timezone
 
 from rlweb.cluster.client import RayUnavailable, Submission
 from rlweb.cluster.placement import Holding, Node
-from rlweb.runs import ray_records, services
+from rlweb.runs import services
 from rlweb.runs.models import Job, Run
-from rlweb.runs.reconciler import reconcile
+from rlweb.scheduler import ray_records
+from rlweb.scheduler.reconciler import reconcile
 from rlweb.stack import backups
 from tests.builders import report
 from tests.runs.fake_ray import connect, states

@@ -4,7 +4,7 @@ import pytest
 
 from rlweb.comparing.settings import settings_by_run
 from rlweb.experiments.editor import Editor
-from rlweb.runs import conditions, continuing
+from rlweb.runs import resume_and_fork, search
 from rlweb.runs.models import Run
 from tests.builders import RELAY, RELAY_RULES, errors_of, spec, stored_run
 from tests.settings_in_use.cases import BATCH, PER_LEARNER, SEVERAL, small
@@ -94,7 +94,7 @@ def test_a_modules_own_setting_that_rllib_reads_once_is_refused(
 def test_the_list_of_runs_finds_and_shows_the_batch_that_is_used():
     run = stored_run(top=small("SAC", {BATCH: 32}), algorithm="SAC")
     assert settings_by_run([run], [PER_LEARNER])[run.pk][PER_LEARNER] == "32"
-    assert not Run.objects.filter(conditions.parse(f"{PER_LEARNER} = 256", Run.objects.all()))
+    assert not Run.objects.filter(search.parse(f"{PER_LEARNER} = 256", Run.objects.all()))
 
 
 def test_an_iteration_that_would_never_end_is_refused():
@@ -123,9 +123,9 @@ def test_a_run_stored_with_settings_that_are_now_refused_opens_resumes_and_forks
     pages = (f"/runs/{run.pk}", f"/runs/new/edit?run={run.pk}", f"/runs/new/edit?fork={start.pk}")
     for page in (*pages, f"/api/v1/runs/{run.pk}/spec?format=py"):
         assert signed_in.get(page).status_code == 200, page
-    fork = continuing.fork(run.owner, start, {})
+    fork = resume_and_fork.fork(run.owner, start, {})
     assert Spec(fork.spec).get(PER_MODULE) == {"steady": {"lr": 0.001}}
-    continuing.resume(run, run.owner)
+    resume_and_fork.resume(run, run.owner)
     assert (Run.objects.get(pk=run.pk).state, run.job.spec) == ("queued", stored)
 
 

@@ -29,7 +29,7 @@ def test_the_page_says_what_to_do_about_each_part_that_is_down(signed_in, settin
 @pytest.mark.parametrize(
     ("task", "work"),
     [
-        ("rlweb.runs.tasks.reconcile", "rlweb.runs.reconciler.reconcile"),
+        ("rlweb.scheduler.tasks.reconcile", "rlweb.scheduler.reconciler.reconcile"),
         ("rlweb.sweeps.tasks.advance", "rlweb.sweeps.services.advance_all"),
         ("rlweb.alerts.tasks.review", "rlweb.alerts.services.review_live"),
     ],

@@ -6,7 +6,8 @@ from django.db import connection
 from django.utils import timezone
 
 from rlweb.accounts.models import Action
-from rlweb.runs import checkpoints, continuing, deletion, files, services, tasks
+from rlweb.runs import deletion, files, resume_and_fork, services, tasks
+from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import Checkpoint, Run
 from rlweb.sweeps import services as sweeps
 from rlweb.sweeps.models import Sweep
@@ -39,7 +40,7 @@ def work_after(monkeypatch, time):
 
 
 def stopped_fork_of(run, admin):
-    fork = continuing.fork(admin, checkpoints.latest_of(run), {"stop": {"iterations": 9}})
+    fork = resume_and_fork.fork(admin, checkpoints.latest_of(run), {"stop": {"iterations": 9}})
     services.stop(fork, admin)
     return fork
 

@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium
 
 from trainer.envs import masks, spaces
-from trainer.own import CodeError
+from trainer.user_code import CodeError
 
 SINGLE_AGENT = "default_agent"
 

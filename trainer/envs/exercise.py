@@ -11,7 +11,7 @@ from gymnasium.spaces import Box, Dict, Tuple
 
 from trainer.envs import masks
 from trainer.envs.agents import SINGLE_AGENT, Agent, are_several, reset
-from trainer.own import CodeError
+from trainer.user_code import CodeError
 
 _FOUR_VALUES = (
     "step returns four values, as in the old Gym API. "

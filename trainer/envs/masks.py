@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Dict, Discrete, MultiDiscrete
 
-from trainer.own import CodeError
+from trainer.user_code import CodeError
 
 KEY = "action_mask"
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import gymnasium
 
-from trainer.envs import atari, masks, outside, registry
-from trainer.own import CodeError, Named
+from trainer.envs import atari, external_stub, masks, registry
+from trainer.user_code import CodeError, Named
 
 CODE = "code:"
 
@@ -41,8 +41,8 @@ class Recipe:
     def make(self, env_config: Mapping[str, Any]) -> Any:
         if self.own:
             env = _verified(_call(self.own.load(), env_config), self.own)
-        elif self.env == outside.ID:
-            env = outside.Outside(**env_config)
+        elif self.env == external_stub.ID:
+            env = external_stub.Outside(**env_config)
         elif self.atari_size:
             registry.require(self.env)
             env = atari.preprocessed(self.env, env_config, self.atari_size)

@@ -9,7 +9,7 @@ from gymnasium import Space
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
 from trainer.envs import masks
-from trainer.own import CodeError
+from trainer.user_code import CodeError
 
 ARRAYS = (Box, Discrete, MultiDiscrete, MultiBinary)
 """The spaces whose elements have one shape."""

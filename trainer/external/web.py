@@ -20,7 +20,7 @@ from aiohttp.http import HttpProcessingError
 from trainer.external import calls
 from trainer.external.calls import MAX_BODY_BYTES, Refusal
 from trainer.external.request_handler import Desk
-from trainer.own import CodeError
+from trainer.user_code import CodeError
 
 PORTS = range(20_000, 30_000)
 """Clear of those that Ray gives its workers, and of those that the system gives connections."""

@@ -12,10 +12,10 @@ from ray.rllib.core.models.catalog import Catalog
 from ray.rllib.core.rl_module import RLModule
 from ray.rllib.utils import force_list
 
-from trainer.job.env_changes import EnvChanges
-from trainer.own import CodeError, Named
+from trainer.job.callbacks.env_changes import EnvChanges
 from trainer.spec.fitting import Own
 from trainer.spec.model import Spec
+from trainer.user_code import CodeError, Named
 
 
 def add_own_code(config: Any, spec: Spec) -> Own:

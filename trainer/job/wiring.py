@@ -13,12 +13,12 @@ from trainer.envs.adapters import for_rllib
 from trainer.envs.agents import Agent, agents_in
 from trainer.envs.guards import DecodeActions
 from trainer.envs.recipe import Recipe
-from trainer.job import agent_metrics
+from trainer.job.callbacks import agent_metrics
+from trainer.job.callbacks.repairs import RunnerRepairs
+from trainer.job.callbacks.seeding import Seeding
 from trainer.job.episodes import EpisodeRecorder
 from trainer.job.league import League
 from trainer.job.loading import add_own_code
-from trainer.job.repairs import RunnerRepairs
-from trainer.job.seeding import Seeding
 from trainer.queueing.learner import with_queue
 from trainer.spec.building.datasets import DataSets
 from trainer.spec.building.rllib_config import algorithm_config

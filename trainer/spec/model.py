@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from trainer import keys
-from trainer.envs import outside
+from trainer.envs import external_stub
 from trainer.envs.recipe import Recipe
 from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.batches import BATCH, PER_LEARNER
@@ -86,13 +86,13 @@ class Spec:
     @property
     def env_config(self) -> dict[Any, Any]:
         if self.is_external:
-            spaces = {name: self.get(f"external.{name}") for name in outside.SPACES}
+            spaces = {name: self.get(f"external.{name}") for name in external_stub.SPACES}
             return spaces | {"has_masks": ALGORITHMS[self.algorithm].masks}
         return keys.decode(self.get("environment.env_config", {}))
 
     @property
     def is_external(self) -> bool:
-        return self.get("environment.env") == outside.ID
+        return self.get("environment.env") == external_stub.ID
 
     @property
     def is_asynchronous(self) -> bool:

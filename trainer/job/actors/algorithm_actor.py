@@ -19,10 +19,10 @@ from trainer.job.actors.base import Worker
 from trainer.job.actors.pipeline import Pipeline, behind
 from trainer.job.crashes import train_once
 from trainer.job.results import Progress, Results
-from trainer.own import exit_as_error
 from trainer.report.events import BufferSaved, CheckpointSaved, Event, Started
 from trainer.report.files import pieces_of
 from trainer.spec.algorithms import ALGORITHMS
+from trainer.user_code import exit_as_error
 
 
 class MainProcess(Worker):

@@ -7,13 +7,13 @@ import zipfile
 from typing import Any
 
 from trainer.envs.agents import Agent, agents_in
-from trainer.own import exit_as_error
 from trainer.report.events import AgentsSeen, Assignment
 from trainer.spec.building.datasets import DataSet, named_in
 from trainer.spec.model import Spec
 from trainer.spec.observations import CHANNELS
 from trainer.spec.paths import changed
 from trainer.spec.validation.packages import names_in
+from trainer.user_code import exit_as_error
 
 _MOST_BYTES = 2_000_000
 """Of agents and spaces, for the editor. Each bound of a large Box may be a number of its own."""

@@ -12,8 +12,8 @@ import numpy as np
 from trainer.envs.exercise import Exercise
 from trainer.job.actors import rendering
 from trainer.job.actors.base import Worker
-from trainer.own import exit_as_error
 from trainer.report.events import AgentsSeen, Assignment, BuiltModule, ModulesBuilt, Played
+from trainer.user_code import exit_as_error
 
 PATIENCE_S = 120
 """For each stage. An alarm, rather than an end from outside, shows where the code hangs."""

@@ -16,11 +16,11 @@ from trainer.job.actors import rendering
 from trainer.job.actors.base import Worker
 from trainer.job.actors.recording import Camera
 from trainer.job.results import record_of
-from trainer.own import exit_as_error
 from trainer.report.events import Evaluated, Event, Exported, Replayed
 from trainer.report.files import pieces_of
 from trainer.report.foreign import MODULES
 from trainer.spec.mapping import Mapping
+from trainer.user_code import exit_as_error
 
 EVALUATION_STEPS = 100_000
 """An episode that lasts this long is cut off."""

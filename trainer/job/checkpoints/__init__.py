@@ -1,0 +1,1 @@
+"""Saves and restores an Algorithm, with the state that RLlib leaves out."""

@@ -12,7 +12,7 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.utils import force_list
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
-from trainer.job import env_changes
+from trainer.job.callbacks import env_changes
 from trainer.job.checkpoints import saving
 from trainer.spec.model import Spec
 from trainer.spec.validation.sections import EVALUATION

@@ -19,8 +19,8 @@ from trainer import ray_internals
 from trainer.job import inspection, weights
 from trainer.job.checkpoints import saving
 from trainer.job.checkpoints.saving import Extras
-from trainer.own import CodeError
 from trainer.report.foreign import MODULES
+from trainer.user_code import CodeError
 
 _SAMPLED = "num_env_steps_sampled_lifetime"
 

@@ -16,9 +16,9 @@ from trainer import ray_internals
 from trainer.job import inspection
 from trainer.job.checkpoints import devices
 from trainer.job.results import Progress
-from trainer.own import CodeError
 from trainer.report.events import Assignment
 from trainer.report.foreign import MODULES, NORMALIZER
+from trainer.user_code import CodeError
 
 EXTRAS = "rlweb_state.pkl"
 CONNECTORS = ("env_to_module_connector", "module_to_env_connector")

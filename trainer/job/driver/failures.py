@@ -7,10 +7,10 @@ from collections import defaultdict
 from ray.exceptions import RayError, RayTaskError
 
 from trainer.job.driver.tracebacks import own_tracebacks
-from trainer.own import FOLDER, CodeError
 from trainer.report.events import Ended
 from trainer.spec.mapping import UNCOVERED
 from trainer.spec.problems import SpecError
+from trainer.user_code import FOLDER, CodeError
 
 _ERROR_LINE = re.compile(r"^(?:\w+\.)*(\w*(?:Error|Exception|Exit|Interrupt)\b.*)$", re.MULTILINE)
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")

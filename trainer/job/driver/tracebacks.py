@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from trainer.own import FOLDER
+from trainer.user_code import FOLDER
 
 _FRAME = re.compile(r' +File "(?P<path>.+)", line (?P<line>\d+)(?:, in (?P<function>.+))?')
 _NEXT = re.compile(r"Traceback \(most|During handling of|The above exception|\S*ray::")

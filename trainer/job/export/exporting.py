@@ -15,7 +15,7 @@ from trainer import ray_internals
 from trainer.envs.agents import Agent
 from trainer.envs.tap import Turn
 from trainer.job.export.policy import Policy
-from trainer.own import CodeError
+from trainer.user_code import CodeError
 
 OBSERVATIONS, SECONDS = 500, 30
 TOLERANCE = 1e-4

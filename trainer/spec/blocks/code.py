@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trainer import keys
-from trainer.own import Named
 from trainer.spec.fields.catalog import Setting
 from trainer.spec.fields.value_types import Boolean, Kind, MappingOf, ModuleName, Nullable, Text
 from trainer.spec.problems import suggest
+from trainer.user_code import Named
 
 PACKAGE = "code.package"
 REQUIREMENTS = "code.requirements"

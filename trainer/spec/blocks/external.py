@@ -1,6 +1,6 @@
 """A spec's `external`, and what a run on external simulators cannot have."""
 
-from trainer.envs import outside
+from trainer.envs import external_stub
 from trainer.envs.spaces import from_data
 from trainer.spec.fields.catalog import Setting, settings_of
 from trainer.spec.fields.value_types import Nullable, Number
@@ -63,9 +63,9 @@ _UNFIT = {
 def check_external(spec: Spec, problems: Problems) -> None:
     if not spec.is_external:
         for path in (path for path in SETTINGS if spec.get(path)):
-            problems.warn(path, f"Has no effect unless env is {outside.ID}.", {path: None})
+            problems.warn(path, f"Has no effect unless env is {external_stub.ID}.", {path: None})
         return
-    for path in (f"external.{name}" for name in outside.SPACES):
+    for path in (f"external.{name}" for name in external_stub.SPACES):
         if not spec.get(path) and path not in problems.errors:
             problems.error(path, f"An external run needs this. Expected {Space.wanted}.")
     if spec.is_offline:

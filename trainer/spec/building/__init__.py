@@ -1,0 +1,1 @@
+"""Turns a valid spec into an AlgorithmConfig, bundles or a script."""

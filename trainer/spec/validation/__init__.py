@@ -1,0 +1,1 @@
+"""Finds what is wrong with a spec. `checking` runs all of the checks."""

@@ -1,7 +1,7 @@
 """Finds the agents of a spec's environment, or why it cannot be built."""
 
 from trainer import keys
-from trainer.envs import atari, ids, outside, registry
+from trainer.envs import atari, external_stub, ids, registry
 from trainer.envs.agents import Agent, agents_in
 from trainer.envs.probe import TIMEOUT_S, probe
 from trainer.envs.recipe import CODE
@@ -19,8 +19,8 @@ def agents_of(spec: Spec, package: Package | None, problems: Problems) -> tuple[
         problems.error(ATARI, f"{spec.env} is not the id of an Atari game.", {ATARI: None})
         return ()
     if spec.is_external:
-        has_spaces = all(spec.env_config[name] for name in outside.SPACES)
-        return agents_in(outside.Outside(**spec.env_config)) if has_spaces else ()
+        has_spaces = all(spec.env_config[name] for name in external_stub.SPACES)
+        return agents_in(external_stub.Outside(**spec.env_config)) if has_spaces else ()
     if recipe.own or not _is_installed(spec.env, package, problems):
         return ()
     if atari.game_of(spec.env) and not recipe.atari_size and not recipe.wrappers:
@@ -54,7 +54,7 @@ def _is_installed(env: str, package: Package | None, problems: Problems) -> bool
         own = [CODE + name for name in (package.names() if package else ())]
         exact = [each for each in own if each.endswith((f":{env}", f".{env}"))]
         exact += [prefixed] if (prefixed := registry.PETTINGZOO + env) in known else []
-        meant = exact[0] if exact else nearest(env, known | {outside.ID})
+        meant = exact[0] if exact else nearest(env, known | {external_stub.ID})
         hint = (
             f"Did you mean {meant}?" if meant else f"One of your own is named as {CODE}maze.Maze."
         )

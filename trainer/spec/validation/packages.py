@@ -9,10 +9,10 @@ from typing import Protocol
 from trainer import keys
 from trainer.envs.agents import Agent
 from trainer.envs.recipe import CODE
-from trainer.own import Named
 from trainer.spec.blocks.code import PACKAGE, REQUIREMENTS, dotted
 from trainer.spec.model import Spec
 from trainer.spec.problems import Problems, nearest
+from trainer.user_code import Named
 
 ENV = "environment.env"
 DIGEST_SHOWN = 12

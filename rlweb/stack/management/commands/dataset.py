@@ -4,7 +4,7 @@ from django.core.exceptions import ValidationError
 from django.core.management.base import CommandParser
 
 from rlweb.datafolder import with_home
-from rlweb.library import services
+from rlweb.datasets import services
 from rlweb.stack import command, preparation
 from trainer.spec.problems import SpecError
 

@@ -1,0 +1,43 @@
+from typing import Any
+
+import numpy as np
+from django.conf import settings
+from django.core.exceptions import ValidationError
+
+from rlweb.datafolder import with_home
+from rlweb.datasets.models import DataSet
+
+
+def register(name: str, path: str) -> DataSet:
+    """A name that is already registered gets the new path. Raises ValidationError."""
+    dataset = DataSet.objects.filter(name=name).first() or DataSet(name=name)
+    dataset.path = path
+    dataset.clean_fields(exclude=["columns"])
+    look_into(dataset)
+    dataset.save()
+    return dataset
+
+
+def look_into(dataset: DataSet) -> None:
+    """Notes its columns and rows, so that checking a spec need not open it."""
+    import pyarrow
+    import pyarrow.dataset
+
+    location = (settings.DATA_DIR / with_home(dataset.path)).resolve()
+    try:
+        files = pyarrow.dataset.dataset(location, format="parquet")
+        dataset.rows, first = files.count_rows(), files.head(1).to_pylist()
+    except FileNotFoundError:
+        raise ValidationError({"path": f"There is nothing at {location}."}) from None
+    except (OSError, pyarrow.ArrowException) as error:
+        raise ValidationError({"path": f"It cannot be read as Parquet: {error}"}) from None
+    if not first:
+        raise ValidationError({"path": f"{location} holds no Parquet file with a row in it."})
+    dataset.columns = {name: _size(value) for name, value in first[0].items()}
+    inside = location.is_relative_to(settings.DATA_DIR)
+    dataset.path = str(location.relative_to(settings.DATA_DIR) if inside else location)
+
+
+def _size(value: Any) -> int | None:
+    """Text or bytes may hold a packed array."""
+    return int(np.array(value, dtype=object).size) if isinstance(value, list) else None

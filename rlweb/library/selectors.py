@@ -1,9 +1,0 @@
-from rlweb.library.models import DataSet
-from trainer.spec.building import datasets
-
-
-def registered() -> dict[str, datasets.DataSet]:
-    return {
-        each.name: datasets.DataSet(str(each.location), each.columns)
-        for each in DataSet.objects.order_by("name")
-    }

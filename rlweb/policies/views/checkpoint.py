@@ -1,0 +1,113 @@
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+
+from django.contrib.auth.decorators import login_not_required
+from django.http import FileResponse, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_GET, require_http_methods, require_POST
+from django_htmx.http import HttpResponseClientRefresh
+from rest_framework.exceptions import ValidationError
+
+from rlweb.accounts import access
+from rlweb.accounts.authentication import user_of
+from rlweb.policies import selectors, services
+from rlweb.policies.api.evaluations import EvaluationOptions, ReplayOptions
+from rlweb.policies.snippet import snippet_of
+from rlweb.policies.views.replays import to_recording
+from rlweb.runs import scores
+from rlweb.runs.endpoints import address_of
+from rlweb.runs.models import Checkpoint, Job
+from rlweb.runs.selectors import checkpoint_or_404
+from rlweb.runs.services import stop_job
+from rlweb.runs.snippets import connection_to
+from rlweb.web.errors import Conflict
+from trainer.external import client
+from trainer.spec.problems import SpecError
+
+SHOWN = 30
+
+
+def _uses(request: HttpRequest, checkpoint: Checkpoint) -> dict[str, Any]:
+    jobs = list(selectors.uses_of(user_of(request)).filter(start_checkpoint=checkpoint)[:SHOWN])
+    uses = [
+        {
+            "job": job,
+            "distribution": selectors.distribution_of(job),
+            "snippet": snippet_of(job.model) if hasattr(job, "model") else "",
+            "connection": access.may_change(request, checkpoint) and connection_to(job),
+        }
+        for job in jobs
+    ]
+    return {
+        "checkpoint": checkpoint,
+        "in_training": scores.headline_at(checkpoint),
+        "modules": checkpoint.job.modules,
+        "opponents": services.opponents_of(checkpoint),
+        "uses": uses,
+        "is_live": any(job.is_live and not address_of(job) for job in jobs),
+    }
+
+
+@require_http_methods(["GET", "POST"])
+def checkpoint_page(request: HttpRequest, pk: int) -> HttpResponse:
+    checkpoint, post = checkpoint_or_404(request, pk), request.POST
+    errors: Any = {}
+    try:
+        if "export" in post:
+            services.export(user_of(request), checkpoint, post.get("module", ""))
+        elif "serve" in post:
+            services.serve(user_of(request), checkpoint, post.get("module", ""))
+        elif request.method == "POST":
+            kind = Job.Kind.REPLAY if "record" in post else Job.Kind.EVALUATE
+            form = ReplayOptions if "record" in post else EvaluationOptions
+            typed = {
+                name: text for name in form().get_fields() if (text := post.get(name, "").strip())
+            }
+            job = services.play(user_of(request), checkpoint, kind, **form.given(typed))
+            if "record" in post:
+                return to_recording(job)
+    except ValidationError as error:
+        errors = error.detail
+    except SpecError as error:
+        errors = error.errors
+    except Conflict as error:
+        errors = {"checkpoint": [str(error)]}
+    if request.method == "POST" and not errors:
+        return redirect(checkpoint)
+    context = {"errors": errors, "unexportable": services.why_unexportable(checkpoint)}
+    status = HTTPStatus.BAD_REQUEST if errors else HTTPStatus.OK
+    return render(
+        request, "policies/checkpoint.html", context | _uses(request, checkpoint), status=status
+    )
+
+
+@require_GET
+def uses(request: HttpRequest, pk: int) -> HttpResponse:
+    return render(request, "policies/uses.html", _uses(request, checkpoint_or_404(request, pk)))
+
+
+@require_GET
+def clients(request: HttpRequest, pk: int) -> HttpResponse:
+    """Apart from the rest of a server's card, so that its snippets stay as they were opened."""
+    job = access.found(request, selectors.uses_of(user_of(request)), pk=pk)
+    if not address_of(job):
+        return HttpResponseClientRefresh()
+    return render(request, "runs/clients.html", {"job": job})
+
+
+@login_not_required
+@require_GET
+def policy_client(request: HttpRequest) -> FileResponse:
+    """The client as one file. It holds no secret, and a simulator's machine has no sign-in."""
+    source = Path(client.__file__).open("rb")  # noqa: SIM115
+    return FileResponse(source, as_attachment=True, filename="policy_client.py")
+
+
+@require_POST
+def stop(request: HttpRequest, pk: int) -> HttpResponse:
+    job: Job = access.found(request, selectors.uses_of(user_of(request)), pk=pk)
+    stop_job(job, user_of(request))
+    if job.kind == Job.Kind.REPLAY:
+        return redirect("run-replays", job.run_id)
+    return redirect("checkpoint", job.start_checkpoint_id)

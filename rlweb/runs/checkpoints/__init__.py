@@ -1,0 +1,1 @@
+"""A run's checkpoints: which are kept, which are trusted, and who starts from them."""

@@ -1,0 +1,233 @@
+"""A run's checkpoints: which are kept and why, and what people do to them."""
+
+from dataclasses import dataclass
+
+from django.db import transaction
+from django.db.models import F, QuerySet
+
+from rlweb.accounts import audit
+from rlweb.accounts.models import User
+from rlweb.runs import files, logs, scores
+from rlweb.runs.checkpoints import replay_buffers
+from rlweb.runs.models import LIVE, PROGRESS, Checkpoint, Job, Run, State
+from rlweb.runs.selectors import NOT_SUPERSEDED
+from rlweb.web.errors import Conflict
+from rlweb.web.rest import finite
+from trainer.report.events import BufferSaved, CheckpointSaved
+from trainer.spec.model import Spec
+
+_DEPENDENT = (Job.Kind.EVALUATE, Job.Kind.EXPORT)
+"""Jobs that go with their checkpoint. A replay outlives it."""
+_UNRANKED_FOR_EACH_BEST = 10
+"""Where no score tells which checkpoints are good, more are kept for people to choose from."""
+UNTRUSTED = (
+    "This checkpoint was made outside rlweb, and loading it runs whatever code is in it. "
+    "An administrator must trust it first, on its page."
+)
+
+
+def all_of(run: Run) -> QuerySet[Checkpoint]:
+    """The newest first, superseded ones too."""
+    found = Checkpoint.objects.filter(job__run=run).select_related("job").order_by("-pk")
+    return found.defer("job__effective_config", "job__layers", "job__spec", "job__traceback")
+
+
+def latest_of(run: Run) -> Checkpoint | None:
+    return all_of(run).filter(NOT_SUPERSEDED).first()
+
+
+@dataclass(frozen=True)
+class Standing:
+    checkpoint: Checkpoint
+    is_latest: bool
+    score: scores.Score
+    rank: int | None
+    """By score, from 1. One that is superseded, or has no score of a full window, has none."""
+    is_in_spread: bool
+    """While none can be ranked, some that are spread over the run are kept."""
+    forks: list[Run]
+    uses: list[Job]
+    """Its evaluations and exports, and any other job that needs it and has not ended."""
+
+    def is_needed(self, best: int) -> bool:
+        is_among_best = self.rank is not None and self.rank <= best
+        is_used = bool(self.forks or self.uses)
+        return self.is_latest or self.checkpoint.is_pinned or is_used or is_among_best
+
+    def is_kept(self, best: int) -> bool:
+        # Nothing newer ever takes the place of a superseded one, which may be the best of all.
+        return self.is_needed(best) or self.is_in_spread or self.checkpoint.is_superseded
+
+
+def standings_of(run: Run) -> list[Standing]:
+    saved = list(all_of(run))
+    current = [each for each in saved if not each.is_superseded]
+    policy = Spec(run.spec).checkpoints
+    metric = scores.ranking_metric(run)
+    scored = {each: scores.score_at(each, run, metric) for each in saved}
+    full = (checkpoint for checkpoint in current if not scored[checkpoint].window)
+    values = {each: value for each in full if (value := scored[each].value) is not None}
+    ranked = sorted(values, key=values.__getitem__, reverse=policy.better == "higher")
+    ranks = {each.pk: rank for rank, each in enumerate(ranked, start=1)}
+    spread: set[Checkpoint] = set()
+    if current and not ranked:
+        earlier = (checkpoint for checkpoint in current[1:] if not checkpoint.is_pinned)
+        unjudged = [each for each in earlier if metric is None or scored[each].window]
+        count = policy.keep_best * (1 if metric else _UNRANKED_FOR_EACH_BEST)
+        spread = _spread(unjudged[::-1], count, current[0].iteration)
+    # A deleted fork needs its start for as long as it can be restored.
+    forks = list(
+        Run.with_deleted.filter(forked_from__job__run=run).only("name", "forked_from", "is_deleted")
+    )
+    started = Job.objects.filter(start_checkpoint__job__run=run)
+    uses = [
+        job
+        for job in started.only("kind", "state", "start_checkpoint")
+        if job.is_live or job.kind in _DEPENDENT
+    ]
+    lent = Job.objects.filter(borrowed__job__run=run, state__in=LIVE).annotate(lender=F("borrowed"))
+    borrowers = list(lent.only("kind", "state"))
+    return [
+        Standing(
+            each,
+            current[:1] == [each],
+            scored[each],
+            ranks.get(each.pk),
+            each in spread,
+            [fork for fork in forks if fork.forked_from_id == each.pk],
+            [job for job in uses if job.start_checkpoint_id == each.pk]
+            + [job for job in borrowers if job.lender == each.pk],
+        )
+        for each in saved
+    ]
+
+
+def _spread(oldest_first: list[Checkpoint], count: int, last_iteration: int) -> set[Checkpoint]:
+    """Drops whichever leaves the smallest gap, until no more than `count` remain."""
+    kept = list(oldest_first)
+    while len(kept) > count:
+        marks = [0, *(checkpoint.iteration for checkpoint in kept), last_iteration]
+        gaps = [after - before for before, after in zip(marks, marks[2:], strict=False)]
+        del kept[gaps.index(min(gaps))]
+    return set(kept)
+
+
+def lock(run: Run) -> None:
+    """Held by whatever removes a checkpoint or begins to use one, so that the two never cross."""
+    run.refresh_from_db(from_queryset=Run.objects.select_for_update(no_key=True))
+
+
+def hold(checkpoint: Checkpoint) -> None:
+    """For the rest of this transaction. Raises Conflict if it has just been removed."""
+    lock(checkpoint.run)
+    if not Checkpoint.objects.filter(pk=checkpoint.pk).exists():
+        raise Conflict("That checkpoint has just been deleted. Choose another, or pin it first.")
+
+
+def hold_to_load(checkpoint: Checkpoint) -> None:
+    """Whatever hands a checkpoint to a job calls this. Raises Conflict."""
+    hold(checkpoint)
+    if not checkpoint.is_trusted:
+        raise Conflict(UNTRUSTED)
+
+
+def record(run: Run, job: Job, event: CheckpointSaved) -> Checkpoint | None:
+    path = files.seal(job, event.file)
+    if path is None:
+        text = f"The checkpoint of iteration {run.iteration} arrived damaged, and is not kept.\n"
+        logs.append(job, text)
+        return None
+    lock(run)
+    progress = {name: getattr(run, name) for name in PROGRESS}
+    saved = Checkpoint.objects.create(
+        job=job,
+        iteration=run.iteration,
+        env_steps=run.env_steps,
+        return_mean=finite(run.return_mean),
+        progress=progress | {"return_mean": finite(run.return_mean), "score": event.score},
+        path=path,
+        size=event.file.size,
+        is_pinned=event.was_asked_for,
+        is_trusted=run.is_launched,
+    )
+    replay_buffers.pass_on(run, saved)
+    if event.was_asked_for:
+        job.owes_checkpoint = False
+        job.save(update_fields=["owes_checkpoint"])
+    best = Spec(run.spec).checkpoints.keep_best
+    for standing in standings_of(run):
+        if not standing.is_kept(best):
+            _remove(standing.checkpoint)
+    return saved
+
+
+def record_buffer(run: Run, job: Job, event: BufferSaved) -> None:
+    """The job that reads it verifies the zip's own checksum."""
+    path = files.seal(job, event.file, by_size=True)
+    lock(run)
+    if path is None:
+        text = f"The replay buffer of iteration {run.iteration} arrived damaged, and is not kept.\n"
+        logs.append(job, text)
+    elif latest := latest_of(run):
+        replay_buffers.attach(latest, path, event.file.size)
+    else:
+        files.discard(path)
+
+
+def ask_for_one(run: Run) -> None:
+    """It is saved after the current iteration, and pinned."""
+    running = run.jobs.filter(
+        kind=Job.Kind.TRAIN, state=State.RUNNING, run__origin=Run.Origin.LAUNCHED
+    )
+    if not running.update(owes_checkpoint=True):
+        raise Conflict(f"{run.name} is not running, so there is nothing new to save.")
+
+
+@transaction.atomic
+def pin(checkpoint: Checkpoint, *, is_pinned: bool) -> None:
+    hold(checkpoint)
+    checkpoint.is_pinned = is_pinned
+    checkpoint.save(update_fields=["is_pinned"])
+
+
+@transaction.atomic
+def delete(checkpoint: Checkpoint, by: User) -> None:
+    """With its evaluations and exports."""
+    hold(checkpoint)
+    checkpoint.refresh_from_db(fields=["buffer_path"])  # It may have moved on to a later one.
+    if fork := checkpoint.forks.first():
+        raise Conflict(f"Run {fork.pk} is a fork of this checkpoint. Delete that run first.")
+    if fork := Run.with_deleted.filter(forked_from=checkpoint).first():
+        raise Conflict(
+            f"The deleted run {fork.pk} is a fork of this checkpoint. "
+            "Remove that run for good first, under Deleted runs."
+        )
+    if checkpoint.is_pinned:
+        raise Conflict("This checkpoint is pinned. Unpin it first.")
+    if checkpoint.started_jobs.filter(state__in=LIVE).exists():
+        raise Conflict("A job that has not ended starts from this checkpoint.")
+    if job := Job.objects.filter(borrowed=checkpoint, state__in=LIVE).first():
+        raise Conflict(f"Run {job.run_id} has not ended, and takes weights from this checkpoint.")
+    if checkpoint.run.is_live and checkpoint == latest_of(checkpoint.run):
+        raise Conflict("The run would carry on from this checkpoint if its job died.")
+    for job in checkpoint.started_jobs.filter(kind__in=_DEPENDENT):
+        files.discard(job.folder)
+        job.delete()
+    audit.note(by, "deleted", f"the checkpoint of {checkpoint}", checkpoint.run.project)
+    _remove(checkpoint)
+
+
+@transaction.atomic
+def thin_out(run: Run, by: User) -> int:
+    """Keeps only the latest, the best, and those pinned or in use. Returns the bytes freed."""
+    lock(run)
+    spare = [each.checkpoint for each in standings_of(run) if not each.is_needed(best=1)]
+    for checkpoint in spare:
+        delete(checkpoint, by)
+    return sum(each.size for each in spare)
+
+
+def _remove(checkpoint: Checkpoint) -> None:
+    for path in filter(None, (checkpoint.path, checkpoint.buffer_path)):
+        files.discard(path)
+    checkpoint.delete()

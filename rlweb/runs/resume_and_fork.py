@@ -1,0 +1,112 @@
+"""Resuming a run, and forking one."""
+
+import math
+from typing import Any
+
+from django.db import transaction
+
+from rlweb.accounts import audit
+from rlweb.accounts.models import User
+from rlweb.runs import indexing, queueing, services
+from rlweb.runs.checkpoints import services as checkpoints
+from rlweb.runs.models import Checkpoint, Run, State
+from rlweb.web.errors import Conflict
+from trainer.spec.blocks import stopping
+from trainer.spec.model import Spec
+from trainer.spec.paths import changed, spec_from, values_of
+from trainer.spec.problems import Problems, SpecError
+from trainer.spec.validation.metrics import check_stop
+from trainer.spec.validation.module_overrides import as_trained
+
+
+def start_of(run: Run) -> Checkpoint | None:
+    """Where a resume begins, unless told otherwise. None is the very start."""
+    return checkpoints.latest_of(run) or run.forked_from
+
+
+def chosen(run: Run, pk: object) -> Checkpoint | None:
+    """One of the run's own, by the id that someone gave, if any. Raises SpecError."""
+    if pk in (None, ""):
+        return None
+    for checkpoint in checkpoints.all_of(run):
+        if str(checkpoint.pk) == str(pk):
+            return checkpoint
+    raise SpecError(
+        {"checkpoint": [f"Run {run.pk} has no checkpoint with this id. It may have been deleted."]}
+    )
+
+
+@transaction.atomic
+def resume(run: Run, by: User, stop: Any = None, start: Checkpoint | None = None) -> None:
+    """`stop` takes the place of the run's stop conditions. Raises SpecError or Conflict."""
+    checkpoints.lock(run)
+    last = run.job
+    if not run.is_launched:
+        raise Conflict(f"{run.name} was not launched here, so it cannot be resumed. Clone it.")
+    if run.is_live or last is None:
+        raise Conflict(f"{run.name} has not ended, so there is nothing to resume.")
+    if start:
+        checkpoints.hold(start)
+    if start and start.is_superseded:
+        raise SpecError({"checkpoint": ["It has been superseded. Fork it instead."]})
+    start = start or start_of(run)
+    spec = run.spec if stop is None else _with_stop(run.spec, stop)
+    reached = queueing.reached_at(start, spec) if start else None
+    is_at_its_end = start and start.iteration == run.iteration and run.state == State.FINISHED
+    if is_at_its_end and spec == run.spec:
+        reached = reached or run.reason
+    if reached:
+        raise SpecError({"stop": [f"It would stop at once. {reached} Raise or remove that limit."]})
+    run.spec = spec
+    run.save(update_fields=["spec"])
+    indexing.index(run)
+    queueing.queue(run, last.demand, start)
+    audit.note(by, "resumed", run.label, run.project)
+    run.refresh_from_db()
+
+
+def _with_stop(data: dict[str, Any], stop: Any) -> dict[str, Any]:
+    problems = Problems()
+    spec = Spec(data | {"stop": spec_from(stopping.read_stop(stop, problems)).get("stop", {})})
+    check_stop(spec, (), problems)
+    if problems.errors:
+        raise SpecError(problems.errors)
+    return spec.to_data()
+
+
+def further_stop(start: Checkpoint, stop: dict[str, Any]) -> dict[str, Any]:
+    """Each budget that is spent is granted once more, and a goal that is reached is dropped."""
+    further = {}
+    for name, limit in stop.items():
+        if not queueing.reached_at(start, {"stop": {name: limit}}):
+            further[name] = limit
+        elif name in stopping.BUDGETS:
+            further[name] = math.ceil(start.progress[stopping.CONDITIONS[name].metric] + limit)
+    return further
+
+
+def fork_spec(start: Checkpoint) -> dict[str, Any]:
+    """The draft of a fork, before any edit."""
+    run = start.run
+    named = {"name": f"{run.name[:90]}, forked at {start.iteration:,}"}
+    stop = further_stop(start, run.spec.get("stop", {}))
+    return Spec(as_trained(run.spec) | named | {"stop": stop}).to_data()
+
+
+def fork(user: User, start: Checkpoint, edits: dict[str, Any]) -> Run:
+    """`edits` is a part of a spec, or `{spec}` for a whole one. In a part, null removes.
+
+    Settings are changed one by one, and modules by name. `stop` and `mapping` are replaced whole.
+    """
+    if list(edits) == ["spec"]:
+        return services.launch(user, edits["spec"], fork_of=start)[0]
+    draft = fork_spec(start)
+    for key in (key for key, value in edits.items() if value is None or key == "stop"):
+        draft.pop(key, None)
+    changes = values_of(edits, problems := Problems())
+    if isinstance(modules := changes.get("modules"), dict):
+        merged = draft.get("modules", {}) | modules
+        changes["modules"] = {name: each for name, each in merged.items() if each is not None}
+    if problems.errors:
+        raise SpecError(problems.errors)
+    return services.launch(user, changed(draft, changes), fork_of=start)[0]

@@ -1,0 +1,174 @@
+"""A search of runs: words, and conditions such as `training.lr < 0.001` or `tag = baseline`."""
+
+import operator
+import re
+from typing import Any
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from rlweb.runs.indexing import PARAMS, defaults, number_of, text_of
+from rlweb.runs.models import Run, SettingValue, State, Tag
+from trainer.conversion.dumps import UNKNOWN_ENV, without_addresses
+from trainer.spec import numerals, yaml_io
+from trainer.spec.algorithms import ALGORITHMS
+from trainer.spec.fields.field_overrides import SEED
+from trainer.spec.fields.renames import RENAMES
+from trainer.spec.problems import suggest
+
+TEXTS = {"name": "name", "state": "state", "algorithm": "algorithm", "origin": "origin"}
+TEXTS |= {"env": "env", "environment.env": "env", "project": "project__name"}
+NUMBERS = {
+    name: name
+    for name in ("return_mean", "best_return", "env_steps", "iteration", "wall_time", "id")
+}
+NUMBERS |= {name: name for name in ("win_rate", "best_win_rate")}
+NUMBERS |= {"sweep": "trial__configuration__sweep", "configuration": "trial__configuration"}
+
+_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_LOOKUPS = {"<": "lt", "<=": "lte", ">": "gt", ">=": "gte"}
+_UNSET = -1
+"""RLlib's mark of a deprecated key."""
+_PART = re.compile(
+    r"""(?P<name>\w[\w./-]*)\s*(?P<sign><=|>=|!=|==|=|<|>)\s*
+        (?P<value>"[^"]*"|'[^']*'|\[[^=<>]*\]|[^\s<>=]*)
+    |"(?P<phrase>[^"]+)"|(?P<word>\S+)""",
+    re.VERBOSE,
+)
+
+
+def parse(search: str, among: QuerySet[Run]) -> Q:
+    """All of its parts must hold. Raises ValueError, with a message for the user."""
+    found = Q()
+    for part in _PART.finditer(search):
+        if part["name"]:
+            found &= _condition(part["name"], part["sign"], part["value"].rstrip(","), among)
+        elif part["word"] == "or":
+            raise ValueError("All conditions must hold: there is no or. Quote it to find the word.")
+        elif part["word"] not in ("and", ","):
+            word = part["phrase"] or part["word"]
+            found &= (
+                Q(name__icontains=word)
+                | Q(env__icontains=word)
+                | Q(algorithm__iexact=word)
+                | Q(state__iexact=word)
+                | _tagged(word)
+            )
+    return found
+
+
+def _tagged(name: str) -> Q:
+    return Q(pk__in=Tag.objects.filter(name=name).values("run"))
+
+
+def _condition(name: str, sign: str, typed: str, among: QuerySet[Run]) -> Q:
+    if not typed:
+        raise ValueError(f"A value must follow {name} {sign}.")
+    if sign == "!=":
+        return ~_condition(name, "=", typed, among)
+    if name == "tag" or name in TEXTS:
+        text = typed.strip("\"'")
+        if sign in _ORDERS:
+            raise ValueError(f"{name} is text, so it takes = or !=.")
+        if name == "state" and text.lower() not in State.values:
+            raise ValueError(f"The states are {', '.join(State.values)}.")
+        if TEXTS.get(name) == "env" and typed == "null":
+            text = UNKNOWN_ENV
+        return _tagged(text) if name == "tag" else Q(**{f"{TEXTS[name]}__iexact": text})
+    value = _value_in(typed)
+    if number_of(value) is None and (sign in _ORDERS or name in NUMBERS):
+        raise ValueError(
+            f"{name} {sign} needs a number, such as 0.001 or 1e6, and not {typed[:40]}."
+        )
+    if name in NUMBERS:
+        return _compared(NUMBERS[name], sign, value)
+    return _on_a_setting(name, setting_path(name, among), sign, value)
+
+
+def _value_in(typed: str) -> Any:
+    """A number may be written as the pages print it. Raises ValueError."""
+    if hint := numerals.comma_hint(typed):
+        raise ValueError(f"The search needs a number, and not {typed[:40]}.{hint}")
+    try:
+        number = numerals.read_number(typed)
+    except ValueError:
+        number = None
+    if number_of(number) is not None:
+        return number
+    value = yaml_io.read_field("null" if typed == "None" else typed.replace("\N{MINUS SIGN}", "-"))
+    return without_addresses(value) if isinstance(value, str) else value
+
+
+def _compared(field: str, sign: str, value: Any) -> Q:
+    return Q(**{f"{field}__{_LOOKUPS.get(sign, 'exact')}": number_of(value)})
+
+
+def _on_a_setting(name: str, path: str, sign: str, value: Any) -> Q:
+    """Keeps the runs that trained with such a value, or whose params.json has it under `name`."""
+    is_number = number_of(value) is not None
+    matches = SettingValue.objects.filter(
+        _compared("number", sign, value) if is_number else Q(text=text_of(value))
+    )
+    has_no_row = ~Exists(SettingValue.objects.filter(path=path, run=OuterRef("pk")))
+    as_written = Q(pk__in=matches.filter(path=f"{PARAMS}.{name}").values("run"))
+    is_todays_name = path.endswith(f".{name}")
+    if sign in _ORDERS:
+        as_written &= Q(has_no_row)
+    elif is_number and is_todays_name and value != _UNSET:
+        # A dump also holds numbers that were overruled, such as lr beside lr_schedule. The run
+        # trained with such a number only if the schedule has it at one of its points.
+        rows = SettingValue.objects.filter(path=path, run=OuterRef("pk"))
+        for spelling in {text_of(value), yaml_io.write_inline(float(value))}:
+            rows = rows.exclude(text__contains=f", {spelling}]")
+        as_written &= ~Q(Exists(rows))
+    if path == SEED:  # A launched run that names no seed has drawn one.
+        left_out = _compared("seed", sign, value) if is_number else Q(pk__in=[])
+    else:
+        by_default = defaults_by_algorithm(path).items()
+        left_out = Q(algorithm__in=[a for a, default in by_default if _holds(default, sign, value)])
+    return (
+        Q(pk__in=matches.filter(path=path).values("run"))
+        | as_written
+        | Q(has_no_row, left_out, origin=Run.Origin.LAUNCHED)
+    )
+
+
+def _holds(default: Any, sign: str, value: Any) -> bool:
+    if sign not in _ORDERS:
+        return text_of(default) == text_of(value)
+    return number_of(default) is not None and _ORDERS[sign](default, value)
+
+
+def defaults_by_algorithm(path: str) -> dict[str, Any]:
+    return {each: defaults(each)[path] for each in ALGORITHMS if path in defaults(each)}
+
+
+def setting_path(name: str, among: QuerySet[Run]) -> str:
+    """Returns the path that a name stands for. Raises ValueError.
+
+    The name may be a path's end, if no other setting has that, or a name that RLlib once used.
+    """
+    stored = SettingValue.objects.filter(run__in=among.values("pk"))
+    if defaults_by_algorithm(name) or stored.filter(path=name).exists():
+        return name
+    known = {path for each in ALGORITHMS for path in defaults(each)}
+    if RENAMES.get(name) in known:
+        return RENAMES[name]
+    meant = [path for path in known if path.partition(".")[2] == name] or _ending_in(name, known)
+    if not meant:
+        paths = stored.values_list("path", flat=True).distinct()
+        known |= (compared := set(paths.filter(is_compared=True)))
+        meant = _ending_in(name, compared) or _ending_in(name, set(paths))
+    if len(meant) == 1:
+        return meant[0]
+    if meant and stored.filter(path=f"{PARAMS}.{name}").exists():
+        return f"{PARAMS}.{name}"
+    if meant:
+        raise ValueError(f"{name} could be {' or '.join(sorted(meant)[:4])}.")
+    hint = suggest(name, [*known, *TEXTS, *NUMBERS, "tag"])
+    raise ValueError(
+        f'No run has a setting {name}.{hint} To find it in a name, put it in "quotes".'
+    )
+
+
+def _ending_in(name: str, paths: set[str]) -> list[str]:
+    return [path for path in paths if path.endswith(f".{name}")]

@@ -1,0 +1,1 @@
+"""Moves jobs through their states: the queue, submission to Ray, reports and retries."""

@@ -1,0 +1,202 @@
+"""Decides which queued jobs start, and tells the others why they wait.
+
+Jobs start strictly in order, so that small runs never starve a large one. A job keeps no other
+waiting if it is held, reserves nothing, or needs nodes that are not there. One that waits for its
+project's limit keeps only that project waiting.
+"""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from functools import cache, cached_property
+from itertools import zip_longest
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+
+from rlweb.cluster.client import RayClient
+from rlweb.cluster.fit import seats, shortfall
+from rlweb.cluster.placement import Node, Room, place, rooms_in
+from rlweb.runs import lifecycle, planning, quotas
+from rlweb.runs.models import QUEUE_ORDER, Job, RayRecord, State, jobs_on_ray
+from rlweb.scheduler import submission
+from trainer.spec.building.bundles import demand_of
+from trainer.spec.model import Spec
+
+MAX_UNRESERVED = 2
+"""Jobs at once that hold no bundle."""
+MAX_SERVED = 4
+"""Checkpoints at once. They are counted apart, since they do not end by themselves."""
+MAX_UNPLACED = 2
+"""Jobs at once whose bundles wait on Ray, which is how an autoscaler learns of demand."""
+COUNTED_AHEAD = 5
+"""Further back, a run's reason has no exact place, so that it need not be written at each start."""
+RETRY_PAUSE = timedelta(seconds=15)
+"""After a job that died before it called in. A dying Ray would take every retry in seconds."""
+
+_DEMAND = ("bundles", "strategy", "outside")
+
+
+def admit(nodes: Sequence[Node], ray: RayClient) -> None:
+    queued = Job.objects.filter(state=State.QUEUED).order_by(*QUEUE_ORDER)
+    # Not prefetched: Django would join the ids with OR, and SQLite takes at most 1,000 of those.
+    queued = queued.select_related("run__project").defer("spec", "run__spec")
+    queue, reasons = _Queue(nodes, ray), {}
+    try:
+        # Small jobs go first, or a project's sweep would take each CPU that its limit frees.
+        for job in sorted(queued, key=lambda job: bool(job.bundles)):
+            if reason := queue.start_or_explain(job):
+                reasons[job] = reason
+    finally:
+        lifecycle.explain_queued(reasons)
+
+
+class _Queue:
+    """One pass over the queued jobs, from the first to the last."""
+
+    def __init__(self, nodes: Sequence[Node], ray: RayClient) -> None:
+        self._nodes, self._ray = nodes, ray
+        self._ahead = 0
+        self._projects_at_limit: set[int] = set()
+        self._held_by = cache(quotas.held_by)
+        self._shortfalls: dict[str, list[str]] = {}
+
+    def start_or_explain(self, job: Job) -> str:
+        """Returns why the job waits, or nothing if it has left the queue."""
+        if job.is_held:
+            return "Held by an administrator."
+        if not job.bundles:
+            return self._limit_reached(job) or self._start_unreserved(job)
+        missing = self._missing_for(job)
+        if missing and not (settings.RAY_AUTOSCALES and len(self._unplaced) < MAX_UNPLACED):
+            short = ". ".join(missing)
+            return f"{planning.WAITS_FOR_NODES} {short}. Other runs may pass it."
+        if reason := self._limit_reached(job):
+            return reason
+        reason = _turn_behind(self._ahead) if self._ahead else self._start(job)
+        if reason:
+            self._ahead += 1
+        return reason
+
+    def _missing_for(self, job: Job) -> list[str]:
+        """Returns what even the idle cluster lacks. A sweep's runs share one answer."""
+        demand = repr([getattr(job, name) for name in _DEMAND])
+        if demand not in self._shortfalls:
+            self._shortfalls[demand] = shortfall(job.demand, rooms_in(self._nodes))
+        return self._shortfalls[demand]
+
+    @cached_property
+    def _unplaced(self) -> list[Job]:
+        starting = jobs_on_ray().filter(state=State.STARTING).order_by("submitted_at")
+        return [job for job in starting.defer("spec") if job.bundles and not job.nodes]
+
+    def _limit_reached(self, job: Job) -> str:
+        project = quotas.project_of(job)
+        if project is None or not project.limits:
+            return ""
+        needs = quotas.needs_of(job.demand, job.kind)
+        if lowered := quotas.beyond(project, needs):
+            return f"{lowered[0]}. It waits for an administrator to raise the limit."
+        if project.pk in self._projects_at_limit:
+            return "Waiting its turn: its project is at its limit."
+        if for_now := quotas.beyond(project, needs, self._held_by(project)):
+            if job.bundles:
+                self._projects_at_limit.add(project.pk)
+            return f"{for_now[0]}."
+        return ""
+
+    @cached_property
+    def _unreserved_kinds(self) -> list[str]:
+        running = jobs_on_ray().values_list("kind", "bundles")
+        return [kind for kind, bundles in running if not bundles]
+
+    def _start_unreserved(self, job: Job) -> str:
+        served = self._unreserved_kinds.count(Job.Kind.SERVE)
+        if job.kind == Job.Kind.SERVE:
+            if served >= MAX_SERVED:
+                return f"{MAX_SERVED} checkpoints are being served. Stop one."
+        elif len(self._unreserved_kinds) - served >= MAX_UNRESERVED:
+            return "Waiting for other small jobs to end."
+        self._unreserved_kinds.append(job.kind)
+        self._submit(job, [])
+        return ""
+
+    def _start(self, job: Job) -> str:
+        try:
+            _refresh_demand(job)
+        except Exception as error:  # Whatever it is, it must not hold up the rest of the queue.
+            reason = f"The installed RLlib refuses this spec: {error!r}"
+            lifecycle.move(job, [State.QUEUED], State.FAILED, reason)
+            return ""
+        if _follows_a_false_start(job):
+            return "Next in the queue. Ray could not start its last job, and is given a moment."
+        if passed := self._passed_enough():
+            return f"Next in the queue, once Ray has placed {passed.label}."
+        rooms = free_rooms(self._nodes)
+        placed = seats(job.demand, rooms)
+        if placed is None:
+            if not settings.RAY_AUTOSCALES or len(self._unplaced) >= MAX_UNPLACED:
+                short = "; ".join(shortfall(job.demand, rooms))
+                holders = planning.waiting_for(planning.holdings())
+                in_use = f" In use by {holders}." if holders else ""
+                return f"Next in the queue. {short}.{in_use}"
+            self._unplaced.append(job)
+        self._submit(job, placed or [])
+        return ""
+
+    def _passed_enough(self) -> Job | None:
+        """Returns a job that waits on Ray for room, and that no more jobs may pass.
+
+        Ray gives freed resources to whichever bundles fit, so small jobs could starve it.
+        """
+        waiting = next((job for job in self._unplaced if not self._missing_for(job)), None)
+        if waiting is None:
+            return None
+        since = Job.objects.filter(submitted_at__gte=waiting.submitted_at)
+        reserving = sum(map(bool, since.values_list("bundles", flat=True)))
+        return waiting if reserving >= MAX_UNPLACED else None
+
+    def _submit(self, job: Job, nodes: list[str]) -> None:
+        with transaction.atomic():
+            now = timezone.now()
+            if not lifecycle.move(
+                job, [State.QUEUED], State.STARTING, nodes=nodes, submitted_at=now
+            ):
+                return
+            RayRecord.objects.get_or_create(submission_id=job.submission_id)
+        self._held_by.cache_clear()
+        submission.submit(job, self._ray)
+
+
+def _follows_a_false_start(job: Job) -> bool:
+    just_ended = Job.objects.filter(run=job.run_id, ended_at__gt=timezone.now() - RETRY_PAUSE)
+    return bool(job.retry) and just_ended.filter(state=State.FAILED, token_digest=None).exists()
+
+
+def _turn_behind(ahead: int) -> str:
+    if ahead > COUNTED_AHEAD:
+        return f"Waiting its turn: more than {COUNTED_AHEAD} runs are ahead in the queue."
+    runs = "1 run is" if ahead == 1 else f"{ahead} runs are"
+    return f"Waiting its turn: {runs} ahead in the queue."
+
+
+def free_rooms(nodes: Sequence[Node]) -> list[Room]:
+    """Returns what a new job could have.
+
+    Bundles that have no node yet, or have lost theirs, get the first room that Ray finds for them.
+    """
+    rooms = {room.id: room for room in rooms_in(nodes, planning.holdings())}
+    for job in jobs_on_ray().only("nodes", *_DEMAND).order_by("submitted_at"):
+        pairs = zip_longest(job.demand.everything, job.nodes)
+        homeless = [bundle.resources for bundle, node in pairs if bundle and node not in rooms]
+        homes = place(homeless, "PACK", rooms.values()) or []
+        for resources, node in zip(homeless, homes, strict=False):
+            rooms[node].take(resources)
+    return list(rooms.values())
+
+
+def _refresh_demand(job: Job) -> None:
+    """Computed again at the head of the queue: RLlib may have been upgraded since the launch."""
+    if job.kind == Job.Kind.TRAIN and (demand := demand_of(Spec(job.spec))) != job.demand:
+        Job.objects.filter(pk=job.pk).update(**demand.to_data())
+        job.refresh_from_db()

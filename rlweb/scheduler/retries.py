@@ -1,0 +1,86 @@
+"""How one training job follows another: after a death, a shutdown or a resume."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from django.db import transaction
+from django.db.models import F, Q
+
+from rlweb.runs import files, lifecycle, queueing
+from rlweb.runs.checkpoints import services as checkpoints
+from rlweb.runs.models import ON_CLUSTER, PROGRESS, Job, Run, State, jobs_on_ray
+from trainer.spec.model import Spec
+
+PAUSED = "rlweb was shut down."
+
+
+@transaction.atomic
+def end(
+    job: Job, sources: Iterable[str], state: str, reason: str, *, died: bool = False, **fields: Any
+) -> None:
+    """Ends a job that was on the cluster, and queues the next if its run is to go on."""
+    stored = Job.objects.select_for_update().filter(pk=job.pk, state__in=sources).first()
+    if stored is None:
+        return
+    was_stopping = stored.state == State.STOPPING
+    if died and was_stopping:
+        # It may have died while it sent the replay buffer that follows its last checkpoint.
+        has_saved = job.checkpoints.filter(iteration=F("job__run__iteration")).exists()
+        is_unsaved = job.kind == Job.Kind.TRAIN and not has_saved
+        unsaved = " The job ended without saving a checkpoint." if is_unsaved else ""
+        state, reason = State.STOPPED, stored.reason + unsaved
+    lifecycle.move(job, ON_CLUSTER, state, reason, **fields)
+    lifecycle.nudge()
+    if job.run:
+        files.discard(job.folder / files.PARTIAL)
+    is_cut_short = state == State.STOPPED and stored.is_paused
+    goes_on = job.kind == Job.Kind.TRAIN and (is_cut_short or (died and not was_stopping))
+    if job.run and job.run.is_launched and goes_on:
+        _follow_up(job.run, job, has_died=not is_cut_short)
+
+
+@transaction.atomic
+def put_back(job: Job, reason: str) -> None:
+    """Stops a training job that is starting, and queues another in its place. No retry is spent."""
+    Job.objects.filter(pk=job.pk, state=State.STARTING).update(is_paused=True)
+    end(job, [State.STARTING], State.STOPPED, reason)
+
+
+def _follow_up(run: Run, job: Job, *, has_died: bool) -> None:
+    checkpoints.lock(run)
+    own = job.checkpoints.order_by("-pk").first()
+    start, allowed = own or job.start_checkpoint, Spec(run.spec).checkpoints.retries
+    if own and own.iteration == run.iteration and (reached := queueing.reached_at(own, run.spec)):
+        lifecycle.move(job, [job.state], State.FINISHED, reached)
+    elif has_died and job.retry >= allowed:
+        spent = f" It had been retried {allowed} time{'s' * (allowed > 1)}." * bool(allowed)
+        lifecycle.explain(job, State.FAILED, job.reason + spent)
+    else:
+        Job.objects.filter(pk=job.pk).update(is_announced=True)
+        since = f"iteration {start.iteration:,}" if start else "the start"
+        cause = "The job died." if has_died else job.reason
+        place = {
+            "queued_at": job.queued_at,
+            "priority": job.priority,
+            "retry": job.retry + has_died,
+        }
+        queueing.queue(
+            run, job.demand, start, f"{cause} The run will carry on from {since}.", **place
+        )
+
+
+def take_over(run: Run, job: Job) -> None:
+    """Once the job is built, and not before: one that cannot start supersedes nothing."""
+    since = job.start_iteration or 0
+    later = Q(superseded_after=None) | Q(superseded_after__gt=since)
+    run.jobs.filter(later, kind=Job.Kind.TRAIN, pk__lt=job.pk).update(superseded_after=since)
+    for name, value in queueing.progress_at(run, job.start_checkpoint).items():
+        setattr(run, name, value)
+    run.save(update_fields=PROGRESS)
+
+
+def pause_all() -> None:
+    """Each training job saves a checkpoint and stops, and another is queued in its place."""
+    active = [State.STARTING, State.RUNNING]
+    for job in jobs_on_ray().filter(state__in=active):
+        lifecycle.move(job, active, State.STOPPING, PAUSED, is_paused=True)

@@ -1,0 +1,65 @@
+"""Hands a job to Ray, with its code."""
+
+import re
+from typing import Any
+
+from django.conf import settings
+
+from rlweb.cluster import runtime, uploads
+from rlweb.cluster.client import RayClient, RayUnavailable
+from rlweb.packages import shipping
+from rlweb.runs import lifecycle
+from rlweb.runs.models import Job, State
+from rlweb.scheduler import event_handlers, startup
+from trainer.report.shipper import UNCLAIMED
+from trainer.spec.blocks.code import REQUIREMENTS
+from trainer.spec.model import Spec
+
+
+def submit(job: Job, ray: RayClient) -> None:
+    arguments = [settings.WIRING.url, job.submission_id, event_handlers.ticket_of(job)]
+    try:
+        runtime_env = _runtime_env(job, ray)
+        ray.submit(
+            job.submission_id, runtime.entrypoint("trainer", arguments, runtime_env), runtime_env
+        )
+    except uploads.StillUploading:
+        # Once an upload has failed, the next attempts run against the limit for a submission.
+        has_failed = job.stage == Job.Stage.SUBMITTING
+        startup.note_wait(job, Job.Stage.SUBMITTING if has_failed else Job.Stage.UPLOADING)
+    except RayUnavailable as error:
+        startup.note_wait(job, Job.Stage.SUBMITTING, str(error))
+    except FileNotFoundError as error:
+        reason = f"A file of {job.snapshot} is missing from the data folder: {error.filename}"
+        lifecycle.move(job, [State.STARTING], State.FAILED, reason)
+    except Exception as error:  # The run's page names it, and its time limit runs.
+        startup.note_wait(job, Job.Stage.SUBMITTING, repr(error))
+        raise
+    else:
+        startup.note_wait(job, Job.Stage.INSTALLING if "pip" in runtime_env else Job.Stage.PENDING)
+
+
+def _runtime_env(job: Job, ray: RayClient) -> dict[str, Any]:
+    base = runtime.with_trainer(ray)
+    if (snapshot := job.snapshot) is None:
+        return base
+    name = shipping.archive_name(job.submission_id)
+    uploads.provide(ray, name, lambda: shipping.archive(snapshot))
+    asked = bool(Spec(job.spec).get(REQUIREMENTS))
+    found = shipping.runtime_env(snapshot, name, with_requirements=asked)
+    return base | found | {"env_vars": found["env_vars"] | base["env_vars"]}
+
+
+def why_ray_gave_up(job: Job, message: str) -> tuple[str, bool]:
+    """For a job that ended with no report of its own: the reason, and whether a retry may help."""
+    last_line = message.strip().rpartition("\n")[2]
+    if message.startswith("runtime_env setup failed"):
+        said = dict.fromkeys(re.findall(r"(?m)^\s*(?:ERROR|error): (.*)", message))
+        cause = " ".join(said) or last_line
+        return f"The package or its requirements could not be installed. {cause}"[:1000], False
+    if UNCLAIMED in message:
+        return f"{startup.no_way_back()} {message.partition(UNCLAIMED)[2].strip()}"[:1000], False
+    if job.token_digest is None and re.search(r"exit code (1|2|126|127)\b", message):
+        return f"The job cannot start on the cluster's Python. {last_line}"[:1000], False
+    cause = message.partition("\n")[0].partition(", last available logs")[0]
+    return f"The job ended without reporting why. Ray says: {cause.rstrip('. ')}.", True
