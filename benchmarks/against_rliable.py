@@ -23,9 +23,9 @@ print(json.dumps(found))
 
 
 def main() -> None:
-    dice = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     for seeds, envs in ((5, 1), (10, 1), (10, 3)):
-        a, b = (dice.normal(mean, size=(seeds, envs)).round(1) for mean in (0.5, 0))
+        a, b = (rng.normal(mean, size=(seeds, envs)).round(1) for mean in (0.5, 0))
         given = json.dumps([a.tolist(), b.tolist()])
         theirs = json.loads(
             subprocess.check_output([sys.argv[1], "-c", THEIRS], input=given, text=True)

@@ -40,25 +40,25 @@ def league(episodes: int) -> Any:
     from tests.builders import DUEL, episode, iteration, report, stored_run
     from trainer.report import events
 
-    dice, run, iterations = random.Random(0), stored_run(top=DUEL), episodes // PER_ITERATION
+    rng, run, iterations = random.Random(0), stored_run(top=DUEL), episodes // PER_ITERATION
     for first in range(1, iterations + 1, 20):
         batch = []
         for number in range(first, first + 20):
             progress, played = number / iterations, []
             for _ in range(PER_ITERATION):
-                rival = dice.choice(["random", f"main_v{int(progress * SNAPSHOTS * 0.999) + 1}"])
+                rival = rng.choice(["random", f"main_v{int(progress * SNAPSHOTS * 0.999) + 1}"])
                 sides = [
-                    ("main", 50 * progress + dice.gauss(2, 3)),
-                    (rival, 50 * progress + dice.gauss(0, 3)),
+                    ("main", 50 * progress + rng.gauss(2, 3)),
+                    (rival, 50 * progress + rng.gauss(0, 3)),
                 ]
-                dice.shuffle(sides)
+                rng.shuffle(sides)
                 played.append(
                     episode(
                         agents=[(agent, *side) for agent, side in zip("ab", sides, strict=True)],
-                        length=dice.randint(5, 200),
+                        length=rng.randint(5, 200),
                         env_steps=1000 * number,
-                        truncated=dice.random() < 0.005,
-                        info={"score": dice.randint(0, 9)},
+                        truncated=rng.random() < 0.005,
+                        info={"score": rng.randint(0, 9)},
                     )
                 )
             batch += [events.Episodes(iteration=number, episodes=played), iteration(number)]

@@ -75,7 +75,7 @@ def main() -> None:
         client = PolicyClient(address["url"], key=address["key"])
         speed(client, bare_forward(spec))
         actors = {
-            name: rlweb.processes(f"ray::{name}")[0] for name in ("PolicyServer", "MainProcess")
+            name: rlweb.processes(f"ray::{name}")[0] for name in ("PolicyServer", "AlgorithmActor")
         }
         for mark in range(1, MARKS + 1):
             play(client, EPISODES // MARKS)

@@ -25,11 +25,11 @@ def main() -> None:
 
         preparation.migrate()
         (client := Client(HTTP_HOST="localhost")).force_login(first_administrator())
-        config, dice, found = preset("ppo-cartpole")["config"], random.Random(0), []
+        config, rng, found = preset("ppo-cartpole")["config"], random.Random(0), []
         for more in (100, 9900):
             with transaction.atomic():
                 for _ in range(more):
-                    config["training"]["lr"] = 10 ** dice.uniform(-5, -2)
+                    config["training"]["lr"] = 10 ** rng.uniform(-5, -2)
                     stored_run(state="finished", top={"config": config})
             taken = []
             for _ in range(REPEATS):

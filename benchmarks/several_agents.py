@@ -38,7 +38,7 @@ def speeds(rlweb: Installation, slug: str, folder: Path) -> tuple[float, float]:
     if "self_play" in spec:  # The same opponent on both sides.
         spec["self_play"] = spec["self_play"] | {"threshold": 1}
     rlweb.wait(pk := rlweb.launch(spec), lambda run: run["iteration"] > 0)
-    (ours,) = rlweb.processes("ray::MainProcess")
+    (ours,) = rlweb.processes("ray::AlgorithmActor")
     ours.suspend()
     with subprocess.Popen(
         [sys.executable, Path(__file__).with_name("plain_game.py"), folder / "script.py", folder],

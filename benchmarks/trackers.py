@@ -22,10 +22,10 @@ METRICS, SPIKE, ROUNDS = ("return_mean", "loss", "entropy", "kl"), 1000.0, 7
 
 def work(runs: int = 50, points: int = 5000) -> Runs:
     """Noise, with one spike in each series."""
-    dice = np.random.default_rng(0)
-    found = [{name: dice.normal(size=points) for name in METRICS} for _ in range(runs)]
+    rng = np.random.default_rng(0)
+    found = [{name: rng.normal(size=points) for name in METRICS} for _ in range(runs)]
     for values in (values for columns in found for values in columns.values()):
-        values[dice.integers(points)] = SPIKE
+        values[rng.integers(points)] = SPIKE
     return found
 
 

@@ -9,23 +9,23 @@ from trainer.spec.building.bundles import Demand
 _APPLE = "RLlib cannot use the Apple GPU that Ray has found, since it takes every GPU for CUDA"
 
 
-def seats(demand: Demand, rooms: Sequence[Room]) -> list[str] | None:
+def seats(demand: Demand, free_by_node: Sequence[Room]) -> list[str] | None:
     """A node's id for each bundle, and then for each thing needed outside the bundles."""
-    placed = place([each.resources for each in demand.bundles], demand.strategy, rooms)
+    placed = place([each.resources for each in demand.bundles], demand.strategy, free_by_node)
     if placed is None or not demand.outside:
         return placed
-    left = {room.id: room.copy() for room in rooms}
+    left = {room.id: room.copy() for room in free_by_node}
     for bundle, node in zip(demand.bundles, placed, strict=True):
         left[node].take(bundle.resources)
     beside = place([each.resources for each in demand.outside], "PACK", left.values())
     return beside and placed + beside
 
 
-def shortfall(demand: Demand, rooms: Sequence[Room]) -> list[str]:
+def shortfall(demand: Demand, free_by_node: Sequence[Room]) -> list[str]:
     """Empty if it fits."""
-    if seats(demand, rooms) is not None:
+    if seats(demand, free_by_node) is not None:
         return []
-    free = total(room.free for room in rooms)
+    free = total(room.free for room in free_by_node)
     outside = total(each.resources for each in demand.outside)
     if short := [
         f"{name}: needs {amount:g}, has {free.get(name, 0):g}"
@@ -36,10 +36,10 @@ def shortfall(demand: Demand, rooms: Sequence[Room]) -> list[str]:
         lacks_gpus = any(line.startswith("GPU:") for line in short)
         return [*short, _APPLE] if lacks_gpus and free.get(APPLE_GPU) else short
     for bundle in demand.everything:
-        if not any(room.holds(bundle.resources) for room in rooms):
+        if not any(room.holds(bundle.resources) for room in free_by_node):
             return [f"No node has {amounts(bundle.resources)}, which {bundle.role} needs"]
     needs = [each.resources for each in demand.bundles]
-    if place(needs, demand.strategy, rooms):
+    if place(needs, demand.strategy, free_by_node):
         return [f"The bundles leave no node with the {amounts(outside)} that Ray Data needs"]
     if demand.strategy == "STRICT_PACK":
         return [f"STRICT_PACK needs one node with {amounts(total(needs))}, and there is none"]

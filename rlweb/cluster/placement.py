@@ -91,16 +91,18 @@ class Room:
 
 
 def rooms_in(nodes: Iterable[Node], holdings: Iterable[Holding] = ()) -> list[Room]:
-    rooms = {node.id: Room(node) for node in nodes}
+    free_by_node = {node.id: Room(node) for node in nodes}
     for holding in holdings:
-        if holding.node in rooms:
-            rooms[holding.node].take(holding.resources)
-    return list(rooms.values())
+        if holding.node in free_by_node:
+            free_by_node[holding.node].take(holding.resources)
+    return list(free_by_node.values())
 
 
-def place(bundles: Sequence[Resources], strategy: str, rooms: Iterable[Room]) -> list[str] | None:
+def place(
+    bundles: Sequence[Resources], strategy: str, free_by_node: Iterable[Room]
+) -> list[str] | None:
     """The id of the node for each bundle, or None if Ray would leave them pending."""
-    unused = [room.copy() for room in rooms]
+    unused = [room.copy() for room in free_by_node]
     free = total(room.free for room in unused)
     if any(amount > free.get(name, 0) for name, amount in total(bundles).items()):
         return None
@@ -131,8 +133,8 @@ def place(bundles: Sequence[Resources], strategy: str, rooms: Iterable[Room]) ->
     return [placed[index] for index in range(len(bundles))]
 
 
-def _best(bundle: Resources, rooms: Iterable[Room]) -> Room | None:
-    possible = (room for room in rooms if room.holds(bundle))
+def _best(bundle: Resources, free_by_node: Iterable[Room]) -> Room | None:
+    possible = (room for room in free_by_node if room.holds(bundle))
     return max(possible, key=lambda room: room.score(bundle), default=None)
 
 

@@ -24,7 +24,7 @@ _ROLES = (
 _MAPPERS = "offline_data.map_batches_kwargs"
 
 
-def changes_that_fit(spec: Spec, demand: Demand, rooms: Sequence[Room]) -> list[Changes]:
+def changes_that_fit(spec: Spec, demand: Demand, free_by_node: Sequence[Room]) -> list[Changes]:
     """The smallest first."""
 
     def after(changes: Changes) -> Demand:
@@ -32,7 +32,9 @@ def changes_that_fit(spec: Spec, demand: Demand, rooms: Sequence[Room]) -> list[
 
     def fits(changes: Changes) -> bool:
         smaller = after(changes)
-        return all(each.resources for each in smaller.bundles) and bool(seats(smaller, rooms))
+        return all(each.resources for each in smaller.bundles) and bool(
+            seats(smaller, free_by_node)
+        )
 
     def highest(path: str, others: Changes) -> Changes:
         """The lowest rung is known to fit."""

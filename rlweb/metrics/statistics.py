@@ -100,8 +100,8 @@ def bootstrap(
     statistic: Callable[..., np.ndarray], *groups: Scores, resamples: int = RESAMPLES
 ) -> Estimate:
     """Seeds are drawn anew within each environment and group (Agarwal et al. 2021)."""
-    dice = np.random.default_rng(0)
-    drawn = [[dice.choice(each, (resamples, len(each))) for each in group] for group in groups]
+    rng = np.random.default_rng(0)
+    drawn = [[rng.choice(each, (resamples, len(each))) for each in group] for group in groups]
     low, high = np.quantile(statistic(*drawn), [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
     return Estimate(float(statistic(*groups)), float(low), float(high))
 

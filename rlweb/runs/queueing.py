@@ -22,7 +22,7 @@ def queue(
         **demand.to_data(),
         **fields,
     )
-    lenders = [pk for pk, _ in warm_start.loans_of(job).values()]
+    lenders = [pk for pk, _ in warm_start.weight_sources_of(job).values()]
     job.borrowed.set(Checkpoint.objects.filter(pk__in=lenders))
     lifecycle.move(job, [State.QUEUED], State.QUEUED, reason)
     Run.objects.filter(pk=run.pk).update(alerts=[])

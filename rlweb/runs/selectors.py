@@ -69,7 +69,7 @@ def whole_log_of(run: Run) -> str:
 
 
 @dataclass(frozen=True)
-class Seat:
+class PlacedBundle:
     """A bundle as planned, beside where its actor says that it is."""
 
     index: int
@@ -84,11 +84,11 @@ class Seat:
         return (self.actor["bundle"], self.actor["node"]) == (self.index, self.planned_node)
 
 
-def seats_of(job: Job) -> list[Seat]:
+def placement_of(job: Job) -> list[PlacedBundle]:
     actors = {each["role"]: each for each in job.actors}
     nodes = job.nodes or [""] * len(job.bundles)
     return [
-        Seat(index, bundle, node, actors.get(bundle.role))
+        PlacedBundle(index, bundle, node, actors.get(bundle.role))
         for index, (bundle, node) in enumerate(zip(job.demand.bundles, nodes, strict=False))
     ]
 

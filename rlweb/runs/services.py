@@ -60,7 +60,7 @@ def enqueue(
     spec, pinned = checked.valid_spec(), pinned_to_its_code(checked)
     if fork_of:
         checkpoints.hold_to_load(fork_of)
-    lenders = [pk for pk, _ in warm_start.loans(spec, fork_of).values()]
+    lenders = [pk for pk, _ in warm_start.weight_sources(spec, fork_of).values()]
     for lender in Checkpoint.objects.filter(pk__in=lenders).order_by("job__run"):
         checkpoints.hold_to_load(lender)
     seed = spec.get("debugging.seed")

@@ -72,7 +72,7 @@ def _status(request: HttpRequest, run: Run) -> dict[str, Any]:
         "disk_use": kept["bytes"],
         "standings": lambda: checkpoints.standings_of(run),
         "connection": lambda: may_change(request, run) and snippets.connection_to(job),
-        "seats": lambda: selectors.seats_of(job) if job else [],
+        "placement": lambda: selectors.placement_of(job) if job else [],
         "effective": lambda: yaml_io.write(job.effective_config) if job else "",
     }
 

@@ -132,11 +132,11 @@ class _Queue:
             return "Next in the queue. Ray could not start its last job, and is given a moment."
         if passed := self._passed_enough():
             return f"Next in the queue, once Ray has placed {passed.label}."
-        rooms = free_rooms(self._nodes)
-        placed = seats(job.demand, rooms)
+        free_by_node = free_resources(self._nodes)
+        placed = seats(job.demand, free_by_node)
         if placed is None:
             if not settings.RAY_AUTOSCALES or len(self._unplaced) >= MAX_UNPLACED:
-                short = "; ".join(shortfall(job.demand, rooms))
+                short = "; ".join(shortfall(job.demand, free_by_node))
                 holders = planning.waiting_for(planning.holdings())
                 in_use = f" In use by {holders}." if holders else ""
                 return f"Next in the queue. {short}.{in_use}"
@@ -180,19 +180,21 @@ def _turn_behind(ahead: int) -> str:
     return f"Waiting its turn: {runs} ahead in the queue."
 
 
-def free_rooms(nodes: Sequence[Node]) -> list[Room]:
+def free_resources(nodes: Sequence[Node]) -> list[Room]:
     """Returns what a new job could have.
 
     Bundles that have no node yet, or have lost theirs, get the first room that Ray finds for them.
     """
-    rooms = {room.id: room for room in rooms_in(nodes, planning.holdings())}
+    free_by_node = {room.id: room for room in rooms_in(nodes, planning.holdings())}
     for job in jobs_on_ray().only("nodes", *_DEMAND).order_by("submitted_at"):
         pairs = zip_longest(job.demand.everything, job.nodes)
-        homeless = [bundle.resources for bundle, node in pairs if bundle and node not in rooms]
-        homes = place(homeless, "PACK", rooms.values()) or []
+        homeless = [
+            bundle.resources for bundle, node in pairs if bundle and node not in free_by_node
+        ]
+        homes = place(homeless, "PACK", free_by_node.values()) or []
         for resources, node in zip(homeless, homes, strict=False):
-            rooms[node].take(resources)
-    return list(rooms.values())
+            free_by_node[node].take(resources)
+    return list(free_by_node.values())
 
 
 def _refresh_demand(job: Job) -> None:

@@ -63,7 +63,7 @@ def claim(request: events.Claim) -> events.Assignment | None:
         start_wall_time=start.progress["wall_time"] if start else 0,
         is_fork=start is not None and start.job.run_id != job.run_id,
         buffer_size=replay_buffers.size_for(job),
-        borrowed=warm_start.loans_of(job) if job.kind == Job.Kind.TRAIN else {},
+        borrowed=warm_start.weight_sources_of(job) if job.kind == Job.Kind.TRAIN else {},
         options=job.options,
         endpoint=endpoints.to_open(job),
     )

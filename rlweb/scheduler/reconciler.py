@@ -106,7 +106,7 @@ def _follow(
     if submission is None and job.state == State.STARTING and not has_called:
         submitting.submit(job, ray)
     elif submission is None or submission.has_ended:
-        _bury(job, submission)
+        _handle_dead_job(job, submission)
     elif job.state == State.STOPPING:
         _stop_if_due(job, ray)
     else:
@@ -205,7 +205,7 @@ def _is_older(moment: datetime | None, age: timedelta) -> bool:
     return moment is None or timezone.now() - moment > age
 
 
-def _bury(job: Job, submission: Submission | None) -> None:
+def _handle_dead_job(job: Job, submission: Submission | None) -> None:
     job.refresh_from_db()  # While Ray was asked, it may have called in or been told to stop.
     if submission is None:
         reason = "Ray was restarted, and the job was lost."

@@ -23,6 +23,8 @@ CPU = {"CPU": 1}
     ],
 )
 def test_fit_is_decided_by_node_and_card(nodes, bundles, strategy, reason):
-    rooms = [Room(Node(str(index), node)) for index, node in enumerate(nodes)]
-    found = shortfall(Demand(tuple(Bundle("role", each) for each in bundles), strategy), rooms)
+    free_by_node = [Room(Node(str(index), node)) for index, node in enumerate(nodes)]
+    found = shortfall(
+        Demand(tuple(Bundle("role", each) for each in bundles), strategy), free_by_node
+    )
     assert (reason in found[0]) if reason else (found == [])

@@ -17,9 +17,9 @@ def test_the_band_covers_nine_times_in_ten_or_more(seeds, trim):
 
 
 def coverage_of_the_bootstrap(seeds):
-    dice = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     found = (
-        statistics.bootstrap(statistics.iqm, [dice.normal(size=seeds)], resamples=500)
+        statistics.bootstrap(statistics.iqm, [rng.normal(size=seeds)], resamples=500)
         for _ in range(1500)
     )
     return np.mean([each.low <= 0 <= each.high for each in found])
@@ -85,6 +85,6 @@ def test_the_sentence(one, other, words):
 
 
 def test_like_groups_are_seldom_told_apart():
-    dice = np.random.default_rng(0)
-    found = [statistics.p_value([dice.normal(size=5)], [dice.normal(size=5)]) for _ in range(200)]
+    rng = np.random.default_rng(0)
+    found = [statistics.p_value([rng.normal(size=5)], [rng.normal(size=5)]) for _ in range(200)]
     assert 0 < np.mean(np.array(found) <= 0.05) < 0.08

@@ -35,12 +35,12 @@ def test_with_one_game_in_each_episode_the_interval_is_wilsons(api, wins, others
 
 
 def test_ratings_recover_known_strengths_on_the_elo_scale(api):
-    dice, top = random.Random(0), DUEL | {"modules": {"y": "random", "z": "frozen"}}
+    rng, top = random.Random(0), DUEL | {"modules": {"y": "random", "z": "frozen"}}
 
     def games(ratings):
         for one, other in [("x", "y"), ("x", "z"), ("y", "z")] * 500:
             chance = 1 / (1 + 10 ** ((ratings[other] - ratings[one]) / 400))
-            yield duel(one, other, 1 if dice.random() < chance else -1)
+            yield duel(one, other, 1 if rng.random() < chance else -1)
 
     truth = [{"x": x, "y": 1000, "z": 1200} for x in (900, 1400)]
     run = played(*(list(games(each)) for each in truth), top=top)

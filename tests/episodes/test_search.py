@@ -26,20 +26,20 @@ def test_any_range_is_covered_exactly_once(start, stop, widest):
 @pytest.fixture
 def run(db):
     """Its first job is superseded after iteration 70, and z plays only early on."""
-    dice, run = random.Random(0), stored_run(top=DUEL)
+    rng, run = random.Random(0), stored_run(top=DUEL)
 
     def play(numbers):
         for number in numbers:
             played = [
                 duel(
-                    *dice.choices("xyz" if number < 30 else "xy", k=2),
-                    dice.choice([1, 0, -1]),
-                    length=dice.randint(1, number),
+                    *rng.choices("xyz" if number < 30 else "xy", k=2),
+                    rng.choice([1, 0, -1]),
+                    length=rng.randint(1, number),
                     env_steps=100 * number,
-                    evaluation=dice.random() < 0.2,
-                    truncated=dice.random() < 0.1,
-                    info={"score": dice.randint(0, 9)} if number > 50 else {},
-                ).model_copy(update={"total_return": dice.choice([math.nan, 1, number, -number])})
+                    evaluation=rng.random() < 0.2,
+                    truncated=rng.random() < 0.1,
+                    info={"score": rng.randint(0, 9)} if number > 50 else {},
+                ).model_copy(update={"total_return": rng.choice([math.nan, 1, number, -number])})
                 for _ in range(4)
             ]
             report(run, events.Episodes(iteration=number, episodes=played), iteration(number))
@@ -83,25 +83,25 @@ def passes(episode, query):
     )
 
 
-def random_query(dice):
+def random_query(rng):
     offers = [
-        {"iteration_min": dice.randint(0, 90)},
-        {"iteration_max": dice.randint(20, 130)},
-        {"env_steps_min": dice.randint(0, 9000), "env_steps_max": 9000},
-        {"return_min": dice.randint(-100, 100)},
-        {"return_max": dice.randint(-100, 100)},
-        {"length_min": dice.randint(1, 60)},
-        {"evaluation": dice.random() < 0.5},
-        {"truncated": dice.random() < 0.5},
-        {"agent": dice.choice("ab")},
-        {"module": dice.choice("xyz")},
-        {"opponent": dice.choice("xyz")},
-        {"module": dice.choice("xz"), "opponent": "x", "outcome": dice.choice(list(OUTCOMES))},
+        {"iteration_min": rng.randint(0, 90)},
+        {"iteration_max": rng.randint(20, 130)},
+        {"env_steps_min": rng.randint(0, 9000), "env_steps_max": 9000},
+        {"return_min": rng.randint(-100, 100)},
+        {"return_max": rng.randint(-100, 100)},
+        {"length_min": rng.randint(1, 60)},
+        {"evaluation": rng.random() < 0.5},
+        {"truncated": rng.random() < 0.5},
+        {"agent": rng.choice("ab")},
+        {"module": rng.choice("xyz")},
+        {"opponent": rng.choice("xyz")},
+        {"module": rng.choice("xz"), "opponent": "x", "outcome": rng.choice(list(OUTCOMES))},
         {"agent_return_min": 1},
-        {"info": "score", "info_min": dice.randint(0, 9)},
+        {"info": "score", "info_min": rng.randint(0, 9)},
         {"superseded": True},
     ]
-    return {k: v for offer in dice.sample(offers, dice.randint(0, 3)) for k, v in offer.items()}
+    return {k: v for offer in rng.sample(offers, rng.randint(0, 3)) for k, v in offer.items()}
 
 
 @pytest.mark.parametrize(("few", "sorted_whole"), [(3000, 30_000), (20, 100), (0, 0)])
@@ -109,10 +109,10 @@ def test_filters_sorts_and_pages_find_exactly_what_matches(run, monkeypatch, few
     monkeypatch.setattr(search, "FEW", few)
     monkeypatch.setattr(search, "_SORTED_WHOLE", sorted_whole)
     every = list(run.episodes.select_related("job").prefetch_related("agents", "infos"))
-    dice, matched = random.Random(few), 0
+    rng, matched = random.Random(few), 0
     for _ in range(60):
-        query, name = random_query(dice), dice.choice(["number", "return", "length"])
-        query["sort"] = dice.choice(["", "-"]) + name
+        query, name = random_query(rng), rng.choice(["number", "return", "length"])
+        query["sort"] = rng.choice(["", "-"]) + name
         key = operator.attrgetter({"number": "pk", "return": "stored_return"}.get(name, name))
         wanted = sorted((e for e in every if passes(e, query)), key=lambda e: e.pk)
         sign = -1 if "-" in query["sort"] else 1

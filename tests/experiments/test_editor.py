@@ -183,19 +183,19 @@ def test_modules_and_rules_of_each_kind_pass_through_their_rows_unchanged():
     lineup = {
         "modules": {
             "rock": {"kind": "fixed", "action": 0},
-            "dice": {"kind": "random"},
+            "rng": {"kind": "random"},
             "rival": {"kind": "frozen", "model_config": {"fcnet_hiddens": [8, 8]}},
         },
         "mapping": [
             {"agents": "player_0", "module": "main", "swap": True},
             {
                 "agents": "*",
-                "choose": {"rock": 1, "dice": 2, "rival": 3},
+                "choose": {"rock": 1, "rng": 2, "rival": 3},
                 "together": True,
                 "swap": True,
             },
         ],
-        "self_play": {"module": "main", "against": "dice", "max_snapshots": 2},
+        "self_play": {"module": "main", "against": "rng", "max_snapshots": 2},
     }
     editor = Editor.from_spec(tiny("pettingzoo:classic/rps-v2", top=lineup))
     assert {key: editor.to_spec(Problems())[key] for key in lineup} == lineup

@@ -8,7 +8,7 @@ from tests.builders import spec
 from trainer.external import PolicyClient, web
 from trainer.external.acting import Actor
 from trainer.external.collecting import Collector
-from trainer.external.request_handler import Desk
+from trainer.external.request_handler import RequestHandler
 from trainer.job import wiring
 from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.observations import is_masked
@@ -33,8 +33,10 @@ class Served:
         self.runner = wiring.lone_runner(wiring.job_config(made, 0, {}, checked.agents))
         actor = Actor(self.runner, self.runner.module, [agent], is_masked=is_masked(made, agent))
         self.collector, self.ended = Collector(batch, 3, 1), []
-        self.desk = Desk(actor, ALGORITHMS[made.algorithm], timeout_s, self.collector, self._note)
-        self.service = web.Service(self.desk, KEY)
+        self.handler = RequestHandler(
+            actor, ALGORITHMS[made.algorithm], timeout_s, self.collector, self._note
+        )
+        self.service = web.Service(self.handler, KEY)
 
     def _note(self, episode, truncated):
         self.ended.append((episode.id, episode.total_return, episode.length, truncated))

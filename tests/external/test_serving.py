@@ -65,7 +65,7 @@ def test_rewards_add_up_between_two_actions(ppo):
 
 def test_an_episode_with_no_action_is_accepted_and_not_trained_on(ppo):
     ppo.client.end_episode(ppo.client.start_episode("brief"), None)
-    assert (ppo.chunks(), len(ppo.desk.episodes)) == ([], 0)
+    assert (ppo.chunks(), len(ppo.handler.episodes)) == ([], 0)
 
 
 def test_actions_are_drawn_as_their_stored_chances_say(ppo):
@@ -103,7 +103,7 @@ def test_one_episode_with_training_off_leaves_those_that_log_actions_alone():
 
 
 def test_ten_thousand_episodes_at_once_each_keep_their_own_steps(ppo):
-    dice, names = random.Random(0), list(range(10_000))
+    rng, names = random.Random(0), list(range(10_000))
 
     def send(made):
         for start in range(0, len(made), calls.MAX_CALLS):
@@ -121,7 +121,7 @@ def test_ten_thousand_episodes_at_once_each_keep_their_own_steps(ppo):
         ]
         for n in names
     }
-    send([scripts[n].pop(0) | {"episode_id": str(n)} for n in dice.sample(names * 4, 40_000)])
+    send([scripts[n].pop(0) | {"episode_id": str(n)} for n in rng.sample(names * 4, 40_000)])
     assert sorted((int(name), total) for name, total, _, _ in ppo.ended) == [(n, n) for n in names]
     found = sorted((c.get_return(), c.get_observations().tolist()) for c in ppo.chunks())
     assert found == [(n, [[n, 0], [n, 1], [n, 2]]) for n in names]
@@ -152,12 +152,12 @@ def test_abandoned_episodes_expire_and_are_let_go(monkeypatch):
             episode = server.client.start_episode()
             server.client.get_action(episode, SEEN)
             server.client.get_action(episode, SEEN)
-            server.desk.episodes.expire()
+            server.handler.episodes.expire()
         with pytest.raises(PolicyError, match=r"has expired.*\(410\)"):
             server.client.get_action(episode, SEEN)
         gc.collect()
         assert sum(type(each) is episodes.Episode for each in gc.get_objects()) == 30  # Queued.
-        assert (server.desk.episodes.expired, len(server.desk.episodes), server.ended) == (
+        assert (server.handler.episodes.expired, len(server.handler.episodes), server.ended) == (
             200,
             0,
             [],
@@ -340,7 +340,7 @@ def test_kept_observations_outlast_a_second_checkpoint(ppo):
     names = [each["episode_id"] for each in ppo.client.batch([{"call": "start_episode"}] * 500)]
     for _ in range(2):
         ppo.client.get_actions(dict.fromkeys(names, SEEN))
-        assert sum(map(len, ppo.desk.keeper.hand_over()["episodes"])) == 500
+        assert sum(map(len, ppo.handler.keeper.hand_over()["episodes"])) == 500
 
 
 def test_a_forked_process_gets_a_connection_of_its_own(ppo, monkeypatch):
@@ -364,11 +364,11 @@ def test_what_would_not_be_finite_is_never_acted_on():
         next(server.runner.module.parameters()).data.fill_(np.nan)
         with pytest.raises(PolicyError, match="output is not finite"):
             server.client.get_action(episode, SEEN)
-        assert (server.chunks(), len(server.desk.episodes)) == ([], 0)
+        assert (server.chunks(), len(server.handler.episodes)) == ([], 0)
 
 
 def test_the_example_observation_has_a_legal_mask():
     sees = {"type": "Dict", "spaces": {"x": BOX, "action_mask": {"type": "Box", "shape": [2]}}}
     with served(external(sees=sees)) as server:
-        example = example_of(server.desk.actor.agent.observation_space)["parts"]
+        example = example_of(server.handler.actor.agent.observation_space)["parts"]
         assert server.client.get_action(server.client.start_episode(), example) in (0, 1)

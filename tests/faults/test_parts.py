@@ -90,7 +90,7 @@ def test_the_worker_or_redis_is_killed_as_a_run_is_launched(rlweb, part):
     "part",
     [
         "-m trainer http",
-        "ray::MainProcess",
+        "ray::AlgorithmActor",
         "gcs/gcs_server",
         "raylet/raylet",
         "rlweb.stack.ray_head",
@@ -98,7 +98,7 @@ def test_the_worker_or_redis_is_killed_as_a_run_is_launched(rlweb, part):
 )
 def test_the_driver_its_actor_or_the_ray_head_is_killed(rlweb, part):
     before = truth.under_way(rlweb)
-    doomed = rlweb.processes("ray::MainProcess")
+    doomed = rlweb.processes("ray::AlgorithmActor")
     kill(rlweb, part)
     run = truth.stopped(rlweb, truth.in_a_new_job(rlweb, before))
     truth.assert_true(rlweb, run, before, jobs=["failed", "stopped"])

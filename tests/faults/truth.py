@@ -103,7 +103,7 @@ def assert_nothing_is_left(rlweb):
         jobs = [
             job for job in rlweb.ray("/api/jobs/") if job["submission_id"] and not job["end_time"]
         ]
-        names = ("-m trainer http", "ray::MainProcess", "EnvRunner", "ray::JobSupervisor")
+        names = ("-m trainer http", "ray::AlgorithmActor", "EnvRunner", "ray::JobSupervisor")
         return jobs + rlweb.reserved() + [each for name in names for each in rlweb.processes(name)]
 
     try:

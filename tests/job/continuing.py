@@ -9,7 +9,7 @@ from pathlib import Path
 import ray
 
 from trainer import ray_internals
-from trainer.job.actors.algorithm_actor import MainProcess
+from trainer.job.actors.algorithm_actor import AlgorithmActor
 from trainer.job.actors.player import Player
 from trainer.job.driver import failures
 from trainer.report.events import Assignment, FilePiece
@@ -32,8 +32,8 @@ def of_learner(learner):
 
 
 def trained(assignment, checkpoint=None):
-    process = MainProcess()
-    process.look(assignment)
+    process = AlgorithmActor()
+    process.setup(assignment)
     try:
         process.build([], checkpoint)
         group, stop = process.algorithm.learner_group, assignment.spec["stop"]
@@ -50,7 +50,7 @@ def trained(assignment, checkpoint=None):
 
 def loaded(assignment, checkpoint):
     player = Player()
-    player.look(assignment)
+    player.setup(assignment)
     player.load(checkpoint)
     return player
 

@@ -12,7 +12,7 @@ import torch
 from tests.job.continuing import content_of, loaded
 from trainer.external import PolicyClient
 from trainer.external.client import PolicyError
-from trainer.job.actors.algorithm_actor import MainProcess
+from trainer.job.actors.algorithm_actor import AlgorithmActor
 from trainer.job.actors.policy_server import PolicyServer
 from trainer.report.events import Assignment, Endpoint
 
@@ -23,8 +23,8 @@ def assigned(spec, **more):
 
 def trained(spec):
     """Returns the last iteration's metrics, and the checkpoint."""
-    process = MainProcess()
-    process.look(assigned(spec))
+    process = AlgorithmActor()
+    process.setup(assigned(spec))
     process.build([])
     try:
         for _ in range(spec["stop"]["iterations"]):
@@ -78,7 +78,7 @@ def served(spec, checkpoint):
     async def serve():
         server = PolicyServer()
         endpoint = Endpoint(key="key", host="127.0.0.1")
-        await server.look(assigned(spec, kind="serve", options=options, endpoint=endpoint))
+        await server.setup(assigned(spec, kind="serve", options=options, endpoint=endpoint))
         await server.load(checkpoint)
         found = await asyncio.to_thread(ask, server.url)
         return found | {"agents": (await server.report())[0].agents}

@@ -9,13 +9,13 @@ import ray
 
 from trainer import ray_internals
 from trainer.job import inspection
-from trainer.job.actors.algorithm_actor import MainProcess
+from trainer.job.actors.algorithm_actor import AlgorithmActor
 from trainer.report.events import Assignment
 
 
 def built(spec, seed):
-    process = MainProcess()
-    process.look(Assignment(spec=spec, seed=seed, bundles=[], strategy="PACK", datasets={}))
+    process = AlgorithmActor()
+    process.setup(Assignment(spec=spec, seed=seed, bundles=[], strategy="PACK", datasets={}))
     process.build([])
     return process
 

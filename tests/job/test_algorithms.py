@@ -88,11 +88,11 @@ TRAPS = {
         },
     ),
 }
-HANDS = {ENV: "pettingzoo:classic/rps-v2", "modules": {"dice": {"kind": "random"}}}
+HANDS = {ENV: "pettingzoo:classic/rps-v2", "modules": {"rng": {"kind": "random"}}}
 LEAGUE = HANDS | {
-    "mapping": [{"agents": "player_0", "module": "main"}, {"agents": "*", "module": "dice"}],
+    "mapping": [{"agents": "player_0", "module": "main"}, {"agents": "*", "module": "rng"}],
     "self_play.module": "main",
-    "self_play.against": "dice",
+    "self_play.against": "rng",
     "self_play.threshold": 0,
     "self_play.games": 4,
     "self_play.max_snapshots": 1,
@@ -108,7 +108,7 @@ TRAPS["a module per agent"] = (
     {ENV: RELAY, "mapping": [{"agents": "*", "module_per_agent": True}]},
 )
 IDLE = {
-    "no network at all": ("PPO", HANDS | {"mapping": [{"agents": "*", "module": "dice"}]}),
+    "no network at all": ("PPO", HANDS | {"mapping": [{"agents": "*", "module": "rng"}]}),
     "no module to train": (
         "PPO",
         {ENV: RELAY, "mapping": RELAY_RULES, "multi_agent.policies_to_train": []},
@@ -188,7 +188,7 @@ def test_observations_reach_the_network_as_one_vector(trained, name):
 @pytest.mark.parametrize("name", cases_of(LEAGUES))
 def test_a_snapshot_joins_the_pool_and_plays(trained, name):
     played = {part["module"] for each in trained(name)["episodes"] for part in each["agents"]}
-    assert played == {"main", "dice", "main_v1"}
+    assert played == {"main", "rng", "main_v1"}
 
 
 @pytest.mark.parametrize("name", IDLE)

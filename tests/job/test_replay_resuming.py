@@ -6,7 +6,7 @@ from tests.builders import RELAY, RELAY_RULES
 from tests.job.continuing import content_of
 from tests.job.test_algorithms import BUFFER, ENV, values_for
 from tests.settings_in_use.observing import in_one_process
-from trainer.job.actors.algorithm_actor import MainProcess
+from trainer.job.actors.algorithm_actor import AlgorithmActor
 from trainer.report.events import Assignment
 from trainer.spec.paths import spec_from
 
@@ -34,8 +34,8 @@ LONG_WARM_UP = {
 
 
 def built(spec, checkpoint=None):
-    process = MainProcess()
-    process.look(Assignment(spec=spec, seed=0, bundles=[], strategy="PACK", datasets={}))
+    process = AlgorithmActor()
+    process.setup(Assignment(spec=spec, seed=0, bundles=[], strategy="PACK", datasets={}))
     process.build([], checkpoint)
     return process
 

@@ -38,8 +38,8 @@ HANDS = {
     "mapping": [{"agents": "*", "choose": {"x": 1, "y": 1}}],
 }
 WITH_RANDOM = {
-    "mapping": [{"agents": "*", "choose": {"x": 1, "y": 1, "dice": 1}}],
-    "modules": {"dice": {"kind": "random"}},
+    "mapping": [{"agents": "*", "choose": {"x": 1, "y": 1, "rng": 1}}],
+    "modules": {"rng": {"kind": "random"}},
 }
 LOCAL = {
     "PPO, with rules that draw": PPO | HANDS | WITH_RANDOM,

@@ -8,16 +8,16 @@ from pathlib import Path
 
 import ray
 
-from trainer.job.actors.algorithm_actor import MainProcess
+from trainer.job.actors.algorithm_actor import AlgorithmActor
 from trainer.job.driver import failures
 from trainer.report.events import Assignment
 
 
 def trained(spec, datasets):
-    process = MainProcess()
+    process = AlgorithmActor()
     given = {"bundles": [], "strategy": "PACK", "datasets": datasets}
     try:
-        process.look(Assignment(spec=spec, seed=0, **given))
+        process.setup(Assignment(spec=spec, seed=0, **given))
         started = process.build([])
         events = [
             e for _ in range(spec.get("stop", {}).get("iterations", 1)) for e in process.train()

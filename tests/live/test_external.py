@@ -127,7 +127,7 @@ def play_to_the_end(rlweb, pk, *arguments, **options):
 
 @FULL
 def test_sac_learns_from_a_client(rlweb):
-    dice = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     training = {
         "num_steps_sampled_before_learning_starts": 200,
         "train_batch_size_per_learner": 64,
@@ -138,7 +138,7 @@ def test_sac_learns_from_a_client(rlweb):
     top = {"stop": {"return": -4, "env_steps": 5000}}
     pk = rlweb.launch(external("SAC", does=does, top=top, training=training))
     run = play_to_the_end(
-        rlweb, pk, lambda: dice.uniform(-1, 1, 2), lambda _, action: -abs(action[0] - 8)
+        rlweb, pk, lambda: rng.uniform(-1, 1, 2), lambda _, action: -abs(action[0] - 8)
     )
     assert run["return_mean"] >= -4
 
@@ -157,11 +157,11 @@ def serving(rlweb, checkpoint, **options):
 
 @pytest.mark.full
 def test_a_policy_for_dict_observations_acts_alike_served_and_exported(page, rlweb, tmp_path):
-    dice = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     sees = {"type": "Dict", "spaces": {"it's": BOX, "lamp": {"type": "Discrete", "n": 3}}}
 
     def observe():
-        return {"it's": dice.uniform(-1, 1, 2), "lamp": dice.integers(3)}
+        return {"it's": rng.uniform(-1, 1, 2), "lamp": rng.integers(3)}
 
     top = {"stop": {"return": 3.5, "env_steps": 20_000}, "observations": {"normalize": True}}
     pk = rlweb.launch(

@@ -21,15 +21,15 @@ def test_the_oldest_is_taken_first_and_dropped_first():
 
 @pytest.mark.parametrize("seed", range(5))
 def test_the_account_is_that_of_a_plain_list(seed):
-    dice = random.Random(seed)
-    waiting, model = DropOldest(size := dice.randint(1, 4)), []
+    rng = random.Random(seed)
+    waiting, model = DropOldest(size := rng.randint(1, 4)), []
     dropped = trained = 0
     for _ in range(300):
-        if model and dice.random() < 0.4:
+        if model and rng.random() < 0.4:
             assert waiting.get()[0] == model[0]
             trained += model.pop(0)
         else:
-            model.append(steps := dice.randint(1, 999))
+            model.append(steps := rng.randint(1, 999))
             waiting.put((steps, {STEPS: steps}))
             dropped += model.pop(0) if len(model) > size else 0
     found = waiting.meter.read()

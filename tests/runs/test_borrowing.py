@@ -3,7 +3,7 @@ import pytest
 from rlweb.accounts.services import first_administrator
 from rlweb.runs import services
 from rlweb.runs.checkpoints import services as checkpoints
-from rlweb.runs.checkpoints.warm_start import loans_of
+from rlweb.runs.checkpoints.warm_start import weight_sources_of
 from rlweb.web.errors import Conflict
 from tests.builders import (
     RELAY,
@@ -40,7 +40,7 @@ def test_a_borrower_gets_the_lenders_network_and_keeps_its_checkpoint_until_it_e
     run, _ = services.launch(admin, relay(top=borrowing(lender)))
     network = run.spec["modules"]["steady"]["model_config"]
     assert network == {"fcnet_hiddens": [8], "fcnet_activation": "relu"}
-    assert loans_of(run.job) == {"steady": (lender.pk, "steady")}
+    assert weight_sources_of(run.job) == {"steady": (lender.pk, "steady")}
     report(lender.run, iteration(2), *checkpoint(), events.Ended(state="stopped"))
     with pytest.raises(Conflict, match="takes weights"):
         checkpoints.delete(lender, first_administrator())
@@ -49,7 +49,7 @@ def test_a_borrower_gets_the_lenders_network_and_keeps_its_checkpoint_until_it_e
     report(start(run), iteration(1), *checkpoint(), events.Ended(state="stopped"))
     services.delete(lender.run, first_administrator())
     fork, _ = services.launch(admin, run.spec, fork_of=checkpoints.latest_of(run))
-    assert loans_of(fork.job) == {}
+    assert weight_sources_of(fork.job) == {}
 
 
 @pytest.mark.parametrize(

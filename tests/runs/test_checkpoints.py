@@ -200,12 +200,12 @@ def test_a_run_with_no_checkpoint_resumes_from_the_start(api):
 
 
 LEAGUE = {
-    "modules": {"b": "frozen", "dice": "random"},
+    "modules": {"b": "frozen", "rng": "random"},
     "mapping": [
         {"agents": "player_0", "module": "a"},
-        {"agents": "*", "choose": {"b": 1, "dice": 1}},
+        {"agents": "*", "choose": {"b": 1, "rng": 1}},
     ],
-    "self_play": {"module": "a", "against": "dice", "max_snapshots": 3},
+    "self_play": {"module": "a", "against": "rng", "max_snapshots": 3},
 }
 
 
@@ -216,11 +216,11 @@ def forked_league(api, edits):
 
 def test_a_fork_changes_modules_by_name_and_null_removes_a_block(api):
     fork = forked_league(
-        api, {"modules": {"dice": {"kind": "fixed", "action": 1}}, "self_play": None}
+        api, {"modules": {"rng": {"kind": "fixed", "action": 1}}, "self_play": None}
     )
     assert fork["spec"]["modules"] == {
         "b": {"kind": "frozen"},
-        "dice": {"kind": "fixed", "action": 1},
+        "rng": {"kind": "fixed", "action": 1},
     }
     assert "self_play" not in fork["spec"]
 

@@ -26,7 +26,7 @@ from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 from ray.rllib.utils import unflatten_dict
 
 from trainer.job import inspection
-from trainer.job.actors.algorithm_actor import MainProcess
+from trainer.job.actors.algorithm_actor import AlgorithmActor
 from trainer.report.events import Assignment, FilePiece
 from trainer.spec.building.datasets import DataSet
 
@@ -117,8 +117,8 @@ def observe(data, checkpoint=None, *, iterations=2):
     seed = data["config"].get("debugging", {}).get("seed", 0)
     datasets = {name: vars(dataset) for name, dataset in DATASETS.items()}
     given = {"bundles": [], "strategy": "PACK", "datasets": datasets, "is_fork": bool(checkpoint)}
-    process = MainProcess()
-    process.look(Assignment(spec=data, seed=seed, **given))
+    process = AlgorithmActor()
+    process.setup(Assignment(spec=data, seed=seed, **given))
     try:
         started = process.build([], checkpoint)
         if (buffer := process.algorithm.local_replay_buffer) is not None:

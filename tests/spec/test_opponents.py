@@ -76,9 +76,9 @@ def test_the_first_opponent_of_self_play_keeps_a_tenth_of_the_games(draw):
 def test_the_win_rates_of_self_play_stop_no_run_until_their_windows_are_full():
     """An iteration has 100 games."""
     league = {
-        "modules": {"dice": "random"},
-        "mapping": [{"agents": "player_0", "module": "main"}, {"agents": "*", "module": "dice"}],
-        "self_play": {"module": "main", "against": "dice", "games": 150, "max_snapshots": 1},
+        "modules": {"rng": "random"},
+        "mapping": [{"agents": "player_0", "module": "main"}, {"agents": "*", "module": "rng"}],
+        "self_play": {"module": "main", "against": "rng", "games": 150, "max_snapshots": 1},
     }
     short = {"env_config": {"max_cycles": 1}}
     with in_one_process():
@@ -86,7 +86,7 @@ def test_the_win_rates_of_self_play_stop_no_run_until_their_windows_are_full():
         first, second = (process.train()[-1] for _ in range(2))
         process.algorithm.stop()
     assert (first.is_zero_sum, "matchups/win_rate" in first.metrics) == (True, True)
-    for name in ("self_play/win_rate", "self_play/win_rate_against/dice"):
+    for name in ("self_play/win_rate", "self_play/win_rate_against/rng"):
         stop = {"metric": {"name": name, "at_least": 0}}
         assert first.filling[name] == (100, 150)
         held = [stopping.reached(stop, row.metrics, row.filling) for row in (first, second)]

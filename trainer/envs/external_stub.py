@@ -12,7 +12,7 @@ ID = "external"
 SPACES = ("observation_space", "action_space")
 
 
-class Outside(gymnasium.Env[Any, Any]):
+class ExternalStub(gymnasium.Env[Any, Any]):
     """It shows the observations that were kept from clients: episode k for the seed k."""
 
     def __init__(

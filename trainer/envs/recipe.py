@@ -42,7 +42,7 @@ class Recipe:
         if self.own:
             env = _verified(_call(self.own.load(), env_config), self.own)
         elif self.env == external_stub.ID:
-            env = external_stub.Outside(**env_config)
+            env = external_stub.ExternalStub(**env_config)
         elif self.atari_size:
             registry.require(self.env)
             env = atari.preprocessed(self.env, env_config, self.atari_size)

@@ -37,7 +37,7 @@ class _Turn:
     is_last: bool = False
 
 
-class Desk:
+class RequestHandler:
     """With no `collector`, nothing is trained on."""
 
     def __init__(

@@ -19,7 +19,7 @@ from aiohttp.http import HttpProcessingError
 
 from trainer.external import calls
 from trainer.external.calls import MAX_BODY_BYTES, Refusal
-from trainer.external.request_handler import Desk
+from trainer.external.request_handler import RequestHandler
 from trainer.user_code import CodeError
 
 PORTS = range(20_000, 30_000)
@@ -44,10 +44,12 @@ class Reply:
 class Service:
     """A reply is remembered while it is some episode's latest, or among the last few."""
 
-    def __init__(self, desk: Desk, key: str, after_call: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self, handler: RequestHandler, key: str, after_call: Callable[[], None] = lambda: None
+    ) -> None:
         self.called_at: float | None = None
         self.refused, self.last_refusal = 0, ""
-        self._desk, self._after_call = desk, after_call
+        self._desk, self._after_call = handler, after_call
         self._authorization = f"Bearer {key}".encode()
         self._replies: weakref.WeakValueDictionary[str, Reply] = weakref.WeakValueDictionary()
         self._recent: deque[Reply] = deque(maxlen=_RECENT_REPLIES)

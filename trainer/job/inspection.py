@@ -12,7 +12,7 @@ from trainer.spec.batches import BATCH, PER_LEARNER, batch_in_use
 from trainer.spec.fields.catalog import settings_of, value_in
 from trainer.spec.paths import spec_from
 
-Seat = tuple[str, dict[str, float]]
+ActorPlacement = tuple[str, dict[str, float]]
 """An actor's node, and what it holds there."""
 
 
@@ -56,7 +56,7 @@ def actor_holding(role: str, node: str, held: dict[str, float]) -> Actor:
     return Actor(role=role, node=node, bundle=index, resources=resources)
 
 
-def _seats(algorithm: Any) -> Iterator[tuple[str, Seat]]:
+def _seats(algorithm: Any) -> Iterator[tuple[str, ActorPlacement]]:
     yield "main process", seat()
     remote = {}
     for kind, group in (
@@ -75,7 +75,7 @@ def _seats(algorithm: Any) -> Iterator[tuple[str, Seat]]:
         yield from ((f"{kind} {number}", each) for number, each in enumerate(seats, start=1))
 
 
-def seat(actor: Any = None) -> Seat:
+def seat(actor: Any = None) -> ActorPlacement:
     return ray.get_runtime_context().get_node_id(), ray_internals.held_resources()
 
 

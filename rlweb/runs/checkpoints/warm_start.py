@@ -18,7 +18,7 @@ Loans = dict[str, tuple[int, str]]
 """By module: the id of a checkpoint, and a module in it."""
 
 
-def loans(spec: Spec, start: Checkpoint | None) -> Loans:
+def weight_sources(spec: Spec, start: Checkpoint | None) -> Loans:
     """Less those that are already in the checkpoint that the run starts from."""
 
     def sources(of: Spec) -> Loans:
@@ -33,8 +33,8 @@ def loans(spec: Spec, start: Checkpoint | None) -> Loans:
     return {name: source for name, source in sources(spec).items() if made.get(name) != source}
 
 
-def loans_of(job: Job) -> Loans:
-    return loans(Spec(job.spec), job.start_checkpoint)
+def weight_sources_of(job: Job) -> Loans:
+    return weight_sources(Spec(job.spec), job.start_checkpoint)
 
 
 def settled(
@@ -45,7 +45,7 @@ def settled(
 ) -> Checked:
     """Each borrower gets its lender's model settings, and is then held to its layers."""
     spec, problems = checked.spec, checked.problems
-    if spec is None or problems.errors or not (wanted := loans(spec, start)):
+    if spec is None or problems.errors or not (wanted := weight_sources(spec, start)):
         return checked
     usable = Checkpoint.objects.filter(
         job__run__project__in=sources_of(project), job__run__is_deleted=False

@@ -15,7 +15,7 @@ import ray
 from trainer import ray_internals
 from trainer.envs.exercise import Exercise
 from trainer.job.actors.async_sampling import SampleWaiter, StillSampling
-from trainer.job.actors.base import Worker
+from trainer.job.actors.base import BaseActor
 from trainer.job.actors.pipeline import Pipeline, behind
 from trainer.job.crashes import train_once
 from trainer.job.results import Progress, Results
@@ -25,7 +25,7 @@ from trainer.spec.algorithms import ALGORITHMS
 from trainer.user_code import exit_as_error
 
 
-class MainProcess(Worker):
+class AlgorithmActor(BaseActor):
     @exit_as_error()
     def build(
         self, nodes: list[str], checkpoint: bytes | None = None, server: Any = None

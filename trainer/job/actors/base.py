@@ -21,11 +21,11 @@ _PIPELINE = "env_to_module_connector/class_and_ctor_args.pkl"
 """In a checkpoint, it names the class of each connector."""
 
 
-class Worker:
+class BaseActor:
     """RLlib is imported inside its methods: the driver imports this class, and must stay quick."""
 
     @exit_as_error()
-    def look(self, assignment: Assignment) -> AgentsSeen:
+    def setup(self, assignment: Assignment) -> AgentsSeen:
         # Importing torch and RLlib makes 700,000 objects that live for ever. Kept from the
         # collector, they cost nothing now, and nothing at each full collection during training.
         gc.disable()

@@ -11,7 +11,7 @@ import numpy as np
 
 from trainer.envs.exercise import Exercise
 from trainer.job.actors import rendering
-from trainer.job.actors.base import Worker
+from trainer.job.actors.base import BaseActor
 from trainer.report.events import AgentsSeen, Assignment, BuiltModule, ModulesBuilt, Played
 from trainer.user_code import exit_as_error
 
@@ -21,10 +21,10 @@ _STEPS, _SECONDS = 5000, 3
 _MODULE_STEPS = 30
 
 
-class Examiner(Worker):
-    def look(self, assignment: Assignment) -> AgentsSeen:
+class EnvCheckActor(BaseActor):
+    def setup(self, assignment: Assignment) -> AgentsSeen:
         with _in_time("Building the environment"):
-            return super().look(assignment)
+            return super().setup(assignment)
 
     @exit_as_error()
     def play(self) -> Played:

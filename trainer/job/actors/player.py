@@ -13,8 +13,8 @@ from trainer import ray_internals
 from trainer.envs import masks
 from trainer.envs.recipe import Recipe
 from trainer.job.actors import rendering
-from trainer.job.actors.base import Worker
-from trainer.job.actors.recording import Camera
+from trainer.job.actors.base import BaseActor
+from trainer.job.actors.recording import Recorder
 from trainer.job.results import record_of
 from trainer.report.events import Evaluated, Event, Exported, Replayed
 from trainer.report.files import pieces_of
@@ -28,7 +28,7 @@ REPLAY_STEPS = 10_000
 _EXPORT_STEPS = 250
 
 
-class Player(Worker):
+class Player(BaseActor):
     @exit_as_error()
     def load(self, checkpoint: bytes, *, as_trained: bool = True) -> None:
         """`as_trained` gives an external run a mask only if its clients sent any."""
@@ -130,7 +130,7 @@ class Player(Worker):
     def replay(self, seed: int, *, explore: bool) -> Iterator[Event]:
         with tempfile.TemporaryDirectory() as folder:
             video, trace = (Path(folder, f"replay-{seed}.{kind}") for kind in ("webm", "json"))
-            camera = Camera(video, self.frames_per_second)
+            camera = Recorder(video, self.frames_per_second)
             self.tap.set_wrapper_attr("camera", camera)
             episode = self.evaluate(seed, explore=explore).episode
             camera.finish(trace)

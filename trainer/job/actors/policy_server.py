@@ -36,9 +36,9 @@ _REPLAY_BATCH = 256
 
 
 class PolicyServer:
-    async def look(self, assignment: Assignment) -> AgentsSeen:
+    async def setup(self, assignment: Assignment) -> AgentsSeen:
         self.player = Player()
-        return self.player.look(assignment)
+        return self.player.setup(assignment)
 
     async def load(self, checkpoint: bytes) -> None:
         """To serve it as it is."""
@@ -71,7 +71,7 @@ class PolicyServer:
         self._played: deque[Finished] = deque(maxlen=config.metrics_num_episodes_for_smoothing)
         self._evaluated = [0.0, 0]
         await self._open(self.runner, self.runner.module, self.player.agents, self.collector)
-        self.desk.keeper = Keeper(kept)
+        self.handler.keeper = Keeper(kept)
         self._update(state)
         return inspection.actor_holding(POLICY_SERVER, *inspection.seat())
 
@@ -81,7 +81,7 @@ class PolicyServer:
         import torch
 
         from trainer.external import acting, web
-        from trainer.external.request_handler import Desk
+        from trainer.external.request_handler import RequestHandler
 
         torch.distributions.Distribution.set_default_validate_args(False)
         spec, endpoint = self.player.spec, self.player.assignment.endpoint
@@ -90,7 +90,9 @@ class PolicyServer:
         self._agents = [player.name for player in agents[:_NAMED_AGENTS]] if agents[1:] else []
         actor = acting.Actor(runner, module, agents, is_masked=is_masked(spec, agent))
         timeout = spec.get(external.TIMEOUT, external.DEFAULT_TIMEOUT_S)
-        self.desk = Desk(actor, ALGORITHMS[spec.algorithm], timeout, collector, self._note_end)
+        self.handler = RequestHandler(
+            actor, ALGORITHMS[spec.algorithm], timeout, collector, self._note_end
+        )
         self._records: list[EpisodeRecord] = []
         self._ended, self._example = 0, spaces.example_of(agent.observation_space)
         fixed = spec.get(external.PORT) if collector else None
@@ -101,21 +103,21 @@ class PolicyServer:
         if ipaddress.ip_address(host).is_unspecified:
             host = ray.util.get_node_ip_address()
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.port}"
-        self.service = web.Service(self.desk, endpoint.key, self._wake_the_learner)
+        self.service = web.Service(self.handler, endpoint.key, self._wake_the_learner)
         self._site = await self.service.start(listener)
 
     def _wake_the_learner(self) -> None:
-        if self.desk.collector and self.collector.queue:
+        if self.handler.collector and self.collector.queue:
             self._arrived.set()
 
     def _note_end(self, episode: Any, truncated: bool) -> None:
         self._ended += 1
-        if not self.desk.collector:
+        if not self.handler.collector:
             return
         module, length = LOGGED if episode.has_logged_actions else SINGLE_MODULE, episode.length
         part = Part(SINGLE_AGENT, module, episode.total_return, length, 0, length, episode.info)
         finished = Finished(episode.id, time.time(), length, truncated, [part])
-        steps = self.desk.actor.env_steps
+        steps = self.handler.actor.env_steps
         self._records.append(record_of(finished, steps, evaluation=not episode.is_training))
         if episode.has_logged_actions:
             return
@@ -127,7 +129,7 @@ class PolicyServer:
 
     def _update(self, state: dict[str, Any]) -> None:
         self.runner.set_state(state)
-        self.desk.actor.env_steps = self.runner.num_env_steps_sampled_lifetime
+        self.handler.actor.env_steps = self.runner.num_env_steps_sampled_lifetime
         self.collector.version = state.get("weights_seq_no", self.collector.version)
 
     async def take(self, state: dict[str, Any]) -> list[Any] | None:
@@ -156,7 +158,7 @@ class PolicyServer:
     async def report(self, *, interrupt: bool = False) -> tuple[Serving, list[EpisodeRecord]]:
         """With the episodes that have ended since the last."""
         self._is_interrupted = interrupt
-        episodes, service = self.desk.episodes, self.service
+        episodes, service = self.handler.episodes, self.service
         episodes.expire()
         records, self._records = self._records, []
         serving = Serving(
@@ -180,8 +182,8 @@ class PolicyServer:
         self._has_fed_this_iteration = False
         self._evaluated = [0.0, 0]
         figures = {
-            "open_episodes": len(self.desk.episodes),
-            "expired_episodes": self.desk.episodes.expired,
+            "open_episodes": len(self.handler.episodes),
+            "expired_episodes": self.handler.episodes.expired,
             "refused_calls": self.service.refused,
             "memory_mb": memory_mb(),
         }
@@ -196,4 +198,4 @@ class PolicyServer:
         from trainer.job.checkpoints.saving import CONNECTORS
 
         state = self.runner.get_state(list(CONNECTORS))
-        return {name: state[name] for name in CONNECTORS}, self.desk.keeper.hand_over()
+        return {name: state[name] for name in CONNECTORS}, self.handler.keeper.hand_over()

@@ -21,7 +21,7 @@ _TEXT_CHARACTERS = 5_000_000
 _NOTHING_DRAWN = "The environment draws no frames."
 
 
-class Camera:
+class Recorder:
     def __init__(self, video: Path, frames_per_second: Any) -> None:
         is_given = isinstance(frames_per_second, int | float) and frames_per_second >= 1
         self.rate = round(min(frames_per_second, 60)) if is_given else 10

@@ -35,9 +35,9 @@ def _look_for_crashes(*, own_too: bool) -> None:
         failures.raise_own_crash(log)
 
 
-def look(actor: Any, assignment: Assignment, shipper: Shipper) -> bytes | None:
+def setup(actor: Any, assignment: Assignment, shipper: Shipper) -> bytes | None:
     """Returns the checkpoint to start from, which is fetched while the actor imports RLlib."""
-    seen = actor.look.remote(assignment)
+    seen = actor.setup.remote(assignment)
     checkpoint = None if assignment.start_iteration is None else shipper.fetch_checkpoint()
     shipper.send(awaited(seen, stop_on=shipper))
     return checkpoint

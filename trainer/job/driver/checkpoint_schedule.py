@@ -15,7 +15,7 @@ _BUFFER_TIME_SHARE = 0.05
 """The most of a job's time that goes to saving its replay buffer, the last save aside."""
 
 
-class Saver:
+class CheckpointSchedule:
     """The buffer follows its checkpoint, so the weights are safe even if the job ends first."""
 
     def __init__(self, main_process: Any, spec: Spec, shipper: Shipper) -> None:

@@ -8,10 +8,10 @@ import sys
 
 import ray
 
-from trainer.job.actors.env_check import Examiner
+from trainer.job.actors.env_check import EnvCheckActor
 from trainer.job.actors.player import Player
 from trainer.job.driver import failures, output
-from trainer.job.driver.actor_calls import awaited, look, relay
+from trainer.job.driver.actor_calls import awaited, relay, setup
 from trainer.job.driver.placement import StoppedEarly, placed
 from trainer.job.driver.server_monitor import serve
 from trainer.job.driver.training import train
@@ -48,8 +48,8 @@ def main() -> int:
 
 
 def _check(assignment: Assignment, shipper: Shipper) -> Ended:
-    with placed(Examiner, assignment, shipper) as (examiner, _):
-        look(examiner, assignment, shipper)
+    with placed(EnvCheckActor, assignment, shipper) as (examiner, _):
+        setup(examiner, assignment, shipper)
         for stage in (examiner.play, examiner.act):
             shipper.send(awaited(stage.remote(), stop_on=shipper))
     return Ended(state="finished")
@@ -58,7 +58,7 @@ def _check(assignment: Assignment, shipper: Shipper) -> Ended:
 def _play(assignment: Assignment, shipper: Shipper) -> Ended:
     options = assignment.options
     with placed(Player, assignment, shipper) as (player, _):
-        awaited(player.load.remote(look(player, assignment, shipper)), stop_on=shipper)
+        awaited(player.load.remote(setup(player, assignment, shipper)), stop_on=shipper)
         for seed in range(options["seed"], options["seed"] + options["episodes"]):
             if shipper.stop_requested.is_set():
                 raise StoppedEarly
@@ -72,7 +72,7 @@ def _play(assignment: Assignment, shipper: Shipper) -> Ended:
 
 def _export(assignment: Assignment, shipper: Shipper) -> Ended:
     with placed(Player, assignment, shipper) as (player, _):
-        awaited(player.load.remote(look(player, assignment, shipper)), stop_on=shipper)
+        awaited(player.load.remote(setup(player, assignment, shipper)), stop_on=shipper)
         relay(player.export.remote(), shipper)
     return Ended(state="finished")
 

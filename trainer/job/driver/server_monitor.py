@@ -6,7 +6,7 @@ from typing import Any
 import ray
 
 from trainer.job.actors.policy_server import PolicyServer
-from trainer.job.driver.actor_calls import awaited, look
+from trainer.job.driver.actor_calls import awaited, setup
 from trainer.job.driver.placement import placed
 from trainer.job.results import in_events
 from trainer.report.events import Assignment, Ended, Episodes, Serving
@@ -15,7 +15,7 @@ from trainer.report.shipper import Shipper
 _TELL_EVERY_S = 1
 
 
-class Attendant:
+class ServerMonitor:
     def __init__(self, server: Any, shipper: Shipper) -> None:
         self._server, self._shipper = server, shipper
         self._told: Serving | None = None
@@ -35,9 +35,9 @@ class Attendant:
 
 def serve(assignment: Assignment, shipper: Shipper) -> Ended:
     with placed(PolicyServer, assignment, shipper) as (server, _):
-        awaited(server.load.remote(look(server, assignment, shipper)), stop_on=shipper)
-        attendant = Attendant(server, shipper)
-        attendant.attend()
+        awaited(server.load.remote(setup(server, assignment, shipper)), stop_on=shipper)
+        monitor = ServerMonitor(server, shipper)
+        monitor.attend()
         while not shipper.stop_requested.wait(0.5):
-            attendant.attend()
+            monitor.attend()
     return Ended(state="stopped")

@@ -7,13 +7,13 @@ from typing import Any
 import ray
 
 from trainer.job import crashes
-from trainer.job.actors.algorithm_actor import MainProcess
+from trainer.job.actors.algorithm_actor import AlgorithmActor
 from trainer.job.actors.policy_server import PolicyServer
 from trainer.job.driver import failures, output
-from trainer.job.driver.actor_calls import awaited, look
-from trainer.job.driver.checkpoint_schedule import Saver
+from trainer.job.driver.actor_calls import awaited, setup
+from trainer.job.driver.checkpoint_schedule import CheckpointSchedule
 from trainer.job.driver.placement import StoppedEarly, placed
-from trainer.job.driver.server_monitor import Attendant
+from trainer.job.driver.server_monitor import ServerMonitor
 from trainer.report.events import Assignment, Ended, Iteration
 from trainer.report.shipper import Shipper
 from trainer.spec.blocks import stopping
@@ -35,10 +35,10 @@ _RELAY_S = 2
 def train(assignment: Assignment, shipper: Shipper) -> Ended:
     spec = Spec(assignment.spec)
     beside = PolicyServer if spec.is_external else None
-    with placed(MainProcess, assignment, shipper, beside) as (actors, nodes):
+    with placed(AlgorithmActor, assignment, shipper, beside) as (actors, nodes):
         main_process, server = actors if beside else (actors, None)
-        seen = server and server.look.remote(assignment)
-        checkpoint = look(main_process, assignment, shipper)
+        seen = server and server.setup.remote(assignment)
+        checkpoint = setup(main_process, assignment, shipper)
         if server:
             awaited(seen, stop_on=shipper)  # It has its bundle before a learner can take it.
         lent = {pk: shipper.fetch_checkpoint(pk) for pk, _ in assignment.borrowed.values()}
@@ -62,7 +62,7 @@ def train(assignment: Assignment, shipper: Shipper) -> Ended:
             print(f"Carrying on from the checkpoint of iteration {assignment.start_iteration}.")
         if assignment.buffer_size:
             _restore_buffer(main_process, assignment.buffer_size, shipper)
-        saver = Saver(main_process, spec, shipper)
+        saver = CheckpointSchedule(main_process, spec, shipper)
         ended = _iterate(main_process, assignment, shipper, saver, server)
         saver.finish()
         return ended
@@ -85,22 +85,26 @@ def _fails_on_own_errors(spec: Spec) -> bool:
 
 
 def _iterate(
-    main_process: Any, assignment: Assignment, shipper: Shipper, saver: Saver, server: Any
+    main_process: Any,
+    assignment: Assignment,
+    shipper: Shipper,
+    saver: CheckpointSchedule,
+    server: Any,
 ) -> Ended:
     spec, watch = Spec(assignment.spec), crashes.CrashWatch()
     stop, strict = spec.stop, _fails_on_own_errors(spec)
     runners = sum(bundle["role"].startswith("env runner") for bundle in assignment.bundles)
     printed_at = -math.inf
-    attendant = server and Attendant(server, shipper)
+    monitor = server and ServerMonitor(server, shipper)
     iteration = assignment.start_iteration or 0
     env_steps, seconds = assignment.start_env_steps, ray.get(main_process.wall_time.remote())
     deadline = time.monotonic() + stop.get("seconds", math.inf) - seconds
 
     def attend() -> None:
         """An iteration that waits for clients is cut short whenever the job has more to do."""
-        if attendant:
+        if monitor:
             is_over = shipper.stop_requested.is_set() or time.monotonic() > deadline
-            attendant.attend(iteration + 1, interrupt=is_over or saver.is_asked)
+            monitor.attend(iteration + 1, interrupt=is_over or saver.is_asked)
 
     def finished(reason: str) -> Ended:
         has_sampled = env_steps > (assignment.start_env_steps if assignment.is_fork else 0)
@@ -122,8 +126,8 @@ def _iterate(
                 return finished(f"Reached {stopping.describe('seconds', stop['seconds'])}.")
             continue
         iteration += 1
-        if attendant:
-            attendant.attend(iteration)
+        if monitor:
+            monitor.attend(iteration)
         for event in events:
             shipper.send(event)
         latest: Iteration = events[-1]

@@ -20,7 +20,7 @@ def agents_of(spec: Spec, package: Package | None, problems: Problems) -> tuple[
         return ()
     if spec.is_external:
         has_spaces = all(spec.env_config[name] for name in external_stub.SPACES)
-        return agents_in(external_stub.Outside(**spec.env_config)) if has_spaces else ()
+        return agents_in(external_stub.ExternalStub(**spec.env_config)) if has_spaces else ()
     if recipe.own or not _is_installed(spec.env, package, problems):
         return ()
     if atari.game_of(spec.env) and not recipe.atari_size and not recipe.wrappers:
