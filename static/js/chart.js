@@ -1,6 +1,6 @@
 // One Plotly chart of a run: lines over env steps, with single episodes as dots beneath them.
 
-import { CONFIG, colourAt, css, layout, lineTrace, markerSizes, marksWithin } from "./plots.js";
+import { colourAt, CONFIG, css, layout, lineTrace, markerSizes, marksWithin } from "./plots.js";
 
 function dotTrace(episodes, field, name, colour) {
   return {
@@ -38,7 +38,9 @@ export class Chart {
       const trained = dots.episodes.filter((episode) => !episode.evaluation);
       traces.push(dotTrace(trained, field, "episodes", css("c0")));
       if (evaluated.length) traces.push(dotTrace(evaluated, field, "evaluation episodes", css("c1")));
-      notes.push(dots.stride > 1 ? `Dots: 1 episode in ${dots.stride}, and the best and worst.` : "Dots: every episode.");
+      notes.push(
+        dots.stride > 1 ? `Dots: 1 episode in ${dots.stride}, and the best and worst.` : "Dots: every episode.",
+      );
     }
     lines.forEach((line, index) => {
       const { x, y, superseded } = series.get(line.metric);

@@ -1,7 +1,7 @@
 // The comparison's charts: one for each metric, zoomed together. The URL holds all of the view.
 
 import { offerDownload } from "./figures.js";
-import { CONFIG, asText, colourAt, followFilters, get, layout, lineTrace } from "./plots.js";
+import { asText, colourAt, CONFIG, followFilters, get, layout, lineTrace } from "./plots.js";
 
 const AXES = { env_steps: "env steps", iteration: "iteration", wall_time: "seconds" };
 const MOST_NAMED = 12;
@@ -16,7 +16,9 @@ const OF_BANDS = [...OF_RUNS, "metric", "x", "smooth", "group", "centre", "bette
 /** Returns those fields of the form as a query. REST refuses a run that is gone, so it is left out. */
 function queryOf(names, { runs }) {
   const isGone = (id) => runs.length && !runs.some((run) => run.id === Number(id));
-  return new URLSearchParams([...given()].filter(([name, value]) => names.includes(name) && !(name === "run" && isGone(value))));
+  return new URLSearchParams(
+    [...given()].filter(([name, value]) => names.includes(name) && !(name === "run" && isGone(value))),
+  );
 }
 
 const hover = (name, more = "") => `%{y:.4~g} at %{x:,.6~r}${more}<extra>${asText(name)}</extra>`;
@@ -27,13 +29,19 @@ async function runTraces({ runs, x, smooth }, metric) {
   for (const name of ["x_min", "x_max"]) if (field(name)) query.set(name, field(name));
   // In groups, to stay under the server's limit on the length of a URL.
   const groups = Array.from({ length: Math.ceil(runs.length / 200) }, (_, at) => runs.slice(at * 200, at * 200 + 200));
-  const replies = await Promise.all(groups.map((some) => get(`${grid.dataset.series}?${query}&${some.map((run) => `run=${run.id}`).join("&")}`)));
+  const replies = await Promise.all(
+    groups.map((some) => get(`${grid.dataset.series}?${query}&${some.map((run) => `run=${run.id}`).join("&")}`)),
+  );
   const all = replies.flatMap((reply) => reply.series);
   const widest = Math.max(...all.map((series) => series.x.at(-1) - series.x[0] || 0));
   return all.flatMap((series, place) => {
     if (!series.x.length) return [];
     const label = `${runs[place].id} ${runs[place].name}`;
-    const line = { ...lineTrace(label, series.x, series.smoothed ?? series.y, colourAt(place)), hovertemplate: hover(label), legendgroup: `${place}` };
+    const line = {
+      ...lineTrace(label, series.x, series.smoothed ?? series.y, colourAt(place)),
+      hovertemplate: hover(label),
+      legendgroup: `${place}`,
+    };
     line.meta = { label, columns: { value: series.y, ...(series.smoothed && { smoothed: series.smoothed }) } };
     if (runs.length > MOST_NAMED) line.line.width = 1;
     if (series.x.at(-1) - series.x[0] < widest / 100) {
@@ -41,7 +49,16 @@ async function runTraces({ runs, x, smooth }, metric) {
       line.mode = "lines+markers";
       line.marker.size = series.x.map((_, index) => (index === series.x.length - 1 ? 6 : 0));
     }
-    const raw = { x: series.x, y: series.y, mode: "lines", line: { color: colourAt(place), width: 1 }, opacity: 0.25, hoverinfo: "skip", showlegend: false, legendgroup: `${place}` };
+    const raw = {
+      x: series.x,
+      y: series.y,
+      mode: "lines",
+      line: { color: colourAt(place), width: 1 },
+      opacity: 0.25,
+      hoverinfo: "skip",
+      showlegend: false,
+      legendgroup: `${place}`,
+    };
     return series.smoothed ? [raw, line] : [line];
   });
 }
@@ -52,26 +69,48 @@ function bandTraces(bands, groups) {
     if (!x.length) return [];
     const colour = colourAt(groups.indexOf(group));
     const [fewest, most] = [Math.min(...seeds.filter(Boolean)), Math.max(...seeds)];
-    const label = `${group}${envs.length > 1 ? ` on ${env}` : ""}, ${fewest < most ? `${fewest} to ` : ""}${most} seed${most > 1 ? "s" : ""}${failed ? `, ${failed} failed` : ""}`;
-    const line = { ...lineTrace(label, x, centre, colour), customdata: seeds, hovertemplate: hover(group, "<br>%{customdata} seeds"), legendgroup: `${index}` };
-    line.line.dash = ["solid", "dash", "dot", "dashdot"][(envs.length > 1 ? envs.indexOf(env) : Math.floor(groups.indexOf(group) / 8)) % 4];
+    const label = `${group}${envs.length > 1 ? ` on ${env}` : ""}, ${fewest < most ? `${fewest} to ` : ""}${most} seed${
+      most > 1 ? "s" : ""
+    }${failed ? `, ${failed} failed` : ""}`;
+    const line = {
+      ...lineTrace(label, x, centre, colour),
+      customdata: seeds,
+      hovertemplate: hover(group, "<br>%{customdata} seeds"),
+      legendgroup: `${index}`,
+    };
+    line.line.dash = [
+      "solid",
+      "dash",
+      "dot",
+      "dashdot",
+    ][(envs.length > 1 ? envs.indexOf(env) : Math.floor(groups.indexOf(group) / 8)) % 4];
     line.meta = { label: `${group} on ${env}`, legend: label, columns: { centre, low, high, seeds } };
     // One shape for each stretch that has an interval, which takes two seeds.
     const outline = { x: [], y: [] };
     for (let start = 0, end; start < x.length; start = end + 1) {
-      for (end = start; end < x.length && low[end] !== null; ) end++;
+      for (end = start; end < x.length && low[end] !== null;) end++;
       if (end === start) continue;
       outline.x.push(...x.slice(start, end), ...x.slice(start, end).reverse(), null);
       outline.y.push(...high.slice(start, end), ...low.slice(start, end).reverse(), null);
     }
-    return [{ ...outline, mode: "none", fill: "toself", fillcolor: colour, opacity: 0.18, hoverinfo: "skip", showlegend: false, legendgroup: `${index}` }, line];
+    return [{
+      ...outline,
+      mode: "none",
+      fill: "toself",
+      fillcolor: colour,
+      opacity: 0.18,
+      hoverinfo: "skip",
+      showlegend: false,
+      legendgroup: `${index}`,
+    }, line];
   });
 }
 
 function chartFor(metric) {
   const chart = document.createElement("figure");
   chart.className = "card chart large";
-  chart.innerHTML = '<figcaption><h3></h3><button class="link">Download</button><p></p></figcaption><div class="plot"></div>';
+  chart.innerHTML =
+    '<figcaption><h3></h3><button class="link">Download</button><p></p></figcaption><div class="plot"></div>';
   chart.dataset.metric = chart.querySelector("h3").textContent = metric;
   chart.querySelector("button").onclick = () => offerDownload(chart.querySelector(".plot"), metric);
   return chart;
@@ -88,10 +127,18 @@ function noteOn(traces, { groups, centre }, isFirst) {
   const lines = traces.filter((trace) => trace.meta);
   if (!lines.length) return "None of these runs has this metric.";
   const hidden = field("scale") && lines.some((trace) => trace.y.some((y) => y !== null && y <= 0));
-  const across = `The ${centre === "iqm" ? "interquartile " : ""}mean of the seeds that reach each step, with a 95% interval.`;
-  const carried = groups.length && isFirst && "A seed that fails goes on at the worst value seen, and one that stops at its goal at its last.";
+  const across = `The ${
+    centre === "iqm" ? "interquartile " : ""
+  }mean of the seeds that reach each step, with a 95% interval.`;
+  const carried = groups.length && isFirst &&
+    "A seed that fails goes on at the worst value seen, and one that stops at its goal at its last.";
   const gaps = !groups.length && lines.some((trace) => trace.y.includes(null));
-  return [groups.length && across, carried, gaps && "Gaps: NaN or infinity.", hidden && "A log axis hides values of 0 or less."].filter(Boolean).join(" ");
+  return [
+    groups.length && across,
+    carried,
+    gaps && "Gaps: NaN or infinity.",
+    hidden && "A log axis hides values of 0 or less.",
+  ].filter(Boolean).join(" ");
 }
 
 async function draw() {
@@ -99,7 +146,11 @@ async function draw() {
   const metrics = view.runs.length ? view.metric : [];
   for (const link of document.querySelectorAll("[data-of]")) link.href = link.dataset.of + queryOf(OF_RUNS, view);
   const bands = view.groups.length ? (await get(`${grid.dataset.bands}?${queryOf(OF_BANDS, view)}`)).bands : null;
-  const all = await Promise.all(metrics.map((metric) => (bands ? bandTraces(bands.filter((band) => band.metric === metric), view.groups) : runTraces(view, metric))));
+  const all = await Promise.all(
+    metrics.map((
+      metric,
+    ) => (bands ? bandTraces(bands.filter((band) => band.metric === metric), view.groups) : runTraces(view, metric))),
+  );
   if (JSON.stringify([...grid.children].map((chart) => chart.dataset.metric)) !== JSON.stringify(metrics)) {
     grid.querySelectorAll(".plot").forEach((plot) => Plotly.purge(plot));
     grid.replaceChildren(...metrics.map(chartFor));
@@ -127,7 +178,8 @@ for (const name of ["x", "q"]) {
 }
 document.addEventListener("change", ({ target }) => target.closest("#verdict") && form.requestSubmit());
 setInterval(() => {
-  const isBusy = document.hidden || document.activeElement.matches("input, select") || document.querySelector("dialog[open]");
+  const isBusy = document.hidden || document.activeElement.matches("input, select") ||
+    document.querySelector("dialog[open]");
   if ("live" in document.getElementById("found").dataset && !isBusy) form.requestSubmit();
 }, 5000);
 followFilters(draw);

@@ -11,12 +11,14 @@ const newId = () => crypto.getRandomValues(new Uint32Array(1))[0].toString(36);
 
 /** Returns the form with the draft in it, or null if the server refuses to draw it. */
 async function redraw(draft) {
-  for (; ; await pause()) {
+  for (;; await pause()) {
     await connected();
     const body = new URLSearchParams(draft.fields);
     body.set("csrfmiddlewaretoken", drawn.elements.csrfmiddlewaretoken.value);
     body.set("restore", address.searchParams.get("tab") ?? body.get("tab"));
-    const page = await fetch(drawn.action, { method: "POST", body }).then((response) => response.text()).catch(() => null);
+    const page = await fetch(drawn.action, { method: "POST", body }).then((response) => response.text()).catch(() =>
+      null
+    );
     if (page !== null) return new DOMParser().parseFromString(page, "text/html").getElementById("editor");
   }
 }

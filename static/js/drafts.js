@@ -12,7 +12,10 @@ export function store(user, draft) {
 function list(box) {
   const links = draftsOf(box.dataset.user).filter((draft) => !draft.isLaunched).map(({ id, name, savedAt }) => {
     const time = new Date(savedAt).toLocaleTimeString([], { timeStyle: "short" });
-    return Object.assign(document.createElement("a"), { href: `${box.dataset.editor}?draft=${id}`, textContent: `${name ?? "Draft"}, ${time}` });
+    return Object.assign(document.createElement("a"), {
+      href: `${box.dataset.editor}?draft=${id}`,
+      textContent: `${name ?? "Draft"}, ${time}`,
+    });
   });
   box.querySelector("span").replaceChildren(...links);
   box.hidden = !links.length;

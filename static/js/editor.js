@@ -98,7 +98,9 @@ plan?.addEventListener("htmx:afterSwap", () => {
   showProblems();
 });
 
-for (const failure of ["htmx:sendError", "htmx:responseError"]) plan?.addEventListener(failure, () => plan.classList.add("stale"));
+for (const failure of ["htmx:sendError", "htmx:responseError"]) {
+  plan?.addEventListener(failure, () => plan.classList.add("stale"));
+}
 
 form.querySelectorAll("[data-widget]").forEach(enhance);
 if (plan) showProblems();

@@ -1,6 +1,6 @@
 // The episode explorer's charts. They follow the filters, and a region of the dots sets them.
 
-import { CONFIG, asText, colourAt, css, followFilters, get, layout, lineTrace, marksWithin } from "./plots.js";
+import { asText, colourAt, CONFIG, css, followFilters, get, layout, lineTrace, marksWithin } from "./plots.js";
 
 const form = document.getElementById("filters");
 const explorer = document.getElementById("explorer");
@@ -25,18 +25,51 @@ function drawDots({ dots, stride, modules, pool }) {
     marker: { color: colourAt(place(key)), size: 5, opacity: dots.length > 300 ? 0.4 : 0.8 },
     hovertemplate: "episode %{customdata[1]:,}<br>%{y:.4~g}",
   }));
-  say("dots", `${stride > 1 ? `1 episode in ${stride.toLocaleString("en")}. ` : ""}Drag over a region to list its episodes, or click a dot to open one.`);
-  const frame = { ...framed(traces.length > 1, pool, dots.map((dot) => dot[2])), dragmode: "select", selectdirection: "d" };
-  return Plotly.react(plotOf("dots"), traces, frame, { ...CONFIG, modeBarButtons: [["select2d", ...CONFIG.modeBarButtons[0]]] });
+  say(
+    "dots",
+    `${
+      stride > 1 ? `1 episode in ${stride.toLocaleString("en")}. ` : ""
+    }Drag over a region to list its episodes, or click a dot to open one.`,
+  );
+  const frame = {
+    ...framed(traces.length > 1, pool, dots.map((dot) => dot[2])),
+    dragmode: "select",
+    selectdirection: "d",
+  };
+  return Plotly.react(plotOf("dots"), traces, frame, {
+    ...CONFIG,
+    modeBarButtons: [["select2d", ...CONFIG.modeBarButtons[0]]],
+  });
 }
 
 function drawDensity({ density, subjects, pool }) {
-  say("density", `${subjects.length ? `Of ${subjects.slice(0, 4).join(", ")}. ` : ""}The share of each column’s dots at each level. Line: their median.`);
+  say(
+    "density",
+    `${
+      subjects.length ? `Of ${subjects.slice(0, 4).join(", ")}. ` : ""
+    }The share of each column’s dots at each level. Line: their median.`,
+  );
   if (!density) return Plotly.react(plotOf("density"), [], layout(false), CONFIG);
   const { x, y, shares, medians } = density;
   const middles = medians.map((_, index) => Math.round((x[index] + x[index + 1]) / 2));
-  const cells = { type: "heatmap", x, y, z: shares, zmin: 0, zmax: Math.max(...shares.flat()), colorscale: shades(), colorbar: BAR, hoverongaps: false, hovertemplate: "%{z:.1%} near %{y:.4~g}<extra></extra>" };
-  return Plotly.react(plotOf("density"), [cells, lineTrace("median", middles, medians, css("text"))], framed(false, pool, x), CONFIG);
+  const cells = {
+    type: "heatmap",
+    x,
+    y,
+    z: shares,
+    zmin: 0,
+    zmax: Math.max(...shares.flat()),
+    colorscale: shades(),
+    colorbar: BAR,
+    hoverongaps: false,
+    hovertemplate: "%{z:.1%} near %{y:.4~g}<extra></extra>",
+  };
+  return Plotly.react(
+    plotOf("density"),
+    [cells, lineTrace("median", middles, medians, css("text"))],
+    framed(false, pool, x),
+    CONFIG,
+  );
 }
 
 function drawPairings({ x: ends, begins, pairings, pairings_left_out: leftOut, pool }) {
@@ -57,9 +90,17 @@ function drawPairings({ x: ends, begins, pairings, pairings_left_out: leftOut, p
     hoverongaps: false,
     hovertemplate: "%{y}<br>%{customdata:,} episodes, %{z:.0%}<extra></extra>",
   };
-  say("pairings", `The share of episodes in which a module played an agent.${leftOut ? ` The ${leftOut} rarest pairings are left out.` : ""}`);
+  say(
+    "pairings",
+    `The share of episodes in which a module played an agent.${
+      leftOut ? ` The ${leftOut} rarest pairings are left out.` : ""
+    }`,
+  );
   const frame = framed(false, pool, x);
-  return Plotly.react(plot, [cells], { ...frame, yaxis: { ...frame.yaxis, type: "category", autorange: "reversed", dtick: 1, showgrid: false } }, CONFIG);
+  return Plotly.react(plot, [cells], {
+    ...frame,
+    yaxis: { ...frame.yaxis, type: "category", autorange: "reversed", dtick: 1, showgrid: false },
+  }, CONFIG);
 }
 
 function drawLines({ x, lines, modules, pool }) {
@@ -114,7 +155,9 @@ followFilters(async () => {
   }
 });
 
-for (const choice of document.querySelectorAll("select[form=filters]")) choice.addEventListener("change", () => form.requestSubmit());
+for (const choice of document.querySelectorAll("select[form=filters]")) {
+  choice.addEventListener("change", () => form.requestSubmit());
+}
 
 document.addEventListener("click", (event) => {
   const { sort } = event.target.dataset;

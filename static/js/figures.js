@@ -6,17 +6,31 @@ const dialog = document.getElementById("figure");
 const fields = dialog.querySelector("form").elements;
 
 /** A spreadsheet would run text that begins like a formula. */
-const cell = (value) => (typeof value === "string" ? `"${value.replace(/^(?=[=+\-@\t\r])/, "'").replaceAll('"', '""')}"` : (value ?? ""));
+const cell = (
+  value,
+) => (typeof value === "string" ? `"${value.replace(/^(?=[=+\-@\t\r])/, "'").replaceAll('"', '""')}"` : (value ?? ""));
 
 function asCsv(plot) {
   const lines = plot.data.filter((trace) => trace.meta);
   const header = ["line", fields.x.value, ...Object.keys(lines[0]?.meta.columns ?? {})];
-  const rows = lines.flatMap(({ x, meta }) => x.map((each, at) => [meta.label, each, ...Object.values(meta.columns).map((column) => column[at])]));
-  return URL.createObjectURL(new Blob([[header, ...rows].map((row) => `${row.map(cell)}\r\n`).join("")], { type: "text/csv" }));
+  const rows = lines.flatMap(({ x, meta }) =>
+    x.map((each, at) => [meta.label, each, ...Object.values(meta.columns).map((column) => column[at])])
+  );
+  return URL.createObjectURL(
+    new Blob([[header, ...rows].map((row) => `${row.map(cell)}\r\n`).join("")], { type: "text/csv" }),
+  );
 }
 
 function asImage(plot, format) {
-  const axis = (name, text) => ({ ...plot.layout[name], title: { text: asText(text), standoff: 8 }, gridcolor: "#e6e6e6", zerolinecolor: "#e6e6e6", linecolor: "#000", showline: true, ticks: "outside" });
+  const axis = (name, text) => ({
+    ...plot.layout[name],
+    title: { text: asText(text), standoff: 8 },
+    gridcolor: "#e6e6e6",
+    zerolinecolor: "#e6e6e6",
+    linecolor: "#000",
+    showline: true,
+    ticks: "outside",
+  });
   const size = Number(fields.font.value);
   const layout = {
     title: { text: asText(fields.title.value) },

@@ -16,7 +16,11 @@ function say(text, kind = "muted") {
 
 function list({ trial, run, news, error, of }) {
   const row = rows.insertRow();
-  const name = Object.assign(document.createElement(run ? "a" : "span"), { textContent: trial }, run && { href: `/runs/${run}` });
+  const name = Object.assign(
+    document.createElement(run ? "a" : "span"),
+    { textContent: trial },
+    run && { href: `/runs/${run}` },
+  );
   row.insertCell().append(name);
   const result = error || news[0].toUpperCase() + news.slice(1);
   Object.assign(row.insertCell(), { textContent: result, className: error ? "error" : "" });
@@ -35,7 +39,10 @@ function explain(request) {
     say("You were signed out, so nothing was imported. Press Import again once you are signed in.", "error");
     connected(); // It offers a sign-in, and then gives the form its new token.
   } else if (request.status === 403) {
-    say("Nothing was imported: either your sign-in has changed, or you are no member of that project. Press Import to try again.", "error");
+    say(
+      "Nothing was imported: either your sign-in has changed, or you are no member of that project. Press Import to try again.",
+      "error",
+    );
     connected();
   } else if (request.status === 413) {
     say("A proxy in front of rlweb refused a file of this size. Import it in parts.", "error");
@@ -46,7 +53,9 @@ function explain(request) {
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  if (form.elements.zip.files[0].size > 2 ** 30) return say("It is larger than 1 GB. Leave out the checkpoints.", "error");
+  if (form.elements.zip.files[0].size > 2 ** 30) {
+    return say("It is larger than 1 GB. Leave out the checkpoints.", "error");
+  }
   const request = new XMLHttpRequest();
   const button = form.querySelector("button");
   const hasLines = () => request.getResponseHeader("Content-Type") === "application/jsonl";

@@ -7,7 +7,8 @@ function make(tag, properties = {}, ...children) {
   return element;
 }
 
-const link = (text, ariaLabel, onclick) => make("button", { type: "button", className: "link", ariaLabel, onclick }, text);
+const link = (text, ariaLabel, onclick) =>
+  make("button", { type: "button", className: "link", ariaLabel, onclick }, text);
 
 function cross(ariaLabel, onclick) {
   const button = link("✕", ariaLabel, onclick);
@@ -29,7 +30,8 @@ function cell(values, index, ariaLabel, store) {
 function restructure(source, text) {
   source.value = text;
   enhance(source);
-  [...source.parentElement.querySelectorAll("input:not([hidden]), button")].findLast((each) => each.matches("input"))?.focus();
+  [...source.parentElement.querySelectorAll("input:not([hidden]), button")].findLast((each) => each.matches("input"))
+    ?.focus();
   source.dispatchEvent(new Event("input", { bubbles: true }));
 }
 
@@ -47,12 +49,14 @@ function layers(source) {
   if (!/^[\d\s,]*$/.test(shown) || /\d,\d/.test(shown)) return null;
   const sizes = shown.split(",").map((size) => size.trim()).filter(Boolean);
   const text = (all) => all.map(asItem).join(", ") || "[]";
-  const cells = sizes.map((_, index) => make(
-    "span",
-    {},
-    cell(sizes, index, `Size of layer ${index + 1}`, () => (source.value = text(sizes))),
-    cross(`Remove layer ${index + 1}`, () => restructure(source, text(sizes.toSpliced(index, 1)))),
-  ));
+  const cells = sizes.map((_, index) =>
+    make(
+      "span",
+      {},
+      cell(sizes, index, `Size of layer ${index + 1}`, () => (source.value = text(sizes))),
+      cross(`Remove layer ${index + 1}`, () => restructure(source, text(sizes.toSpliced(index, 1)))),
+    )
+  );
   source.hidden = true;
   return [...cells, link("Add a layer", null, () => restructure(source, text([...sizes, sizes.at(-1) ?? "64"])))];
 }
@@ -78,7 +82,9 @@ function plot(pairs) {
   const path = [...points, [lastStep * 1.2, points.at(-1)[1]]].map(([step, value]) => `${x(step)} ${y(value)}`);
   return `<svg viewBox="0 0 320 78" role="img" aria-label="The schedule over env steps">
     <path class="axis" d="M52 4V62H320"/><path class="curve" d="M${path.join("L")}"/>
-    <text x="47" y="12" text-anchor="end">${Number(highest.toPrecision(3))}</text><text x="47" y="65" text-anchor="end">0</text>
+    <text x="47" y="12" text-anchor="end">${
+    Number(highest.toPrecision(3))
+  }</text><text x="47" y="65" text-anchor="end">0</text>
     <text x="272" y="75" text-anchor="middle">${lastStep.toLocaleString("en")} steps</text></svg>`;
 }
 
@@ -97,17 +103,19 @@ function schedule(source) {
     source.value = text(pairs);
     figure.innerHTML = plot(pairs);
   };
-  const rows = pairs.map((pair, index) => make(
-    "div",
-    { className: "row" },
-    cell(pair, 0, `Env step of point ${index + 1}`, store),
-    "→",
-    cell(pair, 1, `Value at point ${index + 1}`, store),
-    cross(`Remove point ${index + 1}`, () => {
-      const left = pairs.toSpliced(index, 1);
-      restructure(source, left.length > 1 ? text(left) : left[0]?.[1] ?? "");
-    }),
-  ));
+  const rows = pairs.map((pair, index) =>
+    make(
+      "div",
+      { className: "row" },
+      cell(pair, 0, `Env step of point ${index + 1}`, store),
+      "→",
+      cell(pair, 1, `Value at point ${index + 1}`, store),
+      cross(`Remove point ${index + 1}`, () => {
+        const left = pairs.toSpliced(index, 1);
+        restructure(source, left.length > 1 ? text(left) : left[0]?.[1] ?? "");
+      }),
+    )
+  );
   const further = () => [`${numberIn(pairs.at(-1)[0]) * 2 || 100000}`, pairs.at(-1)[1]];
   source.hidden = true;
   return [...rows, link("Add a point", null, () => restructure(source, text([...pairs, further()]))), figure];
@@ -135,7 +143,12 @@ export function asList(source) {
     return source;
   }
   const values = new Set([...source.options].map((option) => option.text));
-  const input = make("input", { id: source.id, name: source.name, value: `{grid_search: [${[...values].join(", ")}]}`, autocomplete: "off" });
+  const input = make("input", {
+    id: source.id,
+    name: source.name,
+    value: `{grid_search: [${[...values].join(", ")}]}`,
+    autocomplete: "off",
+  });
   source.replaceWith(input);
   return input;
 }

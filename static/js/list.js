@@ -20,7 +20,9 @@ function question({ ask, after }, chosen) {
 /** Returns the list's filters as a comparison or an export takes them. */
 function filters() {
   const typed = new FormData(document.getElementById("filters"));
-  const conditions = ["algorithm", "env"].filter((name) => typed.get(name)).map((name) => `${name} = "${typed.get(name)}"`);
+  const conditions = ["algorithm", "env"].filter((name) => typed.get(name)).map((name) =>
+    `${name} = "${typed.get(name)}"`
+  );
   typed.set("q", [typed.get("q"), ...conditions].join(" ").trim());
   return [...typed].filter(([name, value]) => value && ["q", "state", "project", "archived"].includes(name));
 }
@@ -54,7 +56,9 @@ function show() {
 if (form) {
   document.addEventListener("change", ({ target }) => {
     if (!target.closest(".tick")) return;
-    for (const box of target.id === "tick-all" ? boxes() : [target]) ticked[target.checked ? "add" : "delete"](box.value);
+    for (const box of target.id === "tick-all" ? boxes() : [target]) {
+      ticked[target.checked ? "add" : "delete"](box.value);
+    }
     show();
   });
   document.getElementById("untick").addEventListener("click", () => {

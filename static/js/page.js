@@ -52,4 +52,7 @@ addEventListener("submit", (event) => {
 });
 
 // A form with a field `back` is told the page's query as it now stands.
-addEventListener("submit", ({ target }) => target.elements.back && (target.elements.back.value = location.search.slice(1)));
+addEventListener(
+  "submit",
+  ({ target }) => target.elements.back && (target.elements.back.value = location.search.slice(1)),
+);

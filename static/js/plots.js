@@ -38,7 +38,15 @@ export function layout(hasLegend, pool = []) {
       y1: 1,
       line: { color: css("muted"), width: 1, dash: "dot" },
       opacity: 0.7,
-      label: { text: index % labelled ? "" : module.split("_").at(-1), textposition: "start", textangle: 0, xanchor: "left", yanchor: "bottom", padding: 2, font: { size: 10 } },
+      label: {
+        text: index % labelled ? "" : module.split("_").at(-1),
+        textposition: "start",
+        textangle: 0,
+        xanchor: "left",
+        yanchor: "bottom",
+        padding: 2,
+        font: { size: 10 },
+      },
     })),
   };
 }

@@ -2,12 +2,17 @@
 
 import { get } from "./plots.js";
 
-const figure = (value) => (value === null || Number.isNaN(value) ? "NaN" : Number(value.toPrecision(4)).toLocaleString("en", { maximumSignificantDigits: 6 }));
+const figure = (
+  value,
+) => (value === null || Number.isNaN(value)
+  ? "NaN"
+  : Number(value.toPrecision(4)).toLocaleString("en", { maximumSignificantDigits: 6 }));
 
 /** One agent's row. The trace has a pair of step and value for each action and each reward. */
 class Row {
   constructor(element, trace, seek) {
-    const of = (byAgent) => new Map(Object.hasOwn(byAgent, element.dataset.agent) ? byAgent[element.dataset.agent] : []);
+    const of = (byAgent) =>
+      new Map(Object.hasOwn(byAgent, element.dataset.agent) ? byAgent[element.dataset.agent] : []);
     this.cell = (name) => element.querySelector(`.${name}`);
     this.actions = of(trace.actions);
     this.rewards = of(trace.rewards);
@@ -24,9 +29,13 @@ class Row {
     const firsts = [...this.actions].map(([step, action]) => [step, Number([action].flat(9)[0]) || 0]);
     const level = scale(firsts.map(([, value]) => value), 34, 9);
     const margin = trace.steps / 50;
-    this.cell("trace").innerHTML = `<svg viewBox="${-margin} 0 ${trace.steps + 2 * margin} 46" preserveAspectRatio="none" aria-hidden="true">
+    this.cell("trace").innerHTML = `<svg viewBox="${-margin} 0 ${
+      trace.steps + 2 * margin
+    } 46" preserveAspectRatio="none" aria-hidden="true">
       <path d="M0 ${y(0)}${finite.map((total, step) => `H${step}V${y(total)}`).join("")}"/>
-      <path class="actions" d="${firsts.map(([step, value]) => `M${step} ${level(value)}h0.001`).join("")}"/><path class="now"/></svg>`;
+      <path class="actions" d="${
+      firsts.map(([step, value]) => `M${step} ${level(value)}h0.001`).join("")
+    }"/><path class="now"/></svg>`;
     this.cell("trace").firstChild.addEventListener("click", ({ offsetX, currentTarget }) => {
       seek(Math.round((offsetX / currentTarget.clientWidth) * (trace.steps + 2 * margin) - margin));
     });
@@ -53,7 +62,9 @@ class Player {
     Object.assign(this, { element, video, trace, timer: null });
     this.scrubber = element.querySelector("input[type=range]");
     this.button = element.querySelector(".play");
-    this.rows = [...element.querySelectorAll("[data-agent]")].map((row) => new Row(row, trace, (step) => this.seek(step)));
+    this.rows = [...element.querySelectorAll("[data-agent]")].map((row) =>
+      new Row(row, trace, (step) => this.seek(step))
+    );
     this.scrubber.addEventListener("input", () => this.seek(this.scrubber.valueAsNumber));
     this.button.addEventListener("click", () => (this.timer ? this.seek(this.step) : this.play()));
     this.seek(0);
@@ -63,8 +74,12 @@ class Player {
   show(step) {
     const { steps, texts } = this.trace;
     this.scrubber.value = this.step = Math.max(0, Math.min(step, steps));
-    this.element.querySelector("output").textContent = `step ${this.step.toLocaleString("en")} of ${steps.toLocaleString("en")}`;
-    if (texts.length && !this.video) Object.assign(this.element.querySelector(".frame"), { hidden: false, textContent: texts[this.step] ?? "" });
+    this.element.querySelector("output").textContent = `step ${this.step.toLocaleString("en")} of ${
+      steps.toLocaleString("en")
+    }`;
+    if (texts.length && !this.video) {
+      Object.assign(this.element.querySelector(".frame"), { hidden: false, textContent: texts[this.step] ?? "" });
+    }
     for (const row of this.rows) row.show(this.step);
   }
 
@@ -90,7 +105,9 @@ class Player {
       const speed = document.getElementById("speed");
       const isFilmed = this.video && Math.floor(position) < frames - 1 && !this.video.error;
       if (this.video) this.video.playbackRate = speed.value;
-      position = isFilmed ? (this.video.ended ? frames - 1 : this.video.currentTime * rate) : position + ((now - before) / 1000) * rate * speed.value;
+      position = isFilmed
+        ? (this.video.ended ? frames - 1 : this.video.currentTime * rate)
+        : position + ((now - before) / 1000) * rate * speed.value;
       before = now;
       if (position >= steps) this.seek(steps);
       else this.show(Math.floor(position));
@@ -102,8 +119,13 @@ let players;
 
 function setStage() {
   players = Promise.all([...document.querySelectorAll(".player")].map(Player.load));
-  document.getElementById("play-all")?.addEventListener("click", async () => (await players).forEach((player) => player.play(0)));
-  for (const choice of document.querySelectorAll("select[form=showing]")) choice.addEventListener("change", () => choice.form.submit());
+  document.getElementById("play-all")?.addEventListener(
+    "click",
+    async () => (await players).forEach((player) => player.play(0)),
+  );
+  for (const choice of document.querySelectorAll("select[form=showing]")) {
+    choice.addEventListener("change", () => choice.form.submit());
+  }
 }
 
 /** Gives a select the options of a template, and keeps what was chosen. */

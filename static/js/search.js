@@ -7,7 +7,9 @@ const items = [...form.querySelectorAll("[data-field]")];
 const folds = [...form.querySelectorAll("section details.more")];
 let openBefore = null;
 
-const names = (item) => `${item.dataset.field} ${item.dataset.formerly ?? ""} ${item.closest("section").dataset.formerly ?? ""}`.toLowerCase();
+const names = (item) =>
+  `${item.dataset.field} ${item.dataset.formerly ?? ""} ${item.closest("section").dataset.formerly ?? ""}`
+    .toLowerCase();
 const prose = (item) => `${names(item)} ${item.querySelector(".help, td")?.textContent.toLowerCase()}`;
 
 function filter() {

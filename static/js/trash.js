@@ -4,7 +4,7 @@ const form = document.getElementById("deleted");
 
 function show({ target }) {
   const boxes = [...form.querySelectorAll("td.tick input")];
-  if (target.id === "tick-all") for (const box of boxes) box.checked = target.checked;
+  if (target.id === "tick-all") { for (const box of boxes) box.checked = target.checked; }
   const ticked = boxes.filter((box) => box.checked);
   const runs = ticked.reduce((sum, box) => sum + Number(box.dataset.runs), 0);
   document.getElementById("with-ticks").hidden = !ticked.length;
