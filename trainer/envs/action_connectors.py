@@ -1,52 +1,83 @@
 """Connectors on the way from a module to its environment."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import tree
 from gymnasium.spaces import Dict, Tuple
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.core.columns import Columns
-from ray.rllib.core.rl_module import MultiRLModule
+from ray.rllib.core.rl_module import MultiRLModule, RLModule
 
 from trainer.envs.actions import module_space
+from trainer.envs.interfaces import AgentID, Space
+
+if TYPE_CHECKING:
+    import torch
+    from ray.rllib.core.distribution.distribution import Distribution
 
 
 class ModuleActionSpaces(ConnectorV2):
     """Tells the connectors after it, RLlib's scaling among them, which spaces the modules act in.
 
-    `own` are the agents that a network of the user's own may play.
+    `several` is true in a multi-agent run. `own` lists the agents that a custom network may play.
     """
 
-    def __init__(self, *given: Any, several: bool, own: Sequence[Any], **options: Any) -> None:
+    def __init__(
+        self, *args: object, several: bool, own: Sequence[AgentID], **kwargs: object
+    ) -> None:
         self.several, self.own = several, own
-        super().__init__(*given, **options)
+        super().__init__(*args, **kwargs)
 
-    def recompute_output_action_space(self, observations: Any, actions: Any) -> Any:
+    def recompute_output_action_space(self, observations: Space, actions: Any) -> Space:
         if not self.several:
             return module_space(actions, is_own=bool(self.own))
-        return Dict({a: module_space(space, is_own=a in self.own) for a, space in actions.items()})
+        return Dict(
+            {
+                agent: module_space(space, is_own=agent in self.own)
+                for agent, space in actions.items()
+            }
+        )
 
-    def __call__(self, *, batch: Any, **_: Any) -> Any:
+    def __call__(self, *, batch: dict[str, Any], **_: object) -> dict[str, Any]:
         return batch
 
 
 class DrawNestedActions(ConnectorV2):
     """Draws Dict and Tuple actions ahead of RLlib's `GetActions`, which then leaves them alone."""
 
-    def __call__(self, *, rl_module: Any, batch: Any, explore: Any = None, **_: Any) -> Any:
-        several = isinstance(rl_module, MultiRLModule)
-        for name, output in batch.items() if several else [(None, batch)]:
-            module = rl_module[name] if several else rl_module
+    def __call__(
+        self,
+        *,
+        rl_module: RLModule,
+        batch: dict[str, Any],
+        explore: bool | None = None,
+        **_: object,
+    ) -> dict[str, Any]:
+        if isinstance(rl_module, MultiRLModule):
+            outputs = [(rl_module[module_id], output) for module_id, output in batch.items()]
+        else:
+            outputs = [(rl_module, batch)]
+        for module, output in outputs:
             has_logits = Columns.ACTION_DIST_INPUTS in output and Columns.ACTIONS not in output
             if has_logits and isinstance(module.action_space, Dict | Tuple):
-                use = "exploration" if explore else "inference"
-                kind = getattr(module, f"get_{use}_action_dist_cls")()
-                output |= drawn(kind, output[Columns.ACTION_DIST_INPUTS], explore=explore) | output
+                distribution_class = action_distribution_class(module, explore=bool(explore))
+                logits = output[Columns.ACTION_DIST_INPUTS]
+                output |= sample_actions(distribution_class, logits, explore=bool(explore)) | output
         return batch
 
 
-def drawn(distribution_class: Any, logits: Any, *, explore: bool) -> dict[str, Any]:
+def action_distribution_class(module: RLModule, *, explore: bool) -> type[Distribution]:
+    if explore:
+        return module.get_exploration_action_dist_cls()
+    return module.get_inference_action_dist_cls()
+
+
+def sample_actions(
+    distribution_class: type[Distribution], logits: torch.Tensor, *, explore: bool
+) -> dict[str, Any]:
     """Returns actions and their log-probabilities, each with the leading axes of the logits.
 
     RLlib's sum over the parts of a nested action broadcasts wrongly if there is a time axis, or if

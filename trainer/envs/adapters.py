@@ -1,7 +1,9 @@
-"""Any environment in the form that RLlib's env runners take."""
+"""Adapts any environment to the form that RLlib's env runners take."""
+
+from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv, PettingZooEnv
@@ -9,13 +11,17 @@ from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv, Petting
 from trainer.envs import registry
 from trainer.envs.agents import spaces_in
 from trainer.envs.guards import CheckOutcomes, DecodeActions, SeedEverything
+from trainer.envs.interfaces import AgentID, GymEnv, RawEnv, ResetResult, SpacePair, StepResult
 from trainer.envs.ledger import Ledger
+
+if TYPE_CHECKING:
+    from pettingzoo import AECEnv, ParallelEnv
 
 
 class _WithAllAgents:
-    """RLlib's wrappers know only the agents present at the first reset."""
+    """Declares every possible agent. RLlib's wrappers know only those of the first reset."""
 
-    def __init__(self, game: Any) -> None:
+    def __init__(self, game: ParallelEnv | AECEnv) -> None:
         super().__init__(game)  # type: ignore[call-arg]
         spaces = spaces_in(game)
         self.possible_agents, self.agents = list(spaces), list(spaces)
@@ -29,32 +35,43 @@ class _WithAllAgents:
 
 
 class ParallelGame(_WithAllAgents, ParallelPettingZooEnv):
-    def step(self, action_dict: dict[Any, Any]) -> Any:
+    def step(self, action_dict: dict[AgentID, Any]) -> StepResult:
         observations, rewards, terminated, truncated, infos = self.game.step(action_dict)
         return observations, rewards, *_ended(self.game, terminated, truncated), infos
 
 
 class TurnBasedGame(_WithAllAgents, PettingZooEnv):
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        """RLlib's leaves out the first info, which may hold an action mask."""
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> ResetResult:
+        """Adds the first info, which RLlib's wrapper leaves out and which may hold a mask."""
         observations, _ = super().reset(seed=seed, options=options)
         return observations, {agent: self.game.infos[agent] for agent in observations}
 
-    def step(self, action_dict: dict[Any, Any]) -> Any:
+    def step(self, action_dict: dict[AgentID, Any]) -> StepResult:
         observations, rewards, terminated, truncated, infos = super().step(action_dict)
         return observations, rewards, *_ended(self.game, terminated, truncated), infos
 
 
-def _ended(game: Any, *flags: Mapping[Any, Any]) -> tuple[dict[Any, bool], dict[Any, bool]]:
-    """RLlib's wrappers miss the end of a game in which some terminate and others are truncated."""
-    terminated, truncated = ({a: bool(v) for a, v in f.items() if a != "__all__"} for f in flags)
-    is_over = not game.agents or all(done or truncated.get(a) for a, done in terminated.items())
-    whole = is_over and all(terminated.values())
-    return terminated | {"__all__": whole}, truncated | {"__all__": is_over and not whole}
+def _ended(
+    game: ParallelEnv | AECEnv, terminated: dict[AgentID, bool], truncated: dict[AgentID, bool]
+) -> tuple[dict[AgentID, bool], dict[AgentID, bool]]:
+    """Returns `terminated` and `truncated`, each with the right value for `__all__`.
+
+    RLlib's wrappers miss the end of a game in which some agents terminate and others are truncated.
+    """
+    terminated = {agent: bool(flag) for agent, flag in terminated.items() if agent != "__all__"}
+    truncated = {agent: bool(flag) for agent, flag in truncated.items() if agent != "__all__"}
+    is_over = not game.agents or all(
+        terminated[agent] or truncated.get(agent) for agent in terminated
+    )
+    terminated["__all__"] = is_over and all(terminated.values())
+    truncated["__all__"] = is_over and not terminated["__all__"]
+    return terminated, truncated
 
 
-def _declare(env: Any, spaces: Mapping[Any, tuple[Any, Any]]) -> None:
-    """Fills in what a MultiAgentEnv leaves unsaid, since RLlib's vector of them reads it all."""
+def _declare_spaces(env: MultiAgentEnv, spaces: Mapping[AgentID, SpacePair]) -> None:
+    """Fills in the agents and spaces that the environment leaves out. RLlib reads them all."""
     if not env.possible_agents:
         env.possible_agents = list(spaces)
     if env.observation_spaces is None:
@@ -63,15 +80,18 @@ def _declare(env: Any, spaces: Mapping[Any, tuple[Any, Any]]) -> None:
         env.action_spaces = {agent: pair[1] for agent, pair in spaces.items()}
 
 
-def for_rllib(env: Any) -> Any:
+def for_rllib(env: RawEnv) -> GymEnv:
     """Returns the environment with RLlib's interface. It still takes its own actions."""
-    if registry.is_game(env, "ParallelEnv", "AECEnv"):
-        env = ParallelGame(env) if registry.is_game(env, "ParallelEnv") else TurnBasedGame(env)
+    if registry.is_game(env, "ParallelEnv"):
+        env = ParallelGame(env)
+    elif registry.is_game(env, "AECEnv"):
+        env = TurnBasedGame(env)
     if not isinstance(env.unwrapped, MultiAgentEnv):
         return CheckOutcomes(SeedEverything(env))
-    _declare(env.unwrapped, spaces_in(env))
+    _declare_spaces(env.unwrapped, spaces_in(env))
     return Ledger(CheckOutcomes(SeedEverything(env)))
 
 
-def make_for_rllib(env_id: str, env_config: Mapping[str, Any]) -> Any:
+def make_for_rllib(env_id: str, env_config: Mapping[str, Any]) -> GymEnv:
+    """Returns an installed environment with RLlib's interface, taking a module's actions."""
     return DecodeActions(for_rllib(registry.make(env_id, env_config)))

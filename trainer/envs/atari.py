@@ -1,8 +1,13 @@
 """Atari's ids, which are known with or without ale-py, and its usual preprocessing."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from trainer.envs.interfaces import GymEnv
 
 _GAMES = """Adventure AirRaid Alien Amidar Assault Asterix Asteroids Atlantis BankHeist BattleZone
     BeamRider Berzerk Bowling Boxing Breakout Carnival Centipede ChopperCommand CrazyClimber
@@ -17,15 +22,16 @@ _ID = re.compile(
 
 
 def game_of(env_id: str) -> str | None:
-    """None unless the id is of an Atari game that is played from its screen."""
-    found = _ID.fullmatch(env_id)
-    return (found[1] or found[2]) if found else None
+    """Returns the game's name, or None unless the id is of an Atari game played from pixels."""
+    match = _ID.fullmatch(env_id)
+    return (match[1] or match[2]) if match else None
 
 
-def preprocessed(env_id: str, env_config: Mapping[str, Any], size: int) -> Any:
-    """An episode is a whole game, and its rewards are the game's own points.
+def preprocessed(env_id: str, env_config: Mapping[str, Any], size: int) -> GymEnv:
+    """Returns the game with the usual preprocessing, in frames of `size` by `size` pixels.
 
-    RLlib's wrapper ends an episode at each lost life, so its returns match no published score.
+    An episode is a whole game, and its rewards are the game's own points. RLlib's wrapper ends an
+    episode at each lost life, so its returns match no published score.
     """
     import gymnasium
 

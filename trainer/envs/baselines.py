@@ -1,4 +1,4 @@
-"""A module with no network, which acts at random or always alike."""
+"""A module with no network, which acts at random or always takes the same action."""
 
 from copy import deepcopy
 from typing import Any
@@ -14,23 +14,25 @@ from trainer.envs.actions import normalize
 
 
 class Baseline(RLModule):
-    """Not one of torch's, since RLlib cannot make an optimizer for no parameters.
+    """A random or fixed policy. It is no torch module, since RLlib's optimizer needs parameters.
 
     It draws from NumPy's global generator, which RLlib seeds. A fixed action ignores the mask.
     """
 
     framework = "torch"  # RLlib's connectors need one module of a run to say so.
 
-    def _forward(self, batch: dict[str, Any], **_: Any) -> dict[str, Any]:
-        count, legal = len(tree.flatten(batch[Columns.OBS])[0]), batch.get(masking.COLUMN)
+    def _forward(self, batch: dict[str, Any], **_: object) -> dict[str, Any]:
+        batch_size = len(tree.flatten(batch[Columns.OBS])[0])
+        legal = batch.get(masking.COLUMN)
         space = self.action_space
         if (fixed := self.model_config["action"]) is not None:
-            actions = [spaces.element_of(space, fixed, "action")] * count
+            actions = [spaces.element_of(space, fixed, "action")] * batch_size
         elif legal is not None:
             return {Columns.ACTIONS: masks.draw(space, np.asarray(legal.cpu()) > 0.5)}
         else:
-            (space := deepcopy(space)).seed(np.random.randint(2**31))
-            actions = [space.sample() for _ in range(count)]
+            space = deepcopy(space)
+            space.seed(np.random.randint(2**31))
+            actions = [space.sample() for _ in range(batch_size)]
         if self.model_config["normalize_actions"]:  # RLlib will scale them from [-1, 1].
             actions = [normalize(space, action) for action in actions]
         return {Columns.ACTIONS: space_utils.batch(actions)}

@@ -9,9 +9,11 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
 from ray.rllib.utils.spaces.space_utils import unbatch
+from ray.rllib.utils.typing import EpisodeType
 
 from trainer.envs import spaces
 from trainer.envs.agents import SINGLE_AGENT
+from trainer.envs.interfaces import AgentID, Space
 
 
 class StackFrames(ConnectorV2):
@@ -21,11 +23,11 @@ class StackFrames(ConnectorV2):
     writes each stack into the episode, so every learner sees what the runner saw.
     """
 
-    def __init__(self, *given: Any, num_frames: int, **options: Any) -> None:
+    def __init__(self, *args: object, num_frames: int, **kwargs: object) -> None:
         self.num_frames = num_frames
-        super().__init__(*given, **options)
+        super().__init__(*args, **kwargs)
 
-    def recompute_output_observation_space(self, observations: Any, actions: Any) -> Any:
+    def recompute_output_observation_space(self, observations: Any, actions: Space) -> Space:
         if isinstance(observations, Dict):
             return Dict({agent: self._stacked(space) for agent, space in observations.items()})
         return self._stacked(observations)
@@ -34,7 +36,9 @@ class StackFrames(ConnectorV2):
         low, high = np.minimum(space.low, 0), np.maximum(space.high, 0)
         return Box(np.tile(low, self.num_frames), np.tile(high, self.num_frames), dtype=space.dtype)
 
-    def __call__(self, *, batch: Any, episodes: Any, **_: Any) -> Any:
+    def __call__(
+        self, *, batch: dict[str, Any], episodes: list[EpisodeType], **_: object
+    ) -> dict[str, Any]:
         for episode in self.single_agent_episode_iterator(episodes):
             stacked = self.observation_space
             space: Any = stacked[episode.agent_id] if isinstance(stacked, Dict) else stacked
@@ -49,14 +53,14 @@ class StackFrames(ConnectorV2):
 
 
 class _ConvertObservations(ConnectorV2):
-    """Replaces the newest observation of each of `agent_ids`."""
+    """Replaces the newest observation of each of `agent_ids` with its converted form."""
 
-    def __init__(self, *given: Any, agent_ids: Sequence[Any], **options: Any) -> None:
+    def __init__(self, *args: object, agent_ids: Sequence[AgentID], **kwargs: object) -> None:
         self.agent_ids = agent_ids
-        super().__init__(*given, **options)
+        super().__init__(*args, **kwargs)
 
-    def get_ctor_args_and_kwargs(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """RLlib notes them only for a class that has an `__init__` of its own."""
+    def get_ctor_args_and_kwargs(self) -> tuple[tuple[()], dict[str, object]]:
+        """Returns the arguments, which RLlib records only for a class with its own `__init__`."""
         return (), {"agent_ids": self.agent_ids}
 
     def converted_space(self, space: Any) -> Box:
@@ -65,7 +69,7 @@ class _ConvertObservations(ConnectorV2):
     def converted(self, space: Any, observation: Any) -> np.ndarray:
         raise NotImplementedError
 
-    def recompute_output_observation_space(self, observations: Any, actions: Any) -> Any:
+    def recompute_output_observation_space(self, observations: Any, actions: Space) -> Space:
         if SINGLE_AGENT in self.agent_ids:
             return self.converted_space(observations)
         return Dict(
@@ -75,25 +79,28 @@ class _ConvertObservations(ConnectorV2):
             }
         )
 
-    def __call__(self, *, batch: Any, episodes: Any, **_: Any) -> Any:
+    def __call__(
+        self, *, batch: dict[str, Any], episodes: list[EpisodeType], **_: object
+    ) -> dict[str, Any]:
         for episode in self.single_agent_episode_iterator(episodes):
             agent = episode.agent_id
             if agent is None or agent in self.agent_ids:
-                both: Any = (self.input_observation_space, self.observation_space)
-                before, after = both if agent is None else (space[agent] for space in both)
-                observation = self.converted(before, episode.get_observations(-1))
+                input_space, output_space = self.input_observation_space, self.observation_space
+                if agent is not None:
+                    input_space, output_space = input_space[agent], output_space[agent]
+                observation = self.converted(input_space, episode.get_observations(-1))
                 episode.set_observations(at_indices=-1, new_data=observation)
-                episode.observation_space = after
+                episode.observation_space = output_space
         return batch
 
 
 class ScaleImages(_ConvertObservations):
     """Turns images that RLlib's networks fail on into float32, from 0 to 1 if they have bounds."""
 
-    def converted_space(self, space: Any) -> Box:
+    def converted_space(self, space: Box) -> Box:
         return Box(0, 1, space.shape) if space.is_bounded() else Box(-np.inf, np.inf, space.shape)
 
-    def converted(self, space: Any, observation: Any) -> np.ndarray:
+    def converted(self, space: Box, observation: np.ndarray) -> np.ndarray:
         low, width = pixel_range(space)
         return (np.asarray(observation, np.float32) - low) / width
 
@@ -101,39 +108,39 @@ class ScaleImages(_ConvertObservations):
 def pixel_range(image: Box) -> tuple[float, float]:
     """Returns what `ScaleImages` subtracts from each pixel, and what it then divides by."""
     low, high = (float(image.low.min()), float(image.high.max())) if image.is_bounded() else (0, 1)
-    return low, high - low or 1
+    return low, (high - low) or 1
 
 
 class MoveChannelsLast(_ConvertObservations):
-    """RLlib's convolutions take the last axis of an image for its channels."""
+    """Moves an image's channels to the last axis, where RLlib's convolutions expect them."""
 
-    def converted_space(self, space: Any) -> Box:
+    def converted_space(self, space: Box) -> Box:
         low, high = (np.moveaxis(bound, 0, -1) for bound in (space.low, space.high))
-        return Box(low, high, dtype=space.dtype)
+        return Box(low, high, dtype=low.dtype.type)
 
-    def converted(self, space: Any, observation: Any) -> np.ndarray:
+    def converted(self, space: Box, observation: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(np.moveaxis(observation, 0, -1))
 
 
 class FlattenAnySpace(_ConvertObservations):
     """Gives the vectors of RLlib's `FlattenObservations`, also for the spaces that it fails on."""
 
-    def converted_space(self, space: Any) -> Box:
+    def converted_space(self, space: Space) -> Box:
         return _flat_space(space)
 
-    def converted(self, space: Any, observation: Any) -> np.ndarray:
+    def converted(self, space: Space, observation: Any) -> np.ndarray:
         return flattened(space, observation)
 
 
-def _flat_space(space: Any) -> Box:
+def _flat_space(space: Space) -> Box:
     return Box(-np.inf, np.inf, flattened(space, deepcopy(space).sample()).shape)
 
 
-def flattened(space: Any, observation: Any) -> np.ndarray:
+def flattened(space: Space, observation: Any) -> np.ndarray:
     """Returns one vector of the parts, in the order of their keys, with each choice one-hot.
 
-    A choice's place is its value modulo the number of choices. That is where RLlib puts the
-    values that it can take, negative ones too, so a network that it trained sees the same.
+    A choice's index is its value modulo the number of choices. RLlib puts the values that it can
+    take, negative ones too, at the same indices, so a network that it trained gets the same input.
     """
     if isinstance(space, Dict | Tuple):
         keys: Any = sorted(space.keys()) if isinstance(space, Dict) else range(len(space))
@@ -143,7 +150,8 @@ def flattened(space: Any, observation: Any) -> np.ndarray:
         return np.ravel(observation).astype(np.float32)
     sizes = np.ravel(space.n if isinstance(space, Discrete) else space.nvec).astype(np.int64)
     vector = np.zeros(sizes.sum(), np.float32)
-    vector[np.cumsum(sizes) - sizes + np.ravel(observation).astype(np.int64) % sizes] = 1
+    offsets = np.cumsum(sizes) - sizes
+    vector[offsets + np.ravel(observation).astype(np.int64) % sizes] = 1
     return vector
 
 
@@ -151,21 +159,23 @@ class FlattenRecorded(ConnectorV2):
     """Flattens a data set's observations as `FlattenObservations` does an env runner's."""
 
     def __init__(self, *, space: dict[str, Any]) -> None:
-        """The space is given, because RLlib may hand a learner that of a vector of environments."""
+        """Takes the recorded space, since RLlib may hand a learner that of a vector env."""
         self.recorded = spaces.from_data(space)
         self.flat_space = _flat_space(self.recorded)
         super().__init__(space=space)
 
-    def recompute_output_observation_space(self, observations: Any, actions: Any) -> Any:
+    def recompute_output_observation_space(self, observations: Space, actions: Space) -> Space:
         return self.flat_space
 
-    def __call__(self, *, batch: Any, episodes: Any, **_: Any) -> Any:
+    def __call__(
+        self, *, batch: dict[str, Any], episodes: list[EpisodeType], **_: object
+    ) -> dict[str, Any]:
         for episode in self.single_agent_episode_iterator(episodes, agents_that_stepped_only=False):
             buffer = episode.observations
-            seen = episode.get_observations(
+            observations = episode.get_observations(
                 slice(-buffer.lookback, None), neg_index_as_lookback=True
             )
-            steps = unbatch(seen) if episode.is_numpy else seen
+            steps = unbatch(observations) if episode.is_numpy else observations
             flat = [flattened(self.recorded, observation) for observation in steps]
             episode.observations = InfiniteLookbackBuffer(flat, buffer.lookback)
             if episode.is_numpy:
@@ -177,15 +187,17 @@ class FlattenRecorded(ConnectorV2):
 class ClipRewards(ConnectorV2):
     """Clips what the learner sees. The episodes, and so the returns, keep the true rewards."""
 
-    def __init__(self, *given: Any, limit: float | None, **options: Any) -> None:
-        """With no limit, a reward becomes its sign."""
+    def __init__(self, *args: object, limit: float | None, **kwargs: object) -> None:
+        """Clips to plus or minus `limit`. With no limit, a reward becomes its sign."""
         self.limit = limit
-        super().__init__(*given, **options)
+        super().__init__(*args, **kwargs)
 
-    def __call__(self, *, batch: Any, episodes: Any, **_: Any) -> Any:
+    def __call__(
+        self, *, batch: dict[str, Any], episodes: list[EpisodeType], **_: object
+    ) -> dict[str, Any]:
         for episode in self.single_agent_episode_iterator(episodes, agents_that_stepped_only=False):
-            paid = np.asarray(episode.get_rewards(slice(0, len(episode))), np.float32)
+            rewards = np.asarray(episode.get_rewards(slice(0, len(episode))), np.float32)
             limit = self.limit
-            clipped = np.sign(paid) if limit is None else np.clip(paid, -limit, limit)
+            clipped = np.sign(rewards) if limit is None else np.clip(rewards, -limit, limit)
             self.add_n_batch_items(batch, "rewards", list(clipped), len(episode), episode)
         return batch

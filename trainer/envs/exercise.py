@@ -1,4 +1,4 @@
-"""Plays an environment with random legal actions, and holds it to its own spaces."""
+"""Plays an environment with random legal actions, and checks it against its own spaces."""
 
 import math
 import time
@@ -11,6 +11,7 @@ from gymnasium.spaces import Box, Dict, Tuple
 
 from trainer.envs import masks
 from trainer.envs.agents import SINGLE_AGENT, Agent, are_several, reset
+from trainer.envs.interfaces import AgentID, GymEnv, Space
 from trainer.user_code import CodeError
 
 _FOUR_VALUES = (
@@ -21,45 +22,60 @@ _FOUR_VALUES = (
 
 @dataclass
 class Exercise:
-    """`env` comes from `for_rllib`, which checks shapes. With `strict`, values are checked too."""
+    """Plays an environment at random, and raises CodeError at the first fault.
 
-    env: Any
+    `env` comes from `for_rllib`, which checks shapes. With `strict`, values are checked too.
+    """
+
+    env: GymEnv
     agents: Sequence[Agent]
     strict: bool = True
     steps: int = 0
     episodes: int = 0
     seconds: float = 0.0
-    """Spent inside the environment's `step`."""
+    """The time spent inside the environment's `step`."""
     warnings: list[str] = field(default_factory=list)
 
-    def play(self, most_steps: int, most_seconds: float) -> None:
+    def play(self, max_steps: int, max_seconds: float) -> None:
+        """Takes at least one step, and stops at whichever limit comes first."""
         by_id = {agent.id: agent for agent in self.agents}
         for number, agent in enumerate(self.agents):
             agent.action_space.seed(number)
-        deadline, waiting = time.monotonic() + most_seconds, None
-        while not self.steps or (self.steps < most_steps and time.monotonic() < deadline):
-            if waiting is None:
-                waiting, infos = self._by_agent(reset(self.env, None if self.episodes else 0))
-                self._hold_to_spaces(waiting, by_id, "After reset")
-            actions = {a: _act(by_id[a], seen, infos.get(a)) for a, seen in waiting.items()}
-            seen, rewards, terminated, truncated, infos = self._step(actions)
-            self._hold_to_spaces(seen, by_id, f"At step {self.steps:,}")
-            self._hold_finite(rewards)
-            if are_several(list(self.agents)) and "__all__" not in terminated:
+        deadline, to_act = time.monotonic() + max_seconds, None
+        while not self.steps or (self.steps < max_steps and time.monotonic() < deadline):
+            if to_act is None:
+                to_act, infos = self._reset()
+                self._check_observations(to_act, by_id, "After reset")
+            actions = {
+                agent: _act(by_id[agent], to_act[agent], infos.get(agent)) for agent in to_act
+            }
+            observations, rewards, terminated, truncated, infos = self._step(actions)
+            self._check_observations(observations, by_id, f"At step {self.steps:,}")
+            if self.strict:
+                self._check_rewards(rewards)
+            if are_several(self.agents) and "__all__" not in terminated:
                 raise CodeError("With several agents, step's terminated must have the key __all__.")
-            done = {a for flags in (terminated, truncated) for a, flag in flags.items() if flag}
-            waiting = {agent: each for agent, each in seen.items() if agent not in done}
+            done = {
+                agent for flags in (terminated, truncated) for agent, flag in flags.items() if flag
+            }
+            to_act = {agent: observations[agent] for agent in observations if agent not in done}
             if done & {"__all__", SINGLE_AGENT}:
-                waiting, self.episodes = None, self.episodes + 1
+                to_act, self.episodes = None, self.episodes + 1
 
     def _by_agent(self, values: Sequence[Any]) -> list[Any]:
-        if not are_several(list(self.agents)):
-            return [{SINGLE_AGENT: each} for each in values]
-        if not all(isinstance(each, Mapping) for each in values):
+        """Returns each value of a reset or a step as a dict by agent, even for one agent."""
+        if not are_several(self.agents):
+            return [{SINGLE_AGENT: value} for value in values]
+        if not all(isinstance(value, Mapping) for value in values):
             raise CodeError("With several agents, reset and step return dicts by agent.")
         return list(values)
 
-    def _step(self, actions: dict[Any, Any]) -> list[Any]:
+    def _reset(self) -> list[Any]:
+        first = reset(self.env, seed=None if self.episodes else 0)
+        assert first  # Only an unwrapped PettingZoo game gives None.
+        return self._by_agent(first)
+
+    def _step(self, actions: dict[AgentID, Any]) -> list[Any]:
         began = time.perf_counter()
         try:
             outcome = self.env.step(actions.get(SINGLE_AGENT, actions))
@@ -71,20 +87,23 @@ class Exercise:
         self.steps += 1
         count = len(outcome) if isinstance(outcome, tuple | list) else 0
         if count != 5:
-            other = f"step must return five values, and gives a {type(outcome).__name__}."
-            raise CodeError(_FOUR_VALUES if count == 4 else other)
+            wrong_form = f"step must return five values, and gives a {type(outcome).__name__}."
+            raise CodeError(_FOUR_VALUES if count == 4 else wrong_form)
         return self._by_agent(outcome)
 
-    def _hold_to_spaces(self, seen: Mapping[Any, Any], by_id: dict[Any, Agent], when: str) -> None:
-        for agent, observation in seen.items():
+    def _check_observations(
+        self, observations: Mapping[AgentID, object], by_id: dict[AgentID, Agent], when: str
+    ) -> None:
+        for agent, observation in observations.items():
             if agent not in by_id:
                 raise CodeError(f"{when}, {agent!r} is observed, and is not in possible_agents.")
-            whose = "the observation" if agent == SINGLE_AGENT else f"the observation of {agent}"
+            subject = "the observation" if agent == SINGLE_AGENT else f"the observation of {agent}"
             space = by_id[agent].observation_space
-            for fault in self._faults(observation, space, "") if self.strict else ():
-                raise CodeError(f"{when}, {whose} is outside its space: {fault}.")
+            if self.strict and (fault := next(self._faults(observation, space, ""), None)):
+                raise CodeError(f"{when}, {subject} is outside its space: {fault}.")
 
-    def _faults(self, value: Any, space: Any, path: str) -> Iterator[str]:
+    def _faults(self, value: object, space: Space, path: str) -> Iterator[str]:
+        """Yields a phrase for each part of the value that lies outside the space."""
         where = path or "it"
         if isinstance(space, Dict) and isinstance(value, Mapping) and set(value) == set(space):
             for name, part in space.items():
@@ -100,24 +119,28 @@ class Exercise:
     def _faults_in_box(self, array: np.ndarray, space: Box, path: str) -> Iterator[str]:
         if space.dtype and not np.can_cast(array.dtype, space.dtype):
             warning = f"An observation is {array.dtype}, and its space {space.dtype}."
-            self.warnings += [warning] * (warning not in self.warnings)
+            if warning not in self.warnings:
+                self.warnings.append(warning)
         if space.dtype and space.dtype.kind == "f":
             array = array.astype(space.dtype)
-        for at in map(tuple, np.argwhere(~((space.low <= array) & (array <= space.high)))):
-            bounds = f"{space.low[at]:g} to {space.high[at]:g}"
-            yield f"{path}{[int(i) for i in at]} is {array[at]:g}, and its bounds are {bounds}"
+        is_inside = (space.low <= array) & (array <= space.high)
+        for index in map(tuple, np.argwhere(~is_inside)):
+            bounds = f"{space.low[index]:g} to {space.high[index]:g}"
+            where = f"{path}{[int(i) for i in index]}"
+            yield f"{where} is {array[index]:g}, and its bounds are {bounds}"
 
-    def _hold_finite(self, rewards: Mapping[Any, Any]) -> None:
-        for agent, reward in rewards.items() if self.strict else ():
+    def _check_rewards(self, rewards: Mapping[AgentID, float]) -> None:
+        for agent, reward in rewards.items():
             if not math.isfinite(reward):
-                whose = "the reward" if agent == SINGLE_AGENT else f"the reward of {agent}"
+                subject = "the reward" if agent == SINGLE_AGENT else f"the reward of {agent}"
                 raise CodeError(
-                    f"At step {self.steps:,}, {whose} is {reward}, not a finite number."
+                    f"At step {self.steps:,}, {subject} is {reward}, not a finite number."
                 )
 
 
-def _act(agent: Agent, observation: Any, info: Any) -> Any:
-    actions = agent.action_space
+def _act(agent: Agent, observation: object, info: object) -> Any:
+    """Returns a random action that the agent's mask allows."""
+    space = agent.action_space
     if not agent.has_mask:
-        return actions.sample()
-    return masks.sample(actions, masks.read(observation, info, masks.size_for(actions)))
+        return space.sample()
+    return masks.sample(space, masks.read(observation, info, masks.size_for(space)))

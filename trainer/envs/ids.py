@@ -9,20 +9,20 @@ _EXTRAS = {"atari": ("ale_py", "cv2"), "mujoco": ("mujoco", "imageio")}
 
 
 def successor_of(env_id: str) -> str | None:
-    """Today's id for one that is retired. Nothing that the id names is imported."""
+    """Returns the current id for a retired one, or None. It imports nothing that the id names."""
     import gymnasium
 
     if game := atari.game_of(env_id):
-        plain = env_id.removeprefix("ale_py:")
-        is_current = re.fullmatch(rf"ALE/{game}-v5|{game}(NoFrameskip)?-v[04]", plain)
-        today = plain if is_current else f"ALE/{game}-v5"
-        return today if today != env_id else None
+        unprefixed = env_id.removeprefix("ale_py:")
+        is_current = re.fullmatch(rf"ALE/{game}-v5|{game}(NoFrameskip)?-v[04]", unprefixed)
+        current = unprefixed if is_current else f"ALE/{game}-v5"
+        return current if current != env_id else None
     name, _, version = env_id.rpartition("-v")
     # In the place of one that it has dropped, Gymnasium may keep a function that only raises.
     versions = [
-        each.version or 0
-        for each in list(gymnasium.registry.values())
-        if each.id.rpartition("-v")[0] == name and isinstance(each.entry_point, str)
+        env_spec.version or 0
+        for env_spec in list(gymnasium.registry.values())
+        if env_spec.id.rpartition("-v")[0] == name and isinstance(env_spec.entry_point, str)
     ]
     if not (versions and version.isdecimal() and len(version) < 4):
         return None
@@ -31,12 +31,17 @@ def successor_of(env_id: str) -> str | None:
 
 
 def missing_extra(env_id: str) -> str | None:
+    """Returns the name of the extra that the id needs, if that is not installed."""
     import gymnasium
 
     entry_point = getattr(gymnasium.registry.get(env_id), "entry_point", "")
-    is_mujoco = str(entry_point).startswith("gymnasium.envs.mujoco.")
-    extra = "atari" if atari.game_of(env_id) else "mujoco" if is_mujoco else None
-    return extra if extra and not all(map(find_spec, _EXTRAS[extra])) else None
+    if atari.game_of(env_id):
+        extra = "atari"
+    elif str(entry_point).startswith("gymnasium.envs.mujoco."):
+        extra = "mujoco"
+    else:
+        return None
+    return None if all(map(find_spec, _EXTRAS[extra])) else extra
 
 
 def how_to_install(extra: str) -> str:

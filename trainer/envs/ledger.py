@@ -1,52 +1,63 @@
-"""A multi-agent environment's own account of an episode.
+"""Records each agent's return, and when it joined and left, straight from the environment.
 
 RLlib's episodes leave out a reward paid on or before an agent's first observation, and forget an
 agent soon after it has left.
 """
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import gymnasium
+from trainer.envs.interfaces import AgentID, GymEnv, GymWrapper, ResetResult, StepResult
 
 
 @dataclass
 class Account:
-    """By agent. Times are env steps since the reset."""
+    """The record of one episode, by agent. Times are env steps since the reset."""
 
-    joined: dict[Any, int] = field(default_factory=dict)
-    infos: dict[Any, Any] = field(default_factory=dict)
-    """The latest."""
-    paid: defaultdict[Any, float] = field(default_factory=lambda: defaultdict(float))
-    left: dict[Any, int] = field(default_factory=dict)
+    joined: dict[AgentID, int] = field(default_factory=dict)
+    infos: dict[AgentID, Any] = field(default_factory=dict)
+    """Each agent's latest info."""
+    paid: defaultdict[AgentID, float] = field(default_factory=lambda: defaultdict(float))
+    """Each agent's return so far."""
+    left: dict[AgentID, int] = field(default_factory=dict)
     steps: int = 0
 
 
-class Ledger(gymnasium.Wrapper[Any, Any, Any, Any]):
-    def __init__(self, env: Any) -> None:
+class Ledger(GymWrapper):
+    """Keeps the `Account` of a multi-agent environment's current episode."""
+
+    def __init__(self, env: GymEnv) -> None:
         super().__init__(env)
         self.account = Account()
 
-    def reset(self, **options: Any) -> Any:
-        first: Any = self.env.reset(**options)
+    def reset(self, **options: Any) -> ResetResult:
+        first: ResetResult = self.env.reset(**options)
         self.account = Account(dict.fromkeys(first[0], 0), dict(first[1]))
         return first
 
-    def step(self, action: Any) -> Any:
-        outcome: Any = self.env.step(action)
+    def step(self, action: Any) -> StepResult:
+        outcome: StepResult = self.env.step(action)
         try:
             self._note(*outcome)
         except (TypeError, AttributeError):
-            if len(outcome) == 5 and all(isinstance(each, dict) for each in outcome):
-                raise  # Else its form is wrong, which the caller says more clearly.
+            if len(outcome) == 5 and all(isinstance(value, dict) for value in outcome):
+                raise  # Otherwise its form is wrong, which the caller says more clearly.
         return outcome
 
-    def _note(self, seen: Any, rewards: Any, terminated: Any, truncated: Any, infos: Any) -> None:
+    def _note(
+        self,
+        observations: Mapping[AgentID, object],
+        rewards: Mapping[AgentID, float],
+        terminated: Mapping[AgentID, bool],
+        truncated: Mapping[AgentID, bool],
+        infos: Mapping[AgentID, object],
+    ) -> None:
         account = self.account
         account.steps += 1
         account.infos.update(infos)
-        for agent in seen:
+        for agent in observations:
             account.joined.setdefault(agent, account.steps)
         for agent, reward in rewards.items():
             if agent != "__all__":

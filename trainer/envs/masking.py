@@ -4,7 +4,7 @@ The mask travels beside the observation, in a column of its own. The module also
 that it is stored with the episode and comes back in the train batch.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -12,25 +12,34 @@ import numpy as np
 from gymnasium.spaces import Dict
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.core.columns import Columns
+from ray.rllib.core.rl_module import RLModule
 from ray.rllib.core.rl_module.apis import TARGET_NETWORK_ACTION_DIST_INPUTS
+from ray.rllib.utils.typing import EpisodeType
 
 from trainer.envs import masks
 from trainer.envs.agents import SINGLE_AGENT
+from trainer.envs.interfaces import AgentID, Space
 
 COLUMN = "legal_actions"
 _NEVER = -1e9
-"""Not minus infinity, which would make the entropy NaN."""
+"""The logit of an illegal action. Minus infinity would make the entropy NaN."""
 
 
 class ReadActionMask(ConnectorV2):
-    def __init__(
-        self, *given: Any, sizes: Mapping[Any, int], taken_out: Sequence[Any], **options: Any
-    ) -> None:
-        """`sizes` is by agent. Those in `taken_out` no longer have the mask in what they see."""
-        self.sizes, self.taken_out = sizes, taken_out
-        super().__init__(*given, **options)
+    """Reads each agent's mask from its observation or info, and adds it to the batch."""
 
-    def recompute_output_observation_space(self, observations: Any, actions: Any) -> Any:
+    def __init__(
+        self,
+        *args: object,
+        sizes: Mapping[AgentID, int],
+        taken_out: Sequence[AgentID],
+        **kwargs: object,
+    ) -> None:
+        """`sizes` holds masks' lengths. Agents in `taken_out` lose it from their observations."""
+        self.sizes, self.taken_out = sizes, taken_out
+        super().__init__(*args, **kwargs)
+
+    def recompute_output_observation_space(self, observations: Any, actions: Space) -> Space:
         if SINGLE_AGENT in self.sizes:
             return masks.less_the_mask(observations) if self.taken_out else observations
         return Dict(
@@ -40,41 +49,51 @@ class ReadActionMask(ConnectorV2):
             }
         )
 
-    def __call__(self, *, batch: Any, episodes: Any, **_: Any) -> Any:
+    def __call__(
+        self, *, batch: dict[str, Any], episodes: list[EpisodeType], **_: object
+    ) -> dict[str, Any]:
         for episode in self.single_agent_episode_iterator(episodes):
             agent = SINGLE_AGENT if episode.agent_id is None else episode.agent_id
             if agent not in self.sizes:
                 continue
-            seen = episode.get_observations(-1)
-            legal = masks.read(seen, episode.get_infos(-1), self.sizes[agent])
+            observation = episode.get_observations(-1)
+            legal = masks.read(observation, episode.get_infos(-1), self.sizes[agent])
             self.add_batch_item(batch, COLUMN, legal.astype(np.float32), episode)
             if agent in self.taken_out:
-                episode.set_observations(at_indices=-1, new_data=masks.less_the_mask(seen))
-                space: Any = self.observation_space
+                episode.set_observations(at_indices=-1, new_data=masks.less_the_mask(observation))
+                space = self.observation_space
                 episode.observation_space = space if episode.agent_id is None else space[agent]
         return batch
 
 
-def _masking(method: str, logits: str) -> Any:
-    def forward(self: Any, batch: Any, **options: Any) -> Any:
+def _masking(method: str, logits_key: str) -> Callable[..., dict[str, Any]]:
+    """Returns a version of one of a module's forward methods that masks the logits."""
+
+    def forward(self: RLModule, batch: dict[str, Any], **kwargs: object) -> dict[str, Any]:
         legal = batch.get(COLUMN)
-        output = getattr(self.unmasked, method)(self, batch, **options)
-        if legal is None or logits not in output or Columns.ACTIONS in output:
-            return output  # A module that draws its own actions answers for them.
-        return output | {logits: output[logits].masked_fill(legal < 0.5, _NEVER), COLUMN: legal}
+        output = getattr(self.unmasked, method)(self, batch, **kwargs)
+        if legal is None or logits_key not in output or Columns.ACTIONS in output:
+            return output  # A module that draws its own actions must mask them itself.
+        return output | {
+            logits_key: output[logits_key].masked_fill(legal < 0.5, _NEVER),
+            COLUMN: legal,
+        }
 
     return forward
 
 
 @cache
-def masked(module_class: Any) -> Any:
-    """A subclass that gives an illegal action no chance, in sampling and in training."""
-    logits = {
-        f"forward_{use}": Columns.ACTION_DIST_INPUTS
-        for use in ("inference", "exploration", "train")
+def masked(module_class: type[RLModule]) -> type[RLModule]:
+    """Returns a subclass that gives an illegal action no chance, in sampling and in training."""
+    logits_keys = {
+        f"forward_{phase}": Columns.ACTION_DIST_INPUTS
+        for phase in ("inference", "exploration", "train")
     }
     if hasattr(module_class, "forward_target"):
-        logits["forward_target"] = TARGET_NETWORK_ACTION_DIST_INPUTS
-    members = {method: _masking(method, key) for method, key in logits.items()}
+        logits_keys["forward_target"] = TARGET_NETWORK_ACTION_DIST_INPUTS
+    members: dict[str, object] = {
+        method: _masking(method, key) for method, key in logits_keys.items()
+    }
     members |= {"unmasked": module_class, "__module__": __name__}
-    return type(module_class)(module_class.__name__, (module_class,), members)
+    metaclass: type = type(module_class)
+    return metaclass(module_class.__name__, (module_class,), members)

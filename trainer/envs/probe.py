@@ -1,6 +1,6 @@
 """Learns an environment's agents and spaces by building it in a short-lived process.
 
-A process of its own, because `env_config` can make even a stock environment hang or crash.
+It needs a process of its own, because `env_config` can make even a stock environment hang or crash.
 """
 
 import json
@@ -28,14 +28,14 @@ _asking = threading.Lock()
 
 @dataclass(frozen=True)
 class Probe:
-    """The agents, or why the environment cannot be built; neither if it took too long."""
+    """Holds the agents, or why the environment cannot be built, or neither after a timeout."""
 
     agents: tuple[Agent, ...] = ()
     error: str = ""
 
 
 def probe(env_id: str, env_config: Mapping[str, Any], atari_size: int = 0) -> Probe:
-    """Of an installed environment. A package's is built only in a job."""
+    """Returns the agents of an installed environment. A package's is built only in a job."""
     registry.require(env_id)
     return _probe(json.dumps([env_id, atari_size, keys.encode(env_config)], sort_keys=True))
 
@@ -55,7 +55,10 @@ def _probe(request: str) -> Probe:
 
 @cache
 def _parent() -> "subprocess.Popen[str]":
-    """It has done the imports and forks for each probe. It exits when its input closes."""
+    """Returns the process that has done the imports, and that forks for each probe.
+
+    It exits when its input closes.
+    """
     return subprocess.Popen(
         [sys.executable, "-m", __name__],
         stdin=subprocess.PIPE,
@@ -77,13 +80,14 @@ def _serve() -> None:
 
 
 def _in_a_fork(env_id: str, atari_size: int, env_config: Mapping[str, Any]) -> dict[str, Any]:
-    forking = multiprocessing.get_context("fork")
-    ours, theirs = forking.Pipe(duplex=False)
-    child = forking.Process(target=_look_at, args=(Recipe(env_id, atari_size), env_config, theirs))
+    """Builds the environment in a child process, and returns the fields of a `Probe`."""
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+    child = context.Process(target=_look_at, args=(Recipe(env_id, atari_size), env_config, sender))
     child.start()
-    theirs.close()
+    sender.close()
     try:
-        return ours.recv() if ours.poll(TIMEOUT_S) else {"agents": [], "error": ""}
+        return receiver.recv() if receiver.poll(TIMEOUT_S) else {"agents": [], "error": ""}
     except EOFError:
         return {"agents": [], "error": "building it ended the process"}
     finally:
@@ -92,6 +96,7 @@ def _in_a_fork(env_id: str, atari_size: int, env_config: Mapping[str, Any]) -> d
 
 
 def _look_at(recipe: Recipe, env_config: Mapping[str, Any], reply: Connection) -> None:
+    """Builds the environment, and sends back its agents or the error."""
     try:
         env = recipe.make(keys.decode(env_config))
         reply.send({"agents": [agent.to_data() for agent in agents_in(env)], "error": ""})

@@ -1,5 +1,7 @@
 """The installed environments. An id is a key in a registry, never an import path."""
 
+from __future__ import annotations
+
 import importlib
 import logging
 import os
@@ -8,7 +10,10 @@ from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import entry_points
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from trainer.envs.interfaces import RawEnv
 
 PETTINGZOO = "pettingzoo:"
 MODULES_VARIABLE = "RLWEB_ENV_MODULES"
@@ -29,7 +34,7 @@ def known_ids() -> frozenset[str]:
 
 
 def _games() -> set[str]:
-    """A cluster's nodes may have no PettingZoo, or one from before its registry."""
+    """Returns PettingZoo's ids. A node may have no PettingZoo, or one with no registry."""
     pettingzoo = importlib.import_module("pettingzoo") if find_spec("pettingzoo") else None
     if pettingzoo is None or not hasattr(pettingzoo, "register"):
         return set()
@@ -37,14 +42,17 @@ def _games() -> set[str]:
     return {*pettingzoo.parallel_registry, *pettingzoo.aec_registry}
 
 
-def is_game(env: Any, *kinds: str) -> bool:
-    """Whether it is of one of PettingZoo's classes, which is then already imported."""
+def is_game(env: object, *class_names: str) -> bool:
+    """Returns whether `env` is of one of these classes of PettingZoo, without importing that."""
     pettingzoo = sys.modules.get("pettingzoo")
-    return bool(pettingzoo) and isinstance(env, tuple(getattr(pettingzoo, k) for k in kinds))
+    return bool(pettingzoo) and isinstance(
+        env, tuple(getattr(pettingzoo, name) for name in class_names)
+    )
 
 
 def _registering_modules() -> list[str]:
-    declared = [each.module for each in entry_points(group="gymnasium.envs")]
+    """Returns the modules that register environments when they are imported."""
+    declared = [entry_point.module for entry_point in entry_points(group="gymnasium.envs")]
     named = os.environ.get(MODULES_VARIABLE, "").replace(",", " ").split()
     return [name for name in ("ale_py", "mpe2") if find_spec(name)] + declared + named
 
@@ -54,7 +62,10 @@ def is_multi_agent(env_id: str) -> bool:
 
 
 def needs_registering(env_id: str) -> bool:
-    """False for Gymnasium's own, of which RLlib can then use a vectorised implementation."""
+    """Returns whether RLlib must be given a function that makes the environment.
+
+    Gymnasium's own need none, and RLlib can then use their vectorised implementations.
+    """
     import gymnasium
 
     entry_point = getattr(gymnasium.registry.get(env_id), "entry_point", "")
@@ -66,8 +77,8 @@ def require(env_id: str) -> None:
         raise LookupError(f"No environment is registered as {env_id!r}. Is its library installed?")
 
 
-def make(env_id: str, env_config: Mapping[str, Any]) -> Any:
-    """A Gymnasium environment, or a PettingZoo one: parallel where the game has that form."""
+def make(env_id: str, env_config: Mapping[str, Any]) -> RawEnv:
+    """Returns a new Gymnasium or PettingZoo environment, in its parallel form if it has one."""
     import gymnasium
 
     require(env_id)

@@ -10,6 +10,8 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
+from trainer.envs.interfaces import ResetResult, StepResult
+
 
 class Script:
     """The clock that both environments follow."""
@@ -43,7 +45,7 @@ class Script:
 
 
 class Countdown(gymnasium.Env[np.ndarray, np.int64]):
-    """One agent. Step t pays t."""
+    """A single-agent environment whose reward at step t is t."""
 
     def __init__(
         self, length: int = 20, fail_at: int | None = None, step_seconds: float = 0
@@ -54,12 +56,12 @@ class Countdown(gymnasium.Env[np.ndarray, np.int64]):
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+    ) -> ResetResult:
         super().reset(seed=seed)
         self.script.begin(seed)
         return self.script.observation(1), {}
 
-    def step(self, action: np.int64) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+    def step(self, action: np.int64) -> StepResult:
         script = self.script
         script.tick()
         return script.observation(1), float(script.t), script.t == script.length, False, {}

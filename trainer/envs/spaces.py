@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium import Space
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
 from trainer.envs import masks
+from trainer.envs.interfaces import Space
 from trainer.user_code import CodeError
 
 ARRAYS = (Box, Discrete, MultiDiscrete, MultiBinary)
@@ -19,17 +19,22 @@ class SpaceError(CodeError):
     """An observation, a reward or an action does not suit the environment's spaces."""
 
 
-def leaves_of(space: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+def leaves_of(space: Space, path: str = "") -> Iterator[tuple[str, Space]]:
     """Yields each part that is neither a Dict nor a Tuple, after its path, such as `['arm'][0]`."""
-    if isinstance(space, Dict | Tuple):
-        for key, part in space.items() if isinstance(space, Dict) else enumerate(space):
+    if isinstance(space, Dict):
+        for key, part in space.items():
             yield from leaves_of(part, f"{path}[{key!r}]")
+    elif isinstance(space, Tuple):
+        for index, part in enumerate(space):
+            yield from leaves_of(part, f"{path}[{index}]")
     else:
         yield path, space
 
 
-def shape_fault(space: Any, value: Any, path: str = "", *, may_reshape: bool = False) -> str:
-    """Says where a value's shape or structure is not that of the space. Empty if it is right.
+def shape_fault(
+    space: Space | None, value: Any, path: str = "", *, may_reshape: bool = False
+) -> str:
+    """Returns where a value's shape or structure differs from the space's, or "" if nowhere.
 
     With `may_reshape`, an array may be flat, or differ in axes of length 1.
     """
@@ -41,7 +46,7 @@ def shape_fault(space: Any, value: Any, path: str = "", *, may_reshape: bool = F
             return f"{where} has rows of unlike lengths, and the space the shape {space.shape}"
         if value is None or isinstance(value, Mapping | str):
             return f"{where} is {value!r:.200}, and the space has the shape {space.shape}"
-        if shape != space.shape and not (may_reshape and _is_reshaped(shape, space)):
+        if shape != space.shape and not (may_reshape and _is_reshaped(shape, space.shape or ())):
             return f"{where} has the shape {shape}, and the space {space.shape}"
         return ""
     if isinstance(space, Dict):
@@ -62,12 +67,14 @@ def shape_fault(space: Any, value: Any, path: str = "", *, may_reshape: bool = F
     return next(filter(None, faults), "")
 
 
-def _is_reshaped(shape: tuple[int, ...], space: Any) -> bool:
-    axes, wanted_axes = ([n for n in lengths if n != 1] for lengths in (shape, space.shape))
-    return axes in (wanted_axes, [math.prod(space.shape)])
+def _is_reshaped(shape: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
+    """Returns whether `shape` is `wanted` or its flat form, leaving aside axes of length 1."""
+    axes = [length for length in shape if length != 1]
+    wanted_axes = [length for length in wanted if length != 1]
+    return axes in (wanted_axes, [math.prod(wanted)])
 
 
-def as_batched(space: Any, value: Any) -> Any:
+def as_batched(space: Space | None, value: Any) -> Any:
     """Returns an element of the right shape as a vector of environments would hand it on.
 
     Each part is then an array, and of floats if its space is.
@@ -82,7 +89,8 @@ def as_batched(space: Any, value: Any) -> Any:
     return value
 
 
-def to_data(space: Space[Any]) -> dict[str, Any]:
+def to_data(space: Space) -> dict[str, Any]:
+    """Returns the space as JSON data, which `from_data` reads back."""
     match space:
         case Box():
             bounds = {"low": _bound(space.low), "high": _bound(space.high)}
@@ -95,13 +103,16 @@ def to_data(space: Space[Any]) -> dict[str, Any]:
         case MultiBinary():
             return {"type": "MultiBinary", "shape": list(space.shape)}
         case Dict():
-            return {"type": "Dict", "spaces": {str(k): to_data(each) for k, each in space.items()}}
+            return {
+                "type": "Dict",
+                "spaces": {str(key): to_data(part) for key, part in space.items()},
+            }
         case Tuple():
-            return {"type": "Tuple", "spaces": [to_data(each) for each in space]}
+            return {"type": "Tuple", "spaces": [to_data(part) for part in space]}
     raise TypeError(f"RLlib's networks cannot take a {type(space).__name__} space.")
 
 
-def from_data(data: Mapping[str, Any]) -> Space[Any]:
+def from_data(data: Mapping[str, Any]) -> Space:
     match data["type"]:
         case "Box":
             shape, dtype = tuple(data["shape"]), data.get("dtype", "float32")
@@ -117,38 +128,43 @@ def from_data(data: Mapping[str, Any]) -> Space[Any]:
         case "MultiBinary":
             return MultiBinary(data["shape"])
         case "Dict":
-            return Dict([(name, from_data(each)) for name, each in data["spaces"].items()])
+            return Dict([(name, from_data(part)) for name, part in data["spaces"].items()])
     return Tuple(map(from_data, data["spaces"]))
 
 
-def _bound(values: np.ndarray) -> Any:
-    """One number, if they are all the same."""
+def _bound(values: np.ndarray) -> object:
+    """Returns a Box's bound as JSON data: one number if all are equal, and None for infinity."""
     listed = np.where(np.isfinite(values), values.astype(object), np.array(None))
     return listed.flat[0] if len(np.unique(values)) == 1 else listed.tolist()
 
 
-def _filled(bound: Any, infinity: float, shape: tuple[int, ...]) -> np.ndarray:
+def _filled(bound: object, infinity: float, shape: tuple[int, ...]) -> np.ndarray:
+    """Undoes `_bound`: returns an array of that shape, with `infinity` in the place of None."""
     values = np.array(bound, dtype=object)
     filled = np.where(values == np.array(None), infinity, values).tolist()
     return np.array(np.broadcast_to(filled, shape))
 
 
-def element_of(space: Space[Any], value: Any, name: str, *, bounded: bool = False) -> Any:
-    """From plain data. Raises ValueError, which names the part that does not suit.
+def element_of(space: Space, value: Any, name: str, *, bounded: bool = False) -> Any:
+    """Returns the element of the space that JSON data stands for.
 
-    A Box's numbers may lie outside its bounds, unless `bounded`.
+    Raises ValueError, which names the part that does not suit. A Box's numbers may lie outside its
+    bounds, unless `bounded`.
     """
     if isinstance(space, Dict):
         if not isinstance(value, Mapping) or value.keys() != space.spaces.keys():
             raise ValueError(f"{name} must have exactly the keys {', '.join(space)}.")
         return {
-            k: element_of(s, value[k], f"{name}.{k}", bounded=bounded) for k, s in space.items()
+            key: element_of(part, value[key], f"{name}.{key}", bounded=bounded)
+            for key, part in space.items()
         }
     if isinstance(space, Tuple):
         if not isinstance(value, list | tuple) or len(value) != len(space):
             raise ValueError(f"{name} must be a list of {len(space)}.")
-        parts = enumerate(zip(space, value, strict=True))
-        return tuple(element_of(*each, f"{name}.{at}", bounded=bounded) for at, each in parts)
+        return tuple(
+            element_of(part, value[index], f"{name}.{index}", bounded=bounded)
+            for index, part in enumerate(space)
+        )
     try:
         # Among numbers, one long string would make NumPy pad them all to its length.
         has_text = str in map(type, np.array(value, object).ravel())
@@ -161,9 +177,9 @@ def element_of(space: Space[Any], value: Any, name: str, *, bounded: bool = Fals
         raise ValueError(f"{name} has the shape {given.shape}, and its space {space.shape}.")
     with np.errstate(over="ignore", invalid="ignore"):
         element = given.astype(space.dtype)
-        as_fed = element.astype(np.float32) if element.dtype == np.float64 else element
+        network_input = element.astype(np.float32) if element.dtype == np.float64 else element
     if element.dtype.kind == "f":
-        if not np.isfinite(as_fed).all():
+        if not np.isfinite(network_input).all():
             raise ValueError(f"{name} holds a number that is not finite as a float32.")
     elif (element != given).any():
         raise ValueError(f"{name} must hold whole numbers that fit {space.dtype}.")
@@ -172,20 +188,20 @@ def element_of(space: Space[Any], value: Any, name: str, *, bounded: bool = Fals
     return element[()] if isinstance(space, Discrete) else element
 
 
-def example_of(space: Space[Any], *, is_mask: bool = False) -> Any:
-    """An element as plain data: near 0, or for a mask 1.
+def example_of(space: Space, *, is_mask: bool = False) -> Any:
+    """Returns an element as JSON data, with values near 0, or 1 for a mask.
 
     A Dict or a Tuple is `{parts}`, and an array of over 64 numbers is `{fill, shape}`.
     """
     if isinstance(space, Dict):
         return {
             "parts": {
-                str(name): example_of(each, is_mask=name == masks.KEY)
-                for name, each in space.items()
+                str(name): example_of(part, is_mask=name == masks.KEY)
+                for name, part in space.items()
             }
         }
     if isinstance(space, Tuple):
-        return {"parts": [example_of(each) for each in space]}
+        return {"parts": [example_of(part) for part in space]}
     low: Any
     high: Any
     if isinstance(space, Box):

@@ -1,12 +1,12 @@
-"""An environment that starts from a chosen seed, ends in time, and notes what its agents did."""
+"""A wrapper that starts from a chosen seed, limits an episode, and records agents' turns."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from copy import deepcopy
-from typing import Any, NamedTuple
-
-import gymnasium
+from typing import Any, NamedTuple, Protocol
 
 from trainer.envs.agents import SINGLE_AGENT
+from trainer.envs.interfaces import AgentID, GymEnv, GymWrapper, ResetResult, StepResult
 
 
 class Turn(NamedTuple):
@@ -15,20 +15,35 @@ class Turn(NamedTuple):
     action: Any
 
 
-class Tap(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """`env` is in RLlib's form. What is noted is raw: no connector has touched it."""
+class Camera(Protocol):
+    """Records an episode for a replay."""
 
-    def __init__(self, env: Any, *, several: bool, most_steps: int, takes_notes: bool) -> None:
+    def shoot(self, env: GymEnv, /) -> None: ...
+
+    def note_step(
+        self, actions: Mapping[AgentID, Any], rewards: Mapping[AgentID, float], /
+    ) -> None: ...
+
+
+class Tap(GymWrapper):
+    """Truncates an episode at `most_steps`. With `takes_notes`, it records each agent's turns.
+
+    `env` has RLlib's interface. The turns are raw: no connector has touched them.
+    """
+
+    def __init__(self, env: GymEnv, *, several: bool, most_steps: int, takes_notes: bool) -> None:
         super().__init__(env)
         self.several, self.most_steps, self.takes_notes = several, most_steps, takes_notes
         self.next_seed = 0
-        self.turns: defaultdict[Any, list[Turn]] = defaultdict(list)
-        """By agent, since the last reset."""
-        self.camera: Any = None
-        self._seen: dict[Any, tuple[Any, Any]] = {}
+        self.turns: defaultdict[AgentID, list[Turn]] = defaultdict(list)
+        """Each agent's turns since the last reset."""
+        self.camera: Camera | None = None
+        self._seen: dict[AgentID, tuple[object, dict[str, object]]] = {}
         self._steps = 0
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> ResetResult:
         observations, infos = self.env.reset(seed=self.next_seed, options=options)
         self.turns, self._steps = defaultdict(list), 0
         self._note(observations, infos)
@@ -36,10 +51,11 @@ class Tap(gymnasium.Wrapper[Any, Any, Any, Any]):
             self.camera.shoot(self.unwrapped if self.several else self.env)
         return observations, infos
 
-    def step(self, action: Any) -> Any:
-        for agent, each in self._by_agent(action).items() if self.takes_notes else ():
-            self.turns[agent].append(Turn(*self._seen[agent], deepcopy(each)))
-        outcome: Any = self.env.step(action)
+    def step(self, action: object) -> StepResult:
+        if self.takes_notes:
+            for agent, agent_action in self._by_agent(action).items():
+                self.turns[agent].append(Turn(*self._seen[agent], deepcopy(agent_action)))
+        outcome: StepResult = self.env.step(action)
         observations, rewards, terminated, truncated, infos = outcome
         self._note(observations, infos)
         if self.camera:
@@ -50,10 +66,12 @@ class Tap(gymnasium.Wrapper[Any, Any, Any, Any]):
             truncated = dict.fromkeys([*observations, "__all__"], True) if self.several else True
         return observations, rewards, terminated, truncated, infos
 
-    def _note(self, observations: Any, infos: Any) -> None:
-        for agent, each in self._by_agent(observations).items() if self.takes_notes else ():
+    def _note(self, observations: object, infos: object) -> None:
+        if not self.takes_notes:
+            return
+        for agent, observation in self._by_agent(observations).items():
             info = self._by_agent(infos).get(agent) or {}
-            self._seen[agent] = deepcopy((each, {"action_mask": info.get("action_mask")}))
+            self._seen[agent] = deepcopy((observation, {"action_mask": info.get("action_mask")}))
 
-    def _by_agent(self, values: Any) -> Any:
+    def _by_agent(self, values: Any) -> Mapping[AgentID, Any]:
         return values if self.several else {SINGLE_AGENT: values}

@@ -21,7 +21,7 @@ from ray.rllib.utils.spaces import space_utils
 
 from trainer import ray_internals
 from trainer.envs import masking, masks
-from trainer.envs.action_connectors import DrawNestedActions, ModuleActionSpaces, drawn
+from trainer.envs.action_connectors import DrawNestedActions, ModuleActionSpaces, sample_actions
 from trainer.envs.actions import decode, encode, normalize
 from trainer.envs.agents import Agent
 
@@ -199,7 +199,7 @@ def _drawn(kind: Any, logits: Any, explore: bool) -> dict[str, Any]:
         logp = torch.log_softmax(logits, -1).numpy()
         actions = (logp + np.random.gumbel(size=logp.shape) if explore else logp).argmax(-1)
         return {Columns.ACTIONS: actions, Columns.ACTION_LOGP: logp[range(len(logp)), actions]}
-    return drawn(kind, logits, explore=explore)
+    return sample_actions(kind, logits, explore=explore)
 
 
 def _tensors(items: list[Any]) -> Any:
