@@ -53,28 +53,36 @@ class RayClient:
         return cls(settings.WIRING.ray_url, settings.WIRING.ray_token)
 
     def nodes(self) -> list[Node]:
-        """Raises RayUnavailable for another release too: its RLlib is not the one we check with."""
-        theirs, ours = self._call("GET", "/api/version").get("ray_version"), _our_version()
-        if theirs != ours:
+        """Returns the live nodes, the head first.
+
+        Raises RayUnavailable if the cluster runs another release of Ray, since specs are checked
+        against the RLlib that is installed here.
+        """
+        cluster_version, our_version = (
+            self._call("GET", "/api/version").get("ray_version"),
+            _our_version(),
+        )
+        if cluster_version != our_version:
             raise RayUnavailable(
-                f"The cluster runs Ray {theirs}, and rlweb needs {ours}. "
-                f"Install ray[default,rllib]=={ours} on its nodes."
+                f"The cluster runs Ray {cluster_version}, and rlweb needs {our_version}. "
+                f"Install ray[default,rllib]=={our_version} on its nodes."
             )
         alive = sorted(
-            self._list("nodes", "ALIVE"), key=lambda n: (not n["is_head_node"], n["node_id"])
+            self._list("nodes", "ALIVE"),
+            key=lambda node: (not node["is_head_node"], node["node_id"]),
         )
         return [
             Node(
-                n["node_id"],
-                _with_apple_gpu_apart(_schedulable(n["resources_total"])),
-                n["node_name"],
+                node["node_id"],
+                _with_apple_gpu_apart(_schedulable(node["resources_total"])),
+                node["node_name"],
             )
-            for n in alive
+            for node in alive
         ]
 
     def holdings(self) -> list[Holding]:
-        """What placement groups, actors and tasks hold, each under the id of its Ray job."""
-        found = [
+        """Returns what placement groups, actors and tasks hold, under their Ray jobs' ids."""
+        holdings = [
             Holding(
                 group["creator_job_id"],
                 group["name"] or "placement group",
@@ -84,23 +92,23 @@ class RayClient:
             for group in self._list("placement_groups", "CREATED")
             for bundle in group["bundles"]
         ]
-        for each in (*self._list("actors", "ALIVE"), *self._list("tasks", "RUNNING")):
+        for work in (*self._list("actors", "ALIVE"), *self._list("tasks", "RUNNING")):
             # An actor's own tasks run on what it holds, and a placement group's members on its.
-            needs = _schedulable(each["required_resources"] or {})
-            if needs and each.get("type", "NORMAL_TASK") == "NORMAL_TASK":
-                part = each.get("class_name") or each["name"]
-                found.append(Holding(each["job_id"], part, each["node_id"], needs))
-        return found
+            needs = _schedulable(work["required_resources"] or {})
+            if needs and work.get("type", "NORMAL_TASK") == "NORMAL_TASK":
+                part = work.get("class_name") or work["name"]
+                holdings.append(Holding(work["job_id"], part, work["node_id"], needs))
+        return holdings
 
     def submission(self, submission_id: str) -> Submission | None:
-        """None if Ray has never heard of it."""
+        """Returns Ray's record of a submitted job, or None if Ray has never heard of it."""
         reply = self._call("GET", f"/api/jobs/{submission_id}", may_be_missing=True)
         return reply and Submission(
             reply["status"], (reply["message"] or "").replace("\0", ""), reply["job_id"]
         )
 
     def submit(self, submission_id: str, entrypoint: str, runtime_env: dict[str, Any]) -> None:
-        """Safe to repeat: Ray refuses an id that it already has."""
+        """Submits a job. This is safe to repeat, since Ray refuses an id that it already has."""
         job = {"submission_id": submission_id, "entrypoint": entrypoint, "runtime_env": runtime_env}
         try:
             self._call("POST", "/api/jobs/", json=job)
@@ -125,11 +133,14 @@ class RayClient:
         self._request("DELETE", f"/api/jobs/{submission_id}", may_be_missing=True)
 
     def has_package(self, name: str) -> bool:
-        """Asking also makes Ray keep it for ten minutes, once it has it."""
+        """Returns whether Ray has the package. Asking also makes Ray keep it for ten minutes."""
         return self._request("GET", f"/api/packages/gcs/{name}", may_be_missing=True) is not None
 
     def upload_package(self, name: str, archive: bytes) -> None:
-        """Takes as long as the link needs. `uploads.provide` calls it in the background."""
+        """Uploads a zip of code, however slow the link is.
+
+        `uploads.provide` calls this in the background.
+        """
         # A file is sent in blocks, each with the timeout to itself. Bytes would all share one.
         timeout = (TIMEOUT_S, UPLOAD_REPLY_TIMEOUT_S)
         self._request("PUT", f"/api/packages/gcs/{name}", data=io.BytesIO(archive), timeout=timeout)
@@ -185,5 +196,7 @@ def _with_apple_gpu_apart(resources: dict[str, float]) -> dict[str, float]:
 
 
 def _schedulable(resources: dict[str, float]) -> dict[str, float]:
-    """Less the shadow resources that Ray lists for each placement group."""
-    return {name: n for name, n in resources.items() if n and not _SHADOW.search(name)}
+    """Returns the resources without the shadow ones that Ray lists for each placement group."""
+    return {
+        name: amount for name, amount in resources.items() if amount and not _SHADOW.search(name)
+    }

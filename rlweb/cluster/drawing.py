@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rlweb.cluster.placement import Holding, Node, Room
+from rlweb.cluster.placement import FreeResources, Holding, Node
 
 _UNDRAWN = ("memory", "object_store_memory", "node:", "accelerator_type:")
 
@@ -25,7 +25,7 @@ class Bar:
 
     @property
     def used(self) -> float:
-        return round(sum(each.amount for each in self.segments), 4)
+        return round(sum(segment.amount for segment in self.segments), 4)
 
 
 @dataclass(frozen=True)
@@ -51,10 +51,10 @@ def _bars(node: Node, holdings: list[tuple[Holding, bool]]) -> list[Bar]:
             bars |= {label: Bar(label, 1, []) for label in cards}
         elif node.resources[name] and not name.startswith(_UNDRAWN):
             bars[name] = Bar(name, node.resources[name], [])
-    room = Room(node)
+    free = FreeResources(node)
     for holding, is_planned in holdings:
         on_cards = {
-            f"GPU {card}": min(holding.resources["GPU"], 1) for card in room.take(holding.resources)
+            f"GPU {card}": min(holding.resources["GPU"], 1) for card in free.take(holding.resources)
         }
         for label, amount in (holding.resources | on_cards).items():
             if bar := bars.get(label):

@@ -1,5 +1,6 @@
 """Places bundles on nodes the way Ray's scheduler does: greedily, node by node and card by card."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -40,25 +41,25 @@ def _units(resources: Resources) -> dict[str, int]:
     return {name: units for name, amount in resources.items() if (units := round(amount * _UNIT))}
 
 
-def total(each: Iterable[Resources]) -> dict[str, float]:
+def total(amounts: Iterable[Resources]) -> dict[str, float]:
     units: Counter[str] = Counter()
-    for resources in each:
+    for resources in amounts:
         units.update(_units(resources))
     return {name: amount / _UNIT for name, amount in units.items()}
 
 
-class Room:
-    """What is free on one node."""
+class FreeResources:
+    """The resources that are free on one node, with each GPU counted as a card of its own."""
 
     def __init__(self, node: Node) -> None:
         self.id = node.id
         self._free = Counter(_units(node.resources))
         self._cards = [_UNIT] * (self._free["GPU"] // _UNIT)
 
-    def copy(self) -> "Room":
-        twin = Room(Node(self.id, {}))
-        twin._free, twin._cards = self._free.copy(), self._cards.copy()
-        return twin
+    def copy(self) -> "FreeResources":
+        copied = FreeResources(Node(self.id, {}))
+        copied._free, copied._cards = self._free.copy(), self._cards.copy()
+        return copied
 
     @property
     def free(self) -> dict[str, float]:
@@ -70,7 +71,7 @@ class Room:
         return enough and ("GPU" not in needs or self._cards_for(needs["GPU"]) is not None)
 
     def take(self, resources: Resources) -> list[int]:
-        """Returns the GPU cards that it goes on."""
+        """Subtracts the resources, and returns the indices of the GPU cards that they go on."""
         needs = _units(resources)
         cards = self._cards_for(needs.get("GPU", 0)) or []
         for card in cards:
@@ -79,19 +80,25 @@ class Room:
         return cards
 
     def score(self, resources: Resources) -> float:
-        """Ray prefers the node that the bundle would leave emptiest."""
+        """Returns how empty the bundle would leave the node. Ray prefers the highest score."""
         return sum(1 - amount / self._free[name] for name, amount in _units(resources).items())
 
     def _cards_for(self, amount: int) -> list[int] | None:
-        """Whole GPUs need untouched cards. A part of one goes on the fullest card that has room."""
-        wanted = -(-amount // _UNIT)
+        """Returns the cards for this amount of GPU, or None if too few are free.
+
+        Whole GPUs need untouched cards. A part of one goes on the fullest card that has room.
+        """
+        wanted = math.ceil(amount / _UNIT)
         with_room = [i for i, free in enumerate(self._cards) if free >= min(amount, _UNIT)]
         chosen = sorted(with_room, key=lambda i: self._cards[i])[:wanted]
         return chosen if len(chosen) == wanted else None
 
 
-def rooms_in(nodes: Iterable[Node], holdings: Iterable[Holding] = ()) -> list[Room]:
-    free_by_node = {node.id: Room(node) for node in nodes}
+def free_resources_of(
+    nodes: Iterable[Node], holdings: Iterable[Holding] = ()
+) -> list[FreeResources]:
+    """Returns what is free on each node beside the holdings. With none, the cluster is idle."""
+    free_by_node = {node.id: FreeResources(node) for node in nodes}
     for holding in holdings:
         if holding.node in free_by_node:
             free_by_node[holding.node].take(holding.resources)
@@ -99,12 +106,12 @@ def rooms_in(nodes: Iterable[Node], holdings: Iterable[Holding] = ()) -> list[Ro
 
 
 def place(
-    bundles: Sequence[Resources], strategy: str, free_by_node: Iterable[Room]
+    bundles: Sequence[Resources], strategy: str, free_by_node: Iterable[FreeResources]
 ) -> list[str] | None:
-    """The id of the node for each bundle, or None if Ray would leave them pending."""
-    unused = [room.copy() for room in free_by_node]
-    free = total(room.free for room in unused)
-    if any(amount > free.get(name, 0) for name, amount in total(bundles).items()):
+    """Returns the id of the node for each bundle, or None if Ray would leave them pending."""
+    unused = [node.copy() for node in free_by_node]
+    free_in_total = total(node.free for node in unused)
+    if any(amount > free_in_total.get(name, 0) for name, amount in total(bundles).items()):
         return None
     custom = sorted({name for bundle in bundles for name in bundle} - {"CPU", "GPU", "memory"})
     scarcest_first = ["GPU", *custom, "memory", "CPU"]
@@ -112,36 +119,39 @@ def place(
         range(len(bundles)), key=lambda i: [-bundles[i].get(name, 0) for name in scarcest_first]
     )
     if strategy == "STRICT_PACK":
-        whole = (room for room in unused if len(_fill(room, bundles, waiting)) == len(bundles))
-        return next(([room.id] * len(bundles) for room in whole), None)
+        fitting = (node for node in unused if len(_fill(node, bundles, waiting)) == len(bundles))
+        return next(([node.id] * len(bundles) for node in fitting), None)
 
-    used: list[Room] = []
+    used: list[FreeResources] = []
     placed: dict[int, str] = {}
     while waiting:
         bundle = bundles[waiting[0]]
-        room = _best(bundle, unused)
-        if room:
-            unused.remove(room)
-            used.append(room)
+        node = _best_node(bundle, unused)
+        if node:
+            unused.remove(node)
+            used.append(node)
         elif strategy == "SPREAD":
-            room = _best(bundle, used)
-        if room is None:
+            node = _best_node(bundle, used)
+        if node is None:
             return None
-        taken = _fill(room, bundles, waiting if strategy == "PACK" else waiting[:1])
-        placed |= dict.fromkeys(taken, room.id)
+        taken = _fill(node, bundles, waiting if strategy == "PACK" else waiting[:1])
+        placed |= dict.fromkeys(taken, node.id)
         waiting = [i for i in waiting if i not in placed] if len(taken) > 1 else waiting[1:]
     return [placed[index] for index in range(len(bundles))]
 
 
-def _best(bundle: Resources, free_by_node: Iterable[Room]) -> Room | None:
-    possible = (room for room in free_by_node if room.holds(bundle))
-    return max(possible, key=lambda room: room.score(bundle), default=None)
+def _best_node(bundle: Resources, free_by_node: Iterable[FreeResources]) -> FreeResources | None:
+    possible = (node for node in free_by_node if node.holds(bundle))
+    return max(possible, key=lambda node: node.score(bundle), default=None)
 
 
-def _fill(room: Room, bundles: Sequence[Resources], candidates: Iterable[int]) -> list[int]:
+def _fill(
+    node: FreeResources, bundles: Sequence[Resources], candidates: Iterable[int]
+) -> list[int]:
+    """Puts the candidate bundles on the node while they fit, and returns their indices."""
     taken = []
     for index in candidates:
-        if room.holds(bundles[index]):
-            room.take(bundles[index])
+        if node.holds(bundles[index]):
+            node.take(bundles[index])
             taken.append(index)
     return taken

@@ -1,4 +1,4 @@
-"""What a job of ours needs around it, on the embedded cluster or on one that has no rlweb."""
+"""Builds a job's `runtime_env` and command, for the embedded cluster or one without rlweb."""
 
 import hashlib
 import io
@@ -18,8 +18,8 @@ from rlweb.cluster import uploads
 from rlweb.cluster.client import RayClient
 from trainer.envs.registry import MODULES_VARIABLE
 
-_TRAVELLING = ("trainer", "docstring_parser")
-"""Pure Python. All else that a job needs comes with RLlib and torch."""
+_UPLOADED_PACKAGES = ("trainer", "docstring_parser")
+"""These are pure Python. All else that a job needs comes with RLlib and torch."""
 _IN_EVERY_PROCESS = {
     # RLlib keeps agents in sets, so with several agents a seed repeats only if their order does.
     "PYTHONHASHSEED": "0",
@@ -51,7 +51,7 @@ def entrypoint(module: str, arguments: Sequence[str], runtime_env: dict[str, Any
 @cache
 def _archive() -> tuple[str, bytes]:
     with zipfile.ZipFile(written := io.BytesIO(), "w") as archive:
-        for folder in (Path(str(files(package))) for package in _TRAVELLING):
+        for folder in (Path(str(files(package))) for package in _UPLOADED_PACKAGES):
             for path in sorted(folder.rglob("*.py")):
                 undated = zipfile.ZipInfo(path.relative_to(folder.parent).as_posix())
                 archive.writestr(undated, path.read_bytes(), zipfile.ZIP_DEFLATED)

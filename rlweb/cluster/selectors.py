@@ -14,12 +14,12 @@ def failing_passes() -> list[FailedPass]:
 
 
 def others() -> list[Holding]:
-    """The work on the cluster that is not this installation's, as last seen."""
-    return [Holding(**each) for each in heartbeat(Heartbeat.Part.RAY).others]
+    """Returns the work on the cluster that is not this installation's, as last seen."""
+    return [Holding(**holding) for holding in heartbeat(Heartbeat.Part.RAY).others]
 
 
 def nodes() -> list[Node]:
-    """The nodes that Ray last reported; if it never has, the one that `rlweb up` would start."""
+    """Returns the nodes that Ray last reported, or else the one that `rlweb up` would start."""
     if reported := heartbeat(Heartbeat.Part.RAY).nodes:
         return [Node(**node) for node in reported]
     import torch

@@ -19,14 +19,14 @@ def beat(part: Heartbeat.Part, nodes: Sequence[Node] = ()) -> None:
 
 
 def miss(part: Heartbeat.Part) -> timedelta:
-    """Returns how long it has been down, as far as anyone has been asking."""
+    """Records that the part did not answer, and returns how long it is known to have been down."""
     last, now = Heartbeat.objects.get_or_create(part=part)[0], timezone.now()
     Heartbeat.objects.filter(part=part, down_since=None).update(down_since=now)
     return now - (last.down_since or now)
 
 
 def note_others(holdings: Sequence[Holding]) -> None:
-    seen = {"others": [asdict(each) for each in holdings], "others_seen_at": timezone.now()}
+    seen = {"others": [asdict(holding) for holding in holdings], "others_seen_at": timezone.now()}
     Heartbeat.objects.filter(part=Heartbeat.Part.RAY).update(**seen)
 
 
@@ -48,6 +48,9 @@ def note_good_pass(task: str) -> None:
 
 
 def forget_heartbeats() -> None:
-    """So that parts which have just been stopped do not pass for alive. The nodes are kept."""
+    """Clears the heartbeats, so that parts which were just stopped do not look alive.
+
+    The nodes are kept.
+    """
     Heartbeat.objects.update(seen_at=None, down_since=None, others=[], others_seen_at=None)
     FailedPass.objects.all().delete()

@@ -26,9 +26,10 @@ class Survey:
 
 
 def start(ray: RayClient) -> Survey:
-    survey, needs = Survey(secrets.token_hex(8)), runtime.with_trainer(ray, wait_s=UPLOAD_WAIT_S)
-    command = runtime.entrypoint("trainer.job.survey", [settings.WIRING.url], needs)
-    ray.submit(_PREFIX + survey.id, command, needs)
+    survey = Survey(secrets.token_hex(8))
+    runtime_env = runtime.with_trainer(ray, wait_s=UPLOAD_WAIT_S)
+    command = runtime.entrypoint("trainer.job.survey", [settings.WIRING.url], runtime_env)
+    ray.submit(_PREFIX + survey.id, command, runtime_env)
     return survey
 
 
@@ -42,7 +43,9 @@ def look_up(ray: RayClient, key: str) -> Survey:
     for line in ray.log_of(_PREFIX + key).splitlines():
         if line.startswith('{"survey"'):
             return Survey(
-                key, has_ended=True, nodes=[_judged(each) for each in json.loads(line)["survey"]]
+                key,
+                has_ended=True,
+                nodes=[_with_problems(node) for node in json.loads(line)["survey"]],
             )
     if submission.status == "SUCCEEDED":  # Its log has been removed since.
         return forgotten
@@ -50,12 +53,12 @@ def look_up(ray: RayClient, key: str) -> Survey:
     return Survey(key, has_ended=True, error=f"The probe could not run. Ray says: {cause}")
 
 
-def _judged(node: dict[str, Any]) -> dict[str, Any]:
-    theirs, fault, problems = node["versions"], node.pop("fault"), []
+def _with_problems(node: dict[str, Any]) -> dict[str, Any]:
+    versions, fault, problems = node["versions"], node.pop("fault"), []
     if fault:
-        problems.append(f"It does not reach {settings.WIRING.url}: {fault}" if theirs else fault)
-    problems += [f"It has no {name}." for name, found in theirs.items() if not found]
-    if theirs.get("ray") and theirs["ray"] != version("ray"):
+        problems.append(f"It does not reach {settings.WIRING.url}: {fault}" if versions else fault)
+    problems += [f"It has no {name}." for name, found in versions.items() if not found]
+    if versions.get("ray") and versions["ray"] != version("ray"):
         problems.append(f"rlweb needs Ray {version('ray')}.")
     return node | {"reaches": not fault, "problems": problems}
 

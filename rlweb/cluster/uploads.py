@@ -36,7 +36,7 @@ def provide(
 
 
 def _begin(ray: RayClient, name: str, content: bytes) -> Future[None]:
-    """Uses a daemon thread, since an executor's would keep a worker from exiting."""
+    """Starts the upload in a daemon thread. An executor's would keep the worker from exiting."""
     upload: Future[None] = Future()
 
     def send() -> None:

@@ -1,4 +1,7 @@
-"""A spec's problems, its bundles, and whether they fit. For the editor, REST and `plan`."""
+"""Plans a spec: its problems, its bundles, and whether they fit.
+
+The editor, REST and `rlweb plan` all use this.
+"""
 
 import enum
 import math
@@ -11,8 +14,8 @@ from rlweb.accounts.models import Project
 from rlweb.accounts.selectors import seen_by_all
 from rlweb.cluster import selectors as cluster
 from rlweb.cluster.drawing import Drawing, draw
-from rlweb.cluster.fit import seats, shortfall
-from rlweb.cluster.placement import Holding, Node, rooms_in, total
+from rlweb.cluster.fit import find_placement, shortfall
+from rlweb.cluster.placement import Holding, Node, free_resources_of, total
 from rlweb.cluster.shrinking import changes_that_fit
 from rlweb.datasets.selectors import registered
 from rlweb.packages.selectors import Stored
@@ -54,43 +57,52 @@ class Plan:
 
     @cached_property
     def reasons(self) -> list[str]:
-        """Why the bundles can never fit. Empty if they can."""
-        return shortfall(self.checked.demand, rooms_in(self.nodes)) or list(self.beyond_limit)
+        """Returns why the bundles can never fit, or an empty list if they can."""
+        return shortfall(self.checked.demand, free_resources_of(self.nodes)) or list(
+            self.beyond_limit
+        )
 
     @property
     def fits(self) -> bool:
         return bool(self.checked.demand.bundles) and not self.reasons
 
     @cached_property
-    def _seats_now(self) -> list[str] | None:
-        return seats(self.checked.demand, rooms_in(self.nodes, self.holdings))
+    def _placement_now(self) -> list[str] | None:
+        return find_placement(self.checked.demand, free_resources_of(self.nodes, self.holdings))
 
     @cached_property
-    def seats(self) -> list[str]:
-        """The node of each bundle: now if they fit now, else on the idle cluster."""
-        return self._seats_now or seats(self.checked.demand, rooms_in(self.nodes)) or []
+    def placement(self) -> list[str]:
+        """Returns the node of each bundle: now if they fit now, else on the idle cluster."""
+        return (
+            self._placement_now
+            or find_placement(self.checked.demand, free_resources_of(self.nodes))
+            or []
+        )
 
     @property
     def verdict(self) -> Verdict:
         if not self.fits:
             return Verdict.NEVER
-        return Verdict.NOW if self._seats_now and not self.queued else Verdict.LATER
+        return Verdict.NOW if self._placement_now and not self.queued else Verdict.LATER
 
     @property
     def waits_for(self) -> list[str]:
         if self.verdict != Verdict.LATER:
             return []
-        return [*holders_of([] if self._seats_now else self.holdings), *self.queued]
+        return [*holders_of([] if self._placement_now else self.holdings), *self.queued]
 
     @property
     def headline(self) -> str:
-        later = "Fits once other work ends."
-        return {Verdict.NOW: "Fits now.", Verdict.LATER: later}.get(self.verdict, "Can never fit.")
+        return {
+            Verdict.NOW: "Fits now.",
+            Verdict.LATER: "Fits once other work ends.",
+            Verdict.NEVER: "Can never fit.",
+        }[self.verdict]
 
     @property
     def explanation(self) -> str:
         if self.verdict == Verdict.LATER:
-            return f"It waits for {_some(self.waits_for)}."
+            return f"It waits for {_first_few(self.waits_for)}."
         return " ".join(f"{reason}." for reason in self.reasons)
 
     @property
@@ -99,21 +111,27 @@ class Plan:
 
     @cached_property
     def fix(self) -> Changes:
-        """With whatever else must then change for the spec to stay valid."""
+        """Returns the smallest change that fits, with whatever must then change to stay valid."""
         spec = self.checked.spec
         if spec is None or self.reasons == list(self.beyond_limit) or not self.reasons:
             return {}
 
-        def new_errors(changes: Changes) -> list[Changes]:
-            """What would mend each."""
-            found = check(changed(spec.data, changes)).problems
-            new = (path for path in found.errors if path not in self.checked.problems.errors)
-            return [found.fixes.get(path, {}) for path in new]
+        def fixes_for_new_errors(changes: Changes) -> list[Changes]:
+            """Returns the fix for each error that the changes would bring about."""
+            problems = check(changed(spec.data, changes)).problems
+            new = (path for path in problems.errors if path not in self.checked.problems.errors)
+            return [problems.fixes.get(path, {}) for path in new]
 
-        for changes in changes_that_fit(spec, self.checked.demand, rooms_in(self.nodes)):
-            mends = [each for each in new_errors(changes) if "mapping" not in each]
-            whole = changes | {path: value for each in mends for path, value in each.items()}
-            if not mends or not new_errors(whole):
+        for changes in changes_that_fit(spec, self.checked.demand, free_resources_of(self.nodes)):
+            fixes = [
+                other_fix
+                for other_fix in fixes_for_new_errors(changes)
+                if "mapping" not in other_fix
+            ]
+            whole = changes | {
+                path: value for other_fix in fixes for path, value in other_fix.items()
+            }
+            if not fixes or not fixes_for_new_errors(whole):
                 return whole
         return {}
 
@@ -123,34 +141,39 @@ class Plan:
 
     @property
     def capacity(self) -> dict[str, float]:
-        """Of the resources that it needs."""
+        """Returns how much the cluster has of each resource that the spec needs."""
         has = total(node.resources for node in self.nodes)
         return {name: has.get(name, 0) for name in self.needs}
 
     def node_of(self, index: int) -> str:
-        labels = (node.label for node in self.nodes if self.seats and node.id == self.seats[index])
+        labels = (
+            node.label for node in self.nodes if self.placement and node.id == self.placement[index]
+        )
         return next(labels, "")
 
     def drawings(self) -> list[Drawing]:
-        """The nodes that it would use come first. Its bundles are marked with their numbers."""
-        pairs = zip(self.checked.demand.everything, self.seats, strict=False)
+        """Draws the nodes, first those that it would use.
+
+        Its bundles are marked with their numbers.
+        """
+        pairs = zip(self.checked.demand.everything, self.placement, strict=False)
         count = len(self.checked.demand.bundles)
         planned = [
-            Holding(str(index) if index < count else "+", each.role, node, each.resources)
-            for index, (each, node) in enumerate(pairs)
+            Holding(str(index) if index < count else "+", bundle.role, node, bundle.resources)
+            for index, (bundle, node) in enumerate(pairs)
         ]
-        nodes = sorted(self.nodes, key=lambda node: node.id not in self.seats)
-        return draw(nodes, self.holdings if self._seats_now else (), planned)
+        nodes = sorted(self.nodes, key=lambda node: node.id not in self.placement)
+        return draw(nodes, self.holdings if self._placement_now else (), planned)
 
     def strategies(self) -> dict[str, int]:
-        """How many nodes the bundles would take under each; 0 if they could never fit."""
+        """Returns how many nodes the bundles would take under each strategy, or 0 for no fit."""
         demands = {
             name: replace(self.checked.demand, strategy=name) for name in field_overrides.STRATEGIES
         }
-        now, idle = rooms_in(self.nodes, self.holdings), rooms_in(self.nodes)
+        now, idle = free_resources_of(self.nodes, self.holdings), free_resources_of(self.nodes)
         return {
-            name: len(set(seats(each, now) or seats(each, idle) or ()))
-            for name, each in demands.items()
+            name: len(set(find_placement(demand, now) or find_placement(demand, idle) or ()))
+            for name, demand in demands.items()
         }
 
     def to_data(self) -> dict[str, Any]:
@@ -160,7 +183,7 @@ class Plan:
             "reasons": self.reasons,
             "verdict": self.verdict.value,
             "waits_for": self.waits_for,
-            "nodes": self.seats,
+            "nodes": self.placement,
             "fix": self.fix,
             "warnings": self.checked.problems.warnings,
             "runs": self.sweep.runs if self.sweep else 1,
@@ -174,7 +197,7 @@ def plan(
     fork_of: Checkpoint | None = None,
     project: Project | None = None,
 ) -> Plan:
-    """Against the cluster as it is now, or else against other nodes, taken as idle.
+    """Plans a spec against the cluster as it is now, or against the given nodes, taken as idle.
 
     With no project, as for a command on the server, it may use any code and has no limit.
     """
@@ -216,7 +239,7 @@ def _plan_sweep(data: Any, plan_one: Callable[[Any], Plan]) -> Plan:
     try:
         sweep = sweeping.read(data)
         tried = [(values, sweep.spec_for(values)) for values in sweep.to_try()]
-        if any(sweeping.is_sweep(each) for _, each in tried):
+        if any(sweeping.is_sweep(run_data) for _, run_data in tried):
             raise SpecError(
                 {"sweep": ["A list or a range cannot be inside another, or a variant."]}
             )
@@ -225,20 +248,21 @@ def _plan_sweep(data: Any, plan_one: Callable[[Any], Plan]) -> Plan:
         refused.checked.problems.errors = error.errors
         refused.checked.problems.fixes.clear()
         return refused
-    plans = [plan_one(each) for _, each in tried]
-    shown = next((each for each in plans if each.reasons), plans[0])
-    problems, metric = Problems(), sweep.options.metric or "return_mean"
-    for (values, _), each in zip(tried, plans, strict=True):
-        found, spec = each.checked.problems, each.checked.spec
-        if spec and not found.errors and not can_log(metric, spec, each.checked.agents):
-            tell = found.warn if any(spec.code.names()) else found.error
-            tell("sweep.metric", f"Neither RLlib nor rlweb logs {metric} in such a run.")
+    plans = [plan_one(run_data) for _, run_data in tried]
+    shown = next((run_plan for run_plan in plans if run_plan.reasons), plans[0])
+    problems = Problems()
+    metric = sweep.options.metric or "return_mean"
+    for (values, _), run_plan in zip(tried, plans, strict=True):
+        found, spec = run_plan.checked.problems, run_plan.checked.spec
+        if spec and not found.errors and not can_log(metric, spec, run_plan.checked.agents):
+            report = found.warn if any(spec.code.names()) else found.error
+            report("sweep.metric", f"Neither RLlib nor rlweb logs {metric} in such a run.")
         for theirs, ours, add in (
             (found.errors, problems.errors, problems.error),
             (found.warnings, problems.warnings, problems.warn),
         ):
             for path in [path for path in theirs if path not in ours]:
-                where = "" if each is plans[0] else f"With {sweeping.label_of(values)}: "
+                where = "" if run_plan is plans[0] else f"With {sweeping.label_of(values)}: "
                 add(
                     path,
                     where + " ".join(theirs[path]),
@@ -269,31 +293,34 @@ def _check_fork(checked: Checked, spec: Spec, start: Checkpoint) -> None:
 
 
 def holdings() -> list[Holding]:
-    """All that is taken: what our jobs hold or are about to, and the work of others."""
+    """Returns all that is taken: what our jobs hold or are about to, and the work of others."""
     jobs = Job.objects.filter(state__in=ON_CLUSTER).select_related("run").order_by("pk")
     public = seen_by_all()
     ours = [
-        Holding(_label(job, public), each.role, node, each.resources, job.run_id)
+        Holding(_label(job, public), bundle.role, node, bundle.resources, job.run_id)
         for job in jobs.defer("effective_config", "layers", "spec", "run__spec")
-        for each, node in zip(job.demand.everything, job.nodes, strict=False)
+        for bundle, node in zip(job.demand.everything, job.nodes, strict=False)
     ]
     return ours + cluster.others()
 
 
 def _label(job: Job, public: Collection[int]) -> str:
-    """Anyone may come to read it, so it has a run's name only if its project is among `public`."""
+    """Returns a job's name for anyone to read.
+
+    It has its run's name only if the project is among `public`.
+    """
     if job.run and job.run.project_id in public:
         return f"run {job.run_id} ({job.run})"
     return job.label
 
 
 def holders_of(held: Iterable[Holding]) -> list[str]:
-    return list(dict.fromkeys(each.holder for each in held))
+    return list(dict.fromkeys(holding.holder for holding in held))
 
 
 def waiting_for(held: Iterable[Holding]) -> str:
-    return _some(holders_of(held))
+    return _first_few(holders_of(held))
 
 
-def _some(names: Sequence[str]) -> str:
+def _first_few(names: Sequence[str]) -> str:
     return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

@@ -15,8 +15,8 @@ from django.db import transaction
 from django.utils import timezone
 
 from rlweb.cluster.client import RayClient
-from rlweb.cluster.fit import seats, shortfall
-from rlweb.cluster.placement import Node, Room, place, rooms_in
+from rlweb.cluster.fit import find_placement, shortfall
+from rlweb.cluster.placement import FreeResources, Holding, Node, free_resources_of, place
 from rlweb.runs import lifecycle, planning, quotas
 from rlweb.runs.models import QUEUE_ORDER, Job, RayRecord, State, jobs_on_ray
 from rlweb.scheduler import submission
@@ -24,15 +24,15 @@ from trainer.spec.building.bundles import demand_of
 from trainer.spec.model import Spec
 
 MAX_UNRESERVED = 2
-"""Jobs at once that hold no bundle."""
+"""The most jobs that may run at once without holding a bundle."""
 MAX_SERVED = 4
-"""Checkpoints at once. They are counted apart, since they do not end by themselves."""
+"""The most checkpoints served at once. They are counted apart, as they never end by themselves."""
 MAX_UNPLACED = 2
-"""Jobs at once whose bundles wait on Ray, which is how an autoscaler learns of demand."""
+"""The most jobs whose bundles may wait on Ray, which is how an autoscaler learns of demand."""
 COUNTED_AHEAD = 5
 """Further back, a run's reason has no exact place, so that it need not be written at each start."""
 RETRY_PAUSE = timedelta(seconds=15)
-"""After a job that died before it called in. A dying Ray would take every retry in seconds."""
+"""The pause after a job that died before it called in. A dying Ray would use up every retry."""
 
 _DEMAND = ("bundles", "strategy", "outside")
 
@@ -73,7 +73,7 @@ class _Queue:
             return f"{planning.WAITS_FOR_NODES} {short}. Other runs may pass it."
         if reason := self._limit_reached(job):
             return reason
-        reason = _turn_behind(self._ahead) if self._ahead else self._start(job)
+        reason = _place_in_queue(self._ahead) if self._ahead else self._start(job)
         if reason:
             self._ahead += 1
         return reason
@@ -82,7 +82,7 @@ class _Queue:
         """Returns what even the idle cluster lacks. A sweep's runs share one answer."""
         demand = repr([getattr(job, name) for name in _DEMAND])
         if demand not in self._shortfalls:
-            self._shortfalls[demand] = shortfall(job.demand, rooms_in(self._nodes))
+            self._shortfalls[demand] = shortfall(job.demand, free_resources_of(self._nodes))
         return self._shortfalls[demand]
 
     @cached_property
@@ -128,23 +128,24 @@ class _Queue:
             reason = f"The installed RLlib refuses this spec: {error!r}"
             lifecycle.move(job, [State.QUEUED], State.FAILED, reason)
             return ""
-        if _follows_a_false_start(job):
+        if _last_job_failed_to_start(job):
             return "Next in the queue. Ray could not start its last job, and is given a moment."
-        if passed := self._passed_enough():
-            return f"Next in the queue, once Ray has placed {passed.label}."
-        free_by_node = free_resources(self._nodes)
-        placed = seats(job.demand, free_by_node)
+        if starving := self._starving_job():
+            return f"Next in the queue, once Ray has placed {starving.label}."
+        holdings = planning.holdings()
+        free_by_node = _free_for_a_new_job(self._nodes, holdings)
+        placed = find_placement(job.demand, free_by_node)
         if placed is None:
             if not settings.RAY_AUTOSCALES or len(self._unplaced) >= MAX_UNPLACED:
                 short = "; ".join(shortfall(job.demand, free_by_node))
-                holders = planning.waiting_for(planning.holdings())
+                holders = planning.waiting_for(holdings)
                 in_use = f" In use by {holders}." if holders else ""
                 return f"Next in the queue. {short}.{in_use}"
             self._unplaced.append(job)
         self._submit(job, placed or [])
         return ""
 
-    def _passed_enough(self) -> Job | None:
+    def _starving_job(self) -> Job | None:
         """Returns a job that waits on Ray for room, and that no more jobs may pass.
 
         Ray gives freed resources to whichever bundles fit, so small jobs could starve it.
@@ -168,37 +169,37 @@ class _Queue:
         submission.submit(job, self._ray)
 
 
-def _follows_a_false_start(job: Job) -> bool:
+def _last_job_failed_to_start(job: Job) -> bool:
     just_ended = Job.objects.filter(run=job.run_id, ended_at__gt=timezone.now() - RETRY_PAUSE)
     return bool(job.retry) and just_ended.filter(state=State.FAILED, token_digest=None).exists()
 
 
-def _turn_behind(ahead: int) -> str:
+def _place_in_queue(ahead: int) -> str:
     if ahead > COUNTED_AHEAD:
         return f"Waiting its turn: more than {COUNTED_AHEAD} runs are ahead in the queue."
     runs = "1 run is" if ahead == 1 else f"{ahead} runs are"
     return f"Waiting its turn: {runs} ahead in the queue."
 
 
-def free_resources(nodes: Sequence[Node]) -> list[Room]:
-    """Returns what a new job could have.
+def _free_for_a_new_job(nodes: Sequence[Node], holdings: Sequence[Holding]) -> list[FreeResources]:
+    """Returns the resources on each node that a new job could have.
 
     Bundles that have no node yet, or have lost theirs, get the first room that Ray finds for them.
     """
-    free_by_node = {room.id: room for room in rooms_in(nodes, planning.holdings())}
+    free_by_node = {free.id: free for free in free_resources_of(nodes, holdings)}
     for job in jobs_on_ray().only("nodes", *_DEMAND).order_by("submitted_at"):
         pairs = zip_longest(job.demand.everything, job.nodes)
-        homeless = [
+        unplaced = [
             bundle.resources for bundle, node in pairs if bundle and node not in free_by_node
         ]
-        homes = place(homeless, "PACK", free_by_node.values()) or []
-        for resources, node in zip(homeless, homes, strict=False):
+        their_nodes = place(unplaced, "PACK", free_by_node.values()) or []
+        for resources, node in zip(unplaced, their_nodes, strict=False):
             free_by_node[node].take(resources)
     return list(free_by_node.values())
 
 
 def _refresh_demand(job: Job) -> None:
-    """Computed again at the head of the queue: RLlib may have been upgraded since the launch."""
+    """Computes a training job's bundles again, in case RLlib was upgraded since its launch."""
     if job.kind == Job.Kind.TRAIN and (demand := demand_of(Spec(job.spec))) != job.demand:
         Job.objects.filter(pk=job.pk).update(**demand.to_data())
         job.refresh_from_db()

@@ -22,7 +22,7 @@ class ClusterView(APIView):
         return Response(
             {
                 "nodes": [asdict(node) for node in cluster.nodes()],
-                "holdings": [asdict(each) for each in planning.holdings()],
+                "holdings": [asdict(holding) for holding in planning.holdings()],
                 "jobs": checkpoint_jobs_and_checks(user_of(request)),
                 "queue": queue_for(user_of(request)),
             }

@@ -14,7 +14,10 @@ _AT_ONCE = 200
 
 
 def clear(ray: RayClient) -> None:
-    """A job that has ended for rlweb and still runs on Ray is stopped, and removed next time."""
+    """Deletes Ray's records of jobs that have ended.
+
+    A job that has ended for rlweb and still runs on Ray is stopped, and removed next time.
+    """
     recent = Q(state__in=LIVE) | Q(ended_at__gt=timezone.now() - KEPT_FOR)
     needed = Job.objects.filter(recent).values("submission_id")
     try:

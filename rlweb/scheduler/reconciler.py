@@ -5,20 +5,18 @@ A pass may be repeated, lost or cut short at any point; the next one carries on.
 
 import secrets
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from django.conf import settings
 from django.utils import timezone
 
 from rlweb.cluster import selectors as cluster
 from rlweb.cluster.client import RayClient, RayUnavailable, Submission
-from rlweb.cluster.fit import seats, shortfall
 from rlweb.cluster.models import Heartbeat
-from rlweb.cluster.placement import Holding, Node, rooms_in
+from rlweb.cluster.placement import Holding, Node
 from rlweb.cluster.services import beat, miss, note_others
-from rlweb.runs import lifecycle, planning
+from rlweb.runs import lifecycle
 from rlweb.runs.models import ON_CLUSTER, Job, Lease, State, jobs_on_ray
 from rlweb.scheduler import admission, event_handlers, retries, startup
 from rlweb.scheduler import submission as submitting
@@ -37,7 +35,7 @@ STOPS_WITHIN = timedelta(minutes=1)
 PLACED_WITHIN = timedelta(seconds=10)
 """Bundles that Ray has not placed by then no longer count as being where they were planned."""
 OTHERS_FRESH_FOR = timedelta(seconds=10)
-"""While no job is queued or starting. Listing every actor and task is hard work for Ray."""
+"""How often others' work is listed while no job is queued or starting. It is hard work for Ray."""
 _NODE_LOST = "A node that held some of its bundles has gone. They wait for room on another."
 
 
@@ -101,7 +99,10 @@ def _follow(
     held: Sequence[Holding],
     ray: RayClient,
 ) -> None:
-    """A job that ends well says so itself, before it exits. This catches all the others."""
+    """Brings a job in line with Ray's record of it.
+
+    A job that ends well reports that itself before it exits. This catches every other ending.
+    """
     has_called = job.token_digest is not None
     if submission is None and job.state == State.STARTING and not has_called:
         submitting.submit(job, ray)
@@ -112,34 +113,18 @@ def _follow(
     else:
         is_placed = _note_placement(job, submission, held)
         if job.state == State.STARTING:
-            stage = _stage_of(job, submission, nodes, is_placed=is_placed)
-            _follow_start(job, stage, submission, nodes, ray)
+            startup.follow(job, submission, nodes, ray, is_placed=is_placed)
         else:
-            lifecycle.explain(job, State.RUNNING, _NODE_LOST if _lost_a_node(job, nodes) else "")
-
-
-def _lost_a_node(job: Job, nodes: Sequence[Node]) -> bool:
-    return not set(job.nodes[: len(job.bundles)]) <= {node.id for node in nodes}
-
-
-def _follow_start(
-    job: Job, stage: Stage, submission: Submission, nodes: Sequence[Node], ray: RayClient
-) -> None:
-    """Ray takes some seconds to miss a node, so a retry may have been sent to one that has gone."""
-    cannot_fit = not settings.RAY_AUTOSCALES and shortfall(job.demand, rooms_in(nodes))
-    is_stranded = (stage == Stage.PLACING and cannot_fit) or (
-        stage == Stage.BUILDING and _lost_a_node(job, nodes)
-    )
-    if is_stranded and job.kind == Job.Kind.TRAIN:
-        retries.put_back(job, "A node that it needs has gone.")
-    else:
-        startup.note_wait(job, stage, _details_of(job, stage, submission, nodes, ray))
-    if not job.is_live:
-        ray.stop(job.submission_id)
+            reason = _NODE_LOST if startup.has_lost_a_node(job, nodes) else ""
+            lifecycle.explain(job, State.RUNNING, reason)
 
 
 def _stop_if_due(job: Job, ray: RayClient) -> None:
-    """One that has not called in has nothing to save, and its ticket is now refused."""
+    """Ends a stopping job on Ray once its time to save a checkpoint is up.
+
+    A job that has not called in is ended at once: it has nothing to save, and its ticket is now
+    refused.
+    """
     has_called = job.token_digest is not None
     if not has_called or (job.kill_at and _is_older(job.kill_at, STOPS_WITHIN)):
         retries.end(job, [State.STOPPING], State.STOPPED, job.reason, died=has_called)
@@ -163,44 +148,6 @@ def _note_placement(job: Job, submission: Submission, held: Sequence[Holding]) -
     return bool(placed) or not job.bundles
 
 
-def _stage_of(job: Job, submission: Submission, nodes: Sequence[Node], *, is_placed: bool) -> Stage:
-    if submission.status == "PENDING":
-        return Stage.INSTALLING if job.stage == Stage.INSTALLING else Stage.PENDING
-    if job.token_digest is None:
-        return Stage.CALLING
-    if submission.ray_job_id is None:
-        return Stage.CONNECTING
-    if is_placed or job.stage == Stage.BUILDING:
-        return Stage.BUILDING
-    if job.nodes:
-        return Stage.PLACING
-    if shortfall(job.demand, rooms_in(nodes)):
-        return Stage.SCALING if settings.RAY_AUTOSCALES else Stage.PLACING
-    has_room = seats(job.demand, rooms_in(nodes, planning.holdings())) is not None
-    return Stage.PLACING if has_room else Stage.BEHIND_OTHERS
-
-
-def _details_of(
-    job: Job, stage: Stage, submission: Submission, nodes: Sequence[Node], ray: RayClient
-) -> str:
-    """Returns all that is known of why the stage is slow, or nothing while it is not."""
-    if not startup.is_slow(job):
-        return ""
-    details = []
-    if submission.status == "PENDING":
-        details.append(startup.quoted("Ray says", submission.message))
-    elif stage == Stage.CALLING and startup.time_in(job, stage) > startup.SLOW_AFTER / 2:
-        details.append(startup.no_way_back())
-    elif stage == Stage.BEHIND_OTHERS:
-        details.append(f"In use by {planning.waiting_for(planning.holdings())}.")
-    elif stage in (Stage.PLACING, Stage.SCALING):
-        details += [f"{missing}." for missing in shortfall(job.demand, rooms_in(nodes))]
-    with suppress(RayUnavailable):  # As when the agent on the job's node does not answer.
-        last_line = ray.log_tail(job.submission_id, lines=1)
-        details.append(startup.quoted("Its log on Ray ends", last_line))
-    return " ".join(filter(None, details))
-
-
 def _is_older(moment: datetime | None, age: timedelta) -> bool:
     return moment is None or timezone.now() - moment > age
 
@@ -219,16 +166,18 @@ def _handle_dead_job(job: Job, submission: Submission | None) -> None:
 
 
 def _without_ray(error: RayUnavailable) -> None:
-    """A job out of reach may well be training, so it is given as long as it waits for us."""
+    """Tells the jobs that Ray is out of reach, and fails those that have been silent too long.
+
+    Such a job may well be training, so it is given as long as it waits for rlweb.
+    """
     waiting = f"Waiting for Ray. {error}"
     queued = Job.objects.filter(state=State.QUEUED).only("reason")
     lifecycle.explain_queued(dict.fromkeys(queued, waiting))
     is_gone = miss(Heartbeat.Part.RAY) > GONE_AFTER
     for job in jobs_on_ray():
         is_overdue = job.kill_at and _is_older(job.kill_at, timedelta(0))
-        if _is_older(job.heard_at, CALLS_IN if is_overdue else GONE_AFTER) and (
-            is_gone or is_overdue
-        ):
+        is_silent = _is_older(job.heard_at, CALLS_IN if is_overdue else GONE_AFTER)
+        if is_silent and (is_gone or is_overdue):
             reason = f"Neither Ray nor the job has been heard from for a day. {error}"
             retries.end(job, [job.state], State.FAILED, reason, died=True)
         elif job.state == State.STARTING:

@@ -13,7 +13,7 @@ def queue_for(user: User) -> list[dict[str, Any]]:
             "run": job.run_id,
             "name": str(job.run),
             "kind": job.kind,
-            "needs": total(each.resources for each in job.demand.everything),
+            "needs": total(bundle.resources for bundle in job.demand.everything),
             "reason": job.reason,
         }
         for job in jobs.order_by(*QUEUE_ORDER)

@@ -1,12 +1,17 @@
 """Says what a starting job waits for, and gives the job up if that takes too long."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
 from django.conf import settings
 from django.utils import timezone
 
-from rlweb.runs import lifecycle
+from rlweb.cluster.client import RayClient, RayUnavailable, Submission
+from rlweb.cluster.fit import find_placement, shortfall
+from rlweb.cluster.placement import Node, free_resources_of
+from rlweb.runs import lifecycle, planning
 from rlweb.runs.models import Job, State
 from rlweb.scheduler import retries
 from trainer.report.shipper import CLAIM_PATIENCE_S, PATIENCE_S
@@ -41,6 +46,75 @@ WAITS = {
 }
 
 
+def follow(
+    job: Job, submission: Submission, nodes: Sequence[Node], ray: RayClient, *, is_placed: bool
+) -> None:
+    """Records what a starting job waits for, or queues it again if a node that it needs has gone.
+
+    Ray takes some seconds to miss a node, so a retry may have been sent to one that has gone.
+    """
+    missing = shortfall(job.demand, free_resources_of(nodes))
+    stage = _stage_of(job, submission, nodes, missing, is_placed=is_placed)
+    can_never_fit = stage == Stage.PLACING and missing and not settings.RAY_AUTOSCALES
+    is_stranded = can_never_fit or (stage == Stage.BUILDING and has_lost_a_node(job, nodes))
+    if is_stranded and job.kind == Job.Kind.TRAIN:
+        retries.put_back(job, "A node that it needs has gone.")
+    else:
+        note_wait(job, stage, _details_of(job, stage, submission, missing, ray))
+    if not job.is_live:
+        ray.stop(job.submission_id)
+
+
+def has_lost_a_node(job: Job, nodes: Sequence[Node]) -> bool:
+    return not set(job.nodes[: len(job.bundles)]) <= {node.id for node in nodes}
+
+
+def _stage_of(
+    job: Job,
+    submission: Submission,
+    nodes: Sequence[Node],
+    missing: Sequence[str],
+    *,
+    is_placed: bool,
+) -> Stage:
+    """Returns the job's stage. `missing` is what even the idle cluster lacks for its bundles."""
+    if submission.status == "PENDING":
+        return Stage.INSTALLING if job.stage == Stage.INSTALLING else Stage.PENDING
+    if job.token_digest is None:
+        return Stage.CALLING
+    if submission.ray_job_id is None:
+        return Stage.CONNECTING
+    if is_placed or job.stage == Stage.BUILDING:
+        return Stage.BUILDING
+    if job.nodes:
+        return Stage.PLACING
+    if missing:
+        return Stage.SCALING if settings.RAY_AUTOSCALES else Stage.PLACING
+    placement = find_placement(job.demand, free_resources_of(nodes, planning.holdings()))
+    return Stage.BEHIND_OTHERS if placement is None else Stage.PLACING
+
+
+def _details_of(
+    job: Job, stage: Stage, submission: Submission, missing: Sequence[str], ray: RayClient
+) -> str:
+    """Returns all that is known of why the stage is slow, or nothing while it is not."""
+    if not is_slow(job):
+        return ""
+    details = []
+    if submission.status == "PENDING":
+        details.append(quoted("Ray says", submission.message))
+    elif stage == Stage.CALLING and time_in(job, stage) > SLOW_AFTER / 2:
+        details.append(no_way_back())
+    elif stage == Stage.BEHIND_OTHERS:
+        details.append(f"In use by {planning.waiting_for(planning.holdings())}.")
+    elif stage in (Stage.PLACING, Stage.SCALING):
+        details += [f"{reason}." for reason in missing]
+    with suppress(RayUnavailable):  # As when the agent on the job's node does not answer.
+        last_line = ray.log_tail(job.submission_id, lines=1)
+        details.append(quoted("Its log on Ray ends", last_line))
+    return " ".join(filter(None, details))
+
+
 def is_slow(job: Job) -> bool:
     return job.submitted_at is None or timezone.now() - job.submitted_at > SLOW_AFTER
 
@@ -69,7 +143,10 @@ def note_wait(job: Job, stage: Stage, detail: str = "") -> None:
 
 
 def _is_overdue(job: Job, stage: Stage, limit: timedelta) -> bool:
-    """A job that is out of reach may have been built long ago, so its silence does not count."""
+    """Returns whether the job has been at this stage for longer than the limit.
+
+    A job that is out of reach may have been built long ago, so its silence does not count.
+    """
     if stage == Stage.BUILDING and job.heard_at:
         silence = timezone.now() - job.heard_at
         return time_in(job, stage) - silence > limit or silence > timedelta(seconds=PATIENCE_S)

@@ -18,7 +18,7 @@ from rlweb.scheduler.selectors import checkpoint_jobs_and_checks, queue_for
 
 @require_GET
 def run_jobs(request: HttpRequest, pk: int) -> HttpResponse:
-    """The part of a run's page that lists what is being done with its checkpoints."""
+    """Renders the part of a run's page that lists the jobs which use its checkpoints."""
     run = run_or_404(request, pk)
     jobs = checkpoint_jobs_and_checks(user_of(request), run)
     return render(request, "runs/jobs.html", {"run": run, "other_jobs": jobs})
@@ -26,9 +26,10 @@ def run_jobs(request: HttpRequest, pk: int) -> HttpResponse:
 
 @require_GET
 def cluster_page(request: HttpRequest) -> HttpResponse:
-    holdings, by_holder = planning.holdings(), defaultdict(list)
-    for each in holdings:
-        by_holder[each.holder].append(each)
+    holdings = planning.holdings()
+    by_holder = defaultdict(list)
+    for holding in holdings:
+        by_holder[holding.holder].append(holding)
     foreign = cluster.others()
     context = {
         "is_fresh": cluster.heartbeat(Heartbeat.Part.RAY).is_fresh,
@@ -37,9 +38,11 @@ def cluster_page(request: HttpRequest) -> HttpResponse:
             {
                 "first": held[0],
                 "is_foreign": held[0] in foreign,
-                "resources": total(each.resources for each in held),
-                "parts": list(dict.fromkeys(each.part.rstrip("0123456789 ") for each in held)),
-                "nodes": len({each.node for each in held}),
+                "resources": total(holding.resources for holding in held),
+                "parts": list(
+                    dict.fromkeys(holding.part.rstrip("0123456789 ") for holding in held)
+                ),
+                "nodes": len({holding.node for holding in held}),
             }
             for held in by_holder.values()
         ],

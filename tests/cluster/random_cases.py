@@ -6,8 +6,8 @@ import random
 import ray
 from ray.cluster_utils import Cluster
 
-from rlweb.cluster.fit import seats
-from rlweb.cluster.placement import Node, rooms_in, total
+from rlweb.cluster.fit import find_placement
+from rlweb.cluster.placement import Node, free_resources_of, total
 from trainer.spec.building.bundles import demand_of
 from trainer.spec.fields import field_overrides
 from trainer.spec.model import Spec
@@ -50,7 +50,7 @@ def cases(nodes):
         demand = demand_of(random_spec(draw))
         needs = total(each.resources for each in demand.bundles)
         sort = "by totals only" if all(has[k] >= n for k, n in needs.items()) else "not by totals"
-        sort = "fits" if seats(demand, rooms_in(nodes)) else sort
+        sort = "fits" if find_placement(demand, free_resources_of(nodes)) else sort
         if left[sort]:
             left[sort] -= 1
             yield sort, demand

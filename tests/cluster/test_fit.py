@@ -1,7 +1,7 @@
 import pytest
 
 from rlweb.cluster.fit import shortfall
-from rlweb.cluster.placement import Node, Room
+from rlweb.cluster.placement import FreeResources, Node
 from trainer.spec.building.bundles import Bundle, Demand
 
 CPU = {"CPU": 1}
@@ -23,7 +23,7 @@ CPU = {"CPU": 1}
     ],
 )
 def test_fit_is_decided_by_node_and_card(nodes, bundles, strategy, reason):
-    free_by_node = [Room(Node(str(index), node)) for index, node in enumerate(nodes)]
+    free_by_node = [FreeResources(Node(str(index), node)) for index, node in enumerate(nodes)]
     found = shortfall(
         Demand(tuple(Bundle("role", each) for each in bundles), strategy), free_by_node
     )
