@@ -24,10 +24,10 @@ def is_read_only(request: Asking) -> bool:
 
 
 def may_change(request: Asking, subject: Any) -> bool:
-    """`subject` is anything that has a project."""
+    """Returns whether the request may change `subject`, which is anything that has a project."""
     if "rlweb.changeable" not in request.META:
-        able = [] if is_read_only(request) else changeable_by(user_of(request))
-        request.META["rlweb.changeable"] = {each.pk for each in able}
+        changeable = [] if is_read_only(request) else changeable_by(user_of(request))
+        request.META["rlweb.changeable"] = {project.pk for project in changeable}
     return subject.project_id in request.META["rlweb.changeable"]
 
 
@@ -38,7 +38,7 @@ def permitted(request: Asking, subject: M) -> M:
 
 
 def found(request: Asking, visible: QuerySet[M], **lookup: Any) -> M:
-    """404 for one who may not see it, and 403 for one who posts and may only look."""
+    """Returns the visible row that matches, or raises 404. A viewer who posts gets 403."""
     return permitted(request, get_object_or_404(visible, **lookup))
 
 
@@ -47,20 +47,20 @@ def _only_views(user: User) -> str:
 
 
 def project_for(user: User, project: Project | None = None) -> Project:
-    """Where something new of theirs goes. Raises PermissionDenied."""
-    able = changeable_by(user)
-    if project and project not in able:
+    """Returns the project that a user's new run or sweep goes in. Raises PermissionDenied."""
+    changeable = changeable_by(user)
+    if project and project not in changeable:
         raise PermissionDenied(_only_views(user))
-    if not able:
+    if not changeable:
         raise PermissionDenied(f"{user} is a member of no project. An owner of one can add them.")
-    return project or able[0]
+    return project or changeable[0]
 
 
 def project_named(user: User, name: str) -> Project | None:
-    """None for no name. Raises SpecError."""
+    """Returns the user's project of this name, or None for no name. Raises SpecError."""
     if not name.strip():
         return None
-    known = {each.name: each for each in projects_of(user)}
+    known = {project.name: project for project in projects_of(user)}
     if name.strip() not in known:
         fault = f"{user} is in no project {name[:100]}.{suggest(name, list(known))}"
         raise SpecError({"project": [fault]})
@@ -68,7 +68,7 @@ def project_named(user: User, name: str) -> Project | None:
 
 
 def project_in(request: Asking) -> Project | None:
-    """The one that a query or a page's form names. A form offers none but the user's own."""
+    """Returns the project that a query or a form names. A form offers only the user's own."""
     if isinstance(request, Request):
         return project_named(user_of(request), request.query_params.get("project", ""))
     try:
@@ -79,7 +79,7 @@ def project_in(request: Asking) -> Project | None:
 
 
 def project_to_plan_in(user: User, project: Project | None) -> Project:
-    """A viewer may draft and plan too."""
+    """Returns the project to plan a draft in, which may be one that the user only views."""
     if chosen := project or next(iter([*changeable_by(user), *roles_of(user)]), None):
         return chosen
     return project_for(user)
@@ -98,7 +98,10 @@ class ProjectFilter(django_filters.FilterSet):
 
 
 class Allowed(permissions.IsAuthenticated):
-    """A view whose POST stores nothing says so with `only_reads`."""
+    """Refuses writes to a read-only token.
+
+    A view whose POST stores nothing says so with `only_reads`.
+    """
 
     message = "This token is read-only."
 

@@ -51,7 +51,9 @@ class PersonAdmin(WithRoles[User], UserAdmin[User]):
 
     @admin.action(description="Make links that let them choose a password", permissions=["change"])
     def invite(self, request: HttpRequest, users: QuerySet[User]) -> HttpResponse:
-        links = [(u, request.build_absolute_uri(services.invitation_path(u))) for u in users]
+        links = [
+            (user, request.build_absolute_uri(services.invitation_path(user))) for user in users
+        ]
         for user in users:
             audit.note(user_of(request), "invited", f"{user} to choose a password", None)
         context = {**self.admin_site.each_context(request), "title": "Invitations", "links": links}
@@ -80,13 +82,18 @@ class ProjectAdmin(WithRoles[Project]):
             Action.objects.filter(project=form.initial["name"]).update(project=obj.name)
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        """Django's own would load and list every run."""
-        holdings = ("runs", "sweeps", "presets", "packages")
-        protected = [f"{each} is the default project" for each in objs if each.is_default] + [
-            f"{each} has {count:,} {name}"
-            for each in objs
-            for name in holdings
-            if (count := getattr(each, name).count())
+        """Lists what keeps the projects from being deleted.
+
+        Django's own would load and list every run.
+        """
+        relations = ("runs", "sweeps", "presets", "packages")
+        protected = [
+            f"{project} is the default project" for project in objs if project.is_default
+        ] + [
+            f"{project} has {count:,} {name}"
+            for project in objs
+            for name in relations
+            if (count := getattr(project, name).count())
         ]
         protected += [
             f"{project} has deleted runs. Remove them for good, and try again in a few minutes"
@@ -132,7 +139,7 @@ class TokenAdmin(ForAdministrators[Token]):
     def response_add(
         self, request: HttpRequest, obj: Token, post_url_continue: str | None = None
     ) -> HttpResponse:
-        """Shown in this one reply. A message would pass through the session table."""
+        """Shows the new token in this one reply. A message would pass through the session table."""
         secret = request.META["rlweb.new_token"]
         context = {**self.admin_site.each_context(request), "title": obj.name, "secret": secret}
         return TemplateResponse(request, "accounts/new_token.html", context)

@@ -33,7 +33,10 @@ class ProjectList(APIView):
     def get(self, request: Request) -> Response:
         """The projects that you may look into."""
         roles = roles_of(user_of(request)).items()
-        rows = [{"name": each.name, "role": role, "limits": each.limits} for each, role in roles]
+        rows = [
+            {"name": project.name, "role": role, "limits": project.limits}
+            for project, role in roles
+        ]
         query = query_of(PageQuery, request)
         end = query["offset"] + query["limit"]
         following = replace_query_param(request.build_absolute_uri(), "offset", end)

@@ -31,6 +31,6 @@ class BearerTokenScheme(OpenApiAuthenticationExtension):  # type: ignore[no-unty
 
 
 def user_of(request: HttpRequest | Request) -> User:
-    """For a view that the middleware, or the REST framework, lets no stranger reach."""
+    """Returns the signed-in user, in a view that no anonymous request can reach."""
     assert isinstance(request.user, User)
     return request.user

@@ -40,7 +40,7 @@ class Recorded(admin.ModelAdmin[M]):
             self.delete_model(request, row)
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        """Django answers a mistyped filter with a redirect to this flag, and lists everything."""
+        """Refuses a mistyped filter. Django would redirect to this flag, and list everything."""
         if ERROR_FLAG in request.GET:
             raise BadRequest("This list has no such filter, or the filter has no such value.")
         return super().changelist_view(request, extra_context)
@@ -66,7 +66,7 @@ def _value_in(form: Any, name: str) -> str:
 
 
 class ForAdministrators(Recorded[M]):
-    """Whoever could use these rows could reach into any project, so no permission will do."""
+    """An admin page for superusers only, since its rows would give access to any project."""
 
     def has_view_permission(self, request: HttpRequest, obj: M | None = None) -> bool:
         return request.user.is_superuser
@@ -82,14 +82,17 @@ class ForAdministrators(Recorded[M]):
 
 
 class InProjects(Recorded[M]):
-    """Of what is made elsewhere. Staff who are no administrators get their own projects' rows."""
+    """An admin page for rows that are made elsewhere.
+
+    Staff who are not superusers see only their own projects' rows.
+    """
 
     def within(self, projects: QuerySet[Project]) -> Q:
         return Q(project__in=projects)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[M]:
         rows, user = super().get_queryset(request), user_of(request)
-        own = Project.objects.filter(pk__in=[each.pk for each in changeable_by(user)])
+        own = Project.objects.filter(pk__in=[project.pk for project in changeable_by(user)])
         return rows if user.is_superuser else rows.filter(self.within(own))
 
     def has_add_permission(self, request: HttpRequest) -> bool:

@@ -5,7 +5,7 @@ from rlweb.accounts.models import Membership, Project, Role, User
 
 
 def projects_of(user: User) -> QuerySet[Project]:
-    """Those that they may look into."""
+    """Returns the projects that the user may look into."""
     if user.is_superuser:
         return Project.objects.all()
     own = Membership.objects.filter(user=user).values("project")
@@ -13,21 +13,21 @@ def projects_of(user: User) -> QuerySet[Project]:
 
 
 def roles_of(user: User) -> dict[Project, str]:
-    """The default project first. An administrator owns them all."""
+    """Returns the user's role in each project, the default first. An administrator owns all."""
     own = Subquery(user.memberships.filter(project=OuterRef("pk")).values("role"))
     projects = projects_of(user).annotate(role=Coalesce(own, "everyone"))
     return {
-        each: Role.OWNER if user.is_superuser else each.role
-        for each in projects.order_by("-is_default", "name")
+        project: Role.OWNER if user.is_superuser else project.role
+        for project in projects.order_by("-is_default", "name")
     }
 
 
 def changeable_by(user: User) -> list[Project]:
-    return [each for each, role in roles_of(user).items() if role != Role.VIEWER]
+    return [project for project, role in roles_of(user).items() if role != Role.VIEWER]
 
 
 def can_work_in(user: User | None, project: Project) -> bool:
-    """For what goes on in their name after they have started it."""
+    """Returns whether work that the user started, such as a sweep, may go on in their name."""
     return user is not None and user.is_active and project in changeable_by(user)
 
 

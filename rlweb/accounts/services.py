@@ -18,13 +18,16 @@ LINK_LIFETIME = timedelta(hours=24)
 
 
 def digest(secret: str) -> str:
-    """Secrets here are long and random, so a fast hash is enough."""
+    """Returns a secret's hash. Secrets here are long and random, so a fast hash is enough."""
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
 @transaction.atomic
 def first_administrator() -> User:
-    """Made with no password, if there is none: a sign-in link is the way in."""
+    """Returns the first administrator.
+
+    If there is none, one is made, with no password: a sign-in link is the way in.
+    """
     existing = User.objects.filter(is_superuser=True, is_active=True).order_by("pk").first()
     if existing:
         return existing
@@ -70,7 +73,10 @@ def redeem_sign_in_link(key: str) -> User | None:
 
 
 def invitation_path(user: User) -> str:
-    """Where they choose a password. It lapses once they have, or after PASSWORD_RESET_TIMEOUT."""
+    """Returns the path at which the user chooses a password.
+
+    It lapses once they have, or after PASSWORD_RESET_TIMEOUT.
+    """
     forget_failed_sign_ins(username=user.username)
     who = urlsafe_base64_encode(str(user.pk).encode())
     return reverse("invitation", args=[who, default_token_generator.make_token(user)])
@@ -78,7 +84,10 @@ def invitation_path(user: User) -> str:
 
 @transaction.atomic
 def set_password(user: User, password: str) -> None:
-    """Sets it, and ends their sessions, tokens and links. Raises ValidationError."""
+    """Sets the user's password, and ends their sessions, tokens and links.
+
+    Raises ValidationError.
+    """
     validate_password(password, user)
     user.set_password(password)
     user.save(update_fields=["password"])
@@ -98,7 +107,7 @@ def finish_password_reset(user: User, *, keep_tokens: bool = False) -> None:
 
 
 def give_role(by: User, project: Project, user: User, role: str) -> None:
-    """With no role, they lose the one that they had."""
+    """Gives the user a role in the project. An empty role removes the one that they had."""
     if role:
         Membership.objects.update_or_create(project=project, user=user, defaults={"role": role})
         note_role(by, project, user, role)

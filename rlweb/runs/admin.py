@@ -79,8 +79,8 @@ class RunAdmin(InProjects[Run]):
         permissions=["delete"],
     )
     def thin_out(self, request: HttpRequest, runs: QuerySet[Run]) -> None:
-        having = runs.filter(pk__in=Checkpoint.objects.values("job__run"))
-        freed = sum(checkpoints.thin_out(run, user_of(request)) for run in paced(having))
+        with_checkpoints = runs.filter(pk__in=Checkpoint.objects.values("job__run"))
+        freed = sum(checkpoints.thin_out(run, user_of(request)) for run in paced(with_checkpoints))
         self.message_user(request, f"Freed {filesizeformat(freed)}.")
 
     def save_model(self, request: HttpRequest, obj: Run, form: Any, change: bool) -> None:
@@ -89,11 +89,14 @@ class RunAdmin(InProjects[Run]):
         self.note_change(request, obj, form, change)
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        """Django's own would load and list every point and episode."""
+        """Lists the runs to be deleted.
+
+        Django's own would load and list every point and episode.
+        """
         kept = f"It can be restored for {deletion.KEPT_FOR.days} days"
-        doomed = [f"{run}, with its metrics, episodes and checkpoints. {kept}" for run in objs]
+        to_delete = [f"{run}, with its metrics, episodes and checkpoints. {kept}" for run in objs]
         protected = deletion.reasons_against(Run.objects.filter(pk__in=[run.pk for run in objs]))
-        return doomed, {"runs": len(doomed)}, set(), protected
+        return to_delete, {"runs": len(to_delete)}, set(), protected
 
     def delete_model(self, request: HttpRequest, obj: Run) -> None:
         services.delete(obj, user_of(request))
@@ -114,7 +117,10 @@ class QueueAdmin(InProjects[QueuedJob]):
         return Q(run__project__in=projects)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[QueuedJob]:
-        """A job that starts while the form is open must still be found as the form is saved."""
+        """Returns the queued jobs.
+
+        A job that starts while the form is open must still be found as the form is saved.
+        """
         jobs = super().get_queryset(request)
         return jobs if request.method == "POST" else jobs.filter(state=State.QUEUED)
 
@@ -122,7 +128,7 @@ class QueueAdmin(InProjects[QueuedJob]):
         return quotas.project_of(job)
 
     def needs(self, job: Job) -> str:
-        return amounts(total(each.resources for each in job.demand.everything))
+        return amounts(total(bundle.resources for bundle in job.demand.everything))
 
     def has_delete_permission(self, request: HttpRequest, obj: Job | None = None) -> bool:
         return False

@@ -44,7 +44,7 @@ class TrafficSerializer(serializers.Serializer[Any]):
 
 @extend_schema_field(AddressSerializer(allow_null=True))
 class AddressField(serializers.ReadOnlyField):
-    """Of a job. Its key lets one teach the policy, so it is not for those who may only read."""
+    """A job's address. Its key lets one train the policy, so viewers do not get it."""
 
     def to_representation(self, value: Job) -> Any:
         address, request = endpoints.address_of(value), self.context.get("request")
@@ -54,7 +54,7 @@ class AddressField(serializers.ReadOnlyField):
 
 @extend_schema_field(TrafficSerializer(allow_null=True))
 class TrafficField(serializers.ReadOnlyField):
-    """Of a job."""
+    """The counts of a job's clients, or null if it serves none."""
 
     def to_representation(self, value: Job) -> Any:
         return TrafficSerializer(value.serving).data if value.serving else None
@@ -107,7 +107,9 @@ class RunSerializer(serializers.ModelSerializer[Run]):
     @extend_schema_field(CheckpointSerializer(many=True))
     def get_checkpoints(self, run: Run) -> Any:
         saved = [checkpoint for job in run.jobs.all() for checkpoint in job.checkpoints.all()]
-        return CheckpointSerializer(sorted(saved, key=lambda each: each.pk), many=True).data
+        return CheckpointSerializer(
+            sorted(saved, key=lambda checkpoint: checkpoint.pk), many=True
+        ).data
 
 
 class ActorSerializer(BundleSerializer):
@@ -287,9 +289,8 @@ class RunFork(Runs):
         if project_in(request) not in (None, run.project):
             raise SpecError({"project": [f"A fork stays with its parent, in {run.project}."]})
         edits = dict(body)
-        start = resume_and_fork.chosen(
-            run, edits.pop("checkpoint", None)
-        ) or resume_and_fork.start_of(run)
+        chosen = resume_and_fork.chosen(run, edits.pop("checkpoint", None))
+        start = chosen or resume_and_fork.start_of(run)
         if start is None:
             raise Conflict(f"{run.name} has no checkpoint to fork.")
         fork = resume_and_fork.fork(user_of(request), start, edits)

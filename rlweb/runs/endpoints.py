@@ -11,19 +11,28 @@ from trainer.spec.model import Spec
 
 
 def key_of(job: Job) -> str:
-    """Derived rather than stored. All of a run's training jobs have the same one."""
+    """Returns the key that a job's clients must send.
+
+    It is derived and not stored. All of a run's training jobs have the same one.
+    """
     run = job.run if job.kind == Job.Kind.TRAIN else None
     holder = f"{run.pk} {run.created_at.timestamp()}" if run else job.submission_id
     return salted_hmac("policy key", holder, algorithm="sha256").hexdigest()[:40]
 
 
 def to_open(job: Job) -> events.Endpoint | None:
-    """On the port that the run had last, if any."""
+    """Returns the endpoint that the job is to serve on, or None if it serves no policy.
+
+    A run keeps the port that it had last.
+    """
     trains = job.kind == Job.Kind.TRAIN and Spec(job.spec).is_external
     if not trains and job.kind != Job.Kind.SERVE:
         return None
     earlier = job.run.training_jobs if trains and job.run else []
-    port = next((each.serving["port"] for each in reversed(earlier) if each.serving), None)
+    port = next(
+        (earlier_job.serving["port"] for earlier_job in reversed(earlier) if earlier_job.serving),
+        None,
+    )
     return events.Endpoint(key=key_of(job), host=settings.POLICY_HOST, port=port)
 
 
@@ -34,7 +43,7 @@ class Address:
 
 
 def address_of(job: Job | None) -> Address | None:
-    """None unless it is serving now."""
+    """Returns the job's URL and key, or None unless it is serving now."""
     if job is None or job.state != State.RUNNING or not job.serving:
         return None
     return Address(job.serving["url"], key_of(job))

@@ -12,16 +12,13 @@ MAX_NOTES, MAX_TAGS = 20_000, 50
 
 
 def tags_in(typed: str | Iterable[str]) -> list[str]:
-    """Commas or spaces separate them. Raises SpecError."""
-    names = list(
-        dict.fromkeys(
-            (typed if isinstance(typed, str) else " ".join(typed)).replace(",", " ").split()
-        )
-    )
-    for name in (name for name in names if not re.fullmatch(r"[\w.:/+-]{1,40}", name)):
-        raise SpecError(
-            {"tags": [f"A tag has up to 40 letters, digits and . : / + - _, unlike {name[:60]}."]}
-        )
+    """Returns the distinct tags in a text, separated by commas or spaces. Raises SpecError."""
+    text = typed if isinstance(typed, str) else " ".join(typed)
+    names = list(dict.fromkeys(text.replace(",", " ").split()))
+    for name in names:
+        if not re.fullmatch(r"[\w.:/+-]{1,40}", name):
+            message = f"A tag has up to 40 letters, digits and . : / + - _, unlike {name[:60]}."
+            raise SpecError({"tags": [message]})
     if len(names) > MAX_TAGS:
         raise SpecError({"tags": [f"Give at most {MAX_TAGS} tags."]})
     return names
@@ -52,7 +49,7 @@ def describe(
     tags: str | Iterable[str] | None = None,
     archived: bool | None = None,
 ) -> None:
-    """What is None stays as it is. Raises SpecError."""
+    """Replaces a run's notes, tags or archived flag, leaving any that is None. Raises SpecError."""
     if notes is not None:
         if len(notes) > MAX_NOTES or "\0" in notes:
             raise SpecError({"notes": [f"Notes are text of up to {MAX_NOTES:,} characters."]})

@@ -18,7 +18,10 @@ NUDGE_EVERY_S = 0.25
 
 @transaction.atomic
 def move(job: Job, sources: Iterable[str], target: str, reason: str = "", **fields: Any) -> bool:
-    """False, with nothing changed, if the stored job is no longer in one of `sources`."""
+    """Moves a job, and its run, to the `target` state, and returns whether it did.
+
+    Nothing changes if the stored job is no longer in one of `sources`.
+    """
     changes = {"state": target, "reason": reason, **fields}
     if target not in LIVE:
         changes["ended_at"] = timezone.now()
@@ -32,7 +35,7 @@ def move(job: Job, sources: Iterable[str], target: str, reason: str = "", **fiel
 
 
 def explain(job: Job, state: State, reason: str) -> None:
-    """Give a new reason for a job's being in this state, if it still is."""
+    """Gives a new reason why a job is in this state, if it still is."""
     if reason != job.reason:
         move(job, [state], state, reason)
 
@@ -60,7 +63,7 @@ def explain_queued(reasons: Mapping[Job, str]) -> None:
 
 
 def nudge(task: str = "rlweb.scheduler.tasks.reconcile") -> None:
-    """Asks for a pass once this transaction is in.
+    """Asks the worker to run a scheduled task as soon as this transaction commits.
 
     A burst of changes sends one message. The schedule makes up for any that is left out or lost.
     """

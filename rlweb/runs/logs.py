@@ -8,7 +8,10 @@ LEFT_OUT = "\n[The middle of this log is left out here. Its head and its tail ar
 
 
 def append(job: Job, text: str) -> None:
-    """The middle goes as the log grows, so the tail is there however the job ends."""
+    """Adds text to a job's log.
+
+    The middle is dropped as the log grows, so that the tail is there however the job ends.
+    """
     chunks = LogChunk.objects.filter(job=job).order_by("start", "pk")
     last = chunks.last()
     start = last.start + len(last.text) if last else 0

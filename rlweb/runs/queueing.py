@@ -22,8 +22,8 @@ def queue(
         **demand.to_data(),
         **fields,
     )
-    lenders = [pk for pk, _ in warm_start.weight_sources_of(job).values()]
-    job.borrowed.set(Checkpoint.objects.filter(pk__in=lenders))
+    source_ids = [pk for pk, _ in warm_start.weight_sources_of(job).values()]
+    job.borrowed.set(Checkpoint.objects.filter(pk__in=source_ids))
     lifecycle.move(job, [State.QUEUED], State.QUEUED, reason)
     Run.objects.filter(pk=run.pk).update(alerts=[])
     lifecycle.nudge()
@@ -31,12 +31,15 @@ def queue(
 
 
 def reached_at(checkpoint: Checkpoint, spec: dict[str, Any]) -> str | None:
-    """The stop condition that already holds there, in words."""
+    """Describes the spec's stop condition that already holds at the checkpoint, if one does."""
     return stopping.reached(spec.get("stop", {}), scores.for_stopping(checkpoint))
 
 
 def progress_at(run: Run, start: Checkpoint | None) -> dict[str, Any]:
-    """A fork has its parent's iteration, steps, time and pool, and its own episodes."""
+    """Returns the run's progress fields as they are at its starting checkpoint.
+
+    A fork has its parent's iteration, steps, time and pool, and its own episodes.
+    """
     saved = start.progress if start else {}
     is_own = start is not None and start.job.run_id == run.pk
     carried = PROGRESS if is_own else ("iteration", "env_steps", "wall_time")

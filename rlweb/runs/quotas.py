@@ -1,6 +1,6 @@
 """Each project's limit on the CPUs and GPUs that its jobs hold at once."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from django.db.models import Q
 
@@ -43,7 +43,12 @@ def beyond(
 def require_within(project: Project, demand: Demand, kind: str) -> None:
     """Raises SpecError for a job that is more than its project may ever hold."""
     if reasons := beyond(project, needs_of(demand, kind)):
-        raise SpecError({"bundles": [f"This can never fit. {reason}." for reason in reasons]})
+        raise SpecError({"bundles": refusals_for(reasons)})
+
+
+def refusals_for(reasons: Iterable[str]) -> list[str]:
+    """Returns the error messages for a job that can never fit, one for each reason."""
+    return [f"This can never fit. {reason}." for reason in reasons]
 
 
 def held_by(project: Project) -> dict[str, float]:

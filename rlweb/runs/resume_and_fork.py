@@ -20,12 +20,12 @@ from trainer.spec.validation.module_overrides import as_trained
 
 
 def start_of(run: Run) -> Checkpoint | None:
-    """Where a resume begins, unless told otherwise. None is the very start."""
+    """Returns the checkpoint that a resume begins at by default, or None for the very start."""
     return checkpoints.latest_of(run) or run.forked_from
 
 
 def chosen(run: Run, pk: object) -> Checkpoint | None:
-    """One of the run's own, by the id that someone gave, if any. Raises SpecError."""
+    """Returns the run's checkpoint with this id, or None for no id. Raises SpecError."""
     if pk in (None, ""):
         return None
     for checkpoint in checkpoints.all_of(run):
@@ -38,7 +38,10 @@ def chosen(run: Run, pk: object) -> Checkpoint | None:
 
 @transaction.atomic
 def resume(run: Run, by: User, stop: Any = None, start: Checkpoint | None = None) -> None:
-    """`stop` takes the place of the run's stop conditions. Raises SpecError or Conflict."""
+    """Queues a run that has ended again.
+
+    `stop` replaces its stop conditions. Raises SpecError or Conflict.
+    """
     checkpoints.lock(run)
     last = run.job
     if not run.is_launched:
@@ -75,7 +78,10 @@ def _with_stop(data: dict[str, Any], stop: Any) -> dict[str, Any]:
 
 
 def further_stop(start: Checkpoint, stop: dict[str, Any]) -> dict[str, Any]:
-    """Each budget that is spent is granted once more, and a goal that is reached is dropped."""
+    """Returns stop conditions that let training go on from the checkpoint.
+
+    Each budget that is spent is granted once more, and a goal that is reached is dropped.
+    """
     further = {}
     for name, limit in stop.items():
         if not queueing.reached_at(start, {"stop": {name: limit}}):
@@ -86,7 +92,7 @@ def further_stop(start: Checkpoint, stop: dict[str, Any]) -> dict[str, Any]:
 
 
 def fork_spec(start: Checkpoint) -> dict[str, Any]:
-    """The draft of a fork, before any edit."""
+    """Returns the draft of a fork, before any edit."""
     run = start.run
     named = {"name": f"{run.name[:90]}, forked at {start.iteration:,}"}
     stop = further_stop(start, run.spec.get("stop", {}))
@@ -94,19 +100,22 @@ def fork_spec(start: Checkpoint) -> dict[str, Any]:
 
 
 def fork(user: User, start: Checkpoint, edits: dict[str, Any]) -> Run:
-    """`edits` is a part of a spec, or `{spec}` for a whole one. In a part, null removes.
+    """Launches a new run from a checkpoint.
+
+    `edits` is a part of a spec, or `{spec}` for a whole one. In a part, null removes.
 
     Settings are changed one by one, and modules by name. `stop` and `mapping` are replaced whole.
     """
     if list(edits) == ["spec"]:
         return services.launch(user, edits["spec"], fork_of=start)[0]
     draft = fork_spec(start)
-    for key in (key for key, value in edits.items() if value is None or key == "stop"):
-        draft.pop(key, None)
+    for key, value in edits.items():
+        if value is None or key == "stop":
+            draft.pop(key, None)
     changes = values_of(edits, problems := Problems())
     if isinstance(modules := changes.get("modules"), dict):
         merged = draft.get("modules", {}) | modules
-        changes["modules"] = {name: each for name, each in merged.items() if each is not None}
+        changes["modules"] = {name: module for name, module in merged.items() if module is not None}
     if problems.errors:
         raise SpecError(problems.errors)
     return services.launch(user, changed(draft, changes), fork_of=start)[0]

@@ -40,7 +40,7 @@ def _still_short(stored: list[int] | None, iteration: int) -> Window | None:
 
 
 def last_short_iteration(run: Run, metric: str) -> int:
-    """Each point of the metric after this iteration is the mean of a full window."""
+    """Returns the last iteration at which the metric's window was not full, or 0."""
     return Window(*run.filling[metric]).iteration if metric in run.filling else 0
 
 
@@ -118,6 +118,9 @@ def headline_at(checkpoint: Checkpoint) -> Score:
 
 
 def score_at(checkpoint: Checkpoint, run: Run, metric: str | None) -> Score:
-    """The metric is one that can head the run, or else its spec's `checkpoints.best_metric`."""
+    """Returns a metric's value at a checkpoint.
+
+    The metric is one that can head the run, or else its spec's `checkpoints.best_metric`.
+    """
     value = checkpoint.progress.get(FIELDS.get(metric, "score")) if metric else None
     return Score(run, metric, value, _short_window_at(checkpoint, metric))

@@ -28,7 +28,7 @@ def deleted_runs_of(user: User) -> QuerySet[Run]:
 
 
 def with_training_jobs(runs: QuerySet[Run]) -> QuerySet[Run]:
-    """With as much of each as it takes to read its points."""
+    """Prefetches the runs' training jobs, with just the fields that reading points needs."""
     jobs = Job.objects.filter(kind=Job.Kind.TRAIN).only("run", "kind", "superseded_after")
     return runs.prefetch_related(Prefetch("jobs", jobs))
 
@@ -46,7 +46,7 @@ def checkpoint_or_404(request: Asking, pk: int) -> Checkpoint:
 
 
 def lineage_of(run: Run) -> list[Checkpoint]:
-    """The checkpoint that it was forked from, then the one that its parent was, and so on."""
+    """Returns the checkpoint that the run was forked from, then its parent's, and so on."""
     starts = []
     while run.forked_from:
         starts.append(run.forked_from)
@@ -59,7 +59,7 @@ def log_chunks_of(run: Run) -> QuerySet[LogChunk]:
 
 
 def log_of(run: Run, after: int) -> list[LogChunk]:
-    """The latest chunks past that id, oldest first."""
+    """Returns the latest chunks past that id, oldest first."""
     newest = log_chunks_of(run).filter(pk__gt=after).order_by("-pk")[:LOG_CHUNKS]
     return list(newest)[::-1]
 
@@ -85,7 +85,7 @@ class PlacedBundle:
 
 
 def placement_of(job: Job) -> list[PlacedBundle]:
-    actors = {each["role"]: each for each in job.actors}
+    actors = {actor["role"]: actor for actor in job.actors}
     nodes = job.nodes or [""] * len(job.bundles)
     return [
         PlacedBundle(index, bundle, node, actors.get(bundle.role))
@@ -101,7 +101,7 @@ class Progress:
 
 
 def progress_of(run: Run) -> Progress | None:
-    """Toward the nearest stop condition that is a budget, at the run's mean speed so far."""
+    """Returns the progress toward the nearest budget, with the time left at the mean speed."""
     stop = run.spec.get("stop", {})
     shares = [
         getattr(run, CONDITIONS[name].metric) / stop[name] for name in BUDGETS if name in stop

@@ -15,7 +15,7 @@ from rlweb.accounts.models import Project, User
 from rlweb.packages import selectors as packages
 from rlweb.packages.models import Package
 from rlweb.packages.services import refresh_named_in
-from rlweb.runs import deletion, indexing, lifecycle, planning, queueing
+from rlweb.runs import deletion, indexing, lifecycle, planning, queueing, quotas
 from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.checkpoints import warm_start
 from rlweb.runs.models import LIVE, Checkpoint, Job, Run, State
@@ -60,9 +60,9 @@ def enqueue(
     spec, pinned = checked.valid_spec(), pinned_to_its_code(checked)
     if fork_of:
         checkpoints.hold_to_load(fork_of)
-    lenders = [pk for pk, _ in warm_start.weight_sources(spec, fork_of).values()]
-    for lender in Checkpoint.objects.filter(pk__in=lenders).order_by("job__run"):
-        checkpoints.hold_to_load(lender)
+    source_ids = [pk for pk, _ in warm_start.weight_sources(spec, fork_of).values()]
+    for source in Checkpoint.objects.filter(pk__in=source_ids).order_by("job__run"):
+        checkpoints.hold_to_load(source)
     seed = spec.get("debugging.seed")
     run = Run.objects.create(
         project=project,
@@ -83,16 +83,18 @@ def enqueue(
 
 def require_fit(plan: planning.Plan, *, anyway: bool) -> None:
     if plan.beyond_limit:
-        raise SpecError({"bundles": [f"This can never fit. {each}." for each in plan.beyond_limit]})
+        raise SpecError({"bundles": quotas.refusals_for(plan.beyond_limit)})
     if not plan.fits and not (anyway and settings.RAY_AUTOSCALES):
-        refusals = [f"This can never fit. {each}." for each in plan.reasons]
-        refusals += [f"The smallest change that fits: {describe(plan.fix)}."] * bool(plan.fix)
-        refusals += ["The cluster autoscales, so you may launch anyway."] * settings.RAY_AUTOSCALES
+        refusals = quotas.refusals_for(plan.reasons)
+        if plan.fix:
+            refusals.append(f"The smallest change that fits: {describe(plan.fix)}.")
+        if settings.RAY_AUTOSCALES:
+            refusals.append("The cluster autoscales, so you may launch anyway.")
         raise SpecError({"bundles": refusals})
 
 
 def pinned_to_its_code(checked: Checked) -> dict[str, Any]:
-    """The `spec` and `snapshot` of a run or a job."""
+    """Returns a run's or a job's `spec` and `snapshot`, with the package's version pinned."""
     assert checked.spec
     data = changed(checked.spec.to_data(), {PACKAGE: checked.package and checked.package.pin})
     return {"spec": data, "snapshot": packages.snapshot_in(data, Package.objects.all())}
@@ -100,17 +102,19 @@ def pinned_to_its_code(checked: Checked) -> dict[str, Any]:
 
 @transaction.atomic
 def stop(run: Run, by: User | None, *, force: bool = False, reason: str = "") -> None:
-    """The job ends its iteration and saves a checkpoint; with `force`, it does neither.
+    """Asks a run to stop after this iteration and save a checkpoint, or with `force` at once.
 
     Nothing happens to a run that has ended.
     """
     if run.is_live and not run.is_launched:
         raise Conflict(f"{run.name} runs in someone's own script. Stop it there.")
-    live, told = run.jobs.filter(kind=Job.Kind.TRAIN, state__in=LIVE), 0
-    while job := live.filter(pk__gt=told).first():  # It may just be dying, and queueing a retry.
+    live = run.jobs.filter(kind=Job.Kind.TRAIN, state__in=LIVE)
+    last_stopped_id = 0
+    # The job may be dying just now, and queueing a retry, which must be stopped too.
+    while job := live.filter(pk__gt=last_stopped_id).first():
         _stop(job, reason or f"Stopped by {by}.", force=force)
-        told = job.pk
-    if told:
+        last_stopped_id = job.pk
+    if last_stopped_id:
         audit.note(by, "stopped", run.label, run.project)
     run.refresh_from_db(from_queryset=Run.objects.all())
 
@@ -125,7 +129,7 @@ def stop_all(runs: QuerySet[Run], by: User | None, reason: str) -> None:
 
 
 def stop_job(job: Job, by: User) -> None:
-    """At once. For any job but a run's training."""
+    """Stops a job at once. This is for any job but a run's training."""
     if job.run and job.is_live:
         audit.note(by, "stopped", f"{job.kind} job {job.pk} of {job.run.label}", job.run.project)
     _stop(job, f"Stopped by {by}.", force=True)

@@ -13,7 +13,7 @@ from rlweb.runs.models import Job
 
 
 def connection_to(job: Job | None) -> dict[str, Any] | None:
-    """For a page. None unless the job is serving."""
+    """Returns a serving job's address and snippets for its page, or None if it is not serving."""
     if not (job and (address := address_of(job))):
         return None
     example, agents = job.serving["example"], job.serving.get("agents", [])
@@ -43,21 +43,24 @@ client.end_episode(episode, observation)
 
 
 def curl_for(address: Address, example: Any, agents: Sequence[str] = ()) -> str:
-    """The body goes through a pipe, since an image is too long for an argument."""
+    """Returns a shell script that plays one step.
+
+    The body goes through a pipe, since an image is too long for an argument.
+    """
     url, header = shlex.quote(address.url), shlex.quote(f"Authorization: Bearer {address.key}")
-    named = r"\"episode_id\": \"$episode\""
-    seen = rf"{named}, \"observation\": $observation"
-    whose = '"' + shlex.quote(f', "agent": {json.dumps(agents[0])}') + '"' if agents else ""
+    id_field = r"\"episode_id\": \"$episode\""
+    id_and_observation = rf"{id_field}, \"observation\": $observation"
+    agent_field = '"' + shlex.quote(f', "agent": {json.dumps(agents[0])}') + '"' if agents else ""
     return f"""call() {{
   printf %s "$2" | curl -sS --noproxy '*' -d @- -H {header} {url}/v1/"$1"
   echo
 }}
 episode=curl-$$-$(date +%s)
 observation={_for_shell(example)}
-call start_episode "{{{named}, \\"training_enabled\\": false{whose}}}"
-call get_action "{{{seen}}}"
-call log_returns "{{{named}, \\"reward\\": 1}}"
-call end_episode "{{{seen}}}"
+call start_episode "{{{id_field}, \\"training_enabled\\": false{agent_field}}}"
+call get_action "{{{id_and_observation}}}"
+call log_returns "{{{id_field}, \\"reward\\": 1}}"
+call end_episode "{{{id_and_observation}}}"
 """
 
 
@@ -71,7 +74,7 @@ def _literal(example: Any) -> str:
         return text
     if isinstance(parts := example["parts"], list):
         return f"[{', '.join(map(_literal, parts))}]"
-    return f"{{{', '.join(f'{name!r}: {_literal(each)}' for name, each in parts.items())}}}"
+    return f"{{{', '.join(f'{name!r}: {_literal(part)}' for name, part in parts.items())}}}"
 
 
 def _for_shell(example: Any) -> str:
@@ -82,7 +85,7 @@ def _for_shell(example: Any) -> str:
 
 
 def _is_abridged(example: Any) -> bool:
-    """Whether it has an array that is given as a shape and one value."""
+    """Returns whether it has an array that is given as a shape and one value."""
     if not isinstance(example, dict):
         return False
     if "fill" in example:
@@ -95,5 +98,5 @@ def _written_out(example: Any) -> Any:
     if not isinstance(example, dict):
         return example
     if isinstance(parts := example["parts"], list):
-        return [_written_out(each) for each in parts]
-    return {name: _written_out(each) for name, each in parts.items()}
+        return [_written_out(part) for part in parts]
+    return {name: _written_out(part) for name, part in parts.items()}

@@ -52,7 +52,7 @@ def _status(request: HttpRequest, run: Run) -> dict[str, Any]:
     )
     saved = _digest(kept, run.state, run.is_zero_sum, len(jobs), job and job.owes_checkpoint)
     # The disk is looked at here too: once it is full, no alert can be stored.
-    alerts = [each for each in run.alerts if each["kind"] != "disk"]
+    alerts = [alert for alert in run.alerts if alert["kind"] != "disk"]
     if run.is_live and (low := disk.warning()):
         alerts.append({"kind": "disk", "text": low})
     return {
@@ -67,7 +67,7 @@ def _status(request: HttpRequest, run: Run) -> dict[str, Any]:
         "headline": scores.headline_of(run),
         "best": scores.best_of(run),
         "awaited": _short_windows(run),
-        "goals": [stopping.describe(*each) for each in run.spec.get("stop", {}).items()],
+        "goals": [stopping.describe(*condition) for condition in run.spec.get("stop", {}).items()],
         "saving": Spec(run.spec).checkpoints,
         "disk_use": kept["bytes"],
         "standings": lambda: checkpoints.standings_of(run),
@@ -80,7 +80,7 @@ def _status(request: HttpRequest, run: Run) -> dict[str, Any]:
 @takes("q")
 @require_http_methods(["GET", "POST"])
 def run_page(request: HttpRequest, pk: int) -> HttpResponse:
-    """A POST saves its notes and tags."""
+    """Shows a run. A POST saves its notes and tags."""
     run, typed, refusal = selectors.run_or_404(request, pk), request.POST, ""
     if request.method == "POST":
         try:
@@ -113,7 +113,10 @@ def run_page(request: HttpRequest, pk: int) -> HttpResponse:
 @takes("cursor", "state", "saved")
 @require_GET
 def status(request: HttpRequest, pk: int) -> HttpResponse:
-    """Polled by the run page. The rest of the page refreshes only when this has changed."""
+    """Renders the run's status, or 204 if it has not changed.
+
+    The run page polls this, and refreshes its other parts when it changes.
+    """
     context = _status(request, selectors.run_or_404(request, pk))
     if request.GET.get("cursor") == context["cursor"]:
         return HttpResponse(status=HTTPStatus.NO_CONTENT)
@@ -126,7 +129,7 @@ def status(request: HttpRequest, pk: int) -> HttpResponse:
 @takes("cursor")
 @require_GET
 def pulse(request: HttpRequest, pk: int) -> HttpResponse:
-    """Polled by the run's other pages, which refresh when it has changed."""
+    """Answers 204 until the run has changed. The run's other pages poll this, to refresh."""
     run = selectors.run_or_404(request, pk)
     if request.GET.get("cursor") == f"{run.state}-{run.iteration}-{run.episode_count}":
         return HttpResponse(status=HTTPStatus.NO_CONTENT)

@@ -24,7 +24,7 @@ class Conflict(Exception):
 
 @contextmanager
 def telling_of_conflicts(request: HttpRequest) -> Iterator[None]:
-    """On the next page."""
+    """Catches a Conflict, and shows its message on the next page."""
     try:
         yield
     except Conflict as error:
@@ -33,7 +33,7 @@ def telling_of_conflicts(request: HttpRequest) -> Iterator[None]:
 
 
 def page_status(request: HttpRequest, errors: object) -> HTTPStatus:
-    """htmx would not show a reply of 400."""
+    """Returns 400 for a form with errors, but 200 to htmx, which would not show a 400."""
     is_refused = errors and not request.headers.get("HX-Request")
     return HTTPStatus.BAD_REQUEST if is_refused else HTTPStatus.OK
 
@@ -55,15 +55,15 @@ def exception_handler(error: Exception, context: dict[str, Any]) -> Response | N
 
 
 def _messages(found: Any) -> list[str]:
-    """The errors of a list's items come keyed by position."""
+    """Flattens a field's errors. The errors of a list's items come keyed by position."""
     if isinstance(found, dict | list):
-        each = found.values() if isinstance(found, dict) else found
-        return [message for inner in each for message in _messages(inner)]
+        nested = found.values() if isinstance(found, dict) else found
+        return [message for inner in nested for message in _messages(inner)]
     return [str(found)]
 
 
 def refusal(request: HttpRequest, code: HTTPStatus, reason: str) -> HttpResponse:
-    """For what is refused before any view."""
+    """Returns an error as JSON or as a page, for a request that is refused before any view."""
     if request.path.startswith("/api/"):
         return JsonResponse({"detail": reason}, status=code)
     return render(request, "refused.html", {"title": code.phrase, "reason": reason}, status=code)

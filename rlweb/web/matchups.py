@@ -50,12 +50,12 @@ class Matchup:
 
     @property
     def lead(self) -> float:
-        """From -1, all lost, to 1."""
+        """Returns wins less losses for each game: from -1, all lost, to 1, all won."""
         return (self.wins - self.losses) / self.games
 
     @property
     def interval(self) -> tuple[float, float]:
-        """Wilson's, for the number of independent games that would tell as much."""
+        """Returns Wilson's interval, for the number of independent games that tell as much."""
         return wilson_interval(self.win_rate, self.games / self._design_effect())
 
     def _design_effect(self) -> float:

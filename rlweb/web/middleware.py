@@ -16,12 +16,12 @@ Handler = Callable[[HttpRequest], HttpResponse]
 
 
 def refuse_nul(get_response: Handler) -> Handler:
-    """PostgreSQL cannot even be asked for a name that holds one."""
+    """Refuses a path or query with a NUL character, which PostgreSQL cannot be asked for."""
 
     def handle(request: HttpRequest) -> HttpResponse:
         if "\0" in request.path:
             raise Http404
-        if any("\0" in each for _, values in request.GET.lists() for each in values):
+        if any("\0" in value for _, values in request.GET.lists() for value in values):
             raise BadRequest("The query has a NUL character.")
         return get_response(request)
 
@@ -29,8 +29,13 @@ def refuse_nul(get_response: Handler) -> Handler:
 
 
 def address_of(request: HttpRequest) -> str:
-    """A proxy puts the address that it saw last. What comes before that is the client's word."""
-    passed_on = request.headers.get("X-Forwarded-For", "") * (settings.NETWORK == "tls-proxy")
+    """Returns the client's IP address.
+
+    A proxy adds the address that it saw to the end of the header. What comes before that is the
+    client's own claim.
+    """
+    is_proxied = settings.NETWORK == "tls-proxy"
+    passed_on = request.headers.get("X-Forwarded-For", "") if is_proxied else ""
     try:
         return str(ipaddress.ip_address(passed_on.rpartition(",")[2].strip()))
     except ValueError:
@@ -38,7 +43,7 @@ def address_of(request: HttpRequest) -> str:
 
 
 class LimitBody(MiddlewareMixin):
-    """By the length that it declares, before any of it is read."""
+    """Refuses a body whose declared length is too large, before any of it is read."""
 
     def process_view(self, request: HttpRequest, *_: Any) -> HttpResponse | None:
         assert request.resolver_match

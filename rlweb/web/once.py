@@ -138,7 +138,9 @@ def _is_form_of_a_page(request: HttpRequest) -> bool:
 
 
 class Once:
-    """This stands outside the session's middleware, so that a stored answer has its cookies.
+    """The middleware that repeats a form's first answer.
+
+    It stands outside the session's middleware, so that a stored answer has its cookies.
 
     It comes before the checks of sign-in and CSRF, since the first sending may have changed what
     they look at. An answer is repeated only to the cookies that passed them then.

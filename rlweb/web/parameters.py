@@ -98,14 +98,20 @@ def _accepted_by(request: HttpRequest, view: Any) -> Accepted | None:
 
 
 def has_content(request: HttpRequest) -> bool:
-    """Many clients send an empty form or object where they have nothing to say."""
+    """Returns whether the request has a body.
+
+    An empty form or object, which many clients send, does not count.
+    """
     if request.content_type == "multipart/form-data":
         return bool(request.POST or request.FILES)
     return request.body.strip() not in (b"", b"{}", b"null")
 
 
 def _shape_of(route: str) -> str:
-    """Django writes `<int:pk>` where the schema has `{id}`."""
+    """Replaces a route's arguments with `*`.
+
+    Django writes `<int:pk>` where the schema has `{id}`.
+    """
     return re.sub(r"<.*?>|\{.*?\}", "*", route)
 
 

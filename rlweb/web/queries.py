@@ -9,12 +9,12 @@ _MOST_NAMED = 20
 
 
 def is_an_id(text: str) -> bool:
-    """Digits, and few enough of them for a 64-bit column."""
+    """Returns whether the text is digits, and few enough of them for a 64-bit column."""
     return text.isdecimal() and len(text) < 19
 
 
 def whole_number(request: HttpRequest, name: str) -> int | None:
-    """A cursor in a page's own query string."""
+    """Returns a whole number from a page's query string, or None. Raises BadRequest."""
     text = request.GET.get(name, "")
     if text and not (text.isascii() and is_an_id(text)):
         raise BadRequest(f"{name} must be a whole number.")

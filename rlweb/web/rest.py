@@ -27,7 +27,7 @@ class KeyPagination(pagination.CursorPagination):
     max_page_size = 1000
 
     def get_page_size(self, request: Request) -> int:
-        """The REST framework would take a size that it cannot read for none."""
+        """Returns the page size. The REST framework would ignore a `limit` that it cannot read."""
         limit = request.query_params.get("limit") or str(self.page_size)
         if not is_an_id(limit) or int(limit) < 1:
             raise exceptions.ValidationError({"limit": ["Expected a whole number, 1 or more."]})
@@ -79,7 +79,7 @@ def query_of(kind: type[serializers.Serializer[Any]], request: Request) -> dict[
 
 
 class BytesParser(parsers.BaseParser):
-    """The body as it is, or just enough of a large one to refuse it."""
+    """Reads the body as bytes, and of a large one just enough to refuse it."""
 
     media_type = "*/*"
 
@@ -93,7 +93,7 @@ class BytesParser(parsers.BaseParser):
 
 
 class SpecParser(BytesParser):
-    """JSON or YAML, whatever the content type says: curl's default is a form's."""
+    """Reads JSON or YAML whatever the content type, since curl's default is a form's."""
 
     def parse(
         self,
@@ -111,14 +111,17 @@ def parsed(message: type[M], request: Request) -> M:
     try:
         return message.model_validate_json(request.body)
     except pydantic.ValidationError as error:
-        found = {".".join(map(str, e["loc"])) or "body": [e["msg"]] for e in error.errors()[:20]}
-        extra = [e["loc"][0] for e in error.errors() if e["type"] == "extra_forbidden"]
-        found |= unknown_among(extra, message.model_fields)
-        raise exceptions.ValidationError(found) from None
+        errors = {
+            ".".join(map(str, fault["loc"])) or "body": [fault["msg"]]
+            for fault in error.errors()[:20]
+        }
+        extra = [fault["loc"][0] for fault in error.errors() if fault["type"] == "extra_forbidden"]
+        errors |= unknown_among(extra, message.model_fields)
+        raise exceptions.ValidationError(errors) from None
 
 
 class ErrorsAsJson(negotiation.DefaultContentNegotiation):
-    """For a download, where `format` chooses the file and not a renderer."""
+    """Answers errors in JSON, for a download in which `format` chooses the file's type."""
 
     def select_renderer(
         self, request: Request, renderers: Iterable[BaseRenderer], format_suffix: str | None = None
@@ -127,7 +130,7 @@ class ErrorsAsJson(negotiation.DefaultContentNegotiation):
 
 
 class ArrayRenderer(BaseRenderer):
-    """JSON straight from NumPy's arrays, with null for NaN and infinity."""
+    """Renders jSON straight from NumPy's arrays, with null for NaN and infinity."""
 
     media_type, format, charset = "application/json", "json", None
 
@@ -136,7 +139,7 @@ class ArrayRenderer(BaseRenderer):
 
 
 def finite(value: float | None) -> float | None:
-    """Strict JSON has no NaN or infinity."""
+    """Returns the value, or None for NaN and infinity, which strict JSON does not have."""
     return value if value is not None and math.isfinite(value) else None
 
 

@@ -28,13 +28,18 @@ class Table:
 
 
 def as_csv(table: Table) -> Iterator[bytes]:
-    """A missing value is an empty cell. NaN and infinity are `nan`, `inf` and `-inf`."""
+    """Yields the table as CSV.
+
+    A missing value is an empty cell. NaN and infinity are `nan`, `inf` and `-inf`.
+    """
     yield _csv([list(map(_cell, table.columns))])
-    worded = [at for at, kind in enumerate(table.columns.values()) if kind in (str, bool)]
+    text_columns = [
+        index for index, kind in enumerate(table.columns.values()) if kind in (str, bool)
+    ]
     for rows in table.batches:
         cells = [[row.get(name, "") for name in table.columns] for row in rows]
-        for at, row in itertools.product(worded, cells):
-            row[at] = _cell(row[at])
+        for index, row in itertools.product(text_columns, cells):
+            row[index] = _cell(row[index])
         yield _csv(cells)
 
 
@@ -52,7 +57,7 @@ def _csv(rows: Iterable[Sequence[Any]]) -> bytes:
 
 
 def as_json_lines(table: Table) -> Iterator[bytes]:
-    """A missing value has no key. NaN and infinity are null."""
+    """Yields the table as JSON Lines. A missing value has no key. NaN and infinity are null."""
     for rows in table.batches:
         lines = (
             {name: _strict(row[name]) for name in table.columns if name in row} for row in rows
@@ -65,7 +70,7 @@ def _strict(value: Any) -> Any:
 
 
 def as_parquet(table: Table) -> Iterator[bytes]:
-    """A missing value is null. NaN and infinity are themselves."""
+    """Yields the table as Parquet. A missing value is null. NaN and infinity are themselves."""
     import pyarrow
     import pyarrow.parquet
 
@@ -90,7 +95,7 @@ def as_parquet(table: Table) -> Iterator[bytes]:
 
 
 def _with_texts(rows: Sequence[Mapping[str, Any]], names: list[str]) -> list[dict[str, Any]]:
-    """A column of Parquet has one type, so a number among texts becomes a text."""
+    """Returns the rows with the named columns as text, since a Parquet column has one type."""
     return [
         {**row, **{name: str(row[name]) for name in names if row.get(name) is not None}}
         for row in rows
@@ -109,7 +114,8 @@ FORMATS = {
     "parquet": Format("application/vnd.apache.parquet", as_parquet),
 }
 REPLIES = {
-    (200, each.content_type.partition(";")[0]): OpenApiTypes.BINARY for each in FORMATS.values()
+    (200, file_format.content_type.partition(";")[0]): OpenApiTypes.BINARY
+    for file_format in FORMATS.values()
 }
 """For the schema of a route that answers with `response`."""
 

@@ -16,11 +16,14 @@ from rlweb.web.errors import page_status
 @never_cache
 @require_http_methods(["GET", "POST"])
 def account(request: HttpRequest) -> HttpResponse:
-    """A new token is in this one reply. A redirect would pass it through the session table."""
+    """Shows the account page, and sets a password or makes a token.
+
+    A new token is shown in this one reply. A redirect would pass it through the session table.
+    """
     user, post, secret = user_of(request), request.POST, ""
     is_first_password = not user.has_usable_password()
-    kind = SetPasswordForm if is_first_password else NewPasswordForm
-    password = kind(user, post if "new_password1" in post else None)
+    form_class = SetPasswordForm if is_first_password else NewPasswordForm
+    password = form_class(user, post if "new_password1" in post else None)
     token = TokenForm(post if "name" in post else None)
     for field in password.fields.values():
         field.widget.attrs.pop("autofocus", None)
@@ -29,8 +32,8 @@ def account(request: HttpRequest) -> HttpResponse:
         keep_tokens = is_first_password or password.cleaned_data["keep_tokens"]
         revoked = "" if keep_tokens or not user.tokens.exists() else " Your tokens are revoked."
         services.finish_password_reset(user, keep_tokens=keep_tokens)
-        said = f"Your password is set. You are signed out everywhere else.{revoked}"
-        messages.success(request, said)
+        message = f"Your password is set. You are signed out everywhere else.{revoked}"
+        messages.success(request, message)
         return redirect("account")
     if token.is_valid():
         secret, token = services.issue_token(token.token_of(user)), TokenForm()

@@ -52,7 +52,7 @@ def sign_in_by_link(request: HttpRequest, key: str) -> HttpResponse:
 @takes("next")
 @login_not_required
 def admin_sign_in(request: HttpRequest) -> HttpResponse:
-    """There is one sign-in page; the admin panel's own is not served."""
+    """Redirects to rlweb's sign-in page, in place of the admin panel's own."""
     if request.user.is_authenticated and not request.user.is_staff:
         raise PermissionDenied
     return redirect("admin:index") if request.user.is_staff else redirect_to_login("/admin/")
