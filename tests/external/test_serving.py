@@ -146,7 +146,7 @@ def test_each_episode_has_its_own_memory():
 
 
 def test_abandoned_episodes_expire_and_are_let_go(monkeypatch):
-    monkeypatch.setattr(episodes, "_REMEMBERED", 20)
+    monkeypatch.setattr(episodes, "_MAX_CLOSED", 20)
     with served(external(), timeout_s=1e-9, batch=10) as server:
         for _ in range(200):
             episode = server.client.start_episode()

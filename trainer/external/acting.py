@@ -14,18 +14,29 @@ import tree
 from gymnasium.spaces import Discrete
 from ray.rllib.connectors import env_to_module, module_to_env
 from ray.rllib.connectors.common import BatchIndividualItems
+from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.core.columns import Columns
+from ray.rllib.core.distribution.distribution import Distribution
 from ray.rllib.core.distribution.torch.torch_distribution import TorchCategorical
+from ray.rllib.core.rl_module import RLModule
+from ray.rllib.env.env_runner import EnvRunner
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.utils.spaces import space_utils
+from ray.rllib.utils.typing import TensorStructType
 
 from trainer import ray_internals
 from trainer.envs import masking, masks
-from trainer.envs.action_connectors import DrawNestedActions, ModuleActionSpaces, sample_actions
+from trainer.envs.action_connectors import (
+    DrawNestedActions,
+    ModuleActionSpaces,
+    action_distribution_class,
+    sample_actions,
+)
 from trainer.envs.actions import decode, encode, normalize
 from trainer.envs.agents import Agent
+from trainer.envs.interfaces import AgentID
 
-_BATCHING = (
+_SKIPPED_CONNECTORS = (
     env_to_module.AddObservationsFromEpisodesToBatch,
     env_to_module.AddTimeDimToBatchAndZeroPad,
     env_to_module.AddStatesFromEpisodesToBatch,
@@ -42,48 +53,60 @@ _BATCHING = (
     module_to_env.NormalizeAndClipActions,
     module_to_env.ListifyDataForVectorEnv,
 )
+"""These batch, draw and scale, which `Actor` does itself."""
 
 
 @dataclass(slots=True)
 class Decision:
     action: Any
-    """As the learner knows it."""
-    for_client: Any
-    """Within the space's bounds, as plain data."""
+    """The action in the module's space, as the learner needs it."""
+    for_client: object
+    """The action in the agent's own space, as JSON data."""
     outputs: dict[str, Any]
+    """The module's other outputs, such as the action's log-probability."""
 
 
 class Actor:
+    """Chooses the next action of many episodes in one forward pass."""
+
     def __init__(
-        self, runner: Any, module: Any, agents: Sequence[Agent], *, is_masked: bool
+        self, runner: EnvRunner, module: RLModule, agents: Sequence[Agent], *, is_masked: bool
     ) -> None:
-        """`agents` are all that the module plays, and have like spaces."""
+        """`agents` are all that the module plays. They have the same spaces."""
         self.module, self.config = module, runner.config
         self.agent = agent = agents[0]
         self.agent_ids = {player.name: player.id for player in agents}
-        self.mask_size = masks.size_for(agent.action_space) * is_masked
+        self.mask_size = masks.size_for(agent.action_space) if is_masked else 0
         self.env_steps = 0
-        """Of the run, for schedules of exploration."""
+        """The run's env steps so far, which exploration schedules read."""
         self._all_legal = np.ones(self.mask_size, bool)
-        self._structure = space_utils.get_base_struct_from_space(module.action_space)
-        self._is_plain = isinstance(agent.action_space, Discrete) and not agent.action_space.start
-        self._before = [
-            each
-            for each in ray_internals.connectors_to_module(runner)
-            if type(each) not in _BATCHING
-            and (not isinstance(each, masking.ReadActionMask) or each.taken_out)
+        self._action_structure = space_utils.get_base_struct_from_space(module.action_space)
+        self._needs_no_decoding = (
+            isinstance(agent.action_space, Discrete) and not agent.action_space.start
+        )
+        self._to_module = [
+            connector
+            for connector in ray_internals.connectors_to_module(runner)
+            if type(connector) not in _SKIPPED_CONNECTORS
+            and (not isinstance(connector, masking.ReadActionMask) or connector.taken_out)
         ]
-        self._after = [
-            c for c in ray_internals.connectors_to_env(runner) if type(c) not in _BATCHING
+        self._to_env = [
+            connector
+            for connector in ray_internals.connectors_to_env(runner)
+            if type(connector) not in _SKIPPED_CONNECTORS
         ]
-        self._filters = [c for c in self._before if isinstance(c, env_to_module.MeanStdFilter)]
+        self._filters = [
+            connector
+            for connector in self._to_module
+            if isinstance(connector, env_to_module.MeanStdFilter)
+        ]
         self.has_several_filters = bool(self._filters) and len(agents) > 1
         if isinstance(module, torch.nn.Module):
             # It never trains. RLlib would set each layer's mode twice for each forward pass.
             module.eval().eval = lambda: module
-        self._initial = _arrays(module.get_initial_state()) if module.is_stateful() else None
+        self._initial_state = _arrays(module.get_initial_state()) if module.is_stateful() else None
 
-    def new_episode(self, agent_id: Any) -> SingleAgentEpisode:
+    def new_episode(self, agent_id: AgentID) -> SingleAgentEpisode:
         episode = SingleAgentEpisode(
             observation_space=self.agent.observation_space, action_space=self.module.action_space
         )
@@ -98,126 +121,149 @@ class Actor:
         chunk.multi_agent_episode_id = episode.multi_agent_episode_id
         return chunk
 
-    def as_learnt(self, action: Any) -> Any:
-        """From a client's action."""
-        acts_in = self.module.action_space
-        action = encode(self.agent.action_space, acts_in, action)
-        return normalize(acts_in, action) if self.config.normalize_actions else action
+    def encode_action(self, action: Any) -> Any:
+        """Returns a client's action as the module would have given it."""
+        module_space = self.module.action_space
+        action = encode(self.agent.action_space, module_space, action)
+        return normalize(module_space, action) if self.config.normalize_actions else action
 
-    def observe(self, episodes: Sequence[Any], *, training: bool) -> dict[str, list[Any]]:
-        """Passes each one's newest observation through the connectors. Call it once for each."""
-        for each in self._filters:
-            ray_internals.learn_statistics(each, training)
-        return self._through(self._before, {}, episodes, training)
+    def observe(
+        self, episodes: Sequence[SingleAgentEpisode], *, training: bool
+    ) -> dict[str, list[Any]]:
+        """Passes each episode's newest observation through the connectors, and returns the columns.
+
+        Call it only once for each observation, since connectors change it in place.
+        """
+        for observation_filter in self._filters:
+            ray_internals.learn_statistics(observation_filter, training)
+        return self._run_connectors(self._to_module, {}, episodes, training)
 
     @torch.inference_mode()
     def act(
-        self, episodes: Sequence[Any], legal: Sequence[Any], *, training: bool
+        self,
+        episodes: Sequence[SingleAgentEpisode],
+        legal: Sequence[np.ndarray | None],
+        *,
+        training: bool,
     ) -> list[Decision | None]:
-        """Greedily, unless for training. `legal` has a mask for each, or None.
+        """Returns a decision for each episode, or None where the network's output is not finite.
 
-        A decision is None where the network's output is not finite.
+        It acts greedily unless `training`. `legal` has each episode's action mask, or None.
         """
         explore = training and self.config.explore
         columns = self.observe(episodes, training=training)
         if Columns.OBS not in columns:
-            columns[Columns.OBS] = [each.observations.data[-1] for each in episodes]
+            columns[Columns.OBS] = [episode.observations.data[-1] for episode in episodes]
         if self.mask_size:
-            columns[masking.COLUMN] = [self._all_legal if m is None else m for m in legal]
-        output = self._forward(
-            {name: _tensors(each) for name, each in columns.items()}, episodes, explore
-        )
-        output = {name: _arrays(each) for name, each in output.items()}
-        if self._after:
-            keyed: dict[str, Any] = {}
+            columns[masking.COLUMN] = [self._all_legal if mask is None else mask for mask in legal]
+        batch = {name: _tensors(items) for name, items in columns.items()}
+        output = self._forward(batch, episodes, explore)
+        output = {name: _arrays(values) for name, values in output.items()}
+        if self._to_env:
+            by_episode: dict[str, Any] = {}
             for name, values in output.items():
                 for episode, item in zip(episodes, _rows(values), strict=True):
-                    self._after[0].add_batch_item(keyed, name, item, episode)
-            columns = self._through(self._after, keyed, episodes, explore)
+                    self._to_env[0].add_batch_item(by_episode, name, item, episode)
+            columns = self._run_connectors(self._to_env, by_episode, episodes, explore)
             output = {name: space_utils.batch(items) for name, items in columns.items()}
         actions = output.pop(Columns.ACTIONS)
-        sound = np.ones(len(episodes), bool)
-        for each in tree.flatten(output.get(Columns.ACTION_DIST_INPUTS, actions)):
-            sound &= (each < np.inf).reshape(len(sound), -1).all(axis=1)  # A mask may give -inf.
-        plain = self._for_clients(output.pop(Columns.ACTIONS_FOR_ENV, actions), sound)
+        finite = np.ones(len(episodes), bool)
+        for leaf in tree.flatten(output.get(Columns.ACTION_DIST_INPUTS, actions)):
+            finite &= (leaf < np.inf).reshape(len(finite), -1).all(axis=1)  # A mask may give -inf.
+        for_clients = self._for_clients(output.pop(Columns.ACTIONS_FOR_ENV, actions), finite)
         return [
-            Decision(action, for_client, dict(zip(output, rest, strict=True))) if is_sound else None
-            for is_sound, action, for_client, *rest in zip(
-                sound, _rows(actions), plain, *map(_rows, output.values()), strict=True
+            Decision(action, for_client, dict(zip(output, others, strict=True)))
+            if is_finite
+            else None
+            for is_finite, action, for_client, *others in zip(
+                finite, _rows(actions), for_clients, *map(_rows, output.values()), strict=True
             )
         ]
 
-    def _through(
-        self, connectors: list[Any], batch: Any, episodes: Sequence[Any], explore: bool
+    def _run_connectors(
+        self,
+        connectors: list[ConnectorV2],
+        batch: dict[str, Any],
+        episodes: Sequence[SingleAgentEpisode],
+        explore: bool,
     ) -> dict[str, list[Any]]:
-        given = {"rl_module": self.module, "episodes": episodes, "explore": explore}
+        """Returns the batch after the connectors, with one item for each episode in a column."""
+        arguments = {"rl_module": self.module, "episodes": episodes, "explore": explore}
         shared: dict[str, Any] = {}
         for connector in connectors:
-            batch = connector(batch=batch, shared_data=shared, **given)
+            batch = connector(batch=batch, shared_data=shared, **arguments)
         return {
-            name: items if isinstance(items, list) else [each[0] for each in items.values()]
+            name: items
+            if isinstance(items, list)
+            else [of_episode[0] for of_episode in items.values()]
             for name, items in batch.items()
         }
 
-    def _forward(self, batch: Any, episodes: Sequence[Any], explore: bool) -> dict[str, Any]:
+    def _forward(
+        self, batch: dict[str, Any], episodes: Sequence[SingleAgentEpisode], explore: bool
+    ) -> dict[str, Any]:
         module = self.module
-        if self._initial is not None:
-            batch = tree.map_structure(lambda each: each[:, None], batch)
-            batch[Columns.STATE_IN] = _tensors([self._state_of(each) for each in episodes])
+        if self._initial_state is not None:
+            batch = tree.map_structure(lambda leaf: leaf[:, None], batch)
+            batch[Columns.STATE_IN] = _tensors([self._state_of(episode) for episode in episodes])
         if explore:
             output = module.forward_exploration(batch, t=self.env_steps)
         else:
             output = module.forward_inference(batch)
         if Columns.ACTIONS not in output:
-            use = "exploration" if explore else "inference"
-            kind = getattr(module, f"get_{use}_action_dist_cls")()
-            output = output | _drawn(kind, output[Columns.ACTION_DIST_INPUTS], explore)
-        if self._initial is not None:
+            distribution_class = action_distribution_class(module, explore=explore)
+            output = output | _sample_actions(
+                distribution_class, output[Columns.ACTION_DIST_INPUTS], explore
+            )
+        if self._initial_state is not None:
             state = {Columns.STATE_OUT: output.pop(Columns.STATE_OUT)}
-            output = tree.map_structure(lambda each: each[:, 0], output) | state
+            output = tree.map_structure(lambda leaf: leaf[:, 0], output) | state
         return output
 
-    def _state_of(self, episode: Any) -> Any:
+    def _state_of(self, episode: SingleAgentEpisode) -> TensorStructType:
         states = episode.extra_model_outputs.get(Columns.STATE_OUT)
-        return self._initial if states is None else states.data[-1]
+        return self._initial_state if states is None else states.data[-1]
 
-    def _for_clients(self, actions: Any, sound: np.ndarray) -> list[Any]:
-        """Returns each sound action as plain data, in the agent's own action space."""
-        if self._is_plain:
+    def _for_clients(self, actions: TensorStructType, finite: np.ndarray) -> list[object]:
+        """Returns each finite action as JSON data, in the agent's own action space."""
+        if self._needs_no_decoding:
             return actions.tolist()
         if self.config.normalize_actions:
-            actions = space_utils.unsquash_action(actions, self._structure)
+            actions = space_utils.unsquash_action(actions, self._action_structure)
         return [
-            _plain(decode(self.agent.action_space, action)) if is_sound else None
-            for action, is_sound in zip(_rows(actions), sound, strict=True)
+            _to_lists(decode(self.agent.action_space, action)) if is_finite else None
+            for action, is_finite in zip(_rows(actions), finite, strict=True)
         ]
 
 
-def _drawn(kind: Any, logits: Any, explore: bool) -> dict[str, Any]:
-    if kind is TorchCategorical and logits.ndim == 2:
+def _sample_actions(
+    distribution_class: type[Distribution], logits: torch.Tensor, explore: bool
+) -> dict[str, Any]:
+    if distribution_class is TorchCategorical and logits.ndim == 2:
         # Gumbel's trick. Building torch's distribution takes longer than the network does.
         logp = torch.log_softmax(logits, -1).numpy()
         actions = (logp + np.random.gumbel(size=logp.shape) if explore else logp).argmax(-1)
         return {Columns.ACTIONS: actions, Columns.ACTION_LOGP: logp[range(len(logp)), actions]}
-    return sample_actions(kind, logits, explore=explore)
+    return sample_actions(distribution_class, logits, explore=explore)
 
 
-def _tensors(items: list[Any]) -> Any:
+def _tensors(items: list[TensorStructType]) -> TensorStructType:
+    """Stacks the items into a batch of tensors, nested as each item is."""
     if isinstance(items[0], dict | tuple):
         return tree.map_structure(lambda *parts: _tensors(list(parts)), *items)
     batch = np.array(items)
     return torch.from_numpy(batch.astype(np.float32) if batch.dtype in (float, bool) else batch)
 
 
-def _arrays(values: Any) -> Any:
+def _arrays(values: TensorStructType) -> TensorStructType:
     if isinstance(values, dict | tuple):
         return tree.map_structure(_arrays, values)
     return values.numpy(force=True) if isinstance(values, torch.Tensor) else np.asarray(values)
 
 
-def _rows(values: Any) -> Any:
+def _rows(values: TensorStructType) -> np.ndarray | list[TensorStructType]:
     return values if isinstance(values, np.ndarray) else space_utils.unbatch(values)
 
 
-def _plain(action: Any) -> Any:
-    return tree.map_structure(lambda each: each.tolist(), action)
+def _to_lists(action: TensorStructType) -> object:
+    return tree.map_structure(lambda leaf: leaf.tolist(), action)

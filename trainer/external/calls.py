@@ -1,4 +1,4 @@
-"""What a client may ask, and how it is refused."""
+"""The calls that a client may make, and the error by which one is refused."""
 
 from http import HTTPStatus
 from typing import Annotated, Any
@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 MAX_BODY_BYTES = 16 * 2**20
 MAX_CALLS = 4096
-"""In one batch."""
+"""The most calls that one batch may hold."""
 
 Id = Annotated[str, Field(min_length=1, max_length=200)]
 
@@ -64,7 +64,8 @@ CALLS: dict[str, type[Call]] = {
 }
 
 
-def read(name: Any, arguments: Any) -> Call:
+def read(name: object, arguments: object) -> Call:
+    """Returns the call of that name. Raises Refusal if there is none, or for wrong arguments."""
     if not isinstance(name, str) or name not in CALLS:
         raise Refusal(f"No such call. There are {', '.join(CALLS)}.", HTTPStatus.NOT_FOUND)
     try:
@@ -79,17 +80,18 @@ def read(name: Any, arguments: Any) -> Call:
 
 
 def read_batch(arguments: dict[str, Any]) -> list[Call | Refusal]:
-    """A call that cannot be read fails alone."""
+    """Returns the batch's calls, with a Refusal in the place of each that cannot be read."""
     calls = arguments.get("calls")
     if len(arguments) > 1 or not isinstance(calls, list):
         raise Refusal('A batch has calls: a list of {"call": name, ...its arguments}.')
     if len(calls) > MAX_CALLS:
         too_many = f"A batch has at most {MAX_CALLS:,} calls, and this has {len(calls):,}."
         raise Refusal(too_many, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
-    found: list[Call | Refusal] = []
-    for each in calls:
+    parsed: list[Call | Refusal] = []
+    for call in calls:
+        name = call.pop("call", None) if isinstance(call, dict) else None
         try:
-            found.append(read(each.pop("call", None) if isinstance(each, dict) else None, each))
+            parsed.append(read(name, call))
         except Refusal as refusal:
-            found.append(refusal)
-    return found
+            parsed.append(refusal)
+    return parsed

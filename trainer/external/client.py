@@ -25,7 +25,9 @@ class PolicyError(Exception):
 
 
 class PolicyClient:
-    """Threads and forks may share one. Arrays may be NumPy's, and actions come back as lists.
+    """Asks a served policy for actions, and reports rewards to it.
+
+    Threads and forks may share one. Arrays may be NumPy's, and actions come back as lists.
 
     A request that gets no answer is sent again for `patience` seconds, and is applied once. After
     that, ConnectionError is raised.
@@ -43,62 +45,71 @@ class PolicyClient:
         training_enabled: bool = True,
         agent: str | int | None = None,
     ) -> str:
-        """Where a served module plays several agents, `agent` says whose episode this is."""
+        """Returns the episode's id. If the module plays several agents, `agent` names one."""
         call = {"episode_id": episode_id, "training_enabled": training_enabled, "agent": agent}
         return self._post("start_episode", call)["episode_id"]
 
-    def get_action(self, episode_id: str, observation: Any, action_mask: Any = None) -> Any:
+    def get_action(self, episode_id: str, observation: object, action_mask: object = None) -> Any:
         call = {"episode_id": episode_id, "observation": observation, "action_mask": action_mask}
         return self._post("get_action", call)["action"]
 
-    def log_action(self, episode_id: str, observation: Any, action: Any) -> None:
-        """Tells of an action that the policy did not choose."""
+    def log_action(self, episode_id: str, observation: object, action: object) -> None:
+        """Reports an action that the policy did not choose."""
         call = {"episode_id": episode_id, "observation": observation, "action": action}
         self._post("log_action", call)
 
-    def log_returns(self, episode_id: str, reward: float, info: Any = None) -> None:
-        """Rewards add up until the next action."""
+    def log_returns(self, episode_id: str, reward: float, info: object = None) -> None:
+        """Reports a reward. Rewards add up until the next action."""
         self._post("log_returns", {"episode_id": episode_id, "reward": reward, "info": info})
 
-    def end_episode(self, episode_id: str, observation: Any, truncated: bool = False) -> None:
+    def end_episode(self, episode_id: str, observation: object, truncated: bool = False) -> None:
         call = {"episode_id": episode_id, "observation": observation, "truncated": truncated}
         self._post("end_episode", call)
 
     def get_actions(
         self,
-        observations: Mapping[str, Any],
+        observations: Mapping[str, object],
         rewards: Mapping[str, float] | None = None,
-        action_masks: Mapping[str, Any] | None = None,
+        action_masks: Mapping[str, object] | None = None,
     ) -> dict[str, Any]:
-        """By episode id, in one request. `rewards` are for the actions before these.
+        """Returns an action for each observation, by episode id, in one request.
 
-        If any call is refused, the others are applied all the same. The PolicyError then has their
-        `actions`, and the error of each that was `refused`.
+        `rewards` are for the actions before these. If any call is refused, the others are applied
+        all the same. The PolicyError then has their `actions`, and the error of each that was
+        `refused`.
         """
-        paid = [
+        reward_calls = [
             {"call": "log_returns", "episode_id": episode, "reward": reward}
             for episode, reward in (rewards or {}).items()
         ]
-        asked = [
+        action_calls = [
             {"call": "get_action", "episode_id": episode, "observation": observation}
             for episode, observation in observations.items()
         ]
-        for call in asked if action_masks else ():
-            call["action_mask"] = (action_masks or {}).get(call["episode_id"])
-        results = self.batch(paid + asked)
+        if action_masks:
+            for episode, call in zip(observations, action_calls, strict=True):
+                call["action_mask"] = action_masks.get(episode)
+        results = self.batch(reward_calls + action_calls)
         by_episode = list(zip([*(rewards or ()), *observations], results, strict=True))
-        actions = {episode: each["action"] for episode, each in by_episode if "action" in each}
-        refused = {e: PolicyError(r["status"], r["error"]) for e, r in by_episode if "error" in r}
-        for first in refused.values():
+        actions = {
+            episode: result["action"] for episode, result in by_episode if "action" in result
+        }
+        refused = {
+            episode: PolicyError(result["status"], result["error"])
+            for episode, result in by_episode
+            if "error" in result
+        }
+        if refused:
+            first = next(iter(refused.values()))
             error = PolicyError(first.status, first.message)
             error.actions, error.refused = actions, refused
             raise error
         return actions
 
     def batch(self, calls: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
-        """Any calls, in order, each as `{"call": name, **arguments}`.
+        """Sends any calls, in order, each as `{"call": name, **arguments}`.
 
-        Each has a result of its own: its reply, or `{"error", "status"}`.
+        Returns a result for each: its reply, or `{"error", "status"}`.
         """
         return self._post("batch", {"calls": list(calls)})["results"]
 
@@ -133,15 +144,17 @@ class PolicyClient:
         if getattr(self._local, "pid", None) != os.getpid():  # A fork must not share its parent's.
             self._local.pid = os.getpid()
             is_secure = self._url.scheme == "https"
-            kind = http.client.HTTPSConnection if is_secure else http.client.HTTPConnection
-            self._local.connection = kind(self._url.netloc, timeout=30)
+            connection_class = (
+                http.client.HTTPSConnection if is_secure else http.client.HTTPConnection
+            )
+            self._local.connection = connection_class(self._url.netloc, timeout=30)
         return self._local.connection
 
 
-def _plain(value: Any) -> Any:
+def _to_list(value: object) -> object:
     if not hasattr(value, "tolist"):
         raise TypeError(f"A {type(value).__name__} cannot be sent. Give numbers, lists or arrays.")
     return value.tolist()
 
 
-_ENCODER = json.JSONEncoder(default=_plain, separators=(",", ":"))
+_ENCODER = json.JSONEncoder(default=_to_list, separators=(",", ":"))

@@ -1,10 +1,15 @@
 """Gathers clients' training steps into batches, which wait for the learner."""
 
+from __future__ import annotations
+
 import uuid
-from typing import Any
+from typing import TYPE_CHECKING
 
 from trainer.external.episodes import Episode
 from trainer.queueing.queues import STEPS, DropOldest
+
+if TYPE_CHECKING:
+    from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
 _VERSION = "oldest_weights"
 
@@ -14,39 +19,45 @@ class Collector:
         self.queue = DropOldest(queue_size)
         self.sampled = 0
         self.version = 0
-        """Of the weights that are acting."""
+        """The version of the weights that are acting."""
         self._batch_steps, self._lookback = batch_steps, lookback
         self._stepped: dict[Episode, None] = {}
+        """The episodes with steps in the next batch, as an ordered set."""
         self._steps = 0
-        self._oldest = 0
+        self._oldest_version = 0
 
     def note_step(self, episode: Episode) -> None:
         if not self._steps:
-            self._oldest = self.version
+            self._oldest_version = self.version
         self._stepped[episode] = None
         self._steps += 1
         self.sampled += 1
 
     def forget(self, episode: Episode) -> None:
-        """Its newest observation did not pass the connectors."""
-        if self._stepped.pop(episode, 0) is None:
-            self._steps -= len(episode.chunk)
+        """Takes out of the next batch an episode whose last observation failed in a connector."""
+        if episode in self._stepped:
+            del self._stepped[episode]
+            self._steps -= len(episode.chunk or ())
 
     def cut(self, *, even_if_short: bool = False) -> None:
+        """Queues the steps so far as a batch, if there are enough of them."""
         if self._steps < (1 if even_if_short else self._batch_steps):
             return
-        chunks = [(each, each.chunk) for each in self._stepped]
+        chunks = [(episode, episode.chunk) for episode in self._stepped]
         for episode, chunk in chunks:
+            assert chunk is not None
             episode.chunk = None if chunk.is_done else chunk.cut(self._lookback)
-        self.queue.put((chunks, {STEPS: self._steps, _VERSION: self._oldest}))
+        self.queue.put((chunks, {STEPS: self._steps, _VERSION: self._oldest_version}))
         self._stepped, self._steps = {}, 0
 
-    def take(self) -> list[Any]:
-        """The chunks of the oldest batch. There must be one."""
-        chunks, about = self.queue.get()
-        self.queue.meter.note_lag(self.version - about[_VERSION])
+    def take(self) -> list[SingleAgentEpisode]:
+        """Returns the episode chunks of the oldest batch. The queue must not be empty."""
+        chunks, timesteps = self.queue.get()
+        self.queue.meter.note_lag(self.version - timesteps[_VERSION])
         for episode, chunk in chunks:
-            if chunk.t_started != episode.handed_on:  # A replay buffer cannot join across a drop.
+            if (
+                chunk.t_started != episode.learner_step
+            ):  # A replay buffer cannot join across a drop.
                 episode.learner_id = uuid.uuid4().hex
-            chunk.id_, episode.handed_on = episode.learner_id, chunk.t
+            chunk.id_, episode.learner_step = episode.learner_id, chunk.t
         return [chunk.to_numpy() for _, chunk in chunks]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from trainer.envs import masks
+from trainer.envs.interfaces import AgentID, Space
 from trainer.envs.spaces import element_of
 from trainer.external import calls
 from trainer.external.acting import Actor
@@ -22,7 +23,7 @@ from trainer.spec.algorithms import ALGORITHMS, Algorithm
 
 _LARGEST_REWARD = float(np.finfo(np.float32).max)
 _UNTRAINED_STEPS = 64
-"""Of an episode that is not trained on, held before they are let go."""
+"""How many steps of an episode that is not trained on are held before they are discarded."""
 
 Result = dict[str, Any]
 
@@ -32,13 +33,13 @@ class _Turn:
     """An observation that waits for the network, with others of the same request."""
 
     result: Result
-    legal: Any = None
-    logged: Any = None
+    legal: np.ndarray | None = None
+    logged_action: object = None
     is_last: bool = False
 
 
 class RequestHandler:
-    """With no `collector`, nothing is trained on."""
+    """Applies calls to their episodes. With no `collector`, nothing is trained on."""
 
     def __init__(
         self,
@@ -51,8 +52,10 @@ class RequestHandler:
         self.actor, self.collector, self.keeper = actor, collector, Keeper({})
         self.episodes = Episodes(timeout_s)
         self._algorithm, self._on_end = algorithm, on_end
-        self._mask_is_inside = bool(actor.mask_size) and masks.is_in(actor.agent.observation_space)
-        self._turns: dict[Episode, _Turn] = {}
+        self._mask_in_observation = bool(actor.mask_size) and masks.is_in(
+            actor.agent.observation_space
+        )
+        self._pending_turns: dict[Episode, _Turn] = {}
         self._handlers: dict[type, Callable[[Any, Episode], Result]] = {
             calls.GetAction: self._get_action,
             calls.LogAction: self._log_action,
@@ -60,20 +63,24 @@ class RequestHandler:
             calls.EndEpisode: self._end_episode,
         }
 
-    def answer(self, asked: Sequence[Any], reply: Any = None) -> list[Result]:
-        """A refused call changes nothing. Each episode that is called on holds on to `reply`."""
+    def answer(self, batch: Sequence[calls.Call | Refusal], reply: object = None) -> list[Result]:
+        """Returns a result for each call. A refused call changes nothing.
+
+        Each episode that is called on keeps `reply` alive, in case the request is sent again.
+        """
         results = []
-        for call in asked:
+        for call in batch:
+            if isinstance(call, Refusal):
+                results.append(call.to_data())
+                continue
             try:
-                results.append(
-                    call.to_data() if isinstance(call, Refusal) else self._do(call, reply)
-                )
+                results.append(self._apply(call, reply))
             except Refusal as refusal:
                 results.append(refusal.to_data())
-        self._settle()
+        self._run_pending_turns()
         return results
 
-    def _do(self, call: Any, reply: Any) -> Result:
+    def _apply(self, call: Any, reply: object) -> Result:
         if isinstance(call, calls.StartEpisode):
             is_training = call.training_enabled and self.collector is not None
             agent_id = self._agent_id(call.agent)
@@ -81,8 +88,8 @@ class RequestHandler:
             episode.agent_id, episode.reply = agent_id, reply
             return {"episode_id": episode.id}
         episode = self.episodes.find(call.episode_id)
-        if episode in self._turns:
-            self._settle()
+        if episode in self._pending_turns:
+            self._run_pending_turns()
             episode = self.episodes.find(call.episode_id)
         earlier, episode.reply = episode.reply, reply
         try:
@@ -91,7 +98,7 @@ class RequestHandler:
             episode.reply = earlier
             raise
 
-    def _agent_id(self, name: str | int | None) -> Any:
+    def _agent_id(self, name: str | int | None) -> AgentID:
         ids = self.actor.agent_ids
         if name is None and not self.actor.has_several_filters:
             return self.actor.agent.id
@@ -106,21 +113,25 @@ class RequestHandler:
         observation = _element(self.actor.agent.observation_space, call.observation, "observation")
         legal = self._legal(observation, call.action_mask)
         self.keeper.see(episode, observation, legal)
-        return self._add(episode, observation, _Turn({}, legal))
+        return self._add_observation(episode, observation, _Turn({}, legal))
 
     def _log_action(self, call: calls.LogAction, episode: Episode) -> Result:
         if episode.is_training and not self._algorithm.off_policy:
-            able = " and ".join(name for name, each in ALGORITHMS.items() if each.off_policy)
+            off_policy = " and ".join(
+                name for name, algorithm in ALGORITHMS.items() if algorithm.off_policy
+            )
             raise Refusal(
-                f"{self._algorithm.name} learns only from actions that it chose; {able} can learn "
-                "from logged ones. Or start the episode with training_enabled=False."
+                f"{self._algorithm.name} learns only from actions that it chose; {off_policy} can "
+                "learn from logged ones. Or start the episode with training_enabled=False."
             )
         agent = self.actor.agent
         observation = _element(agent.observation_space, call.observation, "observation")
         action = _element(agent.action_space, call.action, "action", bounded=True)
         episode.has_logged_actions = True
         self.keeper.see(episode, observation, None)
-        return self._add(episode, observation, _Turn({}, logged=self.actor.as_learnt(action)))
+        return self._add_observation(
+            episode, observation, _Turn({}, logged_action=self.actor.encode_action(action))
+        )
 
     def _log_returns(self, call: calls.LogReturns, episode: Episode) -> Result:
         if abs(episode.reward + call.reward) > _LARGEST_REWARD:
@@ -137,14 +148,15 @@ class RequestHandler:
             return {}
         observation = _element(self.actor.agent.observation_space, call.observation, "observation")
         ending = {"terminated": not call.truncated, "truncated": call.truncated}
-        result = self._add(episode, observation, _Turn({}, is_last=True), **ending)
+        result = self._add_observation(episode, observation, _Turn({}, is_last=True), **ending)
         self.episodes.close(episode)
         self._on_end(episode, call.truncated)
         return result
 
     def _legal(self, observation: Any, mask: Any) -> np.ndarray | None:
+        """Returns the mask of legal actions, from the call or its observation, or None."""
         size, space = self.actor.mask_size, self.actor.agent.action_space
-        if mask is None and not self._mask_is_inside:
+        if mask is None and not self._mask_in_observation:
             return None
         if not self._algorithm.masks:
             raise Refusal(f"action_mask: {self._algorithm.name} cannot honour a mask.")
@@ -154,40 +166,49 @@ class RequestHandler:
             )
         mask = observation[masks.KEY].ravel().tolist() if mask is None else mask
         if isinstance(mask, list) and all(isinstance(part, list) for part in mask):
-            mask = [each for part in mask for each in part]
-        if not isinstance(mask, list) or len(mask) != size or any(x not in (0, 1) for x in mask):
+            mask = [flag for part in mask for flag in part]
+        if (
+            not isinstance(mask, list)
+            or len(mask) != size
+            or any(flag not in (0, 1) for flag in mask)
+        ):
             raise Refusal(f"action_mask must be a list of {size}, each 1 for legal or 0.")
         legal = np.array(mask, bool)
         if not all(part.any() for part in masks.parts_of(space, legal)):
             raise Refusal("action_mask allows no action.")
         return legal
 
-    def _add(self, episode: Episode, observation: Any, turn: _Turn, **ending: bool) -> Result:
+    def _add_observation(
+        self, episode: Episode, observation: object, turn: _Turn, **ending: bool
+    ) -> Result:
+        """Adds it to the episode, and returns the result that its turn will fill in later."""
         if (chunk := episode.chunk) is None:
             episode.chunk = self.actor.new_episode(episode.agent_id)
             episode.chunk.add_env_reset(observation)
         else:
             if not episode.is_training and len(chunk) >= _UNTRAINED_STEPS:
                 chunk = episode.chunk = self.actor.continued(chunk)
-            decided = episode.decision
+            decision = episode.decision
+            assert decision
             chunk.add_env_step(
                 observation,
-                decided.action,
+                decision.action,
                 episode.reward,
-                extra_model_outputs=decided.outputs,
+                extra_model_outputs=decision.outputs,
                 **ending,
             )
             episode.reward = 0.0
             episode.length += 1
             if episode.is_training and self.collector:
                 self.collector.note_step(episode)
-        self._turns[episode] = turn
+        self._pending_turns[episode] = turn
         return turn.result
 
-    def _settle(self) -> None:
-        if not self._turns:
+    def _run_pending_turns(self) -> None:
+        """Passes the waiting observations through the network, in as few batches as it can."""
+        if not self._pending_turns:
             return
-        turns, self._turns = self._turns, {}
+        turns, self._pending_turns = self._pending_turns, {}
         groups: dict[tuple[bool, bool], list[Episode]] = {}
         for episode, turn in turns.items():
             groups.setdefault((episode.is_training, turn.is_last), []).append(episode)
@@ -196,29 +217,32 @@ class RequestHandler:
                 if not is_last:
                     self._decide(episodes, turns, is_training)
                 elif is_training:
-                    self.actor.observe([each.chunk for each in episodes], training=True)
+                    self.actor.observe([episode.chunk for episode in episodes], training=True)
             except Exception as error:  # The module or a connector is the user's, or has diverged.
                 traceback.print_exception(error)
-                self._give_up(episodes, turns, f"{type(error).__name__}: {error}")
+                self._fail_episodes(episodes, turns, f"{type(error).__name__}: {error}")
         if self.collector:
             self.collector.cut()
 
     def _decide(self, episodes: list[Episode], turns: dict[Episode, _Turn], training: bool) -> None:
-        chunks, legal = [each.chunk for each in episodes], [turns[each].legal for each in episodes]
+        chunks = [episode.chunk for episode in episodes]
+        legal = [turns[episode].legal for episode in episodes]
         decisions = self.actor.act(chunks, legal, training=training)
         for episode, decision in zip(episodes, decisions, strict=True):
             if decision is None:
-                self._give_up([episode], turns, "The network's output is not finite.")
+                self._fail_episodes([episode], turns, "The network's output is not finite.")
                 continue
-            if (turn := turns[episode]).logged is None:
+            if (turn := turns[episode]).logged_action is None:
                 turn.result["action"] = decision.for_client
             else:
-                decision.action = turn.logged
+                decision.action = turn.logged_action
             if training and self.collector:
                 decision.outputs["weights_seq_no"] = self.collector.version
             episode.decision = decision
 
-    def _give_up(self, episodes: list[Episode], turns: dict[Episode, _Turn], cause: str) -> None:
+    def _fail_episodes(
+        self, episodes: list[Episode], turns: dict[Episode, _Turn], cause: str
+    ) -> None:
         message = f"The policy failed, and the episode is over. {cause}"
         for episode in episodes:
             turns[episode].result.update(
@@ -230,7 +254,7 @@ class RequestHandler:
                 self.episodes.close(episode)
 
 
-def _element(space: Any, value: Any, name: str, *, bounded: bool = False) -> Any:
+def _element(space: Space, value: object, name: str, *, bounded: bool = False) -> Any:
     try:
         return element_of(space, value, name, bounded=bounded)
     except ValueError as error:

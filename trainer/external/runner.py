@@ -4,7 +4,9 @@ from collections import deque
 from typing import Any
 
 import ray
+from ray.actor import ActorHandle
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
+from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
 from trainer import ray_internals
 
@@ -14,10 +16,10 @@ class Interrupted(Exception):
 
 
 class ExternalRunner(SingleAgentEnvRunner):
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
-        self.server: Any = None
-        self._chunks: deque[Any] = deque()
+    def __init__(self, **kwargs: object) -> None:
+        super().__init__(**kwargs)
+        self.server: ActorHandle | None = None
+        self._chunks: deque[SingleAgentEpisode] = deque()
         self._steps = 0
         self._has_new_weights = False
 
@@ -25,8 +27,9 @@ class ExternalRunner(SingleAgentEnvRunner):
         super().set_state(state)
         self._has_new_weights |= "rl_module" in state
 
-    def sample(self, **_: Any) -> list[Any]:
-        """A fragment's worth, so that an algorithm updates as often as its settings say."""
+    def sample(self, **_: object) -> list[SingleAgentEpisode]:
+        """Returns exactly one rollout fragment, so that updates come as often as configured."""
+        assert self.server is not None
         wanted = self.config.get_rollout_fragment_length()
         while self._steps < wanted:
             # The weights go with this call, so a learner that updates often sends few.
@@ -37,18 +40,18 @@ class ExternalRunner(SingleAgentEnvRunner):
                 raise Interrupted
             self._chunks.extend(chunks)
             self._steps += sum(map(len, chunks))
-        sampled, left = [], wanted
-        while left:
+        sampled, missing = [], wanted
+        while missing:
             chunk = self._chunks.popleft()
-            if len(chunk) > left:
+            if len(chunk) > missing:
                 lookback = self.config.episode_lookback_horizon
                 self._chunks.appendleft(
-                    chunk.slice(slice(left, None), len_lookback_buffer=lookback)
+                    chunk.slice(slice(missing, None), len_lookback_buffer=lookback)
                 )
-                chunk = chunk[:left]
+                chunk = chunk[:missing]
             sampled.append(chunk)
-            left -= len(chunk)
+            missing -= len(chunk)
         self._steps -= wanted
         self.num_env_steps_sampled_lifetime += wanted
-        ray_internals.count_sampled(self, wanted, sum(each.is_done for each in sampled))
+        ray_internals.count_sampled(self, wanted, sum(chunk.is_done for chunk in sampled))
         return sampled

@@ -42,14 +42,17 @@ class Reply:
 
 
 class Service:
-    """A reply is remembered while it is some episode's latest, or among the last few."""
+    """Answers HTTP requests. A request that is sent again gets its first reply again.
+
+    A reply is remembered while it is some episode's latest, or among the last few.
+    """
 
     def __init__(
         self, handler: RequestHandler, key: str, after_call: Callable[[], None] = lambda: None
     ) -> None:
         self.called_at: float | None = None
         self.refused, self.last_refusal = 0, ""
-        self._desk, self._after_call = handler, after_call
+        self._handler, self._after_call = handler, after_call
         self._authorization = f"Bearer {key}".encode()
         self._replies: weakref.WeakValueDictionary[str, Reply] = weakref.WeakValueDictionary()
         self._recent: deque[Reply] = deque(maxlen=_RECENT_REPLIES)
@@ -66,7 +69,7 @@ class Service:
         except (ConnectionError, web.RequestPayloadError):
             status, body = HTTPStatus.BAD_REQUEST, b'{"error": "The body is cut short or damaged."}'
         except Refusal as refusal:
-            self._note(str(refusal))
+            self._note_refusal(str(refusal))
             status, body = refusal.status, pydantic_core.to_json({"error": str(refusal)})
         return web.Response(status=status, body=body, content_type="application/json")
 
@@ -87,8 +90,8 @@ class Service:
         raise Refusal(_TOO_LARGE, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
 
     def reply(self, path: str, body: bytes) -> bytes:
-        """Raises Refusal."""
-        name, arguments = path.removeprefix("/v1/"), _object_in(body)
+        """Returns the body of the reply to a request, or raises Refusal."""
+        name, arguments = path.removeprefix("/v1/"), _parse_arguments(body)
         request_id = arguments.pop("request_id", None)
         if name == "ping":
             return b"{}"
@@ -101,12 +104,13 @@ class Service:
                 raise Refusal("This request_id was that of another request.", HTTPStatus.CONFLICT)
             return earlier.body
         if name == "batch":
-            results = self._desk.answer(calls.read_batch(arguments), reply)
-            answer: Any = {"results": results}
-            for failed in (each for each in results if "error" in each):
-                self._note(failed["error"])
+            results = self._handler.answer(calls.read_batch(arguments), reply)
+            answer: dict[str, Any] = {"results": results}
+            for result in results:
+                if "error" in result:
+                    self._note_refusal(result["error"])
         else:
-            (answer,) = self._desk.answer([calls.read(name, arguments)], reply)
+            (answer,) = self._handler.answer([calls.read(name, arguments)], reply)
             if "error" in answer:
                 raise Refusal(answer["error"], answer["status"])
         reply.body = pydantic_core.to_json(answer, inf_nan_mode="null")
@@ -116,28 +120,31 @@ class Service:
         self._after_call()
         return reply.body
 
-    def _note(self, refusal: str) -> None:
+    def _note_refusal(self, refusal: str) -> None:
         self.refused, self.last_refusal = self.refused + 1, refusal
 
 
-def _object_in(body: bytes) -> dict[str, Any]:
+def _parse_arguments(body: bytes) -> dict[str, Any]:
     try:
-        found = pydantic_core.from_json(body or b"{}", cache_strings="keys")
+        arguments = pydantic_core.from_json(body or b"{}", cache_strings="keys")
     except ValueError as error:
         raise Refusal(f"The body is not JSON: {error}.") from None
-    if not isinstance(found, dict):
+    if not isinstance(arguments, dict):
         raise Refusal("The body must be a JSON object, with the call's arguments.")
-    return found
+    return arguments
 
 
 def listen(host: str, port: int | None, *, insists: bool) -> socket.socket:
-    """On that port if it is free. Otherwise on another, unless it `insists`."""
+    """Returns a socket on that port. If the port is taken, it tries others, unless it `insists`."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    for each in [port] * bool(port) + random.SystemRandom().sample(PORTS, 0 if insists else 100):
+    candidates = [port] if port else []
+    if not insists:
+        candidates += random.SystemRandom().sample(PORTS, 100)
+    for candidate in candidates:
         try:
-            return socket.create_server((host, each), family=family)
+            return socket.create_server((host, candidate), family=family)
         except OSError as error:
-            failure = f"The policy cannot be served on {host}, port {each}: {error.strerror}."
+            failure = f"The policy cannot be served on {host}, port {candidate}: {error.strerror}."
             if error.errno != errno.EADDRINUSE:
                 break
     raise CodeError(failure)

@@ -1,1 +1,1 @@
-"""The queue before a learner: oldest first, drop oldest, and an exact account of any kind."""
+"""The queue in front of a learner, and the counts of what passes through it."""

@@ -6,7 +6,7 @@ counted nor dropped.
 
 import threading
 from collections import deque
-from typing import Any
+from typing import Any, Protocol
 
 from trainer.queueing.meter import Meter
 
@@ -14,15 +14,26 @@ STEPS, NUMBER, BEHIND = "batch_env_steps", "batch_number", "batches_behind"
 """Keys that a Learner's hooks find in `timesteps`. The last counts the batches that came later."""
 
 
-class Metered:
-    """RLlib's own queue. With `evicts`, it is APPO's buffer, which keeps the latest batches."""
+class _Queue(Protocol):
+    """What `queue.Queue` and APPO's `CircularBuffer` have in common."""
 
-    def __init__(self, queue: Any, capacity: int, *, evicts: bool) -> None:
+    def put(self, item: object, block: bool, /) -> None: ...
+
+    def get(self) -> object: ...
+
+
+class Metered:
+    """Counts the batches that pass through RLlib's own queue.
+
+    `evicts` is for APPO's circular buffer, which keeps only the latest `capacity` batches.
+    """
+
+    def __init__(self, queue: _Queue, capacity: int, *, evicts: bool) -> None:
         self.meter = Meter(capacity)
         self._queue, self._evicts = queue, evicts
         self._putting = threading.Lock()  # With a GPU, several threads put.
 
-    def put(self, item: Any, block: bool = True) -> None:
+    def put(self, item: object, block: bool = True) -> None:
         if not isinstance(item, tuple):
             self._queue.put(item, block)
             return
@@ -33,43 +44,45 @@ class Metered:
             if self._evicts:
                 self.meter.drop(number - self.meter.capacity)
 
-    def put_nowait(self, item: Any) -> None:
+    def put_nowait(self, item: object) -> None:
         self.put(item, block=False)
 
-    def get(self) -> Any:
+    def get(self) -> object:
         self.meter.want()
         item = self._queue.get()
         if isinstance(item, tuple):
-            self.meter.take(item[1][NUMBER])
-            item[1][BEHIND] = self.meter.newest - item[1][NUMBER]
+            _, timesteps = item
+            self.meter.take(timesteps[NUMBER])
+            timesteps[BEHIND] = self.meter.newest - timesteps[NUMBER]
         return item
 
     def task_done(self) -> None:
-        """Nothing waits for this."""
+        """Does nothing: RLlib calls it, and never joins the queue."""
 
 
 class DropOldest:
-    """The oldest is taken first. A put never waits: when the queue is full, the oldest goes."""
+    """A first-in, first-out queue whose `put` never waits. When full, it drops the oldest."""
 
     def __init__(self, capacity: int) -> None:
         self.meter = Meter(capacity)
-        self._items: deque[tuple[Any, dict[str, Any]]] = deque()
-        self._signal: Any = None
+        self._items: deque[tuple[object, dict[str, int]]] = deque()
+        self._stop_signal: object = None
         self._changed = threading.Condition()
 
     def __len__(self) -> int:
         return len(self._items)
 
-    def put(self, item: Any, block: bool = True) -> None:
+    def put(self, item: object, block: bool = True) -> None:
         with self._changed:
             if isinstance(item, tuple):
                 if len(self._items) == self.meter.capacity:
-                    self.meter.drop(self._items.popleft()[1][NUMBER])
+                    _, oldest_timesteps = self._items.popleft()
+                    self.meter.drop(oldest_timesteps[NUMBER])
                 batch, timesteps = item
                 number = self.meter.arrive(timesteps[STEPS])
                 self._items.append((batch, timesteps | {NUMBER: number}))
             else:
-                self._signal = item
+                self._stop_signal = item
             self._changed.notify()
 
     put_nowait = put
@@ -77,12 +90,12 @@ class DropOldest:
     def get(self) -> Any:
         self.meter.want()
         with self._changed:
-            self._changed.wait_for(lambda: self._items or self._signal)
-            if self._signal:
-                return self._signal
+            self._changed.wait_for(lambda: self._items or self._stop_signal)
+            if self._stop_signal:
+                return self._stop_signal
             batch, timesteps = self._items.popleft()
             self.meter.take(timesteps[NUMBER])
             return batch, timesteps | {BEHIND: len(self._items)}
 
     def task_done(self) -> None:
-        """Nothing waits for this."""
+        """Does nothing: RLlib calls it, and never joins the queue."""
