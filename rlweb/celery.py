@@ -7,7 +7,7 @@ from celery import Celery
 from celery.beat import Scheduler, Service
 from celery.signals import worker_ready
 
-from trainer.spec.algorithms import load_rllib
+from trainer.algorithms import load_rllib
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "rlweb.settings")
 

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from trainer import ray_internals
+from trainer.algorithms import ALGORITHMS
 from trainer.job.episodes import EpisodeRecorder
 from trainer.job.results import EPISODES_KEY, Progress, Results
 from trainer.report import foreign
@@ -25,7 +26,6 @@ from trainer.report.events import CheckpointSaved, Ended
 from trainer.report.files import described, pieces_of
 from trainer.report.link import Refused
 from trainer.report.shipper import Shipper
-from trainer.spec.algorithms import ALGORITHMS
 
 LAST_WAIT_S = 10
 """As the script ends, for what is still unsent."""

@@ -6,7 +6,7 @@ from typing import Any
 from rlweb.checks.models import Check
 from rlweb.checks.services import obstacles_in
 from rlweb.runs.services import pinned_to_its_code
-from trainer.spec.algorithms import ALGORITHMS
+from trainer.algorithms import ALGORITHMS
 from trainer.spec.fields.catalog import settings_of
 from trainer.spec.model import Spec
 from trainer.spec.validation.checking import BLOCKS, Checked

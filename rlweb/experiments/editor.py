@@ -9,8 +9,8 @@ from django.http import QueryDict
 from rlweb.experiments.forms import SectionForm
 from rlweb.experiments.rows import ModuleRow, RuleRow, module_rows, posted
 from rlweb.experiments.typed import Typed, from_typed, to_typed
+from trainer.algorithms import ALGORITHMS, RETIRED
 from trainer.spec import yaml_io
-from trainer.spec.algorithms import ALGORITHMS, RETIRED
 from trainer.spec.blocks import code, learner_queue, stopping, sweeping
 from trainer.spec.blocks.modules import TRAINED
 from trainer.spec.fields import field_overrides

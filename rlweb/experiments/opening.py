@@ -12,7 +12,7 @@ from rlweb.runs.resume_and_fork import fork_spec
 from rlweb.runs.selectors import checkpoint_or_404, run_or_404
 from rlweb.sweeps.models import Sweep
 from rlweb.sweeps.selectors import sweep_or_404
-from trainer.spec.algorithms import ALGORITHMS
+from trainer.algorithms import ALGORITHMS
 from trainer.spec.paths import spec_from
 from trainer.spec.problems import SpecError
 from trainer.spec.validation.checking import ALGORITHM

@@ -25,8 +25,8 @@ from rlweb.runs.planning import Plan
 from rlweb.sweeps import services as sweeps
 from rlweb.web.errors import Conflict
 from rlweb.web.parameters import takes
+from trainer.algorithms import ALGORITHMS
 from trainer.spec import yaml_io
-from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.blocks import sweeping
 from trainer.spec.differences import differences
 from trainer.spec.model import Spec

@@ -5,9 +5,9 @@ from functools import cache
 from typing import Any
 
 from rlweb.runs.models import Run, SettingValue
+from trainer.algorithms import ALGORITHMS
 from trainer.conversion.dumps import Dump
 from trainer.spec import observations, yaml_io
-from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.batches import BATCH, PER_LEARNER
 from trainer.spec.blocks.sweeping import VARIANT
 from trainer.spec.differences import defaults_of, leaves

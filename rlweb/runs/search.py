@@ -8,9 +8,9 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from rlweb.runs.indexing import PARAMS, defaults, number_of, text_of
 from rlweb.runs.models import Run, SettingValue, State, Tag
+from trainer.algorithms import ALGORITHMS
 from trainer.conversion.dumps import UNKNOWN_ENV, without_addresses
 from trainer.spec import numerals, yaml_io
-from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.fields.field_overrides import SEED
 from trainer.spec.fields.renames import RENAMES
 from trainer.spec.problems import suggest

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.spec.test_reading import DATA
+from trainer.algorithms import ALGORITHMS
 from trainer.conversion import gone
 from trainer.conversion.files import convert
-from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.fields import renames
 from trainer.spec.fields.catalog import settings_of
 from trainer.spec.paths import values_of

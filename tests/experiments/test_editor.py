@@ -9,8 +9,8 @@ from rlweb.experiments.presets import presets
 from rlweb.runs.models import Run
 from tests.builders import tiny
 from tests.forms import sent_by
+from trainer.algorithms import ALGORITHMS
 from trainer.spec import yaml_io
-from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.fields.catalog import refused_in, settings_of
 from trainer.spec.problems import Problems
 from trainer.spec.validation.checking import check

@@ -5,12 +5,12 @@ import threading
 from contextlib import contextmanager
 
 from tests.builders import spec
+from trainer.algorithms import ALGORITHMS
 from trainer.external import PolicyClient, web
 from trainer.external.acting import Actor
 from trainer.external.collecting import Collector
 from trainer.external.request_handler import RequestHandler
 from trainer.job import wiring
-from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.observations import is_masked
 from trainer.spec.validation.checking import check
 

@@ -12,7 +12,7 @@ from rlweb.runs import search as conditions
 from rlweb.runs.models import Run, SettingValue
 from tests.builders import iteration, report, spec, stored_run
 from tests.imports.folders import imported, lines, result, write
-from trainer.spec.algorithms import ALGORITHMS
+from trainer.algorithms import ALGORITHMS
 from trainer.spec.differences import leaves
 
 pytestmark = pytest.mark.django_db

@@ -9,7 +9,7 @@ from rlweb.runs.models import Run
 from tests.builders import default_project
 from tests.imports.folders import imported
 from tests.installation import with_own_ray
-from trainer.spec.algorithms import load_rllib
+from trainer.algorithms import load_rllib
 
 GRID = """
 import sys, ray

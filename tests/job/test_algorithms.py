@@ -9,7 +9,7 @@ import pytest
 from tests import recordings
 from tests.builders import RELAY, RELAY_RULES
 from tests.installation import with_own_ray
-from trainer.spec.algorithms import ALGORITHMS
+from trainer.algorithms import ALGORITHMS
 from trainer.spec.paths import spec_from, values_of
 from trainer.spec.validation.checking import check
 from trainer.spec.validation.metrics import can_log

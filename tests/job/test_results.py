@@ -2,9 +2,9 @@ import math
 
 import numpy as np
 
+from trainer.algorithms import ALGORITHMS
 from trainer.job.driver import failures
 from trainer.job.results import EPISODES_KEY, Finished, Part, Results
-from trainer.spec.algorithms import ALGORITHMS
 
 PPO = ALGORITHMS["PPO"]
 

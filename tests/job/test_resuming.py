@@ -11,8 +11,8 @@ from tests import recordings
 from tests.builders import RELAY, RELAY_RULES
 from tests.installation import ROOT, with_own_ray
 from tests.job.test_algorithms import BATCH, ENV, LAYERS, values_for
+from trainer.algorithms import ALGORITHMS
 from trainer.spec import yaml_io
-from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.paths import changed, spec_from
 from trainer.user_code import FOLDER_PREFIX
 

@@ -7,7 +7,7 @@ import pytest
 from tests import recordings
 from tests.builders import tiny
 from tests.installation import wait_for
-from trainer.spec.algorithms import ALGORITHMS
+from trainer.algorithms import ALGORITHMS
 from trainer.spec.paths import spec_from
 
 pytestmark = pytest.mark.needs("redis-server")

@@ -5,7 +5,7 @@ from rlweb.cluster.services import note_others
 from rlweb.runs import planning, services
 from rlweb.runs.models import Job
 from tests.builders import spec, stored_run
-from trainer.spec.algorithms import ALGORITHMS
+from trainer.algorithms import ALGORITHMS
 from trainer.spec.paths import changed, spec_from
 from trainer.spec.problems import SpecError
 

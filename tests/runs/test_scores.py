@@ -13,9 +13,9 @@ from rlweb.alerts.models import Delivery, Webhook
 from rlweb.runs import services
 from rlweb.runs.checkpoints import services as checkpoints
 from tests.builders import checkpoint, iteration, report, spec, start, trained_run
+from trainer.algorithms import ALGORITHMS
 from trainer.job.results import EPISODES_KEY, Finished, Part, Results
 from trainer.report import events
-from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.model import Spec
 
 pytestmark = pytest.mark.usefixtures("two_cpus")

@@ -1,7 +1,7 @@
 """For each setting that shapes training: another value, and the run in which that must matter."""
 
 from tests.builders import RELAY, RELAY_RULES
-from trainer.spec.algorithms import ALGORITHMS
+from trainer.algorithms import ALGORITHMS
 from trainer.spec.fields.catalog import MODEL, settings_of
 from trainer.spec.paths import spec_from
 

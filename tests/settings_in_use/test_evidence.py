@@ -10,7 +10,7 @@ import pytest
 
 from tests.settings_in_use.cases import CASES
 from tests.settings_in_use.readers import FOR_USER_CODE, READERS
-from trainer.spec.algorithms import ALGORITHMS
+from trainer.algorithms import ALGORITHMS
 from trainer.spec.fields import field_overrides
 from trainer.spec.fields.catalog import settings_of
 from trainer.spec.fields.value_types import Always

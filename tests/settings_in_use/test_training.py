@@ -15,8 +15,8 @@ from tests.settings_in_use.cases import (
     small,
 )
 from tests.settings_in_use.observing import DATASETS, in_one_process, observe
+from trainer.algorithms import ALGORITHMS
 from trainer.job import wiring
-from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.fields.catalog import MODEL, REPLAY_BUFFER, settings_of
 from trainer.spec.paths import values_of
 from trainer.spec.problems import Problems

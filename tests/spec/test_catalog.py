@@ -3,7 +3,7 @@ import inspect
 import pytest
 from ray.rllib.algorithms import AlgorithmConfig
 
-from trainer.spec.algorithms import ALGORITHMS
+from trainer.algorithms import ALGORITHMS
 from trainer.spec.building.rllib_config import algorithm_config
 from trainer.spec.fields import catalog, field_overrides, renames, unavailable
 from trainer.spec.fields.catalog import GROUPS, refused_in, settings_of, value_in

@@ -5,7 +5,7 @@ from itertools import permutations
 import pytest
 
 from tests.builders import spec
-from trainer.spec.algorithms import ALGORITHMS
+from trainer.algorithms import ALGORITHMS
 from trainer.spec.fields.catalog import settings_of
 from trainer.spec.paths import changed, spec_from
 from trainer.spec.problems import Problems

@@ -4,8 +4,8 @@ import enum
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from trainer.algorithms import ALGORITHMS
 from trainer.spec import observations, yaml_io
-from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.blocks import checkpoints, stopping
 from trainer.spec.fields.catalog import Setting, settings_of
 from trainer.spec.paths import spec_from

@@ -7,10 +7,10 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from trainer.algorithms import ALGORITHMS, RETIRED
 from trainer.conversion import files, rules
 from trainer.conversion.draft import Level
 from trainer.spec import yaml_io
-from trainer.spec.algorithms import ALGORITHMS, RETIRED
 from trainer.spec.differences import leaves
 from trainer.spec.fields.catalog import MODEL, settings_of
 from trainer.spec.fields.field_overrides import SEED

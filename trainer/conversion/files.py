@@ -4,13 +4,13 @@ import ast
 from dataclasses import dataclass
 from typing import Any
 
+from trainer.algorithms import ALGORITHMS, RETIRED
 from trainer.conversion.checkpointing import note_what_is_kept
 from trainer.conversion.draft import Draft, Level, Note
 from trainer.conversion.environments import settle_environment
 from trainer.conversion.keys import Translator, is_code
 from trainer.conversion.stops import translate_stop
 from trainer.spec import yaml_io
-from trainer.spec.algorithms import ALGORITHMS, RETIRED
 from trainer.spec.fields import field_overrides, renames
 from trainer.spec.model import KEYS
 from trainer.spec.problems import SpecError

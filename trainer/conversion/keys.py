@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
+from trainer.algorithms import ALGORITHMS
 from trainer.conversion import checkpointing, gone, rules
 from trainer.conversion.draft import UNSET, Draft, Level, grid_in
-from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.batches import PER_LEARNER
 from trainer.spec.fields import field_overrides, renames
 from trainer.spec.fields.catalog import GROUPS, MODEL, REPLAY_BUFFER, refused_in, settings_of

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from trainer.algorithms import ALGORITHMS, Adapter
 from trainer.envs import masks
 from trainer.envs.interfaces import AgentID, Space
 from trainer.envs.spaces import element_of
@@ -19,7 +20,6 @@ from trainer.external.collecting import Collector
 from trainer.external.episodes import Episode, Episodes
 from trainer.external.observation_samples import Keeper
 from trainer.report.numbers import numbers_in
-from trainer.spec.algorithms import ALGORITHMS, Algorithm
 
 _LARGEST_REWARD = float(np.finfo(np.float32).max)
 _UNTRAINED_STEPS = 64
@@ -44,7 +44,7 @@ class RequestHandler:
     def __init__(
         self,
         actor: Actor,
-        algorithm: Algorithm,
+        algorithm: Adapter,
         timeout_s: float,
         collector: Collector | None = None,
         on_end: Callable[[Episode, bool], None] = lambda *_: None,

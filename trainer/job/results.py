@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import psutil
 
+from trainer.algorithms import Adapter
 from trainer.job.crashes import RESTARTS
 from trainer.report.agent_groups import of_first_agents
 from trainer.report.events import AgentRecord, EpisodeRecord, Episodes, Event, Iteration
 from trainer.report.numbers import by_path
-from trainer.spec.algorithms import Algorithm
 from trainer.spec.model import Spec
 from trainer.spec.opponents import WIN_RATE, Payoffs, fixed_opponents, outcomes_against
 
@@ -78,7 +78,7 @@ class Results:
         self,
         window: int,
         evaluation_interval: int | None,
-        algorithm: Algorithm,
+        algorithm: Adapter,
         earlier: Progress | None = None,
         spec: Spec | None = None,
     ) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from trainer.spec.algorithms import ALGORITHMS
+from trainer.algorithms import ALGORITHMS
 
 BATCH, PER_LEARNER = "training.train_batch_size", "training.train_batch_size_per_learner"
 

@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Any
 
 from trainer import keys
+from trainer.algorithms import ALGORITHMS
 from trainer.envs import external_stub
 from trainer.envs.recipe import Recipe
-from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.batches import BATCH, PER_LEARNER
 from trainer.spec.blocks import learner_queue
 from trainer.spec.blocks.checkpoints import Checkpointing

@@ -11,8 +11,8 @@ from rlweb.runs import indexing
 from rlweb.runs.checkpoints import services
 from rlweb.runs.models import Checkpoint
 from rlweb.web.errors import Conflict
+from trainer.algorithms import ALGORITHMS
 from trainer.report import foreign
-from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.observations import NORMALIZE
 from trainer.spec.paths import changed
 

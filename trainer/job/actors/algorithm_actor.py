@@ -13,6 +13,7 @@ from typing import Any
 import ray
 
 from trainer import ray_internals
+from trainer.algorithms import ALGORITHMS
 from trainer.envs.exercise import Exercise
 from trainer.job.actors.async_sampling import SampleWaiter, StillSampling
 from trainer.job.actors.base import BaseActor
@@ -21,7 +22,6 @@ from trainer.job.crashes import train_once
 from trainer.job.results import Progress, Results
 from trainer.report.events import BufferSaved, CheckpointSaved, Event, Started
 from trainer.report.files import pieces_of
-from trainer.spec.algorithms import ALGORITHMS
 from trainer.user_code import exit_as_error
 
 

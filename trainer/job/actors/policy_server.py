@@ -14,13 +14,13 @@ from typing import Any
 
 import ray
 
+from trainer.algorithms import ALGORITHMS
 from trainer.envs import masks, spaces
 from trainer.envs.agents import SINGLE_AGENT, Agent
 from trainer.job import inspection
 from trainer.job.actors.player import Player
 from trainer.job.results import Finished, Part, memory_mb, record_of
 from trainer.report.events import Actor, AgentsSeen, Assignment, EpisodeRecord, Serving
-from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.blocks import external
 from trainer.spec.building.bundles import POLICY_SERVER
 from trainer.spec.fitting import SINGLE_MODULE

@@ -6,9 +6,9 @@ from typing import Any
 
 from ray.exceptions import RayTaskError
 
+from trainer.algorithms import ALGORITHMS
 from trainer.job.driver.actor_calls import relay
 from trainer.report.shipper import Shipper
-from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.model import Spec
 
 _BUFFER_TIME_SHARE = 0.05

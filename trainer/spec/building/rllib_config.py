@@ -4,7 +4,7 @@ import copy
 from typing import Any
 
 from trainer import keys
-from trainer.spec.algorithms import ALGORITHMS
+from trainer.algorithms import ALGORITHMS
 from trainer.spec.batches import BATCH, PER_LEARNER
 from trainer.spec.building.datasets import INPUT, READS_EPISODES, DataSets, named_in
 from trainer.spec.fields.catalog import MODEL, REPLAY_BUFFER, settings_of

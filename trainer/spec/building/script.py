@@ -8,9 +8,9 @@ import pprint
 from collections.abc import Sequence
 from typing import Any
 
+from trainer.algorithms import ALGORITHMS
 from trainer.envs import registry
 from trainer.envs.agents import Agent
-from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.blocks import stopping
 from trainer.spec.building.datasets import DataSets
 from trainer.spec.building.rllib_config import modules_and_mapping, section_calls
@@ -102,7 +102,7 @@ def script_of(
     imports = {(row.module, f"{row.name}Config")}
     if _needs_results(spec):
         imports |= {("trainer.job.episodes", "EpisodeRecorder"), ("trainer.job.results", "Results")}
-        imports |= {("trainer.spec.algorithms", "ALGORITHMS"), ("trainer.spec.model", "Spec")}
+        imports |= {("trainer.algorithms", "ALGORITHMS"), ("trainer.spec.model", "Spec")}
         calls["callbacks"] = {"callbacks_class": _Code("EpisodeRecorder")}
     else:
         imports |= {("collections", "deque"), ("ray.tune.utils", "flatten_dict")}

@@ -14,7 +14,7 @@ from typing import Any, get_args, get_origin
 import docstring_parser
 
 from trainer import keys
-from trainer.spec.algorithms import ALGORITHMS, Algorithm
+from trainer.algorithms import ALGORITHMS, Adapter
 from trainer.spec.fields import field_overrides, unavailable
 from trainer.spec.fields.value_types import Anything, Boolean, Kind, MappingOf, Nullable, Number
 
@@ -125,7 +125,7 @@ def _as_data(value: Any) -> Any:
     return getattr(value, "__name__", type(value).__name__)
 
 
-def _why_ignored(path: str, row: Algorithm) -> str:
+def _why_ignored(path: str, row: Adapter) -> str:
     if reason := (unavailable.IGNORED | unavailable.IGNORED_IN.get(row.name, {})).get(path):
         return reason
     if not row.offline and re.match(r"offline_data\.|evaluation\..*offline", path):

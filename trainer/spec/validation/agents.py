@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from gymnasium.spaces import Discrete, Graph, OneOf, Sequence, Text
 
+from trainer.algorithms import ALGORITHMS
 from trainer.envs import registry
 from trainer.envs.agents import SINGLE_AGENT, Agent, are_several
 from trainer.envs.spaces import ARRAYS, leaves_of
-from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.fitting import acting_space, action_connectors
 from trainer.spec.model import Spec
 from trainer.spec.observations import ACTION_MASK, has_own_network, is_masked

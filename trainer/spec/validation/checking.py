@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from trainer.algorithms import ALGORITHMS, RETIRED
 from trainer.envs.agents import Agent
 from trainer.spec import observations
-from trainer.spec.algorithms import ALGORITHMS, RETIRED
 from trainer.spec.blocks import (
     checkpoints,
     code,

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase, translate
 from functools import cache
 
+from trainer.algorithms import ALGORITHMS
 from trainer.envs.agents import Agent
-from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.blocks.self_play import SNAPSHOTS
 from trainer.spec.blocks.stopping import METRIC
 from trainer.spec.model import Spec

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from trainer.spec.algorithms import ALGORITHMS
+from trainer.algorithms import ALGORITHMS
 from trainer.spec.fields.catalog import MODEL, settings_of
 from trainer.spec.model import Spec
 from trainer.spec.paths import changed

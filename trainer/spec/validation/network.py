@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+from trainer.algorithms import ALGORITHMS
 from trainer.envs import spaces as codec
 from trainer.envs.agents import Agent
-from trainer.spec.algorithms import ALGORITHMS
 from trainer.spec.building.rllib_config import algorithm_config
 from trainer.spec.fields.catalog import MODEL
 from trainer.spec.fitting import Spaces, fit_to_agents, model_config_of

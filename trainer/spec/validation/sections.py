@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
-from trainer.spec.algorithms import ALGORITHMS
+from trainer.algorithms import ALGORITHMS
 from trainer.spec.fields import renames
 from trainer.spec.fields.catalog import GROUPS, MODEL, Setting, refused_in, settings_of
 from trainer.spec.fields.value_types import MappingOf, ModuleName

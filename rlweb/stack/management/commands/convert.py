@@ -4,10 +4,10 @@ from typing import Any
 from django.core.management.base import CommandError, CommandParser
 
 from rlweb.stack import command
+from trainer.algorithms import load_rllib
 from trainer.conversion import files
 from trainer.conversion.draft import Level
 from trainer.spec import yaml_io
-from trainer.spec.algorithms import load_rllib
 from trainer.spec.problems import SpecError
 
 _HINTS = {"env": " Give --env.", "algorithm": " Give --algorithm.", "run": " Give --algorithm."}

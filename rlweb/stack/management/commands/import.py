@@ -12,7 +12,7 @@ from rlweb.accounts.access import project_named
 from rlweb.accounts.services import first_administrator
 from rlweb.imports import services
 from rlweb.stack import command, preparation
-from trainer.spec.algorithms import load_rllib
+from trainer.algorithms import load_rllib
 
 
 class Command(command.Command):

@@ -8,7 +8,7 @@ from rlweb.packages.selectors import Unstored
 from rlweb.runs import planning
 from rlweb.stack import command, preparation
 from rlweb.web.templatetags.figures import amounts
-from trainer.spec.algorithms import load_rllib
+from trainer.algorithms import load_rllib
 from trainer.spec.blocks.code import PACKAGE
 from trainer.spec.fields.value_types import ListOf, MappingOf, Number
 from trainer.spec.paths import changed, describe

@@ -4,7 +4,7 @@ from django.core.management.base import CommandParser
 
 from rlweb.experiments import downloads
 from rlweb.stack import command, preparation
-from trainer.spec.algorithms import load_rllib
+from trainer.algorithms import load_rllib
 
 
 class Command(command.Command):

@@ -11,7 +11,7 @@ _importing = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Algorithm:
+class Adapter:
     name: str
     summary: str
     first: tuple[str, ...]
@@ -77,7 +77,7 @@ _FROM_DATA = {
 ALGORITHMS = {
     each.name: each
     for each in (
-        Algorithm(
+        Adapter(
             "PPO",
             "On-policy, and the usual first choice.",
             first=("lr", *_BATCH, "minibatch_size", "num_epochs", "lambda_", "clip_param", *_LOSS),
@@ -86,7 +86,7 @@ ALGORITHMS = {
                 curr_kl_coeff curr_entropy_coeff""",
             masks=True,
         ),
-        Algorithm(
+        Adapter(
             "APPO",
             "PPO's loss, with sampling and learning side by side.",
             first=("lr", *_BATCH, "clip_param", *_LOSS),
@@ -97,7 +97,7 @@ ALGORITHMS = {
             start=_FRESH,
             masks=True,
         ),
-        Algorithm(
+        Adapter(
             "IMPALA",
             "Asynchronous actor-critic, for many env runners.",
             first=("lr", *_BATCH, *_LOSS),
@@ -107,7 +107,7 @@ ALGORITHMS = {
             start=_FRESH,
             masks=True,
         ),
-        Algorithm(
+        Adapter(
             "DQN",
             "Off-policy, for discrete actions.",
             first=("lr", *_BATCH, "epsilon", *_REPLAY),
@@ -120,7 +120,7 @@ ALGORITHMS = {
             actions=("Discrete",),
             off_policy=True,
         ),
-        Algorithm(
+        Adapter(
             "SAC",
             "Off-policy, for continuous control.",
             first=("actor_lr", "critic_lr", "alpha_lr", *_BATCH, "tau", *_REPLAY),
@@ -136,7 +136,7 @@ ALGORITHMS = {
             defaults={"reporting.min_time_s_per_iteration": 0},
             off_policy=True,
         ),
-        Algorithm(
+        Adapter(
             "BC",
             "Copies the actions in a data set.",
             first=("lr", "train_batch_size_per_learner"),
@@ -148,7 +148,7 @@ ALGORITHMS = {
             offline=True,
             start=_FROM_DATA,
         ),
-        Algorithm(
+        Adapter(
             "MARWIL",
             "Copies a data set's actions, and favours those that paid.",
             first=("lr", *_BATCH, "beta", "vf_coeff"),
