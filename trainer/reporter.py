@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from trainer import ray_internals
-from trainer.algorithms import ALGORITHMS
+from trainer.algorithms import ALGORITHMS, DEFAULT_ALGORITHM, adapter_of
 from trainer.job.episodes import EpisodeRecorder
 from trainer.job.results import EPISODES_KEY, Progress, Results
 from trainer.report import foreign
@@ -74,15 +74,14 @@ class Reporter(EpisodeRecorder):
     def _begin(self, algorithm: Any) -> Shipper:
         """Not as it is built, so that one which is only restored and played makes no run."""
         config = algorithm.config
-        known = (ALGORITHMS.get(each.__name__) for each in type(algorithm).__mro__)
-        row = next(filter(None, known), None)
+        adapter = adapter_of(algorithm)
         self._results = Results(
             config.metrics_num_episodes_for_smoothing,
             config.evaluation_interval,
-            row or ALGORITHMS["PPO"],
+            adapter or ALGORITHMS[DEFAULT_ALGORITHM],
             Progress(wall_time=ray_internals.time_total(algorithm)),
         )
-        kind = row.name if row else type(algorithm).__name__
+        kind = adapter.name if adapter else type(algorithm).__name__
         about = {
             "name": _run_name(self._name, ray_internals.trial_folder(algorithm)) or kind,
             "algorithm": kind,

@@ -9,7 +9,7 @@ from django.http import QueryDict
 from rlweb.experiments.forms import SectionForm
 from rlweb.experiments.rows import ModuleRow, RuleRow, module_rows, posted
 from rlweb.experiments.typed import Typed, from_typed, to_typed
-from trainer.algorithms import ALGORITHMS, RETIRED
+from trainer.algorithms import ALGORITHMS, RETIRED, proper_name
 from trainer.spec import yaml_io
 from trainer.spec.blocks import code, learner_queue, stopping, sweeping
 from trainer.spec.blocks.modules import TRAINED
@@ -40,12 +40,18 @@ _TITLES = field_overrides.SECTIONS | {
 
 
 def _drawn_for(algorithm: Any) -> str:
-    name = str(algorithm).strip().upper()
-    return name if name in ALGORITHMS else RETIRED.get(name, "PPO")
+    """Returns the algorithm whose fields to draw, or "" for a name that we do not know."""
+    name = proper_name(algorithm)
+    return name if name in ALGORITHMS else RETIRED.get(name, "")
+
+
+def _first_queue_policy(algorithm: str) -> str:
+    return ALGORITHMS[algorithm].start.get(learner_queue.POLICY, "") if algorithm else ""
 
 
 def _editable(algorithm: str) -> dict[str, Setting]:
-    own = {path: each for path, each in settings_of(algorithm).items() if not each.ignored}
+    settings = settings_of(algorithm) if algorithm else {}
+    own = {path: setting for path, setting in settings.items() if not setting.ignored}
     blocks = (own, code.SETTINGS, stopping.SETTINGS, sweeping.SETTINGS, *BLOCKS.values())
     return {path: each for block in blocks for path, each in block.items()}
 
@@ -55,7 +61,7 @@ class Editor:
     name: str
     algorithm: str
     drawn_for: str
-    """The algorithm whose fields these are."""
+    """The algorithm whose fields these are. If empty, each of RLlib's settings is in `others`."""
     typed: dict[str, Typed]
     rules: list[RuleRow]
     modules: list[ModuleRow]
@@ -67,15 +73,15 @@ class Editor:
 
     @classmethod
     def from_post(cls, post: QueryDict) -> "Editor":
-        drawn_for = _drawn_for(post.get("drawn-for") or post.get("algorithm"))
+        drawn_for = _drawn_for(post.get("drawn-for", post.get("algorithm")))
         typed: dict[str, Typed] = {}
         for path in _editable(drawn_for):
             rows = zip(post.getlist(f"{path}/name"), post.getlist(f"{path}/value"), strict=False)
             filled = [(name, value) for name, value in rows if name.strip() or value.strip()]
             typed[path] = filled or post.get(path, "").strip()
-        now, before = (ALGORITHMS[each] for each in (_drawn_for(post.get("algorithm")), drawn_for))
-        if now.asynchronous != before.asynchronous:
-            typed[learner_queue.POLICY] = now.start.get(learner_queue.POLICY, "")
+        policy = _first_queue_policy(_drawn_for(post.get("algorithm")))
+        if policy != _first_queue_policy(drawn_for):
+            typed[learner_queue.POLICY] = policy
         return cls(
             post.get("name", ""),
             post.get("algorithm", ""),
@@ -109,7 +115,7 @@ class Editor:
         settings = _editable(drawn_for)
         return cls(
             name,
-            drawn_for if algorithm.upper() == drawn_for else algorithm,
+            proper_name(algorithm),
             drawn_for,
             {path: to_typed(settings[path], v) for path, v in values.items() if path in settings},
             [RuleRow.from_rule(rule) for rule in rules],

@@ -12,7 +12,7 @@ from rlweb.runs.resume_and_fork import fork_spec
 from rlweb.runs.selectors import checkpoint_or_404, run_or_404
 from rlweb.sweeps.models import Sweep
 from rlweb.sweeps.selectors import sweep_or_404
-from trainer.algorithms import ALGORITHMS
+from trainer.algorithms import ALGORITHMS, DEFAULT_ALGORITHM
 from trainer.spec.paths import spec_from
 from trainer.spec.problems import SpecError
 from trainer.spec.validation.checking import ALGORITHM
@@ -70,7 +70,7 @@ def _origin_in(query: QueryDict) -> str:
 
 def _blank(query: QueryDict) -> dict[str, object]:
     try:
-        row = ALGORITHMS[ALGORITHM.clean(query.get("algorithm") or "PPO")]
+        adapter = ALGORITHMS[ALGORITHM.clean(query.get("algorithm") or DEFAULT_ALGORITHM)]
     except ValueError as error:
         raise BadRequest(f"algorithm: {error}") from None
-    return spec_from({"algorithm": row.name, **row.start})
+    return spec_from({"algorithm": adapter.name, **adapter.start})

@@ -112,10 +112,10 @@ def of_forms(project: Project, algorithm: str, plan: Plan) -> dict[str, Any]:
                 *_installed(),
             ],
             "data-sets": DataSet.objects.order_by("name").values_list("name", flat=True),
-            "evaluation-keys": sorted(overridable(algorithm, EVALUATION)),
+            "evaluation-keys": sorted(overridable(algorithm, EVALUATION)) if algorithm else [],
             "custom-resources": sorted(name for name in resources if not name.startswith(own)),
         },
-        "unavailable": _unavailable(algorithm),
+        "unavailable": _unavailable(algorithm) if algorithm else [],
         "lenders": _lenders(project, algorithm),
     }
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from django.conf import settings
 
+from trainer.algorithms import DEFAULT_ALGORITHM
 from trainer.envs import ids
 from trainer.spec import yaml_io
 from trainer.spec.model import Spec
@@ -25,11 +26,13 @@ class Preset:
 
 @cache
 def presets() -> dict[str, Preset]:
-    """By file name, with PPO, the usual choice, first."""
+    """Returns the presets by file name, with those of the default algorithm first."""
     found = []
     for path in settings.EXAMPLES.glob("*.yaml"):
         text = path.read_text(encoding="utf-8")
         summary, measured = (line.removeprefix("# ") for line in text.splitlines()[:2])
         found.append(Preset(path.stem, summary, measured, yaml_io.read(text)))
-    found.sort(key=lambda p: (bool(p.missing_extra), p.data["algorithm"] != "PPO", p.slug))
+    found.sort(
+        key=lambda p: (bool(p.missing_extra), p.data["algorithm"] != DEFAULT_ALGORITHM, p.slug)
+    )
     return {each.slug: each for each in found}

@@ -13,6 +13,7 @@ from rlweb.experiments.models import SavedPreset
 from rlweb.experiments.presets import presets
 from rlweb.packages import selectors as packages
 from rlweb.runs.selectors import runs_of
+from trainer.algorithms import DEFAULT_ALGORITHM
 from trainer.envs.recipe import CODE
 from trainer.spec.blocks.code import PACKAGE
 from trainer.spec.paths import changed
@@ -48,11 +49,13 @@ def source_or_404(user: User, key: str) -> Source:
 
 
 def start_in_package(user: User, reference: str, path: str | None) -> Source:
-    """One of its spec files, or else PPO's defaults on its environment, if it has just one."""
+    """Returns a spec file of the package, or a new spec on its environment if it has just one."""
     snapshot = packages.snapshot_or_404(user, reference)
     if path is None:
         envs = [name for name, role in packages.parsed(snapshot).names().items() if role == "env"]
-        data = changed({"algorithm": "PPO"}, {ENV: CODE + envs[0] if len(envs) == 1 else None})
+        data = changed(
+            {"algorithm": DEFAULT_ALGORITHM}, {ENV: CODE + envs[0] if len(envs) == 1 else None}
+        )
     elif not (data := dict(packages.specs_in(snapshot)).get(path, {})):
         raise Http404
     return Source("", reference, changed(data, {PACKAGE: reference}), snapshot.package.project)

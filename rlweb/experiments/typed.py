@@ -8,7 +8,7 @@ from trainer.spec import yaml_io
 from trainer.spec.blocks.code import ARGUMENTS, Name, Names
 from trainer.spec.blocks.sweeping import LISTS, RANGES
 from trainer.spec.fields.catalog import Setting
-from trainer.spec.fields.value_types import MappingOf
+from trainer.spec.fields.value_types import MappingOf, Yaml
 from trainer.spec.numerals import refuse_ambiguous_commas
 from trainer.user_code import Named
 
@@ -65,6 +65,8 @@ def from_typed(setting: Setting, typed: Typed) -> Any:
     if isinstance(typed, list):
         rows = [(_key_of(setting, name), _cell(setting, name, text)) for name, text in typed]
         return keys.encode(yaml_io.unique(rows))
+    if isinstance(setting.kind, Yaml):
+        return yaml_io.read_field(typed, setting.path)
     refuse_ambiguous_commas(typed)
     if re.match(rf"\{{\s*({'|'.join((*LISTS, *RANGES))})\s*:", typed):
         return yaml_io.read_field(typed, setting.path)

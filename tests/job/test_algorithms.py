@@ -129,7 +129,7 @@ def values_for(algorithm, more=None):
 def trained(tmp_path_factory, pytestconfig):
     folder = tmp_path_factory.mktemp("trained")
     datasets = recordings.datasets_in(folder)
-    cases = {name: values_for(name) for name in ALGORITHMS}
+    cases = {name: values_for(name) for name in EDITED}
     cases |= {name: values_for(algorithm, more) for name, (algorithm, more, _) in OBSERVED.items()}
     cases |= {name: values_for(*each) for name, each in (TRAPS | LEAGUES | IDLE).items()}
     if not pytestconfig.getoption("full"):
@@ -157,7 +157,7 @@ def matrices(layers):
     return [shape for shapes in layers.values() for shape in shapes.values() if len(shape) == 2]
 
 
-@pytest.mark.parametrize("algorithm", cases_of(ALGORITHMS))
+@pytest.mark.parametrize("algorithm", cases_of(EDITED))
 def test_edited_values_reach_the_built_algorithm(trained, algorithm):
     found, given = trained(algorithm), COMMON | EDITED[algorithm]
     given.pop("offline_data.input_", None)
@@ -168,7 +168,7 @@ def test_edited_values_reach_the_built_algorithm(trained, algorithm):
     assert pytest.approx(0.0123) in rates
 
 
-@pytest.mark.parametrize("algorithm", cases_of(ALGORITHMS))
+@pytest.mark.parametrize("algorithm", cases_of(EDITED))
 def test_any_metric_that_it_logs_may_be_a_stop_condition(trained, algorithm):
     checked = check(spec_from(values_for(algorithm)))
     logged = trained(algorithm)["metrics"]

@@ -10,8 +10,7 @@ import pytest
 from tests import recordings
 from tests.builders import RELAY, RELAY_RULES
 from tests.installation import ROOT, with_own_ray
-from tests.job.test_algorithms import BATCH, ENV, LAYERS, values_for
-from trainer.algorithms import ALGORITHMS
+from tests.job.test_algorithms import BATCH, EDITED, ENV, LAYERS, values_for
 from trainer.spec import yaml_io
 from trainer.spec.paths import changed, spec_from
 from trainer.user_code import FOLDER_PREFIX
@@ -89,10 +88,7 @@ def outcomes(tmp_path_factory, pytestconfig):
 
 @pytest.mark.parametrize(
     "name",
-    [
-        pytest.param(name, marks=[pytest.mark.full] * (name in SLOW))
-        for name in (*ALGORITHMS, "remote")
-    ],
+    [pytest.param(name, marks=[pytest.mark.full] * (name in SLOW)) for name in (*EDITED, "remote")],
 )
 def test_every_algorithm_carries_on(outcomes, name):
     first, then = whole(outcomes[name])["first"], outcomes[name]["then"]

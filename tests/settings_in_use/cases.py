@@ -45,6 +45,8 @@ _OWN = {
     "BC": _RECORDED,
     "MARWIL": _RECORDED,
 }
+COVERED = tuple(_OWN)
+"""Any other algorithm has a test file of its own in tests/algorithms."""
 
 SEVERAL = {ENV: RELAY, ENV_CONFIG: None, "mapping": RELAY_RULES}
 _LSTM = {

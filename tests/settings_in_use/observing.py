@@ -4,7 +4,6 @@ Hundreds of runs are needed, so all of a run's parts stay in this process and no
 the object store is a plain reference, and a data set is read without Ray Data.
 """
 
-import base64
 import hashlib
 import json
 import logging
@@ -25,9 +24,10 @@ from ray.rllib.offline.offline_prelearner import OfflinePreLearner
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 from ray.rllib.utils import unflatten_dict
 
+from tests.job.continuing import content_of
 from trainer.job import inspection
 from trainer.job.actors.algorithm_actor import AlgorithmActor
-from trainer.report.events import Assignment, FilePiece
+from trainer.report.events import Assignment
 from trainer.spec.building.datasets import DataSet
 
 _COUNT = re.compile(r"num_env_steps_(sampled|trained)_lifetime$")
@@ -126,7 +126,7 @@ def observe(data, checkpoint=None, *, iterations=2):
         first_weights = _weights(process.algorithm)
         events = [event for _ in range(iterations) for event in process.train()]
         weights, metrics = _weights(process.algorithm), events[-1].metrics
-        pieces = [piece for piece in process.save() if isinstance(piece, FilePiece)]
+        saved = content_of(process.save())
     finally:
         if hasattr(process, "algorithm"):
             process.algorithm.stop()
@@ -138,7 +138,7 @@ def observe(data, checkpoint=None, *, iterations=2):
         metrics=metrics,
         shown=started.config,
         first_weights=first_weights,
-        checkpoint=b"".join(base64.b64decode(piece.data) for piece in pieces),
+        checkpoint=saved,
     )
 
 

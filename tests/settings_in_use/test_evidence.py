@@ -8,7 +8,7 @@ from functools import cache
 
 import pytest
 
-from tests.settings_in_use.cases import CASES
+from tests.settings_in_use.cases import CASES, COVERED
 from tests.settings_in_use.readers import FOR_USER_CODE, READERS
 from trainer.algorithms import ALGORITHMS
 from trainer.spec.fields import field_overrides
@@ -56,7 +56,7 @@ def without_evidence(algorithm):
     return missing
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", COVERED)
 def test_each_setting_on_offer_has_a_case_or_a_reader(algorithm):
     assert without_evidence(algorithm) == []
 

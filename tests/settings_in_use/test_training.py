@@ -8,6 +8,7 @@ import pytest
 from tests.settings_in_use.cases import (
     BATCH,
     CASES,
+    COVERED,
     EVALUATED,
     PER_LEARNER,
     SEVERAL,
@@ -22,10 +23,10 @@ from trainer.spec.paths import values_of
 from trainer.spec.problems import Problems
 from trainer.spec.validation.checking import check
 from trainer.spec.validation.forking import check_fork
-from trainer.spec.validation.module_overrides import BY_MODULE
+from trainer.spec.validation.module_overrides import FOR_ANY_LEARNER
 from trainer.spec.validation.sections import EVALUATION, PER_MODULE, overridable
 
-ONLINE = [name for name, row in ALGORITHMS.items() if not row.offline]
+ONLINE = [name for name in COVERED if not ALGORITHMS[name].offline]
 _NO_DATA_SET_HAS = ("*.conv_*", "*.policies_to_train", "*.bc_logstd_coeff")
 REFUSED = {
     "APPO": ("*.explore",),
@@ -73,7 +74,7 @@ def shown_for(outcome, path):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", COVERED)
 def test_one_spec_gives_one_outcome_so_that_a_difference_is_a_settings_doing(train, algorithm):
     for needs in ({}, EVALUATED, *([SEVERAL] if algorithm in ONLINE else [])):
         data, again = small(algorithm, needs), small(algorithm, needs, {"name": "again"})
@@ -82,7 +83,7 @@ def test_one_spec_gives_one_outcome_so_that_a_difference_is_a_settings_doing(tra
 
 
 @pytest.mark.full
-@pytest.mark.parametrize(("algorithm", "path"), cases(ALGORITHMS))
+@pytest.mark.parametrize(("algorithm", "path"), cases(COVERED))
 def test_a_setting_changes_a_run_and_changes_a_fork_or_is_refused_there(train, algorithm, path):
     value, needs = case_of(algorithm, path)
     plain, changed = small(algorithm, needs), small(algorithm, needs, {path: value})
@@ -106,7 +107,7 @@ def test_a_setting_changes_a_run_and_changes_a_fork_or_is_refused_there(train, a
 def test_a_modules_own_setting_changes_its_training_or_is_refused(train, algorithm, path):
     (value, needs), name = case_of(algorithm, path), path.removeprefix("training.")
     changed = small(algorithm, needs, SEVERAL, {PER_MODULE: {"steady": {name: value}}})
-    if name in BY_MODULE and (algorithm, name) != ("PPO", "gamma"):
+    if name in (*FOR_ANY_LEARNER, *ALGORITHMS[algorithm].per_module):
         plain = small(algorithm, needs, SEVERAL)
         assert train(changed).weights["steady"] != train(plain).weights["steady"]
     else:
@@ -116,9 +117,7 @@ def test_a_modules_own_setting_changes_its_training_or_is_refused(train, algorit
 @pytest.mark.full
 @pytest.mark.parametrize(
     ("algorithm", "path"),
-    cases(
-        ALGORITHMS, lambda algorithm, setting: setting.name in overridable(algorithm, EVALUATION)
-    ),
+    cases(COVERED, lambda algorithm, setting: setting.name in overridable(algorithm, EVALUATION)),
 )
 def test_a_setting_for_evaluation_changes_its_episodes_or_is_said_not_to(train, algorithm, path):
     name, (value, _) = path.partition(".")[2], case_of(algorithm, path)
@@ -129,7 +128,7 @@ def test_a_setting_for_evaluation_changes_its_episodes_or_is_said_not_to(train, 
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", COVERED)
 def test_the_numbers_and_switches_that_are_left_out_would_have_changed_nothing(
     train, algorithm, monkeypatch
 ):

@@ -5,9 +5,9 @@ from ray.rllib.algorithms import AlgorithmConfig
 
 from trainer.algorithms import ALGORITHMS
 from trainer.spec.building.rllib_config import algorithm_config
-from trainer.spec.fields import catalog, field_overrides, renames, unavailable
+from trainer.spec.fields import field_overrides, renames, unavailable
 from trainer.spec.fields.catalog import GROUPS, refused_in, settings_of, value_in
-from trainer.spec.fields.value_types import Always
+from trainer.spec.fields.value_types import Always, Yaml
 from trainer.spec.model import Spec
 from trainer.spec.paths import spec_from
 
@@ -55,7 +55,6 @@ def test_the_sections_are_all_of_rllibs():
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_each_live_argument_is_editable_or_has_a_reason_why_not(algorithm):
-    """A new argument of a plain type is editable at once. Any other needs a row in our tables."""
     config, settings = ALGORITHMS[algorithm].new_config(), settings_of(algorithm)
     live = {
         f"{section}.{name}"
@@ -68,11 +67,11 @@ def test_each_live_argument_is_editable_or_has_a_reason_why_not(algorithm):
     assert live - settings.keys() - refused_in(algorithm).keys() - set(GROUPS) == set()
 
 
-def test_an_argument_that_no_table_accounts_for_is_noticed(monkeypatch):
-    monkeypatch.delitem(unavailable.REFUSED, "env_runners.env_runner_cls")
-    monkeypatch.setattr(catalog, "refused_in", refused_in.__wrapped__)
-    with pytest.raises(LookupError, match="env_runner_cls needs a row"):
-        settings_of.__wrapped__("PPO")
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_no_argument_of_an_algorithm_on_offer_is_left_as_unchecked_yaml(algorithm):
+    """One that a new release of RLlib brings may take code, so someone has to look at it."""
+    settings = settings_of(algorithm).values()
+    assert [setting.path for setting in settings if isinstance(setting.kind, Yaml)] == []
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from trainer.algorithms import ALGORITHMS, RETIRED
+from trainer.algorithms import ALGORITHMS, RETIRED, proper_name
 from trainer.conversion import files, rules
 from trainer.conversion.draft import Level
 from trainer.spec import yaml_io
@@ -21,14 +21,6 @@ MAX_PARAMS = 2000
 RAYS_OWN_CODE = r"^<(class '|function )?(ray\.(?!rllib\.examples)|AlgorithmConfig\.)"
 """Matches how one of Ray's classes or functions is printed. It differs by release alone."""
 _SECRET = re.compile(r"callback|(^|[._])(api_?key|token|secret|password)$", re.IGNORECASE)
-_TELLTALES = {
-    "APPO": {"vtrace", "clip_param"},
-    "IMPALA": {"vtrace"},
-    "SAC": {"target_entropy"},
-    "DQN": {"dueling"},
-    "PPO": {"clip_param"},
-}
-"""Settings by which an algorithm is known, where the folder's name does not say."""
 
 
 @dataclass(frozen=True)
@@ -129,9 +121,14 @@ def _telling(params: dict[str, Any], lost: set[str]) -> set[str]:
 
 
 def _algorithm_of(folder: str, raw: dict[str, Any]) -> str:
-    """Tune begins a trial's name with it, as in PPO_CartPole-v1 or DQNTrainer_…"""
+    """Returns the algorithm that begins the folder's name, or else that the keys point to."""
     known = sorted([*ALGORITHMS, *RETIRED], key=len, reverse=True)
     if named := re.match(rf"(?i)({'|'.join(known)})(trainer)?(_|-|$)", folder):
-        return named[1].upper()
+        return proper_name(named[1])
     keys = {key for path, _ in leaves(raw) for key in path.split(".")}
-    return next((name for name, telltales in _TELLTALES.items() if telltales <= keys), "")
+    matches = [
+        (len(adapter.recognised_by), adapter.order, adapter.name)
+        for adapter in ALGORITHMS.values()
+        if adapter.recognised_by and adapter.recognised_by <= keys
+    ]
+    return max(matches)[-1] if matches else ""

@@ -4,7 +4,7 @@ import ast
 from dataclasses import dataclass
 from typing import Any
 
-from trainer.algorithms import ALGORITHMS, RETIRED
+from trainer.algorithms import ALGORITHMS, RETIRED, proper_name
 from trainer.conversion.checkpointing import note_what_is_kept
 from trainer.conversion.draft import Draft, Level, Note
 from trainer.conversion.environments import settle_environment
@@ -143,14 +143,14 @@ def _convert(name: str, experiment: dict[str, Any], algorithm: str, env: str) ->
 
 
 def _algorithm(stated: dict[str, Any], given: str) -> tuple[str, list[Note]]:
-    names = {str(each).strip().upper() for each in stated.values()}
+    names = {proper_name(name) for name in stated.values()}
     key = next(iter(stated), "algorithm")
     if not given and not names:
         asked = f"The file does not name its algorithm. Which is it: {ALGORITHM.wanted}?"
         raise SpecError({"algorithm": [asked]})
     if not given and len(names) > 1:
         raise SpecError({key: ["run and algorithm are one setting, and differ."]})
-    name = given.upper() or next(iter(names))
+    name = proper_name(given) or next(iter(names))
     if name in RETIRED:
         message = f"RLlib no longer has {name}. Its settings are read as those of {RETIRED[name]}"
         return name, [Note(key, f"{message}, the nearest. Train with that?", Level.ASKED)]

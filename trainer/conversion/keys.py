@@ -143,7 +143,7 @@ class Translator:
         return inner if name in _SECTIONS and not place.group else None
 
     def _gave_way_on_the_old_stack(self, path: str) -> bool:
-        """A dump of SAC on the old stack holds a size for each learner, which it did not read."""
+        """A dump of the old stack may hold a size for each learner, which it did not read."""
         is_old = self.whole.get("enable_rl_module_and_learner") is False
         return is_old and path == PER_LEARNER and "train_batch_size" in self.whole
 
@@ -169,13 +169,13 @@ class Translator:
             self.draft.add(path, replace(found, value={"grid_search": values}) if stays else found)
 
     def _critics(self, key: str, model: dict[str, Any]) -> None:
-        """SAC's critics now share the policy's layer sizes, and add layers of their own."""
+        """Critics now share the policy's layer sizes, and add layers of their own."""
         for path, each in self._apart(model, Place(f"{key}.", MODEL)).carried.items():
             setting = self.draft.setting(path)
             if path.endswith(("fcnet_hiddens", "fcnet_activation")) and "head_" not in path:
                 self.draft.add(path.replace("fcnet", "fusionnet"), replace(each, exact=False))
             elif setting and not setting.is_default(each.value):
-                self.draft.note(each.key, "SAC's critics now take this from the policy's network.")
+                self.draft.note(each.key, "The critics now take this from the policy's network.")
 
     def _overrides(self, key: str, overrides: dict[str, Any], holder: str) -> dict[str, Any]:
         allowed = {s.path: name for name, s in overridable(self.draft.algorithm, holder).items()}

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from trainer.algorithms import ALGORITHMS, names_where
 from trainer.conversion import checkpointing
 from trainer.conversion.draft import Draft, Level
 from trainer.spec.fields import field_overrides
@@ -25,8 +26,7 @@ def _is_on(value: Any) -> bool:
 
 def _moved_to(path: str, *, rank: int) -> Rule:
     def move(draft: Draft, key: str, value: Any, whole: Whole) -> None:
-        setting = draft.setting(path)
-        if setting and not setting.ignored:
+        if _reads(draft, path):
             draft.carry(key, path, value, rank=rank, exact=False)
         else:
             draft.note(key, f"Left out. {draft.algorithm} does not read {path}.")
@@ -34,11 +34,23 @@ def _moved_to(path: str, *, rank: int) -> Rule:
     return move
 
 
-def _hiddens(draft: Draft, key: str, value: Any, whole: Whole) -> None:
-    if draft.algorithm == "DQN":
-        draft.carry(key, f"{MODEL}.head_fcnet_hiddens", value, rank=1, exact=False)
-    else:
-        draft.note(key, f"Left out. {draft.algorithm} has no such setting. It is one of DQN's.")
+def _of_one_algorithm(name: str) -> Rule:
+    """Returns the rule for a key that some adapter has among its `old_keys`."""
+
+    def move(draft: Draft, key: str, value: Any, whole: Whole) -> None:
+        if path := ALGORITHMS[draft.algorithm].old_keys.get(name):
+            draft.carry(key, path, value, rank=1, exact=False)
+        else:
+            owners = names_where(lambda adapter: name in adapter.old_keys)
+            message = f"Left out. {draft.algorithm} has no such setting. It is one of {owners}'s."
+            draft.note(key, message)
+
+    return move
+
+
+def _reads(draft: Draft, path: str) -> bool:
+    setting = draft.setting(path)
+    return setting is not None and not setting.ignored
 
 
 def _framework(draft: Draft, key: str, value: Any, whole: Whole) -> None:
@@ -74,7 +86,7 @@ def _gae(draft: Draft, key: str, value: Any, whole: Whole) -> None:
     """With no GAE, the old stack took discounted returns less the values, as GAE(1) does."""
     if _is_on(value):
         draft.note(key, "It was on, as by default.", Level.MINOR)
-    elif draft.algorithm == "PPO":
+    elif _reads(draft, "training.lambda_"):
         draft.carry(key, "training.lambda_", 1.0, rank=1, exact=False)
         draft.note(key, "Now lambda_ 1, which takes advantages from plain discounted returns.")
     else:
@@ -102,7 +114,8 @@ def _exploration(draft: Draft, key: str, value: Any, whole: Whole) -> None:
     options = dict(value) if isinstance(value, dict) else {"type": value}
     kind = str(options.pop("type", ""))
     is_greedy = "EpsilonGreedy" in kind or (options and not kind)
-    if is_greedy and draft.algorithm == "DQN":
+    has_epsilon = _reads(draft, "training.epsilon")
+    if is_greedy and has_epsilon:
         first = [0, options.pop("initial_epsilon", 1.0)]
         last = [options.pop("epsilon_timesteps", 10_000), options.pop("final_epsilon", 0.02)]
         draft.carry(key, "training.epsilon", [first, last], exact=False)
@@ -111,7 +124,7 @@ def _exploration(draft: Draft, key: str, value: Any, whole: Whole) -> None:
                 f"{key}.{name}", "Left out. training.epsilon is one schedule for all runners."
             )
     elif options or (kind and "StochasticSampling" not in kind):
-        how = "by training.epsilon" if draft.algorithm == "DQN" else "by sampling their policy"
+        how = "by training.epsilon" if has_epsilon else "by sampling their policy"
         draft.note(key, f"Left out. On the new API stack, runs explore {how}.")
 
 
@@ -221,7 +234,11 @@ _RULES: dict[str, Rule] = {
     "lr_schedule": _moved_to("training.lr", rank=1),
     "entropy_coeff_schedule": _moved_to("training.entropy_coeff", rank=1),
     "vf_share_layers": _moved_to(f"{MODEL}.vf_share_layers", rank=1),
-    "hiddens": _hiddens,
+    **{
+        name: _of_one_algorithm(name)
+        for adapter in ALGORITHMS.values()
+        for name in adapter.old_keys
+    },
 }
 
 

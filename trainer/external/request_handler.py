@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from trainer.algorithms import ALGORITHMS, Adapter
+from trainer.algorithms import names_where
+from trainer.algorithms.adapter import Adapter
 from trainer.envs import masks
 from trainer.envs.interfaces import AgentID, Space
 from trainer.envs.spaces import element_of
@@ -117,9 +118,7 @@ class RequestHandler:
 
     def _log_action(self, call: calls.LogAction, episode: Episode) -> Result:
         if episode.is_training and not self._algorithm.off_policy:
-            off_policy = " and ".join(
-                name for name, algorithm in ALGORITHMS.items() if algorithm.off_policy
-            )
+            off_policy = names_where(lambda adapter: adapter.off_policy)
             raise Refusal(
                 f"{self._algorithm.name} learns only from actions that it chose; {off_policy} can "
                 "learn from logged ones. Or start the episode with training_enabled=False."

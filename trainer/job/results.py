@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from trainer.algorithms import Adapter
+from trainer.algorithms.adapter import Adapter
 from trainer.job.crashes import RESTARTS
 from trainer.report.agent_groups import of_first_agents
 from trainer.report.events import AgentRecord, EpisodeRecord, Episodes, Event, Iteration

@@ -9,13 +9,13 @@ BATCH, PER_LEARNER = "training.train_batch_size", "training.train_batch_size_per
 
 def batch_in_use(config: Any, algorithm: str) -> int:
     """Returns the steps in one update, over all learners. Whole episodes may add to them."""
-    row, total = ALGORITHMS[algorithm], config.total_train_batch_size
+    adapter, total = ALGORITHMS[algorithm], config.total_train_batch_size
     at_once = config.num_envs_per_env_runner * config.get_rollout_fragment_length()
-    if row.asynchronous:
+    if adapter.asynchronous:
         shares = (config.num_learners or 1) if config.num_aggregator_actors_per_learner else 1
         return shares * _round_up(total // shares, at_once)
     is_fixed = config.rollout_fragment_length != "auto" and config.count_steps_by == "env_steps"
-    if algorithm == "PPO" and is_fixed and config.batch_mode == "truncate_episodes":
+    if adapter.samples_each_batch and is_fixed and config.batch_mode == "truncate_episodes":
         return _round_up(total, at_once * (config.num_env_runners or 1))
     return total
 

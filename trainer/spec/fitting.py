@@ -127,7 +127,7 @@ def model_config_of(spec: Spec, module: str, spaces: tuple[Any, Any]) -> dict[st
     if spec.get(f"{MODEL}.conv_filters") or network.is_own or not is_image(observations):
         return network.model_config
     sides = {10, 42, 64, 84, 96}  # RLlib has filters for these squares, and for nothing else.
-    if spec.algorithm == "SAC" and isinstance(acts_in, Box):
+    if spec.adapter.action_critics and isinstance(acts_in, Box):
         sides -= {42, 84}  # With those filters, its critics have four billion parameters.
     shape = observations.shape
     if any((side, side) in (shape[:2], shape[1:]) for side in sides):

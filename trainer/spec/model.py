@@ -7,6 +7,7 @@ from typing import Any
 
 from trainer import keys
 from trainer.algorithms import ALGORITHMS
+from trainer.algorithms.adapter import Adapter
 from trainer.envs import external_stub
 from trainer.envs.recipe import Recipe
 from trainer.spec.batches import BATCH, PER_LEARNER
@@ -19,6 +20,7 @@ from trainer.spec.blocks.self_play import SelfPlay
 from trainer.spec.fields.catalog import MODEL, settings_of
 from trainer.spec.mapping import Rule, shares_of, spelt_out
 from trainer.spec.paths import values_of
+from trainer.spec.validation.sections import PER_MODULE
 
 KEYS = (
     *("name", "algorithm", "code", "config", "external", "observations", "learner_queue"),
@@ -60,6 +62,18 @@ class Spec:
             return self.get(PER_LEARNER, total // learners) * (learners if path == BATCH else 1)
         return self.get(path, setting.default)
 
+    def is_on(self, path: str) -> bool:
+        """Returns whether a switch is on for all modules, or for any one."""
+        name = path.rpartition(".")[2]
+        networks = (self.module(module).model_config for module in self.named_modules)
+        by_module = [*self.module_overrides.values(), *networks]
+        return bool(self.effective(path)) or any(values.get(name) for values in by_module)
+
+    @property
+    def module_overrides(self) -> dict[str, dict[str, Any]]:
+        """The training settings that differ by module, by module and name."""
+        return self.get(PER_MODULE) or {}
+
     def applies(self, path: str) -> bool:
         """Whether a value at this path is handed to RLlib. A user's network gets any of its own."""
         setting = settings_of(self.algorithm).get(path)
@@ -76,8 +90,12 @@ class Spec:
         return self.data["algorithm"]
 
     @property
+    def adapter(self) -> Adapter:
+        return ALGORITHMS[self.algorithm]
+
+    @property
     def is_offline(self) -> bool:
-        return "algorithm" in self.data and ALGORITHMS[self.algorithm].offline
+        return "algorithm" in self.data and self.adapter.offline
 
     @property
     def env(self) -> str:
@@ -87,7 +105,7 @@ class Spec:
     def env_config(self) -> dict[Any, Any]:
         if self.is_external:
             spaces = {name: self.get(f"external.{name}") for name in external_stub.SPACES}
-            return spaces | {"has_masks": ALGORITHMS[self.algorithm].masks}
+            return spaces | {"has_masks": self.adapter.masks}
         return keys.decode(self.get("environment.env_config", {}))
 
     @property
@@ -97,7 +115,7 @@ class Spec:
     @property
     def is_asynchronous(self) -> bool:
         """Whether it learns in a thread, behind a queue."""
-        return ALGORITHMS[self.algorithm].asynchronous
+        return self.adapter.asynchronous
 
     @property
     def has_pipeline(self) -> bool:

@@ -5,7 +5,7 @@ runners, and brings back the saved learning rate and `policies_to_train`.
 """
 
 import pickle
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -41,7 +41,8 @@ def restore(algorithm: Any, folder: Path, extras: Extras, new: Collection[str] =
     learners = algorithm.learner_group
     learners.restore_from_path(folder / "learner_group")
     trained = algorithm.config.policies_to_train
-    inspection.answers(learners.foreach_learner(partial(_mend_learner, extras, sampled, trained)))
+    mend = partial(_mend_learner, extras, sampled, trained, saving.learner_state(algorithm))
+    inspection.answers(learners.foreach_learner(mend))
     _restore_runners(algorithm, extras, sampled)
     _refill_replay_buffer_first(algorithm, sampled)
 
@@ -87,18 +88,20 @@ def verify_layers(built: dict[str, Any], saved: dict[str, Any]) -> None:
                 raise CodeError(f"The checkpoint does not fit the network: {unlike}.")
 
 
-def _mend_learner(extras: Extras, sampled: int, trained: Any, learner: Any) -> None:
+def _mend_learner(
+    extras: Extras, sampled: int, trained: Any, variables: Mapping[str, str], learner: Any
+) -> None:
     learner.config.policies_to_train = trained
     ray_internals.apply_lr_schedules(learner, sampled)
     ray_internals.target_updates(learner).update(extras.target_updates)
     for module in learner.module.keys():  # noqa: SIM118  (it is not a dict)
         if hasattr(learner, "entropy_coeff_schedulers_per_module"):
             learner.entropy_coeff_schedulers_per_module[module].update(timestep=sampled)
-        # DQN would take the empty record of a module that an update did not train for its errors.
+        # A module that an update skips leaves an empty record, which a buffer would take as errors.
         learner.metrics.delete(module, "td_error", key_error=False)
         config = learner.config.get_config_for_module(module)
-        for variable, setting in saving.LEARNED.items():
-            if hasattr(learner, variable) and module in extras.learned[variable]:
+        for variable, setting in variables.items():
+            if hasattr(learner, variable) and module in extras.learned.get(variable, {}):
                 began_at, value = extras.learned[variable][module]
                 if getattr(config, setting) == began_at:  # Else a fork has asked for a new start.
                     live = getattr(learner, variable)[module]

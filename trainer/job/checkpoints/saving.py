@@ -4,15 +4,17 @@ import io
 import pickle
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 
 from trainer import ray_internals
+from trainer.algorithms import adapter_of
 from trainer.job import inspection
 from trainer.job.checkpoints import devices
 from trainer.job.results import Progress
@@ -22,12 +24,6 @@ from trainer.user_code import CodeError
 
 EXTRAS = "rlweb_state.pkl"
 CONNECTORS = ("env_to_module_connector", "module_to_env_connector")
-LEARNED = {
-    "curr_kl_coeffs_per_module": "kl_coeff",
-    "curr_log_alpha": "initial_alpha",
-    "moving_avg_sqd_adv_norms_per_module": "moving_average_sqd_adv_norm_start",
-}
-"""A learner's variables that RLlib does not save, each with the setting that it starts from."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +89,7 @@ def _extras_of_foreign(folder: Path, start: Assignment | None) -> Extras:
         connectors={CONNECTORS[0]: {NORMALIZER: pickle.loads(trained[0].read_bytes())}}
         if trained
         else {},
-        learned={variable: {} for variable in LEARNED},
+        learned={},
         target_updates={},
         callbacks={},
     )
@@ -122,10 +118,16 @@ def callbacks_with_state(algorithm: Any) -> dict[str, Any]:
     return found
 
 
+def learner_state(algorithm: Any) -> Mapping[str, str]:
+    """Returns the learner's variables that RLlib does not save, each with its starting setting."""
+    adapter = adapter_of(algorithm)
+    return adapter.learner_state if adapter else {}
+
+
 def _extras(algorithm: Any, progress: Progress, kept: dict[str, Any]) -> Extras:
     stats = algorithm.metrics.get_state()["stats"]
     learned, target_updates = inspection.answers(
-        algorithm.learner_group.foreach_learner(_of_learner)
+        algorithm.learner_group.foreach_learner(partial(_of_learner, learner_state(algorithm)))
     )[0]
     return Extras(
         iteration=algorithm.iteration,
@@ -141,7 +143,9 @@ def _extras(algorithm: Any, progress: Progress, kept: dict[str, Any]) -> Extras:
     )
 
 
-def _of_learner(learner: Any) -> tuple[dict[str, Any], dict[str, int]]:
+def _of_learner(
+    variables: Mapping[str, str], learner: Any
+) -> tuple[dict[str, Any], dict[str, int]]:
     learned = {
         variable: {
             module: (
@@ -150,7 +154,7 @@ def _of_learner(learner: Any) -> tuple[dict[str, Any], dict[str, int]]:
             )
             for module, value in getattr(learner, variable, {}).items()
         }
-        for variable, setting in LEARNED.items()
+        for variable, setting in variables.items()
     }
     return learned, dict(ray_internals.target_updates(learner))
 

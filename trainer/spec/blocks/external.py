@@ -1,5 +1,7 @@
 """A spec's `external`, and what a run on external simulators cannot have."""
 
+from gymnasium.spaces import Box
+
 from trainer.envs import external_stub
 from trainer.envs.spaces import from_data
 from trainer.spec.fields.catalog import Setting, settings_of
@@ -70,9 +72,11 @@ def check_external(spec: Spec, problems: Problems) -> None:
             problems.error(path, f"An external run needs this. Expected {Space.wanted}.")
     if spec.is_offline:
         problems.error("algorithm", f"{spec.algorithm} learns from a data set, not from clients.")
-    does = spec.get("external.action_space") or {}
-    if spec.algorithm == "SAC" and does.get("type") == "Box" and not from_data(does).is_bounded():  # type: ignore[attr-defined]
-        problems.error("external.action_space", "SAC needs a low and a high for each action.")
+    if spec.adapter.action_critics and (described := spec.get("external.action_space")):
+        actions = from_data(described)
+        if isinstance(actions, Box) and not actions.is_bounded():
+            message = f"{spec.algorithm} needs a low and a high for each action."
+            problems.error("external.action_space", message)
     settings = settings_of(spec.algorithm)
     for path in (path for path in _UNFIT if path in spec.values):
         is_count = path.endswith("num_env_runners") or path not in settings

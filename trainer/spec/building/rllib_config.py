@@ -4,7 +4,6 @@ import copy
 from typing import Any
 
 from trainer import keys
-from trainer.algorithms import ALGORITHMS
 from trainer.spec.batches import BATCH, PER_LEARNER
 from trainer.spec.building.datasets import INPUT, READS_EPISODES, DataSets, named_in
 from trainer.spec.fields.catalog import MODEL, REPLAY_BUFFER, settings_of
@@ -22,11 +21,11 @@ def section_calls(spec: Spec, seed: int | None, datasets: DataSets) -> dict[str,
     settings = settings_of(spec.algorithm)
     values = {
         path: copy.deepcopy(value)
-        for path, value in (ALGORITHMS[spec.algorithm].defaults | spec.values).items()
+        for path, value in {**spec.adapter.defaults, **spec.values}.items()
         if spec.applies(path) and path != "multi_agent.policies"
     }
     if BATCH in values and settings[BATCH].derived:
-        # SAC has a default for each learner, which would overrule the size that was asked for.
+        # Its default for each learner would overrule the size that was asked for.
         values.setdefault(PER_LEARNER, None)
     normalizes = values.get("environment.normalize_actions", True)
     if not (normalizes and (values.get(EVALUATION) or {}).get("normalize_actions", True)):
@@ -63,7 +62,7 @@ def section_calls(spec: Spec, seed: int | None, datasets: DataSets) -> dict[str,
 
 def algorithm_config(spec: Spec, seed: int = 0, datasets: DataSets | None = None) -> Any:
     """Applied through the section methods, which refuse what they do not know."""
-    config = ALGORITHMS[spec.algorithm].new_config()
+    config = spec.adapter.new_config()
     for section, arguments in section_calls(spec, seed, datasets or {}).items():
         getattr(config, section)(**arguments)
     if spec.mapping:

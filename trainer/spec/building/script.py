@@ -8,7 +8,6 @@ import pprint
 from collections.abc import Sequence
 from typing import Any
 
-from trainer.algorithms import ALGORITHMS
 from trainer.envs import registry
 from trainer.envs.agents import Agent
 from trainer.spec.blocks import stopping
@@ -58,7 +57,7 @@ if __name__ == "__main__":
     results = Results(
         config.metrics_num_episodes_for_smoothing,
         config.evaluation_interval,
-        ALGORITHMS[spec.algorithm],
+        spec.adapter,
         spec=spec,
     )
     while True:
@@ -98,15 +97,15 @@ def script_of(
     spec: Spec, agents: Sequence[Agent], datasets: DataSets, seed: int | None = None
 ) -> str:
     """`seed` takes the place of the spec's."""
-    row, calls = ALGORITHMS[spec.algorithm], section_calls(spec, seed, datasets)
-    imports = {(row.module, f"{row.name}Config")}
+    adapter, calls = spec.adapter, section_calls(spec, seed, datasets)
+    imports = {(adapter.module, adapter.config_class)}
     if _needs_results(spec):
         imports |= {("trainer.job.episodes", "EpisodeRecorder"), ("trainer.job.results", "Results")}
-        imports |= {("trainer.algorithms", "ALGORITHMS"), ("trainer.spec.model", "Spec")}
+        imports |= {("trainer.spec.model", "Spec")}
         calls["callbacks"] = {"callbacks_class": _Code("EpisodeRecorder")}
     else:
         imports |= {("collections", "deque"), ("ray.tune.utils", "flatten_dict")}
-    if row.asynchronous and not spec.effective("reporting.min_sample_timesteps_per_iteration"):
+    if adapter.asynchronous and not spec.effective("reporting.min_sample_timesteps_per_iteration"):
         # RLlib would count iterations in which nothing was sampled.
         calls.setdefault("reporting", {})["min_sample_timesteps_per_iteration"] = 1
     is_plain = not (
@@ -132,7 +131,7 @@ def script_of(
         *(f"from {module} import {name}" for module, name in sorted(imports)),
         "",
         *before,
-        f"config = (\n    {row.name}Config()",
+        f"config = (\n    {adapter.config_class}()",
         *(_call(section, arguments) for section, arguments in calls.items()),
         ")",
         *after,
@@ -202,7 +201,7 @@ def _loop(spec: Spec, agents: Sequence[Agent]) -> str:
         loop = _LOOP_WITH_RESULTS.format(spec=data, agents=tuple(agent.name for agent in agents))
     else:
         loop = _LOOP.format(played="evaluation/env_runners" if spec.is_offline else "env_runners")
-    names = _NEAREST_IN_RLLIB | {"env_steps": ALGORITHMS[spec.algorithm].steps_metric}
+    names = _NEAREST_IN_RLLIB | {"env_steps": spec.adapter.steps_metric}
     loop += _PROGRESS.format(steps=names["env_steps"])
     conditions = []
     for metric, low, high in (stopping.bounds(*each) for each in spec.stop.items()):

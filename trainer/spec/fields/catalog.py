@@ -14,9 +14,22 @@ from typing import Any, get_args, get_origin
 import docstring_parser
 
 from trainer import keys
-from trainer.algorithms import ALGORITHMS, Adapter
+from trainer.algorithms import ALGORITHMS
+from trainer.algorithms.adapter import Adapter, Allowed, AlwaysOn, OneOf
 from trainer.spec.fields import field_overrides, unavailable
-from trainer.spec.fields.value_types import Anything, Boolean, Kind, MappingOf, Nullable, Number
+from trainer.spec.fields.value_types import (
+    Always,
+    Anything,
+    Boolean,
+    Choice,
+    Either,
+    Kind,
+    MappingOf,
+    Nullable,
+    Number,
+    Schedule,
+    Yaml,
+)
 
 MODEL = "rl_module.model_config"
 REPLAY_BUFFER = "training.replay_buffer_config"
@@ -65,33 +78,37 @@ class _Argument:
 
 @cache
 def settings_of(algorithm: str) -> dict[str, Setting]:
-    """By path; within each section, those that come first are first."""
-    row = ALGORITHMS[algorithm]
-    config, arguments, refused = row.new_config(), _arguments_of(algorithm), refused_in(algorithm)
+    """Returns the algorithm's settings by path. Those that the editor shows first come first."""
+    adapter = ALGORITHMS[algorithm]
+    config, arguments = adapter.new_config(), _arguments_of(algorithm)
     first = [
         f"{section}.{name}"
-        for section, names in (field_overrides.FIRST | {"training": row.first}).items()
+        for section, names in (field_overrides.FIRST | {"training": adapter.first}).items()
         for name in names
     ]
-    found = {}
+    helps = {**field_overrides.HELP, **adapter.help}
+    settings = {}
     for path in dict.fromkeys([*first, *arguments]):
-        if path not in refused:
-            default = row.defaults.get(path, value_in(config, path))
-            ignored = _why_ignored(path, row)
-            kind = Anything() if ignored else _kind(path, arguments[path].annotation, default)
-            text = field_overrides.HELP.get(path) or " ".join(
-                arguments[path].help.replace("`", "").split()
-            )
-            is_first = path in first and not ignored
-            derived = field_overrides.DERIVED_IN.get(algorithm, {}).get(path, "")
-            found[path] = Setting(path, kind, default, text, is_first, ignored, derived)
-    return found
+        if path in refused_in(algorithm):
+            continue
+        argument, ignored = arguments[path], _why_ignored(path, adapter)
+        default = adapter.defaults.get(path, value_in(config, path))
+        settings[path] = Setting(
+            path,
+            Anything() if ignored else _kind(path, adapter, argument.annotation, default),
+            default,
+            help=helps.get(path) or " ".join(argument.help.replace("`", "").split()),
+            first=path in first and not ignored,
+            ignored=ignored,
+            derived=adapter.derived_defaults.get(path, ""),
+        )
+    return settings
 
 
 @cache
 def refused_in(algorithm: str) -> dict[str, str]:
     """The algorithm's arguments that a spec may not hold, with the reason."""
-    reasons = unavailable.REFUSED | unavailable.REFUSED_IN.get(algorithm, {})
+    reasons = {**unavailable.REFUSED, **ALGORITHMS[algorithm].refused}
     return {path: reasons[path] for path in _arguments_of(algorithm) if path in reasons}
 
 
@@ -107,7 +124,10 @@ def value_in(config: Any, path: str) -> Any:
         return _as_data(getattr(config, group.partition(".")[2]).get(name, default))
     if path == "multi_agent.policies":
         return list(config.policies) if config.is_multi_agent else None
-    return _as_data(getattr(config, field_overrides.ATTRIBUTES.get(path, name), None))
+    try:
+        return _as_data(getattr(config, field_overrides.ATTRIBUTES.get(path, name), None))
+    except ValueError:  # train_batch_size_per_learner raises in an algorithm that has no such size.
+        return None
 
 
 def _as_data(value: Any) -> Any:
@@ -125,14 +145,14 @@ def _as_data(value: Any) -> Any:
     return getattr(value, "__name__", type(value).__name__)
 
 
-def _why_ignored(path: str, row: Adapter) -> str:
-    if reason := (unavailable.IGNORED | unavailable.IGNORED_IN.get(row.name, {})).get(path):
+def _why_ignored(path: str, adapter: Adapter) -> str:
+    if reason := adapter.ignored.get(path) or unavailable.IGNORED.get(path):
         return reason
-    if not row.offline and re.match(r"offline_data\.|evaluation\..*offline", path):
-        return f"{row.name} learns from its environment, not from a data set."
+    if not adapter.offline and re.match(r"offline_data\.|evaluation\..*offline", path):
+        return f"{adapter.name} learns from its environment, not from a data set."
     name = path.removeprefix(MODEL).partition(".")[2]
-    unread = any(fnmatchcase(name, pattern) for pattern in row.unread)
-    return f"{row.name} does not read it." if unread else ""
+    unread = any(fnmatchcase(name, pattern) for pattern in adapter.unread)
+    return f"{adapter.name} does not read it." if unread else ""
 
 
 @cache
@@ -191,10 +211,23 @@ def _model_arguments() -> dict[str, _Argument]:
     }
 
 
-def _kind(path: str, annotation: Any, default: Any) -> Kind:
-    kind = field_overrides.KINDS.get(path) or _annotated_kind(path, annotation)
+def _kind(path: str, adapter: Adapter, annotation: Any, default: Any) -> Kind:
+    if path in adapter.allowed:
+        kind = _allowed_kind(adapter.allowed[path])
+    else:
+        kind = field_overrides.KINDS.get(path) or _annotated_kind(path, annotation)
     # Nearly every annotation says Optional, so only a default of None shows that None is allowed.
-    return Nullable(kind) if default is None and not isinstance(kind, Nullable) else kind
+    return Nullable(kind) if default is None and not isinstance(kind, Nullable | Yaml) else kind
+
+
+def _allowed_kind(allowed: Allowed) -> Kind:
+    if isinstance(allowed, AlwaysOn):
+        return Always(True, allowed.reason)
+    if isinstance(allowed, OneOf):
+        return Choice(allowed.options)
+    number = Number(allowed.low, allowed.high, allowed.whole, allowed.above)
+    kind = Schedule(number) if allowed.schedule else number
+    return Either(kind, Choice(("auto",))) if allowed.auto else kind
 
 
 def _annotated_kind(path: str, annotation: Any) -> Kind:
@@ -209,6 +242,4 @@ def _annotated_kind(path: str, annotation: Any) -> Kind:
         return MappingOf(path=path)
     if float in types or int in types:
         return Number(0, whole=float not in types)
-    if bool in types:
-        return Boolean()
-    raise LookupError(f"{path} needs a row in table.py or unavailable.py: it takes {annotation}")
+    return Boolean() if bool in types else Yaml()

@@ -1,6 +1,7 @@
 """What RLlib's signatures do not say: ranges, choices, and what comes first.
 
 Keys are a setting's path. Anything else takes its kind from its annotation; numbers are 0 or more.
+A setting of one algorithm alone is described by its adapter, in `trainer.algorithms`.
 """
 
 from typing import Any
@@ -134,13 +135,8 @@ KINDS: dict[str, Kind] = {
     "learners.custom_resources_per_learner": _RESOURCES,
     "learners.num_aggregator_actors_per_learner": _ACTORS,
     "training.lr": _RATE,
-    "training.actor_lr": _RATE,
-    "training.critic_lr": _RATE,
-    "training.alpha_lr": _RATE,
     "training.entropy_coeff": Schedule(_AMOUNT),
-    "training.epsilon": Schedule(_SHARE),
     "training.gamma": _SHARE,
-    "training.lambda_": _SHARE,
     "training.tau": Number(0, 1, above=True),
     "training.grad_clip": Nullable(_POSITIVE),
     "training.grad_clip_by": Choice(("value", "norm", "global_norm")),
@@ -148,22 +144,8 @@ KINDS: dict[str, Kind] = {
     "training.train_batch_size_per_learner": _COUNT,
     "training.num_epochs": _COUNT,
     "training.minibatch_size": Nullable(_COUNT),
-    "training.broadcast_interval": _COUNT,
-    "training.learner_queue_size": _COUNT,
-    "training.circular_buffer_num_batches": _COUNT,
-    "training.circular_buffer_iterations_per_batch": _COUNT,
-    "training.simple_queue_size": _COUNT,
-    "training.initial_alpha": _POSITIVE,
     "training.training_intensity": _POSITIVE,
-    "training.target_entropy": Either(Number(), _AUTO),
     "training.n_step": Either(_COUNT, ListOf(_COUNT, "a range such as [1, 5]", length=2)),
-    "training.num_atoms": _COUNT,
-    "training.beta": _SHARE,
-    "training.vtrace": Always(True, "RLlib no longer runs without V-trace."),
-    "training.num_gpu_loader_threads": _COUNT,
-    "training.v_min": Number(),
-    "training.v_max": Number(),
-    "training.td_error_loss_fn": Choice(("huber", "mse")),
     "training.replay_buffer_config.type": REPLAY_BUFFERS,
     "training.replay_buffer_config.capacity": _COUNT,
     "training.replay_buffer_config.alpha": _SHARE,
@@ -259,11 +241,6 @@ HELP = {
         "How many of the latest episodes return_mean, and so the return stop condition, averages."
     ),
     "debugging.seed": "Seeds Python, NumPy, torch and the environments. If empty, one is drawn.",
-    "rl_module.model_config.fusionnet_hiddens": (
-        "Sizes of the layers that join observation and action in SAC's critics."
-    ),
-    "training.vtrace_clip_rho_threshold": "V-trace's cap on importance weights for values.",
-    "training.vtrace_clip_pg_rho_threshold": "The same cap for the policy gradient.",
     "training.replay_buffer_config.type": "Several agents need a MultiAgent buffer.",
     "training.replay_buffer_config.capacity": "How many env steps the buffer holds.",
     "training.replay_buffer_config.alpha": "How much a prioritized buffer favours large errors.",
@@ -278,8 +255,6 @@ DERIVED = {
     "environment.clip_rewards": "false, or true with observations.atari",
 }
 """Settings with no fixed default, and what to show in its place."""
-
-DERIVED_IN = {"SAC": {"training.train_batch_size": "{} for each learner"}}
 
 ATTRIBUTES = {
     "framework.framework": "framework_str",

@@ -1,9 +1,11 @@
 """RLlib's arguments that cannot be edited, each with the reason.
 
 A spec that holds one in REFUSED is invalid. One in IGNORED gets a warning, and is not applied.
+An argument of one algorithm alone is listed by its adapter, in `trainer.algorithms`.
 """
 
-OLD_STACK = "Only RLlib's old API stack reads it."
+from trainer.algorithms.adapter import NEEDS_CODE, OLD_STACK
+
 _IN_CODE = "It takes code. Name yours, from a code package, in code.{}."
 
 
@@ -15,9 +17,8 @@ def _each(reason: str, **sections: str) -> dict[str, str]:
 
 REFUSED = {
     **_each(
-        "It takes Python code or objects, which a spec cannot hold.",
+        NEEDS_CODE,
         env_runners="env_runner_cls",
-        training="before_learn_on_batch",
         evaluation="""custom_evaluation_function offline_eval_runner_class
             offline_loss_for_module_fn""",
         offline_data="offline_data_class prelearner_class prelearner_buffer_class",
@@ -61,12 +62,6 @@ REFUSED = {
         "It belongs in the learners section.",
         training="add_default_connectors_to_learner_pipeline learner_config_dict",
     ),
-    "training.clip_actions": "It belongs in the environment section.",
-    **_each(
-        "It is a switch for RLlib's own tests.",
-        training="_deterministic_loss _use_beta_distribution",
-        debugging="_env_runners_only _skip_learners",
-    ),
     # RLlib itself refuses these on its new stack, or would import what they name.
     "training.lr_schedule": f"{OLD_STACK} Give training.lr a schedule.",
     "training.entropy_coeff_schedule": f"{OLD_STACK} Give training.entropy_coeff a schedule.",
@@ -79,26 +74,13 @@ REFUSED = {
     ),
 }
 
-REFUSED_IN = {
-    "APPO": {
-        "training.learner_queue_size": (
-            "APPO's queue does not read it. Use learner_queue.size with the policy drop_oldest, "
-            "or training.circular_buffer_num_batches."
-        )
-    },
-    "SAC": {"training.lr": "SAC has three rates. Use training.actor_lr, critic_lr and alpha_lr."},
-}
-
 IGNORED = {
     **_each(
         OLD_STACK,
         environment="render_env",
         env_runners="""remote_worker_envs remote_env_batch_wait_ms preprocessor_pref
             enable_tf1_exec_eagerly sampler_perf_stats_ema_coef compress_observations""",
-        training="""optimizer num_multi_gpu_tower_stacks minibatch_buffer_size replay_proportion
-            replay_buffer_num_slots learner_queue_timeout opt_type decay momentum
-            _separate_vf_optimizer _lr_vf store_buffer_in_checkpoints noisy sigma0
-            categorical_distribution_temperature adam_epsilon""",
+        training="optimizer store_buffer_in_checkpoints",
         multi_agent="policy_map_capacity policy_states_are_swappable",
         evaluation="ope_split_batch_by_episode",
         offline_data="""input_config actions_in_input_normalized postprocess_inputs
@@ -121,16 +103,11 @@ IGNORED = {
         f"{OLD_STACK} Use observations.normalize.",
         env_runners="observation_filter use_worker_filter_stats update_worker_filter_stats",
     ),
-    **_each(
-        f"{OLD_STACK} Use rl_module.model_config.",
-        training="model q_model_config policy_model_config hiddens",
-    ),
-    "training.use_gae": f"{OLD_STACK} With lambda_ 1, advantages come from plain returns.",
+    "training.model": f"{OLD_STACK} Use rl_module.model_config.",
     "environment.clip_actions": "An action is always clipped to its space.",
     "experimental._use_msgpack_checkpoints": "rlweb writes a run's checkpoints with pickle.",
     "environment.is_atari": f"{OLD_STACK} Use observations.atari.",
     "environment.action_mask_key": f"{OLD_STACK} A mask is read from the key action_mask.",
-    "training.optimization_config": f"{OLD_STACK} Use training.actor_lr, critic_lr and alpha_lr.",
     "resources.num_gpus": f"{OLD_STACK} Use learners.num_gpus_per_learner.",
     **_each(
         "Nothing in this release of RLlib reads it.",
@@ -139,5 +116,3 @@ IGNORED = {
         rl_module="model_config.lstm_use_prev_action model_config.lstm_use_prev_reward",
     ),
 }
-
-IGNORED_IN = {name: {"training.epsilon": OLD_STACK} for name in ("IMPALA", "APPO")}

@@ -276,6 +276,22 @@ class Nullable(Kind):
 
 
 @dataclass(frozen=True)
+class Yaml(Kind):
+    """Any plain data, for an argument whose type we do not know. RLlib judges the value.
+
+    The editor reads its field as YAML, so `clean` can leave text as text.
+    """
+
+    wanted = "a value in YAML"
+
+    def clean(self, value: Any) -> Any:
+        return value
+
+    def show(self, value: Any) -> str:
+        return yaml_io.write_inline(value)
+
+
+@dataclass(frozen=True)
 class Anything(Kind):
     """For a setting that is kept in the spec but never applied."""
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from gymnasium.spaces import Discrete, Graph, OneOf, Sequence, Text
+from gymnasium.spaces import Graph, OneOf, Sequence, Text
 
 from trainer.algorithms import ALGORITHMS
 from trainer.envs import registry
@@ -24,30 +24,29 @@ def has_several(spec: Spec, agents: tuple[Agent, ...]) -> bool:
 
 
 def check_algorithm(spec: Spec, agents: tuple[Agent, ...], problems: Problems) -> None:
-    row = ALGORITHMS[spec.algorithm]
+    adapter = spec.adapter
     if fault := next((fault for agent in agents for fault in _unfit_spaces(spec, agent)), None):
         problems.error(ENV, fault)
         return
-    if spec.get("training.twin_q") is False and any(
-        isinstance(agent.action_space, Discrete) for agent in agents
-    ):
-        message = "With discrete actions, RLlib's SAC needs both critics."
-        problems.error("training.twin_q", message, {"training.twin_q": None})
+    for refusal in adapter.check_actions(spec, [agent.action_space for agent in agents]):
+        problems.error(*refusal)
     if spec.is_offline and has_several(spec, agents):
-        problems.error("algorithm", f"RLlib's {row.name} cannot learn for several agents.")
+        problems.error("algorithm", f"RLlib's {adapter.name} cannot learn for several agents.")
     elif spec.is_offline and action_connectors(spec, agents):
-        needs = f"{row.name} takes a data set's actions only as flat floats or as choices from 0"
+        needs = (
+            f"{adapter.name} takes a data set's actions only as flat floats or as choices from 0"
+        )
         problems.error("algorithm", f"{needs}, and {spec.env} has {agents[0].action_space}.")
     for agent in agents:
         kind = type(acting_space(spec, agent)).__name__
-        if kind not in row.actions and not spec.code.has_own_network:
-            needs = f"{row.name} needs {' or '.join(row.actions)} actions"
+        if kind not in adapter.actions and not spec.code.has_own_network:
+            needs = f"{adapter.name} needs {' or '.join(adapter.actions)} actions"
             problems.error("algorithm", f"{needs}, and {spec.env} has {agent.action_space}.")
-    if not row.masks and any(is_masked(spec, agent) for agent in agents):
+    if not adapter.masks and any(is_masked(spec, agent) for agent in agents):
         able = ", ".join(name for name, each in ALGORITHMS.items() if each.masks)
         problems.error(
             "algorithm",
-            f"{spec.env} gives an action mask, which {row.name} would ignore. Choose one of "
+            f"{spec.env} gives an action mask, which {adapter.name} would ignore. Choose one of "
             f"{able}; or, to allow illegal actions, set {ACTION_MASK} to false.",
             {ACTION_MASK: False},
         )

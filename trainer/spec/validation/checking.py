@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from trainer.algorithms import ALGORITHMS, RETIRED
+from trainer.algorithms import ALGORITHMS, RETIRED, proper_name
 from trainer.envs.agents import Agent
 from trainer.spec import observations
 from trainer.spec.blocks import (
@@ -178,7 +178,7 @@ def _read(data: Any, problems: Problems) -> Spec | None:
 def _read_algorithm(given: Any, problems: Problems) -> str | None:
     if given is None:
         problems.error("algorithm", f"Name the algorithm: {ALGORITHM.wanted}.")
-    elif heir := RETIRED.get(str(given).upper()):
+    elif heir := RETIRED.get(proper_name(given)):
         message = f"RLlib no longer has {given}. The nearest is {heir}."
         problems.error("algorithm", message, {"algorithm": heir})
         return heir

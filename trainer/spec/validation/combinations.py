@@ -32,9 +32,12 @@ BUFFER = "training.replay_buffer_config.type"
 
 
 def check_combinations(spec: Spec, config: Any, problems: Problems) -> None:
-    _check_batches(spec, config, problems)
+    if spec.effective(BATCH):
+        _check_batches(spec, config, problems)
     _check_runners(spec, config, problems)
     _check_evaluation(config, problems)
+    for refusal in spec.adapter.check_settings(spec):
+        problems.error(*refusal)
     for path, value in spec.values.items():
         if fault := _fault_in(path, value, spec):
             problems.error(path, fault, {path: None})
@@ -43,7 +46,7 @@ def check_combinations(spec: Spec, config: Any, problems: Problems) -> None:
             problems.error(EVALUATION, f"{name}: {fault}")
     if spec.effective(BUFFER):
         _check_replay(spec, config, problems)
-    if spec.trains_nothing and (spec.effective("training.vtrace") or spec.effective(BUFFER)):
+    if spec.trains_nothing and (spec.is_asynchronous or spec.effective(BUFFER)):
         message = f"With nothing to learn, {spec.algorithm} goes on with one iteration for ever."
         problems.error(TRAINED, message, {TRAINED: None} if spec.get(TRAINED) == [] else None)
     updates = "offline_data.dataset_num_iters_per_learner"
@@ -57,7 +60,7 @@ def _check_batches(spec: Spec, config: Any, problems: Problems) -> None:
     longest = max(n_step) if isinstance(n_step, list) else n_step
     if fragment != "auto" and fragment < longest:
         problems.error(FRAGMENT, f"It must be at least n_step, {longest}.", {FRAGMENT: "auto"})
-    if spec.algorithm == "PPO":
+    if spec.adapter.samples_each_batch:
         try:
             config.validate_train_batch_size_vs_rollout_fragment_length()
         except ValueError:
@@ -82,7 +85,7 @@ def _check_batches(spec: Spec, config: Any, problems: Problems) -> None:
     elif minibatch and minibatch < sequence:
         message = f"With an LSTM it must be at least max_seq_len, {sequence}."
         problems.error(MINIBATCH, message, {MINIBATCH: sequence})
-    elif minibatch and spec.effective("training.vtrace"):
+    elif minibatch and spec.is_asynchronous:
         if fragment == "auto":
             problems.error(FRAGMENT, "With a minibatch_size, give a number.", {FRAGMENT: None})
         elif minibatch % fragment:
@@ -111,10 +114,8 @@ def _check_replay(spec: Spec, config: Any, problems: Problems) -> None:
         problems.error(capacity, message, {capacity: None})
     if isinstance(steps := spec.get("training.n_step"), list) and steps[0] >= steps[1]:
         problems.error("training.n_step", "The second number of a range is above the first.")
-    if (spec.effective("training.num_atoms") or 1) > 1 and config.v_min >= config.v_max:
-        problems.error("training.v_max", f"It must be above v_min, {config.v_min:g}.")
     lstm = "rl_module.model_config.use_lstm"
-    if _sequences_of(spec) and (spec.algorithm == "SAC" or spec.mapping):
+    if _sequences_of(spec) and (spec.mapping or not spec.adapter.lstm):
         which = f"{'multi-agent ' * bool(spec.mapping)}{spec.algorithm}"
         problems.error(
             lstm, f"RLlib's {which} fails at its first update with an LSTM.", {lstm: None}
@@ -139,8 +140,8 @@ def _fault_in(name: str, value: Any, spec: Spec) -> str:
         modes = ["sync", *["async"] * (not spec.mapping)]
         modes += ["vector_entry_point"] * spec.recipe.has_vector_form
         return "" if value in modes else f"{spec.env} runs only in {' or '.join(modes)} mode."
-    if name.endswith("bc_logstd_coeff") and value and not spec.code.named("learner"):
-        return "RLlib's loss fails with any value above 0."
+    if name in spec.adapter.needs_own_learner and value and not spec.code.named("learner"):
+        return spec.adapter.needs_own_learner[name]
     has_connectors = any(path.endswith("connectors") for path, _ in spec.code.names())
     if "add_default_connectors_to" in name and not value and not has_connectors:
         return "Without RLlib's connectors or some of your own, nothing builds the batches."

@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 
 from gymnasium.spaces import Discrete
 
+from trainer.algorithms import names_where
 from trainer.envs.agents import Agent
 from trainer.spec.batches import BATCH, PER_LEARNER
 from trainer.spec.blocks import learner_queue
@@ -13,7 +14,6 @@ from trainer.spec.fields.catalog import MODEL, settings_of
 from trainer.spec.model import Spec
 from trainer.spec.observations import ATARI, ATARI_SIZE, is_flattened, is_image, less_masks
 from trainer.spec.problems import Problems
-from trainer.spec.validation.sections import PER_MODULE
 
 
 def idle_settings(spec: Spec, agents: Sequence[Agent]) -> dict[str, str]:
@@ -51,7 +51,8 @@ def warn_of_idle_settings(spec: Spec, agents: Sequence[Agent], problems: Problem
     if spec.get(ATARI_SIZE) and not spec.get(ATARI):
         problems.warn(ATARI_SIZE, "Has no effect without atari.", {ATARI_SIZE: None})
     if spec.get(learner_queue.POLICY) and not spec.is_asynchronous:
-        message = "Has no effect: only IMPALA and APPO learn behind a queue."
+        queued = names_where(lambda adapter: adapter.asynchronous)
+        message = f"Has no effect: only {queued} learn behind a queue."
         problems.warn(learner_queue.POLICY, message, {learner_queue.POLICY: None})
     elif spec.is_external and spec.get(learner_queue.POLICY) == "rllib":
         message = "Has no effect: an external run always drops the oldest."
@@ -80,15 +81,6 @@ def _limited(spec: Spec) -> Iterator[tuple[str, str]]:
         )
 
 
-def _is_on(spec: Spec, path: str) -> bool:
-    """Whether a switch is on for all modules, or for any one."""
-    own = [
-        *(spec.get(PER_MODULE) or {}).values(),
-        *(spec.module(name).model_config for name in spec.named_modules),
-    ]
-    return bool(spec.effective(path)) or any(each.get(path.rpartition(".")[2]) for each in own)
-
-
 def _idle(spec: Spec, agents: Sequence[Agent]) -> Iterator[tuple[str, str]]:
     """Patterns for the settings that have no effect in this spec, with what to say of them."""
     value = spec.effective
@@ -100,7 +92,7 @@ def _idle(spec: Spec, agents: Sequence[Agent]) -> Iterator[tuple[str, str]]:
         yield "*offline_eval*", "Has no effect with no offline_evaluation_interval."
     if spec.is_offline:
         yield "num_env_runners", f"{spec.algorithm} starts none, and their bundles would sit idle."
-    if not value("training.vtrace"):
+    if not spec.is_asynchronous:
         yield "num_aggregator_actors_per_learner", f"{spec.algorithm} would leave them idle."
     if not value("env_runners.num_env_runners") and not value(
         "evaluation.evaluation_num_env_runners"
@@ -127,43 +119,34 @@ def _idle(spec: Spec, agents: Sequence[Agent]) -> Iterator[tuple[str, str]]:
         yield "rollout_fragment_length", "Has no effect with batch_mode complete_episodes."
     if value("evaluation.evaluation_duration") != "auto":
         yield "evaluation_auto_duration_*", "Has no effect unless evaluation_duration is auto."
-    if value("training.beta") == 0:
-        yield "vf_coeff moving_average_*", "Has no effect while beta is 0."
     if spec.drops_oldest:
         yield "*_queue_size use_circular_buffer", "Has no effect: learner_queue takes its place."
-    if value("training.use_circular_buffer"):
-        yield "simple_queue_size", "Has no effect while use_circular_buffer is true."
+    yield from spec.adapter.without_effect(spec)
     if "Prioritized" not in (value("training.replay_buffer_config.type") or ""):
         yield (
             "replay_buffer_config.alpha replay_buffer_config.beta",
             "Only a prioritized buffer has it.",
         )
-    if value("training.num_atoms") == 1:
-        yield "v_min v_max", "Has no effect while num_atoms is 1."
-    else:
-        yield "td_error_loss_fn", "Has no effect while num_atoms is above 1."
     if not spec.mapping:
         yield "count_steps_by disable_env_checking", "Has no effect with one agent."
     for switch, patterns in (
-        ("training.use_kl_loss", "kl_coeff kl_target"),
-        ("training.use_critic", "vf_clip_param vf_loss_coeff" if spec.algorithm == "PPO" else ""),
         ("learners.num_gpus_per_learner", "local_gpu_idx num_gpu_loader_threads"),
         (f"{MODEL}.head_fcnet_hiddens", "head_fcnet_activation head_fcnet_use_layernorm"),
         ("training.grad_clip", "grad_clip_by"),
         ("framework.torch_compile_learner", "torch_compile_learner_*"),
         ("rl_module.model_config.use_lstm", "lstm_* max_seq_len burn_in_len burnin_len"),
     ):
-        if not _is_on(spec, switch):
+        if not spec.is_on(switch):
             yield patterns, f"Has no effect without {switch.rpartition('.')[2]}."
     for path in (path for path in spec.values if path.endswith("_initializer_kwargs")):
         name = path.rpartition(".")[2]
-        if not _is_on(spec, path.removesuffix("_kwargs")):
+        if not spec.is_on(path.removesuffix("_kwargs")):
             yield name, f"Has no effect without {name.removesuffix('_kwargs')}."
     seen = [] if spec.code.named("connectors") else less_masks(spec, agents)
     images = {is_image(each.observation_space) and not is_flattened(spec, each) for each in seen}
     if images == {False}:
         yield "conv_*", "Has no effect: the observations are not images."
-    if images == {True} and spec.algorithm != "SAC":
+    if images == {True} and not spec.adapter.action_critics:
         yield "fcnet_*", "Has no effect on images. Use conv_filters and head_fcnet_hiddens."
     if agents and all(isinstance(agent.action_space, Discrete) for agent in agents):
         continuous = "log_std_clip_param fusionnet_* normalize_actions"

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase, translate
 from functools import cache
 
-from trainer.algorithms import ALGORITHMS
 from trainer.envs.agents import Agent
 from trainer.spec.blocks.self_play import SNAPSHOTS
 from trainer.spec.blocks.stopping import METRIC
@@ -70,7 +69,7 @@ def _patterns(spec: Spec, agents: Sequence[Agent]) -> list[str]:
         modules = trained = ["*"]
     elif spec.modules or spec.trains_nothing:
         trained = spec.trained
-    of_learner = f"{_OF_ANY_LEARNER} {ALGORITHMS[spec.algorithm].logs}".split()
+    of_learner = f"{_OF_ANY_LEARNER} {spec.adapter.logs}".split()
     found = _ALWAYS.split()
     for module in trained:
         found += [f"learners/{module}/{name}" for name in of_learner]

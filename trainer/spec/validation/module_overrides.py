@@ -11,29 +11,14 @@ from trainer.spec.paths import changed
 from trainer.spec.problems import Problems
 from trainer.spec.validation.sections import PER_MODULE
 
-BY_MODULE = frozenset(
-    (
-        *("lr", "actor_lr", "critic_lr", "alpha_lr", "grad_clip", "grad_clip_by", "gamma"),
-        *("clip_param", "entropy_coeff", "use_kl_loss", "kl_coeff", "kl_target"),
-        *("use_critic", "vf_clip_param", "vf_loss_coeff"),
-        *("vtrace_clip_rho_threshold", "vtrace_clip_pg_rho_threshold"),
-        *("tau", "target_network_update_freq", "td_error_loss_fn", "double_q"),
-        *("initial_alpha", "target_entropy"),
-        *("beta", "vf_coeff", "moving_average_sqd_adv_norm_start"),
-        "moving_average_sqd_adv_norm_update_rate",
-    )
-)
-"""The settings that RLlib's losses and optimizers read for each module."""
+FOR_ANY_LEARNER = ("grad_clip", "grad_clip_by")
+"""The settings that every Learner reads for each module. An adapter's `per_module` has the rest."""
 
 
 def check_overrides(spec: Spec, problems: Problems) -> None:
     for module, name, reason in _unread_overrides(spec):
         fix = {PER_MODULE: _read_overrides(spec) or None}
         problems.error(PER_MODULE, f"{name} cannot differ for {module}: {reason}", fix)
-    for module, overrides in (spec.get(PER_MODULE) or {}).items():
-        if overrides.get("double_q") and not spec.effective("training.double_q"):
-            advice = "Switch it on in training, and off for the other modules."
-            problems.error(PER_MODULE, f"{module} cannot have double_q alone. {advice}")
 
 
 def as_trained(data: Mapping[str, Any]) -> dict[str, Any]:
@@ -70,13 +55,12 @@ def _unread_overrides(spec: Spec) -> Iterator[tuple[str, str, str]]:
     """Yields the module, the setting and the reason. A Learner of the user's may read any."""
     if spec.code.named("learner"):
         return
-    for module, overrides in (spec.get(PER_MODULE) or {}).items():
+    for module, overrides in spec.module_overrides.items():
         for name, value in overrides.items():
             if value == spec.effective(f"training.{name}"):
                 continue
-            if name not in BY_MODULE:
-                yield module, name, "RLlib reads it once, for all modules."
-            elif name == "gamma" and spec.algorithm == "PPO":
-                yield module, name, "PPO computes all modules' advantages with one discount."
+            if name not in (*FOR_ANY_LEARNER, *spec.adapter.per_module):
+                usual = "RLlib reads it once, for all modules."
+                yield module, name, spec.adapter.not_per_module.get(name, usual)
             elif name == "gamma" and (spec.effective("training.n_step") or 1) != 1:
                 yield module, name, "the buffer adds up n_step rewards with one discount."
