@@ -12,13 +12,13 @@ _TAGS = {int: "int", float: "float", bool: "bool", type(None): "null"}
 _TAGGED = re.compile(r"!!(?:int|float|bool|null) (-?\d+(\.\d+)?(e[-+]\d+)?|true|false|null)")
 
 
-def encode_key(key: Any) -> str:
+def encode_key(key: object) -> str:
     tag = _TAGS.get(type(key))
     return f"!!{tag} {json.dumps(key)}" if tag else str(key)
 
 
 def decode_key(key: Any) -> Any:
-    """Returns any key that `encode_key` does not write as it is."""
+    """Undoes `encode_key`. A key that it did not write is returned as it is."""
     if not (isinstance(key, str) and (tagged := _TAGGED.fullmatch(key))):
         return key
     try:

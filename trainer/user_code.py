@@ -1,4 +1,4 @@
-"""Names in a run's code package. Only a job ever loads one."""
+"""Loads classes and functions by name from a run's code package. Only a job ever does so."""
 
 import importlib
 import re
@@ -22,21 +22,26 @@ class CodeError(Exception):
 
 @contextmanager
 def exit_as_error() -> Iterator[None]:
-    """Else the package's `sys.exit` would end the actor, and pass for a death worth retrying."""
+    """Turns a `sys.exit` in the package's code into a RuntimeError.
+
+    Otherwise it would end the actor, and pass for a death that is worth a retry.
+    """
     try:
         yield
     except SystemExit as error:
         paths = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
         if not any(map(FOLDER.match, paths)) or "/ray/_private/" in paths[-1]:
             raise
-        told = RuntimeError(f"sys.exit({error.code!r}) was called")
-        raise told.with_traceback(error.__traceback__) from None
+        failure = RuntimeError(f"sys.exit({error.code!r}) was called")
+        raise failure.with_traceback(error.__traceback__) from None
 
 
 @dataclass(frozen=True)
 class Named:
+    """A class or function in the package, with the keyword arguments to call it with."""
+
     name: str
-    """A module's dotted name, then that of something defined in it."""
+    """A dotted path, such as `envs.maze.Maze`."""
     args: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
@@ -65,7 +70,10 @@ class Named:
         return found
 
     def verify(self) -> None:
-        """In a folder with no `__init__.py`, a file gives way to an installed one of its name."""
+        """Raises CodeError unless the name loads, and from the package itself.
+
+        In a folder with no `__init__.py`, a file gives way to an installed module of its name.
+        """
         self.load()
         if not FOLDER.match(path := str(sys.modules[self.module].__file__)):
             raise CodeError(f"Python finds {self.module} in {path}, outside the package.")

@@ -132,7 +132,7 @@ def test_an_export_and_a_served_policy_act_as_the_env_runner_does(sees, does, sc
     actor = Actor(runner, runner.module, [agent], is_masked=False)
     for turn in turns:
         taken = tree.flatten(turn.action)
-        exported = policy(*map(torch.tensor, policy.given(agent, turn).values()))
+        exported = policy(*map(torch.tensor, policy.inputs_for(agent, turn).values()))
         exported = [part[0].detach().numpy() for part in exported]
         assert does.contains(tree.unflatten_as(turn.action, exported))
         (episode := actor.new_episode(agent.id)).add_env_reset(turn.observation)

@@ -1,18 +1,24 @@
 """Waits for remote env runners that restart, and ends a run whose runners only crash."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import ray
 from ray.exceptions import ActorDiedError, RayError
 
 from trainer import ray_internals
 
+if TYPE_CHECKING:
+    from ray.rllib.algorithms import Algorithm
+    from ray.rllib.env.env_runner_group import EnvRunnerGroup
+
 RESTARTS = "fault_tolerance/num_remote_worker_restarts"
 HEALTHY = "fault_tolerance/num_healthy_workers"
 PATIENCE = 2
-"""Iterations in a row. One without a sample may be a node's failure, which RLlib gets over."""
+"""How many iterations in a row may sample nothing. RLlib gets over one, after a node's failure."""
 RESTART_PATIENCE_S = 120
 
 
@@ -21,8 +27,8 @@ def has_no_runner(error: Exception) -> bool:
     return isinstance(error, ValueError) and "doesn't have an env" in str(error)
 
 
-def train_once(algorithm: Any) -> dict[str, Any]:
-    """An iteration that the loss of the last runner cuts short is begun again."""
+def train_once(algorithm: Algorithm) -> dict[str, Any]:
+    """Trains for one iteration, and begins it again if the last runner is lost during it."""
     for _ in range(PATIENCE):
         _await_a_runner(algorithm.env_runner_group)
         try:
@@ -34,8 +40,11 @@ def train_once(algorithm: Any) -> dict[str, Any]:
     return algorithm.train()
 
 
-def _await_a_runner(group: Any) -> None:
-    """While none is up, RLlib would race through empty iterations, and spend the budget on them."""
+def _await_a_runner(group: EnvRunnerGroup | None) -> None:
+    """Waits until a remote runner is up, or all are dead for good, or the time runs out.
+
+    While none is up, RLlib would race through empty iterations, and spend the budget on them.
+    """
     if not group or group.num_healthy_remote_workers():
         return
     runners, deadline = ray_internals.remote_runners(group), time.monotonic() + RESTART_PATIENCE_S
@@ -52,7 +61,7 @@ def _await_a_runner(group: Any) -> None:
 
 
 class CrashWatch:
-    """RLlib would restart them for ever."""
+    """Notices env runners that only crash, which RLlib would restart for ever."""
 
     def __init__(self) -> None:
         self._env_steps = 0

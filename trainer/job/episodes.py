@@ -6,13 +6,17 @@ from typing import Any
 
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.core import DEFAULT_AGENT_ID, DEFAULT_MODULE_ID
+from ray.rllib.env.env_runner import EnvRunner
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
+from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
+from ray.rllib.utils.typing import EpisodeType
 
+from trainer.envs.interfaces import AgentID, GymEnv
 from trainer.job.results import EPISODES_KEY, Finished, Part, memory_mb
 from trainer.job.tally import Tally
 from trainer.report.numbers import numbers_in
 
-Parts = dict[Any, Part]
+Parts = dict[AgentID, Part]
 
 
 class EpisodeRecorder(RLlibCallback):
@@ -23,14 +27,19 @@ class EpisodeRecorder(RLlibCallback):
     """
 
     only_watches = False
-    """Otherwise it also logs each remote runner's memory, which would add to a script's results."""
+    """If true, it does not log remote runners' memory, which would add to a script's results."""
 
     def __init__(self) -> None:
         self.unfinished: dict[str, Parts] = {}
         self.tally: Tally | None = None
 
     def on_sample_end(
-        self, *, env_runner: Any, metrics_logger: Any, samples: Any, **_: Any
+        self,
+        *,
+        env_runner: EnvRunner,
+        metrics_logger: MetricsLogger,
+        samples: list[EpisodeType],
+        **_: object,
     ) -> None:
         # Each running episode has a chunk here, so those abandoned at a forced reset drop out.
         self.unfinished = {
@@ -44,12 +53,12 @@ class EpisodeRecorder(RLlibCallback):
     def on_episode_end(
         self,
         *,
-        episode: Any,
-        env_runner: Any,
-        metrics_logger: Any,
+        episode: EpisodeType,
+        env_runner: EnvRunner,
+        metrics_logger: MetricsLogger,
         env: Any,
         env_index: int,
-        **_: Any,
+        **_: object,
     ) -> None:
         played_in = env.envs[env_index] if isinstance(episode, MultiAgentEpisode) else None
         finished = whole(episode, self.unfinished.pop(episode.id_, {}), played_in)
@@ -59,11 +68,19 @@ class EpisodeRecorder(RLlibCallback):
         metrics_logger.log_value(EPISODES_KEY, finished, reduce="item_series")
 
 
-def whole(last_chunk: Any, earlier: Parts, env: Any) -> Finished:
+def whole(last_chunk: EpisodeType, earlier: Parts, env: GymEnv | None) -> Finished:
+    """Returns the finished episode, from its last chunk and the totals of the earlier ones.
+
+    With several agents, `env` is the environment that played it, whose `Account` is more complete
+    than RLlib's episode.
+    """
     parts = _add(earlier, last_chunk)
-    if isinstance(last_chunk, MultiAgentEpisode) and not env.has_wrapper_attr("account"):
-        length = last_chunk.env_t
-    elif isinstance(last_chunk, MultiAgentEpisode):
+    if not isinstance(last_chunk, MultiAgentEpisode):
+        length, info = last_chunk.t, numbers_in(last_chunk.get_infos(-1))
+        parts = {
+            agent: part._replace(joined=0, left=length, info=info) for agent, part in parts.items()
+        }
+    elif env is not None and env.has_wrapper_attr("account"):
         length, account = last_chunk.env_t, env.get_wrapper_attr("account")
         common = numbers_in(account.infos.get("__common__"))
         for agent in {**account.joined, **account.paid}:
@@ -76,16 +93,16 @@ def whole(last_chunk: Any, earlier: Parts, env: Any) -> Finished:
                 info=common | numbers_in(account.infos.get(agent)),
             )
     else:
-        length, info = last_chunk.t, numbers_in(last_chunk.get_infos(-1))
-        parts = {a: part._replace(joined=0, left=length, info=info) for a, part in parts.items()}
+        length = last_chunk.env_t
     truncated = bool(last_chunk.is_truncated and not last_chunk.is_terminated)
     in_order = sorted(parts.values(), key=lambda part: part.agent)
     return Finished(last_chunk.id_, time.time(), length, truncated, in_order)
 
 
-def _add(parts: Parts, chunk: Any) -> Parts:
+def _add(parts: Parts, chunk: EpisodeType) -> Parts:
+    """Adds the chunk's rewards and steps to each agent's totals, and returns `parts`."""
     if isinstance(chunk, MultiAgentEpisode):
-        pieces = [(agent, each.module_id, each) for agent, each in chunk.agent_episodes.items()]
+        pieces = [(agent, piece.module_id, piece) for agent, piece in chunk.agent_episodes.items()]
     else:
         pieces = [(DEFAULT_AGENT_ID, DEFAULT_MODULE_ID, chunk)]
     for agent, module, piece in pieces:

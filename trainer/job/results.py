@@ -1,4 +1,4 @@
-"""From the result of `Algorithm.train()` to events."""
+"""Turns the result of `Algorithm.train()` into events."""
 
 import math
 import time
@@ -20,14 +20,16 @@ from trainer.spec.opponents import WIN_RATE, Payoffs, fixed_opponents, outcomes_
 
 EPISODES_KEY = "rlweb_episodes"
 FILLING_KEY = "rlweb_filling"
-"""Where in a result a callback tells of its own windows that are not full, as an Iteration does."""
+"""The key under which a callback lists its windows that are not full, like `Iteration.filling`."""
 _AGENT_ROWS_PER_EVENT = 2000
 _MOST_WINDOWS = 500
-"""No more are opened for infos, whose keys may be new in each episode."""
+"""Past this many windows, none is opened for an info, whose keys may be new in each episode."""
 _NOT_METRICS = ("config", "pid", "done", FILLING_KEY)
 
 
 class Part(NamedTuple):
+    """One agent's part in an episode. `joined` and `left` are env steps since the reset."""
+
     agent: str
     module: str
     total_return: float
@@ -48,7 +50,7 @@ class Finished:
     parts: list[Part]
     runner: str = ""
     serial: int = 0
-    """Among the episodes of that runner, if it is a remote one."""
+    """The episode's number among those of its runner, or 0 if that is not a remote one."""
 
     @property
     def total_return(self) -> float:
@@ -57,7 +59,7 @@ class Finished:
 
 @dataclass(frozen=True)
 class Progress:
-    """What a job carries on from."""
+    """The counts and windows that a resumed job carries on from."""
 
     env_steps: int = 0
     wall_time: float = 0.0
@@ -69,9 +71,9 @@ class Progress:
 
 
 class Results:
-    """Keeps the windows of latest episodes.
+    """Makes each iteration's events, with means over a window of the latest episodes.
 
-    RLlib empties its own at each iteration, and averages its runners' means unweighted.
+    RLlib empties its own windows at each iteration, and averages its runners' means unweighted.
     """
 
     def __init__(
@@ -110,50 +112,59 @@ class Results:
 
     @property
     def _lost(self) -> int:
+        """The number of episodes that remote runners finished and that never arrived here."""
         return self._earlier.episodes_lost + self._played.total() - self._received
 
     def events(self, result: dict[str, Any], reported: Iterable[Finished] = ()) -> list[Event]:
-        """The episodes in `reported` count toward the means, and are in the ledger already."""
+        """Returns the iteration's episodes and its metrics, as events.
+
+        The episodes in `reported` count toward the means, but have been sent already.
+        """
         iteration = result["training_iteration"]
         if not self._evaluation_interval or iteration % self._evaluation_interval:
             # RLlib repeats the latest evaluation in the result of the iteration after it.
             evaluation = result.pop("evaluation", {})
-            result["evaluation"] = {k: v for k, v in evaluation.items() if "offline" in k}
+            result["evaluation"] = {
+                key: value for key, value in evaluation.items() if "offline" in key
+            }
         played = finished_in(result)
         evaluated = finished_in(result.get("evaluation", {}))
-        evaluated = [each for each in evaluated if each.id not in self._evaluated]
+        evaluated = [episode for episode in evaluated if episode.id not in self._evaluated]
         if evaluated:
-            self._evaluated = {each.id for each in evaluated}
+            self._evaluated = {episode.id for episode in evaluated}
 
-        before, began = self.env_steps, self._wall_time
-        found = by_path({k: v for k, v in result.items() if k not in _NOT_METRICS})
-        logged = {name: value for name, value in found if not name.endswith(EPISODES_KEY)}
+        steps_before, time_before = self.env_steps, self._wall_time
+        numbers = by_path({key: value for key, value in result.items() if key not in _NOT_METRICS})
+        logged = {name: value for name, value in numbers if not name.endswith(EPISODES_KEY)}
         sampled = logged.get(self._algorithm.steps_metric, math.nan)
-        self.env_steps = int(sampled) if math.isfinite(sampled) else before
+        self.env_steps = int(sampled) if math.isfinite(sampled) else steps_before
         self._wall_time = time.monotonic() - self._began
-        gained = self.env_steps - before
+        gained = self.env_steps - steps_before
 
         metrics = self._means([*(evaluated if self._algorithm.offline else played), *reported])
         if evaluated:
-            metrics["evaluation_return_mean"] = _mean([each.total_return for each in evaluated])
-        metrics["env_steps_per_second"] = gained / (self._wall_time - began)
+            metrics["evaluation_return_mean"] = _mean(
+                [episode.total_return for episode in evaluated]
+            )
+        metrics["env_steps_per_second"] = gained / (self._wall_time - time_before)
         metrics["memory_mb"] = memory_mb()
         metrics.update(of_first_agents(logged, self._agents))
-        for each in (each for each in played if each.serial):
-            self._played[each.runner] = max(self._played[each.runner], each.serial)
-            self._received += 1
+        for episode in played:
+            if episode.serial:
+                self._played[episode.runner] = max(self._played[episode.runner], episode.serial)
+                self._received += 1
         if self._lost > 0:
             metrics["episodes_lost"] = self._lost
         if RESTARTS in metrics:
             self._restarts = metrics[RESTARTS] = metrics[RESTARTS] + self._earlier.runner_restarts
 
         records = [
-            record_of(each, before + gained * (index + 1) // len(played), evaluation=False)
-            for index, each in enumerate(played)
+            record_of(episode, steps_before + gained * (index + 1) // len(played), evaluation=False)
+            for index, episode in enumerate(played)
         ]
-        records += [record_of(each, self.env_steps, evaluation=True) for each in evaluated]
+        records += [record_of(episode, self.env_steps, evaluation=True) for episode in evaluated]
         return [
-            *(Episodes(iteration=iteration, episodes=some) for some in in_events(records)),
+            *(Episodes(iteration=iteration, episodes=group) for group in in_events(records)),
             Iteration(
                 iteration=iteration,
                 env_steps=self.env_steps,
@@ -165,10 +176,14 @@ class Results:
         ]
 
     def _filling(self) -> dict[str, tuple[int, int]]:
-        held = {"return_mean": 0} | {name: len(window) for name, window in self._windows.items()}
-        return {name: (count, self._window) for name, count in held.items() if count < self._window}
+        """Returns the count and the size of each window that is not yet full."""
+        counts = {"return_mean": 0} | {name: len(window) for name, window in self._windows.items()}
+        return {
+            name: (count, self._window) for name, count in counts.items() if count < self._window
+        }
 
     def _means(self, played: list[Finished]) -> dict[str, float]:
+        """Adds the episodes to the windows, and returns the mean of each window."""
         for episode in played:
             self._windows["return_mean"].append(episode.total_return)
             self._windows["length_mean"].append(episode.length)
@@ -201,10 +216,14 @@ def _mean(values: deque[float] | list[float]) -> float:
 
 
 def finished_in(result: Mapping[str, Any]) -> list[Finished]:
-    """RLlib gives a list, or the bare item if there is one, or NaN if there is none."""
-    found = result.get("env_runners", {}).get(EPISODES_KEY, [])
-    each = found if isinstance(found, list) else [found]
-    return sorted((e for e in each if isinstance(e, Finished)), key=lambda e: e.ended_at)
+    """Returns the episodes in a result, in the order in which they ended.
+
+    RLlib gives a list, or the bare item if there is one, or NaN if there is none.
+    """
+    logged = result.get("env_runners", {}).get(EPISODES_KEY, [])
+    items = logged if isinstance(logged, list) else [logged]
+    episodes = [item for item in items if isinstance(item, Finished)]
+    return sorted(episodes, key=lambda episode: episode.ended_at)
 
 
 def record_of(episode: Finished, env_steps: int, *, evaluation: bool) -> EpisodeRecord:
@@ -219,7 +238,7 @@ def record_of(episode: Finished, env_steps: int, *, evaluation: bool) -> Episode
 
 
 def in_events(records: Iterable[EpisodeRecord]) -> Iterator[list[EpisodeRecord]]:
-    """Groups small enough that no event nears the server's limit on a request."""
+    """Yields the records in groups so small that no event nears the server's limit on a request."""
     group: list[EpisodeRecord] = []
     rows = 0
     for record in records:

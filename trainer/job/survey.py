@@ -14,12 +14,13 @@ PATIENCE_S = 60
 
 
 def look_around(url: str) -> dict[str, Any]:
+    """Returns this node's versions, and why it cannot reach rlweb at `url`, if it cannot."""
     import platform
     from importlib.metadata import distributions
 
     from trainer.report.shipper import fault_in_reaching
 
-    installed = {each.name.lower(): each.version for each in list(distributions())[::-1]}
+    installed = {package.name.lower(): package.version for package in list(distributions())[::-1]}
     versions = {name: installed.get(name, "") for name in ("ray", "torch", "gymnasium")}
     fault = fault_in_reaching(url)
     return {"versions": {"python": platform.python_version(), **versions}, "fault": fault}
@@ -29,17 +30,17 @@ def main(url: str) -> None:
     ray.init(address="auto", logging_level="error", log_to_driver=False)
     nodes = [node for node in ray.nodes() if node["Alive"]]
     task = ray.remote(num_cpus=0, max_retries=0)(look_around)
-    places = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in nodes)
-    calls = [task.options(scheduling_strategy=each).remote(url) for each in places]
+    strategies = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in nodes)
+    calls = [task.options(scheduling_strategy=strategy).remote(url) for strategy in strategies]
     ray.wait(calls, num_returns=len(calls), timeout=PATIENCE_S)
-    found = []
+    answers = []
     for node, call in zip(nodes, calls, strict=True):
         try:
             answer = ray.get(call, timeout=0)
         except ray.exceptions.RayError as error:
             answer = {"versions": {}, "fault": f"The node did not answer: {type(error).__name__}"}
-        found.append({"id": node["NodeID"], "name": node["NodeName"], **answer})
-    print(json.dumps({"survey": found}))
+        answers.append({"id": node["NodeID"], "name": node["NodeName"], **answer})
+    print(json.dumps({"survey": answers}))
 
 
 if __name__ == "__main__":

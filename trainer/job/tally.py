@@ -7,7 +7,7 @@ import ray
 
 
 class Tally:
-    """The count is in a file, from which the runner carries on if it restarts on the same node."""
+    """Counts in a file, from which a runner carries on if it restarts on the same node."""
 
     def __init__(self) -> None:
         context = ray.get_runtime_context()

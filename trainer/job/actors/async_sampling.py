@@ -4,9 +4,14 @@ Their training step only collects what the env runners have finished. RLlib ends
 when its time is up, so the first ones, and many with a slow environment, would be empty.
 """
 
+from __future__ import annotations
+
 import math
 import time
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ray.rllib.algorithms import Algorithm
 
 
 class StillSampling(Exception):
@@ -16,12 +21,12 @@ class StillSampling(Exception):
 class SampleWaiter:
     """Takes the place of an Algorithm's `training_step`."""
 
-    def __init__(self, algorithm: Any) -> None:
+    def __init__(self, algorithm: Algorithm) -> None:
         self._algorithm, self._step = algorithm, algorithm.training_step
         self.begin_iteration(math.inf)
 
     def begin_iteration(self, patience: float) -> None:
-        """After that many seconds without a sample, the step raises StillSampling."""
+        """Makes the step raise StillSampling after `patience` seconds without a sample."""
         self._deadline = time.monotonic() + patience
         self._is_waiting = True
 

@@ -16,14 +16,14 @@ from trainer.report.events import AgentsSeen, Assignment, BuiltModule, ModulesBu
 from trainer.user_code import exit_as_error
 
 PATIENCE_S = 120
-"""For each stage. An alarm, rather than an end from outside, shows where the code hangs."""
+"""The time limit of each stage. It is an alarm, so that a traceback shows where the code hangs."""
 _STEPS, _SECONDS = 5000, 3
 _MODULE_STEPS = 30
 
 
 class EnvCheckActor(BaseActor):
     def setup(self, assignment: Assignment) -> AgentsSeen:
-        with _in_time("Building the environment"):
+        with _time_limit("Building the environment"):
             return super().setup(assignment)
 
     @exit_as_error()
@@ -31,22 +31,22 @@ class EnvCheckActor(BaseActor):
         from trainer.envs.adapters import for_rllib
 
         exercise = Exercise(for_rllib(self.env), self.agents)
-        with _in_time("Playing the environment"):
+        with _time_limit("Playing the environment"):
             exercise.play(_STEPS, _SECONDS)
-            drawn, warnings = self._drawn()
+            frame, warnings = self._render()
         if not exercise.episodes:
             warnings.append(f"No episode ended in {exercise.steps:,} steps of random actions.")
         return Played(
             steps=exercise.steps,
             episodes=exercise.episodes,
             steps_per_second=exercise.steps / max(exercise.seconds, 1e-9),
-            frame=_png(drawn) if rendering.is_picture(drawn) else "",
-            text=drawn[:10_000] if isinstance(drawn, str) else "",
+            frame=_png(frame) if rendering.is_picture(frame) else "",
+            text=frame[:10_000] if isinstance(frame, str) else "",
             warnings=exercise.warnings + warnings,
         )
 
-    def _drawn(self) -> tuple[Any, list[str]]:
-        """Training never renders, so a failure to is only a warning."""
+    def _render(self) -> tuple[Any, list[str]]:
+        """Returns a frame and any warnings. Training never renders, so a failure only warns."""
         env = self.env
         try:
             env, _ = rendering.drawable(env, self.spec)
@@ -64,7 +64,7 @@ class EnvCheckActor(BaseActor):
         from trainer.job import wiring
         from trainer.job.inspection import parameters_of
 
-        with _in_time("Building and running the modules"):
+        with _time_limit("Building and running the modules"):
             runner = wiring.lone_runner(self.config())
             runner.sample(num_timesteps=_MODULE_STEPS)
             modules = wiring.modules_of(runner)
@@ -75,7 +75,7 @@ class EnvCheckActor(BaseActor):
                     module=name,
                     network=type(module).__name__,
                     observation_space=str(module.observation_space)[:500],
-                    parameters=sum(each.numel() for _, each in parameters_of(module)),
+                    parameters=sum(parameter.numel() for _, parameter in parameters_of(module)),
                 )
                 for name, module in modules.items()
             ]
@@ -83,8 +83,8 @@ class EnvCheckActor(BaseActor):
 
 
 @contextmanager
-def _in_time(stage: str) -> Iterator[None]:
-    def give_up(*_: Any) -> None:
+def _time_limit(stage: str) -> Iterator[None]:
+    def give_up(*_: object) -> None:
         raise TimeoutError(f"{stage} has taken {PATIENCE_S} seconds, and was given up here.")
 
     signal.signal(signal.SIGALRM, give_up)
@@ -96,5 +96,6 @@ def _in_time(stage: str) -> Iterator[None]:
 
 
 def _png(pixels: np.ndarray) -> str:
-    rendering.image_of(pixels).save(file := io.BytesIO(), "PNG")
+    file = io.BytesIO()
+    rendering.image_of(pixels).save(file, "PNG")
     return base64.b64encode(file.getvalue()).decode()

@@ -1,7 +1,9 @@
 """Tells apart the games of an evaluation, in which greedy players may play one game many times."""
 
+from __future__ import annotations
+
 import hashlib
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import tree
@@ -9,8 +11,11 @@ import tree
 from trainer.report.events import EpisodeRecord
 from trainer.spec.model import Spec
 
+if TYPE_CHECKING:
+    from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 
-def digest_of(episode: Any, record: EpisodeRecord, spec: Spec) -> str:
+
+def digest_of(episode: MultiAgentEpisode, record: EpisodeRecord, spec: Spec) -> str:
     """Returns a digest of who played, and of all that they saw, did and won.
 
     It is empty if no teams met. It is also empty if a random module played, since each such game is
@@ -22,7 +27,7 @@ def digest_of(episode: Any, record: EpisodeRecord, spec: Spec) -> str:
     results = [(part.agent, part.module, part.total_return) for part in record.agents]
     digest = hashlib.sha256(repr(results).encode())
     for agent in sorted(episode.agent_episodes, key=str):
-        played = episode.agent_episodes[agent]
-        for values in tree.flatten([played.get_observations(), played.get_actions()]):
+        agent_episode = episode.agent_episodes[agent]
+        for values in tree.flatten([agent_episode.get_observations(), agent_episode.get_actions()]):
             digest.update(np.asarray(values).tobytes())
     return digest.hexdigest()[:32]

@@ -1,24 +1,34 @@
 """What an environment draws, as an image."""
 
+from __future__ import annotations
+
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from trainer.spec.model import Spec
 
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+    from trainer.envs.interfaces import RawEnv
+
 SIDE = 480
 
 
-def drawable(env: Any, spec: Spec, **more: Any) -> tuple[Any, dict[str, Any]]:
-    """That environment or another like it, and what its config took to make it draw."""
+def drawable(env: RawEnv, spec: Spec, **env_config: object) -> tuple[RawEnv, dict[str, str]]:
+    """Returns an environment that renders, and the `env_config` entries that make it do so.
+
+    If it has to build a new one with a `render_mode`, it closes `env`.
+    """
     from trainer.job import wiring
 
     listed = getattr(env, "metadata", {}).get("render_modes", ())
     modes = [mode for mode in ("rgb_array", "ansi") if mode in listed]
     if modes and getattr(env, "render_mode", None) not in modes:
         with suppress(TypeError):  # It may list the mode, and take no such argument.
-            other = wiring.make_env(spec, **more | {"render_mode": modes[0]})
+            other = wiring.make_env(spec, **env_config | {"render_mode": modes[0]})
             env.close()
             return other, {"render_mode": modes[0]}
     return env, {}
@@ -28,8 +38,8 @@ def is_picture(drawn: Any) -> bool:
     return isinstance(drawn, np.ndarray) and drawn.ndim in (2, 3) and bool(drawn.size)
 
 
-def image_of(pixels: np.ndarray) -> Any:
-    """No side is longer than SIDE."""
+def image_of(pixels: np.ndarray) -> Image:
+    """Returns the pixels as an image with no side longer than SIDE."""
     from PIL import Image
 
     if pixels.dtype != np.uint8:

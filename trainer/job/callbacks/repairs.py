@@ -4,37 +4,42 @@ from collections import deque
 from typing import Any
 
 from gymnasium.spaces import Dict, Tuple
+from ray.rllib.algorithms import Algorithm
 from ray.rllib.callbacks.callbacks import RLlibCallback
+from ray.rllib.env.env_runner import EnvRunner
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.utils.metrics import NUM_AGENT_STEPS_SAMPLED
+from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
+from ray.rllib.utils.typing import EpisodeType
 
 from trainer import ray_internals
 from trainer.envs.action_connectors import DrawNestedActions
+from trainer.envs.interfaces import AgentID
 from trainer.job.callbacks import connector_states
 
 
 class RunnerRepairs(RLlibCallback):
     def __init__(self) -> None:
-        self.has_begun = self.follows_turns = False
+        self.is_set_up = self.follows_turns = False
         self.horizon = 1
         """The config's own `episode_lookback_horizon`."""
-        self.needed: dict[int, int] = {}
-        """By environment: how many env steps a cut must keep."""
-        self.turns: dict[int, dict[Any, deque[int]]] = {}
-        """By environment and by agent still in play: the env steps of its latest observations."""
+        self.needed_lookback: dict[int, int] = {}
+        """How many env steps a cut must keep, by the index of the environment."""
+        self.turns: dict[int, dict[AgentID, deque[int]]] = {}
+        """The env steps of each active agent's latest observations, by environment."""
 
-    def on_algorithm_init(self, *, algorithm: Any, **_: Any) -> None:
+    def on_algorithm_init(self, *, algorithm: Algorithm, **_: object) -> None:
         connector_states.merge_by_name(algorithm)
 
-    def on_episode_created(self, *, env_runner: Any, env_index: int, **_: Any) -> None:
-        if not self.has_begun:
-            self._begin(env_runner)
+    def on_episode_created(self, *, env_runner: EnvRunner, env_index: int, **_: object) -> None:
+        if not self.is_set_up:
+            self._set_up(env_runner)
         self.turns[env_index] = {}
 
-    def _begin(self, env_runner: Any) -> None:
-        """No hook is called between the building of a runner's connectors and its first episode."""
+    def _set_up(self, env_runner: EnvRunner) -> None:
+        """Adjusts the runner's connectors. No hook comes between their building and an episode."""
         config, module = env_runner.config, env_runner.module
-        self.has_begun, self.horizon = True, config.episode_lookback_horizon
+        self.is_set_up, self.horizon = True, config.episode_lookback_horizon
         self.follows_turns = config.is_multi_agent and (self.horizon > 1 or module.is_stateful())
         ray_internals.spare_discrete_actions(env_runner)
         modules = module.values() if config.is_multi_agent else [module]
@@ -42,10 +47,12 @@ class RunnerRepairs(RLlibCallback):
         if is_nested and config.add_default_connectors_to_module_to_env_pipeline:
             ray_internals.connectors_to_env(env_runner).insert(0, DrawNestedActions())
 
-    def on_episode_start(self, **given: Any) -> None:
-        self.on_episode_step(**given)
+    def on_episode_start(self, **kwargs: Any) -> None:
+        self.on_episode_step(**kwargs)
 
-    def on_episode_step(self, *, episode: Any, env_runner: Any, env_index: int, **_: Any) -> None:
+    def on_episode_step(
+        self, *, episode: EpisodeType, env_runner: EnvRunner, env_index: int, **_: object
+    ) -> None:
         """Makes a cut keep the last steps of each agent, and with them its network's state.
 
         RLlib counts the horizon in env steps. An agent that waits for its turn would lose its
@@ -58,11 +65,20 @@ class RunnerRepairs(RLlibCallback):
             turns.setdefault(agent, deque(maxlen=self.horizon + 1)).append(now)
             if episode.agent_episodes[agent].is_done:
                 del turns[agent]
-        self.needed[env_index] = max((now - steps[0] for steps in turns.values()), default=0)
-        env_runner.config.episode_lookback_horizon = max(self.horizon, *self.needed.values())
+        self.needed_lookback[env_index] = max(
+            (now - steps[0] for steps in turns.values()), default=0
+        )
+        env_runner.config.episode_lookback_horizon = max(
+            self.horizon, *self.needed_lookback.values()
+        )
 
     def on_sample_end(
-        self, *, env_runner: Any, metrics_logger: Any, samples: Any, **_: Any
+        self,
+        *,
+        env_runner: EnvRunner,
+        metrics_logger: MetricsLogger,
+        samples: list[EpisodeType],
+        **_: object,
     ) -> None:
         for chunk in samples:
             if isinstance(chunk, MultiAgentEpisode):

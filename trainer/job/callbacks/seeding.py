@@ -2,58 +2,67 @@
 
 import secrets
 import warnings
-from typing import Any
 
 import numpy as np
 import ray
+from ray.rllib.algorithms import Algorithm
 from ray.rllib.callbacks.callbacks import RLlibCallback
+from ray.rllib.env.env_runner import EnvRunner
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.utils.debug import update_global_seed_if_necessary
+from ray.rllib.utils.typing import EpisodeType
 
 from trainer import ray_internals, seeds
 from trainer.spec.mapping import SERIAL
 
 
 class Seeding(RLlibCallback):
-    """RLlib adds the runner's index and the environment's to the seed, so their streams overlap."""
+    """Seeds each stream by a hash. RLlib adds indices to the seed, so its streams overlap."""
 
     def __init__(self) -> None:
         self.runner_name = ""
-        self.environments = 0
+        self.times_created = 0
         """How often the runner has made its environments. It does so again after a failure."""
         self.episodes = 0
 
-    def on_algorithm_init(self, *, algorithm: Any, **_: Any) -> None:
+    def on_algorithm_init(self, *, algorithm: Algorithm, **_: object) -> None:
         seed, buffer = algorithm.config.seed, algorithm.local_replay_buffer
         if seed is not None and buffer is not None:
             buffer.rng = np.random.default_rng(seeds.derive(seed, "replay buffer"))
 
-    def on_environment_created(self, *, env_runner: Any, **_: Any) -> None:
+    def on_environment_created(self, *, env_runner: EnvRunner, **_: object) -> None:
         config = env_runner.config
         self.runner_name = self.runner_name or _name_of(env_runner)
-        self.environments += 1
+        self.times_created += 1
         if config.seed is None:
             return
-        stream = (config.seed, self.runner_name, self.environments)
+        stream = (config.seed, self.runner_name, self.times_created)
         ray_internals.seed_environments(env_runner, seeds.derive(*stream, "environments"))
         if env_runner.worker_index:  # The main process's generators also serve the learner.
             update_global_seed_if_necessary(config.framework_str, seeds.derive(*stream, "actions"))
 
-    def on_episode_created(self, *, episode: Any, **_: Any) -> None:
-        """The mapping rules draw by an episode's id, which RLlib makes at random."""
+    def on_episode_created(self, *, episode: EpisodeType, **_: object) -> None:
+        """Numbers the episode's id, since mapping rules draw by it and RLlib's is random."""
         self.episodes += 1
         if isinstance(episode, MultiAgentEpisode):
             episode.id_ = f"{self.runner_name}-{self.episodes}{SERIAL}{episode.id_}"
 
-    def on_sample_end(self, *, env_runner: Any, **_: Any) -> None:
-        """Each later sample of whole episodes would begin from the same start states."""
+    def on_sample_end(self, *, env_runner: EnvRunner, **_: object) -> None:
+        """Drops the seed, or each later sample of whole episodes would repeat the start states."""
         ray_internals.seed_environments(env_runner, None)
 
 
-def _name_of(env_runner: Any) -> str:
-    """A restarted runner has its first arguments again, and Ray does not count its restarts."""
-    name = f"{'e' if env_runner.config.in_evaluation else ''}{env_runner.worker_index}"
-    return f"{name}r{secrets.token_hex(4)}" if env_runner.worker_index and _is_restarted() else name
+def _name_of(env_runner: EnvRunner) -> str:
+    """Returns a name for the runner's streams: `e` if it evaluates, and then its index.
+
+    A restarted runner gets a random suffix, since it has its first arguments again and Ray does not
+    count its restarts.
+    """
+    prefix = "e" if env_runner.config.in_evaluation else ""
+    name = f"{prefix}{env_runner.worker_index}"
+    if env_runner.worker_index and _is_restarted():
+        name += f"r{secrets.token_hex(4)}"
+    return name
 
 
 def _is_restarted() -> bool:

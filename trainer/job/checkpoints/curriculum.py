@@ -6,9 +6,10 @@ holds what they changed: see `env_changes`.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 from ray.rllib.callbacks.callbacks import RLlibCallback
+from ray.rllib.env.env_runner import EnvRunner
 from ray.rllib.utils import force_list
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
@@ -18,13 +19,13 @@ from trainer.spec.model import Spec
 from trainer.spec.validation.sections import EVALUATION
 
 
-class _NotInPlay(AttributeError):
+class _OnlyInTraining(AttributeError):
     """A callback asked for a part of the Algorithm that only training has."""
 
 
 class _StandIn:
-    def __getattr__(self, name: str) -> Any:
-        raise _NotInPlay(name)
+    def __getattr__(self, name: str) -> NoReturn:
+        raise _OnlyInTraining(name)
 
 
 class _NoRunner(_StandIn):
@@ -32,26 +33,26 @@ class _NoRunner(_StandIn):
         return False
 
 
-class _Runners(_StandIn):
+class _RunnerGroupStandIn(_StandIn):
     """Stands in for an EnvRunnerGroup. The one runner counts as both local and remote."""
 
-    def __init__(self, runner: Any) -> None:
+    def __init__(self, runner: EnvRunner) -> None:
         self.local_env_runner = runner
 
-    def foreach_env_runner(self, func: Callable[[Any], Any], **_: Any) -> list[Any]:
+    def foreach_env_runner(self, func: Callable[[EnvRunner], object], **_: object) -> list[object]:
         return [func(self.local_env_runner)] if self.local_env_runner else []
 
 
-class _Algorithm(_StandIn):
+class _AlgorithmStandIn(_StandIn):
     """Stands in for the Algorithm, with its runner, its progress and no learner."""
 
-    def __init__(self, runner: Any, extras: saving.Extras, *, is_evaluation: bool) -> None:
+    def __init__(self, runner: EnvRunner, extras: saving.Extras, *, is_evaluation: bool) -> None:
         self.config = runner.config
         self.callbacks = [make() for make in force_list(runner.config.callbacks_class)]
         self.env_runner = _NoRunner() if is_evaluation else runner
         self.eval_env_runner = runner if is_evaluation else _NoRunner()
-        self.env_runner_group = _Runners(self.env_runner)
-        self.eval_env_runner_group = _Runners(self.eval_env_runner)
+        self.env_runner_group = _RunnerGroupStandIn(self.env_runner)
+        self.eval_env_runner_group = _RunnerGroupStandIn(self.eval_env_runner)
         self.iteration = self.training_iteration = extras.iteration
         self.metrics = MetricsLogger(root=True)
         self.metrics.set_state({"stats": extras.counters})
@@ -62,24 +63,26 @@ def env_config_at(spec: Spec, extras: saving.Extras) -> dict[str, Any]:
     return _changes(spec, extras).get("env_config", {})
 
 
-def restore(runner: Any, spec: Spec, extras: saving.Extras) -> None:
+def restore(runner: EnvRunner, spec: Spec, extras: saving.Extras) -> None:
     """Brings the runner's environment, built with `env_config_at`, to the checkpoint's stage."""
     if not spec.code.named("callbacks") or spec.is_external:
         return
-    algorithm = _Algorithm(runner, extras, is_evaluation=_has_evaluation_env(spec))
+    algorithm = _AlgorithmStandIn(runner, extras, is_evaluation=_has_evaluation_env(spec))
     saved = {
         id(callback): extras.callbacks[name]
         for name, callback in saving.callbacks_with_state(algorithm).items()
         if name in extras.callbacks
     }
-    for callback in filter(_is_the_users, algorithm.callbacks):
+    for callback in filter(_is_user_callback, algorithm.callbacks):
         if id(callback) in saved or _has_load_hook(callback):
-            _call(callback.on_algorithm_init, algorithm=algorithm, metrics_logger=algorithm.metrics)
+            _call_hook(
+                callback.on_algorithm_init, algorithm=algorithm, metrics_logger=algorithm.metrics
+            )
         if id(callback) in saved:
-            _call(callback.set_state, saved[id(callback)])
-        _call(callback.on_checkpoint_loaded, algorithm=algorithm)
+            _call_hook(callback.set_state, saved[id(callback)])
+        _call_hook(callback.on_checkpoint_loaded, algorithm=algorithm)
     for hook in force_list(runner.config.callbacks_on_checkpoint_loaded):
-        _call(hook, algorithm=algorithm)
+        _call_hook(hook, algorithm=algorithm)
     env_changes.set_attributes(runner, _changes(spec, extras).get("attributes", {}))
 
 
@@ -92,16 +95,16 @@ def _changes(spec: Spec, extras: saving.Extras) -> dict[str, Any]:
     return {} if _has_evaluation_env(spec) else extras.callbacks.get(env_changes.STATE, {})
 
 
-def _is_the_users(callback: Any) -> bool:
+def _is_user_callback(callback: RLlibCallback) -> bool:
     return not type(callback).__module__.startswith("trainer.")
 
 
-def _has_load_hook(callback: Any) -> bool:
+def _has_load_hook(callback: RLlibCallback) -> bool:
     return type(callback).on_checkpoint_loaded is not RLlibCallback.on_checkpoint_loaded
 
 
-def _call(hook: Callable[..., Any], *arguments: Any, **options: Any) -> None:
+def _call_hook(hook: Callable[..., object], *args: object, **kwargs: object) -> None:
     try:
-        hook(*arguments, **options)
-    except _NotInPlay as missing:
+        hook(*args, **kwargs)
+    except _OnlyInTraining as missing:
         print(f"A callback stopped at {missing}, which a job that only plays does not have.")

@@ -1,7 +1,6 @@
 """Lets a job with no GPU load a checkpoint that was saved on one."""
 
 from functools import cache
-from typing import Any
 
 import torch
 
@@ -14,9 +13,9 @@ def load_tensors_onto_the_cpu() -> None:
     tensors, and RLlib's unpickling takes no `map_location`.
     """
     if not torch.cuda.is_available():
-        torch.serialization.register_package(1, lambda storage: None, _as_it_is)
+        torch.serialization.register_package(1, lambda storage: None, _keep_on_cpu)
 
 
-def _as_it_is(storage: Any, location: str) -> Any:
-    """torch has read the storage into the CPU's memory, and would now move it to `location`."""
+def _keep_on_cpu(storage: torch.UntypedStorage, location: str) -> torch.UntypedStorage | None:
+    """Returns a GPU's storage where torch has read it, on the CPU. Others get None, to pass."""
     return storage if location.startswith("cuda") else None

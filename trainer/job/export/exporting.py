@@ -1,55 +1,65 @@
-"""Writes a policy's ONNX file, and holds ONNX Runtime to the actions that RLlib took."""
+"""Writes a policy's ONNX file, and checks that ONNX Runtime takes the actions that RLlib took."""
+
+from __future__ import annotations
 
 import itertools
 import time
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 import tree
+from numpy.typing import ArrayLike
 
 from trainer import ray_internals
 from trainer.envs.agents import Agent
+from trainer.envs.interfaces import Space
 from trainer.envs.tap import Turn
 from trainer.job.export.policy import Policy
 from trainer.user_code import CodeError
 
+if TYPE_CHECKING:
+    from trainer.job.actors.player import Player
+
 OBSERVATIONS, SECONDS = 500, 30
+"""The file is checked on this many observations, or on as many as this time allows."""
 TOLERANCE = 1e-4
-"""Of a continuous action, as a share of its size, or absolute below 1."""
-TIES = 0.004
+"""How far a continuous action may differ: relative to its size, or absolute if that is below 1."""
+MAX_DIFFERING_SHARE = 0.004
 """The share of actions that may differ: between two that are all but equal, rounding decides."""
 
 
-def export(player: Any, name: str, path: Path) -> dict[str, Any]:
+def export(player: Player, name: str, path: Path) -> dict[str, Any]:
     """Returns the fields of an `Exported` event. Raises CodeError for what cannot be exported."""
-    if missing := [each for each in ("onnx", "onnxscript", "onnxruntime") if not find_spec(each)]:
+    packages = ("onnx", "onnxscript", "onnxruntime")
+    if missing := [package for package in packages if not find_spec(package)]:
         raise CodeError(f"To export, the cluster's Python needs {', '.join(missing)}.")
     spec, module = player.spec, player.modules[name]
     network = type(module).__name__
     if not isinstance(module, torch.nn.Module):
         raise CodeError(f"{network} cannot be exported: it is not a torch module.")
     agents = spec.played_by(name, player.agents)
-    played = list(_played(player, agents))
+    played = list(_play_episodes(player, agents))
     policy = Policy(module, spec, ray_internals.connectors_to_module(player.runner), agents).eval()
     _write(policy, path, network)
     differences = list(_differences(policy, path, played))
-    differing = sum(not each <= TOLERANCE for each in differences)
-    if differing > TIES * len(differences):
+    tolerated = [difference for difference in differences if difference <= TOLERANCE]
+    differing = len(differences) - len(tolerated)
+    if differing > MAX_DIFFERING_SHARE * len(differences):
         raise CodeError(
             f"{network} cannot be exported faithfully: ONNX Runtime gave other actions than RLlib "
             f"on {differing:,} of {len(differences):,} observations. Does it draw at random, or "
             "keep state outside its batch?"
         )
+    preprocessing = ["AtariPreprocessing"] if spec.recipe.atari_size else []
     description = {
         "module": name,
         "agents": [agent.name for agent in agents],
         "env": spec.env,
-        "wrapped_in": ["AtariPreprocessing"] * bool(spec.recipe.atari_size)
-        + [each.name for each in spec.recipe.wrappers],
+        "wrapped_in": preprocessing + [wrapper.name for wrapper in spec.recipe.wrappers],
         "inputs": [port.to_data() for port in policy.inputs],
         "outputs": [port.to_data() for port in policy.actions],
     }
@@ -57,15 +67,17 @@ def export(player: Any, name: str, path: Path) -> dict[str, Any]:
         "description": description,
         "observations": len(differences),
         "differing": differing,
-        "largest_difference": max(each for each in differences if each <= TOLERANCE),
+        "largest_difference": max(tolerated),
     }
 
 
-def _played(player: Any, agents: list[Agent]) -> Iterator[tuple[Agent, list[Turn]]]:
+def _play_episodes(player: Player, agents: list[Agent]) -> Iterator[tuple[Agent, list[Turn]]]:
+    """Plays episodes, and yields each agent with its turns in each, until there are enough."""
     count, deadline = 0, time.monotonic() + SECONDS
     if player.spec.is_external and not player.kept:
         raise CodeError("No client had sent an observation, so there is none to check it on.")
-    for seed in range(len(player.kept)) if player.spec.is_external else itertools.count():
+    seeds = range(len(player.kept)) if player.spec.is_external else itertools.count()
+    for seed in seeds:
         player.play(seed)
         turns = player.tap.get_wrapper_attr("turns")
         for agent in agents:
@@ -100,24 +112,27 @@ def _write(policy: Policy, path: Path, network: str) -> None:
 def _differences(
     policy: Policy, path: Path, played: list[tuple[Agent, list[Turn]]]
 ) -> Iterator[float]:
-    """One for each turn. The model carries its own state through an episode, as it would in use."""
+    """Yields, for each turn, how far ONNX Runtime's action is from the one that RLlib took.
+
+    The model carries its own state through an episode, as it would in use.
+    """
     import onnxruntime
 
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     for agent, turns in played:
         state = {port.name: port.example[None] for port in policy.states}
         for turn in turns:
-            outputs = session.run(policy.output_names, policy.given(agent, turn) | state)
+            outputs = session.run(policy.output_names, policy.inputs_for(agent, turn) | state)
             state = dict(zip(state, outputs[len(policy.actions) :], strict=True))
-            parts = zip(tree.flatten(turn.action), outputs, policy.does, strict=False)
-            yield max(_difference(taken, given[0], space) for taken, given, space in parts)
+            parts = zip(tree.flatten(turn.action), outputs, policy.action_spaces, strict=False)
+            yield max(_difference(taken, exported[0], space) for taken, exported, space in parts)
 
 
-def _difference(taken: Any, given: np.ndarray, space: Any) -> float:
-    if space.dtype.kind != "f":
-        return float(not np.array_equal(taken, given))
-    wanted = np.asarray(taken, np.float64)
-    gaps = np.abs(wanted - given) / np.maximum(np.abs(wanted), 1)
+def _difference(taken: ArrayLike, exported: np.ndarray, space: Space) -> float:
+    if np.dtype(space.dtype).kind != "f":
+        return float(not np.array_equal(taken, exported))
+    expected = np.asarray(taken, np.float64)
+    gaps = np.abs(expected - exported) / np.maximum(np.abs(expected), 1)
     if space.dtype == np.float16:  # Its own steps are wider than the tolerance.
         gaps = gaps - np.finfo(np.float16).eps
     return float(np.max(gaps, initial=0))

@@ -7,111 +7,127 @@ import numpy as np
 import torch
 import tree
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
+from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.utils.filter import RunningStat
 from ray.rllib.utils.numpy import SMALL_NUMBER
 from ray.rllib.utils.spaces.space_utils import get_base_struct_from_space
+from ray.rllib.utils.typing import TensorStructType
 
 from trainer.envs import masks
 from trainer.envs.actions import float_bounds
 from trainer.envs.agents import SINGLE_AGENT, Agent
 from trainer.envs.connectors import FlattenAnySpace, MoveChannelsLast, ScaleImages, pixel_range
+from trainer.envs.interfaces import Space
 from trainer.envs.masking import ReadActionMask
 from trainer.spec.model import Spec
 from trainer.spec.observations import is_flattened
 
-Step = Callable[[Any, Any], Any]
-"""From a batch of observations, and the index of each one's agent, to the next form of it."""
+Step = Callable[[TensorStructType, torch.Tensor | None], TensorStructType]
+"""Takes a batch of observations and the index of each one's agent, and returns the batch."""
 
 
-def observation_steps(spec: Spec, connectors: Sequence[Any], agents: list[Agent]) -> Iterator[Step]:
-    """`agents` have like spaces. Frames are stacked last, and are left to the caller."""
+def observation_steps(
+    spec: Spec, connectors: Sequence[ConnectorV2], agents: list[Agent]
+) -> Iterator[Step]:
+    """Yields a step for each connector that changes observations.
+
+    `agents` have the same spaces. Frames are stacked last, which is left to the caller.
+    """
     agent, several = agents[0], agents[0].id != SINGLE_AGENT
     for connector in connectors:
-        arriving = connector.input_observation_space
+        input_space = connector.input_observation_space
         if isinstance(connector, ReadActionMask) and agent.id in connector.taken_out:
-            yield lambda seen, _: masks.less_the_mask(seen)
+            yield lambda observations, _: masks.less_the_mask(observations)
         elif type(connector).__name__ in ("FlattenObservations", FlattenAnySpace.__name__):
-            space = arriving[agent.id] if several else arriving
+            space = input_space[agent.id] if several else input_space
             if is_flattened(spec, Agent(agent.id, space, agent.action_space)):
                 yield _flattening(space)
         elif isinstance(connector, ScaleImages) and agent.id in connector.agent_ids:
-            yield _scaling(arriving[agent.id] if several else arriving)
+            yield _scaling(input_space[agent.id] if several else input_space)
         elif isinstance(connector, MoveChannelsLast) and agent.id in connector.agent_ids:
-            yield lambda seen, _: seen.permute(0, 2, 3, 1)
+            yield lambda observations, _: observations.permute(0, 2, 3, 1)
         elif isinstance(connector, MeanStdFilter):
             state = connector.get_state()
-            yield _normalising([state[each.id if several else None] for each in agents])
+            yield _normalising([state[player.id if several else None] for player in agents])
 
 
-def _flattening(space: Any) -> Step:
+def _flattening(space: Space) -> Step:
     parts = tree.flatten(get_base_struct_from_space(space))
 
-    def flat(values: Any, part: Any) -> list[Any]:
+    def flat(values: torch.Tensor, part: Space) -> list[torch.Tensor]:
         if isinstance(part, Discrete | MultiDiscrete):
             sizes = np.ravel(part.n if isinstance(part, Discrete) else part.nvec).tolist()
             columns = values.reshape(-1, len(sizes)).long()
-            ranges = map(_one_hot_order, np.ravel(part.start).tolist(), sizes)
-            return [(columns[:, i, None] == order).float() for i, order in enumerate(ranges)]
-        return [values.reshape(-1, int(np.prod(part.shape))).float()]
+            orders = map(_one_hot_order, np.ravel(part.start).tolist(), sizes)
+            return [(columns[:, i, None] == order).float() for i, order in enumerate(orders)]
+        return [values.reshape(-1, int(np.prod(part.shape or ()))).float()]
 
-    def step(seen: Any, _: Any) -> Any:
-        pairs = zip(tree.flatten(seen), parts, strict=True)
+    def step(observations: TensorStructType, _: object) -> torch.Tensor:
+        pairs = zip(tree.flatten(observations), parts, strict=True)
         return torch.cat([piece for pair in pairs for piece in flat(*pair)], dim=1)
 
     return step
 
 
-def _one_hot_order(start: int, size: int) -> Any:
+def _one_hot_order(start: int, size: int) -> torch.Tensor:
+    """Returns the value that each place of a one-hot vector stands for, as `flattened` has it."""
     return torch.tensor(sorted(range(start, start + size), key=lambda value: value % size))
 
 
 def _scaling(space: Box) -> Step:
     low, width = pixel_range(space)
-    return lambda seen, _: (seen.float() - low) / width
+    return lambda observations, _: (observations.float() - low) / width
 
 
 def _normalising(filters: list[dict[str, Any]]) -> Step:
-    """Each agent has a filter of its own."""
-    stats = [RunningStat.from_state(each["running_stats"][0]) for each in filters]
-    mean = torch.tensor(np.stack([each.mean for each in stats]), dtype=torch.float32)
-    spread = torch.tensor(np.stack([each.std + SMALL_NUMBER for each in stats]))
+    """Returns the step that applies each agent's own MeanStdFilter."""
+    stats = [RunningStat.from_state(state["running_stats"][0]) for state in filters]
+    mean = torch.tensor(np.stack([stat.mean for stat in stats]), dtype=torch.float32)
+    std = torch.tensor(np.stack([stat.std + SMALL_NUMBER for stat in stats]))
     limit = filters[0]["clip_by_value"]
 
-    def step(seen: Any, agent: Any) -> Any:
+    def step(observations: TensorStructType, agent: torch.Tensor | None) -> torch.Tensor:
         row = 0 if agent is None else agent
-        return ((seen.float() - mean[row]) / spread[row].float()).clamp(-limit, limit)
+        return ((observations.float() - mean[row]) / std[row].float()).clamp(-limit, limit)
 
     return step
 
 
-def decoded(action: Any, acted_in: Any, space: Any, *, is_normalised: bool) -> Any:
+def decoded(
+    action: torch.Tensor, module_space: Any, space: Any, *, is_normalised: bool
+) -> torch.Tensor:
     """Returns a batch of one part of an action, from a module's space into the environment's."""
     if isinstance(space, Box):
-        action = _in_box(action, acted_in, space, is_normalised=is_normalised)
+        action = _in_box(action, module_space, space, is_normalised=is_normalised)
     elif np.any(start := getattr(space, "start", 0)):
-        action = action + torch.tensor(np.reshape(start, acted_in.shape).astype(np.int64))
+        action = action + torch.tensor(np.reshape(start, module_space.shape).astype(np.int64))
     return action.reshape(-1, *space.shape).to(getattr(torch, action_dtype(space).name))
 
 
-def action_dtype(space: Any) -> np.dtype[Any]:
-    """It is the space's own, but float32 for a float64 whose bounds a float32 can hold."""
-    if space.dtype != np.float64:
-        return space.dtype
+def action_dtype(space: Space) -> np.dtype[Any]:
+    """Returns the space's dtype, but float32 for a float64 Box whose bounds that can hold."""
+    if not (isinstance(space, Box) and space.dtype == np.float64):
+        return np.dtype(space.dtype)
     with np.errstate(over="ignore"):
         fits = all((bound.astype(np.float32) == bound).all() for bound in (space.low, space.high))
     return np.dtype(np.float32 if fits else np.float64)
 
 
-def _in_box(action: Any, acted_in: Box, space: Box, *, is_normalised: bool) -> Any:
+def _in_box(
+    action: torch.Tensor, module_space: Box, space: Box, *, is_normalised: bool
+) -> torch.Tensor:
+    """Scales, rounds and clips a batch of actions into the Box, as RLlib and `decode` do."""
     is_float = space.dtype is not None and space.dtype.kind == "f"
     dtype = torch.float32 if is_float and action_dtype(space) != np.float64 else torch.float64
-    action = action.reshape(-1, acted_in.low.size).to(dtype)
+    action = action.reshape(-1, module_space.low.size).to(dtype)
 
-    def row(bound: np.ndarray) -> Any:
+    def row(bound: np.ndarray) -> torch.Tensor:
         return torch.tensor(bound.astype(np.float64).ravel(), dtype=dtype)
 
-    if is_normalised and acted_in.is_bounded():
-        action = row(acted_in.low) + (action + 1) * row(acted_in.high - acted_in.low) / 2
+    if is_normalised and module_space.is_bounded():
+        action = (
+            row(module_space.low) + (action + 1) * row(module_space.high - module_space.low) / 2
+        )
     low, high = (row(bound) for bound in float_bounds(space))
     return torch.minimum(torch.maximum(action if is_float else action.round(), low), high)
