@@ -25,7 +25,7 @@ from rlweb.web.rest import Errors, ErrorsAsJson, FiniteField, KeyPagination, Sup
 
 
 class WithReturn(serializers.ModelSerializer[Any]):
-    """`return` is a keyword, so it cannot be declared like other fields."""
+    """Adds the field `return`, which is a keyword and cannot be declared like the others."""
 
     def get_fields(self) -> dict[str, Any]:
         return super().get_fields() | {"return": FiniteField(source="total_return")}

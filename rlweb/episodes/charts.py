@@ -1,4 +1,4 @@
-"""What the explorer draws."""
+"""Computes the data of the episode explorer's charts."""
 
 import math
 from collections import Counter, defaultdict
@@ -16,22 +16,27 @@ from trainer.spec.model import Spec
 DOTS = 3000
 _EXTREMES = 20
 _COLUMNS, _ROWS = 24, 24
-_MOST_LINES, _MOST_PAIRINGS = 24, 48
+_MAX_LINES, _MAX_PAIRINGS = 24, 48
 
 
 def dots_of(search: Search, figure: str) -> dict[str, Any]:
-    """Every n-th episode that matches. `figure` is return, length, agent_return or info/NAME."""
+    """Returns a dot for every n-th matching episode, with the extremes and the dots' density.
+
+    `figure` is return, length, agent_return or info/NAME.
+    """
     ids, stride = _sample(search)
     evenly = _dots(search, figure, ids)
     extremes = []
     if stride > 1 and figure in ("return", "length"):
         pages = (search.page(sign + figure, _EXTREMES) for sign in ("", "-"))
-        extremes = _dots(search, figure, list({e.pk for page in pages for e in page} - set(ids)))
+        extremes = _dots(
+            search, figure, list({episode.pk for page in pages for episode in page} - set(ids))
+        )
     # Pooled with its opponents', a module's returns would say little: in a duel, nothing.
     spec, chosen = Spec(search.run.spec), search.query.keys() & {"agent", "module"}
     subjects = [] if chosen or figure != "agent_return" else spec.trained
     if subjects == spec.modules:
-        subjects = subjects[:1] * (len(subjects) > 1)
+        subjects = subjects[:1] if len(subjects) > 1 else []
     return {
         "dots": evenly + extremes,
         "stride": stride,
@@ -41,49 +46,49 @@ def dots_of(search: Search, figure: str) -> dict[str, Any]:
 
 
 def _sample(search: Search) -> tuple[list[int], int]:
-    """A stride is a power of two, so that dots stay where they are as the run grows."""
+    """Returns the ids of every n-th matching episode, and that stride."""
     numbers, ids = search.numbers, search.matches(by_id=False).values_list("id", flat=True)
-    stride = 1 if search.is_short else _stride(len(numbers))
+    stride = 1 if search.is_short else selectors.stride_for(len(numbers), DOTS)
     if stride == 1:
         return list(search.matches().values_list("id", flat=True)), 1
-    every = range(numbers.start - numbers.start % stride, numbers.stop, stride)
-    if len(found := list(ids.filter(number__in=every))) > DOTS / 8:
+    sampled_numbers = range(numbers.start - numbers.start % stride, numbers.stop, stride)
+    if len(found := list(ids.filter(number__in=sampled_numbers))) > DOTS / 8:
         return found, stride
-    stride = _stride(2 * (len(found) + 2) * stride)  # Few match, so it takes a look at them all.
+    # Few match, so all of them must be looked at.
+    stride = selectors.stride_for(2 * (len(found) + 2) * stride, DOTS)
     thinned = search.matches().alias(rest=F("number") % stride).filter(rest=0)
     return list(thinned.values_list("id", flat=True)[: 4 * DOTS]), stride
 
 
-def _stride(count: int) -> int:
-    return 1 << (max(count - 1, 0) // DOTS).bit_length()
-
-
 def _dots(search: Search, figure: str, ids: list[int]) -> list[Any]:
-    """Each is the episode's id, number and env steps, the figure, and what gives it its colour."""
-    where = ("episode", "episode__number", "episode__env_steps")
+    """Returns rows of an episode's id, number and env steps, the figure, and its colour key."""
+    episode_columns = ("episode", "episode__number", "episode__env_steps")
     rows: Any
     if figure == "agent_return":
         rows = AgentEpisode.objects.filter(episode__in=ids, **search.seat)
-        rows = rows.values_list(*where, "stored_return", "module")
+        rows = rows.values_list(*episode_columns, "stored_return", "module")
     elif figure.startswith(INFO):
         seat = {f"part__{name}": value for name, value in search.seat.items()}
-        named = {"name": figure.removeprefix(INFO)} | seat
-        named |= search.info if search.info.get("name") == named["name"] else {}
-        rows = InfoValue.objects.filter(episode__in=ids, **named)
-        rows = rows.values_list(*where, "value", "part__module")
+        conditions = {"name": figure.removeprefix(INFO)} | seat
+        if search.info.get("name") == conditions["name"]:
+            conditions |= search.info
+        rows = InfoValue.objects.filter(episode__in=ids, **conditions)
+        rows = rows.values_list(*episode_columns, "value", "part__module")
     else:
         column = "length" if figure == "length" else "stored_return"
         rows = Episode.objects.filter(id__in=ids)
         rows = rows.values_list("id", "number", "env_steps", column, "evaluation")
     found = [row for row in rows.order_by() if row[3] is not None and abs(row[3]) < 1e300]
-    most = 2 * DOTS  # With many agents, a sample of them that favours none.
-    if len(found) > most:
-        found = [found[i] for i in np.random.default_rng(0).choice(len(found), most, replace=False)]
+    max_dots = 2 * DOTS  # With many agents, a sample of them that favours none.
+    if len(found) > max_dots:
+        found = [
+            found[i] for i in np.random.default_rng(0).choice(len(found), max_dots, replace=False)
+        ]
     return found
 
 
 def _density(dots: list[Any]) -> dict[str, Any] | None:
-    """For each stretch of env steps, the share of its dots at each level, and their median."""
+    """Returns each column's median, and the share of its dots that lie at each level."""
     if not dots:
         return None
     x, y = np.array([dot[2:4] for dot in dots], float).T
@@ -110,31 +115,37 @@ def _edges(values: np.ndarray, bins: int) -> np.ndarray:
 
 
 def over_time(stretches: dict[int, Tally]) -> dict[str, Any]:
-    """Each line has a value for each stretch: None where that agent or module did not play."""
+    """Returns the agents' and modules' mean returns over time, and which module played whom.
+
+    Each line has a value for each stretch: None where that agent or module did not play.
+    """
     lines: defaultdict[str, defaultdict[str, list[Any]]] = defaultdict(
         lambda: defaultdict(lambda: [None] * len(stretches))
     )
     played: Counter[tuple[str, ...]] = Counter()
     whole = Tally.of(stretches.values())
-    charted = set(sorted({agent for agent, _ in whole.seats})[:_MOST_LINES])
+    charted = set(sorted({agent for agent, _ in whole.seats})[:_MAX_LINES])
     for index, tally in enumerate(stretches.values()):
         tally.group(whole.groups)
         returns = selectors.returns_in(tally)
-        for agent in (agent for agent in returns.agents if agent.agent in charted):
-            lines["agent"][agent.agent][index] = agent.mean
-        for module in returns.modules[:_MOST_LINES]:
+        for agent in returns.agents:
+            if agent.agent in charted:
+                lines["agent"][agent.agent][index] = agent.mean
+        for module in returns.modules[:_MAX_LINES]:
             lines["module_mean"][module.module][index] = module.mean_over_agents
             lines["module_sum"][module.module][index] = module.sum_over_agents
         played.update({seat: int(sums[0]) for seat, sums in tally.seats.items()})
     return {
         "x": [tally.ranges["env_steps"][1] for tally in stretches.values()],
-        "begins": min((each.ranges["env_steps"][0] - 1 for each in stretches.values()), default=0),
-        "lines": {kind: list(each.items()) for kind, each in lines.items()},
+        "begins": min(
+            (tally.ranges["env_steps"][0] - 1 for tally in stretches.values()), default=0
+        ),
+        "lines": {kind: list(by_name.items()) for kind, by_name in lines.items()},
         "pairings": [
             _pairing(agent, module, stretches)
-            for agent, module in sorted(seat for seat, _ in played.most_common(_MOST_PAIRINGS))
+            for agent, module in sorted(seat for seat, _ in played.most_common(_MAX_PAIRINGS))
         ],
-        "pairings_left_out": max(len(played) - _MOST_PAIRINGS, 0),
+        "pairings_left_out": max(len(played) - _MAX_PAIRINGS, 0),
     }
 
 

@@ -20,10 +20,11 @@ _OF_AGENT = {"agent": str, "module": str, "steps": int, "joined": int, "left": i
 
 
 def table_of(run: Run, query: Query) -> Table:
-    """The filters choose episodes. Each comes with all of its agents."""
+    """Returns the episodes that match the query, each with a row for all of its agents."""
     names = InfoValue.objects.filter(run=run).order_by("name").values_list("name", flat=True)
     columns: dict[str, type] = {"episode": int, **_OF_EPISODE, "episode_return": float}
-    columns |= {"superseded": bool} if query.get("superseded") else {}
+    if query.get("superseded"):
+        columns["superseded"] = bool
     columns |= {"agent": str, "module": str, "return": float, **_OF_AGENT}
     columns |= {INFO + name: float for name in names.distinct()[:MAX_INFO_COLUMNS]}
     pages = Search(run, query).pages(query.get("sort", "number"), _BATCH)
@@ -31,16 +32,17 @@ def table_of(run: Run, query: Query) -> Table:
 
 
 def _rows(run: Run, episodes: list[Episode]) -> list[dict[str, Any]]:
-    ids, jobs = [each.pk for each in episodes], {job.pk: job for job in run.jobs.all()}
+    ids = [episode.pk for episode in episodes]
+    jobs = {job.pk: job for job in run.jobs.all()}
     infos: defaultdict[int, dict[str, float]] = defaultdict(dict)
     for part, name, value in InfoValue.objects.filter(episode__in=ids).values_list(
         "part", "name", "value"
     ):
         infos[part][INFO + name] = value
     parts = defaultdict(list)
-    for each in AgentEpisode.objects.filter(episode__in=ids):
-        known = {name: value for name in _OF_AGENT if (value := getattr(each, name)) is not None}
-        parts[each.episode_id].append(known | {"return": each.total_return} | infos[each.pk])
+    for agent in AgentEpisode.objects.filter(episode__in=ids):
+        known = {name: value for name in _OF_AGENT if (value := getattr(agent, name)) is not None}
+        parts[agent.episode_id].append(known | {"return": agent.total_return} | infos[agent.pk])
     rows = []
     for episode in episodes:
         shared = {name: getattr(episode, name) for name in _OF_EPISODE}

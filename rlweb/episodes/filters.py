@@ -44,7 +44,7 @@ class ScopeQuery(SupersededQuery):
 
     @classmethod
     def given(cls, parameters: Mapping[str, Any]) -> dict[str, Any]:
-        """An empty one is one that is not given. Raises ValidationError."""
+        """Returns the valid filters, treating an empty one as not given. Raises ValidationError."""
         query = cls(data={name: text for name, text in parameters.items() if text.strip()})
         query.is_valid(raise_exception=True)
         return query.validated_data
@@ -75,7 +75,7 @@ class EpisodeQuery(ScopeQuery):
     info_min = Bound()
     info_max = Bound()
     sort = serializers.ChoiceField(
-        [sign + each for each in SORTS for sign in ("", "-")], required=False
+        [sign + name for name in SORTS for sign in ("", "-")], required=False
     )
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:

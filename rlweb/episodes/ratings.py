@@ -37,22 +37,35 @@ class Rating:
     """The standard error of its distance from the anchor."""
 
 
-def anchor_in(stretches: Mapping[int, Tally], constant: Sequence[str]) -> str | None:
-    """The module that is rated BASE. With none, that is the mean rating."""
-    met = {a for tally in stretches.values() for a, b in tally.games if a != b}
-    return next((module for module in constant if module in met), None)
+def anchor_in(stretches: Mapping[int, Tally], frozen: Sequence[str]) -> str | None:
+    """Returns the module that is rated BASE. If there is none, the mean rating is BASE."""
+    met = {
+        player
+        for tally in stretches.values()
+        for player, opponent in tally.games
+        if player != opponent
+    }
+    return next((module for module in frozen if module in met), None)
 
 
-def ratings_of(stretches: Mapping[int, Tally], constant: Sequence[str]) -> list[Rating]:
-    """`stretches` are by their last iterations. `constant` holds the modules that do not learn."""
+def ratings_of(stretches: Mapping[int, Tally], frozen: Sequence[str]) -> list[Rating]:
+    """Returns each module's rating in each stretch of iterations.
+
+    `stretches` are keyed by their last iterations. `frozen` holds the modules that do not learn.
+    """
     players: dict[tuple[str, int | None], int] = {}
 
     def player(module: str, iteration: int) -> int:
-        return players.setdefault((module, None if module in constant else iteration), len(players))
+        return players.setdefault((module, None if module in frozen else iteration), len(players))
 
     pairs = [
-        (player(module, at), player(opponent, at), wins + draws / 2, wins + draws + losses)
-        for at, tally in stretches.items()
+        (
+            player(module, last_iteration),
+            player(opponent, last_iteration),
+            wins + draws / 2,
+            wins + draws + losses,
+        )
+        for last_iteration, tally in stretches.items()
         for (module, opponent), (wins, draws, losses, *_) in tally.games.items()
         if module < opponent
     ]
@@ -60,13 +73,16 @@ def ratings_of(stretches: Mapping[int, Tally], constant: Sequence[str]) -> list[
         return []
     strength, covariance = _fit(np.array(pairs), len(players))
     origin = np.full(len(players), 1 / len(players))
-    if anchor := anchor_in(stretches, constant):
+    if anchor := anchor_in(stretches, frozen):
         origin = np.eye(len(players))[players[anchor, None]]
     ratings = BASE + ELO * (strength - strength @ origin)
     variance = _variance_from(origin, covariance)
     folded = [
-        [(player(a, at), player(b, at), *sums) for (a, b), sums in tally.folds.items()]
-        for at, tally in stretches.items()
+        [
+            (player(a, last_iteration), player(b, last_iteration), *sums)
+            for (a, b), sums in tally.folds.items()
+        ]
+        for last_iteration, tally in stretches.items()
         if tally.folds
     ]
     if folded:
@@ -78,10 +94,16 @@ def ratings_of(stretches: Mapping[int, Tally], constant: Sequence[str]) -> list[
         variance = seen + doubt * np.maximum(largest - seen, 0)
     errors = ELO * np.sqrt(variance)
     return [
-        Rating(module, at, int(tally.ranges["env_steps"][1]), ratings[i].item(), errors[i].item())
-        for at, tally in stretches.items()
+        Rating(
+            module,
+            last_iteration,
+            int(tally.ranges["env_steps"][1]),
+            ratings[i].item(),
+            errors[i].item(),
+        )
+        for last_iteration, tally in stretches.items()
         for module in _rivals_in(tally)
-        for i in [player(module, at)]
+        for i in [player(module, last_iteration)]
     ]
 
 

@@ -46,31 +46,36 @@ class Search:
         self.seat = _chosen(query, "agent", "module")
         self.seat |= _between(query, "agent_return", "stored_return")
         self.game = _chosen(query, "opponent")
-        self.game |= {"outcome": OUTCOMES[query["outcome"]]} if "outcome" in query else {}
-        self.game |= _chosen(query, "module") if self.game else {}
+        if "outcome" in query:
+            self.game["outcome"] = OUTCOMES[query["outcome"]]
+        if self.game:
+            self.game |= _chosen(query, "module")
         self.info = {"name": query["info"]} if "info" in query else {}
         self.info |= _between(query, "info", "value")
         last = run.episode_count
         if query.get("superseded"):
             last = run.episodes.aggregate(last=Max("number", default=0))["last"]
         self.numbers = range(1, last + 1)
-        """No match lies outside them."""
+        """The episode numbers outside which there is no match."""
         self._ids: tuple[float, float] | None = None
-        self._few = self._look_up()
-        if self._few is None and query.keys() - {"sort", "superseded", "truncated"}:
+        self._candidate_ids = self._few_candidates()
+        if self._candidate_ids is None and query.keys() - {"sort", "superseded", "truncated"}:
             self._narrow()
 
-    def _look_up(self) -> list[int] | None:
-        """The ids that pass one of the filters, if they are few."""
+    def _few_candidates(self) -> list[int] | None:
+        """Returns the ids that pass one of the filters if they are few, and otherwise None."""
         query = self.query
         module = {} if self.game else _chosen(query, "module")
         own = [_between(query, name, _COLUMNS[name]) for name in ("return", "length")]
         own += [{f"{flag}__in": [query[flag]]} for flag in _FLAGS if flag in query]
-        indexed: list[tuple[Any, dict[str, Any]]] = [(Episode, each) for each in own]
+        indexed: list[tuple[Any, dict[str, Any]]] = [(Episode, conditions) for conditions in own]
         indexed += [(AgentEpisode, _chosen(query, "agent")), (AgentEpisode, module)]
-        indexed += [(InfoValue, self.info)]
-        indexed += [(Game, self.game)] * ({"module", "opponent"} <= self.game.keys())
-        for model, conditions in (each for each in indexed if each[1]):
+        indexed.append((InfoValue, self.info))
+        if {"module", "opponent"} <= self.game.keys():
+            indexed.append((Game, self.game))
+        for model, conditions in indexed:
+            if not conditions:
+                continue
             rows = model.objects.filter(run=self.run, **conditions).order_by()
             if rows[: FEW + 1].count() <= FEW:
                 return list(rows.values_list("id" if model is Episode else "episode", flat=True))
@@ -80,18 +85,17 @@ class Search:
         scope = scope_of(self.run, self.query)
         first, last = (self._edge(scope, end) for end in (0, -1))
         if first is None or last is None:
-            self._few = []
+            self._candidate_ids = []
         elif not scope.superseded:  # Else ids do not rise with iterations.
             (low, _), (_, high) = first.ranges["id"], last.ranges["id"]
             self._ids = (low, high)
             self.numbers = range(int(first.ranges["number"][0]), int(last.ranges["number"][1]) + 1)
 
     def _edge(self, scope: Scope, end: int) -> Tally | None:
-        """The first or last short stretch that may hold a match."""
+        """Returns the first (`end` 0) or last (`end` -1) short stretch that may hold a match."""
         span = scope.span_for(_STRETCHES)
-        found = [
-            each for each in scope.in_stretches(_STRETCHES).items() if self._may_be_in(each[1])
-        ]
+        stretches = scope.in_stretches(_STRETCHES)
+        found = [(start, tally) for start, tally in stretches.items() if self._may_be_in(tally)]
         if not found:
             return None
         start, tally = found[end]
@@ -123,12 +127,19 @@ class Search:
 
     @property
     def is_short(self) -> bool:
-        return self._few is not None
+        return self._candidate_ids is not None
 
     def matches(self, *, by_id: bool = True) -> QuerySet[Episode]:
-        """With `by_id`, the database may seek by a range of ids, and by no other filter."""
+        """Returns the matching episodes.
+
+        With `by_id`, the database may seek by a range of ids, and by no other filter.
+        """
         query, found = self.query, Episode.objects.all()
-        found = found.filter(run=self.run) if self._few is None else found.filter(id__in=self._few)
+        found = (
+            found.filter(run=self.run)
+            if self._candidate_ids is None
+            else found.filter(id__in=self._candidate_ids)
+        )
         # An expression is in no index, which keeps the database to the one that was meant.
         if self._ids:
             found = found.alias(at=F("id") if by_id else F("id") + 0).filter(at__range=self._ids)
@@ -145,16 +156,22 @@ class Search:
             (Game, self.game),
             (InfoValue, self.info | of_agent) if self.info else (AgentEpisode, self.seat),
         ]
-        for model, conditions in (each for each in related if each[1]):
-            found = found.filter(Exists(model.objects.filter(episode=OuterRef("pk"), **conditions)))
+        for model, conditions in related:
+            if conditions:
+                rows = model.objects.filter(episode=OuterRef("pk"), **conditions)
+                found = found.filter(Exists(rows))
         for job in () if query.get("superseded") else self.run.training_jobs:
             if job.superseded_after is not None:
                 found = found.exclude(job=job.pk, iteration__gt=job.superseded_after)
         return found
 
     def page(self, sort: str, size: int, after: Episode | None = None) -> list[Episode]:
-        """A return of NaN sorts last, in either direction."""
-        column, sign = SORTS[sort.lstrip("-")], "-" * sort.startswith("-")
+        """Returns up to `size` matches that follow `after` in this order.
+
+        A return of NaN sorts last, in either direction.
+        """
+        column = SORTS[sort.lstrip("-")]
+        sign = "-" if sort.startswith("-") else ""
         past = "lt" if sign else "gt"
         later = Q(**{f"id__{past}": after.pk}) if after else Q()
         if column == "id":

@@ -31,12 +31,17 @@ class Sample:
     stride: int
 
 
-def sample_of(run: Run) -> Sample:
-    """Every n-th episode, and those with the highest and lowest returns. It reads no others.
+def stride_for(episodes: int, max_dots: int) -> int:
+    """Returns the least n for which every n-th episode makes at most `max_dots` dots.
 
-    The stride is a power of two, so that dots stay where they are as the run grows.
+    It is a power of two, so that dots stay where they are as the run grows.
     """
-    stride = 1 << (max(run.episode_count - 1, 0) // MAX_DOTS).bit_length()
+    return 1 << (max(episodes - 1, 0) // max_dots).bit_length()
+
+
+def sample_of(run: Run) -> Sample:
+    """Returns every n-th episode, and those with the extreme returns, reading no others."""
+    stride = stride_for(run.episode_count, MAX_DOTS)
     rows = episodes_of(run).values_list(
         "number", "env_steps", "stored_return", "length", "evaluation"
     )
@@ -80,7 +85,7 @@ class Pairing:
 
 @dataclass(frozen=True)
 class Returns:
-    """Of those that are finite."""
+    """Mean returns by agent, by module and by pairing. Only finite returns count."""
 
     agents: list[AgentReturn]
     modules: list[ModuleReturn]
@@ -94,34 +99,37 @@ def returns_in(tally: Tally) -> Returns:
     for (agent, module), sums in sorted(tally.seats.items()):
         by_agent[agent].append(sums)
         by_module[module].append(sums)
-    return Returns(
-        [AgentReturn(a, int(sum(s[0] for s in sums)), _mean(sums)) for a, sums in by_agent.items()],
-        [
-            ModuleReturn(module, int(sums[0]), _mean(by_module[module]), _mean([sums]))
-            for (module,), sums in sorted(tally.modules.items())
-        ],
-        [
-            Pairing(agent, module, int(sums[0]), int(sums[1]), _mean([sums]))
-            for (agent, module), sums in sorted(tally.seats.items())
-        ],
-        sorted(tally.groups),
-    )
+    agents = [
+        AgentReturn(agent, int(sum(row[0] for row in rows)), _mean(rows))
+        for agent, rows in by_agent.items()
+    ]
+    modules = [
+        ModuleReturn(module, int(sums[0]), _mean(by_module[module]), _mean([sums]))
+        for (module,), sums in sorted(tally.modules.items())
+    ]
+    pairings = [
+        Pairing(agent, module, int(sums[0]), int(sums[1]), _mean([sums]))
+        for (agent, module), sums in sorted(tally.seats.items())
+    ]
+    return Returns(agents, modules, pairings, sorted(tally.groups))
 
 
 def _mean(sums: list[list[float]]) -> float | None:
-    """Each ends with how many returns it has, and their sum."""
-    count = sum(each[-2] for each in sums)
-    return sum(each[-1] for each in sums) / count if count else None
+    """Returns the mean return of a tally's rows, each ending with a count and a sum."""
+    count = sum(row[-2] for row in sums)
+    return sum(row[-1] for row in sums) / count if count else None
 
 
 def ratings_in(scope: Scope) -> tuple[list[Rating], str | None]:
-    """With the module that anchors them."""
+    """Returns the modules' ratings over time, and the module that anchors them."""
     spec = Spec(scope.run.spec)
-    constant = [each for each in spec.modules if each not in spec.trained]
-    most = max(4, min(STRETCHES, MOST_PLAYERS // max(len(scope.run.modules) - len(constant), 1)))
-    span, last = scope.span_for(most), min(scope.last, scope.run.iteration)
+    frozen = [module for module in spec.modules if module not in spec.trained]
+    max_stretches = max(
+        4, min(STRETCHES, MOST_PLAYERS // max(len(scope.run.modules) - len(frozen), 1))
+    )
+    span, last = scope.span_for(max_stretches), min(scope.last, scope.run.iteration)
     stretches = {
         max(min(start + span - 1, last), start): tally
-        for start, tally in scope.in_stretches(most).items()
+        for start, tally in scope.in_stretches(max_stretches).items()
     }
-    return ratings_of(stretches, constant), anchor_in(stretches, constant)
+    return ratings_of(stretches, frozen), anchor_in(stretches, frozen)

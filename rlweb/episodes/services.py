@@ -15,7 +15,7 @@ FIGURES = ("id", "number", "env_steps", "length")
 
 
 def record(run: Run, job: Job, events: Sequence[Episodes]) -> None:
-    records = [(event.iteration, each) for event in events for each in event.episodes]
+    records = [(event.iteration, summary) for event in events for summary in event.episodes]
     if not records:
         return
     episodes = Episode.objects.bulk_create(
@@ -24,15 +24,17 @@ def record(run: Run, job: Job, events: Sequence[Episodes]) -> None:
             job_id=job.pk,
             number=number,
             iteration=iteration,
-            env_steps=each.env_steps,
-            length=each.length,
-            stored_return=storable(each.total_return),
-            evaluation=each.evaluation,
-            truncated=each.truncated,
+            env_steps=summary.env_steps,
+            length=summary.length,
+            stored_return=storable(summary.total_return),
+            evaluation=summary.evaluation,
+            truncated=summary.truncated,
         )
-        for number, (iteration, each) in enumerate(records, start=run.episode_count + 1)
+        for number, (iteration, summary) in enumerate(records, start=run.episode_count + 1)
     )
-    played = [(episode, each.agents) for episode, (_, each) in zip(episodes, records, strict=True)]
+    played = [
+        (episode, summary.agents) for episode, (_, summary) in zip(episodes, records, strict=True)
+    ]
     reported = [(episode.pk, part) for episode, parts in played for part in parts]
     stored = AgentEpisode.objects.bulk_create(
         AgentEpisode(
@@ -63,7 +65,10 @@ def judge_and_total(
     played: Iterable[tuple[Any, Sequence[Any]]],
     models: tuple[Any, Any] = (Game, Total),
 ) -> None:
-    """Stored episodes of one job, each with its agents. `models` is for a migration."""
+    """Stores the games in a job's stored episodes, and adds the episodes to its totals.
+
+    `played` has each episode with its agents. `models` is for a migration.
+    """
     game_model, total_model = models
     tallies: defaultdict[tuple[int, bool], Tally] = defaultdict(Tally)
     rows = []

@@ -25,7 +25,7 @@ _SUMS = ("seats", "modules", "games", "folds")
 class Tally:
     episodes: int = 0
     seats: dict[tuple[str, ...], list[float]] = field(default_factory=dict)
-    """By agent and module: episodes, steps, finite returns, and the sum of those."""
+    """By agent and the module that played it: episodes, steps, finite returns, and their sum."""
     modules: dict[tuple[str, ...], list[float]] = field(default_factory=dict)
     """By module: episodes, those in which its agents' returns are finite, and the sum of those."""
     games: dict[tuple[str, ...], list[float]] = field(default_factory=dict)
@@ -57,12 +57,12 @@ class Tally:
         sums: defaultdict[str, float] = defaultdict(float)
         for part in parts:
             seat = (self.name_of(part.agent), part.module)
-            _add(self.seats, seat, (1, part.steps, *_paid(part.total_return)))
+            _add(self.seats, seat, (1, part.steps, *_count_and_sum(part.total_return)))
             sums[part.module] += part.total_return
             for name, value in part.info.items():
                 self._widen(INFO + name, value, value)
-        for module, paid in sums.items():
-            _add(self.modules, (module,), (1, *_paid(paid)))
+        for module, module_return in sums.items():
+            _add(self.modules, (module,), (1, *_count_and_sum(module_return)))
         outcomes = defaultdict(list)
         for module, opponent, outcome in games:
             outcomes[module, opponent].append(outcome)
@@ -99,8 +99,8 @@ class Tally:
     @classmethod
     def of(cls, tallies: Iterable["Tally"]) -> "Tally":
         whole = cls()
-        for each in tallies:
-            whole.merge(each)
+        for tally in tallies:
+            whole.merge(tally)
         return whole
 
     def name_of(self, agent: str) -> str:
@@ -157,7 +157,8 @@ class Tally:
             self.ranges[name] = [low, high]
 
 
-def _paid(value: float) -> tuple[int, float]:
+def _count_and_sum(value: float) -> tuple[int, float]:
+    """Returns what a return adds to a count and a sum: nothing, if it is too large or NaN."""
     return (1, value) if abs(value) < _SUMMABLE else (0, 0)
 
 

@@ -21,7 +21,10 @@ _ENDLESS = 2**62
 
 
 def add(job_id: int, tallies: Mapping[tuple[int, bool], Tally], model: Any = Total) -> None:
-    """`tallies` are by iteration and whether of evaluation. `model` is for a migration."""
+    """Adds tallies to a job's stored totals.
+
+    They are keyed by iteration and by whether they are of evaluation. `model` is for a migration.
+    """
     sums: defaultdict[tuple[int, int, bool], Tally] = defaultdict(Tally)
     for (iteration, evaluation), tally in tallies.items():
         for span in SPANS:
@@ -33,8 +36,14 @@ def add(job_id: int, tallies: Mapping[tuple[int, bool], Tally], model: Any = Tot
             sums[key] = Tally.from_data(total.tally).merge(sums[key])
     model.objects.bulk_create(
         (
-            model(job_id=job_id, span=span, start=start, evaluation=mode, tally=tally.to_data())
-            for (span, start, mode), tally in sums.items()
+            model(
+                job_id=job_id,
+                span=span,
+                start=start,
+                evaluation=is_evaluation,
+                tally=tally.to_data(),
+            )
+            for (span, start, is_evaluation), tally in sums.items()
         ),
         update_conflicts=True,
         unique_fields=["job", "span", "start", "evaluation"],
@@ -56,7 +65,10 @@ class Scope:
         return Tally.of(tally for _, tally in self._read(SPANS[-1]))
 
     def in_stretches(self, most: int) -> dict[int, Tally]:
-        """By their first iterations, in order. Those with no episode are left out."""
+        """Returns a tally for each of about `most` stretches of iterations, keyed by their first.
+
+        They are in order, and those with no episode are left out.
+        """
         span = self.span_for(most)
         found: defaultdict[int, Tally] = defaultdict(Tally)
         for start, tally in self._read(span):
@@ -64,6 +76,7 @@ class Scope:
         return dict(sorted(found.items()))
 
     def span_for(self, most: int) -> int:
+        """Returns the narrowest span of which `most` cover the scope."""
         begun = self.run.forked_from.iteration if self.run.forked_from else 0
         length = min(self.last, self.run.iteration) - max(self.first, begun)
         return next((span for span in SPANS if length < span * most), SPANS[-1])
@@ -84,7 +97,7 @@ class Scope:
 
 
 def cover(start: int, stop: int, span: int) -> Iterator[tuple[int, int, int]]:
-    """The range as stretches of whole spans, the widest that fit."""
+    """Splits a range of iterations into the widest whole spans, as (span, start, stop)."""
     begin, end = -(-start // span) * span, stop - stop % span
     if begin < end:
         yield span, begin, end

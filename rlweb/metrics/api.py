@@ -102,10 +102,11 @@ class SeriesView(APIView):
         if missing := [pk for pk in query["run"] if pk not in runs]:
             raise exceptions.ValidationError({"run": [f"There is no run {pk}." for pk in missing]})
         asked = [runs[pk] for pk in query["run"]]
-        whole = zip(
-            asked, selectors.series_of_each(asked, query["metric"], query["x"]), strict=True
-        )
-        return Response({"series": [each for pair in whole for each in _thinned(*pair, query)]})
+        all_series = selectors.series_of_each(asked, query["metric"], query["x"])
+        thinned: list[dict[str, Any]] = []
+        for run, whole in zip(asked, all_series, strict=True):
+            thinned.extend(_thinned(run, whole, query))
+        return Response({"series": thinned})
 
 
 def _thinned(run: Run, whole: selectors.Series, query: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -124,7 +125,9 @@ def _thinned(run: Run, whole: selectors.Series, query: dict[str, Any]) -> Iterat
     for name, points in whole.items():
         series = {"run": run.pk, "metric": name, **line(*points)}
         if query["superseded"]:
-            series["superseded"] = [line(*each[name]) for each in branches if len(each[name][0])]
+            series["superseded"] = [
+                line(*branch[name]) for branch in branches if len(branch[name][0])
+            ]
         yield series
 
 

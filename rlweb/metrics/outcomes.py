@@ -105,7 +105,10 @@ class Curve:
         return float(self.x[-1]) if len(self.x) else -math.inf
 
     def value_at(self, step: float) -> float:
-        """Outside the curve, this is its first or its last value."""
+        """Returns the value at a step, interpolated.
+
+        Outside the curve, this is its first or its last value.
+        """
         return float(np.interp(step, self.x, self.y))
 
     def steps_to(self, goal: Goal | None) -> float | None:
@@ -121,9 +124,12 @@ def curves_of(
     runs: Sequence[Run], metric: str, axis: str, seeds: Sequence[str] | None = None
 ) -> list[Curve]:
     """Returns a curve for each run, in order. By default a run's seed is the one it was given."""
-    goals, cut_short, curves = goals_by_run(runs), _cut_short(runs), []
+    goals = goals_by_run(runs)
+    cut_short = _cut_short(runs)
+    curves = []
     begun = [run for run in runs if run.iteration]  # A sweep may have a thousand queued.
-    read, nothing = series_of_each(begun, [metric, "iteration"], axis), (np.empty(0),) * 2
+    read = series_of_each(begun, [metric, "iteration"], axis)
+    nothing = (np.empty(0), np.empty(0))
     for run, seed in zip(runs, seeds or [str(run.seed) for run in runs], strict=True):
         series = next(read) if run.iteration else {metric: nothing, "iteration": nothing}
         (x, y), (steps, iterations) = series[metric], series["iteration"]
@@ -154,11 +160,11 @@ def _cut_short(runs: Sequence[Run]) -> set[int]:
     for run in runs:
         if run.origin == Run.Origin.IMPORTED:
             by_env[run.env].append(run)
-    found: set[int] = set()
+    ids: set[int] = set()
     for imported in by_env.values():
         usual = np.median([run.env_steps for run in imported])
-        found.update(run.pk for run in imported if run.env_steps < 0.9 * usual)
-    return found
+        ids.update(run.pk for run in imported if run.env_steps < 0.9 * usual)
+    return ids
 
 
 def _has_diverged(is_finite: np.ndarray, is_finished: bool) -> bool:
@@ -185,9 +191,10 @@ def common_step(curves: Iterable[Curve], enough: float) -> float:
 
     A run that failed does not drag it down, nor does an unfinished one that is short of `enough`.
     """
-    sound = (curve for curve in curves if len(curve.x) and not curve.has_failed)
+    not_failed = (curve for curve in curves if len(curve.x) and not curve.has_failed)
     return min(
-        (curve.end for curve in sound if curve.is_finished or curve.end >= enough), default=math.inf
+        (curve.end for curve in not_failed if curve.is_finished or curve.end >= enough),
+        default=math.inf,
     )
 
 
@@ -221,6 +228,6 @@ def ranks_of(outcomes: Sequence[Outcome], *, lower_is_better: bool) -> np.ndarra
 
     keys = [key(outcome) for outcome in outcomes]
     places = defaultdict(list)
-    for place, found in enumerate(sorted(keys), start=1):
-        places[found].append(place)
-    return np.array([(places[found][0] + places[found][-1]) / 2 for found in keys])
+    for place, sort_key in enumerate(sorted(keys), start=1):
+        places[sort_key].append(place)
+    return np.array([(places[sort_key][0] + places[sort_key][-1]) / 2 for sort_key in keys])

@@ -43,7 +43,9 @@ def panels_of(run: Run, names: Collection[str]) -> list[Panel]:
     if not run.has_episodes:
         window = "episodes that RLlib averaged"
     if not run.is_launched:
-        modules = sorted(n.partition("/")[2] for n in names if n.startswith("module_return_mean/"))
+        modules = sorted(
+            name.partition("/")[2] for name in names if name.startswith("module_return_mean/")
+        )
     panels = [
         Panel("Return", f"{summed}Line: mean of the {window}.", returns, dots="return"),
         Panel(
@@ -58,20 +60,23 @@ def panels_of(run: Run, names: Collection[str]) -> list[Panel]:
             [Line(f"module_return_mean/{module}", module, module) for module in modules],
         ),
     ]
-    if play := spec.self_play:
-        rivals = (play.against, *play.snapshots)
-        passing = f"{play.module}'s, since the last snapshot. One is made above {play.threshold:g}."
+    if self_play := spec.self_play:
+        rivals = (self_play.against, *self_play.snapshots)
+        pool_note = (
+            f"{self_play.module}'s, since the last snapshot. "
+            f"One is made above {self_play.threshold:g}."
+        )
         panels[:0] = [
             Panel(
                 "Win rate against the pool",
-                passing,
+                pool_note,
                 [Line("self_play/win_rate", "")],
                 is_large=True,
             ),
             Panel(
                 "Win rate against each",
-                f"Over the last {play.games:,} episodes with that opponent.",
-                [Line(f"self_play/win_rate_against/{each}", each, each) for each in rivals],
+                f"Over the last {self_play.games:,} episodes with that opponent.",
+                [Line(f"self_play/win_rate_against/{rival}", rival, rival) for rival in rivals],
                 is_large=True,
             ),
         ]
@@ -92,7 +97,7 @@ def panels_of(run: Run, names: Collection[str]) -> list[Panel]:
         panels.append(Panel(loss, "", losses[loss]))
     panels.append(Panel("Throughput", "Env steps per second.", [Line("env_steps_per_second", "")]))
     if not run.has_episodes:
-        panels = [replace(each, dots="", is_large=bool(each.dots)) for each in panels]
+        panels = [replace(panel, dots="", is_large=bool(panel.dots)) for panel in panels]
     return _logged(panels, names)
 
 

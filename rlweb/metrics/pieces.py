@@ -14,7 +14,7 @@ from trainer.report.events import Iteration
 
 @dataclass(frozen=True)
 class Piece:
-    """Consecutive iterations. Each metric that has points in them has positions and values."""
+    """The points of consecutive iterations. `columns` has each metric's positions and values."""
 
     axes: np.ndarray
     columns: dict[int, tuple[np.ndarray, np.ndarray]]
@@ -25,30 +25,36 @@ class Piece:
         return int(self.axes["iteration"][-1])
 
     def split(self, iteration: int) -> tuple["Piece", "Piece"]:
-        """Up to that iteration, and past it."""
+        """Returns the points up to that iteration, and those past it."""
         kept = int(np.searchsorted(self.axes["iteration"], iteration, side="right"))
         before, after = {}, {}
-        for key, (at, y) in self.columns.items():
-            cut = np.searchsorted(at, kept)
-            before[key], after[key] = (at[:cut], y[:cut]), (at[cut:].astype(int) - kept, y[cut:])
+        for metric_id, (positions, values) in self.columns.items():
+            cut = np.searchsorted(positions, kept)
+            before[metric_id], after[metric_id] = (
+                (positions[:cut], values[:cut]),
+                (positions[cut:].astype(int) - kept, values[cut:]),
+            )
         return Piece(self.axes[:kept], before), Piece(self.axes[kept:], after)
 
 
 def joined(pieces: Sequence[Piece]) -> Piece:
     parts, offset = defaultdict(list), 0
     for piece in pieces:
-        for key, (at, y) in piece.columns.items():
-            parts[key].append((at.astype(int) + offset, y))
+        for metric_id, (positions, values) in piece.columns.items():
+            parts[metric_id].append((positions.astype(int) + offset, values))
         offset += len(piece.axes)
     columns = {
-        key: (np.concatenate([at for at, _ in each]), np.concatenate([y for _, y in each]))
-        for key, each in parts.items()
+        metric_id: (
+            np.concatenate([positions for positions, _ in arrays]),
+            np.concatenate([values for _, values in arrays]),
+        )
+        for metric_id, arrays in parts.items()
     }
     return Piece(np.concatenate([piece.axes for piece in pieces]), columns)
 
 
 def from_rows(rows: Sequence[Row], metric_ids: Collection[int] | None = None) -> Piece:
-    """With every metric in the rows, unless some are asked for."""
+    """Returns the rows' points: of every metric, unless some are asked for."""
     return _by_metric(
         rows,
         [len(row.metric_ids) // IDS.itemsize for row in rows],
@@ -59,7 +65,7 @@ def from_rows(rows: Sequence[Row], metric_ids: Collection[int] | None = None) ->
 
 
 def from_events(iterations: Sequence[Iteration], ids: Mapping[str, int]) -> Piece:
-    logged = [each.metrics for each in iterations]
+    logged = [event.metrics for event in iterations]
     return _by_metric(
         iterations,
         list(map(len, logged)),
@@ -89,7 +95,10 @@ def _by_metric(
 def from_blocks(
     blocks: QuerySet[Block], metric_ids: Collection[int] | None = None
 ) -> list[tuple[int, Piece]]:
-    """Each with its job's id. Read again if one is replaced meanwhile, and its chunks with it."""
+    """Returns each block's job id and points.
+
+    If a block is replaced meanwhile, its chunks go with it, so all are read again.
+    """
     while True:
         found = {
             pk: (job, Piece(np.frombuffer(axes, AXES), {}))

@@ -32,18 +32,21 @@ class Pipeline:
 
 
 def pipeline_of(run: Run) -> Pipeline | None:
-    names = [*(f"steps_{each}" for each in _TOTALS), *_MEANS, "capacity"]
+    names = [*(f"steps_{name}" for name in _TOTALS), *_MEANS, "capacity"]
     found = series_of(run, [f"pipeline/{name}" for name in names], "iteration")
     series = {name: found[f"pipeline/{name}"] for name in names}
     iterations, capacities = series["capacity"]
     if not len(iterations):
         return None
     since = iterations[-LATEST:][0]
-    means = {name: _mean(y[x >= since]) for name in _MEANS for x, y in [series[name]]}
+    means = {}
+    for name in _MEANS:
+        x, y = series[name]
+        means[name] = _mean(y[x >= since])
     totals = {name: np.append(0, series[f"steps_{name}"][1]) for name in _TOTALS}
-    lately = {name: each[-1] - each[-LATEST - 1 :][0] for name, each in totals.items()}
+    lately = {name: total[-1] - total[-LATEST - 1 :][0] for name, total in totals.items()}
     lost = min(float(lately["discarded"] + lately["dropped"]) / max(lately["sampled"], 1), 1)
-    steps = {name: int(each[-1]) for name, each in totals.items()}
+    steps = {name: int(total[-1]) for name, total in totals.items()}
     steps["on_the_way"] = max(steps["sampled"] - steps["discarded"] - steps["queued"], 0)
     side, verdict = "", "No batch has reached the learner yet."
     if steps["trained"]:
@@ -59,29 +62,32 @@ def _mean(values: np.ndarray) -> float | None:
 
 
 def _verdict(spec: Spec, lost: float, idle: float) -> tuple[str, str]:
-    loses, waits = (
-        f"{lost:.0%} of the sampled steps are dropped",
-        f"waits for data {idle:.0%} of the time",
-    )
+    loses = f"{lost:.0%} of the sampled steps are dropped"
+    waits = f"waits for data {idle:.0%} of the time"
     if idle >= _IDLE and lost >= _LOST:
         return (
             "neither",
             f"Data comes in bursts: {loses}, yet the learner {waits}, so make the queue longer.",
         )
     if idle >= _IDLE:
-        more = "add env runners or raise num_envs_per_env_runner"
-        more = "run more clients, or batch their calls" if spec.is_external else more
+        if spec.is_external:
+            more = "run more clients, or batch their calls"
+        else:
+            more = "add env runners or raise num_envs_per_env_runner"
         return "sampling", f"Sampling is the bottleneck: the learner {waits}, so {more}."
     if lost >= _LOST or idle < _BUSY:
         evidence = loses if lost >= _LOST else "it is hardly ever idle"
-        return "learner", f"The learner is the bottleneck: {evidence}, so {_to_relieve(spec)}."
+        return (
+            "learner",
+            f"The learner is the bottleneck: {evidence}, so {_advice_for_a_slow_learner(spec)}.",
+        )
     return (
         "neither",
         f"The two sides are in balance: next to nothing is dropped, and the learner {waits}.",
     )
 
 
-def _to_relieve(spec: Spec) -> str:
+def _advice_for_a_slow_learner(spec: Spec) -> str:
     if spec.effective("training.replay_buffer_config.type"):
         return "raise rollout_fragment_length, to make fewer updates for each step"
     quicker = (

@@ -25,14 +25,19 @@ def names_of(run: Run) -> dict[int, str]:
 
 
 def pieces_of(run: Run, *, superseded: bool = False) -> Iterator[Piece]:
-    """Every metric, a block at a time. What is superseded comes only if asked for."""
+    """Yields the points of every metric, a block at a time.
+
+    Superseded points come only if they are asked for.
+    """
     for job in run.training_jobs:
         for piece in _streamed(job):
             if job.superseded_after is None:
                 yield piece
                 continue
             before, after = piece.split(job.superseded_after)
-            yield from [before, replace(after, is_superseded=True)][: 1 + superseded]
+            yield before
+            if superseded:
+                yield replace(after, is_superseded=True)
 
 
 def _streamed(job: Job) -> Iterator[Piece]:
@@ -63,17 +68,20 @@ def _pieces_by_job(
 
 
 def series_of(run: Run, names: Collection[str], axis: str) -> Series:
-    """Every point of each metric, as x and y. Empty for a metric that the run lacks."""
+    """Returns every point of each metric, as x and y. A metric that the run lacks is empty."""
     return next(series_of_each([run], names, axis))
 
 
 def series_of_each(runs: Iterable[Run], names: Collection[str], axis: str) -> Iterator[Series]:
-    """Short runs are read together, in a few queries, and long ones alone."""
-    for some in _in_groups(runs, len(names)):
-        ids = _ids_by_run(some, names)
-        jobs = [job for run in some for job in run.training_jobs]
-        found = _pieces_by_job(jobs, [pk for each in ids.values() for pk in each])
-        for run in some:
+    """Yields each run's series.
+
+    Short runs are read together, in a few queries, and long ones alone.
+    """
+    for batch in _in_batches(runs, len(names)):
+        ids = _ids_by_run(batch, names)
+        jobs = [job for run in batch for job in run.training_jobs]
+        found = _pieces_by_job(jobs, [pk for run_ids in ids.values() for pk in run_ids])
+        for run in batch:
             pieces = (
                 piece if job.superseded_after is None else piece.split(job.superseded_after)[0]
                 for job in run.training_jobs
@@ -82,20 +90,20 @@ def series_of_each(runs: Iterable[Run], names: Collection[str], axis: str) -> It
             yield _as_series(pieces, ids[run.pk], names, axis)
 
 
-def _in_groups(runs: Iterable[Run], metrics: int) -> Iterator[list[Run]]:
-    some: list[Run] = []
+def _in_batches(runs: Iterable[Run], metrics: int) -> Iterator[list[Run]]:
+    batch: list[Run] = []
     for run in runs:
-        some.append(run)
-        points = metrics * sum(each.iteration for each in some)
-        if points >= _POINTS_AT_ONCE or len(some) == _RUNS_AT_ONCE:
-            yield some
-            some = []
-    if some:
-        yield some
+        batch.append(run)
+        points = metrics * sum(member.iteration for member in batch)
+        if points >= _POINTS_AT_ONCE or len(batch) == _RUNS_AT_ONCE:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
 
 
 def superseded_series_of(run: Run, names: Collection[str], axis: str) -> Iterator[Series]:
-    """Of each job that went on past the checkpoint that the run then went back to."""
+    """Yields what each job logged past the checkpoint that the run then went back to."""
     for job in run.training_jobs:
         if (after := job.superseded_after) is not None:
             ids = _ids_by_run([run], names)[run.pk]
@@ -104,11 +112,15 @@ def superseded_series_of(run: Run, names: Collection[str], axis: str) -> Iterato
 
 
 def excerpt_of(job: Job, names: Collection[str]) -> Series:
-    """By iteration: the latest points, and stretches from all through the job. It reads little."""
+    """Returns a job's latest points, and samples from all through it, reading few blocks."""
     assert job.run
     ids = _ids_by_run([job.run], names)[job.run.pk]
-    every = list(job.blocks.order_by("-last_iteration").values_list("pk", flat=True))
-    left_out = set(every) - set(every[:: len(every) // _BLOCKS_IN_EXCERPT + 1]) - set(every[:2])
+    block_ids = list(job.blocks.order_by("-last_iteration").values_list("pk", flat=True))
+    left_out = (
+        set(block_ids)
+        - set(block_ids[:: len(block_ids) // _BLOCKS_IN_EXCERPT + 1])
+        - set(block_ids[:2])
+    )
     return _as_series(_pieces_by_job([job], ids, left_out)[job.pk], ids, names, "iteration")
 
 

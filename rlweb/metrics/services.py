@@ -19,7 +19,7 @@ _TOO_MANY = f"A run has at most {MAX_METRICS:,} metrics. rlweb stores no new one
 
 
 def record(run: Run, job: Job, iterations: Sequence[Iteration]) -> None:
-    """In a transaction that holds the job."""
+    """Stores the iterations' metrics. Call it in a transaction that has locked the job."""
     ids, iterations = _with_ids(run, job, iterations)
     if job.rows.count() + len(iterations) >= PACK_AT:
         _pack(job, [pieces.from_events(iterations, ids)])
@@ -27,36 +27,43 @@ def record(run: Run, job: Job, iterations: Sequence[Iteration]) -> None:
     Row.objects.bulk_create(
         Row(
             job=job,
-            iteration=each.iteration,
-            env_steps=each.env_steps,
-            wall_time=each.wall_time,
-            metric_ids=np.array([ids[name] for name in each.metrics], IDS).tobytes(),
-            values=np.array(list(each.metrics.values()), VALUES).tobytes(),
+            iteration=event.iteration,
+            env_steps=event.env_steps,
+            wall_time=event.wall_time,
+            metric_ids=np.array([ids[name] for name in event.metrics], IDS).tobytes(),
+            values=np.array(list(event.metrics.values()), VALUES).tobytes(),
         )
-        for each in iterations
+        for event in iterations
     )
 
 
 def _with_ids(
     run: Run, job: Job, iterations: Sequence[Iteration]
 ) -> tuple[dict[str, int], Sequence[Iteration]]:
-    """Metrics past the limit are left out, since a refusal would end the run."""
-    names = list(dict.fromkeys(chain.from_iterable(each.metrics for each in iterations)))
+    """Returns the metrics' ids by name, making the new ones, and the iterations to store.
+
+    Metrics past the limit are left out, since a refusal would end the run.
+    """
+    names = list(dict.fromkeys(chain.from_iterable(event.metrics for event in iterations)))
     ids: dict[str, int] = {}
     for start in range(0, len(names), _NAMES_PER_QUERY):
         known = run.metrics.filter(name__in=names[start : start + _NAMES_PER_QUERY])
         ids.update(known.values_list("name", "pk"))
     new = [name for name in names if name not in ids]
-    room = max(MAX_METRICS - run.metrics.count(), 0) if new else 0
-    made = Metric.objects.bulk_create(Metric(run=run, name=name) for name in new[:room])
+    allowed = max(MAX_METRICS - run.metrics.count(), 0) if new else 0
+    made = Metric.objects.bulk_create(Metric(run=run, name=name) for name in new[:allowed])
     ids |= {metric.name: metric.pk for metric in made}
-    if len(new) <= room:
+    if len(new) <= allowed:
         return ids, iterations
     if not job.log_chunks.filter(text=_TOO_MANY).exists():
         logs.append(job, _TOO_MANY)
     return ids, [
-        each.model_copy(update={"metrics": {k: v for k, v in each.metrics.items() if k in ids}})
-        for each in iterations
+        event.model_copy(
+            update={
+                "metrics": {name: value for name, value in event.metrics.items() if name in ids}
+            }
+        )
+        for event in iterations
     ]
 
 
@@ -74,7 +81,10 @@ def pack(job_id: int) -> None:
 
 
 def _pack(job: Job, new: list[pieces.Piece]) -> None:
-    """A last block that is not full is written again with them, so that only one is ever short."""
+    """Packs the job's rows and the new points into blocks.
+
+    A last block that is not full is written again with them, so that only one is ever short.
+    """
     rows = list(job.rows.order_by("iteration"))
     if not (parts := [pieces.from_rows(rows), *new] if rows else new):
         return
@@ -96,9 +106,11 @@ def _store(job: Job, piece: pieces.Piece) -> None:
         Chunk(
             block=block,
             metric_id=metric_id,
-            positions=None if len(at) == len(piece.axes) else at.astype(POSITIONS).tobytes(),
+            positions=None
+            if len(positions) == len(piece.axes)
+            else positions.astype(POSITIONS).tobytes(),
             values=values.tobytes(),
         )
-        for metric_id, (at, values) in piece.columns.items()
-        if len(at)
+        for metric_id, (positions, values) in piece.columns.items()
+        if len(positions)
     )

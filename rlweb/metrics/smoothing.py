@@ -2,7 +2,10 @@ import numpy as np
 
 
 def smoothed(y: np.ndarray, weight: float) -> np.ndarray:
-    """An exponential moving average with no pull toward zero at the start. Gaps stay gaps."""
+    """Returns an exponential moving average with no pull toward zero at the start.
+
+    Gaps stay gaps.
+    """
     from scipy.signal import lfilter
 
     known, result = np.isfinite(y), y.astype(float)

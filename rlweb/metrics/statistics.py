@@ -18,7 +18,7 @@ Scores = Sequence[np.ndarray]
 
 
 def interval(values: np.ndarray, trim: float = 0) -> tuple[np.ndarray, np.ndarray]:
-    """Of each column: its trimmed mean, and the half width of Tukey and McLaughlin's interval.
+    """Returns each column's trimmed mean, and the half width of Tukey and McLaughlin's interval.
 
     With no trimming, that is Student's. It is NaN for one value.
     """
@@ -39,7 +39,10 @@ def band(
     trim: float = 0,
     within: tuple[float, float] = (-math.inf, math.inf),
 ) -> dict[str, np.ndarray]:
-    """On a common grid. A run counts only from its first finite point to its last."""
+    """Returns the centre of the seeds' curves, with its confidence interval, on a common grid.
+
+    A run counts only from its first finite point to its last.
+    """
     finite = [
         [(x[known], y[known]) for x, y in runs if (known := np.isfinite(y)).any()]
         for runs in runs_by_seed
@@ -47,14 +50,14 @@ def band(
     ends = [float(x[at]) for runs in finite for x, _ in runs for at in (0, -1)]
     low = max(min(ends, default=math.inf), within[0])
     high = min(max(ends, default=-math.inf), within[1])
-    marks = [each for each in ends if low <= each <= high][:GRID]
+    marks = [end for end in ends if low <= end <= high][:GRID]
     grid = np.unique([*np.linspace(low, high, GRID), *marks] if low <= high else [])
     table = np.full((len(finite), len(grid)), np.nan)
     for row, runs in zip(table, finite, strict=True):
         if runs:
-            each = np.array([np.interp(grid, x, y, np.nan, np.nan) for x, y in runs])
-            counts = np.isfinite(each).sum(axis=0)
-            np.divide(np.nansum(each, axis=0), counts, out=row, where=counts > 0)
+            repeats = np.array([np.interp(grid, x, y, np.nan, np.nan) for x, y in runs])
+            counts = np.isfinite(repeats).sum(axis=0)
+            np.divide(np.nansum(repeats, axis=0), counts, out=row, where=counts > 0)
     seeds = np.isfinite(table).sum(axis=0)
     centre, half = np.full((2, len(grid)), np.nan)
     ordered = np.sort(table, axis=0)  # NaN goes last.
@@ -72,14 +75,14 @@ def band(
 
 
 def iqm(scores: Scores) -> np.ndarray:
-    """The interquartile mean over all environments. Seeds are along the last axis."""
+    """Returns the interquartile mean over all environments. Seeds are along the last axis."""
     from scipy import stats
 
     return stats.trim_mean(np.concatenate(scores, axis=-1), TRIM, axis=-1)
 
 
 def improvement(ours: Scores, theirs: Scores) -> np.ndarray:
-    """The chance that a seed of ours beats one of theirs, on an environment drawn at random."""
+    """Returns the chance that a seed of ours beats one of theirs, on a random environment."""
     from scipy import stats
 
     def chance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -99,21 +102,30 @@ class Estimate:
 def bootstrap(
     statistic: Callable[..., np.ndarray], *groups: Scores, resamples: int = RESAMPLES
 ) -> Estimate:
-    """Seeds are drawn anew within each environment and group (Agarwal et al. 2021)."""
+    """Returns a statistic with its stratified bootstrap interval.
+
+    Seeds are drawn anew within each environment and group (Agarwal et al. 2021).
+    """
     rng = np.random.default_rng(0)
-    drawn = [[rng.choice(each, (resamples, len(each))) for each in group] for group in groups]
+    drawn = [[rng.choice(scores, (resamples, len(scores))) for scores in group] for group in groups]
     low, high = np.quantile(statistic(*drawn), [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
     return Estimate(float(statistic(*groups)), float(low), float(high))
 
 
 def could_tell(ours: Scores, theirs: Scores) -> bool:
-    """Whether even a clean sweep would be unlikely enough by chance. Three against three is not."""
+    """Returns whether there are enough seeds for any result to be significant.
+
+    Three against three are too few: even winning every pair is too likely by chance.
+    """
     ways = math.prod(math.comb(len(a) + len(b), len(a)) for a, b in zip(ours, theirs, strict=True))
     return ways >= 2 / (1 - LEVEL) and min(map(len, [*ours, *theirs])) > 1
 
 
 def p_value(ours: Scores, theirs: Scores) -> float:
-    """Of the chance of improvement, with seeds shuffled between the groups: right for few too."""
+    """Returns the p-value of the chance of improvement, by a permutation test.
+
+    Seeds are shuffled between the groups, which is right for few seeds too.
+    """
     from scipy import stats
 
     rng, chances = np.random.default_rng(0), []

@@ -1,10 +1,12 @@
 """Fewer points for a chart, with every spike and gap still in sight."""
 
+import math
+
 import numpy as np
 
 
 def thin(y: np.ndarray, points: int) -> np.ndarray:
-    """The positions to keep, in order: at most `points`, which is 5 or more.
+    """Returns the positions to keep, in order: at most `points`, which is 5 or more.
 
     They are the first, the last, and each bucket's lowest, highest and first gap.
     """
@@ -12,7 +14,8 @@ def thin(y: np.ndarray, points: int) -> np.ndarray:
         return np.arange(len(y))
     finite = np.isfinite(y)
     has_gaps = not finite.all()
-    width = -(-len(y) // ((points - 2) // (2 + has_gaps)))
+    buckets = (points - 2) // (3 if has_gaps else 2)
+    width = math.ceil(len(y) / buckets)
     starts = np.arange(0, len(y), width)
 
     def in_buckets(values: np.ndarray) -> np.ndarray:

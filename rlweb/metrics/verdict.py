@@ -62,7 +62,9 @@ class Scoring:
         else:
             worst = outcomes.worst_value(both, lower_is_better=self.lower_is_better)
             found = {curve: both[curve].value for curve in both}
-        return self._by_seed({c: worst if score is None else score for c, score in found.items()})
+        return self._by_seed(
+            {curve: worst if score is None else score for curve, score in found.items()}
+        )
 
     def _by_seed(self, numbers: Mapping[Curve, float]) -> list[np.ndarray]:
         found = []
@@ -80,7 +82,11 @@ def _far_enough(sides: Sequence[Sequence[Curve]], at_goal: Container[Curve]) -> 
     Once most of each group are done, none has: a straggler would pull the verdict back to a
     step at which the order may be another.
     """
-    groups = [sound for side in sides if (sound := [c for c in side if not c.has_failed])]
+    groups = [
+        not_failed
+        for side in sides
+        if (not_failed := [curve for curve in side if not curve.has_failed])
+    ]
     done = (sum(curve.is_finished or curve in at_goal for curve in group) for group in groups)
     if all(count > len(group) / 2 for count, group in zip(done, groups, strict=True)):
         return math.inf
@@ -92,17 +98,17 @@ def _scoring(
 ) -> Scoring | None:
     """Returns None if the groups cannot be compared on this environment."""
     curves = [curve for side in sides for curve in side]
-    sound = [curve for curve in curves if not curve.has_failed]
+    not_failed = [curve for curve in curves if not curve.has_failed]
     goal = outcomes.shared_goal(curves, lower_is_better=lower_is_better) if at is None else None
-    steps = {curve: x for curve in sound if (x := curve.steps_to(goal)) is not None}
-    short_of_goal = [curve for curve in sound if curve not in steps]
+    steps = {curve: x for curve in not_failed if (x := curve.steps_to(goal)) is not None}
+    short_of_goal = [curve for curve in not_failed if curve not in steps]
     step = outcomes.common_step(short_of_goal, _far_enough(sides, steps)) if at is None else at
     if step == math.inf:
         step = max((curve.end for curve in curves), default=-math.inf)
     # Where some might yet reach the goal, being ahead on the metric says nothing of who is first.
     is_open = bool(steps) and (
         max(steps.values()) > step
-        or any(not c.is_finished and c.end >= step for c in short_of_goal)
+        or any(not curve.is_finished and curve.end >= step for curve in short_of_goal)
     )
 
     def outcome_of(curve: Curve) -> Outcome | None:
@@ -116,7 +122,10 @@ def _scoring(
 
     if not math.isfinite(step):
         return None
-    scored = [{c: found for c in side if (found := outcome_of(c)) is not None} for side in sides]
+    scored = [
+        {curve: found for curve in side if (found := outcome_of(curve)) is not None}
+        for side in sides
+    ]
     # Failures alone stand for a group only if it has no other run, such as one that is queued.
     is_known = (
         len(found) == len(side) > 0 or set(found.values()) - {FAILED}
@@ -160,12 +169,20 @@ def verdict_on(
         sentence = "These groups have no environment and step in common at which to compare them."
         if not any(len(curve.x) for curve in curves):
             sentence = "No run of these groups has this metric."
-        failed = tuple(_count_seeds([c for c in g if c.has_failed]) for g in groups.values())
+        failed = tuple(
+            _count_seeds([curve for curve in group if curve.has_failed])
+            for group in groups.values()
+        )
         return Verdict(" ".join([sentence, *_failures(groups, failed)]), failed=failed)
 
-    counted = [{c: o for s in scorings.values() for c, o in s.sides[i].items()} for i in (0, 1)]
+    counted: list[Side] = [{}, {}]
+    for scoring in scorings.values():
+        for side, scored in zip(counted, scoring.sides, strict=True):
+            side.update(scored)
     seeds = tuple(_count_seeds(list(side)) for side in counted)
-    failed = tuple(_count_seeds([c for c in side if side[c] == FAILED]) for side in counted)
+    failed = tuple(
+        _count_seeds([curve for curve in side if side[curve] == FAILED]) for side in counted
+    )
     ours, theirs = zip(*(scoring.ranks() for scoring in scorings.values()), strict=True)
     chance = statistics.bootstrap(statistics.improvement, ours, theirs)
     p_value, better = statistics.p_value(ours, theirs), None
@@ -192,7 +209,9 @@ def verdict_on(
         failed=failed,
         goals={env: str(scoring.goal) for env, scoring in scorings.items() if scoring.goal},
         missed_goal=tuple(
-            _count_seeds([c for c in side if scorings[c.env].goal and side[c].steps is None])
+            _count_seeds(
+                [curve for curve in side if scorings[curve.env].goal and side[curve].steps is None]
+            )
             for side in counted
         ),
         better=better,

@@ -1,5 +1,6 @@
 """The explorer, an episode's page, and the matchups."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from http import HTTPStatus
@@ -15,7 +16,7 @@ from rest_framework.exceptions import ValidationError
 from rlweb.accounts.authentication import user_of
 from rlweb.episodes import charts, counting, selectors
 from rlweb.episodes.filters import OUTCOMES, EpisodeQuery, ScopeQuery, scope_of
-from rlweb.episodes.models import Episode
+from rlweb.episodes.models import AgentEpisode, Episode
 from rlweb.episodes.search import Search
 from rlweb.episodes.tally import INFO
 from rlweb.episodes.totals import Scope
@@ -27,8 +28,7 @@ from trainer.spec.blocks.matchups import MAX_TEAMS, SCORE, Game
 from trainer.spec.model import Spec
 
 PAGE = 25
-_SHOWN = 40
-"""The most rows of the matrix."""
+_MAX_MATRIX_ROWS = 40
 
 
 def _read(kind: type[ScopeQuery], request: HttpRequest) -> tuple[dict[str, Any], Any]:
@@ -46,13 +46,14 @@ def _page(request: HttpRequest, template: str, context: dict[str, Any]) -> HttpR
 
 
 def _in_order(names: set[str], modules: Sequence[str]) -> list[str]:
-    return [each for each in modules if each in names] + sorted(names - set(modules))
+    return [module for module in modules if module in names] + sorted(names - set(modules))
 
 
 @takes(EpisodeQuery, "after", "y", "lines")
 @require_GET
 def explorer(request: HttpRequest, pk: int) -> HttpResponse:
-    run, typed = run_or_404(request, pk), request.GET
+    run = run_or_404(request, pk)
+    typed = request.GET
     query, errors = _read(EpisodeQuery, request)
     everything = Scope(run, superseded=query.get("superseded", False))
     sort, whole = query.get("sort", "-number"), everything.tally()
@@ -69,7 +70,9 @@ def explorer(request: HttpRequest, pk: int) -> HttpResponse:
     figures |= {INFO + name: f"Info: {name}" for name in infos}
     filters = {name: text for name, text in typed.items() if name in query and text}
     # While the run is live, a module that has not played yet may do so before the page is left.
-    played = {module for (module,) in whole.modules} | set(run.modules * run.is_live)
+    played = {module for (module,) in whole.modules}
+    if run.is_live:
+        played.update(run.modules)
     modules = _in_order(played, run.modules)
     context = {
         "run": run,
@@ -92,13 +95,13 @@ def explorer(request: HttpRequest, pk: int) -> HttpResponse:
         "is_filtered": bool(filters.keys() - {"sort", "superseded"}),
         "figures": figures,
         "choices": {
-            "agent": _with(
+            "agent": _with_typed(
                 sorted({agent for agent, _ in whole.seats} - whole.groups), typed.get("agent")
             ),
-            "module": _with(modules, typed.get("module")),
-            "opponent": _with(modules if whole.games else [], typed.get("opponent")),
+            "module": _with_typed(modules, typed.get("module")),
+            "opponent": _with_typed(modules if whole.games else [], typed.get("opponent")),
             "outcome": list(OUTCOMES) if whole.games else [],
-            "info": _with(infos, typed.get("info")),
+            "info": _with_typed(infos, typed.get("info")),
         },
         "has_episodes": bool(whole.episodes),
         "has_groups": bool(whole.groups),
@@ -107,8 +110,9 @@ def explorer(request: HttpRequest, pk: int) -> HttpResponse:
     return _page(request, "episodes/explorer.html", context)
 
 
-def _with(names: list[str], typed: str | None) -> list[str]:
-    return names + [typed] if typed and typed not in names else names  # noqa: RUF005
+def _with_typed(names: list[str], typed: str | None) -> list[str]:
+    """Returns a menu's choices, with the name in the query added if it is not among them."""
+    return [*names, typed] if typed and typed not in names else names
 
 
 @takes(EpisodeQuery, "y", "lines")
@@ -145,27 +149,30 @@ def _games_in(episode: Episode) -> list[tuple[Game, int]]:
     return list(games.items())
 
 
+def _bar_of(part: AgentEpisode, length: int) -> tuple[float, float] | None:
+    """Returns when an agent joined and how long it stayed, as percentages of the episode."""
+    if part.joined is None or part.left is None:
+        return None
+    return 100 * part.joined / length, 100 * (part.left - part.joined) / length
+
+
 @require_GET
 def episode_page(request: HttpRequest, pk: int) -> HttpResponse:
     episode = selectors.episode_or_404(user_of(request), pk)
     run, length = episode.run, max(episode.length, 1)
-    parts = [
-        {
-            "part": part,
-            "bar": part.joined is not None
-            and part.left is not None
-            and (100 * part.joined / length, 100 * (part.left - part.joined) / length),
-        }
-        for part in episode.agents.all()
+    parts: list[dict[str, Any]] = [
+        {"part": part, "bar": _bar_of(part, length)} for part in episode.agents.all()
     ]
     beside = selectors.episodes_of(run).filter(number__in=[episode.number - 1, episode.number + 1])
     context = {
         "run": run,
         "episode": episode,
         "modules": run.modules,
-        "parts": sorted(parts, key=lambda row: row["bar"][0] if row["bar"] else 101),  # type: ignore[index]
+        "parts": sorted(parts, key=lambda row: row["bar"][0] if row["bar"] else math.inf),
         "games": _games_in(episode),
-        "beside": {("next" if e.number > episode.number else "previous"): e for e in beside},
+        "beside": {
+            ("next" if other.number > episode.number else "previous"): other for other in beside
+        },
     }
     return render(request, "episodes/episode.html", context)
 
@@ -176,9 +183,10 @@ def matchups(request: HttpRequest, pk: int) -> HttpResponse:
     run = run_or_404(request, pk)
     query, errors = _read(ScopeQuery, request)
     tally, spec = scope_of(run, query).tally(), Spec(run.spec)
-    cells = {(each.module, each.opponent): each for each in tally.matchups}
+    cells = {(matchup.module, matchup.opponent): matchup for matchup in tally.matchups}
     names = _in_order({module for module, _ in cells}, run.modules)
-    referee, teams = spec.referee, {}  # type: ignore[var-annotated]
+    referee = spec.referee
+    teams: dict[Any, list[str]] = {}
     for agent in sorted({agent for agent, _ in tally.seats}):
         if team := referee.team_of(agent):
             teams.setdefault(team, []).append(agent)
@@ -186,9 +194,12 @@ def matchups(request: HttpRequest, pk: int) -> HttpResponse:
         "run": run,
         "errors": errors,
         "query": query,
-        "names": names[:_SHOWN],
-        "left_out": len(names[_SHOWN:]),
-        "rows": [(a, [cells.get((a, b)) for b in names[:_SHOWN]]) for a in names[:_SHOWN]],
+        "names": names[:_MAX_MATRIX_ROWS],
+        "left_out": len(names[_MAX_MATRIX_ROWS:]),
+        "rows": [
+            (a, [cells.get((a, b)) for b in names[:_MAX_MATRIX_ROWS]])
+            for a in names[:_MAX_MATRIX_ROWS]
+        ],
         "filters": urlencode({name: text for name, text in request.GET.items() if name in query}),
         "teams": [(name, agents) for (_, name), agents in sorted(teams.items())],
         "most_teams": MAX_TEAMS,

@@ -17,7 +17,10 @@ PAGE = 12
 @takes("before")
 @require_GET
 def table(request: HttpRequest, pk: int) -> HttpResponse:
-    """Newest first. Only the first page follows the run, so that the others hold still."""
+    """Renders a page of episodes, newest first.
+
+    Only the first page follows the run, so that the others hold still.
+    """
     run = run_or_404(request, pk)
     before = whole_number(request, "before")
     episodes = selectors.episodes_of(run).order_by("-number").prefetch_related("agents")
@@ -43,10 +46,10 @@ def dots(request: HttpRequest, pk: int) -> JsonResponse:
         {
             "number": number,
             "x": x,
-            "return": finite(paid),
+            "return": finite(total_return),
             "length": length,
             "evaluation": evaluation,
         }
-        for number, x, paid, length, evaluation in sample.rows
+        for number, x, total_return, length, evaluation in sample.rows
     ]
     return JsonResponse({"episodes": episodes, "stride": sample.stride})
