@@ -50,8 +50,9 @@ class VerdictView(APIView):
         found, query = _groups(request)
         if len(query["metric"]) > 1:
             raise SpecError({"metric": ["A verdict is on one metric."]})
-        for side in (side for side in "ab" if query[side] and not groups.named(found, query[side])):
-            raise SpecError({side: [f"The groups are {'; '.join(list(found)[:20])}."]})
+        for side in ("a", "b"):
+            if query[side] and not groups.named(found, query[side]):
+                raise SpecError({side: [f"The groups are {'; '.join(list(found)[:20])}."]})
         if (verdict := groups.verdict_of(found, query)) is None:
             raise SpecError({"group": ["A verdict needs two groups."]})
         pair, archived = groups.pair_in(found, query), archived_left_out(user_of(request), query)
@@ -107,9 +108,8 @@ def table_of(runs: Sequence[Run], *, superseded: bool) -> tables.Table:
 
     def batches() -> Iterator[list[dict[str, Any]]]:
         for run in runs:
-            shared = {"run": run.pk, "name": run.name} | {
-                SETTING + k: v for k, v in values[run.pk].items()
-            }
+            shared: dict[str, Any] = {"run": run.pk, "name": run.name}
+            shared |= {SETTING + path: value for path, value in values[run.pk].items()}
             for rows in export.table_of(run, superseded=superseded).batches:
                 yield [{**row, **shared} for row in rows]
 

@@ -33,15 +33,19 @@ class Choice(serializers.Serializer[Any]):
 
     @classmethod
     def given(cls, parameters: Any) -> dict[str, Any]:
-        """Raises SpecError."""
+        """Returns the validated query. Raises SpecError."""
         query = cls(data=parameters)
         if not query.is_valid():
-            raise SpecError({name: [_said(each)] for name, each in query.errors.items()})
+            raise SpecError(
+                {name: [_first_message(errors)] for name, errors in query.errors.items()}
+            )
         return query.validated_data
 
 
-def _said(errors: Any) -> str:
-    return _said(next(iter(errors.values()))) if isinstance(errors, dict) else str(errors[0])
+def _first_message(errors: Any) -> str:
+    return (
+        _first_message(next(iter(errors.values()))) if isinstance(errors, dict) else str(errors[0])
+    )
 
 
 def chosen(user: User, query: dict[str, Any], most: int = MAX_RUNS) -> list[Run]:

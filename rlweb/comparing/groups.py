@@ -68,14 +68,20 @@ class GroupQuery(Choice, CurveQuery):
 
 
 def with_default_metric(query: dict[str, Any], runs: Sequence[Run]) -> dict[str, Any]:
-    """A run that has not begun does not know yet whether its game is zero-sum."""
+    """Returns the query with a metric: by default the runs' goal, win rate or mean return.
+
+    A run that has not begun does not know yet whether its game is zero-sum.
+    """
     headlines = {scores.headline_metric(run) for run in runs if run.iteration} - {None}
     default = WIN_RATE if headlines == {WIN_RATE} else scores.RETURN
     return query | {"metric": query["metric"] or [outcomes.goal_metric(runs) or default]}
 
 
 def groups_of(runs: Sequence[Run], by: str) -> dict[str, list[Run]]:
-    """By name, in the order of their first runs. Raises SpecError."""
+    """Returns the runs grouped by name, in the order of each group's first run.
+
+    Raises SpecError.
+    """
     if by == CONFIGURATION:
         return _by_configuration(runs)
     paths, values = _settings_to_group_by(runs, by)
@@ -92,7 +98,7 @@ def groups_of(runs: Sequence[Run], by: str) -> dict[str, list[Run]]:
 
 
 def _grouped(runs: Sequence[Run], exact: list[str], rounded: list[str]) -> dict[str, list[Run]]:
-    """Rounded names are taken unless they would merge two groups."""
+    """Groups the runs by their rounded names, or by the exact ones if rounding merges groups."""
     names = rounded if len(set(rounded)) == len(set(exact)) else exact
     found = defaultdict(list)
     for run, name in zip(runs, names, strict=True):
@@ -101,15 +107,23 @@ def _grouped(runs: Sequence[Run], exact: list[str], rounded: list[str]) -> dict[
 
 
 def _by_configuration(runs: Sequence[Run]) -> dict[str, list[Run]]:
-    """The environment is no part of a name, since a group may span several."""
+    """Groups a sweep's runs by configuration.
+
+    The environment is no part of a name, since a group may span several.
+    """
     trials = Trial.objects.filter(run__in=runs).values_list("run", "configuration__values")
-    drawn = {pk: {k: v for k, v in values.items() if k != ENV} for pk, values in trials}
+    drawn = {
+        pk: {path: value for path, value in values.items() if path != ENV} for pk, values in trials
+    }
 
     def name_of(run: Run, *, exact: bool) -> str:
         if run.pk not in drawn:
             return "in no sweep"
         values = drawn[run.pk].items()
-        shown = {k: str(v) if exact and isinstance(v, float) else v for k, v in values}
+        shown = {
+            path: str(value) if exact and isinstance(value, float) else value
+            for path, value in values
+        }
         return label_of(shown) or "all"
 
     exact, rounded = ([name_of(run, exact=flag) for run in runs] for flag in (True, False))
@@ -122,7 +136,7 @@ def _settings_to_group_by(
     """Returns the paths, and each run's values. A dict stands for its entries that differ."""
     if by == ALL:
         values = settings_by_run(runs)
-        return _telling_apart(values), values
+        return _distinguishing_paths(values), values
     if by in ("algorithm", "env", "tag"):
         return [by], settings_by_run(runs, [by])
     inside = SettingValue.objects.filter(run__in=runs, path__startswith=f"{by}.")
@@ -136,47 +150,57 @@ def _settings_to_group_by(
     return [path], settings_by_run(runs, [path])
 
 
-def _telling_apart(values: dict[int, dict[str, str]]) -> list[str]:
-    """A variant's name stands for the settings that it decides."""
+def _distinguishing_paths(values: dict[int, dict[str, str]]) -> list[str]:
+    """Returns the settings that tell the runs apart, other than the seed and the environment.
+
+    A variant's name stands for the settings that it decides.
+    """
     paths = [path for path in differing(values) if path not in (SEED, "env")]
-    if VARIANT not in paths or not all(VARIANT in each for each in values.values()):
+    if VARIANT not in paths or not all(VARIANT in settings for settings in values.values()):
         return paths
-    pairs = {path: {(each[VARIANT], each.get(path)) for each in values.values()} for path in paths}
+    pairs = {
+        path: {(settings[VARIANT], settings.get(path)) for settings in values.values()}
+        for path in paths
+    }
     return [VARIANT, *(path for path in paths if len(pairs[path]) > len(pairs[VARIANT]))]
 
 
 def bands_of(groups: dict[str, list[Run]], query: dict[str, Any]) -> list[dict[str, Any]]:
-    """Returns on unlike environments are not pooled: a group has a band for each."""
+    """Returns each group's curve across seeds, with its confidence interval.
+
+    Different environments are not pooled: a group has a band for each.
+    """
     trim = statistics.TRIM if query["centre"] == "iqm" else 0
     low, high = query["x_min"], query["x_max"]
     within = (-math.inf if low is None else low, math.inf if high is None else high)
-    is_lower, every = query["better"] == "lower", [run for runs in groups.values() for run in runs]
-    found = []
+    is_lower = query["better"] == "lower"
+    all_runs = [run for runs in groups.values() for run in runs]
+    bands = []
     for metric in query["metric"]:
-        curves = dict(zip(every, _curves(every, metric, query["x"]), strict=True))
+        curves = dict(zip(all_runs, _curves(all_runs, metric, query["x"]), strict=True))
         worst = {
             env: outcomes.worst_value(
                 [curve for curve in curves.values() if curve.env == env], lower_is_better=is_lower
             )
-            for env in {run.env for run in every}
+            for env in {run.env for run in all_runs}
         }
         for name, runs in groups.items():
             for env in dict.fromkeys(run.env for run in runs):
                 own = [curves[run] for run in runs if run.env == env]
                 lines = [(curve.x, smoothed(curve.y, query["smooth"])) for curve in own]
                 if metric == query["metric"][0]:  # Only of this one is it known what is worse.
-                    lines = _carried_on(own, lines, worst[env])
+                    lines = _extended(own, lines, worst[env])
                 by_seed = defaultdict(list)
                 for curve, line in zip(own, lines, strict=True):
                     by_seed[curve.seed].append(line)
                 band = statistics.band(list(by_seed.values()), trim, within)
                 failed = len({curve.seed for curve in own if curve.has_failed})
-                found.append({"group": name, "env": env, "metric": metric, "failed": failed} | band)
+                bands.append({"group": name, "env": env, "metric": metric, "failed": failed} | band)
     places = {name: place for place, name in enumerate(groups)}
-    return sorted(found, key=lambda band: places[band["group"]])
+    return sorted(bands, key=lambda band: places[band["group"]])
 
 
-def _carried_on(curves: Sequence[Curve], lines: Sequence[Line], worst: float) -> list[Line]:
+def _extended(curves: Sequence[Curve], lines: Sequence[Line], worst: float) -> list[Line]:
     """Extends the lines of runs that failed or stopped at a goal to the end of their group's.
 
     Otherwise the mean would rise as the bad seeds crash, and fall as the good ones finish. A failed
@@ -196,7 +220,7 @@ def _carried_on(curves: Sequence[Curve], lines: Sequence[Line], worst: float) ->
 
 
 def seeds_of(runs: Sequence[Run]) -> list[str]:
-    """An imported run that names no seed had one of its own."""
+    """Returns each run's seed. An imported run that names none is taken to have its own."""
     values = settings_by_run(runs, [SEED])
     given = ((run, values[run.pk].get(SEED, "")) for run in runs)
     return [seed if seed.isdigit() else f"run {run.pk}" for run, seed in given]
@@ -212,7 +236,7 @@ def named(groups: dict[str, list[Run]], asked: str) -> str | None:
 
 
 def pair_in(groups: dict[str, list[Run]], query: dict[str, Any]) -> list[str]:
-    """The two that were asked for, or else the first."""
+    """Returns the names of the two groups to compare: those asked for, or else the first."""
     asked = filter(None, (named(groups, query[side]) for side in "ab"))
     return list(dict.fromkeys([*asked, *groups]))[:2]
 
@@ -227,13 +251,15 @@ def verdict_of(groups: dict[str, list[Run]], query: dict[str, Any]) -> Verdict |
 
 
 def cautions_on(groups: dict[str, list[Run]]) -> list[str]:
-    """Ways in which the runs of a group are not plain repeats of one experiment."""
-    runs = [run for each in groups.values() for run in each]
+    """Returns the ways in which the runs of a group are not plain repeats of one experiment."""
+    runs = [run for members in groups.values() for run in members]
     seeds = dict(zip(runs, seeds_of(runs), strict=True))
-    kinds = {(name, run.env, seeds[run]) for name, each in groups.items() for run in each}
-    found = ["Runs of a group that share a seed are averaged, and count as one seed."] * (
-        len(kinds) < len(runs)
-    )
+    distinct_seeds = {
+        (name, run.env, seeds[run]) for name, members in groups.items() for run in members
+    }
+    cautions = []
+    if len(distinct_seeds) < len(runs):
+        cautions.append("Runs of a group that share a seed are averaged, and count as one seed.")
     if sum(run.env == UNKNOWN_ENV for run in runs) > 1:
-        found.append("Runs whose environment is unknown are taken to share one.")
-    return found
+        cautions.append("Runs whose environment is unknown are taken to share one.")
+    return cautions

@@ -17,7 +17,7 @@ from trainer.spec.fields.field_overrides import SEED
 def settings_by_run(
     runs: Sequence[Run], paths: Sequence[str] | None = None
 ) -> dict[int, dict[str, str]]:
-    """By run: every path that any of them sets, unless some are asked for.
+    """Returns each run's settings as text: at `paths`, or at every path that any of them sets.
 
     An imported run has only what its folder gave, since RLlib's defaults have changed.
     """
@@ -91,7 +91,7 @@ def differing(values: dict[int, dict[str, str]]) -> list[str]:
 
     That a run lacks a setting is no difference if all that have it are at the default.
     """
-    paths = Counter(path for each in values.values() for path in each)
+    paths = Counter(path for settings in values.values() for path in settings)
     found = [path for path in paths if _differ(values.values(), path)]
     return sorted(found, key=lambda path: (-paths[path], path == SEED))
 

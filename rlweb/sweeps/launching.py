@@ -31,8 +31,11 @@ def lock(sweep: Sweep) -> None:
 
 
 def launch_some(sweep: Sweep) -> bool:
-    """Returns False once there is no room for another run, or none left to launch."""
-    if not _room_in(sweep):
+    """Queues a few of the sweep's runs.
+
+    Returns False once there is no room for another run, or none left to launch.
+    """
+    if not _free_slots(sweep):
         return False
     configuration = _unlaunched(sweep) or _draw(sweep)
     if configuration is None:
@@ -51,7 +54,7 @@ def _live_runs(sweep: Sweep) -> int:
     return selectors.runs_in(sweep).filter(state__in=LIVE).count()
 
 
-def _room_in(sweep: Sweep) -> int:
+def _free_slots(sweep: Sweep) -> int:
     return max(sweep.plan.max_concurrent - _live_runs(sweep), 0)
 
 
@@ -106,7 +109,7 @@ def _checked(sweep: Sweep, configuration: Configuration) -> Checked:
 def _enqueue(sweep: Sweep, configuration: Configuration, checked: Checked) -> None:
     lock(sweep)
     configuration.refresh_from_db()
-    count = min(configuration.seeds - configuration.launched, _room_in(sweep), RUNS_PER_STEP)
+    count = min(configuration.seeds - configuration.launched, _free_slots(sweep), RUNS_PER_STEP)
     data = checked.valid_spec().to_data()
     for index in range(configuration.launched, configuration.launched + count):
         spec = Spec(changed(data, _name_and_seed(sweep, configuration, index)))
@@ -130,5 +133,6 @@ def _name_and_seed(sweep: Sweep, configuration: Configuration, index: int) -> di
         sweeping.label_of(configuration.values)[:60].strip(),
         f"seed {index + 1}" if configuration.seeds > 1 else "",
     ]
-    name = ": ".join(filter(None, [sweep.name[:45].strip(), ", ".join(filter(None, parts))]))
+    suffix = ", ".join(filter(None, parts))
+    name = ": ".join(filter(None, [sweep.name[:45].strip(), suffix]))
     return {"name": name, SEED: seed % (MAX_SEED + 1)}

@@ -38,7 +38,7 @@ class Standing:
 
     @property
     def steps(self) -> list[float]:
-        """The env steps to the goal of each seed that reached it."""
+        """Returns the env steps to the goal of each seed that reached it."""
         return [steps for _, steps in self.counted.values() if steps is not None]
 
     @property
@@ -67,14 +67,16 @@ class Standing:
 
     @property
     def is_provisional(self) -> bool:
-        """It has scores, and none of them is of a run that has finished."""
+        """Returns whether it has scores, none of which is of a run that has finished."""
         scored = [curve for curve, outcome in self.counted.items() if outcome != FAILED]
         return bool(scored) and not any(curve.is_finished for curve in scored)
 
     @property
     def is_complete(self) -> bool:
-        own = self.configuration
-        return own.launched >= own.seeds and not any(run.is_live for run in self.runs)
+        configuration = self.configuration
+        return configuration.launched >= configuration.seeds and not any(
+            run.is_live for run in self.runs
+        )
 
 
 def _standard_error(values: Sequence[float]) -> float | None:
@@ -124,7 +126,7 @@ class Leaderboard:
         return f"Ranked by {by}{self.metric} at {where}; {direction} is better.{unreached}"
 
     def lead(self) -> Lead:
-        """The first is named only if the verdict would put it ahead of each rival."""
+        """Says whether the first configuration is clearly ahead of each of its rivals."""
         first, *rest = self.standings
         if first.rank is None:
             return Lead("No configuration has a score.")
@@ -132,7 +134,7 @@ class Leaderboard:
             standing for standing in rest if not standing.configuration.error or standing.runs
         ]
         rivals = [standing for standing in others if not standing.configuration.is_pruned]
-        close = [
+        within_noise = [
             rival
             for rival in rivals
             if not verdict.is_clearly_better(
@@ -140,23 +142,25 @@ class Leaderboard:
             )
         ]
         name, pruned = str(first.configuration), len(others) - len(rivals)
-        if close:
-            more = f" and {len(close) - 1:,} more" if len(close) > 1 else ""
-            said = [f"These seeds cannot tell {name} from {close[0].configuration}{more}."]
+        if within_noise:
+            more = f" and {len(within_noise) - 1:,} more" if len(within_noise) > 1 else ""
+            sentences = [
+                f"These seeds cannot tell {name} from {within_noise[0].configuration}{more}."
+            ]
         elif rivals:
             is_over = all(standing.is_complete for standing in [first, *rivals])
             whom = rivals[0].configuration if len(rivals) == 1 else f"{len(rivals):,} others"
-            said = [f"{name} is better than {whom}{'' if is_over else ' so far'}."]
+            sentences = [f"{name} is better than {whom}{'' if is_over else ' so far'}."]
         else:
-            said = [f"There is nothing to compare {name} with."]
+            sentences = [f"There is nothing to compare {name} with."]
         if pruned:
-            said.append(f"That leaves aside {pruned:,} stopped early.")
-        said += [
+            sentences.append(f"That leaves aside {pruned:,} stopped early.")
+        sentences += [
             verdict.describe_failures(str(row.configuration), row.failed, len(row.runs))
-            for row in [first, *(close or rivals)[:1]]
+            for row in [first, *(within_noise or rivals)[:1]]
             if row.failed
         ]
-        return Lead(" ".join(said), bool(rivals) and not close, close)
+        return Lead(" ".join(sentences), bool(rivals) and not within_noise, within_noise)
 
 
 def leaderboards_of(sweep: Sweep) -> list[Leaderboard]:
@@ -204,7 +208,10 @@ def _axis_of(sweep: Sweep, runs: Sequence[Run], metric: str) -> str:
 
 
 def _common_step(curves: Sequence[Curve]) -> float:
-    """Once a run has finished, those that are under way no longer move the step."""
+    """Returns the step at which the runs are compared.
+
+    Once a run has finished, those that are under way no longer move the step.
+    """
     finished = outcomes.common_step(curves, enough=math.inf)
     if math.isfinite(finished):
         return finished
@@ -218,29 +225,35 @@ def _count(standing: Standing, goal: Goal | None, step: float) -> None:
     A seed that is under way counts once it is slower than all of its fellows that reached the
     goal. Otherwise a configuration would be judged by its fastest seeds, which end first.
     """
-    sound = [curve for curve in standing.curves if len(curve.x) and not curve.has_failed]
-    steps = {curve: x for curve in sound if (x := curve.steps_to(goal)) is not None}
+    not_failed = [curve for curve in standing.curves if len(curve.x) and not curve.has_failed]
+    steps = {curve: x for curve in not_failed if (x := curve.steps_to(goal)) is not None}
     enough = max(steps.values(), default=step)
     scored = [
-        curve for curve in sound if curve in steps or curve.is_finished or curve.end >= enough
+        curve for curve in not_failed if curve in steps or curve.is_finished or curve.end >= enough
     ]
     standing.is_short = not scored
-    for curve in scored or sound:
+    for curve in scored or not_failed:
         value = curve.value_at(curve.end if curve in steps else step)
         standing.counted[curve] = Outcome(value, steps.get(curve))
     standing.counted |= {curve: FAILED for curve in standing.curves if curve.has_failed}
 
 
 def _ranked(standings: Sequence[Standing], lower_is_better: bool) -> list[Standing]:
-    """Only those that were scored at the same point are weighed against each other.
+    """Returns the standings with their ranks, the best first.
+
+    Only those that were scored at the same point are weighed against each other.
 
     Those short of the common step come later, then those stopped early, the earliest last.
     """
     tiers = defaultdict(list)
     for standing in standings:
-        own = standing.configuration
+        configuration = standing.configuration
         if standing.scores:
-            tier = (1, -len(own.rungs)) if own.is_pruned else (0, int(standing.is_short))
+            tier = (
+                (1, -len(configuration.rungs))
+                if configuration.is_pruned
+                else (0, int(standing.is_short))
+            )
             tiers[tier].append(standing)
     ranked = []
     for tier in sorted(tiers):
@@ -258,8 +271,10 @@ def _ranked(standings: Sequence[Standing], lower_is_better: bool) -> list[Standi
 
 def _are_alike(groups: Sequence[Sequence[Outcome]]) -> bool:
     """Tells whether a mean can stand for each: none failed, and all or none reached the goal."""
-    every = [outcome for group in groups for outcome in group]
-    return FAILED not in every and len({outcome.steps is None for outcome in every}) == 1
+    all_outcomes = [outcome for group in groups for outcome in group]
+    return (
+        FAILED not in all_outcomes and len({outcome.steps is None for outcome in all_outcomes}) == 1
+    )
 
 
 def merits(groups: Sequence[Sequence[Outcome]], lower_is_better: bool) -> list[tuple[float, ...]]:
@@ -275,11 +290,11 @@ def merits(groups: Sequence[Sequence[Outcome]], lower_is_better: bool) -> list[t
             (fmean(sign * (value or 0) if steps is None else -steps for value, steps in group),)
             for group in groups
         ]
-    every = [outcome for group in groups for outcome in group]
-    ranks = iter(outcomes.ranks_of(every, lower_is_better=lower_is_better))
+    all_outcomes = [outcome for group in groups for outcome in group]
+    ranks = iter(outcomes.ranks_of(all_outcomes, lower_is_better=lower_is_better))
     keys: list[tuple[float, ...]] = []
     for group in groups:
-        own, others = len(group), len(every) - len(group)
+        own, others = len(group), len(all_outcomes) - len(group)
         wins = float(sum(next(ranks) for _ in group)) - own * (own + 1) / 2
         keys.append((wins / (own * others or 1), -group.count(FAILED) / own))
     return keys

@@ -56,7 +56,7 @@ class Sweep(Deletable):
         return "stopping" if self.is_stopped and not self._has_work() else "running"
 
     def _has_work(self) -> bool:
-        """A sweep that was stopped has work again once it is given more seeds."""
+        """Returns whether runs are live or to be launched, as when it is given more seeds."""
         working = (State.QUEUED, State.STARTING, State.RUNNING)
         return (
             self.configurations.filter(launched__lt=models.F("seeds")).exists()

@@ -44,35 +44,41 @@ class _Rungs:
 
     @cached_property
     def curves(self) -> dict[Run, Curve]:
-        every = [run for own in self.runs.values() for run in own]
-        curves = outcomes.curves_of(every, selectors.metric_of(self.sweep, every), self.axis)
-        return dict(zip(every, curves, strict=True))
+        all_runs = [run for own in self.runs.values() for run in own]
+        curves = outcomes.curves_of(all_runs, selectors.metric_of(self.sweep, all_runs), self.axis)
+        return dict(zip(all_runs, curves, strict=True))
 
     @cached_property
     def goal(self) -> Goal | None:
         return outcomes.shared_goal(self.curves.values(), lower_is_better=self.lower_is_better)
 
     def is_at_next(self, configuration: Configuration) -> bool:
-        """A configuration is at a rung once enough of its runs have begun, and all of those are."""
+        """Returns whether enough of its runs have begun, and all of those are at its next rung."""
         if configuration.is_pruned or len(configuration.rungs) == len(self.steps):
             return False
         own, step = self.runs[configuration], self.steps[len(configuration.rungs)]
-        heard = sum(bool(run.iteration) or not run.is_live for run in own)
-        if heard < min(configuration.seeds, max(2, configuration.seeds / 2)):
+        begun = sum(bool(run.iteration) or not run.is_live for run in own)
+        if begun < min(configuration.seeds, max(2, configuration.seeds / 2)):
             return False  # One seed may be unlucky.
         return not any(
             run.is_live and run.iteration and getattr(run, self.axis) < step for run in own
         )
 
     def outcomes_at(self, configuration: Configuration, rung: int) -> list[Outcome]:
-        """Returns none while all that is known is failures, and other seeds are under way."""
+        """Returns the outcomes of its runs at a rung.
+
+        There are none while only failures are known and other seeds are under way.
+        """
         own, step = self.runs[configuration], self.steps[rung]
         found = [outcome for run in own if (outcome := self._outcome(run, step)) is not None]
         is_early = set(found) == {FAILED} and any(run.is_live and run.iteration for run in own)
         return [] if is_early else found
 
     def _outcome(self, run: Run, step: float) -> Outcome | None:
-        """Only means of a full window count, so a run may be scored by its first of those."""
+        """Returns a run's outcome at a step, or None if it has none yet.
+
+        Only means of a full window count, so a run may be scored by its first of those.
+        """
         curve = self.curves[run]
         if curve.has_failed and curve.end <= step:
             return FAILED
@@ -83,9 +89,11 @@ class _Rungs:
         steps = curve.steps_to(self.goal)
         return Outcome(value, steps if steps is not None and steps <= step else None)
 
-    def is_behind(self, asking: Configuration, rung: int) -> bool:
+    def is_behind(self, configuration: Configuration, rung: int) -> bool:
         judged = [other for other in self.runs if len(other.rungs) > rung]
-        groups = [found for other in [*judged, asking] if (found := self.outcomes_at(other, rung))]
+        groups = [
+            found for other in [*judged, configuration] if (found := self.outcomes_at(other, rung))
+        ]
         merits = leaderboard.merits(groups, self.lower_is_better)
         order = sorted(merits)
         return searching.should_prune([order.index(merit) for merit in merits])

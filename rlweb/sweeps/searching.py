@@ -1,4 +1,7 @@
-"""Optuna's part. A study is made anew from the rows each time, so a restart loses nothing."""
+"""Draws and prunes with Optuna.
+
+A study is made anew from the rows each time, so a restart loses nothing.
+"""
 
 import itertools
 from collections.abc import Sequence
@@ -11,7 +14,7 @@ from trainer.spec.blocks.sweeping import Axis
 FACTOR = 3
 RUNGS = (1 / FACTOR**2, 1 / FACTOR)
 """As shares of the budget."""
-_MOST_DRAWS = 5000
+_MAX_DRAWS = 5000
 
 
 def _study(**parts: Any) -> Any:
@@ -33,45 +36,47 @@ def _distribution(axis: Axis) -> Any:
 
 
 def draw(sweep: Sweep, number: int) -> dict[str, Any]:
-    """The values of its configuration with that number, from 0."""
+    """Returns the values of the sweep's configuration with this number, counted from 0."""
     plan = sweep.plan
     if plan.search == "grid":
         return next(itertools.islice(plan.grid(), number, None))
     import optuna
 
-    seed, space = (
-        (sweep.seed + number) % 2**32,
-        {axis.name: _distribution(axis) for axis in plan.axes},
-    )
-    at_random = (
-        plan.configurations
-        if plan.search == "random"
-        else min(10, max(plan.configurations // 3, 2))
-    )
-    study = _study(sampler=optuna.samplers.TPESampler(n_startup_trials=at_random, seed=seed))
+    seed = (sweep.seed + number) % 2**32
+    space = {axis.name: _distribution(axis) for axis in plan.axes}
+    if plan.search == "random":
+        random_trials = plan.configurations
+    else:
+        random_trials = min(10, max(plan.configurations // 3, 2))
+    study = _study(sampler=optuna.samplers.TPESampler(n_startup_trials=random_trials, seed=seed))
     # TPE goes only by the order of its trials, so it is told their places on the leaderboard.
     known = list(filter(_is_judged, standings_of(sweep))) if plan.search == "tpe" else []
     for place, standing in enumerate(known):
         own = standing.configuration.values
         params = {
-            a.name: own[a.name] if a.is_range else a.values.index(own[a.name]) for a in plan.axes
+            axis.name: own[axis.name] if axis.is_range else axis.values.index(own[axis.name])
+            for axis in plan.axes
         }
         study.add_trial(optuna.trial.create_trial(params=params, distributions=space, value=-place))
-    tried = [each.values for each in sweep.configurations.all()]
-    by_chance = optuna.samplers.RandomSampler(seed)
-    for _ in range(_MOST_DRAWS):
+    tried = [configuration.values for configuration in sweep.configurations.all()]
+    random_sampler = optuna.samplers.RandomSampler(seed)
+    for _ in range(_MAX_DRAWS):
         drawn = study.ask(space).params
         values = {
-            a.name: drawn[a.name] if a.is_range else a.values[drawn[a.name]] for a in plan.axes
+            axis.name: drawn[axis.name] if axis.is_range else axis.values[drawn[axis.name]]
+            for axis in plan.axes
         }
         if values not in tried:  # On the same seeds, it would be the same runs again.
             break
-        study.sampler = by_chance
+        study.sampler = random_sampler
     return values
 
 
 def _is_judged(standing: Standing) -> bool:
-    """Failures and early stopping speak against a configuration. A person's stop does not."""
+    """Returns whether TPE may learn from a configuration.
+
+    Failures and early stopping speak against a configuration. A person's stop does not.
+    """
     if standing.configuration.is_pruned:
         return True
     if not standing.is_complete:

@@ -34,7 +34,10 @@ RUNS_IN_REQUEST = 100
 def launch(
     user: User, data: Any, *, project: Project | None = None, anyway: bool = False
 ) -> tuple[Sweep, planning.Plan]:
-    """Raises SpecError for an invalid spec, or one with a value that can never fit."""
+    """Launches a sweep.
+
+    Raises SpecError for an invalid spec, or one with a value that can never fit.
+    """
     refresh_named_in(data, user, project := project_for(user, project))
     plan = planning.plan(data, project=project)
     spec, package = plan.checked.valid_spec(), plan.checked.package
@@ -84,14 +87,14 @@ def stop(sweep: Sweep, by: User) -> None:
 
 
 def add_seeds(sweep: Sweep, by: User, seeds: int, number: int | None = None) -> None:
-    """To the configuration with that number, or else each environment's best.
+    """Adds seeds to the configuration with this number, or else to each environment's best.
 
     Raises SpecError or Conflict.
     """
     chosen = [
-        each.configuration.pk
-        for each in leaderboard.standings_of(sweep)
-        if (each.rank == 1 if number is None else each.configuration.number == number)
+        standing.configuration.pk
+        for standing in leaderboard.standings_of(sweep)
+        if (standing.rank == 1 if number is None else standing.configuration.number == number)
     ]
     if not chosen:
         raise Conflict("No such configuration has a score yet.")
@@ -110,7 +113,7 @@ def add_seeds(sweep: Sweep, by: User, seeds: int, number: int | None = None) -> 
 
 @transaction.atomic
 def delete(sweep: Sweep, by: User) -> None:
-    """With its runs, all or none. Raises Conflict."""
+    """Deletes a sweep with its runs, all or none. Raises Conflict."""
     lock(sweep)
     if sweep.is_live:
         raise Conflict(f"{sweep.name} has not ended. Stop it first.")

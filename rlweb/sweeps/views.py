@@ -56,7 +56,9 @@ def sweep_page(request: HttpRequest, pk: int) -> HttpResponse:
         "runs": len(runs),
         "archived": sum(run.is_archived for run in runs),
         "unlaunched": undrawn * sweep.plan.seeds
-        + sum(s.configuration.seeds - s.configuration.launched for s in standings),
+        + sum(
+            standing.configuration.seeds - standing.configuration.launched for standing in standings
+        ),
         "coordinates": {
             "ids": [standing.configuration.number for standing in scored],
             "labels": [f"{standing.rank}. {standing.configuration}" for standing in scored],
@@ -97,17 +99,15 @@ def _result_axis(boards: list[Leaderboard], scored: list[Standing]) -> dict[str,
 
 
 def _of_axis(axis: sweeping.Axis, scored: list[Standing]) -> dict[str, Any]:
-    name, values = (
-        axis.name.rpartition(".")[2],
-        [each.configuration.values[axis.name] for each in scored],
-    )
+    name = axis.name.rpartition(".")[2]
+    values = [standing.configuration.values[axis.name] for standing in scored]
     if axis.is_range:
         return _scaled(name, values, axis.extremes, log=axis.kind == "loguniform")
     places = [(index + 0.5) / len(axis.values) for index in range(len(axis.values))]
-    ticks = [(place, text_of(each)[:24]) for place, each in zip(places, axis.values, strict=True)]
+    ticks = [(place, text_of(value)[:24]) for place, value in zip(places, axis.values, strict=True)]
     return {
         "name": name,
-        "places": [places[axis.values.index(each)] for each in values],
+        "places": [places[axis.values.index(value)] for value in values],
         "ticks": ticks,
     }
 
@@ -115,14 +115,16 @@ def _of_axis(axis: sweeping.Axis, scored: list[Standing]) -> dict[str, Any]:
 def _scaled(
     name: str, values: list[Any], ends: list[Any] | None = None, *, log: bool = False
 ) -> dict[str, Any]:
-    """Places are from 0 to 1."""
+    """Returns a numeric axis of the parallel coordinates, with the values placed from 0 to 1."""
     low, high = ends or (min(values, default=0), max(values, default=0))
     scale = math.log if log else float
     span = scale(high) - scale(low)
-    places = [(scale(each) - scale(low)) / span if span else 0.5 for each in values]
+    places = [(scale(value) - scale(low)) / span if span else 0.5 for value in values]
     middle = math.sqrt(low * high) if log else (low + high) / 2
-    ticks = [(0.5, figure(middle))] + [(0, figure(low)), (1, figure(high))] * bool(span)
-    return {"name": name + " (log)" * log, "places": places, "ticks": ticks}
+    ticks = [(0.5, figure(middle))]
+    if span:
+        ticks += [(0, figure(low)), (1, figure(high))]
+    return {"name": f"{name} (log)" if log else name, "places": places, "ticks": ticks}
 
 
 @require_POST

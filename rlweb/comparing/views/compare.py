@@ -33,7 +33,7 @@ def compare(request: HttpRequest) -> HttpResponse:
         "groupings": [],
     }
     typed = request.GET.copy()
-    typed.setlist("metric", [each for each in typed.getlist("metric") if each])
+    typed.setlist("metric", [metric for metric in typed.getlist("metric") if metric])
     try:
         context |= _comparison(request, groups.GroupQuery.given(typed))
     except SpecError as error:
@@ -56,13 +56,15 @@ def _comparison(request: HttpRequest, query: dict[str, Any]) -> dict[str, Any]:
     except SpecError as error:  # The only runs that had the setting may have been deleted.
         not_grouped = " ".join(error.errors["group"])
     in_sweep = [groups.CONFIGURATION] if Trial.objects.filter(run__in=runs).exists() else []
-    places = {run.pk: place for place, each in enumerate(grouped.values()) for run in each}
+    places = {run.pk: place for place, members in enumerate(grouped.values()) for run in members}
     places = places or {run.pk: place for place, run in enumerate(runs)}
     names = Metric.objects.filter(run__in=runs).values_list("name", flat=True).distinct()
     verdict = groups.verdict_of(grouped, query)
     pair = groups.pair_in(grouped, query)
-    within = (differing({run.pk: values[run.pk] for run in each}) for each in grouped.values())
-    mixed = sorted({path for each in within for path in each} - {SEED, "env"})
+    within = (
+        differing({run.pk: values[run.pk] for run in members}) for members in grouped.values()
+    )
+    mixed = sorted({path for paths_in_group in within for path in paths_in_group} - {SEED, "env"})
     return {
         "query": query,
         "missing": choosing.missing_from(runs, query),

@@ -48,10 +48,10 @@ MAX_CHOSEN_COLUMNS = 12
 @require_GET
 def run_list(request: HttpRequest) -> HttpResponse:
     everything, typed = runs_of(user_of(request)), request.GET
-    found = RunFilter({**typed.dict(), "archived": typed.get("archived") or "false"}, everything)
-    errors = (
-        [] if found.is_valid() else [message for each in found.errors.values() for message in each]
+    run_filter = RunFilter(
+        {**typed.dict(), "archived": typed.get("archived") or "false"}, everything
     )
+    errors = [message for field_errors in run_filter.errors.values() for message in field_errors]
     paths = []
     for name in typed.get("columns", "").replace(",", " ").split()[:MAX_CHOSEN_COLUMNS]:
         try:
@@ -64,19 +64,15 @@ def run_list(request: HttpRequest) -> HttpResponse:
             hint = suggest(column, [*COLUMNS, *paths])
             errors.append(f"There is no column {column[:100]}, so the newest come first.{hint}")
         sort = "-created_at"
-    ids = _in_order(found.qs if found.is_valid() else everything.none(), sort).values_list(
-        "pk", flat=True
-    )
+    matching = run_filter.qs if run_filter.is_valid() else everything.none()
+    ids = _in_order(matching, sort).values_list("pk", flat=True)
     page = Paginator(ids, 50).get_page(typed.get("page"))
-    by_id = (
-        everything.defer("spec", "notes")
-        .prefetch_related("tags", "project")
-        .in_bulk(shown := list(page))
-    )
+    shown = list(page)
+    by_id = everything.defer("spec", "notes").prefetch_related("tags", "project").in_bulk(shown)
     runs = [by_id[pk] for pk in shown if pk in by_id]
     values = settings_by_run(runs, paths) if paths else {}
     context = {
-        "filter": found,
+        "filter": run_filter,
         "errors": errors,
         "page": page,
         "rows": [(run, [values[run.pk].get(path, "") for path in paths]) for run in runs],
@@ -97,13 +93,9 @@ def _in_order(runs: QuerySet[Run], sort: str) -> QuerySet[Run]:
         keys = [Case(When(is_zero_sum=True, then=_IN_ZERO_SUM_GAMES[name]), default=name)]
     elif name not in COLUMNS:
         runs, keys = with_sort_keys(runs, name)
-    return runs.order_by(
-        *(
-            each.desc(nulls_last=True) if name != sort else each.asc(nulls_last=True)
-            for each in keys
-        ),
-        "-pk",
-    )
+    if sort.startswith("-"):
+        return runs.order_by(*(key.desc(nulls_last=True) for key in keys), "-pk")
+    return runs.order_by(*(key.asc(nulls_last=True) for key in keys), "-pk")
 
 
 def _column(name: str, sort: str) -> dict[str, Any]:
@@ -120,7 +112,10 @@ def _column(name: str, sort: str) -> dict[str, Any]:
 
 @require_POST
 def act(request: HttpRequest) -> HttpResponse:
-    """On the runs that were ticked. One that cannot be deleted does not hold up the rest."""
+    """Applies an action to the ticked runs.
+
+    One that cannot be deleted does not hold up the rest.
+    """
     post, action = request.POST, request.POST.get("action", "")
     try:
         if not post.get("run"):
@@ -142,11 +137,14 @@ def _act(request: HttpRequest, action: str, runs: list[Run]) -> tuple[str, int]:
     if action in ("tag", "untag"):
         if not (names := labels.tags_in(request.POST.get("tags", ""))):
             raise SpecError({"tags": ["Type the tag first."]})
-        (labels.tag if action == "tag" else labels.untag)(runs, names)
-        return f"{action.capitalize()}ged", len(runs)
+        if action == "tag":
+            labels.tag(runs, names)
+            return "Tagged", len(runs)
+        labels.untag(runs, names)
+        return "Untagged", len(runs)
     if action in ("archive", "unarchive"):
         labels.archive(runs, archived=action == "archive")
-        return f"{action.capitalize()}d", len(runs)
+        return "Archived" if action == "archive" else "Unarchived", len(runs)
     if action == "stop":
         for run in paced(live := [run for run in runs if run.is_live and run.is_launched]):
             services.stop(run, user_of(request))
