@@ -40,7 +40,11 @@ class Webhook(models.Model):
 
 
 class Delivery(models.Model):
-    """Written with what it tells of, and sent until it is taken, so none is lost to a restart."""
+    """A message to a webhook.
+
+    It is stored with the event that it tells of and sent until it is taken, so a restart loses
+    none.
+    """
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     webhook = models.ForeignKey(Webhook, models.CASCADE, related_name="deliveries")

@@ -23,12 +23,16 @@ def announce_ends() -> None:
 
 def _review(job: Job) -> None:
     run = job.run
-    if run is None or run.job != job or (alerts := symptoms.of(run, job)) == run.alerts:
+    if run is None or run.job != job:
+        return
+    alerts = symptoms.of(run, job)
+    if alerts == run.alerts:
         return
     with transaction.atomic():
         # Should the job have ended meanwhile, its last review is the one that counts.
         if Run.objects.filter(pk=run.pk, state=job.state).update(alerts=alerts):
-            known = {each["kind"] for each in run.alerts}
-            for alert in (each for each in alerts if each["kind"] not in known):
+            known = {alert["kind"] for alert in run.alerts}
+            for alert in alerts:
                 kind = alert["kind"]
-                webhooks.tell(run, "warning", f"job {job.pk} {kind}", alert["text"], kind=kind)
+                if kind not in known:
+                    webhooks.tell(run, "warning", f"job {job.pk} {kind}", alert["text"], kind=kind)

@@ -1,10 +1,11 @@
-"""Looks a run over. Each symptom is a sentence with its evidence, or empty."""
+"""Finds what is wrong with a run. Each check returns a sentence with its evidence, or nothing."""
 
 import math
 import re
 from datetime import timedelta
 
 import numpy as np
+from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
 from rlweb.metrics.selectors import Series, excerpt_of, names_of
@@ -13,7 +14,7 @@ from rlweb.web import disk
 from rlweb.web.templatetags.figures import duration, figure
 from trainer.spec.model import Spec
 
-BARREN_ITERATIONS = 3
+EMPTY_ITERATIONS = 3
 SILENT_AFTER = timedelta(minutes=1)
 STALLED_AFTER_S, STALLED_AT_FIRST_S, STALLED_FACTOR = 120, 600, 5
 PLATEAU_AFTER_S, PLATEAU_ITERATIONS = 1800, 50
@@ -43,19 +44,14 @@ def of(run: Run, job: Job) -> list[dict[str, str]]:
 
 
 def _counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'s' * (count != 1)}"
+    return f"{count:,} {thing}{pluralize(count)}"
 
 
 def _no_episodes(run: Run) -> str:
     start = run.forked_from
     iterations = run.iteration - (start.iteration if start else 0)
     steps = run.env_steps - (start.env_steps if start else 0)
-    if (
-        run.episode_count
-        or iterations < BARREN_ITERATIONS
-        or not steps
-        or Spec(run.spec).is_offline
-    ):
+    if run.episode_count or iterations < EMPTY_ITERATIONS or not steps or Spec(run.spec).is_offline:
         return ""
     return (
         f"No episode has finished in {iterations:,} iterations and {steps:,} env steps, so there "
@@ -68,7 +64,10 @@ def _steps_trained(loss: str) -> str:
 
 
 def _broken_loss(name: str, series: Series) -> str:
-    """RLlib also gives NaN for an iteration in which the module had no update."""
+    """Reports the first loss that is not finite, among the iterations that had an update.
+
+    RLlib also gives NaN for an iteration in which the module had no update.
+    """
     (iterations, values), (counted_at, counts) = series[name], series[_steps_trained(name)]
     is_updated = np.isin(iterations, counted_at[counts > 0])
     iterations, values = iterations[is_updated], values[is_updated]
@@ -90,7 +89,9 @@ def _broken_loss(name: str, series: Series) -> str:
 
 def _silence(job: Job) -> str:
     quiet = timezone.now() - (job.heard_at or timezone.now())
-    return (quiet > SILENT_AFTER) * (
+    if quiet <= SILENT_AFTER:
+        return ""
+    return (
         f"The job has not reported for {duration(quiet.total_seconds())}. If only its link is "
         "down, it goes on training, and sends everything once the link is back."
     )
@@ -111,19 +112,23 @@ def _stall(run: Run, job: Job) -> str:
 
 
 def _no_samples(job: Job, series: Series) -> str:
-    """IMPALA's iterations go by the clock, so its first few are often empty."""
+    """Reports a long time in which iterations end and nothing is sampled.
+
+    IMPALA's iterations go by the clock, so its first few are often empty.
+    """
     (_, steps), (_, seconds) = series["env_steps"], series["wall_time"]
-    barren = seconds[steps == steps[-1]] if len(steps) else []
-    if job.serving or len(barren) <= BARREN_ITERATIONS or barren[-1] - barren[0] < STALLED_AFTER_S:
+    # The wall times of the iterations since the count of env steps last rose.
+    times = seconds[steps == steps[-1]] if len(steps) else []
+    if job.serving or len(times) <= EMPTY_ITERATIONS or times[-1] - times[0] < STALLED_AFTER_S:
         return ""
     return (
-        f"Nothing has been sampled for {duration(barren[-1] - barren[0])}, though iterations go "
+        f"Nothing has been sampled for {duration(times[-1] - times[0])}, though iterations go "
         "by. If the environment is slow, raise env_runners.sample_timeout_s."
     )
 
 
 def _plateau(run: Run) -> str:
-    means = [each for each in run.sparkline if each is not None]
+    means = [mean for mean in run.sparkline if mean is not None]
     half = len(means) // 2
     is_long = run.wall_time >= PLATEAU_AFTER_S and half * run.sparkline_stride >= PLATEAU_ITERATIONS
     if not is_long or not half or max(means[half:]) > max(means[:half]) or Spec(run.spec).mapping:
@@ -136,14 +141,18 @@ def _plateau(run: Run) -> str:
 
 
 def _restarts(run: Run) -> str:
-    restarted = f"RLlib has restarted env runners {_counted(run.runner_restarts, 'time')}."
-    lost = f"Lost with a runner, and not in the ledger: {_counted(run.episodes_lost, 'episode')}."
-    said = [restarted] * bool(run.runner_restarts) + [lost] * bool(run.episodes_lost)
-    return " ".join([*said, "The log says why they crashed."] if said else [])
+    sentences = []
+    if run.runner_restarts:
+        times = _counted(run.runner_restarts, "time")
+        sentences.append(f"RLlib has restarted env runners {times}.")
+    if run.episodes_lost:
+        episodes = _counted(run.episodes_lost, "episode")
+        sentences.append(f"Lost with a runner, and not in the ledger: {episodes}.")
+    return " ".join([*sentences, "The log says why they crashed."]) if sentences else ""
 
 
 def _retries(run: Run, job: Job) -> str:
-    dead = [each for each in run.training_jobs if each.state == State.FAILED]
+    dead = [earlier for earlier in run.training_jobs if earlier.state == State.FAILED]
     if not (job.retry and dead):
         return ""
     allowed = Spec(run.spec).checkpoints.retries
@@ -151,11 +160,11 @@ def _retries(run: Run, job: Job) -> str:
 
 
 def _growth(run: Run, name: str, series: Series) -> str:
-    """Steady growth, once the first tenth is past: medians that rise from quarter to quarter."""
-    iterations, megabytes = (each[math.ceil(len(each) / 10) :] for each in series[name])
+    """Reports memory whose median rises from quarter to quarter, after the first tenth."""
+    iterations, megabytes = (column[math.ceil(len(column) / 10) :] for column in series[name])
     if len(megabytes) < 12:
         return ""
-    medians = [float(np.median(each)) for each in np.array_split(megabytes, 4)]
+    medians = [float(np.median(quarter)) for quarter in np.array_split(megabytes, 4)]
     grown = medians[-1] - medians[0]
     is_steady = min(np.diff(medians)) > grown / 10
     if not is_steady or grown < GROWTH_MB or medians[-1] < GROWTH_FACTOR * medians[0]:

@@ -25,12 +25,12 @@ KEPT_FOR = timedelta(days=30)
 
 
 def tell(run: Run, event: str, subject: str, message: str, **more: str) -> None:
-    """`event` is finished, failed or warning."""
+    """Queues a delivery to each webhook that wants the event: finished, failed or warning."""
     url = settings.PUBLIC_URL + run.get_absolute_url()
     what = "has a warning" if event == "warning" else f"has {event}"
     headline = scores.headline_of(run)
-    standing = f" {headline.label}: {headline.text}." if headline.is_win_rate else ""
-    text = f"Run {run.pk}, {run.name}, {what}. {message}{standing} {url}"
+    win_rate = f" {headline.label}: {headline.text}." if headline.is_win_rate else ""
+    text = f"Run {run.pk}, {run.name}, {what}. {message}{win_rate} {url}"
     body = {
         "event": event,
         **more,
@@ -45,11 +45,14 @@ def tell(run: Run, event: str, subject: str, message: str, **more: str) -> None:
             "url": url,
         },
     }
-    wanting = Webhook.objects.filter(
+    subscribed = Webhook.objects.filter(
         Q(project=None) | Q(project=run.project_id), **{f"on_{event}": True}
     )
     Delivery.objects.bulk_create(
-        (Delivery(webhook=each, subject=subject, body=json.dumps(body)) for each in wanting),
+        (
+            Delivery(webhook=webhook, subject=subject, body=json.dumps(body))
+            for webhook in subscribed
+        ),
         ignore_conflicts=True,
     )
 
@@ -61,22 +64,25 @@ def send_a_test(webhook: Webhook) -> None:
 
 def deliver_due() -> None:
     due = Delivery.objects.filter(due_at__lte=timezone.now()).select_related("webhook")
-    ours = [each for each in due.order_by("due_at")[:AT_ONCE] if _take(each)]
-    if not ours:
+    claimed = [delivery for delivery in due.order_by("due_at")[:AT_ONCE] if _claim(delivery)]
+    if not claimed:
         return
     pool = ThreadPoolExecutor(AT_ONCE)
-    answers = [pool.submit(_post, each) for each in ours]
+    answers = [pool.submit(_post, delivery) for delivery in claimed]
     wait(answers, TIMEOUT_S + 1)  # A receiver that answers by the byte must not hold the worker.
     pool.shutdown(wait=False)
-    for delivery, answer in zip(ours, answers, strict=True):
+    for delivery, answer in zip(claimed, answers, strict=True):
         is_taken, outcome = answer.result() if answer.done() else (False, "No answer in time")
         done = {"is_delivered": True, "due_at": None} if is_taken else {}
         Delivery.objects.filter(pk=delivery.pk).update(outcome=outcome, **done)
     Delivery.objects.filter(created_at__lt=timezone.now() - KEPT_FOR, due_at=None).delete()
 
 
-def _take(delivery: Delivery) -> bool:
-    """The next attempt is set first, so that one follows even if this worker dies."""
+def _claim(delivery: Delivery) -> bool:
+    """Claims a delivery for this worker, and returns whether that worked.
+
+    The next attempt is set first, so that one follows even if this worker dies.
+    """
     waits = RETRY_AFTER_S[delivery.attempts :]
     again = timezone.now() + timedelta(seconds=TIMEOUT_S + waits[0]) if waits else None
     untaken = Delivery.objects.filter(pk=delivery.pk, attempts=delivery.attempts)

@@ -16,14 +16,14 @@ def checks_of(user: User) -> QuerySet[Check]:
 
 
 def agent_groups(check: Check) -> list[dict[str, Any]]:
-    """Agents with like spaces stand together."""
+    """Returns the check's agents, grouped by their spaces."""
     groups = defaultdict(list)
     for agent in map(Agent.from_data, check.agents):
         alike = (str(agent.observation_space), str(agent.action_space), agent.has_mask)
         groups[alike].append(agent.name)
     return [
-        {"names": names, "sees": sees, "does": does, "has_mask": has_mask}
-        for (sees, does, has_mask), names in groups.items()
+        {"names": names, "sees": observation_space, "does": action_space, "has_mask": has_mask}
+        for (observation_space, action_space, has_mask), names in groups.items()
     ]
 
 

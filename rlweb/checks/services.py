@@ -21,7 +21,10 @@ _NEEDED = ("spec", "environment", "code", "observations", "rl_module", "offline_
 
 
 def start(user: User, data: Any, project: Project | None = None) -> Check:
-    """Raises SpecError if the spec does not say enough to build the environment and the modules."""
+    """Queues a check of a spec.
+
+    Raises SpecError if the spec does not say enough to build the environment and the modules.
+    """
     refresh_named_in(data, user, project := project_for(user, project))
     checked = planning.plan(data, project=project).checked
     if checked.spec is None or obstacles_in(checked):
@@ -62,4 +65,4 @@ def record(job: Job, event: events.Event) -> None:
             warnings = check.get().warnings + event.warnings
             check.update(played=figures, warnings=warnings, frame=event.frame, text=event.text)
         case events.ModulesBuilt():
-            check.update(modules=[each.model_dump() for each in event.modules])
+            check.update(modules=[module.model_dump() for module in event.modules])

@@ -1,4 +1,4 @@
-"""Tells whether a check still speaks for a draft."""
+"""Tells whether a check's result still holds for a draft."""
 
 from fnmatch import fnmatchcase
 from typing import Any
@@ -22,25 +22,25 @@ _NOT_READ = (
 
 def changed_since(check: Check, draft: Checked) -> list[str]:
     """Returns the paths that the check depends on, and that the draft has changed or got wrong."""
-    then = Spec(check.job.spec)
+    checked = Spec(check.job.spec)
     if draft.spec is None:
         return list(draft.problems.errors) or ["spec"]
-    now = Spec(pinned_to_its_code(draft)["spec"])
-    if now.algorithm != then.algorithm:
+    current = Spec(pinned_to_its_code(draft)["spec"])
+    if current.algorithm != checked.algorithm:
         return ["algorithm"]
     # RLlib hands some training settings to the modules, such as DQN's `dueling`.
-    for_modules = ALGORITHMS[now.algorithm].new_config().model_config
+    for_modules = ALGORITHMS[current.algorithm].new_config().model_config
     read = [
         path
-        for path in dict.fromkeys([*now.values, *then.values])
+        for path in dict.fromkeys([*current.values, *checked.values])
         if path.removeprefix("training.") in for_modules
         or not any(fnmatchcase(path, pattern) for pattern in _NOT_READ)
     ]
-    changed = [path for path in read if _value(now, path) != _value(then, path)]
+    changed = [path for path in read if _value(current, path) != _value(checked, path)]
     return list(dict.fromkeys([*changed, *obstacles_in(draft)]))
 
 
 def _value(spec: Spec, path: str) -> Any:
-    """A value that is left out is the same as its default."""
+    """Returns the spec's value at a path, or the default if it is left out."""
     settings = settings_of(spec.algorithm) | BLOCKS.get(path.partition(".")[0], {})
     return spec.get(path, settings[path].default if path in settings else None)

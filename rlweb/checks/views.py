@@ -25,7 +25,10 @@ def context_of(check: Check | None) -> dict[str, Any]:
 
 @require_GET
 def panel(request: HttpRequest, pk: int) -> HttpResponse:
-    """The editor polls it. At the end, the editor plans again, since it now knows the agents."""
+    """Renders a check's panel, which the editor polls.
+
+    When the check ends, the editor plans again, since it now knows the agents.
+    """
     check = found(request, selectors.checks_of(user_of(request)), pk=pk)
     response = render(request, "checks/panel.html", context_of(check))
     return response if check.is_live else trigger_client_event(response, "checked", after="swap")

@@ -1,1 +1,1 @@
-"""What a spec can name beyond what is installed: data sets."""
+"""Parquet data sets that a spec can name for offline training."""

@@ -4,6 +4,6 @@ from trainer.spec.building import datasets
 
 def registered() -> dict[str, datasets.DataSet]:
     return {
-        each.name: datasets.DataSet(str(each.location), each.columns)
-        for each in DataSet.objects.order_by("name")
+        dataset.name: datasets.DataSet(str(dataset.location), dataset.columns)
+        for dataset in DataSet.objects.order_by("name")
     }

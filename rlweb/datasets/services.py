@@ -9,7 +9,7 @@ from rlweb.datasets.models import DataSet
 
 
 def register(name: str, path: str) -> DataSet:
-    """A name that is already registered gets the new path. Raises ValidationError."""
+    """Registers a data set, or gives a known name its new path. Raises ValidationError."""
     dataset = DataSet.objects.filter(name=name).first() or DataSet(name=name)
     dataset.path = path
     dataset.clean_fields(exclude=["columns"])
@@ -19,7 +19,7 @@ def register(name: str, path: str) -> DataSet:
 
 
 def look_into(dataset: DataSet) -> None:
-    """Notes its columns and rows, so that checking a spec need not open it."""
+    """Reads a data set's columns and row count, so that checking a spec need not open it."""
     import pyarrow
     import pyarrow.dataset
 
@@ -39,5 +39,5 @@ def look_into(dataset: DataSet) -> None:
 
 
 def _size(value: Any) -> int | None:
-    """Text or bytes may hold a packed array."""
+    """Returns how many numbers a list holds, or None: text or bytes may hold a packed array."""
     return int(np.array(value, dtype=object).size) if isinstance(value, list) else None

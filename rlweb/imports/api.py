@@ -45,6 +45,6 @@ class Imports(APIView):
             if request.stream:
                 shutil.copyfileobj(request.stream, file)
             outcomes = list(
-                services.bring_in(user_of(request), services.find_in_zip(file), project)
+                services.import_trials(user_of(request), services.find_in_zip(file), project)
             )
         return Response(services.summary_of(outcomes))

@@ -60,7 +60,7 @@ def earlier_import(
 
 
 def _has_its_results(known: ImportedTrial, trial: Trial) -> bool:
-    """Whether the run and the trial agree on each iteration that both have."""
+    """Returns whether the run and the trial agree on each iteration that both have."""
     stored = _points_of(known.run)
     for result in itertools.islice(trial.iterations(), known.results_read):
         point = (result.env_steps, result.wall_time, result.metrics.get(RETURN))
@@ -72,7 +72,10 @@ def _has_its_results(known: ImportedTrial, trial: Trial) -> bool:
 
 
 def _agree(one: Iterable[float | None], other: Iterable[float | None]) -> bool:
-    """A spreadsheet rounds a number, and a progress.csv may lack one that result.json has."""
+    """Compares two results loosely.
+
+    A spreadsheet rounds a number, and a progress.csv may lack one that result.json has.
+    """
     return all(
         math.isclose(a, b, rel_tol=1e-8) or (math.isnan(a) and math.isnan(b))
         for a, b in zip(one, other, strict=True)
@@ -110,6 +113,6 @@ class ReportedRuns:
 
         A trial that Tune restored has reported a run for each start, and the last one goes on.
         """
-        begun = (self._by_first_clocks.get(each) for each in reversed(clocks))
+        begun = (self._by_first_clocks.get(result_clocks) for result_clocks in reversed(clocks))
         named = (run for run in self._with_no_results if f"_{trial.trial_id}_" in run.name)
         return next(filter(None, itertools.chain(begun, named if trial.trial_id else ())), None)

@@ -14,7 +14,7 @@ from trainer.report.events import Registration
 
 
 def register(user: User, given: Registration) -> Run:
-    """Its token then reports for it, as a job's does."""
+    """Makes a run for a script, whose token then reports for it as a job's does."""
     project = project_for(user, project_named(user, given.project))
     notes: list[str] = []
     dump = dumps.read(given.config.encode(), given.algorithm, notes)

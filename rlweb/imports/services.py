@@ -36,10 +36,10 @@ from trainer.spec.problems import SpecError
 
 MAX_ZIP_BYTES, MAX_UNPACKED_BYTES = 1024**3, 20 * 1024**3
 TOO_LARGE = "It is larger than 1 GB. Leave out the checkpoints."
-_AT_ONCE = 1024
+_RESULTS_PER_WRITE = 1024
 _GONE_AFTER = timedelta(minutes=1)
 """The script of a trial that has ended sends no more once it has been silent this long."""
-_DAMAGE = (OSError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
+_READ_ERRORS = (OSError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 
 
 @dataclass(frozen=True)
@@ -70,47 +70,51 @@ class Outcome:
 
 def summary_of(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     return {
-        "runs": list(dict.fromkeys(each.run for each in outcomes if each.run)),
-        "failures": [{"trial": each.trial, "error": each.error} for each in outcomes if each.error],
+        "runs": list(dict.fromkeys(outcome.run for outcome in outcomes if outcome.run)),
+        "failures": [
+            {"trial": outcome.trial, "error": outcome.error}
+            for outcome in outcomes
+            if outcome.error
+        ],
     }
 
 
 def find(root: Path | zipfile.Path, field: str = "folder") -> list[Trial]:
-    """Raises SpecError if there is none."""
+    """Returns the trials under a folder. Raises SpecError if there is none."""
     if found := list(trials_in(root)):
         return found
     raise SpecError({field: [f"It holds no trial: no folder in it has {' or '.join(RESULTS)}."]})
 
 
 def find_in_zip(file: IO[bytes], name: str = "upload") -> list[Trial]:
-    """`name` serves for a trial at the top. Raises SpecError."""
+    """Returns the trials in a zip. One at its top level is called `name`. Raises SpecError."""
     if file.seek(0, 2) > MAX_ZIP_BYTES:
         raise SpecError({"zip": [TOO_LARGE]})
     try:
         archive = open_zip(file)
-    except (*_DAMAGE, ValueError) as error:
+    except (*_READ_ERRORS, ValueError) as error:
         raise SpecError({"zip": [f"It cannot be read as a zip: {error}."]}) from None
-    if sum(each.file_size for each in archive.infolist()) > MAX_UNPACKED_BYTES:
+    if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
         raise SpecError({"zip": ["It unpacks to more than 20 GB. Import it in parts."]})
     archive.filename = name
     return find(zipfile.Path(archive), "zip")
 
 
-def bring_in(
+def import_trials(
     user: User, trials: Iterable[Trial], project: Project | None = None
 ) -> Iterator[Outcome]:
     project = project_for(user, project)
     reported = matching.ReportedRuns(project)
     for trial in trials:
         try:
-            yield _bring_in(user, project, trial, reported)
+            yield _import_or_complete(user, project, trial, reported)
         except BadTrial as error:
             yield Outcome(trial.folder.name, error=str(error))
-        except _DAMAGE as error:
+        except _READ_ERRORS as error:
             yield Outcome(trial.folder.name, error=f"It cannot be read: {error}")
 
 
-def _bring_in(
+def _import_or_complete(
     user: User, project: Project, trial: Trial, reported: matching.ReportedRuns
 ) -> Outcome:
     # Read through first, so that the database is not held while a bad file is parsed.
@@ -134,7 +138,7 @@ def _import(user: User, project: Project, trial: Trial, first: Iteration, count:
     with transaction.atomic():
         if known:
             known = ImportedTrial.objects.select_for_update().get(pk=known.pk)
-            has_new_settings = _knows_better(trial, dump, known, count)
+            has_new_settings = _has_newer_settings(trial, dump, known, count)
         else:
             name = trial.folder.name[:120] or "trial"
             run = new_run(
@@ -159,8 +163,11 @@ def _import(user: User, project: Project, trial: Trial, first: Iteration, count:
     return Outcome(trial.folder.name, known.run_id, added, has_new_settings=has_new_settings)
 
 
-def _knows_better(trial: Trial, dump: Dump, known: ImportedTrial, count: int) -> bool:
-    """Whether the trial has settings that the run lacks. An older copy of a folder changes none."""
+def _has_newer_settings(trial: Trial, dump: Dump, known: ImportedTrial, count: int) -> bool:
+    """Returns whether the trial has settings that the run lacks.
+
+    An older copy of a folder changes none.
+    """
     if not trial.has_params:
         return bool(dump.params) and not known.run.setting_values.exists()
     is_older = bool(known.params_digest) and count < known.results_read
@@ -246,24 +253,27 @@ def _new_job(run: Run) -> Job:
 
 
 def _store(run: Run, results: Iterable[Iteration]) -> int:
-    """Where a trial was restored and its iterations go back, the later ones are superseded."""
+    """Stores a trial's results, and returns how many.
+
+    Where a trial was restored and its iterations go back, the later ones are superseded.
+    """
     job, added = run.job or _new_job(run), 0
-    held: list[Iteration] = []
+    batch: list[Iteration] = []
     for result in results:
-        latest = held[-1] if held else run
+        latest = batch[-1] if batch else run
         if (result.iteration, result.wall_time) == (latest.iteration, latest.wall_time):
             continue  # Tune writes a trial's last result twice.
         goes_back = result.iteration <= latest.iteration
-        if goes_back or len(held) == _AT_ONCE:
-            _write(run, job, held)
-            held = []
+        if goes_back or len(batch) == _RESULTS_PER_WRITE:
+            _write(run, job, batch)
+            batch = []
         if goes_back:
             since = result.iteration - 1
             run.jobs.exclude(superseded_after__lte=since).update(superseded_after=since)
             job = _new_job(run)
-        held.append(result)
+        batch.append(result)
         added += 1
-    _write(run, job, held)
+    _write(run, job, batch)
     return added
 
 

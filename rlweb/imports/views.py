@@ -31,7 +31,7 @@ def upload(request: HttpRequest) -> HttpResponseBase:
         return JsonResponse({"errors": error.errors}, status=HTTPStatus.BAD_REQUEST)
 
     def lines() -> Iterator[str]:
-        for outcome in services.bring_in(user_of(request), trials, project):
+        for outcome in services.import_trials(user_of(request), trials, project):
             yield json.dumps(asdict(outcome) | {"news": outcome.news, "of": len(trials)}) + "\n"
 
     return StreamingHttpResponse(lines(), content_type="application/jsonl")

@@ -28,14 +28,16 @@ class PackageAdmin(InProjects[Package]):
         self.message_user(request, f"{packages.update(folder='')} now keep only their snapshots.")
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        """Django's own would load and list every run."""
-        users = {each: each.snapshots.aggregate(n=Count("runs"))["n"] for each in objs}
+        """Lists the packages that runs still use. Django's own would load and list every run."""
+        run_counts = {
+            package: package.snapshots.aggregate(n=Count("runs"))["n"] for package in objs
+        }
         protected = [
             f"{package} is the code of {count:,} runs, counting deleted ones that are still kept"
-            for package, count in users.items()
+            for package, count in run_counts.items()
             if count
         ]
-        return [f"{each}, with its snapshots" for each in objs], {}, set(), protected
+        return [f"{package}, with its snapshots" for package in objs], {}, set(), protected
 
     def delete_model(self, request: HttpRequest, obj: Package) -> None:
         services.delete(obj, user_of(request))

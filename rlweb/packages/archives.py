@@ -24,25 +24,28 @@ from rlweb.packages.contents import (
 from rlweb.web.zips import open_zip
 
 MAX_ZIP_BYTES = MAX_BYTES + 10 * 1024 * 1024
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError)
+_READ_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError)
 
 
 def read_zip(source: bytes, *, as_is: bool = False) -> Contents:
-    """Unless `as_is`, one folder around everything is taken away, if it is no Python package."""
+    """Returns the package's files in a zip.
+
+    Unless `as_is`, one folder around everything is taken away, if it is no Python package.
+    """
     if len(source) > MAX_ZIP_BYTES:
         advice = "Leave out data, results and virtual environments."
         raise Unacceptable(f"The zip is larger than {filesizeformat(MAX_ZIP_BYTES)}. {advice}")
     try:
         with open_zip(io.BytesIO(source), metadata_encoding="utf-8") as archive:
             tree = _tree_of(archive)
-            inner = [each for name, each in tree.items() if name not in ("__MACOSX", ".DS_Store")]
+            inner = [entry for name, entry in tree.items() if name not in ("__MACOSX", ".DS_Store")]
             is_wrapped = len(inner) == 1 and isinstance(inner[0], dict)
             if is_wrapped and not as_is and "__init__.py" not in inner[0]:
                 tree = inner[0]
             contents = select(_folder(tree))
     except UnicodeDecodeError as error:
         raise Unacceptable(f"The name {error.object!r} is not UTF-8. Rename that file.") from None
-    except (*_DAMAGE, NotImplementedError) as error:
+    except (*_READ_ERRORS, NotImplementedError) as error:
         raise Unacceptable(f"It cannot be read as a zip: {error}.") from None
     # `git archive`, and so GitHub's download, leaves the commit there.
     if re.fullmatch(rb"[0-9a-f]{40}|[0-9a-f]{64}", archive.comment):
@@ -75,7 +78,10 @@ def _tree_of(archive: zipfile.ZipFile) -> dict[str, Any]:
 
 
 def _content_of(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
-    """Asked for all of it, zipfile would inflate a member far past the size that it declares."""
+    """Reads a member, up to its declared size.
+
+    Asked for all of it, zipfile would inflate a member far past the size that it declares.
+    """
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise Unacceptable(f"{member.filename[:200]} is not compressed by Deflate, as is usual.")
     with archive.open(member) as file:
@@ -85,7 +91,8 @@ def _content_of(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
 def _folder(tree: Mapping[str, Any]) -> Folder:
     def entries() -> dict[str, Entry]:
         return {
-            name: _folder(each) if isinstance(each, dict) else each for name, each in tree.items()
+            name: _folder(entry) if isinstance(entry, dict) else entry
+            for name, entry in tree.items()
         }
 
     return Folder(entries)

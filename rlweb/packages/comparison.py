@@ -22,7 +22,7 @@ class FileChange:
 
 
 def text_of(snapshot: Snapshot | None, path: str) -> str | None:
-    """Empty for a file that it lacks. None for one that is too large, or is not text."""
+    """Returns a file's text: empty if the snapshot lacks it, and None if it is large or binary."""
     if snapshot is None or path not in snapshot.files:
         return ""
     if snapshot.files[path][1] > MAX_TEXT_BYTES:
@@ -33,16 +33,23 @@ def text_of(snapshot: Snapshot | None, path: str) -> str | None:
 
 def changes(one: Snapshot | None, other: Snapshot | None) -> list[FileChange]:
     before, after = (one.files if one else {}), (other.files if other else {})
-    found, left = [], MAX_LINES
+    found, lines_left = [], MAX_LINES
     for path in sorted(before | after, key=lambda path: (not path.endswith(".py"), path)):
         if before.get(path) == after.get(path):
             continue
-        old, new = (text_of(each, path) if left > 0 else None for each in (one, other))
+        old, new = (
+            text_of(snapshot, path) if lines_left > 0 else None for snapshot in (one, other)
+        )
         lines = []
         if old is not None and new is not None:
             unified = difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm="")
             lines = [(_KINDS.get(line[:1], "same"), line) for line in list(unified)[2:]]
-        left -= len(lines)
-        change = "added" if path not in before else "changed" if path in after else "removed"
+        lines_left -= len(lines)
+        if path not in before:
+            change = "added"
+        elif path not in after:
+            change = "removed"
+        else:
+            change = "changed"
         found.append(FileChange(path, change, lines))
     return found

@@ -61,7 +61,7 @@ class Contents:
 
     @cached_property
     def listing(self) -> dict[str, tuple[str, int]]:
-        """By path, the digest of its content and its size."""
+        """Returns each file's digest and size, by path."""
         return {
             path: (hashlib.sha256(content).hexdigest(), len(content))
             for path, content in sorted(self.files.items())
@@ -73,25 +73,29 @@ class Contents:
 
 
 def select(root: Folder, ignores: Sequence[Ignore] = ()) -> Contents:
-    """No file is read, other than `.gitignore`, until the whole is known to be within limits."""
+    """Returns the files that belong in a snapshot.
+
+    No file is read, other than `.gitignore`, until the whole is known to be within limits.
+    """
     files: dict[str, File] = {}
     left_out: dict[str, str] = {}
     size = 0
     for path, found in _walk(root.entries(), "", ignores):
         if isinstance(found, str):
-            left_out |= {path: found} if len(left_out) < _MAX_NOTED else {}
+            if len(left_out) < _MAX_NOTED:
+                left_out[path] = found
             continue
         files[path], size = found, size + found.size
         if len(files) > MAX_FILES:
             most, count = _heaviest(dict.fromkeys(files, 1))
             raise _too_large(f"{MAX_FILES:,} files", f"{most} holds {count:,}")
         if size > MAX_BYTES:
-            most, weight = _heaviest({path: each.size for path, each in files.items()})
+            most, weight = _heaviest({path: file.size for path, file in files.items()})
             raise _too_large(filesizeformat(MAX_BYTES), f"{most} holds {filesizeformat(weight)}")
     if not any(path.endswith(".py") for path in files):
         ignored = "".join(f" Left out: {path} ({why})." for path, why in list(left_out.items())[:3])
         raise Unacceptable(f"It holds no Python file.{ignored}")
-    return Contents({path: each.read() for path, each in files.items()}, left_out)
+    return Contents({path: file.read() for path, file in files.items()}, left_out)
 
 
 def _too_large(limit: str, culprit: str) -> Unacceptable:
@@ -115,8 +119,8 @@ def _walk(
     if isinstance(rules, File) and rules.size <= _MAX_IGNORE_BYTES:
         ignores = [*ignores, ignoring(rules.read(), lambda path: path.removeprefix(prefix))]
     for name, entry in sorted(entries.items()):
-        path = prefix + name + "/" * isinstance(entry, Folder)
-        verdicts = (verdict for each in ignores[::-1] if (verdict := each(path)) is not None)
+        path = f"{prefix}{name}/" if isinstance(entry, Folder) else prefix + name
+        verdicts = (verdict for ignore in ignores[::-1] if (verdict := ignore(path)) is not None)
         if _CLUTTER.fullmatch(name):
             continue
         if not name.isprintable():
@@ -126,14 +130,17 @@ def _walk(
         elif not isinstance(entry, Folder):
             is_secret = name == ".env" or name.startswith(".env.")
             yield path, "it may hold secrets" if is_secret else entry
-        elif reason := _why_not(name, inside := entry.entries()):
+        elif reason := _reason_to_leave_out(name, inside := entry.entries()):
             yield path, reason
         else:
             yield from _walk(inside, path, ignores)
 
 
 def ignoring(source: bytes, relative: Callable[[str], str]) -> Ignore:
-    """`relative` turns a path within the package into one from the folder of the `.gitignore`."""
+    """Returns the rule of one `.gitignore`.
+
+    `relative` turns a path within the package into one from the folder of the `.gitignore`.
+    """
     rules = GitIgnoreSpec([])
     for line in source.decode("utf-8-sig", "replace").splitlines():
         with contextlib.suppress(ValueError, re.error):  # As git does with a malformed line.
@@ -141,7 +148,7 @@ def ignoring(source: bytes, relative: Callable[[str], str]) -> Ignore:
     return lambda path: rules.check_file(relative(path)).include
 
 
-def _why_not(name: str, inside: Mapping[str, Entry]) -> str:
+def _reason_to_leave_out(name: str, inside: Mapping[str, Entry]) -> str:
     if inside.keys() & {"pyvenv.cfg", "conda-meta"} or name in (".venv", "node_modules"):
         return "a virtual environment"
     if "rlweb.sqlite3" in inside or {"secret", "static"} <= inside.keys():
@@ -149,6 +156,6 @@ def _why_not(name: str, inside: Mapping[str, Entry]) -> str:
     has_results = any(map(_IN_RESULTS.fullmatch, inside)) or (
         "params.json" in inside and bool(inside.keys() & {"result.json", "progress.csv"})
     )
-    has_code = any(each.endswith(".py") for each in inside)
+    has_code = any(entry_name.endswith(".py") for entry_name in inside)
     is_likely = has_results or _RESULTS_UNLESS_CODE.fullmatch(name)
     return "results" if _RESULTS.fullmatch(name) or (is_likely and not has_code) else ""

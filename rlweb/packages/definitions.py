@@ -37,7 +37,10 @@ def parse(path: str, source: bytes) -> SourceFile:
 
 
 def _bindings_in(path: str, tree: ast.Module) -> SourceFile:
-    """Of two bindings of a name, the later one counts."""
+    """Returns the names that a file defines and imports.
+
+    Of two bindings of a name, the later one counts.
+    """
     defined: dict[str, str] = {}
     imported: dict[str, str] = {}
     for statement in _top_level(tree.body):
@@ -57,7 +60,7 @@ def _top_level(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
             is_script = re.search("__name__ == |== __name__", ast.unparse(statement.test))
             yield from _top_level([*([] if is_script else statement.body), *statement.orelse])
         elif isinstance(statement, ast.Try):
-            fallbacks = [each for handler in statement.handlers for each in handler.body]
+            fallbacks = [inner for handler in statement.handlers for inner in handler.body]
             yield from _top_level([*fallbacks, *statement.body, *statement.orelse])
         else:
             yield statement
@@ -66,7 +69,7 @@ def _top_level(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
 def _bound_by(
     statement: ast.stmt, defined: Mapping[str, str], imported: Mapping[str, str]
 ) -> list[tuple[str, str | None, str]]:
-    """Each name, with its role if it is a definition, and its origin if it is another's."""
+    """Returns each name that is bound, with its role if defined or its origin if imported."""
 
     def full(node: ast.expr) -> str:
         head, dot, rest = ast.unparse(node).partition("[")[0].partition(".")
@@ -75,23 +78,28 @@ def _bound_by(
     match statement:
         case ast.ClassDef(name=name, bases=bases, body=body):
             roles = [defined.get(full(base)) or _role_of(full(base)) for base in bases]
-            methods = {each.name for each in body if isinstance(each, ast.FunctionDef)}
-            return [(name, next(filter(None, roles), "env" * ({"reset", "step"} <= methods)), "")]
+            methods = {method.name for method in body if isinstance(method, ast.FunctionDef)}
+            role_by_methods = "env" if {"reset", "step"} <= methods else ""
+            return [(name, next(filter(None, roles), role_by_methods), "")]
         case ast.FunctionDef(name=name, args=arguments):
-            takes_env = [each.arg for each in arguments.args] == ["env"]
+            takes_env = [argument.arg for argument in arguments.args] == ["env"]
             return [(name, "wrapper" if takes_env else _role_of(name), "")]
         case ast.Import(names=names):
-            tops = [(each.asname, each.name, each.name.partition(".")[0]) for each in names]
-            return [(alias or top, None, whole if alias else top) for alias, whole, top in tops]
+            bound: list[tuple[str, str | None, str]] = []
+            for alias in names:
+                top = alias.name.partition(".")[0]
+                bound.append((alias.asname, None, alias.name) if alias.asname else (top, None, top))
+            return bound
         case ast.ImportFrom(module=module, names=names, level=level):
             source = "." * level + (f"{module}." if module else "")
-            return [(each.asname or each.name, None, source + each.name) for each in names]
+            return [(alias.asname or alias.name, None, source + alias.name) for alias in names]
         case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):
             if isinstance(value, ast.Call | ast.Lambda):  # Such as PettingZoo's `parallel_env`.
                 return [(name, _role_of(name), "")]
             if isinstance(value, ast.Name | ast.Attribute):
                 is_foreign = ast.unparse(value).partition(".")[0] in imported
-                return [(name, defined.get(ast.unparse(value)), full(value) * is_foreign)]
+                origin = full(value) if is_foreign else ""
+                return [(name, defined.get(ast.unparse(value)), origin)]
             return [(name, None, "")]
     return []
 

@@ -46,14 +46,14 @@ def _entry(root: Path, path: Path) -> Entry:
 
 
 def _ignores_above(root: Path) -> list[Ignore]:
-    """Those of the repository that the folder is in, unless they leave out all of it."""
-    top = next((each for each in (root, *root.parents) if (each / ".git").exists()), root)
+    """Returns the repository's ignore rules above the folder, but any that leave out all of it."""
+    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
     found = [
         ignoring(rules.read_bytes(), _prefixing(root.relative_to(parent)))
         for parent in root.parents[::-1]
         if parent.is_relative_to(top) and (rules := parent / ".gitignore").is_file()
     ]
-    return [each for each in found if not (each("") or each("any.py"))]
+    return [ignore for ignore in found if not (ignore("") or ignore("any.py"))]
 
 
 def _prefixing(folder: Path) -> Callable[[str], str]:
@@ -61,7 +61,10 @@ def _prefixing(folder: Path) -> Callable[[str], str]:
 
 
 def _note_commit(root: Path, contents: Contents) -> None:
-    """Not by `git status`, which runs programs that the repository's own config names."""
+    """Records the folder's commit, and whether its files differ from it.
+
+    This avoids `git status`, which runs programs that the repository's own config names.
+    """
     if not shutil.which("git"):
         return
     commit = _git(root, "rev-parse", "--verify", "--quiet", "HEAD").strip()
@@ -80,7 +83,7 @@ def _note_commit(root: Path, contents: Contents) -> None:
 
 
 def _git(folder: Path, *arguments: str) -> str:
-    """Empty outside a repository."""
+    """Returns git's output, or nothing outside a repository."""
     done = subprocess.run(
         ["git", "-c", "core.fsmonitor=false", "-c", "protocol.allow=never", *arguments],
         cwd=folder,

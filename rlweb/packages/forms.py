@@ -14,7 +14,10 @@ NAME = PackageName(pinnable=False)
 
 
 def name_after(file: str) -> str:
-    """A package's name, from that of its folder or zip. A browser adds ` (2)` to a second copy."""
+    """Returns a package name made from a folder's or a zip's.
+
+    A browser adds ` (2)` to a second copy.
+    """
     stem = re.sub(r"(?i)( \(\d+\))?\.zip$", "", PurePath(file).name)
     return re.sub(r"[^\w.-]+", "-", stem).strip(".-")[:80] or "code"
 
@@ -37,7 +40,7 @@ class UploadForm(_Named):
     prefix = "upload"
 
     def save(self, user: User, project: Project | None) -> Snapshot | None:
-        """None, with the errors added, if it is refused."""
+        """Stores the zip as a snapshot. If it is refused, this adds the errors and returns None."""
         upload = self.cleaned_data["archive"]
         name = self.cleaned_data["name"] or name_after(upload.name)
         if Package.objects.filter(name=name).exclude(folder="").exists():

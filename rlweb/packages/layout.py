@@ -24,19 +24,24 @@ def _roots(paths: Collection[str]) -> list[str]:
 
 
 def shadowing(paths: Collection[str]) -> list[str]:
-    """The files and folders that would take the place of a module which jobs need."""
+    """Returns the files and folders that would take the place of a module which jobs need."""
     found = []
     for place in (root + name for root in _roots(paths) for name in _TAKEN):
-        found += [f"{place}.py"] * (f"{place}.py" in paths)
-        found += [f"{place}/"] * (f"{place}/__init__.py" in paths)
+        if f"{place}.py" in paths:
+            found.append(f"{place}.py")
+        if f"{place}/__init__.py" in paths:
+            found.append(f"{place}/")
     # Installed for development, `trainer` is found only after any folder of that name.
     folders = [f"{root}trainer/" for root in _roots(paths)]
-    found += [each for each in folders if any(path.startswith(each) for path in paths)]
+    found += [folder for folder in folders if any(path.startswith(folder) for path in paths)]
     return sorted(set(found))
 
 
 def modules_in(paths: Collection[str]) -> dict[str, str]:
-    """Paths by dotted name. A folder's `__init__.py` comes before a file of the folder's name."""
+    """Returns the files' paths by dotted module name.
+
+    A folder's `__init__.py` comes before a file of the folder's name.
+    """
     found = {}
     for root in _roots(paths):
         for path in sorted(paths, key=lambda path: path.endswith("/__init__.py")):

@@ -23,12 +23,14 @@ def parse(
         error, skipped = "", requirements.read(paths, content_of, digest).skipped
     except ValueError as fault:
         error, skipped = str(fault), []
-    left = f"Not installed, since a job runs on this installation's own: {', '.join(skipped)}."
+    not_installed = (
+        f"Not installed, since a job runs on this installation's own: {', '.join(skipped)}."
+    )
     return Package(
         name,
         digest,
         {module: files[path] for module, path in modules.items()},
         warnings=[f"{path}: {_TAKEN}" for path in hidden],
         requirements_error=error,
-        requirements_warnings=[left] * bool(skipped),
+        requirements_warnings=[not_installed] if skipped else [],
     )

@@ -29,13 +29,18 @@ class Requirements:
 
 
 def read(paths: Collection[str], content_of: Callable[[str], bytes], digest: str) -> Requirements:
-    """Raises ValueError, with the file and the line."""
+    """Returns the lines to install and those skipped.
+
+    Raises ValueError, with the file and the line.
+    """
     found = Requirements()
     for path, number, line in _lines(FILE, paths, content_of, set()):
         option = _OPTION.fullmatch(line)
         flag, target = option.groups() if option else ("", line)
         inside = _beside(path, target)
-        is_here = bool(target) and any(f"{p}/".startswith(f"{inside}/") for p in (".", *paths))
+        is_here = bool(target) and any(
+            f"{known_path}/".startswith(f"{inside}/") for known_path in (".", *paths)
+        )
         if flag in ("-e", "--editable") and is_here:
             found.skipped.append(line)
         elif is_here and (flag or re.search(r"^\.|/|\.(whl|gz|zip)$", target)):
@@ -49,7 +54,10 @@ def read(paths: Collection[str], content_of: Callable[[str], bytes], digest: str
                 raise ValueError(
                     f"{path}, line {number}: {line[:100]} is no requirement."
                 ) from None
-            (found.skipped if name in FIXED else found.lines).append(line)
+            if name in FIXED:
+                found.skipped.append(line)
+            else:
+                found.lines.append(line)
     return found
 
 

@@ -23,7 +23,7 @@ _MAX_SPEC_FILES = 100
 
 
 def snapshots_of(name: str) -> QuerySet[Snapshot]:
-    """The latest first."""
+    """Returns a package's snapshots, the latest first."""
     found = Snapshot.objects.filter(package__name=name).select_related("package")
     return found.defer("files", "left_out").order_by("-brought_at", "-pk")
 
@@ -37,7 +37,10 @@ def usable_in(project: Project | None) -> QuerySet[Package]:
 
 
 def snapshot_named(reference: str, among: QuerySet[Package]) -> Snapshot:
-    """By `name` or `name@digest`. Raises LookupError, with a message for the user."""
+    """Returns the snapshot `name` or `name@digest`.
+
+    Raises LookupError, with a message for the user.
+    """
     name, _, digest = reference.partition("@")
     if found := snapshots_of(name).filter(package__in=among, digest__startswith=digest).first():
         return found
@@ -56,7 +59,7 @@ def snapshot_or_404(user: User, reference: str) -> Snapshot:
 
 
 def snapshot_in(spec: Mapping[str, Any], among: QuerySet[Package]) -> Snapshot | None:
-    """Of a spec that has been checked."""
+    """Returns the snapshot that a checked spec names, if it names one."""
     try:
         return snapshot_named(spec["code"]["package"], among)
     except LookupError:
@@ -88,12 +91,12 @@ def content_of(snapshot: Snapshot, path: str) -> bytes:
 
 
 def requirements_of(snapshot: Snapshot) -> requirements.Requirements:
-    """Raises ValueError."""
+    """Returns the snapshot's requirements. Raises ValueError."""
     return requirements.read(snapshot.files, partial(content_of, snapshot), snapshot.digest)
 
 
 def specs_in(snapshot: Snapshot) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Its files that are specs, by path."""
+    """Yields the path and the data of each of the snapshot's files that is a spec."""
     paths = [path for path in snapshot.files if path.endswith((".yaml", ".yml", ".json"))]
     for path in sorted(paths, key=lambda path: (path.count("/"), path))[:_MAX_SPEC_FILES]:
         if snapshot.files[path][1] > yaml_io.MAX_BYTES:

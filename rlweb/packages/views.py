@@ -71,7 +71,7 @@ def package_page(request: HttpRequest, reference: str) -> HttpResponse:
         "history": history[:SNAPSHOTS_SHOWN],
         "files": [(name, size) for name, (_, size) in snapshot.files.items()],
         "names": [(name, role) for name, role in package.names().items() if role],
-        "faults": {each.path: each.error for each in package.modules.values() if each.error},
+        "faults": {file.path: file.error for file in package.modules.values() if file.error},
         "specs": [(name, data.get("name")) for name, data in selectors.specs_in(snapshot)],
         "path": path,
         "lines": None if text is None else text.splitlines(),

@@ -1,8 +1,7 @@
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import F, OuterRef, Q, QuerySet, Subquery, Sum
-from django.db.models.functions import Coalesce
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from django.template.defaultfilters import filesizeformat
 
@@ -14,6 +13,7 @@ from rlweb.cluster.placement import total
 from rlweb.runs import deletion, lifecycle, quotas, resume_and_fork, scores, services
 from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import LIVE, QUEUE_ORDER, Checkpoint, Job, QueuedJob, Run, State
+from rlweb.runs.selectors import checkpoint_bytes
 from rlweb.web.errors import Conflict
 from rlweb.web.passes import paced
 from rlweb.web.templatetags.figures import amounts
@@ -45,9 +45,7 @@ class RunAdmin(InProjects[Run]):
     fields = ("name", "owner", *readonly_fields)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:
-        own = Checkpoint.objects.filter(job__run=OuterRef("pk")).values("job__run")
-        size = Subquery(own.annotate(size=Sum(F("size") + F("buffer_size"))).values("size"))
-        return super().get_queryset(request).annotate(disk=Coalesce(size, 0))
+        return super().get_queryset(request).annotate(disk=checkpoint_bytes())
 
     @admin.display(description="checkpoints", ordering="disk")
     def disk(self, run: Any) -> str:

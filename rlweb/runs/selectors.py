@@ -1,7 +1,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import F, Prefetch, Q, QuerySet
+from django.db.models import F, OuterRef, Prefetch, Q, QuerySet, Subquery, Sum
+from django.db.models.functions import Coalesce
 
 from rlweb.accounts.access import Asking, found
 from rlweb.accounts.authentication import user_of
@@ -25,6 +26,13 @@ def runs_of(user: User) -> QuerySet[Run]:
 def deleted_runs_of(user: User) -> QuerySet[Run]:
     """Returns the deleted runs of their projects that can still be restored."""
     return restorable().filter(project__in=projects_of(user))
+
+
+def checkpoint_bytes() -> Coalesce:
+    """Returns an annotation for runs: the size of their checkpoints and replay buffers."""
+    own = Checkpoint.objects.filter(job__run=OuterRef("pk")).values("job__run")
+    size = Subquery(own.annotate(total=Sum(F("size") + F("buffer_size"))).values("total"))
+    return Coalesce(size, 0)
 
 
 def with_training_jobs(runs: QuerySet[Run]) -> QuerySet[Run]:

@@ -28,7 +28,7 @@ class Command(BaseCommand):
     stderr: OutputWrapper
 
     def run_from_argv(self, argv: list[str]) -> None:
-        """Errors are plain lines, with no traceback and no class name in front."""
+        """Runs the command, and prints an error as a plain line, with no traceback."""
         options = vars(self.create_parser(argv[0], argv[1]).parse_args(argv[2:]))
         try:
             self.execute(**options)
@@ -59,7 +59,10 @@ def add_project(parser: CommandParser) -> None:
 
 
 def read_bytes(name: str) -> bytes:
-    """`-` is standard input. Just enough of a large file is read to refuse it."""
+    """Returns a file's content, or standard input for `-`.
+
+    Just enough of a large file is read to refuse it.
+    """
     try:
         with sys.stdin.buffer if name == "-" else Path(name).open("rb") as file:
             return file.read(yaml_io.MAX_BYTES + 1)
@@ -68,7 +71,7 @@ def read_bytes(name: str) -> bytes:
 
 
 def read_file(name: str) -> Any:
-    """YAML or JSON."""
+    """Returns the data in a YAML or JSON file."""
     try:
         return yaml_io.read(read_bytes(name))
     except yaml_io.Unreadable as error:
@@ -76,7 +79,7 @@ def read_file(name: str) -> Any:
 
 
 def read_code(folder: str | None, spec: Any) -> tuple[str, Contents] | None:
-    """The package's name, which is the spec's or else the folder's, and its files."""
+    """Returns the package's name, which is the spec's or else the folder's, and its files."""
     if folder is None or not isinstance(spec, dict):
         return None
     given = values_of({"code": spec.get("code")}, problems := Problems()).get(PACKAGE)

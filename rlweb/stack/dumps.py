@@ -21,7 +21,7 @@ def dump(path: Path) -> None:
 
 
 def load(path: Path) -> None:
-    """Into a database with no tables. It is loaded whole, or not at all."""
+    """Loads a dump into a database with no tables. It is loaded whole, or not at all."""
     if connection.vendor == "postgresql":
         _postgres("pg_restore", "--single-transaction", "--no-owner", "--no-privileges", str(path))
         return

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 
 from django.conf import settings
 from django.db import DatabaseError, connection
-from django.template.defaultfilters import filesizeformat
+from django.template.defaultfilters import filesizeformat, pluralize
 from kombu import Connection
 from kombu.exceptions import OperationalError
 
@@ -26,7 +26,7 @@ class Finding:
 
 
 def stored_health() -> dict[str, bool]:
-    """From the database alone, so that anyone may ask as often as they like."""
+    """Returns which parts are up, from the database alone, so that anyone may ask often."""
     try:
         return {
             "database": True,
@@ -49,6 +49,10 @@ def broker_answers(url: str) -> bool:
 def findings() -> list[Finding]:
     stored, free = stored_health(), shutil.disk_usage(settings.DATA_DIR).free
     is_redis = settings.WIRING.broker_url.startswith("redis")
+    if Wiring.given().broker_url:
+        broker_advice = "Check the Redis at RLWEB_REDIS_URL."
+    else:
+        broker_advice = _restart_advice("redis" if is_redis else "worker")
     return [
         Finding("Web server", is_up=True, detail="It served this page."),
         Finding(
@@ -61,12 +65,7 @@ def findings() -> list[Finding]:
             "Broker",
             bool(settings.WIRING.broker_url) and broker_answers(settings.WIRING.broker_url),
             "Redis" if is_redis else "A SQLite file",
-            "Runs in training carry on, but none will start. "
-            + (
-                "Check the Redis at RLWEB_REDIS_URL."
-                if Wiring.given().broker_url
-                else _restart("redis" if is_redis else "worker")
-            ),
+            f"Runs in training carry on, but none will start. {broker_advice}",
         ),
         _worker(is_up=stored.get("worker", False), has_database=stored["database"]),
         _ray(),
@@ -89,12 +88,12 @@ def _worker(*, is_up: bool, has_database: bool) -> Finding:
         "Worker",
         is_up,
         "Celery. It starts queued runs, and notices jobs that have died.",
-        "Runs in training carry on, but none will start. " + _restart("worker"),
+        "Runs in training carry on, but none will start. " + _restart_advice("worker"),
     )
 
 
 def _ray() -> Finding:
-    advice = "Nothing can train, and queued runs wait. " + _restart("ray")
+    advice = "Nothing can train, and queued runs wait. " + _restart_advice("ray")
     if not settings.WIRING.is_embedded:
         advice = "Queued runs wait. Check the cluster, RLWEB_RAY_ADDRESS and RLWEB_RAY_TOKEN."
     try:
@@ -103,12 +102,10 @@ def _ray() -> Finding:
         return Finding("Ray", is_up=False, detail=str(error), advice=advice)
     have = total(node.resources for node in nodes)
     shown = amounts({name: have[name] for name in ("CPU", "GPU") if name in have})
-    return Finding(
-        "Ray", bool(nodes), f"{len(nodes)} node{'s' * (len(nodes) != 1)}: {shown}", advice
-    )
+    return Finding("Ray", bool(nodes), f"{len(nodes)} node{pluralize(len(nodes))}: {shown}", advice)
 
 
-def _restart(log: str) -> str:
+def _restart_advice(log: str) -> str:
     if not (settings.DATA_DIR / "logs" / f"{log}.log").exists():
         return "Start it with `rlweb up`, or a worker alone with `rlweb worker`."
     return (

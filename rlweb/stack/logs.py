@@ -38,7 +38,7 @@ def rotate(log: Path) -> None:
             os.truncate(log, 0)
 
 
-def bound_rays(folder: Path, writers: Iterable[psutil.Process]) -> None:
+def trim_ray_logs(folder: Path, writers: Iterable[psutil.Process]) -> None:
     """Removes the logs of jobs and workers that have ended, and cuts any that is too large."""
     folder = folder.resolve()
     logs = (log for pattern in _OF_ONE_JOB_OR_WORKER for log in folder.glob(pattern))
@@ -55,7 +55,7 @@ def bound_rays(folder: Path, writers: Iterable[psutil.Process]) -> None:
 
 
 def _cut_to_its_end(log: Path) -> None:
-    """Keeps the end, which Ray may not have relayed yet, and which has any crash's traceback."""
+    """Cuts a log to its end, which Ray may not have relayed yet, and which has any traceback."""
     with log.open("a+b") as file:
         file.seek(0)
         first_line = file.readline(100)  # A worker's names its job.
@@ -66,7 +66,10 @@ def _cut_to_its_end(log: Path) -> None:
 
 
 def remove_old_sessions(temp_dir: Path) -> None:
-    """Each start of Ray leaves a folder. The last one's logs are kept, to tell why it ended."""
+    """Removes the folders of Ray's earlier starts, but for the logs of the last one.
+
+    Those tell why it ended.
+    """
     sessions = sorted(temp_dir.glob("session_[0-9]*"))
     for folder in (*sessions[:-1], *(last / "runtime_resources" for last in sessions[-1:])):
         shutil.rmtree(folder, ignore_errors=True)

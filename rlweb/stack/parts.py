@@ -15,11 +15,14 @@ from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.selectors import heartbeat
 from rlweb.datafolder import Wiring
 from rlweb.stack import health, programs, ray_head, serving
-from rlweb.stack.processes import Part
+from rlweb.stack.processes import ChildProcess
 
 
 class Parts:
-    """`runtime` is a private folder whose path is short enough for sockets."""
+    """The parts that `rlweb up` starts itself.
+
+    `runtime` is a private folder whose path is short enough for sockets.
+    """
 
     def __init__(self, listener: socket.socket, runtime: Path, cpus: int | None) -> None:
         self.runtime = runtime
@@ -31,7 +34,7 @@ class Parts:
         self.wiring = replace(given, url=given.url or self._local)
         is_public = host == serving.EVERY_ADDRESS or settings.NETWORK == "tls-proxy" or given.url
         self.url = settings.PUBLIC_URL if is_public else self.wiring.url
-        """For a browser."""
+        """The address to open in a browser."""
         self.broker = self.ray = None
         if not given.broker_url:
             redis = shutil.which("redis-server")
@@ -55,8 +58,8 @@ class Parts:
             connection.SimpleQueue("celery").close()
         return url
 
-    def _redis(self, program: str) -> Part:
-        return Part(
+    def _redis(self, program: str) -> ChildProcess:
+        return ChildProcess(
             "Redis",
             [program, "--port", "0", "--unixsocket", f"{self.runtime}/redis", "--save", ""],
             self._logs / "redis.log",
@@ -64,7 +67,7 @@ class Parts:
             "on a private socket",
         )
 
-    def _ray(self, port: int, cpus: int | None) -> Part:
+    def _ray(self, port: int, cpus: int | None) -> ChildProcess:
         token = self.wiring.ray_token
 
         def has_a_node() -> bool:
@@ -79,7 +82,7 @@ class Parts:
             f"--port={port}",
             f"--temp-dir={self.runtime}",
         ]
-        return Part(
+        return ChildProcess(
             "Ray",
             [*command, f"--cpus={cpus}"] if cpus else command,
             self._logs / "ray.log",
@@ -89,7 +92,7 @@ class Parts:
             may_hang=True,
         )
 
-    def _web(self, listener: socket.socket) -> Part:
+    def _web(self, listener: socket.socket) -> ChildProcess:
         def answers() -> bool:
             with requests.Session() as session:
                 session.trust_env = False
@@ -104,7 +107,7 @@ class Parts:
                     return False
 
         # We hold the socket, so requests wait rather than fail while the web server restarts.
-        return Part(
+        return ChildProcess(
             "Web server",
             programs.web_command(listener),
             self._logs / "web.log",
@@ -113,8 +116,8 @@ class Parts:
             pass_fds=[listener.fileno()],
         )
 
-    def _worker(self) -> Part:
-        return Part(
+    def _worker(self) -> ChildProcess:
+        return ChildProcess(
             "Worker",
             programs.worker_command(),
             self._logs / "worker.log",

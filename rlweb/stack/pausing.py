@@ -25,7 +25,10 @@ def pause_runs(should_give_up: Callable[[], bool]) -> None:
 
 
 def _some_job_may_save() -> bool:
-    """With no worker, nothing else notices a job that has died or been ended by force."""
+    """Returns whether a job is still heard from, and so may save a checkpoint.
+
+    With no worker, nothing else notices a job that has died or been ended by force.
+    """
     now = timezone.now()
     heard_from = jobs_on_ray().filter(heard_at__gt=now - SILENT_AFTER)
     return heard_from.exclude(kill_at__lte=now).exists()

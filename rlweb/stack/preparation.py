@@ -42,7 +42,7 @@ def migrate() -> None:
 
 @_in_turn()
 def compress_plotly() -> None:
-    """WhiteNoise serves the compressed copy that lies beside a static file: 1.4 MB for 4.7."""
+    """Writes Plotly.js and a compressed copy, which WhiteNoise serves: 1.4 MB for 4.7."""
     script = files("plotly").joinpath("package_data/plotly.min.js").read_bytes()
     folder = settings.DATA_DIR / "static" / "plotly"
     served = folder / "plotly.min.js"

@@ -17,7 +17,9 @@ _GRACE_S = 10
 
 
 @dataclass
-class Part:
+class ChildProcess:
+    """The process of one part of rlweb: the broker, Ray, the web server or the worker."""
+
     name: str
     command: Sequence[str]
     log: Path
@@ -50,7 +52,10 @@ class Part:
         return self.process is None or self.process.poll() is not None
 
     def note_descendants(self) -> None:
-        """Done often: once its parent has died, a process can no longer be traced to this part."""
+        """Records the processes that it has started.
+
+        Call it often: once its parent has died, a process can no longer be traced to this part.
+        """
         self.family = with_descendants(self.family)
 
     def end(self) -> None:
@@ -90,17 +95,22 @@ def with_descendants(processes: Collection[psutil.Process]) -> set[psutil.Proces
 
 
 def kill(processes: Collection[psutil.Process]) -> None:
-    """psutil tells a process from a later one with the same id, and leaves that one alone."""
-    doomed = with_descendants(processes)
-    for process in doomed:
+    """Kills the processes and their descendants.
+
+    psutil tells a process from a later one with the same id, and leaves that one alone.
+    """
+    family = with_descendants(processes)
+    for process in family:
         with contextlib.suppress(psutil.NoSuchProcess):
             process.kill()
-    psutil.wait_procs(doomed, timeout=3)
+    psutil.wait_procs(family, timeout=3)
 
 
-def record(path: Path, parts: Collection[Part], runtime: Path) -> None:
-    """For the next start to clean up by, should this one be killed outright."""
-    alive = sorted([each.pid, each.create_time()] for part in parts for each in part.family)
+def record(path: Path, parts: Collection[ChildProcess], runtime: Path) -> None:
+    """Writes down the parts' processes, for the next start to end if this one is killed."""
+    alive = sorted(
+        [process.pid, process.create_time()] for part in parts for process in part.family
+    )
     noted = {"folder": _identity(path.parent), "runtime": str(runtime), "processes": alive}
     with contextlib.suppress(OSError):  # A full disk must not end the parts.
         if not path.exists() or json.loads(path.read_text()) != noted:
@@ -108,7 +118,10 @@ def record(path: Path, parts: Collection[Part], runtime: Path) -> None:
 
 
 def clean_up_after(path: Path) -> None:
-    """A copy of a live data folder has the record too, and must leave the original alone."""
+    """Kills the processes that an earlier start recorded and left behind.
+
+    A copy of a live data folder has the record too, and must leave the original alone.
+    """
     if not path.exists():
         return
     noted = json.loads(path.read_text())
@@ -124,5 +137,5 @@ def clean_up_after(path: Path) -> None:
 
 
 def _identity(folder: Path) -> list[int]:
-    """It stays the same if the folder is renamed."""
+    """Returns a folder's device and inode, which stay the same if it is renamed."""
     return [folder.stat().st_dev, folder.stat().st_ino]

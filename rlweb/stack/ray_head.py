@@ -27,7 +27,7 @@ _log = logging.getLogger(__name__)
 
 
 def environment(runtime: Path, token: str) -> dict[str, str]:
-    """The settings under which Ray stays on loopback and calls no one.
+    """Returns the variables under which Ray stays on loopback and calls no outside host.
 
     Unless its HOME holds a bootstrap config, Ray asks cloud metadata addresses where it is, even
     with usage statistics off. And unlike `ray.init`, `ray start` reports that they are off.
@@ -105,7 +105,10 @@ def main() -> None:
 
 
 def _exit(status: int) -> NoReturn:
-    """Ray's own handlers would wait for a GCS that may be gone, and miss a replaced service."""
+    """Kills Ray's processes and exits.
+
+    Ray's own handlers would wait for a GCS that may be gone, and miss a replaced service.
+    """
     processes.kill(psutil.Process().children())
     os._exit(status)
 
@@ -149,7 +152,7 @@ def _watch(url: str, token: str, temp_dir: Path) -> NoReturn:
         if time.monotonic() - checked_at > CHECK_EVERY_S:
             dashboard.check()
             writers = processes.with_descendants([psutil.Process()]) - {log_monitor.process}
-            logs.bound_rays(temp_dir / "session_latest" / "logs", writers)
+            logs.trim_ray_logs(temp_dir / "session_latest" / "logs", writers)
             checked_at = time.monotonic()
         dashboard.replace_if_lost()
         log_monitor.replace_if_lost()

@@ -52,8 +52,11 @@ class Server:
             raise fault(f"{self.url} answered {response.status_code}: {reply.get('detail')}")
         return reply
 
-    def bring(self, name: str, contents: Contents, project: str) -> str:
-        """Returns the snapshot's name. Files that the server already has are not sent."""
+    def upload_code(self, name: str, contents: Contents, project: str) -> str:
+        """Stores the code on the server, and returns the snapshot's name.
+
+        Files that the server already has are not sent.
+        """
         about = {"as_is": True, "modified": contents.is_modified, "project": project}
         query = urlencode(about | ({"commit": contents.commit} if contents.commit else {}))
         route = f"packages/{quote(name)}"

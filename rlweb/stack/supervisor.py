@@ -12,6 +12,7 @@ from types import FrameType
 
 from django.conf import settings
 from django.core.management.base import CommandError
+from django.template.defaultfilters import pluralize
 
 from rlweb.accounts.services import first_administrator, issue_sign_in_path
 from rlweb.celery import app
@@ -24,7 +25,7 @@ from rlweb.runs.models import ON_CLUSTER, Lease, State, jobs_on_ray
 from rlweb.scheduler import retries
 from rlweb.stack import health, logs, pausing, preparation, processes, serving
 from rlweb.stack.parts import Parts
-from rlweb.stack.processes import Part
+from rlweb.stack.processes import ChildProcess
 from rlweb.stack.watchdog import Watchdog
 
 START_PATIENCE_S = 180
@@ -60,7 +61,7 @@ class Supervisor:
             runtime = Path(tempfile.mkdtemp(prefix="rlweb-", dir="/tmp"))
             cleanup.callback(shutil.rmtree, runtime, ignore_errors=True)
             parts = Parts(listener, runtime, cpus)
-            self._look_at_what_is_given(parts)
+            self._check_external_parts(parts)
             parts.wiring.write(settings.DATA_DIR)
             cleanup.callback(Wiring.remove, settings.DATA_DIR)
             cleanup.callback(self._shut_down, parts)
@@ -73,8 +74,11 @@ class Supervisor:
     def _interrupt(self, number: int, frame: FrameType | None) -> None:
         self._interruptions += 1
 
-    def _look_at_what_is_given(self, parts: Parts) -> None:
-        """With no Ray, results can still be read, so that is no reason not to start."""
+    def _check_external_parts(self, parts: Parts) -> None:
+        """Checks the Redis and the Ray that rlweb was given.
+
+        With no Ray, results can still be read, so that is no reason not to start.
+        """
         wiring = parts.wiring
         if Wiring.given().broker_url:
             if not health.broker_answers(wiring.broker_url):
@@ -88,12 +92,10 @@ class Supervisor:
             except RayUnavailable as error:
                 self._say(f"Ray          not ready, so runs will wait. {error}")
             else:
-                self._say(
-                    f"Ray          ready, {count} node{'s' * (count != 1)} at {wiring.ray_url}"
-                )
+                self._say(f"Ray          ready, {count} node{pluralize(count)} at {wiring.ray_url}")
 
     def _start(self, parts: Parts) -> bool:
-        """False if interrupted."""
+        """Starts the parts and waits until they are ready. Returns False if interrupted."""
         began = time.monotonic()
         for part in parts.all:
             part.start()
@@ -154,7 +156,7 @@ class Supervisor:
         forget_heartbeats()
         self._say("rlweb has stopped.")
 
-    def _pause_runs(self, *needed: Part) -> None:
+    def _pause_runs(self, *needed: ChildProcess) -> None:
         saving = " Runs save a checkpoint, and go on at the next start. Ctrl-C again skips saving."
         self._say("Stopping." + (saving if jobs_on_ray().exists() else ""))
         pausing.pause_runs(

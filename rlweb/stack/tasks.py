@@ -23,7 +23,7 @@ def _note_success(sender: "Task[Any, Any]", **_: Any) -> None:
 
 @app.task
 def sweep_broker() -> None:
-    """kombu's SQLite transport marks a message as delivered, and never deletes it."""
+    """Deletes delivered messages, which kombu's SQLite transport only marks as delivered."""
     _, is_sqlite, path = settings.WIRING.broker_url.partition("sqla+sqlite:///")
     if is_sqlite:
         with closing(sqlite3.connect(path, timeout=30)) as broker, broker:

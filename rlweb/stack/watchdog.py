@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from django.db import DatabaseError, InterfaceError, connection
 
-from rlweb.stack.processes import Part
+from rlweb.stack.processes import ChildProcess
 
 CHECK_EVERY_S = 10
 MAX_UNREADY = 18
@@ -16,14 +16,17 @@ MAX_DELAY_S = 10
 
 
 class Watchdog:
-    def __init__(self, part: Part, say: Callable[[str], None]) -> None:
+    def __init__(self, part: ChildProcess, say: Callable[[str], None]) -> None:
         self._part, self._say = part, say
         self._started_at = self._checked_at = time.monotonic()
         self._start_at: float | None = None
         self._quick_exits = self._unready = 0
 
     def restart_if_needed(self) -> None:
-        """Call it every second or so. It never sleeps through a delay."""
+        """Restarts the part if it has exited or hangs.
+
+        Call this every second or so: it never sleeps.
+        """
         if self._start_at is None:
             if self._part.has_exited:
                 self._end("has exited")

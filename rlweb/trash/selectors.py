@@ -1,10 +1,9 @@
-from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery, Sum
-from django.db.models.functions import Coalesce
+from django.db.models import Count, F, Q, QuerySet, Sum
 
 from rlweb.accounts.models import User
 from rlweb.accounts.selectors import projects_of
-from rlweb.runs.models import Checkpoint, Run
-from rlweb.runs.selectors import deleted_runs_of
+from rlweb.runs.models import Run
+from rlweb.runs.selectors import checkpoint_bytes, deleted_runs_of
 from rlweb.sweeps.models import Sweep
 
 _SWEEP = "trial__configuration__sweep"
@@ -12,17 +11,15 @@ _WENT_WITH_ITS_SWEEP = Q(**{f"{_SWEEP}__kept_until": F("kept_until")})
 
 
 def runs_deleted_singly(user: User) -> QuerySet[Run]:
-    """Returns the latest first, each with the `size` of its checkpoints."""
-    own = Checkpoint.objects.filter(job__run=OuterRef("pk")).values("job__run")
-    size = Subquery(own.annotate(total=Sum(F("size") + F("buffer_size"))).values("total"))
+    """Returns the runs deleted apart from a sweep, latest first, with their checkpoints' `size`."""
     runs = deleted_runs_of(user)
     runs = runs.exclude(pk__in=runs.filter(_WENT_WITH_ITS_SWEEP))
     runs = runs.select_related("project").defer("spec", "notes")
-    return runs.annotate(size=Coalesce(size, 0)).order_by("-kept_until", "-pk")
+    return runs.annotate(size=checkpoint_bytes()).order_by("-kept_until", "-pk")
 
 
 def deleted_sweeps_of(user: User) -> QuerySet[Sweep]:
-    """Returns the latest first, each with the count and the size of the runs that went with it."""
+    """Returns the deleted sweeps, latest first, each with the count and size of its runs."""
     run = "configurations__trials__run"
     went_with_it = Q(**{f"{run}__kept_until": F("kept_until")})
     saved = f"{run}__jobs__checkpoints"

@@ -12,12 +12,13 @@ from rlweb.runs.deletion import KEPT_FOR
 from rlweb.trash import selectors, services
 from rlweb.web.errors import telling_of_conflicts
 from rlweb.web.parameters import takes
+from rlweb.web.queries import is_an_id
 
 
 @takes("page")
 @require_http_methods(["GET", "POST"])
 def deleted_runs(request: HttpRequest) -> HttpResponse:
-    """Lists them. A POST restores those that were ticked, or removes them for good."""
+    """Lists the deleted runs. A POST restores those that were ticked, or removes them for good."""
     user = user_of(request)
     if request.method == "POST":
         with telling_of_conflicts(request):
@@ -35,7 +36,7 @@ def deleted_runs(request: HttpRequest) -> HttpResponse:
 
 
 def _ids(request: HttpRequest, name: str) -> list[int]:
-    return [int(text) for text in request.POST.getlist(name) if text.isdecimal() and len(text) < 19]
+    return [int(text) for text in request.POST.getlist(name) if is_an_id(text)]
 
 
 def _act(request: HttpRequest) -> None:

@@ -30,7 +30,7 @@ def write(folder, **files):
 
 
 def imported(folder):
-    return list(services.bring_in(first_administrator(), services.find(folder)))
+    return list(services.import_trials(first_administrator(), services.find(folder)))
 
 
 def values(pk, name="return_mean", axis="iteration"):

@@ -45,7 +45,7 @@ def imported(admin, folder, params):
     (trial / "result.json").write_text(json.dumps(row) + "\n")
     if params:
         (trial / "params.json").write_text(json.dumps(params))
-    (outcome,) = imports.bring_in(admin, imports.find(folder))
+    (outcome,) = imports.import_trials(admin, imports.find(folder))
     return Run.objects.get(pk=outcome.run)
 
 

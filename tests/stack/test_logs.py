@@ -28,7 +28,7 @@ def test_only_the_idle_logs_of_ended_jobs_and_workers_are_removed(tmp_path):
     for name in [lock, *ended, *kept[:2]]:
         os.utime(folder / name, (0, 0))
     with (folder / kept[0]).open("a"), (folder / ended[-1]).open("a"):
-        logs.bound_rays(folder, [psutil.Process()])
+        logs.trim_ray_logs(folder, [psutil.Process()])
     assert names_in(tmp_path) == [f"logs/{name}" for name in kept]
 
 
@@ -36,7 +36,7 @@ def test_a_flooded_log_of_rays_keeps_its_first_line_and_a_traceback_at_its_end(t
     (log := tmp_path / "worker-a-1.err").write_text(
         ":job_id:1\n" + "noise\n" * 2**21 + "KeyError\n"
     )
-    logs.bound_rays(tmp_path, [])
+    logs.trim_ray_logs(tmp_path, [])
     lines = log.read_text().splitlines()
     assert (lines[:2], lines[-1], len(lines) < 2**18) == ([":job_id:1", "noise"], "KeyError", True)
 

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from rlweb.stack import watchdog
-from rlweb.stack.processes import Part, is_alive
+from rlweb.stack.processes import ChildProcess, is_alive
 from tests.installation import wait_for
 
 SLEEPS = [sys.executable, "-Sc", "import time; time.sleep(600)"]
@@ -17,7 +17,7 @@ SLEEPS = [sys.executable, "-Sc", "import time; time.sleep(600)"]
 def watched(tmp_path, monkeypatch):
     clock = SimpleNamespace(now=0.0)
     monkeypatch.setattr(watchdog, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    part = Part("Part", SLEEPS, tmp_path / "part.log", lambda: True)
+    part = ChildProcess("Part", SLEEPS, tmp_path / "part.log", lambda: True)
     part.start()
     said = []
     dog = watchdog.Watchdog(part, said.append)
@@ -67,7 +67,9 @@ def test_a_start_that_fails_is_tried_again(watched):
 
 
 def test_an_orphan_that_was_never_noted_ends_with_its_part(tmp_path):
-    part = Part("Part", ["sh", "-c", "sleep 600 & echo $!"], tmp_path / "part.log", lambda: True)
+    part = ChildProcess(
+        "Part", ["sh", "-c", "sleep 600 & echo $!"], tmp_path / "part.log", lambda: True
+    )
     part.start()
     wait_for(lambda: part.has_exited, "the shell to exit")
     orphan = psutil.Process(int(part.log.read_text()))

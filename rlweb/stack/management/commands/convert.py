@@ -28,17 +28,18 @@ class Command(command.Command):
         try:
             converted = files.convert(source, options["algorithm"], options["env"])
         except SpecError as error:
-            asks = any(key.endswith("algorithm") for key in error.errors)
-            raise CommandError(f"{error}{_HINTS['algorithm'] * asks}") from None
+            lacks_algorithm = any(key.endswith("algorithm") for key in error.errors)
+            hint = _HINTS["algorithm"] if lacks_algorithm else ""
+            raise CommandError(f"{error}{hint}") from None
         if options["json"]:
             self.stdout.write(json.dumps(files.to_data(converted)))
             return
-        self.stdout.write("---\n".join(yaml_io.write(each.spec) for each in converted))
-        for each in converted:
+        self.stdout.write("---\n".join(yaml_io.write(conversion.spec) for conversion in converted))
+        for conversion in converted:
             if len(converted) > 1:
-                self.say(f"\n{each.spec['name']}")
-            for note in (note for note in each.notes if note.level != Level.MINOR):
+                self.say(f"\n{conversion.spec['name']}")
+            for note in (note for note in conversion.notes if note.level != Level.MINOR):
                 hint = _HINTS.get(note.key, "") if note.level == Level.ASKED else ""
                 self.say(f"{note.key}: {note.message}{hint}")
-            if minor := [note.key for note in each.notes if note.level == Level.MINOR]:
+            if minor := [note.key for note in conversion.notes if note.level == Level.MINOR]:
                 self.say(f"Left out with no effect (--json says why): {', '.join(minor)}")

@@ -38,13 +38,13 @@ class Command(command.Command):
             load_rllib()
             quiet = not sys.stderr.isatty()
             counted = track(trials, "Importing", console=Console(stderr=True), disable=quiet)
-            outcomes = list(services.bring_in(user, counted, project))
-        for each in outcomes:
-            if each.error:
-                self.say(f"{each.trial} was left out. {each.error}")
+            outcomes = list(services.import_trials(user, counted, project))
+        for outcome in outcomes:
+            if outcome.error:
+                self.say(f"{outcome.trial} was left out. {outcome.error}")
             elif not options["json"]:
-                self.stdout.write(f"Run {each.run}, {each.trial}: {each.news}")
-        if all(each.error for each in outcomes):
+                self.stdout.write(f"Run {outcome.run}, {outcome.trial}: {outcome.news}")
+        if all(outcome.error for outcome in outcomes):
             raise CommandError("No trial could be imported.")
         if options["json"]:
             self.stdout.write(json.dumps(services.summary_of(outcomes)))

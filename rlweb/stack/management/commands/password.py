@@ -20,7 +20,7 @@ class Command(command.Command):
     def handle(self, *args: Any, username: str, **options: Any) -> None:
         preparation.migrate()
         services.first_administrator()
-        users = {each.username: each for each in User.objects.all()}
+        users = {user.username: user for user in User.objects.all()}
         if username not in users:
             raise CommandError(f"There is no user {username}.{suggest(username, list(users))}")
         if not sys.stdin.isatty():

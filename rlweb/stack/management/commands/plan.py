@@ -48,7 +48,7 @@ class Command(command.Command):
             number = index if index < len(demand.bundles) else "+"
             line = f"{number:>3}  {bundle.role:<28} {amounts(bundle.resources):<20}"
             self.stdout.write(f"{line} {plan.node_of(index)}".rstrip())
-        outside = " Those marked + must be free outside the bundles." * bool(demand.outside)
+        outside = " Those marked + must be free outside the bundles." if demand.outside else ""
         self.stdout.write(f"In all {amounts(plan.needs)}, placed by {demand.strategy}.{outside}")
         self.stdout.write(plan.summary)
         if plan.sweep:
@@ -66,4 +66,4 @@ def _read_nodes(name: str) -> list[Node]:
         raise CommandError(f"{name}: {error}") from None
     if not nodes or any(node.get("GPU", 0) > MAX_GPUS for node in nodes):
         raise CommandError(f"{name}: Expected one node or more, each with at most {MAX_GPUS} GPUs.")
-    return [Node(f"node {number}", each) for number, each in enumerate(nodes, start=1)]
+    return [Node(f"node {number}", resources) for number, resources in enumerate(nodes, start=1)]

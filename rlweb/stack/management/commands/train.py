@@ -44,9 +44,8 @@ class Command(command.Command):
         with connect() as server:
             if code:
                 name, contents = code
-                spec = changed(
-                    spec, {PACKAGE: (snapshot := server.bring(name, contents, options["project"]))}
-                )
+                snapshot = server.upload_code(name, contents, options["project"])
+                spec = changed(spec, {PACKAGE: snapshot})
                 self.say(f"Code: {snapshot}, of {len(contents.files):,} files")
                 for path, reason in list(contents.left_out.items())[:10]:
                     self.say(f"  Left out {path}: {reason}")
@@ -107,9 +106,9 @@ class Command(command.Command):
                 while run["state"] in LIVE:
                     time.sleep(0.5)
                     run = server.call("GET", f"runs/{run['id']}")
-                    done = ("spec", "iteration", "env_steps", "wall_time")
-                    progress = progress_of(Run(**{name: run[name] for name in done}))
-                    so_far = f"{run['env_steps']:,} env steps, {_standing(run)}"
+                    progress_fields = ("spec", "iteration", "env_steps", "wall_time")
+                    progress = progress_of(Run(**{name: run[name] for name in progress_fields}))
+                    so_far = f"{run['env_steps']:,} env steps, {_score_of(run)}"
                     is_waiting = run["state"] in (State.QUEUED, State.STARTING)
                     text = f"{run['state']}: {run['reason'] if is_waiting else so_far}"
                     bar.update(task, description=text)
@@ -122,7 +121,7 @@ class Command(command.Command):
         return run
 
 
-def _standing(run: dict[str, Any]) -> str:
+def _score_of(run: dict[str, Any]) -> str:
     if not run["zero_sum"]:
         return f"return {figure(run['return_mean'])}"
     return "no win rate" if run["win_rate"] is None else f"win rate {percent(run['win_rate'])}"
@@ -139,13 +138,13 @@ def _failure(what: str, job: dict[str, Any]) -> str:
 def _findings(check: dict[str, Any]) -> list[str]:
     lines = [
         f"{agent.name} sees {brief(agent.observation_space)}, does {brief(agent.action_space)}"
-        + ", with an action mask" * agent.has_mask
+        + (", with an action mask" if agent.has_mask else "")
         for agent in map(Agent.from_data, check["agents"])
     ]
     if played := check["played"]:
         counts = f"{played['steps']:,} random steps and {played['episodes']:,} episodes"
         lines.append(f"{counts}, at {figure(played['steps_per_second'])} steps per second")
-    return lines + [
-        f"Module {each['module']}: {each['network']}, acting with {each['parameters']:,} parameters"
-        for each in check["modules"]
-    ]
+    for module in check["modules"]:
+        network = f"{module['network']}, acting with {module['parameters']:,} parameters"
+        lines.append(f"Module {module['module']}: {network}")
+    return lines
