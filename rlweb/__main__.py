@@ -18,7 +18,7 @@ usage: rlweb COMMAND [--help]
   plan     check a spec, and show its bundles and whether they fit
   convert  turn an older RLlib config into specs
   script   write a spec as a script for RLlib alone
-  dataset  register Parquet data for BC and MARWIL
+  dataset  register Parquet data for offline algorithms
   train    launch a spec on a running server, with your own code or without
   import   bring in Tune's trial folders
   export   write all of a run's metrics

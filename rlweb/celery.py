@@ -23,7 +23,9 @@ def _start_working(**_: Any) -> None:
 
 
 def _keep_the_schedule() -> None:
-    """Each worker has a schedule of its own, since every task is safe to run twice.
+    """Runs the schedule.
+
+    Each worker has a schedule of its own, since every task is safe to run twice.
 
     The two live and die together. With `--beat`, a worker would outlive its schedule, and idle.
     """

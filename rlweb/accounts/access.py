@@ -16,14 +16,14 @@ from rlweb.accounts.selectors import changeable_by, projects_of, roles_of
 from trainer.spec.problems import SpecError, suggest
 
 M = TypeVar("M", bound=Model)
-Asking = HttpRequest | Request
+AnyRequest = HttpRequest | Request
 
 
-def is_read_only(request: Asking) -> bool:
+def is_read_only(request: AnyRequest) -> bool:
     return getattr(getattr(request, "auth", None), "is_read_only", False)
 
 
-def may_change(request: Asking, subject: Any) -> bool:
+def may_change(request: AnyRequest, subject: Any) -> bool:
     """Returns whether the request may change `subject`, which is anything that has a project."""
     if "rlweb.changeable" not in request.META:
         changeable = [] if is_read_only(request) else changeable_by(user_of(request))
@@ -31,13 +31,13 @@ def may_change(request: Asking, subject: Any) -> bool:
     return subject.project_id in request.META["rlweb.changeable"]
 
 
-def permitted(request: Asking, subject: M) -> M:
+def permitted(request: AnyRequest, subject: M) -> M:
     if request.method not in permissions.SAFE_METHODS and not may_change(request, subject):
         raise PermissionDenied(_only_views(user_of(request)))
     return subject
 
 
-def found(request: Asking, visible: QuerySet[M], **lookup: Any) -> M:
+def found(request: AnyRequest, visible: QuerySet[M], **lookup: Any) -> M:
     """Returns the visible row that matches, or raises 404. A viewer who posts gets 403."""
     return permitted(request, get_object_or_404(visible, **lookup))
 
@@ -67,7 +67,7 @@ def project_named(user: User, name: str) -> Project | None:
     return known[name.strip()]
 
 
-def project_in(request: Asking) -> Project | None:
+def project_in(request: AnyRequest) -> Project | None:
     """Returns the project that a query or a form names. A form offers only the user's own."""
     if isinstance(request, Request):
         return project_named(user_of(request), request.query_params.get("project", ""))

@@ -15,7 +15,8 @@ from rlweb.web.numbers import IntegerFormField
 
 
 class Roles(admin.TabularInline[Membership, Any]):
-    model, extra = Membership, 1
+    model = Membership
+    extra = 1
 
 
 class WithRoles(ForAdministrators[M]):

@@ -52,7 +52,8 @@ def _project_of(obj: Model) -> Project | None:
 
 def _value_in(form: Any, name: str) -> str:
     """Returns a field's label with its new value, unless that is a secret."""
-    field, value = form.fields[name], form.cleaned_data[name]
+    field = form.fields[name]
+    value = form.cleaned_data[name]
     label = field.label or name
     if name in _SECRET_FIELDS:
         return str(label)
@@ -91,7 +92,8 @@ class InProjects(Recorded[M]):
         return Q(project__in=projects)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[M]:
-        rows, user = super().get_queryset(request), user_of(request)
+        rows = super().get_queryset(request)
+        user = user_of(request)
         own = Project.objects.filter(pk__in=[project.pk for project in changeable_by(user)])
         return rows if user.is_superuser else rows.filter(self.within(own))
 

@@ -16,9 +16,13 @@ from trainer.spec.model import Spec
 
 EMPTY_ITERATIONS = 3
 SILENT_AFTER = timedelta(minutes=1)
-STALLED_AFTER_S, STALLED_AT_FIRST_S, STALLED_FACTOR = 120, 600, 5
-PLATEAU_AFTER_S, PLATEAU_ITERATIONS = 1800, 50
-GROWTH_MB, GROWTH_FACTOR = 500, 1.25
+STALLED_AFTER_S = 120
+STALLED_AT_FIRST_S = 600
+STALLED_FACTOR = 5
+PLATEAU_AFTER_S = 1800
+PLATEAU_ITERATIONS = 50
+GROWTH_MB = 500
+GROWTH_FACTOR = 1.25
 
 _LOSS = re.compile(r"learners/(?!__all)([^/]+)/total_loss")
 _MEMORY = {"memory_mb": "The main process", "env_runners/memory_mb": "The largest env runner"}

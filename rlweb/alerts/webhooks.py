@@ -90,7 +90,8 @@ def _claim(delivery: Delivery) -> bool:
 
 
 def _post(delivery: Delivery) -> tuple[bool, str]:
-    now, key = str(int(time.time())), delivery.webhook.secret.encode()
+    now = str(int(time.time()))
+    key = delivery.webhook.secret.encode()
     signature = hmac.new(key, f"{now}.{delivery.body}".encode(), "sha256").hexdigest()
     headers = {
         "Content-Type": "application/json",

@@ -25,7 +25,8 @@ def start(user: User, data: Any, project: Project | None = None) -> Check:
 
     Raises SpecError if the spec does not say enough to build the environment and the modules.
     """
-    refresh_named_in(data, user, project := project_for(user, project))
+    project = project_for(user, project)
+    refresh_named_in(data, user, project)
     checked = planning.plan(data, project=project).checked
     if checked.spec is None or obstacles_in(checked):
         raise SpecError(obstacles_in(checked) or checked.problems.errors)

@@ -58,10 +58,8 @@ class RayClient:
         Raises RayUnavailable if the cluster runs another release of Ray, since specs are checked
         against the RLlib that is installed here.
         """
-        cluster_version, our_version = (
-            self._call("GET", "/api/version").get("ray_version"),
-            _our_version(),
-        )
+        cluster_version = self._call("GET", "/api/version").get("ray_version")
+        our_version = _our_version()
         if cluster_version != our_version:
             raise RayUnavailable(
                 f"The cluster runs Ray {cluster_version}, and rlweb needs {our_version}. "
@@ -133,7 +131,7 @@ class RayClient:
         self._request("DELETE", f"/api/jobs/{submission_id}", may_be_missing=True)
 
     def has_package(self, name: str) -> bool:
-        """Returns whether Ray has the package. Asking also makes Ray keep it for ten minutes."""
+        """Returns whether Ray has the package. AnyRequest also makes Ray keep it for ten minutes."""
         return self._request("GET", f"/api/packages/gcs/{name}", may_be_missing=True) is not None
 
     def upload_package(self, name: str, archive: bytes) -> None:
@@ -189,7 +187,7 @@ def _our_version() -> str:
 
 
 def _with_apple_gpu_apart(resources: dict[str, float]) -> dict[str, float]:
-    """Ray counts an Apple GPU as a GPU, which RLlib would take for CUDA, so it is renamed here."""
+    """Renames an Apple GPU, which Ray counts as a GPU and RLlib would take for CUDA."""
     if not any(_APPLE_CHIP.fullmatch(name) for name in resources):
         return resources
     return {APPLE_GPU if name == "GPU" else name: amount for name, amount in resources.items()}

@@ -58,7 +58,8 @@ class FreeResources:
 
     def copy(self) -> "FreeResources":
         copied = FreeResources(Node(self.id, {}))
-        copied._free, copied._cards = self._free.copy(), self._cards.copy()
+        copied._free = self._free.copy()
+        copied._cards = self._cards.copy()
         return copied
 
     @property

@@ -50,7 +50,8 @@ def entrypoint(module: str, arguments: Sequence[str], runtime_env: dict[str, Any
 
 @cache
 def _archive() -> tuple[str, bytes]:
-    with zipfile.ZipFile(written := io.BytesIO(), "w") as archive:
+    written = io.BytesIO()
+    with zipfile.ZipFile(written, "w") as archive:
         for folder in (Path(str(files(package))) for package in _UPLOADED_PACKAGES):
             for path in sorted(folder.rglob("*.py")):
                 undated = zipfile.ZipInfo(path.relative_to(folder.parent).as_posix())

@@ -20,7 +20,8 @@ def beat(part: Heartbeat.Part, nodes: Sequence[Node] = ()) -> None:
 
 def miss(part: Heartbeat.Part) -> timedelta:
     """Records that the part did not answer, and returns how long it is known to have been down."""
-    last, now = Heartbeat.objects.get_or_create(part=part)[0], timezone.now()
+    last = Heartbeat.objects.get_or_create(part=part)[0]
+    now = timezone.now()
     Heartbeat.objects.filter(part=part, down_since=None).update(down_since=now)
     return now - (last.down_since or now)
 

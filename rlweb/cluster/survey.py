@@ -54,7 +54,9 @@ def look_up(ray: RayClient, key: str) -> Survey:
 
 
 def _with_problems(node: dict[str, Any]) -> dict[str, Any]:
-    versions, fault, problems = node["versions"], node.pop("fault"), []
+    versions = node["versions"]
+    fault = node.pop("fault")
+    problems = []
     if fault:
         problems.append(f"It does not reach {settings.WIRING.url}: {fault}" if versions else fault)
     problems += [f"It has no {name}." for name, found in versions.items() if not found]

@@ -55,7 +55,8 @@ class VerdictView(APIView):
                 raise SpecError({side: [f"The groups are {'; '.join(list(found)[:20])}."]})
         if (verdict := groups.verdict_of(found, query)) is None:
             raise SpecError({"group": ["A verdict needs two groups."]})
-        pair, archived = groups.pair_in(found, query), archived_left_out(user_of(request), query)
+        pair = groups.pair_in(found, query)
+        archived = archived_left_out(user_of(request), query)
         return Response({"groups": pair, **asdict(verdict), "archived_left_out": archived})
 
 
@@ -87,7 +88,8 @@ class Export(APIView):
     )
     def get(self, request: Request) -> StreamingHttpResponse:
         """Every metric of many runs, with their settings, and a row for each iteration."""
-        user, query = user_of(request), _query_of(request, ExportQuery)
+        user = user_of(request)
+        query = _query_of(request, ExportQuery)
         table = table_of(chosen(user, query, MAX_EXPORTED), superseded=query["superseded"])
         response = tables.response(table, query["format"], "runs")
         response["Archived-Left-Out"] = archived_left_out(user, query)

@@ -207,7 +207,8 @@ def _extended(curves: Sequence[Curve], lines: Sequence[Line], worst: float) -> l
     run goes on at the worst value, and one that met its goal at its last.
     """
     start = min((curve.x[0] for curve in curves if len(curve.x)), default=math.inf)
-    end, carried = max(curve.end for curve in curves), []
+    end = max(curve.end for curve in curves)
+    carried = []
     for curve, (x, y) in zip(curves, lines, strict=True):
         has_goal = any(curve.steps_to(goal) is not None for goal in curve.goals)
         if curve.end < end and (curve.has_failed or (curve.is_finished and has_goal)):
@@ -244,7 +245,8 @@ def pair_in(groups: dict[str, list[Run]], query: dict[str, Any]) -> list[str]:
 def verdict_of(groups: dict[str, list[Run]], query: dict[str, Any]) -> Verdict | None:
     if len(groups) < 2:
         return None
-    metric, axis = query["metric"][0], query["x"]
+    metric = query["metric"][0]
+    axis = query["x"]
     sides = {name: _curves(groups[name], metric, axis) for name in pair_in(groups, query)}
     is_lower = query["better"] == "lower"
     return verdict_on(sides, lower_is_better=is_lower, at=query.get("at"), axis=axis)

@@ -12,7 +12,7 @@ class DataSetForm(forms.ModelForm[DataSet]):
     def clean(self) -> dict[str, Any]:
         if "path" in self.cleaned_data:
             self.instance.path = self.cleaned_data["path"]
-            services.look_into(self.instance)
+            services.read_columns(self.instance)
             self.cleaned_data["path"] = self.instance.path
         return self.cleaned_data
 

@@ -13,12 +13,12 @@ def register(name: str, path: str) -> DataSet:
     dataset = DataSet.objects.filter(name=name).first() or DataSet(name=name)
     dataset.path = path
     dataset.clean_fields(exclude=["columns"])
-    look_into(dataset)
+    read_columns(dataset)
     dataset.save()
     return dataset
 
 
-def look_into(dataset: DataSet) -> None:
+def read_columns(dataset: DataSet) -> None:
     """Reads a data set's columns and row count, so that checking a spec need not open it."""
     import pyarrow
     import pyarrow.dataset
@@ -26,7 +26,8 @@ def look_into(dataset: DataSet) -> None:
     location = (settings.DATA_DIR / with_home(dataset.path)).resolve()
     try:
         files = pyarrow.dataset.dataset(location, format="parquet")
-        dataset.rows, first = files.count_rows(), files.head(1).to_pylist()
+        dataset.rows = files.count_rows()
+        first = files.head(1).to_pylist()
     except FileNotFoundError:
         raise ValidationError({"path": f"There is nothing at {location}."}) from None
     except (OSError, pyarrow.ArrowException) as error:

@@ -81,8 +81,10 @@ class EpisodeList(APIView):
     )
     def get(self, request: Request, pk: int) -> HttpResponseBase:
         """A run's finished episodes, oldest first. A return that is not finite is null."""
-        run, query = run_or_404(request, pk), ListQuery.given(request.query_params)
-        kind, cursor = query.pop("format"), query.pop("cursor", "")
+        run = run_or_404(request, pk)
+        query = ListQuery.given(request.query_params)
+        kind = query.pop("format")
+        cursor = query.pop("cursor", "")
         query.pop("limit", None)
         if kind != "json":
             refuse_unused(request.query_params, ("limit", "cursor"), "a file holds every episode")
@@ -92,7 +94,8 @@ class EpisodeList(APIView):
             raise serializers.ValidationError({"cursor": ["Follow the `next` URL as it is."]})
         size = KeyPagination().get_page_size(request) or KeyPagination.page_size
         found = Search(run, query).page(query.get("sort", "number"), size + 1, after)
-        prefetch_related_objects(page := found[:size], "agents", "infos", "job")
+        page = found[:size]
+        prefetch_related_objects(page, "agents", "infos", "job")
         here = request.build_absolute_uri()
         more = replace_query_param(here, "cursor", page[-1].pk) if found[size:] else None
         return Response(EpisodePage({"results": page, "next": more}).data)

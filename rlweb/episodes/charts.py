@@ -15,8 +15,10 @@ from trainer.spec.model import Spec
 
 DOTS = 3000
 _EXTREMES = 20
-_COLUMNS, _ROWS = 24, 24
-_MAX_LINES, _MAX_PAIRINGS = 24, 48
+_COLUMNS = 24
+_ROWS = 24
+_MAX_LINES = 24
+_MAX_PAIRINGS = 48
 
 
 def dots_of(search: Search, figure: str) -> dict[str, Any]:
@@ -33,7 +35,8 @@ def dots_of(search: Search, figure: str) -> dict[str, Any]:
             search, figure, list({episode.pk for page in pages for episode in page} - set(ids))
         )
     # Pooled with its opponents', a module's returns would say little: in a duel, nothing.
-    spec, chosen = Spec(search.run.spec), search.query.keys() & {"agent", "module"}
+    spec = Spec(search.run.spec)
+    chosen = search.query.keys() & {"agent", "module"}
     subjects = [] if chosen or figure != "agent_return" else spec.trained
     if subjects == spec.modules:
         subjects = subjects[:1] if len(subjects) > 1 else []
@@ -47,7 +50,8 @@ def dots_of(search: Search, figure: str) -> dict[str, Any]:
 
 def _sample(search: Search) -> tuple[list[int], int]:
     """Returns the ids of every n-th matching episode, and that stride."""
-    numbers, ids = search.numbers, search.matches(by_id=False).values_list("id", flat=True)
+    numbers = search.numbers
+    ids = search.matches(by_id=False).values_list("id", flat=True)
     stride = 1 if search.is_short else selectors.stride_for(len(numbers), DOTS)
     if stride == 1:
         return list(search.matches().values_list("id", flat=True)), 1
@@ -93,7 +97,8 @@ def _density(dots: list[Any]) -> dict[str, Any] | None:
         return None
     x, y = np.array([dot[2:4] for dot in dots], float).T
     columns = min(_COLUMNS, math.ceil(len(dots) / 20), len(np.unique(x)))
-    x_edges, y_edges = _edges(x, columns), _edges(y, _ROWS)
+    x_edges = _edges(x, columns)
+    y_edges = _edges(y, _ROWS)
     if (y == y.round()).all() and np.ptp(y) < _ROWS and abs(y[0]) < 1e15:
         y_edges = np.arange(y.min() - 0.5, y.max() + 1)
     counts = np.histogram2d(x, y, (x_edges, y_edges))[0]

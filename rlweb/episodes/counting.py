@@ -9,7 +9,7 @@ from rlweb.episodes.totals import Scope
 from rlweb.runs.models import Run
 
 
-def at_once(search: Search) -> int | None:
+def count_if_cheap(search: Search) -> int | None:
     """Returns the count if the matches are few or the totals have it, and otherwise None."""
     if search.is_short:
         return search.matches().count()
@@ -26,7 +26,7 @@ def at_once(search: Search) -> int | None:
     return sum(cell.episodes for cell in tally.matchups if (cell.module, cell.opponent) == pair)
 
 
-def by_reading(run: Run, query: Query, cursor: str = "") -> tuple[int, str]:
+def count_by_scanning(run: Run, query: Query, cursor: str = "") -> tuple[int, str]:
     """Returns the count, and a cursor with which the next call reads only the newer episodes.
 
     A cursor is of no use once the filters change, or once a resume supersedes episodes.

@@ -132,7 +132,8 @@ def _excess_scatter(folded: list[list[tuple[float, ...]]], strength: np.ndarray)
     For each stretch, `folded` has rows of two players, then points and games by turns.
     """
     count = len(strength)
-    surpluses, independent = np.zeros((len(folded), count, FOLDS)), np.zeros((count, count))
+    surpluses = np.zeros((len(folded), count, FOLDS))
+    independent = np.zeros((count, count))
     for by_player, rows in zip(surpluses, map(np.array, folded), strict=True):
         one, other = rows[:, :2].astype(int).T
         points, games = rows[:, 2::2], rows[:, 3::2]
@@ -165,7 +166,8 @@ def _fit(pairs: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     strength = np.zeros(count)
     for _ in range(200):
         expected = _win_chance(strength[one] - strength[other])
-        surplus, weight = points - games * expected, games * expected * (1 - expected)
+        surplus = points - games * expected
+        weight = games * expected * (1 - expected)
         slope = np.bincount(one, surplus, count) - np.bincount(other, surplus, count)
         curvature = np.eye(count) / _PRIOR**2
         _add_information(curvature, one, other, weight)

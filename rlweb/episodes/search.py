@@ -42,7 +42,8 @@ def _chosen(query: Query, *names: str, through: str = "") -> dict[str, Any]:
 
 class Search:
     def __init__(self, run: Run, query: Query) -> None:
-        self.run, self.query = run, query
+        self.run = run
+        self.query = query
         self.seat = _chosen(query, "agent", "module")
         self.seat |= _between(query, "agent_return", "stored_return")
         self.game = _chosen(query, "opponent")
@@ -107,7 +108,8 @@ class Search:
         return self._edge(inside, end) or tally
 
     def _may_be_in(self, tally: Tally) -> bool:
-        query, game = self.query, self.game
+        query = self.query
+        game = self.game
         ranges = {
             name: name for name in ("env_steps", "return", "length") if _between(query, name, "")
         }
@@ -134,7 +136,8 @@ class Search:
 
         With `by_id`, the database may seek by a range of ids, and by no other filter.
         """
-        query, found = self.query, Episode.objects.all()
+        query = self.query
+        found = Episode.objects.all()
         found = (
             found.filter(run=self.run)
             if self._candidate_ids is None
@@ -183,7 +186,8 @@ class Search:
         if after is None or value is not None:
             beyond = Q(**{f"key__{past}e": value}) & (Q(**{f"key__{past}": value}) | later)
             ranked = found.filter(beyond if after else Q(key__isnull=False))
-            page, later = list(ranked.order_by(f"{sign}key", f"{sign}id")[:size]), Q()
+            page = list(ranked.order_by(f"{sign}key", f"{sign}id")[:size])
+            later = Q()
         if len(page) < size and column == "stored_return":
             page += found.filter(later, key__isnull=True).order_by(f"{sign}id")[: size - len(page)]
         return page

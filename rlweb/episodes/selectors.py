@@ -95,7 +95,8 @@ class Returns:
 
 
 def returns_in(tally: Tally) -> Returns:
-    by_agent, by_module = defaultdict(list), defaultdict(list)
+    by_agent = defaultdict(list)
+    by_module = defaultdict(list)
     for (agent, module), sums in sorted(tally.seats.items()):
         by_agent[agent].append(sums)
         by_module[module].append(sums)
@@ -127,7 +128,8 @@ def ratings_in(scope: Scope) -> tuple[list[Rating], str | None]:
     max_stretches = max(
         4, min(STRETCHES, MOST_PLAYERS // max(len(scope.run.modules) - len(frozen), 1))
     )
-    span, last = scope.span_for(max_stretches), min(scope.last, scope.run.iteration)
+    span = scope.span_for(max_stretches)
+    last = min(scope.last, scope.run.iteration)
     stretches = {
         max(min(start + span - 1, last), start): tally
         for start, tally in scope.in_stretches(max_stretches).items()

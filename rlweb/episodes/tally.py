@@ -109,14 +109,16 @@ class Tally:
             return agent
         if ALL in self.groups:
             return ALL
-        return group if (group := group_of(agent)) in self.groups else agent
+        group = group_of(agent)
+        return group if group in self.groups else agent
 
     def group(self, groups: set[str]) -> None:
         """Takes the agents of each of these groups together."""
         if groups <= self.groups or ALL in self.groups:
             return
         self.groups = {ALL} if ALL in groups else self.groups | groups
-        apart, self.seats = self.seats, {}
+        apart = self.seats
+        self.seats = {}
         for (agent, module), amounts in apart.items():
             _add(self.seats, (self.name_of(agent), module), amounts)
 
@@ -124,7 +126,8 @@ class Tally:
         """Takes the largest groups together, until few enough names are left."""
         if len(self.seats) <= MAX_AGENTS:
             return
-        agents, largest = {agent for agent, _ in self.seats}, set()
+        agents = {agent for agent, _ in self.seats}
+        largest = set()
         if (excess := len(agents) - MAX_AGENTS) <= 0:
             return
         for group, size in Counter(map(group_of, agents)).most_common():

@@ -42,7 +42,8 @@ def earlier_import(
     trial: Trial, first: Iteration, project: Project, params_digest: str
 ) -> ImportedTrial | None:
     """Returns the import of this very trial, among those that began as it does or have its id."""
-    key, has_clocks = key_of(trial, first, project), None not in clocks_of(first)
+    key = key_of(trial, first, project)
+    has_clocks = None not in clocks_of(first)
     alike = Q(key=key)
     if trial.trial_id:  # A spreadsheet that rounds the first result changes the key.
         alike |= Q(trial_id=trial.trial_id, run__project=project)
@@ -51,7 +52,8 @@ def earlier_import(
         # Population-based training rewrites a trial's params.json, so an id goes before it.
         ours, theirs = (known.trial_id, trial.trial_id)
         if not (ours and theirs):
-            ours, theirs = known.params_digest, params_digest
+            ours = known.params_digest
+            theirs = params_digest
             if has_clocks and known.run.name == trial.folder.name[:120]:
                 ours = theirs  # Someone has edited the params.json in that folder.
         if (ours == theirs or not (ours and theirs)) and _has_its_results(known, trial):

@@ -34,7 +34,8 @@ from trainer.spec.observations import NORMALIZE
 from trainer.spec.paths import changed
 from trainer.spec.problems import SpecError
 
-MAX_ZIP_BYTES, MAX_UNPACKED_BYTES = 1024**3, 20 * 1024**3
+MAX_ZIP_BYTES = 1024**3
+MAX_UNPACKED_BYTES = 20 * 1024**3
 TOO_LARGE = "It is larger than 1 GB. Leave out the checkpoints."
 _RESULTS_PER_WRITE = 1024
 _GONE_AFTER = timedelta(minutes=1)
@@ -47,7 +48,7 @@ class Outcome:
     trial: str
     run: int | None = None
     added: int = 0
-    """Iterations. 0 for a trial that was there already."""
+    """How many iterations were added: 0 for a trial that was there already."""
     error: str = ""
     has_new_settings: bool = False
     was_reported: bool = False
@@ -55,7 +56,7 @@ class Outcome:
 
     @property
     def news(self) -> str:
-        """What the import did to the run, in a few words."""
+        """Returns what the import did to the run, in a few words."""
         if self.is_being_reported:
             return "its script is still reporting it"
         parts = []
@@ -130,11 +131,13 @@ def _import_or_complete(
 
 
 def _import(user: User, project: Project, trial: Trial, first: Iteration, count: int) -> Outcome:
-    key, dump = matching.key_of(trial, first, project), trial.dump()
+    key = matching.key_of(trial, first, project)
+    dump = trial.dump()
     digest = dump.digest if trial.has_params else ""
     notes = list(dict.fromkeys(trial.notes))
     highest = ImportedTrial.objects.filter(key=key).aggregate(Max("number"))["number__max"]
-    known, added = matching.earlier_import(trial, first, project, digest), 0
+    known = matching.earlier_import(trial, first, project, digest)
+    added = 0
     with transaction.atomic():
         if known:
             known = ImportedTrial.objects.select_for_update().get(pk=known.pk)
@@ -157,7 +160,8 @@ def _import(user: User, project: Project, trial: Trial, first: Iteration, count:
             known.notes, known.trial_id = notes, known.trial_id or trial.trial_id
         if known.results_read < count:
             new = itertools.islice(trial.iterations(), known.results_read, count)
-            added, known.results_read = _store(known.run, new), count
+            added = _store(known.run, new)
+            known.results_read = count
         known.save()
     _take_checkpoints(known, trial)
     return Outcome(trial.folder.name, known.run_id, added, has_new_settings=has_new_settings)
@@ -227,7 +231,8 @@ def new_run(user: User, project: Project, name: str, dump: Dump, **fields: Any) 
 
 
 def _fields_from(dump: Dump, name: str) -> dict[str, Any]:
-    spec = Spec(data := {"name": name} | dump.spec | {"name": name})
+    data = {"name": name} | dump.spec | {"name": name}  # The name comes first, and ours wins.
+    spec = Spec(data)
     seed = spec.get(SEED)
     return {
         "spec": data,
@@ -257,7 +262,8 @@ def _store(run: Run, results: Iterable[Iteration]) -> int:
 
     Where a trial was restored and its iterations go back, the later ones are superseded.
     """
-    job, added = run.job or _new_job(run), 0
+    job = run.job or _new_job(run)
+    added = 0
     batch: list[Iteration] = []
     for result in results:
         latest = batch[-1] if batch else run

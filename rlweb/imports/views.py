@@ -18,7 +18,10 @@ from trainer.spec.problems import SpecError
 @takes("project")
 @require_http_methods(["GET", "POST"])
 def upload(request: HttpRequest) -> HttpResponseBase:
-    """A POST is answered with a line of JSON for each trial, as it is done."""
+    """Shows the import page.
+
+    A POST is answered with a line of JSON for each trial, as it is done.
+    """
     if request.method == "GET":
         return render(request, "imports/upload.html")
     project = project_for(user_of(request), project_in(request))

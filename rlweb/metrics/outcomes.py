@@ -134,7 +134,8 @@ def curves_of(
         series = next(read) if run.iteration else {metric: nothing, "iteration": nothing}
         (x, y), (steps, iterations) = series[metric], series["iteration"]
         short = steps[iterations <= scores.last_short_iteration(run, metric)]
-        is_finite, is_finished = np.isfinite(y), run.state == State.FINISHED
+        is_finite = np.isfinite(y)
+        is_finished = run.state == State.FINISHED
         curves.append(
             Curve(
                 x[is_finite],

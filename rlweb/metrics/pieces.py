@@ -38,7 +38,8 @@ class Piece:
 
 
 def joined(pieces: Sequence[Piece]) -> Piece:
-    parts, offset = defaultdict(list), 0
+    parts = defaultdict(list)
+    offset = 0
     for piece in pieces:
         for metric_id, (positions, values) in piece.columns.items():
             parts[metric_id].append((positions.astype(int) + offset, values))
@@ -85,7 +86,9 @@ def _by_metric(
     positions = np.repeat(np.arange(len(rows)), counts)
     if wanted is not None:
         kept = np.isin(ids, list(wanted))
-        ids, positions, values = ids[kept], positions[kept], values[kept]
+        ids = ids[kept]
+        positions = positions[kept]
+        values = values[kept]
     order = np.argsort(ids, kind="stable")
     present, starts = np.unique(ids[order], return_index=True)
     groups = zip(present.tolist(), np.split(order, starts[1:]), strict=False)

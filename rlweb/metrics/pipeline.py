@@ -12,7 +12,9 @@ LATEST = 5
 """The iterations that the means and the verdict are over."""
 _TOTALS = ("sampled", "discarded", "queued", "dropped", "trained", "waiting")
 _MEANS = ("depth", "batch_age_s", "policy_lag", "learner_idle_share")
-_IDLE, _BUSY, _LOST = 0.3, 0.1, 0.02
+_IDLE = 0.3
+_BUSY = 0.1
+_LOST = 0.02
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,8 @@ def pipeline_of(run: Run) -> Pipeline | None:
     lost = min(float(lately["discarded"] + lately["dropped"]) / max(lately["sampled"], 1), 1)
     steps = {name: int(total[-1]) for name, total in totals.items()}
     steps["on_the_way"] = max(steps["sampled"] - steps["discarded"] - steps["queued"], 0)
-    side, verdict = "", "No batch has reached the learner yet."
+    side = ""
+    verdict = "No batch has reached the learner yet."
     if steps["trained"]:
         side, verdict = _verdict(Spec(run.spec), lost, means["learner_idle_share"] or 0)
     return Pipeline(

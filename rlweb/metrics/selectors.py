@@ -16,7 +16,8 @@ from rlweb.runs.models import Job, Run
 
 Series = dict[str, tuple[np.ndarray, ...]]
 
-_POINTS_AT_ONCE, _RUNS_AT_ONCE = 300_000, 50
+_POINTS_AT_ONCE = 300_000
+_RUNS_AT_ONCE = 50
 _BLOCKS_IN_EXCERPT = 4
 
 
@@ -41,7 +42,8 @@ def pieces_of(run: Run, *, superseded: bool = False) -> Iterator[Piece]:
 
 
 def _streamed(job: Job) -> Iterator[Piece]:
-    rows, through = list(job.rows.order_by("iteration")), -1
+    rows = list(job.rows.order_by("iteration"))
+    through = -1
     blocks = job.blocks.order_by("last_iteration")
     while found := from_blocks(blocks.filter(last_iteration__gt=through)[:1]):
         ((_, piece),) = found
@@ -54,7 +56,8 @@ def _streamed(job: Job) -> Iterator[Piece]:
 def _pieces_by_job(
     jobs: Sequence[Job], metric_ids: Collection[int], left_out: Collection[int] = ()
 ) -> dict[int, list[Piece]]:
-    loose, found = defaultdict(list), defaultdict(list)
+    loose = defaultdict(list)
+    found = defaultdict(list)
     for row in Row.objects.filter(job__in=jobs).order_by("job", "iteration"):
         loose[row.job_id].append(row)
     blocks = Block.objects.filter(job__in=jobs).exclude(pk__in=left_out)
@@ -135,7 +138,8 @@ def _ids_by_run(runs: Sequence[Run], names: Collection[str]) -> dict[int, dict[i
 def _as_series(
     pieces: Iterable[Piece], ids: dict[int, str], names: Collection[str], axis: str
 ) -> Series:
-    parts, of_axes = defaultdict(list), set(names) & set(AXES.names or ()) - set(ids.values())
+    parts = defaultdict(list)
+    of_axes = set(names) & set(AXES.names or ()) - set(ids.values())
     for piece in pieces:
         x = piece.axes[axis]
         for name in of_axes:

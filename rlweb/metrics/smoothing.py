@@ -8,7 +8,8 @@ def smoothed(y: np.ndarray, weight: float) -> np.ndarray:
     """
     from scipy.signal import lfilter
 
-    known, result = np.isfinite(y), y.astype(float)
+    known = np.isfinite(y)
+    result = y.astype(float)
     if weight and known.any():
         sums, weights = lfilter([1], [1, -weight], [y[known], np.ones(known.sum())])
         result[known] = sums / weights

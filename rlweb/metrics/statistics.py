@@ -9,10 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-LEVEL, TRIM = 0.95, 0.25
-GRID, RESAMPLES = 200, 5000
+LEVEL = 0.95
+TRIM = 0.25
+GRID = 200
+RESAMPLES = 5000
 BOOTSTRAP_HOLDS_FROM = 10
-"""Seeds. With fewer, a 95% bootstrap interval may cover less than 90%."""
+"""With fewer seeds than this, a 95% bootstrap interval may cover less than 90%."""
 
 Scores = Sequence[np.ndarray]
 
@@ -24,7 +26,8 @@ def interval(values: np.ndarray, trim: float = 0) -> tuple[np.ndarray, np.ndarra
     """
     from scipy import stats
 
-    count, ordered = len(values), np.sort(values, axis=0)
+    count = len(values)
+    ordered = np.sort(values, axis=0)
     cut = int(trim * count)
     kept = ordered[cut : count - cut]
     if len(kept) < 2:
@@ -86,7 +89,8 @@ def improvement(ours: Scores, theirs: Scores) -> np.ndarray:
     from scipy import stats
 
     def chance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        count, ranks = a.shape[-1], stats.rankdata(np.concatenate([a, b], axis=-1), axis=-1)
+        count = a.shape[-1]
+        ranks = stats.rankdata(np.concatenate([a, b], axis=-1), axis=-1)
         return (ranks[..., :count].sum(axis=-1) - count * (count + 1) / 2) / (count * b.shape[-1])
 
     return np.mean([chance(a, b) for a, b in zip(ours, theirs, strict=True)], axis=0)
@@ -128,7 +132,8 @@ def p_value(ours: Scores, theirs: Scores) -> float:
     """
     from scipy import stats
 
-    rng, chances = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    chances = []
     for a, b in zip(ours, theirs, strict=True):
         ranks = np.tile(stats.rankdata(np.concatenate([a, b])), (RESAMPLES, 1))
         wins = rng.permuted(ranks, axis=1)[:, : len(a)].sum(axis=1) - len(a) * (len(a) + 1) / 2

@@ -21,7 +21,10 @@ class Verdict:
     """By environment: the x at which its runs were scored, or up to which they were timed."""
     seeds: tuple[int, ...] = (0, 0)
     iqms: tuple[Estimate, ...] = ()
-    """Of the metric, or of the steps to the goal. Over several environments, scaled from 0 to 1."""
+    """Each group's interquartile mean of the metric, or of the steps to the goal.
+
+    Over several environments, the scores are first scaled from 0 to 1.
+    """
     improvement: Estimate | None = None
     """The chance that a seed of the first group is better than one of the second."""
     p_value: float | None = None
@@ -58,7 +61,8 @@ class Scoring:
         """Returns each group's scores by seed. A run that has none gets the worst."""
         both = self.sides[0] | self.sides[1]
         if self.goal:
-            worst, found = self.step, {curve: both[curve].steps for curve in both}
+            worst = self.step
+            found = {curve: both[curve].steps for curve in both}
         else:
             worst = outcomes.worst_value(both, lower_is_better=self.lower_is_better)
             found = {curve: both[curve].value for curve in both}
@@ -159,7 +163,8 @@ def verdict_on(
     axis: str = "env_steps",
 ) -> Verdict:
     """Compares two groups, given by name. With `at`, it goes by the metric there, goal or not."""
-    names, curves = list(groups), [curve for group in groups.values() for curve in group]
+    names = list(groups)
+    curves = [curve for group in groups.values() for curve in group]
     scorings = {}
     for env in dict.fromkeys(curve.env for curve in curves):
         sides = [[curve for curve in group if curve.env == env] for group in groups.values()]
@@ -185,7 +190,8 @@ def verdict_on(
     )
     ours, theirs = zip(*(scoring.ranks() for scoring in scorings.values()), strict=True)
     chance = statistics.bootstrap(statistics.improvement, ours, theirs)
-    p_value, better = statistics.p_value(ours, theirs), None
+    p_value = statistics.p_value(ours, theirs)
+    better = None
     basis = _basis(list(scorings.values()), axis)
     if not statistics.could_tell(ours, theirs):
         sentence = f"With {seeds[0]} against {seeds[1]}, there are too few seeds to tell."

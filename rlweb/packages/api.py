@@ -67,7 +67,8 @@ class BringQuery(ProjectQuery):
 class PackageList(generics.ListAPIView[Package]):
     """Code packages."""
 
-    serializer_class, filterset_class = PackageSerializer, ProjectFilter
+    serializer_class = PackageSerializer
+    filterset_class = ProjectFilter
     queryset = Package.objects.none()
 
     def get_queryset(self) -> QuerySet[Package]:
@@ -89,10 +90,13 @@ class PackageDetail(generics.GenericAPIView[Snapshot]):
     )
     def post(self, request: Request, reference: str) -> Response:
         """Bring a zip as the latest snapshot. With `@` and a digest, and no body, one it has."""
-        services.require_permission(user := user_of(request))
-        project_for(user, project := project_in(request))
+        user = user_of(request)
+        services.require_permission(user)
+        project = project_in(request)
+        project_for(user, project)
         query = query_of(BringQuery, request)
-        commit, modified = query["commit"], query["modified"]
+        commit = query["commit"]
+        modified = query["modified"]
         if "@" in reference:
             snapshot = _snapshot(request, reference)
             if has_content(request._request):
@@ -108,7 +112,8 @@ class PackageDetail(generics.GenericAPIView[Snapshot]):
         try:
             source: Any = request.data or b""
             contents = read_zip(source, as_is=query["as_is"])
-            contents.commit, contents.is_modified = commit or contents.commit, modified
+            contents.commit = commit or contents.commit
+            contents.is_modified = modified
             snapshot = services.bring(user, name, contents, project)
         except Unacceptable as error:
             raise exceptions.ValidationError({"body": [str(error)]}) from None

@@ -100,7 +100,8 @@ def _folder(tree: Mapping[str, Any]) -> Folder:
 
 def write_zip(files: Mapping[str, bytes], *, compressed: bool = True) -> bytes:
     how = zipfile.ZIP_DEFLATED if compressed else zipfile.ZIP_STORED
-    with zipfile.ZipFile(written := io.BytesIO(), "w", how, compresslevel=1) as archive:
+    written = io.BytesIO()
+    with zipfile.ZipFile(written, "w", how, compresslevel=1) as archive:
         for path, content in files.items():
             archive.writestr(path, content)
     return written.getvalue()

@@ -8,7 +8,7 @@ from rlweb.packages.selectors import content_of
 
 MAX_TEXT_BYTES = 300_000
 MAX_LINES = 5000
-"""In all. Files past that are only named."""
+"""The most lines of differences that are shown. Files past that are only named."""
 
 _KINDS = {"+": "added", "-": "removed", "@": "hunk"}
 
@@ -18,7 +18,7 @@ class FileChange:
     path: str
     change: str
     lines: list[tuple[str, str]]
-    """Each with its kind. Empty where they are not shown."""
+    """The lines of its diff, each with its kind. It is empty if they are not shown."""
 
 
 def text_of(snapshot: Snapshot | None, path: str) -> str | None:
@@ -33,7 +33,8 @@ def text_of(snapshot: Snapshot | None, path: str) -> str | None:
 
 def changes(one: Snapshot | None, other: Snapshot | None) -> list[FileChange]:
     before, after = (one.files if one else {}), (other.files if other else {})
-    found, lines_left = [], MAX_LINES
+    found = []
+    lines_left = MAX_LINES
     for path in sorted(before | after, key=lambda path: (not path.endswith(".py"), path)):
         if before.get(path) == after.get(path):
             continue

@@ -18,7 +18,7 @@ _ROLES = {
     "learner": r"learner",
     "env": r"env",
 }
-"""By what the name of a class's base, or of a function, has in it."""
+"""For each role, the pattern in the name of a class's base, or of a function, that suggests it."""
 
 
 def parse(path: str, source: bytes) -> SourceFile:

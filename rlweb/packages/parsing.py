@@ -20,9 +20,11 @@ def parse(
         for path in set(modules.values())
     }
     try:
-        error, skipped = "", requirements.read(paths, content_of, digest).skipped
+        error = ""
+        skipped = requirements.read(paths, content_of, digest).skipped
     except ValueError as fault:
-        error, skipped = str(fault), []
+        error = str(fault)
+        skipped = []
     not_installed = (
         f"Not installed, since a job runs on this installation's own: {', '.join(skipped)}."
     )

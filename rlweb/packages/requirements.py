@@ -83,7 +83,8 @@ def _lines(
         if unfinished.endswith("\\"):
             unfinished = unfinished[:-1]
             continue
-        line, unfinished = unfinished.strip(), ""
+        line = unfinished.strip()
+        unfinished = ""
         option = _OPTION.fullmatch(line)
         if option and option[1] in ("-r", "--requirement"):
             if (included := _beside(path, option[2])) not in seen:

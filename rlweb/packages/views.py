@@ -25,10 +25,12 @@ SNAPSHOTS_SHOWN = 30
 @require_http_methods(["GET", "POST"])
 def package_list(request: HttpRequest) -> HttpResponse:
     user = user_of(request)
-    upload, folder = UploadForm(initial={"name": request.GET.get("name")}), FolderForm()
+    upload = UploadForm(initial={"name": request.GET.get("name")})
+    folder = FolderForm()
     if request.method == "POST":
         services.require_permission(user)
-        project_for(user, project := project_in(request))
+        project = project_in(request)
+        project_for(user, project)
         sent: UploadForm | FolderForm
         if "register" in request.POST:
             sent = folder = FolderForm(request.POST)
@@ -52,7 +54,8 @@ def package_list(request: HttpRequest) -> HttpResponse:
 @takes("file")
 @require_GET
 def package_page(request: HttpRequest, reference: str) -> HttpResponse:
-    path, user = request.GET.get("file"), user_of(request)
+    path = request.GET.get("file")
+    user = user_of(request)
     try:
         if "@" not in reference:
             own = selectors.packages_of(user).filter(project__in=changeable_by(user))
@@ -62,7 +65,8 @@ def package_page(request: HttpRequest, reference: str) -> HttpResponse:
     snapshot = selectors.snapshot_or_404(user, reference)
     if path is not None and path not in snapshot.files:
         raise Http404
-    package, history = selectors.parsed(snapshot), selectors.snapshots_of(snapshot.package.name)
+    package = selectors.parsed(snapshot)
+    history = selectors.snapshots_of(snapshot.package.name)
     text = None if path is None else comparison.text_of(snapshot, path)
     context = {
         "snapshot": snapshot,

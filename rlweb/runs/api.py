@@ -47,7 +47,8 @@ class AddressField(serializers.ReadOnlyField):
     """A job's address. Its key lets one train the policy, so viewers do not get it."""
 
     def to_representation(self, value: Job) -> Any:
-        address, request = endpoints.address_of(value), self.context.get("request")
+        address = endpoints.address_of(value)
+        request = self.context.get("request")
         is_shown = address and request and may_change(request, value)
         return AddressSerializer(address).data if is_shown else None
 
@@ -225,7 +226,8 @@ class RunDetail(Runs, generics.RetrieveAPIView[Run]):
     )
     def patch(self, request: Request, pk: int) -> Response:
         """Replace its notes or its tags, or archive it."""
-        labels.describe(run := self.get_object(), **Labels.given(request.data))
+        run = self.get_object()
+        labels.describe(run, **Labels.given(request.data))
         return Response(RunSerializer(run).data)
 
     @extend_schema(responses={204: None, 409: Detail})
@@ -241,7 +243,8 @@ class RunStop(Runs):
     @extend_schema(request={"application/json": StopOptions}, responses=RunSerializer)
     def post(self, request: Request, pk: int) -> Response:
         """Stop after the current iteration, and save a checkpoint."""
-        run, options = self.get_object(), StopOptions.given(request.data)
+        run = self.get_object()
+        options = StopOptions.given(request.data)
         services.stop(run, user_of(request), **options)
         return Response(RunSerializer(run).data)
 
@@ -255,7 +258,8 @@ class RunResume(Runs):
     )
     def post(self, request: Request, pk: int) -> Response:
         """Carry a run that has ended on from a checkpoint."""
-        run, options = self.get_object(), ResumeOptions.given(request.data)
+        run = self.get_object()
+        options = ResumeOptions.given(request.data)
         resume_and_fork.resume(
             run,
             user_of(request),
@@ -283,7 +287,8 @@ class RunFork(Runs):
 
         The rest of the body is the part of the spec that changes, or `spec`, a whole one.
         """
-        run, body = self.get_object(), request.data or {}
+        run = self.get_object()
+        body = request.data or {}
         if not isinstance(body, dict):
             raise SpecError({"body": ["Expected the part of the spec that changes."]})
         if project_in(request) not in (None, run.project):

@@ -8,7 +8,8 @@ from django.db import transaction
 from rlweb.runs.models import Run, Tag
 from trainer.spec.problems import SpecError
 
-MAX_NOTES, MAX_TAGS = 20_000, 50
+MAX_NOTES = 20_000
+MAX_TAGS = 50
 
 
 def tags_in(typed: str | Iterable[str]) -> list[str]:
@@ -55,7 +56,8 @@ def describe(
             raise SpecError({"notes": [f"Notes are text of up to {MAX_NOTES:,} characters."]})
         Run.objects.filter(pk=run.pk).update(notes=notes)
     if tags is not None:
-        run.tags.exclude(name__in=(names := tags_in(tags))).delete()
+        names = tags_in(tags)
+        run.tags.exclude(name__in=names).delete()
         tag([run], names)
     if archived is not None:
         archive([run], archived=archived)

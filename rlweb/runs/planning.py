@@ -51,7 +51,7 @@ class Plan:
     queued: Sequence[str] = ()
     """The names of the runs that are already waiting."""
     sweep: sweeping.Sweep | None = None
-    """If the spec makes one. The rest is then of its first run, or of one that cannot fit."""
+    """The spec's sweep, if any. The plan is then of its first run, or of one that cannot fit."""
     beyond_limit: Sequence[str] = ()
     """Why it is more than its project may ever hold."""
 
@@ -170,7 +170,8 @@ class Plan:
         demands = {
             name: replace(self.checked.demand, strategy=name) for name in field_overrides.STRATEGIES
         }
-        now, idle = free_resources_of(self.nodes, self.holdings), free_resources_of(self.nodes)
+        now = free_resources_of(self.nodes, self.holdings)
+        idle = free_resources_of(self.nodes)
         return {
             name: len(set(find_placement(demand, now) or find_placement(demand, idle) or ()))
             for name, demand in demands.items()
@@ -209,7 +210,7 @@ def plan(
     named = queued.only("kind", "bundles", "run__name", "run__project")
     public = seen_by_all()
     waiting = [_label(job, public) for job in named.order_by(*QUEUE_ORDER) if job.bundles]
-    if project and quotas.beyond(project, idle.needs, quotas.held_by(project)):
+    if project and quotas.reasons_over_limit(project, idle.needs, quotas.held_by(project)):
         waiting.append("room within its project's limit")
     return replace(idle, holdings=holdings(), queued=waiting)
 
@@ -231,7 +232,7 @@ def plan_if_idle(
     checked = warm_start.settled(checking(data), fork_of, checking, project)
     if fork_of and checked.spec:
         _check_fork(checked, checked.spec, fork_of)
-    beyond = quotas.beyond(project, quotas.needs_of(checked.demand)) if project else []
+    beyond = quotas.reasons_over_limit(project, quotas.needs_of(checked.demand)) if project else []
     return Plan(checked, cluster.nodes(), beyond_limit=beyond)
 
 
@@ -253,7 +254,8 @@ def _plan_sweep(data: Any, plan_one: Callable[[Any], Plan]) -> Plan:
     problems = Problems()
     metric = sweep.options.metric or "return_mean"
     for (values, _), run_plan in zip(tried, plans, strict=True):
-        found, spec = run_plan.checked.problems, run_plan.checked.spec
+        found = run_plan.checked.problems
+        spec = run_plan.checked.spec
         if spec and not found.errors and not can_log(metric, spec, run_plan.checked.agents):
             report = found.warn if any(spec.code.names()) else found.error
             report("sweep.metric", f"Neither RLlib nor rlweb logs {metric} in such a run.")
@@ -272,7 +274,8 @@ def _plan_sweep(data: Any, plan_one: Callable[[Any], Plan]) -> Plan:
 
 
 def _check_fork(checked: Checked, spec: Spec, start: Checkpoint) -> None:
-    problems, parent = checked.problems, start.job.spec
+    problems = checked.problems
+    parent = start.job.spec
     if not start.is_trusted:
         problems.error("fork", UNTRUSTED)
         return

@@ -26,13 +26,14 @@ def needs_of(demand: Demand, kind: str = Job.Kind.TRAIN) -> dict[str, float]:
     return needs if kind == Job.Kind.TRAIN else needs | {"CPU": 1.0}
 
 
-def beyond(
+def reasons_over_limit(
     project: Project, needs: Mapping[str, float], held: Mapping[str, float] | None = None
 ) -> list[str]:
     """Returns why the needs do not fit within the limit, beside what is `held`."""
     reasons = []
     for name, most in project.limits.items():
-        needed, in_use = needs.get(name, 0), (held or {}).get(name, 0)
+        needed = needs.get(name, 0)
+        in_use = (held or {}).get(name, 0)
         if needed and needed + in_use > most + 1e-9:
             limit = f"{most} {name}" if most == 1 else f"{most} {name}s"
             beside = f" beside the {in_use:g} in use" if in_use else ""
@@ -42,7 +43,7 @@ def beyond(
 
 def require_within(project: Project, demand: Demand, kind: str) -> None:
     """Raises SpecError for a job that is more than its project may ever hold."""
-    if reasons := beyond(project, needs_of(demand, kind)):
+    if reasons := reasons_over_limit(project, needs_of(demand, kind)):
         raise SpecError({"bundles": refusals_for(reasons)})
 
 

@@ -112,7 +112,8 @@ def fork(user: User, start: Checkpoint, edits: dict[str, Any]) -> Run:
     for key, value in edits.items():
         if value is None or key == "stop":
             draft.pop(key, None)
-    changes = values_of(edits, problems := Problems())
+    problems = Problems()
+    changes = values_of(edits, problems)
     if isinstance(modules := changes.get("modules"), dict):
         merged = draft.get("modules", {}) | modules
         changes["modules"] = {name: module for name, module in merged.items() if module is not None}

@@ -4,7 +4,7 @@ from typing import Any
 from django.db.models import F, OuterRef, Prefetch, Q, QuerySet, Subquery, Sum
 from django.db.models.functions import Coalesce
 
-from rlweb.accounts.access import Asking, found
+from rlweb.accounts.access import AnyRequest, found
 from rlweb.accounts.authentication import user_of
 from rlweb.accounts.models import User
 from rlweb.accounts.selectors import projects_of
@@ -16,7 +16,7 @@ from trainer.spec.building.bundles import Bundle
 LOG_CHUNKS = 500
 
 NOT_SUPERSEDED = Q(job__superseded_after=None) | Q(iteration__lte=F("job__superseded_after"))
-"""For anything that belongs to a job and an iteration."""
+"""Keeps the rows, each of a job and an iteration, that no resume has gone back on."""
 
 
 def runs_of(user: User) -> QuerySet[Run]:
@@ -41,7 +41,7 @@ def with_training_jobs(runs: QuerySet[Run]) -> QuerySet[Run]:
     return runs.prefetch_related(Prefetch("jobs", jobs))
 
 
-def run_or_404(request: Asking, pk: int) -> Run:
+def run_or_404(request: AnyRequest, pk: int) -> Run:
     return found(request, runs_of(user_of(request)).prefetch_related("jobs"), pk=pk)
 
 
@@ -49,7 +49,7 @@ def checkpoints_of(user: User) -> QuerySet[Checkpoint]:
     return Checkpoint.objects.filter(job__run__in=runs_of(user)).select_related("job__run")
 
 
-def checkpoint_or_404(request: Asking, pk: int) -> Checkpoint:
+def checkpoint_or_404(request: AnyRequest, pk: int) -> Checkpoint:
     return found(request, checkpoints_of(user_of(request)), pk=pk)
 
 

@@ -37,10 +37,10 @@ def launch(
     anyway: bool = False,
     fork_of: Checkpoint | None = None,
 ) -> tuple[Run, planning.Plan]:
-    """Queue a run. Raises SpecError for an invalid spec, or one that can never fit.
+    """Queues a run. Raises SpecError for an invalid spec, or one that can never fit.
 
-    With `anyway`, one that does not fit is queued all the same, for an autoscaler to add nodes.
-    A fork stays in its parent's project.
+    With `anyway`, one that does not fit is queued all the same, for an autoscaler to add nodes. A
+    fork stays in its parent's project.
     """
     project = project_for(user, fork_of.run.project if fork_of else project)
     refresh_named_in(data, user, project)
@@ -57,7 +57,8 @@ def enqueue(
     user: User, checked: Checked, project: Project, fork_of: Checkpoint | None = None
 ) -> Run:
     """Makes a queued run of a spec that has been checked. Raises Conflict."""
-    spec, pinned = checked.valid_spec(), pinned_to_its_code(checked)
+    spec = checked.valid_spec()
+    pinned = pinned_to_its_code(checked)
     if fork_of:
         checkpoints.hold_to_load(fork_of)
     source_ids = [pk for pk, _ in warm_start.weight_sources(spec, fork_of).values()]

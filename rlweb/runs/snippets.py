@@ -16,7 +16,8 @@ def connection_to(job: Job | None) -> dict[str, Any] | None:
     """Returns a serving job's address and snippets for its page, or None if it is not serving."""
     if not (job and (address := address_of(job))):
         return None
-    example, agents = job.serving["example"], job.serving.get("agents", [])
+    example = job.serving["example"]
+    agents = job.serving.get("agents", [])
     return {
         "address": address,
         "python": python_for(address, example, learns=job.kind == Job.Kind.TRAIN, agents=agents),
@@ -47,7 +48,8 @@ def curl_for(address: Address, example: Any, agents: Sequence[str] = ()) -> str:
 
     The body goes through a pipe, since an image is too long for an argument.
     """
-    url, header = shlex.quote(address.url), shlex.quote(f"Authorization: Bearer {address.key}")
+    url = shlex.quote(address.url)
+    header = shlex.quote(f"Authorization: Bearer {address.key}")
     id_field = r"\"episode_id\": \"$episode\""
     id_and_observation = rf"{id_field}, \"observation\": $observation"
     agent_field = '"' + shlex.quote(f', "agent": {json.dumps(agents[0])}') + '"' if agents else ""

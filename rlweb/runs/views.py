@@ -45,7 +45,8 @@ def _short_windows(run: Run) -> list[scores.Score]:
 
 
 def _status(request: HttpRequest, run: Run) -> dict[str, Any]:
-    job, jobs = run.job, run.training_jobs
+    job = run.job
+    jobs = run.training_jobs
     down = [part.label for part in Heartbeat.Part if run.is_live and not heartbeat(part).is_fresh]
     kept = checkpoints.all_of(run).aggregate(
         last=Max("pk"), bytes=Sum(F("size") + F("buffer_size"))
@@ -81,7 +82,9 @@ def _status(request: HttpRequest, run: Run) -> dict[str, Any]:
 @require_http_methods(["GET", "POST"])
 def run_page(request: HttpRequest, pk: int) -> HttpResponse:
     """Shows a run. A POST saves its notes and tags."""
-    run, typed, refusal = selectors.run_or_404(request, pk), request.POST, ""
+    run = selectors.run_or_404(request, pk)
+    typed = request.POST
+    refusal = ""
     if request.method == "POST":
         try:
             labels.describe(run, typed.get("notes", ""), typed.get("tags", ""), "archived" in typed)
@@ -168,12 +171,12 @@ def delete(request: HttpRequest, pk: int) -> HttpResponse:
     run = selectors.run_or_404(request, pk)
     with telling_of_conflicts(request):
         services.delete(run, user_of(request))
-        tell_of_deletion(request, run.name)
+        show_deleted_message(request, run.name)
         return redirect("runs")
     return redirect(run)
 
 
-def tell_of_deletion(request: HttpRequest, what: str) -> None:
+def show_deleted_message(request: HttpRequest, what: str) -> None:
     """Says on the next page what was deleted, and how to get it back."""
     text = 'Deleted {}. For {} days you can undo this, under <a href="{}">Deleted runs</a>.'
     messages.success(request, format_html(text, what, KEPT_FOR.days, reverse("deleted-runs")))

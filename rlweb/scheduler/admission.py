@@ -30,7 +30,7 @@ MAX_SERVED = 4
 MAX_UNPLACED = 2
 """The most jobs whose bundles may wait on Ray, which is how an autoscaler learns of demand."""
 COUNTED_AHEAD = 5
-"""Further back, a run's reason has no exact place, so that it need not be written at each start."""
+"""Runs further back than this are not told their place, which would change at every start."""
 RETRY_PAUSE = timedelta(seconds=15)
 """The pause after a job that died before it called in. A dying Ray would use up every retry."""
 
@@ -41,7 +41,8 @@ def admit(nodes: Sequence[Node], ray: RayClient) -> None:
     queued = Job.objects.filter(state=State.QUEUED).order_by(*QUEUE_ORDER)
     # Not prefetched: Django would join the ids with OR, and SQLite takes at most 1,000 of those.
     queued = queued.select_related("run__project").defer("spec", "run__spec")
-    queue, reasons = _Queue(nodes, ray), {}
+    queue = _Queue(nodes, ray)
+    reasons = {}
     try:
         # Small jobs go first, or a project's sweep would take each CPU that its limit frees.
         for job in sorted(queued, key=lambda job: bool(job.bundles)):
@@ -55,7 +56,8 @@ class _Queue:
     """One pass over the queued jobs, from the first to the last."""
 
     def __init__(self, nodes: Sequence[Node], ray: RayClient) -> None:
-        self._nodes, self._ray = nodes, ray
+        self._nodes = nodes
+        self._ray = ray
         self._ahead = 0
         self._projects_at_limit: set[int] = set()
         self._held_by = cache(quotas.held_by)
@@ -95,11 +97,11 @@ class _Queue:
         if project is None or not project.limits:
             return ""
         needs = quotas.needs_of(job.demand, job.kind)
-        if lowered := quotas.beyond(project, needs):
-            return f"{lowered[0]}. It waits for an administrator to raise the limit."
+        if never_fits := quotas.reasons_over_limit(project, needs):
+            return f"{never_fits[0]}. It waits for an administrator to raise the limit."
         if project.pk in self._projects_at_limit:
             return "Waiting its turn: its project is at its limit."
-        if for_now := quotas.beyond(project, needs, self._held_by(project)):
+        if for_now := quotas.reasons_over_limit(project, needs, self._held_by(project)):
             if job.bundles:
                 self._projects_at_limit.add(project.pk)
             return f"{for_now[0]}."

@@ -9,7 +9,7 @@ from rlweb.cluster.client import RayClient, RayUnavailable
 from rlweb.runs.models import LIVE, Job, RayRecord
 
 KEPT_FOR = timedelta(minutes=10)
-"""For someone to look at a failure in Ray's own dashboard."""
+"""How long an ended job is kept, for someone to look at a failure in Ray's own dashboard."""
 _AT_ONCE = 200
 
 

@@ -20,7 +20,7 @@ from rlweb.runs import lifecycle
 from rlweb.runs.models import ON_CLUSTER, Job, Lease, State, jobs_on_ray
 from rlweb.scheduler import admission, event_handlers, retries, startup
 from rlweb.scheduler import submission as submitting
-from rlweb.web.passes import Faults
+from rlweb.web.passes import DeferredErrors
 from trainer.report.events import BUNDLES_NAME
 from trainer.report.shipper import PATIENCE_S
 
@@ -64,16 +64,17 @@ def _compare_with(ray: RayClient) -> None:
         ours = {found.ray_job_id for found in submissions.values() if found}
         theirs = (holding for holding in held if holding.holder not in ours)
         note_others([replace(holding, holder=f"Ray job {holding.holder}") for holding in theirs])
-    with Faults() as faults:
+    with DeferredErrors() as errors:
         for job, submission in submissions.items():
-            with faults.of(f"job {job.pk}"):
+            with errors.catching(f"job {job.pk}"):
                 _follow(job, submission, nodes, held or (), ray)
         admission.admit(nodes, ray)
 
 
 @contextmanager
 def _lease() -> Iterator[bool]:
-    holder, now = secrets.token_hex(16), timezone.now()
+    holder = secrets.token_hex(16)
+    now = timezone.now()
     Lease.objects.get_or_create(name="reconcile", defaults={"expires_at": now})
     lapsed = Lease.objects.filter(name="reconcile", expires_at__lte=now)
     try:
@@ -142,7 +143,8 @@ def _note_placement(job: Job, submission: Submission, held: Sequence[Holding]) -
     nodes = placed + job.nodes[len(placed) :]
     rows = Job.objects.filter(pk=job.pk)
     if not placed and startup.time_in(job, Stage.PLACING) > PLACED_WITHIN:
-        nodes, rows = [], rows.filter(state=State.STARTING)
+        nodes = []
+        rows = rows.filter(state=State.STARTING)
     if nodes != job.nodes and rows.update(nodes=nodes):
         job.nodes = nodes
     return bool(placed) or not job.bundles

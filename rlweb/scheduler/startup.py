@@ -129,7 +129,8 @@ def time_in(job: Job, stage: Stage) -> timedelta:
 def note_wait(job: Job, stage: Stage, detail: str = "") -> None:
     """Makes the wait the job's reason, or gives the job up if it has waited too long."""
     if job.stage != stage:
-        job.stage, job.stage_since = stage, timezone.now()
+        job.stage = stage
+        job.stage_since = timezone.now()
         Job.objects.filter(pk=job.pk).update(stage=stage, stage_since=job.stage_since)
     wait = WAITS[stage]
     reason = f"{wait.text} {detail}".strip()

@@ -82,7 +82,8 @@ def read_code(folder: str | None, spec: Any) -> tuple[str, Contents] | None:
     """Returns the package's name, which is the spec's or else the folder's, and its files."""
     if folder is None or not isinstance(spec, dict):
         return None
-    given = values_of({"code": spec.get("code")}, problems := Problems()).get(PACKAGE)
+    problems = Problems()
+    given = values_of({"code": spec.get("code")}, problems).get(PACKAGE)
     if problems.errors:
         raise SpecError(problems.errors)
     try:

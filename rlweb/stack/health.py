@@ -47,7 +47,8 @@ def broker_answers(url: str) -> bool:
 
 
 def findings() -> list[Finding]:
-    stored, free = stored_health(), shutil.disk_usage(settings.DATA_DIR).free
+    stored = stored_health()
+    free = shutil.disk_usage(settings.DATA_DIR).free
     is_redis = settings.WIRING.broker_url.startswith("redis")
     if Wiring.given().broker_url:
         broker_advice = "Check the Redis at RLWEB_REDIS_URL."

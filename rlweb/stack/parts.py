@@ -44,7 +44,8 @@ class Parts:
         if given.is_embedded:
             with socket.create_server((serving.LOOPBACK, 0)) as spare:
                 ray_port = spare.getsockname()[1]
-            ray_url, token = f"http://{serving.LOOPBACK}:{ray_port}", secrets.token_hex(32)
+            ray_url = f"http://{serving.LOOPBACK}:{ray_port}"
+            token = secrets.token_hex(32)
             self.wiring = replace(self.wiring, ray_url=ray_url, ray_token=token)
             self.ray = self._ray(ray_port, cpus)
         self.web = self._web(listener)

@@ -26,6 +26,6 @@ def web_command(listener: socket.socket) -> list[str]:
 
 
 def worker_command() -> list[str]:
-    """The worker is a single process, with its schedule in a thread; see `rlweb.celery`."""
+    """Returns the command of the worker: one process, with its schedule in a thread."""
     options = ["--pool=solo", "--without-gossip", "--without-mingle", "--without-heartbeat"]
     return [*PYTHON, "celery", "--quiet", "--app=rlweb.celery", "worker", *options]

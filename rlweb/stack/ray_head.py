@@ -21,7 +21,10 @@ from trainer.report.sessions import session_for
 LOOPBACK = "127.0.0.1"
 CHECK_EVERY_S = 10
 MAX_UNANSWERED = 6
-"""Checks in a row. Ray restarts a module of its dashboard, but not one that dies as it starts."""
+"""How many checks in a row may go unanswered before a service is replaced.
+
+Ray restarts a module of its dashboard, but not one that dies as it starts.
+"""
 
 _log = logging.getLogger(__name__)
 
@@ -62,8 +65,10 @@ class Service:
         self, name: str, process: psutil.Process, answers: Callable[[], bool] = lambda: True
     ) -> None:
         self.process = process
-        self._name, self._answers = name, answers
-        self._command, self._environment = process.cmdline(), process.environ()
+        self._name = name
+        self._answers = answers
+        self._command = process.cmdline()
+        self._environment = process.environ()
         self._family = processes.with_descendants([process])
         self._unanswered = 0
 
@@ -77,7 +82,8 @@ class Service:
         _log.warning("Ray's %s is lost, and is being started again.", self._name)
         processes.kill(self._family)
         self.process = psutil.Popen(self._command, env=self._environment)
-        self._family, self._unanswered = {self.process}, 0
+        self._family = {self.process}
+        self._unanswered = 0
 
 
 def main() -> None:

@@ -11,7 +11,8 @@ from django.core.management.base import CommandError, CommandParser
 
 from rlweb.stack import command
 
-LOOPBACK, EVERY_ADDRESS = "127.0.0.1", "0.0.0.0"
+LOOPBACK = "127.0.0.1"
+EVERY_ADDRESS = "0.0.0.0"
 
 
 def add_address(parser: CommandParser) -> None:
@@ -56,5 +57,5 @@ def require_wiring() -> None:
         raise CommandError(f"Set {', '.join(missing)}, or let `rlweb up` start everything.")
 
 
-def become(program: Sequence[str]) -> NoReturn:
+def exec_program(program: Sequence[str]) -> NoReturn:
     os.execv(program[0], list(program))

@@ -30,7 +30,7 @@ from rlweb.stack.watchdog import Watchdog
 
 START_PATIENCE_S = 180
 START_ATTEMPTS = 3
-"""For each part, until rlweb is up. From then on, a part is started again however often."""
+"""How often each part may exit before rlweb is up. After that, it is always started again."""
 TRACK_EVERY_S = 5
 """Walking the process table each second would take 3% of a CPU from training."""
 
@@ -99,7 +99,8 @@ class Supervisor:
         began = time.monotonic()
         for part in parts.all:
             part.start()
-        waiting, exits = list(parts.all), Counter[str]()
+        waiting = list(parts.all)
+        exits = Counter[str]()
         while waiting or (parts.ray and not heartbeat(Heartbeat.Part.RAY).is_fresh):
             self._track(parts)
             if self._interruptions:

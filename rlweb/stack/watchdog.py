@@ -9,7 +9,7 @@ from rlweb.stack.processes import ChildProcess
 
 CHECK_EVERY_S = 10
 MAX_UNREADY = 18
-"""Checks in a row. They are counted, not timed, so that a laptop may sleep between two."""
+"""How many checks in a row may fail. They are counted, not timed, so that a laptop may sleep."""
 SETTLED_AFTER_S = 30
 MAX_DELAY_S = 10
 """Each start waits a second longer than the last, up to this, until the part has settled."""
@@ -17,7 +17,8 @@ MAX_DELAY_S = 10
 
 class Watchdog:
     def __init__(self, part: ChildProcess, say: Callable[[str], None]) -> None:
-        self._part, self._say = part, say
+        self._part = part
+        self._say = say
         self._started_at = self._checked_at = time.monotonic()
         self._start_at: float | None = None
         self._quick_exits = self._unready = 0
@@ -61,4 +62,5 @@ class Watchdog:
             self._start_at = time.monotonic() + MAX_DELAY_S
         else:
             self._started_at = self._checked_at = time.monotonic()
-            self._start_at, self._unready = None, 0
+            self._start_at = None
+            self._unready = 0

@@ -97,7 +97,8 @@ class SweepList(Sweeps, generics.ListAPIView[Sweep]):
     """Sweeps, newest first."""
 
     serializer_class = SweepSerializer
-    pagination_class, filterset_class = NewestFirst, ProjectFilter
+    pagination_class = NewestFirst
+    filterset_class = ProjectFilter
 
     @extend_schema(
         request={"application/json": OpenApiTypes.OBJECT, "application/yaml": OpenApiTypes.OBJECT},
@@ -126,7 +127,8 @@ class SweepStop(Sweeps):
     @extend_schema(request=None)
     def post(self, request: Request, pk: int) -> Response:
         """Stop all of its runs, and launch no more."""
-        services.stop(sweep := self.get_object(), user_of(request))
+        sweep = self.get_object()
+        services.stop(sweep, user_of(request))
         return Response(SweepDetailSerializer(sweep).data)
 
 
@@ -137,6 +139,7 @@ class SweepSeeds(Sweeps):
     )
     def post(self, request: Request, pk: int) -> Response:
         """Run a configuration on more seeds."""
-        sweep, options = self.get_object(), MoreSeeds.given(request.data)
+        sweep = self.get_object()
+        options = MoreSeeds.given(request.data)
         services.add_seeds(sweep, user_of(request), options["seeds"], options.get("configuration"))
         return Response(SweepDetailSerializer(sweep).data)

@@ -22,7 +22,7 @@ from trainer.spec.problems import SpecError
 from trainer.spec.validation.checking import Checked
 
 SEED_SPACING = 100_003
-"""Between the seeds of one configuration's runs."""
+"""The distance between the seeds of one configuration's runs."""
 RUNS_PER_STEP = 10
 
 

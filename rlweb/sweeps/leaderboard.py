@@ -141,7 +141,8 @@ class Leaderboard:
                 first.curves, rival.curves, lower_is_better=self.lower_is_better
             )
         ]
-        name, pruned = str(first.configuration), len(others) - len(rivals)
+        name = str(first.configuration)
+        pruned = len(others) - len(rivals)
         if within_noise:
             more = f" and {len(within_noise) - 1:,} more" if len(within_noise) > 1 else ""
             sentences = [
@@ -181,7 +182,8 @@ def _leaderboard(
     sweep: Sweep, env: str, configurations: dict[Configuration, list[Run]]
 ) -> Leaderboard:
     runs = [run for own in configurations.values() for run in own]
-    metric, is_lower = selectors.metric_of(sweep, runs), sweep.plan.options.better == "lower"
+    metric = selectors.metric_of(sweep, runs)
+    is_lower = sweep.plan.options.better == "lower"
     axis = _axis_of(sweep, runs, metric)
     curves = dict(zip(runs, outcomes.curves_of(runs, metric, axis), strict=True))
     goal = outcomes.shared_goal(curves.values(), lower_is_better=is_lower)
@@ -294,7 +296,8 @@ def merits(groups: Sequence[Sequence[Outcome]], lower_is_better: bool) -> list[t
     ranks = iter(outcomes.ranks_of(all_outcomes, lower_is_better=lower_is_better))
     keys: list[tuple[float, ...]] = []
     for group in groups:
-        own, others = len(group), len(all_outcomes) - len(group)
+        own = len(group)
+        others = len(all_outcomes) - len(group)
         wins = float(sum(next(ranks) for _ in group)) - own * (own + 1) / 2
         keys.append((wins / (own * others or 1), -group.count(FAILED) / own))
     return keys

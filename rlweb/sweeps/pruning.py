@@ -37,7 +37,8 @@ class _Rungs:
 
     def __init__(self, sweep: Sweep) -> None:
         assert sweep.plan.budget
-        self.sweep, self.runs = sweep, selectors.runs_by_configuration(sweep)
+        self.sweep = sweep
+        self.runs = selectors.runs_by_configuration(sweep)
         self.axis, budget = sweep.plan.budget
         self.steps = [share * budget for share in searching.RUNGS]
         self.lower_is_better = sweep.plan.options.better == "lower"
@@ -56,7 +57,8 @@ class _Rungs:
         """Returns whether enough of its runs have begun, and all of those are at its next rung."""
         if configuration.is_pruned or len(configuration.rungs) == len(self.steps):
             return False
-        own, step = self.runs[configuration], self.steps[len(configuration.rungs)]
+        own = self.runs[configuration]
+        step = self.steps[len(configuration.rungs)]
         begun = sum(bool(run.iteration) or not run.is_live for run in own)
         if begun < min(configuration.seeds, max(2, configuration.seeds / 2)):
             return False  # One seed may be unlucky.
@@ -69,7 +71,8 @@ class _Rungs:
 
         There are none while only failures are known and other seeds are under way.
         """
-        own, step = self.runs[configuration], self.steps[rung]
+        own = self.runs[configuration]
+        step = self.steps[rung]
         found = [outcome for run in own if (outcome := self._outcome(run, step)) is not None]
         is_early = set(found) == {FAILED} and any(run.is_live and run.iteration for run in own)
         return [] if is_early else found

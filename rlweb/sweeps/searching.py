@@ -13,7 +13,7 @@ from trainer.spec.blocks.sweeping import Axis
 
 FACTOR = 3
 RUNGS = (1 / FACTOR**2, 1 / FACTOR)
-"""As shares of the budget."""
+"""The points at which configurations are judged, as shares of the budget."""
 _MAX_DRAWS = 5000
 
 
@@ -91,6 +91,7 @@ def should_prune(merits: Sequence[float]) -> bool:
     pruner = optuna.pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=FACTOR)
     study = _study(pruner=pruner, sampler=optuna.samplers.RandomSampler())
     for merit in merits:
-        (trial := study.ask()).report(merit, 1)
+        trial = study.ask()
+        trial.report(merit, 1)
         is_poor = trial.should_prune()
     return is_poor

@@ -19,7 +19,7 @@ def sweeps_of(user: User) -> QuerySet[Sweep]:
     return Sweep.objects.filter(project__in=projects_of(user)).order_by("-pk")
 
 
-def sweep_or_404(request: access.Asking, pk: int) -> Sweep:
+def sweep_or_404(request: access.AnyRequest, pk: int) -> Sweep:
     return access.found(request, sweeps_of(user_of(request)), pk=pk)
 
 

@@ -20,7 +20,7 @@ from rlweb.sweeps import launching, leaderboard, pruning, selectors
 from rlweb.sweeps.launching import lock
 from rlweb.sweeps.models import Sweep
 from rlweb.web.errors import Conflict
-from rlweb.web.passes import Faults, in_steps
+from rlweb.web.passes import DeferredErrors, in_steps
 from trainer.spec.blocks import sweeping
 from trainer.spec.blocks.code import PACKAGE
 from trainer.spec.fields.field_overrides import SEED
@@ -38,9 +38,11 @@ def launch(
 
     Raises SpecError for an invalid spec, or one with a value that can never fit.
     """
-    refresh_named_in(data, user, project := project_for(user, project))
+    project = project_for(user, project)
+    refresh_named_in(data, user, project)
     plan = planning.plan(data, project=project)
-    spec, package = plan.checked.valid_spec(), plan.checked.package
+    spec = plan.checked.valid_spec()
+    package = plan.checked.package
     runs.require_fit(plan, anyway=anyway)
     seed = spec.get(SEED)
     sweep = Sweep.objects.create(
@@ -65,9 +67,9 @@ def _begin(sweep: Sweep, new_runs: int) -> None:
 
 
 def advance_all() -> None:
-    with Faults() as faults:
+    with DeferredErrors() as errors:
         for sweep in Sweep.objects.filter(is_live=True).order_by("pk"):
-            with faults.of(sweep.label):
+            with errors.catching(sweep.label):
                 if sweep.plan.options.early_stopping:
                     pruning.prune(sweep)
                 in_steps(partial(launching.launch_some, sweep))

@@ -12,7 +12,7 @@ from django.views.decorators.http import require_GET, require_POST
 
 from rlweb.accounts.authentication import user_of
 from rlweb.runs.indexing import text_of
-from rlweb.runs.views import tell_of_deletion
+from rlweb.runs.views import show_deleted_message
 from rlweb.sweeps import selectors, services
 from rlweb.sweeps.leaderboard import Leaderboard, Standing, leaderboards_of
 from rlweb.sweeps.models import Sweep
@@ -41,7 +41,8 @@ def sweep_list(request: HttpRequest) -> HttpResponse:
 @require_GET
 def sweep_page(request: HttpRequest, pk: int) -> HttpResponse:
     sweep = selectors.sweep_or_404(request, pk)
-    boards, axes = leaderboards_of(sweep), sweep.plan.axes
+    boards = leaderboards_of(sweep)
+    axes = sweep.plan.axes
     standings = [standing for board in boards for standing in board.standings]
     runs = [run for standing in standings for run in standing.runs]
     scored = [standing for standing in standings if standing.rank]
@@ -154,6 +155,6 @@ def delete(request: HttpRequest, pk: int) -> HttpResponse:
     sweep = selectors.sweep_or_404(request, pk)
     with telling_of_conflicts(request):
         services.delete(sweep, user_of(request))
-        tell_of_deletion(request, sweep.name)
+        show_deleted_message(request, sweep.name)
         return redirect("sweeps")
     return redirect(sweep)

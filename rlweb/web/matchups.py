@@ -37,7 +37,8 @@ class Matchup:
     @staticmethod
     def sums_of(outcomes: Sequence[int]) -> tuple[int, ...]:
         """Returns what one episode adds to each of the sums. An outcome is 1, 0 or -1."""
-        games, wins = len(outcomes), outcomes.count(1)
+        games = len(outcomes)
+        wins = outcomes.count(1)
         return wins, outcomes.count(0), outcomes.count(-1), 1, games**2, wins**2, wins * games
 
     @property
@@ -64,7 +65,8 @@ class Matchup:
         It is estimated from how the episodes differ. That takes episodes with each outcome, so
         while those are few it leans to its largest value, at which an episode is one game.
         """
-        rate, largest = self.win_rate, self.games_squared / self.games
+        rate = self.win_rate
+        largest = self.games_squared / self.games
         if largest == 1 or not 0 < rate < 1:
             return largest
         scatter = self.wins_squared - 2 * rate * self.wins_by_games + rate**2 * self.games_squared

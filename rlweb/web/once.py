@@ -32,7 +32,7 @@ from rlweb.web.models import Submission
 
 REMEMBERED_FOR = timedelta(days=1)
 REMEMBERED_IN_PLACE_FOR = timedelta(seconds=5)
-"""For a form that a script sends. Its page stays, so a later click is meant as a new request."""
+"""How long a form that a script sends is remembered. Its page stays, so a later click is new."""
 
 LONGEST_WAIT_S = 30
 DOUBLE_CLICK_S = 3
@@ -44,8 +44,8 @@ _UNGUARDED = ("editor-plan",)
 _ATTRIBUTE = "rlweb_sending"
 
 
-class Sending:
-    """One sending of a form."""
+class SentForm:
+    """One POST of a form, and the stored answer to the first POST that was like it."""
 
     def __init__(self, request: HttpRequest) -> None:
         self.request = request
@@ -160,21 +160,21 @@ class Once:
 
         with connection.execute_wrapper(note_writes):
             response = self.get_response(request)
-        sending: Sending | None = getattr(request, _ATTRIBUTE, None)
-        if sending is None:
+        form: SentForm | None = getattr(request, _ATTRIBUTE, None)
+        if form is None:
             return response
-        if sending.answer_to_repeat is not None:
-            return sending.answer_to_repeat
-        sending.finish(response)
+        if form.answer_to_repeat is not None:
+            return form.answer_to_repeat
+        form.finish(response)
         return response
 
     def process_view(self, request: HttpRequest, *_: Any) -> HttpResponse | None:
         assert request.resolver_match
         if request.resolver_match.url_name in _UNGUARDED or not _is_form_of_a_page(request):
             return None
-        sending = Sending(request)
-        sending.answer_to_repeat = sending.claim()
-        setattr(request, _ATTRIBUTE, sending)
+        form = SentForm(request)
+        form.answer_to_repeat = form.claim()
+        setattr(request, _ATTRIBUTE, form)
         # An empty answer keeps the view from running. The stored one must not pass the session's
         # middleware, which would delete the new cookie in it.
-        return None if sending.answer_to_repeat is None else HttpResponse()
+        return None if form.answer_to_repeat is None else HttpResponse()

@@ -37,13 +37,13 @@ def in_steps(step: Callable[[], bool], seconds: float = TURN_S) -> None:
             return
 
 
-class Faults:
+class DeferredErrors:
     """Lets a pass go on past a row that raises. The errors are raised again at its end."""
 
     def __init__(self) -> None:
         self._errors: list[Exception] = []
 
-    def __enter__(self) -> "Faults":
+    def __enter__(self) -> "DeferredErrors":
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
@@ -51,7 +51,7 @@ class Faults:
             raise ExceptionGroup("The pass left some rows out.", self._errors)
 
     @contextmanager
-    def of(self, label: str) -> Iterator[None]:
+    def catching(self, label: str) -> Iterator[None]:
         try:
             yield
         except Exception as error:

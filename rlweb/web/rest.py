@@ -132,7 +132,9 @@ class ErrorsAsJson(negotiation.DefaultContentNegotiation):
 class ArrayRenderer(BaseRenderer):
     """Renders jSON straight from NumPy's arrays, with null for NaN and infinity."""
 
-    media_type, format, charset = "application/json", "json", None
+    media_type = "application/json"
+    format = "json"
+    charset = None
 
     def render(self, data: Any, *_: Any, **__: Any) -> bytes:
         return orjson.dumps(data, option=orjson.OPT_SERIALIZE_NUMPY)

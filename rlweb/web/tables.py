@@ -52,7 +52,8 @@ def _cell(value: Any) -> Any:
 
 
 def _csv(rows: Iterable[Sequence[Any]]) -> bytes:
-    csv.writer(text := io.StringIO()).writerows(rows)
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
     return text.getvalue().encode()
 
 
@@ -79,13 +80,15 @@ def as_parquet(table: Table) -> Iterator[bytes]:
     texts = [name for name, kind in table.columns.items() if kind is str]
     written = io.BytesIO()  # The writer counts its own position, so this can be emptied.
     with pyarrow.parquet.ParquetWriter(written, schema) as writer:
-        held, size = [], 0
+        held = []
+        size = 0
         for rows in filter(None, table.batches):
             held.append(pyarrow.Table.from_pylist(_with_texts(rows, texts), schema))
             size += held[-1].nbytes + _ARRAY_BYTES * len(schema)
             if size > _ROW_GROUP_BYTES:
                 writer.write_table(pyarrow.concat_tables(held))
-                held, size = [], 0
+                held = []
+                size = 0
                 yield written.getvalue()
                 written.seek(0)
                 written.truncate()
@@ -117,7 +120,7 @@ REPLIES = {
     (200, file_format.content_type.partition(";")[0]): OpenApiTypes.BINARY
     for file_format in FORMATS.values()
 }
-"""For the schema of a route that answers with `response`."""
+"""The OpenAPI responses of a route that answers with `response`."""
 
 
 class FormatQuery(serializers.Serializer[Any]):

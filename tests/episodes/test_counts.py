@@ -27,21 +27,24 @@ def test_every_search_is_counted_exactly(run, monkeypatch, few):  # noqa: F811
     rng = random.Random(few)
     from_totals = [{}, {"module": "z"}, {"module": "x", "opponent": "x", "superseded": True}]
     for query in [*from_totals, *(random_query(rng) for _ in range(40))]:
-        wanted, at_once = sum(passes(e, query) for e in every), counting.at_once(Search(run, query))
-        assert counting.by_reading(run, query)[0] == wanted, query
+        wanted, at_once = (
+            sum(passes(e, query) for e in every),
+            counting.count_if_cheap(Search(run, query)),
+        )
+        assert counting.count_by_scanning(run, query)[0] == wanted, query
         assert at_once == wanted or (at_once is None and query not in from_totals), query
 
 
 def test_a_count_goes_on_from_its_cursor_unless_the_filters_or_the_jobs_change(db):
     run, query = played([duel("x", "y", 1)] * 3), {"agent": "a"}  # noqa: F811
-    _, cursor = counting.by_reading(run, query)
+    _, cursor = counting.count_by_scanning(run, query)
     report(run, events.Episodes(iteration=2, episodes=[duel("y", "x", 1)] * 2), iteration(2))
-    count, cursor = counting.by_reading(run, query, cursor)
+    count, cursor = counting.count_by_scanning(run, query, cursor)
     assert count == 5
-    assert counting.by_reading(run, query, cursor.replace("-5-", "-70-"))[0] == 70
-    assert counting.by_reading(run, query | {"module": "y"}, cursor)[0] == 2
+    assert counting.count_by_scanning(run, query, cursor.replace("-5-", "-70-"))[0] == 70
+    assert counting.count_by_scanning(run, query | {"module": "y"}, cursor)[0] == 2
     run.jobs.update(superseded_after=1)
-    assert counting.by_reading(run, query, cursor)[0] == 3
+    assert counting.count_by_scanning(run, query, cursor)[0] == 3
 
 
 def test_an_episode_of_four_teams_is_one_episode_of_several_games(api, signed_in):

@@ -20,7 +20,9 @@ def account(request: HttpRequest) -> HttpResponse:
 
     A new token is shown in this one reply. A redirect would pass it through the session table.
     """
-    user, post, secret = user_of(request), request.POST, ""
+    user = user_of(request)
+    post = request.POST
+    secret = ""
     is_first_password = not user.has_usable_password()
     form_class = SetPasswordForm if is_first_password else NewPasswordForm
     password = form_class(user, post if "new_password1" in post else None)
@@ -36,7 +38,8 @@ def account(request: HttpRequest) -> HttpResponse:
         messages.success(request, message)
         return redirect("account")
     if token.is_valid():
-        secret, token = services.issue_token(token.token_of(user)), TokenForm()
+        secret = services.issue_token(token.token_of(user))
+        token = TokenForm()
     context = {"password": password, "token": token, "secret": secret}
     return render(
         request,
@@ -48,6 +51,7 @@ def account(request: HttpRequest) -> HttpResponse:
 
 @require_POST
 def revoke(request: HttpRequest, pk: int) -> HttpResponse:
-    (token := get_object_or_404(user_of(request).tokens, pk=pk)).delete()
+    token = get_object_or_404(user_of(request).tokens, pk=pk)
+    token.delete()
     messages.success(request, f"Revoked {token}.")
     return redirect("account")

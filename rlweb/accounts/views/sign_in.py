@@ -21,7 +21,8 @@ PASSWORDS = "django.contrib.auth.backends.ModelBackend"
 @method_decorator(require_http_methods(["GET", "POST"]), name="dispatch")
 class Invitation(PasswordResetConfirmView):
     template_name = "accounts/invitation.html"
-    post_reset_login, post_reset_login_backend = True, PASSWORDS
+    post_reset_login = True
+    post_reset_login_backend = PASSWORDS
     success_url = reverse_lazy("runs")
 
     def get_user(self, uidb64: str) -> Any:

@@ -50,7 +50,8 @@ def _comparison(request: HttpRequest, query: dict[str, Any]) -> dict[str, Any]:
     query = groups.with_default_metric(query, runs)
     values = settings_by_run(runs)
     paths = differing(values)
-    grouped, not_grouped = {}, ""
+    grouped = {}
+    not_grouped = ""
     try:
         grouped = groups.groups_of(runs, query["group"]) if query["group"] and runs else {}
     except SpecError as error:  # The only runs that had the setting may have been deleted.

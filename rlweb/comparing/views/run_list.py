@@ -22,7 +22,7 @@ from rlweb.runs import labels, search, services
 from rlweb.runs.filters import RunFilter
 from rlweb.runs.models import Run
 from rlweb.runs.selectors import deleted_runs_of, runs_of
-from rlweb.runs.views import tell_of_deletion
+from rlweb.runs.views import show_deleted_message
 from rlweb.web.errors import Conflict
 from rlweb.web.parameters import takes
 from rlweb.web.passes import paced
@@ -47,7 +47,8 @@ MAX_CHOSEN_COLUMNS = 12
 @takes("q", "state", "project", "archived", "algorithm", "env", "columns", "sort", "page")
 @require_GET
 def run_list(request: HttpRequest) -> HttpResponse:
-    everything, typed = runs_of(user_of(request)), request.GET
+    everything = runs_of(user_of(request))
+    typed = request.GET
     run_filter = RunFilter(
         {**typed.dict(), "archived": typed.get("archived") or "false"}, everything
     )
@@ -58,7 +59,8 @@ def run_list(request: HttpRequest) -> HttpResponse:
             paths.append(search.setting_path(name, everything))
         except ValueError as error:
             errors.append(str(error))
-    paths, sort = list(dict.fromkeys(paths)), typed.get("sort", "")
+    paths = list(dict.fromkeys(paths))
+    sort = typed.get("sort", "")
     if (column := sort.removeprefix("-")) not in (*COLUMNS, *paths):
         if column:
             hint = suggest(column, [*COLUMNS, *paths])
@@ -116,7 +118,8 @@ def act(request: HttpRequest) -> HttpResponse:
 
     One that cannot be deleted does not hold up the rest.
     """
-    post, action = request.POST, request.POST.get("action", "")
+    post = request.POST
+    action = request.POST.get("action", "")
     try:
         if not post.get("run"):
             raise SpecError({"run": ["Tick some runs first."]})
@@ -146,7 +149,8 @@ def _act(request: HttpRequest, action: str, runs: list[Run]) -> tuple[str, int]:
         labels.archive(runs, archived=action == "archive")
         return "Archived" if action == "archive" else "Unarchived", len(runs)
     if action == "stop":
-        for run in paced(live := [run for run in runs if run.is_live and run.is_launched]):
+        live = [run for run in runs if run.is_live and run.is_launched]
+        for run in paced(live):
             services.stop(run, user_of(request))
         return "Stopping", len(live)
     raise SpecError({"action": ["There is no such action."]})
@@ -161,4 +165,4 @@ def _delete(request: HttpRequest, runs: list[Run]) -> None:
         except Conflict as conflict:
             messages.error(request, str(conflict))
     if deleted:
-        tell_of_deletion(request, f"{deleted:,} run{pluralize(deleted)}")
+        show_deleted_message(request, f"{deleted:,} run{pluralize(deleted)}")

@@ -23,7 +23,8 @@ def views_of(user: User) -> QuerySet[SavedView]:
 
 @require_POST
 def save(request: HttpRequest) -> HttpResponse:
-    post, user = request.POST, user_of(request)
+    post = request.POST
+    user = user_of(request)
     page = post["page"] if post.get("page") in SavedView.Page.values else SavedView.Page.LIST
     query = QueryDict(post.get("back", ""))
     view = SavedView(page=page, query=query.urlencode())

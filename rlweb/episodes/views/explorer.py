@@ -56,11 +56,13 @@ def explorer(request: HttpRequest, pk: int) -> HttpResponse:
     typed = request.GET
     query, errors = _read(EpisodeQuery, request)
     everything = Scope(run, superseded=query.get("superseded", False))
-    sort, whole = query.get("sort", "-number"), everything.tally()
+    sort = query.get("sort", "-number")
+    whole = everything.tally()
     after = run.episodes.filter(pk=whole_number(request, "after") or 0).first()
     search = Search(run, query)
     found = [] if errors else search.page(sort, PAGE + 1, after)
-    prefetch_related_objects(episodes := found[:PAGE], "agents")
+    episodes = found[:PAGE]
+    prefetch_related_objects(episodes, "agents")
     if everything.superseded:
         prefetch_related_objects(episodes, "job")
     scope = scope_of(run, query)
@@ -79,7 +81,7 @@ def explorer(request: HttpRequest, pk: int) -> HttpResponse:
         "errors": errors,
         "query": query,
         "episodes": episodes,
-        "count": counting.at_once(search) if after or len(found) > PAGE else len(found),
+        "count": counting.count_if_cheap(search) if after or len(found) > PAGE else len(found),
         "after": after,
         "has_more": len(found) > PAGE,
         "sort": sort,
@@ -136,7 +138,7 @@ def explorer_count(request: HttpRequest, pk: int) -> JsonResponse:
     query, errors = _read(EpisodeQuery, request)
     if errors:
         return JsonResponse({"errors": errors}, status=HTTPStatus.BAD_REQUEST)
-    count, cursor = counting.by_reading(run, query, request.GET.get("cursor", ""))
+    count, cursor = counting.count_by_scanning(run, query, request.GET.get("cursor", ""))
     return JsonResponse({"count": count, "cursor": cursor})
 
 
@@ -159,7 +161,8 @@ def _bar_of(part: AgentEpisode, length: int) -> tuple[float, float] | None:
 @require_GET
 def episode_page(request: HttpRequest, pk: int) -> HttpResponse:
     episode = selectors.episode_or_404(user_of(request), pk)
-    run, length = episode.run, max(episode.length, 1)
+    run = episode.run
+    length = max(episode.length, 1)
     parts: list[dict[str, Any]] = [
         {"part": part, "bar": _bar_of(part, length)} for part in episode.agents.all()
     ]
@@ -182,7 +185,8 @@ def episode_page(request: HttpRequest, pk: int) -> HttpResponse:
 def matchups(request: HttpRequest, pk: int) -> HttpResponse:
     run = run_or_404(request, pk)
     query, errors = _read(ScopeQuery, request)
-    tally, spec = scope_of(run, query).tally(), Spec(run.spec)
+    tally = scope_of(run, query).tally()
+    spec = Spec(run.spec)
     cells = {(matchup.module, matchup.opponent): matchup for matchup in tally.matchups}
     names = _in_order({module for module, _ in cells}, run.modules)
     referee = spec.referee

@@ -10,7 +10,7 @@ from trainer.spec.problems import SpecError
 
 
 class Command(command.Command):
-    help = "Register Parquet data for BC and MARWIL, under a name that specs can give."
+    help = "Register Parquet data for offline algorithms, under a name that specs can give."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("name")

@@ -34,7 +34,8 @@ class Command(command.Command):
             except OSError as error:
                 raise CommandError(f"Cannot read {options['folder']}: {error.strerror}.") from None
             preparation.migrate()
-            project = project_named(user := first_administrator(), options["project"])
+            user = first_administrator()
+            project = project_named(user, options["project"])
             load_rllib()
             quiet = not sys.stderr.isatty()
             counted = track(trials, "Importing", console=Console(stderr=True), disable=quiet)

@@ -17,4 +17,4 @@ class Command(command.Command):
         listener.set_inheritable(True)
         preparation.migrate()
         preparation.compress_plotly()
-        serving.become(programs.web_command(listener))
+        serving.exec_program(programs.web_command(listener))

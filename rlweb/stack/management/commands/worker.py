@@ -25,7 +25,7 @@ class Command(command.Command):
         preparation.migrate()
         self.say("Starting a worker, with its schedule.")
         if not pause_on_stop:
-            serving.become(programs.worker_command())
+            serving.exec_program(programs.worker_command())
         self._work_until_stopped()
         self.say("Stopping. Runs save a checkpoint, and go on at the next start.")
         app.conf.broker_write_url = "memory://"  # No worker is left to nudge.
