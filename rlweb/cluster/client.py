@@ -131,7 +131,7 @@ class RayClient:
         self._request("DELETE", f"/api/jobs/{submission_id}", may_be_missing=True)
 
     def has_package(self, name: str) -> bool:
-        """Returns whether Ray has the package. AnyRequest also makes Ray keep it for ten minutes."""
+        """Returns whether Ray has the package. Asking also makes Ray keep it for ten minutes."""
         return self._request("GET", f"/api/packages/gcs/{name}", may_be_missing=True) is not None
 
     def upload_package(self, name: str, archive: bytes) -> None:

@@ -34,9 +34,8 @@ def changes_that_fit(
 
     def fits(changes: Changes) -> bool:
         smaller = demand_after(changes)
-        return all(bundle.resources for bundle in smaller.bundles) and bool(
-            find_placement(smaller, free_by_node)
-        )
+        has_empty_bundle = not all(bundle.resources for bundle in smaller.bundles)
+        return not has_empty_bundle and bool(find_placement(smaller, free_by_node))
 
     def largest_that_fits(path: str, others: Changes) -> Changes:
         """Returns `others` plus this setting's largest value that fits. Its least must fit."""

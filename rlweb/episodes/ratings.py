@@ -93,18 +93,14 @@ def ratings_of(stretches: Mapping[int, Tally], frozen: Sequence[str]) -> list[Ra
         doubt = _PRIOR_INFORMATION * largest / (1 + _PRIOR_INFORMATION * largest)
         variance = seen + doubt * np.maximum(largest - seen, 0)
     errors = ELO * np.sqrt(variance)
-    return [
-        Rating(
-            module,
-            last_iteration,
-            int(tally.ranges["env_steps"][1]),
-            ratings[i].item(),
-            errors[i].item(),
-        )
-        for last_iteration, tally in stretches.items()
-        for module in _rivals_in(tally)
-        for i in [player(module, last_iteration)]
-    ]
+    rated = []
+    for last_iteration, tally in stretches.items():
+        env_steps = int(tally.ranges["env_steps"][1])
+        for module in _rivals_in(tally):
+            index = player(module, last_iteration)
+            rating, error = ratings[index].item(), errors[index].item()
+            rated.append(Rating(module, last_iteration, env_steps, rating, error))
+    return rated
 
 
 def _rivals_in(tally: Tally) -> Collection[str]:
