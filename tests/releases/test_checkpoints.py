@@ -1,0 +1,58 @@
+"""Each kind of checkpoint that a release wrote is still evaluated, exported and resumed."""
+
+import pickle
+import shutil
+import sys
+import tarfile
+import zipfile
+
+import pytest
+
+from tests.installation import Installation
+from tests.releases.keep_checkpoints import wait_as_a_client
+from tests.releases.test_promises import RELEASES, each_release
+
+pytestmark = pytest.mark.skipif(
+    sys.version_info[:2] != (3, 11), reason="Their pickles hold the bytecode of Python 3.11."
+)
+
+KINDS = ("self-play with masks", "normalised and stacked", "learner queue", "external")
+
+
+@each_release
+def test_every_class_that_its_checkpoints_name_is_still_there(release):
+    loaded = 0
+    with tarfile.open(release / "checkpoints.tar.xz") as folder:
+        for member in (member for member in folder if member.name.endswith(".zip")):
+            with zipfile.ZipFile(folder.extractfile(member)) as checkpoint:
+                for name in (name for name in checkpoint.namelist() if name.endswith(".pkl")):
+                    pickle.loads(checkpoint.read(name))
+                    loaded += 1
+    assert loaded > 10 * len(KINDS)
+
+
+@pytest.fixture(scope="module", params=RELEASES, ids=lambda path: path.name)
+def rlweb(request, tmp_path_factory):
+    with Installation(tmp_path_factory.mktemp("release")) as rlweb:
+        shutil.unpack_archive(request.param / "checkpoints.tar.xz", rlweb.data)
+        yield rlweb.start(cpus=4)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("kind", KINDS)
+def test_its_checkpoint_is_evaluated_exported_and_resumed(rlweb, kind):
+    (before,) = (run for run in rlweb.api("GET", "runs").json()["results"] if run["name"] == kind)
+    latest = max(before["checkpoints"], key=lambda checkpoint: checkpoint["iteration"])
+    route = f"checkpoints/{latest['id']}"
+    if kind != "external":  # It has no environment to be evaluated in.
+        evaluation = rlweb.job(f"{route}/evaluations", episodes=2)
+        assert evaluation["state"] == "finished", evaluation["reason"]
+    export = rlweb.job(f"{route}/exports", **({"module": "main"} if "self-play" in kind else {}))
+    assert export["state"] == "finished", export["reason"]
+
+    further = {"stop": {"iterations": before["iteration"] + 1}, "checkpoint": latest["id"]}
+    assert rlweb.api("POST", f"runs/{before['id']}/resume", json=further).ok
+    run = wait_as_a_client(rlweb, before["id"])
+    assert run["state"] == "finished", run["reason"]
+    assert [job["start_iteration"] for job in run["jobs"]] == [None, latest["iteration"]]
+    assert run["env_steps"] > before["env_steps"]
