@@ -1,5 +1,4 @@
 from django.db.models import QuerySet
-from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import generics, serializers, status
 from rest_framework.request import Request
@@ -10,7 +9,7 @@ from rlweb.accounts.access import ProjectQuery, project_in
 from rlweb.accounts.authentication import user_of
 from rlweb.checks import selectors, services
 from rlweb.checks.models import Check
-from rlweb.web.rest import Errors, SpecParser
+from rlweb.web.rest import SPEC_BODY, Errors, SpecParser
 
 
 class CheckSerializer(serializers.ModelSerializer[Check]):
@@ -31,7 +30,7 @@ class CheckList(APIView):
     parser_classes = (SpecParser,)
 
     @extend_schema(
-        request={"application/json": OpenApiTypes.OBJECT, "application/yaml": OpenApiTypes.OBJECT},
+        request=SPEC_BODY,
         parameters=[ProjectQuery],
         responses={201: CheckSerializer, 400: Errors},
     )

@@ -11,7 +11,7 @@ from rest_framework.views import APIView
 
 from rlweb.accounts.authentication import user_of
 from rlweb.comparing import groups
-from rlweb.comparing.choosing import FILTERS, Choice, archived_left_out, chosen
+from rlweb.comparing.choosing import Choice, archived_left_out, chosen, refuse_filters_beside_ids
 from rlweb.comparing.settings import column_types, settings_by_run, typed
 from rlweb.metrics import export
 from rlweb.metrics.models import Metric
@@ -62,8 +62,7 @@ class VerdictView(APIView):
 
 def _query_of(request: Request, kind: type[Choice]) -> dict[str, Any]:
     query = kind.given(request.query_params)
-    if query.get("run"):
-        refuse_unused(request.query_params, FILTERS, "`run` already names the runs")
+    refuse_filters_beside_ids(request.query_params, query)
     return query
 
 

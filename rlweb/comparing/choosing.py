@@ -1,6 +1,6 @@
 """The runs that a comparison, an export or a bulk action is of."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from django.db.models import QuerySet
@@ -10,10 +10,11 @@ from rlweb.accounts.models import User
 from rlweb.runs.filters import RunFilter
 from rlweb.runs.models import Run
 from rlweb.runs.selectors import runs_of, with_training_jobs
+from rlweb.web.parameters import refuse_unused
 from trainer.spec.problems import SpecError
 
 MAX_RUNS = 500
-FILTERS = ("q", "state", "project", "archived", "with_archived")
+_FILTERS = ("q", "state", "project", "archived", "with_archived")
 
 
 class Choice(serializers.Serializer[Any]):
@@ -40,6 +41,12 @@ class Choice(serializers.Serializer[Any]):
                 {name: [_first_message(errors)] for name, errors in query.errors.items()}
             )
         return query.validated_data
+
+
+def refuse_filters_beside_ids(parameters: Mapping[str, Any], query: dict[str, Any]) -> None:
+    """Raises SpecError for a filter in a request that also names its runs by id."""
+    if query.get("run"):
+        refuse_unused(parameters, _FILTERS, "`run` already names the runs")
 
 
 def _first_message(errors: Any) -> str:

@@ -21,7 +21,14 @@ from rlweb.runs.selectors import run_or_404
 from rlweb.web import tables
 from rlweb.web.parameters import refuse_unused
 from rlweb.web.queries import is_an_id
-from rlweb.web.rest import Errors, ErrorsAsJson, FiniteField, KeyPagination, SupersededQuery
+from rlweb.web.rest import (
+    BAD_CURSOR,
+    Errors,
+    ErrorsAsJson,
+    FiniteField,
+    KeyPagination,
+    SupersededQuery,
+)
 
 
 class WithReturn(serializers.ModelSerializer[Any]):
@@ -91,7 +98,7 @@ class EpisodeList(APIView):
             return tables.response(export.table_of(run, query), kind, f"episodes of run {run.pk}")
         after = run.episodes.filter(pk=int(cursor)).first() if is_an_id(cursor) else None
         if cursor and not after:
-            raise serializers.ValidationError({"cursor": ["Follow the `next` URL as it is."]})
+            raise serializers.ValidationError({"cursor": [BAD_CURSOR]})
         size = KeyPagination().get_page_size(request) or KeyPagination.page_size
         found = Search(run, query).page(query.get("sort", "number"), size + 1, after)
         page = found[:size]

@@ -11,6 +11,7 @@ from typing import IO, Any
 
 from django.db import IntegrityError, transaction
 from django.db.models import Max
+from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
 from rlweb.accounts import audit
@@ -61,7 +62,7 @@ class Outcome:
             return "its script is still reporting it"
         parts = []
         if self.added:
-            parts.append(f"{self.added:,} new iteration{'s' if self.added > 1 else ''}")
+            parts.append(f"{self.added:,} new iteration{pluralize(self.added)}")
         if self.has_new_settings:
             parts.append("its settings were updated")
         if self.was_reported and not parts:

@@ -1,7 +1,6 @@
 from typing import Any
 
 from django.db.models import QuerySet
-from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiExample, extend_schema, extend_schema_field
 from rest_framework import generics, serializers, status
 from rest_framework.request import Request
@@ -14,7 +13,16 @@ from rlweb.runs.checkpoints.api import CheckpointSerializer
 from rlweb.runs.filters import RunFilter
 from rlweb.runs.models import Job, Run
 from rlweb.web.errors import Conflict
-from rlweb.web.rest import Detail, Errors, FiniteField, NewestFirst, Options, SpecParser, query_of
+from rlweb.web.rest import (
+    SPEC_BODY,
+    Detail,
+    Errors,
+    FiniteField,
+    NewestFirst,
+    Options,
+    SpecParser,
+    query_of,
+)
 from trainer.spec.problems import SpecError
 
 
@@ -202,7 +210,7 @@ class RunList(Runs, generics.ListAPIView[Run]):
     parser_classes = (SpecParser,)
 
     @extend_schema(
-        request={"application/json": OpenApiTypes.OBJECT, "application/yaml": OpenApiTypes.OBJECT},
+        request=SPEC_BODY,
         parameters=[LaunchQuery],
         responses={201: LaunchedSerializer, 400: Errors},
         examples=[OpenApiExample("A short run", EXAMPLE, request_only=True)],
@@ -273,7 +281,7 @@ class RunFork(Runs):
     parser_classes = (SpecParser,)
 
     @extend_schema(
-        request={"application/json": OpenApiTypes.OBJECT, "application/yaml": OpenApiTypes.OBJECT},
+        request=SPEC_BODY,
         parameters=[ProjectQuery],
         responses={201: RunSerializer, 400: Errors, 409: Detail},
         examples=[

@@ -1,7 +1,6 @@
 from typing import Any
 
 from django.db.models import QuerySet
-from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import generics, serializers, status
 from rest_framework.request import Request
@@ -13,7 +12,7 @@ from rlweb.runs.api import LaunchQuery
 from rlweb.sweeps import leaderboard, selectors, services
 from rlweb.sweeps.models import Sweep
 from rlweb.web import numbers
-from rlweb.web.rest import Detail, Errors, NewestFirst, Options, SpecParser
+from rlweb.web.rest import SPEC_BODY, Detail, Errors, NewestFirst, Options, SpecParser
 
 
 class SweepSerializer(serializers.ModelSerializer[Sweep]):
@@ -101,7 +100,7 @@ class SweepList(Sweeps, generics.ListAPIView[Sweep]):
     filterset_class = ProjectFilter
 
     @extend_schema(
-        request={"application/json": OpenApiTypes.OBJECT, "application/yaml": OpenApiTypes.OBJECT},
+        request=SPEC_BODY,
         parameters=[LaunchQuery],
         responses={201: SweepSerializer, 400: Errors},
     )

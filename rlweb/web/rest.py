@@ -17,6 +17,8 @@ from trainer.spec import yaml_io
 
 M = TypeVar("M", bound=pydantic.BaseModel)
 
+BAD_CURSOR = "Follow the `next` URL as it is."
+SPEC_BODY = dict.fromkeys(["application/json", "application/yaml"], OpenApiTypes.OBJECT)
 ZIP_BODY = dict.fromkeys(["application/zip", "application/octet-stream"], OpenApiTypes.BINARY)
 
 
@@ -39,9 +41,7 @@ class KeyPagination(pagination.CursorPagination):
             if cursor and cursor.position is not None:
                 int(cursor.position)
         except (exceptions.NotFound, ValueError):
-            raise exceptions.ValidationError(
-                {"cursor": ["Follow the `next` URL as it is."]}
-            ) from None
+            raise exceptions.ValidationError({"cursor": [BAD_CURSOR]}) from None
         return cursor
 
     def get_paginated_response(self, data: Any) -> Response:

@@ -15,7 +15,7 @@ from rlweb.metrics.outcomes import AXIS_NAMES
 from rlweb.runs.scores import RETURN
 from rlweb.sweeps.models import Trial
 from rlweb.web.errors import page_status
-from rlweb.web.parameters import refuse_unused, takes
+from rlweb.web.parameters import takes
 from trainer.spec.fields.field_overrides import SEED
 from trainer.spec.problems import SpecError
 
@@ -44,8 +44,7 @@ def compare(request: HttpRequest) -> HttpResponse:
 
 
 def _comparison(request: HttpRequest, query: dict[str, Any]) -> dict[str, Any]:
-    if query.get("run"):
-        refuse_unused(request.GET, choosing.FILTERS, "`run` already names the runs")
+    choosing.refuse_filters_beside_ids(request.GET, query)
     runs = choosing.remaining(user_of(request), query)
     query = groups.with_default_metric(query, runs)
     values = settings_by_run(runs)
