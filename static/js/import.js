@@ -40,7 +40,8 @@ function explain(request) {
     connected(); // It offers a sign-in, and then gives the form its new token.
   } else if (request.status === 403) {
     say(
-      "Nothing was imported: either your sign-in has changed, or you are no member of that project. Press Import to try again.",
+      "Nothing was imported: either your sign-in has changed, or you are no member of that project. " +
+        "Press Import to try again.",
       "error",
     );
     connected();

@@ -1,5 +1,5 @@
-// The list of runs. Ticks outlast its refreshes and searches, so that runs can be gathered for a comparison or an export.
-// What changes a run, such as Delete, acts only on the ticked runs that are in view.
+// The list of runs. A selection outlasts refreshes and searches, so that runs can be gathered for a comparison or an
+// export. An action that changes a run, such as Delete, applies only to the selected runs that are in view.
 
 const form = document.getElementById("chosen");
 const ticked = new Set();

@@ -2,12 +2,15 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from django import template
+from django.template.defaultfilters import pluralize
 from django.utils import timezone
 from django.utils.html import format_html
+
+from rlweb.web.matchups import Matchup
 
 register = template.Library()
 
@@ -16,7 +19,7 @@ DASH = "\N{EM DASH}"
 
 @register.filter
 def figure(value: float | None) -> str:
-    """Four significant digits, with the sign and the magnitude always there."""
+    """Formats a number to four significant digits, never dropping its sign or magnitude."""
     if value is None:
         return DASH
     if math.isnan(value):
@@ -34,8 +37,23 @@ def count(value: int | None) -> str:
 
 
 @register.filter
+def counted(value: int, noun: str) -> str:
+    """Returns the number with its noun, as in "1 episode" and "1,200 episodes"."""
+    return f"{count(value)} {noun}{pluralize(value)}"
+
+
+@register.filter
+def games_played(matchup: Matchup) -> str:
+    """Returns the number of games, and of episodes too if an episode held several games."""
+    games = counted(matchup.games, "game")
+    if matchup.episodes == matchup.games:
+        return games
+    return f"{games} in {counted(matchup.episodes, 'episode')}"
+
+
+@register.filter
 def percent(share: float) -> str:
-    """Never 0% or 100% for what is only near."""
+    """Formats a share as a percentage, which is 0% or 100% only if the share is exactly that."""
     whole = round(100 * share)
     return {0: "<1%", 100: ">99%"}.get(whole, f"{whole}%") if 0 < share < 1 else f"{whole}%"
 
@@ -71,7 +89,7 @@ def amounts(resources: dict[str, float]) -> str:
 
 @register.filter
 def sparkline(values: Sequence[float | None]) -> str:
-    """The path of a line in a box of 100 by 24. None is a gap."""
+    """Returns the SVG path of a line in a box of 100 by 24. None is a gap."""
     present = [value for value in values if value is not None]
     if not present:
         return ""
@@ -88,27 +106,36 @@ def sparkline(values: Sequence[float | None]) -> str:
 
 @register.filter
 def colour(module: str, modules: list[str]) -> int:
-    """A module's place in the palette. The charts count the same way."""
+    """Returns a module's place in the palette. The charts count the same way."""
     return modules.index(module) % 8 if module in modules else 0
 
 
 @register.filter
 def cycled(pk: int) -> int:
-    """A run's place in the palette."""
+    """Returns a run's place in the palette."""
     return pk % 8
 
 
 @register.filter
 def brief(space: object) -> str:
-    """A Gymnasium space, less the bounds of a Box that has one for each number."""
+    """Describes a Gymnasium space, leaving out a Box's bounds if it has one for each number."""
     text = re.sub(r"Box\(\[[^()]*\], ", "Box(", " ".join(str(space).split()))
     return text if len(text) <= 300 else f"{text[:299]}\N{HORIZONTAL ELLIPSIS}"
 
 
 @register.filter
 def pairs(mapping: dict[str, object]) -> list[tuple[str, object]]:
-    """In a template, `.items` would give the value of a key that a user named `items`."""
+    """Returns a mapping's items.
+
+    In a template, `.items` would give the value of a key that a user named `items`.
+    """
     return list(mapping.items())
+
+
+@register.filter
+def lookup(mapping: Mapping[str, object], key: str) -> object:
+    """Returns the value under a key that the template computes, or "" if there is none."""
+    return mapping.get(key, "")
 
 
 @register.filter
@@ -118,5 +145,5 @@ def last_part(path: str) -> str:
 
 @register.filter
 def setting(text: str) -> str:
-    """A drawn value, such as a rate, to four digits."""
+    """Formats a sampled setting, such as a learning rate, to four digits."""
     return f"{float(text):.4g}" if re.fullmatch(r"-?\d+\.\d{7,}(e[-+]\d+)?", text) else text
