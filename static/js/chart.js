@@ -49,8 +49,8 @@ export class Chart {
       superseded.forEach((branch, number) => {
         notes.push("Dotted: superseded by a resume.");
         // It is drawn from the point at which it left the line.
-        const parting = x.findLastIndex((each) => each < branch.x[0]);
-        if (parting >= 0) branch = { x: [x[parting], ...branch.x], y: [y[parting], ...branch.y] };
+        const branchStart = x.findLastIndex((step) => step < branch.x[0]);
+        if (branchStart >= 0) branch = { x: [x[branchStart], ...branch.x], y: [y[branchStart], ...branch.y] };
         traces.push({
           ...branch,
           uid: `superseded-${index}-${number}`,

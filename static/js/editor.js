@@ -3,7 +3,7 @@
 import { form } from "./draft.js";
 import { asList, enhance } from "./inputs.js";
 import "./search.js";
-import { lead, showSection } from "./sections.js";
+import { moveToTop, showSection } from "./sections.js";
 
 const plan = document.getElementById("plan");
 
@@ -94,7 +94,7 @@ plan?.addEventListener("htmx:afterSwap", () => {
   for (const slot of form.querySelectorAll(".problems")) slot.replaceChildren();
   for (const control of form.querySelectorAll("[aria-invalid]")) control.ariaInvalid = null;
   plan.classList.remove("stale");
-  lead(plan.querySelector("[data-leading]").dataset.leading.split(" "));
+  moveToTop(plan.querySelector("[data-leading]").dataset.leading.split(" "));
   showProblems();
 });
 

@@ -5,50 +5,51 @@ import { asText, colourAt, CONFIG, css, followFilters, get, layout, lineTrace, m
 const form = document.getElementById("filters");
 const explorer = document.getElementById("explorer");
 const plotOf = (id) => document.querySelector(`#${id} .plot`);
-const say = (id, text) => (document.querySelector(`#${id} figcaption p`).textContent = text);
-const shades = () => [[0, css("accent-wash")], [1, css("accent")]];
-const BAR = { thickness: 8, tickformat: ".0%", outlinewidth: 0, xpad: 4 };
-let drawnFor = null;
+const setCaption = (id, text) => (document.querySelector(`#${id} figcaption p`).textContent = text);
+const colourScale = () => [[0, css("accent-wash")], [1, css("accent")]];
+const COLOUR_BAR = { thickness: 8, tickformat: ".0%", outlinewidth: 0, xpad: 4 };
+let drawnQuery = null;
 
-/** A zoom is kept while the run goes on, and dropped when the filters change. */
-const framed = (hasLegend, pool, steps) => ({ ...layout(hasLegend, marksWithin(pool, steps)), uirevision: drawnFor });
+/** Returns a chart's layout. A zoom is kept while the run goes on, and dropped when the filters change. */
+function layoutFor(hasLegend, pool, steps) {
+  return { ...layout(hasLegend, marksWithin(pool, steps)), uirevision: drawnQuery };
+}
 
 function drawDots({ dots, stride, modules, pool }) {
-  const groups = Map.groupBy(dots, (dot) => dot[4]);
-  const place = (key) => (typeof key === "string" ? modules.indexOf(key) : Number(key));
-  const traces = [...groups].sort(([a], [b]) => place(a) - place(b)).map(([key, some]) => ({
-    name: typeof key === "string" ? asText(key) : key ? "evaluation" : "training",
+  // `group` is the name of a module, or else says whether the episode was played in evaluation.
+  const points = dots.map(([id, number, x, y, group]) => ({ id, number, x, y, group }));
+  const paletteIndex = (group) => (typeof group === "string" ? modules.indexOf(group) : Number(group));
+  const nameOf = (group) => {
+    if (typeof group === "string") return asText(group);
+    return group ? "evaluation" : "training";
+  };
+  const groups = [...Map.groupBy(points, (point) => point.group)];
+  groups.sort(([a], [b]) => paletteIndex(a) - paletteIndex(b));
+  const traces = groups.map(([group, members]) => ({
+    name: nameOf(group),
     mode: "markers",
-    x: some.map((dot) => dot[2]),
-    y: some.map((dot) => dot[3]),
-    customdata: some.map((dot) => dot.slice(0, 2)),
-    marker: { color: colourAt(place(key)), size: 5, opacity: dots.length > 300 ? 0.4 : 0.8 },
+    x: members.map((point) => point.x),
+    y: members.map((point) => point.y),
+    customdata: members.map((point) => [point.id, point.number]),
+    marker: { color: colourAt(paletteIndex(group)), size: 5, opacity: dots.length > 300 ? 0.4 : 0.8 },
     hovertemplate: "episode %{customdata[1]:,}<br>%{y:.4~g}",
   }));
-  say(
-    "dots",
-    `${
-      stride > 1 ? `1 episode in ${stride.toLocaleString("en")}. ` : ""
-    }Drag over a region to list its episodes, or click a dot to open one.`,
-  );
-  const frame = {
-    ...framed(traces.length > 1, pool, dots.map((dot) => dot[2])),
+  const sampling = stride > 1 ? `1 episode in ${stride.toLocaleString("en")}. ` : "";
+  setCaption("dots", `${sampling}Drag over a region to list its episodes, or click a dot to open one.`);
+  const chartLayout = {
+    ...layoutFor(traces.length > 1, pool, points.map((point) => point.x)),
     dragmode: "select",
     selectdirection: "d",
   };
-  return Plotly.react(plotOf("dots"), traces, frame, {
+  return Plotly.react(plotOf("dots"), traces, chartLayout, {
     ...CONFIG,
     modeBarButtons: [["select2d", ...CONFIG.modeBarButtons[0]]],
   });
 }
 
 function drawDensity({ density, subjects, pool }) {
-  say(
-    "density",
-    `${
-      subjects.length ? `Of ${subjects.slice(0, 4).join(", ")}. ` : ""
-    }The share of each column’s dots at each level. Line: their median.`,
-  );
+  const scope = subjects.length ? `Of ${subjects.slice(0, 4).join(", ")}. ` : "";
+  setCaption("density", `${scope}The share of each column’s dots at each level. Line: their median.`);
   if (!density) return Plotly.react(plotOf("density"), [], layout(false), CONFIG);
   const { x, y, shares, medians } = density;
   const middles = medians.map((_, index) => Math.round((x[index] + x[index + 1]) / 2));
@@ -59,15 +60,15 @@ function drawDensity({ density, subjects, pool }) {
     z: shares,
     zmin: 0,
     zmax: Math.max(...shares.flat()),
-    colorscale: shades(),
-    colorbar: BAR,
+    colorscale: colourScale(),
+    colorbar: COLOUR_BAR,
     hoverongaps: false,
     hovertemplate: "%{z:.1%} near %{y:.4~g}<extra></extra>",
   };
   return Plotly.react(
     plotOf("density"),
     [cells, lineTrace("median", middles, medians, css("text"))],
-    framed(false, pool, x),
+    layoutFor(false, pool, x),
     CONFIG,
   );
 }
@@ -80,38 +81,36 @@ function drawPairings({ x: ends, begins, pairings, pairings_left_out: leftOut, p
     type: "heatmap",
     x,
     y: pairings.map(({ agent, module }) => asText(`${agent} → ${module}`)),
-    z: pairings.map((each) => each.shares),
-    customdata: pairings.map((each) => each.episodes),
+    z: pairings.map((pairing) => pairing.shares),
+    customdata: pairings.map((pairing) => pairing.episodes),
     zmin: 0,
     zmax: 1,
     ygap: 2,
-    colorscale: shades(),
-    colorbar: BAR,
+    colorscale: colourScale(),
+    colorbar: COLOUR_BAR,
     hoverongaps: false,
     hovertemplate: "%{y}<br>%{customdata:,} episodes, %{z:.0%}<extra></extra>",
   };
-  say(
-    "pairings",
-    `The share of episodes in which a module played an agent.${
-      leftOut ? ` The ${leftOut} rarest pairings are left out.` : ""
-    }`,
-  );
-  const frame = framed(false, pool, x);
+  const omission = leftOut ? ` The ${leftOut} rarest pairings are left out.` : "";
+  setCaption("pairings", `The share of episodes in which a module played an agent.${omission}`);
+  const chartLayout = layoutFor(false, pool, x);
   return Plotly.react(plot, [cells], {
-    ...frame,
-    yaxis: { ...frame.yaxis, type: "category", autorange: "reversed", dtick: 1, showgrid: false },
+    ...chartLayout,
+    yaxis: { ...chartLayout.yaxis, type: "category", autorange: "reversed", dtick: 1, showgrid: false },
   }, CONFIG);
 }
 
 function drawLines({ x, lines, modules, pool }) {
   const kind = form.elements.lines.value;
-  const place = (name, index) => (kind === "agent" ? index : modules.indexOf(name));
-  const traces = (lines[kind] ?? []).map(([name, y], index) => lineTrace(name, x, y, colourAt(place(name, index))));
-  say("lines", "Then the mean over the episodes in which it played.");
-  return Plotly.react(plotOf("lines"), traces, framed(true, pool, x), CONFIG);
+  const paletteIndex = (name, index) => (kind === "agent" ? index : modules.indexOf(name));
+  const traces = (lines[kind] ?? []).map(([name, y], index) =>
+    lineTrace(name, x, y, colourAt(paletteIndex(name, index)))
+  );
+  setCaption("lines", "Then the mean over the episodes in which it played.");
+  return Plotly.react(plotOf("lines"), traces, layoutFor(true, pool, x), CONFIG);
 }
 
-function select({ range } = {}) {
+function filterByRegion({ range } = {}) {
   if (!range) return;
   const [, figure, info] = form.elements.y.value.match(/^([a-z_]+)\/?(.*)$/s);
   const precise = (value) => Number(value.toPrecision(6));
@@ -127,14 +126,14 @@ function select({ range } = {}) {
 }
 
 /** The server reads only the episodes that are newer than the last count's cursor. */
-let counted = {};
+let lastCount = {};
 followFilters(async () => {
   const element = document.getElementById("count");
   const url = element?.dataset.url;
   if (!url) return;
-  element.textContent = counted.url === url ? counted.count.toLocaleString("en") : "counting…";
-  counted = { url, ...(await get(`${url}&cursor=${counted.cursor ?? ""}`)) };
-  element.textContent = counted.count.toLocaleString("en");
+  element.textContent = lastCount.url === url ? lastCount.count.toLocaleString("en") : "counting…";
+  lastCount = { url, ...(await get(`${url}&cursor=${lastCount.cursor ?? ""}`)) };
+  element.textContent = lastCount.count.toLocaleString("en");
 });
 
 followFilters(async () => {
@@ -144,13 +143,13 @@ followFilters(async () => {
   query.delete("after");
   query.set("y", form.elements.y.value);
   const found = await get(`${explorer.dataset.url}?${query}`);
-  const isFirst = drawnFor === null;
-  drawnFor = `${query}`;
+  const isFirst = drawnQuery === null;
+  drawnQuery = `${query}`;
   await drawDots(found);
   await drawDensity(found);
   if (found.pairings) await Promise.all([drawPairings(found), drawLines(found)]);
   if (isFirst) {
-    plotOf("dots").on("plotly_selected", select);
+    plotOf("dots").on("plotly_selected", filterByRegion);
     plotOf("dots").on("plotly_click", ({ points }) => location.assign(`/episodes/${points[0].customdata[0]}`));
   }
 });

@@ -5,19 +5,21 @@ import { asText } from "./plots.js";
 const dialog = document.getElementById("figure");
 const fields = dialog.querySelector("form").elements;
 
-/** A spreadsheet would run text that begins like a formula. */
-const cell = (
-  value,
-) => (typeof value === "string" ? `"${value.replace(/^(?=[=+\-@\t\r])/, "'").replaceAll('"', '""')}"` : (value ?? ""));
+/** Quotes a value. Text that begins like a formula gets an apostrophe, or a spreadsheet would run it. */
+function csvCell(value) {
+  if (typeof value !== "string") return value ?? "";
+  const escaped = value.replace(/^(?=[=+\-@\t\r])/, "'").replaceAll('"', '""');
+  return `"${escaped}"`;
+}
 
 function asCsv(plot) {
   const lines = plot.data.filter((trace) => trace.meta);
   const header = ["line", fields.x.value, ...Object.keys(lines[0]?.meta.columns ?? {})];
   const rows = lines.flatMap(({ x, meta }) =>
-    x.map((each, at) => [meta.label, each, ...Object.values(meta.columns).map((column) => column[at])])
+    x.map((position, at) => [meta.label, position, ...Object.values(meta.columns).map((column) => column[at])])
   );
   return URL.createObjectURL(
-    new Blob([[header, ...rows].map((row) => `${row.map(cell)}\r\n`).join("")], { type: "text/csv" }),
+    new Blob([[header, ...rows].map((row) => `${row.map(csvCell)}\r\n`).join("")], { type: "text/csv" }),
   );
 }
 

@@ -10,7 +10,7 @@ function make(tag, properties = {}, ...children) {
 const link = (text, ariaLabel, onclick) =>
   make("button", { type: "button", className: "link", ariaLabel, onclick }, text);
 
-function cross(ariaLabel, onclick) {
+function removeButton(ariaLabel, onclick) {
   const button = link("✕", ariaLabel, onclick);
   button.classList.add("remove");
   return button;
@@ -30,8 +30,7 @@ function cell(values, index, ariaLabel, store) {
 function restructure(source, text) {
   source.value = text;
   enhance(source);
-  [...source.parentElement.querySelectorAll("input:not([hidden]), button")].findLast((each) => each.matches("input"))
-    ?.focus();
+  [...source.parentElement.querySelectorAll("input:not([hidden])")].at(-1)?.focus();
   source.dispatchEvent(new Event("input", { bubbles: true }));
 }
 
@@ -54,7 +53,7 @@ function layers(source) {
       "span",
       {},
       cell(sizes, index, `Size of layer ${index + 1}`, () => (source.value = text(sizes))),
-      cross(`Remove layer ${index + 1}`, () => restructure(source, text(sizes.toSpliced(index, 1)))),
+      removeButton(`Remove layer ${index + 1}`, () => restructure(source, text(sizes.toSpliced(index, 1)))),
     )
   );
   source.hidden = true;
@@ -81,11 +80,12 @@ function plot(pairs) {
   // After its last pair, a schedule keeps that value.
   const path = [...points, [lastStep * 1.2, points.at(-1)[1]]].map(([step, value]) => `${x(step)} ${y(value)}`);
   return `<svg viewBox="0 0 320 78" role="img" aria-label="The schedule over env steps">
-    <path class="axis" d="M52 4V62H320"/><path class="curve" d="M${path.join("L")}"/>
-    <text x="47" y="12" text-anchor="end">${
-    Number(highest.toPrecision(3))
-  }</text><text x="47" y="65" text-anchor="end">0</text>
-    <text x="272" y="75" text-anchor="middle">${lastStep.toLocaleString("en")} steps</text></svg>`;
+    <path class="axis" d="M52 4V62H320"/>
+    <path class="curve" d="M${path.join("L")}"/>
+    <text x="47" y="12" text-anchor="end">${Number(highest.toPrecision(3))}</text>
+    <text x="47" y="65" text-anchor="end">0</text>
+    <text x="272" y="75" text-anchor="middle">${lastStep.toLocaleString("en")} steps</text>
+  </svg>`;
 }
 
 function schedule(source) {
@@ -110,15 +110,15 @@ function schedule(source) {
       cell(pair, 0, `Env step of point ${index + 1}`, store),
       "→",
       cell(pair, 1, `Value at point ${index + 1}`, store),
-      cross(`Remove point ${index + 1}`, () => {
+      removeButton(`Remove point ${index + 1}`, () => {
         const left = pairs.toSpliced(index, 1);
         restructure(source, left.length > 1 ? text(left) : left[0]?.[1] ?? "");
       }),
     )
   );
-  const further = () => [`${numberIn(pairs.at(-1)[0]) * 2 || 100000}`, pairs.at(-1)[1]];
+  const nextPoint = () => [`${numberIn(pairs.at(-1)[0]) * 2 || 100000}`, pairs.at(-1)[1]];
   source.hidden = true;
-  return [...rows, link("Add a point", null, () => restructure(source, text([...pairs, further()]))), figure];
+  return [...rows, link("Add a point", null, () => restructure(source, text([...pairs, nextPoint()]))), figure];
 }
 
 /** Draws the input's widget afresh from its text. */

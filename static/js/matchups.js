@@ -9,13 +9,12 @@ followFilters(async () => {
   const { modules, pool } = JSON.parse(document.getElementById("marks").textContent);
   figure.hidden = !ratings.length;
   if (figure.hidden) return;
-  const groups = [...Map.groupBy(ratings, (each) => each.module)].sort(([a], [b]) =>
-    modules.indexOf(a) - modules.indexOf(b)
-  );
+  const groups = [...Map.groupBy(ratings, (point) => point.module)];
+  groups.sort(([a], [b]) => modules.indexOf(a) - modules.indexOf(b));
   const traces = groups.flatMap(([module, points]) => {
     const colour = colourAt(modules.indexOf(module));
-    const x = points.map((each) => each.env_steps);
-    const edge = (sign) => points.map((each) => each.rating + sign * 1.96 * each.error);
+    const x = points.map((point) => point.env_steps);
+    const edge = (sign) => points.map((point) => point.rating + sign * 1.96 * point.error);
     const band = {
       x: [...x, ...x.toReversed()],
       y: [...edge(1), ...edge(-1).toReversed()],
@@ -26,14 +25,14 @@ followFilters(async () => {
       hoverinfo: "skip",
       showlegend: false,
     };
-    return [band, lineTrace(module, x, points.map((each) => Math.round(each.rating)), colour)].map((trace) => ({
-      ...trace,
-      legendgroup: module,
-    }));
+    const line = lineTrace(module, x, points.map((point) => Math.round(point.rating)), colour);
+    return [band, line].map((trace) => ({ ...trace, legendgroup: module }));
   });
-  figure.querySelector("p").textContent = `Bradley–Terry on the Elo scale, with 95% bands. ${
-    anchor ?? "The mean"
-  } is 1,000, and 400 more is odds of 10 to 1. A module that does not learn has one rating throughout.`;
-  const frame = layout(true, marksWithin(pool, ratings.map((each) => each.env_steps)));
-  await Plotly.react(figure.querySelector(".plot"), traces, { ...frame, uirevision: location.search }, CONFIG);
+  figure.querySelector("p").textContent = [
+    "Bradley–Terry on the Elo scale, with 95% bands.",
+    `${anchor ?? "The mean"} is 1,000, and 400 more is odds of 10 to 1.`,
+    "A module that does not learn has one rating throughout.",
+  ].join(" ");
+  const chartLayout = layout(true, marksWithin(pool, ratings.map((point) => point.env_steps)));
+  await Plotly.react(figure.querySelector(".plot"), traces, { ...chartLayout, uirevision: location.search }, CONFIG);
 });

@@ -24,8 +24,8 @@ const scrolled = new Map();
 document.body.addEventListener("htmx:beforeSwap", ({ detail }) => {
   const selection = getSelection();
   const selecting = !selection.isCollapsed && detail.target.contains(selection.anchorNode);
-  const unasked = detail.requestConfig.triggeringEvent instanceof CustomEvent;
-  if (unasked && (selecting || (pressed && detail.target.matches(":hover")))) detail.shouldSwap = false;
+  const isAutomatic = detail.requestConfig.triggeringEvent instanceof CustomEvent;
+  if (isAutomatic && (selecting || (pressed && detail.target.matches(":hover")))) detail.shouldSwap = false;
   for (const box of detail.target.querySelectorAll("[data-keep-scroll]")) scrolled.set(box.id, box.scrollLeft);
 });
 

@@ -54,7 +54,7 @@ export function layout(hasLegend, pool = []) {
 /** Those of the snapshots that lie within the env steps of a chart, which they would widen. */
 export function marksWithin(pool, steps) {
   const [low, high] = steps.reduce(([a, b], x) => [Math.min(a, x), Math.max(b, x)], [Infinity, -Infinity]);
-  return pool.filter((each) => low <= each.env_steps && each.env_steps <= high);
+  return pool.filter((snapshot) => low <= snapshot.env_steps && snapshot.env_steps <= high);
 }
 
 // A point with a gap on both sides is part of no line segment, so it needs a marker to be seen.

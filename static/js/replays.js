@@ -2,11 +2,11 @@
 
 import { get } from "./plots.js";
 
-const figure = (
-  value,
-) => (value === null || Number.isNaN(value)
-  ? "NaN"
-  : Number(value.toPrecision(4)).toLocaleString("en", { maximumSignificantDigits: 6 }));
+/** Formats a number to four significant digits. */
+function figure(value) {
+  if (value === null || Number.isNaN(value)) return "NaN";
+  return Number(value.toPrecision(4)).toLocaleString("en", { maximumSignificantDigits: 6 });
+}
 
 /** One agent's row. The trace has a pair of step and value for each action and each reward. */
 class Row {
@@ -26,18 +26,20 @@ class Row {
     };
     const finite = this.totals.filter(Number.isFinite);
     const y = scale(finite, 2, 26);
-    const firsts = [...this.actions].map(([step, action]) => [step, Number([action].flat(9)[0]) || 0]);
-    const level = scale(firsts.map(([, value]) => value), 34, 9);
+    const firstComponents = [...this.actions].map(([step, action]) => [step, Number([action].flat(9)[0]) || 0]);
+    const level = scale(firstComponents.map(([, value]) => value), 34, 9);
     const margin = trace.steps / 50;
-    this.cell("trace").innerHTML = `<svg viewBox="${-margin} 0 ${
-      trace.steps + 2 * margin
-    } 46" preserveAspectRatio="none" aria-hidden="true">
-      <path d="M0 ${y(0)}${finite.map((total, step) => `H${step}V${y(total)}`).join("")}"/>
-      <path class="actions" d="${
-      firsts.map(([step, value]) => `M${step} ${level(value)}h0.001`).join("")
-    }"/><path class="now"/></svg>`;
+    const width = trace.steps + 2 * margin;
+    const returns = finite.map((total, step) => `H${step}V${y(total)}`).join("");
+    const actions = firstComponents.map(([step, value]) => `M${step} ${level(value)}h0.001`).join("");
+    this.cell("trace").innerHTML =
+      `<svg viewBox="${-margin} 0 ${width} 46" preserveAspectRatio="none" aria-hidden="true">
+      <path d="M0 ${y(0)}${returns}"/>
+      <path class="actions" d="${actions}"/>
+      <path class="now"/>
+    </svg>`;
     this.cell("trace").firstChild.addEventListener("click", ({ offsetX, currentTarget }) => {
-      seek(Math.round((offsetX / currentTarget.clientWidth) * (trace.steps + 2 * margin) - margin));
+      seek(Math.round((offsetX / currentTarget.clientWidth) * width - margin));
     });
   }
 
@@ -74,9 +76,8 @@ class Player {
   show(step) {
     const { steps, texts } = this.trace;
     this.scrubber.value = this.step = Math.max(0, Math.min(step, steps));
-    this.element.querySelector("output").textContent = `step ${this.step.toLocaleString("en")} of ${
-      steps.toLocaleString("en")
-    }`;
+    const position = `step ${this.step.toLocaleString("en")} of ${steps.toLocaleString("en")}`;
+    this.element.querySelector("output").textContent = position;
     if (texts.length && !this.video) {
       Object.assign(this.element.querySelector(".frame"), { hidden: false, textContent: texts[this.step] ?? "" });
     }
@@ -103,11 +104,11 @@ class Player {
     this.timer = setInterval(() => {
       const now = performance.now();
       const speed = document.getElementById("speed");
-      const isFilmed = this.video && Math.floor(position) < frames - 1 && !this.video.error;
+      const followsVideo = this.video && Math.floor(position) < frames - 1 && !this.video.error;
       if (this.video) this.video.playbackRate = speed.value;
-      position = isFilmed
-        ? (this.video.ended ? frames - 1 : this.video.currentTime * rate)
-        : position + ((now - before) / 1000) * rate * speed.value;
+      if (!followsVideo) position += ((now - before) / 1000) * rate * speed.value;
+      else if (this.video.ended) position = frames - 1;
+      else position = this.video.currentTime * rate;
       before = now;
       if (position >= steps) this.seek(steps);
       else this.show(Math.floor(position));
@@ -117,7 +118,7 @@ class Player {
 
 let players;
 
-function setStage() {
+function loadPlayers() {
   players = Promise.all([...document.querySelectorAll(".player")].map(Player.load));
   document.getElementById("play-all")?.addEventListener(
     "click",
@@ -129,7 +130,7 @@ function setStage() {
 }
 
 /** Gives a select the options of a template, and keeps what was chosen. */
-function offer(select, template) {
+function replaceOptions(select, template) {
   const chosen = select.value;
   select.replaceChildren(document.getElementById(template).content.cloneNode(true));
   if ([...select.options].some((option) => option.value === chosen)) select.value = chosen;
@@ -137,10 +138,10 @@ function offer(select, template) {
 
 /** A new replay takes an empty place, or the right one if it was asked for here. Others are offered. */
 function followRecordings() {
-  for (const select of document.querySelectorAll("select[form=showing]")) offer(select, "replay-options");
+  for (const select of document.querySelectorAll("select[form=showing]")) replaceOptions(select, "replay-options");
   const form = document.getElementById("record");
   if (form) {
-    offer(form.elements.checkpoint, "checkpoint-options");
+    replaceOptions(form.elements.checkpoint, "checkpoint-options");
     form.hidden = !form.elements.checkpoint.length;
   }
   const [shown, wanted] = ["stage", "recordings"].map((id) => document.getElementById(id).dataset);
@@ -149,8 +150,8 @@ function followRecordings() {
   htmx.ajax("GET", location.href, { source: "#stage", target: "#stage", select: "#stage", swap: "outerHTML" });
 }
 
-setStage();
+loadPlayers();
 document.body.addEventListener("htmx:afterSettle", ({ target }) => {
-  if (target.id === "stage") setStage();
+  if (target.id === "stage") loadPlayers();
   if (target.id === "recordings") followRecordings();
 });

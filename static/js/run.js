@@ -12,13 +12,13 @@ const log = document.getElementById("log");
 const chosen = { grid: document.getElementById("chosen-charts"), charts: new Map() };
 const pipeline = { grid: document.getElementById("pipeline-charts"), charts: new Map() };
 const found = { grid: document.getElementById("found-charts"), charts: new Map() };
-const allCharts = () => [chosen, pipeline, found].flatMap((each) => [...each.charts.values()]);
+const allCharts = () => [chosen, pipeline, found].flatMap((group) => [...group.charts.values()]);
 let catalog = { panels: [], metrics: [], modules: [] };
 
 const watcher = new IntersectionObserver(
   (entries) => {
     for (const { target, isIntersecting } of entries) {
-      const chart = allCharts().find((each) => each.element === target);
+      const chart = allCharts().find((candidate) => candidate.element === target);
       if (chart) chart.inView = isIntersecting;
     }
     drawStale();
@@ -72,7 +72,7 @@ const drawStale = coalesced(async () => {
   try {
     const wantsDots = panels.some((panel) => panel.dots);
     const [dots, ...replies] = await Promise.all([wantsDots ? get(source.dots) : null, ...requests]);
-    const series = new Map(replies.flatMap((reply) => reply.series).map((each) => [each.metric, each]));
+    const series = new Map(replies.flatMap((reply) => reply.series).map((series) => [series.metric, series]));
     for (const [index, chart] of due.entries()) {
       if (chart.element.isConnected) await chart.draw(panels[index], series, dots, catalog);
     }

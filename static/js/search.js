@@ -10,13 +10,13 @@ let openBefore = null;
 const names = (item) =>
   `${item.dataset.field} ${item.dataset.formerly ?? ""} ${item.closest("section").dataset.formerly ?? ""}`
     .toLowerCase();
-const prose = (item) => `${names(item)} ${item.querySelector(".help, td")?.textContent.toLowerCase()}`;
+const namesAndHelp = (item) => `${names(item)} ${item.querySelector(".help, td")?.textContent.toLowerCase()}`;
 
 function filter() {
   const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
   const matching = (text) => items.filter((item) => words.every((word) => text(item).includes(word)));
   const byName = matching(names);
-  const found = new Set(byName.length ? byName : matching(prose));
+  const found = new Set(byName.length ? byName : matching(namesAndHelp));
   for (const item of items) item.hidden = !found.has(item);
   for (const section of form.querySelectorAll(".sections section, .sections .group")) {
     section.hidden = !section.querySelector("[data-field]:not([hidden])");

@@ -5,7 +5,7 @@ import { form } from "./draft.js";
 export const showSection = (element) => element.closest("section")?.classList.add("shown");
 
 /** Moves up the sections that have come to apply, as when the environment has several agents. */
-export function lead(names) {
+export function moveToTop(names) {
   let previous = "run";
   for (const name of names) {
     const section = document.getElementById(`section-${name}`);

@@ -21,7 +21,7 @@ let waiting = null;
 export const isWaiting = () => waiting !== null;
 
 /** Takes in the server's answer, or null for none, and returns whether requests will now be served. */
-function adopt(state) {
+function applyState(state) {
   offline.hidden = state !== null;
   if (!state) return false;
   // A token that still works is left alone: the server knows a form sent twice by its token.
@@ -34,7 +34,7 @@ function adopt(state) {
   return state.signed_in || !signedOut;
 }
 
-async function ask() {
+async function fetchState() {
   try {
     const response = await fetch(box.dataset.url, { signal: AbortSignal.timeout(HIDDEN_TAB_MS) });
     return response.ok ? await response.json() : null;
@@ -44,7 +44,7 @@ async function ask() {
 }
 
 /** Blocks, since a submit event cannot wait, and polling may replace a form that is held back. */
-function askNow() {
+function fetchStateSync() {
   const request = new XMLHttpRequest();
   try {
     request.open("GET", box.dataset.url, false);
@@ -66,7 +66,7 @@ export function pause() {
 /** Resolves once the server answers, the user is signed in, and the forms have a valid token. */
 export function connected() {
   waiting ??= (async () => {
-    while (!adopt(await ask())) await pause();
+    while (!applyState(await fetchState())) await pause();
     waiting = null;
   })();
   return waiting;
@@ -75,8 +75,8 @@ export function connected() {
 function maySend(form) {
   // The first of two clicks may itself have ended the sign-in, and the server answers both alike.
   if (lastSent?.action === form.getAttribute("action") && Date.now() - lastSent.at < SECOND_CLICK_MS) return true;
-  const state = askNow();
-  if (!adopt(state) && !(state && form.id === "logout-form")) return false;
+  const state = fetchStateSync();
+  if (!applyState(state) && !(state && form.id === "logout-form")) return false;
   lastSent = { action: form.getAttribute("action"), at: Date.now() };
   return true;
 }

@@ -5,30 +5,30 @@ import { asText, CONFIG, css, layout } from "./plots.js";
 const figure = document.getElementById("coordinates");
 const plot = figure.querySelector(".plot");
 const brushes = new Map();
-let drawn = "";
+let drawnState = "";
 
 async function draw() {
-  const text = document.getElementById("places").textContent;
+  const text = document.getElementById("coordinates-data").textContent;
   const { ids, labels, axes } = JSON.parse(text);
-  const isKept = (at) =>
-    [...brushes].every(([axis, [low, high]]) => low <= axes[axis].places[at] && axes[axis].places[at] <= high);
+  const isKept = (line) =>
+    [...brushes].every(([axis, [low, high]]) => low <= axes[axis].places[line] && axes[axis].places[line] <= high);
   for (const row of document.querySelectorAll("#leaderboard tbody tr")) {
     row.hidden = !isKept(ids.indexOf(Number(row.dataset.number)));
   }
   figure.hidden = !ids.length || axes.length < 2;
   const state = `${text}${[...brushes]}${css("card")}`;
-  if (figure.hidden || state === drawn) return;
-  const isNew = !drawn;
-  drawn = state;
-  const lines = ids.map((_, at) => ({
-    x: axes.map((_, place) => place),
-    y: axes.map((axis) => axis.places[at]),
+  if (figure.hidden || state === drawnState) return;
+  const isNew = !drawnState;
+  drawnState = state;
+  const lines = ids.map((_, line) => ({
+    x: axes.map((_, index) => index),
+    y: axes.map((axis) => axis.places[line]),
     mode: "lines+markers",
-    line: { color: css(at ? "c0" : "c1"), width: at ? 1.5 : 3 },
-    opacity: isKept(at) ? 1 - (0.6 * at) / ids.length : 0.08,
-    hovertemplate: `${asText(labels[at])}<extra></extra>`,
+    line: { color: css(line ? "c0" : "c1"), width: line ? 1.5 : 3 },
+    opacity: isKept(line) ? 1 - (0.6 * line) / ids.length : 0.08,
+    hovertemplate: `${asText(labels[line])}<extra></extra>`,
   }));
-  const frame = layout(false);
+  const chartLayout = layout(false);
   const brush = ([axis, [y0, y1]]) => ({
     type: "rect",
     x0: axis - 0.02,
@@ -40,18 +40,18 @@ async function draw() {
     line: { width: 0 },
   });
   await Plotly.react(plot, lines.reverse(), {
-    ...frame,
+    ...chartLayout,
     uirevision: state,
     dragmode: "select",
     selectdirection: "d",
     selections: [],
     xaxis: {
-      ...frame.xaxis,
+      ...chartLayout.xaxis,
       title: null,
       zeroline: false,
       gridcolor: css("input-line"),
       range: [-0.3, axes.length - 0.7],
-      tickvals: axes.map((_, place) => place),
+      tickvals: axes.map((_, index) => index),
       ticktext: axes.map((axis) => asText(axis.name)),
     },
     yaxis: { visible: false, range: [-0.06, 1.06] },
@@ -76,7 +76,10 @@ async function draw() {
     }
     draw();
   });
-  plot.on("plotly_doubleclick", () => (brushes.clear(), draw()));
+  plot.on("plotly_doubleclick", () => {
+    brushes.clear();
+    draw();
+  });
 }
 
 document.body.addEventListener("htmx:afterSettle", draw);

@@ -25,7 +25,7 @@ def test_an_import_says_that_the_sign_in_has_ended_and_keeps_the_file(browser_pa
 
     page.route("**/runs/import", sign_out_during_the_upload, times=1)
     button.click()
-    expect(page.locator("#said")).to_contain_text("You were signed out, so nothing was imported.")
+    expect(page.locator("#import-status")).to_contain_text("You were signed out, so nothing was imported.")
     expect(page.get_by_label("Progress of the import")).to_be_hidden()
     assert not Run.objects.exists()
 
@@ -40,7 +40,7 @@ def test_an_import_says_that_the_sign_in_has_ended_and_keeps_the_file(browser_pa
     expect(page.locator("#signed-out")).to_be_hidden()
     button.click()
     expect(page.locator("#outcomes td")).to_have_text(["PPO_a", "2 new iterations"])
-    expect(page.locator("#said")).to_have_text("Read 1 of 1.")
+    expect(page.locator("#import-status")).to_have_text("Read 1 of 1.")
     button.click()
     expect(page.locator("#outcomes td")).to_have_text(["PPO_a", "Nothing new"])
 
@@ -49,7 +49,7 @@ def test_a_file_that_is_no_zip_is_refused_and_another_can_follow(browser_page):
     browser_page.goto("/runs/import")
     choose(browser_page, b"text")
     browser_page.get_by_role("button", name="Import").click()
-    expect(browser_page.locator("#said")).to_contain_text("It cannot be read as a zip")
+    expect(browser_page.locator("#import-status")).to_contain_text("It cannot be read as a zip")
     choose(browser_page, zipped({"PPO_a/result.json": lines(result(1))}))
     browser_page.get_by_role("button", name="Import").click()
     expect(browser_page.locator("#outcomes td")).to_have_text(["PPO_a", "1 new iteration"])

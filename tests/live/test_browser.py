@@ -137,7 +137,7 @@ def test_an_old_config_is_pasted_mended_made_to_fit_and_launched(page, rlweb):
     page.get_by_role("button", name="Launch").click()
 
     expect(page.locator("#state")).to_have_text("finished")
-    expect(page.locator("#seats .state.finished")).to_contain_text("bundle 0")
+    expect(page.locator("#placement .state.finished")).to_contain_text("bundle 0")
     training = rlweb.run(page.url.rpartition("/")[2])["effective_config"]["training"]
     assert (training["gamma"], training["num_epochs"]) == (0.9, 1)
 

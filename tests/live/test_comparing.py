@@ -39,7 +39,7 @@ def test_imported_runs_are_chosen_zoomed_grouped_judged_and_downloaded(page, rlw
     page.goto("/runs/import")
     page.get_by_label("Zip of results").set_input_files(results())
     page.get_by_role("button", name="Import").click()
-    expect(page.locator("#said")).to_have_text("Read 9 of 9.")
+    expect(page.locator("#import-status")).to_have_text("Read 9 of 9.")
     expect(page.locator("#outcomes .error")).to_contain_text("Line 1 of result.json is not JSON.")
 
     page.goto("/?q=origin%3Dimported+lr>0.2")
