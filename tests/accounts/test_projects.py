@@ -9,6 +9,7 @@ from tests.accounts.world import HUSH
 from tests.builders import default_project, spec, stored_run
 from tests.files import zipped
 from tests.imports.test_importing import lines, result
+from tests.markup import condensed
 
 JSON = {"content_type": "application/json"}
 
@@ -32,7 +33,8 @@ def test_a_run_goes_to_the_named_project_and_its_clone_and_fork_follow(client, w
     assert "Did you mean Default" in launch("project=Defautl")["errors"]["project"][0]
     fork = client.post(f"/api/v1/runs/{world.run.pk}/fork", {}, **JSON).json()
     assert fork["project"] == world.project.name
-    assert f"selected>{world.project}<" in client.get(f"/runs/new/edit?run={world.run.pk}").text
+    editor = condensed(client.get(f"/runs/new/edit?run={world.run.pk}").text)
+    assert f"selected>{world.project}<" in editor
     found = client.get("/api/v1/runs?q=project%3Ddefault").json()["results"]
     assert [each["project"] for each in found] == ["Default"]
 
@@ -75,7 +77,7 @@ def test_nothing_meant_for_one_project_lands_in_another(client, world):
         in client.get(f"/runs/new?project={HUSH}+project").text
     )
     client.force_login(world.viewer)
-    assert ">Default<" in client.get(f"/runs/new/edit?run={world.run.pk}").text
+    assert ">Default<" in condensed(client.get(f"/runs/new/edit?run={world.run.pk}").text)
 
 
 @pytest.mark.parametrize("route", ["runs", "sweeps", "presets", "packages"])

@@ -13,6 +13,7 @@ from rlweb.runs import labels
 from rlweb.runs import search as conditions
 from rlweb.runs.models import Run
 from tests.builders import iteration, report, spec, stored_run
+from tests.markup import condensed
 
 
 def run_with(name, returns=(), state="finished", seed=0, **training):
@@ -166,7 +167,7 @@ def test_runs_that_share_a_seed_are_one_seed_and_the_page_says_so(signed_in):
         run_with("run", [epochs], lr=0.012345678912, num_epochs=epochs)
     (band,) = signed_in.get("/api/v1/bands?group=lr").json()["bands"]
     assert (band["group"], band["centre"], band["seeds"]) == ("lr 0.01235", [2], [1])
-    page = signed_in.get("/compare?group=lr").text
+    page = condensed(signed_in.get("/compare?group=lr").text)
     assert "also differ in num_epochs. Runs of a group that share a seed" in page
 
 

@@ -9,6 +9,7 @@ from rlweb.experiments.presets import presets
 from rlweb.runs.models import Run
 from tests.builders import tiny
 from tests.forms import sent_by
+from tests.markup import condensed
 from trainer.algorithms import ALGORITHMS
 from trainer.spec import yaml_io
 from trainer.spec.fields.catalog import refused_in, settings_of
@@ -47,8 +48,10 @@ def test_a_refused_launch_keeps_what_was_typed_and_shows_errors_at_their_fields(
     assert (page.status_code, Run.objects.count()) == (400, 0)
     for text in [*typed.values(), "a*", "b c"]:
         assert f'value="{text}"' in page.text
-    assert 'id="training.lr_error"><p class="error">Expected a number above 0' in page.text
-    assert 'id="training.kl_coeff_error"><p class="error">' in page.text
+    assert 'id="training.lr_error"><p class="error">Expected a number above 0' in condensed(
+        page.text
+    )
+    assert 'id="training.kl_coeff_error"><p class="error">' in markup
 
 
 def test_a_value_that_the_new_algorithm_lacks_is_kept_and_marked(signed_in):

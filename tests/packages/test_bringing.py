@@ -14,6 +14,7 @@ from rlweb.runs.models import Run
 from tests.builders import iteration, report, spec
 from tests.files import write_files, zipped
 from tests.forms import sent_by
+from tests.markup import condensed
 from trainer.report import events
 
 pytestmark = pytest.mark.usefixtures("two_cpus")
@@ -115,8 +116,8 @@ def test_an_upload_leads_to_its_files_and_to_its_spec_in_the_editor(signed_in):
     assert signed_in.get("/code/maze?file=../secret").status_code == 404
     editor = signed_in.get("/runs/new/edit?package=maze&file=spec.yaml").text
     assert sent_by(editor)["code.package"] == ["maze"]
-    assert '<datalist id="own-callback"><option value="hooks.Log">' in editor
-    assert '<datalist id="env-ids"><option value="code:maze.Maze">' in editor
+    assert '<datalist id="own-callback"><option value="hooks.Log">' in condensed(editor)
+    assert '<datalist id="env-ids"><option value="code:maze.Maze">' in condensed(editor)
     archive = zipfile.ZipFile(io.BytesIO(signed_in.get("/code/maze/zip").content))
     assert archive.read("maze.py").decode() == FILES["maze.py"]
 

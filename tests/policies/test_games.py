@@ -7,6 +7,7 @@ import pytest
 from rlweb.runs.checkpoints import services as checkpoints
 from tests.builders import RELAY, RELAY_RULES, episode, report, spec, strict_json, trained_run
 from tests.installation import preset
+from tests.markup import condensed
 from tests.policies.test_uses import ask
 from trainer.report import events
 
@@ -28,7 +29,7 @@ def evaluated(api, run, games, **options):
     pk = ask(api, run, "evaluations", episodes=len(games), **options)["id"]
     report(run, *(events.Evaluated(seed=seed, **fields) for seed, fields in enumerate(games)))
     page = api.get(checkpoints.latest_of(run).get_absolute_url()).text
-    figures = dict(re.findall(r"<dt>(.*?)</dt><dd[^>]*>(.*?)</dd>", page))
+    figures = dict(re.findall(r"<dt>(.*?)</dt><dd[^>]*>(.*?)</dd>", condensed(page)))
     return strict_json(api.get(f"/api/v1/evaluations/{pk}").text)["distribution"], figures
 
 

@@ -8,6 +8,7 @@ from rlweb.runs import files
 from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import Checkpoint, Run
 from tests.builders import checkpoint, iteration, report, spec, start, streamed, trained_run
+from tests.forms import sent_by
 from trainer.report import events
 
 pytestmark = pytest.mark.usefixtures("two_cpus")
@@ -134,7 +135,7 @@ def test_a_spent_budget_must_be_raised(api):
 def test_the_resume_page_offers_a_larger_budget_and_keeps_what_was_typed(signed_in):
     run = trained_run([1, 2], spec(top={"stop": {"iterations": 2, "return": 9}}), ended="finished")
     page = signed_in.get(route := f"/runs/{run.pk}/resume")
-    assert 'name="stop.iterations" value="4"' in page.text
+    assert sent_by(page.text)["stop.iterations"] == ["4"]
     assert "The replay buffer" in page.text
     refused = signed_in.post(route, {"stop.iterations": "many", "stop.return": "12"})
     assert (refused.status_code, 'value="12"' in refused.text) == (400, True)

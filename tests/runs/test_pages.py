@@ -5,6 +5,7 @@ import pytest
 
 from rlweb.runs.models import Run
 from tests.builders import episode, iteration, report, stored_run
+from tests.markup import condensed
 from tests.trash.removing import remove_deleted_runs
 from trainer.report import events
 
@@ -27,7 +28,8 @@ def test_the_list_is_searched_and_sorted_by_number_with_no_return_last(signed_in
     assert listed(signed_in, "sort=-best_return") == ["tiny", "huge loss", "none"]
     assert listed(signed_in, "sort=best_return") == ["huge loss", "tiny", "none"]
     assert listed(signed_in, "q=LOSS+ppo") == ["huge loss"]
-    assert {"1.119e-13", "-4.671e+08"} <= set(re.findall(">([^<>]+)<", signed_in.get("/").text))
+    texts = re.findall(">([^<>]+)<", condensed(signed_in.get("/").text))
+    assert {"1.119e-13", "-4.671e+08"} <= set(texts)
 
 
 def test_the_list_takes_the_same_few_queries_for_any_number_of_runs(

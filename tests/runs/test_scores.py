@@ -13,6 +13,7 @@ from rlweb.alerts.models import Delivery, Webhook
 from rlweb.runs import services
 from rlweb.runs.checkpoints import services as checkpoints
 from tests.builders import checkpoint, iteration, report, spec, start, trained_run
+from tests.markup import condensed
 from trainer.algorithms import ALGORITHMS
 from trainer.job.results import EPISODES_KEY, Finished, Part, Results
 from trainer.report import events
@@ -116,9 +117,9 @@ def test_the_win_rate_heads_a_zero_sum_run_everywhere(signed_in, api):
     assert '<th class="number">Win rate against rival</th>' in page
     assert ('id="win-rate">40%' in page, "Mean return" in page) == (True, False)
     listed = signed_in.get("/", {"sort": "-best_return"})
-    assert "90% won" in listed.text
+    assert "90% won" in condensed(listed.text)
     assert list(listed.context["page"]) == [run.pk, worse.pk]
-    assert "win rate against rival 90%" in signed_in.get(f"/runs/{run.pk}/resume").text
+    assert "win rate against rival 90%" in condensed(signed_in.get(f"/runs/{run.pk}/resume").text)
     compared = signed_in.get("/compare", {"run": [run.pk, worse.pk]})
     assert compared.context["metrics"] == ["matchups/win_rate"]
     found = api.get(f"/api/v1/runs/{run.pk}").json()
