@@ -25,7 +25,9 @@ def test_an_import_says_that_the_sign_in_has_ended_and_keeps_the_file(browser_pa
 
     page.route("**/runs/import", sign_out_during_the_upload, times=1)
     button.click()
-    expect(page.locator("#import-status")).to_contain_text("You were signed out, so nothing was imported.")
+    expect(page.locator("#import-status")).to_contain_text(
+        "You were signed out, so nothing was imported."
+    )
     expect(page.get_by_label("Progress of the import")).to_be_hidden()
     assert not Run.objects.exists()
 

@@ -89,3 +89,11 @@ def test_the_saved_views_box_lies_within_the_window(world, browser_page):
             for part in browser_page.locator("#views .card, #views .card :is(a, button)").all():
                 box = part.bounding_box()
                 assert 0 <= box["x"] <= width - box["width"], (path, width)
+
+
+def test_tags_are_set_apart_by_a_space(world, browser_page):
+    """The formatter drops the whitespace inside a short loop."""
+    for path, holder in (("/", "td.name"), (f"/runs/{world.run.pk}", "#labels summary")):
+        browser_page.goto(path)
+        text = browser_page.locator(holder, has_text="baseline").inner_text()
+        assert f"baseline {'t' * 40}" in text, path

@@ -48,9 +48,8 @@ def test_a_refused_launch_keeps_what_was_typed_and_shows_errors_at_their_fields(
     assert (page.status_code, Run.objects.count()) == (400, 0)
     for text in [*typed.values(), "a*", "b c"]:
         assert f'value="{text}"' in page.text
-    assert 'id="training.lr_error"><p class="error">Expected a number above 0' in condensed(
-        page.text
-    )
+    markup = condensed(page.text)
+    assert 'id="training.lr_error"><p class="error">Expected a number above 0' in markup
     assert 'id="training.kl_coeff_error"><p class="error">' in markup
 
 
