@@ -10,8 +10,6 @@ from django.template.defaultfilters import pluralize
 from django.utils import timezone
 from django.utils.html import format_html
 
-from rlweb.web.matchups import Matchup
-
 register = template.Library()
 
 DASH = "\N{EM DASH}"
@@ -43,12 +41,11 @@ def counted(value: int, noun: str) -> str:
 
 
 @register.filter
-def games_played(matchup: Matchup) -> str:
+def games_in(games: int, episodes: int) -> str:
     """Returns the number of games, and of episodes too if an episode held several games."""
-    games = counted(matchup.games, "game")
-    if matchup.episodes == matchup.games:
-        return games
-    return f"{games} in {counted(matchup.episodes, 'episode')}"
+    if episodes == games:
+        return counted(games, "game")
+    return f"{counted(games, 'game')} in {counted(episodes, 'episode')}"
 
 
 @register.filter
