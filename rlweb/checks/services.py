@@ -11,9 +11,9 @@ from rlweb.runs.models import LIVE, Job
 from rlweb.runs.services import pinned_to_its_code
 from trainer.report import events
 from trainer.spec.building.bundles import to_play
+from trainer.spec.fields.field_overrides import ENV
 from trainer.spec.problems import SpecError
 from trainer.spec.validation.checking import Checked
-from trainer.spec.validation.packages import ENV
 
 KEPT = 200
 _NEEDED = ("spec", "environment", "code", "observations", "rl_module", "offline_data.input_")

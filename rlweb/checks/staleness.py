@@ -7,9 +7,10 @@ from rlweb.checks.models import Check
 from rlweb.checks.services import obstacles_in
 from rlweb.runs.services import pinned_to_its_code
 from trainer.algorithms import ALGORITHMS
+from trainer.spec.blocks.registry import BLOCK_SETTINGS
 from trainer.spec.fields.catalog import settings_of
 from trainer.spec.model import Spec
-from trainer.spec.validation.checking import BLOCKS, Checked
+from trainer.spec.validation.checking import Checked
 
 _NOT_READ = (
     *("name", "stop*", "checkpoints*", "checkpointing*", "sweep*", "seeds", "variants"),
@@ -42,5 +43,5 @@ def changed_since(check: Check, draft: Checked) -> list[str]:
 
 def _value(spec: Spec, path: str) -> Any:
     """Returns the spec's value at a path, or the default if it is left out."""
-    settings = settings_of(spec.algorithm) | BLOCKS.get(path.partition(".")[0], {})
+    settings = settings_of(spec.algorithm) | BLOCK_SETTINGS
     return spec.get(path, settings[path].default if path in settings else None)

@@ -22,8 +22,8 @@ from rlweb.sweeps.models import Trial
 from rlweb.web import numbers
 from rlweb.web.templatetags.figures import setting
 from trainer.conversion.dumps import UNKNOWN_ENV
-from trainer.spec.blocks.sweeping import ENV, VARIANT, label_of
-from trainer.spec.fields.field_overrides import SEED
+from trainer.spec.blocks.sweeping import VARIANT, label_of
+from trainer.spec.fields.field_overrides import ENV, SEED
 from trainer.spec.opponents import WIN_RATE
 from trainer.spec.problems import SpecError
 

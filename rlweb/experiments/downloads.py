@@ -10,9 +10,9 @@ from rlweb.datasets.selectors import registered
 from rlweb.packages.selectors import Stored
 from trainer.spec import yaml_io
 from trainer.spec.building.script import script_of
+from trainer.spec.fields.field_overrides import ENV
 from trainer.spec.problems import SpecError
 from trainer.spec.validation.checking import check
-from trainer.spec.validation.packages import ENV
 
 FORMATS = {"yaml": "application/yaml", "py": "text/x-python"}
 

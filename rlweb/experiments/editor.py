@@ -11,32 +11,21 @@ from rlweb.experiments.rows import ModuleRow, RuleRow, module_rows, posted
 from rlweb.experiments.typed import Typed, from_typed, to_typed
 from trainer.algorithms import ALGORITHMS, RETIRED, proper_name
 from trainer.spec import yaml_io
-from trainer.spec.blocks import code, learner_queue, stopping, sweeping
+from trainer.spec.blocks import learner_queue
 from trainer.spec.blocks.modules import TRAINED
+from trainer.spec.blocks.registry import BLOCK_SETTINGS, BLOCKS, KEYS
 from trainer.spec.fields import field_overrides
 from trainer.spec.fields.catalog import Setting, settings_of
 from trainer.spec.mapping import read_rules
-from trainer.spec.model import KEYS
 from trainer.spec.paths import spec_from, values_of
 from trainer.spec.problems import Problems, SpecError
-from trainer.spec.validation.checking import BLOCKS
 
 OTHER = "other:"
 """Begins the name of an input for a value that none of the algorithm's fields can hold."""
 
 _SWEPT = {"seeds": "1", "variants": "{plain: {}, careful: {training.lr: 0.0001}}"}
 """Keys of a spec that are typed as YAML, each with an example."""
-_TITLES = field_overrides.SECTIONS | {
-    "stop": "Stop conditions",
-    "observations": "Observations",
-    "code": "Your code",
-    "checkpoints": "Checkpoints",
-    "matchups": "Matchups",
-    "self_play": "Self-play",
-    "external": "External simulators",
-    "learner_queue": "Learner queue",
-    "sweep": "Sweep",
-}
+_TITLES = field_overrides.SECTIONS | {block.key: block.title for block in BLOCKS}
 
 
 def _drawn_for(algorithm: Any) -> str:
@@ -52,8 +41,7 @@ def _first_queue_policy(algorithm: str) -> str:
 def _editable(algorithm: str) -> dict[str, Setting]:
     settings = settings_of(algorithm) if algorithm else {}
     own = {path: setting for path, setting in settings.items() if not setting.ignored}
-    blocks = (own, code.SETTINGS, stopping.SETTINGS, sweeping.SETTINGS, *BLOCKS.values())
-    return {path: each for block in blocks for path, each in block.items()}
+    return own | BLOCK_SETTINGS
 
 
 @dataclass

@@ -17,13 +17,13 @@ from trainer.spec.blocks.code import PACKAGE
 from trainer.spec.blocks.learner_queue import POLICY
 from trainer.spec.fields import field_overrides, renames
 from trainer.spec.fields.catalog import Setting
+from trainer.spec.fields.field_overrides import ENV
 from trainer.spec.fields.value_types import Always, Boolean, Choice, Kind, Nullable, Schedule
 from trainer.spec.problems import Problems
 from trainer.spec.spaces import Space
-from trainer.spec.validation.packages import ENV
 
 _SUGGESTIONS = {
-    "environment.env": "env-ids",
+    ENV: "env-ids",
     "offline_data.input_": "data-sets",
     "evaluation.evaluation_config": "evaluation-keys",
 }

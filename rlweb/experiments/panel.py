@@ -13,11 +13,12 @@ from rlweb.datasets.models import DataSet
 from rlweb.experiments.layout import leading_sections
 from rlweb.runs.models import Checkpoint
 from rlweb.runs.planning import Plan
+from trainer.algorithms.adapter import OLD_STACK
 from trainer.conversion import gone
 from trainer.envs import external_stub, ids, registry
 from trainer.envs.agents import Agent
 from trainer.envs.recipe import CODE
-from trainer.spec.fields import renames, unavailable
+from trainer.spec.fields import renames
 from trainer.spec.fields.catalog import refused_in, settings_of
 from trainer.spec.mapping import shares_of
 from trainer.spec.model import Spec
@@ -140,7 +141,7 @@ def _unavailable(algorithm: str) -> list[dict[str, Any]]:
         {
             "path": path,
             "reason": reason,
-            "is_old": reason.startswith(unavailable.OLD_STACK) or path in gone.GONE,
+            "is_old": reason.startswith(OLD_STACK) or path in gone.GONE,
             "formerly": renames.former_names(path),
         }
         for path, reason in reasons.items()

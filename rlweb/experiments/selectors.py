@@ -16,8 +16,8 @@ from rlweb.runs.selectors import runs_of
 from trainer.algorithms import DEFAULT_ALGORITHM
 from trainer.envs.recipe import CODE
 from trainer.spec.blocks.code import PACKAGE
+from trainer.spec.fields.field_overrides import ENV
 from trainer.spec.paths import changed
-from trainer.spec.validation.packages import ENV
 
 LATEST_RUNS = 200
 

@@ -15,6 +15,7 @@ from trainer.spec.blocks import stopping
 from trainer.spec.model import Spec
 from trainer.spec.paths import changed, spec_from, values_of
 from trainer.spec.problems import Problems, SpecError
+from trainer.spec.validation.blocks import read_stop
 from trainer.spec.validation.metrics import check_stop
 from trainer.spec.validation.module_overrides import as_trained
 
@@ -70,7 +71,7 @@ def resume(run: Run, by: User, stop: Any = None, start: Checkpoint | None = None
 
 def _with_stop(data: dict[str, Any], stop: Any) -> dict[str, Any]:
     problems = Problems()
-    spec = Spec(data | {"stop": spec_from(stopping.read_stop(stop, problems)).get("stop", {})})
+    spec = Spec(data | {"stop": spec_from(read_stop(stop, problems)).get("stop", {})})
     check_stop(spec, (), problems)
     if problems.errors:
         raise SpecError(problems.errors)

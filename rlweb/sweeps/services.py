@@ -21,8 +21,8 @@ from rlweb.sweeps.launching import lock
 from rlweb.sweeps.models import Sweep
 from rlweb.web.errors import Conflict
 from rlweb.web.passes import DeferredErrors, in_steps
-from trainer.spec.blocks import sweeping
 from trainer.spec.blocks.code import PACKAGE
+from trainer.spec.blocks.sweep_options import MAX_RUNS
 from trainer.spec.fields.field_overrides import SEED
 from trainer.spec.paths import changed
 from trainer.spec.problems import SpecError
@@ -103,8 +103,8 @@ def add_seeds(sweep: Sweep, by: User, seeds: int, number: int | None = None) -> 
     with transaction.atomic():
         lock(sweep)
         planned = sum(sweep.configurations.values_list("seeds", flat=True))
-        if planned + seeds * len(chosen) > sweeping.MAX_RUNS:
-            raise SpecError({"seeds": [f"A sweep has at most {sweeping.MAX_RUNS:,} runs."]})
+        if planned + seeds * len(chosen) > MAX_RUNS:
+            raise SpecError({"seeds": [f"A sweep has at most {MAX_RUNS:,} runs."]})
         sweep.configurations.filter(pk__in=chosen).update(seeds=F("seeds") + seeds, error="")
         audit.note(by, "launched", f"{seeds} more seeds of {sweep.label}", sweep.project)
         sweep.is_live = True

@@ -2,8 +2,8 @@
 
 from trainer.conversion.draft import Draft, Level, grid_in
 from trainer.envs import atari, ids
+from trainer.spec.fields.field_overrides import ENV
 from trainer.spec.observations import ATARI, ATARI_SIZE
-from trainer.spec.validation.packages import ENV
 
 
 def settle_environment(draft: Draft) -> None:

@@ -11,13 +11,13 @@ from trainer.conversion.environments import settle_environment
 from trainer.conversion.keys import Translator, is_code
 from trainer.conversion.stops import translate_stop
 from trainer.spec import yaml_io
+from trainer.spec.blocks.registry import KEYS
 from trainer.spec.fields import field_overrides, renames
-from trainer.spec.model import KEYS
+from trainer.spec.fields.field_overrides import ENV
 from trainer.spec.problems import SpecError
 from trainer.spec.validation.checking import ALGORITHM
 
 MAX_EXPERIMENTS = 100
-ENV = "environment.env"
 
 _OF_AN_EXPERIMENT = {"run", "algorithm", "env", "config", "stop"}
 _NOT_A_NAME = {

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from trainer import keys
-from trainer.spec import observations, yaml_io
+from trainer.spec import yaml_io
 from trainer.spec.batches import BATCH, PER_LEARNER
-from trainer.spec.blocks import checkpoints, code, learner_queue, matchups, self_play
+from trainer.spec.blocks import code
+from trainer.spec.blocks.registry import RUN_BLOCKS
 from trainer.spec.fields.catalog import settings_of
 from trainer.spec.model import Spec
 
@@ -43,10 +44,10 @@ def differences(one: Spec, other: Spec) -> list[Difference]:
 
 
 def defaults_of(spec: Spec) -> dict[str, Any]:
-    settings = settings_of(spec.algorithm) | observations.SETTINGS | checkpoints.SETTINGS
-    settings |= learner_queue.SETTINGS if spec.is_asynchronous else {}
-    settings |= self_play.SETTINGS if spec.self_play else {}
-    settings |= matchups.SETTINGS if spec.rules else {}
+    settings = dict(settings_of(spec.algorithm))
+    for block in RUN_BLOCKS:
+        if block.has_defaults(spec):
+            settings.update(block.settings)
     settings[code.REQUIREMENTS] = code.SETTINGS[code.REQUIREMENTS]
     defaults = {path: setting.default for path, setting in settings.items() if not setting.ignored}
     with suppress(TypeError):  # An imported run's sizes need not be numbers.

@@ -16,16 +16,13 @@ from trainer.spec.blocks.checkpoints import Checkpointing
 from trainer.spec.blocks.code import Code, Network
 from trainer.spec.blocks.matchups import Referee
 from trainer.spec.blocks.modules import TRAINED, Module
+from trainer.spec.blocks.registry import KEYS
 from trainer.spec.blocks.self_play import SelfPlay
 from trainer.spec.fields.catalog import MODEL, settings_of
+from trainer.spec.fields.field_overrides import ENV
 from trainer.spec.mapping import Rule, shares_of, spelt_out
 from trainer.spec.paths import values_of
 from trainer.spec.validation.sections import PER_MODULE
-
-KEYS = (
-    *("name", "algorithm", "code", "config", "external", "observations", "learner_queue"),
-    *("modules", "mapping", "matchups", "self_play", "stop", "checkpoints"),
-)
 
 
 @dataclass(frozen=True)
@@ -99,7 +96,7 @@ class Spec:
 
     @property
     def env(self) -> str:
-        return self.values["environment.env"]
+        return self.values[ENV]
 
     @property
     def env_config(self) -> dict[Any, Any]:
@@ -110,7 +107,7 @@ class Spec:
 
     @property
     def is_external(self) -> bool:
-        return self.get("environment.env") == external_stub.ID
+        return self.get(ENV) == external_stub.ID
 
     @property
     def is_asynchronous(self) -> bool:

@@ -1,9 +1,11 @@
 """What happens to observations on their way to the network: mask, reshape, normalise, stack."""
 
+from __future__ import annotations
+
 import importlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
@@ -11,9 +13,11 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from trainer.envs import masks
 from trainer.envs.agents import Agent
 from trainer.envs.spaces import leaves_of, to_data
-from trainer.spec.fields.catalog import MODEL, Setting
+from trainer.spec.fields.catalog import MODEL, Setting, by_path
 from trainer.spec.fields.value_types import Boolean, Choice, Either, Number
-from trainer.spec.model import Spec
+
+if TYPE_CHECKING:
+    from trainer.spec.model import Spec
 
 NORMALIZE = "observations.normalize"
 FRAME_STACK = "observations.frame_stack"
@@ -22,56 +26,52 @@ ATARI_SIZE = "observations.atari_size"
 FLATTEN = "observations.flatten"
 CHANNELS = "observations.channels"
 ACTION_MASK = "observations.action_mask"
-SETTINGS = {
-    each.path: each
-    for each in (
-        Setting(
-            NORMALIZE,
-            Boolean(),
-            False,
-            "Subtract the running mean and divide by the running standard deviation "
-            "(MeanStdFilter).",
-            first=True,
-        ),
-        Setting(
-            FRAME_STACK,
-            Number(1, 64, whole=True),
-            1,
-            "How many of the latest observations the network sees at once.",
-            first=True,
-        ),
-        Setting(
-            ATARI,
-            Boolean(),
-            False,
-            "Atari's usual preprocessing. Up to 30 no-ops at the start, 4 frames to a step, small "
-            "grey frames stacked by 4, and rewards clipped for learning. Returns are the scores of "
-            "whole games.",
-        ),
-        Setting(ATARI_SIZE, Number(16, 210, whole=True), 84, "The side of a frame, in pixels."),
-        Setting(
-            ACTION_MASK,
-            Boolean(),
-            True,
-            "Honour the environment's action mask, if it gives one.",
-        ),
-        Setting(
-            FLATTEN,
-            Either(Choice(("auto",)), Boolean()),
-            "auto",
-            "Whether each observation becomes one vector. With auto, that is so of all that "
-            "RLlib's networks cannot take; for a network of your own, only of Discrete and "
-            "MultiDiscrete ones.",
-        ),
-        Setting(
-            CHANNELS,
-            Choice(("auto", "first", "last")),
-            "auto",
-            "Which axis of an image holds its channels, for RLlib's networks. With auto, it is the "
-            "first if that is the shortest.",
-        ),
-    )
-}
+SETTINGS = by_path(
+    Setting(
+        NORMALIZE,
+        Boolean(),
+        False,
+        "Subtract the running mean and divide by the running standard deviation (MeanStdFilter).",
+        first=True,
+    ),
+    Setting(
+        FRAME_STACK,
+        Number(1, 64, whole=True),
+        1,
+        "How many of the latest observations the network sees at once.",
+        first=True,
+    ),
+    Setting(
+        ATARI,
+        Boolean(),
+        False,
+        "Atari's usual preprocessing. Up to 30 no-ops at the start, 4 frames to a step, small "
+        "grey frames stacked by 4, and rewards clipped for learning. Returns are the scores of "
+        "whole games.",
+    ),
+    Setting(ATARI_SIZE, Number(16, 210, whole=True), 84, "The side of a frame, in pixels."),
+    Setting(
+        ACTION_MASK,
+        Boolean(),
+        True,
+        "Honour the environment's action mask, if it gives one.",
+    ),
+    Setting(
+        FLATTEN,
+        Either(Choice(("auto",)), Boolean()),
+        "auto",
+        "Whether each observation becomes one vector. With auto, that is so of all that "
+        "RLlib's networks cannot take; for a network of your own, only of Discrete and "
+        "MultiDiscrete ones.",
+    ),
+    Setting(
+        CHANNELS,
+        Choice(("auto", "first", "last")),
+        "auto",
+        "Which axis of an image holds its channels, for RLlib's networks. With auto, it is the "
+        "first if that is the shortest.",
+    ),
+)
 
 SMALLEST_IMAGE = 16
 """Anything with a shorter side is taken for a board, for which RLlib has no default filters."""

@@ -5,15 +5,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from trainer.spec import yaml_io
+from trainer.spec.blocks.registry import BLOCK_SETTINGS
 from trainer.spec.fields import field_overrides, renames
 from trainer.spec.fields.catalog import GROUPS
 from trainer.spec.problems import Changes, Problems, suggest
 
-BLOCKS = (
-    *("code", "external", "observations", "learner_queue", "matchups", "self_play"),
-    *("stop", "stop.metric", "checkpoints", "sweep"),
-)
-"""Keys beside `config` that also hold settings."""
+_BLOCK_PARENTS = {path.rpartition(".")[0] for path in BLOCK_SETTINGS}
+"""The keys beside `config` that also hold settings, such as `stop` and `stop.metric`."""
 
 
 def config_values(config: Any, problems: Problems) -> Iterator[tuple[str, Any]]:
@@ -39,7 +37,7 @@ def values_under(parent: str, arguments: Any, problems: Problems) -> Iterator[tu
         return
     for name, value in (arguments or {}).items():
         path = f"{parent}.{name}"
-        if path in GROUPS or path in BLOCKS:
+        if path in GROUPS or path in _BLOCK_PARENTS:
             yield from values_under(path, value, problems)
         else:
             yield path, value
@@ -51,7 +49,7 @@ def values_of(data: Mapping[str, Any], problems: Problems | None = None) -> dict
     for key, value in data.items():
         if key == "config":
             values.update(config_values(value or {}, problems))
-        elif key in BLOCKS:
+        elif key in _BLOCK_PARENTS:
             values.update(values_under(key, value, problems))
         else:
             values[key] = value
@@ -74,7 +72,9 @@ def spec_from(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _keys_to(path: str) -> list[str]:
-    parent = max((each for each in (*GROUPS, *BLOCKS) if path.startswith(each + ".")), default="")
+    parent = max(
+        (each for each in (*GROUPS, *_BLOCK_PARENTS) if path.startswith(each + ".")), default=""
+    )
     keys = path.split(".", parent.count(".") + 1)
     return ["config", *keys] if keys[0] in field_overrides.SECTIONS else keys
 

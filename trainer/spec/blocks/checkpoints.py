@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from trainer.spec.fields.catalog import Setting
-from trainer.spec.fields.value_types import Choice, Kind, Nullable, Number, Text
+from trainer.spec.fields.catalog import Setting, by_path
+from trainer.spec.fields.value_types import Choice, Nullable, Number, Text
 
 MAX_REPLAYS = 10
 
@@ -23,47 +23,54 @@ class Checkpointing:
         return bool(by_count) or seconds_since_last >= self.every_seconds
 
 
-def _setting(name: str, kind: Kind, text: str) -> tuple[str, Setting]:
-    path = f"checkpoints.{name}"
-    return path, Setting(
-        path, kind, getattr(Checkpointing, name), text, first=name not in ("best_metric", "better")
-    )
-
-
-SETTINGS = dict(
-    (
-        _setting(
-            "every_seconds",
-            Number(0, above=True),
-            "Save one at least this often. One is also saved when the run finishes or is stopped.",
-        ),
-        _setting(
-            "every_iterations",
-            Nullable(Number(1, whole=True)),
-            "Also save one at each multiple of this.",
-        ),
-        _setting(
-            "keep_best",
-            Number(0, 100_000, whole=True),
-            "Keep this many that are best, beside the latest and any in use.",
-        ),
-        _setting(
-            "best_metric",
-            Nullable(Text(500)),
-            "Any logged metric. Its latest value ranks a checkpoint. By default the mean return, "
-            "or in a zero-sum game the win rate against a fixed opponent.",
-        ),
-        _setting("better", Choice(("higher", "lower")), "Which way that metric is better."),
-        _setting(
-            "retries",
-            Number(0, 1000, whole=True),
-            "How often a job that dies is started again from its last checkpoint. "
-            "An error in the config or in your code is never retried.",
-        ),
-        _setting(
-            "replays",
-            Number(0, MAX_REPLAYS, whole=True),
-            "Record this many episodes from each checkpoint, to watch on the run's Replays page.",
-        ),
-    )
+SETTINGS = by_path(
+    Setting(
+        "checkpoints.every_seconds",
+        Number(0, above=True),
+        Checkpointing.every_seconds,
+        "Save one at least this often. One is also saved when the run finishes or is stopped.",
+        first=True,
+    ),
+    Setting(
+        "checkpoints.every_iterations",
+        Nullable(Number(1, whole=True)),
+        Checkpointing.every_iterations,
+        "Also save one at each multiple of this.",
+        first=True,
+    ),
+    Setting(
+        "checkpoints.keep_best",
+        Number(0, 100_000, whole=True),
+        Checkpointing.keep_best,
+        "Keep this many that are best, beside the latest and any in use.",
+        first=True,
+    ),
+    Setting(
+        "checkpoints.best_metric",
+        Nullable(Text(500)),
+        Checkpointing.best_metric,
+        "Any logged metric. Its latest value ranks a checkpoint. By default the mean return, "
+        "or in a zero-sum game the win rate against a fixed opponent.",
+    ),
+    Setting(
+        "checkpoints.better",
+        Choice(("higher", "lower")),
+        Checkpointing.better,
+        "Which way that metric is better.",
+    ),
+    Setting(
+        "checkpoints.retries",
+        Number(0, 1000, whole=True),
+        Checkpointing.retries,
+        "How often a job that dies is started again from its last checkpoint. "
+        "An error in the config or in your code is never retried.",
+        first=True,
+    ),
+    Setting(
+        "checkpoints.replays",
+        Number(0, MAX_REPLAYS, whole=True),
+        Checkpointing.replays,
+        "Record this many episodes from each checkpoint, to watch on the run's Replays page.",
+        first=True,
+    ),
 )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trainer import keys
-from trainer.spec.fields.catalog import Setting
+from trainer.spec.fields.catalog import Setting, by_path
 from trainer.spec.fields.value_types import Boolean, Kind, MappingOf, ModuleName, Nullable, Text
 from trainer.spec.problems import suggest
 from trainer.user_code import Named
@@ -82,46 +82,68 @@ class OwnNetwork(Kind):
         return {key: kinds[key].clean(each) for key, each in given.items() if each}
 
 
-def _setting(name: str, kind: Kind, text: str) -> tuple[str, Setting]:
-    path = f"code.{name}"
-    return path, Setting(path, Nullable(kind), None, text, first=path == PACKAGE)
-
-
-SETTINGS = dict(
-    (
-        _setting(
-            "package",
-            PackageName(),
-            "For your own environment, network or callbacks. "
-            "A bare name is its latest snapshot; with @ and a digest, that snapshot.",
-        ),
-        _setting(
-            "wrappers",
-            Names("wrapper"),
-            "Each is called with the environment and its arguments, innermost first.",
-        ),
-        _setting("module", Name("module"), "An RLModule. Its arguments join model_config."),
-        _setting("catalog", Name("catalog"), "A Catalog. Its arguments join model_config."),
-        _setting(
-            "modules",
-            MappingOf("modules with their networks", OwnNetwork(), ModuleName()),
-            "Networks that differ by module: its name, then such as nets.Hunter, "
-            "or {module: nets.Hunter, model_config: {width: 64}}.",
-        ),
-        _setting(
-            "callbacks",
-            Names("callback"),
-            "RLlibCallback classes, or functions named after a hook. What they log is charted.",
-        ),
-        _setting("connectors", Names("connector"), "From the environment to the module."),
-        _setting("action_connectors", Names("connector"), "From the module to the environment."),
-        _setting("learner_connectors", Names("connector"), "From episodes to the train batch."),
-        _setting("learner", Name("learner"), "A Learner. Its arguments join learner_config_dict."),
-        (
-            REQUIREMENTS,
-            Setting(REQUIREMENTS, Boolean(), False, "Install its requirements.txt for the job."),
-        ),
-    )
+SETTINGS = by_path(
+    Setting(
+        PACKAGE,
+        Nullable(PackageName()),
+        None,
+        "For your own environment, network or callbacks. "
+        "A bare name is its latest snapshot; with @ and a digest, that snapshot.",
+        first=True,
+    ),
+    Setting(
+        "code.wrappers",
+        Nullable(Names("wrapper")),
+        None,
+        "Each is called with the environment and its arguments, innermost first.",
+    ),
+    Setting(
+        "code.module",
+        Nullable(Name("module")),
+        None,
+        "An RLModule. Its arguments join model_config.",
+    ),
+    Setting(
+        "code.catalog",
+        Nullable(Name("catalog")),
+        None,
+        "A Catalog. Its arguments join model_config.",
+    ),
+    Setting(
+        MODULES,
+        Nullable(MappingOf("modules with their networks", OwnNetwork(), ModuleName())),
+        None,
+        "Networks that differ by module: its name, then such as nets.Hunter, "
+        "or {module: nets.Hunter, model_config: {width: 64}}.",
+    ),
+    Setting(
+        "code.callbacks",
+        Nullable(Names("callback")),
+        None,
+        "RLlibCallback classes, or functions named after a hook. What they log is charted.",
+    ),
+    Setting(
+        "code.connectors", Nullable(Names("connector")), None, "From the environment to the module."
+    ),
+    Setting(
+        "code.action_connectors",
+        Nullable(Names("connector")),
+        None,
+        "From the module to the environment.",
+    ),
+    Setting(
+        "code.learner_connectors",
+        Nullable(Names("connector")),
+        None,
+        "From episodes to the train batch.",
+    ),
+    Setting(
+        "code.learner",
+        Nullable(Name("learner")),
+        None,
+        "A Learner. Its arguments join learner_config_dict.",
+    ),
+    Setting(REQUIREMENTS, Boolean(), False, "Install its requirements.txt for the job."),
 )
 
 

@@ -1,50 +1,53 @@
 """A spec's `external`, and what a run on external simulators cannot have."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from gymnasium.spaces import Box
 
 from trainer.envs import external_stub
 from trainer.envs.spaces import from_data
-from trainer.spec.fields.catalog import Setting, settings_of
+from trainer.spec.fields.catalog import Setting, by_path, settings_of
 from trainer.spec.fields.value_types import Nullable, Number
-from trainer.spec.model import Spec
 from trainer.spec.problems import Problems
 from trainer.spec.spaces import Space
 
+if TYPE_CHECKING:
+    from trainer.spec.model import Spec
+
 PORT, TIMEOUT = "external.port", "external.episode_timeout_s"
 DEFAULT_TIMEOUT_S = 600
-SETTINGS = {
-    each.path: each
-    for each in (
-        Setting(
-            "external.observation_space",
-            Nullable(Space()),
-            None,
-            "With env set to external, what clients send: {type: Box, low: -1, high: 1, shape: "
-            "[2]}. Also {type: Discrete, n: 2}, {type: MultiDiscrete, nvec: [3, 2]} and "
-            "{type: Dict, spaces: {name: ...}}. A bound that is left out is infinite.",
-            first=True,
-        ),
-        Setting(
-            "external.action_space",
-            Nullable(Space()),
-            None,
-            "What they get back, such as {type: Discrete, n: 2}.",
-            first=True,
-        ),
-        Setting(
-            PORT,
-            Nullable(Number(1024, 65535, whole=True)),
-            None,
-            "Where the policy is served. By default a free one, which the run then keeps.",
-        ),
-        Setting(
-            TIMEOUT,
-            Number(0, above=True),
-            DEFAULT_TIMEOUT_S,
-            "An episode that has had no call for this long is given up.",
-        ),
-    )
-}
+SETTINGS = by_path(
+    Setting(
+        "external.observation_space",
+        Nullable(Space()),
+        None,
+        "With env set to external, what clients send: {type: Box, low: -1, high: 1, shape: "
+        "[2]}. Also {type: Discrete, n: 2}, {type: MultiDiscrete, nvec: [3, 2]} and "
+        "{type: Dict, spaces: {name: ...}}. A bound that is left out is infinite.",
+        first=True,
+    ),
+    Setting(
+        "external.action_space",
+        Nullable(Space()),
+        None,
+        "What they get back, such as {type: Discrete, n: 2}.",
+        first=True,
+    ),
+    Setting(
+        PORT,
+        Nullable(Number(1024, 65535, whole=True)),
+        None,
+        "Where the policy is served. By default a free one, which the run then keeps.",
+    ),
+    Setting(
+        TIMEOUT,
+        Number(0, above=True),
+        DEFAULT_TIMEOUT_S,
+        "An episode that has had no call for this long is given up.",
+    ),
+)
 
 _CLIENTS = "Clients step the simulator, so"
 _UNFIT = {

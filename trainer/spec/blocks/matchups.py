@@ -8,33 +8,30 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from trainer.spec.fields.catalog import Setting
+from trainer.spec.fields.catalog import Setting, by_path
 from trainer.spec.fields.value_types import MappingOf, Nullable, Text
 from trainer.spec.mapping import Rule, rule_for
 
 TEAMS, SCORE = "matchups.teams", "matchups.score"
 MAX_TEAMS = 16
 """Each pair of them is a game, so an episode with more has none."""
-SETTINGS = {
-    each.path: each
-    for each in (
-        Setting(
-            TEAMS,
-            Nullable(MappingOf('teams with agent patterns, such as {red: "red_*"}', Text())),
-            None,
-            "Each team's name, and the pattern of its agents. By default, the agents of a mapping "
-            "rule are a team if one module plays them all, and else each plays for itself.",
-            first=True,
-        ),
-        Setting(
-            SCORE,
-            Nullable(Text()),
-            None,
-            "A number in the agents' last info that decides a game. "
-            "By default, the team with the higher mean return wins.",
-        ),
-    )
-}
+SETTINGS = by_path(
+    Setting(
+        TEAMS,
+        Nullable(MappingOf('teams with agent patterns, such as {red: "red_*"}', Text())),
+        None,
+        "Each team's name, and the pattern of its agents. By default, the agents of a mapping "
+        "rule are a team if one module plays them all, and else each plays for itself.",
+        first=True,
+    ),
+    Setting(
+        SCORE,
+        Nullable(Text()),
+        None,
+        "A number in the agents' last info that decides a game. "
+        "By default, the team with the higher mean return wins.",
+    ),
+)
 
 
 class Game(NamedTuple):

@@ -5,12 +5,8 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from trainer.spec.fields import renames
-from trainer.spec.fields.catalog import Setting
+from trainer.spec.fields.catalog import Setting, by_path
 from trainer.spec.fields.value_types import Nullable, Number, Text
-from trainer.spec.paths import values_under
-from trainer.spec.problems import Problems
-from trainer.spec.validation.sections import read_values
 
 
 @dataclass(frozen=True)
@@ -42,35 +38,15 @@ CONDITIONS = {
 BUDGETS = ("env_steps", "iterations", "seconds")
 
 METRIC = "stop.metric.name"
-SETTINGS = {
-    each.path: each
-    for each in (
-        *(
-            Setting(f"stop.{name}", Nullable(each.kind), None, each.help, first=True)
-            for name, each in CONDITIONS.items()
-        ),
-        Setting(METRIC, Nullable(Text(500)), None, "Any logged metric, as a run's page names it."),
-        Setting("stop.metric.at_least", Nullable(Number()), None, "Stop once it is this or more."),
-        Setting("stop.metric.at_most", Nullable(Number()), None, "Stop once it is this or less."),
-    )
-}
-
-
-def read_stop(data: Any, problems: Problems) -> dict[str, Any]:
-    """The valid values, by path."""
-    given = dict(values_under("stop", data, problems))
-    for path in list(given):
-        if now := renames.STOP_KEYS.get(path.removeprefix("stop.").rpartition("/")[2]):
-            fix = {path: None, f"stop.{now}": given.pop(path)}
-            problems.error(path, f"In a spec this condition is called {now}.", fix)
-    read = read_values(given, SETTINGS, "stop", problems)
-    values = {path: value for path, value in read.items() if value is not None}
-    of_metric = {path for path in values if path.startswith("stop.metric.")}
-    if of_metric and not (METRIC in of_metric and len(of_metric) == 2):
-        if not problems.any_under("stop.metric"):
-            problems.error(METRIC, "Give the metric's name, and one of at_least and at_most.")
-        return {path: value for path, value in values.items() if path not in of_metric}
-    return values
+SETTINGS = by_path(
+    *(
+        Setting(f"stop.{name}", Nullable(condition.kind), None, condition.help, first=True)
+        for name, condition in CONDITIONS.items()
+    ),
+    Setting(METRIC, Nullable(Text(500)), None, "Any logged metric, as a run's page names it."),
+    Setting("stop.metric.at_least", Nullable(Number()), None, "Stop once it is this or more."),
+    Setting("stop.metric.at_most", Nullable(Number()), None, "Stop once it is this or less."),
+)
 
 
 def describe(name: str, limit: Any) -> str:

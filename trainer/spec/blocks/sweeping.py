@@ -12,69 +12,19 @@ from typing import Any
 
 from trainer.keys import decode_key
 from trainer.spec import yaml_io
+from trainer.spec.blocks.sweep_options import MAX_CONFIGURATIONS, MAX_RUNS, SETTINGS, Options
 from trainer.spec.fields import field_overrides
-from trainer.spec.fields.catalog import Setting
-from trainer.spec.fields.value_types import Boolean, Choice, Kind, MappingOf, Nullable, Number, Text
+from trainer.spec.fields.field_overrides import ENV
+from trainer.spec.fields.value_types import MappingOf, Nullable, Number, Text
 from trainer.spec.paths import changed, values_of, values_under
 from trainer.spec.problems import Problems, SpecError
 from trainer.spec.validation.sections import read_values
 
-MAX_RUNS, MAX_CONFIGURATIONS = 1000, 200
 MAX_TOTAL_BYTES = 64 * 2**20
 """Of all its runs' specs, since each run and each job stores a copy."""
 KEYS = ("seeds", "variants", "sweep")
-VARIANT, ENV = "variant", "environment.env"
+VARIANT = "variant"
 LISTS, RANGES = ("grid_search", "choice"), ("uniform", "loguniform", "randint")
-
-
-@dataclass(frozen=True)
-class Options:
-    search: str = "auto"
-    samples: int = 10
-    metric: str | None = None
-    better: str = "higher"
-    early_stopping: bool = False
-    max_concurrent: int | None = None
-
-
-def _setting(name: str, kind: Kind, text: str) -> tuple[str, Setting]:
-    return f"sweep.{name}", Setting(f"sweep.{name}", kind, getattr(Options, name), text)
-
-
-SETTINGS = dict(
-    (
-        _setting(
-            "search",
-            Choice(("auto", "grid", "random", "tpe")),
-            "With auto: a grid, or random draws if any value is a range. "
-            "tpe draws near what has done well.",
-        ),
-        _setting(
-            "samples",
-            Number(1, MAX_CONFIGURATIONS, whole=True),
-            "How many configurations random and tpe draw.",
-        ),
-        _setting(
-            "metric",
-            Nullable(Text(500)),
-            "Any logged metric. Runs that stop at a goal on it are ranked by the steps to it, and "
-            "others by its value at a common step. By default the goal's metric, or the mean "
-            "return, or in a zero-sum game the win rate against a fixed opponent.",
-        ),
-        _setting("better", Choice(("higher", "lower")), "Which way the metric is better."),
-        _setting(
-            "early_stopping",
-            Boolean(),
-            "At a ninth and at a third of stop.env_steps or stop.iterations, stop a configuration "
-            "that is not in the best third so far.",
-        ),
-        _setting(
-            "max_concurrent",
-            Nullable(Number(1, MAX_RUNS, whole=True)),
-            "The most runs queued or running at once. By default all, or for tpe 2.",
-        ),
-    )
-)
 SEEDS = Number(1, MAX_RUNS, whole=True)
 
 

@@ -70,6 +70,10 @@ class Setting:
         return same and not self.derived and self.path not in field_overrides.DERIVED
 
 
+def by_path(*settings: Setting) -> dict[str, Setting]:
+    return {setting.path: setting for setting in settings}
+
+
 @dataclass(frozen=True)
 class _Argument:
     annotation: Any = None

@@ -42,6 +42,7 @@ SECTIONS = {
     "python_environment": "Python environment",
 }
 
+ENV = "environment.env"
 SEED = "debugging.seed"
 MAX_SEED = 2**31 - 1
 STRATEGIES = ("PACK", "SPREAD", "STRICT_PACK", "STRICT_SPREAD")
@@ -110,7 +111,7 @@ GROUPS: dict[str, dict[str, tuple[Kind, Any, str]]] = {
 """Dicts that RLlib hands to another library, which would take code too. Kind, default and help."""
 
 KINDS: dict[str, Kind] = {
-    "environment.env": Text(),
+    ENV: Text(),
     "environment.clip_rewards": Either(_POSITIVE, Boolean()),
     "offline_data.input_": Text(),
     "offline_data.input_read_method": Always("read_parquet", "Data sets are Parquet."),
@@ -215,7 +216,7 @@ FIRST = {
 }
 
 HELP = {
-    "environment.env": (
+    ENV: (
         "A Gymnasium id; pettingzoo: and a PettingZoo id; or code: and a name in your package. "
         "Type any part of one to search."
     ),

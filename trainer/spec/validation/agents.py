@@ -9,11 +9,11 @@ from trainer.algorithms import ALGORITHMS
 from trainer.envs import registry
 from trainer.envs.agents import SINGLE_AGENT, Agent, are_several
 from trainer.envs.spaces import ARRAYS, leaves_of
+from trainer.spec.fields.field_overrides import ENV
 from trainer.spec.fitting import acting_space, action_connectors
 from trainer.spec.model import Spec
 from trainer.spec.observations import ACTION_MASK, has_own_network, is_masked
 from trainer.spec.problems import Problems
-from trainer.spec.validation.packages import ENV
 
 
 def has_several(spec: Spec, agents: tuple[Agent, ...]) -> bool:

@@ -6,29 +6,25 @@ from typing import Any
 
 from trainer.algorithms import ALGORITHMS, RETIRED, proper_name
 from trainer.envs.agents import Agent
-from trainer.spec import observations
 from trainer.spec.blocks import (
-    checkpoints,
-    code,
     external,
-    learner_queue,
-    matchups,
-    self_play,
     sweeping,
 )
 from trainer.spec.blocks.modules import TRAINED, check_trained, read_modules
-from trainer.spec.blocks.stopping import read_stop
+from trainer.spec.blocks.registry import KEYS, RUN_BLOCKS
 from trainer.spec.building.bundles import Demand, check_bundles, demand_of
 from trainer.spec.building.datasets import DataSets, check_data
 from trainer.spec.building.rllib_config import algorithm_config
 from trainer.spec.fields.catalog import MODEL, settings_of
+from trainer.spec.fields.field_overrides import ENV
 from trainer.spec.fields.value_types import Choice, Text
 from trainer.spec.fitting import fit_to_agents
 from trainer.spec.mapping import read_rules
-from trainer.spec.model import KEYS, Spec
+from trainer.spec.model import Spec
 from trainer.spec.paths import spec_from, values_under
 from trainer.spec.problems import Problems, SpecError, suggest
 from trainer.spec.validation.agents import check_algorithm
+from trainer.spec.validation.blocks import read_blocks
 from trainer.spec.validation.combinations import (
     check_combinations,
     check_exploration,
@@ -40,23 +36,14 @@ from trainer.spec.validation.metrics import check_stop
 from trainer.spec.validation.module_overrides import check_overrides
 from trainer.spec.validation.multi_agent_checks import check_modules
 from trainer.spec.validation.network import check_networks
-from trainer.spec.validation.packages import ENV, Package, Packages, check_package, environment_key
-from trainer.spec.validation.sections import read_config, read_values
+from trainer.spec.validation.packages import Package, Packages, check_package, environment_key
+from trainer.spec.validation.sections import read_config
 
 NAME = Text(120)
 ALGORITHM = Choice(tuple(ALGORITHMS))
 
-BLOCKS = {
-    "external": external.SETTINGS,
-    "observations": observations.SETTINGS,
-    "learner_queue": learner_queue.SETTINGS,
-    "matchups": matchups.SETTINGS,
-    "self_play": self_play.SETTINGS,
-    "checkpoints": checkpoints.SETTINGS,
-}
-"""Keys beside `config` whose settings need no more than their own kinds to be read."""
-
 _MODULES = ("mapping", "modules", "multi_agent", "algorithm", ENV)
+_BEFORE_THE_NETWORK = [block.key for block in RUN_BLOCKS if block.key != "stop"]
 _RESOURCES = re.compile(
     r"\.(num_\w*(runner|learner|process)|custom_resources|placement|map_batches)"
 )
@@ -110,7 +97,7 @@ def check(data: Any, datasets: DataSets | None = None, packages: Packages | None
         for path in found.warnings if training_is_known else ():
             problems.warn(path, " ".join(found.warnings[path]))
         knows_spaces = agents and not spec.code.named("connectors")
-        if knows_spaces and not problems.any_under(*_MODULES, *BLOCKS, "code", MODEL):
+        if knows_spaces and not problems.any_under(*_MODULES, *_BEFORE_THE_NETWORK, MODEL):
             check_networks(spec, config, fit_to_agents(config, spec, agents), problems)
         if resources_are_known:
             checked.demand = _demand(spec, problems)
@@ -150,15 +137,10 @@ def _read(data: Any, problems: Problems) -> Spec | None:
     algorithm = _read_algorithm(given.get("algorithm"), problems)
     rules = read_rules(given.get("mapping", []), problems)
     values: dict[str, Any] = {"algorithm": algorithm, "mapping": [rule.to_data() for rule in rules]}
-    values |= read_stop(given.get("stop"), problems)
-    for key, settings in BLOCKS.items():
-        options = dict(values_under(key, given.get(key), problems))
-        values |= read_values(options, settings, key, problems)
-    named = dict(values_under("code", given.get("code"), problems))
-    own = read_values(named, code.SETTINGS, "code", problems)
-    values |= {path: value for path, value in own.items() if value}
+    values |= read_blocks(given, problems)
     if algorithm is None:
         return None
+    named = dict(values_under("code", given.get("code"), problems))
     has_own_network = any(path.startswith(("code.module", "code.catalog")) for path in named)
     values |= read_config(given.get("config", {}), algorithm, problems, free_model=has_own_network)
     modules = given.get("modules", {})

@@ -5,10 +5,11 @@ from trainer.envs import atari, external_stub, ids, registry
 from trainer.envs.agents import Agent, agents_in
 from trainer.envs.probe import TIMEOUT_S, probe
 from trainer.envs.recipe import CODE
+from trainer.spec.fields.field_overrides import ENV
 from trainer.spec.model import Spec
 from trainer.spec.observations import ATARI
 from trainer.spec.problems import Problems, nearest
-from trainer.spec.validation.packages import ENV, Package
+from trainer.spec.validation.packages import Package
 from trainer.spec.validation.sections import EVALUATION
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from trainer.envs.agents import Agent
 from trainer.spec.differences import differences
 from trainer.spec.fields.catalog import MODEL
+from trainer.spec.fields.field_overrides import ENV
 from trainer.spec.model import Spec
 from trainer.spec.observations import ACTION_MASK, NORMALIZE
 from trainer.spec.paths import changed
@@ -13,7 +14,6 @@ from trainer.spec.problems import Problems
 from trainer.spec.validation.ignored_settings import idle_settings
 from trainer.spec.validation.module_overrides import as_trained
 from trainer.spec.validation.network import layers_of
-from trainer.spec.validation.packages import ENV
 
 _FIXED = {
     r"algorithm$": "A checkpoint can be trained on only by the algorithm that made it.",

@@ -10,11 +10,11 @@ from trainer import keys
 from trainer.envs.agents import Agent
 from trainer.envs.recipe import CODE
 from trainer.spec.blocks.code import PACKAGE, REQUIREMENTS, dotted
+from trainer.spec.fields.field_overrides import ENV
 from trainer.spec.model import Spec
 from trainer.spec.problems import Problems, nearest
 from trainer.user_code import Named
 
-ENV = "environment.env"
 DIGEST_SHOWN = 12
 
 
