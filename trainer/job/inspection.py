@@ -1,8 +1,10 @@
-"""Asks a built Algorithm what it really is: its settings, its layers, and where its actors sit."""
+"""Reads a built Algorithm's settings, its layers, and where Ray has placed its actors."""
+
+from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import ray
 
@@ -12,51 +14,65 @@ from trainer.spec.batches import BATCH, PER_LEARNER, batch_in_use
 from trainer.spec.fields.catalog import settings_of, value_in
 from trainer.spec.paths import spec_from
 
+if TYPE_CHECKING:
+    import torch
+    from ray.rllib.algorithms import Algorithm
+    from ray.rllib.core.learner.learner import Learner
+    from ray.rllib.core.rl_module import RLModule
+    from ray.rllib.utils.actor_manager import RemoteCallResults
+
 ActorPlacement = tuple[str, dict[str, float]]
 """An actor's node, and what it holds there."""
 
 
-def effective_config(algorithm: Any, name: str) -> dict[str, Any]:
-    live = (path for path, setting in settings_of(name).items() if not setting.ignored)
+def effective_config(algorithm: Algorithm, name: str) -> dict[str, Any]:
+    """Returns the values that the built Algorithm uses, as a spec's `config`."""
+    paths = (path for path, setting in settings_of(name).items() if not setting.ignored)
     config = algorithm.config
-    values = {path: value_in(config, path) for path in live}
+    values = {path: value_in(config, path) for path in paths}
     batch = batch_in_use(config, name)
     values |= {BATCH: batch, PER_LEARNER: batch // (config.num_learners or 1)}
     return spec_from(values)["config"]
 
 
-def layers(algorithm: Any) -> dict[str, dict[str, list[int]]]:
-    """The shape of each of each module's parameters, as the learner has them."""
+def layers(algorithm: Algorithm) -> dict[str, dict[str, list[int]]]:
+    """Returns the shapes of the learner's parameters, by module and by parameter."""
     return answers(algorithm.learner_group.foreach_learner(_shapes))[0]
 
 
-def _shapes(learner: Any) -> dict[str, dict[str, list[int]]]:
+def _shapes(learner: Learner) -> dict[str, dict[str, list[int]]]:
     return {
-        name: {key: list(each.shape) for key, each in parameters_of(module.unwrapped())}
+        name: {key: list(parameter.shape) for key, parameter in parameters_of(module.unwrapped())}
         for name, module in learner.module.items()
     }
 
 
-def parameters_of(module: Any) -> list[tuple[str, Any]]:
-    """A module that only follows a rule need not be one of torch's."""
+def parameters_of(module: RLModule) -> list[tuple[str, torch.nn.Parameter]]:
+    """Returns the named parameters. A module that only follows a rule may have none."""
     return list(module.named_parameters()) if hasattr(module, "named_parameters") else []
 
 
-def actors(algorithm: Any) -> list[Actor]:
-    """RLlib pins its runners to bundles by position. Learners and aggregators take any."""
-    return [actor_holding(role, *each) for role, each in _seats(algorithm)]
+def actors(algorithm: Algorithm) -> list[Actor]:
+    """Returns each actor with its node and its bundle.
+
+    RLlib pins its runners to bundles by position. Learners and aggregators take any.
+    """
+    return [actor_holding(role, *placement) for role, placement in _placements(algorithm)]
 
 
 def actor_holding(role: str, node: str, held: dict[str, float]) -> Actor:
-    """Ray's own token, `bundle`, says nothing: it may come from any bundle on the node."""
-    parts = (re.fullmatch(r"(.+?)(?:_group(?:_(\d+))?_[0-9a-f]+)?", name) for name in held)
-    real = [match for match in parts if match and match[1] != "bundle"]
-    index = next((int(match[2]) for match in real if match[2]), None)
-    resources = {match[1]: held[match[0]] for match in real}
+    """Returns an actor's record, with its bundle read from the names of the resources it holds.
+
+    Ray's own resource `bundle` is left out, since it may come from any bundle on the node.
+    """
+    matches = (re.fullmatch(r"(.+?)(?:_group(?:_(\d+))?_[0-9a-f]+)?", name) for name in held)
+    resource_matches = [match for match in matches if match and match[1] != "bundle"]
+    index = next((int(match[2]) for match in resource_matches if match[2]), None)
+    resources = {match[1]: held[match[0]] for match in resource_matches}
     return Actor(role=role, node=node, bundle=index, resources=resources)
 
 
-def _seats(algorithm: Any) -> Iterator[tuple[str, ActorPlacement]]:
+def _placements(algorithm: Algorithm) -> Iterator[tuple[str, ActorPlacement]]:
     yield "main process", seat()
     remote = {}
     for kind, group in (
@@ -71,13 +87,17 @@ def _seats(algorithm: Any) -> Iterator[tuple[str, ActorPlacement]]:
         remote["learner"] = answers(algorithm.learner_group.foreach_learner(seat))
     if manager := ray_internals.aggregators(algorithm):
         remote["aggregator"] = answers(manager.foreach_actor(seat))
-    for kind, seats in remote.items():
-        yield from ((f"{kind} {number}", each) for number, each in enumerate(seats, start=1))
+    for kind, placements in remote.items():
+        yield from (
+            (f"{kind} {number}", placement) for number, placement in enumerate(placements, start=1)
+        )
 
 
-def seat(actor: Any = None) -> ActorPlacement:
+def seat(actor: object = None) -> ActorPlacement:
+    """Returns the placement of the actor in which it is called."""
     return ray.get_runtime_context().get_node_id(), ray_internals.held_resources()
 
 
-def answers(results: Any) -> list[Any]:
-    return [each.get() for each in results]
+def answers(results: RemoteCallResults) -> list[Any]:
+    """Returns the value of each remote call, or raises the first one's error."""
+    return [result.get() for result in results]

@@ -1,9 +1,11 @@
 """Adds to a spec's config what only a job can: the live environment, and the package's code."""
 
 from functools import partial
-from typing import Any
 
+from ray.rllib.algorithms import AlgorithmConfig
+from ray.rllib.core.rl_module import RLModule
 from ray.rllib.env.env_context import EnvContext
+from ray.rllib.env.env_runner import EnvRunner
 from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.rllib.utils import force_list
@@ -12,6 +14,7 @@ from ray.tune.registry import register_env
 from trainer.envs.adapters import for_rllib
 from trainer.envs.agents import Agent, agents_in
 from trainer.envs.guards import DecodeActions
+from trainer.envs.interfaces import GymEnv, RawEnv
 from trainer.envs.recipe import Recipe
 from trainer.job.callbacks import agent_metrics
 from trainer.job.callbacks.repairs import RunnerRepairs
@@ -28,15 +31,18 @@ from trainer.spec.problems import Problems, SpecError
 from trainer.spec.validation.checking import check_against_agents
 
 
-def make_env(spec: Spec, **more: Any) -> Any:
-    """As the main process's own env runner would."""
+def make_env(spec: Spec, **overrides: object) -> RawEnv:
+    """Builds the spec's environment as the main process's own env runner would."""
     runners = spec.effective("env_runners.num_env_runners")
-    return spec.recipe.make(EnvContext(spec.env_config | more, 0, num_workers=runners))
+    return spec.recipe.make(EnvContext(spec.env_config | overrides, 0, num_workers=runners))
 
 
-def job_config(spec: Spec, seed: int, datasets: DataSets, agents: tuple[Agent, ...]) -> Any:
-    """Raises SpecError if the spec does not suit the agents."""
-    check_against_agents(spec, agents, datasets, problems := Problems())
+def job_config(
+    spec: Spec, seed: int, datasets: DataSets, agents: tuple[Agent, ...]
+) -> AlgorithmConfig:
+    """Returns the config to train with. Raises SpecError if the spec does not suit the agents."""
+    problems = Problems()
+    check_against_agents(spec, agents, datasets, problems)
     if problems.errors:
         raise SpecError(problems.errors)
     config = algorithm_config(spec, seed, datasets).callbacks(EpisodeRecorder)
@@ -46,10 +52,11 @@ def job_config(spec: Spec, seed: int, datasets: DataSets, agents: tuple[Agent, .
     return config
 
 
-def complete(config: Any, spec: Spec, agents: tuple[Agent, ...] = ()) -> None:
-    """With the environment, the connectors, the modules and the package's code."""
+def complete(config: AlgorithmConfig, spec: Spec, agents: tuple[Agent, ...] = ()) -> None:
+    """Adds the environment, the connectors, the modules and the package's code to the config."""
     if not agents:
-        agents = agents_in(env := make_env(spec))
+        env = make_env(spec)
+        agents = agents_in(env)
         env.close()
     if spec.recipe.needs_registering:
         register_env(spec.env, partial(_create, spec.recipe))
@@ -65,16 +72,18 @@ def complete(config: Any, spec: Spec, agents: tuple[Agent, ...] = ()) -> None:
         config.learners(learner_class=with_queue(config.learner_class, size))
 
 
-def lone_runner(config: Any) -> Any:
-    """With one environment, in this process and outside any Algorithm."""
+def lone_runner(config: AlgorithmConfig) -> EnvRunner:
+    """Returns an env runner with one environment, in this process and outside any Algorithm."""
     config.env_runners(num_envs_per_env_runner=1, batch_mode="truncate_episodes")
-    return (MultiAgentEnvRunner if config.is_multi_agent else SingleAgentEnvRunner)(config=config)
+    runner_class = MultiAgentEnvRunner if config.is_multi_agent else SingleAgentEnvRunner
+    return runner_class(config=config)
 
 
-def modules_of(runner: Any) -> dict[str, Any]:
-    several = runner.config.is_multi_agent
-    return dict(runner.module.items()) if several else {SINGLE_MODULE: runner.module}
+def modules_of(runner: EnvRunner) -> dict[str, RLModule]:
+    if runner.config.is_multi_agent:
+        return dict(runner.module.items())
+    return {SINGLE_MODULE: runner.module}
 
 
-def _create(recipe: Recipe, env_config: Any) -> Any:
+def _create(recipe: Recipe, env_config: EnvContext) -> GymEnv:
     return DecodeActions(for_rllib(recipe.make(env_config)))

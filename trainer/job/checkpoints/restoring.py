@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from ray.rllib.algorithms import Algorithm
 from ray.rllib.callbacks.utils import make_callback
+from ray.rllib.core.learner.learner import Learner
 from ray.rllib.utils.filter import RunningStat
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
@@ -25,24 +27,31 @@ from trainer.user_code import CodeError
 _SAMPLED = "num_env_steps_sampled_lifetime"
 
 
-def restore(algorithm: Any, folder: Path, extras: Extras, new: Collection[str] = ()) -> None:
-    """The modules in `new` need not be in the checkpoint."""
+def restore(algorithm: Algorithm, folder: Path, extras: Extras, new: Collection[str] = ()) -> None:
+    """Restores the learners, runners, counters and callbacks.
+
+    The modules in `new` need not be in the checkpoint.
+    """
     built = inspection.layers(algorithm)
-    kept = {m: each for m, each in built.items() if each and (m in extras.layers or m not in new)}
-    verify_layers(kept, extras.layers)
+    expected = {
+        module: layers
+        for module, layers in built.items()
+        if layers and (module in extras.layers or module not in new)
+    }
+    verify_layers(expected, extras.layers)
     counters = {"stats": extras.counters}
     algorithm.set_state({"metrics_logger": counters, "training_iteration": extras.iteration})
     ray_internals.set_time_total(algorithm, extras.time_total)
     key = ("env_runners", _SAMPLED) if algorithm.config.is_online else _SAMPLED
     if not extras.counters:
-        _count_on_from(algorithm, extras.progress["env_steps"])
+        _start_counting_from(algorithm, extras.progress["env_steps"])
     sampled = int(algorithm.metrics.peek(key, default=0))
 
     learners = algorithm.learner_group
     learners.restore_from_path(folder / "learner_group")
     trained = algorithm.config.policies_to_train
-    mend = partial(_mend_learner, extras, sampled, trained, saving.learner_state(algorithm))
-    inspection.answers(learners.foreach_learner(mend))
+    repair = partial(_repair_learner, extras, sampled, trained, saving.learner_state(algorithm))
+    inspection.answers(learners.foreach_learner(repair))
     _restore_runners(algorithm, extras, sampled)
     _refill_replay_buffer_first(algorithm, sampled)
 
@@ -57,15 +66,15 @@ def restore(algorithm: Any, folder: Path, extras: Extras, new: Collection[str] =
     )
 
 
-def _count_on_from(algorithm: Any, env_steps: int) -> None:
-    """RLlib adds its runners' counts only to a sum that came from a runner."""
+def _start_counting_from(algorithm: Algorithm, env_steps: int) -> None:
+    """Sets the count of env steps. RLlib adds only to a sum that came from a runner."""
     runner = MetricsLogger()
     runner.log_value(_SAMPLED, env_steps, reduce="lifetime_sum")
     if algorithm.config.is_online:
         algorithm.metrics.aggregate([runner.reduce()], key="env_runners")
 
 
-def borrow(algorithm: Any, module: str, checkpoint: bytes, source: str) -> None:
+def borrow(algorithm: Algorithm, module: str, checkpoint: bytes, source: str) -> None:
     with saving.opened(checkpoint) as (folder, extras):
         if source not in extras.layers:
             raise CodeError(f"The checkpoint for {module} has no module {source}.")
@@ -77,20 +86,28 @@ def borrow(algorithm: Any, module: str, checkpoint: bytes, source: str) -> None:
 
 
 def verify_layers(built: dict[str, Any], saved: dict[str, Any]) -> None:
-    """RLlib would leave a layer that the checkpoint lacks at its random start, with no word."""
+    """Raises CodeError unless each built module has the same layers as in the checkpoint.
+
+    RLlib would silently leave a layer that the checkpoint lacks at its random start.
+    """
     for module, layers in built.items():
         if module not in saved:
             raise CodeError(f"The checkpoint has no module {module}.")
         for name in (*layers, *saved[module]):
-            now, then = (each.get(name, "absent") for each in (layers, saved[module]))
+            now, then = layers.get(name, "absent"), saved[module].get(name, "absent")
             if now != then:
-                unlike = f"{name} of {module} is {now}, and in the checkpoint {then}"
-                raise CodeError(f"The checkpoint does not fit the network: {unlike}.")
+                difference = f"{name} of {module} is {now}, and in the checkpoint {then}"
+                raise CodeError(f"The checkpoint does not fit the network: {difference}.")
 
 
-def _mend_learner(
-    extras: Extras, sampled: int, trained: Any, variables: Mapping[str, str], learner: Any
+def _repair_learner(
+    extras: Extras,
+    sampled: int,
+    trained: Collection[str] | None,
+    variables: Mapping[str, str],
+    learner: Learner,
 ) -> None:
+    """Puts right what `restore_from_path` restored wrongly, or left out."""
     learner.config.policies_to_train = trained
     ray_internals.apply_lr_schedules(learner, sampled)
     ray_internals.target_updates(learner).update(extras.target_updates)
@@ -102,26 +119,31 @@ def _mend_learner(
         config = learner.config.get_config_for_module(module)
         for variable, setting in variables.items():
             if hasattr(learner, variable) and module in extras.learned.get(variable, {}):
-                began_at, value = extras.learned[variable][module]
-                if getattr(config, setting) == began_at:  # Else a fork has asked for a new start.
-                    live = getattr(learner, variable)[module]
-                    live.data = torch.as_tensor(value, dtype=live.dtype, device=live.device)
+                started_from, value = extras.learned[variable][module]
+                if (
+                    getattr(config, setting) == started_from
+                ):  # Else a fork has asked for a new start.
+                    tensor = getattr(learner, variable)[module]
+                    tensor.data = torch.as_tensor(value, dtype=tensor.dtype, device=tensor.device)
 
 
-def _restore_runners(algorithm: Any, extras: Extras, sampled: int) -> None:
+def _restore_runners(algorithm: Algorithm, extras: Extras, sampled: int) -> None:
     learner = algorithm.learner_group.get_state(components="learner/rl_module", inference_only=True)
     weights = {name: learner["learner"][name] for name in ("rl_module", "weights_seq_no")}
-    connectors = _with_nothing_pending(extras.connectors)
+    connectors = _without_filter_deltas(extras.connectors)
     state = {**weights, **connectors, _SAMPLED: sampled}
     for group in filter(None, (algorithm.env_runner_group, algorithm.eval_env_runner_group)):
         group.foreach_env_runner(lambda runner: runner.set_state(state))
-    for name, each in connectors.items():
+    for name, connector_state in connectors.items():
         if pipeline := getattr(algorithm, name):
-            pipeline.set_state(each)
+            pipeline.set_state(connector_state)
 
 
-def _with_nothing_pending(connectors: dict[str, Any]) -> dict[str, Any]:
-    """A lone runner's filter takes all that it saw for news, which others would add again."""
+def _without_filter_deltas(connectors: dict[str, Any]) -> dict[str, Any]:
+    """Clears the filters' statistics since their last merge, and returns the states.
+
+    A lone runner never merges, so these hold all that it saw, which remote runners would add again.
+    """
     for agent in connectors.get(saving.CONNECTORS[0], {}).get("MeanStdFilter", {}).values():
         for saved in agent["running_stats"]:
             blank = RunningStat(RunningStat.from_state(saved).shape).to_state()
@@ -129,8 +151,8 @@ def _with_nothing_pending(connectors: dict[str, Any]) -> dict[str, Any]:
     return connectors
 
 
-def _refill_replay_buffer_first(algorithm: Any, sampled: int) -> None:
-    """RLlib would learn from the first few steps in the new buffer, unless one is restored."""
+def _refill_replay_buffer_first(algorithm: Algorithm, sampled: int) -> None:
+    """Delays learning by the warm-up again, since the new replay buffer is empty."""
     config = algorithm.config
     if warm_up := getattr(config, "num_steps_sampled_before_learning_starts", 0):
         if config.count_steps_by == "agent_steps":

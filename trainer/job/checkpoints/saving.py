@@ -4,6 +4,7 @@ import io
 import pickle
 import tempfile
 import zipfile
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -11,6 +12,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ray.rllib.algorithms import Algorithm
+from ray.rllib.callbacks.callbacks import RLlibCallback
+from ray.rllib.core.learner.learner import Learner
+from ray.rllib.core.rl_module import RLModule
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 
 from trainer import ray_internals
@@ -28,7 +33,7 @@ CONNECTORS = ("env_to_module_connector", "module_to_env_connector")
 
 @dataclass(frozen=True)
 class Extras:
-    """Pickled as a plain dict, so that it outlives any renaming of these classes."""
+    """What RLlib's checkpoint leaves out. It is pickled as a dict, so it outlives a renaming."""
 
     iteration: int
     progress: dict[str, Any]
@@ -38,15 +43,15 @@ class Extras:
     layers: dict[str, dict[str, list[int]]]
     connectors: dict[str, Any]
     learned: dict[str, dict[str, tuple[Any, Any]]]
-    """By variable and module: the setting's value, and the variable's."""
+    """Each learnt variable, by module: the setting that it started from, and its value now."""
     target_updates: dict[str, int]
     callbacks: dict[str, Any]
     kept: dict[str, Any] = field(default_factory=dict)
-    """Of an external run: some of its clients' observations, and whether any gave a mask."""
+    """Some observations of an external run's clients, and whether any client gave a mask."""
     format: int = 1
 
 
-def write(algorithm: Any, progress: Progress, parent: Path, kept: dict[str, Any]) -> Path:
+def write(algorithm: Algorithm, progress: Progress, parent: Path, kept: dict[str, Any]) -> Path:
     folder = parent / f"checkpoint-{algorithm.iteration:06d}"
     algorithm.save_to_path(folder)
     (folder / EXTRAS).write_bytes(pickle.dumps(asdict(_extras(algorithm, progress, kept))))
@@ -69,10 +74,16 @@ def opened(archive: bytes, start: Assignment | None = None) -> Iterator[tuple[Pa
 
 
 def _extras_of_foreign(folder: Path, start: Assignment | None) -> Extras:
-    """The Algorithm's own state is left unread: its metrics' classes change between releases."""
+    """Returns what can be told of a checkpoint that rlweb did not write.
+
+    The Algorithm's own state is left unread, since its metrics' classes change between releases.
+    """
     progress = Progress(start.start_env_steps, start.start_wall_time) if start else Progress()
     filters = folder.glob(f"**/{CONNECTORS[0]}/{NORMALIZER}/state.pkl")
     trained = [path for path in filters if "eval_env_runner" not in path.parts]
+    connectors = {}
+    if trained:
+        connectors[CONNECTORS[0]] = {NORMALIZER: pickle.loads(trained[0].read_bytes())}
     return Extras(
         iteration=(start and start.start_iteration) or 0,
         progress=asdict(progress),
@@ -80,23 +91,24 @@ def _extras_of_foreign(folder: Path, start: Assignment | None) -> Extras:
         counters={},
         layers={
             path.parent.name: {
-                name: list(each.shape)
-                for name, each in pickle.loads(path.read_bytes()).items()
+                name: list(weights.shape)
+                for name, weights in pickle.loads(path.read_bytes()).items()
                 if not name.endswith("_const")  # A buffer, and no parameter.
             }
             for path in folder.glob(f"{MODULES}/*/module_state.pkl")
         },
-        connectors={CONNECTORS[0]: {NORMALIZER: pickle.loads(trained[0].read_bytes())}}
-        if trained
-        else {},
+        connectors=connectors,
         learned={},
         target_updates={},
         callbacks={},
     )
 
 
-def verify_network(name: str, module: Any, folder: Path) -> None:
-    """For a foreign checkpoint: weights may well fit a network that computes something else."""
+def verify_network(name: str, module: RLModule, folder: Path) -> None:
+    """Raises CodeError if a foreign checkpoint's module had another class or activation.
+
+    Its weights may well fit a network that computes something else.
+    """
     if (folder / EXTRAS).exists():
         return
     saved = pickle.loads((folder / MODULES / name / "class_and_ctor_args.pkl").read_bytes())
@@ -105,47 +117,59 @@ def verify_network(name: str, module: Any, folder: Path) -> None:
     defaults = vars(DefaultModelConfig())
     then = defaults | dict(saved["ctor_args_and_kwargs"][1].get("model_config") or {})
     now = defaults | dict(module.model_config)
-    for key in (key for key in defaults if key.endswith("_activation") and now[key] != then[key]):
-        raise CodeError(f"{key} of {name} was {then[key]}, and the run's spec gives {now[key]}.")
+    for key in defaults:
+        if key.endswith("_activation") and now[key] != then[key]:
+            raise CodeError(
+                f"{key} of {name} was {then[key]}, and the run's spec gives {now[key]}."
+            )
 
 
-def callbacks_with_state(algorithm: Any) -> dict[str, Any]:
-    """By class name, with a number, since a spec may name one class twice."""
-    found: dict[str, Any] = {}
-    for each in (each for each in algorithm.callbacks if hasattr(each, "get_state")):
-        name = type(each).__name__
-        found[f"{name} {sum(key.startswith(f'{name} ') for key in found)}"] = each
-    return found
+def callbacks_with_state(algorithm: Algorithm) -> dict[str, RLlibCallback]:
+    """Returns the callbacks that have a `get_state`, under keys such as `League 0`.
+
+    The number is there because a spec may name one class twice.
+    """
+    callbacks = {}
+    counts: Counter[str] = Counter()
+    for callback in algorithm.callbacks:
+        if hasattr(callback, "get_state"):
+            name = type(callback).__name__
+            callbacks[f"{name} {counts[name]}"] = callback
+            counts[name] += 1
+    return callbacks
 
 
-def learner_state(algorithm: Any) -> Mapping[str, str]:
+def learner_state(algorithm: Algorithm) -> Mapping[str, str]:
     """Returns the learner's variables that RLlib does not save, each with its starting setting."""
     adapter = adapter_of(algorithm)
     return adapter.learner_state if adapter else {}
 
 
-def _extras(algorithm: Any, progress: Progress, kept: dict[str, Any]) -> Extras:
+def _extras(algorithm: Algorithm, progress: Progress, kept: dict[str, Any]) -> Extras:
     stats = algorithm.metrics.get_state()["stats"]
     learned, target_updates = inspection.answers(
-        algorithm.learner_group.foreach_learner(partial(_of_learner, learner_state(algorithm)))
+        algorithm.learner_group.foreach_learner(partial(_read_learner, learner_state(algorithm)))
     )[0]
     return Extras(
         iteration=algorithm.iteration,
         progress=asdict(progress),
         time_total=ray_internals.time_total(algorithm),
-        counters={key: each for key, each in stats.items() if "lifetime_sum" in each},
+        counters={key: state for key, state in stats.items() if "lifetime_sum" in state},
         layers=inspection.layers(algorithm),
         connectors=_connector_states(algorithm),
         learned=learned,
         target_updates=target_updates,
-        callbacks={key: each.get_state() for key, each in callbacks_with_state(algorithm).items()},
+        callbacks={
+            key: callback.get_state() for key, callback in callbacks_with_state(algorithm).items()
+        },
         kept=kept,
     )
 
 
-def _of_learner(
-    variables: Mapping[str, str], learner: Any
+def _read_learner(
+    variables: Mapping[str, str], learner: Learner
 ) -> tuple[dict[str, Any], dict[str, int]]:
+    """Returns the `learned` and the `target_updates` of `Extras`."""
     learned = {
         variable: {
             module: (
@@ -159,10 +183,10 @@ def _of_learner(
     return learned, dict(ray_internals.target_updates(learner))
 
 
-def _connector_states(algorithm: Any) -> dict[str, Any]:
-    """The main process holds what the remote runners' states add up to."""
+def _connector_states(algorithm: Algorithm) -> dict[str, Any]:
+    """Returns the states in the main process, which are the sum of the remote runners'."""
     if algorithm.env_runner:
         state = algorithm.env_runner.get_state(components=list(CONNECTORS))
         return {name: state[name] for name in CONNECTORS}
     pipelines = {name: getattr(algorithm, name) for name in CONNECTORS}
-    return {name: each.get_state() for name, each in pipelines.items() if each}
+    return {name: pipeline.get_state() for name, pipeline in pipelines.items() if pipeline}
