@@ -1,28 +1,26 @@
 """Writes a policy's ONNX file, and checks that ONNX Runtime takes the actions that RLlib took."""
 
-from __future__ import annotations
-
 import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 import tree
 from numpy.typing import ArrayLike
+from ray.rllib.core.rl_module import RLModule
+from ray.rllib.env.env_runner import EnvRunner
 
 from trainer import ray_internals
 from trainer.envs.agents import Agent
-from trainer.envs.interfaces import Space
+from trainer.envs.interfaces import GymEnv, Space
 from trainer.envs.tap import Turn
 from trainer.job.export.policy import Policy
+from trainer.spec.model import Spec
 from trainer.user_code import CodeError
-
-if TYPE_CHECKING:
-    from trainer.job.actors.player import Player
 
 OBSERVATIONS, SECONDS = 500, 30
 """The file is checked on this many observations, or on as many as this time allows."""
@@ -30,6 +28,20 @@ TOLERANCE = 1e-4
 """How far a continuous action may differ: relative to its size, or absolute if that is below 1."""
 MAX_DIFFERING_SHARE = 0.004
 """The share of actions that may differ: between two that are all but equal, rounding decides."""
+
+
+class Player(Protocol):
+    """A checkpoint, loaded into an env runner whose environment has a `Tap`."""
+
+    spec: Spec
+    agents: tuple[Agent, ...]
+    modules: dict[str, RLModule]
+    runner: EnvRunner
+    tap: GymEnv
+    kept: Sized
+    """The episodes that were kept from an external run's clients."""
+
+    def play(self, seed: int) -> object: ...
 
 
 def export(player: Player, name: str, path: Path) -> dict[str, Any]:
