@@ -17,10 +17,10 @@ KEYS = (*_PATHS, *_SCORES, "checkpoint_score_order", "checkpoint_at_end")
 GROUPS = ("checkpoint_config", "failure_config")
 """Dicts in which later releases of Tune hold the same keys."""
 
-_MOST_RETRIES = 1000
+_MAX_RETRIES = 1000
 
 
-def translate(draft: Draft, key: str, value: Any, whole: Mapping[str, Any]) -> None:
+def translate(draft: Draft, key: str, value: object, config: Mapping[str, Any]) -> None:
     name = key.rpartition(".")[2]
     if name == "checkpoint_at_end":
         draft.note(key, "A run always saves a checkpoint at its end.", Level.MINOR)
@@ -32,7 +32,7 @@ def translate(draft: Draft, key: str, value: Any, whole: Mapping[str, Any]) -> N
         if str(value).startswith("min-"):
             draft.carry(key, "checkpoints.better", "lower")
     elif name == "max_failures":
-        draft.carry(key, _PATHS[name], _MOST_RETRIES if value == -1 else value)
+        draft.carry(key, _PATHS[name], _MAX_RETRIES if value == -1 else value)
     elif value == 0 and "freq" in name:
         draft.note(key, "A run saves a checkpoint every few minutes all the same.", Level.MINOR)
     else:
@@ -40,7 +40,10 @@ def translate(draft: Draft, key: str, value: Any, whole: Mapping[str, Any]) -> N
 
 
 def note_what_is_kept(draft: Draft) -> None:
-    """Tune kept every checkpoint, or with a limit and no score the latest ones."""
+    """Notes that a run keeps other checkpoints than Tune did.
+
+    Tune kept every checkpoint, or the latest ones if it had a limit and no score.
+    """
     every, kept = draft.carried.get(_EVERY), draft.carried.get(_KEPT)
     if every and not kept:
         message = "Tune kept every checkpoint. A run keeps the latest and checkpoints.keep_best."

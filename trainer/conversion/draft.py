@@ -35,10 +35,12 @@ class Note:
 
 @dataclass(frozen=True)
 class Carried:
+    """A value that is carried over into the spec, with the key that it had in the file."""
+
     key: str
     value: Any
     rank: int
-    """Of two keys for one setting, RLlib obeyed the one with the higher rank."""
+    """If two keys stand for one setting, RLlib obeyed the one with the higher rank."""
     exact: bool
     """False for a key of the old stack, which a dump holds beside the new one at its default."""
 
@@ -47,12 +49,16 @@ UNSET = object()
 """In a grid, a choice that leaves the setting as it would otherwise be."""
 
 
-def _filled(value: Any, otherwise: Any) -> Any:
+def _fill_unset(value: object, otherwise: object) -> object:
+    """Returns the value, with `otherwise` for each UNSET choice if it is a grid."""
     grid = grid_in(value)
-    return {"grid_search": [otherwise if v is UNSET else v for v in grid]} if grid else value
+    if not grid:
+        return value
+    return {"grid_search": [otherwise if choice is UNSET else choice for choice in grid]}
 
 
 def grid_in(value: Any) -> list[Any] | None:
+    """Returns the choices of a `grid_search`, or None for any other value."""
     is_grid = isinstance(value, dict) and list(value) == ["grid_search"]
     return value["grid_search"] if is_grid and isinstance(value["grid_search"], list) else None
 
@@ -73,7 +79,7 @@ class Draft:
             stopping.SETTINGS,
             checkpoints.SETTINGS,
         )
-        return next((each[path] for each in tables if path in each), None)
+        return next((table[path] for table in tables if path in table), None)
 
     def value_of(self, path: str) -> Any:
         return self.carried[path].value if path in self.carried else None
@@ -82,34 +88,37 @@ class Draft:
         if (note := Note(key, message, level)) not in self.notes:
             self.notes.append(note)
 
-    def carry(self, key: str, path: str, value: Any, *, rank: int = 0, exact: bool = True) -> None:
+    def carry(
+        self, key: str, path: str, value: object, *, rank: int = 0, exact: bool = True
+    ) -> None:
         self.add(path, Carried(key, self._cleaned(key, path, value), rank, exact))
 
     def add(self, path: str, new: Carried) -> None:
+        """Sets a path. If another key has set it, one gives way, or the two are a conflict."""
         old = self.carried.setdefault(path, new)
         if old.value == new.value:
             return
-        loser, winner = sorted((old, new), key=lambda each: each.rank)
+        loser, winner = sorted((old, new), key=lambda carried: carried.rank)
         if old.rank == new.rank:
             loser, winner = (old, new) if self._is_default(path, old.value) else (new, old)
             if (old.exact and new.exact) or not self._is_default(path, loser.value):
                 both = f"{old.key} is {_shown(old.value)} and {new.key} is {_shown(new.value)}"
                 self.conflicts[new.key] = [f"{both}, but both mean {path}. Keep one of them."]
                 return
-        self.carried[path] = replace(winner, value=_filled(winner.value, loser.value))
+        self.carried[path] = replace(winner, value=_fill_unset(winner.value, loser.value))
         level = Level.MINOR if self._is_default(path, loser.value) else Level.CHANGED
         self.note(loser.key, f"{_shown(loser.value)} gives way to {winner.key}.", level)
 
     def settings(self) -> dict[str, Any]:
         """Returns every setting that the file gives, by path, whether or not it is a default."""
         given = {
-            path: _filled(each.value, getattr(self.setting(path), "default", None))
-            for path, each in self.carried.items()
+            path: _fill_unset(carried.value, getattr(self.setting(path), "default", None))
+            for path, carried in self.carried.items()
         }
         return dict.fromkeys(sorted(self.nulls)) | given
 
     def finish(self) -> dict[str, Any]:
-        """Values at their defaults are left out, but for the main ones."""
+        """Returns the spec, without most of the defaults. Raises SpecError on a conflict."""
         if self.conflicts:
             raise SpecError(self.conflicts)
         main = {*_ALWAYS_KEPT, *(f"training.{name}" for name in ALGORITHMS[self.algorithm].first)}
@@ -122,11 +131,11 @@ class Draft:
         order = {path: index for index, path in enumerate(settings_of(self.algorithm))}
         return spec_from(dict(sorted(values.items(), key=lambda item: order.get(item[0], -1))))
 
-    def _is_default(self, path: str, value: Any) -> bool:
+    def _is_default(self, path: str, value: object) -> bool:
         setting = self.setting(path)
         return setting is not None and setting.is_default(value)
 
-    def _cleaned(self, key: str, path: str, value: Any) -> Any:
+    def _cleaned(self, key: str, path: str, value: object) -> object:
         setting = self.setting(path)
         if setting is None:
             return value
@@ -143,5 +152,5 @@ class Draft:
             return value
 
 
-def _shown(value: Any) -> str:
-    return yaml_io.write_inline(_filled(value, None))[:80]
+def _shown(value: object) -> str:
+    return yaml_io.write_inline(_fill_unset(value, None))[:80]

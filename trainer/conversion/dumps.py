@@ -1,4 +1,4 @@
-"""What can be told from a config that was dumped as JSON. It need not be fit to launch."""
+"""Reads what it can from a config that was dumped as JSON, even one that cannot be launched."""
 
 import hashlib
 import itertools
@@ -35,7 +35,7 @@ class Dump:
 
     @property
     def digest(self) -> str:
-        """Dumps that differ only in their layout have the same one."""
+        """A hash of the params, which is the same for dumps that differ only in layout."""
         text = json.dumps(self.params, sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest() if self.params else ""
 
@@ -55,22 +55,23 @@ def read(dump: bytes, name: str, notes: list[str]) -> Dump:
         spec: dict[str, Any] = {"algorithm": RETIRED.get(algorithm, algorithm)} if algorithm else {}
         seed = {"debugging": {"seed": raw["seed"]}} if isinstance(raw.get("seed"), int) else {}
         spec["config"] = {"environment": {"env": raw.get("env")}, **seed}
-        settings, lost = {SEED: raw["seed"]} if "seed" in raw else {}, set(raw)
+        settings = {SEED: raw["seed"]} if "seed" in raw else {}
+        lost = set(raw)
     else:
-        said = [note for note in converted.notes if note.level != Level.MINOR]
-        notes += [f"{note.key}: {note.message}" for note in said]
-        spec, lost = converted.spec, {note.key for note in said}
+        shown = [note for note in converted.notes if note.level != Level.MINOR]
+        notes += [f"{note.key}: {note.message}" for note in shown]
+        spec, lost = converted.spec, {note.key for note in shown}
         settings = _default_network(raw, algorithm) | converted.settings
     spec.pop("code", None)  # A package of that name here is not the code that it ran.
     environment = spec.setdefault("config", {}).setdefault("environment", {})
     if not isinstance(environment.get("env"), str):
         environment["env"] = UNKNOWN_ENV
     params = _params(raw)
-    return Dump(spec, settings, params, _telling(params, lost - {"env", "seed"}))
+    return Dump(spec, settings, params, _distinguishing_keys(params, lost - {"env", "seed"}))
 
 
 def _converted(dump: bytes, algorithm: str) -> files.Converted:
-    """Raises SpecError."""
+    """Returns the converted dump, or raises SpecError."""
     if not dump:
         raise SpecError({"params.json": ["There is none."]})
     if not algorithm:
@@ -79,7 +80,7 @@ def _converted(dump: bytes, algorithm: str) -> files.Converted:
 
 
 def _default_network(raw: dict[str, Any], algorithm: str) -> dict[str, Any]:
-    """A dump of the new API stack has only those settings of RLlib's network that were changed."""
+    """Returns the defaults of RLlib's network, which a dump of the new API stack leaves out."""
     if not rules.is_a_dump_of_the_new_stack(raw) or raw.get("_rl_module_spec"):
         return {}
     return {
@@ -90,31 +91,31 @@ def _default_network(raw: dict[str, Any], algorithm: str) -> dict[str, Any]:
 
 
 def without_addresses(text: str) -> str:
-    """An object's address differs between trials that are otherwise alike."""
+    """Removes objects' memory addresses, which differ between trials that are otherwise alike."""
     return re.sub(" at 0x[0-9a-fA-F]+", "", text)
 
 
 def _params(raw: dict[str, Any]) -> dict[str, Any]:
-    found = (
+    params = (
         (path, without_addresses(value) if isinstance(value, str) else value)
         for path, value in leaves(raw)
         if not _may_be_secret(path, value)
     )
-    return dict(itertools.islice(found, MAX_PARAMS))
+    return dict(itertools.islice(params, MAX_PARAMS))
 
 
-def _may_be_secret(path: str, value: Any) -> bool:
-    """Callbacks that are printed with their arguments may hold a token. A bare name cannot."""
+def _may_be_secret(path: str, value: object) -> bool:
+    """Returns whether the value may hold a token, as a callback printed with arguments can."""
     is_a_name = re.fullmatch(r"<(class '[\w.]+'|[\w.]+ object at \w+)>", str(value))
     return bool(_SECRET.search(path)) and isinstance(value, str | list) and not is_a_name
 
 
-def _telling(params: dict[str, Any], lost: set[str]) -> set[str]:
-    within = tuple(f"{key}." for key in lost)
+def _distinguishing_keys(params: dict[str, Any], lost: set[str]) -> set[str]:
+    prefixes = tuple(f"{key}." for key in lost)
     return {
         path
         for path, value in params.items()
-        if f"{path}.".startswith(within)
+        if f"{path}.".startswith(prefixes)
         and "callback" not in path
         and not re.match(RAYS_OWN_CODE, str(value))
     }

@@ -7,11 +7,12 @@ from trainer.spec.observations import ATARI, ATARI_SIZE
 
 
 def settle_environment(draft: Draft) -> None:
+    """Notes a retired id, and turns on Atari's preprocessing as the old stack did."""
     given = draft.value_of(ENV)
-    envs = [each for each in grid_in(given) or [given] if isinstance(each, str)]
+    envs = [choice for choice in grid_in(given) or [given] if isinstance(choice, str)]
     for env in envs:
-        if today := ids.successor_of(env):
-            message = f"{env} is retired. Today's version is {today}, which may differ. Use that?"
+        if current := ids.successor_of(env):
+            message = f"{env} is retired. Today's version is {current}, which may differ. Use that?"
             draft.note("env", message, Level.ASKED)
     if envs and all(map(atari.game_of, envs)):
         if draft.value_of(ATARI) is None:

@@ -1,4 +1,4 @@
-"""From a file to its experiments: `rllib train` YAML, Tune's params.json, or a flat dict."""
+"""Converts a file into specs: `rllib train` YAML, Tune's params.json, or a flat dict."""
 
 import ast
 from dataclasses import dataclass
@@ -19,8 +19,8 @@ from trainer.spec.validation.checking import ALGORITHM
 
 MAX_EXPERIMENTS = 100
 
-_OF_AN_EXPERIMENT = {"run", "algorithm", "env", "config", "stop"}
-_NOT_A_NAME = {
+_EXPERIMENT_KEYS = {"run", "algorithm", "env", "config", "stop"}
+_RESERVED_NAMES = {
     *KEYS,
     *field_overrides.SECTIONS,
     *renames.SECTIONS,
@@ -38,40 +38,46 @@ class Converted:
 
 
 def convert(source: str | bytes, algorithm: str = "", env: str = "") -> list[Converted]:
-    """`algorithm` and `env` take the place of the file's. Raises SpecError, by the file's keys."""
-    experiments, about_the_file = _experiments(_read(source))
+    """Returns a spec for each experiment in the file, or raises SpecError by the file's keys.
+
+    `algorithm` and `env` take the place of the file's.
+    """
+    experiments, file_notes = _experiments(_read(source))
     converted = []
     errors: dict[str, list[str]] = {}
     for name, experiment in experiments.items():
         try:
             converted.append(_convert(name, dict(experiment), algorithm.strip(), env.strip()))
         except SpecError as error:
-            within = f"{name}." if len(experiments) > 1 else ""
-            errors |= {within + key: messages for key, messages in error.errors.items()}
+            prefix = f"{name}." if len(experiments) > 1 else ""
+            errors |= {prefix + key: messages for key, messages in error.errors.items()}
     if errors:
         raise SpecError(errors)
-    converted[0].notes.extend(about_the_file)
+    converted[0].notes.extend(file_notes)
     return converted
 
 
 def to_data(converted: list[Converted]) -> dict[str, Any]:
     notes = [
         {"key": note.key, "message": note.message, "level": note.level.value, "spec": index}
-        for index, each in enumerate(converted)
-        for note in each.notes
+        for index, experiment in enumerate(converted)
+        for note in experiment.notes
     ]
-    return {"specs": [each.spec for each in converted], "notes": notes}
+    return {"specs": [experiment.spec for experiment in converted], "notes": notes}
 
 
-def _read(source: str | bytes) -> Any:
+def _read(source: str | bytes) -> object:
     try:
         return _python_dict(source) or yaml_io.read(source, lenient=True)
     except yaml_io.Unreadable as error:
         raise SpecError({"file": [f"It cannot be read. {error}"]}) from None
 
 
-def _python_dict(source: str | bytes) -> Any:
-    """YAML would take None for text, and split a tuple at its comma."""
+def _python_dict(source: str | bytes) -> object:
+    """Returns the data if the source is a Python dict, and otherwise None.
+
+    YAML would take `None` for text, and split a tuple at its comma.
+    """
     if len(source) > yaml_io.MAX_BYTES:
         return None
     text = source if isinstance(source, str) else yaml_io.decoded(source)
@@ -89,20 +95,29 @@ def _python_dict(source: str | bytes) -> Any:
         if isinstance(statement, ast.Assign):
             raise yaml_io.Unreadable("A Python dict may hold plain values only.") from None
         return None
-    for node in (node for node in ast.walk(tree) if isinstance(node, ast.Dict)):
+    for node in ast.walk(tree):
+        if not isinstance(node, ast.Dict):
+            continue
         pairs = zip(node.keys, node.values, strict=True)
-        yaml_io.unique([(ast.literal_eval(k or v), ast.literal_eval(v)) for k, v in pairs])
+        yaml_io.unique(
+            [(ast.literal_eval(key or value), ast.literal_eval(value)) for key, value in pairs]
+        )
     return yaml_io.plain(data)
 
 
-def _experiments(data: Any) -> tuple[dict[str, dict[str, Any]], list[Note]]:
+def _experiments(data: object) -> tuple[dict[str, dict[str, Any]], list[Note]]:
+    """Returns the experiments by name, and notes on blocks left out. A bare config is named ""."""
     if not isinstance(data, dict) or not data:
         raise SpecError({"file": ["Expected settings with their values, or named experiments."]})
-    if not all(name not in _NOT_A_NAME and isinstance(each, dict) for name, each in data.items()):
+    if not all(
+        name not in _RESERVED_NAMES and isinstance(block, dict) for name, block in data.items()
+    ):
         return {"": data}, []
     # Beside blocks that say what to run, one that does not is there for YAML's aliases.
-    named = {name: each for name, each in data.items() if "run" in each}
-    named = named or {name: each for name, each in data.items() if each.keys() & _OF_AN_EXPERIMENT}
+    named = {name: block for name, block in data.items() if "run" in block}
+    named = named or {
+        name: block for name, block in data.items() if block.keys() & _EXPERIMENT_KEYS
+    }
     if len(named) > MAX_EXPERIMENTS:
         raise SpecError({"file": [f"It holds more than {MAX_EXPERIMENTS} experiments."]})
     others = [Note(name, "Left out: it has no run key.") for name in data if name not in named]
@@ -111,16 +126,16 @@ def _experiments(data: Any) -> tuple[dict[str, dict[str, Any]], list[Note]]:
 
 def _convert(name: str, experiment: dict[str, Any], algorithm: str, env: str) -> Converted:
     stated = {key: experiment.pop(key) for key in ("run", "algorithm") if key in experiment}
-    algorithm, notes = _algorithm({key: v for key, v in stated.items() if v}, algorithm)
+    algorithm, notes = _algorithm({key: value for key, value in stated.items() if value}, algorithm)
     draft = Draft(RETIRED.get(algorithm, algorithm), notes)
-    own = {
+    top_level = {
         key: experiment.pop(key)
         for key in ("name", "code", "mapping", "seeds")
         if experiment.get(key)
     }
     translate_stop(experiment.pop("stop", None), draft)
     if (samples := experiment.pop("num_samples", None)) not in (None, 1):
-        own["seeds"] = samples
+        top_level["seeds"] = samples
     config = experiment.pop("config", None) or {}
     if not isinstance(config, dict):
         raise SpecError({"config": ["Expected settings with their values."]})
@@ -136,7 +151,7 @@ def _convert(name: str, experiment: dict[str, Any], algorithm: str, env: str) ->
         draft.note("env", message, Level.ASKED)
     settle_environment(draft)
     note_what_is_kept(draft)
-    spec = ({"name": name} if name else {}) | {"algorithm": algorithm} | draft.finish() | own
+    spec = ({"name": name} if name else {}) | {"algorithm": algorithm} | draft.finish() | top_level
     in_order = {key: spec.pop(key) for key in KEYS if key in spec} | spec
     notes = sorted(draft.notes, key=lambda note: list(Level).index(note.level))
     return Converted(in_order, notes, draft.settings())
@@ -157,5 +172,5 @@ def _algorithm(stated: dict[str, Any], given: str) -> tuple[str, list[Note]]:
     if name not in ALGORITHMS:
         asked = f"{name[:80]} is not on offer. Which is nearest: {ALGORITHM.wanted}?"
         raise SpecError({"algorithm": [asked]})
-    replaced = [Note(key, f"{each} is replaced by {name}.") for each in names - {name}]
+    replaced = [Note(key, f"{other} is replaced by {name}.") for other in names - {name}]
     return name, replaced

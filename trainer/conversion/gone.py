@@ -3,23 +3,23 @@
 from typing import Any
 
 
-def _each(reason: str, names: str) -> dict[str, str]:
+def _for_keys(reason: str, names: str) -> dict[str, str]:
     return dict.fromkeys(names.split(), reason)
 
 
 _REMOVED = "RLlib has removed it, and has nothing in its place."
 
 HARMLESS = {
-    **_each(
+    **_for_keys(
         "It was for TensorFlow. Runs use PyTorch.",
         """eager eager_tracing eager_max_retraces no_eager_on_workers tf_session_args
         local_tf_session_args local_evaluator_tf_session_args simple_optimizer""",
     ),
-    **_each(
+    **_for_keys(
         "rlweb keeps a run's results and checkpoints itself.",
         "local_dir storage_path upload_dir verbose logger_config logger_creator loggers",
     ),
-    **_each(
+    **_for_keys(
         "It was one of RLlib's inner workings.",
         """enable_connectors policy_map_cache auto_wrap_old_gym_envs in_evaluation
         _disable_execution_plan_api _use_trajectory_view_api _use_default_native_models _time_major
@@ -32,35 +32,37 @@ HARMLESS = {
 """Whatever their values, leaving these out changes nothing in what is learnt."""
 
 GONE = {
-    **_each(
+    **_for_keys(
         "A time limit now belongs to the environment. A Gymnasium one takes max_episode_steps in "
         "environment.env_config.",
         "horizon soft_horizon no_done_at_end",
     ),
-    **_each(
+    **_for_keys(
         "Give training.epsilon a schedule in its place.",
         "exploration_fraction exploration_final_eps schedule_max_timesteps",
     ),
-    **_each(
+    **_for_keys(
         "The buffer's beta is now a constant: training.replay_buffer_config.beta.",
         """final_prioritized_replay_beta prioritized_replay_beta_annealing_timesteps
         beta_annealing_fraction""",
     ),
-    **_each(
+    **_for_keys(
         "Use observations.atari, which stacks 4 grey frames, and observations.frame_stack.",
         "dim grayscale zero_mean framestack num_framestacks",
     ),
-    **_each(
+    **_for_keys(
         "It takes code. RLlib's own network is used, unless you name an RLModule in code.module.",
         "custom_model custom_model_config custom_options custom_action_dist custom_preprocessor",
     ),
-    **_each("Bundles are now worked out from the config.", "resources_per_trial trial_resources"),
-    **_each(
+    **_for_keys(
+        "Bundles are now worked out from the config.", "resources_per_trial trial_resources"
+    ),
+    **_for_keys(
         "With observations.normalize, the runners' filters are always merged.",
         "synchronize_filter synchronize_filters",
     ),
-    **_each("A run starts from fresh weights.", "restore"),
-    **_each(
+    **_for_keys("A run starts from fresh weights.", "restore"),
+    **_for_keys(
         _REMOVED,
         """monitor record_env env_task_fn replay_mode vtrace_drop_last_ts memory
         memory_per_worker object_store_memory object_store_memory_per_worker no_final_linear
@@ -95,8 +97,11 @@ def reason_for(name: str) -> str | None:
     return HARMLESS.get(name) or GONE.get(name) or (_REMOVED if "attention_" in name else None)
 
 
-def is_minor(name: str, value: Any) -> bool:
-    """The sizes of an attention network matter only beside `use_attention`, which has its note."""
+def is_minor(name: str, value: object) -> bool:
+    """Returns whether leaving out this key, at this value, changes nothing in what is learnt.
+
+    The sizes of an attention network matter only beside `use_attention`, which has its own note.
+    """
     if name in HARMLESS or "attention_" in name:
         return True
     if name in OLD_DEFAULTS:

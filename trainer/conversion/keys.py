@@ -29,26 +29,29 @@ _OLD_STACK_ONLY = {
 }
 
 
-def is_code(value: Any) -> bool:
+def is_code(value: object) -> bool:
+    """Returns whether the value is a class or a function that was stored as its repr."""
     return isinstance(value, str) and bool(re.fullmatch(r"<.*>|functools\.partial\(.*", value))
 
 
-def _unprinted(value: Any) -> Any:
-    """Tune dumps a DefaultModelConfig as its repr. What is no literal in it stays as text."""
+def _parse_repr(value: object) -> object:
+    """Returns the dict that a DefaultModelConfig's repr stands for, or None for "None".
+
+    Tune dumps them so. Code inside the repr stays as text, and any other value is returned as it
+    is.
+    """
     if not (isinstance(value, str) and value.startswith("DefaultModelConfig(")):
         return None if value == "None" else value
+    source = re.sub(r"<[^<>]*>", lambda code: repr(code[0]), value)
     try:
-        call: Any = ast.parse(
-            re.sub(r"<[^<>]*>", lambda code: repr(code[0]), value), mode="eval"
-        ).body
-        return json.loads(
-            json.dumps({str(k.arg): ast.literal_eval(k.value) for k in call.keywords})
-        )
+        call: Any = ast.parse(source, mode="eval").body
+        fields = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in call.keywords}
+        return json.loads(json.dumps(fields))
     except (SyntaxError, ValueError, TypeError, AttributeError, RecursionError, MemoryError):
         return value
 
 
-def _is_dict(value: Any) -> bool:
+def _is_dict(value: object) -> bool:
     return isinstance(value, dict)
 
 
@@ -66,23 +69,23 @@ class Place:
 @dataclass(frozen=True)
 class Translator:
     draft: Draft
-    whole: Mapping[str, Any]
+    full_config: Mapping[str, Any]
     """The config, for the keys whose meaning depends on others."""
 
     def translate(self, *configs: Mapping[str, Any], place: Place | None = None) -> None:
         for config in configs:
             for name, value in config.items():
-                self._key(name, _unprinted(value), place or Place())
+                self._translate_key(name, _parse_repr(value), place or Place())
 
-    def _key(self, name: str, value: Any, place: Place) -> None:
+    def _translate_key(self, name: str, value: Any, place: Place) -> None:
         key = place.prefix + name
         path = self._path_of(name, place)
         setting = self.draft.setting(path)
         is_current = bool(setting and not setting.ignored and path.endswith(f".{name}"))
-        is_mark = value == _DEPRECATED and not is_current
-        if (is_mark and (path or gone.reason_for(name) or name == "vf_share_layers")) or (
-            value == "auto" and path == "training.minibatch_size"
-        ):
+        is_deprecation_mark = value == _DEPRECATED and not is_current
+        if (
+            is_deprecation_mark and (path or gone.reason_for(name) or name == "vf_share_layers")
+        ) or (value == "auto" and path == "training.minibatch_size"):
             if _attributes(self.draft.algorithm).get(name) != value:
                 self.draft.note(key, f"{value} was RLlib's mark of an unset key.", Level.MINOR)
         elif value is None:
@@ -94,10 +97,10 @@ class Translator:
                 self.draft.nulls.add(path)
         elif (grid := grid_in(value)) is not None:
             self._grid(name, grid, place)
-        elif name in _OLD_STACK_ONLY and rules.is_a_dump_of_the_new_stack(self.whole):
+        elif name in _OLD_STACK_ONLY and rules.is_a_dump_of_the_new_stack(self.full_config):
             message = "This run was on the new API stack, which did not read it."
             self.draft.note(key, message, Level.MINOR)
-        elif self._gave_way_on_the_old_stack(path):
+        elif self._is_unread_on_old_stack(path):
             message = "This run was on the old API stack, which read train_batch_size."
             self.draft.note(key, message, Level.MINOR)
         elif isinstance(value, dict) and (inner := self._inside(name, path, place)):
@@ -108,29 +111,31 @@ class Translator:
             if kept := self._overrides(key, value, path):
                 self.draft.carry(key, path, kept)
         elif isinstance(value, dict) and path == PER_MODULE and all(map(_is_dict, value.values())):
-            kept = {m: self._overrides(f"{key}.{m}", each, path) for m, each in value.items()}
+            kept = {
+                module: self._overrides(f"{key}.{module}", overrides, path)
+                for module, overrides in value.items()
+            }
             self.draft.carry(key, path, kept)
         elif rule := rules.rule_for(name, place.group):
-            rule(self.draft, key, value, self.whole)
+            rule(self.draft, key, value, self.full_config)
         elif setting and not setting.ignored and not (is_code(value) and name != "env"):
             self.draft.carry(key, path, value, rank=place.rank, exact=place.exact)
         elif not (setting and setting.is_default(value)):
             self._leave_out(key, name, path, value, place)
 
     def _path_of(self, name: str, place: Place) -> str:
-        """Empty if today's RLlib has no such setting."""
+        """Returns the path of today's setting for the key, or "" if there is none."""
         paths = _paths_by_name(self.draft.algorithm)
         if place.group and self.draft.setting(f"{place.group}.{name}"):
             return f"{place.group}.{name}"
         if name in renames.RENAMES or place.group:
-            return renames.RENAMES.get(name, "") or (
-                paths.get(name, "") if "learning" in name else ""
-            )
+            fallback = paths.get(name, "") if "learning" in name else ""
+            return renames.RENAMES.get(name) or fallback
         unprefixed = name.removeprefix("callbacks_").removeprefix("_")
         return paths.get(name) or paths.get(unprefixed, "")
 
     def _inside(self, name: str, path: str, place: Place) -> Place | None:
-        """The place of the keys in this dict, if each is a setting of its own."""
+        """Returns the place of this dict's keys if each is a setting of its own, or else None."""
         inner = replace(place, prefix=f"{place.prefix}{name}.")
         if name in _NETWORKS:
             return replace(inner, group=MODEL, rank=_NETWORKS[name], exact=False)
@@ -142,53 +147,67 @@ class Translator:
             return replace(inner, group=name)
         return inner if name in _SECTIONS and not place.group else None
 
-    def _gave_way_on_the_old_stack(self, path: str) -> bool:
-        """A dump of the old stack may hold a size for each learner, which it did not read."""
-        is_old = self.whole.get("enable_rl_module_and_learner") is False
-        return is_old and path == PER_LEARNER and "train_batch_size" in self.whole
+    def _is_unread_on_old_stack(self, path: str) -> bool:
+        """Returns whether it is a per-learner batch size in a dump of the old stack."""
+        is_old = self.full_config.get("enable_rl_module_and_learner") is False
+        return is_old and path == PER_LEARNER and "train_batch_size" in self.full_config
 
-    def _apart(self, values: Mapping[str, Any], place: Place) -> Draft:
+    def _sub_draft(self, values: Mapping[str, Any], place: Place) -> Draft:
         """Translates into a draft of its own, whose notes and conflicts go to this one."""
         draft = Draft(self.draft.algorithm, self.draft.notes, conflicts=self.draft.conflicts)
-        Translator(draft, self.whole).translate(values, place=place)
+        Translator(draft, self.full_config).translate(values, place=place)
         return draft
 
     def _grid(self, name: str, grid: list[Any], place: Place) -> None:
+        """Translates each choice of a grid, and makes a grid of the setting that they vary."""
         key = place.prefix + name
-        drafts = [self._apart({name: each}, place) for each in grid]
+        drafts = [self._sub_draft({name: choice}, place) for choice in grid]
         paths = list(dict.fromkeys(path for draft in drafts for path in draft.carried))
-        varying = [p for p in paths if any(d.value_of(p) != drafts[0].value_of(p) for d in drafts)]
+        varying = [
+            path
+            for path in paths
+            if any(draft.value_of(path) != drafts[0].value_of(path) for draft in drafts)
+        ]
         if len(varying) > 1 or not grid:
             message = "A spec's grid varies one setting at a time. Only the first choice is kept."
             self.draft.note(key, message)
             drafts, paths = drafts[:1], [path for draft in drafts[:1] for path in draft.carried]
         for path in paths:
-            found = next(draft.carried[path] for draft in drafts if path in draft.carried)
-            values = [d.value_of(path) if path in d.carried else UNSET for d in drafts]
-            stays = len(paths) == 1 or (len(drafts) > 1 and path in varying)
-            self.draft.add(path, replace(found, value={"grid_search": values}) if stays else found)
+            carried = next(draft.carried[path] for draft in drafts if path in draft.carried)
+            values = [draft.value_of(path) if path in draft.carried else UNSET for draft in drafts]
+            stays_a_grid = len(paths) == 1 or (len(drafts) > 1 and path in varying)
+            self.draft.add(
+                path, replace(carried, value={"grid_search": values}) if stays_a_grid else carried
+            )
 
     def _critics(self, key: str, model: dict[str, Any]) -> None:
-        """Critics now share the policy's layer sizes, and add layers of their own."""
-        for path, each in self._apart(model, Place(f"{key}.", MODEL)).carried.items():
+        """Translates the critics' model. They now share the policy's sizes, and add layers."""
+        for path, carried in self._sub_draft(model, Place(f"{key}.", MODEL)).carried.items():
             setting = self.draft.setting(path)
             if path.endswith(("fcnet_hiddens", "fcnet_activation")) and "head_" not in path:
-                self.draft.add(path.replace("fcnet", "fusionnet"), replace(each, exact=False))
-            elif setting and not setting.is_default(each.value):
-                self.draft.note(each.key, "The critics now take this from the policy's network.")
+                self.draft.add(path.replace("fcnet", "fusionnet"), replace(carried, exact=False))
+            elif setting and not setting.is_default(carried.value):
+                self.draft.note(carried.key, "The critics now take this from the policy's network.")
 
     def _overrides(self, key: str, overrides: dict[str, Any], holder: str) -> dict[str, Any]:
-        allowed = {s.path: name for name, s in overridable(self.draft.algorithm, holder).items()}
+        """Returns the overrides, translated, that the setting at `holder` can take."""
+        allowed = {
+            setting.path: name
+            for name, setting in overridable(self.draft.algorithm, holder).items()
+        }
         usual = settings_of(self.draft.algorithm)[holder].default or {}
         kept = {}
-        for path, each in self._apart(overrides, Place(f"{key}.")).carried.items():
-            name = each.key.removeprefix(f"{key}.")
-            if name in overrides.keys() - usual.keys() and self.whole.get(name) == overrides[name]:
+        for path, carried in self._sub_draft(overrides, Place(f"{key}.")).carried.items():
+            name = carried.key.removeprefix(f"{key}.")
+            if (
+                name in overrides.keys() - usual.keys()
+                and self.full_config.get(name) == overrides[name]
+            ):
                 continue  # Some dumps repeat the whole config here.
-            if path in allowed and grid_in(each.value) is None:
-                kept[allowed[path]] = each.value
+            if path in allowed and grid_in(carried.value) is None:
+                kept[allowed[path]] = carried.value
             else:
-                self.draft.note(each.key, f"Left out: {holder} cannot hold it.")
+                self.draft.note(carried.key, f"Left out: {holder} cannot hold it.")
         return kept
 
     def _leave_out(self, key: str, name: str, path: str, value: Any, place: Place) -> None:
@@ -204,20 +223,21 @@ class Translator:
         minor = is_code(value) or gone.is_minor(name, value)
         if not reason:
             prefix = f"{place.group}." if place.group else ""
-            live = [p for p, each in settings_of(algorithm).items() if not each.ignored]
-            known = [each.rpartition(".")[2] for each in live if each.startswith(prefix)]
+            known = [
+                other_path.rpartition(".")[2]
+                for other_path, other in settings_of(algorithm).items()
+                if not other.ignored and other_path.startswith(prefix)
+            ]
             meant, hint = guess(name, known, algorithm)
             is_old = is_code(value) or name.endswith(("_initializer", "_config")) or bool(path)
-            reason, minor = (
-                f"{algorithm} has no such setting.{hint}",
-                minor and (is_old or not meant),
-            )
+            reason = f"{algorithm} has no such setting.{hint}"
+            minor = minor and (is_old or not meant)
         self.draft.note(key, f"Left out. {reason}", Level.MINOR if minor else Level.CHANGED)
 
 
 @cache
 def _paths_by_name(algorithm: str) -> dict[str, str]:
-    """Of two arguments with one name, the one on offer."""
+    """Returns each argument's path by its name. If two share a name, the one on offer wins."""
     paths = [*refused_in(algorithm), *settings_of(algorithm), *GROUPS]
     if f"{REPLAY_BUFFER}.type" not in paths:
         paths.remove(REPLAY_BUFFER)
@@ -226,5 +246,5 @@ def _paths_by_name(algorithm: str) -> dict[str, str]:
 
 @cache
 def _attributes(algorithm: str) -> dict[str, Any]:
-    """A dump holds all of a config's attributes, whether or not they are arguments."""
+    """Returns a new config's attributes. A dump holds them all, even those that are no argument."""
     return vars(ALGORITHMS[algorithm].new_config())

@@ -53,7 +53,7 @@ def _lines(file: Entry) -> Generator[str, None, None]:
 
 
 def is_needed(name: str) -> bool:
-    """Whether one of rlweb's own metrics or axes comes from the value of this name."""
+    """Returns whether one of rlweb's own metrics or axes comes from the value of this name."""
     return current_name(name) in NEEDED
 
 
@@ -125,7 +125,7 @@ _TOTAL = re.compile(r"(?i)(grand )?(total|sum)s?:?")
 _WRITTEN_WITH = {Mark.POINT: _number_pattern(".", ","), Mark.COMMA: _number_pattern(",", ".")}
 
 
-def _readings(cell: str) -> dict[Mark, float]:
+def _possible_numbers(cell: str) -> dict[Mark, float]:
     """Returns the cell's number under each decimal mark that makes it one: 1,234 has two."""
     return {mark: number for mark in Mark if (number := mark.read(cell)) is not None}
 
@@ -143,9 +143,13 @@ def _decimal_marks(file: Entry) -> set[Mark]:
     for _, cells in _records(file, []):
         for name, cell in cells.items():
             # Once a point has been seen, only a cell with a comma can tell more.
-            tells = "," in cell or ("." in cell and Mark.POINT not in marks)
-            if tells and not _NOT_METRICS.match(name) and len(found := _readings(cell)) == 1:
-                marks.update(found)
+            is_informative = "," in cell or ("." in cell and Mark.POINT not in marks)
+            if (
+                is_informative
+                and not _NOT_METRICS.match(name)
+                and len(numbers := _possible_numbers(cell)) == 1
+            ):
+                marks.update(numbers)
     return marks
 
 
@@ -173,12 +177,12 @@ def _number(cell: str, marks: set[Mark]) -> float | None:
             return float(cell)
         except ValueError:
             pass
-    found = _readings(cell)
-    if len(set(found.values())) < 2:
-        return next(iter(found.values()), _WORDS.get(cell.lower()))
+    numbers = _possible_numbers(cell)
+    if len(set(numbers.values())) < 2:
+        return next(iter(numbers.values()), _WORDS.get(cell.lower()))
     if len(marks) == 1:
-        return found[next(iter(marks))]
-    both = " or ".join(f"{number:.15g}" for number in sorted(found.values()))
+        return numbers[next(iter(marks))]
+    both = " or ".join(f"{number:.15g}" for number in sorted(numbers.values()))
     raise ValueError(f"it could be {both}. Save the file with no marks between thousands")
 
 
@@ -221,7 +225,10 @@ def _find_header(lines: Iterator[str]) -> tuple[int, str, str]:
 
 
 def _column_names(cells: Iterable[str]) -> list[str]:
-    """RLlib's own names are in lower case. A user's keep their case, unless all were changed."""
+    """Returns the names in a header, with RLlib's own in lower case.
+
+    A user's keep their case, unless the whole header was rewritten.
+    """
     names = [cell.strip()[:500] for cell in cells]
     if ITERATION not in names:
         return [name.lower().replace(" ", "_") for name in names]
@@ -229,19 +236,22 @@ def _column_names(cells: Iterable[str]) -> list[str]:
 
 
 def _without_totals(rows: Iterable[Row], notes: list[str]) -> Iterator[Row]:
-    """A spreadsheet's sums are a last row that says so, or whose iteration is the others' sum."""
-    numbers: list[float] = []
-    held = None
+    """Yields the rows, but for a last one that holds a spreadsheet's totals.
+
+    That row says so, or its iteration is the sum of the others'.
+    """
+    iterations: list[float] = []
+    previous = None
     for row in rows:
-        if held:
-            yield held
-        held = row
-        numbers.append(row.numbers.get(ITERATION, 0))
-    *earlier, last = numbers or [0]
-    is_labelled = held and any(_TOTAL.fullmatch(text) for text in held.texts.values())
+        if previous:
+            yield previous
+        previous = row
+        iterations.append(row.numbers.get(ITERATION, 0))
+    *earlier, last = iterations or [0]
+    is_labelled = previous and any(_TOTAL.fullmatch(text) for text in previous.texts.values())
     if is_labelled or (
         len(earlier) > 2 and last == sum(earlier) and last != 2 * earlier[-1] - earlier[-2]
     ):
         notes.append("The last line of progress.csv is a row of totals, and is left out.")
-    elif held:
-        yield held
+    elif previous:
+        yield previous

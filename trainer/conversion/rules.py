@@ -13,11 +13,11 @@ from trainer.spec.fields.catalog import MODEL, REPLAY_BUFFER
 from trainer.spec.fields.value_types import Boolean, Number
 from trainer.spec.observations import ATARI_SIZE, NORMALIZE
 
-Whole = Mapping[str, Any]
-Rule = Callable[[Draft, str, Any, Whole], None]
+Config = Mapping[str, Any]
+Rule = Callable[[Draft, str, Any, Config], None]
 
 
-def _is_on(value: Any) -> bool:
+def _is_on(value: object) -> bool:
     try:
         return Boolean().clean(str(value).rstrip(", "))
     except ValueError:
@@ -25,7 +25,7 @@ def _is_on(value: Any) -> bool:
 
 
 def _moved_to(path: str, *, rank: int) -> Rule:
-    def move(draft: Draft, key: str, value: Any, whole: Whole) -> None:
+    def move(draft: Draft, key: str, value: object, config: Config) -> None:
         if _reads(draft, path):
             draft.carry(key, path, value, rank=rank, exact=False)
         else:
@@ -37,7 +37,7 @@ def _moved_to(path: str, *, rank: int) -> Rule:
 def _of_one_algorithm(name: str) -> Rule:
     """Returns the rule for a key that some adapter has among its `old_keys`."""
 
-    def move(draft: Draft, key: str, value: Any, whole: Whole) -> None:
+    def move(draft: Draft, key: str, value: object, config: Config) -> None:
         if path := ALGORITHMS[draft.algorithm].old_keys.get(name):
             draft.carry(key, path, value, rank=1, exact=False)
         else:
@@ -53,22 +53,22 @@ def _reads(draft: Draft, path: str) -> bool:
     return setting is not None and not setting.ignored
 
 
-def _framework(draft: Draft, key: str, value: Any, whole: Whole) -> None:
+def _framework(draft: Draft, key: str, value: object, config: Config) -> None:
     if not (_is_on(value) if key.endswith("use_pytorch") else value == "torch"):
         draft.note(key, "Runs use PyTorch, the only framework of RLlib's new API stack.")
 
 
-def _api_stack(draft: Draft, key: str, value: Any, whole: Whole) -> None:
+def _api_stack(draft: Draft, key: str, value: object, config: Config) -> None:
     if value is not True:
         draft.note(key, "Runs use RLlib's new API stack, so results may differ somewhat.")
 
 
-def _gpus(draft: Draft, key: str, value: Any, whole: Whole) -> None:
+def _gpus(draft: Draft, key: str, value: object, config: Config) -> None:
     try:
         gpus = Number(0).clean(value)
     except ValueError:
         gpus = None
-    if gpus and whole.get("_fake_gpus") is True:
+    if gpus and config.get("_fake_gpus") is True:
         draft.note(key, "Left out: with _fake_gpus, it stood for CPUs.")
     elif gpus and gpus > 1:
         draft.carry(key, "learners.num_learners", gpus, exact=False)
@@ -78,12 +78,12 @@ def _gpus(draft: Draft, key: str, value: Any, whole: Whole) -> None:
         draft.carry(key, "learners.num_gpus_per_learner", value, exact=False)
 
 
-def is_a_dump_of_the_new_stack(whole: Whole) -> bool:
-    return whole.get("enable_env_runner_and_connector_v2") is True and "_model_config" in whole
+def is_a_dump_of_the_new_stack(config: Config) -> bool:
+    return config.get("enable_env_runner_and_connector_v2") is True and "_model_config" in config
 
 
-def _gae(draft: Draft, key: str, value: Any, whole: Whole) -> None:
-    """With no GAE, the old stack took discounted returns less the values, as GAE(1) does."""
+def _gae(draft: Draft, key: str, value: object, config: Config) -> None:
+    """Turns `use_gae: false` into a lambda of 1, which gives the old stack's advantages."""
     if _is_on(value):
         draft.note(key, "It was on, as by default.", Level.MINOR)
     elif _reads(draft, "training.lambda_"):
@@ -93,24 +93,24 @@ def _gae(draft: Draft, key: str, value: Any, whole: Whole) -> None:
         draft.note(key, f"Left out. {draft.algorithm} now has one way to estimate advantages.")
 
 
-def _critic(draft: Draft, key: str, value: Any, whole: Whole) -> None:
+def _critic(draft: Draft, key: str, value: object, config: Config) -> None:
     if not draft.setting("training.use_critic"):
         level = Level.MINOR if _is_on(value) else Level.CHANGED
         draft.note(key, f"Left out. {draft.algorithm} has no such switch now.", level)
         return
     draft.carry(key, "training.use_critic", value)
-    if not (_is_on(value) or is_a_dump_of_the_new_stack(whole)):
+    if not (_is_on(value) or is_a_dump_of_the_new_stack(config)):
         draft.note(key, "The critic is not trained, but its values now enter the advantages.")
 
 
-def _filter(draft: Draft, key: str, value: Any, whole: Whole) -> None:
+def _filter(draft: Draft, key: str, value: object, config: Config) -> None:
     if value in ("NoFilter", "MeanStdFilter", "ConcurrentMeanStdFilter"):
         draft.carry(key, NORMALIZE, value != "NoFilter")
     else:
         draft.note(key, "Left out. The only filter on offer is MeanStdFilter.")
 
 
-def _exploration(draft: Draft, key: str, value: Any, whole: Whole) -> None:
+def _exploration(draft: Draft, key: str, value: object, config: Config) -> None:
     options = dict(value) if isinstance(value, dict) else {"type": value}
     kind = str(options.pop("type", ""))
     is_greedy = "EpsilonGreedy" in kind or (options and not kind)
@@ -128,14 +128,17 @@ def _exploration(draft: Draft, key: str, value: Any, whole: Whole) -> None:
         draft.note(key, f"Left out. On the new API stack, runs explore {how}.")
 
 
-def _modules_in(whole: Whole) -> list[str]:
-    blocks = (whole, whole.get("multiagent"), whole.get("multi_agent"))
-    found = [each.get("policies") for each in blocks if isinstance(each, dict)]
-    names = [str(name) for each in found if isinstance(each, dict | list) for name in each]
+def _modules_in(config: Config) -> list[str]:
+    """Returns the names of the config's policies, or none if it has only the default one."""
+    blocks = (config, config.get("multiagent"), config.get("multi_agent"))
+    names = []
+    for block in blocks:
+        if isinstance(block, dict) and isinstance(block.get("policies"), dict | list):
+            names += [str(name) for name in block["policies"]]
     return [] if names == ["default_policy"] else names
 
 
-def _buffer_type(draft: Draft, key: str, value: Any, whole: Whole) -> None:
+def _buffer_type(draft: Draft, key: str, value: object, config: Config) -> None:
     path, was_a_switch = f"{REPLAY_BUFFER}.type", key.endswith("prioritized_replay")
     name = re.sub(r".*\.|'>$", "", str(value))
     if not draft.setting(path):
@@ -144,22 +147,25 @@ def _buffer_type(draft: Draft, key: str, value: Any, whole: Whole) -> None:
         draft.carry(key, path, name)
     elif was_a_switch or re.fullmatch(r"(MultiAgent)?(Prioritized)?ReplayBuffer", name):
         prioritized = _is_on(value) if was_a_switch else "Prioritized" in name
-        now = "MultiAgent" * bool(_modules_in(whole)) + "Prioritized" * prioritized
-        draft.carry(key, path, f"{now}EpisodeReplayBuffer", exact=False)
+        agents = "MultiAgent" if _modules_in(config) else ""
+        priority = "Prioritized" if prioritized else ""
+        draft.carry(key, path, f"{agents}{priority}EpisodeReplayBuffer", exact=False)
     else:
         draft.note(
             key, f"Left out. The buffers on offer are {field_overrides.REPLAY_BUFFERS.wanted}."
         )
 
 
-def _policies(draft: Draft, key: str, value: Any, whole: Whole) -> None:
+def _policies(draft: Draft, key: str, value: object, config: Config) -> None:
     if not isinstance(value, dict | list):
         draft.carry(key, "multi_agent.policies", value)
         return
     if not _modules_in({"policies": value}):
         return
     draft.carry(key, "multi_agent.policies", list(value))
-    for name, policy in value.items() if isinstance(value, dict) else ():
+    if not isinstance(value, dict):
+        return
+    for name, policy in value.items():
         if isinstance(policy, list) and len(policy) == 4 and not policy[3]:
             message = "Its class is now the algorithm's, and its spaces are its agents'."
             draft.note(f"{key}.{name}", message, Level.MINOR)
@@ -168,8 +174,8 @@ def _policies(draft: Draft, key: str, value: Any, whole: Whole) -> None:
             draft.note(f"{key}.{name}", f"{message} takes training settings of its own.")
 
 
-def _mapping(draft: Draft, key: str, value: Any, whole: Whole) -> None:
-    modules = _modules_in(whole)
+def _mapping(draft: Draft, key: str, value: object, config: Config) -> None:
+    modules = _modules_in(config)
     if len(modules) == 1:
         draft.carry(key, "mapping", [{"agents": "*", "module": modules[0]}])
         draft.note(
@@ -180,7 +186,7 @@ def _mapping(draft: Draft, key: str, value: Any, whole: Whole) -> None:
         draft.note(key, message, Level.ASKED)
 
 
-def _input(draft: Draft, key: str, value: Any, whole: Whole) -> None:
+def _input(draft: Draft, key: str, value: object, config: Config) -> None:
     setting = draft.setting("offline_data.input_")
     if value == "sampler" or setting is None:
         return
@@ -192,7 +198,7 @@ def _input(draft: Draft, key: str, value: Any, whole: Whole) -> None:
         draft.note(key, message, Level.ASKED)
 
 
-def _callbacks(draft: Draft, key: str, value: Any, whole: Whole) -> None:
+def _callbacks(draft: Draft, key: str, value: object, config: Config) -> None:
     if re.match(r"(<class ')?ray\.rllib\.(?!examples)", str(value)):
         draft.note(key, "These are RLlib's own, which do nothing.", Level.MINOR)
     else:
@@ -200,7 +206,7 @@ def _callbacks(draft: Draft, key: str, value: Any, whole: Whole) -> None:
         draft.note(key, message, Level.ASKED)
 
 
-def _env_config(draft: Draft, key: str, value: Any, whole: Whole) -> None:
+def _env_config(draft: Draft, key: str, value: object, config: Config) -> None:
     draft.carry(key, "environment.env_config", value)
     if re.search(r'(?<!\\)"(-?Infinity|NaN|-?\.inf|<(class|function) [^"]*)"', json.dumps(value)):
         draft.note(key, "It holds code, or a number that is not finite. Those are now text.")

@@ -18,13 +18,13 @@ _METRICS = {
 }
 
 
-def translate_stop(stop: Any, draft: Draft) -> None:
+def translate_stop(stop: object, draft: Draft) -> None:
     if stop is not None and not isinstance(stop, dict):
         draft.note("stop", "A stopper is code. Which conditions should end the run?", Level.ASKED)
         return
-    for name, limit in _joined(stop or {}):
+    for name, limit in _flatten(stop or {}):
         key = f"stop.{name}"
-        plain = _less_groups(name)
+        plain = _without_groups(name)
         condition = renames.STOP_KEYS.get(plain, plain)
         if limit is None:
             continue
@@ -45,19 +45,19 @@ def translate_stop(stop: Any, draft: Draft) -> None:
 
 def metric_for(name: str) -> str:
     """Returns the metric that stands for a key of an old result."""
-    plain = _less_groups(name)
+    plain = _without_groups(name)
     if renames.STOP_KEYS.get(plain.removeprefix("evaluation/")) == "return":
         return "evaluation_return_mean" if plain.startswith("evaluation/") else "return_mean"
     return _METRICS.get(plain) or current_name(name)
 
 
-def _less_groups(name: str) -> str:
+def _without_groups(name: str) -> str:
     return re.sub(r"(env_runners|info|counters)/", "", current_name(name))
 
 
-def _joined(stop: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _flatten(stop: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, limit in stop.items():
         if isinstance(limit, dict) and prefix + name != "metric":
-            yield from _joined(limit, f"{prefix}{name}/")
+            yield from _flatten(limit, f"{prefix}{name}/")
         else:
             yield prefix + name, limit

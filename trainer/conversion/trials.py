@@ -28,28 +28,30 @@ _NO_RETURN = (
 
 
 def trials_in(folder: Entry, depth: int = 0) -> Iterator["Trial"]:
-    """In the order of their names. A folder that cannot be listed is a trial that fails."""
+    """Yields the trials under the folder, by name. One that cannot be listed fails when read."""
     try:
         is_trial = bool(RESULTS.keys() & _files_in(folder).keys())
-        within = [] if is_trial else [each for each in folder.iterdir() if each.is_dir()]
+        subfolders = [] if is_trial else [entry for entry in folder.iterdir() if entry.is_dir()]
     except OSError:
-        is_trial, within = True, []
+        is_trial, subfolders = True, []
     if is_trial:
         yield Trial(folder)
-    for each in sorted(within, key=lambda each: each.name) if depth < MAX_DEPTH else ():
-        if not each.name.startswith((".", "__MACOSX")):
-            yield from trials_in(each, depth + 1)
+    if depth >= MAX_DEPTH:
+        return
+    for entry in sorted(subfolders, key=lambda entry: entry.name):
+        if not entry.name.startswith((".", "__MACOSX")):
+            yield from trials_in(entry, depth + 1)
 
 
 def _files_in(folder: Entry) -> dict[str, Entry]:
-    """Returns them by their names in lower case."""
+    """Returns the folder's files by their names in lower case."""
     names = sorted(entry.name for entry in folder.iterdir() if entry.is_file())
     return {name.lower(): folder / name for name in names}
 
 
 @dataclass
 class Trial:
-    """The fields after `notes` are known once its results have been read."""
+    """One trial's folder. The fields after `notes` are known once its results have been read."""
 
     folder: Entry
     notes: list[str] = field(default_factory=list)
@@ -69,18 +71,26 @@ class Trial:
 
     @property
     def has_failed(self) -> bool:
-        """Once its results are read. Tune keeps error.txt even if it then recovers the trial."""
+        """Whether it has an error.txt and did not finish. Ask once its results are read.
+
+        Tune keeps error.txt even if it then recovers the trial.
+        """
         return "error.txt" in self._files and not self.is_done
 
     @property
     def checkpoints(self) -> list[str]:
-        names = (each.name for each in self.folder.iterdir())
-        found = (name for name in names if re.fullmatch(r"checkpoint[-_]\d+", name))
-        return sorted(found, key=lambda name: (len(name), name))
+        names = (entry.name for entry in self.folder.iterdir())
+        checkpoints = (name for name in names if re.fullmatch(r"checkpoint[-_]\d+", name))
+        return sorted(checkpoints, key=lambda name: (len(name), name))
 
     def iterations(self) -> Iterator[Iteration]:
-        """As they were written, so a restored trial's go back. Raises BadTrial or OSError."""
-        latest, names, has_return, is_done = None, set[str](), False, False
+        """Yields the iterations as they were written. Raises BadTrial or OSError.
+
+        The numbers of a restored trial's iterations may therefore go back.
+        """
+        latest = None
+        names: set[str] = set()
+        has_return = is_done = False
         unread: dict[str, str] = {}
         for file, row in self._rows():
             for name, text in row.texts.items():
