@@ -153,7 +153,7 @@ function captionFor(traces, { groups, centre }, isFirst) {
     const average = centre === "iqm" ? "interquartile mean" : "mean";
     notes.push(`The ${average} of the seeds that reach each step, with a 95% interval.`);
     if (isFirst) {
-      notes.push("A seed that fails goes on at the worst value seen, and one that stops at its goal at its last.");
+      notes.push("A failed seed continues at the worst value seen. One that reached its goal keeps its last value.");
     }
   } else if (values.includes(null)) {
     notes.push("Gaps: NaN or infinity.");

@@ -49,7 +49,7 @@ function drawDots({ dots, stride, modules, pool }) {
 
 function drawDensity({ density, subjects, pool }) {
   const scope = subjects.length ? `Of ${subjects.slice(0, 4).join(", ")}. ` : "";
-  setCaption("density", `${scope}The share of each column’s dots at each level. Line: their median.`);
+  setCaption("density", `${scope}Each column is a histogram of that period’s episodes. Line: the median.`);
   if (!density) return Plotly.react(plotOf("density"), [], layout(false), CONFIG);
   const { x, y, shares, medians } = density;
   const middles = medians.map((_, index) => Math.round((x[index] + x[index + 1]) / 2));
@@ -92,7 +92,7 @@ function drawPairings({ x: ends, begins, pairings, pairings_left_out: leftOut, p
     hovertemplate: "%{y}<br>%{customdata:,} episodes, %{z:.0%}<extra></extra>",
   };
   const omission = leftOut ? ` The ${leftOut} rarest pairings are left out.` : "";
-  setCaption("pairings", `The share of episodes in which a module played an agent.${omission}`);
+  setCaption("pairings", `The share of episodes in which a module controlled an agent.${omission}`);
   const chartLayout = layoutFor(false, pool, x);
   return Plotly.react(plot, [cells], {
     ...chartLayout,
@@ -106,7 +106,7 @@ function drawLines({ x, lines, modules, pool }) {
   const traces = (lines[kind] ?? []).map(([name, y], index) =>
     lineTrace(name, x, y, colourAt(paletteIndex(name, index)))
   );
-  setCaption("lines", "Then the mean over the episodes in which it played.");
+  setCaption("lines", "Averaged over the episodes in which the module or agent played.");
   return Plotly.react(plotOf("lines"), traces, layoutFor(true, pool, x), CONFIG);
 }
 

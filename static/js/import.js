@@ -2,7 +2,7 @@
 
 import { connected } from "./session.js";
 
-const CUT_SHORT = "The import was cut short. Importing again carries on.";
+const CUT_SHORT = "The import was cut short. Import it again to continue.";
 const form = document.getElementById("upload");
 const bar = form.querySelector("progress");
 const statusLine = document.getElementById("import-status");
@@ -40,7 +40,7 @@ function explain(request) {
     connected(); // It offers a sign-in, and then gives the form its new token.
   } else if (request.status === 403) {
     showStatus(
-      "Nothing was imported: either your sign-in has changed, or you are no member of that project. " +
+      "Nothing was imported: either your sign-in has changed, or you are not a member of that project. " +
         "Press Import to try again.",
       "error",
     );

@@ -11,7 +11,7 @@ function question({ ask, after }, chosen) {
   const paragraphs = [
     `${ask} ${chosen.length === 1 ? "this run" : `these ${chosen.length} runs`}?`,
     chosen.map((box) => `${box.value}  ${box.dataset.name}`).join("\n"),
-    hidden ? `Ticked runs that are out of view (${hidden}) are left alone.` : "",
+    hidden ? `Selected runs that are out of view (${hidden}) are left alone.` : "",
     after,
   ];
   return paragraphs.filter(Boolean).join("\n\n");
@@ -42,7 +42,7 @@ function show() {
   if (all) all.checked = boxes().every((box) => box.checked);
   const query = new URLSearchParams(ticked.size ? [...ticked].map((id) => ["run", id]) : filters());
   for (const link of form.querySelectorAll("[data-of]")) link.href = link.dataset.of + query;
-  document.getElementById("ticked").textContent = ticked.size ? `${ticked.size} ticked:` : "All that match:";
+  document.getElementById("ticked").textContent = ticked.size ? `${ticked.size} selected:` : "All that match:";
   const chosen = tickedInView();
   const someAreHidden = chosen.length < ticked.size;
   document.getElementById("untick").hidden = !someAreHidden;

@@ -37,6 +37,6 @@ def test_a_viewer_who_ticks_a_run_can_compare_it_and_not_delete_it(page_of, live
     page = page_of(world.viewer)
     page.goto(live_server.url)
     page.check(f"#tick-{world.run.pk}")
-    expect(page.locator("#ticked")).to_contain_text("1 ticked")
+    expect(page.locator("#ticked")).to_contain_text("1 selected")
     expect(page.locator("#chosen").get_by_role("link", name="Compare")).to_be_visible()
     expect(page.locator("#chosen").get_by_role("button", name="Delete")).to_be_hidden()

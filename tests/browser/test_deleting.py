@@ -28,7 +28,7 @@ def test_delete_spares_ticked_runs_that_a_search_hides_and_can_be_undone(browser
         stored_run(f"keep {number}", "finished")
     doomed = stored_run("<b>doomed</b>", "finished")
     page.goto("/")
-    page.get_by_label("Tick all on this page").check()
+    page.get_by_label("Select all on this page").check()
     page.get_by_label("Search runs").fill("doomed")
     expect(page.locator("#in-view")).to_have_text("1 of them in view:")
     compare = page.locator("#chosen").get_by_role("link", name="Compare")
@@ -39,7 +39,7 @@ def test_delete_spares_ticked_runs_that_a_search_hides_and_can_be_undone(browser
     expect(page.locator(".notice.success")).to_contain_text("Deleted 1 run. For 7 days")
     assert asked == [
         f"Delete this run?\n\n{doomed.pk}  <b>doomed</b>\n\n"
-        "Ticked runs that are out of view (20) are left alone.\n\nYou can undo this for 7 days."
+        "Selected runs that are out of view (20) are left alone.\n\nYou can undo this for 7 days."
     ]
     assert (Run.objects.count(), list(deletion.restorable())) == (20, [doomed])
 
@@ -56,7 +56,7 @@ def test_removing_for_good_asks_by_count_and_name_and_takes_no_for_an_answer(bro
         services.delete(run, admin)
     browser_page.goto("/")
     browser_page.get_by_role("link", name="Deleted runs").click()
-    browser_page.get_by_label("Tick all on this page").check()
+    browser_page.get_by_label("Select all on this page").check()
     asked = answering(browser_page, accept=False)
     browser_page.get_by_role("button", name="Remove for good").click()
     assert asked == [
@@ -74,6 +74,6 @@ def test_the_lists_links_keep_its_filter_and_lose_a_run_that_was_deleted(browser
     link = page.locator("#chosen").get_by_role("link", name="CSV")
     expect(link).to_have_attribute("href", re.compile("q=algorithm"))
     assert page.request.get(link.get_attribute("href")).ok
-    page.get_by_label("Tick all on this page").check()
+    page.get_by_label("Select all on this page").check()
     services.delete(gone, admin)
     expect(link).to_have_attribute("href", re.compile(f"csv&run={kept.pk}$"))

@@ -43,7 +43,7 @@ def test_imported_runs_are_chosen_zoomed_grouped_judged_and_downloaded(page, rlw
     expect(page.locator("#outcomes .error")).to_contain_text("Line 1 of result.json is not JSON.")
 
     page.goto("/?q=origin%3Dimported+lr>0.2")
-    page.get_by_label("Tick all").check()
+    page.get_by_label("Select all").check()
     page.locator("#chosen").get_by_role("link", name="Compare").click()
     expect(page.locator("#differences th")).to_have_text(
         ["Run", "State", "Return", "Env steps", "lr", "seed"]
