@@ -22,7 +22,12 @@ def agent_groups(check: Check) -> list[dict[str, Any]]:
         alike = (str(agent.observation_space), str(agent.action_space), agent.has_mask)
         groups[alike].append(agent.name)
     return [
-        {"names": names, "sees": observation_space, "does": action_space, "has_mask": has_mask}
+        {
+            "names": names,
+            "observation_space": observation_space,
+            "action_space": action_space,
+            "has_mask": has_mask,
+        }
         for (observation_space, action_space, has_mask), names in groups.items()
     ]
 
