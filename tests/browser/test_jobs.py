@@ -55,3 +55,14 @@ def test_the_snippets_client_can_be_fetched_by_a_machine_with_no_rlweb(page_of, 
     # With -S and -E, there is only the standard library and this folder.
     said = subprocess.check_output([sys.executable, "-SE", "-c", program], cwd=tmp_path, text=True)
     assert said == "policy_client\n"
+
+
+def test_the_clients_of_a_served_checkpoint_keep_updating(page_of):
+    world = worlds.build()
+    Job.objects.exclude(pk=world.server.pk).update(state="finished")
+    page = page_of(world.member)
+    page.goto(world.checkpoint.get_absolute_url())
+    server = Job.objects.filter(pk=world.server.pk)
+    for count in (1, 2):
+        server.update(serving=server.get().serving | {"open_episodes": count})
+        expect(page.locator(".clients")).to_contain_text(f"Episodes: {count} open")
