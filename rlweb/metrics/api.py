@@ -137,5 +137,5 @@ class PipelineView(APIView):
         """What became of the sampled steps on their way to the learner, and the bottleneck."""
         found = pipeline_of(run_or_404(request, pk))
         if found is None:
-            raise NotFound("Only asynchronous and external runs have one, after an iteration.")
+            raise NotFound("Only IMPALA, APPO and external runs have one, after an iteration.")
         return Response(asdict(found))
