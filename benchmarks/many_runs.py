@@ -34,7 +34,7 @@ def main() -> None:
             taken = []
             for _ in range(REPEATS):
                 began = time.perf_counter()
-                assert client.get(PAGE).text.count("Tick run") == 50
+                assert client.get(PAGE).text.count("Select run") == 50
                 taken.append(time.perf_counter() - began)
             found.append(1000 * median(taken))
     print(

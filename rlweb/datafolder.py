@@ -1,12 +1,9 @@
 """The data folder: its secret, and the note in which `rlweb up` says where its parts listen."""
 
-import fcntl
 import json
 import os
 import secrets
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -43,26 +40,6 @@ def write_privately(path: Path, text: str) -> None:
         draft.replace(path)
 
 
-@contextmanager
-def backing_up(folder: Path) -> Iterator[None]:
-    """Meanwhile no stored file is removed, so each that a copy of the database names is there."""
-    with (folder / "backup.lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
-
-
-@contextmanager
-def unless_backing_up(folder: Path) -> Iterator[bool]:
-    """Whether stored files may be removed now. It never waits."""
-    with (folder / "backup.lock").open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            yield False
-        else:
-            yield True
-
-
 def address_in(variable: str, *schemes: str) -> str:
     """Empty if it is not set."""
     address = os.environ.get(variable, "").strip().rstrip("/")
@@ -96,6 +73,7 @@ _EXAMPLES = {
     "RLWEB_JOB_URL": "http://host:8000",
     "RLWEB_URL": "http://host:8000",
     "RLWEB_RAY_ADDRESS": "http://head:8265, the address of Ray's dashboard and Jobs API",
+    "RLWEB_STORAGE_URL": "s3://bucket/prefix",
     "RLWEB_REDIS_URL": "redis://host:6379/0",
     "RLWEB_DATABASE_URL": "postgres://user:password@host:5432/name",
 }

@@ -1,4 +1,5 @@
 import hashlib
+import importlib.util
 import os
 from datetime import timedelta
 from pathlib import Path
@@ -36,7 +37,8 @@ if NETWORK == "tls-proxy":
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
     SECURE_SSL_HOST = urlsplit(PUBLIC_URL).netloc
-    SECURE_REDIRECT_EXEMPT = [r"^api/v1/ingest(/claim|/checkpoint)?$", r"^healthz$"]  # For jobs.
+    # Jobs may report past the proxy.
+    SECURE_REDIRECT_EXEMPT = [r"^api/v1/ingest(/claim|/checkpoint|/part|/file)?$", r"^healthz$"]
     SECURE_HSTS_SECONDS = 365 * 24 * 3600
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 
@@ -147,6 +149,27 @@ if _database := address_in("RLWEB_DATABASE_URL", "postgres", "postgresql"):
     DATABASES["default"] = environ.Env.db_url_config(_database)
     DATABASES["default"] |= {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}
     DATABASES["default"].setdefault("OPTIONS", {}).setdefault("connect_timeout", 10)
+
+STORAGES: dict[str, Any] = {
+    "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
+    "artifacts": {
+        "BACKEND": "rlweb.artifacts.folder.FolderStore",
+        "OPTIONS": {"location": DATA_DIR},
+    },
+}
+if STORAGE_URL := address_in("RLWEB_STORAGE_URL", "s3"):
+    _bucket = urlsplit(STORAGE_URL)
+    if _bucket.netloc != _bucket.hostname or _bucket.query:
+        raise ImproperlyConfigured(
+            "RLWEB_STORAGE_URL must look like s3://bucket/prefix. Keys and the server's address go "
+            "in AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."
+        )
+    if not importlib.util.find_spec("storages"):
+        raise ImproperlyConfigured("RLWEB_STORAGE_URL needs the extra: pip install 'rlweb[s3]'")
+    STORAGES["artifacts"] = {
+        "BACKEND": "rlweb.artifacts.s3.S3Store",
+        "OPTIONS": {"bucket_name": _bucket.netloc, "location": _bucket.path.strip("/")},
+    }
 
 CACHES = {
     "default": {

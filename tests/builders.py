@@ -1,15 +1,15 @@
 """Specs, runs and events, in few words."""
 
-import base64
 import copy
 import hashlib
 import json
 import secrets
+from dataclasses import dataclass
 
 from rlweb.accounts.models import Project
 from rlweb.accounts.services import first_administrator
 from rlweb.ingest import services as ingest
-from rlweb.runs import indexing, lifecycle, services
+from rlweb.runs import files, indexing, lifecycle, services
 from rlweb.runs.models import Job, Run
 from trainer.report import events
 from trainer.spec.validation.checking import check
@@ -99,18 +99,24 @@ def episode(total=1.0, *, length=10, evaluation=False, agents=None, info=None, *
 STARTED = events.Started(nodes=[], actors=[], versions={}, config={}, layers={})
 
 
+@dataclass(frozen=True)
+class Uploaded:
+    """Among the arguments of `report`, it stands for a job's upload of this content."""
+
+    file: events.SentFile
+    content: bytes
+
+
 def sent_file(content, extension):
-    """Its one piece, and what tells that it is whole."""
-    name = f"{secrets.token_hex(4)}.{extension}"
-    piece = events.FilePiece(name=name, offset=0, data=base64.b64encode(content).decode())
-    return piece, events.SentFile(
-        name=name, size=len(content), sha256=hashlib.sha256(content).hexdigest()
-    )
+    """Returns a file's upload, and the description that its event carries."""
+    name, sha256 = f"{secrets.token_hex(4)}.{extension}", hashlib.sha256(content).hexdigest()
+    file = events.SentFile(name=name, size=len(content), sha256=sha256)
+    return Uploaded(file, content), file
 
 
 def checkpoint(content=b"weights", **options):
-    piece, file = sent_file(content, "zip")
-    return piece, events.CheckpointSaved(file=file, **options)
+    upload, file = sent_file(content, "zip")
+    return upload, events.CheckpointSaved(file=file, **options)
 
 
 def start(run):
@@ -130,7 +136,14 @@ def trained_run(returns, data=None, *, ended="stopped"):
 
 def report(run, *happened, job=None):
     job = job or run.jobs.latest("pk")
-    ingest.store(job, events.Batch(first=job.events_stored + 1, events=list(happened)))
+    batch = []
+    for item in happened:
+        if isinstance(item, Uploaded):
+            files.receive_part(job, item.file.name, 0, item.content)
+            files.complete_upload(job, item.file)
+        else:
+            batch.append(item)
+    ingest.store(job, events.Batch(first=job.events_stored + 1, events=batch))
     run.refresh_from_db()
     return run
 

@@ -3,7 +3,15 @@ import os
 import shutil
 import tempfile
 
-for name in ("URL", "TOKEN", "RAY_ADDRESS", "RAY_TOKEN", "REDIS_URL", "DATABASE_URL"):
+for name in (
+    "URL",
+    "TOKEN",
+    "RAY_ADDRESS",
+    "RAY_TOKEN",
+    "REDIS_URL",
+    "DATABASE_URL",
+    "STORAGE_URL",
+):
     os.environ.pop(f"RLWEB_{name}", None)
 os.environ["RLWEB_DATABASE_URL"] = os.environ.get("RLWEB_TEST_DATABASE_URL", "")
 os.environ["RLWEB_DATA_DIR"] = tempfile.mkdtemp(prefix="rlweb-tests-")

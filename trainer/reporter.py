@@ -13,6 +13,7 @@ import tempfile
 import threading
 import time
 import traceback
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ from trainer.job.episodes import EpisodeRecorder
 from trainer.job.results import EPISODES_KEY, Progress, Results
 from trainer.report import foreign
 from trainer.report.events import CheckpointSaved, Ended
-from trainer.report.files import described, pieces_of
+from trainer.report.files import Outgoing, parts_of
 from trainer.report.link import Refused
 from trainer.report.shipper import Shipper
 
@@ -118,11 +119,7 @@ class Reporter(EpisodeRecorder):
             return
         self._unstored = [each for each in self._unstored if not shipper.has_stored(each)]
         if len(self._unstored) < MOST_WAITING:
-            with tempfile.TemporaryDirectory() as spare:
-                archive = foreign.pack(folder, Path(spare, f"checkpoint-{iteration:06d}.zip"))
-                for piece in pieces_of(archive):
-                    shipper.send(piece)
-                self._unstored.append(shipper.send(CheckpointSaved(file=described(archive))))
+            self._unstored.append(shipper.send_with_files(_packed(folder, iteration)))
 
     def _register(self, shipper: Shipper, about: dict[str, str]) -> None:
         try:
@@ -145,6 +142,14 @@ class Reporter(EpisodeRecorder):
             _log.warning(
                 "rlweb is away, and has not had the last results. Import the trial instead."
             )
+
+
+def _packed(folder: Path, iteration: int) -> Iterator[Outgoing]:
+    """Yields a checkpoint's folder as a zip, and then its event."""
+    with tempfile.TemporaryDirectory() as drafts:
+        archive = foreign.pack(folder, Path(drafts, f"checkpoint-{iteration:06d}.zip"))
+        sent = yield from parts_of(archive)
+    yield CheckpointSaved(file=sent)
 
 
 def _run_name(name: str | None, trial_folder: str) -> str:

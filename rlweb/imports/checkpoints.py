@@ -1,7 +1,12 @@
-"""Copies a trial's checkpoints into the data folder, untrusted."""
+"""Copies a trial's checkpoints into the store, untrusted."""
+
+import tempfile
+from pathlib import Path
 
 from django.conf import settings
 
+from rlweb.artifacts.store import store
+from rlweb.runs import files
 from rlweb.runs.models import Checkpoint, Run
 from rlweb.web.rest import finite
 from trainer.conversion.trials import Trial
@@ -19,11 +24,10 @@ def copy_latest(run: Run, trial: Trial, known: list[str]) -> None:
     for number, result in sorted(results.items()):
         jobs = run.jobs.filter(kind="train").order_by("pk")
         job = next(each for each in jobs if not each.is_superseded_at(number))
-        path = job.folder / f"checkpoint-{number:06d}.zip"
+        key = files.key_of(job, f"checkpoint-{number:06d}.zip")
         if job.checkpoints.filter(iteration=number).exists():
             continue  # A file that has been trusted must not change.
-        (settings.DATA_DIR / job.folder).mkdir(parents=True, exist_ok=True)
-        archive = foreign.pack(new[number], settings.DATA_DIR / path)
+        size = _pack_and_store(new[number], key)
         mean = finite(result.metrics.get("return_mean"))
         Checkpoint.objects.create(
             job=job,
@@ -31,7 +35,16 @@ def copy_latest(run: Run, trial: Trial, known: list[str]) -> None:
             env_steps=result.env_steps,
             return_mean=mean,
             progress=result.model_dump(exclude={"kind", "metrics"}) | {"return_mean": mean},
-            path=path.as_posix(),
-            size=archive.stat().st_size,
+            path=key,
+            size=size,
             is_trusted=False,
         )
+
+
+def _pack_and_store(folder: foreign.Entry, key: str) -> int:
+    """Returns the size of the zip. It is made in the data folder, since /tmp may be in memory."""
+    with tempfile.TemporaryDirectory(dir=settings.DATA_DIR) as drafts:
+        archive = foreign.pack(folder, Path(drafts, "checkpoint.zip"))
+        with archive.open("rb") as file:
+            store().put(key, file)
+        return archive.stat().st_size

@@ -1,9 +1,9 @@
 """The routes that jobs call. A job's token works here and nowhere else."""
 
 from django.contrib.auth.models import AnonymousUser
-from django.http import HttpResponse, HttpResponseBase
+from django.http import HttpResponse
 from drf_spectacular.utils import extend_schema
-from rest_framework import exceptions
+from rest_framework import exceptions, serializers
 from rest_framework.authentication import TokenAuthentication
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -11,12 +11,13 @@ from rest_framework.views import APIView
 
 from rlweb.accounts.selectors import can_work_in
 from rlweb.accounts.services import digest
+from rlweb.artifacts.store import store
 from rlweb.ingest import services
+from rlweb.runs import files
 from rlweb.runs.checkpoints import replay_buffers
 from rlweb.runs.models import Job, Run
 from rlweb.scheduler import event_handlers
-from rlweb.web.downloads import download
-from rlweb.web.rest import parsed
+from rlweb.web.rest import parsed, query_of
 from trainer.report import events
 
 
@@ -64,16 +65,47 @@ class Ingest(OfJob):
         return Response(services.store(self.job, parsed(events.Batch, request)).model_dump())
 
 
+class PartQuery(serializers.Serializer[None]):
+    name = serializers.RegexField(events.FILE_NAME)
+    offset = serializers.IntegerField(min_value=0, max_value=events.MAX_FILE_BYTES)
+
+
+@extend_schema(exclude=True)
+class UploadPart(OfJob):
+    """The body is a file's bytes from `offset` on."""
+
+    def post(self, request: Request) -> Response:
+        services.admit_upload(self.job)
+        query = query_of(PartQuery, request)
+        files.receive_part(self.job, query["name"], query["offset"], request.body)
+        return Response(events.UploadReceipt(is_stored=True).model_dump())
+
+
+@extend_schema(exclude=True)
+class CompleteUpload(OfJob):
+    def post(self, request: Request) -> Response:
+        services.admit_upload(self.job)
+        sent = parsed(events.SentFile, request)
+        is_stored = files.complete_upload(self.job, sent)
+        return Response(events.UploadReceipt(is_stored=is_stored).model_dump())
+
+
 @extend_schema(exclude=True)
 class StartCheckpoint(OfJob):
-    def post(self, request: Request) -> HttpResponseBase:
+    """Returns the next part of a file that the job starts from, and nothing past its end."""
+
+    def post(self, request: Request) -> HttpResponse:
         job, asked = self.job, parsed(events.Wanted, request)
         wanted = asked.checkpoint
         start = job.borrowed.filter(pk=wanted).first() if wanted else job.start_checkpoint
         if start is None or not job.is_live:
             gone = f"Checkpoint {wanted}, which a module's weights come from, has been deleted."
             raise exceptions.NotFound(gone if wanted else "This job starts from no checkpoint.")
-        if asked.buffer_offset is not None:
-            part = replay_buffers.part_for(job, asked.buffer_offset)
-            return HttpResponse(part, content_type="application/octet-stream")
-        return download(start.path, "checkpoint.zip")
+        if asked.is_buffer and not replay_buffers.size_for(job):
+            return HttpResponse(content_type="application/octet-stream")
+        key = start.buffer_path if asked.is_buffer else start.path
+        try:
+            part = store().read_part(key, asked.offset, events.PART_BYTES)
+        except FileNotFoundError:
+            raise exceptions.NotFound(f"{key} is missing from rlweb's stored files.") from None
+        return HttpResponse(part, content_type="application/octet-stream")

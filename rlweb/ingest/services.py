@@ -7,7 +7,7 @@ from rlweb.checks import services as checks
 from rlweb.episodes import services as episodes
 from rlweb.metrics import services as metrics
 from rlweb.policies import services as policies
-from rlweb.runs import files, logs
+from rlweb.runs import logs
 from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import Job, Run, State
 from rlweb.scheduler import event_handlers, retries
@@ -35,10 +35,22 @@ def store(job: Job, batch: events.Batch) -> events.Receipt:
     return events.Receipt(stored=job.events_stored, commands=commands)
 
 
-def _apply(job: Job, new: list[events.Event]) -> None:
-    run = job.run if job.kind == Job.Kind.TRAIN else None
-    if run and not job.is_live and run.job != job:
+def admit_upload(job: Job) -> None:
+    """Raises Conflict unless this job may upload files."""
+    if job.run is None:
+        raise Conflict("This job belongs to no run, so it has no files to store.")
+    _refuse_if_replaced(job)
+    event_handlers.heard(job)
+
+
+def _refuse_if_replaced(job: Job) -> None:
+    if job.kind == Job.Kind.TRAIN and job.run and not job.is_live and job.run.job != job:
         raise Conflict("This job was given up for dead, and another has taken its place.")
+
+
+def _apply(job: Job, new: list[events.Event]) -> None:
+    _refuse_if_replaced(job)
+    run = job.run if job.kind == Job.Kind.TRAIN else None
     if text := "".join(event.text for event in new if isinstance(event, events.Log)):
         logs.append(job, text)
     # Results are stored in bulk, but each stretch of them before whatever follows it.
@@ -61,8 +73,6 @@ def _apply_one(run: Run | None, job: Job, event: events.Event) -> None:
         case events.Started() if run:
             retries.take_over(run, job)
             event_handlers.started(job, event)
-        case events.FilePiece() if job.run_id:
-            files.receive(job, event)
         case events.CheckpointSaved() if run:
             if saved := checkpoints.record(run, job, event):
                 policies.replay_if_asked(saved)

@@ -1,6 +1,5 @@
 from typing import Any
 
-from django.conf import settings
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.db.models import QuerySet
@@ -10,7 +9,8 @@ from rlweb.accounts import audit
 from rlweb.accounts.access import project_for
 from rlweb.accounts.models import Project, User
 from rlweb.accounts.selectors import changeable_by
-from rlweb.datafolder import unless_backing_up, with_home
+from rlweb.artifacts.locks import changing_code, unless_backing_up
+from rlweb.datafolder import with_home
 from rlweb.packages import selectors, store
 from rlweb.packages.contents import Contents, Unacceptable
 from rlweb.packages.folders import read_folder
@@ -80,7 +80,7 @@ def refresh_named_in(data: Any, user: User, project: Project) -> None:
 
 def _keep(name: str, contents: Contents, user: User, project: Project) -> Snapshot:
     listing = contents.listing
-    with store.locked():
+    with changing_code():
         for path, content in contents.files.items():
             store.write(listing[path][0], content)
         with transaction.atomic():
@@ -133,7 +133,7 @@ def delete(package: Package, by: User) -> None:
 
 
 def _sweep() -> None:
-    with store.locked(), unless_backing_up(settings.DATA_DIR) as may_remove:
+    with changing_code(), unless_backing_up() as may_remove:
         if may_remove:  # Else they go with the next package that is deleted.
             listings = Snapshot.objects.values_list("files", flat=True).iterator()
             store.keep_only({digest for files in listings for digest, _ in files.values()})

@@ -1,41 +1,27 @@
-"""The contents of files, each kept once under its digest, in the data folder's `code/`."""
+"""The contents of packages' files, each stored once under its digest."""
 
-import fcntl
-import tempfile
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+import io
+from collections.abc import Collection
+from contextlib import closing
 
-from django.conf import settings
+from rlweb.artifacts.store import CODE, store
 
 
-def _root() -> Path:
-    return settings.DATA_DIR / "code"
+def _key_of(digest: str) -> str:
+    return f"{CODE}/{digest[:2]}/{digest}"
 
 
 def read(digest: str) -> bytes:
-    return (_root() / digest[:2] / digest).read_bytes()
+    with closing(store().stream(_key_of(digest))) as file:
+        return file.read()
 
 
 def write(digest: str, content: bytes) -> None:
-    path = _root() / digest[:2] / digest
-    if not path.exists():
-        path.parent.mkdir(exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-            file.write(content)
-        Path(file.name).replace(path)
+    if not store().exists(_key_of(digest)):
+        store().put(_key_of(digest), io.BytesIO(content))
 
 
 def keep_only(digests: Collection[str]) -> None:
-    for path in _root().glob("*/*"):
-        if path.name not in digests:
-            path.unlink()
-
-
-@contextmanager
-def locked() -> Iterator[None]:
-    """So that contents are not swept away between their writing and that of their snapshot."""
-    _root().mkdir(exist_ok=True)
-    with (_root() / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
+    for key, _ in store().files_in(CODE):
+        if key.rpartition("/")[2] not in digests:
+            store().delete(key)

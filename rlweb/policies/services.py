@@ -131,8 +131,8 @@ def record(job: Job, event: events.Evaluated | events.Exported | events.Replayed
         Outcome.objects.create(job=job, **how, **_played(event))
     elif isinstance(event, events.Replayed):
         trace, video = (
-            files.seal(job, event.trace),
-            files.seal(job, event.video) if event.video else "",
+            files.claim(job, event.trace),
+            files.claim(job, event.video) if event.video else "",
         )
         if trace is None or video is None:
             lifecycle.move(
@@ -142,7 +142,7 @@ def record(job: Job, event: events.Evaluated | events.Exported | events.Replayed
             Replay.objects.create(
                 job=job, trace=trace, video=video, note=event.note, **_played(event)
             )
-    elif path := files.seal(job, event.file):
+    elif path := files.claim(job, event.file):
         findings = event.model_dump(exclude={"kind", "file"})
         OnnxModel.objects.create(job=job, path=path, size=event.file.size, **findings)
     else:

@@ -1,79 +1,67 @@
-"""The files that jobs send: put together, made durable, and in the end removed."""
+"""The files that jobs upload: received in parts, claimed by an event, and in the end removed.
 
-import base64
-import contextlib
-import hashlib
-import os
-import shutil
+Uploads take no part in the transaction that stores events, which only looks for their rows.
+"""
+
 from pathlib import Path
 
-from django.conf import settings
 from django.db import transaction
 
-from rlweb.datafolder import unless_backing_up
-from rlweb.runs.models import Discarded, Job
-from trainer.report.events import FilePiece, SentFile
-
-PARTIAL = "partial"
-"""The folder, within a job's, of files that are not whole yet."""
+from rlweb.artifacts.locks import unless_backing_up
+from rlweb.artifacts.store import PARTIAL, store
+from rlweb.runs.models import Discarded, Job, Upload
+from trainer.report.events import SentFile
 
 
-def receive(job: Job, piece: FilePiece) -> None:
-    """Safe to repeat. It is on the disk before the job is told so."""
-    path = settings.DATA_DIR / job.folder / PARTIAL / piece.name
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.touch()
-    with path.open("r+b") as file:
-        file.seek(piece.offset)
-        file.write(base64.b64decode(piece.data))
-        file.flush()
-        os.fsync(file.fileno())
+def key_of(job: Job, name: str) -> str:
+    return (job.folder / name).as_posix()
 
 
-def seal(job: Job, sent: SentFile, *, by_size: bool = False) -> str | None:
-    """Its path, relative to the data folder; None if it is not what was sent. Safe to repeat.
-
-    With `by_size` the file is not read, which for gigabytes would hold the write lock too long.
-    """
-    is_intact = _has_size if by_size else _has_digest
-    whole = settings.DATA_DIR / job.folder / sent.name
-    partial = whole.parent / PARTIAL / sent.name
-    if is_intact(partial, sent):
-        partial.replace(whole)
-        folder = os.open(whole.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
-    elif not is_intact(whole, sent):
-        partial.unlink(missing_ok=True)
-        return None
-    partial.unlink(missing_ok=True)  # Pieces that were sent again.
-    return (job.folder / sent.name).as_posix()
+def receive_part(job: Job, name: str, offset: int, data: bytes) -> None:
+    store().write_part(key_of(job, name), offset, data)
 
 
-def _has_size(path: Path, sent: SentFile) -> bool:
-    return path.is_file() and path.stat().st_size == sent.size
+def complete_upload(job: Job, sent: SentFile) -> bool:
+    """Returns whether the parts made up this file, which is then stored. It is safe to repeat."""
+    key = key_of(job, sent.name)
+    uploaded = job.uploads.filter(name=sent.name, sha256=sent.sha256, size=sent.size)
+    if uploaded.exists():
+        return True
+    if job.checkpoints.filter(path=key, is_trusted=True).exists():
+        return False  # A file that has been trusted must not change.
+    if store().complete(key, sent.size, sent.sha256):
+        described = {"sha256": sent.sha256, "size": sent.size}
+        Upload.objects.update_or_create(job=job, name=sent.name, defaults=described)
+    return uploaded.exists()
 
 
-def _has_digest(path: Path, sent: SentFile) -> bool:
-    with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest() == sent.sha256
-    return False
+def claim(job: Job, sent: SentFile) -> str | None:
+    """Returns the key of the file that an event names, or None if it did not arrive whole."""
+    found, _ = job.uploads.filter(name=sent.name, sha256=sent.sha256, size=sent.size).delete()
+    return key_of(job, sent.name) if found else None
 
 
-def discard(path: str | Path) -> None:
-    """It goes once this transaction is in, and no backup is being made."""
-    Discarded.objects.create(path=str(path))
+def discard_unclaimed(job: Job) -> None:
+    """Discards what a job that has ended had uploaded with no event to follow."""
+    discard(job.folder / PARTIAL)
+    for upload in job.uploads.all():
+        key = key_of(job, upload.name)
+        if not job.checkpoints.filter(path=key).exists():  # A script may save one iteration twice.
+            discard(key)
+        upload.delete()
+
+
+def discard(key: str | Path) -> None:
+    """Removes a file or a folder once this transaction is committed and no backup is being made."""
+    Discarded.objects.create(path=str(key))
     transaction.on_commit(remove_discarded, robust=True)
 
 
 def remove_discarded() -> None:
-    with unless_backing_up(settings.DATA_DIR) as may_remove:
-        for each in Discarded.objects.all() if may_remove else ():
-            path = settings.DATA_DIR / each.path
-            if path.is_dir():
-                shutil.rmtree(path, ignore_errors=True)
-            else:
-                path.unlink(missing_ok=True)
-            each.delete()
+    if not Discarded.objects.exists():
+        return
+    with unless_backing_up() as may_remove:
+        if may_remove:
+            for discarded in Discarded.objects.all():
+                store().remove(discarded.path)
+                discarded.delete()

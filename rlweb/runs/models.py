@@ -3,7 +3,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from django.conf import settings
 from django.db import models
 from django.urls import reverse
 from django.utils import timezone
@@ -120,7 +119,7 @@ class Run(Deletable):
 
     @property
     def folder(self) -> Path:
-        """Relative to the data folder."""
+        """The start of the keys of its stored files."""
         return Path("runs", str(self.pk))
 
     @property
@@ -272,7 +271,7 @@ class Job(Deletable):
 
     @property
     def folder(self) -> Path:
-        """Of the files that it sends, relative to the data folder."""
+        """The start of the keys of the files that it uploads."""
         return Path("runs", str(self.run_id), f"job-{self.pk}")
 
     def is_superseded_at(self, iteration: int) -> bool:
@@ -372,9 +371,20 @@ class Checkpoint(Deletable):
         spec = Spec(self.job.spec)
         return [each for each in self.modules if spec.module(each).has_network]
 
-    @property
-    def location(self) -> Path:
-        return settings.DATA_DIR / self.path
+
+class Upload(models.Model):
+    """A file that a job has stored whole. The event that names it takes this row away."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="uploads")
+    name = models.CharField(max_length=120)
+    size = models.BigIntegerField()
+    sha256 = models.CharField(max_length=64)
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["job", "name"], name="one_upload_by_name"),)
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class Discarded(models.Model):

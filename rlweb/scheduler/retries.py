@@ -32,7 +32,7 @@ def end(
     lifecycle.move(job, ON_CLUSTER, state, reason, **fields)
     lifecycle.nudge()
     if job.run:
-        files.discard(job.folder / files.PARTIAL)
+        files.discard_unclaimed(job)
     is_cut_short = state == State.STOPPED and stored.is_paused
     goes_on = job.kind == Job.Kind.TRAIN and (is_cut_short or (died and not was_stopping))
     if job.run and job.run.is_launched and goes_on:

@@ -1,7 +1,8 @@
-"""A backup is a zip of the data folder, with a dump in the place of the database."""
+"""A backup is a zip of the data folder and the stored files, with a dump of the database."""
 
 import contextlib
 import json
+import shutil
 import tempfile
 import zipfile
 import zlib
@@ -14,10 +15,11 @@ from django.db import connection, transaction
 from django.db.migrations.loader import MigrationLoader
 
 from rlweb.alerts.models import Delivery
+from rlweb.artifacts.locks import backing_up
+from rlweb.artifacts.store import CODE, RUNS, store
 from rlweb.cluster.services import forget_heartbeats
-from rlweb.datafolder import backing_up
 from rlweb.policies.models import OnnxModel, Replay
-from rlweb.runs import files, lifecycle
+from rlweb.runs import lifecycle
 from rlweb.runs.models import LIVE, Checkpoint, Job, RayRecord, State
 from rlweb.stack import dumps, preparation
 from rlweb.web.zips import open_zip
@@ -42,25 +44,36 @@ def back_up(target: Path) -> None:
             f"There is nothing to back up: rlweb has not been used in {settings.DATA_DIR}."
         )
     manifest = {"format": FORMAT, "database": connection.display_name, "migrations": applied}
-    with backing_up(settings.DATA_DIR), tempfile.TemporaryDirectory(dir=target.parent) as folder:
+    with backing_up(), tempfile.TemporaryDirectory(dir=target.parent) as folder:
         dumps.dump(dump := Path(folder, DATABASE))
         (draft := Path(folder, "draft.zip")).touch(0o600)
         with zipfile.ZipFile(draft, "w", strict_timestamps=False) as archive:
             archive.writestr(MANIFEST, json.dumps(manifest))
             archive.write(dump, DATABASE, zipfile.ZIP_DEFLATED, compresslevel=1)
-            for path in _stored_in(settings.DATA_DIR):
+            for path in _own_files_in(settings.DATA_DIR):
                 with contextlib.suppress(FileNotFoundError):  # A draft, since given its name.
                     archive.write(settings.DATA_DIR / path, FILES / path)
+            for key in store().all_keys():
+                with contextlib.suppress(FileNotFoundError):
+                    _add_stored_file(archive, key)
         draft.replace(target)
 
 
-def _stored_in(folder: Path) -> Iterator[Path]:
+def _add_stored_file(archive: zipfile.ZipFile, key: str) -> None:
+    with (
+        contextlib.closing(store().stream(key)) as source,
+        archive.open(f"{FILES}/{key}", "w", force_zip64=True) as copy,
+    ):
+        shutil.copyfileobj(source, copy)
+
+
+def _own_files_in(folder: Path) -> Iterator[Path]:
+    """Yields the files of a data folder that are not the store's, such as the secret key."""
     for top in sorted(folder.iterdir()):
-        if not any(map(top.match, _PASSING)):
+        if not any(map(top.match, (*_PASSING, CODE, RUNS))):
             for path in top.rglob("*") if top.is_dir() else [top]:
-                inside = path.relative_to(folder)
-                if path.is_file() and not inside.match(f"runs/*/*/{files.PARTIAL}/*"):
-                    yield inside
+                if path.is_file():
+                    yield path.relative_to(folder)
 
 
 def restore(source: Path) -> int:
@@ -74,20 +87,29 @@ def restore(source: Path) -> int:
             raise CommandError(
                 f"This installation is not new, and nothing is overwritten. Set {place}."
             )
+        if any(store().all_keys()):
+            place = (
+                "RLWEB_STORAGE_URL to a new prefix"
+                if settings.STORAGE_URL
+                else "RLWEB_DATA_DIR to a new folder"
+            )
+            raise CommandError(
+                f"Files are stored here already, and nothing is overwritten. Set {place}."
+            )
         unpack(source, unpacked := Path(name))
         dumps.load(unpacked / DATABASE)
-        for path in list(_stored_in(unpacked / FILES)):
+        for path in list(_own_files_in(unpacked / FILES)):
             (settings.DATA_DIR / path).parent.mkdir(parents=True, exist_ok=True)
             (unpacked / FILES / path).replace(settings.DATA_DIR / path)
         (settings.DATA_DIR / "secret").chmod(0o600)
         preparation.migrate()
-        _drop_what_came_after_the_dump()
+        _store_files(unpacked / FILES)
         return _let_go_of_live_jobs()
 
 
 def _is_in_use() -> bool:
     """Its files count as much as its tables: the database may be elsewhere, or gone."""
-    has_files = any(path != Path("secret") for path in _stored_in(settings.DATA_DIR))
+    has_files = any(path != Path("secret") for path in _own_files_in(settings.DATA_DIR))
     has_sqlite = connection.vendor != "sqlite" and (settings.DATA_DIR / "rlweb.sqlite3").exists()
     return has_files or has_sqlite or bool(connection.introspection.table_names())
 
@@ -119,15 +141,19 @@ def _verify(manifest: dict[str, object]) -> None:
         )
 
 
-def _drop_what_came_after_the_dump() -> None:
+def _store_files(folder: Path) -> None:
+    """Moves a backup's files into the store, but for those of jobs that came after the dump."""
     named = {
         *Checkpoint.objects.values_list("path", flat=True),
         *Checkpoint.objects.exclude(buffer_path="").values_list("buffer_path", flat=True),
         *OnnxModel.objects.values_list("path", flat=True),
         *(path for pair in Replay.objects.values_list("trace", "video") for path in pair),
     }
-    for path in settings.DATA_DIR.glob("runs/*/*/*"):
-        if path.relative_to(settings.DATA_DIR).as_posix() not in named:
+    for path in [*folder.glob(f"{CODE}/*/*"), *folder.glob(f"{RUNS}/*/*/*")]:
+        key = path.relative_to(folder).as_posix()
+        if key in named or key.startswith(CODE):
+            with path.open("rb") as file:
+                store().put(key, file)
             path.unlink()
 
 

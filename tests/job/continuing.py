@@ -1,6 +1,5 @@
 """Trains each case in a JSON file, saves it, and then resumes, forks, evaluates or exports it."""
 
-import base64
 import json
 import sys
 import traceback
@@ -12,12 +11,13 @@ from trainer import ray_internals
 from trainer.job.actors.algorithm_actor import AlgorithmActor
 from trainer.job.actors.player import Player
 from trainer.job.driver import failures
-from trainer.report.events import Assignment, FilePiece
+from trainer.report.events import Assignment
+from trainer.report.files import FilePart
 from trainer.spec.blocks.stopping import reached
 
 
 def content_of(events):
-    return b"".join(base64.b64decode(each.data) for each in events if isinstance(each, FilePiece))
+    return b"".join(item.data for item in events if isinstance(item, FilePart))
 
 
 def of_learner(learner):

@@ -55,8 +55,9 @@ def resumed(spec):
     first.algorithm.stop()
     for name, content in (("whole", buffer), ("damaged", buffer[100:])):
         process = built(spec, checkpoint)
-        process.receive_buffer(content[:50], 0)
-        process.receive_buffer(content[50:], 50)
+        process.begin_receiving()
+        process.receive(content[:50])
+        process.receive(content[50:])
         found[name] = [process.restore_buffer(), learns_at_once(process)]
     return found
 

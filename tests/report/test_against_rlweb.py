@@ -8,8 +8,8 @@ from rlweb.scheduler import event_handlers
 from tests.builders import STARTED, iteration, trained_run
 from tests.report.test_shipper import Server
 from trainer.report import shipper
-from trainer.report.events import CheckpointSaved
-from trainer.report.files import described, pieces_of
+from trainer.report.events import CheckpointSaved, Wanted
+from trainer.report.files import parts_of
 
 
 class Proxy(Server):
@@ -42,10 +42,9 @@ def test_a_resumed_job_fetches_a_checkpoint_and_hands_in_a_large_one(
         assert shipper.fault_in_reaching(url) == ""
         sender = shipper.Shipper(url)
         assert sender.claim(job.submission_id, event_handlers.ticket_of(job)).start_iteration == 1
-        assert sender.fetch_checkpoint() == b"weights"
-        saved = CheckpointSaved(file=described(file))
-        for event in (STARTED, iteration(2), *pieces_of(file), saved):
-            sender.send(event)
+        assert b"".join(sender.download(Wanted())) == b"weights"
+        *parts, sent = parts_of(file)
+        sender.send_with_files([STARTED, iteration(2), *parts, sent, CheckpointSaved(file=sent)])
         assert sender.close(60)
 
     with Proxy(client) as proxy, ThreadPoolExecutor() as pool:

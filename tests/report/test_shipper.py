@@ -1,16 +1,11 @@
-import base64
 import json
-import random
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from trainer.report import shipper
-from trainer.report.events import EpisodeRecord, Episodes, FilePiece, Iteration, Log
-from trainer.report.splitting import halves
+from trainer.report.events import EpisodeRecord, Episodes, Iteration, Log, Wanted
 
 ASSIGNMENT = {"spec": {}, "seed": 0, "bundles": [], "strategy": "PACK", "datasets": {}}
 JSON = "application/json"
@@ -41,7 +36,7 @@ class Server(HTTPServer):
         if self.replies:
             return self.replies.pop(0)
         if path.endswith("checkpoint"):
-            return 200, "application/zip", b"PK weights"
+            return 200, "application/octet-stream", b"PK weights"[batch["offset"] :]
         return 200, JSON, json.dumps(reply).encode()
 
 
@@ -125,7 +120,7 @@ def test_a_proxys_page_is_taken_for_no_assignment_and_no_checkpoint(unclaimed):
     assert unclaimed.shipper.claim("id", "ticket").strategy == "PACK"
     assert unclaimed.shipper.close()  # So that the next replies all go to the download.
     unclaimed.replies = NOT_RLWEBS.copy()
-    assert unclaimed.shipper.fetch_checkpoint() == b"PK weights"
+    assert b"".join(unclaimed.shipper.download(Wanted())) == b"PK weights"
 
 
 def test_a_proxys_page_is_not_taken_for_a_scripts_registration(unclaimed):
@@ -138,7 +133,7 @@ def test_a_proxys_page_is_not_taken_for_a_scripts_registration(unclaimed):
 
 def test_everything_passes_a_proxy_with_a_small_limit(server):
     server.limit = 20_000
-    content, text = random.Random(0).randbytes(700_001), "née\n" * 30_000
+    text = "née\n" * 30_000
     played = [
         EpisodeRecord(
             env_steps=n, length=1, total_return=0, evaluation=False, truncated=False, agents=[]
@@ -147,7 +142,6 @@ def test_everything_passes_a_proxy_with_a_small_limit(server):
     ]
     sent = [
         *(Iteration(iteration=n, env_steps=n, wall_time=n, metrics={}) for n in range(1000)),
-        FilePiece(name="a.zip", offset=6, data=base64.b64encode(content).decode()),
         Log(text=text),
         Episodes(iteration=1000, episodes=played),
     ]
@@ -162,11 +156,6 @@ def test_everything_passes_a_proxy_with_a_small_limit(server):
     assert "".join(event["text"] for event in of("log")) == text
     steps = [episode["env_steps"] for event in of("episodes") for episode in event["episodes"]]
     assert steps == list(range(1001))
-    received = b""
-    for piece in of("piece"):
-        assert piece["offset"] == 6 + len(received)
-        received += base64.b64decode(piece["data"])
-    assert received == content
 
 
 def test_an_event_that_cannot_pass_the_proxy_fails_the_job_with_the_cause(server):
@@ -176,14 +165,3 @@ def test_an_event_that_cannot_pass_the_proxy_fails_the_job_with_the_cause(server
     assert server.shipper.stop_requested.wait(30)
     (ended,) = server.stored
     assert (ended["state"], "refused as too large (413)" in ended["reason"]) == ("failed", True)
-
-
-@given(st.binary(max_size=40), st.integers(0, 10**9))
-def test_the_halves_of_a_piece_make_it_up_again(content, offset):
-    piece = FilePiece(name="a.zip", offset=offset, data=base64.b64encode(content).decode())
-    parts = [FilePiece.model_validate_json(half) for half in halves(piece.model_dump_json())]
-    assert len(parts) == (2 if len(content) > 3 else 0)
-    if parts:
-        first, second = (base64.b64decode(part.data, validate=True) for part in parts)
-        assert first + second == content
-        assert [part.offset for part in parts] == [offset, offset + len(first)]

@@ -1,9 +1,11 @@
 import math
+from dataclasses import replace
 
 import pytest
 
 from rlweb.accounts.services import first_administrator
-from rlweb.datafolder import backing_up
+from rlweb.artifacts.locks import backing_up
+from rlweb.artifacts.store import store
 from rlweb.runs import files
 from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import Checkpoint, Run
@@ -56,8 +58,8 @@ def test_one_that_is_asked_for_pinned_forked_or_evaluated_is_kept(api):
 
 def test_a_file_that_is_not_whole_is_no_checkpoint():
     run = trained_run([1], ended=None)
-    piece, saved = checkpoint(b"all of it")
-    report(run, iteration(2), piece.model_copy(update={"data": piece.data[:8]}), saved)
+    upload, saved = checkpoint(b"all of it")
+    report(run, iteration(2), replace(upload, content=b"all of It"), saved)
     assert kept(run) == [1]
     assert "arrived damaged" in run.job.log_chunks.get().text
 
@@ -65,27 +67,24 @@ def test_a_file_that_is_not_whole_is_no_checkpoint():
 def test_download_and_delete(api):
     run = trained_run([1, 2])
     first, second = api.get(f"/api/v1/runs/{run.pk}/checkpoints").json()["results"]
-    route, location = (
-        f"/api/v1/checkpoints/{first['id']}",
-        Checkpoint.objects.get(pk=first["id"]).location,
-    )
+    route, key = f"/api/v1/checkpoints/{first['id']}", first["path"]
     assert streamed(api.get(f"{route}/file")) == "weights"
     api.patch(route, {"pinned": True}, "application/json")
     assert api.delete(route).json() == {"detail": "This checkpoint is pinned. Unpin it first."}
     api.patch(route, {"pinned": False}, "application/json")
     assert api.delete(route).status_code == 204
     files.remove_discarded()
-    assert (kept(run), location.exists()) == ([second["iteration"]], False)
+    assert (kept(run), store().exists(key)) == ([second["iteration"]], False)
 
 
-def test_no_file_is_removed_while_a_backup_is_made(settings):
+def test_no_file_is_removed_while_a_backup_is_made():
     doomed = checkpoints.latest_of(trained_run([1]))
-    with backing_up(settings.DATA_DIR):
+    with backing_up():
         checkpoints.delete(doomed, first_administrator())
         files.remove_discarded()
-        assert doomed.location.exists()
+        assert store().exists(doomed.path)
     files.remove_discarded()
-    assert not doomed.location.exists()
+    assert not store().exists(doomed.path)
 
 
 def resume(api, run, **body):

@@ -1,13 +1,13 @@
 """Which checkpoint holds a run's replay buffer, and which jobs get it."""
 
 import secrets
+from dataclasses import replace
 
 import pytest
 from django.test import Client
 
 from rlweb.accounts.services import first_administrator
 from rlweb.runs import files, lifecycle, resume_and_fork
-from rlweb.runs.checkpoints import replay_buffers
 from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.scheduler import event_handlers
 from tests.builders import checkpoint, iteration, report, sent_file, spec, start, trained_run
@@ -17,8 +17,8 @@ pytestmark = pytest.mark.usefixtures("two_cpus")
 
 
 def buffer(content):
-    piece, file = sent_file(content, "zip")
-    return piece, events.BufferSaved(file=file)
+    upload, file = sent_file(content, "zip")
+    return upload, events.BufferSaved(file=file)
 
 
 @pytest.fixture
@@ -48,7 +48,7 @@ def fetched(run):
         Client(headers={"Authorization": f"Bearer {token}"}),
     )
     while part := client.post(
-        "/api/v1/ingest/checkpoint", {"buffer_offset": len(content)}, "application/json"
+        "/api/v1/ingest/checkpoint", {"is_buffer": True, "offset": len(content)}, "application/json"
     ).content:
         content += part
         assert len(content) <= size
@@ -64,14 +64,14 @@ def test_only_the_latest_checkpoint_has_a_buffer(run, settings, api, signed_in):
 
 
 def test_a_retry_gets_it_in_parts(run, monkeypatch):
-    monkeypatch.setattr(replay_buffers, "PART_BYTES", 3)
+    monkeypatch.setattr(events, "PART_BYTES", 3)
     assert fetched(report(run, events.Ended(state="failed", may_retry=True))) == b"steps 3"
 
 
 @pytest.mark.parametrize("is_damaged", [False, True])
 def test_a_job_that_dies_while_it_sends_one_leaves_the_one_before(run, is_damaged):
-    piece, saved = buffer(b"steps 4")
-    half = piece.model_copy(update={"data": piece.data[:4]})
+    upload, saved = buffer(b"steps 4")
+    half = replace(upload, content=b"ste")
     report(run, iteration(4), *checkpoint(), half, *([saved] if is_damaged else []))
     report(run, events.Ended(state="failed", may_retry=True))
     assert (run.job.start_iteration, fetched(run)) == (4, b"steps 3")

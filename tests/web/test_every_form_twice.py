@@ -15,6 +15,7 @@ from django.test import Client
 from django.urls import resolve
 
 from rlweb.accounts.services import invitation_path
+from rlweb.artifacts.store import store
 from rlweb.policies import services as policies
 from rlweb.runs import services as runs
 from rlweb.runs.models import Checkpoint, Job, Run
@@ -142,7 +143,7 @@ def world(two_cpus, admin):
     world.idle, world.deleted, untrusted = (trained_run([1.0, 2.0]) for _ in range(3))
     runs.delete(world.deleted, admin)
     for brought in Checkpoint.objects.filter(job__run=untrusted):
-        brought.location.write_bytes(ZIP)
+        store().put(brought.path, io.BytesIO(ZIP))
         brought.is_trusted = False
         brought.save()
     recorded = Checkpoint.objects.filter(job__run=world.idle).first()

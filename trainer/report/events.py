@@ -9,6 +9,10 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 MAX_INFO = 32
 MAX_METRICS = 10_000
+MAX_FILE_BYTES = 2**40
+PART_BYTES = 8 * 2**20
+"""Files travel in parts of at most this size, so that no process holds one whole."""
+FILE_NAME = r"^[a-z0-9-]{1,100}\.(zip|onnx|webm|json)$"
 BUNDLES_NAME = "rlweb bundles"
 """The name of a job's placement group, by which rlweb finds it on Ray."""
 
@@ -18,7 +22,7 @@ _STORABLE = AfterValidator(lambda text: text.replace("\0", "\N{REPLACEMENT CHARA
 Text = Annotated[str, _STORABLE]
 Name = Annotated[str, Field(min_length=1, max_length=500), _STORABLE]
 Base64 = Annotated[str, Field(pattern=r"^[A-Za-z0-9+/=]*$")]
-FileName = Annotated[str, Field(pattern=r"^[a-z0-9-]{1,100}\.(zip|onnx|webm|json)$")]
+FileName = Annotated[str, Field(pattern=FILE_NAME)]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 
 
@@ -145,23 +149,16 @@ class Iteration(Message):
     """The agents' returns cancel, so their sum says nothing of how well the run plays."""
 
 
-class FilePiece(Message):
-    """A file travels among the events, so it is stored only once all that came before it is."""
-
-    kind: Literal["piece"] = "piece"
-    name: FileName
-    offset: Annotated[int, Field(ge=0, lt=2**40)]
-    data: Base64
-
-
 class SentFile(Message):
+    """Names a file that was uploaded before its event. It counts once both are stored."""
+
     name: FileName
     size: Count
-    sha256: str
+    sha256: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
 
 class CheckpointSaved(Message):
-    """Of the latest iteration. It follows the pieces of its file."""
+    """A checkpoint of the latest iteration."""
 
     kind: Literal["checkpoint"] = "checkpoint"
     file: SentFile
@@ -171,7 +168,7 @@ class CheckpointSaved(Message):
 
 
 class BufferSaved(Message):
-    """The replay buffer, as it was at the latest checkpoint. It follows the pieces of its file."""
+    """The replay buffer, as it was at the latest checkpoint."""
 
     kind: Literal["buffer"] = "buffer"
     file: SentFile
@@ -186,8 +183,6 @@ class Evaluated(Message):
 
 
 class Exported(Message):
-    """It follows the pieces of its file."""
-
     kind: Literal["exported"] = "exported"
     file: SentFile
     description: dict[str, Any]
@@ -198,8 +193,6 @@ class Exported(Message):
 
 
 class Replayed(Message):
-    """It follows the pieces of its files."""
-
     kind: Literal["replayed"] = "replayed"
     seed: Count
     episode: EpisodeRecord
@@ -230,7 +223,6 @@ Event = (
     | Serving
     | Episodes
     | Iteration
-    | FilePiece
     | CheckpointSaved
     | BufferSaved
     | Evaluated
@@ -266,6 +258,11 @@ class Receipt(Message):
     commands: list[str]
 
 
+class UploadReceipt(Message):
+    is_stored: bool
+    """It is False if the parts did not make up the file. They are then to be sent again."""
+
+
 class Claim(Body):
     """The job makes up its own token, so that a claim whose reply was lost can be sent again."""
 
@@ -288,8 +285,9 @@ class Registration(Body):
 class Wanted(Body):
     checkpoint: Count | None = None
     """One that the job borrows weights from. By default, the one that it starts from."""
-    buffer_offset: Count | None = None
-    """Asks for a part of that checkpoint's replay buffer instead, from this byte on."""
+    is_buffer: bool = False
+    """Asks for the replay buffer that the job starts with, instead of a checkpoint."""
+    offset: Annotated[int, Field(ge=0, le=MAX_FILE_BYTES)] = 0
 
 
 class Endpoint(Message):

@@ -1,27 +1,31 @@
-"""A file as events."""
+"""A file on its way from the actor that wrote it to rlweb."""
 
-import base64
 import hashlib
 from collections.abc import Generator
+from dataclasses import dataclass
 from pathlib import Path
 
-from trainer.report.events import FilePiece, SentFile
-
-PIECE_BYTES = 700_000
-"""In base 64, it stays under the 1 MiB that many proxies allow a request."""
+from trainer.report.events import PART_BYTES, Event, SentFile
 
 
-def pieces_of(path: Path) -> Generator[FilePiece, None, SentFile]:
-    with path.open("rb") as file:
-        while data := file.read(PIECE_BYTES):
-            offset = file.tell() - len(data)
-            yield FilePiece(name=path.name, offset=offset, data=base64.b64encode(data).decode())
-    return described(path)
+@dataclass(frozen=True)
+class FilePart:
+    """The next bytes of a file. An actor may be on another node than the driver that uploads it."""
+
+    data: bytes
 
 
-def described(path: Path) -> SentFile:
+Outgoing = FilePart | SentFile | Event
+"""What `Shipper.send_with_files` takes."""
+
+
+def parts_of(path: Path) -> Generator[Outgoing, None, SentFile]:
+    """Yields a file's parts and then its description, which it also returns for the event."""
     digest = hashlib.sha256()
     with path.open("rb") as file:
-        while data := file.read(PIECE_BYTES):
+        while data := file.read(PART_BYTES):
             digest.update(data)
-    return SentFile(name=path.name, size=path.stat().st_size, sha256=digest.hexdigest())
+            yield FilePart(data)
+        sent = SentFile(name=path.name, size=file.tell(), sha256=digest.hexdigest())
+    yield sent
+    return sent

@@ -7,6 +7,7 @@ import zipfile
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 Entry = Path | zipfile.Path
 """A file or a folder, on disk or in a zip."""
@@ -55,7 +56,7 @@ def _files_in(folder: Entry, prefix: str = "") -> Iterator[tuple[str, Entry]]:
             yield from _files_in(each, f"{prefix}{each.name}/")
 
 
-def connectors_in(archive: Path) -> set[str]:
+def connectors_in(archive: IO[bytes]) -> set[str]:
     """RLlib gives each a folder, named after its class."""
     with zipfile.ZipFile(archive) as packed:
         names = "\n".join(packed.namelist())

@@ -25,6 +25,11 @@ class Journal:
     def __len__(self) -> int:
         return len(self._sizes)
 
+    def last_number(self) -> int:
+        """Returns the number of the latest event that was appended."""
+        with self._lock:
+            return self.acknowledged + len(self._sizes)
+
     def append(self, event: Event) -> int:
         """Returns its number."""
         line = event.model_dump_json().encode() + b"\n"

@@ -36,16 +36,26 @@ class Link:
     def __init__(self, url: str) -> None:
         self.url = url.rstrip("/") + "/api/v1/ingest"
         self._session = session_for(url)
-        self._session.headers["Content-Type"] = "application/json"
 
     def authorize(self, token: str) -> None:
         self._session.headers["Authorization"] = f"Bearer {token}"
 
-    def post(self, path: str, body: bytes, read: Callable[[requests.Response], T]) -> T:
+    def post(
+        self,
+        path: str,
+        body: bytes,
+        read: Callable[[requests.Response], T],
+        content_type: str = "application/json",
+    ) -> T:
         """`read` raises ValueError for a reply that is not rlweb's, such as a proxy's page."""
         try:
             # A file is sent in blocks, each with the timeout to itself, so a slow link works.
-            reply = self._session.post(self.url + path, io.BytesIO(body), timeout=_TIMEOUTS_S)
+            reply = self._session.post(
+                self.url + path,
+                io.BytesIO(body),
+                headers={"Content-Type": content_type},
+                timeout=_TIMEOUTS_S,
+            )
         except Exception as error:  # A bad redirect, for one, is not among requests' own errors.
             raise NoAnswer(fault_of(error)) from error
         status, kind = reply.status_code, reply.headers.get("Content-Type", "no type")

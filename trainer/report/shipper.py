@@ -1,4 +1,4 @@
-"""Ships a job's events from a background thread. Training never waits for the web server."""
+"""Ships a job's events and files from a thread. Training never waits for the web server."""
 
 import contextlib
 import math
@@ -7,7 +7,8 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from http import HTTPStatus
 
 import requests
@@ -21,10 +22,13 @@ from trainer.report.events import (
     Message,
     Receipt,
     Registration,
+    SentFile,
     Wanted,
 )
+from trainer.report.files import FilePart, Outgoing
 from trainer.report.journal import Journal
 from trainer.report.link import Link, NoAnswer, Refused, T, TooLarge
+from trainer.report.uploads import Upload
 
 BATCH_BYTES = 1_000_000
 CLAIM_PATIENCE_S = 300
@@ -45,6 +49,8 @@ class Shipper:
         self._link = Link(url)
         self._token = secrets.token_urlsafe(32)
         self._journal = Journal(tempfile.TemporaryFile())  # noqa: SIM115  (open until the job exits)
+        self._uploads: deque[Upload] = deque()
+        self._polled_at = time.monotonic()
         self._batch_bytes = BATCH_BYTES
         self._last_fault = ""
         self._wake = threading.Event()
@@ -64,12 +70,31 @@ class Shipper:
         self._insist("/register", Registration(token=self._token, **about), _run, math.inf)
         self._begin()
 
-    def fetch_checkpoint(self, pk: int | None = None) -> bytes:
-        return self._insist("/checkpoint", Wanted(checkpoint=pk), _file, PATIENCE_S)
+    def download(self, wanted: Wanted) -> Iterator[bytes]:
+        """Yields a file's parts. After a break, it asks again for the part that it had come to."""
+        while part := self._insist("/checkpoint", wanted, _file, PATIENCE_S):
+            yield part
+            wanted = wanted.model_copy(update={"offset": wanted.offset + len(part)})
 
-    def fetch_buffer(self, offset: int) -> bytes:
-        """Returns the next part of the replay buffer that the job starts with."""
-        return self._insist("/checkpoint", Wanted(buffer_offset=offset), _file, PATIENCE_S)
+    def send_with_files(self, items: Iterable[Outgoing]) -> int:
+        """Sends events, and the files that `parts_of` puts before them. Returns the last number.
+
+        The files wait on this node's disk, so it returns without waiting for the server.
+        """
+        number, content = 0, tempfile.TemporaryFile()  # noqa: SIM115  (its upload closes it)
+        try:
+            for item in items:
+                if isinstance(item, FilePart):
+                    content.write(item.data)
+                elif isinstance(item, SentFile):
+                    content.flush()
+                    self._uploads.append(Upload(item, content, self._journal.last_number()))
+                    content = tempfile.TemporaryFile()  # noqa: SIM115
+                else:
+                    number = self.send(item)
+        finally:
+            content.close()
+        return number
 
     def send(self, event: Event) -> int:
         """Returns the event's number."""
@@ -110,6 +135,12 @@ class Shipper:
 
     def _ship_a_batch(self) -> None:
         lines = self._journal.pending(self._batch_bytes)
+        if self._uploads:  # Events that were sent after a file wait for it.
+            earlier = self._uploads[0].after_event - self._journal.acknowledged
+            if earlier <= 0:
+                self._upload_a_part()
+                return
+            lines = lines[:earlier]
         try:
             self._exchange(lines)
         except TooLarge as error:
@@ -120,11 +151,17 @@ class Shipper:
             else:
                 self._split(lines[0], error)
 
+    def _upload_a_part(self) -> None:
+        if time.monotonic() - self._polled_at > _POLL_S:  # A stop gets through a long upload.
+            self._exchange([])
+        if self._uploads[0].advance(self._link):
+            self._uploads.popleft()
+
     def _exchange(self, lines: list[bytes]) -> None:
         first = self._journal.stored + 1
         body = b'{"first":%d,"events":[%b]}' % (first, b",".join(lines))
         receipt = self._link.post("", body, _receipt)
-        self.commands = receipt.commands
+        self.commands, self._polled_at = receipt.commands, time.monotonic()
         if "stop" in receipt.commands:
             self.stop_requested.set()
         self._journal.acknowledge(receipt.stored)
@@ -201,7 +238,6 @@ def _run(reply: requests.Response) -> None:
 
 
 def _file(reply: requests.Response) -> bytes:
-    kind = reply.headers.get("Content-Type", "")
-    if "zip" not in kind and kind != "application/octet-stream":
+    if reply.headers.get("Content-Type") != "application/octet-stream":
         raise ValueError("It is no file.")
     return reply.content

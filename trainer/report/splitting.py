@@ -6,15 +6,12 @@ import json
 def halves(line: bytes) -> list[bytes]:
     """Returns two events that together mean the same as this one, or none if there are no such."""
     event = json.loads(line)
-    name = {"log": "text", "episodes": "episodes", "piece": "data"}.get(event["kind"])
+    name = {"log": "text", "episodes": "episodes"}.get(event["kind"])
     if name is None:
         return []
     whole = event[name]
-    unit = 4 if name == "data" else 1  # In base 64, four characters are three bytes.
-    middle = len(whole) // (2 * unit) * unit
+    middle = len(whole) // 2
     if not middle:
         return []
     first, second = event | {name: whole[:middle]}, event | {name: whole[middle:]}
-    if name == "data":
-        second["offset"] += middle // 4 * 3
     return [json.dumps(half, ensure_ascii=False).encode() for half in (first, second)]

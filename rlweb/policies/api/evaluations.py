@@ -12,6 +12,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from rlweb.accounts.authentication import user_of
+from rlweb.artifacts.downloads import download
 from rlweb.policies import selectors, services
 from rlweb.policies.models import OnnxModel
 from rlweb.policies.snippet import snippet_of
@@ -19,7 +20,6 @@ from rlweb.runs.models import Job
 from rlweb.runs.selectors import checkpoint_or_404
 from rlweb.runs.services import stop_job
 from rlweb.web import numbers
-from rlweb.web.downloads import download
 from rlweb.web.rest import Errors, ErrorsAsJson, NewestFirst, Options, SpecParser, finite
 from trainer.spec.blocks.checkpoints import MAX_REPLAYS
 from trainer.spec.fields.field_overrides import MAX_SEED

@@ -10,12 +10,12 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from rlweb.accounts.authentication import user_of
+from rlweb.artifacts.downloads import download
 from rlweb.policies import selectors, services
 from rlweb.policies.api.evaluations import ReplayOptions, Uses, UseSerializer
 from rlweb.policies.models import Replay
 from rlweb.runs.models import Job
 from rlweb.runs.selectors import checkpoint_or_404, run_or_404
-from rlweb.web.downloads import download
 from rlweb.web.rest import Detail, Errors, ErrorsAsJson
 
 

@@ -8,10 +8,10 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from rlweb.accounts.authentication import user_of
+from rlweb.artifacts.downloads import download
 from rlweb.runs.checkpoints import services, trust
 from rlweb.runs.models import Checkpoint
 from rlweb.runs.selectors import checkpoint_or_404, run_or_404
-from rlweb.web.downloads import download
 from rlweb.web.rest import Detail, ErrorsAsJson, Options, SpecParser
 
 
@@ -89,4 +89,5 @@ class CheckpointFile(APIView):
     def get(self, request: Request, pk: int) -> FileResponse:
         """A zip of RLlib's checkpoint folder."""
         checkpoint = checkpoint_or_404(request, pk)
-        return download(checkpoint.path, f"run-{checkpoint.run.pk}-{checkpoint.location.name}")
+        name = checkpoint.path.rpartition("/")[2]
+        return download(checkpoint.path, f"run-{checkpoint.run.pk}-{name}")

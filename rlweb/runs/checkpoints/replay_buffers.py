@@ -1,12 +1,8 @@
 """A run's replay buffer: one file, which is kept with its latest checkpoint."""
 
-from django.conf import settings
-
+from rlweb.artifacts.store import store
 from rlweb.runs import files
 from rlweb.runs.models import Checkpoint, Job, Run
-
-PART_BYTES = 16 * 2**20
-"""A job fetches it in parts, so that no process holds all of the file in memory."""
 
 
 def pass_on(run: Run, latest: Checkpoint) -> None:
@@ -36,13 +32,4 @@ def size_for(job: Job) -> int:
     start = job.start_checkpoint
     if start is None or job.kind != Job.Kind.TRAIN or start.job.run_id != job.run_id:
         return 0
-    return start.buffer_size if (settings.DATA_DIR / start.buffer_path).is_file() else 0
-
-
-def part_for(job: Job, offset: int) -> bytes:
-    """Returns nothing past the end, or for a job that starts with no buffer."""
-    if job.start_checkpoint is None or offset >= size_for(job):
-        return b""
-    with (settings.DATA_DIR / job.start_checkpoint.buffer_path).open("rb") as file:
-        file.seek(offset)
-        return file.read(PART_BYTES)
+    return start.buffer_size if start.buffer_path and store().exists(start.buffer_path) else 0

@@ -132,7 +132,7 @@ def hold_to_load(checkpoint: Checkpoint) -> None:
 
 
 def record(run: Run, job: Job, event: CheckpointSaved) -> Checkpoint | None:
-    path = files.seal(job, event.file)
+    path = files.claim(job, event.file)
     if path is None:
         text = f"The checkpoint of iteration {run.iteration} arrived damaged, and is not kept.\n"
         logs.append(job, text)
@@ -162,8 +162,7 @@ def record(run: Run, job: Job, event: CheckpointSaved) -> Checkpoint | None:
 
 
 def record_buffer(run: Run, job: Job, event: BufferSaved) -> None:
-    """The job that reads it verifies the zip's own checksum."""
-    path = files.seal(job, event.file, by_size=True)
+    path = files.claim(job, event.file)
     lock(run)
     if path is None:
         text = f"The replay buffer of iteration {run.iteration} arrived damaged, and is not kept.\n"

@@ -7,6 +7,7 @@ from django.db import transaction
 
 from rlweb.accounts import audit
 from rlweb.accounts.models import User
+from rlweb.artifacts.store import store
 from rlweb.runs import indexing
 from rlweb.runs.checkpoints import services
 from rlweb.runs.models import Checkpoint
@@ -17,19 +18,19 @@ from trainer.spec.observations import NORMALIZE
 from trainer.spec.paths import changed
 
 
-@transaction.atomic
 def trust(user: User, checkpoint: Checkpoint) -> None:
     """Raises Conflict if no job could play it as it was trained."""
     if not user.is_superuser:
         raise PermissionDenied("Only an administrator can trust a checkpoint.")
-    services.hold(checkpoint)
     if checkpoint.is_trusted:
         return
-    run, job = checkpoint.run, checkpoint.job
-    if run.algorithm not in ALGORITHMS:
+    if checkpoint.run.algorithm not in ALGORITHMS:
         raise Conflict("Its algorithm is not one that rlweb trains, so no job could load it.")
     try:
-        connectors = foreign.connectors_in(checkpoint.location)
+        with store().open(checkpoint.path) as archive:  # It may be slow, so no lock is held yet.
+            connectors = foreign.connectors_in(archive)
+    except FileNotFoundError:
+        raise Conflict("Its file is missing, so no job could load it.") from None
     except zipfile.BadZipFile:
         raise Conflict("Its file is no checkpoint, so no job could load it.") from None
     if own := foreign.not_understood(connectors):
@@ -37,7 +38,14 @@ def trust(user: User, checkpoint: Checkpoint) -> None:
             f"It was trained through {', '.join(own[:5])}, which rlweb cannot build again. "
             "Download it, and load it in your own script."
         )
-    if foreign.NORMALIZER in connectors:  # A dumped config has only the name of a function.
+    _mark_trusted(user, checkpoint, is_normalized=foreign.NORMALIZER in connectors)
+
+
+@transaction.atomic
+def _mark_trusted(user: User, checkpoint: Checkpoint, *, is_normalized: bool) -> None:
+    services.hold(checkpoint)
+    run, job = checkpoint.run, checkpoint.job
+    if is_normalized:  # A dumped config has only the name of a function.
         for each in (run, job):
             each.spec = changed(each.spec, {NORMALIZE: True})
             each.save(update_fields=["spec"])

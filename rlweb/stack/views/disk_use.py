@@ -1,4 +1,4 @@
-"""What fills the data folder's disk, for the admin panel. It reads no table of points."""
+"""What fills the data folder and the store, for the admin panel. It reads no table of points."""
 
 import shutil
 from pathlib import Path
@@ -12,6 +12,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_GET
 
+from rlweb.artifacts.store import CODE, RUNS, store
 from rlweb.policies.models import OnnxModel, Replay
 from rlweb.runs.models import Checkpoint
 
@@ -34,7 +35,7 @@ def disk_page(request: HttpRequest) -> HttpResponse:
         raise PermissionDenied("Only an administrator sees the disk, since all projects share it.")
     folder = settings.DATA_DIR
     sums = {"size": Sum(F("size") + F("buffer_size")), "count": Count("pk")}
-    replays = (path for pair in Replay.objects.values_list("trace", "video") for path in pair)
+    replays = {key for pair in Replay.objects.values_list("trace", "video") for key in pair}
     projects = Checkpoint.objects.values("job__run__project__name").annotate(**sums)
     deleted = Checkpoint.objects.filter(job__run__is_deleted=True).aggregate(**sums)["size"]
     runs = (
@@ -45,14 +46,15 @@ def disk_page(request: HttpRequest) -> HttpResponse:
     context = {
         "title": "Disk use",
         "folder": folder,
+        "bucket": settings.STORAGE_URL,
         "disk": shutil.disk_usage(folder),
         "parts": {
             "The database, with metrics, episodes and runs' logs": _database(),
             "Checkpoints": Checkpoint.objects.aggregate(size=Sum("size", default=0))["size"],
             "Replay buffers": Checkpoint.objects.aggregate(n=Sum("buffer_size", default=0))["n"],
-            "Replays": _size_of(*(folder / path for path in replays)),
+            "Replays": sum(size for key, size in store().files_in(RUNS) if key in replays),
             "ONNX exports": OnnxModel.objects.aggregate(size=Sum("size", default=0))["size"],
-            "Code packages": _size_of(*(folder / "code").rglob("*")),
+            "Code packages": sum(size for _, size in store().files_in(CODE)),
             "The server's logs": _size_of(*(folder / "logs").glob("*")),
         }.items(),
         "deleted": deleted or 0,

@@ -21,7 +21,7 @@ from trainer.job.actors.pipeline import Pipeline, behind
 from trainer.job.crashes import train_once
 from trainer.job.results import Progress, Results
 from trainer.report.events import BufferSaved, CheckpointSaved, Event, Started
-from trainer.report.files import pieces_of
+from trainer.report.files import Outgoing, parts_of
 from trainer.user_code import exit_as_error
 
 
@@ -91,18 +91,12 @@ class AlgorithmActor(BaseActor):
 
         restoring.borrow(self.algorithm, module, checkpoint, self.assignment.borrowed[module][1])
 
-    def receive_buffer(self, part: bytes, offset: int) -> None:
-        """The parts come in order. They wait on disk, so that only the buffer takes memory."""
-        if not offset:
-            self._buffer_file = tempfile.TemporaryFile()  # noqa: SIM115  (restore_buffer closes it)
-        self._buffer_file.write(part)
-
     def restore_buffer(self) -> str:
-        """Returns a line for the log."""
+        """Fills the replay buffer from the file that was just received. Returns a line to log."""
         from trainer.job.checkpoints import replay_buffer
 
         try:
-            with self._buffer_file as file:
+            with self._received as file:
                 steps = replay_buffer.restore(self.algorithm, file)
         except Exception as error:  # Unpickling can raise anything, and the weights are still good.
             return f"The replay buffer cannot be read, so it warms up again. {error!r}"
@@ -145,7 +139,7 @@ class AlgorithmActor(BaseActor):
             name = ALGORITHMS[self.spec.algorithm].steps_metric
             return counted | {name: algorithm.metrics.peek(("env_runners", name), default=0)}
 
-    def save(self, *, was_asked_for: bool = False) -> Iterator[Event]:
+    def save(self, *, was_asked_for: bool = False) -> Iterator[Outgoing]:
         from trainer.job.checkpoints import saving
 
         progress = replace(self.results.progress, pipeline=self.pipeline.totals)
@@ -154,16 +148,16 @@ class AlgorithmActor(BaseActor):
             self.algorithm.env_runner.set_state(connectors)
         with tempfile.TemporaryDirectory() as folder:
             archive = saving.write(self.algorithm, progress, Path(folder), self._kept)
-            sent = yield from pieces_of(archive)
+            sent = yield from parts_of(archive)
         yield CheckpointSaved(file=sent, was_asked_for=was_asked_for, score=self._score)
 
-    def save_buffer(self) -> Iterator[Event]:
+    def save_buffer(self) -> Iterator[Outgoing]:
         from trainer.job.checkpoints import replay_buffer
 
         with tempfile.TemporaryDirectory() as folder:
             archive = Path(folder, f"replay-buffer-{self.algorithm.iteration:06d}.zip")
             replay_buffer.write(self.algorithm.local_replay_buffer, archive)
-            sent = yield from pieces_of(archive)
+            sent = yield from parts_of(archive)
         yield BufferSaved(file=sent)
 
     def _restore(self, checkpoint: bytes) -> Progress:

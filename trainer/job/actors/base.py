@@ -7,6 +7,7 @@ import zipfile
 from typing import Any
 
 from trainer.envs.agents import Agent, agents_in
+from trainer.job.actors.transfer import FileTransfer
 from trainer.report.events import AgentsSeen, Assignment
 from trainer.spec.building.datasets import DataSet, named_in
 from trainer.spec.model import Spec
@@ -21,7 +22,7 @@ _PIPELINE = "env_to_module_connector/class_and_ctor_args.pkl"
 """In a checkpoint, it names the class of each connector."""
 
 
-class BaseActor:
+class BaseActor(FileTransfer):
     """RLlib is imported inside its methods: the driver imports this class, and must stay quick."""
 
     @exit_as_error()

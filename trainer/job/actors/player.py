@@ -16,8 +16,8 @@ from trainer.job.actors import rendering
 from trainer.job.actors.base import BaseActor
 from trainer.job.actors.recording import Recorder
 from trainer.job.results import record_of
-from trainer.report.events import Evaluated, Event, Exported, Replayed
-from trainer.report.files import pieces_of
+from trainer.report.events import Evaluated, Exported, Replayed
+from trainer.report.files import Outgoing, parts_of
 from trainer.report.foreign import MODULES
 from trainer.spec.mapping import Mapping
 from trainer.user_code import exit_as_error
@@ -127,26 +127,26 @@ class Player(BaseActor):
             seed=seed, episode=record, game=games.digest_of(episode, record, self.spec)
         )
 
-    def replay(self, seed: int, *, explore: bool) -> Iterator[Event]:
+    def replay(self, seed: int, *, explore: bool) -> Iterator[Outgoing]:
         with tempfile.TemporaryDirectory() as folder:
             video, trace = (Path(folder, f"replay-{seed}.{kind}") for kind in ("webm", "json"))
             camera = Recorder(video, self.frames_per_second)
             self.tap.set_wrapper_attr("camera", camera)
             episode = self.evaluate(seed, explore=explore).episode
             camera.finish(trace)
-            sent_trace = yield from pieces_of(trace)
-            sent_video = (yield from pieces_of(video)) if camera.frames else None
+            sent_trace = yield from parts_of(trace)
+            sent_video = (yield from parts_of(video)) if camera.frames else None
         cut = f" It was cut off at {REPLAY_STEPS:,} steps." * (episode.length >= REPLAY_STEPS)
         note = (camera.note + cut).strip()
         yield Replayed(seed=seed, episode=episode, trace=sent_trace, video=sent_video, note=note)
 
-    def export(self) -> Iterator[Event]:
+    def export(self) -> Iterator[Outgoing]:
         from trainer.job.export import exporting
 
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "policy.onnx")
             findings = exporting.export(self, self.assignment.options["module"], path)
-            sent = yield from pieces_of(path)
+            sent = yield from parts_of(path)
         yield Exported(file=sent, **findings)
 
 

@@ -19,6 +19,7 @@ from trainer.envs import masks, spaces
 from trainer.envs.agents import SINGLE_AGENT, Agent
 from trainer.job import inspection
 from trainer.job.actors.player import Player
+from trainer.job.actors.transfer import FileTransfer
 from trainer.job.results import Finished, Part, memory_mb, record_of
 from trainer.report.events import Actor, AgentsSeen, Assignment, EpisodeRecord, Serving
 from trainer.spec.blocks import external
@@ -35,7 +36,7 @@ _REPLAY_BATCH = 256
 """Steps. A replay algorithm samples a few at a time, which would make too short a queue."""
 
 
-class PolicyServer:
+class PolicyServer(FileTransfer):
     async def setup(self, assignment: Assignment) -> AgentsSeen:
         self.player = Player()
         return self.player.setup(assignment)

@@ -1,13 +1,17 @@
 """The driver's calls to its actor."""
 
-from collections.abc import Callable, Iterable
+import tempfile
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import ray
+from ray import ObjectRef
+from ray.actor import ActorHandle
 
 from trainer.job.driver import failures, output
 from trainer.job.driver.placement import StoppedEarly
-from trainer.report.events import Assignment
+from trainer.report.events import PART_BYTES, Assignment, Wanted
+from trainer.report.files import Outgoing
 from trainer.report.shipper import Shipper
 
 
@@ -35,14 +39,39 @@ def _look_for_crashes(*, own_too: bool) -> None:
         failures.raise_own_crash(log)
 
 
-def setup(actor: Any, assignment: Assignment, shipper: Shipper) -> bytes | None:
-    """Returns the checkpoint to start from, which is fetched while the actor imports RLlib."""
+def setup(actor: ActorHandle, assignment: Assignment, shipper: Shipper) -> ObjectRef | None:
+    """Returns the checkpoint to start from, which is downloaded while the actor imports RLlib."""
     seen = actor.setup.remote(assignment)
-    checkpoint = None if assignment.start_iteration is None else shipper.fetch_checkpoint()
+    checkpoint = None if assignment.start_iteration is None else fetch_checkpoint(actor, shipper)
     shipper.send(awaited(seen, stop_on=shipper))
     return checkpoint
 
 
-def relay(events: Iterable[Any], shipper: Shipper) -> int:
-    """From a method that yields them. Returns the number of the last."""
-    return max(shipper.send(ray.get(each)) for each in events)
+def fetch_checkpoint(actor: ActorHandle, shipper: Shipper, pk: int | None = None) -> ObjectRef:
+    """Returns a reference to the checkpoint's bytes, which the driver itself never holds."""
+    deliver(actor, Wanted(checkpoint=pk), shipper)
+    return actor.received.remote()
+
+
+def deliver(actor: ActorHandle, wanted: Wanted, shipper: Shipper) -> None:
+    """Downloads a file to this node's disk, and then hands it to the actor part by part."""
+    with tempfile.TemporaryFile() as file:
+        for part in shipper.download(wanted):
+            file.write(part)
+            if shipper.stop_requested.is_set():
+                raise StoppedEarly
+        file.seek(0)
+        awaited(actor.begin_receiving.remote(), stop_on=shipper)
+        while part := file.read(PART_BYTES):
+            awaited(actor.receive.remote(part), stop_on=shipper)
+
+
+def relay(
+    actor: ActorHandle,
+    method: Callable[..., Iterator[Outgoing]],
+    shipper: Shipper,
+    **options: object,
+) -> int:
+    """Ships the files and events that a method of the actor yields. Returns the last's number."""
+    ray.get(actor.begin_sending.remote(method, **options))
+    return shipper.send_with_files(iter(lambda: ray.get(actor.next_to_send.remote()), None))

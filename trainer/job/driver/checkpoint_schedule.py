@@ -7,6 +7,7 @@ from typing import Any
 from ray.exceptions import RayTaskError
 
 from trainer.algorithms import ALGORITHMS
+from trainer.job.actors.algorithm_actor import AlgorithmActor
 from trainer.job.driver.actor_calls import relay
 from trainer.report.shipper import Shipper
 from trainer.spec.model import Spec
@@ -55,14 +56,15 @@ class CheckpointSchedule:
             self._save_buffer()
 
     def _save_checkpoint(self) -> None:
-        saving = self._main_process.save.remote(was_asked_for=self.is_asked)
-        self._last_event = relay(saving, self._shipper)
+        self._last_event = relay(
+            self._main_process, AlgorithmActor.save, self._shipper, was_asked_for=self.is_asked
+        )
         self._saved_at, self._is_behind, self._is_due = time.monotonic(), False, False
 
     def _save_buffer(self) -> None:
         began = time.monotonic()
         try:
-            self._last_event = relay(self._main_process.save_buffer.remote(), self._shipper)
+            self._last_event = relay(self._main_process, AlgorithmActor.save_buffer, self._shipper)
         except (OSError, RayTaskError) as error:  # A full disk, or an info that does not pickle.
             print(f"The replay buffer could not be saved. {getattr(error, 'cause', error)!r}")
         self._is_buffer_behind = False

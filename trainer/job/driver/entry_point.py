@@ -63,7 +63,7 @@ def _play(assignment: Assignment, shipper: Shipper) -> Ended:
             if shipper.stop_requested.is_set():
                 raise StoppedEarly
             if assignment.kind == "replay":
-                relay(player.replay.remote(seed, explore=options["explore"]), shipper)
+                relay(player, Player.replay, shipper, seed=seed, explore=options["explore"])
             else:
                 played = player.evaluate.remote(seed, explore=options["explore"])
                 shipper.send(awaited(played, stop_on=shipper))
@@ -73,7 +73,7 @@ def _play(assignment: Assignment, shipper: Shipper) -> Ended:
 def _export(assignment: Assignment, shipper: Shipper) -> Ended:
     with placed(Player, assignment, shipper) as (player, _):
         awaited(player.load.remote(setup(player, assignment, shipper)), stop_on=shipper)
-        relay(player.export.remote(), shipper)
+        relay(player, Player.export, shipper)
     return Ended(state="finished")
 
 

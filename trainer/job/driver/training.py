@@ -10,11 +10,11 @@ from trainer.job import crashes
 from trainer.job.actors.algorithm_actor import AlgorithmActor
 from trainer.job.actors.policy_server import PolicyServer
 from trainer.job.driver import failures, output
-from trainer.job.driver.actor_calls import awaited, setup
+from trainer.job.driver.actor_calls import awaited, deliver, fetch_checkpoint, setup
 from trainer.job.driver.checkpoint_schedule import CheckpointSchedule
-from trainer.job.driver.placement import StoppedEarly, placed
+from trainer.job.driver.placement import placed
 from trainer.job.driver.server_monitor import ServerMonitor
-from trainer.report.events import Assignment, Ended, Iteration
+from trainer.report.events import Assignment, Ended, Iteration, Wanted
 from trainer.report.shipper import Shipper
 from trainer.spec.blocks import stopping
 from trainer.spec.model import Spec
@@ -41,7 +41,10 @@ def train(assignment: Assignment, shipper: Shipper) -> Ended:
         checkpoint = setup(main_process, assignment, shipper)
         if server:
             awaited(seen, stop_on=shipper)  # It has its bundle before a learner can take it.
-        lent = {pk: shipper.fetch_checkpoint(pk) for pk, _ in assignment.borrowed.values()}
+        lent = {
+            pk: fetch_checkpoint(main_process, shipper, pk)
+            for pk, _ in assignment.borrowed.values()
+        }
         for pk in lent:
             awaited(main_process.follow.remote(lent[pk]))
         built = main_process.build.remote(nodes, checkpoint, server)
@@ -61,21 +64,12 @@ def train(assignment: Assignment, shipper: Shipper) -> Ended:
         if assignment.start_iteration is not None:
             print(f"Carrying on from the checkpoint of iteration {assignment.start_iteration}.")
         if assignment.buffer_size:
-            _restore_buffer(main_process, assignment.buffer_size, shipper)
+            deliver(main_process, Wanted(is_buffer=True), shipper)
+            print(awaited(main_process.restore_buffer.remote(), stop_on=shipper))
         saver = CheckpointSchedule(main_process, spec, shipper)
         ended = _iterate(main_process, assignment, shipper, saver, server)
         saver.finish()
         return ended
-
-
-def _restore_buffer(main_process: Any, size: int, shipper: Shipper) -> None:
-    offset = 0
-    while offset < size and (part := shipper.fetch_buffer(offset)):
-        awaited(main_process.receive_buffer.remote(part, offset))
-        offset += len(part)
-        if shipper.stop_requested.is_set():
-            raise StoppedEarly
-    print(awaited(main_process.restore_buffer.remote(), stop_on=shipper))
 
 
 def _fails_on_own_errors(spec: Spec) -> bool:

@@ -1,0 +1,68 @@
+"""The one way to a stored file.
+
+A key is a relative path such as `runs/7/job-9/checkpoint-000040.zip`. It is the same in every
+store, and it is what the database holds.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import IO
+
+from django.core.files.storage import Storage, storages
+
+RUNS, CODE = "runs", "code"
+"""Every key lies in one of these two folders."""
+PARTIAL = "partial"
+"""The folder, beside a file's key, that holds its upload until that is complete."""
+
+
+class Store(Storage, ABC):
+    """Adds to Django's storage what large files need. A missing key raises FileNotFoundError."""
+
+    @abstractmethod
+    def put(self, key: str, content: IO[bytes]) -> None:
+        """Writes a file. A reader sees all of it or none."""
+
+    @abstractmethod
+    def stream(self, key: str) -> IO[bytes]:
+        """Opens a file to be read once from its start. Unlike `open`, it never makes a copy."""
+
+    @abstractmethod
+    def read_part(self, key: str, offset: int, length: int) -> bytes:
+        """Returns fewer bytes at the file's end, and none past it."""
+
+    @abstractmethod
+    def write_part(self, key: str, offset: int, data: bytes) -> None:
+        """Adds to an upload, which is not yet seen under its key. It is safe to repeat."""
+
+    @abstractmethod
+    def complete(self, key: str, size: int, sha256: str) -> bool:
+        """Puts an upload under its key, if it has this size and digest. Its parts go either way."""
+
+    @abstractmethod
+    def files_in(self, folder: str) -> Iterator[tuple[str, int]]:
+        """Yields the key and the size of each file in a folder, at any depth."""
+
+    @abstractmethod
+    def remove(self, key: str) -> None:
+        """Removes a file, or a folder with all that is in it. Neither need exist."""
+
+    def all_keys(self) -> Iterator[str]:
+        """Yields the key of each whole file."""
+        for folder in (CODE, RUNS):
+            for key, _ in self.files_in(folder):
+                if PARTIAL not in key.split("/"):
+                    yield key
+
+
+def store() -> Store:
+    """Returns the store that `STORAGES` names."""
+    configured = storages["artifacts"]
+    assert isinstance(configured, Store)
+    return configured
+
+
+def partial_key(key: str) -> str:
+    path = PurePosixPath(key)
+    return str(path.parent / PARTIAL / path.name)

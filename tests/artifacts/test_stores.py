@@ -1,0 +1,109 @@
+"""What every store promises, in the data folder and on S3."""
+
+import hashlib
+import io
+import random
+
+import pytest
+
+from rlweb.accounts.services import first_administrator
+from rlweb.artifacts.store import CODE, RUNS
+from rlweb.packages import store as code
+from rlweb.runs import files
+from rlweb.runs.checkpoints import services as checkpoints
+from tests.builders import checkpoint, report, streamed, trained_run
+from tests.installation import Installation
+from trainer.report import events
+
+KEY = "runs/1/job-1/checkpoint.zip"
+
+
+def described(content):
+    return len(content), hashlib.sha256(content).hexdigest()
+
+
+@pytest.mark.parametrize("size", [1, 1000, 9 * 2**20])
+def test_parts_of_any_size_make_up_the_file_though_some_come_twice(each_store, size):
+    draw, offset = random.Random(size), 0
+    content = draw.randbytes(size)
+    while offset < size:
+        for _ in range(draw.randint(1, 2)):
+            part = content[offset : offset + draw.randint(1, size // 3 + 1)]
+            each_store.write_part(KEY, offset, part)
+        offset += len(part)
+    assert list(each_store.all_keys()) == []
+    assert each_store.complete(KEY, *described(content))
+    assert list(each_store.files_in(RUNS)) == [(KEY, size)]
+    assert each_store.read_part(KEY, size // 2, size) == content[size // 2 :]
+    assert each_store.read_part(KEY, 0, 1) == content[:1]
+    assert each_store.read_part(KEY, size, 10) == b""
+
+
+@pytest.mark.parametrize("arrived", [None, b"weig", b"Weights", b"weights and more"])
+def test_a_damaged_upload_replaces_nothing_and_leaves_nothing(each_store, arrived):
+    each_store.put(KEY, io.BytesIO(b"old"))
+    if arrived:
+        each_store.write_part(KEY, 0, arrived)
+    assert not each_store.complete(KEY, *described(b"weights"))
+    assert list(each_store.files_in(RUNS)) == [(KEY, 3)]
+
+
+def test_a_folder_is_removed_without_those_whose_names_begin_alike(each_store):
+    for key in (KEY, "runs/10/job-2/checkpoint.zip"):
+        each_store.put(key, io.BytesIO(b"weights"))
+    each_store.remove("runs/1")
+    each_store.remove("runs/1")
+    assert list(each_store.all_keys()) == ["runs/10/job-2/checkpoint.zip"]
+    with pytest.raises(FileNotFoundError):
+        each_store.stream(KEY)
+    with pytest.raises(FileNotFoundError):
+        each_store.read_part(KEY, 0, 1)
+
+
+def test_code_is_read_back_and_swept(each_store):
+    code.write("aa11", b"kept")
+    code.write("bb22", b"swept")
+    code.keep_only({"aa11"})
+    assert (code.read("aa11"), list(each_store.files_in(CODE))) == (b"kept", [("code/aa/aa11", 4)])
+
+
+@pytest.mark.usefixtures("two_cpus")
+def test_a_checkpoint_is_downloaded_counted_and_deleted(each_store, api, signed_in):
+    saved = checkpoints.latest_of(trained_run([1]))
+    code.write("aa11", b"x" * 123)
+    route = f"/api/v1/checkpoints/{saved.pk}/file"
+    reply = api.get(route)
+    assert (reply["Content-Length"], streamed(reply)) == ("7", "weights")
+    assert "123\xa0bytes" in signed_in.get("/admin/disk/").text
+    each_store.remove(saved.path)
+    assert "is missing" in api.get(route).json()["detail"]
+    each_store.put(saved.path, io.BytesIO(b"weights"))
+    checkpoints.delete(saved, first_administrator())
+    files.remove_discarded()
+    assert list(each_store.files_in(RUNS)) == []
+
+
+@pytest.mark.usefixtures("two_cpus")
+def test_what_a_dead_job_uploaded_with_no_event_is_removed(each_store):
+    run = trained_run([1], ended=None)
+    files.receive_part(run.job, "half.zip", 0, b"half")
+    report(run, checkpoint()[0], events.Ended(state="failed"))
+    files.remove_discarded()
+    assert list(each_store.files_in(RUNS)) == [(checkpoints.latest_of(run).path, 7)]
+
+
+@pytest.mark.usefixtures("two_cpus")
+def test_a_trusted_checkpoint_cannot_be_uploaded_over(each_store):
+    run = trained_run([1], ended=None)
+    key = checkpoints.latest_of(run).path
+    other = checkpoint(b"others")[0].file.model_copy(update={"name": key.rpartition("/")[2]})
+    files.receive_part(run.job, other.name, 0, b"others")
+    assert not files.complete_upload(run.job, other)
+    assert each_store.read_part(key, 0, 100) == b"weights"
+
+
+@pytest.mark.parametrize("url", ["gs://bucket", "s3://key:hunter2@bucket", "s3:///prefix"])
+def test_a_wrong_storage_url_is_named_and_not_repeated(tmp_path, url):
+    said = Installation(tmp_path).command("token", environment={"RLWEB_STORAGE_URL": url}).stderr
+    assert "RLWEB_STORAGE_URL must look like s3://bucket/prefix" in said
+    assert "hunter2" not in said

@@ -1,0 +1,59 @@
+"""Uploads one file to rlweb, a part at a time, so that a break costs only the part in flight."""
+
+from typing import IO
+
+import requests
+
+from trainer.report.events import PART_BYTES, SentFile, UploadReceipt
+from trainer.report.link import Link, NoAnswer, TooLarge
+
+_ATTEMPTS = 3
+"""How often a file is sent in all, if it keeps arriving damaged."""
+_SAFE_PART_BYTES = 2**19
+"""It is under the 1 MiB that many proxies allow a request."""
+_SMALLEST_PART_BYTES = 256
+
+
+class Upload:
+    def __init__(self, sent: SentFile, content: IO[bytes], after_event: int) -> None:
+        self.after_event = after_event
+        """The number of the last event that is to be stored before the upload begins."""
+        self._sent, self._content = sent, content
+        self._offset, self._attempts = 0, 1
+        self._part_bytes = PART_BYTES
+
+    def advance(self, link: Link) -> bool:
+        """Makes one request, and returns whether the upload is over. After an error, call it again.
+
+        A file that never arrives whole is given up, and rlweb says so when its event comes.
+        """
+        if self._offset < self._sent.size:
+            self._send_part(link)
+            return False
+        is_intact = link.post("/file", self._sent.model_dump_json().encode(), _is_stored)
+        if is_intact or self._attempts == _ATTEMPTS:
+            self._content.close()
+            return True
+        self._offset, self._attempts = 0, self._attempts + 1
+        return False
+
+    def _send_part(self, link: Link) -> None:
+        self._content.seek(self._offset)
+        data = self._content.read(self._part_bytes)
+        path = f"/part?name={self._sent.name}&offset={self._offset}"
+        try:
+            link.post(path, data, _is_stored, content_type="application/octet-stream")
+        except NoAnswer as error:
+            # A proxy may close the connection on a large body before its 413 can be read.
+            is_too_large = isinstance(error, TooLarge)
+            least = _SMALLEST_PART_BYTES if is_too_large else _SAFE_PART_BYTES
+            if len(data) > least:
+                self._part_bytes = max(len(data) // 2, least)
+                if is_too_large:
+                    return
+            raise
+        self._offset += len(data)
+
+
+def _is_stored(reply: requests.Response) -> bool:
+    return UploadReceipt.model_validate_json(reply.content).is_stored
