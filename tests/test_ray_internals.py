@@ -1,24 +1,23 @@
 """Each fails when an upgrade of Ray moves a private name that trainer/ray_internals.py uses."""
 
-import inspect
+from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium
 import pytest
 from ray._private.parameter import RayParams
-from ray._raylet import CoreWorker
-from ray.rllib.algorithms import Algorithm
 from ray.rllib.algorithms.appo import APPOConfig
 from ray.rllib.algorithms.dqn import DQNConfig
-from ray.rllib.algorithms.impala import impala_learner
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.connectors.module_to_env import NormalizeAndClipActions
-from ray.rllib.env.env_runner_group import EnvRunnerGroup
+from ray.rllib.env.multi_agent_env import make_multi_agent
 from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
-from ray.tune.trainable import trainable
+from ray.tune.trainable import Trainable, trainable
 
+from tests.installation import with_own_ray
 from trainer import ray_internals
 
 
@@ -29,13 +28,46 @@ def test_the_job_agents_port_can_be_freed(monkeypatch):
     assert RayParams().dashboard_agent_listen_port == 0
 
 
-def test_trial_folders_go_where_the_default_storage_path_says():
-    assert "DEFAULT_STORAGE_PATH" in inspect.getsource(trainable.Trainable)
+class Idle(Trainable):
+    def step(self):
+        return {}
 
 
-def test_runners_seed_their_environments_from_a_private_attribute():
-    for runner in (SingleAgentEnvRunner, MultiAgentEnvRunner):
-        assert "self._seed" in inspect.getsource(runner)
+def test_trial_folders_go_where_they_are_told(monkeypatch, tmp_path):
+    monkeypatch.setattr(trainable, "DEFAULT_STORAGE_PATH", "")
+    ray_internals.keep_trial_folders_in(tmp_path)
+    assert Path(Idle().logdir).parent == tmp_path
+
+
+def test_a_trainables_total_time_can_be_set(monkeypatch, tmp_path):
+    monkeypatch.setattr(trainable, "DEFAULT_STORAGE_PATH", str(tmp_path))
+    ray_internals.set_time_total(idle := Idle(), 1000)
+    assert 1000 < idle.train()["time_total_s"] == ray_internals.time_total(idle)
+
+
+def test_a_trainable_knows_its_trial_folder_only_under_tune(monkeypatch, tmp_path):
+    monkeypatch.setattr(trainable, "DEFAULT_STORAGE_PATH", str(tmp_path))
+    assert ray_internals.trial_folder(Idle()) == ""
+    storage = SimpleNamespace(
+        trial_dir_name="PPO_a1b2c", trial_working_directory=tmp_path, trial_fs_path=tmp_path
+    )
+    assert ray_internals.trial_folder(Idle(storage=storage)) == "PPO_a1b2c"
+
+
+@pytest.mark.parametrize("has_several_agents", [False, True])
+def test_a_runners_environments_start_from_the_seed_that_it_is_given(has_several_agents):
+    def first_observation(seed):
+        config = PPOConfig().environment("CartPole-v1")
+        if has_several_agents:
+            config.environment(make_multi_agent("CartPole-v1"))
+            config.multi_agent(policies=["p"], policy_mapping_fn=lambda *_, **__: "p")
+        runner = (MultiAgentEnvRunner if has_several_agents else SingleAgentEnvRunner)(
+            config=config
+        )
+        ray_internals.seed_environments(runner, seed)
+        return str(runner.sample(num_episodes=1)[0].get_observations(0))
+
+    assert first_observation(1) == first_observation(1) != first_observation(2)
 
 
 @pytest.mark.parametrize(("env", "is_scaled"), [("CartPole-v1", False), ("Pendulum-v1", True)])
@@ -45,12 +77,34 @@ def test_only_continuous_actions_are_still_scaled(env, is_scaled):
     assert runner._module_to_env[NormalizeAndClipActions][0].normalize_actions == is_scaled
 
 
-def test_an_actor_can_be_asked_what_it_holds():
-    assert hasattr(CoreWorker, "resource_ids")
+ON_A_CLUSTER = """
+import json, threading, ray
+from ray.rllib.algorithms.impala import IMPALAConfig
+from ray.rllib.algorithms.impala.impala_learner import BATCHES_PER_AGGREGATION
+from trainer import ray_internals
+
+ray.init(address="local", num_cpus=4, include_dashboard=False, log_to_driver=False)
+config = IMPALAConfig().environment("CartPole-v1").env_runners(num_env_runners=1)
+algorithm = config.learners(num_learners=0, num_aggregator_actors_per_learner=1).build_algo()
+(runner,) = ray_internals.remote_runners(algorithm.env_runner_group)
+held = ray.get(runner.apply.remote(lambda _: ray_internals.held_resources()))
+aggregators = ray_internals.aggregators(algorithm).num_actors()
+
+learner, updates, event = algorithm.learner_group._learner, [], threading.Event()
+ray_internals.wrap_thread_updates(learner, lambda _: lambda **call: updates.append(call))
+ray_internals.set_update_event(learner, event)
+learner._update_kwargs = {}
+for _ in range(BATCHES_PER_AGGREGATION):
+    getattr(learner, ray_internals.LEARNER_QUEUE).put((None, {}), timeout=60)
+has_updated = event.wait(60) and len(updates) == BATCHES_PER_AGGREGATION
+print(json.dumps([held, aggregators, has_updated]), flush=True)
+algorithm.stop()
+"""
 
 
-def test_an_algorithm_keeps_its_aggregators_in_a_private_attribute():
-    assert "self._aggregator_actor_manager = None" in inspect.getsource(Algorithm)
+@pytest.mark.full
+def test_an_algorithms_actors_can_be_found_and_its_learners_thread_can_be_fed():
+    assert with_own_ray(["-c", ON_A_CLUSTER]) == [{"CPU": 1.0}, 1, True]
 
 
 def test_an_episode_keeps_pending_rewards_and_actions_in_private_attributes():
@@ -58,15 +112,6 @@ def test_an_episode_keeps_pending_rewards_and_actions_in_private_attributes():
     episode._hanging_rewards_end["newcomer"] += 0
     ray_internals.settle_newcomers(episode)
     assert not episode._hanging_rewards_end
-
-
-def test_an_algorithm_keeps_its_time_in_a_private_attribute():
-    assert "self._time_total += time_this_iter" in inspect.getsource(trainable.Trainable)
-
-
-def test_a_trainable_knows_its_trial_folder_from_its_storage():
-    assert "self._storage = storage" in inspect.getsource(trainable.Trainable)
-    assert "self.trial_dir_name = " in inspect.getsource(trainable.StorageContext)
 
 
 def test_a_learners_rate_can_be_put_at_a_point_of_its_schedule():
@@ -93,21 +138,6 @@ def test_a_runners_filter_can_be_found_and_frozen():
     before = str(normaliser.get_state())
     runner.sample(num_timesteps=5)
     assert str(normaliser.get_state()) == before
-
-
-def test_a_group_keeps_its_runners_in_a_private_attribute():
-    assert "self._worker_manager = FaultTolerantActorManager(" in inspect.getsource(EnvRunnerGroup)
-
-
-def test_a_learners_queue_thread_and_event_are_where_they_were():
-    source = inspect.getsource(impala_learner)
-    for line in (
-        f"in_queue=self.{ray_internals.LEARNER_QUEUE}",
-        "self._learner_thread.start()",
-        "self._update_method(",
-        "self._agg_event.wait()",
-    ):
-        assert line in source
 
 
 def test_a_runner_can_be_told_of_steps_and_asked_for_its_last_connectors():
