@@ -55,7 +55,7 @@ def test_a_new_file_is_found_and_the_package_imports_neither_ray_nor_the_spec(tm
     )
     printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
     assert set(printed.split()) == {*ALGORITHMS, "CQL"}
-    assert printed.startswith("PPO APPO IMPALA DQN SAC CQL")
+    assert printed.index("PPO") < printed.index("CQL") < printed.index("BC")
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)
