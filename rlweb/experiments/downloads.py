@@ -18,7 +18,10 @@ FORMATS = {"yaml": "application/yaml", "py": "text/x-python"}
 
 
 def as_script(data: Any, project: Project | None = None, seed: int | None = None) -> str:
-    """With no project, no package is looked into. Raises SpecError for an invalid spec."""
+    """Returns the spec as a script.
+
+    With no project, no package is looked into. Raises SpecError for an invalid spec.
+    """
     datasets = registered()
     checked = check(data, datasets, Stored(project) if project else None)
     spec = checked.valid_spec()
@@ -36,7 +39,10 @@ def as_script(data: Any, project: Project | None = None, seed: int | None = None
 def response(
     data: dict[str, Any], extension: str, project: Project, seed: int | None = None
 ) -> HttpResponse:
-    """YAML is written whether or not the spec is valid, so that a draft can be kept."""
+    """Returns the download.
+
+    YAML is written even for an invalid spec, so that a draft can be kept.
+    """
     text = as_script(data, project, seed) if extension == "py" else yaml_io.write(data)
     # A script named after a module, such as ray.py, would be imported in its place.
     name = f"{'train-' * (extension == 'py')}{slugify(data.get('name', ''))[:100] or 'spec'}"

@@ -74,7 +74,7 @@ class Editor:
             post.get("name", ""),
             post.get("algorithm", ""),
             drawn_for,
-            {path: each for path, each in typed.items() if each},
+            {path: text for path, text in typed.items() if text},
             list(posted(RuleRow, "rule", post)),
             list(posted(ModuleRow, "module", post)),
             {
@@ -86,7 +86,10 @@ class Editor:
 
     @classmethod
     def from_spec(cls, data: Any) -> "Editor":
-        """Its values need not be valid. Raises SpecError if its shape has no place in forms."""
+        """Fills the forms from a spec, valid or not.
+
+        Raises SpecError if its shape has no place in forms.
+        """
         if not isinstance(data, dict):
             raise SpecError({"spec": [f"Expected a spec, with the keys {', '.join(KEYS)}."]})
         problems = Problems()
@@ -112,7 +115,7 @@ class Editor:
         )
 
     def to_spec(self, problems: Problems, *, with_defaults: bool = False) -> dict[str, Any]:
-        """`problems` is told of what was typed and cannot be put into a spec."""
+        """Returns the spec, and tells `problems` of typed text that no spec can hold."""
         settings = _editable(self.drawn_for)
         values: dict[str, Any] = {"name": self.name.strip(), "algorithm": self.algorithm}
         for path, typed in (*self.typed.items(), *self.others.items()):
@@ -143,7 +146,7 @@ class Editor:
             SectionForm(
                 s,
                 _TITLES[s],
-                (each for each in offered if each.section == s),
+                (setting for setting in offered if setting.section == s),
                 self.typed,
                 self.packages,
             )

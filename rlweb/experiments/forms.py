@@ -98,19 +98,20 @@ class SectionForm(forms.Form):
                 self.add_error(name, message)
 
     def shown(self) -> tuple[list[Shown], list[Shown]]:
-        """Those in plain view, and those behind "more"."""
-        each = []
+        """Returns the fields in plain view, and those behind "more"."""
+        fields = []
         has_package = self.prefix == "code" and bool(self.data.get(PACKAGE))
         has_use = self._has_use()
         for name, setting in self.settings.items():
             summary, *more = re.split(r"(?<=[a-z)]{2}\.) (?=[A-Z])", setting.help, maxsplit=1)
             formerly, warnings = renames.former_names(setting.path), self.warnings.get(name, [])
             first = (setting.first and has_use) or (has_package and name in _FIRST_WITH_A_PACKAGE)
-            each.append(Shown(self[name], summary, "".join(more), formerly, warnings, first))
-        return [one for one in each if one.in_view], [one for one in each if not one.in_view]
+            fields.append(Shown(self[name], summary, "".join(more), formerly, warnings, first))
+        in_view = [field for field in fields if field.in_view]
+        return in_view, [field for field in fields if not field.in_view]
 
     def _has_use(self) -> bool:
-        """A section that does not apply keeps its fields behind "more"."""
+        """Returns whether the section applies to the draft."""
         is_external = self.data.get(ENV) == external_stub.ID
         applies = {"external": is_external, "learner_queue": is_external or self.data.get(POLICY)}
         return bool(applies.get(self.prefix or "", True))
@@ -145,8 +146,11 @@ def _widget(setting: Setting, typed: Typed, packages: list[str]) -> forms.Widget
         return RowsWidget(attrs)
     if (options := _options(setting.kind)) and not typed.startswith("{"):
         # A value that is not on offer is kept, so that its error has something to point at.
-        others = [each for each in dict.fromkeys([*options, typed]) if each and each != default]
-        others += [default] * (typed == default)
+        others = [
+            option for option in dict.fromkeys([*options, typed]) if option and option != default
+        ]
+        if typed == default:
+            others.append(default)
         return forms.Select(choices=[("", default), *zip(others, others, strict=True)])
     if isinstance(kind, Space):
         return forms.Textarea(attrs | {"rows": 3})

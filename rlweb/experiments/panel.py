@@ -53,8 +53,8 @@ def of_plan(plan: Plan) -> dict[str, Any]:
     agents = plan.checked.agents
     found = [
         {"level": level, "path": path, "message": " ".join(messages), "fix": fix and Offer(fix)}
-        for level, each in (("error", problems.errors), ("warning", problems.warnings))
-        for path, messages in each.items()
+        for level, by_path in (("error", problems.errors), ("warning", problems.warnings))
+        for path, messages in by_path.items()
         for fix in [problems.fixes.get(path)]
     ]
     strategies = [
@@ -71,21 +71,23 @@ def of_plan(plan: Plan) -> dict[str, Any]:
         "undrawn": max(len(plan.nodes) - NODES_DRAWN, 0),
         "autoscales": settings.RAY_AUTOSCALES,
         "modules": spec.modules if spec else [],
-        "seats": _seats(spec, agents) if spec else [],
+        "seats": _modules_by_agent(spec, agents) if spec else [],
         "unreached": unreached(spec, agents) if spec and agents else [],
         "several": spec and has_several(spec, agents),
         "unchecked": spec and plan.checked.package and spec.recipe.runs_own_code and not agents,
     }
 
 
-def _seats(spec: Spec, agents: tuple[Agent, ...]) -> list[tuple[Agent, dict[str, float]]]:
-    """Each agent's modules with their shares. Those that no rule covers come first."""
+def _modules_by_agent(
+    spec: Spec, agents: tuple[Agent, ...]
+) -> list[tuple[Agent, dict[str, float]]]:
+    """Returns each agent's modules with their shares. Agents that no rule covers come first."""
     seats = [(agent, shares_of(agent.name, spec.mapping)) for agent in agents]
     return sorted(seats, key=lambda seat: bool(seat[1]))
 
 
 def _lenders(project: Project, algorithm: str) -> dict[str, str]:
-    """Networks in pinned and recent checkpoints, as a module's row names them."""
+    """Returns the networks in pinned and recent checkpoints, as a module's row names them."""
     found = Checkpoint.objects.select_related("job__run").filter(
         job__run__project__in=sources_of(project),
         job__run__algorithm=algorithm,
@@ -93,9 +95,13 @@ def _lenders(project: Project, algorithm: str) -> dict[str, str]:
         is_trusted=True,
     )
     return {
-        f"{each.pk}/{module}": f"{module} of run {each.run.pk}, {each.run}, at {each.iteration:,}"
-        for each in found.order_by("-is_pinned", "-pk").defer("job__effective_config")[:LENDERS]
-        for module in each.networks[:12]
+        f"{checkpoint.pk}/{module}": (
+            f"{module} of run {checkpoint.run.pk}, {checkpoint.run}, at {checkpoint.iteration:,}"
+        )
+        for checkpoint in found.order_by("-is_pinned", "-pk").defer("job__effective_config")[
+            :LENDERS
+        ]
+        for module in checkpoint.networks[:12]
     }
 
 
@@ -122,20 +128,22 @@ def of_forms(project: Project, algorithm: str, plan: Plan) -> dict[str, Any]:
 
 
 def _likely(role: str, named: dict[str, str]) -> list[str]:
-    """Those that look like it; if none does, those that look like nothing else."""
-    found = [name for name, each in named.items() if each == role]
-    return found or [name for name, each in named.items() if not each][:500]
+    """Returns the package's names that have this role, or else those that have none."""
+    found = [name for name, its_role in named.items() if its_role == role]
+    return found or [name for name, its_role in named.items() if not its_role][:500]
 
 
 @cache
 def _installed() -> list[str]:
-    current = (each for each in registry.known_ids() if not ids.successor_of(each))
+    current = (env_id for env_id in registry.known_ids() if not ids.successor_of(env_id))
     return sorted(current, key=str.lower)
 
 
 @cache
 def _unavailable(algorithm: str) -> list[dict[str, Any]]:
-    ignored = {path: each.ignored for path, each in settings_of(algorithm).items() if each.ignored}
+    ignored = {
+        path: setting.ignored for path, setting in settings_of(algorithm).items() if setting.ignored
+    }
     reasons = dict(sorted((refused_in(algorithm) | ignored).items())) | gone.GONE
     return [
         {

@@ -35,4 +35,4 @@ def presets() -> dict[str, Preset]:
     found.sort(
         key=lambda p: (bool(p.missing_extra), p.data["algorithm"] != DEFAULT_ALGORITHM, p.slug)
     )
-    return {each.slug: each for each in found}
+    return {preset.slug: preset for preset in found}

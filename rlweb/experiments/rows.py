@@ -16,8 +16,8 @@ from trainer.spec.mapping import PER_AGENT, WEIGHTS, Rule
 
 
 def posted(kind: Any, prefix: str, post: QueryDict) -> Iterator[Any]:
-    """The rows that have anything in them."""
-    names = [each.name for each in fields(kind) if each.init]
+    """Yields the posted rows that are not empty."""
+    names = [column.name for column in fields(kind) if column.init]
     for texts in zip_longest(*(post.getlist(f"{prefix}-{n}") for n in names), fillvalue=""):
         if "".join(texts).strip():
             yield kind(*texts)
@@ -44,13 +44,15 @@ class RuleRow:
                 data["choose"] = WEIGHTS.clean(modules)
         elif modules or self.draw != PER_AGENT:
             data["module"] = modules
-        return data | {flag: True for flag in (self.draw, "swap" * bool(self.swap)) if flag}
+        return data | {flag: True for flag in (self.draw, "swap" if self.swap else "") if flag}
 
     @classmethod
     def from_rule(cls, rule: Rule) -> "RuleRow":
         modules = rule.to_data().get("module") or WEIGHTS.show(rule.weights)[1:-1]
-        draw = "together" * rule.together if rule.weights else PER_AGENT
-        return cls(rule.agents, modules, draw, "swap" * rule.swap)
+        draw = "together" if rule.together else ""
+        return cls(
+            rule.agents, modules, draw if rule.weights else PER_AGENT, "swap" if rule.swap else ""
+        )
 
 
 @dataclass
@@ -90,7 +92,10 @@ class ModuleRow:
 
 
 def module_rows(data: Any, trained: Any) -> list[ModuleRow]:
-    """`trained` is the spec's `policies_to_train`. Raises ValueError if rows cannot hold them."""
+    """Returns a row for each module.
+
+    `trained` is the spec's `policies_to_train`. Raises ValueError if rows cannot hold them.
+    """
     rows = []
     for name, given in MappingOf("modules by name").clean(data).items():
         rows.append(row := ModuleRow.from_module(name, Module.from_data(given)))

@@ -62,10 +62,10 @@ def start_in_package(user: User, reference: str, path: str | None) -> Source:
 
 
 def sources_by_kind(user: User) -> dict[str, dict[str, str]]:
-    """Labels by key."""
+    """Returns the labels of the specs that can be compared, by kind and key."""
     runs = runs_of(user).order_by("-pk").values_list("pk", "name")[:LATEST_RUNS]
     return {
         "Runs": {f"run-{pk}": f"Run {pk}: {name}" for pk, name in runs},
-        "Saved presets": {f"saved-{each.pk}": each.name for each in saved_presets_of(user)},
+        "Saved presets": {f"saved-{preset.pk}": preset.name for preset in saved_presets_of(user)},
         "Built-in presets": {f"preset-{slug}": p.data["name"] for slug, p in presets().items()},
     }

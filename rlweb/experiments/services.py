@@ -13,7 +13,7 @@ from trainer.spec.problems import SpecError
 def save_preset(
     user: User, data: Any, project: Project | None = None, replacing: int | None = None
 ) -> SavedPreset:
-    """Under the spec's name. It need not fit the cluster.
+    """Saves the spec as a preset under its name. It need not fit the cluster.
 
     A preset of that name is overwritten only if it is the one given as `replacing`.
     """

@@ -20,16 +20,16 @@ def takes_rows(setting: Setting) -> bool:
 
 
 def role_of(setting: Setting) -> str:
-    """Empty unless its rows are names in a package, each with its arguments."""
+    """Returns the role of the package names that the setting takes, or "" if it takes none."""
     return getattr(getattr(setting.kind, "kind", None), "role", "")
 
 
 def to_typed(setting: Setting, value: Any) -> Typed:
-    """An invalid value is shown as it is."""
+    """Returns what the value's field shows. An invalid value is shown as it is."""
     if role_of(setting):
-        given = [Named.from_data(each) for each in _names_in(value)]
-        rows = [(each.name, yaml_io.write_inline(each.args)[1:-1]) for each in given]
-        return rows or yaml_io.write_inline(value) * bool(value)
+        given = [Named.from_data(entry) for entry in _names_in(value)]
+        rows = [(named.name, yaml_io.write_inline(named.args)[1:-1]) for named in given]
+        return rows or (yaml_io.write_inline(value) if value else "")
     if takes_rows(setting) and isinstance(value, dict):
         return [(_name_of(setting, key), yaml_io.write_inline(item)) for key, item in value.items()]
     try:
@@ -40,23 +40,23 @@ def to_typed(setting: Setting, value: Any) -> Typed:
 
 
 def _names_in(value: Any) -> list[Any]:
-    """Empty if a row cannot hold one of them."""
+    """Returns the value's names as a list, or [] if a row cannot hold one of them."""
     given = value if isinstance(value, list) else [value]
     fits = all(
-        isinstance(each, str)
+        isinstance(entry, str)
         or (
-            isinstance(each, dict)
-            and each.keys() <= {"name", "args"}
-            and isinstance(each.get("name"), str)
-            and isinstance(each.get("args", {}), dict)
+            isinstance(entry, dict)
+            and entry.keys() <= {"name", "args"}
+            and isinstance(entry.get("name"), str)
+            and isinstance(entry.get("args", {}), dict)
         )
-        for each in given
+        for entry in given
     )
     return given if fits else []
 
 
 def from_typed(setting: Setting, typed: Typed) -> Any:
-    """Text that the setting will not take is kept, for the check to say why.
+    """Returns the value that was typed. Invalid text is kept, for the check to say why.
 
     Raises ValueError where no spec could hold what was typed.
     """
@@ -89,7 +89,10 @@ def _named(setting: Setting, rows: list[tuple[str, str]]) -> Any:
 
 
 def _key_of(setting: Setting, name: str) -> Any:
-    """Where keys keep their types, a row's name is read as in YAML: 1 is a number, "1" is text."""
+    """Returns the key that a row's name stands for.
+
+    Where keys keep their types, a row's name is read as in YAML: 1 is a number, "1" is text.
+    """
     name = name.strip()
     if not yaml_io.keeps_key_types(setting.path):
         return name
@@ -103,7 +106,7 @@ def _key_of(setting: Setting, name: str) -> Any:
 
 
 def _name_of(setting: Setting, key: str) -> str:
-    """The reverse of `_key_of`."""
+    """Returns the row's name for a key. It is the reverse of `_key_of`."""
     decoded = keys.decode_key(key)
     needs_no_yaml = not yaml_io.keeps_key_types(setting.path) or _key_of(setting, key) == decoded
     return key if needs_no_yaml else yaml_io.write_inline(decoded)

@@ -125,7 +125,7 @@ def _act(request: HttpRequest, bench: Workbench) -> HttpResponse | None:
 
 @require_POST
 def replan(request: HttpRequest) -> HttpResponse:
-    """The panel beside the draft, asked for as one types."""
+    """Draws the panel beside the draft again, as the user types."""
     bench = Workbench.from_request(request)
     context = _plan_context(request, bench, bench.plan())
     return render(request, "experiments/plan_update.html", context)
@@ -155,14 +155,16 @@ def diff(request: HttpRequest) -> HttpResponse:
     user, keys = user_of(request), [request.GET.get(side, "") for side in "ab"]
     chosen = [selectors.source_or_404(user, key) for key in keys if key]
     sources = selectors.sources_by_kind(user)
-    sources["Runs"] |= {each.key: each.label for each in chosen if each.key.startswith("run-")}
+    sources["Runs"] |= {
+        source.key: source.label for source in chosen if source.key.startswith("run-")
+    }
     context: dict[str, Any] = {"sides": zip("ab", keys, strict=True), "sources": sources}
-    if unknown := [each.label for each in chosen if "algorithm" not in each.spec]:
+    if unknown := [source.label for source in chosen if "algorithm" not in source.spec]:
         messages.error(request, f"{unknown[0]} was imported without its settings.")
-    elif swept := [each.label for each in chosen if sweeping.is_sweep(each.spec)]:
+    elif swept := [source.label for source in chosen if sweeping.is_sweep(source.spec)]:
         messages.error(request, f"{swept[0]} is a sweep. Choose one of its runs.")
     elif len(chosen) == 2:
         context |= {"chosen": chosen, "differences": differences(*(Spec(c.spec) for c in chosen))}
-        code = (snapshot_in(each.spec, packages_of(user)) for each in chosen)
+        code = (snapshot_in(source.spec, packages_of(user)) for source in chosen)
         context["changes"] = comparison.changes(*code)
     return render(request, "experiments/diff.html", context)

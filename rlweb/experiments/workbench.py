@@ -57,7 +57,7 @@ class Workbench:
         post = request.POST
         tab = post.get("tab", "forms")
         notes = _posted_json(post.get("notes") or "[]", list)
-        if tab not in TABS or not all(isinstance(each, dict) for each in notes):
+        if tab not in TABS or not all(isinstance(note, dict) for note in notes):
             raise BadRequest("This is not the editor's form.")
         old = OldConfig(
             post.get("old-text", ""), post.get("old-algorithm", ""), post.get("old-env", "")
@@ -88,7 +88,10 @@ class Workbench:
         return data
 
     def plan(self, refresh_for: User | None = None) -> planning.Plan:
-        """A package's folder is read again only for a user, and so not at each keystroke."""
+        """Checks the draft and places its bundles.
+
+        A package's folder is read again only for a user, and so not at each keystroke.
+        """
         unread = Problems()
         data = self._read(unread)
         try:
@@ -114,7 +117,7 @@ class Workbench:
             return {}
 
     def open(self, tab: str, data: Any = None) -> None:
-        """With the draft, or with another spec in its place."""
+        """Opens a tab on the draft, or on `data` in its place."""
         if tab not in TABS:
             raise BadRequest("There is no such tab.")
         if data is None and tab != "forms" and not self.editor:
@@ -136,13 +139,16 @@ class Workbench:
             self.open(self.tab, changed(draft, _posted_json(fix, dict)))
 
     def convert(self, upload: bytes | None, choice: str) -> None:
-        """The text stays on the page, so that a question can be answered with no second upload."""
+        """Converts an old config, and opens the result.
+
+        The text stays on the page, so that a question can be answered with no second upload.
+        """
         old = self.old
         if upload and len(upload) <= yaml_io.MAX_BYTES:
             with contextlib.suppress(yaml_io.Unreadable):
                 old.text = yaml_io.decoded(upload)
         found = files.convert(upload or old.text, old.algorithm, old.env)
-        chosen = {str(index): each for index, each in enumerate(found)}.get(choice)
+        chosen = {str(index): experiment for index, experiment in enumerate(found)}.get(choice)
         if chosen is None and len(found) > 1:
             old.experiments = found
             return

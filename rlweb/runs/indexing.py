@@ -21,7 +21,7 @@ _RUNNERS, _CLIP_REWARDS = "env_runners.num_env_runners", "environment.clip_rewar
 
 
 def text_of(value: Any) -> str:
-    """Equal values have equal texts: 1 and 1.0 are one number."""
+    """Returns the value as text, which is the same for equal values such as 1 and 1.0."""
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         value = int(value)
     return (str(value) if isinstance(value, str | float) else yaml_io.write_inline(value))[:200]
@@ -54,7 +54,7 @@ def rows_of(nested: dict[str, Any]) -> list[dict[str, Any]]:
 def launched_values(data: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the spec's values that RLlib reads, and the values that follow from them."""
     spec = Spec(data)
-    ignored = {path for path, each in settings_of(spec.algorithm).items() if each.ignored}
+    ignored = {path for path, setting in settings_of(spec.algorithm).items() if setting.ignored}
     given = {
         path: value
         for path, value in spec.values.items()
@@ -73,7 +73,10 @@ def launched_values(data: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def with_both_batch_sizes(values: dict[str, Any]) -> dict[str, Any]:
-    """Each size follows from the other, and in RLlib the size for each learner decides."""
+    """Returns the values with both the total batch size and each learner's.
+
+    Each size follows from the other, and in RLlib the size for each learner decides.
+    """
     learners = values.get("learners.num_learners") or 1
     if number_of(learners) and number_of(values.get(PER_LEARNER)):
         return values | {BATCH: values[PER_LEARNER] * learners}

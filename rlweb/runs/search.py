@@ -37,7 +37,10 @@ _PART = re.compile(
 
 
 def parse(search: str, among: QuerySet[Run]) -> Q:
-    """All of its parts must hold. Raises ValueError, with a message for the user."""
+    """Parses a search, all of whose parts must hold.
+
+    Raises ValueError, with a message for the user.
+    """
     found = Q()
     for part in _PART.finditer(search):
         if part["name"]:
@@ -85,7 +88,7 @@ def _condition(name: str, sign: str, typed: str, among: QuerySet[Run]) -> Q:
 
 
 def _value_in(typed: str) -> Any:
-    """A number may be written as the pages print it. Raises ValueError."""
+    """Parses a value. A number may be written as the pages print it. Raises ValueError."""
     if hint := numerals.comma_hint(typed):
         raise ValueError(f"The search needs a number, and not {typed[:40]}.{hint}")
     try:
@@ -139,7 +142,11 @@ def _holds(default: Any, sign: str, value: Any) -> bool:
 
 
 def defaults_by_algorithm(path: str) -> dict[str, Any]:
-    return {each: defaults(each)[path] for each in ALGORITHMS if path in defaults(each)}
+    return {
+        algorithm: defaults(algorithm)[path]
+        for algorithm in ALGORITHMS
+        if path in defaults(algorithm)
+    }
 
 
 def setting_path(name: str, among: QuerySet[Run]) -> str:
@@ -150,7 +157,7 @@ def setting_path(name: str, among: QuerySet[Run]) -> str:
     stored = SettingValue.objects.filter(run__in=among.values("pk"))
     if defaults_by_algorithm(name) or stored.filter(path=name).exists():
         return name
-    known = {path for each in ALGORITHMS for path in defaults(each)}
+    known = {path for algorithm in ALGORITHMS for path in defaults(algorithm)}
     if RENAMES.get(name) in known:
         return RENAMES[name]
     meant = [path for path in known if path.partition(".")[2] == name] or _ending_in(name, known)

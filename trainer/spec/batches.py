@@ -1,13 +1,18 @@
 """The batch that a learner really gets, which RLlib fills with whole rollout fragments."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 from trainer.algorithms import ALGORITHMS
+
+if TYPE_CHECKING:
+    from ray.rllib.algorithms import AlgorithmConfig
 
 BATCH, PER_LEARNER = "training.train_batch_size", "training.train_batch_size_per_learner"
 
 
-def batch_in_use(config: Any, algorithm: str) -> int:
+def batch_in_use(config: AlgorithmConfig, algorithm: str) -> int:
     """Returns the steps in one update, over all learners. Whole episodes may add to them."""
     adapter, total = ALGORITHMS[algorithm], config.total_train_batch_size
     at_once = config.num_envs_per_env_runner * config.get_rollout_fragment_length()

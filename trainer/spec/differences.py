@@ -30,7 +30,10 @@ class Difference:
 
 
 def differences(one: Spec, other: Spec) -> list[Difference]:
-    """A value that only repeats the default is no difference; unlike defaults are one."""
+    """Returns the values in which two specs differ.
+
+    A value that only repeats the default is no difference, but unlike defaults are.
+    """
     given = [dict(leaves(spec.values, typed_keys=True)) for spec in (one, other)]
     defaults = [defaults_of(spec) for spec in (one, other)]
     paths = dict.fromkeys([*given[0], *given[1], *(p for p in defaults[0] if p in defaults[1])])
@@ -40,7 +43,7 @@ def differences(one: Spec, other: Spec) -> list[Difference]:
         if a != b:
             sides = (_side(a, path not in given[0]), _side(b, path not in given[1]))
             found.append(Difference(path, sides))
-    return sorted(found, key=lambda each: all(side.is_default for side in each.sides))
+    return sorted(found, key=lambda difference: all(side.is_default for side in difference.sides))
 
 
 def defaults_of(spec: Spec) -> dict[str, Any]:

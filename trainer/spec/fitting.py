@@ -1,15 +1,18 @@
 """Adds to a config what depends on the environment's spaces: connectors, and the modules."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import tree
 from gymnasium.spaces import Box, Dict, Tuple
 
 from trainer.envs import actions
 from trainer.envs.agents import Agent
+from trainer.envs.interfaces import Space, SpacePair
 from trainer.envs.spaces import element_of
 from trainer.spec.building.rllib_config import modules_and_mapping
 from trainer.spec.fields.catalog import MODEL
@@ -25,7 +28,11 @@ from trainer.spec.observations import (
     mask_connectors,
 )
 
-Spaces = dict[str, tuple[Any, Any]]
+if TYPE_CHECKING:
+    from ray.rllib.algorithms import AlgorithmConfig
+    from ray.rllib.connectors.connector_v2 import ConnectorV2
+
+Spaces = dict[str, SpacePair]
 """The observation and action space of each module."""
 
 SINGLE_MODULE = "default_policy"
@@ -40,15 +47,15 @@ def _nothing(*_: Any) -> Any:
 class Own:
     """What a job has loaded from the package. A check before launch has none of it."""
 
-    runner_connectors: Callable[..., list[Any]] = _nothing
-    learner_connectors: Callable[..., list[Any]] = _nothing
+    runner_connectors: Callable[..., list[ConnectorV2]] = _nothing
+    learner_connectors: Callable[..., list[ConnectorV2]] = _nothing
     classes_of: Callable[[str], Any] = _nothing
     """For a module's id, the classes to give its RLModuleSpec, by argument."""
-    action_connectors: Callable[..., list[Any]] = _nothing
+    action_connectors: Callable[..., list[ConnectorV2]] = _nothing
 
 
 def fit_to_agents(
-    config: Any, spec: Spec, agents: Sequence[Agent], own: Own | None = None
+    config: AlgorithmConfig, spec: Spec, agents: Sequence[Agent], own: Own | None = None
 ) -> Spaces:
     """Returns the spaces that the modules see."""
     from ray.rllib.core.rl_module import RLModuleSpec
@@ -102,18 +109,18 @@ def fit_to_agents(
     if network:
         config.rl_module(rl_module_spec=RLModuleSpec(**network))
     if spec.is_offline:
-        sees, does = _joined(agents, several=False)
-        config.environment(observation_space=sees, action_space=does)
+        observation_space, action_space = _joined(agents, several=False)
+        config.environment(observation_space=observation_space, action_space=action_space)
     return {SINGLE_MODULE: seen.spaces}
 
 
-def acting_space(spec: Spec, agent: Agent) -> Any:
+def acting_space(spec: Spec, agent: Agent) -> Space:
     """Returns the action space of the modules that play the agent."""
     return actions.module_space(agent.action_space, is_own=has_own_network(spec, agent))
 
 
 def action_connectors(spec: Spec, agents: Sequence[Agent]) -> list[Connector]:
-    """There are none if each module acts in its agent's own action space."""
+    """Returns the connectors that turn the modules' actions into the agents', if they differ."""
     if all(acting_space(spec, agent) == agent.action_space for agent in agents):
         return []
     own = [agent.id for agent in agents if has_own_network(spec, agent)]
@@ -121,22 +128,22 @@ def action_connectors(spec: Spec, agents: Sequence[Agent]) -> list[Connector]:
     return [Connector("trainer.envs.action_connectors", "ModuleActionSpaces", arguments)]
 
 
-def model_config_of(spec: Spec, module: str, spaces: tuple[Any, Any]) -> dict[str, Any]:
+def model_config_of(spec: Spec, module: str, spaces: SpacePair) -> dict[str, Any]:
     """Returns what a module's network has over the shared `model_config`, given its two spaces."""
-    network, (observations, acts_in) = spec.network_of(module), spaces
-    if spec.get(f"{MODEL}.conv_filters") or network.is_own or not is_image(observations):
+    network, (observation_space, acts_in) = spec.network_of(module), spaces
+    if spec.get(f"{MODEL}.conv_filters") or network.is_own or not is_image(observation_space):
         return network.model_config
     sides = {10, 42, 64, 84, 96}  # RLlib has filters for these squares, and for nothing else.
     if spec.adapter.action_critics and isinstance(acts_in, Box):
         sides -= {42, 84}  # With those filters, its critics have four billion parameters.
-    shape = observations.shape
+    shape = observation_space.shape or ()
     if any((side, side) in (shape[:2], shape[1:]) for side in sides):
         return network.model_config
     return {"conv_filters": _FILTERS} | network.model_config
 
 
 def needs_fitting(spec: Spec, agents: Sequence[Agent]) -> bool:
-    """Whether the modules need more than connectors for observations, which a script writes out."""
+    """Returns whether the modules need more than the connectors that a script writes out."""
     connectors = [connector.build() for connector in connectors_of(spec, agents).for_runners]
     seen = seen_through(connectors, agents, several=bool(spec.mapping)) if agents else []
     if spec.get(NORMALIZE) and spec.effective("env_runners.num_env_runners"):
@@ -152,7 +159,7 @@ def needs_fitting(spec: Spec, agents: Sequence[Agent]) -> bool:
     )
 
 
-def _as_acted(action: Any, in_env: Any, in_module: Any) -> Any:
+def _as_acted(action: Any, in_env: Space, in_module: Space) -> Any:
     """Returns a fixed action of the spec as its module gives it, in plain data."""
     if action is None:
         return None
@@ -161,13 +168,16 @@ def _as_acted(action: Any, in_env: Any, in_module: Any) -> Any:
 
 
 def give_modules_spaces(
-    config: Any,
+    config: AlgorithmConfig,
     agents: Sequence[Agent],
-    connectors: Sequence[Any],
+    connectors: Sequence[ConnectorV2],
     network_of: Callable[[str, Agent], dict[str, Any]] = lambda *_: {},
     modules_for: Callable[[str], Iterable[str]] | None = None,
 ) -> Spaces:
-    """RLlib would infer each module's spaces from one draw for each agent, and so miss some."""
+    """Sets each module's spaces in the config, and returns them.
+
+    RLlib would infer each module's spaces from one draw for each agent, and so miss some.
+    """
     from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
     from ray.rllib.policy.policy import PolicySpec
 
@@ -188,28 +198,35 @@ def give_modules_spaces(
 
 
 def seen_through(
-    connectors: Sequence[Any], agents: Sequence[Agent], *, several: bool
+    connectors: Sequence[ConnectorV2], agents: Sequence[Agent], *, several: bool
 ) -> list[Agent]:
-    sees, does = _joined(agents, several=several)
+    """Returns the agents with the spaces that they have after these connectors."""
+    observed: Any  # With several agents, this and `acted` are Dict spaces by agent.
+    acted: Any
+    observed, acted = _joined(agents, several=several)
     for connector in connectors:
-        connector.input_action_space, connector.input_observation_space = does, sees
-        sees, does = connector.observation_space, connector.action_space
+        connector.input_action_space = acted
+        connector.input_observation_space = observed
+        observed, acted = connector.observation_space, connector.action_space
     if not several:
-        return [replace(agents[0], observation_space=sees, action_space=does)]
-    return [replace(a, observation_space=sees[a.id], action_space=does[a.id]) for a in agents]
+        return [replace(agents[0], observation_space=observed, action_space=acted)]
+    return [
+        replace(agent, observation_space=observed[agent.id], action_space=acted[agent.id])
+        for agent in agents
+    ]
 
 
-def _joined(agents: Sequence[Agent], *, several: bool) -> tuple[Any, Any]:
+def _joined(agents: Sequence[Agent], *, several: bool) -> SpacePair:
     if not several:
         return agents[0].spaces
-    sees = Dict({agent.id: agent.observation_space for agent in agents})
-    return sees, Dict({agent.id: agent.action_space for agent in agents})
+    observation_space = Dict({agent.id: agent.observation_space for agent in agents})
+    return observation_space, Dict({agent.id: agent.action_space for agent in agents})
 
 
 def _built(
     before: Sequence[Connector],
-    own: Callable[..., list[Any]],
+    own: Callable[..., list[ConnectorV2]],
     after: Sequence[Connector],
     *from_rllib: Any,
-) -> list[Any]:
+) -> list[ConnectorV2]:
     return [*(c.build() for c in before), *own(*from_rllib), *(c.build() for c in after)]

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 
+from trainer.envs.interfaces import AgentID
 from trainer.spec.fields.value_types import Boolean, MappingOf, ModuleName, Number, Text
 from trainer.spec.problems import Problems, suggest
 
@@ -80,9 +81,9 @@ def read_rules(data: Any, problems: Problems) -> tuple[Rule, ...]:
         problems.error("mapping", "Expected a list of rules.")
         return ()
     rules = []
-    for index, each in enumerate(data):
+    for index, entry in enumerate(data):
         try:
-            rules.append(Rule.from_data(each))
+            rules.append(Rule.from_data(entry))
         except ValueError as error:
             problems.error(f"mapping.{index}", str(error))
     return tuple(rules)
@@ -97,22 +98,24 @@ def module_named_after(agent: str) -> str:
 
 
 def spelt_out(rules: Sequence[Rule], agents: Sequence[str]) -> Iterator[Rule]:
-    """A rule that gives a module per agent becomes one rule for each of its agents."""
+    """Yields the rules, with one for each agent in place of a `module_per_agent` rule."""
     for rule in rules:
         if rule.weights or not agents:
             yield rule
         else:
             own = (agent for agent in agents if rule_for(agent, rules) is rule)
-            yield from (Rule(glob.escape(each), {module_named_after(each): 1}) for each in own)
+            yield from (Rule(glob.escape(name), {module_named_after(name): 1}) for name in own)
 
 
 def shares_of(agent: str, rules: Sequence[Rule]) -> dict[str, float]:
-    """How often each module plays it. Empty if no rule covers it."""
+    """Returns how often each module plays the agent, or nothing if no rule covers it."""
     rule = rule_for(agent, rules)
-    dealt = [each for each in rules if each.swap] if rule and rule.swap else [rule] if rule else []
+    if rule is None:
+        return {}
+    dealt = [other for other in rules if other.swap] if rule.swap else [rule]
     shares: defaultdict[str, float] = defaultdict(float)
-    for each in dealt:
-        for module, share in each.shares.items():
+    for dealt_rule in dealt:
+        for module, share in dealt_rule.shares.items():
             shares[module] += share / len(dealt)
     return dict(shares)
 
@@ -131,7 +134,7 @@ class Mapping:
     pools: dict[str, dict[str, float]] = field(default_factory=dict)
     """For a module that the rules name: those that stand in for it, with their weights."""
 
-    def __call__(self, agent: Any, episode: Any, **_: Any) -> str:
+    def __call__(self, agent: AgentID, episode: Any, **_: Any) -> str:
         return self.module_for(str(agent), episode.id_.partition(SERIAL)[0])
 
     def module_for(self, agent: str, episode: str) -> str:
@@ -140,15 +143,15 @@ class Mapping:
             raise LookupError(f"{UNCOVERED}{agent}.")
         drawn_for = f"rule {self.rules.index(rule)}"
         if rule.swap:
-            seats = [each for each in self.rules if each.swap]
-            rule = self._dice(episode, "seats").sample(seats, len(seats))[seats.index(rule)]
+            swapping = [other for other in self.rules if other.swap]
+            rule = self._rng(episode, "seats").sample(swapping, len(swapping))[swapping.index(rule)]
         module = self._draw(rule.weights, episode, drawn_for if rule.together else f"agent {agent}")
         return self._draw(self.pools[module], episode, "pool") if module in self.pools else module
 
     def _draw(self, weights: dict[str, float], episode: str, subject: str) -> str:
         if len(weights) == 1:
             return next(iter(weights))
-        return self._dice(episode, subject).choices(list(weights), list(weights.values()))[0]
+        return self._rng(episode, subject).choices(list(weights), list(weights.values()))[0]
 
-    def _dice(self, episode: str, subject: str) -> random.Random:
+    def _rng(self, episode: str, subject: str) -> random.Random:
         return random.Random(f"{self.seed}/{episode}/{subject}")

@@ -9,6 +9,7 @@ from trainer import keys
 from trainer.algorithms import ALGORITHMS
 from trainer.algorithms.adapter import Adapter
 from trainer.envs import external_stub
+from trainer.envs.agents import Agent
 from trainer.envs.recipe import Recipe
 from trainer.spec.batches import BATCH, PER_LEARNER
 from trainer.spec.blocks import learner_queue
@@ -31,7 +32,7 @@ class Spec:
     agent_names: tuple[str, ...] = ()
     """Those of its environment, once they are known."""
 
-    def among(self, agents: Iterable[Any]) -> "Spec":
+    def among(self, agents: Iterable[Agent]) -> "Spec":
         return replace(self, agent_names=tuple(agent.name for agent in agents))
 
     def to_data(self) -> dict[str, Any]:
@@ -46,7 +47,7 @@ class Spec:
         return self.values.get(path, default)
 
     def effective(self, path: str) -> Any:
-        """The value that RLlib will use, or None if the algorithm does not read that setting."""
+        """Returns the value that RLlib will use, or None if the algorithm does not read it."""
         if self.is_external and path == "env_runners.num_env_runners":
             return 0
         setting = settings_of(self.algorithm).get(path)
@@ -72,7 +73,10 @@ class Spec:
         return self.get(PER_MODULE) or {}
 
     def applies(self, path: str) -> bool:
-        """Whether a value at this path is handed to RLlib. A user's network gets any of its own."""
+        """Returns whether a value at this path is handed to RLlib.
+
+        A user's own network is given every key of `model_config`.
+        """
         setting = settings_of(self.algorithm).get(path)
         if path.startswith(MODEL) and (setting is None or self.code.has_own_network):
             return True
@@ -200,12 +204,14 @@ class Spec:
         return self.get(TRAINED) == [] or all_are_idle
 
     def modules_for(self, agent: str) -> list[str]:
-        """All that may ever play it."""
+        """Returns all the modules that may ever play the agent."""
         drawn = list(shares_of(agent, self.mapping))
-        return drawn + self.snapshots * bool(self.self_play and self.self_play.against in drawn)
+        if self.self_play and self.self_play.against in drawn:
+            return drawn + self.snapshots
+        return drawn
 
-    def played_by(self, module: str, agents: Iterable[Any]) -> list[Any]:
-        """The agents that it may ever play."""
+    def played_by(self, module: str, agents: Iterable[Agent]) -> list[Agent]:
+        """Returns the agents that the module may ever play."""
         return [a for a in agents if not self.mapping or module in self.modules_for(a.name)]
 
     def network_of(self, name: str) -> Network:

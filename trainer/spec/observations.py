@@ -12,6 +12,7 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 from trainer.envs import masks
 from trainer.envs.agents import Agent
+from trainer.envs.interfaces import Space
 from trainer.envs.spaces import leaves_of, to_data
 from trainer.spec.fields.catalog import MODEL, Setting, by_path
 from trainer.spec.fields.value_types import Boolean, Choice, Either, Number
@@ -100,7 +101,7 @@ class Connectors:
     """How many steps of its past an episode must keep when it is cut."""
 
 
-def is_image(space: Any) -> bool:
+def is_image(space: Space) -> bool:
     return isinstance(space, Box) and len(space.shape) == 3
 
 
@@ -114,17 +115,22 @@ def is_masked(spec: Spec, agent: Agent) -> bool:
 
 def has_own_network(spec: Spec, agent: Agent) -> bool:
     modules = spec.modules_for(agent.name) or [""]
-    return any(spec.network_of(each).is_own for each in modules if spec.module(each).has_network)
+    return any(
+        spec.network_of(module).is_own for module in modules if spec.module(module).has_network
+    )
 
 
 def _is_left_alone(spec: Spec, agent: Agent) -> bool:
-    """A network of the user's own sees what it would in their script."""
+    """Returns whether the agent's observations reach the user's own network unchanged."""
     is_reshaped = spec.get(FLATTEN) is True or spec.get(NORMALIZE) or frames_of(spec) > 1
     return has_own_network(spec, agent) and not is_reshaped
 
 
 def _has_channels_first(spec: Spec, agent: Agent) -> bool:
-    """A small board such as (6, 7, 12) may have more channels than rows, unless it is square."""
+    """Returns whether the agent's images have their channels on the first axis.
+
+    A small board such as (6, 7, 12) may have more channels than rows, unless it is square.
+    """
     space, wish = agent.observation_space, spec.get(CHANNELS, "auto")
     if not is_image(space) or has_own_network(spec, agent) or spec.is_offline:
         return False
@@ -133,13 +139,19 @@ def _has_channels_first(spec: Spec, agent: Agent) -> bool:
     return wish == "first" or (wish == "auto" and channels < min(sides) and has_sides)
 
 
-def _suits_networks(space: Any) -> bool:
-    """RLlib turns float64 into its networks' float32, and leaves any other dtype as it is."""
+def _suits_networks(space: Space) -> bool:
+    """Returns whether RLlib's networks take the space's dtype.
+
+    RLlib turns float64 into its networks' float32, and leaves any other dtype as it is.
+    """
     return space.dtype in (np.float32, np.float64)
 
 
 def is_flattened(spec: Spec, agent: Agent) -> bool:
-    """RLlib's networks take images, and vectors of floats."""
+    """Returns whether the agent's observations are made into one vector.
+
+    RLlib's networks take images, and vectors of floats.
+    """
     space, wish = agent.observation_space, spec.get(FLATTEN, "auto")
     is_vector = isinstance(space, Box) and len(space.shape) == 1
     if wish is False or (is_vector and _suits_networks(space)):
@@ -173,7 +185,7 @@ def _loses_its_mask(spec: Spec, agent: Agent) -> bool:
 
 
 def less_masks(spec: Spec, agents: Sequence[Agent]) -> list[Agent]:
-    """With what each sees once `mask_connectors` have acted."""
+    """Returns the agents with the observation spaces that `mask_connectors` leave them."""
     return [
         replace(agent, observation_space=masks.less_the_mask(agent.observation_space))
         if _loses_its_mask(spec, agent)
@@ -183,15 +195,21 @@ def less_masks(spec: Spec, agents: Sequence[Agent]) -> list[Agent]:
 
 
 def mask_connectors(spec: Spec, agents: Sequence[Agent]) -> list[Connector]:
-    """They come first, then the package's, then those of `connectors_of`."""
+    """Returns the connectors that read action masks.
+
+    They run first, then the package's, then those of `connectors_of`.
+    """
     sizes = {a.id: masks.size_for(a.action_space) for a in agents if is_masked(spec, a)}
     taken_out = [agent.id for agent in agents if _loses_its_mask(spec, agent)]
     arguments = {"sizes": sizes, "taken_out": taken_out}
-    return [Connector("trainer.envs.masking", "ReadActionMask", arguments)] * bool(sizes)
+    return [Connector("trainer.envs.masking", "ReadActionMask", arguments)] if sizes else []
 
 
-def _rllib_can_flatten(space: Any) -> bool:
-    """Its connector is preferred, so that a downloaded script needs nothing but RLlib."""
+def _rllib_can_flatten(space: Space) -> bool:
+    """Returns whether RLlib's connector will do.
+
+    It is preferred, so that a downloaded script needs nothing but RLlib.
+    """
     choices = (part for _, part in leaves_of(space) if isinstance(part, Discrete | MultiDiscrete))
     return not any(np.any(part.start) or len(part.shape or ()) > 1 for part in choices)
 

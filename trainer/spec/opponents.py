@@ -3,9 +3,8 @@
 import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from trainer.spec.blocks.matchups import Referee
+from trainer.spec.blocks.matchups import AgentResult, Referee
 from trainer.spec.model import Spec
 
 WIN_RATE = "matchups/win_rate"
@@ -29,7 +28,10 @@ def fixed_opponents(spec: Spec) -> list[str]:
 
 
 def outcomes_against(
-    referee: Referee, parts: Iterable[Any], learners: Collection[str], opponents: Collection[str]
+    referee: Referee,
+    parts: Iterable[AgentResult],
+    learners: Collection[str],
+    opponents: Collection[str],
 ) -> list[int]:
     """Returns 1, 0 or -1 for each game of a team with a learner against one of opponents alone."""
     sides = referee.sides(parts)
@@ -83,7 +85,7 @@ class Payoffs:
 
 
 def is_zero_sum(episodes: Iterable[Sequence[float]]) -> bool:
-    """Each episode is given as its agents' returns."""
+    """Returns whether the rewards cancel, given each episode as its agents' returns."""
     payoffs = Payoffs()
     for returns in episodes:
         payoffs.add(returns)

@@ -64,7 +64,7 @@ def changed(data: Mapping[str, Any], changes: Changes) -> dict[str, Any]:
 
 
 def spec_from(values: Mapping[str, Any]) -> dict[str, Any]:
-    """The reverse of `values_of`."""
+    """Returns the nested spec for values by path. It is the reverse of `values_of`."""
     data: dict[str, Any] = {}
     for path, value in values.items():
         _put(data, _keys_to(path), value, remove=False)
@@ -73,7 +73,7 @@ def spec_from(values: Mapping[str, Any]) -> dict[str, Any]:
 
 def _keys_to(path: str) -> list[str]:
     parent = max(
-        (each for each in (*GROUPS, *_BLOCK_PARENTS) if path.startswith(each + ".")), default=""
+        (group for group in (*GROUPS, *_BLOCK_PARENTS) if path.startswith(group + ".")), default=""
     )
     keys = path.split(".", parent.count(".") + 1)
     return ["config", *keys] if keys[0] in field_overrides.SECTIONS else keys
@@ -92,12 +92,13 @@ def _put(level: dict[str, Any], keys: list[str], value: Any, *, remove: bool) ->
 
 
 def describe(changes: Changes) -> str:
-    """As an order, such as "Set num_env_runners to 1"."""
+    """Returns the changes as an instruction, such as "Set num_env_runners to 1"."""
     names = {path: path.removeprefix("stop.").split(".", 1)[-1] for path in changes}
     new = {names[path]: value for path, value in changes.items() if value is not None}
     settings = [f"{name} to {yaml_io.write_inline(value)}" for name, value in new.items()]
     removed = [names[path] for path, value in changes.items() if value is None]
-    orders = [f"set {', '.join(settings)}"] * bool(settings)
-    orders += [f"remove {', '.join(removed)}"] * bool(removed)
+    orders = [f"set {', '.join(settings)}"] if settings else []
+    if removed:
+        orders.append(f"remove {', '.join(removed)}")
     text = " and ".join(orders)
     return text[:1].upper() + text[1:]

@@ -45,16 +45,16 @@ class Problems:
 
 
 def lines(messages: dict[str, list[str]]) -> list[str]:
-    return [f"{path}: {message}" for path, each in messages.items() for message in each]
+    return [f"{path}: {message}" for path, at_path in messages.items() for message in at_path]
 
 
 def nearest(name: object, known: Iterable[str]) -> str | None:
-    by_lower_case = {each.lower(): each for each in known}
+    by_lower_case = {option.lower(): option for option in known}
     found = difflib.get_close_matches(str(name)[:100].lower(), by_lower_case, n=1)
     return by_lower_case[found[0]] if found else None
 
 
 def suggest(name: object, known: Iterable[str]) -> str:
-    """A sentence offering the nearest known name, with a leading space; empty if none is near."""
+    """Returns " Did you mean …?" with the nearest known name, or "" if none is near."""
     found = nearest(name, known)
     return f" Did you mean {found}?" if found else ""

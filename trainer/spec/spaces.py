@@ -37,7 +37,7 @@ class Space(Kind):
 
 
 def _read(value: Any) -> tuple[dict[str, Any], int]:
-    """With how many numbers it holds."""
+    """Returns a space's checked description, and how many numbers the space holds."""
     try:
         given = MappingOf().clean(value)
         kind = given.pop("type")
@@ -50,12 +50,12 @@ def _read(value: Any) -> tuple[dict[str, Any], int]:
     if given.get(needed) in (None, [], {}):
         raise ValueError(f"A {kind} needs its {needed}.")
     if kind == "Dict":
-        parts = {name: _part(name, each) for name, each in MappingOf().clean(given[needed]).items()}
+        parts = {name: _part(name, part) for name, part in MappingOf().clean(given[needed]).items()}
         found = {name: data for name, (data, _) in parts.items()}
         return {"type": kind, needed: found}, sum(size for _, size in parts.values())
     listed = given[needed] if isinstance(given[needed], list) and needed != "n" else [given[needed]]
     try:
-        sizes = [int(_SIZE.clean(each)) for each in listed]
+        sizes = [int(_SIZE.clean(size)) for size in listed]
     except ValueError as error:
         raise ValueError(f"{needed}: {error}") from None
     data = {"type": kind, needed: sizes[0] if needed == "n" else sizes}
@@ -88,9 +88,9 @@ def _with_bounds(data: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _bound(value: Any, side: str) -> Any:
-    """Infinity is None."""
+    """Returns a Box's checked bound, with None for infinity."""
     if isinstance(value, list):
-        return [_bound(each, side) for each in value]
+        return [_bound(item, side) for item in value]
     open_end = "-inf" if side == "low" else "inf"
     text = value if isinstance(value, str) else yaml_io.write_inline(value)
     if value is None or text.lower().replace(".", "").lstrip("+") in (open_end, open_end + "inity"):

@@ -75,7 +75,8 @@ class _Loader(yaml.SafeLoader):
             if count > MAX_VALUES:
                 raise Unreadable(f"It holds more than {MAX_VALUES:,} values.")
             is_mapping = isinstance(current, yaml.MappingNode)
-            mappings += [current] * is_mapping
+            if is_mapping:
+                mappings.append(current)
             self._refuse_split_numbers(current)
             waiting += _children(current)
         for mapping in dict.fromkeys(mappings):
@@ -83,7 +84,10 @@ class _Loader(yaml.SafeLoader):
         return super().construct_document(node)
 
     def _refuse_split_numbers(self, node: yaml.CollectionNode) -> None:
-        """Within brackets a comma ends an item, so `[1,024]` would be read as 1 and 024."""
+        """Refuses a number with a thousands separator in a list.
+
+        Within brackets a comma ends an item, so `[1,024]` would be read as 1 and 024.
+        """
         for left, right in pairwise(_children(node)):
             are_bare = all(isinstance(n, yaml.ScalarNode) and not n.style for n in (left, right))
             if are_bare and right.start_mark.index == left.end_mark.index + 1:
@@ -92,7 +96,10 @@ class _Loader(yaml.SafeLoader):
                     raise Unreadable(split_number(text))
 
     def _refuse_repeated_keys(self, node: yaml.MappingNode) -> None:
-        """Keys are compared as Python compares them: 1, 1.0 and true are one, and "1" another."""
+        """Refuses a mapping that has a key twice.
+
+        Keys are compared as Python compares them: 1, 1.0 and true are one, and "1" another.
+        """
         seen: dict[Any, Any] = {}
         for key, value in node.value:
             if isinstance(key, yaml.ScalarNode):
@@ -116,11 +123,11 @@ _Loader.add_implicit_resolver(
 
 def _children(node: Any) -> list[Any]:
     is_mapping = isinstance(node, yaml.MappingNode)
-    return [each for pair in node.value for each in pair] if is_mapping else node.value
+    return [child for pair in node.value for child in pair] if is_mapping else node.value
 
 
 def _content(node: Any) -> Any:
-    """Less its quotes and layout."""
+    """Returns a node's content without its quotes and layout."""
     is_scalar = isinstance(node, yaml.ScalarNode)
     return node.tag, node.value if is_scalar else list(map(_content, _children(node)))
 
@@ -141,7 +148,7 @@ def unique(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
 
 
 def read(source: str | bytes, *, lenient: bool = False) -> Any:
-    """The data in a YAML or JSON text: mappings with text keys, lists, text, finite numbers.
+    """Parses YAML or JSON into mappings with text keys, lists, text and finite numbers.
 
     With `lenient`, JSON's bare NaN and Infinity are kept as text.
     """
@@ -149,7 +156,7 @@ def read(source: str | bytes, *, lenient: bool = False) -> Any:
 
 
 def read_field(text: str, path: str = "") -> Any:
-    """The value of one setting, from YAML or JSON. `path` is its place in a spec."""
+    """Parses one setting's value from YAML or JSON. `path` is its place in a spec."""
     return plain(_parse(text, _FieldLoader), path)
 
 
@@ -170,7 +177,7 @@ def _parse(source: str | bytes, loader: type[_Loader], *, lenient: bool = False)
 
 
 def decoded(source: bytes) -> str:
-    """UTF-8 or UTF-16, with or without a byte order mark."""
+    """Decodes UTF-8 or UTF-16, with or without a byte order mark."""
     try:
         return source.decode(json.detect_encoding(source))
     except UnicodeDecodeError as error:
@@ -196,7 +203,7 @@ def _read_yaml(source: str, loader: type[_Loader]) -> Any:
 
 
 def plain(value: Any, path: str = "", depth: int = 0) -> Any:
-    """The value as data that JSON can hold. `path` is its place in a spec."""
+    """Returns the value as data that JSON can hold. `path` is its place in a spec."""
     if depth > MAX_DEPTH:
         raise Unreadable(_TOO_DEEP)
     match value:
@@ -231,14 +238,14 @@ def keeps_key_types(path: str) -> bool:
 
 
 def write(data: Any) -> str:
-    """YAML that `read` turns back into the same data."""
+    """Returns YAML that `read` turns back into the same data."""
     return yaml.dump(
         keys.decode(data), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100
     )
 
 
 def write_inline(value: Any) -> str:
-    """One line of YAML, as typed into a form."""
+    """Returns one line of YAML, as it would be typed into a form."""
     text = yaml.dump(
         [keys.decode(value)],
         Dumper=_Dumper,
@@ -261,7 +268,7 @@ class _Dumper(yaml.SafeDumper):
         return True
 
     def represent_list(self, data: Any) -> Any:
-        inline = not any(isinstance(each, dict) for each in data)
+        inline = not any(isinstance(item, dict) for item in data)
         return self.represent_sequence(_TAG + "seq", data, flow_style=inline or None)
 
     def represent_str(self, data: str) -> Any:

@@ -24,7 +24,7 @@ class PackageName(Kind):
 
     def clean(self, value: Any) -> str:
         text = Text(150).clean(value)
-        pin = "(@[0-9a-f]{7,64})?" * self.pinnable
+        pin = "(@[0-9a-f]{7,64})?" if self.pinnable else ""
         if not re.fullmatch(rf"\w[\w.-]{{0,79}}{pin}", text):
             raise self.refuse(value)
         return text
@@ -55,7 +55,7 @@ class Name(Kind):
 
 
 def dotted(text: str) -> str:
-    """People also write `nets:MazeNet` and `models/nets.py:MazeNet`."""
+    """Returns a dotted name for `nets:MazeNet` or `models/nets.py:MazeNet`."""
     return re.sub(r"(\.py)?::?|/", ".", text.strip().removeprefix("code:"))
 
 
@@ -66,7 +66,8 @@ class Names(Kind):
 
     def clean(self, value: Any) -> list[Any]:
         return [
-            Name(self.role).clean(each) for each in (value if isinstance(value, list) else [value])
+            Name(self.role).clean(entry)
+            for entry in (value if isinstance(value, list) else [value])
         ]
 
 
@@ -79,7 +80,7 @@ class OwnNetwork(Kind):
         kinds = {"module": Name("module"), "catalog": Name("catalog"), "model_config": MappingOf()}
         for key in given.keys() - kinds.keys():
             raise self.refuse(value, suggest(key, kinds))
-        return {key: kinds[key].clean(each) for key, each in given.items() if each}
+        return {key: kinds[key].clean(part) for key, part in given.items() if part}
 
 
 SETTINGS = by_path(
@@ -161,7 +162,7 @@ class Network:
 
     @property
     def model_config(self) -> dict[str, Any]:
-        given = (each.args for each in (self.catalog, self.module) if each)
+        given = (named.args for named in (self.catalog, self.module) if named)
         merged = (*given, keys.decode(self.settings))
         return {name: value for args in merged for name, value in args.items()}
 
@@ -188,10 +189,10 @@ class Code:
         return any(self.network_of(m).is_own for m in ("", *(self.data.get("modules") or ())))
 
     def names(self) -> Iterator[tuple[str, Named]]:
-        """All but the environment's, each with the path of its setting."""
+        """Yields each name that the block takes from the package, with its setting's path."""
         for path, setting in SETTINGS.items():
             if isinstance(getattr(setting.kind, "kind", None), Name | Names):
-                yield from ((path, each) for each in self.named(setting.name))
+                yield from ((path, named) for named in self.named(setting.name))
         for given in (self.data.get("modules") or {}).values():
             own = Code(given)
-            yield from ((MODULES, each) for each in own.named("module") + own.named("catalog"))
+            yield from ((MODULES, named) for named in own.named("module") + own.named("catalog"))

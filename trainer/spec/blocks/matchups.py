@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from trainer.spec.fields.catalog import Setting, by_path
 from trainer.spec.fields.value_types import MappingOf, Nullable, Text
@@ -34,6 +34,19 @@ SETTINGS = by_path(
 )
 
 
+class AgentResult(Protocol):
+    """How one agent did in an episode."""
+
+    @property
+    def agent(self) -> str: ...
+    @property
+    def module(self) -> str: ...
+    @property
+    def total_return(self) -> float: ...
+    @property
+    def info(self) -> Mapping[str, float]: ...
+
+
 class Game(NamedTuple):
     module: str
     opponent: str
@@ -51,7 +64,7 @@ class Side(NamedTuple):
     modules: tuple[str, ...]
 
     def outcome_against(self, other: "Side") -> int:
-        """Like rewards, added up in another order, can differ in their last digits."""
+        """Returns 1, 0 or -1. Scores that differ only by rounding are a draw."""
         is_draw = math.isclose(self.score, other.score, rel_tol=1e-7, abs_tol=1e-9)
         return 0 if is_draw else 1 if self.score > other.score else -1
 
@@ -64,7 +77,7 @@ class Referee:
         self.team_of = lru_cache(maxsize=10_000)(self._team_of)
 
     def _team_of(self, agent: str) -> tuple[int, str] | None:
-        """Its place in the spec, and its name."""
+        """Returns the position in the spec and the name of the agent's team."""
         for place, (name, pattern) in enumerate(self._teams.items()):
             if fnmatchcase(agent, pattern):
                 return place, name
@@ -75,7 +88,7 @@ class Referee:
             return None
         return self._rules.index(rule), rule.agents if rule.is_a_team else agent
 
-    def sides(self, parts: Iterable[Any]) -> list[Side]:
+    def sides(self, parts: Iterable[AgentResult]) -> list[Side]:
         """Returns the teams of these agents in the spec's order, less any with no finite score."""
         teams = defaultdict(list)
         for part in parts:
@@ -89,8 +102,8 @@ class Referee:
             if math.isfinite(score := self._score_of(members))
         ]
 
-    def games(self, parts: Iterable[Any]) -> list[Game]:
-        """Of agents with their modules, returns and infos. The earlier team's module comes first.
+    def games(self, parts: Iterable[AgentResult]) -> list[Game]:
+        """Returns an episode's games, each with the earlier team's module first.
 
         Each module of a team plays each of another's.
         """
@@ -101,7 +114,7 @@ class Referee:
             for opponent in theirs.modules
         ]
 
-    def _score_of(self, members: list[Any]) -> float:
+    def _score_of(self, members: list[AgentResult]) -> float:
         if self._score:
             scores = [part.info[self._score] for part in members if self._score in part.info]
         else:

@@ -33,7 +33,10 @@ class Module:
 
     @classmethod
     def from_data(cls, data: Any) -> "Module":
-        """Its `model_config` is left for `read_modules`, which knows the algorithm."""
+        """Reads a module.
+
+        Its `model_config` is checked by `read_modules`, which knows the algorithm.
+        """
         given = {"kind": data} if isinstance(data, str) else data or {}
         if not isinstance(given, dict):
             raise ValueError("Expected a module's settings, such as {kind: frozen}.")
@@ -65,7 +68,7 @@ class Module:
 def read_modules(
     data: Any, algorithm: str, problems: Problems, *, free_model: bool = False
 ) -> dict[str, Any]:
-    """The valid ones, as data. With `free_model`, `model_config` may hold keys of any name."""
+    """Returns the valid modules as data. With `free_model`, `model_config` may hold any key."""
     if not isinstance(data, dict):
         problems.error("modules", "Expected modules by name, such as {rival: {kind: frozen}}.")
         return {}

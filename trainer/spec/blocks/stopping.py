@@ -57,7 +57,7 @@ def describe(name: str, limit: Any) -> str:
 
 
 def bounds(name: str, limit: Any) -> tuple[str, float, float]:
-    """The metric that a condition watches, and the range in which it holds."""
+    """Returns the metric that a condition watches, and the range in which it holds."""
     if name != "metric":
         return CONDITIONS[name].metric, limit, math.inf
     return limit["name"], limit.get("at_least", -math.inf), limit.get("at_most", math.inf)

@@ -120,9 +120,14 @@ class Sweep:
             yield {axis.name: value for axis, value in zip(self.axes, values, strict=True)}
 
     def to_try(self) -> list[dict[str, Any]]:
-        """To check it by: the first of everything, then each other value or end in turn."""
+        """Returns the configurations to check.
+
+        They are the first of every axis, then each other value or end in turn.
+        """
         first = {axis.name: axis.values[0] for axis in self.axes}
-        others = (first | {axis.name: each} for axis in self.axes for each in axis.extremes[1:])
+        others = (
+            first | {axis.name: extreme} for axis in self.axes for extreme in axis.extremes[1:]
+        )
         return [first, *itertools.islice(others, MAX_CONFIGURATIONS)]
 
     def spec_for(self, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -174,7 +179,8 @@ def read(data: Mapping[str, Any]) -> Sweep:
     options = Options(**{path.removeprefix("sweep."): value for path, value in given.items()})
     axes = [axis for place in _places(data) if (axis := _axis(*place, problems))]
     variants = _variants(data.get("variants") or {}, axes, problems)
-    axes = [Axis((), "grid_search", list(variants))] * bool(variants) + axes
+    if variants:
+        axes = [Axis((), "grid_search", list(variants)), *axes]
     seeds = 1
     try:
         seeds = 1 if data.get("seeds") in (None, "") else int(SEEDS.clean(data["seeds"]))
@@ -211,7 +217,10 @@ def read(data: Mapping[str, Any]) -> Sweep:
 
 
 def _check_judging(sweep: Sweep, problems: Problems) -> None:
-    """Early stopping and TPE weigh configurations against each other, so those must be alike."""
+    """Checks that the configurations can be compared.
+
+    Early stopping and TPE weigh configurations against each other, so those must be alike.
+    """
     if sweep.options.early_stopping and not sweep.budget:
         problems.error(
             "sweep.early_stopping",
@@ -242,7 +251,7 @@ def _axis(keys: tuple[str, ...], kind: str, values: Any, problems: Problems) -> 
             if kind == "loguniform"
             else Number(-1e15, 1e15, whole=kind == "randint")
         )
-        ends = [end.clean(each) for each in values]
+        ends = [end.clean(bound) for bound in values]
         if len(ends) != 2 or ends[0] >= ends[1]:
             raise ValueError(f"{kind} takes its lower end, then its upper.")
     except ValueError as error:
@@ -252,7 +261,7 @@ def _axis(keys: tuple[str, ...], kind: str, values: Any, problems: Problems) -> 
 
 
 def _variants(given: Any, axes: list[Axis], problems: Problems) -> dict[str, dict[str, Any]]:
-    """Each is a part of a spec, or of its `config`, or settings by path."""
+    """Reads the variants. Each is a part of a spec, or of its `config`, or settings by path."""
     try:
         named = MappingOf(
             "variants by name, such as {slow: {training: {lr: 0.0001}}}",
@@ -265,9 +274,9 @@ def _variants(given: Any, axes: list[Axis], problems: Problems) -> dict[str, dic
     found = {}
     for name, part in named.items():
         sections = {
-            key: each for key, each in (part or {}).items() if key in field_overrides.SECTIONS
+            key: value for key, value in (part or {}).items() if key in field_overrides.SECTIONS
         }
-        rest = {key: each for key, each in (part or {}).items() if key not in sections}
+        rest = {key: value for key, value in (part or {}).items() if key not in sections}
         found[name] = values_of(rest, problems) | values_of({"config": sections}, problems)
         for axis in (axis for axis in axes if axis.name in found[name]):
             problems.error("variants", f"{name} sets {axis.name}, which is also swept. Keep one.")

@@ -1,13 +1,18 @@
 """What a run needs of the cluster: the bundles that RLlib asks for, labelled by role."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from trainer.spec.building.rllib_config import algorithm_config
 from trainer.spec.model import Spec
 from trainer.spec.problems import Problems
 from trainer.spec.validation.sections import EVALUATION
+
+if TYPE_CHECKING:
+    from ray.rllib.algorithms import AlgorithmConfig
 
 POLICY_SERVER = "policy server"
 """The role of an external run's last bundle. It answers clients while the learner works."""
@@ -37,13 +42,13 @@ class Demand:
 
     def to_data(self) -> dict[str, Any]:
         return {
-            "bundles": [asdict(each) for each in self.bundles],
+            "bundles": [asdict(bundle) for bundle in self.bundles],
             "strategy": self.strategy,
-            "outside": [asdict(each) for each in self.outside],
+            "outside": [asdict(bundle) for bundle in self.outside],
         }
 
     @classmethod
-    def from_data(cls, data: Mapping[str, Any]) -> "Demand":
+    def from_data(cls, data: Mapping[str, Any]) -> Demand:
         bundles, outside = (tuple(Bundle(**b) for b in data[key]) for key in ("bundles", "outside"))
         return cls(bundles, data["strategy"], outside)
 
@@ -62,11 +67,11 @@ _SETTINGS = {
 
 
 def demand_of(spec: Spec) -> Demand:
-    """Whether or not the rest of the spec is valid."""
+    """Returns the resources that the spec asks for, even if the rest of it is invalid."""
     config = algorithm_config(spec).experimental(_validate_config=False)
     request = config.algo_class.default_resource_request(config)
     # RLlib removes an empty main bundle, and then aims each runner one bundle too far.
-    amounts = [{}] * request.head_bundle_is_empty + request.bundles
+    amounts = [{}, *request.bundles] if request.head_bundle_is_empty else request.bundles
     counts = {
         "env runner": config.num_env_runners,
         "evaluation runner": config.evaluation_num_env_runners,
@@ -76,7 +81,7 @@ def demand_of(spec: Spec) -> Demand:
     }
     roles = ["main process"]
     roles += [f"{kind} {index + 1}" for kind, count in counts.items() for index in range(count)]
-    bundles = tuple(Bundle(*each) for each in zip(roles, amounts, strict=True))
+    bundles = tuple(Bundle(*pair) for pair in zip(roles, amounts, strict=True))
     bundles += (Bundle(POLICY_SERVER, {"CPU": 1.0}),) * spec.is_external
     return Demand(bundles, config.placement_strategy, _for_ray_data(config) * spec.is_offline)
 
@@ -87,7 +92,9 @@ def to_play(spec: Spec, training: Demand, role: str) -> Demand:
     It takes no CPU, so that it waits for no run. Its modules act on the CPU, so it takes a GPU only
     if `evaluation_config` asks for one, as it must for a simulator that runs there.
     """
-    players = [each for each in training.bundles if each.kind in ("main process", "env runner")]
+    players = [
+        bundle for bundle in training.bundles if bundle.kind in ("main process", "env runner")
+    ]
     held = players[-1].resources if players else {}
     needs = {name: amount for name, amount in held.items() if name not in ("CPU", "GPU")}
     if gpus := (spec.get(EVALUATION) or {}).get("num_gpus_per_env_runner"):
@@ -95,8 +102,11 @@ def to_play(spec: Spec, training: Demand, role: str) -> Demand:
     return Demand((Bundle(role, needs),) if needs else ())
 
 
-def _for_ray_data(config: Any) -> tuple[Bundle, ...]:
-    """One CPU for the tasks that read, and those of each pool of actors that prepare batches."""
+def _for_ray_data(config: AlgorithmConfig) -> tuple[Bundle, ...]:
+    """Returns Ray Data's bundles.
+
+    One has a CPU for the tasks that read, and the others are for the actors that prepare batches.
+    """
     pools = 1 + bool(config.offline_evaluation_interval or config.num_offline_eval_runners)
     actors = pools * (config.map_batches_kwargs.get("concurrency") or max(2, config.num_learners))
     cpus = float(config.map_batches_kwargs.get("num_cpus", 1))
@@ -106,7 +116,7 @@ def _for_ray_data(config: Any) -> tuple[Bundle, ...]:
 
 def check_bundles(spec: Spec, demand: Demand, problems: Problems) -> None:
     overrides = spec.get(EVALUATION) or {}
-    for kind, resources in {each.kind: each.resources for each in demand.bundles}.items():
+    for kind, resources in {bundle.kind: bundle.resources for bundle in demand.bundles}.items():
         inherited = kind == "evaluation runner" and not any("_per_env_" in k for k in overrides)
         cpus, gpus = _SETTINGS.get("env runner" if inherited else kind, ("", ""))
         if not resources:

@@ -32,7 +32,7 @@ DataSets = Mapping[str, DataSet]
 
 
 def named_in(spec: Spec) -> dict[str, str]:
-    """Names of data sets, by the path of the setting that holds each."""
+    """Returns the names of the spec's data sets, by the path of the setting that holds each."""
     names = {INPUT: spec.get(INPUT), EVALUATION: (spec.get(EVALUATION) or {}).get("input_")}
     return {path: name for path, name in names.items() if name and spec.is_offline}
 
@@ -40,7 +40,10 @@ def named_in(spec: Spec) -> dict[str, str]:
 def check_data(
     spec: Spec, agents: Sequence[Agent], datasets: DataSets | None, problems: Problems
 ) -> None:
-    """With `datasets` None, the spec is meant for another installation."""
+    """Checks the spec's data sets.
+
+    If `datasets` is None, the spec is meant for another installation.
+    """
     known = f"Registered: {', '.join(list(datasets)[:8])}." if datasets else "None is registered."
     how = f"{known} An administrator adds them in the admin panel."
     if not spec.get(INPUT) and INPUT not in problems.errors:
@@ -67,8 +70,9 @@ def _check_layout(
         problems.warn(INPUT, f"{message} Give it a data set of whole episodes.")
     schema = spec.get(SCHEMA, {})
     needed = ["obs", "actions", "rewards", "dones" if "dones" in data.columns else "terminateds"]
-    needed += ["new_obs"] * (not spec.get("offline_data.ignore_final_observation"))
-    if missing := [each for each in needed if schema.get(each, each) not in data.columns]:
+    if not spec.get("offline_data.ignore_final_observation"):
+        needed.append("new_obs")
+    if missing := [column for column in needed if schema.get(column, column) not in data.columns]:
         has = f"It has {', '.join(list(data.columns)[:20])}"
         problems.error(SCHEMA, f"{name} lacks {', '.join(missing)}. {has}; say which is which.")
     size = data.columns.get(schema.get("obs", "obs"))

@@ -1,7 +1,9 @@
 """From a checked spec to RLlib's AlgorithmConfig."""
 
+from __future__ import annotations
+
 import copy
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from trainer import keys
 from trainer.spec.batches import BATCH, PER_LEARNER
@@ -12,12 +14,15 @@ from trainer.spec.model import Spec
 from trainer.spec.paths import spec_from
 from trainer.spec.validation.sections import EVALUATION, PER_MODULE
 
+if TYPE_CHECKING:
+    from ray.rllib.algorithms import AlgorithmConfig
+
 _HELD_IN_TENSORS = ("kl_coeff", "initial_alpha", "entropy_coeff")
 """RLlib makes a tensor of whatever type it is given, and a whole one cannot then be scaled."""
 
 
 def section_calls(spec: Spec, seed: int | None, datasets: DataSets) -> dict[str, dict[str, Any]]:
-    """The arguments for each section method, as plain data."""
+    """Returns the arguments for each of AlgorithmConfig's section methods, as plain data."""
     settings = settings_of(spec.algorithm)
     values = {
         path: copy.deepcopy(value)
@@ -60,8 +65,10 @@ def section_calls(spec: Spec, seed: int | None, datasets: DataSets) -> dict[str,
     return keys.decode(spec_from(values)["config"])
 
 
-def algorithm_config(spec: Spec, seed: int = 0, datasets: DataSets | None = None) -> Any:
-    """Applied through the section methods, which refuse what they do not know."""
+def algorithm_config(
+    spec: Spec, seed: int = 0, datasets: DataSets | None = None
+) -> AlgorithmConfig:
+    """Builds the config through its section methods, which refuse what they do not know."""
     config = spec.adapter.new_config()
     for section, arguments in section_calls(spec, seed, datasets or {}).items():
         getattr(config, section)(**arguments)
@@ -71,7 +78,10 @@ def algorithm_config(spec: Spec, seed: int = 0, datasets: DataSets | None = None
 
 
 def modules_and_mapping(spec: Spec, seed: int) -> dict[str, Any]:
-    """For `multi_agent`. A module per agent has no name until the agents are known."""
+    """Returns the arguments for `multi_agent`.
+
+    A module per agent has no name until the agents are known.
+    """
     arguments = {
         "policies": spec.modules or ["agent"],
         "policy_mapping_fn": Mapping(spec.mapping, seed),

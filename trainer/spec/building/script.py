@@ -96,7 +96,7 @@ class _Code(str):
 def script_of(
     spec: Spec, agents: Sequence[Agent], datasets: DataSets, seed: int | None = None
 ) -> str:
-    """`seed` takes the place of the spec's."""
+    """Returns the script's text. A `seed` takes the place of the spec's."""
     adapter, calls = spec.adapter, section_calls(spec, seed, datasets)
     imports = {(adapter.module, adapter.config_class)}
     if _needs_results(spec):
@@ -119,7 +119,7 @@ def script_of(
             after.append(f"config.learners(learner_class={queued})  # Oldest first, drop oldest.")
     else:
         imports |= {("trainer.job.wiring", "complete"), ("trainer.spec.model", "Spec")}
-        before = ["# Run it from the folder of its code package.\n"] * bool(names_in(spec))
+        before = ["# Run it from the folder of its code package.\n"] if names_in(spec) else []
         after = [f"complete(config, Spec({pprint.pformat(spec.to_data(), sort_dicts=False)}))"]
     if spec.mapping:
         imports |= {("trainer.spec.mapping", "Mapping"), ("trainer.spec.mapping", "Rule")}
@@ -145,7 +145,7 @@ def _written_out(
     calls: dict[str, dict[str, Any]],
     imports: set[tuple[str, str]],
 ) -> tuple[list[str], list[str]]:
-    """The lines before and after the config. It adds to `calls` and `imports`."""
+    """Returns the lines before and after the config, and adds to `calls` and `imports`."""
     before, after = [_SEEDING], []
     imports.add(("random", "Random"))
     hooks = {"on_environment_created": "seed_environments", "on_sample_end": "stop_reseeding"}
@@ -156,7 +156,7 @@ def _written_out(
         ("learners", "learner_connector", connectors.for_learners),
     ):
         if pieces:
-            imports |= {(each.module, each.name) for each in pieces}
+            imports |= {(piece.module, piece.name) for piece in pieces}
             before.append(f"\ndef {argument}(*_):\n    return {_listed(pieces)}\n\n")
             calls.setdefault(section, {})[argument] = _Code(argument)
     if connectors.lookback > spec.effective("env_runners.episode_lookback_horizon"):
@@ -169,7 +169,7 @@ def _written_out(
     if spec.is_offline:
         makes = "trainer.envs.registry" if registry.needs_registering(spec.env) else "gymnasium"
         imports.add((makes, "make"))
-        stars = "**" * (makes == "gymnasium")
+        stars = "**" if makes == "gymnasium" else ""
         after.append(f"env = make(config.env, {stars}config.env_config)")
         after.append("config.environment(observation_space=env.observation_space)")
         after.append("config.environment(action_space=env.action_space)")
@@ -177,7 +177,8 @@ def _written_out(
 
 
 def _listed(connectors: Sequence[Connector]) -> str:
-    return f"[{', '.join(f'{each.name}({_arguments(each.arguments)})' for each in connectors)}]"
+    calls = (f"{connector.name}({_arguments(connector.arguments)})" for connector in connectors)
+    return f"[{', '.join(calls)}]"
 
 
 def _arguments(arguments: dict[str, Any], between: str = ", ") -> str:
@@ -204,7 +205,7 @@ def _loop(spec: Spec, agents: Sequence[Agent]) -> str:
     names = _NEAREST_IN_RLLIB | {"env_steps": spec.adapter.steps_metric}
     loop += _PROGRESS.format(steps=names["env_steps"])
     conditions = []
-    for metric, low, high in (stopping.bounds(*each) for each in spec.stop.items()):
+    for metric, low, high in (stopping.bounds(*condition) for condition in spec.stop.items()):
         value = f"settled.get({names.get(metric, metric)!r}, math.nan)"
         conditions.append(f"{value} >= {low!r}" if high == math.inf else f"{value} <= {high!r}")
     return loop + _END.format(conditions=" or ".join(conditions)) if conditions else loop

@@ -1,5 +1,7 @@
 """The allow-list: every setting that a spec may hold, read from the installed RLlib."""
 
+from __future__ import annotations
+
 import dataclasses
 import enum
 import inspect
@@ -9,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
-from typing import Any, get_args, get_origin
+from typing import TYPE_CHECKING, Any, get_args, get_origin
 
 import docstring_parser
 
@@ -30,6 +32,9 @@ from trainer.spec.fields.value_types import (
     Schedule,
     Yaml,
 )
+
+if TYPE_CHECKING:
+    from ray.rllib.algorithms import AlgorithmConfig
 
 MODEL = "rl_module.model_config"
 REPLAY_BUFFER = "training.replay_buffer_config"
@@ -111,13 +116,13 @@ def settings_of(algorithm: str) -> dict[str, Setting]:
 
 @cache
 def refused_in(algorithm: str) -> dict[str, str]:
-    """The algorithm's arguments that a spec may not hold, with the reason."""
+    """Returns the algorithm's arguments that a spec may not hold, each with the reason."""
     reasons = {**unavailable.REFUSED, **ALGORITHMS[algorithm].refused}
     return {path: reasons[path] for path in _arguments_of(algorithm) if path in reasons}
 
 
-def value_in(config: Any, path: str) -> Any:
-    """What an AlgorithmConfig holds for a setting, as plain data."""
+def value_in(config: AlgorithmConfig, path: str) -> Any:
+    """Returns what a config holds for a setting, as plain data."""
     group, _, name = path.rpartition(".")
     if group == MODEL:
         return _as_data((_model_defaults() | config.model_config)[name])
@@ -139,9 +144,9 @@ def _as_data(value: Any) -> Any:
         case enum.Enum():
             return value.value
         case list() | tuple() | set():
-            return [_as_data(each) for each in value]
+            return [_as_data(item) for item in value]
         case dict():
-            return {keys.encode_key(key): _as_data(each) for key, each in value.items()}
+            return {keys.encode_key(key): _as_data(item) for key, item in value.items()}
         case float() if not math.isfinite(value):
             return str(value)
         case None | bool() | int() | float() | str():
@@ -161,21 +166,24 @@ def _why_ignored(path: str, adapter: Adapter) -> str:
 
 @cache
 def _arguments_of(algorithm: str) -> dict[str, _Argument]:
-    """Merged along the class hierarchy, since a subclass passes `**kwargs` to its parent."""
+    """Returns the arguments of all section methods, by path.
+
+    They are merged along the class hierarchy, since a subclass passes `**kwargs` to its parent.
+    """
     config = ALGORITHMS[algorithm].new_config()
     found: dict[str, _Argument] = {}
     for section in field_overrides.SECTIONS:
         for cls in (cls for cls in type(config).__mro__ if section in vars(cls)):
             for name, argument in _declared(vars(cls)[section]).items():
-                for path, each in _members(f"{section}.{name}", argument, config):
-                    found.setdefault(path, each)
+                for path, member in _members(f"{section}.{name}", argument, config):
+                    found.setdefault(path, member)
     return found
 
 
 @cache
 def _declared(method: Any) -> dict[str, _Argument]:
     described = docstring_parser.parse(method.__doc__ or "", docstring_parser.Style.GOOGLE)
-    helps = {each.arg_name: each.description or "" for each in described.params}
+    helps = {param.arg_name: param.description or "" for param in described.params}
     return {
         name: _Argument(parameter.annotation, helps.get(name, ""))
         for name, parameter in list(inspect.signature(method).parameters.items())[1:]
@@ -184,7 +192,9 @@ def _declared(method: Any) -> dict[str, _Argument]:
     }
 
 
-def _members(path: str, argument: _Argument, config: Any) -> Iterator[tuple[str, _Argument]]:
+def _members(
+    path: str, argument: _Argument, config: AlgorithmConfig
+) -> Iterator[tuple[str, _Argument]]:
     if path == MODEL:
         yield from _model_arguments().items()
     elif path == REPLAY_BUFFER:
@@ -241,7 +251,7 @@ def _annotated_kind(path: str, annotation: Any) -> Kind:
         return field_overrides.ACTIVATION
     if path.endswith("_initializer"):
         return field_overrides.INITIALIZER
-    types = {get_origin(each) or each for each in get_args(annotation) or [annotation]}
+    types = {get_origin(member) or member for member in get_args(annotation) or [annotation]}
     if dict in types:
         return MappingOf(path=path)
     if float in types or int in types:

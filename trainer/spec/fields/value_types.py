@@ -27,7 +27,7 @@ class Kind(ABC):
     def clean(self, value: Any) -> Any: ...
 
     def show(self, value: Any) -> str:
-        """The text that `clean` turns back into this value."""
+        """Returns the text that `clean` turns back into this value."""
         return value if isinstance(value, str) else yaml_io.write_inline(value)
 
     def refuse(self, value: Any, hint: str = "") -> ValueError:
@@ -36,7 +36,7 @@ class Kind(ABC):
 
 
 def _typed(value: Any, brackets: str, path: str = "") -> Any:
-    """Text typed for a list or a mapping, with or without its outer brackets."""
+    """Parses text typed for a list or a mapping, with or without its outer brackets."""
     if not isinstance(value, str):
         return value
     text = value.strip()
@@ -82,7 +82,7 @@ class Number(Kind):
         return number
 
     def _read(self, text: str) -> float:
-        """Pages print a share, such as a win rate, as a percentage."""
+        """Parses a number. A share may be a percentage, since pages print it so."""
         is_share = (self.low, self.high) == (0, 1) and not self.whole
         if is_share and text.rstrip().endswith("%"):
             return round(read_number(text.rstrip()[:-1]) / 100, 15)
@@ -180,7 +180,7 @@ class ListOf(Kind):
         items = _typed(value, "[]")
         if not isinstance(items, list | tuple) or self.length not in (None, len(items)):
             raise self.refuse(value)
-        return [self.item.clean(each) for each in items]
+        return [self.item.clean(item) for item in items]
 
     def show(self, value: Any) -> str:
         text = yaml_io.write_inline(value)
@@ -207,11 +207,11 @@ class MappingOf(Kind):
             raise self.refuse(value)
         if isinstance(value, str):
             # YAML reads `{size=8}` and `{size:8}` as one key with no value.
-            for key, each in items.items():
-                if each is None and re.search("[:= ]", str(keys.decode_key(key))):
+            for key, item in items.items():
+                if item is None and re.search("[:= ]", str(keys.decode_key(key))):
                     raise self.refuse(value, " A colon and a space follow each name.")
-        clean_item = self.item.clean if self.item else lambda each: each
-        return {self.key.clean(key): clean_item(each) for key, each in items.items()}
+        clean_item = self.item.clean if self.item else lambda item: item
+        return {self.key.clean(key): clean_item(item) for key, item in items.items()}
 
 
 @dataclass(frozen=True)
@@ -234,7 +234,7 @@ class Schedule(Kind):
             raise ValueError("A schedule has two or more pairs, with steps that rise from 0.")
         # A schedule may fall to 0 where a constant may not be 0.
         level = Number(self.level.low, self.level.high)
-        return [[step, level.clean(each)] for step, (_, each) in zip(steps, pairs, strict=True)]
+        return [[step, level.clean(point)] for step, (_, point) in zip(steps, pairs, strict=True)]
 
     def show(self, value: Any) -> str:
         return yaml_io.write_inline(value) if isinstance(value, list | tuple) else str(value)

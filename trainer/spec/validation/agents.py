@@ -17,7 +17,10 @@ from trainer.spec.problems import Problems
 
 
 def has_several(spec: Spec, agents: tuple[Agent, ...]) -> bool:
-    """Until a job has built a package's environment, its mapping rules are taken at their word."""
+    """Returns whether the environment has several agents.
+
+    Until a job has built a package's environment, its mapping rules are taken at their word.
+    """
     if agents:
         return are_several(agents)
     return bool(spec.mapping) if spec.recipe.runs_own_code else registry.is_multi_agent(spec.env)
@@ -43,7 +46,7 @@ def check_algorithm(spec: Spec, agents: tuple[Agent, ...], problems: Problems) -
             needs = f"{adapter.name} needs {' or '.join(adapter.actions)} actions"
             problems.error("algorithm", f"{needs}, and {spec.env} has {agent.action_space}.")
     if not adapter.masks and any(is_masked(spec, agent) for agent in agents):
-        able = ", ".join(name for name, each in ALGORITHMS.items() if each.masks)
+        able = ", ".join(name for name, other in ALGORITHMS.items() if other.masks)
         problems.error(
             "algorithm",
             f"{spec.env} gives an action mask, which {adapter.name} would ignore. Choose one of "

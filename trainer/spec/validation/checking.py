@@ -66,7 +66,10 @@ class Checked:
 
 
 def check(data: Any, datasets: DataSets | None = None, packages: Packages | None = None) -> Checked:
-    """Nothing in a package is imported. What only its code can tell is left for the job."""
+    """Checks a spec, and returns all that could be worked out about it.
+
+    Nothing in a package is imported. What only its code can tell is left for the job.
+    """
     checked = Checked()
     problems = checked.problems
     spec = checked.spec = _read(data, problems)
@@ -114,7 +117,10 @@ def check(data: Any, datasets: DataSets | None = None, packages: Packages | None
 def check_against_agents(
     spec: Spec, agents: tuple[Agent, ...], datasets: DataSets | None, problems: Problems
 ) -> None:
-    """A job does this again, since it may be the first to build the environment."""
+    """Runs the checks that need the environment's agents.
+
+    A job does this again, since it may be the first to build the environment.
+    """
     check_algorithm(spec, agents, problems)
     if not problems.any_under(*_MODULES):
         check_modules(spec, agents, problems)
@@ -182,11 +188,11 @@ def _demand(spec: Spec, problems: Problems) -> Demand:
         problems.error(main, "This leaves every bundle empty. Give it a CPU.", {main: 1})
         return Demand()
     check_bundles(spec, demand, problems)
-    return demand if all(each.resources for each in demand.bundles) else Demand()
+    return demand if all(bundle.resources for bundle in demand.bundles) else Demand()
 
 
 def _field_named_in(message: str, spec: Spec) -> str:
-    """RLlib names no field. Take the first setting that it mentions, a changed one if any is."""
+    """Returns the first setting that RLlib's message mentions, preferring one in the spec."""
     paths = {setting.name: path for path, setting in settings_of(spec.algorithm).items()}
     named = [paths[word] for word in re.findall(r"\w+", message) if word in paths]
     changed = [path for path in named if spec.get(path) is not None and path != ENV]

@@ -3,9 +3,11 @@
 RLlib's own error for these names no field, misleads, or comes only once the job has started.
 """
 
+from __future__ import annotations
+
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gymnasium.spaces import Box
 
@@ -26,12 +28,15 @@ from trainer.spec.observations import (
 from trainer.spec.problems import Problems
 from trainer.spec.validation.sections import EVALUATION
 
+if TYPE_CHECKING:
+    from ray.rllib.algorithms import AlgorithmConfig
+
 FRAGMENT = "env_runners.rollout_fragment_length"
 MINIBATCH = "training.minibatch_size"
 BUFFER = "training.replay_buffer_config.type"
 
 
-def check_combinations(spec: Spec, config: Any, problems: Problems) -> None:
+def check_combinations(spec: Spec, config: AlgorithmConfig, problems: Problems) -> None:
     if spec.effective(BATCH):
         _check_batches(spec, config, problems)
     _check_runners(spec, config, problems)
@@ -54,7 +59,7 @@ def check_combinations(spec: Spec, config: Any, problems: Problems) -> None:
         problems.error(updates, "With num_learners 0, RLlib needs this.", {updates: 20})
 
 
-def _check_batches(spec: Spec, config: Any, problems: Problems) -> None:
+def _check_batches(spec: Spec, config: AlgorithmConfig, problems: Problems) -> None:
     fragment, minibatch = config.rollout_fragment_length, spec.effective(MINIBATCH)
     n_step = spec.effective("training.n_step") or 1
     longest = max(n_step) if isinstance(n_step, list) else n_step
@@ -96,15 +101,15 @@ def _check_batches(spec: Spec, config: Any, problems: Problems) -> None:
 
 
 def _sequences_of(spec: Spec) -> list[int]:
-    """The `max_seq_len` of each LSTM."""
+    """Returns the `max_seq_len` of each LSTM."""
     shared = {key: spec.effective(f"{MODEL}.{key}") for key in ("use_lstm", "max_seq_len")}
     networks = (shared | spec.module(name).model_config for name in spec.named_modules or [""])
-    return [each["max_seq_len"] for each in networks if each["use_lstm"]]
+    return [network["max_seq_len"] for network in networks if network["use_lstm"]]
 
 
-def _check_replay(spec: Spec, config: Any, problems: Problems) -> None:
+def _check_replay(spec: Spec, config: AlgorithmConfig, problems: Problems) -> None:
     buffer = spec.effective(BUFFER)
-    right = "MultiAgent" * bool(spec.mapping) + buffer.removeprefix("MultiAgent")
+    right = ("MultiAgent" if spec.mapping else "") + buffer.removeprefix("MultiAgent")
     if buffer != right:
         agents = "Several agents need" if spec.mapping else "One agent needs"
         problems.error(BUFFER, f"{agents} {right}.", {BUFFER: right})
@@ -116,7 +121,7 @@ def _check_replay(spec: Spec, config: Any, problems: Problems) -> None:
         problems.error("training.n_step", "The second number of a range is above the first.")
     lstm = "rl_module.model_config.use_lstm"
     if _sequences_of(spec) and (spec.mapping or not spec.adapter.lstm):
-        which = f"{'multi-agent ' * bool(spec.mapping)}{spec.algorithm}"
+        which = f"multi-agent {spec.algorithm}" if spec.mapping else spec.algorithm
         problems.error(
             lstm, f"RLlib's {which} fails at its first update with an LSTM.", {lstm: None}
         )
@@ -125,7 +130,7 @@ def _check_replay(spec: Spec, config: Any, problems: Problems) -> None:
         problems.error(BUFFER, message, {BUFFER: "EpisodeReplayBuffer"})
 
 
-def _check_runners(spec: Spec, config: Any, problems: Problems) -> None:
+def _check_runners(spec: Spec, config: AlgorithmConfig, problems: Problems) -> None:
     local = "env_runners.create_local_env_runner"
     evaluates_here = config.evaluation_interval and not config.evaluation_num_env_runners
     samples_here = not (config.num_env_runners or spec.is_offline)
@@ -135,10 +140,11 @@ def _check_runners(spec: Spec, config: Any, problems: Problems) -> None:
 
 
 def _fault_in(name: str, value: Any, spec: Spec) -> str:
-    """Of a setting, whether it stands in its section or in `evaluation_config`."""
+    """Returns what is wrong with a value in a section or in `evaluation_config`, or ""."""
     if name.endswith("gym_env_vectorize_mode"):
-        modes = ["sync", *["async"] * (not spec.mapping)]
-        modes += ["vector_entry_point"] * spec.recipe.has_vector_form
+        modes = ["sync"] if spec.mapping else ["sync", "async"]
+        if spec.recipe.has_vector_form:
+            modes.append("vector_entry_point")
         return "" if value in modes else f"{spec.env} runs only in {' or '.join(modes)} mode."
     if name in spec.adapter.needs_own_learner and value and not spec.code.named("learner"):
         return spec.adapter.needs_own_learner[name]
@@ -150,12 +156,12 @@ def _fault_in(name: str, value: Any, spec: Spec) -> str:
     amounts = value if isinstance(value, dict) else {"": value}
     if own := amounts.keys() & {"CPU", "GPU", "memory", "object_store_memory", "bundle"}:
         return f"{own.pop()} is one of Ray's own resources, not a custom one."
-    if any(isinstance(each, float) and 0 < each < 0.0001 for each in amounts.values()):
+    if any(isinstance(amount, float) and 0 < amount < 0.0001 for amount in amounts.values()):
         return "Ray counts resources in steps of 0.0001."
     return ""
 
 
-def _check_evaluation(config: Any, problems: Problems) -> None:
+def _check_evaluation(config: AlgorithmConfig, problems: Problems) -> None:
     parallel = "evaluation.evaluation_parallel_to_training"
     if config.evaluation_parallel_to_training and not config.evaluation_num_env_runners:
         problems.error(parallel, "This needs an evaluation runner of its own.", {parallel: None})

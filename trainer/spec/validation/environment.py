@@ -14,7 +14,7 @@ from trainer.spec.validation.sections import EVALUATION
 
 
 def agents_of(spec: Spec, package: Package | None, problems: Problems) -> tuple[Agent, ...]:
-    """Empty unless it is an installed environment that can be built, and soon."""
+    """Returns the environment's agents, if it is installed and can be built quickly."""
     recipe = spec.recipe
     if recipe.atari_size and not atari.game_of(spec.env):
         problems.error(ATARI, f"{spec.env} is not the id of an Atari game.", {ATARI: None})
@@ -53,7 +53,7 @@ def _is_installed(env: str, package: Package | None, problems: Problems) -> bool
         return True
     else:
         own = [CODE + name for name in (package.names() if package else ())]
-        exact = [each for each in own if each.endswith((f":{env}", f".{env}"))]
+        exact = [candidate for candidate in own if candidate.endswith((f":{env}", f".{env}"))]
         exact += [prefixed] if (prefixed := registry.PETTINGZOO + env) in known else []
         meant = exact[0] if exact else nearest(env, known | {external_stub.ID})
         hint = (

@@ -36,7 +36,9 @@ def check_fork(
     problems: Problems,
     made: int = 0,
 ) -> None:
-    """`spec` is valid. Where only a job can know the agents, it compares the layers itself.
+    """Checks a valid spec against its parent's.
+
+    Where only a job can know the agents, the job compares the layers.
 
     `made` is how many snapshots the checkpoint has.
     """
@@ -46,8 +48,12 @@ def check_fork(
 
     parent = Spec(as_trained(parent.data))
     edited = _edited(spec, parent)
-    within = [each.path for each in differences(spec, parent) if each.path.startswith("modules.")]
-    for leaf in [*edited, *(each for each in within if each.split(".")[1] in parent.modules)]:
+    within = [
+        difference.path
+        for difference in differences(spec, parent)
+        if difference.path.startswith("modules.")
+    ]
+    for leaf in [*edited, *(inner for inner in within if inner.split(".")[1] in parent.modules)]:
         path = "modules" if leaf in within else leaf
         for pattern, message in _FIXED.items():
             if re.match(pattern, leaf) and not _starts_or_ends_self_play(path, spec, parent):
@@ -63,7 +69,7 @@ def check_fork(
     parent = parent.among(former)
     fresh = fresh_modules(spec, parent)
     held = [*parent.named_modules, *parent.snapshots[:made], *fresh, *spec.snapshots]
-    added = [each for each in spec.modules if each not in held]
+    added = [module for module in spec.modules if module not in held]
     for name in (n for n in parent.modules if parent.module(n).has_network and n in fresh):
         advice = f"Give the {spec.module(name).kind} module another name."
         problems.error(f"modules.{name}", f"The checkpoint has a network for {name}. {advice}")
@@ -75,7 +81,7 @@ def check_fork(
     agents = agents or former
     if problems.errors or not former or spec.code.named("connectors"):
         return
-    if spec.get(NORMALIZE) and {each.name for each in agents} != {each.name for each in former}:
+    if spec.get(NORMALIZE) and {agent.name for agent in agents} != {agent.name for agent in former}:
         problems.error(ENV, "The checkpoint normalises the observations of other agents.")
     now, then = layers_of(spec, agents), layers_of(parent, former)
     kept = [module for module in now if module in then and spec.module(module).has_network]
@@ -90,7 +96,7 @@ def check_fork(
 
 
 def fresh_modules(spec: Spec, parent: Spec) -> list[str]:
-    """Those of a fork that need nothing from its checkpoint."""
+    """Returns the modules of a fork that need nothing from its checkpoint."""
     return [
         name
         for name in spec.modules
@@ -104,8 +110,8 @@ def _starts_or_ends_self_play(path: str, spec: Spec, parent: Spec) -> bool:
 
 
 def _edited(spec: Spec, parent: Spec) -> list[str]:
-    """The paths of the settings in which they differ."""
-    leaves = [each.path for each in differences(spec, parent)]
+    """Returns the paths of the settings in which the two specs differ."""
+    leaves = [difference.path for difference in differences(spec, parent)]
     return [
         path
         for path in dict.fromkeys([*spec.values, *parent.values])

@@ -67,7 +67,7 @@ def warn_of_idle_settings(spec: Spec, agents: Sequence[Agent], problems: Problem
 
 
 def _limited(spec: Spec) -> Iterator[tuple[str, str]]:
-    """Patterns for the settings that do less than their names say, with what they still do."""
+    """Yields patterns for settings that do less than their names say, with what they still do."""
     if spec.drops_oldest or not spec.effective("training.use_circular_buffer"):
         yield (
             "circular_buffer_*",
@@ -82,7 +82,7 @@ def _limited(spec: Spec) -> Iterator[tuple[str, str]]:
 
 
 def _idle(spec: Spec, agents: Sequence[Agent]) -> Iterator[tuple[str, str]]:
-    """Patterns for the settings that have no effect in this spec, with what to say of them."""
+    """Yields patterns for the settings that have no effect in this spec, each with its warning."""
     value = spec.effective
     if not value("evaluation.evaluation_interval"):
         idle = "With no evaluation_interval, these runners would sit idle."
@@ -143,7 +143,7 @@ def _idle(spec: Spec, agents: Sequence[Agent]) -> Iterator[tuple[str, str]]:
         if not spec.is_on(path.removesuffix("_kwargs")):
             yield name, f"Has no effect without {name.removesuffix('_kwargs')}."
     seen = [] if spec.code.named("connectors") else less_masks(spec, agents)
-    images = {is_image(each.observation_space) and not is_flattened(spec, each) for each in seen}
+    images = {is_image(agent.observation_space) and not is_flattened(spec, agent) for agent in seen}
     if images == {False}:
         yield "conv_*", "Has no effect: the observations are not images."
     if images == {True} and not spec.adapter.action_critics:

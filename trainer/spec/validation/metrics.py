@@ -45,18 +45,18 @@ def _check_metric(path: str, spec: Spec, agents: Sequence[Agent], problems: Prob
     elif any(key != "code.wrappers" for key, _ in spec.code.names()):
         problems.warn(path, "RLlib logs no such metric, so it holds only if your code logs it.")
     else:
-        plain = [each for each in _patterns(spec, agents) if "*" not in each]
-        by_last_part = [each for each in plain if each.endswith(f"/{name}")]
+        plain = [pattern for pattern in _patterns(spec, agents) if "*" not in pattern]
+        by_last_part = [pattern for pattern in plain if pattern.endswith(f"/{name}")]
         hint = suggest(by_last_part[0] if by_last_part else name, plain)
         problems.error(path, f"This run will log no such metric.{hint}")
 
 
 def can_log(name: str, spec: Spec, agents: Sequence[Agent]) -> bool:
-    return any(name == each or fnmatchcase(name, each) for each in _patterns(spec, agents))
+    return any(name == pattern or fnmatchcase(name, pattern) for pattern in _patterns(spec, agents))
 
 
 def logged_by_own_code(names: Iterable[str], spec: Spec) -> list[str]:
-    """Those that neither RLlib nor rlweb logs."""
+    """Returns the metrics among `names` that neither RLlib nor rlweb logs."""
     if not any(spec.code.names()):
         return []
     known = re.compile("|".join(map(translate, _patterns(spec, ()))))
@@ -83,14 +83,16 @@ def _patterns(spec: Spec, agents: Sequence[Agent]) -> list[str]:
             f"num_{kind}_steps_sampled",
             f"num_{kind}_steps_sampled_lifetime",
         ]
-        names += ["agent_steps"] * (kind == "agent" and bool(spec.mapping))
+        if kind == "agent" and spec.mapping:
+            names.append("agent_steps")
         of_runners += [f"{name}/{member}" for name in names for member in members]
     evaluates = spec.get("evaluation.evaluation_interval")
     if spec.is_external:
         found += ["env_runners/num_*", "evaluation_return_mean", "external/*"]
     elif not spec.is_offline:
         found += [f"env_runners/{name}" for name in of_runners]
-    found += ["pipeline/*"] * spec.has_pipeline
+    if spec.has_pipeline:
+        found.append("pipeline/*")
     if evaluates:
         found += [f"evaluation/env_runners/{name}" for name in of_runners]
         found += ["evaluation_return_mean", "evaluation/num_*", "evaluation/actor_manager_*"]
@@ -99,15 +101,15 @@ def _patterns(spec: Spec, agents: Sequence[Agent]) -> list[str]:
         found += [f"module_return_mean/{module}" for module in modules if spec.mapping]
     if fixed_opponents(spec.among(agents)):
         found.append(WIN_RATE)
-    found += [SNAPSHOTS, "self_play/win_rate", "self_play/win_rate_against/*"] * bool(
-        spec.self_play
-    )
+    if spec.self_play:
+        found += [SNAPSHOTS, "self_play/win_rate", "self_play/win_rate_against/*"]
     for path, pattern in (
         ("evaluation.offline_evaluation_interval", "evaluation/*offline*"),
         ("training.replay_buffer_config.type", "replay_buffer/*"),
         ("learners.num_aggregator_actors_per_learner", "aggregator_actors/*"),
     ):
-        found += [pattern] * bool(spec.effective(path))
+        if spec.effective(path):
+            found.append(pattern)
     return found
 
 

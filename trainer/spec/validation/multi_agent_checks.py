@@ -50,7 +50,7 @@ def _check_names(spec: Spec, problems: Problems) -> None:
         **{path: filter(None, [spec.get(path)]) for path in (self_play.MAIN, self_play.AGAINST)},
     }
     if not all(rule.weights for rule in spec.rules):
-        named["multi_agent.policies"] = [each for rule in spec.mapping for each in rule.weights]
+        named["multi_agent.policies"] = [module for rule in spec.mapping for module in rule.weights]
     for path, names in named.items():
         for name in names:
             if name not in modules:
@@ -98,7 +98,7 @@ def _check_coverage(spec: Spec, agents: tuple[Agent, ...], problems: Problems) -
     if uncovered := [agent for agent, rule in rules.items() if rule is None]:
         problems.error("mapping", f"No rule covers {_some(uncovered)}.")
     for index, rule in enumerate(spec.rules):
-        if not any(each is rule for each in rules.values()):
+        if not any(used is rule for used in rules.values()):
             tell = problems.error if rule.swap else problems.warn
             tell(f"mapping.{index}", "It applies to no agent: none matches, or earlier rules do.")
     own = Counter(module_named_after(a) for a, rule in rules.items() if rule and not rule.weights)

@@ -1,9 +1,11 @@
 """Builds a spec's networks with no memory behind them, to meet RLlib's errors before a job does."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from trainer.algorithms import ALGORITHMS
 from trainer.envs import spaces as codec
@@ -14,19 +16,22 @@ from trainer.spec.fitting import Spaces, fit_to_agents, model_config_of
 from trainer.spec.model import Spec
 from trainer.spec.problems import Problems
 
+if TYPE_CHECKING:
+    from ray.rllib.algorithms import AlgorithmConfig
 
-def check_networks(spec: Spec, config: Any, spaces: Spaces, problems: Problems) -> None:
-    spaces = {module: each for module, each in spaces.items() if _is_rllibs(spec, module)}
+
+def check_networks(spec: Spec, config: AlgorithmConfig, spaces: Spaces, problems: Problems) -> None:
+    spaces = {module: pair for module, pair in spaces.items() if _is_rllibs(spec, module)}
     if spaces and config.model_config.get("fcnet_hiddens") == []:
         problems.error(f"{MODEL}.fcnet_hiddens", "RLlib's encoder needs one layer at least.")
         return
     changed = [path for path in spec.values if path.startswith(MODEL)]
-    for module, each in spaces.items():
-        model_config = config.model_config | model_config_of(spec, module, each)
+    for module, pair in spaces.items():
+        model_config = config.model_config | model_config_of(spec, module, pair)
         has_own = bool(spec.module(module).model_config) and module not in spec.snapshots
         if has_own and model_config.get("fcnet_hiddens") == []:
             problems.error(f"modules.{module}", "RLlib's encoder needs one layer at least.")
-        described = [codec.to_data(space) for space in each]
+        described = [codec.to_data(space) for space in pair]
         if not (fault := _fault(spec.algorithm, json.dumps([model_config, *described]))):
             continue
         at_fault = f"modules.{module}" if has_own else "algorithm"
@@ -42,12 +47,12 @@ def _is_rllibs(spec: Spec, module: str) -> bool:
 
 
 def layers_of(spec: Spec, agents: Sequence[Agent]) -> dict[str, Any]:
-    """By module: its spaces' shapes, and those of its parameters if RLlib makes its network."""
+    """Returns each module's spaces, and its parameters' shapes if RLlib makes its network."""
     config = algorithm_config(spec)
     found = {}
-    for module, each in fit_to_agents(config, spec, agents).items():
-        model_config = config.model_config | model_config_of(spec, module, each)
-        described = [codec.to_data(space) for space in each]
+    for module, pair in fit_to_agents(config, spec, agents).items():
+        model_config = config.model_config | model_config_of(spec, module, pair)
+        described = [codec.to_data(space) for space in pair]
         request = json.dumps([model_config, *described])
         layers = _built(spec.algorithm, request)[1] if _is_rllibs(spec, module) else None
         found[module] = (_less_bounds(described), layers)
@@ -66,7 +71,7 @@ def _fault(algorithm: str, request: str) -> str:
 
 @lru_cache(maxsize=256)
 def _built(algorithm: str, request: str) -> tuple[str, dict[str, tuple[int, ...]]]:
-    """RLlib's error, or else the shape of each parameter."""
+    """Builds a network, and returns RLlib's error or else the shape of each parameter."""
     import torch
 
     model_config, *spaces = json.loads(request)
@@ -79,4 +84,4 @@ def _built(algorithm: str, request: str) -> tuple[str, dict[str, tuple[int, ...]
             parameters = module.build().named_parameters()
     except Exception as error:  # RLlib refuses with errors of many types.
         return " ".join(str(error).split())[:400] or type(error).__name__, {}
-    return "", {name: tuple(each.shape) for name, each in parameters}
+    return "", {name: tuple(parameter.shape) for name, parameter in parameters}

@@ -46,7 +46,10 @@ class Package:
         return f"{self.name}@{self.digest[:DIGEST_SHOWN]}"
 
     def names(self) -> dict[str, str]:
-        """With their roles. A file that has two dotted names is listed under the shorter."""
+        """Returns the package's names with their roles.
+
+        A file that has two dotted names is listed under the shorter.
+        """
         shortest = {self.modules[m].path: m for m in sorted(self.modules, key=len, reverse=True)}
         return {
             f"{module}.{name}": role
@@ -60,11 +63,11 @@ class Packages(Protocol):
         """Raises LookupError, with a message for the user."""
 
     def agents(self, key: str) -> tuple[Agent, ...]:
-        """Those that a job found in the environment with this key; empty if none has built it."""
+        """Returns the agents that a job found in the environment with this key, if any did."""
 
 
 def environment_key(spec: Spec, digest: str) -> str:
-    """Stands for all that decides an environment's agents and spaces."""
+    """Returns a key for all that decides an environment's agents and spaces."""
     made_from = [digest, asdict(spec.recipe), spec.env_config, bool(spec.get(REQUIREMENTS))]
     return hashlib.sha256(json.dumps(keys.encode(made_from), sort_keys=True).encode()).hexdigest()
 
@@ -75,7 +78,10 @@ def names_in(spec: Spec) -> list[tuple[str, Named]]:
 
 
 def check_package(spec: Spec, packages: Packages | None, problems: Problems) -> Package | None:
-    """With `packages` None, the spec is meant for another installation."""
+    """Checks the names that the spec takes from its package.
+
+    If `packages` is None, the spec is meant for another installation.
+    """
     names = names_in(spec)
     if not (spec.code.package or names or spec.get(REQUIREMENTS)) or PACKAGE in problems.errors:
         return None
@@ -90,7 +96,7 @@ def check_package(spec: Spec, packages: Packages | None, problems: Problems) -> 
     for path, named in names:
         fault, meant = _fault_in(named, package)
         if fault:
-            hint = f" Did you mean {meant}?" * bool(meant)
+            hint = f" Did you mean {meant}?" if meant else ""
             problems.error(
                 path, fault + hint, {ENV: CODE + meant} if meant and path == ENV else None
             )
@@ -108,7 +114,7 @@ def check_package(spec: Spec, packages: Packages | None, problems: Problems) -> 
 
 
 def _fault_in(named: Named, package: Package) -> tuple[str, str | None]:
-    """What is wrong, if anything, and the name that may have been meant."""
+    """Returns what is wrong with a name, if anything, and the name that may have been meant."""
     file, name = package.modules.get(named.module), named.name.rpartition(".")[2]
     if file and file.error:
         return f"{file.path}: {file.error}", None
@@ -116,7 +122,7 @@ def _fault_in(named: Named, package: Package) -> tuple[str, str | None]:
         return "", None
     known = package.names()
     last = dotted(named.name).rpartition(".")[2]
-    namesake = next((each for each in known if each.endswith(f".{last}")), None)
+    namesake = next((candidate for candidate in known if candidate.endswith(f".{last}")), None)
     if file and name in file.imported:
         advice = "" if namesake else " To use it, define a subclass of it in the package."
         return f"{file.path} only imports {name}, as {file.imported[name]}.{advice}", namesake

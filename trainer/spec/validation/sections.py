@@ -26,7 +26,7 @@ _IDLE_IN_EVALUATION = {
 def read_config(
     data: Any, algorithm: str, problems: Problems, *, free_model: bool = False
 ) -> dict[str, Any]:
-    """The valid values, by path. With `free_model`, `model_config` may hold keys of any name."""
+    """Returns the valid values by path. With `free_model`, `model_config` may hold any key."""
     settings = settings_of(algorithm)
     given = dict(config_values(data, problems))
     for path in given.keys() & refused_in(algorithm).keys():
@@ -80,9 +80,9 @@ def _why_unknown(
     renamed = renames.RENAMES.get(name)
     if renamed and (renamed in settings or renamed in GROUPS):
         return f"RLlib now calls it {renamed}.", {path: None, renamed: value}
-    if elsewhere := next((each for each in settings if each.endswith(f".{name}")), None):
+    if elsewhere := next((other for other in settings if other.endswith(f".{name}")), None):
         return f"It belongs in {elsewhere.rpartition('.')[0]}.", {path: None, elsewhere: value}
-    live = [each.rpartition(".") for each, setting in settings.items() if not setting.ignored]
+    live = [known.rpartition(".") for known, setting in settings.items() if not setting.ignored]
     meant, hint = guess(name, [other for within, _, other in live if within == parent], owner)
     fix = {path: None, f"{parent}.{meant}": value} if meant else {path: None}
     return f"{owner} has no such setting.{hint}", fix
@@ -129,20 +129,22 @@ def _whose(algorithms: list[str]) -> str:
 
 
 def overridable(algorithm: str, path: str) -> dict[str, Setting]:
-    """By name, what `evaluation_config` or a module's overrides may hold."""
+    """Returns the settings that `evaluation_config` or a module's overrides may hold, by name."""
     prefixes = ("environment.", "env_runners.", "offline_data.input_")
     return {
-        each.name: each
-        for each in settings_of(algorithm).values()
-        if each.path.startswith(prefixes if path == EVALUATION else "training.")
-        and not (each.ignored or "." in each.name or each.name == "env")
+        setting.name: setting
+        for setting in settings_of(algorithm).values()
+        if setting.path.startswith(prefixes if path == EVALUATION else "training.")
+        and not (setting.ignored or "." in setting.name or setting.name == "env")
     }
 
 
 def _overrides(
     given: dict[str, Any], whole: dict[str, Any], path: str, algorithm: str, problems: Problems
 ) -> dict[str, Any]:
-    """RLlib applies these by `update_from_dict`, which takes any key, and imports some values.
+    """Returns the valid overrides.
+
+    RLlib applies these by `update_from_dict`, which takes any key, and imports some values.
 
     `whole` is the value at `path`, of which `given` may be one module's part.
     """
@@ -177,7 +179,7 @@ def _without(name: str, overrides: dict[str, Any], path: str) -> dict[str, Any]:
 
 def _why_ignored(name: str, algorithm: str, path: str) -> str:
     paths = (f"{section}.{name}" for section in ("environment", "env_runners"))
-    found = (settings_of(algorithm).get(each) for each in paths if path == EVALUATION)
+    found = (settings_of(algorithm).get(candidate) for candidate in paths if path == EVALUATION)
     return next((setting.ignored for setting in found if setting), "")
 
 
@@ -188,6 +190,6 @@ def _module_overrides(given: dict[str, Any], algorithm: str, problems: Problems)
         problems.error(PER_MODULE, str(error))
         return {}
     return {
-        name: _overrides(each, modules, PER_MODULE, algorithm, problems)
-        for name, each in modules.items()
+        name: _overrides(overrides, modules, PER_MODULE, algorithm, problems)
+        for name, overrides in modules.items()
     }
