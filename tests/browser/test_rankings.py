@@ -24,7 +24,7 @@ def test_the_pages_say_what_ranks_a_sweep_and_how_many_seeds_failed(browser_page
     expect(page.locator("#leaderboard td strong")).to_have_text(["350", "750"])
     expect(page.locator(".lead")).to_have_text(
         "lr 0.2 is better than lr 0.1. 2 of 4 seeds of lr 0.1 failed or ended in NaN. "
-        "Ranked by env steps to a mean return of 450; fewer is better."
+        "Ranked by pairs of seeds won, each by env steps to a mean return of 450; fewer is better."
     )
     page.get_by_role("link", name="Curves and verdict").click()
     expect(page.locator("#verdict strong")).to_have_text(

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.needs("chromium")
 @pytest.fixture
 def click_twice(monkeypatch):
     """Clicks again while the server, which has acted on the first click, holds back its answer."""
-    finish, claim, second_has_come = once.Sending.finish, once.Sending.claim, threading.Event()
+    finish, claim, second_has_come = once.SentForm.finish, once.SentForm.claim, threading.Event()
     sendings = []
 
     def counted_claim(sending):
@@ -35,8 +35,8 @@ def click_twice(monkeypatch):
 
     def click(button):
         with monkeypatch.context() as patch, button.page.expect_event("load"):
-            patch.setattr(once.Sending, "claim", counted_claim)
-            patch.setattr(once.Sending, "finish", late_finish)
+            patch.setattr(once.SentForm, "claim", counted_claim)
+            patch.setattr(once.SentForm, "finish", late_finish)
             button.evaluate("button => { button.click(); setTimeout(() => button.click(), 700); }")
         assert second_has_come.is_set()
 
