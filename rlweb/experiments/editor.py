@@ -94,15 +94,17 @@ class Editor:
             raise SpecError({"spec": [f"Expected a spec, with the keys {', '.join(KEYS)}."]})
         problems = Problems()
         values = values_of(data, problems)
-        rules = read_rules(values.pop("mapping", None) or [], problems)
+        name, algorithm = (str(values.pop(key, None) or "") for key in ("name", "algorithm"))
+        drawn_for = _drawn_for(algorithm)
+        # These rows are drawn in the algorithm's multi_agent form. With none, they stay YAML.
+        in_rows = {key: values.pop(key, None) for key in ("mapping", "modules") if drawn_for}
+        rules = read_rules(in_rows.get("mapping") or [], problems)
         try:
-            modules = module_rows(values.pop("modules", None) or {}, values.get(TRAINED))
+            modules = module_rows(in_rows.get("modules") or {}, values.get(TRAINED))
         except ValueError as error:
             problems.error("modules", str(error))
         if problems.errors:
             raise SpecError(problems.errors)
-        name, algorithm = (str(values.pop(key, None) or "") for key in ("name", "algorithm"))
-        drawn_for = _drawn_for(algorithm)
         settings = _editable(drawn_for)
         return cls(
             name,
@@ -129,7 +131,7 @@ class Editor:
             except ValueError as error:
                 problems.error(path, str(error))
         data = spec_from(values)
-        data["mapping"] = [row.to_data() for row in self.rules]
+        data.setdefault("mapping", [row.to_data() for row in self.rules])
         for row in self.modules:
             if (name := row.name.strip()) in data.setdefault("modules", {}):
                 problems.error(f"modules.{name}", "Two rows have this name.")

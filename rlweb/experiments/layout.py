@@ -55,4 +55,4 @@ def groups_of(editor: Editor, checked: Checked) -> list[Group]:
     hardware = Group("hardware", "Hardware", take(_HARDWARE))
     unused = Group("unused", "For other setups", take(_LEADING), is_folded=True)
     advanced = Group("advanced", "Rarely changed", take(list(left)), is_folded=True)
-    return [leading, optional, hardware, advanced, unused]
+    return [group for group in (leading, optional, hardware, advanced, unused) if group.forms]

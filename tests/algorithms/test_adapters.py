@@ -15,6 +15,7 @@ from tests.settings_in_use.cases import COVERED
 from trainer.algorithms import ALGORITHMS, proper_name
 from trainer.algorithms.adapter import Adapter
 from trainer.conversion import dumps, files
+from trainer.spec import yaml_io
 from trainer.spec.building.rllib_config import algorithm_config
 from trainer.spec.fields.catalog import refused_in, settings_of
 from trainer.spec.fields.value_types import Choice, Yaml
@@ -122,3 +123,11 @@ def test_the_editor_draws_no_form_for_an_unknown_algorithm_and_loses_no_value(si
     chosen = sent_by(signed_in.post(EDITOR, sent | {"algorithm": "DQN"}).text)
     assert chosen["drawn-for"] == ["DQN"]
     assert (chosen["training.lr"], chosen["environment.env"]) == (["0.5"], ["CartPole-v1"])
+
+
+def test_an_unknown_algorithms_mapping_and_modules_pass_through_the_forms(signed_in, two_cpus):
+    lineup = {"mapping": [{"agents": "*", "module": "a"}], "modules": {"a": {"kind": "random"}}}
+    text = yaml_io.write(spec("MuZero") | lineup)
+    sent = sent_by(signed_in.post(EDITOR, {"tab": "yaml", "yaml": text, "open": "forms"}).text)
+    (written,) = sent_by(signed_in.post(EDITOR, sent | {"open": "yaml"}).text)["yaml"]
+    assert {key: yaml_io.read(written)[key] for key in lineup} == lineup
