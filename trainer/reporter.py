@@ -13,10 +13,12 @@ import tempfile
 import threading
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+from ray.rllib.algorithms import Algorithm
 
 from trainer import ray_internals
 from trainer.algorithms import ALGORITHMS, DEFAULT_ALGORITHM, adapter_of
@@ -29,20 +31,20 @@ from trainer.report.link import Refused
 from trainer.report.shipper import Shipper
 
 LAST_WAIT_S = 10
-"""As the script ends, for what is still unsent."""
+"""How long a script that has ended waits for its last events to be stored."""
 MOST_WAITING = 3
-"""Checkpoints that the server has yet to store."""
+"""How many checkpoints may wait for the server to store them."""
 
 _log = logging.getLogger(__name__)
 
 
 def reporter(
     url: str | None = None, token: str | None = None, name: str | None = None, project: str = ""
-) -> Any:
-    """For `config.callbacks`, alone or in a list. By default, to RLWEB_URL with RLWEB_TOKEN.
+) -> Callable[[], "Reporter"]:
+    """Returns a callback for `config.callbacks`, to use alone or in a list.
 
-    A token that is given here is saved with the config, in checkpoints and in params.json. Those
-    checkpoints are then not sent.
+    By default it reports to RLWEB_URL with RLWEB_TOKEN. A token that is given here is saved with
+    the config, in checkpoints and in params.json. Those checkpoints are then not sent.
     """
     url = url or os.environ.get("RLWEB_URL")
     if not (url and (token or os.environ.get("RLWEB_TOKEN"))):
@@ -51,7 +53,7 @@ def reporter(
 
 
 class Reporter(EpisodeRecorder):
-    """Each env runner has one, which records episodes. The Algorithm's reports them."""
+    """Records episodes on each env runner, and reports them from the Algorithm."""
 
     only_watches = True
 
@@ -62,18 +64,23 @@ class Reporter(EpisodeRecorder):
         self._is_refused = False
         self._unstored: list[int] = []
 
-    def on_train_result(self, *, algorithm: Any, result: dict[str, Any], **_: Any) -> None:
+    def on_train_result(self, *, algorithm: Algorithm, result: dict[str, Any], **_: object) -> None:
         try:
             shipper = self._shipper or self._begin(algorithm)
-            for event in self._results.events(dict(result)) if not self._is_refused else ():
-                shipper.send(event)
+            if not self._is_refused:
+                for event in self._results.events(dict(result)):
+                    shipper.send(event)
         except Exception:  # Whatever it is, the training goes on.
             _log.exception("This iteration could not be reported to rlweb.")
         for part in (result, result.get("evaluation", {})):
             part.get("env_runners", {}).pop(EPISODES_KEY, None)
 
-    def _begin(self, algorithm: Any) -> Shipper:
-        """Not as it is built, so that one which is only restored and played makes no run."""
+    def _begin(self, algorithm: Algorithm) -> Shipper:
+        """Registers the run, and hooks into the Algorithm's saving and clean-up.
+
+        This waits for the first result, so that an Algorithm which is only restored and played
+        makes no run.
+        """
         config = algorithm.config
         adapter = adapter_of(algorithm)
         self._results = Results(
@@ -82,19 +89,19 @@ class Reporter(EpisodeRecorder):
             adapter or ALGORITHMS[DEFAULT_ALGORITHM],
             Progress(wall_time=ray_internals.time_total(algorithm)),
         )
-        kind = adapter.name if adapter else type(algorithm).__name__
-        about = {
-            "name": _run_name(self._name, ray_internals.trial_folder(algorithm)) or kind,
-            "algorithm": kind,
+        algorithm_name = adapter.name if adapter else type(algorithm).__name__
+        run_fields = {
+            "name": _run_name(self._name, ray_internals.trial_folder(algorithm)) or algorithm_name,
+            "algorithm": algorithm_name,
             "project": self._project,
             "config": json.dumps(_without_callbacks(config.to_dict()), default=str, skipkeys=True),
         }
         shipper = self._shipper = Shipper(self._url)
-        threading.Thread(target=self._register, args=(shipper, about), daemon=True).start()
+        threading.Thread(target=self._register, args=(shipper, run_fields), daemon=True).start()
         cleanup, save_to_path = algorithm.cleanup, algorithm.save_to_path
 
-        def save_and_send(*arguments: Any, **options: Any) -> str:
-            path = save_to_path(*arguments, **options)
+        def save_and_send(*args: object, **kwargs: object) -> str:
+            path = save_to_path(*args, **kwargs)
             try:
                 self._send_checkpoint(Path(path), algorithm.iteration)
             except Exception:  # Whatever it is, the training goes on.
@@ -113,11 +120,13 @@ class Reporter(EpisodeRecorder):
         return shipper
 
     def _send_checkpoint(self, folder: Path, iteration: int) -> None:
-        """Not while the server is far behind, since more of them would only fill the disk."""
+        """Sends the checkpoint, unless the server is so far behind that it would fill the disk."""
         shipper = self._shipper
         if not shipper or self._token or self._is_refused or not foreign.is_of_todays_stack(folder):
             return
-        self._unstored = [each for each in self._unstored if not shipper.has_stored(each)]
+        self._unstored = [
+            event_number for event_number in self._unstored if not shipper.has_stored(event_number)
+        ]
         if len(self._unstored) < MOST_WAITING:
             self._unstored.append(shipper.send_with_files(_packed(folder, iteration)))
 
@@ -153,7 +162,7 @@ def _packed(folder: Path, iteration: int) -> Iterator[Outgoing]:
 
 
 def _run_name(name: str | None, trial_folder: str) -> str:
-    """Tune names a trial's folder by its id and the values that vary, and then the time."""
+    """Returns the run's name, from the one given and Tune's trial folder without its time."""
     trial = re.sub(r"_\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d$", "", trial_folder)
     return (f"{name[:50]}: {trial}" if name and trial else name or trial)[:120]
 
@@ -170,5 +179,5 @@ def _ended_by(error: BaseException | None) -> Ended:
 
 
 def _without_callbacks(config: dict[str, Any]) -> dict[str, Any]:
-    """Printed, they would show the token."""
+    """Returns the config without its callbacks, whose repr would show the token."""
     return {key: value for key, value in config.items() if "callbacks" not in key}
