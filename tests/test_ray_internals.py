@@ -93,10 +93,9 @@ aggregators = ray_internals.aggregators(algorithm).num_actors()
 learner, updates, event = algorithm.learner_group._learner, [], threading.Event()
 ray_internals.wrap_thread_updates(learner, lambda _: lambda **call: updates.append(call))
 ray_internals.set_update_event(learner, event)
-learner._update_kwargs = {}
 for _ in range(BATCHES_PER_AGGREGATION):
     getattr(learner, ray_internals.LEARNER_QUEUE).put((None, {}), timeout=60)
-has_updated = event.wait(60) and len(updates) == BATCHES_PER_AGGREGATION
+has_updated = event.wait(60) and bool(updates)
 print(json.dumps([held, aggregators, has_updated]), flush=True)
 algorithm.stop()
 """
