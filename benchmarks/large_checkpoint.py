@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.harness import running_rlweb
-from tests.installation import Installation
+from tests.installation import Installation, wait_for
 
 MB = 10**6
 BLOCK_BYTES = 2**20
@@ -41,11 +41,14 @@ def cpu_seconds(processes: list[psutil.Process]) -> float:
     return sum(sum(process.cpu_times()[:2]) for process in processes)
 
 
-def watch_job(rlweb: Installation, on_sample: Callable[[], None] = lambda: None) -> Usage:
-    """Samples memory until the next job's driver has ended. It makes no request meanwhile."""
+def watch_job(rlweb: Installation, pk: int, on_sample: Callable[[], None] = lambda: None) -> Usage:
+    """Samples memory until the driver of the run's job has ended, and makes no request meanwhile."""
     servers, usage = rlweb.processes("gunicorn"), Usage()
-    while not (drivers := [p for p in rlweb.processes("-m trainer") if "python" in p.name()]):
-        time.sleep(0.2)
+    submission = rlweb.wait(pk, lambda run: run["state"] == "starting")["jobs"][-1]["submission_id"]
+    drivers = wait_for(
+        lambda: [p for p in rlweb.processes(f"{rlweb.url} {submission}") if "python" in p.name()],
+        "the job's driver",
+    )
     with contextlib.suppress(psutil.NoSuchProcess):
         while rss := drivers[0].memory_info().rss:
             usage.driver = max(usage.driver, rss)
@@ -71,7 +74,7 @@ def main() -> None:
     with running_rlweb() as rlweb:
         servers = rlweb.processes("gunicorn")
         pk = rlweb.launch(spec_with(8))
-        small = watch_job(rlweb)
+        small = watch_job(rlweb, pk)
         rlweb.wait(pk)
 
         pk, cpu_before = rlweb.launch(spec_with(5000)), [0.0]
@@ -80,7 +83,7 @@ def main() -> None:
             if not (rlweb.data / "runs" / str(pk)).exists():
                 cpu_before[0] = cpu_seconds(servers)
 
-        saving = watch_job(rlweb, note_cpu_until_the_upload_begins)
+        saving = watch_job(rlweb, pk, note_cpu_until_the_upload_begins)
         cpu = cpu_seconds(servers) - cpu_before[0]
         size = rlweb.wait(pk)["checkpoints"][0]["size"]
         plain = statistics.median(hash_and_write(size, rlweb.folder / f"{n}") for n in range(3))
@@ -88,7 +91,7 @@ def main() -> None:
         print(f"Server CPU {cpu:.2f} s, hashing and writing {plain:.2f} s, ratio {cpu / plain:.2f}")
 
         rlweb.api("POST", f"runs/{pk}/resume", json={"stop": {"iterations": 2}}).raise_for_status()
-        resuming = watch_job(rlweb)
+        resuming = watch_job(rlweb, pk)
         assert rlweb.wait(pk)["state"] == "finished"
     for name, usage in (("Saving", saving), ("Restoring and saving", resuming)):
         server, driver = (usage.server - small.server) / MB, (usage.driver - small.driver) / MB

@@ -1,6 +1,7 @@
 """The store that `RLWEB_STORAGE_URL` chooses: a bucket on S3. It needs the `s3` extra."""
 
 import contextlib
+import errno
 import hashlib
 import io
 from collections.abc import Iterator
@@ -73,7 +74,7 @@ class S3Store(S3Storage, Store):
             return self.bucket.Object(self._name_of(key)).get(**options)["Body"]
         except ClientError as error:
             if error.response["Error"]["Code"] == "NoSuchKey":
-                raise FileNotFoundError(key) from None
+                raise FileNotFoundError(errno.ENOENT, "No such key", key) from None
             raise
 
     def _checked_parts(self, key: str, size: int, sha256: str) -> Iterator[bytes]:

@@ -85,7 +85,7 @@ class UploadPart(OfJob):
 class CompleteUpload(OfJob):
     def post(self, request: Request) -> Response:
         services.admit_upload(self.job)
-        sent = parsed(events.SentFile, request)
+        sent = parsed(events.Completion, request).file
         is_stored = files.complete_upload(self.job, sent)
         return Response(events.UploadReceipt(is_stored=is_stored).model_dump())
 

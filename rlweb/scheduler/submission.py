@@ -30,7 +30,7 @@ def submit(job: Job, ray: RayClient) -> None:
     except RayUnavailable as error:
         startup.note_wait(job, Job.Stage.SUBMITTING, str(error))
     except FileNotFoundError as error:
-        reason = f"A file of {job.snapshot} is missing from the data folder: {error.filename}"
+        reason = f"A file of {job.snapshot} is missing from rlweb's stored files: {error.filename}"
         lifecycle.move(job, [State.STARTING], State.FAILED, reason)
     except Exception as error:  # The run's page names it, and its time limit runs.
         startup.note_wait(job, Job.Stage.SUBMITTING, repr(error))

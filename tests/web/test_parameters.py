@@ -32,7 +32,8 @@ def test_every_route_refuses_an_unknown_query_parameter(signed_in, world):
 def test_every_rest_route_refuses_an_unknown_field_in_its_body(api, world):
     accepted = []
     for (route, method), rule in EXPECTED.items():
-        takes_a_file = route.endswith(("imports", "convert", "<reference>")) and method == "POST"
+        file_routes = ("imports", "convert", "<reference>", "ingest/part")
+        takes_a_file = route.endswith(file_routes) and method == "POST"
         if not route.startswith("api/") or takes_a_file:
             continue
         token = {"Authorization": f"Bearer {JOB_TOKEN}"} if rule == "job" else {}

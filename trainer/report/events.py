@@ -258,6 +258,12 @@ class Receipt(Message):
     commands: list[str]
 
 
+class Completion(Body):
+    """Says that all parts of this file have been sent."""
+
+    file: SentFile
+
+
 class UploadReceipt(Message):
     is_stored: bool
     """It is False if the parts did not make up the file. They are then to be sent again."""

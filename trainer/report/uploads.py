@@ -4,7 +4,7 @@ from typing import IO
 
 import requests
 
-from trainer.report.events import PART_BYTES, SentFile, UploadReceipt
+from trainer.report.events import PART_BYTES, Completion, SentFile, UploadReceipt
 from trainer.report.link import Link, NoAnswer, TooLarge
 
 _ATTEMPTS = 3
@@ -30,7 +30,8 @@ class Upload:
         if self._offset < self._sent.size:
             self._send_part(link)
             return False
-        is_intact = link.post("/file", self._sent.model_dump_json().encode(), _is_stored)
+        completion = Completion(file=self._sent).model_dump_json().encode()
+        is_intact = link.post("/file", completion, _is_stored)
         if is_intact or self._attempts == _ATTEMPTS:
             self._content.close()
             return True
