@@ -42,7 +42,7 @@ def cpu_seconds(processes: list[psutil.Process]) -> float:
 
 
 def watch_job(rlweb: Installation, pk: int, on_sample: Callable[[], None] = lambda: None) -> Usage:
-    """Samples memory until the driver of the run's job has ended, and makes no request meanwhile."""
+    """Samples memory until the run's driver has ended, and makes no request meanwhile."""
     servers, usage = rlweb.processes("gunicorn"), Usage()
     submission = rlweb.wait(pk, lambda run: run["state"] == "starting")["jobs"][-1]["submission_id"]
     drivers = wait_for(

@@ -4,8 +4,10 @@ A key is a relative path such as `runs/7/job-9/checkpoint-000040.zip`. It is the
 store, and it is what the database holds.
 """
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import PurePosixPath
 from typing import IO
 
@@ -47,6 +49,17 @@ class Store(Storage, ABC):
     @abstractmethod
     def remove(self, key: str) -> None:
         """Removes a file, or a folder with all that is in it. Neither need exist."""
+
+    def holds(self, key: str, sha256: str) -> bool:
+        """Returns whether the file under this key has this digest."""
+        digest = hashlib.sha256()
+        try:
+            with closing(self.stream(key)) as file:
+                while block := file.read(2**20):
+                    digest.update(block)
+        except FileNotFoundError:
+            return False
+        return digest.hexdigest() == sha256
 
     def all_keys(self) -> Iterator[str]:
         """Yields the key of each whole file."""

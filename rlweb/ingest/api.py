@@ -1,6 +1,7 @@
 """The routes that jobs call. A job's token works here and nowhere else."""
 
 from django.contrib.auth.models import AnonymousUser
+from django.core.cache import cache
 from django.http import HttpResponse
 from drf_spectacular.utils import extend_schema
 from rest_framework import exceptions, serializers
@@ -19,6 +20,17 @@ from rlweb.runs.models import Job, Run
 from rlweb.scheduler import event_handlers
 from rlweb.web.rest import parsed, query_of
 from trainer.report import events
+
+_OTHER_VERSION = (
+    "An event is of a kind that this server does not know. "
+    "Install the server's version of rlweb where this script or job runs."
+)
+_LONGEST_JOIN_S = 3600
+
+
+class StillJoining(exceptions.APIException):
+    status_code = 503
+    default_detail = "An earlier request is still completing this upload."
 
 
 class JobToken(TokenAuthentication):
@@ -62,7 +74,14 @@ class OfJob(APIView):
 @extend_schema(exclude=True)
 class Ingest(OfJob):
     def post(self, request: Request) -> Response:
-        return Response(services.store(self.job, parsed(events.Batch, request)).model_dump())
+        job = self.job
+        try:
+            batch = parsed(events.Batch, request)
+        except exceptions.ValidationError as error:
+            if "expected tags" in str(error.detail):  # Pydantic's words for an unknown kind.
+                raise exceptions.ValidationError({"events": [_OTHER_VERSION]}) from None
+            raise
+        return Response(services.store(job, batch).model_dump())
 
 
 class PartQuery(serializers.Serializer[None]):
@@ -86,7 +105,14 @@ class CompleteUpload(OfJob):
     def post(self, request: Request) -> Response:
         services.admit_upload(self.job)
         sent = parsed(events.Completion, request).file
-        is_stored = files.complete_upload(self.job, sent)
+        # A large file can outlast the job's timeout, and each retry would begin another copy.
+        marker = f"joining:{files.key_of(self.job, sent.name)}"
+        if not cache.add(marker, True, _LONGEST_JOIN_S):
+            raise StillJoining
+        try:
+            is_stored = files.complete_upload(self.job, sent)
+        finally:
+            cache.delete(marker)
         return Response(events.UploadReceipt(is_stored=is_stored).model_dump())
 
 

@@ -7,18 +7,18 @@ from contextlib import closing
 from rlweb.artifacts.store import CODE, store
 
 
-def _key_of(digest: str) -> str:
+def key_of(digest: str) -> str:
     return f"{CODE}/{digest[:2]}/{digest}"
 
 
 def read(digest: str) -> bytes:
-    with closing(store().stream(_key_of(digest))) as file:
+    with closing(store().stream(key_of(digest))) as file:
         return file.read()
 
 
 def write(digest: str, content: bytes) -> None:
-    if not store().exists(_key_of(digest)):
-        store().put(_key_of(digest), io.BytesIO(content))
+    if not store().exists(key_of(digest)):
+        store().put(key_of(digest), io.BytesIO(content))
 
 
 def keep_only(digests: Collection[str]) -> None:

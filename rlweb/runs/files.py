@@ -29,7 +29,8 @@ def complete_upload(job: Job, sent: SentFile) -> bool:
         return True
     if job.checkpoints.filter(path=key, is_trusted=True).exists():
         return False  # A file that has been trusted must not change.
-    if store().complete(key, sent.size, sent.sha256):
+    # An earlier request may have joined the parts, and then failed to write the row.
+    if store().complete(key, sent.size, sent.sha256) or store().holds(key, sent.sha256):
         described = {"sha256": sent.sha256, "size": sent.size}
         Upload.objects.update_or_create(job=job, name=sent.name, defaults=described)
     return uploaded.exists()
@@ -37,17 +38,15 @@ def complete_upload(job: Job, sent: SentFile) -> bool:
 
 def claim(job: Job, sent: SentFile) -> str | None:
     """Returns the key of the file that an event names, or None if it did not arrive whole."""
-    found, _ = job.uploads.filter(name=sent.name, sha256=sent.sha256, size=sent.size).delete()
-    return key_of(job, sent.name) if found else None
+    uploaded = job.uploads.filter(name=sent.name, sha256=sent.sha256, size=sent.size)
+    return key_of(job, sent.name) if uploaded.update(is_claimed=True) else None
 
 
 def discard_unclaimed(job: Job) -> None:
     """Discards what a job that has ended had uploaded with no event to follow."""
     discard(job.folder / PARTIAL)
-    for upload in job.uploads.all():
-        key = key_of(job, upload.name)
-        if not job.checkpoints.filter(path=key).exists():  # A script may save one iteration twice.
-            discard(key)
+    for upload in job.uploads.filter(is_claimed=False):
+        discard(key_of(job, upload.name))
         upload.delete()
 
 

@@ -373,12 +373,13 @@ class Checkpoint(Deletable):
 
 
 class Upload(models.Model):
-    """A file that a job has stored whole. The event that names it takes this row away."""
+    """A file that a job has stored whole."""
 
     job = models.ForeignKey(Job, models.CASCADE, related_name="uploads")
     name = models.CharField(max_length=120)
     size = models.BigIntegerField()
     sha256 = models.CharField(max_length=64)
+    is_claimed = models.BooleanField(default=False, help_text="An event has named it.")
 
     class Meta:
         constraints = (models.UniqueConstraint(fields=["job", "name"], name="one_upload_by_name"),)

@@ -14,7 +14,7 @@ from django.utils.crypto import constant_time_compare, salted_hmac
 from rlweb.accounts.services import digest
 from rlweb.datasets.selectors import registered
 from rlweb.packages.services import note_agents
-from rlweb.runs import endpoints, lifecycle, scores
+from rlweb.runs import endpoints, files, lifecycle, scores
 from rlweb.runs.checkpoints import replay_buffers, warm_start
 from rlweb.runs.models import ON_CLUSTER, PROGRESS, Job, Run, State
 from rlweb.scheduler import retries
@@ -121,6 +121,7 @@ def give_up_on_silent_scripts() -> None:
     running = Job.objects.filter(state=State.RUNNING, run__origin=Run.Origin.REPORTED)
     for job in running.filter(heard_at__lt=timezone.now() - SILENT_AFTER):
         lifecycle.move(job, [State.RUNNING], State.STOPPED, _SILENT)
+        files.discard_unclaimed(job)
 
 
 def advanced(run: Run, iterations: Iterable[events.Iteration]) -> None:

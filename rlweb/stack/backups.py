@@ -18,6 +18,8 @@ from rlweb.alerts.models import Delivery
 from rlweb.artifacts.locks import backing_up
 from rlweb.artifacts.store import CODE, RUNS, store
 from rlweb.cluster.services import forget_heartbeats
+from rlweb.packages import store as code
+from rlweb.packages.models import Snapshot
 from rlweb.policies.models import OnnxModel, Replay
 from rlweb.runs import lifecycle
 from rlweb.runs.models import LIVE, Checkpoint, Job, RayRecord, State
@@ -32,8 +34,11 @@ _PASSING = ("*.lock", "rlweb.sqlite3*", "wiring.json", "processes.json", "logs",
 """At the top of the data folder: what belongs to one start of one installation."""
 
 
-def back_up(target: Path) -> None:
-    """The dump comes first. No file is removed meanwhile, so each that it names is then found."""
+def back_up(target: Path) -> set[str]:
+    """Writes a backup, and returns the keys that rows name and the store lacks.
+
+    The dump comes first. No file is removed meanwhile, so each that it names is then found.
+    """
     if target.exists():
         raise CommandError(f"{target} exists already. Give a new name.")
     if target.resolve().is_relative_to(settings.DATA_DIR):
@@ -46,6 +51,13 @@ def back_up(target: Path) -> None:
     manifest = {"format": FORMAT, "database": connection.display_name, "migrations": applied}
     with backing_up(), tempfile.TemporaryDirectory(dir=target.parent) as folder:
         dumps.dump(dump := Path(folder, DATABASE))
+        needed, keys = _needed_keys(), set(store().all_keys())
+        if needed and not needed & keys:
+            raise CommandError(
+                f"None of the files that the database names, such as {min(needed)}, is in "
+                f"{settings.STORAGE_URL or settings.DATA_DIR}. Set RLWEB_STORAGE_URL as the server "
+                "has it. If the files are lost, delete their runs and packages first."
+            )
         (draft := Path(folder, "draft.zip")).touch(0o600)
         with zipfile.ZipFile(draft, "w", strict_timestamps=False) as archive:
             archive.writestr(MANIFEST, json.dumps(manifest))
@@ -53,10 +65,22 @@ def back_up(target: Path) -> None:
             for path in _own_files_in(settings.DATA_DIR):
                 with contextlib.suppress(FileNotFoundError):  # A draft, since given its name.
                     archive.write(settings.DATA_DIR / path, FILES / path)
-            for key in store().all_keys():
+            for key in sorted(keys):
                 with contextlib.suppress(FileNotFoundError):
                     _add_stored_file(archive, key)
         draft.replace(target)
+    return needed - keys
+
+
+def _needed_keys() -> set[str]:
+    """Returns the keys that rows name, but for replay buffers, which an older database lacks."""
+    listings = Snapshot.objects.values_list("files", flat=True).iterator()
+    return {
+        *Checkpoint.objects.values_list("path", flat=True),
+        *OnnxModel.objects.values_list("path", flat=True),
+        *(key for pair in Replay.objects.values_list("trace", "video") for key in pair if key),
+        *(code.key_of(digest) for files in listings for digest, _ in files.values()),
+    }
 
 
 def _add_stored_file(archive: zipfile.ZipFile, key: str) -> None:
@@ -97,13 +121,14 @@ def restore(source: Path) -> int:
                 f"Files are stored here already, and nothing is overwritten. Set {place}."
             )
         unpack(source, unpacked := Path(name))
+        _store_files(unpacked / FILES)
         dumps.load(unpacked / DATABASE)
         for path in list(_own_files_in(unpacked / FILES)):
             (settings.DATA_DIR / path).parent.mkdir(parents=True, exist_ok=True)
             (unpacked / FILES / path).replace(settings.DATA_DIR / path)
         (settings.DATA_DIR / "secret").chmod(0o600)
         preparation.migrate()
-        _store_files(unpacked / FILES)
+        _drop_what_came_after_the_dump()
         return _let_go_of_live_jobs()
 
 
@@ -142,19 +167,23 @@ def _verify(manifest: dict[str, object]) -> None:
 
 
 def _store_files(folder: Path) -> None:
-    """Moves a backup's files into the store, but for those of jobs that came after the dump."""
-    named = {
-        *Checkpoint.objects.values_list("path", flat=True),
-        *Checkpoint.objects.exclude(buffer_path="").values_list("buffer_path", flat=True),
-        *OnnxModel.objects.values_list("path", flat=True),
-        *(path for pair in Replay.objects.values_list("trace", "video") for path in pair),
-    }
-    for path in [*folder.glob(f"{CODE}/*/*"), *folder.glob(f"{RUNS}/*/*/*")]:
-        key = path.relative_to(folder).as_posix()
-        if key in named or key.startswith(CODE):
+    """Moves a backup's files into the store. A failure leaves it empty, for another attempt."""
+    try:
+        for path in [*folder.glob(f"{CODE}/*/*"), *folder.glob(f"{RUNS}/*/*/*")]:
             with path.open("rb") as file:
-                store().put(key, file)
+                store().put(path.relative_to(folder).as_posix(), file)
             path.unlink()
+    except BaseException:
+        store().remove(CODE)
+        store().remove(RUNS)
+        raise
+
+
+def _drop_what_came_after_the_dump() -> None:
+    named = _needed_keys() | set(Checkpoint.objects.values_list("buffer_path", flat=True))
+    for key, _ in store().files_in(RUNS):
+        if key not in named:
+            store().delete(key)
 
 
 @transaction.atomic

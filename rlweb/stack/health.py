@@ -1,3 +1,4 @@
+import io
 import shutil
 from dataclasses import dataclass
 
@@ -7,6 +8,7 @@ from django.template.defaultfilters import filesizeformat, pluralize
 from kombu import Connection
 from kombu.exceptions import OperationalError
 
+from rlweb.artifacts.store import store
 from rlweb.cluster.client import RayClient, RayUnavailable
 from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.placement import total
@@ -70,7 +72,22 @@ def findings() -> list[Finding]:
         ),
         _worker(is_up=stored.get("worker", False), has_database=stored["database"]),
         _ray(),
+        *([_bucket()] if settings.STORAGE_URL else []),
     ]
+
+
+def _bucket() -> Finding:
+    """Writes an object and deletes it, since a bucket that can be read may still refuse uploads."""
+    advice = (
+        "Runs train on, but hold back their results from their next checkpoint on. "
+        "Check the bucket, RLWEB_STORAGE_URL and the AWS credentials."
+    )
+    try:
+        store().put("health-check", io.BytesIO())
+        store().delete("health-check")
+    except Exception as error:  # boto3 is an extra, so its errors cannot be named here.
+        return Finding("Stored files", is_up=False, detail=str(error), advice=advice)
+    return Finding("Stored files", is_up=True, detail=settings.STORAGE_URL)
 
 
 def _worker(*, is_up: bool, has_database: bool) -> Finding:

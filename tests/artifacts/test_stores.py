@@ -3,15 +3,18 @@
 import hashlib
 import io
 import random
+from pathlib import Path
 
 import pytest
+from django.core.management.base import CommandError
 
 from rlweb.accounts.services import first_administrator
 from rlweb.artifacts.store import CODE, RUNS
 from rlweb.packages import store as code
 from rlweb.runs import files
 from rlweb.runs.checkpoints import services as checkpoints
-from tests.builders import checkpoint, report, streamed, trained_run
+from rlweb.stack import backups, dumps
+from tests.builders import Uploaded, checkpoint, report, sent_file, spec, streamed, trained_run
 from tests.installation import Installation
 from trainer.report import events
 
@@ -100,6 +103,59 @@ def test_a_trusted_checkpoint_cannot_be_uploaded_over(each_store):
     files.receive_part(run.job, other.name, 0, b"others")
     assert not files.complete_upload(run.job, other)
     assert each_store.read_part(key, 0, 100) == b"weights"
+
+
+@pytest.mark.usefixtures("two_cpus")
+def test_a_late_repeat_of_a_completion_loses_no_file(each_store):
+    run = trained_run([1], ended=None)
+    upload, file = sent_file(b"steps", "zip")
+    report(run, upload, events.BufferSaved(file=file))
+    report(run, upload, events.Ended(state="stopped"))
+    files.remove_discarded()
+    assert each_store.exists(checkpoints.latest_of(run).buffer_path)
+
+
+@pytest.mark.usefixtures("two_cpus")
+def test_a_completion_whose_row_was_not_written_can_be_repeated(each_store):
+    run, (upload, file) = trained_run([], ended=None), sent_file(b"weights", "zip")
+    report(run, upload)
+    run.job.uploads.all().delete()
+    assert files.complete_upload(run.job, file)
+
+
+@pytest.mark.usefixtures("two_cpus")
+def test_an_iteration_that_a_script_saves_twice_has_one_checkpoint(each_store):
+    run = trained_run([1], spec(top={"checkpoints": {"keep_best": 0}}), ended=None)
+    run.job.checkpoints.update(is_trusted=False)
+    key = checkpoints.latest_of(run).path
+    file = sent_file(b"again", "zip")[1].model_copy(update={"name": key.rpartition("/")[2]})
+    report(run, Uploaded(file, b"again"), events.CheckpointSaved(file=file))
+    files.remove_discarded()
+    assert (run.job.checkpoints.get().size, each_store.read_part(key, 0, 10)) == (5, b"again")
+
+
+@pytest.mark.usefixtures("two_cpus")
+def test_a_backup_names_missing_files_and_fails_if_all_are(each_store, tmp_path, monkeypatch):
+    monkeypatch.setattr(dumps, "dump", Path.touch)  # A test's open transaction cannot be dumped.
+    first, second = (saved.path for saved in checkpoints.all_of(trained_run([1, 2])))
+    each_store.remove(first)
+    assert backups.back_up(tmp_path / "some.zip") == {first}
+    each_store.remove(second)
+    with pytest.raises(CommandError, match="Set RLWEB_STORAGE_URL as the server has it"):
+        backups.back_up(tmp_path / "none.zip")
+    assert not (tmp_path / "none.zip").exists()
+
+
+@pytest.mark.parametrize("each_store", ["s3"], indirect=True)
+def test_the_health_page_says_when_the_bucket_takes_no_file(each_store, signed_in, settings):
+    def finding():
+        return signed_in.get("/health").context["findings"][-1]
+
+    settings.STORAGE_URL = "s3://bucket/prefix"
+    assert (finding().part, finding().is_up) == ("Stored files", True)
+    absent = settings.STORAGES["artifacts"] | {"OPTIONS": {"bucket_name": "absent"}}
+    settings.STORAGES = settings.STORAGES | {"artifacts": absent}
+    assert (finding().is_up, "NoSuchBucket" in finding().detail) == (False, True)
 
 
 @pytest.mark.parametrize("url", ["gs://bucket", "s3://key:hunter2@bucket", "s3:///prefix"])

@@ -121,3 +121,11 @@ def test_a_part_with_a_wrong_name_or_offset_is_refused(each_store, client, db, q
         headers={"Authorization": "Bearer token"},
     )
     assert (reply.status_code, list(each_store.files_in("runs"))) == (400, [])
+
+
+def test_a_job_that_sends_files_among_its_events_is_told_to_upgrade(client, db):
+    trained_run([], ended=None).jobs.update(token_digest=digest("token"))
+    batch = {"first": 2, "events": [{"kind": "piece", "name": "a.zip", "offset": 0, "data": ""}]}
+    token = {"Authorization": "Bearer token"}
+    reply = client.post("/api/v1/ingest", batch, "application/json", headers=token)
+    assert (reply.status_code, "Install the server's version" in reply.text) == (400, True)

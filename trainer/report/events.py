@@ -239,7 +239,7 @@ Event = (
 class Body(Message):
     """What a route takes, in which an unknown field is an error.
 
-    An event may have one, so that a job of another version can still report.
+    An event may have one, since a job may be of another version. An unknown kind is an error.
     """
 
     model_config = ConfigDict(extra="forbid")

@@ -12,6 +12,7 @@ _ATTEMPTS = 3
 _SAFE_PART_BYTES = 2**19
 """It is under the 1 MiB that many proxies allow a request."""
 _SMALLEST_PART_BYTES = 256
+_GROW_AFTER_PARTS = 64
 
 
 class Upload:
@@ -20,7 +21,8 @@ class Upload:
         """The number of the last event that is to be stored before the upload begins."""
         self._sent, self._content = sent, content
         self._offset, self._attempts = 0, 1
-        self._part_bytes = PART_BYTES
+        self._part_bytes = self._limit_bytes = PART_BYTES
+        self._successes = 0
 
     def advance(self, link: Link) -> bool:
         """Makes one request, and returns whether the upload is over. After an error, call it again.
@@ -45,15 +47,18 @@ class Upload:
         try:
             link.post(path, data, _is_stored, content_type="application/octet-stream")
         except NoAnswer as error:
+            self._successes = 0
+            if isinstance(error, TooLarge) and len(data) > _SMALLEST_PART_BYTES:
+                self._part_bytes = self._limit_bytes = len(data) // 2
+                return
             # A proxy may close the connection on a large body before its 413 can be read.
-            is_too_large = isinstance(error, TooLarge)
-            least = _SMALLEST_PART_BYTES if is_too_large else _SAFE_PART_BYTES
-            if len(data) > least:
-                self._part_bytes = max(len(data) // 2, least)
-                if is_too_large:
-                    return
+            if len(data) > _SAFE_PART_BYTES:
+                self._part_bytes = max(len(data) // 2, _SAFE_PART_BYTES)
             raise
         self._offset += len(data)
+        self._successes += 1
+        if self._successes % _GROW_AFTER_PARTS == 0:
+            self._part_bytes = min(2 * self._part_bytes, self._limit_bytes)
 
 
 def _is_stored(reply: requests.Response) -> bool:

@@ -138,6 +138,8 @@ def record(run: Run, job: Job, event: CheckpointSaved) -> Checkpoint | None:
         logs.append(job, text)
         return None
     lock(run)
+    if job.checkpoints.filter(path=path).update(size=event.file.size):
+        return None  # A script saved one iteration twice, and the later file replaced the earlier.
     progress = {name: getattr(run, name) for name in PROGRESS}
     saved = Checkpoint.objects.create(
         job=job,
@@ -227,6 +229,9 @@ def thin_out(run: Run, by: User) -> int:
 
 
 def _remove(checkpoint: Checkpoint) -> None:
-    for path in filter(None, (checkpoint.path, checkpoint.buffer_path)):
-        files.discard(path)
     checkpoint.delete()
+    if not checkpoint.job.checkpoints.filter(path=checkpoint.path).exists():  # 0.1.0 shared some.
+        checkpoint.job.uploads.filter(name=checkpoint.path.rpartition("/")[2]).delete()
+        files.discard(checkpoint.path)
+    if checkpoint.buffer_path:
+        files.discard(checkpoint.buffer_path)

@@ -23,6 +23,10 @@ class Migration(migrations.Migration):
                 ("size", models.BigIntegerField()),
                 ("sha256", models.CharField(max_length=64)),
                 (
+                    "is_claimed",
+                    models.BooleanField(default=False, help_text="An event has named it."),
+                ),
+                (
                     "job",
                     models.ForeignKey(
                         on_delete=django.db.models.deletion.CASCADE,

@@ -27,3 +27,7 @@ class FileTransfer:
 
     def next_to_send(self) -> Outgoing | None:
         return next(self._outgoing, None)
+
+    def end_sending(self) -> None:
+        """Lets go of the method, which frees its temporary files if it had not come to its end."""
+        del self._outgoing

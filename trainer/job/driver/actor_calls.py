@@ -74,4 +74,7 @@ def relay(
 ) -> int:
     """Ships the files and events that a method of the actor yields. Returns the last's number."""
     ray.get(actor.begin_sending.remote(method, **options))
-    return shipper.send_with_files(iter(lambda: ray.get(actor.next_to_send.remote()), None))
+    try:
+        return shipper.send_with_files(iter(lambda: ray.get(actor.next_to_send.remote()), None))
+    finally:
+        actor.end_sending.remote()

@@ -16,9 +16,11 @@ class Command(command.Command):
 
     def handle(self, *args: Any, file: Path, **options: Any) -> None:
         try:
-            backups.back_up(file)
+            missing = backups.back_up(file)
         except OSError as error:
             raise CommandError(f"Cannot write {file}: {error.strerror}.") from None
+        if missing:
+            self.say(f"Stored files that are missing: {len(missing):,}, such as {min(missing)}.")
         size = filesizeformat(file.stat().st_size)
         self.say(f"Backed up {settings.DATA_DIR}: {size}. It holds secrets, so keep it private.")
         self.stdout.write(str(file))
