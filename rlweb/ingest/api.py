@@ -1,8 +1,10 @@
 """The routes that jobs call. A job's token works here and nowhere else."""
 
+import io
+
 from django.contrib.auth.models import AnonymousUser
 from django.core.cache import cache
-from django.http import HttpResponse
+from django.http import FileResponse
 from drf_spectacular.utils import extend_schema
 from rest_framework import exceptions, serializers
 from rest_framework.authentication import TokenAuthentication
@@ -96,7 +98,8 @@ class UploadPart(OfJob):
     def post(self, request: Request) -> Response:
         services.admit_upload(self.job)
         query = query_of(PartQuery, request)
-        files.receive_part(self.job, query["name"], query["offset"], request.body)
+        # Unlike `body`, `read` leaves no copy on the request, which only the collector frees.
+        files.receive_part(self.job, query["name"], query["offset"], request.read())
         return Response(events.UploadReceipt(is_stored=True).model_dump())
 
 
@@ -120,7 +123,7 @@ class CompleteUpload(OfJob):
 class StartCheckpoint(OfJob):
     """Returns the next part of a file that the job starts from, and nothing past its end."""
 
-    def post(self, request: Request) -> HttpResponse:
+    def post(self, request: Request) -> FileResponse:
         job, asked = self.job, parsed(events.Wanted, request)
         wanted = asked.checkpoint
         start = job.borrowed.filter(pk=wanted).first() if wanted else job.start_checkpoint
@@ -128,10 +131,17 @@ class StartCheckpoint(OfJob):
             gone = f"Checkpoint {wanted}, which a module's weights come from, has been deleted."
             raise exceptions.NotFound(gone if wanted else "This job starts from no checkpoint.")
         if asked.is_buffer and not replay_buffers.size_for(job):
-            return HttpResponse(content_type="application/octet-stream")
+            return _file_part(b"")
         key = start.buffer_path if asked.is_buffer else start.path
         try:
             part = store().read_part(key, asked.offset, events.PART_BYTES)
         except FileNotFoundError:
             raise exceptions.NotFound(f"{key} is missing from rlweb's stored files.") from None
-        return HttpResponse(part, content_type="application/octet-stream")
+        return _file_part(part)
+
+
+def _file_part(data: bytes) -> FileResponse:
+    """A FileResponse frees its bytes once they are sent, and not at the next collection."""
+    response = FileResponse(io.BytesIO(data), content_type="application/octet-stream")
+    response.block_size = 2**20
+    return response

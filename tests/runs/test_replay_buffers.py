@@ -49,7 +49,7 @@ def fetched(run):
     )
     while part := client.post(
         "/api/v1/ingest/checkpoint", {"is_buffer": True, "offset": len(content)}, "application/json"
-    ).content:
+    ).getvalue():
         content += part
         assert len(content) <= size
     assert len(content) == size

@@ -5,7 +5,10 @@ from collections.abc import Generator
 from dataclasses import dataclass
 from pathlib import Path
 
-from trainer.report.events import PART_BYTES, Event, SentFile
+from trainer.report.events import Event, SentFile
+
+RAY_PART_BYTES = 2**19
+"""The size of a part between an actor and its driver. Ray frees objects a hundred at a time."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ def parts_of(path: Path) -> Generator[Outgoing, None, SentFile]:
     """Yields a file's parts and then its description, which it also returns for the event."""
     digest = hashlib.sha256()
     with path.open("rb") as file:
-        while data := file.read(PART_BYTES):
+        while data := file.read(RAY_PART_BYTES):
             digest.update(data)
             yield FilePart(data)
         sent = SentFile(name=path.name, size=file.tell(), sha256=digest.hexdigest())

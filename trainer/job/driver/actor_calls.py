@@ -10,8 +10,8 @@ from ray.actor import ActorHandle
 
 from trainer.job.driver import failures, output
 from trainer.job.driver.placement import StoppedEarly
-from trainer.report.events import PART_BYTES, Assignment, Wanted
-from trainer.report.files import Outgoing
+from trainer.report.events import Assignment, Wanted
+from trainer.report.files import RAY_PART_BYTES, Outgoing
 from trainer.report.shipper import Shipper
 
 
@@ -62,7 +62,7 @@ def deliver(actor: ActorHandle, wanted: Wanted, shipper: Shipper) -> None:
                 raise StoppedEarly
         file.seek(0)
         awaited(actor.begin_receiving.remote(), stop_on=shipper)
-        while part := file.read(PART_BYTES):
+        while part := file.read(RAY_PART_BYTES):
             awaited(actor.receive.remote(part), stop_on=shipper)
 
 
