@@ -72,7 +72,7 @@ def test_the_example_is_uploaded_checked_and_launched_in_the_browser(page, tmp_p
     expect(page.locator("#agents .module")).to_have_text(["walker_0", "walker_1"])
     page.get_by_role("button", name="Check", exact=True).click()
     expect(page.locator("#check-state")).to_have_text("passed")
-    expect(page.locator("#check")).to_contain_text("WalkerNet acts with 358 parameters")
+    expect(page.locator("#check")).to_contain_text("WalkerNet with 358 parameters")
 
     page.get_by_role("button", name="Launch").click()
     expect(page.locator("#state")).to_have_text("finished")
