@@ -39,6 +39,10 @@ class Bucket:
         """Returns the variables of an installation that keeps its files under this prefix."""
         return self.environment | {"RLWEB_STORAGE_URL": f"s3://{BUCKET}/{prefix}"}
 
+    def is_empty(self, prefix):
+        """Reads no object, since one may be removed meanwhile."""
+        return not list(self._bucket.objects.filter(Prefix=f"{prefix}/"))
+
     def contents(self, prefix):
         """Returns each object under the prefix, by its key there."""
         return {

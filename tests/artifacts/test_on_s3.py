@@ -35,7 +35,7 @@ def test_a_run_saves_resumes_and_is_deleted_for_good_leaving_no_object(bucket, t
         rlweb.api("DELETE", f"runs/{pk}").raise_for_status()
         assert bucket.contents("lab/one")
         rlweb.api("DELETE", f"deleted-runs/{pk}").raise_for_status()
-        wait_for(lambda: not bucket.contents("lab/one"), "the run's objects to go")
+        wait_for(lambda: bucket.is_empty("lab/one"), "the run's objects to go")
 
 
 @pytest.mark.full
