@@ -40,7 +40,7 @@ def test_it_serves_styled_pages_and_trains_a_preset(tmp_path, source):
     clone, venv = tmp_path / "clone", tmp_path / "venv"
     call("git", "init", clone)
     git = ("git", f"--git-dir={clone}/.git", f"--work-tree={ROOT}")
-    call(*git, "add", "--all", "--", ".", ":!.venv", cwd=ROOT)
+    call(*git, "add", "--all", cwd=ROOT)
     call(*git, "-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-m", "All")
     wanted = f"git+file://{clone}"
     if source == "wheel":
