@@ -12,7 +12,6 @@ from rlweb.metrics.selectors import Series, excerpt_of, names_of
 from rlweb.runs.models import Job, Run, State
 from rlweb.web import disk
 from rlweb.web.templatetags.figures import duration, figure
-from trainer.spec.model import Spec
 
 EMPTY_ITERATIONS = 3
 SILENT_AFTER = timedelta(minutes=1)
@@ -55,7 +54,12 @@ def _no_episodes(run: Run) -> str:
     start = run.forked_from
     iterations = run.iteration - (start.iteration if start else 0)
     steps = run.env_steps - (start.env_steps if start else 0)
-    if run.episode_count or iterations < EMPTY_ITERATIONS or not steps or Spec(run.spec).is_offline:
+    if (
+        run.episode_count
+        or iterations < EMPTY_ITERATIONS
+        or not steps
+        or run.parsed_spec.is_offline
+    ):
         return ""
     return (
         f"No episode has finished in {iterations:,} iterations and {steps:,} env steps, so there "
@@ -135,7 +139,7 @@ def _plateau(run: Run) -> str:
     means = [mean for mean in run.sparkline if mean is not None]
     half = len(means) // 2
     is_long = run.wall_time >= PLATEAU_AFTER_S and half * run.sparkline_stride >= PLATEAU_ITERATIONS
-    if not is_long or not half or max(means[half:]) > max(means[:half]) or Spec(run.spec).mapping:
+    if not is_long or not half or max(means[half:]) > max(means[:half]) or run.parsed_spec.mapping:
         return ""  # Among rivals, the sum of the returns need not rise.
     return (
         f"The mean return has not risen in the last {(len(means) - half) * run.sparkline_stride:,} "
@@ -159,7 +163,7 @@ def _retries(run: Run, job: Job) -> str:
     dead = [earlier for earlier in run.training_jobs if earlier.state == State.FAILED]
     if not (job.retry and dead):
         return ""
-    allowed = Spec(run.spec).checkpoints.retries
+    allowed = run.parsed_spec.checkpoints.retries
     return f"The run's job died, and this is retry {job.retry} of {allowed}. {dead[-1].reason}"
 
 
@@ -176,7 +180,7 @@ def _growth(run: Run, name: str, series: Series) -> str:
     has_buffer = (
         name == "memory_mb"
         and run.algorithm
-        and Spec(run.spec).effective("training.replay_buffer_config.capacity")
+        and run.parsed_spec.effective("training.replay_buffer_config.capacity")
     )
     cause = (
         "A replay buffer does so until it is full." if has_buffer else "Something may be leaking."

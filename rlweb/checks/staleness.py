@@ -23,7 +23,7 @@ _NOT_READ = (
 
 def changed_since(check: Check, draft: Checked) -> list[str]:
     """Returns the paths that the check depends on, and that the draft has changed or got wrong."""
-    checked = Spec(check.job.spec)
+    checked = check.job.parsed_spec
     if draft.spec is None:
         return list(draft.problems.errors) or ["spec"]
     current = Spec(pinned_to_its_code(draft)["spec"])

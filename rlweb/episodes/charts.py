@@ -11,7 +11,6 @@ from rlweb.episodes import selectors
 from rlweb.episodes.models import AgentEpisode, Episode, InfoValue
 from rlweb.episodes.search import Search
 from rlweb.episodes.tally import INFO, Tally
-from trainer.spec.model import Spec
 
 DOTS = 3000
 _EXTREMES = 20
@@ -35,7 +34,7 @@ def dots_of(search: Search, figure: str) -> dict[str, Any]:
             search, figure, list({episode.pk for page in pages for episode in page} - set(ids))
         )
     # Pooled with its opponents', a module's returns would say little: in a duel, nothing.
-    spec = Spec(search.run.spec)
+    spec = search.run.parsed_spec
     chosen = search.query.keys() & {"agent", "module"}
     subjects = [] if chosen or figure != "agent_return" else spec.trained
     if subjects == spec.modules:

@@ -11,7 +11,6 @@ from rlweb.episodes.tally import Tally
 from rlweb.episodes.totals import Scope
 from rlweb.runs.models import Run
 from rlweb.runs.selectors import NOT_SUPERSEDED, runs_of
-from trainer.spec.model import Spec
 
 MAX_DOTS = 1500
 EXTREMES = 20
@@ -123,7 +122,7 @@ def _mean(sums: list[list[float]]) -> float | None:
 
 def ratings_in(scope: Scope) -> tuple[list[Rating], str | None]:
     """Returns the modules' ratings over time, and the module that anchors them."""
-    spec = Spec(scope.run.spec)
+    spec = scope.run.parsed_spec
     frozen = [module for module in spec.modules if module not in spec.trained]
     max_stretches = max(
         4, min(STRETCHES, MOST_PLAYERS // max(len(scope.run.modules) - len(frozen), 1))

@@ -9,7 +9,6 @@ from rlweb.runs.models import Job, Run
 from rlweb.web.returns import storable
 from trainer.report.events import Episodes
 from trainer.spec.blocks.matchups import Referee
-from trainer.spec.model import Spec
 
 FIGURES = ("id", "number", "env_steps", "length")
 
@@ -54,7 +53,7 @@ def record(run: Run, job: Job, events: Sequence[Episodes]) -> None:
         for row, (pk, part) in zip(stored, reported, strict=True)
         for name, value in part.info.items()
     )
-    judge_and_total(job, Spec(job.spec).referee, played)
+    judge_and_total(job, job.parsed_spec.referee, played)
     run.episode_count += len(episodes)
     run.save(update_fields=["episode_count"])
 

@@ -245,7 +245,7 @@ def _fields_from(dump: Dump, name: str) -> dict[str, Any]:
 
 def _replace_settings(run: Run, dump: Dump) -> None:
     fields = _fields_from(dump, run.name)
-    if Spec(run.spec).get(NORMALIZE):  # Only a trusted checkpoint may have shown it.
+    if run.parsed_spec.get(NORMALIZE):  # Only a trusted checkpoint may have shown it.
         fields["spec"] = changed(fields["spec"], {NORMALIZE: True})
     Run.objects.filter(pk=run.pk).update(**fields)
     run.jobs.filter(kind=Job.Kind.TRAIN).update(spec=fields["spec"])

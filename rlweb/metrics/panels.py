@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 from rlweb.runs.models import Run
 from rlweb.runs.scores import headline_of
-from trainer.spec.model import Spec
 from trainer.spec.opponents import WIN_RATE
 from trainer.spec.validation.metrics import logged_by_own_code
 
@@ -35,7 +34,7 @@ class Panel:
 
 
 def panels_of(run: Run, names: Collection[str]) -> list[Panel]:
-    spec = Spec(run.spec)
+    spec = run.parsed_spec
     window = f"last {spec.get('reporting.metrics_num_episodes_for_smoothing', 100):,} episodes"
     summed = "Sum over agents. " if spec.mapping else ""
     returns = [Line("return_mean", "training"), Line("evaluation_return_mean", "evaluation")]

@@ -53,7 +53,7 @@ def pipeline_of(run: Run) -> Pipeline | None:
     side = ""
     verdict = "No batch has reached the learner yet."
     if steps["trained"]:
-        side, verdict = _verdict(Spec(run.spec), lost, means["learner_idle_share"] or 0)
+        side, verdict = _verdict(run.parsed_spec, lost, means["learner_idle_share"] or 0)
     return Pipeline(
         steps, int(capacities[-1]), **means, lost_share=lost, bottleneck=side, verdict=verdict
     )

@@ -9,7 +9,6 @@ from rlweb.accounts.models import User
 from rlweb.policies import games
 from rlweb.runs.models import Job
 from rlweb.runs.selectors import runs_of
-from trainer.spec.model import Spec
 from trainer.spec.opponents import is_zero_sum
 
 _MOST_BINS = 30
@@ -59,7 +58,7 @@ class Distribution:
 
 
 def distribution_of(job: Job) -> Distribution | None:
-    spec, played = Spec(job.spec), list(job.outcomes.all())
+    spec, played = job.parsed_spec, list(job.outcomes.all())
     distinct = played if job.options.get("explore") else games.without_copies(played)
     matchups, headline = games.matchups_in(distinct, spec), None
     is_known = spec.self_play or (job.run and job.run.is_zero_sum)

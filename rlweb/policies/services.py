@@ -30,7 +30,7 @@ def play(
     **options: Any,
 ) -> Job:
     """Evaluates or records `episodes`, of which number k is played from the seed `seed + k`."""
-    if reason := why_unplayable(Spec(checkpoint.job.spec)):
+    if reason := why_unplayable(checkpoint.job.parsed_spec):
         raise SpecError({"checkpoint": [reason]})
     if opponent and opponent not in (known := opponents_of(checkpoint)):
         choices = f"Choose one of {', '.join(known)}." if known else "The run has no self-play."
@@ -50,20 +50,20 @@ def why_unplayable(spec: Spec) -> str:
 
 def opponents_of(checkpoint: Checkpoint) -> list[str]:
     """Those that can be asked to take the place of self-play's pool."""
-    rules = Spec(checkpoint.job.spec).self_play
+    rules = checkpoint.job.parsed_spec.self_play
     able = [rules.against, *rules.snapshots, rules.module] if rules else []
     return [each for each in able if each in checkpoint.modules]
 
 
 def replay_if_asked(checkpoint: Checkpoint) -> None:
     """Always from the same seeds, so that two checkpoints can be set side by side."""
-    if checkpoint.is_trusted and (episodes := Spec(checkpoint.job.spec).checkpoints.replays):
+    if checkpoint.is_trusted and (episodes := checkpoint.job.parsed_spec.checkpoints.replays):
         play(None, checkpoint, Job.Kind.REPLAY, episodes=episodes, seed=0, explore=False)
 
 
 def why_unexportable(checkpoint: Checkpoint) -> str:
     """Empty unless the spec alone says so. The job refuses a network that torch cannot trace."""
-    code = Spec(checkpoint.job.spec).code
+    code = checkpoint.job.parsed_spec.code
     own = [each.name for key in ("connectors", "action_connectors") for each in code.named(key)]
     return bool(own) * (
         f"{', '.join(own)} cannot be exported: a connector of your own is Python, outside the "

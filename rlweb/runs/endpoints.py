@@ -7,7 +7,6 @@ from django.utils.crypto import salted_hmac
 
 from rlweb.runs.models import Job, State
 from trainer.report import events
-from trainer.spec.model import Spec
 
 
 def key_of(job: Job) -> str:
@@ -25,7 +24,7 @@ def to_open(job: Job) -> events.Endpoint | None:
 
     A run keeps the port that it had last.
     """
-    trains = job.kind == Job.Kind.TRAIN and Spec(job.spec).is_external
+    trains = job.kind == Job.Kind.TRAIN and job.parsed_spec.is_external
     if not trains and job.kind != Job.Kind.SERVE:
         return None
     earlier = job.run.training_jobs if trains and job.run else []

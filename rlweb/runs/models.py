@@ -37,12 +37,26 @@ PROGRESS = (
 """A run's fields that go back to a checkpoint's when it carries on from there."""
 
 
+class WithSpec:
+    """Gives a model that has a `spec` field that spec as an object."""
+
+    spec: Any
+    _parsed_spec: Spec | None = None
+
+    @property
+    def parsed_spec(self) -> Spec:
+        """The spec, parsed once. It is parsed again when the field is assigned or reloaded."""
+        if self._parsed_spec is None or self._parsed_spec.data is not self.spec:
+            self._parsed_spec = Spec(self.spec)
+        return self._parsed_spec
+
+
 class UndeletedRuns(models.Manager["Run"]):
     def get_queryset(self) -> models.QuerySet["Run"]:
         return super().get_queryset().filter(is_deleted=False)
 
 
-class Run(Deletable):
+class Run(WithSpec, Deletable):
     class Origin(models.TextChoices):
         LAUNCHED = "launched"
         IMPORTED = "imported"
@@ -130,7 +144,7 @@ class Run(Deletable):
     @cached_property
     def modules(self) -> list[str]:
         """Empty for a single agent. A module's place here gives it its colour."""
-        return self.job.modules if self.job else Spec(self.spec).modules
+        return self.job.modules if self.job else self.parsed_spec.modules
 
     @property
     def training_jobs(self) -> "list[Job]":
@@ -174,7 +188,7 @@ def new_submission_id() -> str:
     return f"rlweb-{secrets.token_hex(12)}"
 
 
-class Job(Deletable):
+class Job(WithSpec, Deletable):
     """One submission to Ray. All kinds share one queue."""
 
     class Kind(models.TextChoices):
@@ -279,7 +293,7 @@ class Job(Deletable):
 
     @property
     def modules(self) -> list[str]:
-        spec = Spec(self.spec)
+        spec = self.parsed_spec
         return (
             spec.modules
             if spec.knows_its_modules
@@ -362,13 +376,13 @@ class Checkpoint(Deletable):
     @property
     def modules(self) -> list[str]:
         """Less the snapshots that had not been made yet."""
-        unmade = Spec(self.job.spec).snapshots[len(self.progress.get("pool", ())) :]
+        unmade = self.job.parsed_spec.snapshots[len(self.progress.get("pool", ())) :]
         return [each for each in self.job.modules if each not in unmade] or [SINGLE_MODULE]
 
     @property
     def networks(self) -> list[str]:
         """The modules that have weights."""
-        spec = Spec(self.job.spec)
+        spec = self.job.parsed_spec
         return [each for each in self.modules if spec.module(each).has_network]
 
 

@@ -7,7 +7,6 @@ from rlweb.runs.checkpoints import warm_start
 from rlweb.runs.models import PROGRESS, Checkpoint, Job, Run, State
 from trainer.spec.blocks import stopping
 from trainer.spec.building.bundles import Demand
-from trainer.spec.model import Spec
 
 
 def queue(
@@ -44,6 +43,6 @@ def progress_at(run: Run, start: Checkpoint | None) -> dict[str, Any]:
     is_own = start is not None and start.job.run_id == run.pk
     carried = PROGRESS if is_own else ("iteration", "env_steps", "wall_time")
     blank = Run()
-    pool = saved.get("pool", [])[: len(Spec(run.spec).snapshots)]
+    pool = saved.get("pool", [])[: len(run.parsed_spec.snapshots)]
     blanks = {name: getattr(blank, name) for name in PROGRESS}
     return blanks | {name: saved[name] for name in carried if name in saved} | {"pool": pool}

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from rlweb.runs.models import Checkpoint, Run
 from rlweb.web.templatetags.figures import figure, percent
-from trainer.spec.model import Spec
 from trainer.spec.opponents import WIN_RATE, fixed_opponents
 
 RETURN = "return_mean"
@@ -63,7 +62,7 @@ def headline_metric(run: Run) -> str | None:
 
 
 def ranking_metric(run: Run) -> str | None:
-    return Spec(run.spec).checkpoints.best_metric or headline_metric(run)
+    return run.parsed_spec.checkpoints.best_metric or headline_metric(run)
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,7 @@ class Score:
     @property
     def label(self) -> str:
         if self.is_win_rate:
-            opponents = ", ".join(fixed_opponents(Spec(self.run.spec))) or "fixed opponents"
+            opponents = ", ".join(fixed_opponents(self.run.parsed_spec)) or "fixed opponents"
             return f"Win rate against {opponents}"
         return {RETURN: "Mean return", None: "Win rate"}.get(self.metric, self.metric or "")
 

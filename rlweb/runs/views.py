@@ -26,7 +26,6 @@ from rlweb.web.queries import whole_number
 from trainer.spec import yaml_io
 from trainer.spec.blocks import stopping
 from trainer.spec.differences import differences
-from trainer.spec.model import Spec
 from trainer.spec.problems import SpecError
 
 
@@ -69,7 +68,7 @@ def _status(request: HttpRequest, run: Run) -> dict[str, Any]:
         "best": scores.best_of(run),
         "awaited": _short_windows(run),
         "goals": [stopping.describe(*condition) for condition in run.spec.get("stop", {}).items()],
-        "saving": Spec(run.spec).checkpoints,
+        "saving": run.parsed_spec.checkpoints,
         "disk_use": kept["bytes"],
         "standings": lambda: checkpoints.standings_of(run),
         "connection": lambda: may_change(request, run) and snippets.connection_to(job),
@@ -101,10 +100,10 @@ def run_page(request: HttpRequest, pk: int) -> HttpResponse:
         },
         "yaml": yaml_io.write(run.spec),
         "lineage": selectors.lineage_of(run),
-        "has_pipeline": run.is_launched and Spec(run.spec).has_pipeline,
+        "has_pipeline": run.is_launched and run.parsed_spec.has_pipeline,
     }
     if run.forked_from:
-        context["changes"] = differences(Spec(run.forked_from.job.spec), Spec(run.spec))
+        context["changes"] = differences(run.forked_from.job.parsed_spec, run.parsed_spec)
     return render(
         request,
         "runs/run.html",

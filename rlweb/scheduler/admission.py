@@ -21,7 +21,6 @@ from rlweb.runs import lifecycle, planning, quotas
 from rlweb.runs.models import QUEUE_ORDER, Job, RayRecord, State, jobs_on_ray
 from rlweb.scheduler import submission
 from trainer.spec.building.bundles import demand_of
-from trainer.spec.model import Spec
 
 MAX_UNRESERVED = 2
 """The most jobs that may run at once without holding a bundle."""
@@ -202,6 +201,6 @@ def _free_for_a_new_job(nodes: Sequence[Node], holdings: Sequence[Holding]) -> l
 
 def _refresh_demand(job: Job) -> None:
     """Computes a training job's bundles again, in case RLlib was upgraded since its launch."""
-    if job.kind == Job.Kind.TRAIN and (demand := demand_of(Spec(job.spec))) != job.demand:
+    if job.kind == Job.Kind.TRAIN and (demand := demand_of(job.parsed_spec)) != job.demand:
         Job.objects.filter(pk=job.pk).update(**demand.to_data())
         job.refresh_from_db()

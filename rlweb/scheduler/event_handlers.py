@@ -23,7 +23,6 @@ from trainer import seeds
 from trainer.report import events
 from trainer.spec.blocks.self_play import SNAPSHOTS
 from trainer.spec.building.datasets import named_in
-from trainer.spec.model import Spec
 from trainer.spec.opponents import WIN_RATE
 
 SPARKLINE_POINTS = 64
@@ -50,7 +49,7 @@ def claim(request: events.Claim) -> events.Assignment | None:
     jobs.filter(token_digest=None).update(token_digest=digest(request.token))
     if not jobs.filter(token_digest=digest(request.token)).exists():
         return None
-    named, start = named_in(Spec(job.spec)).values(), job.start_checkpoint
+    named, start = named_in(job.parsed_spec).values(), job.start_checkpoint
     return events.Assignment(
         kind=job.kind,
         spec=job.spec,
@@ -71,7 +70,7 @@ def claim(request: events.Claim) -> events.Assignment | None:
 
 def _seed_of(job: Job) -> int:
     """With the run's own seed, a resumed job would meet its first start states again."""
-    seed = job.run.seed if job.run else Spec(job.spec).get("debugging.seed") or 0
+    seed = job.run.seed if job.run else job.parsed_spec.get("debugging.seed") or 0
     return seeds.derive(seed, "iteration", job.start_iteration) if job.start_iteration else seed
 
 
@@ -79,7 +78,7 @@ def saw_agents(job: Job, event: events.AgentsSeen) -> None:
     if job.kind not in (Job.Kind.TRAIN, Job.Kind.SERVE):
         lifecycle.move(job, [State.STARTING], State.RUNNING)
     if job.snapshot:
-        note_agents(job.snapshot, Spec(job.spec), event.agents)
+        note_agents(job.snapshot, job.parsed_spec, event.agents)
 
 
 def started(job: Job, event: events.Started) -> None:
@@ -91,7 +90,7 @@ def started(job: Job, event: events.Started) -> None:
         layers=event.layers,
         advanced_at=timezone.now(),
     )
-    if not Spec(job.spec).is_external:
+    if not job.parsed_spec.is_external:
         lifecycle.move(job, [State.STARTING], State.RUNNING)
 
 
@@ -139,7 +138,7 @@ def _advance(run: Run, event: events.Iteration) -> None:
             setattr(run, name, int(count))
     if (made := event.metrics.get(SNAPSHOTS, 0)) > len(run.pool):
         now = {"iteration": event.iteration, "env_steps": event.env_steps}
-        names = Spec(run.spec).snapshots[len(run.pool) : int(min(made, 10**6))]
+        names = run.parsed_spec.snapshots[len(run.pool) : int(min(made, 10**6))]
         run.pool = [*run.pool, *({"module": name, **now} for name in names)]
 
 

@@ -9,7 +9,6 @@ from django.db.models import F, Q
 from rlweb.runs import files, lifecycle, queueing
 from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import ON_CLUSTER, PROGRESS, Job, Run, State, jobs_on_ray
-from trainer.spec.model import Spec
 
 PAUSED = "rlweb was shut down."
 
@@ -49,7 +48,7 @@ def put_back(job: Job, reason: str) -> None:
 def _follow_up(run: Run, job: Job, *, has_died: bool) -> None:
     checkpoints.lock(run)
     own = job.checkpoints.order_by("-pk").first()
-    start, allowed = own or job.start_checkpoint, Spec(run.spec).checkpoints.retries
+    start, allowed = own or job.start_checkpoint, run.parsed_spec.checkpoints.retries
     if own and own.iteration == run.iteration and (reached := queueing.reached_at(own, run.spec)):
         lifecycle.move(job, [job.state], State.FINISHED, reached)
     elif has_died and job.retry >= allowed:

@@ -13,7 +13,6 @@ from rlweb.runs.models import Job, State
 from rlweb.scheduler import event_handlers, startup
 from trainer.report.shipper import UNCLAIMED
 from trainer.spec.blocks.code import REQUIREMENTS
-from trainer.spec.model import Spec
 
 
 def submit(job: Job, ray: RayClient) -> None:
@@ -45,7 +44,7 @@ def _runtime_env(job: Job, ray: RayClient) -> dict[str, Any]:
         return base
     name = shipping.archive_name(job.submission_id)
     uploads.provide(ray, name, lambda: shipping.archive(snapshot))
-    asked = bool(Spec(job.spec).get(REQUIREMENTS))
+    asked = bool(job.parsed_spec.get(REQUIREMENTS))
     found = shipping.runtime_env(snapshot, name, with_requirements=asked)
     return base | found | {"env_vars": found["env_vars"] | base["env_vars"]}
 

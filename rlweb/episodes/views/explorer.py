@@ -25,7 +25,6 @@ from rlweb.web.errors import page_status
 from rlweb.web.parameters import takes
 from rlweb.web.queries import whole_number
 from trainer.spec.blocks.matchups import MAX_TEAMS, SCORE, Game
-from trainer.spec.model import Spec
 
 PAGE = 25
 _MAX_MATRIX_ROWS = 40
@@ -145,7 +144,7 @@ def explorer_count(request: HttpRequest, pk: int) -> JsonResponse:
 def _games_in(episode: Episode) -> list[tuple[Game, int]]:
     """Returns each result and how often it came. Of two different modules, the winner is first."""
     games: Counter[Game] = Counter()
-    for game in Spec(episode.job.spec).referee.games(episode.agents.all()):
+    for game in episode.job.parsed_spec.referee.games(episode.agents.all()):
         is_turned = game.outcome < 0 or (game.outcome == 0 and game.module > game.opponent)
         games[game.turned() if is_turned and game.module != game.opponent else game] += 1
     return list(games.items())
@@ -186,7 +185,7 @@ def matchups(request: HttpRequest, pk: int) -> HttpResponse:
     run = run_or_404(request, pk)
     query, errors = _read(ScopeQuery, request)
     tally = scope_of(run, query).tally()
-    spec = Spec(run.spec)
+    spec = run.parsed_spec
     cells = {(matchup.module, matchup.opponent): matchup for matchup in tally.matchups}
     names = _in_order({module for module, _ in cells}, run.modules)
     referee = spec.referee

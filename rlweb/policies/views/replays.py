@@ -19,7 +19,6 @@ from rlweb.runs.selectors import run_or_404
 from rlweb.web.errors import Conflict, telling_of_conflicts
 from rlweb.web.parameters import takes
 from rlweb.web.queries import whole_number
-from trainer.spec.model import Spec
 from trainer.spec.problems import SpecError
 
 LISTED = 50
@@ -54,7 +53,7 @@ def replays(request: HttpRequest, pk: int) -> HttpResponse:
         "every": every,
         "sides": [(side, each) for side, each in (("a", left), ("b", right)) if each],
         "is_as_asked": right is not None and right == fresh,
-        "unplayable": services.why_unplayable(Spec(run.spec)),
+        "unplayable": services.why_unplayable(run.parsed_spec),
         "jobs": listed,
         "checkpoints": kept,
         "cursor": cursor,

@@ -14,7 +14,6 @@ from rlweb.runs.selectors import NOT_SUPERSEDED
 from rlweb.web.errors import Conflict
 from rlweb.web.rest import finite
 from trainer.report.events import BufferSaved, CheckpointSaved
-from trainer.spec.model import Spec
 
 _DEPENDENT = (Job.Kind.EVALUATE, Job.Kind.EXPORT)
 """Jobs that go with their checkpoint. A replay outlives it."""
@@ -62,7 +61,7 @@ class Standing:
 def standings_of(run: Run) -> list[Standing]:
     saved = list(all_of(run))
     current = [each for each in saved if not each.is_superseded]
-    policy = Spec(run.spec).checkpoints
+    policy = run.parsed_spec.checkpoints
     metric = scores.ranking_metric(run)
     scored = {each: scores.score_at(each, run, metric) for each in saved}
     full = (checkpoint for checkpoint in current if not scored[checkpoint].window)
@@ -156,7 +155,7 @@ def record(run: Run, job: Job, event: CheckpointSaved) -> Checkpoint | None:
     if event.was_asked_for:
         job.owes_checkpoint = False
         job.save(update_fields=["owes_checkpoint"])
-    best = Spec(run.spec).checkpoints.keep_best
+    best = run.parsed_spec.checkpoints.keep_best
     for standing in standings_of(run):
         if not standing.is_kept(best):
             _remove(standing.checkpoint)

@@ -29,12 +29,12 @@ def weight_sources(spec: Spec, start: Checkpoint | None) -> Loans:
             if each.checkpoint
         }
 
-    made = sources(Spec(start.job.spec)) if start else {}
+    made = sources(start.job.parsed_spec) if start else {}
     return {name: source for name, source in sources(spec).items() if made.get(name) != source}
 
 
 def weight_sources_of(job: Job) -> Loans:
-    return weight_sources(Spec(job.spec), job.start_checkpoint)
+    return weight_sources(job.parsed_spec, job.start_checkpoint)
 
 
 def settled(
@@ -81,7 +81,7 @@ def _completed(spec: Spec, name: str, lender: Checkpoint | None, source: str) ->
         raise ValueError(f"There is no checkpoint {module.checkpoint}. {causes}")
     if not lender.is_trusted:
         raise ValueError(UNTRUSTED)
-    theirs, networks = Spec(lender.job.spec), lender.networks
+    theirs, networks = lender.job.parsed_spec, lender.networks
     source = source or (networks[0] if len(networks) == 1 else name)
     if source not in networks:
         known = f"It has {', '.join(networks[:20])}.{suggest(source, networks)}"
