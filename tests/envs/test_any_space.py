@@ -109,7 +109,7 @@ def test_random_and_fixed_modules_act_in_any_space(does, scales):
 @given(sees=observations, does=actions, scales=st.booleans())
 def test_an_export_and_a_served_policy_act_as_the_env_runner_does(sees, does, scales):
     from trainer import ray_internals
-    from trainer.envs.tap import Turn
+    from trainer.envs.wrappers.playback import Turn
     from trainer.external.acting import Actor
     from trainer.job.export.policy import Policy
 

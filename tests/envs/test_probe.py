@@ -1,7 +1,8 @@
 import os
 import time
 
-from trainer.envs import probe, registry
+from trainer.envs import registry
+from trainer.envs.checks import probe
 
 
 def test_an_environment_that_hangs_or_crashes_takes_only_its_own_process(monkeypatch):

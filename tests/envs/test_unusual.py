@@ -75,7 +75,7 @@ def test_a_mask_counts_from_the_start_of_its_space():
             return float(action.tolist() == [[0], [5]])
 
     from trainer.envs.adapters import for_rllib
-    from trainer.envs.exercise import Exercise
+    from trainer.envs.checks.random_play import Exercise
     from trainer.envs.masks import with_mask_in_info
 
     def make():

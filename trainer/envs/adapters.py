@@ -10,9 +10,9 @@ from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv, Petting
 
 from trainer.envs import registry
 from trainer.envs.agents import spaces_in
-from trainer.envs.guards import CheckOutcomes, DecodeActions, SeedEverything
 from trainer.envs.interfaces import AgentID, GymEnv, RawEnv, ResetResult, SpacePair, StepResult
-from trainer.envs.ledger import Ledger
+from trainer.envs.wrappers.agent_totals import Ledger
+from trainer.envs.wrappers.guards import CheckOutcomes, DecodeActions, SeedEverything
 
 if TYPE_CHECKING:
     from pettingzoo import AECEnv, ParallelEnv

@@ -13,9 +13,9 @@ from ray.tune.registry import register_env
 
 from trainer.envs.adapters import for_rllib
 from trainer.envs.agents import Agent, agents_in
-from trainer.envs.guards import DecodeActions
 from trainer.envs.interfaces import GymEnv, RawEnv
 from trainer.envs.recipe import Recipe
+from trainer.envs.wrappers.guards import DecodeActions
 from trainer.job.callbacks import agent_metrics
 from trainer.job.callbacks.repairs import RunnerRepairs
 from trainer.job.callbacks.seeding import Seeding

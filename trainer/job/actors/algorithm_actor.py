@@ -14,7 +14,7 @@ import ray
 
 from trainer import ray_internals
 from trainer.algorithms import ALGORITHMS
-from trainer.envs.exercise import Exercise
+from trainer.envs.checks.random_play import Exercise
 from trainer.job.actors.async_sampling import SampleWaiter, StillSampling
 from trainer.job.actors.base import BaseActor
 from trainer.job.actors.pipeline import Pipeline, behind

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from trainer.envs.exercise import Exercise
+from trainer.envs.checks.random_play import Exercise
 from trainer.job.actors import rendering
 from trainer.job.actors.base import BaseActor
 from trainer.report.events import AgentsSeen, Assignment, BuiltModule, ModulesBuilt, Played

@@ -152,7 +152,7 @@ class Player(BaseActor):
 
 def _tapped(recipe: Recipe, options: dict[str, Any], env_config: Any) -> Any:
     from trainer.envs.adapters import for_rllib
-    from trainer.envs.guards import DecodeActions
-    from trainer.envs.tap import Tap
+    from trainer.envs.wrappers.guards import DecodeActions
+    from trainer.envs.wrappers.playback import Tap
 
     return DecodeActions(Tap(for_rllib(recipe.make(env_config)), **options))

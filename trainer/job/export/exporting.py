@@ -17,7 +17,7 @@ from ray.rllib.env.env_runner import EnvRunner
 from trainer import ray_internals
 from trainer.envs.agents import Agent
 from trainer.envs.interfaces import GymEnv, Space
-from trainer.envs.tap import Turn
+from trainer.envs.wrappers.playback import Turn
 from trainer.job.export.policy import Policy
 from trainer.spec.model import Spec
 from trainer.user_code import CodeError

@@ -16,7 +16,7 @@ from ray.rllib.utils.spaces.space_utils import get_base_struct_from_space
 from trainer.envs import masking, masks, spaces
 from trainer.envs.agents import Agent
 from trainer.envs.interfaces import Space
-from trainer.envs.tap import Turn
+from trainer.envs.wrappers.playback import Turn
 from trainer.job.export import steps
 from trainer.spec.model import Spec
 from trainer.spec.observations import NORMALIZE, frames_of, is_masked

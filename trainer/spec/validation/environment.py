@@ -3,7 +3,7 @@
 from trainer import keys
 from trainer.envs import atari, external_stub, ids, registry
 from trainer.envs.agents import Agent, agents_in
-from trainer.envs.probe import TIMEOUT_S, probe
+from trainer.envs.checks.probe import TIMEOUT_S, probe
 from trainer.envs.recipe import CODE
 from trainer.spec.fields.field_overrides import ENV
 from trainer.spec.model import Spec

@@ -65,7 +65,7 @@ def _parent() -> "subprocess.Popen[str]":
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         text=True,
-        cwd=Path(__file__).parents[2],
+        cwd=Path(__file__).parents[3],
         env=os.environ | {"SDL_VIDEODRIVER": "dummy"},
         start_new_session=True,
     )

@@ -1,0 +1,1 @@
+"""Tries an environment out before it is trained on: its spaces, and random play."""

@@ -1,0 +1,1 @@
+"""Wrappers that a job puts around an environment."""
