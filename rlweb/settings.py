@@ -237,7 +237,7 @@ REST_FRAMEWORK = {
     "DEFAULT_PAGINATION_CLASS": "rlweb.web.rest.KeyPagination",
     "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
-    "EXCEPTION_HANDLER": "rlweb.web.errors.exception_handler",
+    "EXCEPTION_HANDLER": "rlweb.web.rest.exception_handler",
 }
 SPECTACULAR_SETTINGS = {
     "TITLE": "rlweb",

@@ -13,7 +13,8 @@ from rest_framework.request import Request
 from rlweb.accounts.authentication import user_of
 from rlweb.accounts.models import Project, User
 from rlweb.accounts.selectors import changeable_by, projects_of, roles_of
-from trainer.spec.problems import SpecError, suggest
+from rlweb.web.errors import InvalidInput
+from trainer.spec.problems import suggest
 
 M = TypeVar("M", bound=Model)
 AnyRequest = HttpRequest | Request
@@ -57,13 +58,13 @@ def project_for(user: User, project: Project | None = None) -> Project:
 
 
 def project_named(user: User, name: str) -> Project | None:
-    """Returns the user's project of this name, or None for no name. Raises SpecError."""
+    """Returns the user's project of this name, or None for no name. Raises InvalidInput."""
     if not name.strip():
         return None
     known = {project.name: project for project in projects_of(user)}
     if name.strip() not in known:
         fault = f"{user} is in no project {name[:100]}.{suggest(name, list(known))}"
-        raise SpecError({"project": [fault]})
+        raise InvalidInput({"project": [fault]})
     return known[name.strip()]
 
 
@@ -74,7 +75,7 @@ def project_in(request: AnyRequest) -> Project | None:
     try:
         name = request.POST.get("project") or request.GET.get("project", "")
         return project_named(user_of(request), name)
-    except SpecError as error:
+    except InvalidInput as error:
         raise PermissionDenied(error.errors["project"][0]) from None
 
 

@@ -17,9 +17,9 @@ from rlweb.metrics import export
 from rlweb.metrics.models import Metric
 from rlweb.runs.models import Run
 from rlweb.web import tables
+from rlweb.web.errors import InvalidInput
 from rlweb.web.parameters import refuse_unused
 from rlweb.web.rest import ArrayRenderer, Errors, ErrorsAsJson, SupersededQuery
-from trainer.spec.problems import SpecError
 
 MAX_EXPORTED = 10_000
 SETTING = "config/"
@@ -49,12 +49,12 @@ class VerdictView(APIView):
         refuse_unused(request.query_params, of_bands, "it is for the bands")
         found, query = _groups(request)
         if len(query["metric"]) > 1:
-            raise SpecError({"metric": ["A verdict is on one metric."]})
+            raise InvalidInput({"metric": ["A verdict is on one metric."]})
         for side in ("a", "b"):
             if query[side] and not groups.named(found, query[side]):
-                raise SpecError({side: [f"The groups are {'; '.join(list(found)[:20])}."]})
+                raise InvalidInput({side: [f"The groups are {'; '.join(list(found)[:20])}."]})
         if (verdict := groups.verdict_of(found, query)) is None:
-            raise SpecError({"group": ["A verdict needs two groups."]})
+            raise InvalidInput({"group": ["A verdict needs two groups."]})
         pair = groups.pair_in(found, query)
         archived = archived_left_out(user_of(request), query)
         return Response({"groups": pair, **asdict(verdict), "archived_left_out": archived})

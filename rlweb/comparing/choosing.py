@@ -10,8 +10,8 @@ from rlweb.accounts.models import User
 from rlweb.runs.filters import RunFilter
 from rlweb.runs.models import Run
 from rlweb.runs.selectors import runs_of, with_training_jobs
+from rlweb.web.errors import InvalidInput
 from rlweb.web.parameters import refuse_unused
-from trainer.spec.problems import SpecError
 
 MAX_RUNS = 500
 _FILTERS = ("q", "state", "project", "archived", "with_archived")
@@ -34,17 +34,17 @@ class Choice(serializers.Serializer[Any]):
 
     @classmethod
     def given(cls, parameters: Any) -> dict[str, Any]:
-        """Returns the validated query. Raises SpecError."""
+        """Returns the validated query. Raises InvalidInput."""
         query = cls(data=parameters)
         if not query.is_valid():
-            raise SpecError(
+            raise InvalidInput(
                 {name: [_first_message(errors)] for name, errors in query.errors.items()}
             )
         return query.validated_data
 
 
 def refuse_filters_beside_ids(parameters: Mapping[str, Any], query: dict[str, Any]) -> None:
-    """Raises SpecError for a filter in a request that also names its runs by id."""
+    """Raises InvalidInput for a filter in a request that also names its runs by id."""
     if query.get("run"):
         refuse_unused(parameters, _FILTERS, "`run` already names the runs")
 
@@ -56,22 +56,22 @@ def _first_message(errors: Any) -> str:
 
 
 def chosen(user: User, query: dict[str, Any], most: int = MAX_RUNS) -> list[Run]:
-    """Returns the runs, oldest first. Raises SpecError, also if one that was named is gone."""
+    """Returns the runs, oldest first. Raises InvalidInput, also if one that was named is gone."""
     runs = remaining(user, query, most)
     if missing := missing_from(runs, query):
-        raise SpecError({"run": [f"There is no run {missing[0]}. It may have been deleted."]})
+        raise InvalidInput({"run": [f"There is no run {missing[0]}. It may have been deleted."]})
     return runs
 
 
 def remaining(user: User, query: dict[str, Any], most: int = MAX_RUNS) -> list[Run]:
-    """Returns those of the runs that still exist, oldest first. Raises SpecError."""
+    """Returns those of the runs that still exist, oldest first. Raises InvalidInput."""
     runs = with_training_jobs(runs_of(user)).defer("spec", "notes").prefetch_related("tags")
     runs = runs.order_by("pk")
     if query.get("run"):
         return list(runs.filter(pk__in=query["run"]))
     archived = None if query["with_archived"] else query["archived"]
     if len(found := list(_matching(runs, query | {"archived": archived})[: most + 1])) > most:
-        raise SpecError({"q": [f"More than {most:,} runs match. Narrow the search."]})
+        raise InvalidInput({"q": [f"More than {most:,} runs match. Narrow the search."]})
     return found
 
 
@@ -89,5 +89,5 @@ def archived_left_out(user: User, query: dict[str, Any]) -> int:
 def _matching(runs: QuerySet[Run], query: dict[str, Any]) -> QuerySet[Run]:
     filters = RunFilter(query, runs)
     if not filters.is_valid():
-        raise SpecError({name: list(errors) for name, errors in filters.errors.items()})
+        raise InvalidInput({name: list(errors) for name, errors in filters.errors.items()})
     return filters.qs

@@ -20,12 +20,12 @@ from rlweb.runs.models import Run, SettingValue
 from rlweb.runs.search import setting_path
 from rlweb.sweeps.models import Trial
 from rlweb.web import numbers
+from rlweb.web.errors import InvalidInput
 from rlweb.web.templatetags.figures import setting
 from trainer.conversion.dumps import UNKNOWN_ENV
 from trainer.spec.blocks.sweeping import VARIANT, label_of
 from trainer.spec.fields.field_overrides import ENV, SEED
 from trainer.spec.opponents import WIN_RATE
-from trainer.spec.problems import SpecError
 
 Line = tuple[np.ndarray, np.ndarray]
 
@@ -80,7 +80,7 @@ def with_default_metric(query: dict[str, Any], runs: Sequence[Run]) -> dict[str,
 def groups_of(runs: Sequence[Run], by: str) -> dict[str, list[Run]]:
     """Returns the runs grouped by name, in the order of each group's first run.
 
-    Raises SpecError.
+    Raises InvalidInput.
     """
     if by == CONFIGURATION:
         return _by_configuration(runs)
@@ -146,7 +146,7 @@ def _settings_to_group_by(
     try:
         path = setting_path(by, Run.objects.filter(project__in={run.project_id for run in runs}))
     except ValueError as error:
-        raise SpecError({"group": [str(error)]}) from None
+        raise InvalidInput({"group": [str(error)]}) from None
     return [path], settings_by_run(runs, [path])
 
 

@@ -7,7 +7,7 @@ from rlweb.accounts.access import project_for
 from rlweb.accounts.models import Project, User
 from rlweb.experiments.models import SavedPreset
 from rlweb.runs import planning
-from trainer.spec.problems import SpecError
+from rlweb.web.errors import InvalidInput
 
 
 def save_preset(
@@ -25,7 +25,7 @@ def save_preset(
         preset = SavedPreset.objects.filter(**named).first()
         if preset and preset.pk != replacing:
             advice = "Choose another name, or open that preset and save it again."
-            raise SpecError({"name": [f"A preset already has this name. {advice}"]})
+            raise InvalidInput({"name": [f"A preset already has this name. {advice}"]})
         preset = preset or SavedPreset(owner=user, **named)
         preset.spec = data | {"name": spec.name} if plan.sweep else spec.to_data()
         preset.save()

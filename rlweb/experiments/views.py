@@ -23,14 +23,13 @@ from rlweb.packages.selectors import packages_of, snapshot_in, usable_in
 from rlweb.runs import services as runs
 from rlweb.runs.planning import Plan
 from rlweb.sweeps import services as sweeps
-from rlweb.web.errors import Conflict
+from rlweb.web.errors import INPUT_ERRORS, Conflict
 from rlweb.web.parameters import takes
 from trainer.algorithms import ALGORITHMS
 from trainer.spec import yaml_io
 from trainer.spec.blocks import sweeping
 from trainer.spec.differences import differences
 from trainer.spec.model import Spec
-from trainer.spec.problems import SpecError
 
 _REFUSALS = {
     "launch": "Not launched.",
@@ -60,7 +59,7 @@ def edit(request: HttpRequest) -> HttpResponse:
     try:
         if request.method == "POST" and (response := _act(request, bench)):
             return response
-    except SpecError as error:
+    except INPUT_ERRORS as error:
         said = (text for action, text in _REFUSALS.items() if action in request.POST)
         refusal = {"outcome": next(said, "Mend this first."), "errors": error.errors}
     except PermissionDenied as error:
@@ -136,7 +135,7 @@ def start_check(request: HttpRequest) -> HttpResponse:
     try:
         bench = Workbench.from_request(request)
         context = context_of(checks.start(user_of(request), bench.draft(), bench.project))
-    except SpecError as error:
+    except INPUT_ERRORS as error:
         context = {"refused": error.errors}
     return render(request, "checks/panel.html", context)
 

@@ -16,6 +16,7 @@ from rlweb.packages.services import refresh_named_in
 from rlweb.runs import planning
 from rlweb.runs.models import Checkpoint, Run
 from rlweb.runs.selectors import checkpoints_of, runs_of
+from rlweb.web.errors import InvalidInput
 from rlweb.web.queries import is_an_id
 from trainer.conversion import files
 from trainer.spec import yaml_io
@@ -76,7 +77,7 @@ class Workbench:
     def fork_of(self) -> Checkpoint | None:
         if self.fork and not self.start:
             advice = "Download the draft as YAML, and paste it into a fork of another."
-            raise SpecError({"fork": [f"The checkpoint has been deleted. {advice}"]})
+            raise InvalidInput({"fork": [f"The checkpoint has been deleted. {advice}"]})
         return self.start
 
     def draft(self, *, with_defaults: bool = False) -> Any:
@@ -98,7 +99,7 @@ class Workbench:
             self.fork_of()
             if refresh_for:
                 refresh_named_in(data, refresh_for, self.project)
-        except SpecError as error:
+        except InvalidInput as error:
             unread.errors |= error.errors
         plan = planning.plan(data, fork_of=self.start, project=self.project)
         errors = plan.checked.problems.errors

@@ -24,6 +24,7 @@ from rlweb.metrics import services as metrics
 from rlweb.runs import indexing
 from rlweb.runs.models import Job, Run, State
 from rlweb.scheduler import event_handlers
+from rlweb.web.errors import InvalidInput
 from rlweb.web.zips import open_zip
 from trainer.conversion.dumps import Dump
 from trainer.conversion.results import BadTrial
@@ -33,7 +34,6 @@ from trainer.spec.fields.field_overrides import MAX_SEED, SEED
 from trainer.spec.model import Spec
 from trainer.spec.observations import NORMALIZE
 from trainer.spec.paths import changed
-from trainer.spec.problems import SpecError
 
 MAX_ZIP_BYTES = 1024**3
 MAX_UNPACKED_BYTES = 20 * 1024**3
@@ -82,22 +82,22 @@ def summary_of(outcomes: Sequence[Outcome]) -> dict[str, Any]:
 
 
 def find(root: Path | zipfile.Path, field: str = "folder") -> list[Trial]:
-    """Returns the trials under a folder. Raises SpecError if there is none."""
+    """Returns the trials under a folder. Raises InvalidInput if there is none."""
     if found := list(trials_in(root)):
         return found
-    raise SpecError({field: [f"It holds no trial: no folder in it has {' or '.join(RESULTS)}."]})
+    raise InvalidInput({field: [f"It holds no trial: no folder in it has {' or '.join(RESULTS)}."]})
 
 
 def find_in_zip(file: IO[bytes], name: str = "upload") -> list[Trial]:
-    """Returns the trials in a zip. One at its top level is called `name`. Raises SpecError."""
+    """Returns the trials in a zip. One at its top level is called `name`. Raises InvalidInput."""
     if file.seek(0, 2) > MAX_ZIP_BYTES:
-        raise SpecError({"zip": [TOO_LARGE]})
+        raise InvalidInput({"zip": [TOO_LARGE]})
     try:
         archive = open_zip(file)
     except (*_READ_ERRORS, ValueError) as error:
-        raise SpecError({"zip": [f"It cannot be read as a zip: {error}."]}) from None
+        raise InvalidInput({"zip": [f"It cannot be read as a zip: {error}."]}) from None
     if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
-        raise SpecError({"zip": ["It unpacks to more than 20 GB. Import it in parts."]})
+        raise InvalidInput({"zip": ["It unpacks to more than 20 GB. Import it in parts."]})
     archive.filename = name
     return find(zipfile.Path(archive), "zip")
 

@@ -11,8 +11,8 @@ from django.views.decorators.http import require_http_methods
 from rlweb.accounts.access import project_for, project_in
 from rlweb.accounts.authentication import user_of
 from rlweb.imports import services
+from rlweb.web.errors import InvalidInput
 from rlweb.web.parameters import takes
-from trainer.spec.problems import SpecError
 
 
 @takes("project")
@@ -27,10 +27,10 @@ def upload(request: HttpRequest) -> HttpResponseBase:
     project = project_for(user_of(request), project_in(request))
     try:
         if "zip" not in request.FILES:
-            raise SpecError({"zip": ["Choose a file."]})
+            raise InvalidInput({"zip": ["Choose a file."]})
         file: Any = request.FILES["zip"]
         trials = services.find_in_zip(file.file, file.name.removesuffix(".zip"))
-    except SpecError as error:
+    except InvalidInput as error:
         return JsonResponse({"errors": error.errors}, status=HTTPStatus.BAD_REQUEST)
 
     def lines() -> Iterator[str]:

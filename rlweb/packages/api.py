@@ -14,9 +14,9 @@ from rlweb.packages.archives import MAX_ZIP_BYTES, read_zip
 from rlweb.packages.contents import Unacceptable
 from rlweb.packages.forms import NAME
 from rlweb.packages.models import Package, Snapshot
+from rlweb.web.errors import InvalidInput
 from rlweb.web.parameters import has_content
 from rlweb.web.rest import ZIP_BODY, Detail, Errors, query_of
-from trainer.spec.problems import SpecError
 
 
 class ZipParser(parsers.BaseParser):
@@ -100,9 +100,11 @@ class PackageDetail(generics.GenericAPIView[Snapshot]):
         if "@" in reference:
             snapshot = _snapshot(request, reference)
             if has_content(request._request):
-                raise SpecError({"body": ["With a digest it takes no zip. Leave one of them out."]})
+                raise InvalidInput(
+                    {"body": ["With a digest it takes no zip. Leave one of them out."]}
+                )
             if project not in (None, home := snapshot.package.project):
-                raise SpecError({"project": [f"The package {snapshot.package} is in {home}."]})
+                raise InvalidInput({"project": [f"The package {snapshot.package} is in {home}."]})
             services.bring_again(user, snapshot, commit, is_modified=modified)
             return Response(SnapshotSerializer(snapshot).data, status.HTTP_201_CREATED)
         try:

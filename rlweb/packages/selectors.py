@@ -13,10 +13,11 @@ from rlweb.packages import parsing, requirements, store
 from rlweb.packages.contents import Contents, Unacceptable
 from rlweb.packages.folders import read_folder
 from rlweb.packages.models import KnownEnvironment, Package, Snapshot
+from rlweb.web.errors import InvalidInput
 from trainer.envs.agents import Agent
 from trainer.spec import yaml_io
 from trainer.spec.blocks.code import PACKAGE
-from trainer.spec.problems import SpecError, suggest
+from trainer.spec.problems import suggest
 from trainer.spec.validation import packages
 
 _MAX_SPEC_FILES = 100
@@ -73,7 +74,7 @@ def reference_in(data: Any) -> str:
 
 
 def folder_named(reference: str, among: QuerySet[Package]) -> tuple[Package, Contents] | None:
-    """Returns the package and its files, if it is a registered folder. Raises SpecError."""
+    """Returns the package and its files, if it is a registered folder. Raises InvalidInput."""
     name, is_pinned, _ = reference.partition("@")
     package = among.exclude(folder="").filter(name=name.replace("\0", " ")).first()
     if package is None:
@@ -83,7 +84,7 @@ def folder_named(reference: str, among: QuerySet[Package]) -> tuple[Package, Con
     except Unacceptable as error:
         if is_pinned:
             return None
-        raise SpecError({PACKAGE: [f"{package.folder}: {error}"]}) from None
+        raise InvalidInput({PACKAGE: [f"{package.folder}: {error}"]}) from None
 
 
 def content_of(snapshot: Snapshot, path: str) -> bytes:

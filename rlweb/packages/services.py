@@ -66,7 +66,7 @@ def register_folder(user: User, name: str, folder: str, project: Project | None 
 
 
 def refresh(reference: str, user: User, among: QuerySet[Package]) -> None:
-    """Takes a snapshot, if the package is a registered folder. Raises SpecError."""
+    """Takes a snapshot, if the package is a registered folder. Raises InvalidInput."""
     if found := selectors.folder_named(reference, among):
         package, contents = found
         _keep(package.name, contents, user, package.project)

@@ -15,8 +15,8 @@ from rlweb.packages import comparison, selectors, services
 from rlweb.packages.archives import write_zip
 from rlweb.packages.forms import FolderForm, UploadForm
 from rlweb.packages.models import BRING_CODE
+from rlweb.web.errors import InvalidInput
 from rlweb.web.parameters import takes
-from trainer.spec.problems import SpecError
 
 SNAPSHOTS_SHOWN = 30
 
@@ -60,7 +60,7 @@ def package_page(request: HttpRequest, reference: str) -> HttpResponse:
         if "@" not in reference:
             own = selectors.packages_of(user).filter(project__in=changeable_by(user))
             services.refresh(reference, user, own)
-    except SpecError as error:
+    except InvalidInput as error:
         messages.error(request, str(error).partition(": ")[2])
     snapshot = selectors.snapshot_or_404(user, reference)
     if path is not None and path not in snapshot.files:

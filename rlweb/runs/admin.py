@@ -14,10 +14,9 @@ from rlweb.runs import deletion, lifecycle, quotas, resume_and_fork, scores, ser
 from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import LIVE, QUEUE_ORDER, Checkpoint, Job, QueuedJob, Run, State
 from rlweb.runs.selectors import checkpoint_bytes
-from rlweb.web.errors import Conflict
+from rlweb.web.errors import INPUT_ERRORS, Conflict
 from rlweb.web.passes import paced
 from rlweb.web.templatetags.figures import amounts
-from trainer.spec.problems import SpecError
 
 
 @admin.register(Run)
@@ -67,7 +66,7 @@ class RunAdmin(InProjects[Run]):
         for run in paced(runs.order_by("pk")):
             try:
                 resume_and_fork.resume(run, user_of(request))
-            except (Conflict, SpecError) as error:
+            except (Conflict, *INPUT_ERRORS) as error:
                 self.message_user(request, f"Run {run.pk} was not resumed. {error}", "error")
             else:
                 self.message_user(request, f"Run {run.pk} is queued.")

@@ -12,7 +12,7 @@ from rlweb.runs import endpoints, labels, resume_and_fork, scores, selectors, se
 from rlweb.runs.checkpoints.api import CheckpointSerializer
 from rlweb.runs.filters import RunFilter
 from rlweb.runs.models import Job, Run
-from rlweb.web.errors import Conflict
+from rlweb.web.errors import Conflict, InvalidInput
 from rlweb.web.rest import (
     SPEC_BODY,
     Detail,
@@ -23,7 +23,6 @@ from rlweb.web.rest import (
     SpecParser,
     query_of,
 )
-from trainer.spec.problems import SpecError
 
 
 class BundleSerializer(serializers.Serializer[Any]):
@@ -298,9 +297,9 @@ class RunFork(Runs):
         run = self.get_object()
         body = request.data or {}
         if not isinstance(body, dict):
-            raise SpecError({"body": ["Expected the part of the spec that changes."]})
+            raise InvalidInput({"body": ["Expected the part of the spec that changes."]})
         if project_in(request) not in (None, run.project):
-            raise SpecError({"project": [f"A fork stays with its parent, in {run.project}."]})
+            raise InvalidInput({"project": [f"A fork stays with its parent, in {run.project}."]})
         edits = dict(body)
         chosen = resume_and_fork.chosen(run, edits.pop("checkpoint", None))
         start = chosen or resume_and_fork.start_of(run)

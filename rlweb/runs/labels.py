@@ -6,22 +6,22 @@ from collections.abc import Iterable, Sequence
 from django.db import transaction
 
 from rlweb.runs.models import Run, Tag
-from trainer.spec.problems import SpecError
+from rlweb.web.errors import InvalidInput
 
 MAX_NOTES = 20_000
 MAX_TAGS = 50
 
 
 def tags_in(typed: str | Iterable[str]) -> list[str]:
-    """Returns the distinct tags in a text, separated by commas or spaces. Raises SpecError."""
+    """Returns the distinct tags in a text, separated by commas or spaces. Raises InvalidInput."""
     text = typed if isinstance(typed, str) else " ".join(typed)
     names = list(dict.fromkeys(text.replace(",", " ").split()))
     for name in names:
         if not re.fullmatch(r"[\w.:/+-]{1,40}", name):
             message = f"A tag has up to 40 letters, digits and . : / + - _, unlike {name[:60]}."
-            raise SpecError({"tags": [message]})
+            raise InvalidInput({"tags": [message]})
     if len(names) > MAX_TAGS:
-        raise SpecError({"tags": [f"Give at most {MAX_TAGS} tags."]})
+        raise InvalidInput({"tags": [f"Give at most {MAX_TAGS} tags."]})
     return names
 
 
@@ -50,10 +50,10 @@ def describe(
     tags: str | Iterable[str] | None = None,
     archived: bool | None = None,
 ) -> None:
-    """Replaces a run's notes, tags or archived flag, leaving any that is None. Raises SpecError."""
+    """Replaces a run's notes, tags or archived flag, each only if given. Raises InvalidInput."""
     if notes is not None:
         if len(notes) > MAX_NOTES or "\0" in notes:
-            raise SpecError({"notes": [f"Notes are text of up to {MAX_NOTES:,} characters."]})
+            raise InvalidInput({"notes": [f"Notes are text of up to {MAX_NOTES:,} characters."]})
         Run.objects.filter(pk=run.pk).update(notes=notes)
     if tags is not None:
         names = tags_in(tags)

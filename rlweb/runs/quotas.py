@@ -7,8 +7,8 @@ from django.db.models import Q
 from rlweb.accounts.models import Project
 from rlweb.cluster.placement import total
 from rlweb.runs.models import Job, jobs_on_ray
+from rlweb.web.errors import InvalidInput
 from trainer.spec.building.bundles import Demand
-from trainer.spec.problems import SpecError
 
 PROJECT = "project"
 """The option that holds the id of a check's project, since a check has no run."""
@@ -42,9 +42,9 @@ def reasons_over_limit(
 
 
 def require_within(project: Project, demand: Demand, kind: str) -> None:
-    """Raises SpecError for a job that is more than its project may ever hold."""
+    """Raises InvalidInput for a job that is more than its project may ever hold."""
     if reasons := reasons_over_limit(project, needs_of(demand, kind)):
-        raise SpecError({"bundles": refusals_for(reasons)})
+        raise InvalidInput({"bundles": refusals_for(reasons)})
 
 
 def refusals_for(reasons: Iterable[str]) -> list[str]:

@@ -10,7 +10,7 @@ from rlweb.accounts.models import User
 from rlweb.runs import indexing, queueing, services
 from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import Checkpoint, Run, State
-from rlweb.web.errors import Conflict
+from rlweb.web.errors import Conflict, InvalidInput
 from trainer.spec.blocks import stopping
 from trainer.spec.model import Spec
 from trainer.spec.paths import changed, spec_from, values_of
@@ -26,13 +26,13 @@ def start_of(run: Run) -> Checkpoint | None:
 
 
 def chosen(run: Run, pk: object) -> Checkpoint | None:
-    """Returns the run's checkpoint with this id, or None for no id. Raises SpecError."""
+    """Returns the run's checkpoint with this id, or None for no id. Raises InvalidInput."""
     if pk in (None, ""):
         return None
     for checkpoint in checkpoints.all_of(run):
         if str(checkpoint.pk) == str(pk):
             return checkpoint
-    raise SpecError(
+    raise InvalidInput(
         {"checkpoint": [f"Run {run.pk} has no checkpoint with this id. It may have been deleted."]}
     )
 
@@ -41,7 +41,7 @@ def chosen(run: Run, pk: object) -> Checkpoint | None:
 def resume(run: Run, by: User, stop: Any = None, start: Checkpoint | None = None) -> None:
     """Queues a run that has ended again.
 
-    `stop` replaces its stop conditions. Raises SpecError or Conflict.
+    `stop` replaces its stop conditions. Raises SpecError, InvalidInput or Conflict.
     """
     checkpoints.lock(run)
     last = run.job
@@ -52,7 +52,7 @@ def resume(run: Run, by: User, stop: Any = None, start: Checkpoint | None = None
     if start:
         checkpoints.hold(start)
     if start and start.is_superseded:
-        raise SpecError({"checkpoint": ["It has been superseded. Fork it instead."]})
+        raise InvalidInput({"checkpoint": ["It has been superseded. Fork it instead."]})
     start = start or start_of(run)
     spec = run.spec if stop is None else _with_stop(run.spec, stop)
     reached = queueing.reached_at(start, spec) if start else None

@@ -19,7 +19,7 @@ from rlweb.runs import deletion, indexing, lifecycle, planning, queueing, quotas
 from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.checkpoints import warm_start
 from rlweb.runs.models import LIVE, Checkpoint, Job, Run, State
-from rlweb.web.errors import Conflict
+from rlweb.web.errors import Conflict, InvalidInput
 from trainer.spec.blocks.code import PACKAGE
 from trainer.spec.paths import changed, describe
 from trainer.spec.problems import SpecError
@@ -37,7 +37,7 @@ def launch(
     anyway: bool = False,
     fork_of: Checkpoint | None = None,
 ) -> tuple[Run, planning.Plan]:
-    """Queues a run. Raises SpecError for an invalid spec, or one that can never fit.
+    """Queues a run. Raises SpecError for an invalid spec, and InvalidInput if it can never fit.
 
     With `anyway`, one that does not fit is queued all the same, for an autoscaler to add nodes. A
     fork stays in its parent's project.
@@ -84,14 +84,14 @@ def enqueue(
 
 def require_fit(plan: planning.Plan, *, anyway: bool) -> None:
     if plan.beyond_limit:
-        raise SpecError({"bundles": quotas.refusals_for(plan.beyond_limit)})
+        raise InvalidInput({"bundles": quotas.refusals_for(plan.beyond_limit)})
     if not plan.fits and not (anyway and settings.RAY_AUTOSCALES):
         refusals = quotas.refusals_for(plan.reasons)
         if plan.fix:
             refusals.append(f"The smallest change that fits: {describe(plan.fix)}.")
         if settings.RAY_AUTOSCALES:
             refusals.append("The cluster autoscales, so you may launch anyway.")
-        raise SpecError({"bundles": refusals})
+        raise InvalidInput({"bundles": refusals})
 
 
 def pinned_to_its_code(checked: Checked) -> dict[str, Any]:

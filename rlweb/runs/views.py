@@ -20,13 +20,12 @@ from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.deletion import KEPT_FOR
 from rlweb.runs.models import Run
 from rlweb.web import disk
-from rlweb.web.errors import telling_of_conflicts
+from rlweb.web.errors import InvalidInput, telling_of_conflicts
 from rlweb.web.parameters import takes
 from rlweb.web.queries import whole_number
 from trainer.spec import yaml_io
 from trainer.spec.blocks import stopping
 from trainer.spec.differences import differences
-from trainer.spec.problems import SpecError
 
 
 def _digest(*seen: object) -> str:
@@ -88,7 +87,7 @@ def run_page(request: HttpRequest, pk: int) -> HttpResponse:
         try:
             labels.describe(run, typed.get("notes", ""), typed.get("tags", ""), "archived" in typed)
             return redirect(run)
-        except SpecError as error:
+        except InvalidInput as error:
             refusal = str(error)
     context: dict[str, Any] = {
         "refusal": refusal,

@@ -13,6 +13,7 @@ from django.db import OperationalError
 from rlweb.packages.contents import Contents, Unacceptable
 from rlweb.packages.folders import read_folder
 from rlweb.packages.forms import NAME, name_after
+from rlweb.web.errors import INPUT_ERRORS
 from trainer.spec import yaml_io
 from trainer.spec.blocks.code import PACKAGE
 from trainer.spec.fields.value_types import Number
@@ -32,7 +33,7 @@ class Command(BaseCommand):
         options = vars(self.create_parser(argv[0], argv[1]).parse_args(argv[2:]))
         try:
             self.execute(**options)
-        except (CommandError, SpecError) as error:
+        except (CommandError, *INPUT_ERRORS) as error:
             sys.exit(str(error))
         except OperationalError as error:
             sys.exit(f"Cannot use the database: {str(error).strip().splitlines()[0]}")

@@ -17,8 +17,8 @@ from rlweb.accounts.services import first_administrator, issue_token
 from rlweb.packages.archives import write_zip
 from rlweb.packages.contents import Contents
 from rlweb.stack import preparation
+from rlweb.web.errors import InvalidInput
 from trainer.report.sessions import fault_of, session_for
-from trainer.spec.problems import SpecError
 
 
 class NotFound(CommandError):
@@ -46,7 +46,7 @@ class Server:
             answer = f"{response.status_code} {response.reason}"
             raise CommandError(f"No rlweb answers at {self.url}. The reply is {answer}.") from None
         if response.status_code == HTTPStatus.BAD_REQUEST and "errors" in reply:
-            raise SpecError(reply["errors"])
+            raise InvalidInput(reply["errors"])
         if not response.ok:
             fault = NotFound if response.status_code == HTTPStatus.NOT_FOUND else CommandError
             raise fault(f"{self.url} answered {response.status_code}: {reply.get('detail')}")

@@ -13,12 +13,11 @@ from rlweb.runs import services as runs
 from rlweb.runs.models import LIVE
 from rlweb.sweeps import searching, selectors
 from rlweb.sweeps.models import Configuration, Sweep, Trial
-from rlweb.web.errors import Conflict
+from rlweb.web.errors import INPUT_ERRORS, Conflict, InvalidInput
 from trainer.spec.blocks import sweeping
 from trainer.spec.fields.field_overrides import MAX_SEED, SEED
 from trainer.spec.model import Spec
 from trainer.spec.paths import changed, values_of
-from trainer.spec.problems import SpecError
 from trainer.spec.validation.checking import Checked
 
 SEED_SPACING = 100_003
@@ -43,7 +42,7 @@ def launch_some(sweep: Sweep) -> bool:
         return False
     try:
         _enqueue(sweep, configuration, _checked(sweep, configuration))
-    except (SpecError, Conflict) as error:
+    except (Conflict, *INPUT_ERRORS) as error:
         sweep.configurations.filter(pk=configuration.pk).update(
             error=str(error), seeds=F("launched")
         )
@@ -94,7 +93,7 @@ def _checked(sweep: Sweep, configuration: Configuration) -> Checked:
     A run that fitted the cluster as the sweep found it is queued even while a node is away.
     """
     if not can_work_in(sweep.owner, sweep.project):
-        raise SpecError({"owner": ["Whoever launched the sweep has left its project."]})
+        raise InvalidInput({"owner": ["Whoever launched the sweep has left its project."]})
     data = sweep.plan.spec_for(configuration.values)
     data = changed(data, _name_and_seed(sweep, configuration, configuration.launched))
     plan = planning.plan_if_idle(data, project=sweep.project)

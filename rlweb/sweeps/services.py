@@ -19,13 +19,12 @@ from rlweb.runs import services as runs
 from rlweb.sweeps import launching, leaderboard, pruning, selectors
 from rlweb.sweeps.launching import lock
 from rlweb.sweeps.models import Sweep
-from rlweb.web.errors import Conflict
+from rlweb.web.errors import Conflict, InvalidInput
 from rlweb.web.passes import DeferredErrors, in_steps
 from trainer.spec.blocks.code import PACKAGE
 from trainer.spec.blocks.sweep_options import MAX_RUNS
 from trainer.spec.fields.field_overrides import SEED
 from trainer.spec.paths import changed
-from trainer.spec.problems import SpecError
 
 RUNS_IN_REQUEST = 100
 """Up to this many runs are queued before a request is answered. More are left to the worker."""
@@ -36,7 +35,7 @@ def launch(
 ) -> tuple[Sweep, planning.Plan]:
     """Launches a sweep.
 
-    Raises SpecError for an invalid spec, or one with a value that can never fit.
+    Raises SpecError for an invalid spec, and InvalidInput if one of its runs can never fit.
     """
     project = project_for(user, project)
     refresh_named_in(data, user, project)
@@ -91,7 +90,7 @@ def stop(sweep: Sweep, by: User) -> None:
 def add_seeds(sweep: Sweep, by: User, seeds: int, number: int | None = None) -> None:
     """Adds seeds to the configuration with this number, or else to each environment's best.
 
-    Raises SpecError or Conflict.
+    Raises InvalidInput or Conflict.
     """
     chosen = [
         standing.configuration.pk
@@ -104,7 +103,7 @@ def add_seeds(sweep: Sweep, by: User, seeds: int, number: int | None = None) -> 
         lock(sweep)
         planned = sum(sweep.configurations.values_list("seeds", flat=True))
         if planned + seeds * len(chosen) > MAX_RUNS:
-            raise SpecError({"seeds": [f"A sweep has at most {MAX_RUNS:,} runs."]})
+            raise InvalidInput({"seeds": [f"A sweep has at most {MAX_RUNS:,} runs."]})
         sweep.configurations.filter(pk__in=chosen).update(seeds=F("seeds") + seeds, error="")
         audit.note(by, "launched", f"{seeds} more seeds of {sweep.label}", sweep.project)
         sweep.is_live = True

@@ -16,14 +16,13 @@ from rlweb.runs.views import show_deleted_message
 from rlweb.sweeps import selectors, services
 from rlweb.sweeps.leaderboard import Leaderboard, Standing, leaderboards_of
 from rlweb.sweeps.models import Sweep
-from rlweb.web.errors import telling_of_conflicts
+from rlweb.web.errors import INPUT_ERRORS, telling_of_conflicts
 from rlweb.web.parameters import takes
 from rlweb.web.templatetags.figures import figure
 from trainer.spec import yaml_io
 from trainer.spec.blocks import sweeping
 from trainer.spec.fields.value_types import Number
 from trainer.spec.opponents import WIN_RATE
-from trainer.spec.problems import SpecError
 
 
 @takes("page")
@@ -145,7 +144,7 @@ def add_seeds(request: HttpRequest, pk: int) -> HttpResponse:
                 user_of(request),
                 int(Number(1, 100, whole=True).clean(request.POST.get("seeds", ""))),
             )
-    except (SpecError, ValueError) as error:
+    except (ValueError, *INPUT_ERRORS) as error:
         messages.error(request, str(error))
     return redirect(sweep)
 

@@ -1,21 +1,33 @@
-"""The one shape of errors under /api/, and how a page tells of one."""
+"""The web app's errors, and how pages show them. For REST, see `rest.exception_handler`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
-from typing import Any
 
 from django.contrib import messages
 from django.core.exceptions import BadRequest, DisallowedHost, RequestDataTooBig, TooManyFieldsSent
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
-from rest_framework import exceptions, status, views
-from rest_framework.response import Response
 
-from trainer.spec.problems import SpecError
+from trainer.spec.problems import SpecError, lines
 
 WAS_REFUSED = "rlweb.was_refused"
 """The key in a request's META of a refusal that is answered with a redirect."""
+
+
+class InvalidInput(Exception):
+    """Something that the user gave, other than a spec, is refused. Messages are by field name."""
+
+    def __init__(self, errors: dict[str, list[str]]) -> None:
+        super().__init__(errors)
+        self.errors = errors
+
+    def __str__(self) -> str:
+        return "\n".join(lines(self.errors))
+
+
+INPUT_ERRORS = (InvalidInput, SpecError)
+"""What to catch around a call that checks a spec as well as other input. Both have `errors`."""
 
 
 class Conflict(Exception):
@@ -36,30 +48,6 @@ def page_status(request: HttpRequest, errors: object) -> HTTPStatus:
     """Returns 400 for a form with errors, but 200 to htmx, which would not show a 400."""
     is_refused = errors and not request.headers.get("HX-Request")
     return HTTPStatus.BAD_REQUEST if is_refused else HTTPStatus.OK
-
-
-def exception_handler(error: Exception, context: dict[str, Any]) -> Response | None:
-    match error:
-        case SpecError():
-            return Response({"errors": error.errors}, status.HTTP_400_BAD_REQUEST)
-        case exceptions.ValidationError(detail=dict() as detail):
-            errors = {field: _messages(found) for field, found in detail.items()}
-            return Response({"errors": errors}, status.HTTP_400_BAD_REQUEST)
-        case exceptions.ParseError():
-            return Response({"errors": {"body": [error.detail]}}, status.HTTP_400_BAD_REQUEST)
-        case Conflict():
-            return Response({"detail": str(error)}, status.HTTP_409_CONFLICT)
-        case RequestDataTooBig():
-            return Response({"detail": "The body is too large."}, 413)
-    return views.exception_handler(error, context)
-
-
-def _messages(found: Any) -> list[str]:
-    """Flattens a field's errors. The errors of a list's items come keyed by position."""
-    if isinstance(found, dict | list):
-        nested = found.values() if isinstance(found, dict) else found
-        return [message for inner in nested for message in _messages(inner)]
-    return [str(found)]
 
 
 def refusal(request: HttpRequest, code: HTTPStatus, reason: str) -> HttpResponse:

@@ -17,8 +17,9 @@ from django.utils.deprecation import MiddlewareMixin
 from drf_spectacular.generators import SchemaGenerator
 from rest_framework import serializers
 
+from rlweb.web.errors import InvalidInput
 from rlweb.web.queries import unknown_among
-from trainer.spec.problems import SpecError, nearest
+from trainer.spec.problems import nearest
 
 View = TypeVar("View", bound=Callable[..., Any])
 _SCHEMA_LOCK = threading.Lock()
@@ -50,9 +51,9 @@ def takes(*parameters: str | type[serializers.Serializer[Any]]) -> Callable[[Vie
 
 
 def refuse_unused(given: Mapping[str, Any], names: Iterable[str], reason: str) -> None:
-    """Raises SpecError if any of the names has a value. `reason` says why it has no effect."""
+    """Raises InvalidInput if any of the names has a value. `reason` says why it has no effect."""
     if unused := [name for name in names if given.get(name, "") != ""]:
-        raise SpecError({name: [f"It has no effect here: {reason}."] for name in unused})
+        raise InvalidInput({name: [f"It has no effect here: {reason}."] for name in unused})
 
 
 class RefuseIgnoredParameters(MiddlewareMixin):

@@ -6,20 +6,48 @@ from typing import IO, Any, TypeVar
 
 import orjson
 import pydantic
+from django.core.exceptions import RequestDataTooBig
 from drf_spectacular.types import OpenApiTypes
-from rest_framework import exceptions, negotiation, pagination, parsers, serializers
+from rest_framework import exceptions, negotiation, pagination, parsers, serializers, status, views
 from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from rlweb.web.errors import Conflict, InvalidInput
 from rlweb.web.queries import is_an_id, unknown_among
 from trainer.spec import yaml_io
+from trainer.spec.problems import SpecError
 
 M = TypeVar("M", bound=pydantic.BaseModel)
 
 BAD_CURSOR = "Follow the `next` URL as it is."
 SPEC_BODY = dict.fromkeys(["application/json", "application/yaml"], OpenApiTypes.OBJECT)
 ZIP_BODY = dict.fromkeys(["application/zip", "application/octet-stream"], OpenApiTypes.BINARY)
+
+
+def exception_handler(error: Exception, context: dict[str, Any]) -> Response | None:
+    """Gives every error under /api/ one shape: `errors` by field, or else a `detail`."""
+    match error:
+        case InvalidInput() | SpecError():
+            return Response({"errors": error.errors}, status.HTTP_400_BAD_REQUEST)
+        case exceptions.ValidationError(detail=dict() as detail):
+            errors = {field: _messages(found) for field, found in detail.items()}
+            return Response({"errors": errors}, status.HTTP_400_BAD_REQUEST)
+        case exceptions.ParseError():
+            return Response({"errors": {"body": [error.detail]}}, status.HTTP_400_BAD_REQUEST)
+        case Conflict():
+            return Response({"detail": str(error)}, status.HTTP_409_CONFLICT)
+        case RequestDataTooBig():
+            return Response({"detail": "The body is too large."}, 413)
+    return views.exception_handler(error, context)
+
+
+def _messages(found: Any) -> list[str]:
+    """Flattens a field's errors. The errors of a list's items come keyed by position."""
+    if isinstance(found, dict | list):
+        nested = found.values() if isinstance(found, dict) else found
+        return [message for inner in nested for message in _messages(inner)]
+    return [str(found)]
 
 
 class KeyPagination(pagination.CursorPagination):

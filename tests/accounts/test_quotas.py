@@ -12,10 +12,10 @@ from rlweb.runs import services as runs
 from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import Job
 from rlweb.scheduler.reconciler import reconcile
+from rlweb.web.errors import InvalidInput
 from tests.builders import checkpoint, iteration, report, spec, start
 from tests.runs.fake_ray import Ray
 from trainer.report import events
-from trainer.spec.problems import SpecError
 
 SMALL_JOBS = {
     "check": lambda user, saved: checks.start(user, spec(), saved.run.project).job,
@@ -69,5 +69,5 @@ def test_checks_hold_no_more_gpus_than_their_project_may(admin, ray):
 
 @pytest.mark.parametrize("limit", ["cpu_limit", "gpu_limit"])
 def test_a_check_that_is_beyond_the_limit_is_refused(admin, ray, limit):
-    with pytest.raises(SpecError, match="limited to 0"):
+    with pytest.raises(InvalidInput, match="limited to 0"):
         checks.start(admin, ON_A_GPU, Project.objects.create(name="lab", **{limit: 0}))

@@ -4,10 +4,10 @@ from rlweb.cluster.placement import Holding, Node
 from rlweb.cluster.services import note_others
 from rlweb.runs import planning, services
 from rlweb.runs.models import Job
+from rlweb.web.errors import InvalidInput
 from tests.builders import spec, stored_run
 from trainer.algorithms import ALGORITHMS
 from trainer.spec.paths import changed, spec_from
-from trainer.spec.problems import SpecError
 
 RUNNERS, LEARNERS = "env_runners.num_env_runners", "learners.num_learners"
 GPUS, CPUS = "learners.num_gpus_per_learner", "learners.num_cpus_per_learner"
@@ -138,9 +138,9 @@ def test_now_is_told_from_later_with_whose_work_is_in_the_way(two_cpus, signed_i
 
 def test_a_run_is_launched_anyway_only_on_a_cluster_that_autoscales(two_cpus, admin, settings):
     large = spec(env_runners={"num_env_runners": 9})
-    with pytest.raises(SpecError, match="Set num_env_runners to 1"):
+    with pytest.raises(InvalidInput, match="Set num_env_runners to 1"):
         services.launch(admin, large, anyway=True)
     settings.RAY_AUTOSCALES = True
-    with pytest.raises(SpecError, match="may launch anyway"):
+    with pytest.raises(InvalidInput, match="may launch anyway"):
         services.launch(admin, large)
     assert services.launch(admin, large, anyway=True)[0].state == "queued"

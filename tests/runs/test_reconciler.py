@@ -14,16 +14,15 @@ from rlweb.runs.models import Job, Lease, Run
 from rlweb.scheduler import retries
 from rlweb.scheduler.reconciler import reconcile
 from rlweb.sweeps import services as sweeps
-from rlweb.web.errors import Conflict
+from rlweb.web.errors import Conflict, InvalidInput
 from tests.builders import STARTED, checkpoint, iteration, report, spec
 from tests.runs.fake_ray import connect, states
 from trainer.report import events
 from trainer.report.shipper import UNCLAIMED
-from trainer.spec.problems import SpecError
 
 
 def test_a_run_that_can_never_fit_is_refused_with_the_shortfall(launch):
-    with pytest.raises(SpecError, match="CPU: needs 3, has 2"):
+    with pytest.raises(InvalidInput, match="CPU: needs 3, has 2"):
         launch(cpus=3)
     assert states() == []
 
@@ -307,7 +306,7 @@ def test_an_administrator_raises_one_run_and_holds_another(launch, ray, signed_i
 
 def test_a_project_at_its_limit_waits_and_keeps_no_other_waiting(admin, launch, ray):
     small = Project.objects.create(name="small", cpu_limit=1)
-    with pytest.raises(SpecError, match="limited to 1 CPU, and it needs 2"):
+    with pytest.raises(InvalidInput, match="limited to 1 CPU, and it needs 2"):
         services.launch(admin, spec(env_runners={"num_env_runners": 1}), project=small)
     first, second = (services.launch(admin, spec(), project=small)[0] for _ in range(2))
     other = launch()

@@ -14,10 +14,9 @@ from rlweb.metrics.models import Metric
 from rlweb.metrics.outcomes import AXIS_NAMES
 from rlweb.runs.scores import RETURN
 from rlweb.sweeps.models import Trial
-from rlweb.web.errors import page_status
+from rlweb.web.errors import InvalidInput, page_status
 from rlweb.web.parameters import takes
 from trainer.spec.fields.field_overrides import SEED
-from trainer.spec.problems import SpecError
 
 MAX_COLUMNS = 40
 _MAX_SUGGESTED = 3000
@@ -36,7 +35,7 @@ def compare(request: HttpRequest) -> HttpResponse:
     typed.setlist("metric", [metric for metric in typed.getlist("metric") if metric])
     try:
         context |= _comparison(request, groups.GroupQuery.given(typed))
-    except SpecError as error:
+    except InvalidInput as error:
         context["errors"] = error.errors
     status = page_status(request, context["errors"])
     context["metrics"] = typed.getlist("metric") or context.get("query", {}).get("metric", [RETURN])
@@ -53,7 +52,7 @@ def _comparison(request: HttpRequest, query: dict[str, Any]) -> dict[str, Any]:
     not_grouped = ""
     try:
         grouped = groups.groups_of(runs, query["group"]) if query["group"] and runs else {}
-    except SpecError as error:  # The only runs that had the setting may have been deleted.
+    except InvalidInput as error:  # The only runs that had the setting may have been deleted.
         not_grouped = " ".join(error.errors["group"])
     in_sweep = [groups.CONFIGURATION] if Trial.objects.filter(run__in=runs).exists() else []
     places = {run.pk: place for place, members in enumerate(grouped.values()) for run in members}

@@ -23,10 +23,10 @@ from rlweb.runs.filters import RunFilter
 from rlweb.runs.models import Run
 from rlweb.runs.selectors import deleted_runs_of, runs_of
 from rlweb.runs.views import show_deleted_message
-from rlweb.web.errors import Conflict
+from rlweb.web.errors import Conflict, InvalidInput
 from rlweb.web.parameters import takes
 from rlweb.web.passes import paced
-from trainer.spec.problems import SpecError, suggest
+from trainer.spec.problems import suggest
 
 COLUMNS = {
     "name": "Name",
@@ -122,7 +122,7 @@ def act(request: HttpRequest) -> HttpResponse:
     action = request.POST.get("action", "")
     try:
         if not post.get("run"):
-            raise SpecError({"run": ["Tick some runs first."]})
+            raise InvalidInput({"run": ["Tick some runs first."]})
         runs = chosen(user_of(request), Choice.given(post))
         for run in runs:
             permitted(request, run)
@@ -131,7 +131,7 @@ def act(request: HttpRequest) -> HttpResponse:
         else:
             verb, count = _act(request, action, runs)
             messages.success(request, f"{verb} {count:,} run{pluralize(count)}.")
-    except SpecError as error:
+    except InvalidInput as error:
         messages.error(request, str(error))
     return redirect(f"{reverse('runs')}?{QueryDict(post.get('back', '')).urlencode()}")
 
@@ -139,7 +139,7 @@ def act(request: HttpRequest) -> HttpResponse:
 def _act(request: HttpRequest, action: str, runs: list[Run]) -> tuple[str, int]:
     if action in ("tag", "untag"):
         if not (names := labels.tags_in(request.POST.get("tags", ""))):
-            raise SpecError({"tags": ["Type the tag first."]})
+            raise InvalidInput({"tags": ["Type the tag first."]})
         if action == "tag":
             labels.tag(runs, names)
             return "Tagged", len(runs)
@@ -153,7 +153,7 @@ def _act(request: HttpRequest, action: str, runs: list[Run]) -> tuple[str, int]:
         for run in paced(live):
             services.stop(run, user_of(request))
         return "Stopping", len(live)
-    raise SpecError({"action": ["There is no such action."]})
+    raise InvalidInput({"action": ["There is no such action."]})
 
 
 def _delete(request: HttpRequest, runs: list[Run]) -> None:

@@ -21,9 +21,8 @@ from rlweb.runs.models import Checkpoint, Job
 from rlweb.runs.selectors import checkpoint_or_404
 from rlweb.runs.services import stop_job
 from rlweb.runs.snippets import connection_to
-from rlweb.web.errors import Conflict
+from rlweb.web.errors import INPUT_ERRORS, Conflict
 from trainer.external import client
-from trainer.spec.problems import SpecError
 
 SHOWN = 30
 
@@ -69,7 +68,7 @@ def checkpoint_page(request: HttpRequest, pk: int) -> HttpResponse:
                 return to_recording(job)
     except ValidationError as error:
         errors = error.detail
-    except SpecError as error:
+    except INPUT_ERRORS as error:
         errors = error.errors
     except Conflict as error:
         errors = {"checkpoint": [str(error)]}

@@ -16,10 +16,9 @@ from rlweb.policies.models import Replay
 from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import Job
 from rlweb.runs.selectors import run_or_404
-from rlweb.web.errors import Conflict, telling_of_conflicts
+from rlweb.web.errors import INPUT_ERRORS, Conflict, telling_of_conflicts
 from rlweb.web.parameters import takes
 from rlweb.web.queries import whole_number
-from trainer.spec.problems import SpecError
 
 LISTED = 50
 
@@ -71,7 +70,7 @@ def record(request: HttpRequest, pk: int) -> HttpResponse:
         if checkpoint is None:
             raise Conflict("That checkpoint is no longer kept. Choose another.")
         job = services.play(user_of(request), checkpoint, Job.Kind.REPLAY, episodes=1, seed=0)
-    except (Conflict, SpecError) as error:
+    except (Conflict, *INPUT_ERRORS) as error:
         messages.error(request, str(error))
         return redirect("run-replays", run.pk)
     return to_recording(job)

@@ -15,11 +15,10 @@ from rlweb.runs.checkpoints import services
 from rlweb.runs.checkpoints import trust as trusting
 from rlweb.runs.models import Checkpoint, Run
 from rlweb.runs.selectors import checkpoint_or_404, run_or_404
-from rlweb.web.errors import Conflict, telling_of_conflicts
+from rlweb.web.errors import INPUT_ERRORS, Conflict, telling_of_conflicts
 from rlweb.web.parameters import takes
 from trainer.spec.blocks import stopping
 from trainer.spec.paths import spec_from, values_of
-from trainer.spec.problems import SpecError
 
 
 @require_POST
@@ -72,7 +71,7 @@ def resume(request: HttpRequest, pk: int) -> HttpResponse:
             stop = spec_from({path: text for path, text in typed.items() if text}).get("stop", {})
             resume_and_fork.resume(run, user_of(request), stop, start)
             return redirect(run)
-    except SpecError as error:
+    except INPUT_ERRORS as error:
         errors = error.errors
     except Conflict as error:
         errors = {"run": [str(error)]}

@@ -6,7 +6,7 @@ from django.core.management.base import CommandParser
 from rlweb.datafolder import with_home
 from rlweb.datasets import services
 from rlweb.stack import command, preparation
-from trainer.spec.problems import SpecError
+from rlweb.web.errors import InvalidInput
 
 
 class Command(command.Command):
@@ -21,5 +21,5 @@ class Command(command.Command):
         try:
             dataset = services.register(name, str(with_home(path).absolute()))
         except ValidationError as error:
-            raise SpecError(error.message_dict) from None
+            raise InvalidInput(error.message_dict) from None
         self.stdout.write(f"{dataset}: {dataset.rows:,} rows of {', '.join(dataset.columns)}")
