@@ -1,12 +1,13 @@
 """Limits each caller's requests a minute. Each web server keeps its own count."""
 
 import ipaddress
-import time
+import math
 from http import HTTPStatus
+from typing import Any
 
 from django.conf import settings
-from django.core.cache import cache
 from django.http import HttpRequest, HttpResponse
+from rest_framework.throttling import SimpleRateThrottle
 
 from rlweb.accounts.models import Token
 from rlweb.accounts.services import digest
@@ -15,18 +16,30 @@ from rlweb.web.errors import refusal
 from rlweb.web.middleware import Handler, address_of
 
 
+class CallerThrottle(SimpleRateThrottle):
+    def get_rate(self) -> str:
+        return f"{settings.REQUESTS_PER_MINUTE}/minute"
+
+    def get_cache_key(self, request: HttpRequest, view: Any) -> str:
+        return f"rate:{_caller(request)}"
+
+
 def limit_rate(get_response: Handler) -> Handler:
+    """Applies the throttle to every route.
+
+    The REST framework would apply it to no page, and to no request that fails to authenticate.
+    """
+
     def handle(request: HttpRequest) -> HttpResponse:
-        key, now = f"rate:{_caller(request)}", time.time()
-        began, count = cache.get(key) or (now, 0)
-        left = max(round(began + 60 - now), 1)
-        if count >= (most := settings.REQUESTS_PER_MINUTE):
-            reason = f"The limit is {most:,} requests a minute. Try again in {left} s."
-            response = refusal(request, HTTPStatus.TOO_MANY_REQUESTS, reason)
-            response["Retry-After"] = left
-            return response
-        cache.set(key, (began, count + 1), began + 60 - now)
-        return get_response(request)
+        throttle = CallerThrottle()
+        if throttle.allow_request(request, view=None):  # type: ignore[arg-type]
+            return get_response(request)
+        seconds = math.ceil(throttle.wait() or 1)
+        limit = settings.REQUESTS_PER_MINUTE
+        reason = f"The limit is {limit:,} requests a minute. Try again in {seconds} s."
+        response = refusal(request, HTTPStatus.TOO_MANY_REQUESTS, reason)
+        response["Retry-After"] = seconds
+        return response
 
     return handle
 
