@@ -6,9 +6,10 @@ import secrets
 import tempfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from django.core.exceptions import ImproperlyConfigured
+
+from rlweb.environment import Environment
 
 
 def with_home(path: str | Path) -> Path:
@@ -40,45 +41,6 @@ def write_privately(path: Path, text: str) -> None:
         draft.replace(path)
 
 
-def address_in(variable: str, *schemes: str) -> str:
-    """Empty if it is not set."""
-    address = os.environ.get(variable, "").strip().rstrip("/")
-    if address and "://" not in address and schemes[0] == "http":
-        address = f"http://{address}"
-    try:
-        parts = urlsplit(address)
-        is_valid = parts.scheme in schemes and parts.port != 0 and (parts.netloc or parts.path)
-    except ValueError:
-        is_valid = False
-    if address and not is_valid:  # Its value is not repeated, since it may hold a password.
-        raise ImproperlyConfigured(f"{variable} must look like {_EXAMPLES[variable]}.")
-    return address
-
-
-def choice_in(variable: str, *choices: str) -> str:
-    """The first, if it is not set."""
-    if (given := os.environ.get(variable, "").strip().lower() or choices[0]) not in choices:
-        raise ImproperlyConfigured(f"{variable} must be {' or '.join(choices)}.")
-    return given
-
-
-def count_in(variable: str, default: int) -> int:
-    given = os.environ.get(variable, "").strip() or str(default)
-    if not (given.isdecimal() and int(given)):
-        raise ImproperlyConfigured(f"{variable} must be a whole number above 0, such as {default}.")
-    return int(given)
-
-
-_EXAMPLES = {
-    "RLWEB_JOB_URL": "http://host:8000",
-    "RLWEB_URL": "http://host:8000",
-    "RLWEB_RAY_ADDRESS": "http://head:8265, the address of Ray's dashboard and Jobs API",
-    "RLWEB_STORAGE_URL": "s3://bucket/prefix",
-    "RLWEB_REDIS_URL": "redis://host:6379/0",
-    "RLWEB_DATABASE_URL": "postgres://user:password@host:5432/name",
-}
-
-
 @dataclass(frozen=True)
 class Wiring:
     """Kept in a file rather than the environment, which Ray hands on to jobs and prints."""
@@ -93,14 +55,12 @@ class Wiring:
 
     @classmethod
     def given(cls) -> "Wiring":
-        """By the environment: parts that are there already."""
-        broker = address_in("RLWEB_REDIS_URL", "redis", "rediss", "redis+socket")
-        if ray_url := address_in("RLWEB_RAY_ADDRESS", "http", "https"):
-            token = os.environ.get("RLWEB_RAY_TOKEN", "").strip()
-            url = address_in("RLWEB_JOB_URL", "http", "https")
-            url = url or address_in("RLWEB_URL", "http", "https")
-            return cls(url, broker, ray_url, token, is_embedded=False)
-        return cls(broker_url=broker)
+        """Returns the addresses of the parts that the environment says are already running."""
+        env = Environment.read()
+        if env.ray_address:
+            url = env.job_url or env.url
+            return cls(url, env.redis_url, env.ray_address, env.ray_token, is_embedded=False)
+        return cls(broker_url=env.redis_url)
 
     @classmethod
     def read(cls, folder: Path) -> "Wiring":

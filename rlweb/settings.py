@@ -11,28 +11,31 @@ import environ
 from csp.constants import NONE, SELF, UNSAFE_INLINE
 from django.core.exceptions import ImproperlyConfigured
 
-from rlweb.datafolder import Wiring, address_in, choice_in, count_in, open_folder
+from rlweb.datafolder import Wiring, open_folder
+from rlweb.environment import Environment
 
 django_stubs_ext.monkeypatch()
 
 # Without this, a stray call into RLlib would start a Ray of its own, with none of our settings.
 os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
 
+_env = Environment.read()
+
 PACKAGE_DIR = Path(__file__).parent
 DATA_DIR, SECRET_KEY = open_folder()
 WIRING = Wiring.read(DATA_DIR)
-RAY_AUTOSCALES = os.environ.get("RLWEB_RAY_AUTOSCALES", "").lower() in ("1", "true", "yes")
-PUBLIC_URL = address_in("RLWEB_URL", "http", "https") or WIRING.url
-POLICY_HOST = os.environ.get("RLWEB_POLICY_HOST", "").strip() or "127.0.0.1"
+RAY_AUTOSCALES = _env.ray_autoscales
+PUBLIC_URL = _env.url or WIRING.url
+POLICY_HOST = _env.policy_host
 LOW_DISK_BYTES = 1024**3
-REQUESTS_PER_MINUTE = count_in("RLWEB_REQUESTS_PER_MINUTE", 12_000)
+REQUESTS_PER_MINUTE = _env.requests_per_minute
 # A wheel has these folders within the package, and a checkout beside it.
 _ASSETS = PACKAGE_DIR if (PACKAGE_DIR / "examples").is_dir() else PACKAGE_DIR.parent
 EXAMPLES = _ASSETS / "examples"
 
-NETWORK = choice_in("RLWEB_NETWORK", "loopback", "tls-proxy", "private")
+NETWORK = _env.network
 if NETWORK == "tls-proxy":
-    if not address_in("RLWEB_URL", "http", "https").startswith("https://"):
+    if not _env.url.startswith("https://"):
         raise ImproperlyConfigured("With RLWEB_NETWORK=tls-proxy, set RLWEB_URL to https://…")
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
@@ -145,8 +148,8 @@ DATABASES: dict[str, Any] = {
         },
     }
 }
-if _database := address_in("RLWEB_DATABASE_URL", "postgres", "postgresql"):
-    DATABASES["default"] = environ.Env.db_url_config(_database)
+if _env.database_url:
+    DATABASES["default"] = environ.Env.db_url_config(_env.database_url)
     DATABASES["default"] |= {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}
     DATABASES["default"].setdefault("OPTIONS", {}).setdefault("connect_timeout", 10)
 
@@ -157,7 +160,7 @@ STORAGES: dict[str, Any] = {
         "OPTIONS": {"location": DATA_DIR},
     },
 }
-if STORAGE_URL := address_in("RLWEB_STORAGE_URL", "s3"):
+if STORAGE_URL := _env.storage_url:
     _bucket = urlsplit(STORAGE_URL)
     if _bucket.netloc != _bucket.hostname or _bucket.query:
         raise ImproperlyConfigured(
