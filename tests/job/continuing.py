@@ -11,13 +11,24 @@ from trainer import ray_internals
 from trainer.job.actors.algorithm_actor import AlgorithmActor
 from trainer.job.actors.player import Player
 from trainer.job.driver import failures
-from trainer.report.events import Assignment
+from trainer.report.events import Assignment, Wanted
 from trainer.report.files import FilePart
 from trainer.spec.blocks.stopping import reached
 
 
 def content_of(events):
     return b"".join(item.data for item in events if isinstance(item, FilePart))
+
+
+def delivered(actor, content):
+    """Hands a file to an actor as its driver would, and returns what the actor knows it by."""
+    if content is None:
+        return None
+    file = Wanted()
+    actor.begin_receiving(file)
+    actor.receive(file, content[:50])
+    actor.receive(file, content[50:])
+    return file
 
 
 def of_learner(learner):
@@ -35,7 +46,7 @@ def trained(assignment, checkpoint=None):
     process = AlgorithmActor()
     process.setup(assignment)
     try:
-        process.build([], checkpoint)
+        process.build([], delivered(process, checkpoint))
         group, stop = process.algorithm.learner_group, assignment.spec["stop"]
         found = {"at_first": next(iter(group.foreach_learner(of_learner))).get(), "rows": []}
         while not found["rows"] or not reached(stop, found["rows"][-1]):
@@ -51,7 +62,7 @@ def trained(assignment, checkpoint=None):
 def loaded(assignment, checkpoint):
     player = Player()
     player.setup(assignment)
-    player.load(checkpoint)
+    player.load(delivered(player, checkpoint))
     return player
 
 

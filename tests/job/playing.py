@@ -9,7 +9,7 @@ from pathlib import Path
 import ray
 import torch
 
-from tests.job.continuing import content_of, loaded
+from tests.job.continuing import content_of, delivered, loaded
 from trainer.external import PolicyClient
 from trainer.external.client import PolicyError
 from trainer.job.actors.algorithm_actor import AlgorithmActor
@@ -79,7 +79,7 @@ def served(spec, checkpoint):
         server = PolicyServer()
         endpoint = Endpoint(key="key", host="127.0.0.1")
         await server.setup(assigned(spec, kind="serve", options=options, endpoint=endpoint))
-        await server.load(checkpoint)
+        await server.load(delivered(server, checkpoint))
         found = await asyncio.to_thread(ask, server.url)
         return found | {"agents": (await server.report())[0].agents}
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.builders import RELAY, RELAY_RULES
-from tests.job.continuing import content_of
+from tests.job.continuing import content_of, delivered
 from tests.job.test_algorithms import BUFFER, ENV, values_for
 from tests.settings_in_use.observing import in_one_process
 from trainer.job.actors.algorithm_actor import AlgorithmActor
@@ -36,7 +36,7 @@ LONG_WARM_UP = {
 def built(spec, checkpoint=None):
     process = AlgorithmActor()
     process.setup(Assignment(spec=spec, seed=0, bundles=[], strategy="PACK", datasets={}))
-    process.build([], checkpoint)
+    process.build([], delivered(process, checkpoint))
     return process
 
 
@@ -55,10 +55,7 @@ def resumed(spec):
     first.algorithm.stop()
     for name, content in (("whole", buffer), ("damaged", buffer[100:])):
         process = built(spec, checkpoint)
-        process.begin_receiving()
-        process.receive(content[:50])
-        process.receive(content[50:])
-        found[name] = [process.restore_buffer(), learns_at_once(process)]
+        found[name] = [process.restore_buffer(delivered(process, content)), learns_at_once(process)]
     return found
 
 

@@ -24,7 +24,7 @@ from ray.rllib.offline.offline_prelearner import OfflinePreLearner
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 from ray.rllib.utils import unflatten_dict
 
-from tests.job.continuing import content_of
+from tests.job.continuing import content_of, delivered
 from trainer.job import inspection
 from trainer.job.actors.algorithm_actor import AlgorithmActor
 from trainer.report.events import Assignment
@@ -120,7 +120,7 @@ def observe(data, checkpoint=None, *, iterations=2):
     process = AlgorithmActor()
     process.setup(Assignment(spec=data, seed=seed, **given))
     try:
-        started = process.build([], checkpoint)
+        started = process.build([], delivered(process, checkpoint))
         if (buffer := process.algorithm.local_replay_buffer) is not None:
             buffer.rng = np.random.default_rng(0)
         first_weights = _weights(process.algorithm)

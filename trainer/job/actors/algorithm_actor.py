@@ -20,7 +20,7 @@ from trainer.job.actors.base import BaseActor
 from trainer.job.actors.pipeline import Pipeline, behind
 from trainer.job.crashes import train_once
 from trainer.job.results import Progress, Results
-from trainer.report.events import BufferSaved, CheckpointSaved, Event, Started
+from trainer.report.events import BufferSaved, CheckpointSaved, Event, Started, Wanted
 from trainer.report.files import Outgoing, parts_of
 from trainer.user_code import exit_as_error
 
@@ -28,7 +28,7 @@ from trainer.user_code import exit_as_error
 class AlgorithmActor(BaseActor):
     @exit_as_error()
     def build(
-        self, nodes: list[str], checkpoint: bytes | None = None, server: Any = None
+        self, nodes: list[str], checkpoint: Wanted | None = None, server: Any = None
     ) -> Started:
         import torch
 
@@ -86,17 +86,18 @@ class AlgorithmActor(BaseActor):
     def wall_time(self) -> float:
         return self.results.progress.wall_time
 
-    def borrow(self, module: str, checkpoint: bytes) -> None:
+    def borrow(self, module: str, checkpoint: Wanted) -> None:
         from trainer.job.checkpoints import restoring
 
-        restoring.borrow(self.algorithm, module, checkpoint, self.assignment.borrowed[module][1])
+        _, source = self.assignment.borrowed[module]
+        restoring.borrow(self.algorithm, module, self.received[checkpoint], source)
 
-    def restore_buffer(self) -> str:
-        """Fills the replay buffer from the file that was just received. Returns a line to log."""
+    def restore_buffer(self, buffer: Wanted) -> str:
+        """Fills the replay buffer from a received file. Returns a line to log."""
         from trainer.job.checkpoints import replay_buffer
 
         try:
-            with self._received as file:
+            with self.received.pop(buffer) as file:
                 steps = replay_buffer.restore(self.algorithm, file)
         except Exception as error:  # Unpickling can raise anything, and the weights are still good.
             return f"The replay buffer cannot be read, so it warms up again. {error!r}"
@@ -160,12 +161,13 @@ class AlgorithmActor(BaseActor):
             sent = yield from parts_of(archive)
         yield BufferSaved(file=sent)
 
-    def _restore(self, checkpoint: bytes) -> Progress:
+    def _restore(self, checkpoint: Wanted) -> Progress:
         from trainer.job.checkpoints import restoring, saving
 
-        with saving.opened(checkpoint, self.assignment) as (folder, extras):
+        with saving.opened(self.received[checkpoint], self.assignment) as (folder, extras):
             new = [*self.spec.snapshots, *self.assignment.borrowed]
             restoring.restore(self.algorithm, folder, extras, new)
+        self.discard_received(checkpoint)
         earlier, self._kept = Progress(**extras.progress), extras.kept
         # A fork may be of another task, so its means begin afresh.
         return (

@@ -1,14 +1,13 @@
 """What the actor of any kind of job begins with: the imports, and a look at the environment."""
 
 import gc
-import io
 import json
 import zipfile
 from typing import Any
 
 from trainer.envs.agents import Agent, agents_in
 from trainer.job.actors.transfer import FileTransfer
-from trainer.report.events import AgentsSeen, Assignment
+from trainer.report.events import AgentsSeen, Assignment, Wanted
 from trainer.spec.building.datasets import DataSet, named_in
 from trainer.spec.model import Spec
 from trainer.spec.observations import CHANNELS
@@ -46,9 +45,9 @@ class BaseActor(FileTransfer):
         self.spec = self.spec.among(self.agents)
         return AgentsSeen(agents=_described(self.agents))
 
-    def follow(self, checkpoint: bytes) -> None:
+    def follow(self, checkpoint: Wanted) -> None:
         """Leaves an image's axes as they are, if the checkpoint's network was trained so."""
-        with zipfile.ZipFile(io.BytesIO(checkpoint)) as packed:
+        with zipfile.ZipFile(self.received[checkpoint]) as packed:
             pipelines = [
                 packed.read(name) for name in packed.namelist() if name.endswith(_PIPELINE)
             ]

@@ -16,7 +16,7 @@ from trainer.job.actors import rendering
 from trainer.job.actors.base import BaseActor
 from trainer.job.actors.recording import Recorder
 from trainer.job.results import record_of
-from trainer.report.events import Evaluated, Exported, Replayed
+from trainer.report.events import Evaluated, Exported, Replayed, Wanted
 from trainer.report.files import Outgoing, parts_of
 from trainer.report.foreign import MODULES
 from trainer.spec.mapping import Mapping
@@ -30,7 +30,7 @@ _EXPORT_STEPS = 250
 
 class Player(BaseActor):
     @exit_as_error()
-    def load(self, checkpoint: bytes, *, as_trained: bool = True) -> None:
+    def load(self, checkpoint: Wanted, *, as_trained: bool = True) -> None:
         """`as_trained` gives an external run a mask only if its clients sent any."""
         from ray.rllib.connectors.env_to_module import MeanStdFilter
 
@@ -39,7 +39,7 @@ class Player(BaseActor):
 
         self.seed = 0
         self.follow(checkpoint)
-        with saving.opened(checkpoint, self.assignment) as (folder, extras):
+        with saving.opened(self.received[checkpoint], self.assignment) as (folder, extras):
             self.kept = extras.kept.get("episodes", [])
             if self.spec.is_external and as_trained and not extras.kept.get("has_masks"):
                 (agent,) = self.agents
@@ -55,6 +55,7 @@ class Player(BaseActor):
             for name, module in self.modules.items():
                 saving.verify_network(name, module, folder)
                 module.restore_from_path(folder / MODULES / name)
+        self.discard_received(checkpoint)
         sampled = {"num_env_steps_sampled_lifetime": extras.progress["env_steps"]}
         self.runner.set_state(extras.connectors | sampled)
         for connector in ray_internals.connectors_to_module(self.runner):

@@ -2,24 +2,27 @@
 
 import tempfile
 from collections.abc import Callable, Iterator
+from typing import IO
 
+from trainer.report.events import Wanted
 from trainer.report.files import Outgoing
 
 
 class FileTransfer:
     """Each call carries one part of a file, so that parts never pile up in Ray's object store."""
 
-    def begin_receiving(self) -> None:
-        self._received = tempfile.TemporaryFile()  # noqa: SIM115  (whatever reads it closes it)
+    def __init__(self) -> None:
+        self.received: dict[Wanted, IO[bytes]] = {}
+        """The files are on this node's disk, and have no name, so none outlives a killed actor."""
 
-    def receive(self, part: bytes) -> None:
-        self._received.write(part)
+    def begin_receiving(self, file: Wanted) -> None:
+        self.received[file] = tempfile.TemporaryFile()  # noqa: SIM115  (its last reader closes it)
 
-    def received(self) -> bytes:
-        """Returns the file. The driver hands this result to another call without fetching it."""
-        with self._received as file:
-            file.seek(0)
-            return file.read()
+    def receive(self, file: Wanted, part: bytes) -> None:
+        self.received[file].write(part)
+
+    def discard_received(self, file: Wanted) -> None:
+        self.received.pop(file).close()
 
     def begin_sending(self, method: Callable[..., Iterator[Outgoing]], **options: object) -> None:
         """Starts a method of this actor's that yields files and events."""
@@ -29,5 +32,5 @@ class FileTransfer:
         return next(self._outgoing, None)
 
     def end_sending(self) -> None:
-        """Lets go of the method, which frees its temporary files if it had not come to its end."""
+        """Drops the generator, which removes its temporary files if it was cut short."""
         del self._outgoing

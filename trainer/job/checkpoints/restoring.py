@@ -8,7 +8,7 @@ import pickle
 from collections.abc import Collection, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import torch
 from ray.rllib.algorithms import Algorithm
@@ -74,7 +74,7 @@ def _start_counting_from(algorithm: Algorithm, env_steps: int) -> None:
         algorithm.metrics.aggregate([runner.reduce()], key="env_runners")
 
 
-def borrow(algorithm: Algorithm, module: str, checkpoint: bytes, source: str) -> None:
+def borrow(algorithm: Algorithm, module: str, checkpoint: IO[bytes], source: str) -> None:
     with saving.opened(checkpoint) as (folder, extras):
         if source not in extras.layers:
             raise CodeError(f"The checkpoint for {module} has no module {source}.")

@@ -1,6 +1,5 @@
 """A checkpoint: a zip of RLlib's own folder, with one more file for what RLlib leaves out."""
 
-import io
 import pickle
 import tempfile
 import zipfile
@@ -10,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from ray.rllib.algorithms import Algorithm
 from ray.rllib.callbacks.callbacks import RLlibCallback
@@ -62,10 +61,10 @@ def write(algorithm: Algorithm, progress: Progress, parent: Path, kept: dict[str
 
 
 @contextmanager
-def opened(archive: bytes, start: Assignment | None = None) -> Iterator[tuple[Path, Extras]]:
+def opened(archive: IO[bytes], start: Assignment | None = None) -> Iterator[tuple[Path, Extras]]:
     """`start` tells how far a checkpoint had come that rlweb did not write."""
     devices.load_tensors_onto_the_cpu()
-    with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(io.BytesIO(archive)) as packed:
+    with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(archive) as packed:
         packed.extractall(folder)
         if EXTRAS in packed.namelist():
             yield Path(folder), Extras(**pickle.loads(packed.read(EXTRAS)))

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import ray
-from ray import ObjectRef
 from ray.actor import ActorHandle
 
 from trainer.job.driver import failures, output
@@ -39,18 +38,14 @@ def _look_for_crashes(*, own_too: bool) -> None:
         failures.raise_own_crash(log)
 
 
-def setup(actor: ActorHandle, assignment: Assignment, shipper: Shipper) -> ObjectRef | None:
+def setup(actor: ActorHandle, assignment: Assignment, shipper: Shipper) -> Wanted | None:
     """Returns the checkpoint to start from, which is downloaded while the actor imports RLlib."""
     seen = actor.setup.remote(assignment)
-    checkpoint = None if assignment.start_iteration is None else fetch_checkpoint(actor, shipper)
+    checkpoint = None if assignment.start_iteration is None else Wanted()
+    if checkpoint:
+        deliver(actor, checkpoint, shipper)
     shipper.send(awaited(seen, stop_on=shipper))
     return checkpoint
-
-
-def fetch_checkpoint(actor: ActorHandle, shipper: Shipper, pk: int | None = None) -> ObjectRef:
-    """Returns a reference to the checkpoint's bytes, which the driver itself never holds."""
-    deliver(actor, Wanted(checkpoint=pk), shipper)
-    return actor.received.remote()
 
 
 def deliver(actor: ActorHandle, wanted: Wanted, shipper: Shipper) -> None:
@@ -61,9 +56,9 @@ def deliver(actor: ActorHandle, wanted: Wanted, shipper: Shipper) -> None:
             if shipper.stop_requested.is_set():
                 raise StoppedEarly
         file.seek(0)
-        awaited(actor.begin_receiving.remote(), stop_on=shipper)
+        awaited(actor.begin_receiving.remote(wanted), stop_on=shipper)
         while part := file.read(RAY_PART_BYTES):
-            awaited(actor.receive.remote(part), stop_on=shipper)
+            awaited(actor.receive.remote(wanted, part), stop_on=shipper)
 
 
 def relay(

@@ -10,7 +10,7 @@ from trainer.job import crashes
 from trainer.job.actors.algorithm_actor import AlgorithmActor
 from trainer.job.actors.policy_server import PolicyServer
 from trainer.job.driver import failures, output
-from trainer.job.driver.actor_calls import awaited, deliver, fetch_checkpoint, setup
+from trainer.job.driver.actor_calls import awaited, deliver, setup
 from trainer.job.driver.checkpoint_schedule import CheckpointSchedule
 from trainer.job.driver.placement import placed
 from trainer.job.driver.server_monitor import ServerMonitor
@@ -41,14 +41,11 @@ def train(assignment: Assignment, shipper: Shipper) -> Ended:
         checkpoint = setup(main_process, assignment, shipper)
         if server:
             awaited(seen, stop_on=shipper)  # It has its bundle before a learner can take it.
-        lent = {
-            pk: fetch_checkpoint(main_process, shipper, pk)
-            for pk, _ in assignment.borrowed.values()
-        }
-        for pk in lent:
-            awaited(main_process.follow.remote(lent[pk]))
+        weight_sources = {pk: Wanted(checkpoint=pk) for pk, _ in assignment.borrowed.values()}
+        for file in weight_sources.values():
+            deliver(main_process, file, shipper)
+            awaited(main_process.follow.remote(file))
         built = main_process.build.remote(nodes, checkpoint, server)
-        del checkpoint
         try:
             shipper.send(awaited(built, stop_on=shipper, watch_log=_fails_on_own_errors(spec)))
         except IndexError as error:
@@ -58,14 +55,16 @@ def train(assignment: Assignment, shipper: Shipper) -> Ended:
             time.sleep(_RELAY_S)
             return failures.explain_crashes(output.latest_lines(), "No env runner could be built.")
         for module, (pk, source) in assignment.borrowed.items():
-            awaited(main_process.borrow.remote(module, lent[pk]))
+            awaited(main_process.borrow.remote(module, weight_sources[pk]))
             print(f"{module} has the weights of {source} in checkpoint {pk}.")
-        del lent
+        for file in weight_sources.values():
+            main_process.discard_received.remote(file)
         if assignment.start_iteration is not None:
             print(f"Carrying on from the checkpoint of iteration {assignment.start_iteration}.")
         if assignment.buffer_size:
-            deliver(main_process, Wanted(is_buffer=True), shipper)
-            print(awaited(main_process.restore_buffer.remote(), stop_on=shipper))
+            buffer = Wanted(is_buffer=True)
+            deliver(main_process, buffer, shipper)
+            print(awaited(main_process.restore_buffer.remote(buffer), stop_on=shipper))
         saver = CheckpointSchedule(main_process, spec, shipper)
         ended = _iterate(main_process, assignment, shipper, saver, server)
         saver.finish()
