@@ -83,6 +83,6 @@ def api(client, admin):
 @pytest.fixture
 def two_cpus(db):
     nodes = [Node("head", {"CPU": 2.0})]
-    beat(Heartbeat.Part.RAY, nodes)
-    beat(Heartbeat.Part.WORKER)
+    beat(Heartbeat.Component.RAY, nodes)
+    beat(Heartbeat.Component.WORKER)
     return nodes

@@ -38,7 +38,7 @@ def permitted(request: AnyRequest, subject: M) -> M:
     return subject
 
 
-def found(request: AnyRequest, visible: QuerySet[M], **lookup: Any) -> M:
+def permitted_or_404(request: AnyRequest, visible: QuerySet[M], **lookup: Any) -> M:
     """Returns the visible row that matches, or raises 404. A viewer who posts gets 403."""
     return permitted(request, get_object_or_404(visible, **lookup))
 

@@ -5,7 +5,7 @@ from django.shortcuts import render
 from django.views.decorators.http import require_GET, require_POST
 from django_htmx.http import trigger_client_event
 
-from rlweb.accounts.access import found
+from rlweb.accounts.access import permitted_or_404
 from rlweb.accounts.authentication import user_of
 from rlweb.checks import selectors
 from rlweb.checks.models import Check
@@ -29,13 +29,13 @@ def panel(request: HttpRequest, pk: int) -> HttpResponse:
 
     When the check ends, the editor plans again, since it now knows the agents.
     """
-    check = found(request, selectors.checks_of(user_of(request)), pk=pk)
+    check = permitted_or_404(request, selectors.checks_of(user_of(request)), pk=pk)
     response = render(request, "checks/panel.html", context_of(check))
     return response if check.is_live else trigger_client_event(response, "checked", after="swap")
 
 
 @require_POST
 def stop(request: HttpRequest, pk: int) -> HttpResponse:
-    check = found(request, selectors.checks_of(user_of(request)), pk=pk)
+    check = permitted_or_404(request, selectors.checks_of(user_of(request)), pk=pk)
     stop_job(check.job, user_of(request))
     return render(request, "checks/panel.html", context_of(check))

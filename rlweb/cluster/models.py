@@ -9,13 +9,13 @@ FRESH_FOR = timedelta(seconds=20)
 
 
 class Heartbeat(models.Model):
-    """When a part last answered. Ray's also holds its nodes, and the work of others on them."""
+    """When the worker or Ray last answered. Ray's row also holds its nodes, and others' work."""
 
-    class Part(models.TextChoices):
+    class Component(models.TextChoices):
         WORKER = "worker"
         RAY = "ray"
 
-    part = models.CharField(primary_key=True, max_length=20, choices=Part)
+    part = models.CharField(primary_key=True, max_length=20, choices=Component)
     seen_at = models.DateTimeField(null=True)
     down_since = models.DateTimeField(null=True, help_text="When it was first asked in vain.")
     nodes = DataField(default=list)

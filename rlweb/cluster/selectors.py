@@ -4,8 +4,8 @@ from rlweb.cluster.models import FailedPass, Heartbeat
 from rlweb.cluster.placement import Holding, Node
 
 
-def heartbeat(part: Heartbeat.Part) -> Heartbeat:
-    return Heartbeat.objects.filter(part=part).first() or Heartbeat(part=part)
+def heartbeat(component: Heartbeat.Component) -> Heartbeat:
+    return Heartbeat.objects.filter(part=component).first() or Heartbeat(part=component)
 
 
 def failing_passes() -> list[FailedPass]:
@@ -15,12 +15,12 @@ def failing_passes() -> list[FailedPass]:
 
 def others() -> list[Holding]:
     """Returns the work on the cluster that is not this installation's, as last seen."""
-    return [Holding(**holding) for holding in heartbeat(Heartbeat.Part.RAY).others]
+    return [Holding(**holding) for holding in heartbeat(Heartbeat.Component.RAY).others]
 
 
 def nodes() -> list[Node]:
     """Returns the nodes that Ray last reported, or else the one that `rlweb up` would start."""
-    if reported := heartbeat(Heartbeat.Part.RAY).nodes:
+    if reported := heartbeat(Heartbeat.Component.RAY).nodes:
         return [Node(**node) for node in reported]
     import torch
 

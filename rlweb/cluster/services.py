@@ -9,26 +9,26 @@ from rlweb.cluster.models import FailedPass, Heartbeat
 from rlweb.cluster.placement import Holding, Node
 
 
-def beat(part: Heartbeat.Part, nodes: Sequence[Node] = ()) -> None:
+def beat(component: Heartbeat.Component, nodes: Sequence[Node] = ()) -> None:
     seen = {
         "seen_at": timezone.now(),
         "down_since": None,
         "nodes": [asdict(node) for node in nodes],
     }
-    Heartbeat.objects.update_or_create(part=part, defaults=seen)
+    Heartbeat.objects.update_or_create(part=component, defaults=seen)
 
 
-def miss(part: Heartbeat.Part) -> timedelta:
-    """Records that the part did not answer, and returns how long it is known to have been down."""
-    last = Heartbeat.objects.get_or_create(part=part)[0]
+def miss(component: Heartbeat.Component) -> timedelta:
+    """Records that it did not answer, and returns how long it is known to have been down."""
+    last = Heartbeat.objects.get_or_create(part=component)[0]
     now = timezone.now()
-    Heartbeat.objects.filter(part=part, down_since=None).update(down_since=now)
+    Heartbeat.objects.filter(part=component, down_since=None).update(down_since=now)
     return now - (last.down_since or now)
 
 
 def note_others(holdings: Sequence[Holding]) -> None:
     seen = {"others": [asdict(holding) for holding in holdings], "others_seen_at": timezone.now()}
-    Heartbeat.objects.filter(part=Heartbeat.Part.RAY).update(**seen)
+    Heartbeat.objects.filter(part=Heartbeat.Component.RAY).update(**seen)
 
 
 def note_failed_pass(task: str, error: BaseException) -> None:
@@ -49,7 +49,7 @@ def note_good_pass(task: str) -> None:
 
 
 def forget_heartbeats() -> None:
-    """Clears the heartbeats, so that parts which were just stopped do not look alive.
+    """Clears the heartbeats, so that components which were just stopped do not look alive.
 
     The nodes are kept.
     """

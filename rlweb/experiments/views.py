@@ -8,7 +8,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
-from rlweb.accounts.access import found
+from rlweb.accounts.access import permitted_or_404
 from rlweb.accounts.authentication import user_of
 from rlweb.accounts.selectors import changeable_by
 from rlweb.checks import services as checks
@@ -142,7 +142,7 @@ def start_check(request: HttpRequest) -> HttpResponse:
 
 @require_POST
 def delete_preset(request: HttpRequest, pk: int) -> HttpResponse:
-    preset = found(request, selectors.saved_presets_of(user_of(request)), pk=pk)
+    preset = permitted_or_404(request, selectors.saved_presets_of(user_of(request)), pk=pk)
     services.delete_preset(preset, user_of(request))
     messages.success(request, f"Deleted the preset {preset}.")
     return redirect("new-run")

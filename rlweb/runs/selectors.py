@@ -4,7 +4,7 @@ from typing import Any
 from django.db.models import F, OuterRef, Prefetch, Q, QuerySet, Subquery, Sum
 from django.db.models.functions import Coalesce
 
-from rlweb.accounts.access import AnyRequest, found
+from rlweb.accounts.access import AnyRequest, permitted_or_404
 from rlweb.accounts.authentication import user_of
 from rlweb.accounts.models import User
 from rlweb.accounts.selectors import projects_of
@@ -42,7 +42,7 @@ def with_training_jobs(runs: QuerySet[Run]) -> QuerySet[Run]:
 
 
 def run_or_404(request: AnyRequest, pk: int) -> Run:
-    return found(request, runs_of(user_of(request)).prefetch_related("jobs"), pk=pk)
+    return permitted_or_404(request, runs_of(user_of(request)).prefetch_related("jobs"), pk=pk)
 
 
 def checkpoints_of(user: User) -> QuerySet[Checkpoint]:
@@ -50,7 +50,7 @@ def checkpoints_of(user: User) -> QuerySet[Checkpoint]:
 
 
 def checkpoint_or_404(request: AnyRequest, pk: int) -> Checkpoint:
-    return found(request, checkpoints_of(user_of(request)), pk=pk)
+    return permitted_or_404(request, checkpoints_of(user_of(request)), pk=pk)
 
 
 def lineage_of(run: Run) -> list[Checkpoint]:

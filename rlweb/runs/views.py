@@ -20,7 +20,7 @@ from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.deletion import KEPT_FOR
 from rlweb.runs.models import Run
 from rlweb.web import disk
-from rlweb.web.errors import InvalidInput, telling_of_conflicts
+from rlweb.web.errors import InvalidInput, conflicts_as_messages
 from rlweb.web.parameters import takes
 from rlweb.web.queries import whole_number
 from trainer.spec import yaml_io
@@ -45,7 +45,9 @@ def _short_windows(run: Run) -> list[scores.Score]:
 def _status(request: HttpRequest, run: Run) -> dict[str, Any]:
     job = run.job
     jobs = run.training_jobs
-    down = [part.label for part in Heartbeat.Part if run.is_live and not heartbeat(part).is_fresh]
+    down = [
+        part.label for part in Heartbeat.Component if run.is_live and not heartbeat(part).is_fresh
+    ]
     kept = checkpoints.all_of(run).aggregate(
         last=Max("pk"), bytes=Sum(F("size") + F("buffer_size"))
     )
@@ -159,7 +161,7 @@ def log_download(request: HttpRequest, pk: int) -> HttpResponse:
 @require_POST
 def stop(request: HttpRequest, pk: int) -> HttpResponse:
     run = selectors.run_or_404(request, pk)
-    with telling_of_conflicts(request):
+    with conflicts_as_messages(request):
         services.stop(run, user_of(request), force="force" in request.POST)
     return redirect(run)
 
@@ -167,7 +169,7 @@ def stop(request: HttpRequest, pk: int) -> HttpResponse:
 @require_POST
 def delete(request: HttpRequest, pk: int) -> HttpResponse:
     run = selectors.run_or_404(request, pk)
-    with telling_of_conflicts(request):
+    with conflicts_as_messages(request):
         services.delete(run, user_of(request))
         show_deleted_message(request, run.name)
         return redirect("runs")

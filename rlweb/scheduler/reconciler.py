@@ -40,7 +40,7 @@ _NODE_LOST = "A node that held some of its bundles has gone. They wait for room 
 
 
 def reconcile(ray: RayClient) -> None:
-    beat(Heartbeat.Part.WORKER)
+    beat(Heartbeat.Component.WORKER)
     with _lease() as is_ours:
         if not is_ours:
             return
@@ -59,7 +59,7 @@ def _compare_with(ray: RayClient) -> None:
     # Listed first: whatever a job of ours holds by now, its Ray job id is known below.
     held = ray.holdings() if _holdings_are_due(jobs) else None
     submissions = {job: ray.submission(job.submission_id) for job in jobs}
-    beat(Heartbeat.Part.RAY, nodes)  # Only now: a Ray that answers in part starts nothing.
+    beat(Heartbeat.Component.RAY, nodes)  # Only now: a Ray that answers in part starts nothing.
     if held is not None:
         ours = {found.ray_job_id for found in submissions.values() if found}
         theirs = (holding for holding in held if holding.holder not in ours)
@@ -84,7 +84,7 @@ def _lease() -> Iterator[bool]:
 
 
 def _holdings_are_due(jobs: Sequence[Job]) -> bool:
-    last = cluster.heartbeat(Heartbeat.Part.RAY)
+    last = cluster.heartbeat(Heartbeat.Component.RAY)
     return (
         _is_older(last.others_seen_at, OTHERS_FRESH_FOR)
         or bool(last.others)
@@ -175,7 +175,7 @@ def _without_ray(error: RayUnavailable) -> None:
     waiting = f"Waiting for Ray. {error}"
     queued = Job.objects.filter(state=State.QUEUED).only("reason")
     lifecycle.explain_queued(dict.fromkeys(queued, waiting))
-    is_gone = miss(Heartbeat.Part.RAY) > GONE_AFTER
+    is_gone = miss(Heartbeat.Component.RAY) > GONE_AFTER
     for job in jobs_on_ray():
         is_overdue = job.kill_at and _is_older(job.kill_at, timedelta(0))
         is_silent = _is_older(job.heard_at, CALLS_IN if is_overdue else GONE_AFTER)

@@ -32,7 +32,7 @@ def cluster_page(request: HttpRequest) -> HttpResponse:
         by_holder[holding.holder].append(holding)
     foreign = cluster.others()
     context = {
-        "is_fresh": cluster.heartbeat(Heartbeat.Part.RAY).is_fresh,
+        "is_fresh": cluster.heartbeat(Heartbeat.Component.RAY).is_fresh,
         "drawings": draw(cluster.nodes(), holdings),
         "holders": [
             {

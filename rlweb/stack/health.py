@@ -32,8 +32,8 @@ def stored_health() -> dict[str, bool]:
     try:
         return {
             "database": True,
-            "worker": heartbeat(Heartbeat.Part.WORKER).is_fresh and not failing_passes(),
-            "ray": heartbeat(Heartbeat.Part.RAY).is_fresh,
+            "worker": heartbeat(Heartbeat.Component.WORKER).is_fresh and not failing_passes(),
+            "ray": heartbeat(Heartbeat.Component.RAY).is_fresh,
         }
     except DatabaseError:
         return {"database": False}

@@ -122,7 +122,7 @@ class Parts:
             "Worker",
             programs.worker_command(),
             self._logs / "worker.log",
-            lambda: heartbeat(Heartbeat.Part.WORKER).is_fresh,
+            lambda: heartbeat(Heartbeat.Component.WORKER).is_fresh,
             "Celery, with its schedule",
             may_hang=True,
         )

@@ -101,7 +101,7 @@ class Supervisor:
             part.start()
         waiting = list(parts.all)
         exits = Counter[str]()
-        while waiting or (parts.ray and not heartbeat(Heartbeat.Part.RAY).is_fresh):
+        while waiting or (parts.ray and not heartbeat(Heartbeat.Component.RAY).is_fresh):
             self._track(parts)
             if self._interruptions:
                 return False

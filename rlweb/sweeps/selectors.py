@@ -20,7 +20,7 @@ def sweeps_of(user: User) -> QuerySet[Sweep]:
 
 
 def sweep_or_404(request: access.AnyRequest, pk: int) -> Sweep:
-    return access.found(request, sweeps_of(user_of(request)), pk=pk)
+    return access.permitted_or_404(request, sweeps_of(user_of(request)), pk=pk)
 
 
 def runs_in(sweep: Sweep) -> QuerySet[Run]:

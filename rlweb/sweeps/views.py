@@ -16,7 +16,7 @@ from rlweb.runs.views import show_deleted_message
 from rlweb.sweeps import selectors, services
 from rlweb.sweeps.leaderboard import Leaderboard, Standing, leaderboards_of
 from rlweb.sweeps.models import Sweep
-from rlweb.web.errors import INPUT_ERRORS, telling_of_conflicts
+from rlweb.web.errors import INPUT_ERRORS, conflicts_as_messages
 from rlweb.web.parameters import takes
 from rlweb.web.templatetags.figures import figure
 from trainer.spec import yaml_io
@@ -138,7 +138,7 @@ def stop(request: HttpRequest, pk: int) -> HttpResponse:
 def add_seeds(request: HttpRequest, pk: int) -> HttpResponse:
     sweep = selectors.sweep_or_404(request, pk)
     try:
-        with telling_of_conflicts(request):
+        with conflicts_as_messages(request):
             services.add_seeds(
                 sweep,
                 user_of(request),
@@ -152,7 +152,7 @@ def add_seeds(request: HttpRequest, pk: int) -> HttpResponse:
 @require_POST
 def delete(request: HttpRequest, pk: int) -> HttpResponse:
     sweep = selectors.sweep_or_404(request, pk)
-    with telling_of_conflicts(request):
+    with conflicts_as_messages(request):
         services.delete(sweep, user_of(request))
         show_deleted_message(request, sweep.name)
         return redirect("sweeps")

@@ -10,7 +10,7 @@ from rlweb.accounts.authentication import user_of
 from rlweb.accounts.selectors import changeable_by
 from rlweb.runs.deletion import KEPT_FOR
 from rlweb.trash import selectors, services
-from rlweb.web.errors import telling_of_conflicts
+from rlweb.web.errors import conflicts_as_messages
 from rlweb.web.parameters import takes
 from rlweb.web.queries import is_an_id
 
@@ -21,7 +21,7 @@ def deleted_runs(request: HttpRequest) -> HttpResponse:
     """Lists the deleted runs. A POST restores those that were ticked, or removes them for good."""
     user = user_of(request)
     if request.method == "POST":
-        with telling_of_conflicts(request):
+        with conflicts_as_messages(request):
             _act(request)
         return redirect("deleted-runs")
     context = {

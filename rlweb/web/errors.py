@@ -35,7 +35,7 @@ class Conflict(Exception):
 
 
 @contextmanager
-def telling_of_conflicts(request: HttpRequest) -> Iterator[None]:
+def conflicts_as_messages(request: HttpRequest) -> Iterator[None]:
     """Catches a Conflict, and shows its message on the next page."""
     try:
         yield

@@ -32,7 +32,7 @@ ON_A_GPU = spec(evaluation={"evaluation_config": {"num_gpus_per_env_runner": 1}}
 @pytest.fixture
 def ray(db):
     nodes = [Node("head", {"CPU": 8.0, "GPU": 4.0})]
-    beat(Heartbeat.Part.RAY, nodes)
+    beat(Heartbeat.Component.RAY, nodes)
     return Ray(nodes)
 
 

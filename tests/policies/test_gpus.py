@@ -19,7 +19,7 @@ RUNNERS = {
 
 @pytest.fixture(autouse=True)
 def _two_gpus(two_cpus):
-    beat(Heartbeat.Part.RAY, [Node("head", {"CPU": 4.0, "GPU": 2.0, "sim": 2.0})])
+    beat(Heartbeat.Component.RAY, [Node("head", {"CPU": 4.0, "GPU": 2.0, "sim": 2.0})])
 
 
 @pytest.mark.parametrize("what", ["evaluations", "recordings", "exports", "servers"])

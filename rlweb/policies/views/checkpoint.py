@@ -89,7 +89,7 @@ def uses(request: HttpRequest, pk: int) -> HttpResponse:
 @require_GET
 def clients(request: HttpRequest, pk: int) -> HttpResponse:
     """Apart from the rest of a server's card, so that its snippets stay as they were opened."""
-    job = access.found(request, selectors.uses_of(user_of(request)), pk=pk)
+    job = access.permitted_or_404(request, selectors.uses_of(user_of(request)), pk=pk)
     if not address_of(job):
         return HttpResponseClientRefresh()
     return render(request, "runs/clients.html", {"job": job})
@@ -105,7 +105,7 @@ def policy_client(request: HttpRequest) -> FileResponse:
 
 @require_POST
 def stop(request: HttpRequest, pk: int) -> HttpResponse:
-    job: Job = access.found(request, selectors.uses_of(user_of(request)), pk=pk)
+    job: Job = access.permitted_or_404(request, selectors.uses_of(user_of(request)), pk=pk)
     stop_job(job, user_of(request))
     if job.kind == Job.Kind.REPLAY:
         return redirect("run-replays", job.run_id)

@@ -16,7 +16,7 @@ from rlweb.policies.models import Replay
 from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import Job
 from rlweb.runs.selectors import run_or_404
-from rlweb.web.errors import INPUT_ERRORS, Conflict, telling_of_conflicts
+from rlweb.web.errors import INPUT_ERRORS, Conflict, conflicts_as_messages
 from rlweb.web.parameters import takes
 from rlweb.web.queries import whole_number
 
@@ -83,7 +83,9 @@ def to_recording(job: Job) -> HttpResponse:
 
 @require_POST
 def delete(request: HttpRequest, pk: int) -> HttpResponse:
-    job = access.found(request, selectors.uses_of(user_of(request)), pk=pk, kind=Job.Kind.REPLAY)
-    with telling_of_conflicts(request):
+    job = access.permitted_or_404(
+        request, selectors.uses_of(user_of(request)), pk=pk, kind=Job.Kind.REPLAY
+    )
+    with conflicts_as_messages(request):
         services.delete_recording(job, user_of(request))
     return redirect("run-replays", job.run_id)

@@ -15,7 +15,7 @@ from rlweb.runs.checkpoints import services
 from rlweb.runs.checkpoints import trust as trusting
 from rlweb.runs.models import Checkpoint, Run
 from rlweb.runs.selectors import checkpoint_or_404, run_or_404
-from rlweb.web.errors import INPUT_ERRORS, Conflict, telling_of_conflicts
+from rlweb.web.errors import INPUT_ERRORS, Conflict, conflicts_as_messages
 from rlweb.web.parameters import takes
 from trainer.spec.blocks import stopping
 from trainer.spec.paths import spec_from, values_of
@@ -24,7 +24,7 @@ from trainer.spec.paths import spec_from, values_of
 @require_POST
 def save(request: HttpRequest, pk: int) -> HttpResponse:
     run = run_or_404(request, pk)
-    with telling_of_conflicts(request):
+    with conflicts_as_messages(request):
         services.ask_for_one(run)
         return redirect(f"{run.get_absolute_url()}#checkpoints")
     return redirect(run)
@@ -33,7 +33,7 @@ def save(request: HttpRequest, pk: int) -> HttpResponse:
 @require_POST
 def pin(request: HttpRequest, pk: int) -> HttpResponse:
     checkpoint = checkpoint_or_404(request, pk)
-    with telling_of_conflicts(request):
+    with conflicts_as_messages(request):
         services.pin(checkpoint, is_pinned="unpin" not in request.POST)
     return redirect(checkpoint)
 
@@ -41,7 +41,7 @@ def pin(request: HttpRequest, pk: int) -> HttpResponse:
 @require_POST
 def trust(request: HttpRequest, pk: int) -> HttpResponse:
     checkpoint = checkpoint_or_404(request, pk)
-    with telling_of_conflicts(request):
+    with conflicts_as_messages(request):
         trusting.trust(user_of(request), checkpoint)
     return redirect(checkpoint)
 
@@ -49,7 +49,7 @@ def trust(request: HttpRequest, pk: int) -> HttpResponse:
 @require_POST
 def delete(request: HttpRequest, pk: int) -> HttpResponse:
     checkpoint = checkpoint_or_404(request, pk)
-    with telling_of_conflicts(request):
+    with conflicts_as_messages(request):
         services.delete(checkpoint, user_of(request))
         messages.success(request, f"Deleted the checkpoint of {checkpoint}.")
         return redirect(checkpoint.run)
