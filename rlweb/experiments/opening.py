@@ -7,7 +7,7 @@ from rlweb.accounts.access import project_in, project_to_plan_in
 from rlweb.accounts.authentication import user_of
 from rlweb.accounts.selectors import changeable_by
 from rlweb.experiments import selectors
-from rlweb.experiments.workbench import Workbench, posted_id
+from rlweb.experiments.editor_page import EditorPage, posted_id
 from rlweb.runs.resume_and_fork import fork_spec
 from rlweb.runs.selectors import checkpoint_or_404, run_or_404
 from rlweb.sweeps.models import Sweep
@@ -21,7 +21,7 @@ _ORIGINS = ("fork", "run", "saved", "preset", "sweep", "package", "algorithm")
 PARAMETERS = (*_ORIGINS, "file", "weights", "tab", "project")
 
 
-def opened(request: HttpRequest) -> Workbench:
+def opened(request: HttpRequest) -> EditorPage:
     query, user = request.GET, user_of(request)
     origin = _origin_in(query)
     source: selectors.Source | Sweep | None = None
@@ -42,7 +42,7 @@ def opened(request: HttpRequest) -> Workbench:
     # A fork stays in its parent's project, so a clone that goes elsewhere cannot be one.
     if cloned and cloned.project == project and not query.get("weights"):
         start = cloned.forked_from
-    bench = Workbench(
+    page = EditorPage(
         project_to_plan_in(user, start.run.project if start else project),
         preset=query.get("saved", ""),
         fork=str(start.pk) if start else "",
@@ -50,10 +50,10 @@ def opened(request: HttpRequest) -> Workbench:
         cloned=cloned,
     )
     try:
-        bench.open(query.get("tab", "forms"), data)
+        page.open(query.get("tab", "forms"), data)
     except SpecError:  # A package's file may have a shape that has no place in the forms.
-        bench.open("yaml", data)
-    return bench
+        page.open("yaml", data)
+    return page
 
 
 def _origin_in(query: QueryDict) -> str:

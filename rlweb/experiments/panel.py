@@ -29,7 +29,7 @@ from trainer.spec.validation.multi_agent_checks import unreached
 from trainer.spec.validation.sections import EVALUATION, overridable
 
 NODES_DRAWN = 12
-LENDERS = 30
+CHECKPOINTS_OFFERED = 30
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def of_plan(plan: Plan) -> dict[str, Any]:
         "undrawn": max(len(plan.nodes) - NODES_DRAWN, 0),
         "autoscales": settings.RAY_AUTOSCALES,
         "modules": spec.modules if spec else [],
-        "seats": _modules_by_agent(spec, agents) if spec else [],
+        "agent_modules": _modules_by_agent(spec, agents) if spec else [],
         "unreached": unreached(spec, agents) if spec and agents else [],
         "several": spec and has_several(spec, agents),
         "unchecked": spec and plan.checked.package and spec.recipe.runs_own_code and not agents,
@@ -82,11 +82,11 @@ def _modules_by_agent(
     spec: Spec, agents: tuple[Agent, ...]
 ) -> list[tuple[Agent, dict[str, float]]]:
     """Returns each agent's modules with their shares. Agents that no rule covers come first."""
-    seats = [(agent, shares_of(agent.name, spec.mapping)) for agent in agents]
-    return sorted(seats, key=lambda seat: bool(seat[1]))
+    agent_modules = [(agent, shares_of(agent.name, spec.mapping)) for agent in agents]
+    return sorted(agent_modules, key=lambda pair: bool(pair[1]))
 
 
-def _lenders(project: Project, algorithm: str) -> dict[str, str]:
+def _weight_sources(project: Project, algorithm: str) -> dict[str, str]:
     """Returns the networks in pinned and recent checkpoints, as a module's row names them."""
     found = Checkpoint.objects.select_related("job__run").filter(
         job__run__project__in=sources_of(project),
@@ -99,7 +99,7 @@ def _lenders(project: Project, algorithm: str) -> dict[str, str]:
             f"{module} of run {checkpoint.run.pk}, {checkpoint.run}, at {checkpoint.iteration:,}"
         )
         for checkpoint in found.order_by("-is_pinned", "-pk").defer("job__effective_config")[
-            :LENDERS
+            :CHECKPOINTS_OFFERED
         ]
         for module in checkpoint.networks[:12]
     }
@@ -123,7 +123,7 @@ def of_forms(project: Project, algorithm: str, plan: Plan) -> dict[str, Any]:
             "custom-resources": sorted(name for name in resources if not name.startswith(own)),
         },
         "unavailable": _unavailable(algorithm) if algorithm else [],
-        "lenders": _lenders(project, algorithm),
+        "weight_sources": _weight_sources(project, algorithm),
     }
 
 

@@ -16,8 +16,8 @@ from rlweb.checks.selectors import checks_of
 from rlweb.checks.staleness import changed_since
 from rlweb.checks.views import context_of
 from rlweb.experiments import downloads, layout, opening, panel, selectors, services
+from rlweb.experiments.editor_page import TABS, EditorPage, posted_id
 from rlweb.experiments.presets import presets
-from rlweb.experiments.workbench import TABS, Workbench, posted_id
 from rlweb.packages import comparison
 from rlweb.packages.selectors import packages_of, snapshot_in, usable_in
 from rlweb.runs import services as runs
@@ -54,10 +54,10 @@ def choose(request: HttpRequest) -> HttpResponse:
 @never_cache
 @require_http_methods(["GET", "POST"])
 def edit(request: HttpRequest) -> HttpResponse:
-    bench = Workbench.from_request(request) if request.method == "POST" else opening.opened(request)
+    page = EditorPage.from_request(request) if request.method == "POST" else opening.opened(request)
     refusal: dict[str, Any] = {}
     try:
-        if request.method == "POST" and (response := _act(request, bench)):
+        if request.method == "POST" and (response := _act(request, page)):
             return response
     except INPUT_ERRORS as error:
         said = (text for action, text in _REFUSALS.items() if action in request.POST)
@@ -66,75 +66,73 @@ def edit(request: HttpRequest) -> HttpResponse:
         refusal = {"outcome": "Not allowed.", "errors": {"project": [str(error)]}}
     except Conflict as error:
         refusal = {"outcome": _REFUSALS["launch"], "errors": {"fork": [str(error)]}}
-    context = {"bench": bench, "tabs": TABS, "refusal": refusal, "algorithms": ALGORITHMS}
-    if bench.tab != "old":
-        plan = bench.plan(refresh_for=user_of(request))
-        context |= _plan_context(request, bench, plan)
-        if bench.editor:
+    context = {"page": page, "tabs": TABS, "refusal": refusal, "algorithms": ALGORITHMS}
+    if page.tab != "old":
+        plan = page.plan(refresh_for=user_of(request))
+        context |= _plan_context(request, page, plan)
+        if page.editor:
             if "name" in refusal.get("errors", ()):
                 plan.checked.problems.error("name", refusal["errors"]["name"][0])
-            bench.editor.packages = list(usable_in(bench.project).values_list("name", flat=True))
-            bench.editor.show(plan.checked.problems)
-            context |= panel.of_forms(bench.project, bench.editor.drawn_for, plan)
-            context["groups_of_sections"] = layout.groups_of(bench.editor, plan.checked)
+            page.editor.packages = list(usable_in(page.project).values_list("name", flat=True))
+            page.editor.show(plan.checked.problems)
+            context |= panel.of_forms(page.project, page.editor.drawn_for, plan)
+            context["groups_of_sections"] = layout.groups_of(page.editor, plan.checked)
     status = HTTPStatus.BAD_REQUEST if refusal else HTTPStatus.OK
     return render(request, "experiments/editor.html", context, status=status)
 
 
-def _plan_context(request: HttpRequest, bench: Workbench, plan: Plan) -> dict[str, Any]:
+def _plan_context(request: HttpRequest, page: EditorPage, plan: Plan) -> dict[str, Any]:
     user = user_of(request)
     check = checks_of(user).filter(pk=posted_id(request.POST.get("check", ""))).first()
     return panel.of_plan(plan) | {
-        "may_launch": bench.project in changeable_by(user),
+        "may_launch": page.project in changeable_by(user),
         **context_of(check),
         "changed_since_check": check and not check.is_live and changed_since(check, plan.checked),
     }
 
 
-def _act(request: HttpRequest, bench: Workbench) -> HttpResponse | None:
+def _act(request: HttpRequest, page: EditorPage) -> HttpResponse | None:
     """Does what the pressed button says. With none, the forms are drawn for another algorithm."""
-    post, user, project = request.POST, user_of(request), bench.project
+    post, user, project = request.POST, user_of(request), page.project
     if "launch" in post:
-        data, anyway = bench.draft(), post["launch"] == "anyway"
-        if sweeping.is_sweep(data) and not bench.fork:
+        data, anyway = page.draft(), post["launch"] == "anyway"
+        if sweeping.is_sweep(data) and not page.fork:
             return redirect(sweeps.launch(user, data, project=project, anyway=anyway)[0])
-        run, _ = runs.launch(user, data, project=project, anyway=anyway, fork_of=bench.fork_of())
+        run, _ = runs.launch(user, data, project=project, anyway=anyway, fork_of=page.fork_of())
         return redirect(run)
-    if post.get("download") in downloads.FORMATS and isinstance(data := bench.draft(), dict):
+    if post.get("download") in downloads.FORMATS and isinstance(data := page.draft(), dict):
         return downloads.response(data, str(post["download"]), project)
     if "save" in post:
-        preset = services.save_preset(
-            user, bench.draft(), project, replacing=posted_id(bench.preset)
-        )
-        bench.preset = str(preset.pk)
+        preset = services.save_preset(user, page.draft(), project, replacing=posted_id(page.preset))
+        page.preset = str(preset.pk)
         caveat = " A preset holds no checkpoint: its runs start from fresh weights."
         saved = f"Saved the preset {preset}. It is under New run."
-        messages.success(request, saved + caveat if bench.fork else saved)
+        messages.success(request, saved + caveat if page.fork else saved)
     elif "restore" in post:
-        bench.restore(str(post["restore"]))
+        page.restore(str(post["restore"]))
     elif "convert" in post:
         upload = request.FILES.get("old-file")
-        bench.convert(upload.read(yaml_io.MAX_BYTES + 1) if upload else None, str(post["convert"]))
+        page.convert(upload.read(yaml_io.MAX_BYTES + 1) if upload else None, str(post["convert"]))
     elif "fix" in post:
-        bench.apply(str(post["fix"]))
+        page.apply(str(post["fix"]))
     else:
-        bench.open(post.get("open", bench.tab))
+        page.open(post.get("open", page.tab))
     return None
 
 
 @require_POST
 def replan(request: HttpRequest) -> HttpResponse:
     """Draws the panel beside the draft again, as the user types."""
-    bench = Workbench.from_request(request)
-    context = _plan_context(request, bench, bench.plan())
+    page = EditorPage.from_request(request)
+    context = _plan_context(request, page, page.plan())
     return render(request, "experiments/plan_update.html", context)
 
 
 @require_POST
 def start_check(request: HttpRequest) -> HttpResponse:
     try:
-        bench = Workbench.from_request(request)
-        context = context_of(checks.start(user_of(request), bench.draft(), bench.project))
+        page = EditorPage.from_request(request)
+        context = context_of(checks.start(user_of(request), page.draft(), page.project))
     except INPUT_ERRORS as error:
         context = {"refused": error.errors}
     return render(request, "checks/panel.html", context)

@@ -62,8 +62,8 @@ def panels_of(run: Run, names: Collection[str]) -> list[Panel]:
     if self_play := spec.self_play:
         rivals = (self_play.against, *self_play.snapshots)
         pool_note = (
-            f"{self_play.module}'s, since the last snapshot. "
-            f"One is made above {self_play.threshold:g}."
+            f"Of {self_play.module}, since its last snapshot. "
+            f"A new one is taken above {self_play.threshold:g}."
         )
         panels[:0] = [
             Panel(
@@ -73,17 +73,21 @@ def panels_of(run: Run, names: Collection[str]) -> list[Panel]:
                 is_large=True,
             ),
             Panel(
-                "Win rate against each",
+                "Win rate against each opponent",
                 f"Over the last {self_play.games:,} episodes with that opponent.",
                 [Line(f"self_play/win_rate_against/{rival}", rival, rival) for rival in rivals],
                 is_large=True,
             ),
         ]
     if run.is_zero_sum:
-        note = f"A draw is no win. Over the {window}."
+        note = f"Draws do not count as wins. Over the {window}."
         panels.insert(0, Panel(headline_of(run).label, note, [Line(WIN_RATE, "")], is_large=True))
     for name in sorted(name for name in names if name.startswith("info_mean/"))[:MAX_INFO]:
-        panels.append(Panel(name, f"From the last info. Mean of the {window}.", [Line(name, "")]))
+        panels.append(
+            Panel(
+                name, f"From each episode's last info dict. Mean of the {window}.", [Line(name, "")]
+            )
+        )
     own = sorted(logged_by_own_code(names, spec), key=lambda name: (name.count("/"), name))
     panels += [Panel(name, "Logged by your code.", [Line(name, "")]) for name in own[:MAX_OWN]]
     losses = defaultdict(list)
@@ -109,11 +113,18 @@ def pipeline_panels(names: Collection[str]) -> list[Panel]:
     fates = {f"steps_{fate}": fate for fate in ("sampled", "trained", "dropped", "discarded")}
     panels = [
         panel("Steps", "Since the start.", **fates),
-        panel("Queue depth", "Batches, as one joins.", depth="depth", capacity="capacity"),
         panel(
-            "Learner's idle share", "Of its time, spent waiting for a batch.", learner_idle_share=""
+            "Queue depth",
+            "Batches in the queue when a new one arrives.",
+            depth="depth",
+            capacity="capacity",
         ),
-        panel("Age of a batch", "Seconds in the queue, when it is taken.", batch_age_s=""),
+        panel(
+            "Learner's idle share",
+            "The share of time that it waits for a batch.",
+            learner_idle_share="",
+        ),
+        panel("Age of a batch", "Seconds that it waited in the queue.", batch_age_s=""),
         panel("Policy lag", "Updates between sampling a step and training on it.", policy_lag=""),
     ]
     return _logged(panels, names)

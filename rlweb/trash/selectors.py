@@ -30,7 +30,7 @@ def deleted_sweeps_of(user: User) -> QuerySet[Sweep]:
     ).order_by("-kept_until")
 
 
-def ticked(user: User, run_ids: list[int], sweep_ids: list[int]) -> QuerySet[Run]:
+def selected(user: User, run_ids: list[int], sweep_ids: list[int]) -> QuerySet[Run]:
     """Returns these deleted runs, and those that went with these sweeps."""
     of_sweeps = Q(**{f"{_SWEEP}__in": sweep_ids}) & _WENT_WITH_ITS_SWEEP
     runs = deleted_runs_of(user)

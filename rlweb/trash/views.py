@@ -18,7 +18,7 @@ from rlweb.web.queries import is_an_id
 @takes("page")
 @require_http_methods(["GET", "POST"])
 def deleted_runs(request: HttpRequest) -> HttpResponse:
-    """Lists the deleted runs. A POST restores those that were ticked, or removes them for good."""
+    """Lists the deleted runs. A POST restores the selected ones, or removes them for good."""
     user = user_of(request)
     if request.method == "POST":
         with conflicts_as_messages(request):
@@ -41,14 +41,14 @@ def _ids(request: HttpRequest, name: str) -> list[int]:
 
 def _act(request: HttpRequest) -> None:
     user = user_of(request)
-    ticked_runs, ticked_sweeps = (_ids(request, name) for name in ("run", "sweep"))
-    runs = selectors.ticked(user, ticked_runs, ticked_sweeps)
-    sweeps = list(selectors.deleted_sweeps_of(user).filter(pk__in=ticked_sweeps))
+    selected_runs, selected_sweeps = (_ids(request, name) for name in ("run", "sweep"))
+    runs = selectors.selected(user, selected_runs, selected_sweeps)
+    sweeps = list(selectors.deleted_sweeps_of(user).filter(pk__in=selected_sweeps))
     for subject in (*runs, *sweeps):
         permitted(request, subject)
     with_sweeps = f" and {len(sweeps):,} sweep{pluralize(len(sweeps))}" if sweeps else ""
-    if not (ticked_runs or ticked_sweeps):
-        messages.error(request, "Tick some runs first.")
+    if not (selected_runs or selected_sweeps):
+        messages.error(request, "Select some runs first.")
     elif not (runs or sweeps):
         messages.error(request, "Those runs have been restored or removed in the meantime.")
     elif "remove" in request.POST:

@@ -104,7 +104,7 @@ def test_a_draft_goes_from_yaml_to_the_forms_and_back_with_its_faults(signed_in)
     page = press(signed_in, tab="yaml", yaml=yaml_io.write(DRAFT), open="forms")
     assert page.status_code == 200
     back = press(signed_in, **sent_by(page.text), open="yaml")
-    assert yaml_io.read(back.context["bench"].yaml) == DRAFT
+    assert yaml_io.read(back.context["page"].yaml) == DRAFT
 
 
 def test_yaml_that_cannot_be_read_stays_in_its_tab_with_the_line(signed_in):

@@ -114,7 +114,7 @@ def _column(name: str, sort: str) -> dict[str, Any]:
 
 @require_POST
 def act(request: HttpRequest) -> HttpResponse:
-    """Applies an action to the ticked runs.
+    """Applies an action to the selected runs.
 
     One that cannot be deleted does not hold up the rest.
     """
@@ -122,7 +122,7 @@ def act(request: HttpRequest) -> HttpResponse:
     action = request.POST.get("action", "")
     try:
         if not post.get("run"):
-            raise InvalidInput({"run": ["Tick some runs first."]})
+            raise InvalidInput({"run": ["Select some runs first."]})
         runs = chosen(user_of(request), Choice.given(post))
         for run in runs:
             permitted(request, run)

@@ -36,7 +36,7 @@ class OldConfig:
 
 
 @dataclass
-class Workbench:
+class EditorPage:
     project: Project
     tab: str = "forms"
     editor: Editor | None = None
@@ -54,7 +54,7 @@ class Workbench:
     """The run that the draft was opened from."""
 
     @classmethod
-    def from_request(cls, request: HttpRequest) -> "Workbench":
+    def from_request(cls, request: HttpRequest) -> "EditorPage":
         post = request.POST
         tab = post.get("tab", "forms")
         notes = _posted_json(post.get("notes") or "[]", list)
@@ -65,14 +65,14 @@ class Workbench:
         )
         editor = Editor.from_post(post) if tab == "forms" else None
         project = project_to_plan_in(user_of(request), project_in(request))
-        bench = cls(project, tab, editor, post.get("yaml", ""), old, notes, post.get("preset", ""))
+        page = cls(project, tab, editor, post.get("yaml", ""), old, notes, post.get("preset", ""))
         if cloned := posted_id(post.get("cloned", "")):
-            bench.cloned = runs_of(user_of(request)).filter(pk=cloned).first()
-        bench.fork = post.get("fork", "")
-        if bench.fork:
-            bench.start = checkpoints_of(user_of(request)).filter(pk=posted_id(bench.fork)).first()
-            bench.project = bench.start.run.project if bench.start else project
-        return bench
+            page.cloned = runs_of(user_of(request)).filter(pk=cloned).first()
+        page.fork = post.get("fork", "")
+        if page.fork:
+            page.start = checkpoints_of(user_of(request)).filter(pk=posted_id(page.fork)).first()
+            page.project = page.start.run.project if page.start else project
+        return page
 
     def fork_of(self) -> Checkpoint | None:
         if self.fork and not self.start:
