@@ -10,6 +10,7 @@ from rlweb.runs import lifecycle, planning, quotas
 from rlweb.runs.models import LIVE, Job
 from rlweb.runs.services import pinned_to_its_code
 from trainer.report import events
+from trainer.report.job_kinds import CheckOptions
 from trainer.spec.building.bundles import to_play
 from trainer.spec.fields.field_overrides import ENV
 from trainer.spec.problems import SpecError
@@ -41,7 +42,7 @@ def start(user: User, data: Any, project: Project | None = None) -> Check:
         Job.objects.filter(pk__in=list(old[KEPT:])).delete()
         job = Job.objects.create(
             kind=Job.Kind.CHECK,
-            options={quotas.PROJECT: project.pk},
+            options=CheckOptions(project=project.pk).model_dump(),
             **pinned_to_its_code(checked),
             **demand.to_data(),
         )

@@ -7,7 +7,7 @@ from django.conf import settings
 
 from rlweb.artifacts.store import store
 from rlweb.runs import files
-from rlweb.runs.models import Checkpoint, Run
+from rlweb.runs.models import Checkpoint, Job, Run
 from rlweb.web.rest import finite
 from trainer.conversion.trials import Trial
 from trainer.report import foreign
@@ -22,7 +22,7 @@ def copy_latest(run: Run, trial: Trial, known: list[str]) -> None:
     new = {foreign.iteration_of(folder): folder for name, folder in able if name not in known}
     results = {r.iteration: r for r in (trial.iterations() if new else ()) if r.iteration in new}
     for number, result in sorted(results.items()):
-        jobs = run.jobs.filter(kind="train").order_by("pk")
+        jobs = run.jobs.filter(kind=Job.Kind.TRAIN).order_by("pk")
         job = next(each for each in jobs if not each.is_superseded_at(number))
         key = files.key_of(job, f"checkpoint-{number:06d}.zip")
         if job.checkpoints.filter(iteration=number).exists():

@@ -9,6 +9,7 @@ from rlweb.accounts.models import User
 from rlweb.policies import games
 from rlweb.runs.models import Job
 from rlweb.runs.selectors import runs_of
+from trainer.report.job_kinds import PlayOptions
 from trainer.spec.opponents import is_zero_sum
 
 _MOST_BINS = 30
@@ -16,7 +17,7 @@ _MOST_BINS = 30
 
 def uses_of(user: User) -> QuerySet[Job]:
     """Evaluations, recordings, exports and servers, the newest first."""
-    kinds = (Job.Kind.EVALUATE, Job.Kind.REPLAY, Job.Kind.EXPORT, Job.Kind.SERVE)
+    kinds = [kind for kind in Job.Kind if kind.declaration.uses_checkpoint]
     found = Job.objects.filter(run__in=runs_of(user), kind__in=kinds)
     return found.select_related("model").order_by("-pk")
 
@@ -59,12 +60,13 @@ class Distribution:
 
 def distribution_of(job: Job) -> Distribution | None:
     spec, played = job.parsed_spec, list(job.outcomes.all())
-    distinct = played if job.options.get("explore") else games.without_copies(played)
+    options = PlayOptions(**job.options)
+    distinct = played if options.explore else games.without_copies(played)
     matchups, headline = games.matchups_in(distinct, spec), None
     is_known = spec.self_play or (job.run and job.run.is_zero_sum)
     is_contest = bool(is_known or is_zero_sum(map(games.returns_of, played)))
     if matchups and is_contest:
-        headline = games.headline_of(distinct, spec, job.options.get("opponent", ""), matchups)
+        headline = games.headline_of(distinct, spec, options.opponent, matchups)
     outcomes = distinct if headline else played
     returns = np.array([each.total_return for each in outcomes])
     returns = returns[np.isfinite(returns)]

@@ -13,6 +13,7 @@ from rlweb.web.errors import Conflict
 from rlweb.web.rest import finite
 from rlweb.web.returns import storable
 from trainer.report import events
+from trainer.report.job_kinds import JobKind, JobOptions, ModuleOptions, PlayOptions
 from trainer.spec.building.bundles import Demand, to_play
 from trainer.spec.model import Spec
 from trainer.spec.problems import SpecError, suggest
@@ -23,11 +24,12 @@ from trainer.spec.validation.module_overrides import as_trained
 def play(
     by: User | None,
     checkpoint: Checkpoint,
-    kind: Job.Kind,
+    kind: JobKind,
     *,
+    episodes: int,
+    seed: int,
     explore: bool = False,
     opponent: str = "",
-    **options: Any,
 ) -> Job:
     """Evaluates or records `episodes`, of which number k is played from the seed `seed + k`."""
     if reason := why_unplayable(checkpoint.job.parsed_spec):
@@ -35,10 +37,8 @@ def play(
     if opponent and opponent not in (known := opponents_of(checkpoint)):
         choices = f"Choose one of {', '.join(known)}." if known else "The run has no self-play."
         raise SpecError({"opponent": [choices]})
-    options["explore"] = explore
-    if opponent:
-        options["opponent"] = opponent
-    return _queue(by, checkpoint, kind, **options)
+    options = PlayOptions(episodes=episodes, seed=seed, explore=explore, opponent=opponent)
+    return _queue(by, checkpoint, kind, options)
 
 
 def why_unplayable(spec: Spec) -> str:
@@ -76,12 +76,12 @@ def export(by: User, checkpoint: Checkpoint, module: str = "") -> Job:
     module = _chosen(checkpoint, module)
     if reason := why_unexportable(checkpoint):
         raise SpecError({"module": [reason]})
-    return _queue(by, checkpoint, Job.Kind.EXPORT, module=module)
+    return _queue(by, checkpoint, Job.Kind.EXPORT, ModuleOptions(module=module))
 
 
 def serve(by: User, checkpoint: Checkpoint, module: str = "") -> Job:
     """`module` may be left out where there is only one. Raises SpecError."""
-    return _queue(by, checkpoint, Job.Kind.SERVE, module=_chosen(checkpoint, module))
+    return _queue(by, checkpoint, Job.Kind.SERVE, ModuleOptions(module=_chosen(checkpoint, module)))
 
 
 def _chosen(checkpoint: Checkpoint, module: str) -> str:
@@ -94,7 +94,7 @@ def _chosen(checkpoint: Checkpoint, module: str) -> str:
 
 
 @transaction.atomic
-def _queue(by: User | None, checkpoint: Checkpoint, kind: Job.Kind, **options: Any) -> Job:
+def _queue(by: User | None, checkpoint: Checkpoint, kind: JobKind, options: JobOptions) -> Job:
     checkpoints.hold_to_load(checkpoint)
     trained = checkpoint.job
     spec, demand = (
@@ -106,7 +106,7 @@ def _queue(by: User | None, checkpoint: Checkpoint, kind: Job.Kind, **options: A
         run=checkpoint.run,
         spec=spec,
         snapshot=trained.snapshot,
-        options=options,
+        options=options.model_dump(exclude_defaults=True),
         start_checkpoint=checkpoint,
         start_iteration=checkpoint.iteration,
         **to_play(Spec(spec), demand, kind.value).to_data(),

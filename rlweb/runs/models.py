@@ -11,6 +11,7 @@ from rlweb.accounts.models import Project, User
 from rlweb.packages.models import Snapshot
 from rlweb.web.deletable import Deletable
 from rlweb.web.fields import DataField
+from trainer.report.job_kinds import Declaration, JobKind
 from trainer.spec.building.bundles import Demand
 from trainer.spec.fitting import SINGLE_MODULE
 from trainer.spec.model import Spec
@@ -184,6 +185,11 @@ class SettingValue(models.Model):
         return self.path
 
 
+def job_kind_choices() -> list[tuple[str, str]]:
+    """Returns the kinds of job. With a function as its choices, a new kind needs no migration."""
+    return [(kind.value, kind.declaration.title) for kind in JobKind]
+
+
 def new_submission_id() -> str:
     return f"rlweb-{secrets.token_hex(12)}"
 
@@ -191,13 +197,7 @@ def new_submission_id() -> str:
 class Job(WithSpec, Deletable):
     """One submission to Ray. All kinds share one queue."""
 
-    class Kind(models.TextChoices):
-        TRAIN = "train"
-        CHECK = "check"
-        EVALUATE = "evaluate"
-        EXPORT = "export"
-        REPLAY = "replay"
-        SERVE = "serve"
+    Kind = JobKind
 
     class Stage(models.TextChoices):
         """What a starting job waits for. See startup.py."""
@@ -213,7 +213,7 @@ class Job(WithSpec, Deletable):
         BEHIND_OTHERS = "behind others"
         BUILDING = "building"
 
-    kind = models.CharField(max_length=10, choices=Kind, default=Kind.TRAIN)
+    kind = models.CharField(max_length=10, choices=job_kind_choices, default=Kind.TRAIN.value)
     run = models.ForeignKey(Run, models.CASCADE, null=True, related_name="jobs")
     spec = DataField(help_text="As it was when the job was queued.")
     snapshot = models.ForeignKey(Snapshot, models.CASCADE, null=True, related_name="+")
@@ -287,6 +287,10 @@ class Job(WithSpec, Deletable):
     def folder(self) -> Path:
         """The start of the keys of the files that it uploads."""
         return Path("runs", str(self.run_id), f"job-{self.pk}")
+
+    @property
+    def declaration(self) -> Declaration:
+        return JobKind(self.kind).declaration
 
     def is_superseded_at(self, iteration: int) -> bool:
         return self.superseded_after is not None and iteration > self.superseded_after

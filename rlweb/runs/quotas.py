@@ -8,16 +8,14 @@ from rlweb.accounts.models import Project
 from rlweb.cluster.placement import total
 from rlweb.runs.models import Job, jobs_on_ray
 from rlweb.web.errors import InvalidInput
+from trainer.report.job_kinds import CheckOptions
 from trainer.spec.building.bundles import Demand
-
-PROJECT = "project"
-"""The option that holds the id of a check's project, since a check has no run."""
 
 
 def project_of(job: Job) -> Project | None:
     if job.run:
         return job.run.project
-    return Project.objects.filter(pk=job.options.get(PROJECT)).first()
+    return Project.objects.filter(pk=CheckOptions(**job.options).project).first()
 
 
 def needs_of(demand: Demand, kind: str = Job.Kind.TRAIN) -> dict[str, float]:
@@ -60,5 +58,5 @@ def held_by(project: Project) -> dict[str, float]:
     return total(
         needs_of(job.demand, job.kind)
         for job in jobs.only("kind", "run", "options", "bundles", "strategy", "outside")
-        if job.run_id or job.options.get(PROJECT) == project.pk
+        if job.run_id or CheckOptions(**job.options).project == project.pk
     )

@@ -51,7 +51,7 @@ def claim(request: events.Claim) -> events.Assignment | None:
         return None
     named, start = named_in(job.parsed_spec).values(), job.start_checkpoint
     return events.Assignment(
-        kind=job.kind,
+        kind=Job.Kind(job.kind),
         spec=job.spec,
         seed=_seed_of(job),
         bundles=job.bundles,
@@ -75,7 +75,7 @@ def _seed_of(job: Job) -> int:
 
 
 def saw_agents(job: Job, event: events.AgentsSeen) -> None:
-    if job.kind not in (Job.Kind.TRAIN, Job.Kind.SERVE):
+    if job.declaration.runs_once_env_is_built:
         lifecycle.move(job, [State.STARTING], State.RUNNING)
     if job.snapshot:
         note_agents(job.snapshot, job.parsed_spec, event.agents)

@@ -40,7 +40,7 @@ def checkpoint_jobs_and_checks(user: User, run: Run | None = None) -> list[dict[
         }
         resources = total(bundle.resources for bundle in job.demand.everything)
         rows.append(
-            {"kind": job.kind, "state": job.state, "resources": resources}
+            {"kind": Job.Kind(job.kind), "state": job.state, "resources": resources}
             | (subject if job.run_id in visible else dict.fromkeys(subject))
         )
     return rows

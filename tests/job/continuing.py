@@ -87,7 +87,10 @@ def played(case, datasets, model):
         found["filters"] = [before, filters_of(player)]
     if "module" in case:
         events = list(
-            loaded(assigned(case["spec"], options={"module": case["module"]}), checkpoint).export()
+            loaded(
+                assigned(case["spec"], kind="export", options={"module": case["module"]}),
+                checkpoint,
+            ).export()
         )
         model.write_bytes(content_of(events))
         found["export"] = events[-1].model_dump() | {"path": str(model)}

@@ -16,6 +16,8 @@ from trainer.job.actors.algorithm_actor import AlgorithmActor
 from trainer.job.actors.policy_server import PolicyServer
 from trainer.report.events import Assignment, Endpoint
 
+ONE_EPISODE = {"episodes": 1, "seed": 0, "explore": False}
+
 
 def assigned(spec, **more):
     return Assignment(spec=spec, seed=0, bundles=[], strategy="PACK", datasets={}, **more)
@@ -36,9 +38,11 @@ def trained(spec):
 
 def stages(spec, checkpoint):
     """The stage is each step's reward, and an episode has one step."""
-    evaluating = loaded(assigned(spec, kind="evaluate"), checkpoint)
-    recording = loaded(assigned(spec, kind="replay"), checkpoint)
-    exporting = loaded(assigned(spec, options={"module": "default_policy"}), checkpoint)
+    evaluating = loaded(assigned(spec, kind="evaluate", options=ONE_EPISODE), checkpoint)
+    recording = loaded(assigned(spec, kind="replay", options=ONE_EPISODE), checkpoint)
+    exporting = loaded(
+        assigned(spec, kind="export", options={"module": "default_policy"}), checkpoint
+    )
     return [
         evaluating.evaluate(0, explore=False).episode.total_return,
         list(recording.replay(0, explore=False))[-1].episode.total_return,
@@ -48,7 +52,8 @@ def stages(spec, checkpoint):
 
 def games(spec, checkpoint):
     def against(opponent):
-        player = loaded(assigned(spec, options={"opponent": opponent}), checkpoint)
+        options = ONE_EPISODE | {"opponent": opponent}
+        player = loaded(assigned(spec, kind="evaluate", options=options), checkpoint)
         return [player.evaluate(seed, explore=False).model_dump() for seed in range(30)]
 
     return {"greedy": against("main_v1"), "random": against("random")}
@@ -57,7 +62,7 @@ def games(spec, checkpoint):
 def served(spec, checkpoint):
     """Each agent's actions in RLlib's own runner, and from the server for the same observations."""
     options = {"module": "shared"}
-    player = loaded(assigned(spec, options=options), checkpoint)
+    player = loaded(assigned(spec, kind="serve", options=options), checkpoint)
     player.play(0)
     turns = player.tap.get_wrapper_attr("turns")
 

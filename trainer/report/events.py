@@ -3,9 +3,11 @@
 NaN and infinity travel as the strings "NaN", "Infinity" and "-Infinity".
 """
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from trainer.report.job_kinds import JobKind, JobOptions
 
 MAX_INFO = 32
 MAX_METRICS = 10_000
@@ -24,6 +26,7 @@ Name = Annotated[str, Field(min_length=1, max_length=500), _STORABLE]
 Base64 = Annotated[str, Field(pattern=r"^[A-Za-z0-9+/=]*$")]
 FileName = Annotated[str, Field(pattern=FILE_NAME)]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
+OptionsType = TypeVar("OptionsType", bound=JobOptions)
 
 
 class Message(BaseModel):
@@ -304,7 +307,7 @@ class Endpoint(Message):
 
 
 class Assignment(Message):
-    kind: str = "train"
+    kind: JobKind = JobKind.TRAIN
     spec: dict[str, Any]
     seed: int
     bundles: list[dict[str, Any]]
@@ -324,3 +327,7 @@ class Assignment(Message):
     """Those of its kind, such as how many episodes to evaluate."""
     endpoint: Endpoint | None = None
     """For a job that serves a policy."""
+
+    def options_as(self, declared: type[OptionsType]) -> OptionsType:
+        """Returns the options, as the class that the job's kind declares."""
+        return declared.model_validate(self.options)

@@ -21,6 +21,7 @@ from rlweb.runs.selectors import checkpoint_or_404
 from rlweb.runs.services import stop_job
 from rlweb.web import numbers
 from rlweb.web.rest import Errors, ErrorsAsJson, NewestFirst, Options, SpecParser, finite
+from trainer.report.job_kinds import JobKind
 from trainer.spec.blocks.checkpoints import MAX_REPLAYS
 from trainer.spec.fields.field_overrides import MAX_SEED
 
@@ -108,7 +109,7 @@ class Uses(generics.GenericAPIView[Job]):
     queryset = Job.objects.none()
     parser_classes = (SpecParser,)
     pagination_class = NewestFirst
-    kind: Job.Kind
+    kind: JobKind
 
     def get_queryset(self) -> QuerySet[Job]:
         found = selectors.uses_of(user_of(self.request)).filter(kind=self.kind)

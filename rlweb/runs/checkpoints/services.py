@@ -15,8 +15,6 @@ from rlweb.web.errors import Conflict
 from rlweb.web.rest import finite
 from trainer.report.events import BufferSaved, CheckpointSaved
 
-_DEPENDENT = (Job.Kind.EVALUATE, Job.Kind.EXPORT)
-"""Jobs that go with their checkpoint. A replay outlives it."""
 _UNRANKED_FOR_EACH_BEST = 10
 """Where no score tells which checkpoints are good, more are kept for people to choose from."""
 UNTRUSTED = (
@@ -82,7 +80,7 @@ def standings_of(run: Run) -> list[Standing]:
     uses = [
         job
         for job in started.only("kind", "state", "start_checkpoint")
-        if job.is_live or job.kind in _DEPENDENT
+        if job.is_live or job.declaration.keeps_checkpoint
     ]
     lent = Job.objects.filter(borrowed__job__run=run, state__in=LIVE).annotate(lender=F("borrowed"))
     borrowers = list(lent.only("kind", "state"))
@@ -210,7 +208,8 @@ def delete(checkpoint: Checkpoint, by: User) -> None:
         raise Conflict(f"Run {job.run_id} has not ended, and takes weights from this checkpoint.")
     if checkpoint.run.is_live and checkpoint == latest_of(checkpoint.run):
         raise Conflict("The run would carry on from this checkpoint if its job died.")
-    for job in checkpoint.started_jobs.filter(kind__in=_DEPENDENT):
+    dependent = [kind for kind in Job.Kind if kind.declaration.keeps_checkpoint]
+    for job in checkpoint.started_jobs.filter(kind__in=dependent):
         files.discard(job.folder)
         job.delete()
     audit.note(by, "deleted", f"the checkpoint of {checkpoint}", checkpoint.run.project)

@@ -19,6 +19,7 @@ from trainer.job.results import record_of
 from trainer.report.events import Evaluated, Exported, Replayed, Wanted
 from trainer.report.files import Outgoing, parts_of
 from trainer.report.foreign import MODULES
+from trainer.report.job_kinds import JobKind, ModuleOptions, PlayOptions
 from trainer.spec.mapping import Mapping
 from trainer.user_code import exit_as_error
 
@@ -64,14 +65,25 @@ class Player(BaseActor):
         curriculum.restore(self.runner, self.spec, extras)
         self.tap = self.runner.env.unwrapped.envs[0]
 
+    @property
+    def chosen_module(self) -> str:
+        """The module to export or serve. It is empty for a job that plays episodes."""
+        options = self.assignment.options_as(self.assignment.kind.declaration.options)
+        return options.module if isinstance(options, ModuleOptions) else ""
+
+    @property
+    def chosen_opponent(self) -> str:
+        """The one module to play against, or an empty string for self-play's whole pool."""
+        options = self.assignment.options_as(self.assignment.kind.declaration.options)
+        return options.opponent if isinstance(options, PlayOptions) else ""
+
     def _playing_config(self, env_config: dict[str, Any]) -> Any:
         from ray.tune.registry import register_env
 
         config, spec = self.config().get_evaluation_config_object(), self.spec
         config.environment(env_config=env_config)
-        exported = self.assignment.options.get("module")
-        steps = _EXPORT_STEPS if exported else EVALUATION_STEPS
-        if self.assignment.kind == "replay":
+        steps = _EXPORT_STEPS if self.chosen_module else EVALUATION_STEPS
+        if self.assignment.kind == JobKind.REPLAY:
             steps = REPLAY_STEPS
             self.env, drawing = rendering.drawable(self.env, spec)
             self.frames_per_second = getattr(self.env, "metadata", {}).get("render_fps")
@@ -82,7 +94,7 @@ class Player(BaseActor):
         options = {
             "several": bool(spec.mapping),
             "most_steps": steps,
-            "takes_notes": bool(exported),
+            "takes_notes": bool(self.chosen_module),
         }
         register_env("rlweb-tap", partial(_tapped, spec.recipe, options))
         config.environment("rlweb-tap").env_runners(gym_env_vectorize_mode="sync")
@@ -92,12 +104,12 @@ class Player(BaseActor):
         """Drawn by the episode's seed, so that two checkpoints meet the same seats."""
         from trainer.job.league import STATE
 
-        spec, options, pools = self.spec, self.assignment.options, {}
+        spec, pools = self.spec, {}
         if play := spec.self_play:
             pool = [play.against, *play.snapshots[: callbacks[STATE]["snapshots"]]]
-            opponents = [options["opponent"]] if options.get("opponent") else pool
+            opponents = [self.chosen_opponent] if self.chosen_opponent else pool
             pools = {play.against: dict.fromkeys(opponents, 1.0)}
-        mapping, exported = Mapping(spec.mapping, 0, pools), options.get("module")
+        mapping, exported = Mapping(spec.mapping, 0, pools), self.chosen_module
 
         def module_for(agent: Any, episode: Any) -> str:
             if exported and exported in spec.modules_for(str(agent)):
@@ -146,7 +158,7 @@ class Player(BaseActor):
 
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "policy.onnx")
-            findings = exporting.export(self, self.assignment.options["module"], path)
+            findings = exporting.export(self, self.chosen_module, path)
             sent = yield from parts_of(path)
         yield Exported(file=sent, **findings)
 

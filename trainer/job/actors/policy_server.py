@@ -44,14 +44,14 @@ class PolicyServer(FileTransfer):
 
     async def load(self, checkpoint: Wanted) -> None:
         """To serve it as it is."""
-        player, options = self.player, self.player.assignment.options
+        player = self.player
         if ALGORITHMS[player.spec.algorithm].masks:  # A client may give one where no env did.
             player.agents = tuple(
                 replace(each, has_mask=bool(masks.size_for(each.action_space)))
                 for each in player.agents
             )
         player.load(checkpoint, as_trained=False)
-        spec, name = player.spec, options["module"]
+        spec, name = player.spec, player.chosen_module
         agents = spec.played_by(name, player.agents)
         await self._open(player.runner, player.modules[name], agents, None)
 

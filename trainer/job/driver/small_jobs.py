@@ -1,0 +1,60 @@
+"""Drives the jobs that do not train: checks, evaluations, replays and exports."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ray.actor import ActorHandle
+
+from trainer.job.actors.env_check import EnvCheckActor
+from trainer.job.actors.player import Player
+from trainer.job.driver.actor_calls import awaited, relay, setup
+from trainer.job.driver.placement import StoppedEarly, placed
+from trainer.report.events import Assignment, Ended
+from trainer.report.job_kinds import PlayOptions
+from trainer.report.shipper import Shipper
+
+
+def check(assignment: Assignment, shipper: Shipper) -> Ended:
+    with placed(EnvCheckActor, assignment, shipper) as (checker, _):
+        setup(checker, assignment, shipper)
+        for stage in (checker.play, checker.act):
+            shipper.send(awaited(stage.remote(), stop_on=shipper))
+    return Ended(state="finished")
+
+
+def evaluate(assignment: Assignment, shipper: Shipper) -> Ended:
+    options = assignment.options_as(PlayOptions)
+    with _loaded_player(assignment, shipper) as player:
+        for seed in _seeds(options, shipper):
+            played = player.evaluate.remote(seed, explore=options.explore)
+            shipper.send(awaited(played, stop_on=shipper))
+    return Ended(state="finished")
+
+
+def replay(assignment: Assignment, shipper: Shipper) -> Ended:
+    options = assignment.options_as(PlayOptions)
+    with _loaded_player(assignment, shipper) as player:
+        for seed in _seeds(options, shipper):
+            relay(player, Player.replay, shipper, seed=seed, explore=options.explore)
+    return Ended(state="finished")
+
+
+def export(assignment: Assignment, shipper: Shipper) -> Ended:
+    with _loaded_player(assignment, shipper) as player:
+        relay(player, Player.export, shipper)
+    return Ended(state="finished")
+
+
+@contextmanager
+def _loaded_player(assignment: Assignment, shipper: Shipper) -> Iterator[ActorHandle]:
+    with placed(Player, assignment, shipper) as (player, _):
+        awaited(player.load.remote(setup(player, assignment, shipper)), stop_on=shipper)
+        yield player
+
+
+def _seeds(options: PlayOptions, shipper: Shipper) -> Iterator[int]:
+    """Yields each episode's seed, and raises StoppedEarly once a stop has been asked for."""
+    for seed in range(options.seed, options.seed + options.episodes):
+        if shipper.stop_requested.is_set():
+            raise StoppedEarly
+        yield seed
