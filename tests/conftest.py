@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -10,15 +11,17 @@ from rlweb.accounts.services import first_administrator, issue_token
 from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.placement import Node
 from rlweb.cluster.services import beat
+from tests import installation
 from tests.builders import default_project
-from tests.installation import ROOT
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+gc.set_threshold(50_000)  # At the usual 700, collecting is a quarter of the time to import RLlib.
 
 
 def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="also the long learning and fault tests")
+    parser.addoption("--stress", action="store_true", help="the fault, limit and release tests")
+    parser.addoption("--full", action="store_true", help="every test")
     parser.addoption("--database", action="store_true", help="only the tests that use a database")
 
 
@@ -27,13 +30,24 @@ def pytest_collection_modifyitems(config, items):
         has_database = "db" in item.fixturenames or item.get_closest_marker("django_db")
         if config.getoption("database") and not has_database:
             return False
-        return config.getoption("full") or not item.get_closest_marker("full")
+        if config.getoption("full"):
+            return True
+        if item.get_closest_marker("full"):
+            return False
+        return bool(item.get_closest_marker("stress")) == config.getoption("stress")
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)
 
 
+def pytest_collection_finish():
+    # What has been imported lives to the end, so the collector need never look at it again.
+    gc.collect()
+    gc.freeze()
+
+
 def pytest_runtest_setup(item):
+    installation.may_start_ray = bool(item.get_closest_marker("ray"))
     for marker in item.iter_markers("needs"):
         for program in marker.args:
             if not shutil.which(program):
@@ -50,7 +64,7 @@ def _nothing_of_earlier_tests(settings):
 @pytest.fixture(scope="session")
 def samples():
     """Other people's files, which are read where they lie and are no part of the project."""
-    folder = ROOT.parent / "shared" / "samples"
+    folder = installation.ROOT.parent / "shared" / "samples"
     if not folder.is_dir():
         pytest.skip(f"There are no samples in {folder}")
     return folder

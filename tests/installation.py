@@ -23,6 +23,9 @@ from trainer.spec import yaml_io
 ROOT = Path(__file__).parents[1]
 ENDED = ("finished", "stopped", "failed")
 
+may_start_ray = True
+"""It is False during a test that has no `ray` marker."""
+
 
 def preset(slug, *, seed=None, stop=None):
     spec = yaml_io.read((ROOT / "examples" / f"{slug}.yaml").read_text())
@@ -40,7 +43,8 @@ def wait_for(condition, what, timeout=180, every=0.2):
     return found
 
 
-is_alive = processes.is_alive
+def _check_marker():
+    assert may_start_ray, "A test that starts a Ray needs `pytest.mark.ray`."
 
 
 class Installation:
@@ -79,6 +83,7 @@ class Installation:
             process.wait()
 
     def start(self, *arguments, cpus=2):
+        _check_marker()
         with (self.folder / "up.log").open("w") as log:
             self.process = subprocess.Popen(
                 [*self.program, "up", "--port=0", f"--cpus={cpus}", *arguments],
@@ -207,8 +212,10 @@ def with_own_ray(module, *arguments, environment=None, **options):
 
     Returns the JSON that it prints last.
     """
+    _check_marker()
     with tempfile.TemporaryDirectory(dir="/tmp") as runtime:
         settings = ray_head.environment(Path(runtime), "0" * 64) | {"OMP_NUM_THREADS": "1"}
+        settings["RAY_enable_worker_prestart"] = "0"  # Most of these scripts use no worker.
         done = subprocess.run(
             [sys.executable, *module, *map(str, arguments)],
             env=settings | {"RAY_TMPDIR": runtime} | (environment or {}),

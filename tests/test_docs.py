@@ -76,6 +76,7 @@ def test_every_link_leads_somewhere():
             assert not anchor or anchor in anchors, (page, target, anchor)
 
 
+@pytest.mark.ray
 @pytest.mark.full
 def test_the_commands_of_each_page_run(tmp_path):
     old = '{"env": "CartPole-v1", "num_sgd_iter": 3}'

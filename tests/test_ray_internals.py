@@ -101,6 +101,7 @@ algorithm.stop()
 """
 
 
+@pytest.mark.ray
 @pytest.mark.full
 def test_an_algorithms_actors_can_be_found_and_its_learners_thread_can_be_fed():
     assert with_own_ray(["-c", ON_A_CLUSTER]) == [{"CPU": 1.0}, 1, True]

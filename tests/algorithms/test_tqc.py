@@ -98,6 +98,7 @@ def test_each_setting_on_offer_changes_a_run_or_is_refused(train, path):
         assert train(edited) != train(tqc(needs))
 
 
+@pytest.mark.ray
 def test_it_resumes_with_its_weights_and_its_alpha(tmp_path):
     first, then = (
         check(tqc({"stop.iterations": count})).valid_spec().to_data() for count in (2, 3)

@@ -6,6 +6,7 @@ import pytest
 from tests.installation import with_own_ray
 
 
+@pytest.mark.ray
 @pytest.mark.full
 def test_the_planners_verdict_is_rays_own_on_100_random_specs():
     # A cluster made this way reports that statistics are off. This is where that report goes.

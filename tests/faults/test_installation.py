@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 
 from rlweb.stack import processes
+from rlweb.stack.processes import is_alive
 from tests.faults import truth
-from tests.installation import Installation, is_alive, wait_for
+from tests.installation import Installation, wait_for
 
-pytestmark = [pytest.mark.full, pytest.mark.needs("redis-server")]
+pytestmark = [pytest.mark.ray, pytest.mark.stress, pytest.mark.needs("redis-server")]
 
 
 def test_rlweb_up_is_killed_and_started_again(tmp_path):

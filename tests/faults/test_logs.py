@@ -12,6 +12,8 @@ from tests.builders import tiny
 from tests.files import write_files
 from tests.installation import Installation, wait_for
 
+pytestmark = [pytest.mark.ray, pytest.mark.stress]
+
 CHATTY = """
     import os, random, string, sys, gymnasium
 

@@ -12,7 +12,11 @@ from tests.faults import truth
 from tests.faults.hosts import HEAD, LISTEN, ON_THE_CLUSTER, hosts, node_count
 from tests.installation import Installation, wait_for
 
-pytestmark = [pytest.mark.full, pytest.mark.needs("redis-server", "ip", "unshare")]
+pytestmark = [
+    pytest.mark.ray,
+    pytest.mark.stress,
+    pytest.mark.needs("redis-server", "ip", "unshare"),
+]
 
 RAYS_WORDS = "scheduler says INFEASIBLE|No available node types"
 ON_THE_WORKER = {"resources": {"custom_resources_for_main_process": {"sim": 1}}}

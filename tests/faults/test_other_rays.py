@@ -16,6 +16,8 @@ from rlweb.stack import processes, ray_head
 from tests.builders import tiny
 from tests.installation import Installation, chromium, wait_for
 
+pytestmark = [pytest.mark.ray, pytest.mark.stress]
+
 SCRIPT = """
 import sys, ray
 ray.init(num_cpus=1, include_dashboard=False)
@@ -82,7 +84,6 @@ def test_jobs_join_rlwebs_ray_and_scripts_start_their_own(rlweb, scripts):
         assert f"\njoined {address_of(rlweb)}\n" in "\n" + rlweb.ray(f"{route}/logs")["logs"]
 
 
-@pytest.mark.full
 def test_a_script_that_finds_rlwebs_ray_is_not_let_in(rlweb, users_environment):
     """As one with `address="auto"` does, when it has no Ray of its own."""
     program = f"import ray; ray.init(address={address_of(rlweb)!r})"
@@ -92,7 +93,6 @@ def test_a_script_that_finds_rlwebs_ray_is_not_let_in(rlweb, users_environment):
     assert (done.returncode, "AuthenticationError" in done.stderr) == (1, True), done.stderr
 
 
-@pytest.mark.full
 def test_ten_runs_with_no_retries_all_train_on_rlwebs_ray(rlweb, scripts):
     (node,) = rlweb.ray("/api/v0/nodes")["data"]["result"]["result"]
     for pk in [rlweb.launch(tiny(top=NO_RETRIES)) for _ in range(10)]:

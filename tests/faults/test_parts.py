@@ -1,4 +1,4 @@
-"""One part of a real installation fails under a run. Those not marked `full` are the short form."""
+"""One part of a real installation fails under a run."""
 
 import itertools
 import json
@@ -12,13 +12,14 @@ import pytest
 import requests
 
 from rlweb.datafolder import Wiring
+from rlweb.stack.processes import is_alive
 from tests.builders import tiny
 from tests.faults import truth
 from tests.files import write_files
-from tests.installation import Installation, is_alive, preset, wait_for
+from tests.installation import Installation, preset, wait_for
 from tests.servers import serving
 
-pytestmark = pytest.mark.needs("redis-server")
+pytestmark = [pytest.mark.ray, pytest.mark.stress, pytest.mark.needs("redis-server")]
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +57,6 @@ def web_server_down(rlweb):
         rlweb.process.send_signal(signal.SIGCONT)
 
 
-@pytest.mark.full
 def test_the_web_server_is_down_for_30_seconds(rlweb):
     before = truth.under_way(rlweb)
     with web_server_down(rlweb):
@@ -75,7 +75,6 @@ def test_the_web_server_is_down_as_the_job_ends(rlweb):
     assert (before["state"], run["reason"]) == ("running", "Reached iteration 7.")
 
 
-@pytest.mark.full
 @pytest.mark.parametrize("part", ["rlweb.celery", "redis-server"])
 def test_the_worker_or_redis_is_killed_as_a_run_is_launched(rlweb, part):
     before = truth.under_way(rlweb)
@@ -85,7 +84,6 @@ def test_the_worker_or_redis_is_killed_as_a_run_is_launched(rlweb, part):
     truth.assert_true(rlweb, run, before, jobs=["stopped"])
 
 
-@pytest.mark.full
 @pytest.mark.parametrize(
     "part",
     [
@@ -127,7 +125,6 @@ WITNESS = """
 """
 
 
-@pytest.mark.full
 def test_an_env_runner_is_killed_and_the_episodes_lost_with_it_are_counted(rlweb, tmp_path):
     spec = truth.known_spec(
         {"iterations": 8},
@@ -154,7 +151,6 @@ def test_an_env_runner_is_killed_and_the_episodes_lost_with_it_are_counted(rlweb
     wait_for(lambda: shown in str(rlweb.run(pk)["alerts"]), "the alert")
 
 
-@pytest.mark.full
 def test_the_only_env_runner_of_impala_is_killed(rlweb):
     pk = rlweb.launch(preset("impala-cartpole", stop={}))
     before = rlweb.wait(pk, lambda run: run["episode_count"])
@@ -167,7 +163,6 @@ def test_the_only_env_runner_of_impala_is_killed(rlweb):
     assert [row["iteration"] for row in rlweb.metrics(pk)] == list(range(1, run["iteration"] + 1))
 
 
-@pytest.mark.full
 def test_each_task_is_delivered_many_times_to_two_workers(rlweb):
     known = {job["submission_id"] for job in rlweb.ray("/api/jobs/")}
     sender = celery.Celery(broker=rlweb.wiring["broker_url"], set_as_current=False)
@@ -183,7 +178,6 @@ def test_each_task_is_delivered_many_times_to_two_workers(rlweb):
     assert submitted == {run["jobs"][0]["submission_id"]}
 
 
-@pytest.mark.full
 def test_each_batch_comes_early_twice_and_late(rlweb):
     earlier = []
 

@@ -15,7 +15,11 @@ from tests.faults.hosts import HEAD, LISTEN, ON_THE_CLUSTER, WORKER, hosts, node
 from tests.installation import Installation, wait_for
 from tests.servers import postgres
 
-pytestmark = [pytest.mark.full, pytest.mark.needs("redis-server", "ip", "unshare", "pg_virtualenv")]
+pytestmark = [
+    pytest.mark.ray,
+    pytest.mark.stress,
+    pytest.mark.needs("redis-server", "ip", "unshare", "pg_virtualenv"),
+]
 
 
 @pytest.fixture(scope="module")

@@ -8,12 +8,13 @@ import psutil
 import pytest
 import requests
 
+from rlweb.stack.processes import is_alive
 from tests.builders import tiny
 from tests.faults import truth
-from tests.installation import Installation, is_alive, wait_for
+from tests.installation import Installation, wait_for
 from tests.servers import serving
 
-pytestmark = pytest.mark.needs("redis-server")
+pytestmark = [pytest.mark.ray, pytest.mark.stress, pytest.mark.needs("redis-server")]
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +63,6 @@ def test_the_schedule_and_rays_dashboard_come_back(rlweb):
     assert is_alive(raylet)
 
 
-@pytest.mark.full
 def test_they_come_back_under_a_run_and_notice_its_death(rlweb):
     before = truth.under_way(rlweb)
     for name in ("rlweb.celery", "dashboard/dashboard.py", "log_monitor.py"):
@@ -75,7 +75,6 @@ def test_they_come_back_under_a_run_and_notice_its_death(rlweb):
     truth.assert_true(rlweb, run, before, jobs=["failed", "stopped"])
 
 
-@pytest.mark.full
 def test_each_process_that_holds_no_state_is_killed_under_one_job(rlweb):
     before = truth.under_way(rlweb)
     count = len(rlweb.processes("ray-dashboard-"))
@@ -95,7 +94,6 @@ def test_each_process_that_holds_no_state_is_killed_under_one_job(rlweb):
     truth.assert_true(rlweb, run, before, jobs=["stopped"])
 
 
-@pytest.mark.full
 @pytest.mark.parametrize("agent", ["ray::DashboardAgent", "ray::RuntimeEnvAgent"])
 def test_an_agent_of_the_raylet_is_killed(rlweb, agent):
     before = truth.under_way(rlweb)
@@ -104,7 +102,6 @@ def test_an_agent_of_the_raylet_is_killed(rlweb, agent):
     truth.assert_true(rlweb, run, before, jobs=["failed", "stopped"])
 
 
-@pytest.mark.full
 @pytest.mark.parametrize(("name", "redis"), [("redis-server", True), ("rlweb.celery", False)])
 def test_a_part_is_killed_again_and_again(tmp_path, name, redis):
     with serving(lambda *_: (503, b"")) as no_ray, Installation(tmp_path, redis=redis) as rlweb:

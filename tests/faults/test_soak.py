@@ -10,10 +10,11 @@ import psutil
 import pytest
 import requests
 
+from rlweb.stack.processes import is_alive
 from tests.faults import truth
-from tests.installation import ENDED, Installation, is_alive, wait_for
+from tests.installation import ENDED, Installation, wait_for
 
-pytestmark = [pytest.mark.full, pytest.mark.needs("redis-server")]
+pytestmark = [pytest.mark.ray, pytest.mark.full, pytest.mark.needs("redis-server")]
 
 KILLS, ITERATIONS, RETRIES = 100, 60, 100
 RATES = {"grid_search": [0.0001, 0.0002, 0.0003, 0.0004]}

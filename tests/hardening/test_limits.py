@@ -14,7 +14,7 @@ from tests.files import zipped
 from tests.installation import Installation
 from tests.reporting import Script, session_with
 
-pytestmark = pytest.mark.full
+pytestmark = [pytest.mark.ray, pytest.mark.stress]
 SECONDS, SPARE_BYTES, RATE = 10, 400 * 2**20, 150
 
 

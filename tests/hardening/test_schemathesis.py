@@ -24,7 +24,8 @@ parts = {values = ["trace", "video"]}
 """So that most requests are about something that exists."""
 
 
-@pytest.mark.full
+@pytest.mark.ray
+@pytest.mark.stress
 def test_no_request_gets_a_server_error_or_a_reply_outside_the_schema(tmp_path):
     with Installation(tmp_path) as rlweb:
         rlweb.start()

@@ -28,6 +28,7 @@ print("[]")
 """
 
 
+@pytest.mark.ray
 @pytest.mark.full
 def test_each_trial_is_one_run_with_a_name_of_its_own(live_server, admin, tmp_path):
     default_project()

@@ -15,6 +15,8 @@ from trainer.spec.validation.checking import check
 from trainer.spec.validation.metrics import can_log
 from trainer.spec.validation.sections import PER_MODULE
 
+pytestmark = pytest.mark.ray
+
 ENV, LAYERS = "environment.env", "rl_module.model_config.fcnet_hiddens"
 BATCH = "training.train_batch_size_per_learner"
 BUFFER = "training.replay_buffer_config.type"

@@ -12,6 +12,8 @@ from tests.job.test_resuming import outcomes_of, whole
 from trainer.spec.paths import spec_from
 from trainer.user_code import FOLDER_PREFIX
 
+pytestmark = pytest.mark.ray
+
 SOURCE = """
     import gymnasium
     import numpy as np

@@ -11,6 +11,8 @@ from trainer.spec.paths import spec_from
 from trainer.spec.validation.checking import check
 from trainer.user_code import FOLDER_PREFIX
 
+pytestmark = pytest.mark.ray
+
 FILES = {
     "borrowed.py": """
         from gymnasium.spaces import Box, Discrete

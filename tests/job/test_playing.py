@@ -10,6 +10,8 @@ from tests.installation import preset, with_own_ray
 from tests.job.test_resuming import whole
 from trainer.user_code import FOLDER_PREFIX
 
+pytestmark = pytest.mark.ray
+
 FILES = {
     "mine.py": """
         import dataclasses

@@ -15,6 +15,8 @@ from tests.job.test_resuming import NORMALIZED, outcomes_of, whole
 from trainer.spec.paths import spec_from
 from trainer.user_code import FOLDER_PREFIX
 
+pytestmark = pytest.mark.ray
+
 FILES = {
     "mine.py": """
         import gymnasium

@@ -10,7 +10,7 @@ from trainer.job.actors.algorithm_actor import AlgorithmActor
 from trainer.report.events import Assignment
 from trainer.spec.paths import spec_from
 
-pytestmark = pytest.mark.full
+pytestmark = [pytest.mark.ray, pytest.mark.full]
 
 SEVERAL = {ENV: RELAY, "mapping": RELAY_RULES}
 CASES = {

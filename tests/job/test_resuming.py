@@ -15,6 +15,8 @@ from trainer.spec import yaml_io
 from trainer.spec.paths import changed, spec_from
 from trainer.user_code import FOLDER_PREFIX
 
+pytestmark = pytest.mark.ray
+
 RATE = "learners/default_policy/default_optimizer_learning_rate"
 NORMALIZED = {"observations.normalize": True}
 

@@ -8,6 +8,8 @@ from tests.installation import with_own_ray
 from trainer.spec.paths import spec_from
 from trainer.spec.validation.checking import check
 
+pytestmark = pytest.mark.ray
+
 ENV, RUNNERS = "environment.env", "env_runners.num_env_runners"
 BUFFER = "training.replay_buffer_config.type"
 COMMON = {

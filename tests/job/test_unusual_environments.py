@@ -9,6 +9,8 @@ from tests.installation import with_own_ray
 from trainer.spec import yaml_io
 from trainer.user_code import FOLDER_PREFIX
 
+pytestmark = pytest.mark.ray
+
 RETURNS = {
     "discrete-start-action": {5},
     "scalar-box": {5},

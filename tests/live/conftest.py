@@ -10,6 +10,10 @@ from tests.files import zipped
 from tests.installation import ENDED, Installation, chromium
 
 
+def pytest_itemcollected(item):
+    item.add_marker("ray")
+
+
 @pytest.fixture(scope="package")
 def installation(tmp_path_factory):
     with Installation(tmp_path_factory.mktemp("live")) as installation:

@@ -38,7 +38,8 @@ def rlweb(request, tmp_path_factory):
         yield rlweb.start(cpus=4)
 
 
-@pytest.mark.full
+@pytest.mark.ray
+@pytest.mark.stress
 @pytest.mark.parametrize("kind", KINDS)
 def test_its_checkpoint_is_evaluated_exported_and_resumed(rlweb, kind):
     (before,) = (run for run in rlweb.api("GET", "runs").json()["results"] if run["name"] == kind)

@@ -83,7 +83,7 @@ def test_its_data_folder_opens_whole(release, tmp_path):
     assert set(pages.values()) == {200}, pages
 
 
-@pytest.mark.full
+@pytest.mark.stress
 def test_runs_of_the_first_release_are_found_by_what_they_trained_with(tmp_path):
     searches = {"train_batch_size=100": 4, "train_batch_size=4000": 0, "seed=0": 0, "seed>0": 4}
     kept = json.loads((RELEASES[0] / "contents.json").read_text())
@@ -94,7 +94,8 @@ def test_runs_of_the_first_release_are_found_by_what_they_trained_with(tmp_path)
     assert found == list(searches.values())
 
 
-@pytest.mark.full
+@pytest.mark.ray
+@pytest.mark.stress
 @each_release
 def test_its_run_trains_on_from_its_checkpoint(release, tmp_path):
     with opened(release, tmp_path) as rlweb:

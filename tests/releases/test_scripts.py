@@ -52,7 +52,8 @@ def test_each_builds_its_config(release):
         assert made["config"].algo_class.__name__.lower() == slug.partition("-")[0]
 
 
-@pytest.mark.full
+@pytest.mark.ray
+@pytest.mark.stress
 @each_release
 def test_each_trains(release, tmp_path):
     scripts = {f"{slug}.py": text for slug, text in scripts_of(release).items()}

@@ -29,6 +29,7 @@ def script(data):
     return script_of(checked.valid_spec(), checked.agents, {}, seed=7)
 
 
+@pytest.mark.ray
 def test_a_ppo_script_trains_the_same_config_with_rlweb_absent(tmp_path):
     data = tiny("FrozenLake-v1", environment={"env_config": {"is_slippery": False}})
     data["config"]["training"] |= {"lr": [[0, 0.001], [500, 1e-5]], "gamma": 0.9}
@@ -48,6 +49,7 @@ def test_a_ppo_script_trains_the_same_config_with_rlweb_absent(tmp_path):
         assert value_in(theirs, path) == value_in(ours, path), path
 
 
+@pytest.mark.ray
 @pytest.mark.full
 def test_a_multi_agent_script_trains_with_trainers_help(tmp_path):
     drawn = [RELAY_RULES[0], {"agents": "*", "choose": {"a": 1, "b": 2}}]

@@ -16,6 +16,7 @@ print(json.dumps(found))
 """
 
 
+@pytest.mark.ray
 @pytest.mark.full
 def test_a_script_stops_on_a_mean_only_once_its_window_is_full(tmp_path):
     """Episodes last 20 to 26 steps, so the twelfth ends in the third iteration of 100."""

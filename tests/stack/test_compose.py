@@ -82,6 +82,7 @@ class Compose:
                 processes.kill(family)  # As the end of a container does.
 
 
+@pytest.mark.ray
 @pytest.mark.full
 @pytest.mark.needs("redis-server")
 def test_nothing_calls_out_and_a_stop_saves_a_checkpoint_to_go_on_from(tmp_path):

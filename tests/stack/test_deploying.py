@@ -33,6 +33,7 @@ def test_serving_beyond_loopback_without_them_is_refused(idle, environment, word
     assert (done.returncode, words in done.stderr, len(done.stderr.splitlines())) == (1, True, 1)
 
 
+@pytest.mark.ray
 @pytest.mark.full
 def test_behind_a_proxy_people_need_tls_and_jobs_still_report(tmp_path):
     with Installation(tmp_path) as rlweb:

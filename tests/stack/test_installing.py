@@ -32,6 +32,7 @@ def test_the_client_and_the_callback_import_no_django():
     )
 
 
+@pytest.mark.ray
 @pytest.mark.full
 @pytest.mark.needs("git")
 @pytest.mark.parametrize("source", ["wheel", "git"])

@@ -7,8 +7,9 @@ import socket
 import psutil
 import pytest
 
+from rlweb.stack.processes import is_alive
 from tests.builders import tiny
-from tests.installation import Installation, is_alive
+from tests.installation import Installation
 
 
 def test_a_taken_port_gets_one_line(tmp_path):
@@ -21,6 +22,7 @@ def test_a_taken_port_gets_one_line(tmp_path):
     ]
 
 
+@pytest.mark.ray
 @pytest.mark.full
 @pytest.mark.needs("redis-server")
 def test_two_data_folders_train_side_by_side_and_ctrl_c_leaves_nothing(tmp_path_factory):

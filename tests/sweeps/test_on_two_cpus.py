@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from tests.installation import Installation, chromium, preset, wait_for
 
-pytestmark = [pytest.mark.needs("redis-server", "chromium"), pytest.mark.full]
+pytestmark = [pytest.mark.ray, pytest.mark.needs("redis-server", "chromium"), pytest.mark.full]
 
 
 @pytest.fixture(scope="module")
