@@ -43,6 +43,10 @@ def issue_token(token: Token) -> str:
     return secret
 
 
+def revoke_token(token: Token) -> None:
+    token.delete()
+
+
 def use_token(secret: str) -> Token | None:
     tokens = Token.objects.filter(digest=digest(secret), user__is_active=True)
     token = tokens.select_related("user").first()

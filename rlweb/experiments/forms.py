@@ -48,7 +48,10 @@ class Shown:
 
     @property
     def can_be_listed(self) -> bool:
-        """A field that takes text takes a list as it is."""
+        """Returns whether the field needs a "Try several" button to take a sweep's values.
+
+        A text field needs none, since a list can be typed into it.
+        """
         widget = self.field.field.widget
         is_closed = isinstance(widget, forms.Select) or widget.attrs.get("data-widget") == "layers"
         return is_closed and self.field.form.prefix in field_overrides.SECTIONS
@@ -88,7 +91,7 @@ class SectionForm(forms.Form):
             self.fields[name] = forms.Field(label=label, required=False, widget=widget)
 
     def add_prefix(self, field_name: str) -> str:
-        """An input is named by its setting's path."""
+        """Returns the input's name, which is its setting's path."""
         return f"{self.prefix}.{field_name}"
 
     def show(self, problems: Problems) -> None:

@@ -29,13 +29,16 @@ def require_permission(user: User) -> None:
 
 
 def bring(user: User, name: str, contents: Contents, project: Project | None = None) -> Snapshot:
-    """It becomes the package's latest snapshot. Raises Unacceptable."""
+    """Stores the files as the package's latest snapshot. Raises Unacceptable."""
     require_permission(user)
-    return _keep(name, contents, user, _home_of(name, user, project))
+    return _store_snapshot(name, contents, user, _project_of_package(name, user, project))
 
 
-def _home_of(name: str, user: User, project: Project | None) -> Project:
-    """A spec names a package and no project, so a name serves once on a server."""
+def _project_of_package(name: str, user: User, project: Project | None) -> Project:
+    """Returns the project that the package is in, or will be. Raises Unacceptable.
+
+    A spec names a package and no project, so a package's name is unique on a server.
+    """
     known = Package.objects.filter(name=name).first()
     if known and known.project not in changeable_by(user):
         raise Unacceptable(f"Another project has a package {name}. Choose another name.")
@@ -47,20 +50,22 @@ def _home_of(name: str, user: User, project: Project | None) -> Project:
 
 
 def bring_again(user: User, snapshot: Snapshot, commit: str, *, is_modified: bool) -> None:
-    """For one who has the same files, and so need not send them."""
+    """Makes a stored snapshot the latest, for a user who has the same files and sends none."""
     require_permission(user)
     project_for(user, snapshot.package.project)
     _make_latest(snapshot, user, commit, is_modified=is_modified)
 
 
 def register_folder(user: User, name: str, folder: str, project: Project | None = None) -> Snapshot:
-    """Raises Unacceptable. It reads the server's disk, so it is for administrators alone."""
+    """Makes a folder on the server a package. Only an administrator may. Raises Unacceptable."""
     if not user.is_superuser:
         raise PermissionDenied("Only an administrator can register a folder of the server's.")
     path = with_home(folder)
     if not path.is_absolute():
         raise Unacceptable("Give its whole path, from / or ~/.")
-    snapshot = _keep(name, read_folder(path), user, _home_of(name, user, project))
+    snapshot = _store_snapshot(
+        name, read_folder(path), user, _project_of_package(name, user, project)
+    )
     Package.objects.filter(name=name).update(folder=str(path))
     return snapshot
 
@@ -69,7 +74,7 @@ def refresh(reference: str, user: User, among: QuerySet[Package]) -> None:
     """Takes a snapshot, if the package is a registered folder. Raises InvalidInput."""
     if found := selectors.folder_named(reference, among):
         package, contents = found
-        _keep(package.name, contents, user, package.project)
+        _store_snapshot(package.name, contents, user, package.project)
 
 
 def refresh_named_in(data: Any, user: User, project: Project) -> None:
@@ -78,7 +83,7 @@ def refresh_named_in(data: Any, user: User, project: Project) -> None:
         refresh(reference, user, selectors.usable_in(project))
 
 
-def _keep(name: str, contents: Contents, user: User, project: Project) -> Snapshot:
+def _store_snapshot(name: str, contents: Contents, user: User, project: Project) -> Snapshot:
     listing = contents.listing
     with changing_code():
         for path, content in contents.files.items():
@@ -88,7 +93,7 @@ def _keep(name: str, contents: Contents, user: User, project: Project) -> Snapsh
                 package=Package.objects.get_or_create({"project": project}, name=name)[0],
                 digest=contents.digest,
                 defaults={
-                    "files": {path: list(each) for path, each in listing.items()},
+                    "files": {path: list(entry) for path, entry in listing.items()},
                     "file_count": len(listing),
                     "size": sum(size for _, size in listing.values()),
                     "left_out": contents.left_out,
@@ -114,9 +119,9 @@ def _make_latest(snapshot: Snapshot, user: User, commit: str, *, is_modified: bo
 
 
 def note_agents(snapshot: Snapshot, spec: Spec, agents: list[dict[str, Any]]) -> None:
-    """Nothing is noted of what the editor could not read back."""
+    """Stores the agents that a job saw, for the editor, unless they cannot be read back."""
     try:
-        known = [Agent.from_data(each).to_data() for each in agents]
+        known = [Agent.from_data(agent).to_data() for agent in agents]
     except (LookupError, TypeError, ValueError, AssertionError):
         return
     if known:
@@ -126,13 +131,13 @@ def note_agents(snapshot: Snapshot, spec: Spec, agents: list[dict[str, Any]]) ->
 
 
 def delete(package: Package, by: User) -> None:
-    """With its snapshots. Raises ProtectedError while a run pins one."""
+    """Deletes a package with its snapshots. Raises ProtectedError while a run pins one."""
     package.delete()
     audit.note(by, "deleted", f"the package {package}", package.project)
-    transaction.on_commit(_sweep)
+    transaction.on_commit(_remove_unused_files)
 
 
-def _sweep() -> None:
+def _remove_unused_files() -> None:
     with changing_code(), unless_backing_up() as may_remove:
         if may_remove:  # Else they go with the next package that is deleted.
             listings = Snapshot.objects.values_list("files", flat=True).iterator()

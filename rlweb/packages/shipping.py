@@ -10,14 +10,19 @@ from trainer.user_code import FOLDER_PREFIX
 
 
 def archive_name(submission_id: str) -> str:
-    """Also that of its folder on a node. Each job has its own, so none rewrites another's files."""
+    """Returns the name of a job's zip of its code, and so of the code's folder on a node.
+
+    Each job has its own, so that none can rewrite another's files.
+    """
     return f"{FOLDER_PREFIX}{hashlib.sha256(submission_id.encode()).hexdigest()[:32]}.zip"
 
 
 def archive(snapshot: Snapshot) -> bytes:
     hidden = tuple(layout.shadowing(snapshot.files))
     paths = (path for path in snapshot.files if not path.startswith(hidden))
-    return write_zip({p: selectors.content_of(snapshot, p) for p in paths}, compressed=False)
+    return write_zip(
+        {path: selectors.content_of(snapshot, path) for path in paths}, compressed=False
+    )
 
 
 def runtime_env(snapshot: Snapshot, name: str, *, with_requirements: bool) -> dict[str, Any]:

@@ -30,7 +30,7 @@ FORMAT = 1
 MANIFEST, DATABASE, FILES = "rlweb-backup.json", "database", "files"
 INTERRUPTED = "It was live when the backup was made. Resume carries it on."
 
-_PASSING = ("*.lock", "rlweb.sqlite3*", "wiring.json", "processes.json", "logs", "static", "tmp*")
+_TRANSIENT = ("*.lock", "rlweb.sqlite3*", "wiring.json", "processes.json", "logs", "static", "tmp*")
 """At the top of the data folder: what belongs to one start of one installation."""
 
 
@@ -94,20 +94,19 @@ def _add_stored_file(archive: zipfile.ZipFile, key: str) -> None:
 def _own_files_in(folder: Path) -> Iterator[Path]:
     """Yields the files of a data folder that are not the store's, such as the secret key."""
     for top in sorted(folder.iterdir()):
-        if not any(map(top.match, (*_PASSING, CODE, RUNS))):
+        if not any(map(top.match, (*_TRANSIENT, CODE, RUNS))):
             for path in top.rglob("*") if top.is_dir() else [top]:
                 if path.is_file():
                     yield path.relative_to(folder)
 
 
 def restore(source: Path) -> int:
-    """Into a new data folder, so it never overwrites anything. Returns how many runs were live."""
+    """Restores a backup, only into a new installation, and returns how many runs were live."""
     with preparation.alone(), tempfile.TemporaryDirectory(dir=settings.DATA_DIR) as name:
         if _is_in_use():
             place = "RLWEB_DATA_DIR to a new folder"
-            place += " and RLWEB_DATABASE_URL to an empty database" * (
-                connection.vendor != "sqlite"
-            )
+            if connection.vendor != "sqlite":
+                place += " and RLWEB_DATABASE_URL to an empty database"
             raise CommandError(
                 f"This installation is not new, and nothing is overwritten. Set {place}."
             )
@@ -129,11 +128,11 @@ def restore(source: Path) -> int:
         (settings.DATA_DIR / "secret").chmod(0o600)
         preparation.migrate()
         _drop_what_came_after_the_dump()
-        return _let_go_of_live_jobs()
+        return _disown_live_jobs()
 
 
 def _is_in_use() -> bool:
-    """Its files count as much as its tables: the database may be elsewhere, or gone."""
+    """Returns whether there are tables, or files: the database may be elsewhere, or gone."""
     has_files = any(path != Path("secret") for path in _own_files_in(settings.DATA_DIR))
     has_sqlite = connection.vendor != "sqlite" and (settings.DATA_DIR / "rlweb.sqlite3").exists()
     return has_files or has_sqlite or bool(connection.introspection.table_names())
@@ -151,12 +150,12 @@ def unpack(source: Path, folder: Path) -> None:
 
 
 def _verify(manifest: dict[str, object]) -> None:
-    known = [list(each) for each in MigrationLoader(None).disk_migrations]
+    known = [list(migration) for migration in MigrationLoader(None).disk_migrations]
     applied = manifest.get("migrations")
     if (
         manifest.get("format") != FORMAT
         or not isinstance(applied, list)
-        or any(each not in known for each in applied)
+        or any(migration not in known for migration in applied)
     ):
         raise CommandError("The backup was made by a later rlweb. Upgrade this one first.")
     if manifest.get("database") != connection.display_name:
@@ -187,8 +186,11 @@ def _drop_what_came_after_the_dump() -> None:
 
 
 @transaction.atomic
-def _let_go_of_live_jobs() -> int:
-    """The original may still be training them, and telling its webhooks."""
+def _disown_live_jobs() -> int:
+    """Marks the live jobs as stopped, and returns how many were training.
+
+    They are left alone on Ray: the original installation may still run them, and send webhooks.
+    """
     live = list(Job.objects.filter(state__in=LIVE))
     for job in live:
         is_run = job.kind == Job.Kind.TRAIN

@@ -13,7 +13,7 @@ from django.conf import settings
 from django.core.management.base import CommandError
 
 from rlweb.accounts.models import Token
-from rlweb.accounts.services import first_administrator, issue_token
+from rlweb.accounts.services import first_administrator, issue_token, revoke_token
 from rlweb.packages.archives import write_zip
 from rlweb.packages.contents import Contents
 from rlweb.stack import preparation
@@ -85,4 +85,4 @@ def connect() -> Iterator[Server]:
     try:
         yield Server(settings.WIRING.url, secret, local=True)
     finally:
-        token.delete()
+        revoke_token(token)

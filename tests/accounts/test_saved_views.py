@@ -3,7 +3,7 @@
 import pytest
 
 from rlweb.comparing.models import SavedView
-from rlweb.comparing.views.saved_views import views_of
+from rlweb.comparing.selectors import views_of
 from tests.accounts import world as worlds
 from tests.builders import stored_run
 

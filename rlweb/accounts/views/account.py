@@ -52,6 +52,6 @@ def account(request: HttpRequest) -> HttpResponse:
 @require_POST
 def revoke(request: HttpRequest, pk: int) -> HttpResponse:
     token = get_object_or_404(user_of(request).tokens, pk=pk)
-    token.delete()
+    services.revoke_token(token)
     messages.success(request, f"Revoked {token}.")
     return redirect("account")

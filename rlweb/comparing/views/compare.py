@@ -7,8 +7,8 @@ from django.views.decorators.http import require_GET
 
 from rlweb.accounts.authentication import user_of
 from rlweb.comparing import choosing, groups
+from rlweb.comparing.selectors import views_of
 from rlweb.comparing.settings import differing, settings_by_run
-from rlweb.comparing.views.saved_views import views_of
 from rlweb.metrics import statistics
 from rlweb.metrics.models import Metric
 from rlweb.metrics.outcomes import AXIS_NAMES

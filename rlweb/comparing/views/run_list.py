@@ -16,8 +16,8 @@ from rlweb.accounts.access import permitted
 from rlweb.accounts.authentication import user_of
 from rlweb.accounts.selectors import changeable_by
 from rlweb.comparing.choosing import Choice, chosen
+from rlweb.comparing.selectors import views_of
 from rlweb.comparing.settings import settings_by_run, with_sort_keys
-from rlweb.comparing.views.saved_views import views_of
 from rlweb.runs import labels, search, services
 from rlweb.runs.filters import RunFilter
 from rlweb.runs.models import Run
