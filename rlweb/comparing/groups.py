@@ -23,9 +23,9 @@ from rlweb.web import numbers
 from rlweb.web.errors import InvalidInput
 from rlweb.web.templatetags.figures import setting
 from trainer.conversion.dumps import UNKNOWN_ENV
-from trainer.spec.blocks.sweeping import VARIANT, label_of
 from trainer.spec.fields.field_overrides import ENV, SEED
 from trainer.spec.opponents import WIN_RATE
+from trainer.spec.sweeping import VARIANT, label_of
 
 Line = tuple[np.ndarray, np.ndarray]
 

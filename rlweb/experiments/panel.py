@@ -19,14 +19,14 @@ from trainer.envs import external_stub, ids, registry
 from trainer.envs.agents import Agent
 from trainer.envs.recipe import CODE
 from trainer.spec.fields import renames
-from trainer.spec.fields.catalog import refused_in, settings_of
+from trainer.spec.fields.catalog import EVALUATION, refused_in, settings_of
 from trainer.spec.mapping import shares_of
 from trainer.spec.model import Spec
 from trainer.spec.paths import describe
 from trainer.spec.problems import Changes
 from trainer.spec.validation.agents import has_several
 from trainer.spec.validation.multi_agent_checks import unreached
-from trainer.spec.validation.sections import EVALUATION, overridable
+from trainer.spec.validation.sections import overridable
 
 NODES_DRAWN = 12
 CHECKPOINTS_OFFERED = 30

@@ -6,10 +6,10 @@ from typing import Any
 from trainer import keys
 from trainer.spec import yaml_io
 from trainer.spec.blocks.code import ARGUMENTS, Name, Names
-from trainer.spec.blocks.sweeping import LISTS, RANGES
 from trainer.spec.fields.catalog import Setting
 from trainer.spec.fields.value_types import MappingOf, Yaml
 from trainer.spec.numerals import refuse_ambiguous_commas
+from trainer.spec.sweeping import LISTS, RANGES
 from trainer.user_code import Named
 
 Typed = str | list[tuple[str, str]]

@@ -26,8 +26,7 @@ from rlweb.sweeps import services as sweeps
 from rlweb.web.errors import INPUT_ERRORS, Conflict
 from rlweb.web.parameters import takes
 from trainer.algorithms import ALGORITHMS
-from trainer.spec import yaml_io
-from trainer.spec.blocks import sweeping
+from trainer.spec import sweeping, yaml_io
 from trainer.spec.differences import differences
 from trainer.spec.model import Spec
 

@@ -9,11 +9,11 @@ from trainer.algorithms import ALGORITHMS
 from trainer.conversion.dumps import Dump
 from trainer.spec import observations, yaml_io
 from trainer.spec.batches import BATCH, PER_LEARNER
-from trainer.spec.blocks.sweeping import VARIANT
 from trainer.spec.differences import defaults_of, leaves
 from trainer.spec.fields.catalog import settings_of
 from trainer.spec.model import Spec
 from trainer.spec.paths import values_of
+from trainer.spec.sweeping import VARIANT
 
 PARAMS = "params"
 _OWN_COLUMNS = ("name", "algorithm", "environment.env")

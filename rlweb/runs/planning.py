@@ -23,7 +23,8 @@ from rlweb.runs import queueing, quotas
 from rlweb.runs.checkpoints import warm_start
 from rlweb.runs.checkpoints.services import UNTRUSTED
 from rlweb.runs.models import ON_CLUSTER, QUEUE_ORDER, Checkpoint, Job, State
-from trainer.spec.blocks import stopping, sweeping
+from trainer.spec import sweeping
+from trainer.spec.blocks import stopping
 from trainer.spec.fields import field_overrides
 from trainer.spec.model import Spec
 from trainer.spec.paths import changed

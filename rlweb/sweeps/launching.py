@@ -14,7 +14,7 @@ from rlweb.runs.models import LIVE
 from rlweb.sweeps import searching, selectors
 from rlweb.sweeps.models import Configuration, Sweep, Trial
 from rlweb.web.errors import INPUT_ERRORS, Conflict, InvalidInput
-from trainer.spec.blocks import sweeping
+from trainer.spec import sweeping
 from trainer.spec.fields.field_overrides import MAX_SEED, SEED
 from trainer.spec.model import Spec
 from trainer.spec.paths import changed, values_of

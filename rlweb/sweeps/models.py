@@ -7,7 +7,7 @@ from rlweb.accounts.models import Project, User
 from rlweb.runs.models import Run, State
 from rlweb.web.deletable import Deletable
 from rlweb.web.fields import DataField
-from trainer.spec.blocks import sweeping
+from trainer.spec import sweeping
 
 
 class UndeletedSweeps(models.Manager["Sweep"]):

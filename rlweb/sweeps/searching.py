@@ -9,7 +9,7 @@ from typing import Any
 
 from rlweb.sweeps.leaderboard import Standing, standings_of
 from rlweb.sweeps.models import Sweep
-from trainer.spec.blocks.sweeping import Axis
+from trainer.spec.sweeping import Axis
 
 FACTOR = 3
 RUNGS = (1 / FACTOR**2, 1 / FACTOR)

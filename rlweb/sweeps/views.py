@@ -19,8 +19,7 @@ from rlweb.sweeps.models import Sweep
 from rlweb.web.errors import INPUT_ERRORS, conflicts_as_messages
 from rlweb.web.parameters import takes
 from rlweb.web.templatetags.figures import figure
-from trainer.spec import yaml_io
-from trainer.spec.blocks import sweeping
+from trainer.spec import sweeping, yaml_io
 from trainer.spec.fields.value_types import Number
 from trainer.spec.opponents import WIN_RATE
 

@@ -17,9 +17,10 @@ from trainer.algorithms.adapter import Adapter
 from trainer.conversion import dumps, files
 from trainer.spec import yaml_io
 from trainer.spec.building.rllib_config import algorithm_config
+from trainer.spec.fields import given_values
 from trainer.spec.fields.catalog import refused_in, settings_of
 from trainer.spec.fields.value_types import Choice, Yaml
-from trainer.spec.validation import checking, sections
+from trainer.spec.validation import checking
 
 NEWCOMERS = (
     Adapter(name="CQL", summary="Offline SAC.", offline=True, actions=("Box",)),
@@ -33,8 +34,8 @@ def newcomers(monkeypatch):
     """Offers CQL and DreamerV3, with the least that an adapter must say."""
 
     def forget():
-        sections._algorithms_with.cache_clear()
-        sections._foreign_to.cache_clear()
+        given_values._algorithms_with.cache_clear()
+        given_values._foreign_to.cache_clear()
 
     for adapter in NEWCOMERS:
         monkeypatch.setitem(ALGORITHMS, adapter.name, adapter)

@@ -16,11 +16,10 @@ from tests.settings_in_use.observing import in_one_process, observe
 from tests.settings_in_use.test_training import REFUSED, fork_errors
 from trainer.conversion import dumps
 from trainer.spec import yaml_io
-from trainer.spec.fields.catalog import settings_of
+from trainer.spec.fields.catalog import PER_MODULE, settings_of
 from trainer.spec.paths import changed
 from trainer.spec.validation.checking import check
 from trainer.spec.validation.metrics import can_log
-from trainer.spec.validation.sections import PER_MODULE
 
 DROPPED = "training.top_quantiles_to_drop_per_net"
 OWN_SETTINGS = {"training.n_critics": 3, "training.n_quantiles": 5, DROPPED: 1}

@@ -10,10 +10,10 @@ from tests import recordings
 from tests.builders import RELAY, RELAY_RULES
 from tests.installation import with_own_ray
 from trainer.algorithms import ALGORITHMS
+from trainer.spec.fields.catalog import PER_MODULE
 from trainer.spec.paths import spec_from, values_of
 from trainer.spec.validation.checking import check
 from trainer.spec.validation.metrics import can_log
-from trainer.spec.validation.sections import PER_MODULE
 
 pytestmark = pytest.mark.ray
 

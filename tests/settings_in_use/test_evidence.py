@@ -12,9 +12,8 @@ from tests.settings_in_use.cases import CASES, COVERED
 from tests.settings_in_use.readers import FOR_USER_CODE, READERS
 from trainer.algorithms import ALGORITHMS
 from trainer.spec.fields import field_overrides
-from trainer.spec.fields.catalog import settings_of
+from trainer.spec.fields.catalog import EVALUATION, PER_MODULE, settings_of
 from trainer.spec.fields.value_types import Always
-from trainer.spec.validation.sections import EVALUATION, PER_MODULE
 
 
 @cache

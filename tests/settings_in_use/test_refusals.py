@@ -11,12 +11,11 @@ from tests.settings_in_use.cases import BATCH, PER_LEARNER, SEVERAL, small
 from tests.settings_in_use.test_training import fork_errors
 from trainer.spec.building.rllib_config import algorithm_config
 from trainer.spec.differences import differences
-from trainer.spec.fields.catalog import MODEL
+from trainer.spec.fields.catalog import MODEL, PER_MODULE
 from trainer.spec.model import Spec
 from trainer.spec.paths import changed
 from trainer.spec.problems import Problems
 from trainer.spec.validation.checking import check
-from trainer.spec.validation.sections import PER_MODULE
 
 PROGRESS = {"iteration": 1, "env_steps": 16, "wall_time": 1.0}
 

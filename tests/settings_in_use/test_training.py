@@ -18,13 +18,13 @@ from tests.settings_in_use.cases import (
 from tests.settings_in_use.observing import DATASETS, in_one_process, observe
 from trainer.algorithms import ALGORITHMS
 from trainer.job import wiring
-from trainer.spec.fields.catalog import MODEL, REPLAY_BUFFER, settings_of
+from trainer.spec.fields.catalog import EVALUATION, MODEL, PER_MODULE, REPLAY_BUFFER, settings_of
 from trainer.spec.paths import values_of
 from trainer.spec.problems import Problems
 from trainer.spec.validation.checking import check
 from trainer.spec.validation.forking import check_fork
 from trainer.spec.validation.module_overrides import FOR_ANY_LEARNER
-from trainer.spec.validation.sections import EVALUATION, PER_MODULE, overridable
+from trainer.spec.validation.sections import overridable
 
 ONLINE = [name for name in COVERED if not ALGORITHMS[name].offline]
 _NO_DATA_SET_HAS = ("*.conv_*", "*.policies_to_train", "*.bc_logstd_coeff")

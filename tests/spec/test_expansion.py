@@ -8,8 +8,7 @@ import pytest
 from rlweb.experiments.editor import Editor
 from tests.builders import errors_of, spec
 from trainer.conversion.files import convert
-from trainer.spec import yaml_io
-from trainer.spec.blocks import sweeping
+from trainer.spec import sweeping, yaml_io
 from trainer.spec.problems import Problems, SpecError
 
 LONG = "x" * 150_000

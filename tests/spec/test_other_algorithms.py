@@ -6,11 +6,11 @@ import pytest
 
 from tests.builders import spec
 from trainer.algorithms import ALGORITHMS
-from trainer.spec.fields.catalog import settings_of
+from trainer.spec.fields.catalog import PER_MODULE, settings_of
 from trainer.spec.paths import changed, spec_from
 from trainer.spec.problems import Problems
 from trainer.spec.validation.checking import check
-from trainer.spec.validation.sections import PER_MODULE, overridable, read_config
+from trainer.spec.validation.sections import overridable, read_config
 
 PAIRS = list(permutations(ALGORITHMS, 2))
 

@@ -9,7 +9,7 @@ from rlweb.sweeps import services
 from rlweb.sweeps.models import Sweep
 from tests.builders import iteration, report, spec, start
 from trainer.report import events
-from trainer.spec.blocks import sweeping
+from trainer.spec import sweeping
 from trainer.spec.model import Spec
 from trainer.spec.problems import SpecError
 

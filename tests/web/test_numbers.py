@@ -13,8 +13,7 @@ from rlweb.experiments.editor import Editor
 from rlweb.stack.command import whole_number
 from rlweb.web import numbers
 from rlweb.web.templatetags.figures import count, figure, percent
-from trainer.spec import yaml_io
-from trainer.spec.blocks import sweeping
+from trainer.spec import sweeping, yaml_io
 from trainer.spec.fields.field_overrides import LAYERS
 from trainer.spec.fields.value_types import Number
 from trainer.spec.numerals import read_number

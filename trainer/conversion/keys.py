@@ -13,9 +13,18 @@ from trainer.conversion import checkpointing, gone, rules
 from trainer.conversion.draft import UNSET, Draft, Level, grid_in
 from trainer.spec.batches import PER_LEARNER
 from trainer.spec.fields import field_overrides, renames
-from trainer.spec.fields.catalog import GROUPS, MODEL, REPLAY_BUFFER, refused_in, settings_of
+from trainer.spec.fields.catalog import (
+    EVALUATION,
+    GROUPS,
+    MODEL,
+    PER_MODULE,
+    REPLAY_BUFFER,
+    refused_in,
+    settings_of,
+)
+from trainer.spec.fields.given_values import guess
 from trainer.spec.fields.value_types import Nullable
-from trainer.spec.validation.sections import EVALUATION, PER_MODULE, guess, overridable
+from trainer.spec.validation.sections import overridable
 
 _DEPRECATED = -1
 _SECTIONS = {*field_overrides.SECTIONS, *renames.SECTIONS, "observations"}

@@ -14,9 +14,8 @@ from trainer.envs import actions
 from trainer.envs.agents import Agent
 from trainer.envs.interfaces import Space, SpacePair
 from trainer.envs.spaces import element_of
-from trainer.spec.building.rllib_config import modules_and_mapping
 from trainer.spec.fields.catalog import MODEL
-from trainer.spec.mapping import shares_of
+from trainer.spec.mapping import Mapping, shares_of
 from trainer.spec.model import Spec
 from trainer.spec.observations import (
     NORMALIZE,
@@ -112,6 +111,18 @@ def fit_to_agents(
         observation_space, action_space = _joined(agents, several=False)
         config.environment(observation_space=observation_space, action_space=action_space)
     return {SINGLE_MODULE: seen.spaces}
+
+
+def modules_and_mapping(spec: Spec, seed: int) -> dict[str, Any]:
+    """Returns the arguments for `multi_agent`.
+
+    A module per agent has no name until the agents are known.
+    """
+    arguments = {
+        "policies": spec.modules or ["agent"],
+        "policy_mapping_fn": Mapping(spec.mapping, seed),
+    }
+    return arguments | ({} if spec.trained == spec.modules else {"policies_to_train": spec.trained})
 
 
 def acting_space(spec: Spec, agent: Agent) -> Space:

@@ -19,11 +19,11 @@ from trainer.spec.blocks.matchups import Referee
 from trainer.spec.blocks.modules import TRAINED, Module
 from trainer.spec.blocks.registry import KEYS
 from trainer.spec.blocks.self_play import SelfPlay
-from trainer.spec.fields.catalog import MODEL, settings_of
+from trainer.spec.fields.catalog import MODEL, PER_MODULE, settings_of
 from trainer.spec.fields.field_overrides import ENV
 from trainer.spec.mapping import Rule, shares_of, spelt_out
 from trainer.spec.paths import values_of
-from trainer.spec.validation.sections import PER_MODULE
+from trainer.user_code import Named
 
 
 @dataclass(frozen=True)
@@ -139,6 +139,12 @@ class Spec:
     def recipe(self) -> Recipe:
         size = self.get("observations.atari_size", 84) if self.get("observations.atari") else 0
         return Recipe(self.env, size, self.code.named("wrappers"))
+
+    @property
+    def code_names(self) -> list[tuple[str, Named]]:
+        """The classes and functions that it takes from its package, each with its path."""
+        env = self.recipe.own
+        return [*([(ENV, env)] if env else []), *self.code.names()]
 
     @property
     def stop(self) -> dict[str, Any]:

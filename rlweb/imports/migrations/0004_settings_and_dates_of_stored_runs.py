@@ -10,8 +10,8 @@ from django.db import migrations
 from rlweb.runs import indexing
 from trainer.conversion.dumps import RAYS_OWN_CODE
 from trainer.spec.batches import PER_LEARNER
-from trainer.spec.blocks.sweeping import VARIANT
 from trainer.spec.paths import values_of
+from trainer.spec.sweeping import VARIANT
 
 IN_A_FULL_DUMP = {
     "training.gamma",

@@ -12,7 +12,6 @@ from trainer.spec.building.datasets import DataSet, named_in
 from trainer.spec.model import Spec
 from trainer.spec.observations import CHANNELS
 from trainer.spec.paths import changed
-from trainer.spec.validation.packages import names_in
 from trainer.user_code import exit_as_error
 
 _MOST_BYTES = 2_000_000
@@ -38,7 +37,7 @@ class BaseActor(FileTransfer):
         self.datasets = {name: DataSet(**each) for name, each in assignment.datasets.items()}
         if missing := set(named_in(self.spec).values()) - self.datasets.keys():
             raise LookupError(f"The data set {missing.pop()} is no longer registered.")
-        for _, named in names_in(self.spec):
+        for _, named in self.spec.code_names:
             named.verify()
         self.env = wiring.make_env(self.spec)
         self.agents = agents_in(self.env)

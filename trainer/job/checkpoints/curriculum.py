@@ -15,8 +15,8 @@ from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
 from trainer.job.callbacks import env_changes
 from trainer.job.checkpoints import saving
+from trainer.spec.fields.catalog import EVALUATION
 from trainer.spec.model import Spec
-from trainer.spec.validation.sections import EVALUATION
 
 
 class _OnlyInTraining(AttributeError):

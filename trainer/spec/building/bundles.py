@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 from trainer.spec.building.rllib_config import algorithm_config
+from trainer.spec.fields.catalog import EVALUATION
 from trainer.spec.model import Spec
 from trainer.spec.problems import Problems
-from trainer.spec.validation.sections import EVALUATION
 
 if TYPE_CHECKING:
     from ray.rllib.algorithms import AlgorithmConfig

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from gymnasium.spaces import Box
 
 from trainer.envs.agents import Agent
+from trainer.spec.fields.catalog import EVALUATION
 from trainer.spec.model import Spec
 from trainer.spec.problems import Problems, suggest
-from trainer.spec.validation.sections import EVALUATION
 
 INPUT = "offline_data.input_"
 READS_EPISODES = "offline_data.input_read_episodes"

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any
 from trainer import keys
 from trainer.spec.batches import BATCH, PER_LEARNER
 from trainer.spec.building.datasets import INPUT, READS_EPISODES, DataSets, named_in
-from trainer.spec.fields.catalog import MODEL, REPLAY_BUFFER, settings_of
-from trainer.spec.mapping import Mapping
+from trainer.spec.fields.catalog import EVALUATION, MODEL, PER_MODULE, REPLAY_BUFFER, settings_of
+from trainer.spec.fitting import modules_and_mapping
 from trainer.spec.model import Spec
 from trainer.spec.paths import spec_from
-from trainer.spec.validation.sections import EVALUATION, PER_MODULE
 
 if TYPE_CHECKING:
     from ray.rllib.algorithms import AlgorithmConfig
@@ -75,15 +74,3 @@ def algorithm_config(
     if spec.mapping:
         config.multi_agent(**modules_and_mapping(spec, seed))
     return config
-
-
-def modules_and_mapping(spec: Spec, seed: int) -> dict[str, Any]:
-    """Returns the arguments for `multi_agent`.
-
-    A module per agent has no name until the agents are known.
-    """
-    arguments = {
-        "policies": spec.modules or ["agent"],
-        "policy_mapping_fn": Mapping(spec.mapping, seed),
-    }
-    return arguments | ({} if spec.trained == spec.modules else {"policies_to_train": spec.trained})

@@ -12,12 +12,11 @@ from trainer.envs import registry
 from trainer.envs.agents import Agent
 from trainer.spec.blocks import stopping
 from trainer.spec.building.datasets import DataSets
-from trainer.spec.building.rllib_config import modules_and_mapping, section_calls
-from trainer.spec.fitting import needs_fitting
+from trainer.spec.building.rllib_config import section_calls
+from trainer.spec.fitting import modules_and_mapping, needs_fitting
 from trainer.spec.model import Spec
 from trainer.spec.observations import Connector, connectors_of
 from trainer.spec.opponents import WIN_RATE
-from trainer.spec.validation.packages import names_in
 
 _SEEDING = '''
 def seed_environments(*, env_runner, **_):
@@ -109,7 +108,7 @@ def script_of(
         # RLlib would count iterations in which nothing was sampled.
         calls.setdefault("reporting", {})["min_sample_timesteps_per_iteration"] = 1
     is_plain = not (
-        names_in(spec) or spec.recipe.atari_size or spec.get("modules") or spec.self_play
+        spec.code_names or spec.recipe.atari_size or spec.get("modules") or spec.self_play
     )
     if is_plain and not spec.mapping and not needs_fitting(spec, agents):
         before, after = _written_out(spec, agents, calls, imports)
@@ -119,7 +118,7 @@ def script_of(
             after.append(f"config.learners(learner_class={queued})  # Oldest first, drop oldest.")
     else:
         imports |= {("trainer.job.wiring", "complete"), ("trainer.spec.model", "Spec")}
-        before = ["# Run it from the folder of its code package.\n"] if names_in(spec) else []
+        before = ["# Run it from the folder of its code package.\n"] if spec.code_names else []
         after = [f"complete(config, Spec({pprint.pformat(spec.to_data(), sort_dicts=False)}))"]
     if spec.mapping:
         imports |= {("trainer.spec.mapping", "Mapping"), ("trainer.spec.mapping", "Rule")}

@@ -36,6 +36,8 @@ from trainer.spec.fields.value_types import (
 if TYPE_CHECKING:
     from ray.rllib.algorithms import AlgorithmConfig
 
+EVALUATION = "evaluation.evaluation_config"
+PER_MODULE = "rl_module.algorithm_config_overrides_per_module"
 MODEL = "rl_module.model_config"
 REPLAY_BUFFER = "training.replay_buffer_config"
 GROUPS = (MODEL, REPLAY_BUFFER, *field_overrides.GROUPS)

@@ -6,9 +6,9 @@ from typing import Any
 from trainer.spec.blocks import stopping
 from trainer.spec.blocks.registry import RUN_BLOCKS
 from trainer.spec.fields import renames
+from trainer.spec.fields.given_values import read_values
 from trainer.spec.paths import values_under
 from trainer.spec.problems import Problems
-from trainer.spec.validation.sections import read_values
 
 
 def read_blocks(data: Mapping[str, Any], problems: Problems) -> dict[str, Any]:

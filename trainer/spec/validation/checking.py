@@ -6,10 +6,8 @@ from typing import Any
 
 from trainer.algorithms import ALGORITHMS, RETIRED, proper_name
 from trainer.envs.agents import Agent
-from trainer.spec.blocks import (
-    external,
-    sweeping,
-)
+from trainer.spec import sweeping
+from trainer.spec.blocks import external
 from trainer.spec.blocks.modules import TRAINED, check_trained, read_modules
 from trainer.spec.blocks.registry import KEYS, RUN_BLOCKS
 from trainer.spec.building.bundles import Demand, check_bundles, demand_of

@@ -14,7 +14,7 @@ from gymnasium.spaces import Box
 from trainer.envs.agents import Agent
 from trainer.spec.batches import BATCH, PER_LEARNER, batch_in_use
 from trainer.spec.blocks.modules import TRAINED
-from trainer.spec.fields.catalog import MODEL
+from trainer.spec.fields.catalog import EVALUATION, MODEL
 from trainer.spec.model import Spec
 from trainer.spec.observations import (
     FLATTEN,
@@ -26,7 +26,6 @@ from trainer.spec.observations import (
     less_masks,
 )
 from trainer.spec.problems import Problems
-from trainer.spec.validation.sections import EVALUATION
 
 if TYPE_CHECKING:
     from ray.rllib.algorithms import AlgorithmConfig

@@ -5,12 +5,12 @@ from trainer.envs import atari, external_stub, ids, registry
 from trainer.envs.agents import Agent, agents_in
 from trainer.envs.checks.probe import TIMEOUT_S, probe
 from trainer.envs.recipe import CODE
+from trainer.spec.fields.catalog import EVALUATION
 from trainer.spec.fields.field_overrides import ENV
 from trainer.spec.model import Spec
 from trainer.spec.observations import ATARI
 from trainer.spec.problems import Problems, nearest
 from trainer.spec.validation.packages import Package
-from trainer.spec.validation.sections import EVALUATION
 
 
 def agents_of(spec: Spec, package: Package | None, problems: Problems) -> tuple[Agent, ...]:

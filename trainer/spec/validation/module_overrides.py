@@ -5,11 +5,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from trainer.algorithms import ALGORITHMS
-from trainer.spec.fields.catalog import MODEL, settings_of
+from trainer.spec.fields.catalog import MODEL, PER_MODULE, settings_of
 from trainer.spec.model import Spec
 from trainer.spec.paths import changed
 from trainer.spec.problems import Problems
-from trainer.spec.validation.sections import PER_MODULE
 
 FOR_ANY_LEARNER = ("grad_clip", "grad_clip_by")
 """The settings that every Learner reads for each module. An adapter's `per_module` has the rest."""

@@ -9,11 +9,11 @@ from trainer.envs.agents import Agent
 from trainer.spec.blocks import matchups, self_play
 from trainer.spec.blocks.code import MODULES
 from trainer.spec.blocks.modules import TRAINED
+from trainer.spec.fields.catalog import PER_MODULE
 from trainer.spec.mapping import PER_AGENT, module_named_after, rule_for
 from trainer.spec.model import Spec
 from trainer.spec.problems import Problems
 from trainer.spec.validation.agents import has_several
-from trainer.spec.validation.sections import PER_MODULE
 
 
 def check_modules(spec: Spec, agents: tuple[Agent, ...], problems: Problems) -> None:

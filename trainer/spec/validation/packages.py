@@ -72,17 +72,12 @@ def environment_key(spec: Spec, digest: str) -> str:
     return hashlib.sha256(json.dumps(keys.encode(made_from), sort_keys=True).encode()).hexdigest()
 
 
-def names_in(spec: Spec) -> list[tuple[str, Named]]:
-    own = spec.recipe.own
-    return [*([(ENV, own)] if own else []), *spec.code.names()]
-
-
 def check_package(spec: Spec, packages: Packages | None, problems: Problems) -> Package | None:
     """Checks the names that the spec takes from its package.
 
     If `packages` is None, the spec is meant for another installation.
     """
-    names = names_in(spec)
+    names = spec.code_names
     if not (spec.code.package or names or spec.get(REQUIREMENTS)) or PACKAGE in problems.errors:
         return None
     if packages is None:

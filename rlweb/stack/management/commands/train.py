@@ -13,7 +13,7 @@ from rlweb.stack import command
 from rlweb.stack.server import Server, connect
 from rlweb.web.templatetags.figures import brief, figure, percent
 from trainer.envs.agents import Agent
-from trainer.spec.blocks import sweeping
+from trainer.spec import sweeping
 from trainer.spec.blocks.code import PACKAGE
 from trainer.spec.paths import changed
 

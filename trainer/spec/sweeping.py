@@ -15,10 +15,10 @@ from trainer.spec import yaml_io
 from trainer.spec.blocks.sweep_options import MAX_CONFIGURATIONS, MAX_RUNS, SETTINGS, Options
 from trainer.spec.fields import field_overrides
 from trainer.spec.fields.field_overrides import ENV
+from trainer.spec.fields.given_values import read_values
 from trainer.spec.fields.value_types import MappingOf, Nullable, Number, Text
 from trainer.spec.paths import changed, values_of, values_under
 from trainer.spec.problems import Problems, SpecError
-from trainer.spec.validation.sections import read_values
 
 MAX_TOTAL_BYTES = 64 * 2**20
 """Of all its runs' specs, since each run and each job stores a copy."""
