@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import io
 import json
 import secrets
 from dataclasses import dataclass
@@ -139,7 +140,7 @@ def report(run, *happened, job=None):
     batch = []
     for item in happened:
         if isinstance(item, Uploaded):
-            files.receive_part(job, item.file.name, 0, item.content)
+            files.receive_part(job, item.file.name, 0, io.BytesIO(item.content))
             files.complete_upload(job, item.file)
         else:
             batch.append(item)

@@ -11,7 +11,10 @@ from typing import IO
 
 from django.core.files.storage import FileSystemStorage
 
-from rlweb.artifacts.store import Store, partial_key
+from rlweb.artifacts.store import Readable, Store, partial_key
+
+_BLOCK_BYTES = 2**20
+"""gunicorn reads a body in blocks of this size, and copies the rest for each smaller read."""
 
 
 class FolderStore(FileSystemStorage, Store):
@@ -29,12 +32,12 @@ class FolderStore(FileSystemStorage, Store):
             file.seek(offset)
             return file.read(length)
 
-    def write_part(self, key: str, offset: int, data: bytes) -> None:
+    def write_part(self, key: str, offset: int, part: Readable) -> None:
         path = self._prepare(partial_key(key))
         path.touch()
         with path.open("r+b") as file:
             file.seek(offset)
-            file.write(data)
+            shutil.copyfileobj(part, file, _BLOCK_BYTES)
 
     def complete(self, key: str, size: int, sha256: str) -> bool:
         partial, whole = Path(self.path(partial_key(key))), Path(self.path(key))

@@ -11,7 +11,7 @@ from boto3.s3.transfer import TransferConfig
 from botocore.exceptions import ClientError
 from storages.backends.s3 import S3Storage
 
-from rlweb.artifacts.store import Store, partial_key
+from rlweb.artifacts.store import Readable, Store, partial_key
 
 _BLOCK_BYTES = 8 * 2**20
 
@@ -45,8 +45,8 @@ class S3Store(S3Storage, Store):
         ) as body:
             return body.read()
 
-    def write_part(self, key: str, offset: int, data: bytes) -> None:
-        self.bucket.put_object(Key=self._name_of(f"{partial_key(key)}/{offset}"), Body=data)
+    def write_part(self, key: str, offset: int, part: Readable) -> None:
+        self.bucket.put_object(Key=self._name_of(f"{partial_key(key)}/{offset}"), Body=part.read())
 
     def complete(self, key: str, size: int, sha256: str) -> bool:
         try:

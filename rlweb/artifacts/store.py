@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import PurePosixPath
-from typing import IO
+from typing import IO, Protocol
 
 from django.core.files.storage import Storage, storages
 
@@ -17,6 +17,12 @@ RUNS, CODE = "runs", "code"
 """Every key lies in one of these two folders."""
 PARTIAL = "partial"
 """The folder, beside a file's key, that holds its upload until that is complete."""
+
+
+class Readable(Protocol):
+    """An open file, or a request whose body has not been read."""
+
+    def read(self, size: int = ..., /) -> bytes: ...
 
 
 class Store(Storage, ABC):
@@ -35,7 +41,7 @@ class Store(Storage, ABC):
         """Returns fewer bytes at the file's end, and none past it."""
 
     @abstractmethod
-    def write_part(self, key: str, offset: int, data: bytes) -> None:
+    def write_part(self, key: str, offset: int, part: Readable) -> None:
         """Adds to an upload, which is not yet seen under its key. It is safe to repeat."""
 
     @abstractmethod

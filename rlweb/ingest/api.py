@@ -98,8 +98,7 @@ class UploadPart(OfJob):
     def post(self, request: Request) -> Response:
         services.admit_upload(self.job)
         query = query_of(PartQuery, request)
-        # Unlike `body`, `read` leaves no copy on the request, which only the collector frees.
-        files.receive_part(self.job, query["name"], query["offset"], request.read())
+        files.receive_part(self.job, query["name"], query["offset"], request)
         return Response(events.UploadReceipt(is_stored=True).model_dump())
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from django.db import transaction
 
 from rlweb.artifacts.locks import unless_backing_up
-from rlweb.artifacts.store import PARTIAL, store
+from rlweb.artifacts.store import PARTIAL, Readable, store
 from rlweb.runs.models import Discarded, Job, Upload
 from trainer.report.events import SentFile
 
@@ -17,8 +17,8 @@ def key_of(job: Job, name: str) -> str:
     return (job.folder / name).as_posix()
 
 
-def receive_part(job: Job, name: str, offset: int, data: bytes) -> None:
-    store().write_part(key_of(job, name), offset, data)
+def receive_part(job: Job, name: str, offset: int, part: Readable) -> None:
+    store().write_part(key_of(job, name), offset, part)
 
 
 def complete_upload(job: Job, sent: SentFile) -> bool:

@@ -32,7 +32,7 @@ def test_parts_of_any_size_make_up_the_file_though_some_come_twice(each_store, s
     while offset < size:
         for _ in range(draw.randint(1, 2)):
             part = content[offset : offset + draw.randint(1, size // 3 + 1)]
-            each_store.write_part(KEY, offset, part)
+            each_store.write_part(KEY, offset, io.BytesIO(part))
         offset += len(part)
     assert list(each_store.all_keys()) == []
     assert each_store.complete(KEY, *described(content))
@@ -46,7 +46,7 @@ def test_parts_of_any_size_make_up_the_file_though_some_come_twice(each_store, s
 def test_a_damaged_upload_replaces_nothing_and_leaves_nothing(each_store, arrived):
     each_store.put(KEY, io.BytesIO(b"old"))
     if arrived:
-        each_store.write_part(KEY, 0, arrived)
+        each_store.write_part(KEY, 0, io.BytesIO(arrived))
     assert not each_store.complete(KEY, *described(b"weights"))
     assert list(each_store.files_in(RUNS)) == [(KEY, 3)]
 
@@ -89,7 +89,7 @@ def test_a_checkpoint_is_downloaded_counted_and_deleted(each_store, api, signed_
 @pytest.mark.usefixtures("two_cpus")
 def test_what_a_dead_job_uploaded_with_no_event_is_removed(each_store):
     run = trained_run([1], ended=None)
-    files.receive_part(run.job, "half.zip", 0, b"half")
+    files.receive_part(run.job, "half.zip", 0, io.BytesIO(b"half"))
     report(run, checkpoint()[0], events.Ended(state="failed"))
     files.remove_discarded()
     assert list(each_store.files_in(RUNS)) == [(checkpoints.latest_of(run).path, 7)]
@@ -100,7 +100,7 @@ def test_a_trusted_checkpoint_cannot_be_uploaded_over(each_store):
     run = trained_run([1], ended=None)
     key = checkpoints.latest_of(run).path
     other = checkpoint(b"others")[0].file.model_copy(update={"name": key.rpartition("/")[2]})
-    files.receive_part(run.job, other.name, 0, b"others")
+    files.receive_part(run.job, other.name, 0, io.BytesIO(b"others"))
     assert not files.complete_upload(run.job, other)
     assert each_store.read_part(key, 0, 100) == b"weights"
 
