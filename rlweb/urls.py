@@ -17,7 +17,6 @@ from rlweb.metrics import urls as metrics
 from rlweb.packages import urls as packages
 from rlweb.policies import urls as policies
 from rlweb.runs import urls as runs
-from rlweb.runs.checkpoints import urls as checkpoints
 from rlweb.scheduler import urls as scheduler
 from rlweb.stack import urls as stack
 from rlweb.stack.views import disk_use
@@ -38,7 +37,6 @@ APPS = (
     packages,
     policies,
     runs,
-    checkpoints,
     scheduler,
     stack,
     sweeps,

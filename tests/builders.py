@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from rlweb.accounts.models import Project
 from rlweb.accounts.services import first_administrator
 from rlweb.ingest import services as ingest
-from rlweb.runs import files, indexing, lifecycle, services
+from rlweb.runs import indexing
 from rlweb.runs.models import Job, Run
+from rlweb.runs.services import actions, files, lifecycle
 from trainer.report import events
 from trainer.spec.validation.checking import check
 
@@ -128,7 +129,7 @@ def start(run):
 
 def trained_run(returns, data=None, *, ended="stopped"):
     """Launched, with an episode and a checkpoint at each iteration."""
-    run = start(services.launch(first_administrator(), data or spec())[0])
+    run = start(actions.launch(first_administrator(), data or spec())[0])
     for number, value in enumerate(returns, start=1):
         played = events.Episodes(iteration=number, episodes=[episode(value)])
         report(run, played, iteration(number, return_mean=value), *checkpoint())

@@ -13,8 +13,8 @@ from django.db.models import Q
 from django.utils import timezone
 
 from rlweb.alerts.models import Delivery, Webhook
-from rlweb.runs import scores
 from rlweb.runs.models import Run
+from rlweb.runs.selectors import scores
 from rlweb.web.rest import finite
 from trainer.report.sessions import session_for
 

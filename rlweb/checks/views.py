@@ -9,7 +9,7 @@ from rlweb.accounts.access import permitted_or_404
 from rlweb.accounts.authentication import user_of
 from rlweb.checks import selectors
 from rlweb.checks.models import Check
-from rlweb.runs.services import stop_job
+from rlweb.runs.services.actions import stop_job
 
 
 def context_of(check: Check | None) -> dict[str, Any]:

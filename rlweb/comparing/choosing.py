@@ -9,7 +9,7 @@ from rest_framework import serializers
 from rlweb.accounts.models import User
 from rlweb.runs.filters import RunFilter
 from rlweb.runs.models import Run
-from rlweb.runs.selectors import runs_of, with_training_jobs
+from rlweb.runs.selectors.runs import runs_of, with_training_jobs
 from rlweb.web.errors import InvalidInput
 from rlweb.web.parameters import refuse_unused
 

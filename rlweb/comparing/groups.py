@@ -15,9 +15,9 @@ from rlweb.metrics.api import CurveQuery
 from rlweb.metrics.outcomes import Curve
 from rlweb.metrics.smoothing import smoothed
 from rlweb.metrics.verdict import Verdict, verdict_on
-from rlweb.runs import scores
 from rlweb.runs.models import Run, SettingValue
-from rlweb.runs.search import setting_path
+from rlweb.runs.selectors import scores
+from rlweb.runs.selectors.search import setting_path
 from rlweb.sweeps.models import Trial
 from rlweb.web import numbers
 from rlweb.web.errors import InvalidInput

@@ -10,7 +10,7 @@ from django.db.models.functions import Cast
 
 from rlweb.runs.indexing import defaults, number_of, text_of
 from rlweb.runs.models import Run, SettingValue
-from rlweb.runs.search import defaults_by_algorithm
+from rlweb.runs.selectors.search import defaults_by_algorithm
 from trainer.spec.fields.field_overrides import SEED
 
 

@@ -17,7 +17,7 @@ from rlweb.episodes.filters import EpisodeQuery, ScopeQuery, scope_of
 from rlweb.episodes.models import AgentEpisode, Episode
 from rlweb.episodes.search import Search
 from rlweb.episodes.totals import Scope
-from rlweb.runs.selectors import run_or_404
+from rlweb.runs.selectors.runs import run_or_404
 from rlweb.web import tables
 from rlweb.web.parameters import refuse_unused
 from rlweb.web.queries import is_an_id

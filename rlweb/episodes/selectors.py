@@ -10,7 +10,7 @@ from rlweb.episodes.ratings import Rating, anchor_in, ratings_of
 from rlweb.episodes.tally import Tally
 from rlweb.episodes.totals import Scope
 from rlweb.runs.models import Run
-from rlweb.runs.selectors import NOT_SUPERSEDED, runs_of
+from rlweb.runs.selectors.runs import NOT_SUPERSEDED, runs_of
 
 MAX_DOTS = 1500
 EXTREMES = 20

@@ -14,8 +14,8 @@ from rlweb.accounts.authentication import user_of
 from rlweb.experiments import downloads, selectors, services
 from rlweb.experiments.models import SavedPreset
 from rlweb.packages.selectors import as_a_launch_would_find
-from rlweb.runs import planning
-from rlweb.runs.selectors import run_or_404
+from rlweb.runs.selectors import planning
+from rlweb.runs.selectors.runs import run_or_404
 from rlweb.web.rest import BytesParser, Errors, ErrorsAsJson, SpecParser, query_of
 from trainer.conversion import files
 from trainer.spec.validation.module_overrides import as_trained

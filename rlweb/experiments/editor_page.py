@@ -13,9 +13,9 @@ from rlweb.accounts.authentication import user_of
 from rlweb.accounts.models import Project, User
 from rlweb.experiments.editor import Editor
 from rlweb.packages.services import refresh_named_in
-from rlweb.runs import planning
 from rlweb.runs.models import Checkpoint, Run
-from rlweb.runs.selectors import checkpoints_of, runs_of
+from rlweb.runs.selectors import planning
+from rlweb.runs.selectors.runs import checkpoints_of, runs_of
 from rlweb.web.errors import InvalidInput
 from rlweb.web.queries import is_an_id
 from trainer.conversion import files

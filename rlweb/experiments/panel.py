@@ -12,7 +12,7 @@ from rlweb.accounts.selectors import sources_of
 from rlweb.datasets.models import DataSet
 from rlweb.experiments.layout import leading_sections
 from rlweb.runs.models import Checkpoint
-from rlweb.runs.planning import Plan
+from rlweb.runs.selectors.planning import Plan
 from trainer.algorithms.adapter import OLD_STACK
 from trainer.conversion import gone
 from trainer.envs import external_stub, ids, registry

@@ -12,7 +12,7 @@ from rlweb.accounts.selectors import projects_of
 from rlweb.experiments.models import SavedPreset
 from rlweb.experiments.presets import presets
 from rlweb.packages import selectors as packages
-from rlweb.runs.selectors import runs_of
+from rlweb.runs.selectors.runs import runs_of
 from trainer.algorithms import DEFAULT_ALGORITHM
 from trainer.envs.recipe import CODE
 from trainer.spec.blocks.code import PACKAGE

@@ -6,7 +6,7 @@ from rlweb.accounts import audit
 from rlweb.accounts.access import project_for
 from rlweb.accounts.models import Project, User
 from rlweb.experiments.models import SavedPreset
-from rlweb.runs import planning
+from rlweb.runs.selectors import planning
 from rlweb.web.errors import InvalidInput
 
 

@@ -20,8 +20,8 @@ from rlweb.experiments.editor_page import TABS, EditorPage, posted_id
 from rlweb.experiments.presets import presets
 from rlweb.packages import comparison
 from rlweb.packages.selectors import packages_of, snapshot_in, usable_in
-from rlweb.runs import services as runs
-from rlweb.runs.planning import Plan
+from rlweb.runs.selectors.planning import Plan
+from rlweb.runs.services import actions as runs
 from rlweb.sweeps import services as sweeps
 from rlweb.web.errors import INPUT_ERRORS, Conflict
 from rlweb.web.parameters import takes

@@ -6,8 +6,8 @@ from pathlib import Path
 from django.conf import settings
 
 from rlweb.artifacts.store import store
-from rlweb.runs import files
 from rlweb.runs.models import Checkpoint, Job, Run
+from rlweb.runs.services import files
 from rlweb.web.rest import finite
 from trainer.conversion.trials import Trial
 from trainer.report import foreign

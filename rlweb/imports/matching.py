@@ -12,8 +12,8 @@ from rlweb.accounts.models import Project
 from rlweb.imports.models import ImportedTrial
 from rlweb.metrics.selectors import pieces_of, series_of_each
 from rlweb.runs.models import Run
-from rlweb.runs.scores import RETURN
-from rlweb.runs.selectors import with_training_jobs
+from rlweb.runs.selectors.runs import with_training_jobs
+from rlweb.runs.selectors.scores import RETURN
 from trainer.conversion.trials import Trial
 from trainer.report.events import Iteration
 

@@ -16,9 +16,8 @@ from rlweb.accounts.selectors import can_work_in
 from rlweb.accounts.services import digest
 from rlweb.artifacts.store import store
 from rlweb.ingest import services
-from rlweb.runs import files
-from rlweb.runs.checkpoints import replay_buffers
 from rlweb.runs.models import Job, Run
+from rlweb.runs.services import files, replay_buffers
 from rlweb.scheduler import event_handlers
 from rlweb.web.rest import parsed, query_of
 from trainer.report import events

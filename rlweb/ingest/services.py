@@ -7,9 +7,8 @@ from rlweb.checks import services as checks
 from rlweb.episodes import services as episodes
 from rlweb.metrics import services as metrics
 from rlweb.policies import services as policies
-from rlweb.runs import logs
-from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import Job, Run, State
+from rlweb.runs.services import checkpoints, logs
 from rlweb.scheduler import event_handlers, retries
 from rlweb.web.errors import Conflict
 from trainer.report import events

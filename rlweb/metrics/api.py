@@ -20,7 +20,7 @@ from rlweb.metrics.pipeline import pipeline_of
 from rlweb.metrics.smoothing import smoothed
 from rlweb.metrics.thinning import thin
 from rlweb.runs.models import Run
-from rlweb.runs.selectors import run_or_404, runs_of, with_training_jobs
+from rlweb.runs.selectors.runs import run_or_404, runs_of, with_training_jobs
 from rlweb.web import numbers, tables
 from rlweb.web.rest import ArrayRenderer, Errors, ErrorsAsJson, SupersededQuery, query_of
 

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlweb.metrics.selectors import series_of_each
-from rlweb.runs import scores
 from rlweb.runs.models import Run, SettingValue, State
+from rlweb.runs.selectors import scores
 from trainer.spec.blocks import stopping
 
 _UNITS = {"env_steps": "{} env steps", "iteration": "iteration {}", "wall_time": "{} s"}

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from rlweb.runs.models import Run
-from rlweb.runs.scores import headline_of
+from rlweb.runs.selectors.scores import headline_of
 from trainer.spec.opponents import WIN_RATE
 from trainer.spec.validation.metrics import logged_by_own_code
 

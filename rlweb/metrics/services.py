@@ -6,8 +6,8 @@ from django.db import transaction
 
 from rlweb.metrics import pieces
 from rlweb.metrics.models import IDS, POSITIONS, VALUES, Chunk, Metric, Row
-from rlweb.runs import logs
 from rlweb.runs.models import LIVE, Job, Run
+from rlweb.runs.services import logs
 from trainer.report.events import MAX_METRICS, Iteration
 
 PACK_AT = 256

@@ -7,7 +7,7 @@ from django.views.decorators.http import require_GET
 from rlweb.metrics.panels import panels_of, pipeline_panels
 from rlweb.metrics.pipeline import LATEST, pipeline_of
 from rlweb.metrics.selectors import names_of
-from rlweb.runs.selectors import run_or_404
+from rlweb.runs.selectors.runs import run_or_404
 
 
 @require_GET

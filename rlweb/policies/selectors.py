@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from rlweb.accounts.models import User
 from rlweb.policies import games
 from rlweb.runs.models import Job
-from rlweb.runs.selectors import runs_of
+from rlweb.runs.selectors.runs import runs_of
 from trainer.report.job_kinds import PlayOptions
 from trainer.spec.opponents import is_zero_sum
 

@@ -6,9 +6,8 @@ from rlweb.accounts import audit
 from rlweb.accounts.models import User
 from rlweb.datasets.selectors import registered
 from rlweb.policies.models import OnnxModel, Outcome, Replay
-from rlweb.runs import files, lifecycle
-from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import Checkpoint, Job, State
+from rlweb.runs.services import checkpoints, files, lifecycle
 from rlweb.web.errors import Conflict
 from rlweb.web.rest import finite
 from rlweb.web.returns import storable

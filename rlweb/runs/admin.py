@@ -10,10 +10,10 @@ from rlweb.accounts.authentication import user_of
 from rlweb.accounts.models import Project
 from rlweb.accounts.scoped_admin import InProjects
 from rlweb.cluster.placement import total
-from rlweb.runs import deletion, lifecycle, quotas, resume_and_fork, scores, services
-from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import LIVE, QUEUE_ORDER, Checkpoint, Job, QueuedJob, Run, State
-from rlweb.runs.selectors import checkpoint_bytes
+from rlweb.runs.selectors import quotas, scores
+from rlweb.runs.selectors.runs import checkpoint_bytes
+from rlweb.runs.services import actions, checkpoints, deletion, lifecycle, resume_and_fork
 from rlweb.web.errors import INPUT_ERRORS, Conflict
 from rlweb.web.passes import paced
 from rlweb.web.templatetags.figures import amounts
@@ -58,7 +58,7 @@ class RunAdmin(InProjects[Run]):
     def stop_selected(self, request: HttpRequest, runs: QuerySet[Run]) -> None:
         live = list(runs.filter(state__in=LIVE, origin=Run.Origin.LAUNCHED))
         for run in paced(live):
-            services.stop(run, user_of(request))
+            actions.stop(run, user_of(request))
         self.message_user(request, f"Asked {len(live)} to stop. Any others had already ended.")
 
     @admin.action(description="Resume selected runs", permissions=["change"])
@@ -96,7 +96,7 @@ class RunAdmin(InProjects[Run]):
         return to_delete, {"runs": len(to_delete)}, set(), protected
 
     def delete_model(self, request: HttpRequest, obj: Run) -> None:
-        services.delete(obj, user_of(request))
+        actions.delete(obj, user_of(request))
 
     def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Run]) -> None:
         for run in paced(queryset.order_by("-pk")):

@@ -7,8 +7,8 @@ from django import forms
 from django.db.models import Q, QuerySet
 
 from rlweb.accounts.access import ProjectFilter
-from rlweb.runs import search
 from rlweb.runs.models import Run, State
+from rlweb.runs.selectors import search
 
 
 class SearchField(forms.CharField):

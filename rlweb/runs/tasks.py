@@ -1,5 +1,5 @@
 from rlweb.celery import app
-from rlweb.runs import deletion, files
+from rlweb.runs.services import deletion, files
 from rlweb.web.passes import in_steps
 
 

@@ -1,21 +1,35 @@
 from django.urls import path
 
-from rlweb.runs import api, views
+from rlweb.runs.api import checkpoints as checkpoints_api
+from rlweb.runs.api import runs as runs_api
+from rlweb.runs.views import checkpoints, runs
 
 pages = [
-    path("runs/<int:pk>", views.run_page, name="run"),
-    path("runs/<int:pk>/status", views.status, name="run-status"),
-    path("runs/<int:pk>/log", views.log, name="run-log"),
-    path("runs/<int:pk>/log.txt", views.log_download, name="run-log-download"),
-    path("runs/<int:pk>/stop", views.stop, name="run-stop"),
-    path("runs/<int:pk>/delete", views.delete, name="run-delete"),
-    path("runs/<int:pk>/pulse", views.pulse, name="run-pulse"),
+    path("runs/<int:pk>", runs.run_page, name="run"),
+    path("runs/<int:pk>/status", runs.status, name="run-status"),
+    path("runs/<int:pk>/log", runs.log, name="run-log"),
+    path("runs/<int:pk>/log.txt", runs.log_download, name="run-log-download"),
+    path("runs/<int:pk>/stop", runs.stop, name="run-stop"),
+    path("runs/<int:pk>/delete", runs.delete, name="run-delete"),
+    path("runs/<int:pk>/pulse", runs.pulse, name="run-pulse"),
+    path("runs/<int:pk>/resume", checkpoints.resume, name="run-resume"),
+    path("runs/<int:pk>/save", checkpoints.save, name="run-save"),
+    path("checkpoints/<int:pk>/pin", checkpoints.pin, name="checkpoint-pin"),
+    path("checkpoints/<int:pk>/trust", checkpoints.trust, name="checkpoint-trust"),
+    path("checkpoints/<int:pk>/delete", checkpoints.delete, name="checkpoint-delete"),
 ]
 
 rest = [
-    path("runs", api.RunList.as_view()),
-    path("runs/<int:pk>", api.RunDetail.as_view()),
-    path("runs/<int:pk>/stop", api.RunStop.as_view()),
-    path("runs/<int:pk>/resume", api.RunResume.as_view()),
-    path("runs/<int:pk>/fork", api.RunFork.as_view()),
+    path("runs", runs_api.RunList.as_view()),
+    path("runs/<int:pk>", runs_api.RunDetail.as_view()),
+    path("runs/<int:pk>/stop", runs_api.RunStop.as_view()),
+    path("runs/<int:pk>/resume", runs_api.RunResume.as_view()),
+    path("runs/<int:pk>/fork", runs_api.RunFork.as_view()),
+    path("runs/<int:pk>/checkpoints", checkpoints_api.CheckpointList.as_view()),
+    path("checkpoints/<int:pk>", checkpoints_api.CheckpointDetail.as_view()),
+    path(
+        "checkpoints/<int:pk>/file",
+        checkpoints_api.CheckpointFile.as_view(),
+        name="checkpoint-file",
+    ),
 ]

@@ -17,8 +17,9 @@ from django.utils import timezone
 from rlweb.cluster.client import RayClient
 from rlweb.cluster.fit import find_placement, shortfall
 from rlweb.cluster.placement import FreeResources, Holding, Node, free_resources_of, place
-from rlweb.runs import lifecycle, planning, quotas
 from rlweb.runs.models import QUEUE_ORDER, Job, RayRecord, State, jobs_on_ray
+from rlweb.runs.selectors import planning, quotas
+from rlweb.runs.services import lifecycle
 from rlweb.scheduler import submission
 from trainer.spec.building.bundles import demand_of
 

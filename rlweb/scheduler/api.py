@@ -8,7 +8,7 @@ from rest_framework.views import APIView
 
 from rlweb.accounts.authentication import user_of
 from rlweb.cluster import selectors as cluster
-from rlweb.runs import planning
+from rlweb.runs.selectors import planning
 from rlweb.scheduler.selectors import checkpoint_jobs_and_checks, queue_for
 
 

@@ -14,9 +14,9 @@ from django.utils.crypto import constant_time_compare, salted_hmac
 from rlweb.accounts.services import digest
 from rlweb.datasets.selectors import registered
 from rlweb.packages.services import note_agents
-from rlweb.runs import endpoints, files, lifecycle, scores
-from rlweb.runs.checkpoints import replay_buffers, warm_start
 from rlweb.runs.models import ON_CLUSTER, PROGRESS, Job, Run, State
+from rlweb.runs.selectors import endpoints, scores, warm_start
+from rlweb.runs.services import files, lifecycle, replay_buffers
 from rlweb.scheduler import retries
 from rlweb.web.rest import finite
 from trainer import seeds

@@ -16,8 +16,8 @@ from rlweb.cluster.client import RayClient, RayUnavailable, Submission
 from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.placement import Holding, Node
 from rlweb.cluster.services import beat, miss, note_others
-from rlweb.runs import lifecycle
 from rlweb.runs.models import ON_CLUSTER, Job, Lease, State, jobs_on_ray
+from rlweb.runs.services import lifecycle
 from rlweb.scheduler import admission, event_handlers, retries, startup
 from rlweb.scheduler import submission as submitting
 from rlweb.web.passes import DeferredErrors

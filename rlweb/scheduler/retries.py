@@ -6,9 +6,8 @@ from typing import Any
 from django.db import transaction
 from django.db.models import F, Q
 
-from rlweb.runs import files, lifecycle, queueing
-from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import ON_CLUSTER, PROGRESS, Job, Run, State, jobs_on_ray
+from rlweb.runs.services import checkpoints, files, lifecycle, queueing
 
 PAUSED = "rlweb was shut down."
 

@@ -3,7 +3,7 @@ from typing import Any
 from rlweb.accounts.models import User
 from rlweb.cluster.placement import total
 from rlweb.runs.models import LIVE, QUEUE_ORDER, Job, Run, State
-from rlweb.runs.selectors import runs_of
+from rlweb.runs.selectors.runs import runs_of
 
 
 def queue_for(user: User) -> list[dict[str, Any]]:

@@ -11,8 +11,9 @@ from django.utils import timezone
 from rlweb.cluster.client import RayClient, RayUnavailable, Submission
 from rlweb.cluster.fit import find_placement, shortfall
 from rlweb.cluster.placement import Node, free_resources_of
-from rlweb.runs import lifecycle, planning
 from rlweb.runs.models import Job, State
+from rlweb.runs.selectors import planning
+from rlweb.runs.services import lifecycle
 from rlweb.scheduler import retries
 from trainer.report.shipper import CLAIM_PATIENCE_S, PATIENCE_S
 

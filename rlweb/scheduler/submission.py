@@ -8,8 +8,8 @@ from django.conf import settings
 from rlweb.cluster import runtime, uploads
 from rlweb.cluster.client import RayClient, RayUnavailable
 from rlweb.packages import shipping
-from rlweb.runs import lifecycle
 from rlweb.runs.models import Job, State
+from rlweb.runs.services import lifecycle
 from rlweb.scheduler import event_handlers, startup
 from trainer.report.shipper import UNCLAIMED
 from trainer.spec.blocks.code import REQUIREMENTS

@@ -11,8 +11,8 @@ from rlweb.cluster import selectors as cluster
 from rlweb.cluster.drawing import draw
 from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.placement import total
-from rlweb.runs import planning
-from rlweb.runs.selectors import run_or_404
+from rlweb.runs.selectors import planning
+from rlweb.runs.selectors.runs import run_or_404
 from rlweb.scheduler.selectors import checkpoint_jobs_and_checks, queue_for
 
 

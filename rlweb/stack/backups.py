@@ -21,8 +21,8 @@ from rlweb.cluster.services import forget_heartbeats
 from rlweb.packages import store as code
 from rlweb.packages.models import Snapshot
 from rlweb.policies.models import OnnxModel, Replay
-from rlweb.runs import lifecycle
 from rlweb.runs.models import LIVE, Checkpoint, Job, RayRecord, State
+from rlweb.runs.services import lifecycle
 from rlweb.stack import dumps, preparation
 from rlweb.web.zips import open_zip
 

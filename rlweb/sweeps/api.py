@@ -8,7 +8,7 @@ from rest_framework.response import Response
 
 from rlweb.accounts.access import ProjectFilter
 from rlweb.accounts.authentication import user_of
-from rlweb.runs.api import LaunchQuery
+from rlweb.runs.api.runs import LaunchQuery
 from rlweb.sweeps import leaderboard, selectors, services
 from rlweb.sweeps.models import Sweep
 from rlweb.web import numbers

@@ -8,9 +8,10 @@ from django.db.models import F
 
 from rlweb.accounts.selectors import can_work_in
 from rlweb.cluster.placement import Node
-from rlweb.runs import indexing, planning
-from rlweb.runs import services as runs
+from rlweb.runs import indexing
 from rlweb.runs.models import LIVE
+from rlweb.runs.selectors import planning
+from rlweb.runs.services import actions as runs
 from rlweb.sweeps import searching, selectors
 from rlweb.sweeps.models import Configuration, Sweep, Trial
 from rlweb.web.errors import INPUT_ERRORS, Conflict, InvalidInput

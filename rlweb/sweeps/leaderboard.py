@@ -10,8 +10,8 @@ import numpy as np
 
 from rlweb.metrics import outcomes, verdict
 from rlweb.metrics.outcomes import FAILED, Curve, Goal, Outcome
-from rlweb.runs import scores
 from rlweb.runs.models import Run
+from rlweb.runs.selectors import scores
 from rlweb.sweeps import selectors
 from rlweb.sweeps.models import Configuration, Sweep
 from trainer.spec.blocks import stopping

@@ -9,8 +9,8 @@ from django.db.models import F
 
 from rlweb.metrics import outcomes
 from rlweb.metrics.outcomes import FAILED, Curve, Goal, Outcome
-from rlweb.runs import services as runs
 from rlweb.runs.models import Run
+from rlweb.runs.services import actions as runs
 from rlweb.sweeps import launching, leaderboard, searching, selectors
 from rlweb.sweeps.models import Configuration, Sweep
 

@@ -8,9 +8,9 @@ from rlweb.accounts.authentication import user_of
 from rlweb.accounts.models import User
 from rlweb.accounts.selectors import projects_of
 from rlweb.metrics.outcomes import goal_metric
-from rlweb.runs import scores
 from rlweb.runs.models import Run
-from rlweb.runs.selectors import with_training_jobs
+from rlweb.runs.selectors import scores
+from rlweb.runs.selectors.runs import with_training_jobs
 from rlweb.sweeps.models import Configuration, Sweep
 from trainer.spec.opponents import WIN_RATE
 

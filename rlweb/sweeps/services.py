@@ -14,8 +14,9 @@ from rlweb.accounts.access import project_for
 from rlweb.accounts.models import Project, User
 from rlweb.accounts.selectors import can_work_in
 from rlweb.packages.services import refresh_named_in
-from rlweb.runs import deletion, lifecycle, planning
-from rlweb.runs import services as runs
+from rlweb.runs.selectors import planning
+from rlweb.runs.services import actions as runs
+from rlweb.runs.services import deletion, lifecycle
 from rlweb.sweeps import launching, leaderboard, pruning, selectors
 from rlweb.sweeps.launching import lock
 from rlweb.sweeps.models import Sweep

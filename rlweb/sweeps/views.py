@@ -12,7 +12,7 @@ from django.views.decorators.http import require_GET, require_POST
 
 from rlweb.accounts.authentication import user_of
 from rlweb.runs.indexing import text_of
-from rlweb.runs.views import show_deleted_message
+from rlweb.runs.views.runs import show_deleted_message
 from rlweb.sweeps import selectors, services
 from rlweb.sweeps.leaderboard import Leaderboard, Standing, leaderboards_of
 from rlweb.sweeps.models import Sweep

@@ -7,7 +7,7 @@ from rest_framework.response import Response
 from rlweb.accounts.access import ProjectFilter
 from rlweb.accounts.authentication import user_of
 from rlweb.runs.models import Run
-from rlweb.runs.selectors import deleted_runs_of
+from rlweb.runs.selectors.runs import deleted_runs_of
 from rlweb.trash import services
 from rlweb.web.rest import Detail, NewestFirst
 

@@ -3,7 +3,7 @@ from django.db.models import Count, F, Q, QuerySet, Sum
 from rlweb.accounts.models import User
 from rlweb.accounts.selectors import projects_of
 from rlweb.runs.models import Run
-from rlweb.runs.selectors import checkpoint_bytes, deleted_runs_of
+from rlweb.runs.selectors.runs import checkpoint_bytes, deleted_runs_of
 from rlweb.sweeps.models import Sweep
 
 _SWEEP = "trial__configuration__sweep"

@@ -6,8 +6,8 @@ from django.utils import timezone
 
 from rlweb.accounts import audit
 from rlweb.accounts.models import User
-from rlweb.runs import deletion
 from rlweb.runs.models import Run
+from rlweb.runs.services import deletion
 from rlweb.sweeps.models import Sweep
 
 

@@ -8,7 +8,7 @@ from django.views.decorators.http import require_http_methods
 from rlweb.accounts.access import permitted
 from rlweb.accounts.authentication import user_of
 from rlweb.accounts.selectors import changeable_by
-from rlweb.runs.deletion import KEPT_FOR
+from rlweb.runs.services.deletion import KEPT_FOR
 from rlweb.trash import selectors, services
 from rlweb.web.errors import conflicts_as_messages
 from rlweb.web.parameters import takes

@@ -8,7 +8,7 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver
 
 from rlweb.accounts.models import Action
-from rlweb.runs.endpoints import key_of
+from rlweb.runs.selectors.endpoints import key_of
 from tests.accounts import world as worlds
 from tests.accounts.world import HUSH, JOB_TOKEN
 from tests.builders import report

@@ -8,9 +8,9 @@ from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.placement import Node
 from rlweb.cluster.services import beat
 from rlweb.policies import services as policies
-from rlweb.runs import services as runs
-from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import Job
+from rlweb.runs.services import actions as runs
+from rlweb.runs.services import checkpoints
 from rlweb.scheduler.reconciler import reconcile
 from rlweb.web.errors import InvalidInput
 from tests.builders import checkpoint, iteration, report, spec, start

@@ -8,9 +8,9 @@ from rlweb.accounts import services
 from rlweb.accounts.models import Token
 from rlweb.packages.models import Snapshot
 from rlweb.packages.services import register_folder
-from rlweb.runs import services as runs
-from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import Checkpoint, Job
+from rlweb.runs.services import actions as runs
+from rlweb.runs.services import checkpoints
 from tests.accounts import world as worlds
 from tests.accounts.test_every_route import EXPECTED, METHODS, every_route, path_of
 from tests.builders import checkpoint, iteration, report, spec, start

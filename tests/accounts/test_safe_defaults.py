@@ -10,9 +10,9 @@ from django.test import Client
 
 from rlweb.accounts import services
 from rlweb.accounts.models import Project, Token, User
-from rlweb.runs import planning
-from rlweb.runs import services as runs
 from rlweb.runs.models import Job
+from rlweb.runs.selectors import planning
+from rlweb.runs.services import actions as runs
 from tests.accounts.world import JOB_TOKEN, person
 from tests.builders import default_project, spec, stored_run
 

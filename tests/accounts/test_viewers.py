@@ -7,8 +7,8 @@ import pytest
 from django.db import transaction
 from django.urls import resolve
 
-from rlweb.runs import services as runs
 from rlweb.runs.models import Checkpoint
+from rlweb.runs.services import actions as runs
 from rlweb.sweeps import services as sweeps
 from tests.accounts import world as worlds
 from tests.accounts.test_every_route import EXPECTED, path_of

@@ -14,9 +14,9 @@ from rlweb.packages.archives import read_zip
 from rlweb.packages.services import bring
 from rlweb.policies import services as policies
 from rlweb.policies.models import OnnxModel, Replay
-from rlweb.runs import services as runs
-from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import Job, Run
+from rlweb.runs.services import actions as runs
+from rlweb.runs.services import checkpoints
 from rlweb.sweeps import services as sweeps
 from tests.builders import checkpoint, default_project, episode, iteration, report, spec, start
 from tests.files import zipped

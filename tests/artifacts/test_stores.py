@@ -11,8 +11,7 @@ from django.core.management.base import CommandError
 from rlweb.accounts.services import first_administrator
 from rlweb.artifacts.store import CODE, RUNS
 from rlweb.packages import store as code
-from rlweb.runs import files
-from rlweb.runs.checkpoints import services as checkpoints
+from rlweb.runs.services import checkpoints, files
 from rlweb.stack import backups, dumps
 from tests.builders import Uploaded, checkpoint, report, sent_file, spec, streamed, trained_run
 from tests.installation import Installation

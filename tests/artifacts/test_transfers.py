@@ -7,7 +7,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from rlweb.accounts.services import digest
-from rlweb.runs import lifecycle, resume_and_fork
+from rlweb.runs.services import lifecycle, resume_and_fork
 from rlweb.scheduler import event_handlers
 from tests.builders import STARTED, iteration, trained_run
 from tests.report.test_against_rlweb import Proxy

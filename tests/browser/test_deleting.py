@@ -3,8 +3,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from rlweb.runs import deletion, services
 from rlweb.runs.models import Run
+from rlweb.runs.services import actions, deletion
 from tests.builders import stored_run
 
 pytestmark = pytest.mark.needs("chromium")
@@ -53,7 +53,7 @@ def test_delete_spares_ticked_runs_that_a_search_hides_and_can_be_undone(browser
 def test_removing_for_good_asks_by_count_and_name_and_takes_no_for_an_answer(browser_page, admin):
     runs = [stored_run(name, "finished") for name in ("first", "second")]
     for run in runs:
-        services.delete(run, admin)
+        actions.delete(run, admin)
     browser_page.goto("/")
     browser_page.get_by_role("link", name="Deleted runs").click()
     browser_page.get_by_label("Select all on this page").check()
@@ -75,5 +75,5 @@ def test_the_lists_links_keep_its_filter_and_lose_a_run_that_was_deleted(browser
     expect(link).to_have_attribute("href", re.compile("q=algorithm"))
     assert page.request.get(link.get_attribute("href")).ok
     page.get_by_label("Select all on this page").check()
-    services.delete(gone, admin)
+    actions.delete(gone, admin)
     expect(link).to_have_attribute("href", re.compile(f"csv&run={kept.pk}$"))

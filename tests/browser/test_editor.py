@@ -6,9 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 from rlweb.checks.models import Check
-from rlweb.runs import lifecycle, resume_and_fork
-from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import Run
+from rlweb.runs.services import checkpoints, lifecycle, resume_and_fork
 from tests.builders import RELAY, trained_run
 
 pytestmark = [pytest.mark.needs("chromium"), pytest.mark.usefixtures("two_cpus")]

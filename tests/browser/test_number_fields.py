@@ -5,8 +5,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import Job, Run
+from rlweb.runs.services import checkpoints
 from tests.browser.test_editor import button, control, opened
 from tests.builders import default_project, trained_run
 

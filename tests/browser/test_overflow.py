@@ -7,8 +7,8 @@ from playwright.sync_api import expect
 from rlweb.accounts.models import Project, Token, User
 from rlweb.comparing.models import SavedView
 from rlweb.experiments.models import SavedPreset
-from rlweb.runs import labels
 from rlweb.runs.models import Job, Run
+from rlweb.runs.services import labels
 from rlweb.sweeps.models import Sweep
 from tests.accounts import world as worlds
 from tests.browser.test_replays import recorded

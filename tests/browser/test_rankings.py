@@ -5,9 +5,9 @@ import math
 import pytest
 from playwright.sync_api import expect
 
-from rlweb.runs import labels
-from rlweb.runs import services as runs
 from rlweb.runs.models import Run
+from rlweb.runs.services import actions as runs
+from rlweb.runs.services import labels
 from rlweb.sweeps import selectors, services
 from tests.builders import spec
 from tests.sweeps.builders import play, swept

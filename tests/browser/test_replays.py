@@ -6,8 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 from rlweb.policies import services
-from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import Job
+from rlweb.runs.services import checkpoints
 from tests.builders import checkpoint, episode, iteration, report, sent_file, trained_run
 from trainer.report import events
 

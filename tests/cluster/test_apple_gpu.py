@@ -6,7 +6,7 @@ import pytest
 from ray.util import accelerators
 
 from rlweb.cluster.client import RayClient
-from rlweb.runs import planning
+from rlweb.runs.selectors import planning
 from tests.builders import spec
 
 ON_A_GPU = spec(learners={"num_gpus_per_learner": 1})

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from rlweb.runs import labels
-from rlweb.runs import search as conditions
 from rlweb.runs.models import Run
+from rlweb.runs.selectors import search as conditions
+from rlweb.runs.services import labels
 from tests.builders import iteration, report, spec, stored_run
 from tests.markup import condensed
 

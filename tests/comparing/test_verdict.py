@@ -5,8 +5,8 @@ import math
 import pytest
 
 from rlweb.accounts.services import first_administrator
-from rlweb.runs import labels
 from rlweb.runs.models import Run
+from rlweb.runs.services import labels
 from rlweb.sweeps import selectors, services
 from tests.builders import spec
 from tests.sweeps.builders import play, swept

@@ -4,7 +4,7 @@ import pytest
 
 from rlweb.checks import services
 from rlweb.checks.staleness import changed_since
-from rlweb.runs import planning
+from rlweb.runs.selectors import planning
 from tests.builders import default_project, spec
 from trainer.spec.paths import changed
 

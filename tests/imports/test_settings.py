@@ -7,9 +7,10 @@ import pytest
 from django.apps import apps
 
 from rlweb.comparing.settings import differing, settings_by_run
-from rlweb.runs import indexing, services
-from rlweb.runs import search as conditions
+from rlweb.runs import indexing
 from rlweb.runs.models import Run, SettingValue
+from rlweb.runs.selectors import search as conditions
+from rlweb.runs.services import actions
 from tests.builders import iteration, report, spec, stored_run
 from tests.imports.folders import imported, lines, result, write
 from trainer.algorithms import ALGORITHMS
@@ -43,7 +44,7 @@ def make(request, tmp_path, api, admin, two_cpus):
         if request.param == "imported":
             return bring(tmp_path, name, dumped(**training))
         if request.param == "launched":
-            return services.launch(admin, spec(training=training, top={"name": name}))[0]
+            return actions.launch(admin, spec(training=training, top={"name": name}))[0]
         about = {"token": name * 32, "name": name, "algorithm": "PPO", "config": dumped(**training)}
         reply = api.post("/api/v1/ingest/register", about, content_type="application/json")
         return Run.objects.get(pk=reply.json()["run"])
@@ -80,7 +81,7 @@ def test_a_run_of_any_origin_is_found_by_what_it_trains_with(make, client, admin
 
 
 def test_a_seed_is_the_one_that_was_given_or_drawn(tmp_path, signed_in, admin, two_cpus):
-    drawn = services.launch(admin, spec(top={"name": "drawn"}))[0]
+    drawn = actions.launch(admin, spec(top={"name": "drawn"}))[0]
     bring(tmp_path, "PPO_zero", '{"seed": 0}')
     bring(tmp_path, "PPO_null", '{"seed": null}')
     bring(tmp_path, "PPO_unknown", "")

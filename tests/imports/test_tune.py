@@ -4,8 +4,8 @@ import pytest
 
 from rlweb.accounts.models import Token
 from rlweb.accounts.services import issue_token
-from rlweb.runs import search as conditions
 from rlweb.runs.models import Run
+from rlweb.runs.selectors import search as conditions
 from tests.builders import default_project
 from tests.imports.folders import imported
 from tests.installation import with_own_ray

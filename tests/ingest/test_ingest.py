@@ -3,7 +3,7 @@ import math
 import pytest
 
 from rlweb.accounts.services import first_administrator
-from rlweb.runs import services
+from rlweb.runs.services import actions
 from rlweb.scheduler import event_handlers
 from tests.builders import episode, iteration, stored_run, strict_json
 from trainer.report import events
@@ -54,7 +54,7 @@ def test_each_event_is_stored_once_whatever_the_order_of_batches(client, run):
 
 def test_a_stop_comes_back_in_the_receipt(client, run):
     assert send(client, 1).json()["commands"] == []
-    services.stop(run, first_administrator())
+    actions.stop(run, first_administrator())
     assert send(client, 1).json()["commands"] == ["stop"]
     send(client, 1, events.Ended(state="stopped"))
     run.refresh_from_db()

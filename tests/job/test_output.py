@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlweb.runs import logs
+from rlweb.runs.services import logs
 from tests.builders import stored_run
 from tests.installation import wait_for
 from trainer.job.driver import output, recent_lines

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from rlweb.runs.endpoints import Address
-from rlweb.runs.snippets import curl_for, python_for
+from rlweb.runs.selectors.endpoints import Address
+from rlweb.runs.selectors.snippets import curl_for, python_for
 
 ODD = "a'\"$(exit 1)\n`b`"
 

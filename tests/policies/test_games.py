@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from rlweb.runs.checkpoints import services as checkpoints
+from rlweb.runs.services import checkpoints
 from tests.builders import RELAY, RELAY_RULES, episode, report, spec, strict_json, trained_run
 from tests.installation import preset
 from tests.markup import condensed

@@ -1,7 +1,7 @@
 import pytest
 
-from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import Job
+from rlweb.runs.services import checkpoints
 from tests.builders import (
     checkpoint,
     episode,

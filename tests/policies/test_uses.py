@@ -3,8 +3,8 @@ import math
 
 import pytest
 
-from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import Job
+from rlweb.runs.services import checkpoints
 from tests.builders import (
     RELAY,
     RELAY_RULES,

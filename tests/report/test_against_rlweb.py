@@ -3,7 +3,7 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
 
-from rlweb.runs import lifecycle, resume_and_fork
+from rlweb.runs.services import lifecycle, resume_and_fork
 from rlweb.scheduler import event_handlers
 from tests.builders import STARTED, iteration, trained_run
 from tests.report.test_shipper import Server

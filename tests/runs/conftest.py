@@ -1,6 +1,6 @@
 import pytest
 
-from rlweb.runs import services
+from rlweb.runs.services import actions
 from tests.builders import spec
 from tests.runs.fake_ray import Ray
 
@@ -12,4 +12,4 @@ def ray(two_cpus):
 
 @pytest.fixture
 def launch(admin, ray):
-    return lambda cpus=1: services.launch(admin, spec(env_runners={"num_env_runners": cpus - 1}))[0]
+    return lambda cpus=1: actions.launch(admin, spec(env_runners={"num_env_runners": cpus - 1}))[0]

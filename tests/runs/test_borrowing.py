@@ -1,9 +1,8 @@
 import pytest
 
 from rlweb.accounts.services import first_administrator
-from rlweb.runs import services
-from rlweb.runs.checkpoints import services as checkpoints
-from rlweb.runs.checkpoints.warm_start import weight_sources_of
+from rlweb.runs.selectors.warm_start import weight_sources_of
+from rlweb.runs.services import actions, checkpoints
 from rlweb.web.errors import Conflict
 from tests.builders import (
     RELAY,
@@ -37,7 +36,7 @@ def borrowing(lender, **given):
 
 
 def test_a_borrower_gets_the_lenders_network_and_keeps_its_checkpoint_until_it_ends(admin, lender):
-    run, _ = services.launch(admin, relay(top=borrowing(lender)))
+    run, _ = actions.launch(admin, relay(top=borrowing(lender)))
     network = run.spec["modules"]["steady"]["model_config"]
     assert network == {"fcnet_hiddens": [8], "fcnet_activation": "relu"}
     assert weight_sources_of(run.job) == {"steady": (lender.pk, "steady")}
@@ -45,10 +44,10 @@ def test_a_borrower_gets_the_lenders_network_and_keeps_its_checkpoint_until_it_e
     with pytest.raises(Conflict, match="takes weights"):
         checkpoints.delete(lender, first_administrator())
     with pytest.raises(Conflict, match="takes weights"):
-        services.delete(lender.run, first_administrator())
+        actions.delete(lender.run, first_administrator())
     report(start(run), iteration(1), *checkpoint(), events.Ended(state="stopped"))
-    services.delete(lender.run, first_administrator())
-    fork, _ = services.launch(admin, run.spec, fork_of=checkpoints.latest_of(run))
+    actions.delete(lender.run, first_administrator())
+    fork, _ = actions.launch(admin, run.spec, fork_of=checkpoints.latest_of(run))
     assert weight_sources_of(fork.job) == {}
 
 
@@ -65,5 +64,5 @@ def test_a_borrower_gets_the_lenders_network_and_keeps_its_checkpoint_until_it_e
 )
 def test_weights_that_would_not_fit_are_refused(admin, lender, algorithm, given, top, words):
     with pytest.raises(SpecError) as refusal:
-        services.launch(admin, relay(algorithm, borrowing(lender, **given) | top))
+        actions.launch(admin, relay(algorithm, borrowing(lender, **given) | top))
     assert words in refusal.value.errors["modules.steady"][0]

@@ -6,9 +6,8 @@ import pytest
 from rlweb.accounts.services import first_administrator
 from rlweb.artifacts.locks import backing_up
 from rlweb.artifacts.store import store
-from rlweb.runs import files
-from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import Checkpoint, Run
+from rlweb.runs.services import checkpoints, files
 from tests.builders import checkpoint, iteration, report, spec, start, streamed, trained_run
 from tests.forms import sent_by
 from trainer.report import events

@@ -7,9 +7,8 @@ from django.db import transaction
 from django.test import Client
 
 from rlweb.imports import services as imports
-from rlweb.runs import lifecycle, services
-from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import Checkpoint, Job, Run
+from rlweb.runs.services import actions, checkpoints, lifecycle
 from tests.accounts.test_every_route import EXPECTED
 from tests.builders import checkpoint, episode, iteration, report, spec, start, trained_run
 from tests.installation import preset
@@ -20,7 +19,7 @@ CHECKPOINT_FORMS = ({}, {"record": ""}, {"serve": ""}, {"export": ""})
 
 
 def launched(admin, data=None):
-    return services.launch(admin, data or spec())[0]
+    return actions.launch(admin, data or spec())[0]
 
 
 def failed(admin):

@@ -11,8 +11,9 @@ from rlweb.accounts.models import Project
 from rlweb.celery import app
 from rlweb.cluster.placement import Node
 from rlweb.episodes.models import Episode
-from rlweb.runs import deletion, labels, resume_and_fork, services, tasks
+from rlweb.runs import tasks
 from rlweb.runs.models import Checkpoint, Job, Run
+from rlweb.runs.services import actions, deletion, labels, resume_and_fork
 from rlweb.scheduler.reconciler import reconcile
 from rlweb.sweeps import services as sweeps
 from rlweb.sweeps.models import Sweep
@@ -103,7 +104,7 @@ def row_counts():
 
 
 def large_run(admin):
-    run = start(services.launch(admin, spec())[0])
+    run = start(actions.launch(admin, spec())[0])
     played = events.Episodes(iteration=1, episodes=[episode(info={"speed": 1})] * 3000)
     report(run, played, iteration(1, return_mean=1), events.Log(text="a line\n"), *checkpoint())
     return report(run, events.Ended(state="finished"))
@@ -130,10 +131,10 @@ def test_a_large_run_vanishes_at_once_and_its_rows_go_in_batches(admin, api, two
 def test_a_deleted_run_lends_no_weights_and_keeps_its_project(admin, signed_in, two_cpus):
     run, project = trained_run([1.0]), Project.objects.create(name="small")
     lent = {"m": {"checkpoint": Checkpoint.objects.get().pk}}
-    services.delete(run, admin)
+    actions.delete(run, admin)
     top = {"mapping": [{"agents": "*", "module": "m"}], "modules": lent}
     with pytest.raises(InvalidInput, match="no checkpoint"):
-        services.launch(admin, spec(env="pettingzoo:mpe/simple-v3", top=top))
+        actions.launch(admin, spec(env="pettingzoo:mpe/simple-v3", top=top))
     Run.with_deleted.update(project=project)
     refused = signed_in.post(f"/admin/accounts/project/{project.pk}/delete/", {"post": "yes"})
     assert "has deleted runs" in refused.text
@@ -143,19 +144,19 @@ def test_a_deleted_run_lends_no_weights_and_keeps_its_project(admin, signed_in, 
 @pytest.mark.parametrize(
     ("module", "service", "method", "route"),
     [
-        (services, "stop", "post", "/api/v1/runs/{}/stop"),
-        (services, "stop", "post", "/runs/{}/stop"),
+        (actions, "stop", "post", "/api/v1/runs/{}/stop"),
+        (actions, "stop", "post", "/runs/{}/stop"),
         (resume_and_fork, "resume", "post", "/api/v1/runs/{}/resume"),
         (resume_and_fork, "resume", "post", "/runs/{}/resume"),
         (resume_and_fork, "fork", "post", "/api/v1/runs/{}/fork"),
         (labels, "describe", "patch", "/api/v1/runs/{}"),
-        (services, "delete", "delete", "/api/v1/runs/{}"),
+        (actions, "delete", "delete", "/api/v1/runs/{}"),
     ],
 )
 def test_an_action_that_loses_a_race_with_delete_gets_404(
     admin, api, signed_in, two_cpus, monkeypatch, module, service, method, route, is_removed
 ):
-    run, act, delete = trained_run([1.0]), getattr(module, service), services.delete
+    run, act, delete = trained_run([1.0]), getattr(module, service), actions.delete
 
     def after_a_delete(*arguments, **options):
         delete(Run.objects.get(pk=run.pk), admin)

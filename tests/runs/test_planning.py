@@ -2,8 +2,9 @@ import pytest
 
 from rlweb.cluster.placement import Holding, Node
 from rlweb.cluster.services import note_others
-from rlweb.runs import planning, services
 from rlweb.runs.models import Job
+from rlweb.runs.selectors import planning
+from rlweb.runs.services import actions
 from rlweb.web.errors import InvalidInput
 from tests.builders import spec, stored_run
 from trainer.algorithms import ALGORITHMS
@@ -139,8 +140,8 @@ def test_now_is_told_from_later_with_whose_work_is_in_the_way(two_cpus, signed_i
 def test_a_run_is_launched_anyway_only_on_a_cluster_that_autoscales(two_cpus, admin, settings):
     large = spec(env_runners={"num_env_runners": 9})
     with pytest.raises(InvalidInput, match="Set num_env_runners to 1"):
-        services.launch(admin, large, anyway=True)
+        actions.launch(admin, large, anyway=True)
     settings.RAY_AUTOSCALES = True
     with pytest.raises(InvalidInput, match="may launch anyway"):
-        services.launch(admin, large)
-    assert services.launch(admin, large, anyway=True)[0].state == "queued"
+        actions.launch(admin, large)
+    assert actions.launch(admin, large, anyway=True)[0].state == "queued"

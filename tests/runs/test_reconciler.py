@@ -9,8 +9,9 @@ from rlweb.cluster.client import RayUnavailable, Submission
 from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.placement import Holding, Node
 from rlweb.ingest import services as ingest
-from rlweb.runs import planning, services
 from rlweb.runs.models import Job, Lease, Run
+from rlweb.runs.selectors import planning
+from rlweb.runs.services import actions
 from rlweb.scheduler import retries
 from rlweb.scheduler.reconciler import reconcile
 from rlweb.sweeps import services as sweeps
@@ -71,7 +72,7 @@ def die(run, ray, message="exit code -9\nmore", *, has_called=True):
 
 
 def test_a_job_that_dies_is_retried_from_its_last_checkpoint_a_set_number_of_times(admin, ray):
-    run, _ = services.launch(admin, spec(top={"checkpoints": {"retries": 2}}))
+    run, _ = actions.launch(admin, spec(top={"checkpoints": {"retries": 2}}))
     reconcile(ray)
     die(run, ray)
     report(run, STARTED, iteration(1), *checkpoint(), iteration(2))
@@ -96,7 +97,7 @@ def test_a_ray_that_cannot_start_jobs_is_given_a_moment_before_the_retry(launch,
 
 
 def test_a_job_that_dies_after_its_last_checkpoint_has_finished(admin, ray):
-    run, _ = services.launch(admin, spec(top={"stop": {"iterations": 1}}))
+    run, _ = actions.launch(admin, spec(top={"stop": {"iterations": 1}}))
     reconcile(ray)
     die(report(run, STARTED, iteration(1), *checkpoint()), ray)
     assert (run.state, run.reason, len(ray.submitted)) == ("finished", "Reached iteration 1.", 1)
@@ -140,7 +141,7 @@ def test_a_run_that_is_stopped_during_a_shutdown_stays_stopped(launch, ray):
     paused, stopped = launch(), launch()
     reconcile(ray)
     retries.pause_all()
-    services.stop(stopped, first_administrator())
+    actions.stop(stopped, first_administrator())
     for run in (paused, stopped):
         report(run, events.Ended(state="stopped"))
     assert states() == ["queued", "stopped"]
@@ -219,7 +220,7 @@ def test_a_projects_limit_takes_no_query_for_each_queued_run(
 
 
 def test_a_queued_run_stops_at_once_and_is_never_submitted(launch, ray):
-    services.stop(launch(), first_administrator())
+    actions.stop(launch(), first_administrator())
     reconcile(ray)
     assert (states(), ray.submitted) == (["stopped"], [])
 
@@ -227,10 +228,10 @@ def test_a_queued_run_stops_at_once_and_is_never_submitted(launch, ray):
 def test_a_job_is_ended_by_force_only_when_asked_or_overdue(launch, ray):
     run = launch()
     reconcile(ray)
-    services.stop(connect(run, ray), first_administrator())
+    actions.stop(connect(run, ray), first_administrator())
     reconcile(ray)
     assert (states(), ray.stopped) == (["stopping"], [])
-    services.stop(run, first_administrator(), force=True)
+    actions.stop(run, first_administrator(), force=True)
     reconcile(ray)
     reconcile(ray)
     assert (states(), len(ray.stopped)) == (["stopped"], 1)
@@ -307,8 +308,8 @@ def test_an_administrator_raises_one_run_and_holds_another(launch, ray, signed_i
 def test_a_project_at_its_limit_waits_and_keeps_no_other_waiting(admin, launch, ray):
     small = Project.objects.create(name="small", cpu_limit=1)
     with pytest.raises(InvalidInput, match="limited to 1 CPU, and it needs 2"):
-        services.launch(admin, spec(env_runners={"num_env_runners": 1}), project=small)
-    first, second = (services.launch(admin, spec(), project=small)[0] for _ in range(2))
+        actions.launch(admin, spec(env_runners={"num_env_runners": 1}), project=small)
+    first, second = (actions.launch(admin, spec(), project=small)[0] for _ in range(2))
     other = launch()
     reconcile(ray)
     assert states() == ["starting", "queued", "starting"]

@@ -7,8 +7,7 @@ import pytest
 from django.test import Client
 
 from rlweb.accounts.services import first_administrator
-from rlweb.runs import files, lifecycle, resume_and_fork
-from rlweb.runs.checkpoints import services as checkpoints
+from rlweb.runs.services import checkpoints, files, lifecycle, resume_and_fork
 from rlweb.scheduler import event_handlers
 from tests.builders import checkpoint, iteration, report, sent_file, spec, start, trained_run
 from trainer.report import events

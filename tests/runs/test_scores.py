@@ -10,8 +10,7 @@ from django.test.utils import CaptureQueriesContext
 from rlweb.accounts.services import first_administrator
 from rlweb.alerts import webhooks
 from rlweb.alerts.models import Delivery, Webhook
-from rlweb.runs import services
-from rlweb.runs.checkpoints import services as checkpoints
+from rlweb.runs.services import actions, checkpoints
 from tests.builders import checkpoint, iteration, report, spec, start, trained_run
 from tests.markup import condensed
 from trainer.algorithms import ALGORITHMS
@@ -51,7 +50,7 @@ def play(run, iterations):
 def played(iterations, env="CartPole-v1", keep_best=1, **top):
     top["checkpoints"] = {"keep_best": keep_best} | top.get("checkpoints", {})
     return play(
-        start(services.launch(first_administrator(), spec("PPO", env, top=top))[0]), iterations
+        start(actions.launch(first_administrator(), spec("PPO", env, top=top))[0]), iterations
     )
 
 

@@ -8,8 +8,8 @@ from django.utils import timezone
 
 from rlweb.cluster.client import RayUnavailable, Submission
 from rlweb.cluster.placement import Holding, Node
-from rlweb.runs import services
 from rlweb.runs.models import Job, Run
+from rlweb.runs.services import actions
 from rlweb.scheduler import ray_records
 from rlweb.scheduler.reconciler import reconcile
 from rlweb.stack import backups
@@ -163,7 +163,7 @@ def test_a_job_that_ray_never_starts_stops_at_once(admin, launch, ray):
     reconcile(ray)
     pending(run, ray)
     ray.stop = lambda submission_id: None  # As Ray does, while the job has no supervisor.
-    services.stop(run, admin)
+    actions.stop(run, admin)
     reconcile(ray)
     assert states() == ["stopped"]
 
@@ -172,7 +172,7 @@ def test_a_job_that_ray_cannot_end_is_stopped_all_the_same(admin, launch, ray):
     run = launch()
     reconcile(ray)
     ray.stop = lambda submission_id: None
-    services.stop(connect(run, ray), admin, force=True)
+    actions.stop(connect(run, ray), admin, force=True)
     reconcile(ray)
     assert states() == ["stopping"]
     run.jobs.update(kill_at=timezone.now() - timedelta(seconds=61))
@@ -191,7 +191,7 @@ def test_rays_records_of_ended_jobs_are_removed_and_no_other(admin, launch, ray)
         if run != lingering:
             ray.jobs[run.job.submission_id] = Submission("SUCCEEDED", "")
     Job.objects.filter(run__in=[old, lingering]).update(ended_at=F("ended_at") - timedelta(hours=1))
-    services.delete(deleted, admin)
+    actions.delete(deleted, admin)
     remove_deleted_runs()
     ray_records.clear(ray)
     ray_records.clear(ray)

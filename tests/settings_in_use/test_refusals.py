@@ -4,8 +4,9 @@ import pytest
 
 from rlweb.comparing.settings import settings_by_run
 from rlweb.experiments.editor import Editor
-from rlweb.runs import resume_and_fork, search
 from rlweb.runs.models import Run
+from rlweb.runs.selectors import search
+from rlweb.runs.services import resume_and_fork
 from tests.builders import RELAY, RELAY_RULES, errors_of, spec, stored_run
 from tests.settings_in_use.cases import BATCH, PER_LEARNER, SEVERAL, small
 from tests.settings_in_use.test_training import fork_errors

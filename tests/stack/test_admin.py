@@ -7,7 +7,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from rlweb.accounts.models import Action
-from rlweb.runs.checkpoints import services as checkpoints
+from rlweb.runs.services import checkpoints
 from tests.accounts import world as worlds
 from tests.builders import spec, stored_run, trained_run
 

@@ -1,4 +1,4 @@
-from rlweb.runs import deletion
+from rlweb.runs.services import deletion
 
 
 def remove_deleted_runs():

@@ -6,9 +6,9 @@ from django.db import connection
 from django.utils import timezone
 
 from rlweb.accounts.models import Action
-from rlweb.runs import deletion, files, resume_and_fork, services, tasks
-from rlweb.runs.checkpoints import services as checkpoints
+from rlweb.runs import tasks
 from rlweb.runs.models import Checkpoint, Run
+from rlweb.runs.services import actions, checkpoints, deletion, files, resume_and_fork
 from rlweb.sweeps import services as sweeps
 from rlweb.sweeps.models import Sweep
 from rlweb.trash.tasks import remove_expired
@@ -41,7 +41,7 @@ def work_after(monkeypatch, time):
 
 def stopped_fork_of(run, admin):
     fork = resume_and_fork.fork(admin, checkpoints.latest_of(run), {"stop": {"iterations": 9}})
-    services.stop(fork, admin)
+    actions.stop(fork, admin)
     return fork
 
 
@@ -73,7 +73,7 @@ def test_a_deleted_run_comes_back_as_it_was_and_can_be_resumed(api, monkeypatch)
 def test_once_the_time_is_up_no_row_and_no_file_is_left(admin, api, monkeypatch, settings):
     run, sweep = trained_run([1.0]), finished_sweep(admin)
     for each in (stopped_fork_of(run, admin), run):
-        services.delete(each, admin)
+        actions.delete(each, admin)
     sweeps.delete(sweep, admin)
     work_after(monkeypatch, deletion.KEPT_FOR)
     for app in ("runs", "metrics", "episodes", "sweeps"):
@@ -86,11 +86,11 @@ def test_once_the_time_is_up_no_row_and_no_file_is_left(admin, api, monkeypatch,
 def test_a_fork_comes_back_with_its_parent_and_keeps_its_start(admin, api):
     parent = trained_run([1.0])
     fork = stopped_fork_of(parent, admin)
-    services.delete(fork, admin)
+    actions.delete(fork, admin)
     with pytest.raises(Conflict, match=f"deleted run {fork.pk} is a fork"):
         checkpoints.delete(Checkpoint.objects.get(), admin)
     assert [each.forks for each in checkpoints.standings_of(parent)] == [[fork]]
-    services.delete(parent, admin)
+    actions.delete(parent, admin)
     assert api.delete(f"/api/v1/deleted-runs/{parent.pk}").status_code == 409
 
     restored = api.post(f"/api/v1/deleted-runs/{fork.pk}/restore").json()["restored"]
@@ -101,7 +101,7 @@ def test_a_fork_comes_back_with_its_parent_and_keeps_its_start(admin, api):
 def test_a_run_leaves_its_sweeps_leaderboard_and_comes_back_to_it(admin, api):
     sweep = finished_sweep(admin)
     before, best = api.get(f"/api/v1/sweeps/{sweep.pk}").json(), Run.objects.latest("pk")
-    services.delete(best, admin)
+    actions.delete(best, admin)
     assert best.pk not in api.get(f"/api/v1/sweeps/{sweep.pk}").json()["leaderboard"][0]["runs"]
     api.post(f"/api/v1/deleted-runs/{best.pk}/restore")
     assert api.get(f"/api/v1/sweeps/{sweep.pk}").json() == before
@@ -110,7 +110,7 @@ def test_a_run_leaves_its_sweeps_leaderboard_and_comes_back_to_it(admin, api):
 def test_a_sweep_comes_back_whole_but_for_a_run_that_was_deleted_before(admin, signed_in, api):
     sweep = finished_sweep(admin)
     early = Run.objects.earliest("pk")
-    services.delete(early, admin)
+    actions.delete(early, admin)
     before = api.get(f"/api/v1/sweeps/{sweep.pk}").json()
     api.delete(f"/api/v1/sweeps/{sweep.pk}")
     assert api.get(f"/api/v1/sweeps/{sweep.pk}").status_code == 404
@@ -125,7 +125,7 @@ def test_a_sweep_comes_back_whole_but_for_a_run_that_was_deleted_before(admin, s
 def test_removing_one_run_for_good_takes_no_other_run(admin, api):
     sweep = finished_sweep(admin)
     early, *others = Run.objects.order_by("pk")
-    services.delete(early, admin)
+    actions.delete(early, admin)
     sweeps.delete(sweep, admin)
     assert api.delete(f"/api/v1/deleted-runs/{early.pk}").status_code == 204
     assert list(deletion.restorable().order_by("pk")) == others

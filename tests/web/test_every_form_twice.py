@@ -17,8 +17,8 @@ from django.urls import resolve
 from rlweb.accounts.services import invitation_path
 from rlweb.artifacts.store import store
 from rlweb.policies import services as policies
-from rlweb.runs import services as runs
 from rlweb.runs.models import Checkpoint, Job, Run
+from rlweb.runs.services import actions as runs
 from rlweb.sweeps import services as sweeps
 from rlweb.web.models import Submission
 from tests.accounts import world as worlds

@@ -12,7 +12,7 @@ from rlweb.comparing.settings import differing, settings_by_run
 from rlweb.metrics import statistics
 from rlweb.metrics.models import Metric
 from rlweb.metrics.outcomes import AXIS_NAMES
-from rlweb.runs.scores import RETURN
+from rlweb.runs.selectors.scores import RETURN
 from rlweb.sweeps.models import Trial
 from rlweb.web.errors import InvalidInput, page_status
 from rlweb.web.parameters import takes

@@ -18,11 +18,12 @@ from rlweb.accounts.selectors import changeable_by
 from rlweb.comparing.choosing import Choice, chosen
 from rlweb.comparing.selectors import views_of
 from rlweb.comparing.settings import settings_by_run, with_sort_keys
-from rlweb.runs import labels, search, services
 from rlweb.runs.filters import RunFilter
 from rlweb.runs.models import Run
-from rlweb.runs.selectors import deleted_runs_of, runs_of
-from rlweb.runs.views import show_deleted_message
+from rlweb.runs.selectors import search
+from rlweb.runs.selectors.runs import deleted_runs_of, runs_of
+from rlweb.runs.services import actions, labels
+from rlweb.runs.views.runs import show_deleted_message
 from rlweb.web.errors import Conflict, InvalidInput
 from rlweb.web.parameters import takes
 from rlweb.web.passes import paced
@@ -151,7 +152,7 @@ def _act(request: HttpRequest, action: str, runs: list[Run]) -> tuple[str, int]:
     if action == "stop":
         live = [run for run in runs if run.is_live and run.is_launched]
         for run in paced(live):
-            services.stop(run, user_of(request))
+            actions.stop(run, user_of(request))
         return "Stopping", len(live)
     raise InvalidInput({"action": ["There is no such action."]})
 
@@ -160,7 +161,7 @@ def _delete(request: HttpRequest, runs: list[Run]) -> None:
     deleted = 0
     for run in paced(reversed(runs)):  # A fork goes before its parent.
         try:
-            services.delete(run, user_of(request))
+            actions.delete(run, user_of(request))
             deleted += 1
         except Conflict as conflict:
             messages.error(request, str(conflict))

@@ -20,7 +20,7 @@ from rlweb.episodes.models import AgentEpisode, Episode
 from rlweb.episodes.search import Search
 from rlweb.episodes.tally import INFO
 from rlweb.episodes.totals import Scope
-from rlweb.runs.selectors import run_or_404
+from rlweb.runs.selectors.runs import run_or_404
 from rlweb.web.errors import page_status
 from rlweb.web.parameters import takes
 from rlweb.web.queries import whole_number

@@ -6,7 +6,7 @@ from django.views.decorators.http import require_GET
 
 from rlweb.episodes import selectors
 from rlweb.episodes.totals import Scope
-from rlweb.runs.selectors import run_or_404
+from rlweb.runs.selectors.runs import run_or_404
 from rlweb.web.parameters import takes
 from rlweb.web.queries import whole_number
 from rlweb.web.rest import finite

@@ -6,10 +6,10 @@ from rest_framework.response import Response
 from rlweb.accounts.authentication import user_of
 from rlweb.policies import services
 from rlweb.policies.api.evaluations import ExportOptions, Uses, UseSerializer
-from rlweb.runs.api import AddressField, TrafficField
+from rlweb.runs.api.runs import AddressField, TrafficField
 from rlweb.runs.models import Job
-from rlweb.runs.selectors import checkpoint_or_404
-from rlweb.runs.services import stop_job
+from rlweb.runs.selectors.runs import checkpoint_or_404
+from rlweb.runs.services.actions import stop_job
 from rlweb.web.rest import Errors
 
 

@@ -15,12 +15,12 @@ from rlweb.policies import selectors, services
 from rlweb.policies.api.evaluations import EvaluationOptions, ReplayOptions
 from rlweb.policies.snippet import snippet_of
 from rlweb.policies.views.replays import to_recording
-from rlweb.runs import scores
-from rlweb.runs.endpoints import address_of
 from rlweb.runs.models import Checkpoint, Job
-from rlweb.runs.selectors import checkpoint_or_404
-from rlweb.runs.services import stop_job
-from rlweb.runs.snippets import connection_to
+from rlweb.runs.selectors import scores
+from rlweb.runs.selectors.endpoints import address_of
+from rlweb.runs.selectors.runs import checkpoint_or_404
+from rlweb.runs.selectors.snippets import connection_to
+from rlweb.runs.services.actions import stop_job
 from rlweb.web.errors import INPUT_ERRORS, Conflict
 from trainer.external import client
 

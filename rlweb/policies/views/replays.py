@@ -13,9 +13,9 @@ from rlweb.accounts import access
 from rlweb.accounts.authentication import user_of
 from rlweb.policies import selectors, services
 from rlweb.policies.models import Replay
-from rlweb.runs.checkpoints import services as checkpoints
 from rlweb.runs.models import Job
-from rlweb.runs.selectors import run_or_404
+from rlweb.runs.selectors.runs import run_or_404
+from rlweb.runs.services import checkpoints
 from rlweb.web.errors import INPUT_ERRORS, Conflict, conflicts_as_messages
 from rlweb.web.parameters import takes
 from rlweb.web.queries import whole_number

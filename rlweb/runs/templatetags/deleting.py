@@ -1,6 +1,6 @@
 from django import template
 
-from rlweb.runs.deletion import KEPT_FOR
+from rlweb.runs.services.deletion import KEPT_FOR
 
 register = template.Library()
 

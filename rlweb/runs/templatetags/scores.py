@@ -1,6 +1,6 @@
 from django import template
 
-from rlweb.runs import scores
+from rlweb.runs.selectors import scores
 
 register = template.Library()
 register.filter("headline", scores.headline_of)

@@ -5,7 +5,7 @@ from django.core.management.base import CommandError, CommandParser
 
 from rlweb.cluster.placement import Node
 from rlweb.packages.selectors import Unstored
-from rlweb.runs import planning
+from rlweb.runs.selectors import planning
 from rlweb.stack import command, preparation
 from rlweb.web.templatetags.figures import amounts
 from trainer.algorithms import load_rllib

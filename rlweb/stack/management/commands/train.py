@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from rlweb.runs.models import LIVE, Run, State
-from rlweb.runs.selectors import progress_of
+from rlweb.runs.selectors.runs import progress_of
 from rlweb.stack import command
 from rlweb.stack.server import Server, connect
 from rlweb.web.templatetags.figures import brief, figure, percent

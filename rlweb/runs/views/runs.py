@@ -15,10 +15,10 @@ from rlweb.accounts.access import may_change
 from rlweb.accounts.authentication import user_of
 from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.selectors import heartbeat
-from rlweb.runs import labels, scores, selectors, services, snippets
-from rlweb.runs.checkpoints import services as checkpoints
-from rlweb.runs.deletion import KEPT_FOR
 from rlweb.runs.models import Run
+from rlweb.runs.selectors import runs, scores, snippets
+from rlweb.runs.services import actions, checkpoints, labels
+from rlweb.runs.services.deletion import KEPT_FOR
 from rlweb.web import disk
 from rlweb.web.errors import InvalidInput, conflicts_as_messages
 from rlweb.web.parameters import takes
@@ -64,7 +64,7 @@ def _status(request: HttpRequest, run: Run) -> dict[str, Any]:
         "alerts": alerts,
         "saved": saved,
         "cursor": _digest(saved, run.reason, job and job.events_stored, down, alerts),
-        "progress": selectors.progress_of(run),
+        "progress": runs.progress_of(run),
         "headline": scores.headline_of(run),
         "best": scores.best_of(run),
         "awaited": _short_windows(run),
@@ -73,7 +73,7 @@ def _status(request: HttpRequest, run: Run) -> dict[str, Any]:
         "disk_use": kept["bytes"],
         "standings": lambda: checkpoints.standings_of(run),
         "connection": lambda: may_change(request, run) and snippets.connection_to(job),
-        "placement": lambda: selectors.placement_of(job) if job else [],
+        "placement": lambda: runs.placement_of(job) if job else [],
         "effective": lambda: yaml_io.write(job.effective_config) if job else "",
     }
 
@@ -82,7 +82,7 @@ def _status(request: HttpRequest, run: Run) -> dict[str, Any]:
 @require_http_methods(["GET", "POST"])
 def run_page(request: HttpRequest, pk: int) -> HttpResponse:
     """Shows a run. A POST saves its notes and tags."""
-    run = selectors.run_or_404(request, pk)
+    run = runs.run_or_404(request, pk)
     typed = request.POST
     refusal = ""
     if request.method == "POST":
@@ -100,7 +100,7 @@ def run_page(request: HttpRequest, pk: int) -> HttpResponse:
             "archived": run.is_archived,
         },
         "yaml": yaml_io.write(run.spec),
-        "lineage": selectors.lineage_of(run),
+        "lineage": runs.lineage_of(run),
         "has_pipeline": run.is_launched and run.parsed_spec.has_pipeline,
     }
     if run.forked_from:
@@ -120,7 +120,7 @@ def status(request: HttpRequest, pk: int) -> HttpResponse:
 
     The run page polls this, and refreshes its other parts when it changes.
     """
-    context = _status(request, selectors.run_or_404(request, pk))
+    context = _status(request, runs.run_or_404(request, pk))
     if request.GET.get("cursor") == context["cursor"]:
         return HttpResponse(status=HTTPStatus.NO_CONTENT)
     context["state_changed"] = request.GET.get("state") != context["run"].state
@@ -133,7 +133,7 @@ def status(request: HttpRequest, pk: int) -> HttpResponse:
 @require_GET
 def pulse(request: HttpRequest, pk: int) -> HttpResponse:
     """Answers 204 until the run has changed. The run's other pages poll this, to refresh."""
-    run = selectors.run_or_404(request, pk)
+    run = runs.run_or_404(request, pk)
     if request.GET.get("cursor") == f"{run.state}-{run.iteration}-{run.episode_count}":
         return HttpResponse(status=HTTPStatus.NO_CONTENT)
     response = render(request, "runs/pulse.html", {"run": run})
@@ -144,33 +144,33 @@ def pulse(request: HttpRequest, pk: int) -> HttpResponse:
 @require_GET
 def log(request: HttpRequest, pk: int) -> HttpResponse:
     after = whole_number(request, "after") or 0
-    chunks = selectors.log_of(selectors.run_or_404(request, pk), after)
+    chunks = runs.log_of(runs.run_or_404(request, pk), after)
     text = "".join(chunk.text for chunk in chunks)
-    if len(chunks) == selectors.LOG_CHUNKS:
+    if len(chunks) == runs.LOG_CHUNKS:
         text = "[Earlier lines are in the download.]\n" + text
     return JsonResponse({"text": text, "after": chunks[-1].pk if chunks else after})
 
 
 @require_GET
 def log_download(request: HttpRequest, pk: int) -> HttpResponse:
-    text = selectors.whole_log_of(selectors.run_or_404(request, pk))
+    text = runs.whole_log_of(runs.run_or_404(request, pk))
     headers = {"Content-Disposition": f'attachment; filename="run-{pk}.log"'}
     return HttpResponse(text, content_type="text/plain; charset=utf-8", headers=headers)
 
 
 @require_POST
 def stop(request: HttpRequest, pk: int) -> HttpResponse:
-    run = selectors.run_or_404(request, pk)
+    run = runs.run_or_404(request, pk)
     with conflicts_as_messages(request):
-        services.stop(run, user_of(request), force="force" in request.POST)
+        actions.stop(run, user_of(request), force="force" in request.POST)
     return redirect(run)
 
 
 @require_POST
 def delete(request: HttpRequest, pk: int) -> HttpResponse:
-    run = selectors.run_or_404(request, pk)
+    run = runs.run_or_404(request, pk)
     with conflicts_as_messages(request):
-        services.delete(run, user_of(request))
+        actions.delete(run, user_of(request))
         show_deleted_message(request, run.name)
         return redirect("runs")
     return redirect(run)

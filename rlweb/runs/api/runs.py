@@ -8,10 +8,12 @@ from rest_framework.response import Response
 
 from rlweb.accounts.access import ProjectQuery, may_change, project_in
 from rlweb.accounts.authentication import user_of
-from rlweb.runs import endpoints, labels, resume_and_fork, scores, selectors, services
-from rlweb.runs.checkpoints.api import CheckpointSerializer
+from rlweb.runs.api.checkpoints import CheckpointSerializer
 from rlweb.runs.filters import RunFilter
 from rlweb.runs.models import Job, Run
+from rlweb.runs.selectors import endpoints, scores
+from rlweb.runs.selectors.runs import runs_of
+from rlweb.runs.services import actions, labels, resume_and_fork
 from rlweb.web.errors import Conflict, InvalidInput
 from rlweb.web.rest import (
     SPEC_BODY,
@@ -189,7 +191,7 @@ class Runs(generics.GenericAPIView[Run]):
     queryset = Run.objects.none()
 
     def get_queryset(self) -> QuerySet[Run]:
-        runs = selectors.runs_of(user_of(self.request))
+        runs = runs_of(user_of(self.request))
         runs = runs.select_related("forked_from__job", "project")
         return runs.prefetch_related("jobs__checkpoints", "tags")
 
@@ -217,7 +219,7 @@ class RunList(Runs, generics.ListAPIView[Run]):
     def post(self, request: Request) -> Response:
         """Launch a spec."""
         options = LaunchQuery.options_of(request)
-        run, plan = services.launch(user_of(request), request.data, **options)
+        run, plan = actions.launch(user_of(request), request.data, **options)
         launched = {**RunSerializer(run).data, "warnings": plan.checked.problems.warnings}
         return Response(launched, status.HTTP_201_CREATED)
 
@@ -240,7 +242,7 @@ class RunDetail(Runs, generics.RetrieveAPIView[Run]):
     @extend_schema(responses={204: None, 409: Detail})
     def delete(self, request: Request, pk: int) -> Response:
         """Delete a run that has ended. It can be restored for a time."""
-        services.delete(self.get_object(), user_of(request))
+        actions.delete(self.get_object(), user_of(request))
         return Response(status=status.HTTP_204_NO_CONTENT)
 
 
@@ -252,7 +254,7 @@ class RunStop(Runs):
         """Stop after the current iteration, and save a checkpoint."""
         run = self.get_object()
         options = StopOptions.given(request.data)
-        services.stop(run, user_of(request), **options)
+        actions.stop(run, user_of(request), **options)
         return Response(RunSerializer(run).data)
 
 

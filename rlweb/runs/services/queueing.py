@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from rlweb.runs import lifecycle, scores
-from rlweb.runs.checkpoints import warm_start
 from rlweb.runs.models import PROGRESS, Checkpoint, Job, Run, State
+from rlweb.runs.selectors import scores, warm_start
+from rlweb.runs.services import lifecycle
 from trainer.spec.blocks import stopping
 from trainer.spec.building.bundles import Demand
 

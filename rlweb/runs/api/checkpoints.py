@@ -9,9 +9,9 @@ from rest_framework.views import APIView
 
 from rlweb.accounts.authentication import user_of
 from rlweb.artifacts.downloads import download
-from rlweb.runs.checkpoints import services, trust
 from rlweb.runs.models import Checkpoint
-from rlweb.runs.selectors import checkpoint_or_404, run_or_404
+from rlweb.runs.selectors.runs import checkpoint_or_404, run_or_404
+from rlweb.runs.services import checkpoints, trust
 from rlweb.web.rest import Detail, ErrorsAsJson, Options, SpecParser
 
 
@@ -46,12 +46,12 @@ class CheckpointList(generics.ListAPIView[Checkpoint]):
     queryset = Checkpoint.objects.none()
 
     def get_queryset(self) -> QuerySet[Checkpoint]:
-        return services.all_of(run_or_404(self.request, self.kwargs["pk"]))
+        return checkpoints.all_of(run_or_404(self.request, self.kwargs["pk"]))
 
     @extend_schema(request=None, responses={202: Detail, 409: Detail})
     def post(self, request: Request, pk: int) -> Response:
         """Ask a running run for one."""
-        services.ask_for_one(run_or_404(request, pk))
+        checkpoints.ask_for_one(run_or_404(request, pk))
         detail = "One is saved after the current iteration, and pinned."
         return Response({"detail": detail}, status.HTTP_202_ACCEPTED)
 
@@ -72,13 +72,13 @@ class CheckpointDetail(APIView):
         if "trusted" in options:
             trust.trust(user_of(request), checkpoint)
         if "pinned" in options:
-            services.pin(checkpoint, is_pinned=options["pinned"])
+            checkpoints.pin(checkpoint, is_pinned=options["pinned"])
         return Response(CheckpointSerializer(checkpoint).data)
 
     @extend_schema(responses={204: None, 409: Detail})
     def delete(self, request: Request, pk: int) -> Response:
         """Delete it, with its evaluations and exports."""
-        services.delete(checkpoint_or_404(request, pk), user_of(request))
+        checkpoints.delete(checkpoint_or_404(request, pk), user_of(request))
         return Response(status=status.HTTP_204_NO_CONTENT)
 
 

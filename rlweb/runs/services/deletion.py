@@ -14,8 +14,8 @@ from django.db import models, transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from rlweb.runs import files
 from rlweb.runs.models import LIVE, Checkpoint, Job, Run
+from rlweb.runs.services import files
 from rlweb.web.errors import Conflict
 
 BATCH_ROWS = 2000

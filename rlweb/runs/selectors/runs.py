@@ -8,8 +8,8 @@ from rlweb.accounts.access import AnyRequest, permitted_or_404
 from rlweb.accounts.authentication import user_of
 from rlweb.accounts.models import User
 from rlweb.accounts.selectors import projects_of
-from rlweb.runs.deletion import restorable
 from rlweb.runs.models import Checkpoint, Job, LogChunk, Run
+from rlweb.runs.services.deletion import restorable
 from trainer.spec.blocks.stopping import BUDGETS, CONDITIONS
 from trainer.spec.building.bundles import Bundle
 

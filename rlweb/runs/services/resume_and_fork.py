@@ -7,9 +7,9 @@ from django.db import transaction
 
 from rlweb.accounts import audit
 from rlweb.accounts.models import User
-from rlweb.runs import indexing, queueing, services
-from rlweb.runs.checkpoints import services as checkpoints
+from rlweb.runs import indexing
 from rlweb.runs.models import Checkpoint, Run, State
+from rlweb.runs.services import actions, checkpoints, queueing
 from rlweb.web.errors import Conflict, InvalidInput
 from trainer.spec.blocks import stopping
 from trainer.spec.model import Spec
@@ -108,7 +108,7 @@ def fork(user: User, start: Checkpoint, edits: dict[str, Any]) -> Run:
     Settings are changed one by one, and modules by name. `stop` and `mapping` are replaced whole.
     """
     if list(edits) == ["spec"]:
-        return services.launch(user, edits["spec"], fork_of=start)[0]
+        return actions.launch(user, edits["spec"], fork_of=start)[0]
     draft = fork_spec(start)
     for key, value in edits.items():
         if value is None or key == "stop":
@@ -120,4 +120,4 @@ def fork(user: User, start: Checkpoint, edits: dict[str, Any]) -> Run:
         changes["modules"] = {name: module for name, module in merged.items() if module is not None}
     if problems.errors:
         raise SpecError(problems.errors)
-    return services.launch(user, changed(draft, changes), fork_of=start)[0]
+    return actions.launch(user, changed(draft, changes), fork_of=start)[0]

@@ -19,10 +19,10 @@ from rlweb.cluster.placement import Holding, Node, free_resources_of, total
 from rlweb.cluster.shrinking import changes_that_fit
 from rlweb.datasets.selectors import registered
 from rlweb.packages.selectors import Stored
-from rlweb.runs import queueing, quotas
-from rlweb.runs.checkpoints import warm_start
-from rlweb.runs.checkpoints.services import UNTRUSTED
 from rlweb.runs.models import ON_CLUSTER, QUEUE_ORDER, Checkpoint, Job, State
+from rlweb.runs.selectors import quotas, warm_start
+from rlweb.runs.services import queueing
+from rlweb.runs.services.checkpoints import UNTRUSTED
 from trainer.spec import sweeping
 from trainer.spec.blocks import stopping
 from trainer.spec.fields import field_overrides

@@ -1,8 +1,8 @@
 """A run's replay buffer: one file, which is kept with its latest checkpoint."""
 
 from rlweb.artifacts.store import store
-from rlweb.runs import files
 from rlweb.runs.models import Checkpoint, Job, Run
+from rlweb.runs.services import files
 
 
 def pass_on(run: Run, latest: Checkpoint) -> None:

@@ -15,10 +15,10 @@ from rlweb.accounts.models import Project, User
 from rlweb.packages import selectors as packages
 from rlweb.packages.models import Package
 from rlweb.packages.services import refresh_named_in
-from rlweb.runs import deletion, indexing, lifecycle, planning, queueing, quotas
-from rlweb.runs.checkpoints import services as checkpoints
-from rlweb.runs.checkpoints import warm_start
+from rlweb.runs import indexing
 from rlweb.runs.models import LIVE, Checkpoint, Job, Run, State
+from rlweb.runs.selectors import planning, quotas, warm_start
+from rlweb.runs.services import checkpoints, deletion, lifecycle, queueing
 from rlweb.web.errors import Conflict, InvalidInput
 from trainer.spec.blocks.code import PACKAGE
 from trainer.spec.paths import changed, describe

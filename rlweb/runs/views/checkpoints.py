@@ -10,11 +10,11 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
 from rlweb.accounts.authentication import user_of
-from rlweb.runs import resume_and_fork, scores
-from rlweb.runs.checkpoints import services
-from rlweb.runs.checkpoints import trust as trusting
 from rlweb.runs.models import Checkpoint, Run
-from rlweb.runs.selectors import checkpoint_or_404, run_or_404
+from rlweb.runs.selectors import scores
+from rlweb.runs.selectors.runs import checkpoint_or_404, run_or_404
+from rlweb.runs.services import checkpoints, resume_and_fork
+from rlweb.runs.services import trust as trusting
 from rlweb.web.errors import INPUT_ERRORS, Conflict, conflicts_as_messages
 from rlweb.web.parameters import takes
 from trainer.spec.blocks import stopping
@@ -25,7 +25,7 @@ from trainer.spec.paths import spec_from, values_of
 def save(request: HttpRequest, pk: int) -> HttpResponse:
     run = run_or_404(request, pk)
     with conflicts_as_messages(request):
-        services.ask_for_one(run)
+        checkpoints.ask_for_one(run)
         return redirect(f"{run.get_absolute_url()}#checkpoints")
     return redirect(run)
 
@@ -34,7 +34,7 @@ def save(request: HttpRequest, pk: int) -> HttpResponse:
 def pin(request: HttpRequest, pk: int) -> HttpResponse:
     checkpoint = checkpoint_or_404(request, pk)
     with conflicts_as_messages(request):
-        services.pin(checkpoint, is_pinned="unpin" not in request.POST)
+        checkpoints.pin(checkpoint, is_pinned="unpin" not in request.POST)
     return redirect(checkpoint)
 
 
@@ -50,7 +50,7 @@ def trust(request: HttpRequest, pk: int) -> HttpResponse:
 def delete(request: HttpRequest, pk: int) -> HttpResponse:
     checkpoint = checkpoint_or_404(request, pk)
     with conflicts_as_messages(request):
-        services.delete(checkpoint, user_of(request))
+        checkpoints.delete(checkpoint, user_of(request))
         messages.success(request, f"Deleted the checkpoint of {checkpoint}.")
         return redirect(checkpoint.run)
     return redirect(checkpoint)
@@ -82,7 +82,7 @@ def resume(request: HttpRequest, pk: int) -> HttpResponse:
         "start": start,
         "choices": [
             (checkpoint, scores.score_at(checkpoint, run, scores.headline_metric(run)))
-            for checkpoint in services.all_of(run)
+            for checkpoint in checkpoints.all_of(run)
             if not checkpoint.is_superseded
         ],
         "fields": [(each, shown.get(path, "")) for path, each in stopping.SETTINGS.items()],

@@ -7,10 +7,10 @@ from django.db.models import F, QuerySet
 
 from rlweb.accounts import audit
 from rlweb.accounts.models import User
-from rlweb.runs import files, logs, scores
-from rlweb.runs.checkpoints import replay_buffers
 from rlweb.runs.models import LIVE, PROGRESS, Checkpoint, Job, Run, State
-from rlweb.runs.selectors import NOT_SUPERSEDED
+from rlweb.runs.selectors import scores
+from rlweb.runs.selectors.runs import NOT_SUPERSEDED
+from rlweb.runs.services import files, logs, replay_buffers
 from rlweb.web.errors import Conflict
 from rlweb.web.rest import finite
 from trainer.report.events import BufferSaved, CheckpointSaved

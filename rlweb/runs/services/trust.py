@@ -9,8 +9,8 @@ from rlweb.accounts import audit
 from rlweb.accounts.models import User
 from rlweb.artifacts.store import store
 from rlweb.runs import indexing
-from rlweb.runs.checkpoints import services
 from rlweb.runs.models import Checkpoint
+from rlweb.runs.services import checkpoints
 from rlweb.web.errors import Conflict
 from trainer.algorithms import ALGORITHMS
 from trainer.report import foreign
@@ -43,7 +43,7 @@ def trust(user: User, checkpoint: Checkpoint) -> None:
 
 @transaction.atomic
 def _mark_trusted(user: User, checkpoint: Checkpoint, *, is_normalized: bool) -> None:
-    services.hold(checkpoint)
+    checkpoints.hold(checkpoint)
     run, job = checkpoint.run, checkpoint.job
     if is_normalized:  # A dumped config has only the name of a function.
         for each in (run, job):

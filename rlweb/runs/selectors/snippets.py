@@ -8,8 +8,8 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
-from rlweb.runs.endpoints import Address, address_of
 from rlweb.runs.models import Job
+from rlweb.runs.selectors.endpoints import Address, address_of
 
 
 def connection_to(job: Job | None) -> dict[str, Any] | None:

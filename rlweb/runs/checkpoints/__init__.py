@@ -1,1 +1,0 @@
-"""A run's checkpoints: which are kept, which are trusted, and who starts from them."""
