@@ -10,9 +10,8 @@ from dataclasses import dataclass
 from rlweb.accounts.models import Project
 from rlweb.accounts.services import first_administrator
 from rlweb.ingest import services as ingest
-from rlweb.runs import indexing
 from rlweb.runs.models import Job, Run
-from rlweb.runs.services import actions, files, lifecycle
+from rlweb.runs.services import actions, files, lifecycle, setting_values
 from trainer.report import events
 from trainer.spec.validation.checking import check
 
@@ -64,7 +63,7 @@ def stored_run(name="run", state="running", top=None, **fields):
         state=state,
         **{"algorithm": "PPO", "env": "CartPole-v1"} | fields,
     )
-    indexing.index(run)
+    setting_values.index(run)
     bundles = [{"role": "main process", "resources": {"CPU": 1.0}}]
     Job.objects.create(run=run, spec=data, bundles=bundles, strategy="PACK", state=state)
     return run

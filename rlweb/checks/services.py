@@ -8,8 +8,8 @@ from rlweb.checks.models import Check
 from rlweb.packages.services import refresh_named_in
 from rlweb.runs.models import LIVE, Job
 from rlweb.runs.selectors import planning, quotas
+from rlweb.runs.selectors.planning import pinned_to_its_code
 from rlweb.runs.services import lifecycle
-from rlweb.runs.services.actions import pinned_to_its_code
 from trainer.report import events
 from trainer.report.job_kinds import CheckOptions
 from trainer.spec.building.bundles import to_play

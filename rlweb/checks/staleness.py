@@ -5,7 +5,7 @@ from typing import Any
 
 from rlweb.checks.models import Check
 from rlweb.checks.services import obstacles_in
-from rlweb.runs.services.actions import pinned_to_its_code
+from rlweb.runs.selectors.planning import pinned_to_its_code
 from trainer.algorithms import ALGORITHMS
 from trainer.spec.blocks.registry import BLOCK_SETTINGS
 from trainer.spec.fields.catalog import settings_of

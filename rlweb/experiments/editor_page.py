@@ -15,7 +15,8 @@ from rlweb.experiments.editor import Editor
 from rlweb.packages.services import refresh_named_in
 from rlweb.runs.models import Checkpoint, Run
 from rlweb.runs.selectors import planning
-from rlweb.runs.selectors.runs import checkpoints_of, runs_of
+from rlweb.runs.selectors.checkpoints import checkpoints_of
+from rlweb.runs.selectors.runs import runs_of
 from rlweb.web.errors import InvalidInput
 from rlweb.web.queries import is_an_id
 from trainer.conversion import files

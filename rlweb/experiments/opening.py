@@ -8,8 +8,9 @@ from rlweb.accounts.authentication import user_of
 from rlweb.accounts.selectors import changeable_by
 from rlweb.experiments import selectors
 from rlweb.experiments.editor_page import EditorPage, posted_id
-from rlweb.runs.selectors.runs import checkpoint_or_404, run_or_404
-from rlweb.runs.services.resume_and_fork import fork_spec
+from rlweb.runs.selectors.checkpoints import checkpoint_or_404
+from rlweb.runs.selectors.resuming import fork_spec
+from rlweb.runs.selectors.runs import run_or_404
 from rlweb.sweeps.models import Sweep
 from rlweb.sweeps.selectors import sweep_or_404
 from trainer.algorithms import ALGORITHMS, DEFAULT_ALGORITHM

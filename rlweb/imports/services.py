@@ -21,8 +21,8 @@ from rlweb.imports import matching
 from rlweb.imports.checkpoints import copy_latest
 from rlweb.imports.models import ImportedTrial
 from rlweb.metrics import services as metrics
-from rlweb.runs import indexing
 from rlweb.runs.models import Job, Run, State
+from rlweb.runs.services import setting_values
 from rlweb.scheduler import event_handlers
 from rlweb.web.errors import InvalidInput
 from rlweb.web.zips import open_zip
@@ -226,7 +226,7 @@ def new_run(user: User, project: Project, name: str, dump: Dump, **fields: Any) 
     run = Run.objects.create(
         project=project, owner=user, name=name, **_fields_from(dump, name), **fields
     )
-    indexing.index_dump(run, dump)
+    setting_values.index_dump(run, dump)
     audit.note(user, run.origin, run.label, project)
     return run
 
@@ -250,7 +250,7 @@ def _replace_settings(run: Run, dump: Dump) -> None:
     Run.objects.filter(pk=run.pk).update(**fields)
     run.jobs.filter(kind=Job.Kind.TRAIN).update(spec=fields["spec"])
     run.refresh_from_db()
-    indexing.index_dump(run, dump)
+    setting_values.index_dump(run, dump)
 
 
 def _new_job(run: Run) -> Job:

@@ -17,7 +17,8 @@ from rlweb.accounts.services import digest
 from rlweb.artifacts.store import store
 from rlweb.ingest import services
 from rlweb.runs.models import Job, Run
-from rlweb.runs.services import files, replay_buffers
+from rlweb.runs.selectors.checkpoints import replay_buffer_size_for
+from rlweb.runs.services import files
 from rlweb.scheduler import event_handlers
 from rlweb.web.rest import parsed, query_of
 from trainer.report import events
@@ -128,7 +129,7 @@ class StartCheckpoint(OfJob):
         if start is None or not job.is_live:
             gone = f"Checkpoint {wanted}, which a module's weights come from, has been deleted."
             raise exceptions.NotFound(gone if wanted else "This job starts from no checkpoint.")
-        if asked.is_buffer and not replay_buffers.size_for(job):
+        if asked.is_buffer and not replay_buffer_size_for(job):
             return _file_part(b"")
         key = start.buffer_path if asked.is_buffer else start.path
         try:

@@ -1,1 +1,1 @@
-"""Runs and their jobs: launch, stop, resume, fork, search and labels."""
+"""Runs, their jobs and their checkpoints: launch, stop, resume, fork, search and labels."""

@@ -12,7 +12,7 @@ from rlweb.accounts.scoped_admin import InProjects
 from rlweb.cluster.placement import total
 from rlweb.runs.models import LIVE, QUEUE_ORDER, Checkpoint, Job, QueuedJob, Run, State
 from rlweb.runs.selectors import quotas, scores
-from rlweb.runs.selectors.runs import checkpoint_bytes
+from rlweb.runs.selectors.checkpoints import checkpoint_bytes
 from rlweb.runs.services import actions, checkpoints, deletion, lifecycle, resume_and_fork
 from rlweb.web.errors import INPUT_ERRORS, Conflict
 from rlweb.web.passes import paced

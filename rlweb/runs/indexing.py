@@ -1,19 +1,19 @@
-"""Keeps each run's settings in rows, so that a list reads no spec."""
+"""Turns a spec into the rows of settings by which runs are searched and sorted.
+
+It touches no database: `services.setting_values` stores the rows. Released migrations import it.
+"""
 
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from rlweb.runs.models import Run, SettingValue
 from trainer.algorithms import ALGORITHMS
-from trainer.conversion.dumps import Dump
 from trainer.spec import observations, yaml_io
 from trainer.spec.batches import BATCH, PER_LEARNER
 from trainer.spec.differences import defaults_of, leaves
 from trainer.spec.fields.catalog import settings_of
 from trainer.spec.model import Spec
 from trainer.spec.paths import values_of
-from trainer.spec.sweeping import VARIANT
 
 PARAMS = "params"
 _OWN_COLUMNS = ("name", "algorithm", "environment.env")
@@ -83,33 +83,3 @@ def with_both_batch_sizes(values: dict[str, Any]) -> dict[str, Any]:
     if number_of(learners) and number_of(values.get(BATCH)):
         return values | {PER_LEARNER: values[BATCH] // learners}
     return values
-
-
-def index(run: Run) -> None:
-    """Replaces the run's rows with those of its spec."""
-    run.setting_values.exclude(path=VARIANT).delete()
-    add(run, launched_values(run.spec) if run.is_launched else values_of(run.spec))
-
-
-def index_dump(run: Run, dump: Dump) -> None:
-    """Replaces the rows of an imported or reported run.
-
-    RLlib's defaults have changed, so such a run has a row for every value that is known.
-    """
-    run.setting_values.all().delete()
-    add(run, with_both_batch_sizes(dump.settings | values_of(run.spec)))
-    compared = {f"{PARAMS}.{key}"[:200] for key in dump.telling}
-    SettingValue.objects.bulk_create(
-        SettingValue(run=run, is_compared=row["path"] in compared, **row)
-        for row in rows_of({PARAMS: dump.params})
-    )
-
-
-def add(run: Run, values: dict[str, Any]) -> None:
-    """Sets these values, such as the name of the run's variant, and keeps its others."""
-    SettingValue.objects.bulk_create(
-        (SettingValue(run=run, **row) for row in rows_of(values)),
-        update_conflicts=True,
-        unique_fields=["run", "path"],
-        update_fields=["number", "text"],
-    )

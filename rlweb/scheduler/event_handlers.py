@@ -16,7 +16,8 @@ from rlweb.datasets.selectors import registered
 from rlweb.packages.services import note_agents
 from rlweb.runs.models import ON_CLUSTER, PROGRESS, Job, Run, State
 from rlweb.runs.selectors import endpoints, scores, warm_start
-from rlweb.runs.services import files, lifecycle, replay_buffers
+from rlweb.runs.selectors.checkpoints import replay_buffer_size_for
+from rlweb.runs.services import files, lifecycle
 from rlweb.scheduler import retries
 from rlweb.web.rest import finite
 from trainer import seeds
@@ -61,7 +62,7 @@ def claim(request: events.Claim) -> events.Assignment | None:
         start_env_steps=start.env_steps if start else 0,
         start_wall_time=start.progress["wall_time"] if start else 0,
         is_fork=start is not None and start.job.run_id != job.run_id,
-        buffer_size=replay_buffers.size_for(job),
+        buffer_size=replay_buffer_size_for(job),
         borrowed=warm_start.weight_sources_of(job) if job.kind == Job.Kind.TRAIN else {},
         options=job.options,
         endpoint=endpoints.to_open(job),

@@ -7,6 +7,7 @@ from django.db import transaction
 from django.db.models import F, Q
 
 from rlweb.runs.models import ON_CLUSTER, PROGRESS, Job, Run, State, jobs_on_ray
+from rlweb.runs.selectors import resuming
 from rlweb.runs.services import checkpoints, files, lifecycle, queueing
 
 PAUSED = "rlweb was shut down."
@@ -48,7 +49,7 @@ def _follow_up(run: Run, job: Job, *, has_died: bool) -> None:
     checkpoints.lock(run)
     own = job.checkpoints.order_by("-pk").first()
     start, allowed = own or job.start_checkpoint, run.parsed_spec.checkpoints.retries
-    if own and own.iteration == run.iteration and (reached := queueing.reached_at(own, run.spec)):
+    if own and own.iteration == run.iteration and (reached := resuming.reached_at(own, run.spec)):
         lifecycle.move(job, [job.state], State.FINISHED, reached)
     elif has_died and job.retry >= allowed:
         spent = f" It had been retried {allowed} time{'s' * (allowed > 1)}." * bool(allowed)
@@ -72,7 +73,7 @@ def take_over(run: Run, job: Job) -> None:
     since = job.start_iteration or 0
     later = Q(superseded_after=None) | Q(superseded_after__gt=since)
     run.jobs.filter(later, kind=Job.Kind.TRAIN, pk__lt=job.pk).update(superseded_after=since)
-    for name, value in queueing.progress_at(run, job.start_checkpoint).items():
+    for name, value in resuming.progress_at(run, job.start_checkpoint).items():
         setattr(run, name, value)
     run.save(update_fields=PROGRESS)
 

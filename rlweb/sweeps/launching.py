@@ -8,10 +8,10 @@ from django.db.models import F
 
 from rlweb.accounts.selectors import can_work_in
 from rlweb.cluster.placement import Node
-from rlweb.runs import indexing
 from rlweb.runs.models import LIVE
 from rlweb.runs.selectors import planning
 from rlweb.runs.services import actions as runs
+from rlweb.runs.services import setting_values
 from rlweb.sweeps import searching, selectors
 from rlweb.sweeps.models import Configuration, Sweep, Trial
 from rlweb.web.errors import INPUT_ERRORS, Conflict, InvalidInput
@@ -101,7 +101,7 @@ def _checked(sweep: Sweep, configuration: Configuration) -> Checked:
     plan.checked.valid_spec()
     at_launch = replace(plan, nodes=[Node(**node) for node in sweep.nodes])
     if not at_launch.fits:
-        runs.require_fit(plan, anyway=sweep.anyway)
+        planning.require_fit(plan, anyway=sweep.anyway)
     return plan.checked
 
 
@@ -117,7 +117,7 @@ def _enqueue(sweep: Sweep, configuration: Configuration, checked: Checked) -> No
         run = runs.enqueue(sweep.owner, replace(checked, spec=spec), sweep.project)
         Trial.objects.create(configuration=configuration, run=run)
         if variant := configuration.values.get(sweeping.VARIANT):
-            indexing.add(run, {sweeping.VARIANT: variant})
+            setting_values.add(run, {sweeping.VARIANT: variant})
     configuration.launched += count
     configuration.save(update_fields=["launched"])
 

@@ -43,7 +43,7 @@ def launch(
     plan = planning.plan(data, project=project)
     spec = plan.checked.valid_spec()
     package = plan.checked.package
-    runs.require_fit(plan, anyway=anyway)
+    planning.require_fit(plan, anyway=anyway)
     seed = spec.get(SEED)
     sweep = Sweep.objects.create(
         project=project,

@@ -3,7 +3,8 @@ from django.db.models import Count, F, Q, QuerySet, Sum
 from rlweb.accounts.models import User
 from rlweb.accounts.selectors import projects_of
 from rlweb.runs.models import Run
-from rlweb.runs.selectors.runs import checkpoint_bytes, deleted_runs_of
+from rlweb.runs.selectors.checkpoints import checkpoint_bytes
+from rlweb.runs.selectors.runs import deleted_runs_of
 from rlweb.sweeps.models import Sweep
 
 _SWEEP = "trial__configuration__sweep"

@@ -7,6 +7,7 @@ from django.utils import timezone
 from rlweb.accounts import audit
 from rlweb.accounts.models import User
 from rlweb.runs.models import Run
+from rlweb.runs.selectors.runs import restorable_runs
 from rlweb.runs.services import deletion
 from rlweb.sweeps.models import Sweep
 
@@ -20,7 +21,7 @@ def _with_their_sweeps(runs: QuerySet[Run]) -> set[int]:
     """Returns the ids of these runs, and of the other runs that went with their deleted sweeps."""
     ids = set(runs.values_list("pk", flat=True))
     for sweep in _deleted_sweeps_of(runs):
-        siblings = deletion.restorable().filter(
+        siblings = restorable_runs().filter(
             trial__configuration__sweep=sweep, kept_until=sweep.kept_until
         )
         ids.update(siblings.values_list("pk", flat=True))
@@ -39,7 +40,7 @@ def restore(runs: QuerySet[Run], by: User, sweeps: Sequence[Sweep] = ()) -> list
         batch = Run.with_deleted.filter(pk__in=ids)
         restored += deletion.restore_all(batch)
         _deleted_sweeps_of(batch).update(kept_until=None)
-        runs = deletion.restorable().filter(pk__in=batch.values("forked_from__job__run"))
+        runs = restorable_runs().filter(pk__in=batch.values("forked_from__job__run"))
     Sweep.with_deleted.filter(pk__in=[sweep.pk for sweep in sweeps]).update(kept_until=None)
     for run in restored:
         audit.note(by, "restored", run.label, run.project)
@@ -65,7 +66,7 @@ def remove_for_good(runs: QuerySet[Run], by: User, sweeps: Sequence[Sweep] = ())
 def remove_expired() -> None:
     """Removes the runs and sweeps whose time is up. A fork's is never later than its parent's."""
     now = timezone.now()
-    if (runs := deletion.restorable().filter(kept_until__lte=now)).exists():
+    if (runs := restorable_runs().filter(kept_until__lte=now)).exists():
         deletion.remove_for_good(runs)
     for sweep in Sweep.with_deleted.filter(kept_until__lte=now):
         sweep.delete()

@@ -9,8 +9,8 @@ from rlweb.cluster.placement import Node
 from rlweb.cluster.services import beat
 from rlweb.policies import services as policies
 from rlweb.runs.models import Job
+from rlweb.runs.selectors.checkpoints import latest_checkpoint_of
 from rlweb.runs.services import actions as runs
-from rlweb.runs.services import checkpoints
 from rlweb.scheduler.reconciler import reconcile
 from rlweb.web.errors import InvalidInput
 from tests.builders import checkpoint, iteration, report, spec, start
@@ -49,7 +49,7 @@ def test_a_small_job_waits_for_a_cpu_of_its_project_and_then_holds_it(admin, ray
     start(first)
     report(first, iteration(1), *checkpoint())
     second = runs.launch(admin, spec(), project=lab)[0]
-    small = SMALL_JOBS[kind](admin, checkpoints.latest_of(first))
+    small = SMALL_JOBS[kind](admin, latest_checkpoint_of(first))
     elsewhere = checks.start(admin, spec()).job
     assert states_after_a_pass(ray, small, second.job, elsewhere) == [
         "queued",

@@ -15,8 +15,8 @@ from rlweb.packages.services import bring
 from rlweb.policies import services as policies
 from rlweb.policies.models import OnnxModel, Replay
 from rlweb.runs.models import Job, Run
+from rlweb.runs.selectors.checkpoints import latest_checkpoint_of
 from rlweb.runs.services import actions as runs
-from rlweb.runs.services import checkpoints
 from rlweb.sweeps import services as sweeps
 from tests.builders import checkpoint, default_project, episode, iteration, report, spec, start
 from tests.files import zipped
@@ -55,7 +55,7 @@ def build():
     )
     report(run, events.Ended(state="stopped"))
     run.jobs.update(token_digest=services.digest(JOB_TOKEN))
-    saved = world.checkpoint = checkpoints.latest_of(run)
+    saved = world.checkpoint = latest_checkpoint_of(run)
     world.run, world.episode = run, run.episodes.get()
     playing = {"episodes": 1, "seed": 0, "explore": False}
     world.evaluation = policies.play(user, saved, Job.Kind.EVALUATE, **playing)

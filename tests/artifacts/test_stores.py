@@ -11,6 +11,7 @@ from django.core.management.base import CommandError
 from rlweb.accounts.services import first_administrator
 from rlweb.artifacts.store import CODE, RUNS
 from rlweb.packages import store as code
+from rlweb.runs.selectors.checkpoints import checkpoints_of_run, latest_checkpoint_of
 from rlweb.runs.services import checkpoints, files
 from rlweb.stack import backups, dumps
 from tests.builders import Uploaded, checkpoint, report, sent_file, spec, streamed, trained_run
@@ -71,7 +72,7 @@ def test_code_is_read_back_and_swept(each_store):
 
 @pytest.mark.usefixtures("two_cpus")
 def test_a_checkpoint_is_downloaded_counted_and_deleted(each_store, api, signed_in):
-    saved = checkpoints.latest_of(trained_run([1]))
+    saved = latest_checkpoint_of(trained_run([1]))
     code.write("aa11", b"x" * 123)
     route = f"/api/v1/checkpoints/{saved.pk}/file"
     reply = api.get(route)
@@ -91,13 +92,13 @@ def test_what_a_dead_job_uploaded_with_no_event_is_removed(each_store):
     files.receive_part(run.job, "half.zip", 0, io.BytesIO(b"half"))
     report(run, checkpoint()[0], events.Ended(state="failed"))
     files.remove_discarded()
-    assert list(each_store.files_in(RUNS)) == [(checkpoints.latest_of(run).path, 7)]
+    assert list(each_store.files_in(RUNS)) == [(latest_checkpoint_of(run).path, 7)]
 
 
 @pytest.mark.usefixtures("two_cpus")
 def test_a_trusted_checkpoint_cannot_be_uploaded_over(each_store):
     run = trained_run([1], ended=None)
-    key = checkpoints.latest_of(run).path
+    key = latest_checkpoint_of(run).path
     other = checkpoint(b"others")[0].file.model_copy(update={"name": key.rpartition("/")[2]})
     files.receive_part(run.job, other.name, 0, io.BytesIO(b"others"))
     assert not files.complete_upload(run.job, other)
@@ -111,7 +112,7 @@ def test_a_late_repeat_of_a_completion_loses_no_file(each_store):
     report(run, upload, events.BufferSaved(file=file))
     report(run, upload, events.Ended(state="stopped"))
     files.remove_discarded()
-    assert each_store.exists(checkpoints.latest_of(run).buffer_path)
+    assert each_store.exists(latest_checkpoint_of(run).buffer_path)
 
 
 @pytest.mark.usefixtures("two_cpus")
@@ -126,7 +127,7 @@ def test_a_completion_whose_row_was_not_written_can_be_repeated(each_store):
 def test_an_iteration_that_a_script_saves_twice_has_one_checkpoint(each_store):
     run = trained_run([1], spec(top={"checkpoints": {"keep_best": 0}}), ended=None)
     run.job.checkpoints.update(is_trusted=False)
-    key = checkpoints.latest_of(run).path
+    key = latest_checkpoint_of(run).path
     file = sent_file(b"again", "zip")[1].model_copy(update={"name": key.rpartition("/")[2]})
     report(run, Uploaded(file, b"again"), events.CheckpointSaved(file=file))
     files.remove_discarded()
@@ -136,7 +137,7 @@ def test_an_iteration_that_a_script_saves_twice_has_one_checkpoint(each_store):
 @pytest.mark.usefixtures("two_cpus")
 def test_a_backup_names_missing_files_and_fails_if_all_are(each_store, tmp_path, monkeypatch):
     monkeypatch.setattr(dumps, "dump", Path.touch)  # A test's open transaction cannot be dumped.
-    first, second = (saved.path for saved in checkpoints.all_of(trained_run([1, 2])))
+    first, second = (saved.path for saved in checkpoints_of_run(trained_run([1, 2])))
     each_store.remove(first)
     assert backups.back_up(tmp_path / "some.zip") == {first}
     each_store.remove(second)

@@ -4,7 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from rlweb.runs.models import Run
-from rlweb.runs.services import actions, deletion
+from rlweb.runs.selectors.runs import restorable_runs
+from rlweb.runs.services import actions
 from tests.builders import stored_run
 
 pytestmark = pytest.mark.needs("chromium")
@@ -41,7 +42,7 @@ def test_delete_spares_ticked_runs_that_a_search_hides_and_can_be_undone(browser
         f"Delete this run?\n\n{doomed.pk}  <b>doomed</b>\n\n"
         "Selected runs that are out of view (20) are left alone.\n\nYou can undo this for 7 days."
     ]
-    assert (Run.objects.count(), list(deletion.restorable())) == (20, [doomed])
+    assert (Run.objects.count(), list(restorable_runs())) == (20, [doomed])
 
     page.locator(".notice.success").get_by_role("link", name="Deleted runs").click()
     page.get_by_label(f"Run {doomed.pk}, <b>doomed</b>").check()

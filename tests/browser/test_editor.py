@@ -7,7 +7,8 @@ from playwright.sync_api import expect
 
 from rlweb.checks.models import Check
 from rlweb.runs.models import Run
-from rlweb.runs.services import checkpoints, lifecycle, resume_and_fork
+from rlweb.runs.selectors.checkpoints import checkpoints_of_run, latest_checkpoint_of
+from rlweb.runs.services import lifecycle, resume_and_fork
 from tests.builders import RELAY, trained_run
 
 pytestmark = [pytest.mark.needs("chromium"), pytest.mark.usefixtures("two_cpus")]
@@ -133,7 +134,7 @@ def test_a_check_is_out_of_date_once_what_it_depends_on_has_changed(page):
 
 @pytest.mark.full
 def test_the_clone_of_a_fork_starts_where_the_fork_did_unless_told_otherwise(page, admin):
-    start = checkpoints.latest_of(trained_run([1, 2]))
+    start = latest_checkpoint_of(trained_run([1, 2]))
     fork = resume_and_fork.fork(admin, start, {})
     for wants_fresh_weights, expected in ((False, start), (True, None)):
         page.goto(fork.get_absolute_url())
@@ -150,8 +151,8 @@ def test_the_clone_of_a_fork_starts_where_the_fork_did_unless_told_otherwise(pag
 
 def test_fork_it_on_the_resume_page_takes_the_chosen_checkpoint(page):
     run = trained_run([1, 2, 3])
-    earliest = min(checkpoints.all_of(run), key=lambda checkpoint: checkpoint.iteration)
-    assert earliest != checkpoints.latest_of(run)
+    earliest = min(checkpoints_of_run(run), key=lambda checkpoint: checkpoint.iteration)
+    assert earliest != latest_checkpoint_of(run)
     page.goto(f"/runs/{run.pk}/resume")
     page.get_by_label("Checkpoint").select_option(str(earliest.pk))
     page.get_by_text("fork it").click()

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from rlweb.runs.models import Job, Run
-from rlweb.runs.services import checkpoints
+from rlweb.runs.selectors.checkpoints import latest_checkpoint_of
 from tests.browser.test_editor import button, control, opened
 from tests.builders import default_project, trained_run
 
@@ -45,7 +45,7 @@ def test_episode_filters_evaluation_resume_and_the_admin_panel(browser_page):
     page.goto(f"/runs/{run.pk}/episodes?return_max={MINUS}1,000&env_steps_max=1e4")
     expect(page.locator("a[href^='/episodes/']")).to_have_count(1)
 
-    page.goto(checkpoints.latest_of(run).get_absolute_url())
+    page.goto(latest_checkpoint_of(run).get_absolute_url())
     control(page, "episodes").fill("1,000")
     control(page, "seed").fill("1e4")
     send(page, "Evaluate")

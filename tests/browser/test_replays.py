@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from rlweb.policies import services
 from rlweb.runs.models import Job
-from rlweb.runs.services import checkpoints
+from rlweb.runs.selectors.checkpoints import latest_checkpoint_of
 from tests.builders import checkpoint, episode, iteration, report, sent_file, trained_run
 from trainer.report import events
 
@@ -25,7 +25,7 @@ def recorded(job, steps=3):
 
 
 def record_elsewhere(run, steps):
-    latest = checkpoints.latest_of(run)
+    latest = latest_checkpoint_of(run)
     recorded(services.play(None, latest, Job.Kind.REPLAY, episodes=1, seed=0), steps)
 
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from rlweb.runs.services import checkpoints
+from rlweb.runs.selectors.checkpoints import latest_checkpoint_of
 from tests.builders import RELAY, RELAY_RULES, episode, report, spec, strict_json, trained_run
 from tests.installation import preset
 from tests.markup import condensed
@@ -28,7 +28,7 @@ def evaluated(api, run, games, **options):
     """Returns the evaluation's distribution, and the terms and figures that head it on its page."""
     pk = ask(api, run, "evaluations", episodes=len(games), **options)["id"]
     report(run, *(events.Evaluated(seed=seed, **fields) for seed, fields in enumerate(games)))
-    page = api.get(checkpoints.latest_of(run).get_absolute_url()).text
+    page = api.get(latest_checkpoint_of(run).get_absolute_url()).text
     figures = dict(re.findall(r"<dt>(.*?)</dt><dd[^>]*>(.*?)</dd>", condensed(page)))
     return strict_json(api.get(f"/api/v1/evaluations/{pk}").text)["distribution"], figures
 

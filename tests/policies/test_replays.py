@@ -1,7 +1,7 @@
 import pytest
 
 from rlweb.runs.models import Job
-from rlweb.runs.services import checkpoints
+from rlweb.runs.selectors.checkpoints import checkpoints_of_run, latest_checkpoint_of
 from tests.builders import (
     checkpoint,
     episode,
@@ -29,7 +29,7 @@ def test_each_checkpoint_is_recorded_and_a_replay_outlives_it(api, signed_in):
     report(run, piece, recorded, events.Ended(state="finished"))
     report(run, iteration(2), *checkpoint(), job=run.job)
 
-    assert [each.iteration for each in checkpoints.all_of(run)] == [2]
+    assert [each.iteration for each in checkpoints_of_run(run)] == [2]
     later, earlier = api.get(f"/api/v1/runs/{run.pk}/recordings").json()["results"]
     assert (later["iteration"], earlier["iteration"], earlier["checkpoint"]) == (2, 1, None)
     assert streamed(api.get(earlier["episodes"][0]["trace"])) == "{}"
@@ -42,6 +42,6 @@ def test_only_a_snapshot_that_had_been_made_can_be_played_against(api):
     run = trained_run([1], preset("ppo-tic-tac-toe"), ended=None)
     report(run, iteration(2, {"self_play/snapshots": 1}), *checkpoint())
     assert run.pool == [{"module": "main_v1", "iteration": 2, "env_steps": 200}]
-    route = f"/api/v1/checkpoints/{checkpoints.latest_of(run).pk}/evaluations"
+    route = f"/api/v1/checkpoints/{latest_checkpoint_of(run).pk}/evaluations"
     refused = api.post(route, {"opponent": "main_v2"}, "application/json").json()
     assert refused["errors"] == {"opponent": ["Choose one of random, main_v1, main."]}

@@ -4,7 +4,7 @@ import math
 import pytest
 
 from rlweb.runs.models import Job
-from rlweb.runs.services import checkpoints
+from rlweb.runs.selectors.checkpoints import latest_checkpoint_of
 from tests.builders import (
     RELAY,
     RELAY_RULES,
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.usefixtures("two_cpus")
 
 
 def ask(api, run, what, **options):
-    route = f"/api/v1/checkpoints/{checkpoints.latest_of(run).pk}/{what}"
+    route = f"/api/v1/checkpoints/{latest_checkpoint_of(run).pk}/{what}"
     return api.post(route, options, "application/json").json()
 
 
@@ -52,7 +52,7 @@ def test_bad_options_are_named_and_the_form_keeps_them(api, signed_in):
     assert list(ask(api, run, "evaluations", episodes=0)["errors"]) == ["episodes"]
     assert list(ask(api, run, "evaluations", epsiodes=5)["errors"]) == ["epsiodes"]
     page = signed_in.post(
-        checkpoints.latest_of(run).get_absolute_url(), {"episodes": "ten", "seed": "7"}
+        latest_checkpoint_of(run).get_absolute_url(), {"episodes": "ten", "seed": "7"}
     )
     assert (page.status_code, 'value="ten"' in page.text, 'value="7"' in page.text) == (
         400,

@@ -1,6 +1,7 @@
 import pytest
 
 from rlweb.accounts.services import first_administrator
+from rlweb.runs.selectors.checkpoints import latest_checkpoint_of
 from rlweb.runs.selectors.warm_start import weight_sources_of
 from rlweb.runs.services import actions, checkpoints
 from rlweb.web.errors import Conflict
@@ -28,7 +29,7 @@ def relay(algorithm="PPO", top=None, **sections):
 def lender():
     network = {"model_config": {"fcnet_hiddens": [8], "fcnet_activation": "relu"}}
     data = relay(top={"checkpoints": {"keep_best": 0}}, rl_module=network)
-    return checkpoints.latest_of(trained_run([1], data, ended=None))
+    return latest_checkpoint_of(trained_run([1], data, ended=None))
 
 
 def borrowing(lender, **given):
@@ -47,7 +48,7 @@ def test_a_borrower_gets_the_lenders_network_and_keeps_its_checkpoint_until_it_e
         actions.delete(lender.run, first_administrator())
     report(start(run), iteration(1), *checkpoint(), events.Ended(state="stopped"))
     actions.delete(lender.run, first_administrator())
-    fork, _ = actions.launch(admin, run.spec, fork_of=checkpoints.latest_of(run))
+    fork, _ = actions.launch(admin, run.spec, fork_of=latest_checkpoint_of(run))
     assert weight_sources_of(fork.job) == {}
 
 

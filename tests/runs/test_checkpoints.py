@@ -7,6 +7,8 @@ from rlweb.accounts.services import first_administrator
 from rlweb.artifacts.locks import backing_up
 from rlweb.artifacts.store import store
 from rlweb.runs.models import Checkpoint, Run
+from rlweb.runs.selectors.checkpoints import checkpoints_of_run, latest_checkpoint_of
+from rlweb.runs.selectors.retention import standings_of
 from rlweb.runs.services import checkpoints, files
 from tests.builders import checkpoint, iteration, report, spec, start, streamed, trained_run
 from tests.forms import sent_by
@@ -20,12 +22,12 @@ def keeping(best):
 
 
 def kept(run):
-    return [each.iteration for each in checkpoints.all_of(run)][::-1]
+    return [each.iteration for each in checkpoints_of_run(run)][::-1]
 
 
 def test_the_latest_and_the_best_are_kept_and_nan_is_never_best(signed_in):
     run = trained_run([math.nan, 1, 3, 2], keeping(1))
-    assert [(each.checkpoint.iteration, each.rank) for each in checkpoints.standings_of(run)] == [
+    assert [(each.checkpoint.iteration, each.rank) for each in standings_of(run)] == [
         (4, 2),
         (3, 1),
     ]
@@ -34,7 +36,7 @@ def test_the_latest_and_the_best_are_kept_and_nan_is_never_best(signed_in):
 
 def test_a_run_with_only_nan_has_no_best_and_sorts_last(signed_in):
     hopeless, poor = trained_run([math.nan, math.inf]), trained_run([-5])
-    assert [each.rank for each in checkpoints.standings_of(hopeless)] == [None]
+    assert [each.rank for each in standings_of(hopeless)] == [None]
     for order in ("best_return", "-best_return"):
         assert list(signed_in.get("/", {"sort": order}).context["page"]) == [poor.pk, hopeless.pk]
 
@@ -48,7 +50,7 @@ def test_one_that_is_asked_for_pinned_forked_or_evaluated_is_kept(api):
         lambda pk: api.post(f"/api/v1/runs/{run.pk}/checkpoints"),
     ]
     for number, use in enumerate(uses, start=2):
-        assert use(checkpoints.latest_of(run).pk).status_code < 300
+        assert use(latest_checkpoint_of(run).pk).status_code < 300
         owed = run.job.owes_checkpoint
         report(run, iteration(number), *checkpoint(was_asked_for=owed), job=run.job)
     report(run, iteration(6), *checkpoint(), job=run.job)
@@ -77,7 +79,7 @@ def test_download_and_delete(api):
 
 
 def test_no_file_is_removed_while_a_backup_is_made():
-    doomed = checkpoints.latest_of(trained_run([1]))
+    doomed = latest_checkpoint_of(trained_run([1]))
     with backing_up():
         checkpoints.delete(doomed, first_administrator())
         files.remove_discarded()
@@ -111,14 +113,14 @@ def test_points_after_the_checkpoint_are_kept_as_superseded_and_no_line_runs_bac
         assert len(found["results"]) == count
     rows = streamed(api.get(f"/api/v1/runs/{run.pk}/metrics?superseded=true")).split()
     assert [row.split(",")[4] for row in rows] == ["superseded", "0", "0", "1", "1", "0"]
-    assert checkpoints.latest_of(run).iteration == 2
+    assert latest_checkpoint_of(run).iteration == 2
 
 
 def test_going_back_to_an_earlier_checkpoint_deletes_no_later_one(api):
     run = trained_run([5, 9, 1], keeping(2))
     resume(api, run, checkpoint=run.job.checkpoints.get(iteration=1).pk)
     report(start(run), iteration(2, return_mean=0), *checkpoint())
-    assert [each.return_mean for each in checkpoints.all_of(run)] == [0, 1, 9, 5]
+    assert [each.return_mean for each in checkpoints_of_run(run)] == [0, 1, 9, 5]
 
 
 def test_a_spent_budget_must_be_raised(api):
@@ -180,7 +182,7 @@ def test_a_change_that_could_not_take_effect_is_refused_before_launch(api, edits
 
 
 def test_the_editor_keeps_a_forks_draft_when_its_checkpoint_has_gone(signed_in):
-    saved = checkpoints.latest_of(trained_run([1]))
+    saved = latest_checkpoint_of(trained_run([1]))
     draft = {"tab": "yaml", "fork": saved.pk, "launch": ""}
     draft["yaml"] = (
         signed_in.get("/runs/new/edit", {"fork": saved.pk, "tab": "yaml"}).context["bench"].yaml

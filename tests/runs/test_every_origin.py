@@ -8,7 +8,8 @@ from django.test import Client
 
 from rlweb.imports import services as imports
 from rlweb.runs.models import Checkpoint, Job, Run
-from rlweb.runs.services import actions, checkpoints, lifecycle
+from rlweb.runs.selectors.checkpoints import latest_checkpoint_of
+from rlweb.runs.services import actions, lifecycle
 from tests.accounts.test_every_route import EXPECTED
 from tests.builders import checkpoint, episode, iteration, report, spec, start, trained_run
 from tests.installation import preset
@@ -84,7 +85,7 @@ ORIGINS = {
 
 def requests_about(run):
     """Yields the method, the path and the form of each request that names the run or its parts."""
-    saved, played = checkpoints.latest_of(run), run.episodes.first()
+    saved, played = latest_checkpoint_of(run), run.episodes.first()
     subjects = {"runs/<pk>": run, "episodes/<pk>": played}
     subjects |= {"checkpoints/<pk>": saved, "checkpoints/<checkpoint>": saved}
     for route, method in EXPECTED:
@@ -134,6 +135,6 @@ def test_an_external_run_says_why_it_has_no_replays(signed_in):
     run = trained_run([1.0], preset("ppo-external"))
     page = signed_in.get(f"/runs/{run.pk}/replays").text
     assert ("Its simulator is external" in page, "Record an episode" in page) == (True, False)
-    form = {"checkpoint": checkpoints.latest_of(run).pk}
+    form = {"checkpoint": latest_checkpoint_of(run).pk}
     assert signed_in.post(f"/runs/{run.pk}/record", form).status_code == 302
     assert not Job.objects.filter(kind="replay").exists()

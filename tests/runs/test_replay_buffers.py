@@ -7,6 +7,7 @@ import pytest
 from django.test import Client
 
 from rlweb.accounts.services import first_administrator
+from rlweb.runs.selectors.checkpoints import checkpoints_of_run, latest_checkpoint_of
 from rlweb.runs.services import checkpoints, files, lifecycle, resume_and_fork
 from rlweb.scheduler import event_handlers
 from tests.builders import checkpoint, iteration, report, sent_file, spec, start, trained_run
@@ -79,7 +80,7 @@ def test_a_job_that_dies_while_it_sends_one_leaves_the_one_before(run, is_damage
 def test_a_resume_from_an_earlier_checkpoint_gets_no_steps_from_after_it(run, settings):
     report(run, events.Ended(state="stopped"))
     resume_and_fork.resume(
-        run, first_administrator(), start=checkpoints.all_of(run).get(iteration=1)
+        run, first_administrator(), start=checkpoints_of_run(run).get(iteration=1)
     )
     assert fetched(run) == b""
     report(start(run), iteration(2), *checkpoint())
@@ -87,7 +88,7 @@ def test_a_resume_from_an_earlier_checkpoint_gets_no_steps_from_after_it(run, se
 
 
 def test_a_fork_starts_with_none_and_leaves_its_parents(run, settings):
-    fork = resume_and_fork.fork(first_administrator(), checkpoints.latest_of(run), {})
+    fork = resume_and_fork.fork(first_administrator(), latest_checkpoint_of(run), {})
     assert fetched(fork) == b""
     report(start(fork), iteration(4), *checkpoint())
     assert on_disk(run, settings) == [b"steps 3"]
@@ -95,10 +96,10 @@ def test_a_fork_starts_with_none_and_leaves_its_parents(run, settings):
 
 def test_it_is_deleted_with_its_checkpoint(run, settings):
     report(run, events.Ended(state="stopped"))
-    checkpoints.delete(checkpoints.latest_of(run), first_administrator())
+    checkpoints.delete(latest_checkpoint_of(run), first_administrator())
     assert on_disk(run, settings) == []
 
 
 def test_a_run_resumes_though_the_file_has_been_removed_by_hand(run, settings):
-    (settings.DATA_DIR / checkpoints.latest_of(run).buffer_path).unlink()
+    (settings.DATA_DIR / latest_checkpoint_of(run).buffer_path).unlink()
     assert fetched(report(run, events.Ended(state="failed", may_retry=True))) == b""

@@ -10,7 +10,9 @@ from django.test.utils import CaptureQueriesContext
 from rlweb.accounts.services import first_administrator
 from rlweb.alerts import webhooks
 from rlweb.alerts.models import Delivery, Webhook
-from rlweb.runs.services import actions, checkpoints
+from rlweb.runs.selectors.checkpoints import checkpoints_of_run, latest_checkpoint_of
+from rlweb.runs.selectors.retention import standings_of
+from rlweb.runs.services import actions
 from tests.builders import checkpoint, iteration, report, spec, start, trained_run
 from tests.markup import condensed
 from trainer.algorithms import ALGORITHMS
@@ -55,7 +57,7 @@ def played(iterations, env="CartPole-v1", keep_best=1, **top):
 
 
 def kept(run):
-    return sorted(checkpoints.all_of(run).values_list("iteration", flat=True))
+    return sorted(checkpoints_of_run(run).values_list("iteration", flat=True))
 
 
 def test_one_lucky_episode_is_neither_the_best_return_nor_the_best_checkpoint():
@@ -136,7 +138,7 @@ def test_with_no_fixed_opponent_checkpoints_from_all_of_the_run_are_kept(rival, 
     run = played([games(5, rival)] * 40, RPS, mapping=rules)
     gaps = [after - before for before, after in itertools.pairwise([0, *kept(run)])]
     assert (len(gaps), max(gaps) <= 8) == (11, True)
-    assert not any(standing.rank for standing in checkpoints.standings_of(run))
+    assert not any(standing.rank for standing in standings_of(run))
     assert 'id="no-opponent"' in signed_in.get(run.get_absolute_url()).text
 
 
@@ -167,7 +169,7 @@ def test_saving_and_listing_checkpoints_take_no_query_for_each(top, signed_in, a
             "page": lambda: signed_in.get(page),
             "status": lambda: signed_in.get(f"{page}/status"),
             "resume": lambda: signed_in.get(f"{page}/resume"),
-            "checkpoint": lambda: signed_in.get(checkpoints.latest_of(run).get_absolute_url()),
+            "checkpoint": lambda: signed_in.get(latest_checkpoint_of(run).get_absolute_url()),
             "replays": lambda: signed_in.get(f"{page}/replays"),
             "editor": lambda: signed_in.get("/runs/new/edit", {"run": run.pk}),
             "run": lambda: api.get(route),

@@ -7,6 +7,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from rlweb.accounts.models import Action
+from rlweb.runs.selectors.checkpoints import checkpoints_of_run
 from rlweb.runs.services import checkpoints
 from tests.accounts import world as worlds
 from tests.builders import spec, stored_run, trained_run
@@ -74,11 +75,11 @@ def test_deleting_many_runs_is_judged_in_a_few_queries(signed_in):
 
 def test_cleaning_up_keeps_the_latest_the_best_and_the_pinned(signed_in, two_cpus):
     run = trained_run([1, 9, 2, 3, 4], spec(top={"checkpoints": {"keep_best": 5}}))
-    checkpoints.pin(checkpoints.all_of(run).get(iteration=1), is_pinned=True)
+    checkpoints.pin(checkpoints_of_run(run).get(iteration=1), is_pinned=True)
     assert "35\xa0bytes" in signed_in.get("/admin/disk/").text
     chosen = {"action": "thin_out", "_selected_action": run.pk}
     assert "Freed 14" in signed_in.post("/admin/runs/run/", chosen, follow=True).text
-    assert [each.iteration for each in checkpoints.all_of(run)] == [5, 2, 1]
+    assert [each.iteration for each in checkpoints_of_run(run)] == [5, 2, 1]
     assert Action.objects.filter(who="admin", verb="deleted").count() == 2
 
 

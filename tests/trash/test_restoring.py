@@ -8,6 +8,9 @@ from django.utils import timezone
 from rlweb.accounts.models import Action
 from rlweb.runs import tasks
 from rlweb.runs.models import Checkpoint, Run
+from rlweb.runs.selectors.checkpoints import latest_checkpoint_of
+from rlweb.runs.selectors.retention import standings_of
+from rlweb.runs.selectors.runs import restorable_runs
 from rlweb.runs.services import actions, checkpoints, deletion, files, resume_and_fork
 from rlweb.sweeps import services as sweeps
 from rlweb.sweeps.models import Sweep
@@ -23,7 +26,7 @@ pytestmark = pytest.mark.usefixtures("two_cpus")
 def seen_of(api, run):
     routes = ("", "/checkpoints", "/episodes", "/spec")
     pages = [api.get(f"/api/v1/runs/{run.pk}{route}").content for route in routes]
-    saved = checkpoints.latest_of(run)
+    saved = latest_checkpoint_of(run)
     downloads = (f"runs/{run.pk}/metrics?format=csv", f"checkpoints/{saved.pk}/file")
     return pages + [streamed(api.get(f"/api/v1/{route}")) for route in downloads]
 
@@ -40,7 +43,7 @@ def work_after(monkeypatch, time):
 
 
 def stopped_fork_of(run, admin):
-    fork = resume_and_fork.fork(admin, checkpoints.latest_of(run), {"stop": {"iterations": 9}})
+    fork = resume_and_fork.fork(admin, latest_checkpoint_of(run), {"stop": {"iterations": 9}})
     actions.stop(fork, admin)
     return fork
 
@@ -89,7 +92,7 @@ def test_a_fork_comes_back_with_its_parent_and_keeps_its_start(admin, api):
     actions.delete(fork, admin)
     with pytest.raises(Conflict, match=f"deleted run {fork.pk} is a fork"):
         checkpoints.delete(Checkpoint.objects.get(), admin)
-    assert [each.forks for each in checkpoints.standings_of(parent)] == [[fork]]
+    assert [each.forks for each in standings_of(parent)] == [[fork]]
     actions.delete(parent, admin)
     assert api.delete(f"/api/v1/deleted-runs/{parent.pk}").status_code == 409
 
@@ -128,14 +131,14 @@ def test_removing_one_run_for_good_takes_no_other_run(admin, api):
     actions.delete(early, admin)
     sweeps.delete(sweep, admin)
     assert api.delete(f"/api/v1/deleted-runs/{early.pk}").status_code == 204
-    assert list(deletion.restorable().order_by("pk")) == others
+    assert list(restorable_runs().order_by("pk")) == others
     api.post(f"/api/v1/deleted-runs/{others[0].pk}/restore")
     assert len(api.get(f"/api/v1/sweeps/{sweep.pk}").json()["runs"]) == 2
 
 
 def test_a_deleted_sweep_goes_with_the_last_of_its_runs(admin, api):
     sweeps.delete(finished_sweep(admin), admin)
-    for run in deletion.restorable():
+    for run in restorable_runs():
         assert Sweep.with_deleted.exists()
         assert api.delete(f"/api/v1/deleted-runs/{run.pk}").status_code == 204
     assert not Sweep.with_deleted.exists()

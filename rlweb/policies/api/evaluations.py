@@ -17,7 +17,7 @@ from rlweb.policies import selectors, services
 from rlweb.policies.models import OnnxModel
 from rlweb.policies.snippet import snippet_of
 from rlweb.runs.models import Job
-from rlweb.runs.selectors.runs import checkpoint_or_404
+from rlweb.runs.selectors.checkpoints import checkpoint_or_404
 from rlweb.runs.services.actions import stop_job
 from rlweb.web import numbers
 from rlweb.web.rest import Errors, ErrorsAsJson, NewestFirst, Options, SpecParser, finite

@@ -15,7 +15,8 @@ from rlweb.policies import selectors, services
 from rlweb.policies.api.evaluations import ReplayOptions, Uses, UseSerializer
 from rlweb.policies.models import Replay
 from rlweb.runs.models import Job
-from rlweb.runs.selectors.runs import checkpoint_or_404, run_or_404
+from rlweb.runs.selectors.checkpoints import checkpoint_or_404
+from rlweb.runs.selectors.runs import run_or_404
 from rlweb.web.rest import Detail, Errors, ErrorsAsJson
 
 

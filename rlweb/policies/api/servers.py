@@ -8,7 +8,7 @@ from rlweb.policies import services
 from rlweb.policies.api.evaluations import ExportOptions, Uses, UseSerializer
 from rlweb.runs.api.runs import AddressField, TrafficField
 from rlweb.runs.models import Job
-from rlweb.runs.selectors.runs import checkpoint_or_404
+from rlweb.runs.selectors.checkpoints import checkpoint_or_404
 from rlweb.runs.services.actions import stop_job
 from rlweb.web.rest import Errors
 

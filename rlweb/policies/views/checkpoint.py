@@ -17,8 +17,8 @@ from rlweb.policies.snippet import snippet_of
 from rlweb.policies.views.replays import to_recording
 from rlweb.runs.models import Checkpoint, Job
 from rlweb.runs.selectors import scores
+from rlweb.runs.selectors.checkpoints import checkpoint_or_404
 from rlweb.runs.selectors.endpoints import address_of
-from rlweb.runs.selectors.runs import checkpoint_or_404
 from rlweb.runs.selectors.snippets import connection_to
 from rlweb.runs.services.actions import stop_job
 from rlweb.web.errors import INPUT_ERRORS, Conflict

@@ -14,8 +14,8 @@ from rlweb.accounts.authentication import user_of
 from rlweb.policies import selectors, services
 from rlweb.policies.models import Replay
 from rlweb.runs.models import Job
+from rlweb.runs.selectors.checkpoints import checkpoints_of_run
 from rlweb.runs.selectors.runs import run_or_404
-from rlweb.runs.services import checkpoints
 from rlweb.web.errors import INPUT_ERRORS, Conflict, conflicts_as_messages
 from rlweb.web.parameters import takes
 from rlweb.web.queries import whole_number
@@ -30,7 +30,7 @@ def replays(request: HttpRequest, pk: int) -> HttpResponse:
     jobs = selectors.uses_of(user_of(request)).filter(run=run, kind=Job.Kind.REPLAY)
     found = Replay.objects.filter(job__in=jobs).select_related("job").defer("job__spec")
     every = list(found.order_by("job__start_iteration", "seed", "pk"))
-    listed, kept = list(jobs.prefetch_related("replays")[:LISTED]), checkpoints.all_of(run)[:200]
+    listed, kept = list(jobs.prefetch_related("replays")[:LISTED]), checkpoints_of_run(run)[:200]
     seen = [(job.pk, job.state, job.reason) for job in listed], [row.pk for row in (*every, *kept)]
     cursor = str(zlib.crc32(repr((seen, run.is_live)).encode()))
     if request.GET.get("cursor") == cursor:
@@ -66,7 +66,7 @@ def record(request: HttpRequest, pk: int) -> HttpResponse:
     """One episode from the seed 0. A checkpoint's own page has the other choices."""
     run, chosen = run_or_404(request, pk), request.POST.get("checkpoint")
     try:
-        checkpoint = next((c for c in checkpoints.all_of(run) if str(c.pk) == chosen), None)
+        checkpoint = next((c for c in checkpoints_of_run(run) if str(c.pk) == chosen), None)
         if checkpoint is None:
             raise Conflict("That checkpoint is no longer kept. Choose another.")
         job = services.play(user_of(request), checkpoint, Job.Kind.REPLAY, episodes=1, seed=0)

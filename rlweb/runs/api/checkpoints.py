@@ -10,7 +10,8 @@ from rest_framework.views import APIView
 from rlweb.accounts.authentication import user_of
 from rlweb.artifacts.downloads import download
 from rlweb.runs.models import Checkpoint
-from rlweb.runs.selectors.runs import checkpoint_or_404, run_or_404
+from rlweb.runs.selectors.checkpoints import checkpoint_or_404, checkpoints_of_run
+from rlweb.runs.selectors.runs import run_or_404
 from rlweb.runs.services import checkpoints, trust
 from rlweb.web.rest import Detail, ErrorsAsJson, Options, SpecParser
 
@@ -46,7 +47,7 @@ class CheckpointList(generics.ListAPIView[Checkpoint]):
     queryset = Checkpoint.objects.none()
 
     def get_queryset(self) -> QuerySet[Checkpoint]:
-        return checkpoints.all_of(run_or_404(self.request, self.kwargs["pk"]))
+        return checkpoints_of_run(run_or_404(self.request, self.kwargs["pk"]))
 
     @extend_schema(request=None, responses={202: Detail, 409: Detail})
     def post(self, request: Request, pk: int) -> Response:

@@ -11,7 +11,7 @@ from rlweb.accounts.authentication import user_of
 from rlweb.runs.api.checkpoints import CheckpointSerializer
 from rlweb.runs.filters import RunFilter
 from rlweb.runs.models import Job, Run
-from rlweb.runs.selectors import endpoints, scores
+from rlweb.runs.selectors import endpoints, resuming, scores
 from rlweb.runs.selectors.runs import runs_of
 from rlweb.runs.services import actions, labels, resume_and_fork
 from rlweb.web.errors import Conflict, InvalidInput
@@ -273,7 +273,7 @@ class RunResume(Runs):
             run,
             user_of(request),
             options.get("stop"),
-            resume_and_fork.chosen(run, options.get("checkpoint")),
+            resuming.chosen_checkpoint(run, options.get("checkpoint")),
         )
         return Response(RunSerializer(run).data)
 
@@ -303,8 +303,8 @@ class RunFork(Runs):
         if project_in(request) not in (None, run.project):
             raise InvalidInput({"project": [f"A fork stays with its parent, in {run.project}."]})
         edits = dict(body)
-        chosen = resume_and_fork.chosen(run, edits.pop("checkpoint", None))
-        start = chosen or resume_and_fork.start_of(run)
+        chosen = resuming.chosen_checkpoint(run, edits.pop("checkpoint", None))
+        start = chosen or resuming.start_of(run)
         if start is None:
             raise Conflict(f"{run.name} has no checkpoint to fork.")
         fork = resume_and_fork.fork(user_of(request), start, edits)

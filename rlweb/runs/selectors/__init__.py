@@ -1,0 +1,1 @@
+"""What reads runs, jobs and checkpoints, or works something out from them. Nothing here writes."""

@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
+from django.conf import settings
+
 from rlweb.accounts.models import Project
 from rlweb.accounts.selectors import seen_by_all
 from rlweb.cluster import selectors as cluster
@@ -18,16 +20,18 @@ from rlweb.cluster.fit import find_placement, shortfall
 from rlweb.cluster.placement import Holding, Node, free_resources_of, total
 from rlweb.cluster.shrinking import changes_that_fit
 from rlweb.datasets.selectors import registered
-from rlweb.packages.selectors import Stored
+from rlweb.packages.models import Package
+from rlweb.packages.selectors import Stored, snapshot_in
 from rlweb.runs.models import ON_CLUSTER, QUEUE_ORDER, Checkpoint, Job, State
-from rlweb.runs.selectors import quotas, warm_start
-from rlweb.runs.services import queueing
-from rlweb.runs.services.checkpoints import UNTRUSTED
+from rlweb.runs.selectors import quotas, resuming, warm_start
+from rlweb.runs.selectors.checkpoints import UNTRUSTED
+from rlweb.web.errors import InvalidInput
 from trainer.spec import sweeping
 from trainer.spec.blocks import stopping
+from trainer.spec.blocks.code import PACKAGE
 from trainer.spec.fields import field_overrides
 from trainer.spec.model import Spec
-from trainer.spec.paths import changed
+from trainer.spec.paths import changed, describe
 from trainer.spec.problems import Changes, Problems, SpecError
 from trainer.spec.validation.checking import Checked, check
 from trainer.spec.validation.forking import check_fork
@@ -291,7 +295,7 @@ def _check_fork(checked: Checked, spec: Spec, start: Checkpoint) -> None:
             len(start.progress.get("pool", ())),
         )
     for name in stopping.BUDGETS:
-        if queueing.reached_at(start, {"stop": {name: spec.stop.get(name, math.inf)}}):
+        if resuming.reached_at(start, {"stop": {name: spec.stop.get(name, math.inf)}}):
             spent = stopping.describe(name, round(start.progress[stopping.CONDITIONS[name].metric]))
             problems.error(f"stop.{name}", f"A fork counts on from its checkpoint, at {spent}.")
 
@@ -328,3 +332,22 @@ def waiting_for(held: Iterable[Holding]) -> str:
 
 def _first_few(names: Sequence[str]) -> str:
     return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+
+
+def require_fit(plan: Plan, *, anyway: bool) -> None:
+    if plan.beyond_limit:
+        raise InvalidInput({"bundles": quotas.refusals_for(plan.beyond_limit)})
+    if not plan.fits and not (anyway and settings.RAY_AUTOSCALES):
+        refusals = quotas.refusals_for(plan.reasons)
+        if plan.fix:
+            refusals.append(f"The smallest change that fits: {describe(plan.fix)}.")
+        if settings.RAY_AUTOSCALES:
+            refusals.append("The cluster autoscales, so you may launch anyway.")
+        raise InvalidInput({"bundles": refusals})
+
+
+def pinned_to_its_code(checked: Checked) -> dict[str, Any]:
+    """Returns a run's or a job's `spec` and `snapshot`, with the package's version pinned."""
+    assert checked.spec
+    data = changed(checked.spec.to_data(), {PACKAGE: checked.package and checked.package.pin})
+    return {"spec": data, "snapshot": snapshot_in(data, Package.objects.all())}

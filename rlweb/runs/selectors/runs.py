@@ -1,15 +1,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import F, OuterRef, Prefetch, Q, QuerySet, Subquery, Sum
-from django.db.models.functions import Coalesce
+from django.db.models import F, Prefetch, Q, QuerySet
 
 from rlweb.accounts.access import AnyRequest, permitted_or_404
 from rlweb.accounts.authentication import user_of
 from rlweb.accounts.models import User
 from rlweb.accounts.selectors import projects_of
 from rlweb.runs.models import Checkpoint, Job, LogChunk, Run
-from rlweb.runs.services.deletion import restorable
 from trainer.spec.blocks.stopping import BUDGETS, CONDITIONS
 from trainer.spec.building.bundles import Bundle
 
@@ -25,14 +23,7 @@ def runs_of(user: User) -> QuerySet[Run]:
 
 def deleted_runs_of(user: User) -> QuerySet[Run]:
     """Returns the deleted runs of their projects that can still be restored."""
-    return restorable().filter(project__in=projects_of(user))
-
-
-def checkpoint_bytes() -> Coalesce:
-    """Returns an annotation for runs: the size of their checkpoints and replay buffers."""
-    own = Checkpoint.objects.filter(job__run=OuterRef("pk")).values("job__run")
-    size = Subquery(own.annotate(total=Sum(F("size") + F("buffer_size"))).values("total"))
-    return Coalesce(size, 0)
+    return restorable_runs().filter(project__in=projects_of(user))
 
 
 def with_training_jobs(runs: QuerySet[Run]) -> QuerySet[Run]:
@@ -43,14 +34,6 @@ def with_training_jobs(runs: QuerySet[Run]) -> QuerySet[Run]:
 
 def run_or_404(request: AnyRequest, pk: int) -> Run:
     return permitted_or_404(request, runs_of(user_of(request)).prefetch_related("jobs"), pk=pk)
-
-
-def checkpoints_of(user: User) -> QuerySet[Checkpoint]:
-    return Checkpoint.objects.filter(job__run__in=runs_of(user)).select_related("job__run")
-
-
-def checkpoint_or_404(request: AnyRequest, pk: int) -> Checkpoint:
-    return permitted_or_404(request, checkpoints_of(user_of(request)), pk=pk)
 
 
 def lineage_of(run: Run) -> list[Checkpoint]:
@@ -119,3 +102,8 @@ def progress_of(run: Run) -> Progress | None:
     share = min(max(shares), 1.0)
     left = run.wall_time * (1 - share) / share if share else None
     return Progress(100 * share, left, len(stop) > len(shares))
+
+
+def restorable_runs() -> QuerySet[Run]:
+    """Returns the deleted runs that are still kept."""
+    return Run.with_deleted.filter(is_deleted=True, kept_until__isnull=False)

@@ -6,7 +6,7 @@ from typing import Any
 from rlweb.accounts.models import Project
 from rlweb.accounts.selectors import sources_of
 from rlweb.runs.models import Checkpoint, Job
-from rlweb.runs.services.checkpoints import UNTRUSTED
+from rlweb.runs.selectors.checkpoints import UNTRUSTED
 from trainer.spec import observations
 from trainer.spec.fields.catalog import MODEL, settings_of
 from trainer.spec.model import Spec

@@ -1,0 +1,1 @@
+"""What changes runs, jobs and checkpoints. `actions` has launch, stop and delete."""

@@ -4,7 +4,6 @@ import secrets
 from datetime import timedelta
 from typing import Any
 
-from django.conf import settings
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -12,16 +11,11 @@ from django.utils import timezone
 from rlweb.accounts import audit
 from rlweb.accounts.access import project_for
 from rlweb.accounts.models import Project, User
-from rlweb.packages import selectors as packages
-from rlweb.packages.models import Package
 from rlweb.packages.services import refresh_named_in
-from rlweb.runs import indexing
 from rlweb.runs.models import LIVE, Checkpoint, Job, Run, State
-from rlweb.runs.selectors import planning, quotas, warm_start
-from rlweb.runs.services import checkpoints, deletion, lifecycle, queueing
-from rlweb.web.errors import Conflict, InvalidInput
-from trainer.spec.blocks.code import PACKAGE
-from trainer.spec.paths import changed, describe
+from rlweb.runs.selectors import planning, resuming, warm_start
+from rlweb.runs.services import checkpoints, deletion, lifecycle, queueing, setting_values
+from rlweb.web.errors import Conflict
 from trainer.spec.problems import SpecError
 from trainer.spec.validation.checking import Checked
 
@@ -48,7 +42,7 @@ def launch(
     plan.checked.valid_spec()
     if plan.sweep:
         raise SpecError({"sweep": ["This spec makes a sweep. POST it to /api/v1/sweeps."]})
-    require_fit(plan, anyway=anyway)
+    planning.require_fit(plan, anyway=anyway)
     return enqueue(user, plan.checked, project, fork_of), plan
 
 
@@ -58,7 +52,7 @@ def enqueue(
 ) -> Run:
     """Makes a queued run of a spec that has been checked. Raises Conflict."""
     spec = checked.valid_spec()
-    pinned = pinned_to_its_code(checked)
+    pinned = planning.pinned_to_its_code(checked)
     if fork_of:
         checkpoints.hold_to_load(fork_of)
     source_ids = [pk for pk, _ in warm_start.weight_sources(spec, fork_of).values()]
@@ -74,31 +68,12 @@ def enqueue(
         seed=secrets.randbelow(10**9) if seed is None else seed,
         forked_from=fork_of,
         **pinned,
-        **queueing.progress_at(Run(spec=pinned["spec"]), fork_of),
+        **resuming.progress_at(Run(spec=pinned["spec"]), fork_of),
     )
-    indexing.index(run)
+    setting_values.index(run)
     queueing.queue(run, checked.demand, fork_of)
     audit.note(user, "launched", run.label, project)
     return run
-
-
-def require_fit(plan: planning.Plan, *, anyway: bool) -> None:
-    if plan.beyond_limit:
-        raise InvalidInput({"bundles": quotas.refusals_for(plan.beyond_limit)})
-    if not plan.fits and not (anyway and settings.RAY_AUTOSCALES):
-        refusals = quotas.refusals_for(plan.reasons)
-        if plan.fix:
-            refusals.append(f"The smallest change that fits: {describe(plan.fix)}.")
-        if settings.RAY_AUTOSCALES:
-            refusals.append("The cluster autoscales, so you may launch anyway.")
-        raise InvalidInput({"bundles": refusals})
-
-
-def pinned_to_its_code(checked: Checked) -> dict[str, Any]:
-    """Returns a run's or a job's `spec` and `snapshot`, with the package's version pinned."""
-    assert checked.spec
-    data = changed(checked.spec.to_data(), {PACKAGE: checked.package and checked.package.pin})
-    return {"spec": data, "snapshot": packages.snapshot_in(data, Package.objects.all())}
 
 
 @transaction.atomic

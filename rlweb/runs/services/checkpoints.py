@@ -1,112 +1,16 @@
-"""A run's checkpoints: which are kept and why, and what people do to them."""
-
-from dataclasses import dataclass
+"""Stores, pins and deletes checkpoints. `selectors.retention` says which are kept."""
 
 from django.db import transaction
-from django.db.models import F, QuerySet
 
 from rlweb.accounts import audit
 from rlweb.accounts.models import User
 from rlweb.runs.models import LIVE, PROGRESS, Checkpoint, Job, Run, State
-from rlweb.runs.selectors import scores
-from rlweb.runs.selectors.runs import NOT_SUPERSEDED
+from rlweb.runs.selectors.checkpoints import UNTRUSTED, latest_checkpoint_of
+from rlweb.runs.selectors.retention import standings_of
 from rlweb.runs.services import files, logs, replay_buffers
 from rlweb.web.errors import Conflict
 from rlweb.web.rest import finite
 from trainer.report.events import BufferSaved, CheckpointSaved
-
-_UNRANKED_FOR_EACH_BEST = 10
-"""Where no score tells which checkpoints are good, more are kept for people to choose from."""
-UNTRUSTED = (
-    "This checkpoint was made outside rlweb, and loading it runs whatever code is in it. "
-    "An administrator must trust it first, on its page."
-)
-
-
-def all_of(run: Run) -> QuerySet[Checkpoint]:
-    """The newest first, superseded ones too."""
-    found = Checkpoint.objects.filter(job__run=run).select_related("job").order_by("-pk")
-    return found.defer("job__effective_config", "job__layers", "job__spec", "job__traceback")
-
-
-def latest_of(run: Run) -> Checkpoint | None:
-    return all_of(run).filter(NOT_SUPERSEDED).first()
-
-
-@dataclass(frozen=True)
-class Standing:
-    checkpoint: Checkpoint
-    is_latest: bool
-    score: scores.Score
-    rank: int | None
-    """By score, from 1. One that is superseded, or has no score of a full window, has none."""
-    is_in_spread: bool
-    """While none can be ranked, some that are spread over the run are kept."""
-    forks: list[Run]
-    uses: list[Job]
-    """Its evaluations and exports, and any other job that needs it and has not ended."""
-
-    def is_needed(self, best: int) -> bool:
-        is_among_best = self.rank is not None and self.rank <= best
-        is_used = bool(self.forks or self.uses)
-        return self.is_latest or self.checkpoint.is_pinned or is_used or is_among_best
-
-    def is_kept(self, best: int) -> bool:
-        # Nothing newer ever takes the place of a superseded one, which may be the best of all.
-        return self.is_needed(best) or self.is_in_spread or self.checkpoint.is_superseded
-
-
-def standings_of(run: Run) -> list[Standing]:
-    saved = list(all_of(run))
-    current = [each for each in saved if not each.is_superseded]
-    policy = run.parsed_spec.checkpoints
-    metric = scores.ranking_metric(run)
-    scored = {each: scores.score_at(each, run, metric) for each in saved}
-    full = (checkpoint for checkpoint in current if not scored[checkpoint].window)
-    values = {each: value for each in full if (value := scored[each].value) is not None}
-    ranked = sorted(values, key=values.__getitem__, reverse=policy.better == "higher")
-    ranks = {each.pk: rank for rank, each in enumerate(ranked, start=1)}
-    spread: set[Checkpoint] = set()
-    if current and not ranked:
-        earlier = (checkpoint for checkpoint in current[1:] if not checkpoint.is_pinned)
-        unjudged = [each for each in earlier if metric is None or scored[each].window]
-        count = policy.keep_best * (1 if metric else _UNRANKED_FOR_EACH_BEST)
-        spread = _spread(unjudged[::-1], count, current[0].iteration)
-    # A deleted fork needs its start for as long as it can be restored.
-    forks = list(
-        Run.with_deleted.filter(forked_from__job__run=run).only("name", "forked_from", "is_deleted")
-    )
-    started = Job.objects.filter(start_checkpoint__job__run=run)
-    uses = [
-        job
-        for job in started.only("kind", "state", "start_checkpoint")
-        if job.is_live or job.declaration.keeps_checkpoint
-    ]
-    lent = Job.objects.filter(borrowed__job__run=run, state__in=LIVE).annotate(lender=F("borrowed"))
-    borrowers = list(lent.only("kind", "state"))
-    return [
-        Standing(
-            each,
-            current[:1] == [each],
-            scored[each],
-            ranks.get(each.pk),
-            each in spread,
-            [fork for fork in forks if fork.forked_from_id == each.pk],
-            [job for job in uses if job.start_checkpoint_id == each.pk]
-            + [job for job in borrowers if job.lender == each.pk],
-        )
-        for each in saved
-    ]
-
-
-def _spread(oldest_first: list[Checkpoint], count: int, last_iteration: int) -> set[Checkpoint]:
-    """Drops whichever leaves the smallest gap, until no more than `count` remain."""
-    kept = list(oldest_first)
-    while len(kept) > count:
-        marks = [0, *(checkpoint.iteration for checkpoint in kept), last_iteration]
-        gaps = [after - before for before, after in zip(marks, marks[2:], strict=False)]
-        del kept[gaps.index(min(gaps))]
-    return set(kept)
 
 
 def lock(run: Run) -> None:
@@ -166,7 +70,7 @@ def record_buffer(run: Run, job: Job, event: BufferSaved) -> None:
     if path is None:
         text = f"The replay buffer of iteration {run.iteration} arrived damaged, and is not kept.\n"
         logs.append(job, text)
-    elif latest := latest_of(run):
+    elif latest := latest_checkpoint_of(run):
         replay_buffers.attach(latest, path, event.file.size)
     else:
         files.discard(path)
@@ -206,7 +110,7 @@ def delete(checkpoint: Checkpoint, by: User) -> None:
         raise Conflict("A job that has not ended starts from this checkpoint.")
     if job := Job.objects.filter(borrowed=checkpoint, state__in=LIVE).first():
         raise Conflict(f"Run {job.run_id} has not ended, and takes weights from this checkpoint.")
-    if checkpoint.run.is_live and checkpoint == latest_of(checkpoint.run):
+    if checkpoint.run.is_live and checkpoint == latest_checkpoint_of(checkpoint.run):
         raise Conflict("The run would carry on from this checkpoint if its job died.")
     dependent = [kind for kind in Job.Kind if kind.declaration.keeps_checkpoint]
     for job in checkpoint.started_jobs.filter(kind__in=dependent):

@@ -15,6 +15,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from rlweb.runs.models import LIVE, Checkpoint, Job, Run
+from rlweb.runs.selectors.runs import restorable_runs
 from rlweb.runs.services import files
 from rlweb.web.errors import Conflict
 
@@ -46,11 +47,6 @@ def _reason_against(run: Run) -> str:
     return ""
 
 
-def restorable() -> QuerySet[Run]:
-    """Returns the deleted runs that are still kept."""
-    return Run.with_deleted.filter(is_deleted=True, kept_until__isnull=False)
-
-
 def _locked(runs: QuerySet[Run]) -> QuerySet[Run]:
     """Locks these runs, and returns them in a way that holds however their fields change."""
     locked = runs.select_for_update(of=["self"], no_key=True).only("pk").order_by("pk")
@@ -71,7 +67,7 @@ def delete_all(runs: QuerySet[Run]) -> datetime:
 @transaction.atomic
 def restore_all(runs: QuerySet[Run]) -> list[Run]:
     """Restores those of these runs that are still kept, and returns them."""
-    runs = _locked(restorable().filter(pk__in=runs))
+    runs = _locked(restorable_runs().filter(pk__in=runs))
     runs.update(is_deleted=False, kept_until=None)
     return list(runs.select_related("project").order_by("pk"))
 
@@ -79,7 +75,7 @@ def restore_all(runs: QuerySet[Run]) -> list[Run]:
 @transaction.atomic
 def remove_for_good(runs: QuerySet[Run]) -> None:
     """Gives these deleted runs up to the worker, which removes their rows. Raises Conflict."""
-    runs = _locked(restorable().filter(pk__in=runs))
+    runs = _locked(restorable_runs().filter(pk__in=runs))
     forks = Run.with_deleted.filter(forked_from__job__run__in=runs).exclude(pk__in=runs)
     if fork := forks.first():
         raise Conflict(f"The deleted {fork.label} is a fork of it. Remove that for good first.")

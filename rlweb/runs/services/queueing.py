@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from rlweb.runs.models import PROGRESS, Checkpoint, Job, Run, State
-from rlweb.runs.selectors import scores, warm_start
+from rlweb.runs.models import Checkpoint, Job, Run, State
+from rlweb.runs.selectors import warm_start
 from rlweb.runs.services import lifecycle
-from trainer.spec.blocks import stopping
 from trainer.spec.building.bundles import Demand
 
 
@@ -27,22 +26,3 @@ def queue(
     Run.objects.filter(pk=run.pk).update(alerts=[])
     lifecycle.nudge()
     return job
-
-
-def reached_at(checkpoint: Checkpoint, spec: dict[str, Any]) -> str | None:
-    """Describes the spec's stop condition that already holds at the checkpoint, if one does."""
-    return stopping.reached(spec.get("stop", {}), scores.for_stopping(checkpoint))
-
-
-def progress_at(run: Run, start: Checkpoint | None) -> dict[str, Any]:
-    """Returns the run's progress fields as they are at its starting checkpoint.
-
-    A fork has its parent's iteration, steps, time and pool, and its own episodes.
-    """
-    saved = start.progress if start else {}
-    is_own = start is not None and start.job.run_id == run.pk
-    carried = PROGRESS if is_own else ("iteration", "env_steps", "wall_time")
-    blank = Run()
-    pool = saved.get("pool", [])[: len(run.parsed_spec.snapshots)]
-    blanks = {name: getattr(blank, name) for name in PROGRESS}
-    return blanks | {name: saved[name] for name in carried if name in saved} | {"pool": pool}

@@ -1,7 +1,6 @@
 """A run's replay buffer: one file, which is kept with its latest checkpoint."""
 
-from rlweb.artifacts.store import store
-from rlweb.runs.models import Checkpoint, Job, Run
+from rlweb.runs.models import Checkpoint, Run
 from rlweb.runs.services import files
 
 
@@ -22,14 +21,3 @@ def attach(checkpoint: Checkpoint, path: str, size: int) -> None:
         files.discard(checkpoint.buffer_path)
     checkpoint.buffer_path, checkpoint.buffer_size = path, size
     checkpoint.save(update_fields=["buffer_path", "buffer_size"])
-
-
-def size_for(job: Job) -> int:
-    """Returns the bytes of the buffer that the job starts with, or 0.
-
-    A fork starts with none, since its environment, its rewards or its kind of buffer may differ.
-    """
-    start = job.start_checkpoint
-    if start is None or job.kind != Job.Kind.TRAIN or start.job.run_id != job.run_id:
-        return 0
-    return start.buffer_size if start.buffer_path and store().exists(start.buffer_path) else 0

@@ -1,40 +1,20 @@
 """Resuming a run, and forking one."""
 
-import math
 from typing import Any
 
 from django.db import transaction
 
 from rlweb.accounts import audit
 from rlweb.accounts.models import User
-from rlweb.runs import indexing
 from rlweb.runs.models import Checkpoint, Run, State
-from rlweb.runs.services import actions, checkpoints, queueing
+from rlweb.runs.selectors import resuming
+from rlweb.runs.services import actions, checkpoints, queueing, setting_values
 from rlweb.web.errors import Conflict, InvalidInput
-from trainer.spec.blocks import stopping
 from trainer.spec.model import Spec
 from trainer.spec.paths import changed, spec_from, values_of
 from trainer.spec.problems import Problems, SpecError
 from trainer.spec.validation.blocks import read_stop
 from trainer.spec.validation.metrics import check_stop
-from trainer.spec.validation.module_overrides import as_trained
-
-
-def start_of(run: Run) -> Checkpoint | None:
-    """Returns the checkpoint that a resume begins at by default, or None for the very start."""
-    return checkpoints.latest_of(run) or run.forked_from
-
-
-def chosen(run: Run, pk: object) -> Checkpoint | None:
-    """Returns the run's checkpoint with this id, or None for no id. Raises InvalidInput."""
-    if pk in (None, ""):
-        return None
-    for checkpoint in checkpoints.all_of(run):
-        if str(checkpoint.pk) == str(pk):
-            return checkpoint
-    raise InvalidInput(
-        {"checkpoint": [f"Run {run.pk} has no checkpoint with this id. It may have been deleted."]}
-    )
 
 
 @transaction.atomic
@@ -53,9 +33,9 @@ def resume(run: Run, by: User, stop: Any = None, start: Checkpoint | None = None
         checkpoints.hold(start)
     if start and start.is_superseded:
         raise InvalidInput({"checkpoint": ["It has been superseded. Fork it instead."]})
-    start = start or start_of(run)
+    start = start or resuming.start_of(run)
     spec = run.spec if stop is None else _with_stop(run.spec, stop)
-    reached = queueing.reached_at(start, spec) if start else None
+    reached = resuming.reached_at(start, spec) if start else None
     is_at_its_end = start and start.iteration == run.iteration and run.state == State.FINISHED
     if is_at_its_end and spec == run.spec:
         reached = reached or run.reason
@@ -63,7 +43,7 @@ def resume(run: Run, by: User, stop: Any = None, start: Checkpoint | None = None
         raise SpecError({"stop": [f"It would stop at once. {reached} Raise or remove that limit."]})
     run.spec = spec
     run.save(update_fields=["spec"])
-    indexing.index(run)
+    setting_values.index(run)
     queueing.queue(run, last.demand, start)
     audit.note(by, "resumed", run.label, run.project)
     run.refresh_from_db()
@@ -78,28 +58,6 @@ def _with_stop(data: dict[str, Any], stop: Any) -> dict[str, Any]:
     return spec.to_data()
 
 
-def further_stop(start: Checkpoint, stop: dict[str, Any]) -> dict[str, Any]:
-    """Returns stop conditions that let training go on from the checkpoint.
-
-    Each budget that is spent is granted once more, and a goal that is reached is dropped.
-    """
-    further = {}
-    for name, limit in stop.items():
-        if not queueing.reached_at(start, {"stop": {name: limit}}):
-            further[name] = limit
-        elif name in stopping.BUDGETS:
-            further[name] = math.ceil(start.progress[stopping.CONDITIONS[name].metric] + limit)
-    return further
-
-
-def fork_spec(start: Checkpoint) -> dict[str, Any]:
-    """Returns the draft of a fork, before any edit."""
-    run = start.run
-    named = {"name": f"{run.name[:90]}, forked at {start.iteration:,}"}
-    stop = further_stop(start, run.spec.get("stop", {}))
-    return Spec(as_trained(run.spec) | named | {"stop": stop}).to_data()
-
-
 def fork(user: User, start: Checkpoint, edits: dict[str, Any]) -> Run:
     """Launches a new run from a checkpoint.
 
@@ -109,7 +67,7 @@ def fork(user: User, start: Checkpoint, edits: dict[str, Any]) -> Run:
     """
     if list(edits) == ["spec"]:
         return actions.launch(user, edits["spec"], fork_of=start)[0]
-    draft = fork_spec(start)
+    draft = resuming.fork_spec(start)
     for key, value in edits.items():
         if value is None or key == "stop":
             draft.pop(key, None)

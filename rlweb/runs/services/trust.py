@@ -8,9 +8,8 @@ from django.db import transaction
 from rlweb.accounts import audit
 from rlweb.accounts.models import User
 from rlweb.artifacts.store import store
-from rlweb.runs import indexing
 from rlweb.runs.models import Checkpoint
-from rlweb.runs.services import checkpoints
+from rlweb.runs.services import checkpoints, setting_values
 from rlweb.web.errors import Conflict
 from trainer.algorithms import ALGORITHMS
 from trainer.report import foreign
@@ -49,7 +48,7 @@ def _mark_trusted(user: User, checkpoint: Checkpoint, *, is_normalized: bool) ->
         for each in (run, job):
             each.spec = changed(each.spec, {NORMALIZE: True})
             each.save(update_fields=["spec"])
-        indexing.add(run, {NORMALIZE: True})
+        setting_values.add(run, {NORMALIZE: True})
     checkpoint.is_trusted = True
     checkpoint.save(update_fields=["is_trusted"])
     audit.note(user, "trusted", f"the checkpoint of {checkpoint}", run.project)

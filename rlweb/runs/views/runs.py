@@ -17,7 +17,9 @@ from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.selectors import heartbeat
 from rlweb.runs.models import Run
 from rlweb.runs.selectors import runs, scores, snippets
-from rlweb.runs.services import actions, checkpoints, labels
+from rlweb.runs.selectors.checkpoints import checkpoints_of_run
+from rlweb.runs.selectors.retention import standings_of
+from rlweb.runs.services import actions, labels
 from rlweb.runs.services.deletion import KEPT_FOR
 from rlweb.web import disk
 from rlweb.web.errors import InvalidInput, conflicts_as_messages
@@ -48,7 +50,7 @@ def _status(request: HttpRequest, run: Run) -> dict[str, Any]:
     down = [
         part.label for part in Heartbeat.Component if run.is_live and not heartbeat(part).is_fresh
     ]
-    kept = checkpoints.all_of(run).aggregate(
+    kept = checkpoints_of_run(run).aggregate(
         last=Max("pk"), bytes=Sum(F("size") + F("buffer_size"))
     )
     saved = _digest(kept, run.state, run.is_zero_sum, len(jobs), job and job.owes_checkpoint)
@@ -71,7 +73,7 @@ def _status(request: HttpRequest, run: Run) -> dict[str, Any]:
         "goals": [stopping.describe(*condition) for condition in run.spec.get("stop", {}).items()],
         "saving": run.parsed_spec.checkpoints,
         "disk_use": kept["bytes"],
-        "standings": lambda: checkpoints.standings_of(run),
+        "standings": lambda: standings_of(run),
         "connection": lambda: may_change(request, run) and snippets.connection_to(job),
         "placement": lambda: runs.placement_of(job) if job else [],
         "effective": lambda: yaml_io.write(job.effective_config) if job else "",

@@ -1,0 +1,70 @@
+"""Where a resume or a fork starts, and with what progress and stop conditions."""
+
+import math
+from typing import Any
+
+from rlweb.runs.models import PROGRESS, Checkpoint, Run
+from rlweb.runs.selectors import scores
+from rlweb.runs.selectors.checkpoints import checkpoints_of_run, latest_checkpoint_of
+from rlweb.web.errors import InvalidInput
+from trainer.spec.blocks import stopping
+from trainer.spec.model import Spec
+from trainer.spec.validation.module_overrides import as_trained
+
+
+def reached_at(checkpoint: Checkpoint, spec: dict[str, Any]) -> str | None:
+    """Describes the spec's stop condition that already holds at the checkpoint, if one does."""
+    return stopping.reached(spec.get("stop", {}), scores.for_stopping(checkpoint))
+
+
+def progress_at(run: Run, start: Checkpoint | None) -> dict[str, Any]:
+    """Returns the run's progress fields as they are at its starting checkpoint.
+
+    A fork has its parent's iteration, steps, time and pool, and its own episodes.
+    """
+    saved = start.progress if start else {}
+    is_own = start is not None and start.job.run_id == run.pk
+    carried = PROGRESS if is_own else ("iteration", "env_steps", "wall_time")
+    blank = Run()
+    pool = saved.get("pool", [])[: len(run.parsed_spec.snapshots)]
+    blanks = {name: getattr(blank, name) for name in PROGRESS}
+    return blanks | {name: saved[name] for name in carried if name in saved} | {"pool": pool}
+
+
+def start_of(run: Run) -> Checkpoint | None:
+    """Returns the checkpoint that a resume begins at by default, or None for the very start."""
+    return latest_checkpoint_of(run) or run.forked_from
+
+
+def chosen_checkpoint(run: Run, pk: object) -> Checkpoint | None:
+    """Returns the run's checkpoint with this id, or None for no id. Raises InvalidInput."""
+    if pk in (None, ""):
+        return None
+    for checkpoint in checkpoints_of_run(run):
+        if str(checkpoint.pk) == str(pk):
+            return checkpoint
+    raise InvalidInput(
+        {"checkpoint": [f"Run {run.pk} has no checkpoint with this id. It may have been deleted."]}
+    )
+
+
+def further_stop(start: Checkpoint, stop: dict[str, Any]) -> dict[str, Any]:
+    """Returns stop conditions that let training go on from the checkpoint.
+
+    Each budget that is spent is granted once more, and a goal that is reached is dropped.
+    """
+    further = {}
+    for name, limit in stop.items():
+        if not reached_at(start, {"stop": {name: limit}}):
+            further[name] = limit
+        elif name in stopping.BUDGETS:
+            further[name] = math.ceil(start.progress[stopping.CONDITIONS[name].metric] + limit)
+    return further
+
+
+def fork_spec(start: Checkpoint) -> dict[str, Any]:
+    """Returns the draft of a fork, before any edit."""
+    run = start.run
+    named = {"name": f"{run.name[:90]}, forked at {start.iteration:,}"}
+    stop = further_stop(start, run.spec.get("stop", {}))
+    return Spec(as_trained(run.spec) | named | {"stop": stop}).to_data()

@@ -1,0 +1,39 @@
+"""Keeps each run's settings in rows, so that a list reads no spec."""
+
+from typing import Any
+
+from rlweb.runs.indexing import PARAMS, launched_values, rows_of, with_both_batch_sizes
+from rlweb.runs.models import Run, SettingValue
+from trainer.conversion.dumps import Dump
+from trainer.spec.paths import values_of
+from trainer.spec.sweeping import VARIANT
+
+
+def index(run: Run) -> None:
+    """Replaces the run's rows with those of its spec."""
+    run.setting_values.exclude(path=VARIANT).delete()
+    add(run, launched_values(run.spec) if run.is_launched else values_of(run.spec))
+
+
+def index_dump(run: Run, dump: Dump) -> None:
+    """Replaces the rows of an imported or reported run.
+
+    RLlib's defaults have changed, so such a run has a row for every value that is known.
+    """
+    run.setting_values.all().delete()
+    add(run, with_both_batch_sizes(dump.settings | values_of(run.spec)))
+    compared = {f"{PARAMS}.{key}"[:200] for key in dump.telling}
+    SettingValue.objects.bulk_create(
+        SettingValue(run=run, is_compared=row["path"] in compared, **row)
+        for row in rows_of({PARAMS: dump.params})
+    )
+
+
+def add(run: Run, values: dict[str, Any]) -> None:
+    """Sets these values, such as the name of the run's variant, and keeps its others."""
+    SettingValue.objects.bulk_create(
+        (SettingValue(run=run, **row) for row in rows_of(values)),
+        update_conflicts=True,
+        unique_fields=["run", "path"],
+        update_fields=["number", "text"],
+    )
