@@ -47,9 +47,9 @@ if NETWORK == "tls-proxy":
 
 DEBUG = False
 _addresses = [urlsplit(url) for url in (WIRING.url, PUBLIC_URL) if url]
-_hosts = [each.hostname or "" for each in _addresses]
+_hosts = [address.hostname or "" for address in _addresses]
 ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", *(f"[{h}]" if ":" in h else h for h in _hosts)]
-CSRF_TRUSTED_ORIGINS = [f"{each.scheme}://{each.netloc}" for each in _addresses]
+CSRF_TRUSTED_ORIGINS = [f"{address.scheme}://{address.netloc}" for address in _addresses]
 ROOT_URLCONF = "rlweb.urls"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"
@@ -183,8 +183,8 @@ CACHES = {
 
 AUTH_USER_MODEL = "accounts.User"
 AUTH_PASSWORD_VALIDATORS = [
-    {"NAME": f"django.contrib.auth.password_validation.{each}Validator"}
-    for each in ("MinimumLength", "CommonPassword", "NumericPassword")
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("MinimumLength", "CommonPassword", "NumericPassword")
 ]
 AUTHENTICATION_BACKENDS = [
     "axes.backends.AxesStandaloneBackend",

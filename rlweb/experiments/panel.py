@@ -29,7 +29,7 @@ from trainer.spec.validation.multi_agent_checks import unreached
 from trainer.spec.validation.sections import overridable
 
 NODES_DRAWN = 12
-CHECKPOINTS_OFFERED = 30
+MAX_WEIGHT_SOURCES = 30
 
 
 @dataclass(frozen=True)
@@ -94,13 +94,12 @@ def _weight_sources(project: Project, algorithm: str) -> dict[str, str]:
         job__run__is_deleted=False,
         is_trusted=True,
     )
+    ordered = found.order_by("-is_pinned", "-pk").defer("job__effective_config")
     return {
         f"{checkpoint.pk}/{module}": (
             f"{module} of run {checkpoint.run.pk}, {checkpoint.run}, at {checkpoint.iteration:,}"
         )
-        for checkpoint in found.order_by("-is_pinned", "-pk").defer("job__effective_config")[
-            :CHECKPOINTS_OFFERED
-        ]
+        for checkpoint in ordered[:MAX_WEIGHT_SOURCES]
         for module in checkpoint.networks[:12]
     }
 

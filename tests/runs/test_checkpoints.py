@@ -185,12 +185,12 @@ def test_the_editor_keeps_a_forks_draft_when_its_checkpoint_has_gone(signed_in):
     saved = latest_checkpoint_of(trained_run([1]))
     draft = {"tab": "yaml", "fork": saved.pk, "launch": ""}
     draft["yaml"] = (
-        signed_in.get("/runs/new/edit", {"fork": saved.pk, "tab": "yaml"}).context["bench"].yaml
+        signed_in.get("/runs/new/edit", {"fork": saved.pk, "tab": "yaml"}).context["page"].yaml
     )
     checkpoints.delete(saved, first_administrator())
     page = signed_in.post("/runs/new/edit", draft)
     assert "The checkpoint has been deleted" in page.text
-    assert (page.context["bench"].yaml, Run.objects.count()) == (draft["yaml"], 1)
+    assert (page.context["page"].yaml, Run.objects.count()) == (draft["yaml"], 1)
 
 
 def test_a_run_with_no_checkpoint_resumes_from_the_start(api):
