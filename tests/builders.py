@@ -144,7 +144,7 @@ def report(run, *happened, job=None):
             files.complete_upload(job, item.file)
         else:
             batch.append(item)
-    ingest.store(job, events.Batch(first=job.events_stored + 1, events=batch))
+    ingest.store_batch(job, events.Batch(first=job.events_stored + 1, events=batch))
     run.refresh_from_db()
     return run
 

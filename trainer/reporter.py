@@ -122,7 +122,7 @@ class Reporter(EpisodeRecorder):
     def _send_checkpoint(self, folder: Path, iteration: int) -> None:
         """Sends the checkpoint, unless the server is so far behind that it would fill the disk."""
         shipper = self._shipper
-        if not shipper or self._token or self._is_refused or not foreign.is_of_todays_stack(folder):
+        if not shipper or self._token or self._is_refused or not foreign.is_new_api_stack(folder):
             return
         self._unstored = [
             event_number for event_number in self._unstored if not shipper.has_stored(event_number)

@@ -15,7 +15,7 @@ import requests
 from django.conf import settings
 
 from rlweb.cluster.placement import APPLE_GPU, Holding, Node
-from trainer.report.sessions import fault_of, session_for
+from trainer.report.sessions import describe_failure, session_for
 
 TIMEOUT_S = 10
 UPLOAD_REPLY_TIMEOUT_S = 600
@@ -168,7 +168,7 @@ class RayClient:
             response = self._session.request(method, self._url + path, **kwargs)
         except OSError as error:
             raise RayUnavailable(
-                f"Ray does not answer at {self._url}. {fault_of(error)}"
+                f"Ray does not answer at {self._url}. {describe_failure(error)}"
             ) from error
         if may_be_missing and response.status_code == HTTPStatus.NOT_FOUND:
             return None

@@ -18,7 +18,7 @@ MOST = 10
 def copy_latest(run: Run, trial: Trial, known: list[str]) -> None:
     """Of those from today's API stack whose folders are not `known`."""
     folders = [(name, trial.folder / name) for name in trial.checkpoints]
-    able = [each for each in folders if foreign.is_of_todays_stack(each[1])][-MOST:]
+    able = [each for each in folders if foreign.is_new_api_stack(each[1])][-MOST:]
     new = {foreign.iteration_of(folder): folder for name, folder in able if name not in known}
     results = {r.iteration: r for r in (trial.iterations() if new else ()) if r.iteration in new}
     for number, result in sorted(results.items()):

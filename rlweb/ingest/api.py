@@ -83,7 +83,7 @@ class Ingest(OfJob):
             if "expected tags" in str(error.detail):  # Pydantic's words for an unknown kind.
                 raise exceptions.ValidationError({"events": [_OTHER_VERSION]}) from None
             raise
-        return Response(services.store(job, batch).model_dump())
+        return Response(services.store_batch(job, batch).model_dump())
 
 
 class PartQuery(serializers.Serializer[None]):
@@ -123,7 +123,7 @@ class StartCheckpoint(OfJob):
     """Returns the next part of a file that the job starts from, and nothing past its end."""
 
     def post(self, request: Request) -> FileResponse:
-        job, asked = self.job, parsed(events.Wanted, request)
+        job, asked = self.job, parsed(events.FileRequest, request)
         wanted = asked.checkpoint
         start = job.borrowed.filter(pk=wanted).first() if wanted else job.start_checkpoint
         if start is None or not job.is_live:

@@ -14,7 +14,7 @@ from rlweb.web.errors import Conflict
 from trainer.report import events
 
 
-def store(job: Job, batch: events.Batch) -> events.Receipt:
+def store_batch(job: Job, batch: events.Batch) -> events.Receipt:
     """Stores each event once, in order, with no gaps.
 
     Events that are already stored are skipped. A batch that begins past the next number is not

@@ -18,7 +18,7 @@ from rlweb.packages.archives import write_zip
 from rlweb.packages.contents import Contents
 from rlweb.stack import preparation
 from rlweb.web.errors import InvalidInput
-from trainer.report.sessions import fault_of, session_for
+from trainer.report.sessions import describe_failure, session_for
 
 
 class NotFound(CommandError):
@@ -39,7 +39,9 @@ class Server:
                 method, f"{self.url}/api/v1/{route}", data=data, timeout=120
             )
         except OSError as error:
-            raise CommandError(f"No rlweb answers at {self.url}. {fault_of(error)}") from None
+            raise CommandError(
+                f"No rlweb answers at {self.url}. {describe_failure(error)}"
+            ) from None
         try:
             reply = response.json()
         except requests.JSONDecodeError:

@@ -51,7 +51,7 @@ def transfer(each_store, client, admin, tmp_path, monkeypatch):
     def work(proxy):
         sender = proxy.sender = shipper.Shipper(f"http://127.0.0.1:{proxy.server_port}")
         sender.claim(job.submission_id, event_handlers.ticket_of(job))
-        assert b"".join(sender.download(events.Wanted())) == b"weights"
+        assert b"".join(sender.download(events.FileRequest())) == b"weights"
         saved = events.CheckpointSaved(file=sent)
         sender.send_with_files([STARTED, iteration(2), *parts, sent, saved])
         assert sender.close(60)

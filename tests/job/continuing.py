@@ -11,7 +11,7 @@ from trainer import ray_internals
 from trainer.job.actors.algorithm_actor import AlgorithmActor
 from trainer.job.actors.player import Player
 from trainer.job.driver import failures
-from trainer.report.events import Assignment, Wanted
+from trainer.report.events import Assignment, FileRequest
 from trainer.report.files import FilePart
 from trainer.spec.blocks.stopping import reached
 
@@ -24,7 +24,7 @@ def delivered(actor, content):
     """Hands a file to an actor as its driver would, and returns what the actor knows it by."""
     if content is None:
         return None
-    file = Wanted()
+    file = FileRequest()
     actor.begin_receiving(file)
     actor.receive(file, content[:50])
     actor.receive(file, content[50:])

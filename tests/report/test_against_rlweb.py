@@ -8,7 +8,7 @@ from rlweb.scheduler import event_handlers
 from tests.builders import STARTED, iteration, trained_run
 from tests.report.test_shipper import Server
 from trainer.report import shipper
-from trainer.report.events import CheckpointSaved, Wanted
+from trainer.report.events import CheckpointSaved, FileRequest
 from trainer.report.files import parts_of
 
 
@@ -39,10 +39,10 @@ def test_a_resumed_job_fetches_a_checkpoint_and_hands_in_a_large_one(
     (file := tmp_path / "next.zip").write_bytes(random.Random(0).randbytes(1_500_000))
 
     def work(url):
-        assert shipper.fault_in_reaching(url) == ""
+        assert shipper.why_unreachable(url) == ""
         sender = shipper.Shipper(url)
         assert sender.claim(job.submission_id, event_handlers.ticket_of(job)).start_iteration == 1
-        assert b"".join(sender.download(Wanted())) == b"weights"
+        assert b"".join(sender.download(FileRequest())) == b"weights"
         *parts, sent = parts_of(file)
         sender.send_with_files([STARTED, iteration(2), *parts, sent, CheckpointSaved(file=sent)])
         assert sender.close(60)

@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from trainer.report import shipper
-from trainer.report.events import EpisodeRecord, Episodes, Iteration, Log, Wanted
+from trainer.report.events import EpisodeRecord, Episodes, FileRequest, Iteration, Log
 
 ASSIGNMENT = {"spec": {}, "seed": 0, "bundles": [], "strategy": "PACK", "datasets": {}}
 JSON = "application/json"
@@ -120,7 +120,7 @@ def test_a_proxys_page_is_taken_for_no_assignment_and_no_checkpoint(unclaimed):
     assert unclaimed.shipper.claim("id", "ticket").strategy == "PACK"
     assert unclaimed.shipper.close()  # So that the next replies all go to the download.
     unclaimed.replies = NOT_RLWEBS.copy()
-    assert b"".join(unclaimed.shipper.download(Wanted())) == b"PK weights"
+    assert b"".join(unclaimed.shipper.download(FileRequest())) == b"PK weights"
 
 
 def test_a_proxys_page_is_not_taken_for_a_scripts_registration(unclaimed):

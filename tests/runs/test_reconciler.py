@@ -134,7 +134,7 @@ def test_a_job_out_of_reach_is_not_replaced_until_a_day_has_passed(launch, ray):
     assert [job.state for job in run.training_jobs] == ["failed", "queued"]
     late = events.Batch(first=1, events=[iteration(1)])
     with pytest.raises(Conflict, match="another has taken its place"):
-        ingest.store(run.training_jobs[0], late)
+        ingest.store_batch(run.training_jobs[0], late)
 
 
 def test_a_run_that_is_stopped_during_a_shutdown_stays_stopped(launch, ray):

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trainer.report.foreign import Entry
-from trainer.report.names import NEEDED, current_name
-from trainer.report.numbers import by_path
+from trainer.report.metric_names import REQUIRED_KEYS, current_name
+from trainer.report.numbers import flatten_numbers
 
 MAX_LINE = 64 * 2**20
 ITERATION = "training_iteration"
@@ -54,7 +54,7 @@ def _lines(file: Entry) -> Generator[str, None, None]:
 
 def is_needed(name: str) -> bool:
     """Returns whether one of rlweb's own metrics or axes comes from the value of this name."""
-    return current_name(name) in NEEDED
+    return current_name(name) in REQUIRED_KEYS
 
 
 def json_rows(file: Entry, notes: list[str]) -> Iterator[Row]:
@@ -80,7 +80,9 @@ def json_rows(file: Entry, notes: list[str]) -> Iterator[Row]:
 
 
 def _json_row(line: int, result: dict[str, Any]) -> Row:
-    numbers = {name: value for name, value in by_path(result) if not _NOT_METRICS.match(name)}
+    numbers = {
+        name: value for name, value in flatten_numbers(result) if not _NOT_METRICS.match(name)
+    }
     texts = {}
     for name, value in _not_numbers(result):
         text = str(value)[:100].strip().translate(_TYPOGRAPHY)

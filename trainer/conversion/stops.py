@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from trainer.conversion.draft import Draft, Level
-from trainer.report.names import current_name
+from trainer.report.metric_names import current_name
 from trainer.spec.blocks import stopping
 from trainer.spec.fields import renames
 

@@ -11,7 +11,7 @@ from trainer.conversion import dumps
 from trainer.conversion.results import BadTrial, NoResults, Row, csv_rows, is_needed, json_rows
 from trainer.report.events import MAX_METRICS, Iteration
 from trainer.report.foreign import Entry
-from trainer.report.names import iteration_from
+from trainer.report.metric_names import iteration_from
 from trainer.spec import yaml_io
 
 RESULTS = {"result.json": json_rows, "progress.csv": csv_rows}

@@ -12,9 +12,9 @@ import psutil
 
 from trainer.algorithms.adapter import Adapter
 from trainer.job.crashes import RESTARTS
-from trainer.report.agent_groups import of_first_agents
+from trainer.report.agent_groups import without_excess_agents
 from trainer.report.events import AgentRecord, EpisodeRecord, Episodes, Event, Iteration
-from trainer.report.numbers import by_path
+from trainer.report.numbers import flatten_numbers
 from trainer.spec.model import Spec
 from trainer.spec.opponents import WIN_RATE, Payoffs, fixed_opponents, outcomes_against
 
@@ -134,7 +134,9 @@ class Results:
             self._evaluated = {episode.id for episode in evaluated}
 
         steps_before, time_before = self.env_steps, self._wall_time
-        numbers = by_path({key: value for key, value in result.items() if key not in _NOT_METRICS})
+        numbers = flatten_numbers(
+            {key: value for key, value in result.items() if key not in _NOT_METRICS}
+        )
         logged = {name: value for name, value in numbers if not name.endswith(EPISODES_KEY)}
         sampled = logged.get(self._algorithm.steps_metric, math.nan)
         self.env_steps = int(sampled) if math.isfinite(sampled) else steps_before
@@ -148,7 +150,7 @@ class Results:
             )
         metrics["env_steps_per_second"] = gained / (self._wall_time - time_before)
         metrics["memory_mb"] = memory_mb()
-        metrics.update(of_first_agents(logged, self._agents))
+        metrics.update(without_excess_agents(logged, self._agents))
         for episode in played:
             if episode.serial:
                 self._played[episode.runner] = max(self._played[episode.runner], episode.serial)

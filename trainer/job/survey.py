@@ -18,11 +18,11 @@ def look_around(url: str) -> dict[str, Any]:
     import platform
     from importlib.metadata import distributions
 
-    from trainer.report.shipper import fault_in_reaching
+    from trainer.report.shipper import why_unreachable
 
     installed = {package.name.lower(): package.version for package in list(distributions())[::-1]}
     versions = {name: installed.get(name, "") for name in ("ray", "torch", "gymnasium")}
-    fault = fault_in_reaching(url)
+    fault = why_unreachable(url)
     return {"versions": {"python": platform.python_version(), **versions}, "fault": fault}
 
 

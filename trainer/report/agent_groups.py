@@ -28,7 +28,7 @@ def is_by_agent(metric: object) -> bool:
     return isinstance(metric, str) and bool(_BY_AGENT.fullmatch(metric))
 
 
-def of_first_agents(metrics: dict[str, float], known: set[str]) -> dict[str, float]:
+def without_excess_agents(metrics: dict[str, float], known: set[str]) -> dict[str, float]:
     """Returns the metrics less those of agents past the first MAX_AGENTS, who are put in `known`.
 
     rlweb does not alter how someone's own script logs, so there each new id adds metrics for ever.

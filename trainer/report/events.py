@@ -291,7 +291,7 @@ class Registration(Body):
     project: Text = ""
 
 
-class Wanted(Body):
+class FileRequest(Body):
     checkpoint: Count | None = None
     """One that the job borrows weights from. By default, the one that it starts from."""
     is_buffer: bool = False

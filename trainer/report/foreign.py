@@ -25,7 +25,7 @@ _UNDERSTOOD = re.compile(
 """The connectors that a spec can build again."""
 
 
-def is_of_todays_stack(folder: Entry) -> bool:
+def is_new_api_stack(folder: Entry) -> bool:
     return (folder / STATE).is_file() and (folder / MODULES).is_dir()
 
 
@@ -63,5 +63,5 @@ def connectors_in(archive: IO[bytes]) -> set[str]:
     return set(re.findall(r"(?m)^(?:env_runner/)?\w+_to_\w+_connector/(\w+)/", names))
 
 
-def not_understood(connectors: set[str]) -> list[str]:
+def unsupported_connectors(connectors: set[str]) -> list[str]:
     return sorted(name for name in connectors if not _UNDERSTOOD.fullmatch(name))

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import requests
 
-from trainer.report.sessions import fault_of, session_for
+from trainer.report.sessions import describe_failure, session_for
 
 T = TypeVar("T")
 
@@ -57,7 +57,7 @@ class Link:
                 timeout=_TIMEOUTS_S,
             )
         except Exception as error:  # A bad redirect, for one, is not among requests' own errors.
-            raise NoAnswer(fault_of(error)) from error
+            raise NoAnswer(describe_failure(error)) from error
         status, kind = reply.status_code, reply.headers.get("Content-Type", "no type")
         if status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
             raise TooLarge(f"A request of {len(body):,} bytes is refused as too large (413).")

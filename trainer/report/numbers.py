@@ -9,10 +9,10 @@ from typing import Any
 from trainer.report.events import MAX_INFO
 
 
-def by_path(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
+def flatten_numbers(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
     for key, value in tree.items():
         if isinstance(value, Mapping):
-            yield from by_path(value, f"{prefix}{key}/")
+            yield from flatten_numbers(value, f"{prefix}{key}/")
         elif _is_a_number(value):
             yield f"{prefix}{key}"[:500], float(value)
 
@@ -29,5 +29,7 @@ def numbers_in(info: Any) -> dict[str, float]:
     """The first finite ones. True is 1."""
     if not (info and isinstance(info, Mapping)):
         return {}
-    finite = ((name[:200], each) for name, each in by_path(info) if name and math.isfinite(each))
+    finite = (
+        (name[:200], each) for name, each in flatten_numbers(info) if name and math.isfinite(each)
+    )
     return dict(itertools.islice(finite, MAX_INFO))

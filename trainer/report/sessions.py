@@ -36,7 +36,7 @@ def session_for(url: str, *, through_proxy: bool = False) -> requests.Session:
     return session
 
 
-def fault_of(error: BaseException) -> str:
+def describe_failure(error: BaseException) -> str:
     """Returns, as a sentence, the cause that lies under the layers of requests and urllib3."""
     while causes := [e for e in (error.__cause__, *error.args) if isinstance(e, BaseException)]:
         error = causes[0]

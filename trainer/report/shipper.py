@@ -19,11 +19,11 @@ from trainer.report.events import (
     Claim,
     Ended,
     Event,
+    FileRequest,
     Message,
     Receipt,
     Registration,
     SentFile,
-    Wanted,
 )
 from trainer.report.files import FilePart, Outgoing
 from trainer.report.journal import Journal
@@ -70,7 +70,7 @@ class Shipper:
         self._insist("/register", Registration(token=self._token, **about), _run, math.inf)
         self._begin()
 
-    def download(self, wanted: Wanted) -> Iterator[bytes]:
+    def download(self, wanted: FileRequest) -> Iterator[bytes]:
         """Yields a file's parts. After a break, it asks again for the part that it had come to."""
         while part := self._insist("/checkpoint", wanted, _file, PATIENCE_S):
             yield part
@@ -205,7 +205,7 @@ class Shipper:
         time.sleep(_POLL_S)
 
 
-def fault_in_reaching(url: str) -> str:
+def why_unreachable(url: str) -> str:
     """Makes a job's first request, with no ticket. Returns nothing if rlweb itself refuses it."""
     claim = Claim(submission_id="", ticket="", token=secrets.token_urlsafe(32))
     try:

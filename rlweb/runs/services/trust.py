@@ -32,7 +32,7 @@ def trust(user: User, checkpoint: Checkpoint) -> None:
         raise Conflict("Its file is missing, so no job could load it.") from None
     except zipfile.BadZipFile:
         raise Conflict("Its file is no checkpoint, so no job could load it.") from None
-    if own := foreign.not_understood(connectors):
+    if own := foreign.unsupported_connectors(connectors):
         raise Conflict(
             f"It was trained through {', '.join(own[:5])}, which rlweb cannot build again. "
             "Download it, and load it in your own script."

@@ -20,7 +20,7 @@ from trainer.job.actors.base import BaseActor
 from trainer.job.actors.pipeline import Pipeline, behind
 from trainer.job.crashes import train_once
 from trainer.job.results import Progress, Results
-from trainer.report.events import BufferSaved, CheckpointSaved, Event, Started, Wanted
+from trainer.report.events import BufferSaved, CheckpointSaved, Event, FileRequest, Started
 from trainer.report.files import Outgoing, parts_of
 from trainer.user_code import exit_as_error
 
@@ -28,7 +28,7 @@ from trainer.user_code import exit_as_error
 class AlgorithmActor(BaseActor):
     @exit_as_error()
     def build(
-        self, nodes: list[str], checkpoint: Wanted | None = None, server: Any = None
+        self, nodes: list[str], checkpoint: FileRequest | None = None, server: Any = None
     ) -> Started:
         import torch
 
@@ -86,13 +86,13 @@ class AlgorithmActor(BaseActor):
     def wall_time(self) -> float:
         return self.results.progress.wall_time
 
-    def borrow(self, module: str, checkpoint: Wanted) -> None:
+    def borrow(self, module: str, checkpoint: FileRequest) -> None:
         from trainer.job.checkpoints import restoring
 
         _, source = self.assignment.borrowed[module]
         restoring.borrow(self.algorithm, module, self.received[checkpoint], source)
 
-    def restore_buffer(self, buffer: Wanted) -> str:
+    def restore_buffer(self, buffer: FileRequest) -> str:
         """Fills the replay buffer from a received file. Returns a line to log."""
         from trainer.job.checkpoints import replay_buffer
 
@@ -161,7 +161,7 @@ class AlgorithmActor(BaseActor):
             sent = yield from parts_of(archive)
         yield BufferSaved(file=sent)
 
-    def _restore(self, checkpoint: Wanted) -> Progress:
+    def _restore(self, checkpoint: FileRequest) -> Progress:
         from trainer.job.checkpoints import restoring, saving
 
         with saving.opened(self.received[checkpoint], self.assignment) as (folder, extras):

@@ -7,7 +7,7 @@ from typing import Any
 
 from trainer.envs.agents import Agent, agents_in
 from trainer.job.actors.transfer import FileTransfer
-from trainer.report.events import AgentsSeen, Assignment, Wanted
+from trainer.report.events import AgentsSeen, Assignment, FileRequest
 from trainer.spec.building.datasets import DataSet, named_in
 from trainer.spec.model import Spec
 from trainer.spec.observations import CHANNELS
@@ -44,7 +44,7 @@ class BaseActor(FileTransfer):
         self.spec = self.spec.among(self.agents)
         return AgentsSeen(agents=_described(self.agents))
 
-    def follow(self, checkpoint: Wanted) -> None:
+    def follow(self, checkpoint: FileRequest) -> None:
         """Leaves an image's axes as they are, if the checkpoint's network was trained so."""
         with zipfile.ZipFile(self.received[checkpoint]) as packed:
             pipelines = [

@@ -16,7 +16,7 @@ from trainer.job.actors import rendering
 from trainer.job.actors.base import BaseActor
 from trainer.job.actors.recording import Recorder
 from trainer.job.results import record_of
-from trainer.report.events import Evaluated, Exported, Replayed, Wanted
+from trainer.report.events import Evaluated, Exported, FileRequest, Replayed
 from trainer.report.files import Outgoing, parts_of
 from trainer.report.foreign import MODULES
 from trainer.report.job_kinds import JobKind, ModuleOptions, PlayOptions
@@ -31,7 +31,7 @@ _EXPORT_STEPS = 250
 
 class Player(BaseActor):
     @exit_as_error()
-    def load(self, checkpoint: Wanted, *, as_trained: bool = True) -> None:
+    def load(self, checkpoint: FileRequest, *, as_trained: bool = True) -> None:
         """`as_trained` gives an external run a mask only if its clients sent any."""
         from ray.rllib.connectors.env_to_module import MeanStdFilter
 

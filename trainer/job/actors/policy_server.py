@@ -21,7 +21,7 @@ from trainer.job import inspection
 from trainer.job.actors.player import Player
 from trainer.job.actors.transfer import FileTransfer
 from trainer.job.results import Finished, Part, memory_mb, record_of
-from trainer.report.events import Actor, AgentsSeen, Assignment, EpisodeRecord, Serving, Wanted
+from trainer.report.events import Actor, AgentsSeen, Assignment, EpisodeRecord, FileRequest, Serving
 from trainer.spec.blocks import external
 from trainer.spec.building.bundles import POLICY_SERVER
 from trainer.spec.fitting import SINGLE_MODULE
@@ -42,7 +42,7 @@ class PolicyServer(FileTransfer):
         self.player.received = self.received
         return self.player.setup(assignment)
 
-    async def load(self, checkpoint: Wanted) -> None:
+    async def load(self, checkpoint: FileRequest) -> None:
         """To serve it as it is."""
         player = self.player
         if ALGORITHMS[player.spec.algorithm].masks:  # A client may give one where no env did.

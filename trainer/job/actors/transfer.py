@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from typing import IO
 
-from trainer.report.events import Wanted
+from trainer.report.events import FileRequest
 from trainer.report.files import Outgoing
 
 
@@ -12,16 +12,16 @@ class FileTransfer:
     """Each call carries one part of a file, so that parts never pile up in Ray's object store."""
 
     def __init__(self) -> None:
-        self.received: dict[Wanted, IO[bytes]] = {}
+        self.received: dict[FileRequest, IO[bytes]] = {}
         """The files are on this node's disk, and have no name, so none outlives a killed actor."""
 
-    def begin_receiving(self, file: Wanted) -> None:
+    def begin_receiving(self, file: FileRequest) -> None:
         self.received[file] = tempfile.TemporaryFile()  # noqa: SIM115  (its last reader closes it)
 
-    def receive(self, file: Wanted, part: bytes) -> None:
+    def receive(self, file: FileRequest, part: bytes) -> None:
         self.received[file].write(part)
 
-    def discard_received(self, file: Wanted) -> None:
+    def discard_received(self, file: FileRequest) -> None:
         self.received.pop(file).close()
 
     def begin_sending(self, method: Callable[..., Iterator[Outgoing]], **options: object) -> None:

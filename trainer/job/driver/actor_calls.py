@@ -9,7 +9,7 @@ from ray.actor import ActorHandle
 
 from trainer.job.driver import failures, output
 from trainer.job.driver.placement import StoppedEarly
-from trainer.report.events import Assignment, Wanted
+from trainer.report.events import Assignment, FileRequest
 from trainer.report.files import RAY_PART_BYTES, Outgoing
 from trainer.report.shipper import Shipper
 
@@ -38,17 +38,17 @@ def _look_for_crashes(*, own_too: bool) -> None:
         failures.raise_own_crash(log)
 
 
-def setup(actor: ActorHandle, assignment: Assignment, shipper: Shipper) -> Wanted | None:
+def setup(actor: ActorHandle, assignment: Assignment, shipper: Shipper) -> FileRequest | None:
     """Returns the checkpoint to start from, which is downloaded while the actor imports RLlib."""
     seen = actor.setup.remote(assignment)
-    checkpoint = None if assignment.start_iteration is None else Wanted()
+    checkpoint = None if assignment.start_iteration is None else FileRequest()
     if checkpoint:
         deliver(actor, checkpoint, shipper)
     shipper.send(awaited(seen, stop_on=shipper))
     return checkpoint
 
 
-def deliver(actor: ActorHandle, wanted: Wanted, shipper: Shipper) -> None:
+def deliver(actor: ActorHandle, wanted: FileRequest, shipper: Shipper) -> None:
     """Downloads a file to this node's disk, and then hands it to the actor part by part."""
     with tempfile.TemporaryFile() as file:
         for part in shipper.download(wanted):

@@ -14,7 +14,7 @@ from trainer.job.driver.actor_calls import awaited, deliver, setup
 from trainer.job.driver.checkpoint_schedule import CheckpointSchedule
 from trainer.job.driver.placement import placed
 from trainer.job.driver.server_monitor import ServerMonitor
-from trainer.report.events import Assignment, Ended, Iteration, Wanted
+from trainer.report.events import Assignment, Ended, FileRequest, Iteration
 from trainer.report.shipper import Shipper
 from trainer.spec.blocks import stopping
 from trainer.spec.model import Spec
@@ -41,7 +41,7 @@ def train(assignment: Assignment, shipper: Shipper) -> Ended:
         checkpoint = setup(main_process, assignment, shipper)
         if server:
             awaited(seen, stop_on=shipper)  # It has its bundle before a learner can take it.
-        weight_sources = {pk: Wanted(checkpoint=pk) for pk, _ in assignment.borrowed.values()}
+        weight_sources = {pk: FileRequest(checkpoint=pk) for pk, _ in assignment.borrowed.values()}
         for file in weight_sources.values():
             deliver(main_process, file, shipper)
             awaited(main_process.follow.remote(file))
@@ -62,7 +62,7 @@ def train(assignment: Assignment, shipper: Shipper) -> Ended:
         if assignment.start_iteration is not None:
             print(f"Carrying on from the checkpoint of iteration {assignment.start_iteration}.")
         if assignment.buffer_size:
-            buffer = Wanted(is_buffer=True)
+            buffer = FileRequest(is_buffer=True)
             deliver(main_process, buffer, shipper)
             print(awaited(main_process.restore_buffer.remote(buffer), stop_on=shipper))
         saver = CheckpointSchedule(main_process, spec, shipper)

@@ -39,7 +39,7 @@ _BY_MODULE = (
     "env_runners/policy_reward_mean/",
     "policy_reward_mean/",
 )
-NEEDED = {"training_iteration", "time_total_s", *_STEPS, *itertools.chain(*_MEANS.values())}
+REQUIRED_KEYS = {"training_iteration", "time_total_s", *_STEPS, *itertools.chain(*_MEANS.values())}
 """The keys, by today's names, from which rlweb's own metrics and axes come."""
 
 
