@@ -216,8 +216,10 @@ def with_own_ray(module, *arguments, environment=None, **options):
     with tempfile.TemporaryDirectory(dir="/tmp") as runtime:
         settings = ray_head.environment(Path(runtime), "0" * 64) | {"OMP_NUM_THREADS": "1"}
         settings["RAY_enable_worker_prestart"] = "0"  # Most of these scripts use no worker.
+        # Each connector of RLlib looks up the source of its whole stack. Under `-m`, frozen frames
+        # make that a search of every module, at a second for each Algorithm.
         done = subprocess.run(
-            [sys.executable, *module, *map(str, arguments)],
+            [sys.executable, "-Xfrozen_modules=off", *module, *map(str, arguments)],
             env=settings | {"RAY_TMPDIR": runtime} | (environment or {}),
             capture_output=True,
             text=True,
@@ -228,13 +230,25 @@ def with_own_ray(module, *arguments, environment=None, **options):
     return json.loads([line for line in done.stdout.splitlines() if line[:1] in "[{" and line][-1])
 
 
+_CHROMIUM_WITHOUT = (
+    # Each window would load two pages for its address bar, at most of a second of CPU.
+    *("WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "SpareRendererForSitePerProcess"),
+    # This list replaces Playwright's. Of that, these call outside hosts or get in a test's way.
+    *("AimEnabled", "LensOverlay", "MediaRouter", "NetworkTimeServiceQuerying"),
+    *("OptimizationHints", "PreconnectToSearch", "HttpsUpgrades", "PaintHolding"),
+    *("HttpsFirstBalancedModeAutoEnable", "AvoidUnnecessaryBeforeUnloadCheckSync"),
+    *("DestroyProfileOnBrowserClose", "AvoidCorsURLLoaderRestartOnRedirect"),
+)
+
+
 @contextmanager
 def chromium():
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    without = f"--disable-features={','.join(_CHROMIUM_WITHOUT)}"
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"),
-            args=[*quiet, "--disable-quic", "--disable-gpu"],
+            args=[*quiet, without, "--disable-quic", "--disable-gpu"],
         )
         yield browser
         browser.close()

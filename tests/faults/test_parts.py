@@ -163,14 +163,14 @@ def test_the_only_env_runner_of_impala_is_killed(rlweb):
     assert [row["iteration"] for row in rlweb.metrics(pk)] == list(range(1, run["iteration"] + 1))
 
 
-def test_each_task_is_delivered_many_times_to_two_workers(rlweb):
+def test_each_task_is_delivered_many_times_to_two_workers(rlweb, settings):
     known = {job["submission_id"] for job in rlweb.ray("/api/jobs/")}
     sender = celery.Celery(broker=rlweb.wiring["broker_url"], set_as_current=False)
     with rlweb.running("worker") as second, sender:
         wait_for(lambda: "celery" in psutil.Process(second.pid).cmdline(), "the second worker")
         pk = rlweb.launch(truth.known_spec({"iterations": 6}))
-        for name in ["runs.tasks.reconcile", "metrics.tasks.pack", "alerts.tasks.deliver"] * 100:
-            sender.send_task(f"rlweb.{name}")
+        for name in [*settings.CELERY_BEAT_SCHEDULE] * 100:
+            sender.send_task(name)
         run = rlweb.wait(pk)
         assert second.poll() is None
     truth.assert_true(rlweb, run, run, jobs=["finished"])

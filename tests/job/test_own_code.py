@@ -151,6 +151,9 @@ MASKED = {
     "beside an image": {
         ENV: "code:mine.OneDoor",
         CONFIG: {"side": 42},
+        "training.train_batch_size_per_learner": 16,  # The default convolutions are slow.
+        "training.minibatch_size": 8,
+        "training.num_epochs": 1,
         "observations.normalize": True,
     },
     "with an LSTM": {ENV: "code:mine.OneDoor", "rl_module.model_config.use_lstm": True},
