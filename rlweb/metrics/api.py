@@ -23,6 +23,7 @@ from rlweb.runs.models import Run
 from rlweb.runs.selectors.runs import run_or_404, runs_of, with_training_jobs
 from rlweb.web import numbers, tables
 from rlweb.web.rest import ArrayRenderer, Errors, ErrorsAsJson, SupersededQuery, query_of
+from trainer.algorithms import names_where
 
 MAX_POINTS = 5_000_000
 
@@ -137,5 +138,8 @@ class PipelineView(APIView):
         """What became of the sampled steps on their way to the learner, and the bottleneck."""
         found = pipeline_of(run_or_404(request, pk))
         if found is None:
-            raise NotFound("Only IMPALA, APPO and external runs have one, after an iteration.")
+            queued = names_where(lambda adapter: adapter.asynchronous)
+            raise NotFound(
+                f"Only external runs and those of {queued} have one, after an iteration."
+            )
         return Response(asdict(found))

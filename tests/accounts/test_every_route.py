@@ -170,7 +170,7 @@ def ask(client, method, path, rule, world):
         return SIGN_IN, text
     if re.search("|".join(REFUSALS_IN_WORDS), text):
         return REFUSED, text
-    if reply.status_code == 404 and not re.search("Only IMPALA|starts from no checkpoint", text):
+    if reply.status_code == 404 and not re.search("Only external|starts from no checkpoint", text):
         return HIDDEN, text
     return {403: REFUSED, 405: NOTHING}.get(reply.status_code, SERVED), text
 
