@@ -16,14 +16,20 @@ MOST = 10
 
 
 def copy_latest(run: Run, trial: Trial, known: list[str]) -> None:
-    """Of those from today's API stack whose folders are not `known`."""
+    """Copies the latest checkpoints of the new API stack, but for the folders in `known`."""
     folders = [(name, trial.folder / name) for name in trial.checkpoints]
-    able = [each for each in folders if foreign.is_new_api_stack(each[1])][-MOST:]
-    new = {foreign.iteration_of(folder): folder for name, folder in able if name not in known}
-    results = {r.iteration: r for r in (trial.iterations() if new else ()) if r.iteration in new}
+    loadable = [(name, folder) for name, folder in folders if foreign.is_new_api_stack(folder)]
+    new = {
+        foreign.iteration_of(folder): folder
+        for name, folder in loadable[-MOST:]
+        if name not in known
+    }
+    if not new:
+        return
+    results = {result.iteration: result for result in trial.iterations() if result.iteration in new}
     for number, result in sorted(results.items()):
         jobs = run.jobs.filter(kind=Job.Kind.TRAIN).order_by("pk")
-        job = next(each for each in jobs if not each.is_superseded_at(number))
+        job = next(job for job in jobs if not job.is_superseded_at(number))
         key = files.key_of(job, f"checkpoint-{number:06d}.zip")
         if job.checkpoints.filter(iteration=number).exists():
             continue  # A file that has been trusted must not change.

@@ -125,7 +125,9 @@ class StartCheckpoint(OfJob):
     def post(self, request: Request) -> FileResponse:
         job, asked = self.job, parsed(events.FileRequest, request)
         wanted = asked.checkpoint
-        start = job.borrowed.filter(pk=wanted).first() if wanted else job.start_checkpoint
+        start = (
+            job.warm_start_checkpoints.filter(pk=wanted).first() if wanted else job.start_checkpoint
+        )
         if start is None or not job.is_live:
             gone = f"Checkpoint {wanted}, which a module's weights come from, has been deleted."
             raise exceptions.NotFound(gone if wanted else "This job starts from no checkpoint.")

@@ -22,17 +22,17 @@ def _score(by_episode: Sequence[Sequence[int]], module: str, opponent: str) -> d
 
 
 def without_copies(episodes: Sequence[Outcome]) -> list[Outcome]:
-    """Returns the episodes, with only one from each seating whose games were all the same.
+    """Returns the episodes, without the repeats of a deterministic game.
 
-    Where a seating gave several games, chance had a part, and a game that came often must count
-    as often. An episode with no digest is no copy.
+    Episodes are grouped by which module played which agent. A group whose games were all the same
+    counts once. Any other had chance in it, and counts in full, as do episodes with no digest.
     """
-    by_seating = defaultdict(list)
+    by_assignment = defaultdict(list)
     for episode in episodes:
-        seating = frozenset((part["agent"], part["module"]) for part in episode.agents)
-        by_seating[seating].append(episode)
+        assignment = frozenset((agent["agent"], agent["module"]) for agent in episode.agents)
+        by_assignment[assignment].append(episode)
     counted = []
-    for first, *later in by_seating.values():
+    for first, *later in by_assignment.values():
         are_copies = first.game and all(episode.game == first.game for episode in later)
         counted += [first] if are_copies else [first, *later]
     return counted
@@ -40,12 +40,16 @@ def without_copies(episodes: Sequence[Outcome]) -> list[Outcome]:
 
 def matchups_in(episodes: Sequence[Outcome], spec: Spec) -> list[dict[str, Any]]:
     """Returns the score of each module that learns, against each that it met."""
-    referee, trained = spec.referee, spec.trained or spec.modules
+    if not spec.mapping:
+        return []
+    referee = spec.referee
+    trained = spec.trained or spec.modules
     results = defaultdict(list)
-    for episode in episodes if spec.mapping else ():
+    for episode in episodes:
         outcomes = defaultdict(list)
-        for game in referee.games(_parts_of(episode)):
-            for side in {game, game.turned()} if game.module != game.opponent else [game]:
+        for game in referee.games(_agent_records_of(episode)):
+            sides = [game] if game.module == game.opponent else [game, game.turned()]
+            for side in sides:
                 if side.module in trained or not spec.knows_its_modules:
                     outcomes[side.module, side.opponent].append(side.outcome)
         for pair, of_episode in outcomes.items():
@@ -60,11 +64,14 @@ def headline_of(
 
     If none of those played, it is the first of the matchups.
     """
-    referee, results = spec.referee, []
+    referee = spec.referee
+    results = []
     opponents = [opponent] if opponent else fixed_opponents(spec)
     if set(opponents).isdisjoint(spec.trained):
         for episode in episodes:
-            if outcomes := outcomes_against(referee, _parts_of(episode), spec.trained, opponents):
+            if outcomes := outcomes_against(
+                referee, _agent_records_of(episode), spec.trained, opponents
+            ):
                 results.append(outcomes)
     if results:
         return _score(results, ", ".join(spec.trained), ", ".join(opponents))
@@ -72,11 +79,11 @@ def headline_of(
 
 
 def returns_of(episode: Outcome) -> list[float]:
-    return [math.nan if part["return"] is None else part["return"] for part in episode.agents]
+    return [math.nan if agent["return"] is None else agent["return"] for agent in episode.agents]
 
 
-def _parts_of(episode: Outcome) -> list[AgentRecord]:
+def _agent_records_of(episode: Outcome) -> list[AgentRecord]:
     return [
-        AgentRecord(**part, total_return=paid)
-        for part, paid in zip(episode.agents, returns_of(episode), strict=True)
+        AgentRecord(**agent, total_return=total_return)
+        for agent, total_return in zip(episode.agents, returns_of(episode), strict=True)
     ]

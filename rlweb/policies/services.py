@@ -6,9 +6,10 @@ from rlweb.accounts import audit
 from rlweb.accounts.models import User
 from rlweb.datasets.selectors import registered
 from rlweb.policies.models import OnnxModel, Outcome, Replay
+from rlweb.policies.selectors import opponents_of, why_unexportable, why_unplayable
 from rlweb.runs.models import Checkpoint, Job, State
 from rlweb.runs.services import checkpoints, files, lifecycle
-from rlweb.web.errors import Conflict
+from rlweb.web.errors import Conflict, InvalidInput
 from rlweb.web.rest import finite
 from rlweb.web.returns import storable
 from trainer.report import events
@@ -30,65 +31,48 @@ def play(
     explore: bool = False,
     opponent: str = "",
 ) -> Job:
-    """Evaluates or records `episodes`, of which number k is played from the seed `seed + k`."""
+    """Queues an evaluation or a recording. Episode k is played from the seed `seed + k`."""
     if reason := why_unplayable(checkpoint.job.parsed_spec):
-        raise SpecError({"checkpoint": [reason]})
+        raise InvalidInput({"checkpoint": [reason]})
     if opponent and opponent not in (known := opponents_of(checkpoint)):
         choices = f"Choose one of {', '.join(known)}." if known else "The run has no self-play."
-        raise SpecError({"opponent": [choices]})
+        raise InvalidInput({"opponent": [choices]})
     options = PlayOptions(episodes=episodes, seed=seed, explore=explore, opponent=opponent)
     return _queue(by, checkpoint, kind, options)
 
 
-def why_unplayable(spec: Spec) -> str:
-    """Returns why no job can evaluate or record with this spec, or else an empty string."""
-    if spec.is_external:
-        return "Its simulator is external. Serve it, and play it from there."
-    return ""
-
-
-def opponents_of(checkpoint: Checkpoint) -> list[str]:
-    """Those that can be asked to take the place of self-play's pool."""
-    rules = checkpoint.job.parsed_spec.self_play
-    able = [rules.against, *rules.snapshots, rules.module] if rules else []
-    return [each for each in able if each in checkpoint.modules]
-
-
 def replay_if_asked(checkpoint: Checkpoint) -> None:
-    """Always from the same seeds, so that two checkpoints can be set side by side."""
+    """Queues a recording of a new checkpoint, if its spec asks for replays.
+
+    The seeds are always the same, so that two checkpoints can be compared side by side.
+    """
     if checkpoint.is_trusted and (episodes := checkpoint.job.parsed_spec.checkpoints.replays):
         play(None, checkpoint, Job.Kind.REPLAY, episodes=episodes, seed=0, explore=False)
 
 
-def why_unexportable(checkpoint: Checkpoint) -> str:
-    """Empty unless the spec alone says so. The job refuses a network that torch cannot trace."""
-    code = checkpoint.job.parsed_spec.code
-    own = [each.name for key in ("connectors", "action_connectors") for each in code.named(key)]
-    return bool(own) * (
-        f"{', '.join(own)} cannot be exported: a connector of your own is Python, outside the "
-        "network. Do its work in the RLModule, or in a wrapper of the environment."
-    )
-
-
 def export(by: User, checkpoint: Checkpoint, module: str = "") -> Job:
-    """`module` may be left out where there is only one. Raises SpecError."""
-    module = _chosen(checkpoint, module)
+    """Queues an export to ONNX. `module` is needed only among several. Raises InvalidInput."""
+    module = _chosen_module(checkpoint, module)
     if reason := why_unexportable(checkpoint):
-        raise SpecError({"module": [reason]})
+        raise InvalidInput({"module": [reason]})
     return _queue(by, checkpoint, Job.Kind.EXPORT, ModuleOptions(module=module))
 
 
 def serve(by: User, checkpoint: Checkpoint, module: str = "") -> Job:
-    """`module` may be left out where there is only one. Raises SpecError."""
-    return _queue(by, checkpoint, Job.Kind.SERVE, ModuleOptions(module=_chosen(checkpoint, module)))
+    """Queues a policy server. `module` is needed only among several. Raises InvalidInput."""
+    return _queue(
+        by, checkpoint, Job.Kind.SERVE, ModuleOptions(module=_chosen_module(checkpoint, module))
+    )
 
 
-def _chosen(checkpoint: Checkpoint, module: str) -> str:
+def _chosen_module(checkpoint: Checkpoint, module: str) -> str:
     modules = checkpoint.networks
     module = module or (modules[0] if len(modules) == 1 else "")
     if module not in modules:
         choices = f"Choose one of {', '.join(modules)}.{suggest(module, modules)}"
-        raise SpecError({"module": [choices if modules else "None of its modules has a network."]})
+        raise InvalidInput(
+            {"module": [choices if modules else "None of its modules has a network."]}
+        )
     return module
 
 
@@ -96,9 +80,10 @@ def _chosen(checkpoint: Checkpoint, module: str) -> str:
 def _queue(by: User | None, checkpoint: Checkpoint, kind: JobKind, options: JobOptions) -> Job:
     checkpoints.hold_to_load(checkpoint)
     trained = checkpoint.job
-    spec, demand = (
-        (trained.spec, trained.demand) if checkpoint.run.is_launched else _vetted(trained)
-    )
+    if checkpoint.run.is_launched:
+        spec, demand = trained.spec, trained.demand
+    else:
+        spec, demand = _checked_spec_of(trained)
     lifecycle.nudge()
     job = Job.objects.create(
         kind=kind,
@@ -114,49 +99,64 @@ def _queue(by: User | None, checkpoint: Checkpoint, kind: JobKind, options: JobO
     return job
 
 
-def _vetted(trained: Job) -> tuple[dict[str, Any], Demand]:
-    """The spec of a run from elsewhere is whatever could be told from its config."""
+def _checked_spec_of(trained: Job) -> tuple[dict[str, Any], Demand]:
+    """Returns the spec and the bundles of an imported or reported run. Raises InvalidInput.
+
+    Such a spec holds only what could be told from the run's config, and has not been checked.
+    """
     checked = check(as_trained(trained.spec), registered())
     try:
         return checked.valid_spec().to_data(), checked.demand
     except SpecError as error:
         fault = "Its run's settings are not enough to play it. Fork it, and mend these there."
-        raise SpecError({"checkpoint": [fault], **error.errors}) from None
+        raise InvalidInput({"checkpoint": [fault], **error.errors}) from None
 
 
 def record(job: Job, event: events.Evaluated | events.Exported | events.Replayed) -> None:
-    if isinstance(event, events.Evaluated):
-        how = {"truncated": event.episode.truncated, "game": event.game}
-        Outcome.objects.create(job=job, **how, **_played(event))
-    elif isinstance(event, events.Replayed):
-        trace, video = (
-            files.claim(job, event.trace),
-            files.claim(job, event.video) if event.video else "",
-        )
-        if trace is None or video is None:
-            lifecycle.move(
-                job, [job.state], State.FAILED, "A file arrived damaged. Record it again."
+    """Stores a result that a job reports. The job fails if a file of it arrived damaged."""
+    match event:
+        case events.Evaluated():
+            Outcome.objects.create(
+                job=job,
+                truncated=event.episode.truncated,
+                game=event.game,
+                **_episode_fields(event),
             )
-        else:
-            Replay.objects.create(
-                job=job, trace=trace, video=video, note=event.note, **_played(event)
-            )
-    elif path := files.claim(job, event.file):
-        findings = event.model_dump(exclude={"kind", "file"})
-        OnnxModel.objects.create(job=job, path=path, size=event.file.size, **findings)
-    else:
+        case events.Replayed():
+            _record_replay(job, event)
+        case events.Exported():
+            _record_export(job, event)
+
+
+def _record_replay(job: Job, event: events.Replayed) -> None:
+    trace = files.claim(job, event.trace)
+    video = files.claim(job, event.video) if event.video else ""
+    if trace is None or video is None:
+        lifecycle.move(job, [job.state], State.FAILED, "A file arrived damaged. Record it again.")
+        return
+    Replay.objects.create(
+        job=job, trace=trace, video=video, note=event.note, **_episode_fields(event)
+    )
+
+
+def _record_export(job: Job, event: events.Exported) -> None:
+    path = files.claim(job, event.file)
+    if path is None:
         lifecycle.move(job, [job.state], State.FAILED, "The file arrived damaged. Export it again.")
+        return
+    findings = event.model_dump(exclude={"kind", "file"})
+    OnnxModel.objects.create(job=job, path=path, size=event.file.size, **findings)
 
 
-def _played(event: events.Evaluated | events.Replayed) -> dict[str, Any]:
+def _episode_fields(event: events.Evaluated | events.Replayed) -> dict[str, Any]:
     episode = event.episode
     return {
         "seed": event.seed,
         "stored_return": storable(episode.total_return),
         "length": episode.length,
         "agents": [
-            part.model_dump(exclude={"total_return"}) | {"return": finite(part.total_return)}
-            for part in episode.agents
+            agent.model_dump(exclude={"total_return"}) | {"return": finite(agent.total_return)}
+            for agent in episode.agents
         ],
     }
 

@@ -6,6 +6,7 @@ from typing import Any
 from rlweb.policies.models import OnnxModel
 
 Port = dict[str, Any]
+"""The description of one of the model's inputs or outputs."""
 
 
 def snippet_of(model: OnnxModel) -> str:
@@ -25,9 +26,14 @@ def snippet_of(model: OnnxModel) -> str:
         f"def act({', '.join(dict.fromkeys(port['role'] for port in inputs))}):",
         "    batch = {",
     ]
-    lines += [f"        {p['name']!r}: np.array([{_value(p)}], {p['dtype']!r})," for p in given]
-    lines += ["    }", f"    outputs = session.run(None, batch{' | state' * bool(states)})"]
-    lines += [f"    state.update(zip(state, outputs[{len(outputs)}:]))"] * bool(states)
+    for port in given:
+        lines.append(f"        {port['name']!r}: np.array([{_value(port)}], {port['dtype']!r}),")
+    lines.append("    }")
+    if states:
+        lines.append("    outputs = session.run(None, batch | state)")
+        lines.append(f"    state.update(zip(state, outputs[{len(outputs)}:]))")
+    else:
+        lines.append("    outputs = session.run(None, batch)")
     parts = [(port["path"], f"outputs[{index}][0]") for index, port in enumerate(outputs)]
     return "\n".join([*lines, f"    return {_nested(parts)}", ""])
 
@@ -43,7 +49,7 @@ def _value(port: Port) -> str:
 
 
 def _nested(parts: list[tuple[list[Any], str]]) -> str:
-    """The literal of a Dict or a Tuple, from the path and the text of each of its leaves."""
+    """Returns a Dict's or a Tuple's literal, from the path and the text of each leaf."""
     if not parts[0][0]:
         return parts[0][1]
     inner = defaultdict(list)
@@ -51,4 +57,5 @@ def _nested(parts: list[tuple[list[Any], str]]) -> str:
         inner[key].append((rest, text))
     if list(inner) == list(range(len(inner))):
         return f"({', '.join(map(_nested, inner.values()))},)"
-    return f"{{{', '.join(f'{key!r}: {_nested(each)}' for key, each in inner.items())}}}"
+    items = ", ".join(f"{key!r}: {_nested(leaves)}" for key, leaves in inner.items())
+    return f"{{{items}}}"

@@ -17,7 +17,8 @@ from trainer.spec.paths import values_of
 
 PARAMS = "params"
 _OWN_COLUMNS = ("name", "algorithm", "environment.env")
-_RUNNERS, _CLIP_REWARDS = "env_runners.num_env_runners", "environment.clip_rewards"
+_RUNNERS = "env_runners.num_env_runners"
+_CLIP_REWARDS = "environment.clip_rewards"
 
 
 def text_of(value: Any) -> str:
@@ -34,15 +35,17 @@ def number_of(value: Any) -> float | None:
 
 @cache
 def defaults(algorithm: str) -> dict[str, Any]:
-    """Returns, by path, what a launched run trains with wherever it has no row."""
+    """Returns the algorithm's defaults by path. They apply where a launched run has no row."""
     return defaults_of(Spec({"algorithm": algorithm})) if algorithm in ALGORITHMS else {}
 
 
 def rows_for(spec: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Returns the rows of a spec as it is written. Only a released migration calls this."""
     return rows_of(values_of(spec))
 
 
 def rows_of(nested: dict[str, Any]) -> list[dict[str, Any]]:
+    """Returns the fields of a SettingValue for each leaf that is not a column of the run."""
     values = {path[:200]: value for path, value in leaves(nested)}
     return [
         {"path": path, "number": number_of(value), "text": text_of(value)}
@@ -64,11 +67,11 @@ def launched_values(data: Mapping[str, Any]) -> dict[str, Any]:
     derived[observations.FRAME_STACK] = observations.frames_of(spec)
     if spec.get(observations.ATARI) and spec.get(_CLIP_REWARDS) is None:
         derived[_CLIP_REWARDS] = True
-    usual = defaults(spec.algorithm)
+    default_values = defaults(spec.algorithm)
     return given | {
         path: value
         for path, value in derived.items()
-        if path in usual and (path in given or value != usual[path])
+        if path in default_values and (path in given or value != default_values[path])
     }
 
 

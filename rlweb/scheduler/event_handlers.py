@@ -57,7 +57,7 @@ def claim(request: events.Claim) -> events.Assignment | None:
         seed=_seed_of(job),
         bundles=job.bundles,
         strategy=job.strategy,
-        datasets={name: asdict(each) for name, each in registered().items() if name in named},
+        datasets={name: asdict(dataset) for name, dataset in registered().items() if name in named},
         start_iteration=job.start_iteration,
         start_env_steps=start.env_steps if start else 0,
         start_wall_time=start.progress["wall_time"] if start else 0,

@@ -5,6 +5,7 @@ from typing import Any
 
 from django.db import transaction
 from django.db.models import F, Q
+from django.template.defaultfilters import pluralize
 
 from rlweb.runs.models import ON_CLUSTER, PROGRESS, Job, Run, State, jobs_on_ray
 from rlweb.runs.selectors import resuming
@@ -52,7 +53,7 @@ def _follow_up(run: Run, job: Job, *, has_died: bool) -> None:
     if own and own.iteration == run.iteration and (reached := resuming.reached_at(own, run.spec)):
         lifecycle.move(job, [job.state], State.FINISHED, reached)
     elif has_died and job.retry >= allowed:
-        spent = f" It had been retried {allowed} time{'s' * (allowed > 1)}." * bool(allowed)
+        spent = f" It had been retried {allowed} time{pluralize(allowed)}." if allowed else ""
         lifecycle.explain(job, State.FAILED, job.reason + spent)
     else:
         Job.objects.filter(pk=job.pk).update(is_announced=True)

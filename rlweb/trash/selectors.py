@@ -1,9 +1,9 @@
-from django.db.models import Count, F, Q, QuerySet, Sum
+from django.db.models import Count, F, Q, QuerySet
 
 from rlweb.accounts.models import User
 from rlweb.accounts.selectors import projects_of
 from rlweb.runs.models import Run
-from rlweb.runs.selectors.checkpoints import checkpoint_bytes
+from rlweb.runs.selectors.checkpoints import checkpoint_bytes, total_bytes
 from rlweb.runs.selectors.runs import deleted_runs_of
 from rlweb.sweeps.models import Sweep
 
@@ -23,11 +23,10 @@ def deleted_sweeps_of(user: User) -> QuerySet[Sweep]:
     """Returns the deleted sweeps, latest first, each with the count and size of its runs."""
     run = "configurations__trials__run"
     went_with_it = Q(**{f"{run}__kept_until": F("kept_until")})
-    saved = f"{run}__jobs__checkpoints"
     sweeps = Sweep.with_deleted.filter(project__in=projects_of(user)).exclude(kept_until=None)
     return sweeps.annotate(
         runs=Count(run, distinct=True, filter=went_with_it),
-        size=Sum(F(f"{saved}__size") + F(f"{saved}__buffer_size"), filter=went_with_it, default=0),
+        size=total_bytes(f"{run}__jobs__checkpoints", only=went_with_it),
     ).order_by("-kept_until")
 
 

@@ -14,6 +14,7 @@ from rest_framework.views import APIView
 from rlweb.accounts.authentication import user_of
 from rlweb.artifacts.downloads import download
 from rlweb.policies import selectors, services
+from rlweb.policies.distributions import distribution_of
 from rlweb.policies.models import OnnxModel
 from rlweb.policies.snippet import snippet_of
 from rlweb.runs.models import Job
@@ -68,7 +69,7 @@ class EvaluationSerializer(UseSerializer):
         fields = (*UseSerializer.Meta.fields, "distribution", "episodes")  # type: ignore[assignment]
 
     def get_distribution(self, job: Job) -> dict[str, Any] | None:
-        found = selectors.distribution_of(job)
+        found = distribution_of(job)
         return asdict(found) if found else None
 
     def get_episodes(self, job: Job) -> list[dict[str, Any]]:

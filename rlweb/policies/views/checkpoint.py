@@ -13,6 +13,7 @@ from rlweb.accounts import access
 from rlweb.accounts.authentication import user_of
 from rlweb.policies import selectors, services
 from rlweb.policies.api.evaluations import EvaluationOptions, ReplayOptions
+from rlweb.policies.distributions import distribution_of
 from rlweb.policies.snippet import snippet_of
 from rlweb.policies.views.replays import to_recording
 from rlweb.runs.models import Checkpoint, Job
@@ -21,7 +22,7 @@ from rlweb.runs.selectors.checkpoints import checkpoint_or_404
 from rlweb.runs.selectors.endpoints import address_of
 from rlweb.runs.selectors.snippets import connection_to
 from rlweb.runs.services.actions import stop_job
-from rlweb.web.errors import INPUT_ERRORS, Conflict
+from rlweb.web.errors import Conflict, InvalidInput
 from trainer.external import client
 
 SHOWN = 30
@@ -32,7 +33,7 @@ def _uses(request: HttpRequest, checkpoint: Checkpoint) -> dict[str, Any]:
     uses = [
         {
             "job": job,
-            "distribution": selectors.distribution_of(job),
+            "distribution": distribution_of(job),
             "snippet": snippet_of(job.model) if hasattr(job, "model") else "",
             "connection": access.may_change(request, checkpoint) and connection_to(job),
         }
@@ -42,7 +43,7 @@ def _uses(request: HttpRequest, checkpoint: Checkpoint) -> dict[str, Any]:
         "checkpoint": checkpoint,
         "in_training": scores.headline_at(checkpoint),
         "modules": checkpoint.job.modules,
-        "opponents": services.opponents_of(checkpoint),
+        "opponents": selectors.opponents_of(checkpoint),
         "uses": uses,
         "is_live": any(job.is_live and not address_of(job) for job in jobs),
     }
@@ -50,7 +51,8 @@ def _uses(request: HttpRequest, checkpoint: Checkpoint) -> dict[str, Any]:
 
 @require_http_methods(["GET", "POST"])
 def checkpoint_page(request: HttpRequest, pk: int) -> HttpResponse:
-    checkpoint, post = checkpoint_or_404(request, pk), request.POST
+    checkpoint = checkpoint_or_404(request, pk)
+    post = request.POST
     errors: Any = {}
     try:
         if "export" in post:
@@ -68,13 +70,13 @@ def checkpoint_page(request: HttpRequest, pk: int) -> HttpResponse:
                 return to_recording(job)
     except ValidationError as error:
         errors = error.detail
-    except INPUT_ERRORS as error:
+    except InvalidInput as error:
         errors = error.errors
     except Conflict as error:
         errors = {"checkpoint": [str(error)]}
     if request.method == "POST" and not errors:
         return redirect(checkpoint)
-    context = {"errors": errors, "unexportable": services.why_unexportable(checkpoint)}
+    context = {"errors": errors, "unexportable": selectors.why_unexportable(checkpoint)}
     status = HTTPStatus.BAD_REQUEST if errors else HTTPStatus.OK
     return render(
         request, "policies/checkpoint.html", context | _uses(request, checkpoint), status=status
@@ -88,7 +90,10 @@ def uses(request: HttpRequest, pk: int) -> HttpResponse:
 
 @require_GET
 def clients(request: HttpRequest, pk: int) -> HttpResponse:
-    """Apart from the rest of a server's card, so that its snippets stay as they were opened."""
+    """Renders a policy server's counts of clients.
+
+    They are polled apart from the rest of its card, so that an open snippet stays open.
+    """
     job = access.permitted_or_404(request, selectors.uses_of(user_of(request)), pk=pk)
     if not address_of(job):
         return HttpResponseClientRefresh()
@@ -98,7 +103,7 @@ def clients(request: HttpRequest, pk: int) -> HttpResponse:
 @login_not_required
 @require_GET
 def policy_client(request: HttpRequest) -> FileResponse:
-    """The client as one file. It holds no secret, and a simulator's machine has no sign-in."""
+    """Sends the client's source to anyone: it is no secret, and a simulator has no sign-in."""
     source = Path(client.__file__).open("rb")  # noqa: SIM115
     return FileResponse(source, as_attachment=True, filename="policy_client.py")
 

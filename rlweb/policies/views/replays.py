@@ -16,7 +16,7 @@ from rlweb.policies.models import Replay
 from rlweb.runs.models import Job
 from rlweb.runs.selectors.checkpoints import checkpoints_of_run
 from rlweb.runs.selectors.runs import run_or_404
-from rlweb.web.errors import INPUT_ERRORS, Conflict, conflicts_as_messages
+from rlweb.web.errors import Conflict, InvalidInput, conflicts_as_messages
 from rlweb.web.parameters import takes
 from rlweb.web.queries import whole_number
 
@@ -30,29 +30,24 @@ def replays(request: HttpRequest, pk: int) -> HttpResponse:
     jobs = selectors.uses_of(user_of(request)).filter(run=run, kind=Job.Kind.REPLAY)
     found = Replay.objects.filter(job__in=jobs).select_related("job").defer("job__spec")
     every = list(found.order_by("job__start_iteration", "seed", "pk"))
-    listed, kept = list(jobs.prefetch_related("replays")[:LISTED]), checkpoints_of_run(run)[:200]
+    listed = list(jobs.prefetch_related("replays")[:LISTED])
+    kept = checkpoints_of_run(run)[:200]
     seen = [(job.pk, job.state, job.reason) for job in listed], [row.pk for row in (*every, *kept)]
     cursor = str(zlib.crc32(repr((seen, run.is_live)).encode()))
     if request.GET.get("cursor") == cursor:
         return HttpResponse(status=HTTPStatus.NO_CONTENT)
-    by_id = {each.pk: each for each in every}
-    asked = whole_number(request, "recording")
-    fresh = next((each for each in every if each.job_id == asked), None)
-    right = by_id.get(whole_number(request, "b") or 0) or fresh
-    right = right or max(
-        every, key=lambda r: (r.job.start_iteration, r.job_id, -r.seed), default=None
-    )
-    others = [each for each in every if each != right]
-    left = by_id.get(whole_number(request, "a") or 0)
-    if left is None and right and others:
-        left = next((each for each in others if each.seed == right.seed), others[0])
+    recording = whole_number(request, "recording")
+    just_recorded = next((replay for replay in every if replay.job_id == recording), None)
+    by_id = {replay.pk: replay for replay in every}
+    right = by_id.get(whole_number(request, "b") or 0) or just_recorded or _latest(every)
+    left = by_id.get(whole_number(request, "a") or 0) or _to_compare_with(right, every)
     context = {
         "run": run,
         "modules": run.modules,
         "every": every,
-        "sides": [(side, each) for side, each in (("a", left), ("b", right)) if each],
-        "is_as_asked": right is not None and right == fresh,
-        "unplayable": services.why_unplayable(run.parsed_spec),
+        "sides": [(side, replay) for side, replay in (("a", left), ("b", right)) if replay],
+        "is_as_asked": right is not None and right == just_recorded,
+        "unplayable": selectors.why_unplayable(run.parsed_spec),
         "jobs": listed,
         "checkpoints": kept,
         "cursor": cursor,
@@ -61,16 +56,34 @@ def replays(request: HttpRequest, pk: int) -> HttpResponse:
     return render(request, "policies/replays.html", context)
 
 
+def _latest(replays: list[Replay]) -> Replay | None:
+    """Returns the first episode of the newest recording of the latest checkpoint."""
+    return max(
+        replays,
+        key=lambda replay: (replay.job.start_iteration, replay.job_id, -replay.seed),
+        default=None,
+    )
+
+
+def _to_compare_with(shown: Replay | None, replays: list[Replay]) -> Replay | None:
+    """Returns the earliest other replay, with the same seed if there is one."""
+    others = [replay for replay in replays if replay != shown]
+    if shown is None or not others:
+        return None
+    return next((replay for replay in others if replay.seed == shown.seed), others[0])
+
+
 @require_POST
 def record(request: HttpRequest, pk: int) -> HttpResponse:
-    """One episode from the seed 0. A checkpoint's own page has the other choices."""
-    run, chosen = run_or_404(request, pk), request.POST.get("checkpoint")
+    """Records one episode from the seed 0. A checkpoint's own page has the other options."""
+    run = run_or_404(request, pk)
+    saved = {str(checkpoint.pk): checkpoint for checkpoint in checkpoints_of_run(run)}
     try:
-        checkpoint = next((c for c in checkpoints_of_run(run) if str(c.pk) == chosen), None)
+        checkpoint = saved.get(request.POST.get("checkpoint", ""))
         if checkpoint is None:
             raise Conflict("That checkpoint is no longer kept. Choose another.")
         job = services.play(user_of(request), checkpoint, Job.Kind.REPLAY, episodes=1, seed=0)
-    except (Conflict, *INPUT_ERRORS) as error:
+    except (Conflict, InvalidInput) as error:
         messages.error(request, str(error))
         return redirect("run-replays", run.pk)
     return to_recording(job)

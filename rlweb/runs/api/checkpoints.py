@@ -52,7 +52,7 @@ class CheckpointList(generics.ListAPIView[Checkpoint]):
     @extend_schema(request=None, responses={202: Detail, 409: Detail})
     def post(self, request: Request, pk: int) -> Response:
         """Ask a running run for one."""
-        checkpoints.ask_for_one(run_or_404(request, pk))
+        checkpoints.request_save(run_or_404(request, pk))
         detail = "One is saved after the current iteration, and pinned."
         return Response({"detail": detail}, status.HTTP_202_ACCEPTED)
 
@@ -71,7 +71,7 @@ class CheckpointDetail(APIView):
         checkpoint = checkpoint_or_404(request, pk)
         options = PinOptions.given(request.data)
         if "trusted" in options:
-            trust.trust(user_of(request), checkpoint)
+            trust.mark_trusted(user_of(request), checkpoint)
         if "pinned" in options:
             checkpoints.pin(checkpoint, is_pinned=options["pinned"])
         return Response(CheckpointSerializer(checkpoint).data)

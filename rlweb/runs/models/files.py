@@ -45,7 +45,10 @@ class Checkpoint(Deletable):
 
     @property
     def holds_env_changes(self) -> bool:
-        """Those of 0.1.0, which are known by their fewer figures, hold no curriculum's stage."""
+        """Whether it stores callbacks' changes to the environment, such as a curriculum's.
+
+        Checkpoints of 0.1.0 do not. They are told by the lack of `filling` in their progress.
+        """
         return "filling" in self.progress
 
     @property
@@ -54,15 +57,15 @@ class Checkpoint(Deletable):
 
     @property
     def modules(self) -> list[str]:
-        """Less the snapshots that had not been made yet."""
+        """The names of its modules, without the self-play snapshots that were made later."""
         unmade = self.job.parsed_spec.snapshots[len(self.progress.get("pool", ())) :]
-        return [each for each in self.job.modules if each not in unmade] or [SINGLE_MODULE]
+        return [name for name in self.job.modules if name not in unmade] or [SINGLE_MODULE]
 
     @property
     def networks(self) -> list[str]:
-        """The modules that have weights."""
+        """The names of its modules that have weights."""
         spec = self.job.parsed_spec
-        return [each for each in self.modules if spec.module(each).has_network]
+        return [name for name in self.modules if spec.module(name).has_network]
 
 
 class Upload(models.Model):

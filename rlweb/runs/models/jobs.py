@@ -33,7 +33,7 @@ class Job(WithSpec, Deletable):
     Kind = JobKind
 
     class Stage(models.TextChoices):
-        """What a starting job waits for. See startup.py."""
+        """What a starting job waits for. See `rlweb.scheduler.startup`."""
 
         UPLOADING = "uploading"
         SUBMITTING = "submitting"
@@ -55,8 +55,11 @@ class Job(WithSpec, Deletable):
         "Checkpoint", models.SET_NULL, null=True, related_name="started_jobs"
     )
     start_iteration = models.PositiveBigIntegerField(null=True, help_text="That checkpoint's.")
-    borrowed: "models.ManyToManyField[Checkpoint, Any]" = models.ManyToManyField(
-        "Checkpoint", related_name="borrowers", help_text="Its modules' first weights are in them."
+    warm_start_checkpoints: "models.ManyToManyField[Checkpoint, Any]" = models.ManyToManyField(
+        "Checkpoint",
+        related_name="warm_started_jobs",
+        db_table="runs_job_borrowed",
+        help_text="Its modules' first weights are in them.",
     )
     retry = models.PositiveIntegerField(
         default=0, help_text="Deaths since someone started the run."
@@ -103,7 +106,7 @@ class Job(WithSpec, Deletable):
         constraints = (
             models.UniqueConstraint(
                 fields=["run"],
-                condition=models.Q(kind="train", state__in=[each.value for each in LIVE]),
+                condition=models.Q(kind="train", state__in=[state.value for state in LIVE]),
                 name="one_live_training_job",
             ),
         )
@@ -118,7 +121,7 @@ class Job(WithSpec, Deletable):
 
     @property
     def folder(self) -> Path:
-        """The start of the keys of the files that it uploads."""
+        """The prefix of the keys of the files that the job uploads."""
         return Path("runs", str(self.run_id), f"job-{self.pk}")
 
     @property
@@ -130,16 +133,15 @@ class Job(WithSpec, Deletable):
 
     @property
     def modules(self) -> list[str]:
+        """The names of the spec's modules, then of any more that the job found it had built."""
         spec = self.parsed_spec
-        return (
-            spec.modules
-            if spec.knows_its_modules
-            else [*{**dict.fromkeys(spec.modules), **self.layers}]
-        )
+        if spec.knows_its_modules:
+            return spec.modules
+        return list(dict.fromkeys([*spec.modules, *self.layers]))
 
     @property
     def label(self) -> str:
-        """Anyone may come to read it, so it gives no name."""
+        """A name that any user may see. It leaves out the run's name, which may be private."""
         return f"run {self.run_id}" if self.run_id else f"a {self.kind}"
 
     @property
@@ -153,7 +155,7 @@ class Job(WithSpec, Deletable):
 
 
 class QueuedJob(Job):
-    """For the admin panel."""
+    """A proxy that gives the queue a page of its own in the admin panel."""
 
     class Meta:
         proxy = True
@@ -164,7 +166,7 @@ class QueuedJob(Job):
 
 
 def jobs_on_ray() -> models.QuerySet[Job]:
-    """Someone's own script is running too, and is no job of Ray's."""
+    """Returns the jobs on the cluster. Reported runs are left out: Ray does not run them."""
     return Job.objects.filter(state__in=ON_CLUSTER).exclude(run__origin=Run.Origin.REPORTED)
 
 

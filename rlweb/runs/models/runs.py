@@ -36,7 +36,7 @@ PROGRESS = (
     *("return_mean", "best_return", "sparkline", "sparkline_stride", "pool"),
     *("filling", "is_zero_sum", "win_rate", "best_win_rate"),
 )
-"""A run's fields that go back to a checkpoint's when it carries on from there."""
+"""The fields of a run that each checkpoint stores, and that a resume restores."""
 
 
 class WithSpec:
@@ -81,11 +81,11 @@ class Run(WithSpec, Deletable):
     kept_until = models.DateTimeField(null=True, help_text="A deleted run can be restored so long.")
     alerts = DataField(default=list, help_text="What is amiss, as last reviewed.")
 
-    # Those of its latest training job; `lifecycle.move` changes both together.
+    # These mirror its latest training job; `lifecycle.move` changes both together.
     state = models.CharField(max_length=10, choices=State, default=State.QUEUED, db_index=True)
     reason = models.TextField(blank=True)
 
-    # Kept up at ingest, so that a list of runs reads no points.
+    # These are updated as events arrive, so that a list of runs reads no points.
     iteration = models.PositiveBigIntegerField(default=0)
     env_steps = models.PositiveBigIntegerField(default=0)
     wall_time = models.FloatField(default=0)
@@ -130,27 +130,27 @@ class Run(WithSpec, Deletable):
 
     @property
     def has_episodes(self) -> bool:
-        """A trial folder holds none."""
+        """Whether it can have episodes. An imported run cannot, since Tune stores none."""
         return self.origin != self.Origin.IMPORTED
 
     @property
     def folder(self) -> Path:
-        """The start of the keys of its stored files."""
+        """The prefix of the keys of the run's stored files."""
         return Path("runs", str(self.pk))
 
     @property
     def job(self) -> "Job | None":
-        """Its latest training job."""
+        """The run's latest training job."""
         return next(reversed(self.training_jobs), None)
 
     @cached_property
     def modules(self) -> list[str]:
-        """Empty for a single agent. A module's place here gives it its colour."""
+        """The names of its modules, or none for a single agent. Their order sets their colours."""
         return self.job.modules if self.job else self.parsed_spec.modules
 
     @property
     def training_jobs(self) -> "list[Job]":
-        """Oldest first."""
+        """The jobs that have trained it, oldest first. Each retry or resume adds one."""
         training = (job for job in self.jobs.all() if job.kind == JobKind.TRAIN)
         return sorted(training, key=lambda job: job.pk)
 

@@ -234,7 +234,7 @@ def plan_if_idle(
     if nodes:
         return Plan(check(data, None, packages), nodes)
     checking = partial(check, datasets=registered(), packages=packages or Stored(project))
-    checked = warm_start.settled(checking(data), fork_of, checking, project)
+    checked = warm_start.with_source_models(checking(data), fork_of, checking, project)
     if fork_of and checked.spec:
         _check_fork(checked, checked.spec, fork_of)
     beyond = quotas.reasons_over_limit(project, quotas.needs_of(checked.demand)) if project else []
@@ -264,18 +264,25 @@ def _plan_sweep(data: Any, plan_one: Callable[[Any], Plan]) -> Plan:
         if spec and not found.errors and not can_log(metric, spec, run_plan.checked.agents):
             report = found.warn if any(spec.code.names()) else found.error
             report("sweep.metric", f"Neither RLlib nor rlweb logs {metric} in such a run.")
-        for theirs, ours, add in (
-            (found.errors, problems.errors, problems.error),
-            (found.warnings, problems.warnings, problems.warn),
-        ):
-            for path in [path for path in theirs if path not in ours]:
-                where = "" if run_plan is plans[0] else f"With {sweeping.label_of(values)}: "
-                add(
-                    path,
-                    where + " ".join(theirs[path]),
-                    None if path in values else found.fixes.get(path),
-                )
+        prefix = "" if run_plan is plans[0] else f"With {sweeping.label_of(values)}: "
+        _add_new_problems(problems, found, prefix, swept=values)
     return replace(shown, checked=replace(shown.checked, problems=problems), sweep=sweep)
+
+
+def _add_new_problems(
+    of_sweep: Problems, of_run: Problems, prefix: str, swept: Collection[str]
+) -> None:
+    """Adds a run's problems to its sweep's, at the paths where no earlier run had one.
+
+    A swept path gets no fix, since that would replace its whole list of values.
+    """
+    fixes = {path: fix for path, fix in of_run.fixes.items() if path not in swept}
+    for path, messages in of_run.errors.items():
+        if path not in of_sweep.errors:
+            of_sweep.error(path, prefix + " ".join(messages), fixes.get(path))
+    for path, messages in of_run.warnings.items():
+        if path not in of_sweep.warnings:
+            of_sweep.warn(path, prefix + " ".join(messages), fixes.get(path))
 
 
 def _check_fork(checked: Checked, spec: Spec, start: Checkpoint) -> None:

@@ -15,20 +15,34 @@ from trainer.spec.fields.field_overrides import SEED
 from trainer.spec.fields.renames import RENAMES
 from trainer.spec.problems import suggest
 
-TEXTS = {"name": "name", "state": "state", "algorithm": "algorithm", "origin": "origin"}
-TEXTS |= {"env": "env", "environment.env": "env", "project": "project__name"}
-NUMBERS = {
-    name: name
-    for name in ("return_mean", "best_return", "env_steps", "iteration", "wall_time", "id")
+# The names in a search that are no setting, each with its lookup from a run.
+TEXTS = {
+    "name": "name",
+    "state": "state",
+    "algorithm": "algorithm",
+    "origin": "origin",
+    "env": "env",
+    "environment.env": "env",
+    "project": "project__name",
 }
-NUMBERS |= {name: name for name in ("win_rate", "best_win_rate")}
-NUMBERS |= {"sweep": "trial__configuration__sweep", "configuration": "trial__configuration"}
+NUMBERS = {
+    "return_mean": "return_mean",
+    "best_return": "best_return",
+    "env_steps": "env_steps",
+    "iteration": "iteration",
+    "wall_time": "wall_time",
+    "id": "id",
+    "win_rate": "win_rate",
+    "best_win_rate": "best_win_rate",
+    "sweep": "trial__configuration__sweep",
+    "configuration": "trial__configuration",
+}
 
-_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_INEQUALITIES = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _LOOKUPS = {"<": "lt", "<=": "lte", ">": "gt", ">=": "gte"}
 _UNSET = -1
 """RLlib's mark of a deprecated key."""
-_PART = re.compile(
+_TERM = re.compile(
     r"""(?P<name>\w[\w./-]*)\s*(?P<sign><=|>=|!=|==|=|<|>)\s*
         (?P<value>"[^"]*"|'[^']*'|\[[^=<>]*\]|[^\s<>=]*)
     |"(?P<phrase>[^"]+)"|(?P<word>\S+)""",
@@ -37,18 +51,18 @@ _PART = re.compile(
 
 
 def parse(search: str, among: QuerySet[Run]) -> Q:
-    """Parses a search, all of whose parts must hold.
+    """Parses a search, all of whose terms must hold.
 
     Raises ValueError, with a message for the user.
     """
     found = Q()
-    for part in _PART.finditer(search):
-        if part["name"]:
-            found &= _condition(part["name"], part["sign"], part["value"].rstrip(","), among)
-        elif part["word"] == "or":
+    for term in _TERM.finditer(search):
+        if term["name"]:
+            found &= _condition(term["name"], term["sign"], term["value"].rstrip(","), among)
+        elif term["word"] == "or":
             raise ValueError("All conditions must hold: there is no or. Quote it to find the word.")
-        elif part["word"] not in ("and", ","):
-            word = part["phrase"] or part["word"]
+        elif term["word"] not in ("and", ","):
+            word = term["phrase"] or term["word"]
             found &= (
                 Q(name__icontains=word)
                 | Q(env__icontains=word)
@@ -70,7 +84,7 @@ def _condition(name: str, sign: str, typed: str, among: QuerySet[Run]) -> Q:
         return ~_condition(name, "=", typed, among)
     if name == "tag" or name in TEXTS:
         text = typed.strip("\"'")
-        if sign in _ORDERS:
+        if sign in _INEQUALITIES:
             raise ValueError(f"{name} is text, so it takes = or !=.")
         if name == "state" and text.lower() not in State.values:
             raise ValueError(f"The states are {', '.join(State.values)}.")
@@ -78,7 +92,7 @@ def _condition(name: str, sign: str, typed: str, among: QuerySet[Run]) -> Q:
             text = UNKNOWN_ENV
         return _tagged(text) if name == "tag" else Q(**{f"{TEXTS[name]}__iexact": text})
     value = _value_in(typed)
-    if number_of(value) is None and (sign in _ORDERS or name in NUMBERS):
+    if number_of(value) is None and (sign in _INEQUALITIES or name in NUMBERS):
         raise ValueError(
             f"{name} {sign} needs a number, such as 0.001 or 1e6, and not {typed[:40]}."
         )
@@ -106,39 +120,48 @@ def _compared(field: str, sign: str, value: Any) -> Q:
 
 
 def _on_a_setting(name: str, path: str, sign: str, value: Any) -> Q:
-    """Keeps the runs that trained with such a value, or whose params.json has it under `name`."""
+    """Returns the filter for a condition on a setting.
+
+    A run matches by its row for `path`, by `name` in its params.json, or, if it was launched here
+    and has no such row, by the default.
+    """
     is_number = number_of(value) is not None
     matches = SettingValue.objects.filter(
         _compared("number", sign, value) if is_number else Q(text=text_of(value))
     )
     has_no_row = ~Exists(SettingValue.objects.filter(path=path, run=OuterRef("pk")))
-    as_written = Q(pk__in=matches.filter(path=f"{PARAMS}.{name}").values("run"))
-    is_todays_name = path.endswith(f".{name}")
-    if sign in _ORDERS:
-        as_written &= Q(has_no_row)
-    elif is_number and is_todays_name and value != _UNSET:
+    in_params = Q(pk__in=matches.filter(path=f"{PARAMS}.{name}").values("run"))
+    is_current_name = path.endswith(f".{name}")
+    if sign in _INEQUALITIES:
+        in_params &= Q(has_no_row)
+    elif is_number and is_current_name and value != _UNSET:
         # A dump also holds numbers that were overruled, such as lr beside lr_schedule. The run
         # trained with such a number only if the schedule has it at one of its points.
         rows = SettingValue.objects.filter(path=path, run=OuterRef("pk"))
         for spelling in {text_of(value), yaml_io.write_inline(float(value))}:
             rows = rows.exclude(text__contains=f", {spelling}]")
-        as_written &= ~Q(Exists(rows))
+        in_params &= ~Q(Exists(rows))
     if path == SEED:  # A launched run that names no seed has drawn one.
         left_out = _compared("seed", sign, value) if is_number else Q(pk__in=[])
     else:
         by_default = defaults_by_algorithm(path).items()
-        left_out = Q(algorithm__in=[a for a, default in by_default if _holds(default, sign, value)])
+        left_out = Q(
+            algorithm__in=[
+                algorithm for algorithm, default in by_default if _holds(default, sign, value)
+            ]
+        )
     return (
         Q(pk__in=matches.filter(path=path).values("run"))
-        | as_written
+        | in_params
         | Q(has_no_row, left_out, origin=Run.Origin.LAUNCHED)
     )
 
 
 def _holds(default: Any, sign: str, value: Any) -> bool:
-    if sign not in _ORDERS:
+    """Returns whether a setting's default meets the condition."""
+    if sign not in _INEQUALITIES:
         return text_of(default) == text_of(value)
-    return number_of(default) is not None and _ORDERS[sign](default, value)
+    return number_of(default) is not None and _INEQUALITIES[sign](default, value)
 
 
 def defaults_by_algorithm(path: str) -> dict[str, Any]:
@@ -163,7 +186,8 @@ def setting_path(name: str, among: QuerySet[Run]) -> str:
     meant = [path for path in known if path.partition(".")[2] == name] or _ending_in(name, known)
     if not meant:
         paths = stored.values_list("path", flat=True).distinct()
-        known |= (compared := set(paths.filter(is_compared=True)))
+        compared = set(paths.filter(is_compared=True))
+        known |= compared
         meant = _ending_in(name, compared) or _ending_in(name, set(paths))
     if len(meant) == 1:
         return meant[0]

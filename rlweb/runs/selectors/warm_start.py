@@ -14,36 +14,42 @@ from trainer.spec.problems import suggest
 from trainer.spec.validation.checking import Checked
 from trainer.spec.validation.network import layers_of
 
-Loans = dict[str, tuple[int, str]]
-"""By module: the id of a checkpoint, and a module in it."""
+WeightSources = dict[str, tuple[int, str]]
+"""For each module's name: the id of a checkpoint, and the name of a module in it."""
 
 
-def weight_sources(spec: Spec, start: Checkpoint | None) -> Loans:
-    """Less those that are already in the checkpoint that the run starts from."""
+def weight_sources(spec: Spec, start: Checkpoint | None) -> WeightSources:
+    """Returns where modules get their first weights from.
 
-    def sources(of: Spec) -> Loans:
-        modules = {name: of.module(name) for name in of.named_modules}
-        return {
-            name: (each.checkpoint, each.checkpoint_module or "")
-            for name, each in modules.items()
-            if each.checkpoint
-        }
-
-    made = sources(start.job.parsed_spec) if start else {}
-    return {name: source for name, source in sources(spec).items() if made.get(name) != source}
+    A source is left out if the run starts from a checkpoint whose job had already loaded it.
+    """
+    loaded = _named_in(start.job.parsed_spec) if start else {}
+    return {name: source for name, source in _named_in(spec).items() if loaded.get(name) != source}
 
 
-def weight_sources_of(job: Job) -> Loans:
+def _named_in(spec: Spec) -> WeightSources:
+    modules = {name: spec.module(name) for name in spec.named_modules}
+    return {
+        name: (module.checkpoint, module.checkpoint_module or "")
+        for name, module in modules.items()
+        if module.checkpoint
+    }
+
+
+def weight_sources_of(job: Job) -> WeightSources:
     return weight_sources(job.parsed_spec, job.start_checkpoint)
 
 
-def settled(
+def with_source_models(
     checked: Checked,
     start: Checkpoint | None,
     check: Callable[[Any], Checked],
     project: Project | None,
 ) -> Checked:
-    """Each borrower gets its lender's model settings, and is then held to its layers."""
+    """Gives each warm-started module its source's model settings, and checks the spec again.
+
+    It is an error if the module's spaces or layers then differ from its source's.
+    """
     spec, problems = checked.spec, checked.problems
     if spec is None or problems.errors or not (wanted := weight_sources(spec, start)):
         return checked
@@ -54,7 +60,7 @@ def settled(
     modules = dict(spec.data["modules"])
     for name, (pk, source) in wanted.items():
         try:
-            modules[name] = _completed(spec, name, found.get(pk), source)
+            modules[name] = _module_with_source(spec, name, found.get(pk), source)
         except ValueError as error:
             problems.error(f"modules.{name}", str(error))
     if problems.errors:
@@ -63,25 +69,35 @@ def settled(
     if checked.spec and checked.agents and not checked.problems.errors:
         ours = layers_of(checked.spec, checked.agents)
         for name, (pk, _) in wanted.items():
-            lender, source = check(found[pk].job.spec), modules[name]["checkpoint_module"]
-            if not (lender.spec and lender.agents) or lender.spec.code.named("connectors"):
-                continue  # The job compares the layers itself.
-            (spaces, layers), theirs = ours[name], layers_of(lender.spec, lender.agents)[source]
-            if spaces != theirs[0] or (layers and theirs[1] and layers != theirs[1]):
-                unlike = "spaces" if spaces != theirs[0] else "layers"
-                message = f"{source} of {found[pk]} has other {unlike}, so its weights do not fit."
-                checked.problems.error(f"modules.{name}", message)
+            source_run = check(found[pk].job.spec)
+            source = modules[name]["checkpoint_module"]
+            theirs = source_run.spec
+            if not (theirs and source_run.agents) or theirs.code.named("connectors"):
+                continue  # Its layers cannot be told here, so the job compares them.
+            our_spaces, our_layers = ours[name]
+            their_spaces, their_layers = layers_of(theirs, source_run.agents)[source]
+            if our_spaces != their_spaces:
+                unlike = "spaces"
+            elif our_layers and their_layers and our_layers != their_layers:
+                unlike = "layers"
+            else:
+                continue
+            message = f"{source} of {found[pk]} has other {unlike}, so its weights do not fit."
+            checked.problems.error(f"modules.{name}", message)
     return checked
 
 
-def _completed(spec: Spec, name: str, lender: Checkpoint | None, source: str) -> dict[str, Any]:
+def _module_with_source(
+    spec: Spec, name: str, checkpoint: Checkpoint | None, source: str
+) -> dict[str, Any]:
+    """Returns a module's entry in the spec, with its source's model settings. Raises ValueError."""
     module = spec.module(name)
-    if lender is None:
+    if checkpoint is None:
         causes = "It may have been deleted, or be another project's."
         raise ValueError(f"There is no checkpoint {module.checkpoint}. {causes}")
-    if not lender.is_trusted:
+    if not checkpoint.is_trusted:
         raise ValueError(UNTRUSTED)
-    theirs, networks = lender.job.parsed_spec, lender.networks
+    theirs, networks = checkpoint.job.parsed_spec, checkpoint.networks
     source = source or (networks[0] if len(networks) == 1 else name)
     if source not in networks:
         known = f"It has {', '.join(networks[:20])}.{suggest(source, networks)}"
@@ -96,15 +112,20 @@ def _completed(spec: Spec, name: str, lender: Checkpoint | None, source: str) ->
     for path, setting in observations.SETTINGS.items():
         if theirs.get(path, setting.default) != spec.get(path, setting.default):
             raise ValueError(f"Its weights were learnt with another {path}.")
-    ours, lent = _model_config(spec, None), _model_config(theirs, source)
-    inherited = {key: value for key, value in lent.items() if ours.get(key) != value}
+    our_model = _model_config(spec, None)
+    their_model = _model_config(theirs, source)
+    inherited = {key: value for key, value in their_model.items() if our_model.get(key) != value}
     settings = inherited | module.model_config
     return module.to_data() | {"checkpoint_module": source, "model_config": settings}
 
 
 def _model_config(spec: Spec, module: str | None) -> dict[str, Any]:
-    """With the defaults."""
-    defaults = {p: s.default for p, s in settings_of(spec.algorithm).items() if not s.ignored}
+    """Returns a module's model settings, or with None the shared ones, defaults included."""
+    defaults = {
+        path: setting.default
+        for path, setting in settings_of(spec.algorithm).items()
+        if not setting.ignored
+    }
     values = (defaults | spec.values).items()
     shared = {
         path.rpartition(".")[2]: value

@@ -14,25 +14,29 @@ from trainer.report.events import BufferSaved, CheckpointSaved
 
 
 def lock(run: Run) -> None:
-    """Held by whatever removes a checkpoint or begins to use one, so that the two never cross."""
+    """Locks and reloads a run, for the rest of this transaction.
+
+    Whatever removes a checkpoint or begins to use one takes this lock, so the two never overlap.
+    """
     run.refresh_from_db(from_queryset=Run.objects.select_for_update(no_key=True))
 
 
 def hold(checkpoint: Checkpoint) -> None:
-    """For the rest of this transaction. Raises Conflict if it has just been removed."""
+    """Keeps a checkpoint from removal in this transaction. Raises Conflict if it is gone."""
     lock(checkpoint.run)
     if not Checkpoint.objects.filter(pk=checkpoint.pk).exists():
         raise Conflict("That checkpoint has just been deleted. Choose another, or pin it first.")
 
 
 def hold_to_load(checkpoint: Checkpoint) -> None:
-    """Whatever hands a checkpoint to a job calls this. Raises Conflict."""
+    """Holds a checkpoint that a job is to load. Raises Conflict if it is gone or untrusted."""
     hold(checkpoint)
     if not checkpoint.is_trusted:
         raise Conflict(UNTRUSTED)
 
 
 def record(run: Run, job: Job, event: CheckpointSaved) -> Checkpoint | None:
+    """Stores a checkpoint that a job saved, and removes those that are then no longer kept."""
     path = files.claim(job, event.file)
     if path is None:
         text = f"The checkpoint of iteration {run.iteration} arrived damaged, and is not kept.\n"
@@ -76,8 +80,8 @@ def record_buffer(run: Run, job: Job, event: BufferSaved) -> None:
         files.discard(path)
 
 
-def ask_for_one(run: Run) -> None:
-    """It is saved after the current iteration, and pinned."""
+def request_save(run: Run) -> None:
+    """Asks a running run to save and pin a checkpoint after this iteration. Raises Conflict."""
     running = run.jobs.filter(
         kind=Job.Kind.TRAIN, state=State.RUNNING, run__origin=Run.Origin.LAUNCHED
     )
@@ -94,7 +98,7 @@ def pin(checkpoint: Checkpoint, *, is_pinned: bool) -> None:
 
 @transaction.atomic
 def delete(checkpoint: Checkpoint, by: User) -> None:
-    """With its evaluations and exports."""
+    """Deletes a checkpoint, with its evaluations and exports. Raises Conflict."""
     hold(checkpoint)
     checkpoint.refresh_from_db(fields=["buffer_path"])  # It may have moved on to a later one.
     if fork := checkpoint.forks.first():
@@ -108,7 +112,7 @@ def delete(checkpoint: Checkpoint, by: User) -> None:
         raise Conflict("This checkpoint is pinned. Unpin it first.")
     if checkpoint.started_jobs.filter(state__in=LIVE).exists():
         raise Conflict("A job that has not ended starts from this checkpoint.")
-    if job := Job.objects.filter(borrowed=checkpoint, state__in=LIVE).first():
+    if job := Job.objects.filter(warm_start_checkpoints=checkpoint, state__in=LIVE).first():
         raise Conflict(f"Run {job.run_id} has not ended, and takes weights from this checkpoint.")
     if checkpoint.run.is_live and checkpoint == latest_checkpoint_of(checkpoint.run):
         raise Conflict("The run would carry on from this checkpoint if its job died.")
@@ -124,10 +128,12 @@ def delete(checkpoint: Checkpoint, by: User) -> None:
 def thin_out(run: Run, by: User) -> int:
     """Keeps only the latest, the best, and those pinned or in use. Returns the bytes freed."""
     lock(run)
-    spare = [each.checkpoint for each in standings_of(run) if not each.is_needed(best=1)]
+    spare = [
+        standing.checkpoint for standing in standings_of(run) if not standing.is_needed(best=1)
+    ]
     for checkpoint in spare:
         delete(checkpoint, by)
-    return sum(each.size for each in spare)
+    return sum(checkpoint.size for checkpoint in spare)
 
 
 def _remove(checkpoint: Checkpoint) -> None:

@@ -29,7 +29,7 @@ def reasons_against(runs: QuerySet[Run]) -> list[str]:
     suspects = runs.filter(
         Q(state__in=LIVE)
         | Q(pk__in=live.values("run"))
-        | Q(pk__in=live.values("borrowed__job__run"))
+        | Q(pk__in=live.values("warm_start_checkpoints__job__run"))
         | Q(pk__in=Run.objects.values("forked_from__job__run"))
     )
     return [reason for run in suspects if (reason := _reason_against(run))]
@@ -40,7 +40,7 @@ def _reason_against(run: Run) -> str:
         return f"{run.name} has not ended. Stop it first."
     if run.jobs.filter(state__in=LIVE).exists():
         return f"A checkpoint of {run.name} is being played, exported or served. Stop that first."
-    if job := Job.objects.filter(borrowed__job__run=run, state__in=LIVE).first():
+    if job := Job.objects.filter(warm_start_checkpoints__job__run=run, state__in=LIVE).first():
         return f"Run {job.run_id} has not ended, and takes weights from {run.name}."
     if fork := Run.objects.filter(forked_from__job__run=run).first():
         return f"Run {fork.pk} is a fork of {run.name}. Delete the fork first."

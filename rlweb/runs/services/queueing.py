@@ -21,7 +21,7 @@ def queue(
         **fields,
     )
     source_ids = [pk for pk, _ in warm_start.weight_sources_of(job).values()]
-    job.borrowed.set(Checkpoint.objects.filter(pk__in=source_ids))
+    job.warm_start_checkpoints.set(Checkpoint.objects.filter(pk__in=source_ids))
     lifecycle.move(job, [State.QUEUED], State.QUEUED, reason)
     Run.objects.filter(pk=run.pk).update(alerts=[])
     lifecycle.nudge()

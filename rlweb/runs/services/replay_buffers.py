@@ -16,7 +16,7 @@ def pass_on(run: Run, latest: Checkpoint) -> None:
 
 
 def attach(checkpoint: Checkpoint, path: str, size: int) -> None:
-    """It takes the place of any buffer that the checkpoint had."""
+    """Gives a checkpoint this buffer, and discards any other that it had."""
     if checkpoint.buffer_path not in ("", path):
         files.discard(checkpoint.buffer_path)
     checkpoint.buffer_path, checkpoint.buffer_size = path, size

@@ -17,8 +17,8 @@ from trainer.spec.observations import NORMALIZE
 from trainer.spec.paths import changed
 
 
-def trust(user: User, checkpoint: Checkpoint) -> None:
-    """Raises Conflict if no job could play it as it was trained."""
+def mark_trusted(user: User, checkpoint: Checkpoint) -> None:
+    """Marks a checkpoint as trusted. Raises Conflict if no job could play it as trained."""
     if not user.is_superuser:
         raise PermissionDenied("Only an administrator can trust a checkpoint.")
     if checkpoint.is_trusted:
@@ -37,17 +37,17 @@ def trust(user: User, checkpoint: Checkpoint) -> None:
             f"It was trained through {', '.join(own[:5])}, which rlweb cannot build again. "
             "Download it, and load it in your own script."
         )
-    _mark_trusted(user, checkpoint, is_normalized=foreign.NORMALIZER in connectors)
+    _store_trust(user, checkpoint, is_normalized=foreign.NORMALIZER in connectors)
 
 
 @transaction.atomic
-def _mark_trusted(user: User, checkpoint: Checkpoint, *, is_normalized: bool) -> None:
+def _store_trust(user: User, checkpoint: Checkpoint, *, is_normalized: bool) -> None:
     checkpoints.hold(checkpoint)
     run, job = checkpoint.run, checkpoint.job
     if is_normalized:  # A dumped config has only the name of a function.
-        for each in (run, job):
-            each.spec = changed(each.spec, {NORMALIZE: True})
-            each.save(update_fields=["spec"])
+        for row in (run, job):
+            row.spec = changed(row.spec, {NORMALIZE: True})
+            row.save(update_fields=["spec"])
         setting_values.add(run, {NORMALIZE: True})
     checkpoint.is_trusted = True
     checkpoint.save(update_fields=["is_trusted"])

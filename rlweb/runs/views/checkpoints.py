@@ -9,7 +9,7 @@ from rlweb.accounts.authentication import user_of
 from rlweb.runs.selectors.checkpoints import checkpoint_or_404
 from rlweb.runs.selectors.runs import run_or_404
 from rlweb.runs.services import checkpoints
-from rlweb.runs.services import trust as trusting
+from rlweb.runs.services.trust import mark_trusted
 from rlweb.web.errors import conflicts_as_messages
 
 
@@ -17,7 +17,7 @@ from rlweb.web.errors import conflicts_as_messages
 def save(request: HttpRequest, pk: int) -> HttpResponse:
     run = run_or_404(request, pk)
     with conflicts_as_messages(request):
-        checkpoints.ask_for_one(run)
+        checkpoints.request_save(run)
         return redirect(f"{run.get_absolute_url()}#checkpoints")
     return redirect(run)
 
@@ -34,7 +34,7 @@ def pin(request: HttpRequest, pk: int) -> HttpResponse:
 def trust(request: HttpRequest, pk: int) -> HttpResponse:
     checkpoint = checkpoint_or_404(request, pk)
     with conflicts_as_messages(request):
-        trusting.trust(user_of(request), checkpoint)
+        mark_trusted(user_of(request), checkpoint)
     return redirect(checkpoint)
 
 

@@ -49,7 +49,7 @@ def resume(request: HttpRequest, pk: int) -> HttpResponse:
             for checkpoint in checkpoints_of_run(run)
             if not checkpoint.is_superseded
         ],
-        "fields": [(each, shown.get(path, "")) for path, each in stopping.SETTINGS.items()],
+        "fields": [(setting, shown.get(path, "")) for path, setting in stopping.SETTINGS.items()],
         "errors": errors,
     }
     status = HTTPStatus.BAD_REQUEST if errors else HTTPStatus.OK

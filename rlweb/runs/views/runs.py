@@ -3,7 +3,7 @@ from http import HTTPStatus
 from typing import Any
 
 from django.contrib import messages
-from django.db.models import F, Max, Sum
+from django.db.models import Max
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -17,7 +17,7 @@ from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.selectors import heartbeat
 from rlweb.runs.models import Run
 from rlweb.runs.selectors import runs, scores, snippets
-from rlweb.runs.selectors.checkpoints import checkpoints_of_run
+from rlweb.runs.selectors.checkpoints import checkpoints_of_run, total_bytes
 from rlweb.runs.selectors.retention import standings_of
 from rlweb.runs.services import actions, labels
 from rlweb.runs.services.deletion import KEPT_FOR
@@ -48,11 +48,11 @@ def _status(request: HttpRequest, run: Run) -> dict[str, Any]:
     job = run.job
     jobs = run.training_jobs
     down = [
-        part.label for part in Heartbeat.Component if run.is_live and not heartbeat(part).is_fresh
+        component.label
+        for component in Heartbeat.Component
+        if run.is_live and not heartbeat(component).is_fresh
     ]
-    kept = checkpoints_of_run(run).aggregate(
-        last=Max("pk"), bytes=Sum(F("size") + F("buffer_size"))
-    )
+    kept = checkpoints_of_run(run).aggregate(last=Max("pk"), bytes=total_bytes())
     saved = _digest(kept, run.state, run.is_zero_sum, len(jobs), job and job.owes_checkpoint)
     # The disk is looked at here too: once it is full, no alert can be stored.
     alerts = [alert for alert in run.alerts if alert["kind"] != "disk"]

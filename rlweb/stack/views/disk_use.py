@@ -7,7 +7,7 @@ from django.conf import settings
 from django.contrib import admin
 from django.core.exceptions import PermissionDenied
 from django.db import connection
-from django.db.models import Count, F, Sum
+from django.db.models import Count, Sum
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_GET
@@ -15,6 +15,7 @@ from django.views.decorators.http import require_GET
 from rlweb.artifacts.store import CODE, RUNS, store
 from rlweb.policies.models import OnnxModel, Replay
 from rlweb.runs.models import Checkpoint
+from rlweb.runs.selectors.checkpoints import total_bytes
 
 
 def _size_of(*paths: Path) -> int:
@@ -34,7 +35,7 @@ def disk_page(request: HttpRequest) -> HttpResponse:
     if not request.user.is_superuser:
         raise PermissionDenied("Only an administrator sees the disk, since all projects share it.")
     folder = settings.DATA_DIR
-    sums = {"size": Sum(F("size") + F("buffer_size")), "count": Count("pk")}
+    sums = {"size": total_bytes(), "count": Count("pk")}
     replays = {key for pair in Replay.objects.values_list("trace", "video") for key in pair}
     projects = Checkpoint.objects.values("job__run__project__name").annotate(**sums)
     deleted = Checkpoint.objects.filter(job__run__is_deleted=True).aggregate(**sums)["size"]
@@ -57,7 +58,7 @@ def disk_page(request: HttpRequest) -> HttpResponse:
             "Code packages": sum(size for _, size in store().files_in(CODE)),
             "The server's logs": _size_of(*(folder / "logs").glob("*")),
         }.items(),
-        "deleted": deleted or 0,
+        "deleted": deleted,
         "projects": projects.order_by("-size"),
         "runs": runs.order_by("-size")[:20],
     }
