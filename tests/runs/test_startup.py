@@ -201,7 +201,7 @@ def test_rays_records_of_ended_jobs_are_removed_and_no_other(admin, launch, ray)
 def test_a_restored_backup_leaves_the_originals_jobs_alone(launch, ray):
     launch()
     reconcile(ray)
-    backups._let_go_of_live_jobs()
+    backups._disown_live_jobs()
     Job.objects.update(ended_at=F("ended_at") - timedelta(hours=1))
     ray_records.clear(ray)
     assert (len(ray.jobs), ray.stopped) == (1, [])
