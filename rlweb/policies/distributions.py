@@ -55,6 +55,8 @@ def distribution_of(job: Job) -> Distribution | None:
     """Returns an evaluation's statistics so far, or None until it has a finite return."""
     spec = job.parsed_spec
     played = list(job.outcomes.all())
+    if not played:  # An export or a server has none, and options of another type.
+        return None
     options = PlayOptions(**job.options)
     distinct = played if options.explore else games.without_copies(played)
     matchups = games.matchups_in(distinct, spec)
