@@ -124,7 +124,7 @@ def pipeline_panels(names: Collection[str]) -> list[Panel]:
             "The share of time that it waits for a batch.",
             learner_idle_share="",
         ),
-        panel("Age of a batch", "Seconds that it waited in the queue.", batch_age_s=""),
+        panel("Time in the queue", "Mean seconds that a batch waits.", batch_age_s=""),
         panel("Policy lag", "Updates between sampling a step and training on it.", policy_lag=""),
     ]
     return _logged(panels, names)

@@ -18,7 +18,7 @@ def test_a_cell_opens_exactly_its_episodes_and_the_count_follows_the_run(browser
     monkeypatch.setattr(charts, "DOTS", 50)
     page, run = browser_page, played([X_WINS] * 300 + [X_IS_THIRD] * 57, [duel("x", "z", 1)] * 9)
     page.goto(f"/runs/{run.pk}/matchups")
-    expect(page.locator("#matrix .itself")).to_contain_text("First seat:")
+    expect(page.locator("#matrix .itself")).to_contain_text("First player:")
     cell = page.get_by_title("x against y")
     expect(cell).to_contain_text("1,071 games in 357 episodes")
     cell.click()

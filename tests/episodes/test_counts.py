@@ -62,7 +62,7 @@ def test_an_evaluation_of_a_module_against_itself_names_the_first_seat(api):
     trained = trained_run([0], spec(env="pettingzoo:classic/tictactoe-v3", top=alone))
     first_wins = episode(agents=[("player_1", "main", 1), ("player_2", "main", -1)])
     _, figures = evaluated(api, trained, [{"episode": first_wins, "game": ""}] * 4)
-    assert next(iter(figures.items())) == ("First seat’s win rate, main against itself", "100%")  # noqa: RUF001
+    assert next(iter(figures.items())) == ("First player’s win rate, main against itself", "100%")  # noqa: RUF001
 
 
 def as_released(tally):
