@@ -69,7 +69,7 @@ def _check_names(spec: Spec, problems: Problems) -> None:
 def _check_rules(spec: Spec, problems: Problems) -> None:
     swapping = [index for index, rule in enumerate(spec.rules) if rule.swap]
     if len(swapping) == 1:
-        message = "It has no one to swap seats with. Let a second rule swap too."
+        message = "It has no one to swap modules with. Let a second rule swap too."
         problems.error(f"mapping.{swapping[0]}", message)
 
 
