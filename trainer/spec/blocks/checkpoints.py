@@ -42,7 +42,7 @@ SETTINGS = by_path(
         "checkpoints.keep_best",
         Number(0, 100_000, whole=True),
         Checkpointing.keep_best,
-        "Keep this many that are best, beside the latest and any in use.",
+        "Keep this many of the best, besides the latest and any in use.",
         first=True,
     ),
     Setting(
@@ -62,7 +62,7 @@ SETTINGS = by_path(
         "checkpoints.retries",
         Number(0, 1000, whole=True),
         Checkpointing.retries,
-        "How often a job that dies is started again from its last checkpoint. "
+        "How many times a job that dies is started again from its last checkpoint. "
         "An error in the config or in your code is never retried.",
         first=True,
     ),

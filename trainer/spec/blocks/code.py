@@ -102,13 +102,13 @@ SETTINGS = by_path(
         "code.module",
         Nullable(Name("module")),
         None,
-        "An RLModule. Its arguments join model_config.",
+        "An RLModule. Its arguments go into model_config.",
     ),
     Setting(
         "code.catalog",
         Nullable(Name("catalog")),
         None,
-        "A Catalog. Its arguments join model_config.",
+        "A Catalog. Its arguments go into model_config.",
     ),
     Setting(
         MODULES,
@@ -142,7 +142,7 @@ SETTINGS = by_path(
         "code.learner",
         Nullable(Name("learner")),
         None,
-        "A Learner. Its arguments join learner_config_dict.",
+        "A Learner. Its arguments go into learner_config_dict.",
     ),
     Setting(REQUIREMENTS, Boolean(), False, "Install its requirements.txt for the job."),
 )

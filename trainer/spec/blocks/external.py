@@ -45,7 +45,7 @@ SETTINGS = by_path(
         TIMEOUT,
         Number(0, above=True),
         DEFAULT_TIMEOUT_S,
-        "An episode that has had no call for this long is given up.",
+        "An episode that has had no call for this long expires.",
     ),
 )
 

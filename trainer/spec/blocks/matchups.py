@@ -21,7 +21,7 @@ SETTINGS = by_path(
         Nullable(MappingOf('teams with agent patterns, such as {red: "red_*"}', Text())),
         None,
         "Each team's name, and the pattern of its agents. By default, the agents of a mapping "
-        "rule are a team if one module plays them all, and else each plays for itself.",
+        "rule are a team if one module plays them all, and else each is its own team.",
         first=True,
     ),
     Setting(

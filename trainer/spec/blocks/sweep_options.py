@@ -23,14 +23,14 @@ SETTINGS = by_path(
         "sweep.search",
         Choice(("auto", "grid", "random", "tpe")),
         Options.search,
-        "With auto: a grid, or random draws if any value is a range. "
-        "tpe draws near what has done well.",
+        "With auto: a grid, or random search if any value is a range. "
+        "tpe samples near what has done well.",
     ),
     Setting(
         "sweep.samples",
         Number(1, MAX_CONFIGURATIONS, whole=True),
         Options.samples,
-        "How many configurations random and tpe draw.",
+        "How many configurations random and tpe try.",
     ),
     Setting(
         "sweep.metric",
