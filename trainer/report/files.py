@@ -7,8 +7,8 @@ from pathlib import Path
 
 from trainer.report.events import Event, SentFile
 
-RAY_PART_BYTES = 2**19
-"""The size of a part between an actor and its driver. Ray frees objects a hundred at a time."""
+RAY_PART_BYTES = 2**18
+"""The size of a part between an actor and its driver. Ray keeps up to a hundred in memory."""
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class FilePart:
 
 
 Outgoing = FilePart | SentFile | Event
-"""What `Shipper.send_with_files` takes."""
+"""`Shipper.send_with_files` takes a file's parts, then its description, and then its event."""
 
 
 def parts_of(path: Path) -> Generator[Outgoing, None, SentFile]:
