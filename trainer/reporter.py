@@ -31,9 +31,9 @@ from trainer.report.link import Refused
 from trainer.report.shipper import Shipper
 
 LAST_WAIT_S = 10
-"""How long a script that has ended waits for its last events to be stored."""
-MOST_WAITING = 3
-"""How many checkpoints may wait for the server to store them."""
+"""A script that has ended waits this long for its last events to be stored."""
+MAX_UNSTORED_CHECKPOINTS = 3
+"""While this many checkpoints wait for the server, no more are sent."""
 
 _log = logging.getLogger(__name__)
 
@@ -127,12 +127,12 @@ class Reporter(EpisodeRecorder):
         self._unstored = [
             event_number for event_number in self._unstored if not shipper.has_stored(event_number)
         ]
-        if len(self._unstored) < MOST_WAITING:
+        if len(self._unstored) < MAX_UNSTORED_CHECKPOINTS:
             self._unstored.append(shipper.send_with_files(_packed(folder, iteration)))
 
-    def _register(self, shipper: Shipper, about: dict[str, str]) -> None:
+    def _register(self, shipper: Shipper, run_fields: dict[str, str]) -> None:
         try:
-            shipper.register(self._token or os.environ.get("RLWEB_TOKEN", ""), **about)
+            shipper.register(self._token or os.environ.get("RLWEB_TOKEN", ""), **run_fields)
         except Refused as refusal:
             self._is_refused = True
             _log.error("rlweb will not take this run, which trains on unreported: %s", refusal)

@@ -24,14 +24,14 @@ def unless_backing_up() -> AbstractContextManager[bool]:
 
 
 def changing_code() -> AbstractContextManager[bool]:
-    """Keeps code from being swept away between its writing and that of its snapshot."""
+    """Keeps new code files from being removed as unused before their snapshot's row is written."""
     return _lock("code", exclusive=True)
 
 
 def _lock(name: str, *, exclusive: bool) -> AbstractContextManager[bool]:
     """An exclusive lock is waited for. A shared one yields False if it cannot be had at once."""
-    take = _database_lock if connection.vendor == "postgresql" else _file_lock
-    return take(name, exclusive=exclusive)
+    lock = _database_lock if connection.vendor == "postgresql" else _file_lock
+    return lock(name, exclusive=exclusive)
 
 
 @contextmanager
@@ -48,10 +48,11 @@ def _file_lock(name: str, *, exclusive: bool) -> Iterator[bool]:
 @contextmanager
 def _database_lock(name: str, *, exclusive: bool) -> Iterator[bool]:
     """The lock has a connection of its own, so that no transaction's end or failure touches it."""
-    take = "pg_advisory_lock" if exclusive else "pg_try_advisory_lock_shared"
+    function = "pg_advisory_lock" if exclusive else "pg_try_advisory_lock_shared"
     number = zlib.crc32(f"rlweb {name}".encode())
-    with closing(connections.create_connection(DEFAULT_DB_ALIAS)) as own, own.cursor() as cursor:
-        cursor.execute(f"SELECT {take}(%s)", [number])
+    separate = connections.create_connection(DEFAULT_DB_ALIAS)
+    with closing(separate), separate.cursor() as cursor:
+        cursor.execute(f"SELECT {function}(%s)", [number])
         try:
             yield exclusive or cursor.fetchone()[0]
         finally:

@@ -32,7 +32,7 @@ class S3Store(S3Storage, Store):
     """With threads, boto3 would hold ten blocks in memory."""
 
     def put(self, key: str, content: IO[bytes]) -> None:
-        self.bucket.upload_fileobj(content, self._name_of(key), Config=self.transfer_config)
+        self.bucket.upload_fileobj(content, self._object_name(key), Config=self.transfer_config)
 
     def stream(self, key: str) -> IO[bytes]:
         return self._get(key)
@@ -40,17 +40,18 @@ class S3Store(S3Storage, Store):
     def read_part(self, key: str, offset: int, length: int) -> bytes:
         if offset >= self.size(key):
             return b""
-        with contextlib.closing(
-            self._get(key, Range=f"bytes={offset}-{offset + length - 1}")
-        ) as body:
+        byte_range = f"bytes={offset}-{offset + length - 1}"
+        with contextlib.closing(self._get(key, Range=byte_range)) as body:
             return body.read()
 
     def write_part(self, key: str, offset: int, part: Readable) -> None:
-        self.bucket.put_object(Key=self._name_of(f"{partial_key(key)}/{offset}"), Body=part.read())
+        self.bucket.put_object(
+            Key=self._object_name(f"{partial_key(key)}/{offset}"), Body=part.read()
+        )
 
     def complete(self, key: str, size: int, sha256: str) -> bool:
         try:
-            self.put(key, io.BufferedReader(_Joined(self._checked_parts(key, size, sha256))))
+            self.put(key, io.BufferedReader(_BlockReader(self._checked_parts(key, size, sha256))))
             is_intact = True
         except (DamagedUpload, FileNotFoundError):
             is_intact = False
@@ -58,20 +59,20 @@ class S3Store(S3Storage, Store):
         return is_intact
 
     def files_in(self, folder: str) -> Iterator[tuple[str, int]]:
-        for summary in self.bucket.objects.filter(Prefix=self._name_of(f"{folder}/")):
-            yield summary.key.removeprefix(self._name_of("")), summary.size
+        for summary in self.bucket.objects.filter(Prefix=self._object_name(f"{folder}/")):
+            yield summary.key.removeprefix(self._object_name("")), summary.size
 
     def remove(self, key: str) -> None:
         for inner, _ in self.files_in(key):
             self.delete(inner)
         self.delete(key)
 
-    def _name_of(self, key: str) -> str:
+    def _object_name(self, key: str) -> str:
         return f"{self.location}/{key}" if self.location else key
 
     def _get(self, key: str, **options: str) -> IO[bytes]:
         try:
-            return self.bucket.Object(self._name_of(key)).get(**options)["Body"]
+            return self.bucket.Object(self._object_name(key)).get(**options)["Body"]
         except ClientError as error:
             if error.response["Error"]["Code"] == "NoSuchKey":
                 raise FileNotFoundError(errno.ENOENT, "No such key", key) from None
@@ -92,7 +93,7 @@ class S3Store(S3Storage, Store):
             raise DamagedUpload
 
 
-class _Joined(io.RawIOBase):
+class _BlockReader(io.RawIOBase):
     """Reads a series of blocks as one file."""
 
     def __init__(self, blocks: Iterator[bytes]) -> None:

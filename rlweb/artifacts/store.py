@@ -1,4 +1,4 @@
-"""The one way to a stored file.
+"""The interface through which every stored file is read and written.
 
 A key is a relative path such as `runs/7/job-9/checkpoint-000040.zip`. It is the same in every
 store, and it is what the database holds.
@@ -38,7 +38,7 @@ class Store(Storage, ABC):
 
     @abstractmethod
     def read_part(self, key: str, offset: int, length: int) -> bytes:
-        """Returns fewer bytes at the file's end, and none past it."""
+        """Returns `length` bytes from `offset` on: fewer at the file's end, and none past it."""
 
     @abstractmethod
     def write_part(self, key: str, offset: int, part: Readable) -> None:
@@ -46,7 +46,10 @@ class Store(Storage, ABC):
 
     @abstractmethod
     def complete(self, key: str, size: int, sha256: str) -> bool:
-        """Puts an upload under its key, if it has this size and digest. Its parts go either way."""
+        """Puts an upload under its key if it has this size and digest, and returns whether it did.
+
+        The parts are removed in either case.
+        """
 
     @abstractmethod
     def files_in(self, folder: str) -> Iterator[tuple[str, int]]:
@@ -56,7 +59,7 @@ class Store(Storage, ABC):
     def remove(self, key: str) -> None:
         """Removes a file, or a folder with all that is in it. Neither need exist."""
 
-    def holds(self, key: str, sha256: str) -> bool:
+    def has_digest(self, key: str, sha256: str) -> bool:
         """Returns whether the file under this key has this digest."""
         digest = hashlib.sha256()
         try:
@@ -83,5 +86,6 @@ def store() -> Store:
 
 
 def partial_key(key: str) -> str:
+    """Returns where a file's parts are kept while it is being uploaded."""
     path = PurePosixPath(key)
     return str(path.parent / PARTIAL / path.name)

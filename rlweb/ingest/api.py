@@ -16,7 +16,7 @@ from rlweb.accounts.selectors import can_work_in
 from rlweb.accounts.services import digest
 from rlweb.artifacts.store import store
 from rlweb.ingest import services
-from rlweb.runs.models import Job, Run
+from rlweb.runs.models import Checkpoint, Job, Run
 from rlweb.runs.selectors.checkpoints import replay_buffer_size_for
 from rlweb.runs.services import files
 from rlweb.scheduler import event_handlers
@@ -50,7 +50,7 @@ class JobToken(TokenAuthentication):
 
 @extend_schema(exclude=True)
 class ClaimJob(APIView):
-    """The ticket in the body is the credential."""
+    """Gives a job its assignment. It has no token yet, so its ticket is the credential."""
 
     authentication_classes = ()
     permission_classes = ()
@@ -62,7 +62,9 @@ class ClaimJob(APIView):
         return Response(assignment.model_dump())
 
 
-class OfJob(APIView):
+class JobView(APIView):
+    """The base of the routes that take a job's token."""
+
     authentication_classes = (JobToken,)
     permission_classes = ()
 
@@ -74,7 +76,9 @@ class OfJob(APIView):
 
 
 @extend_schema(exclude=True)
-class Ingest(OfJob):
+class Ingest(JobView):
+    """Stores a batch of events, and replies with any commands for the job."""
+
     def post(self, request: Request) -> Response:
         job = self.job
         try:
@@ -92,18 +96,21 @@ class PartQuery(serializers.Serializer[None]):
 
 
 @extend_schema(exclude=True)
-class UploadPart(OfJob):
-    """The body is a file's bytes from `offset` on."""
+class UploadPart(JobView):
+    """Stores a part of a file. The body is the file's bytes from `offset` on."""
 
     def post(self, request: Request) -> Response:
         services.admit_upload(self.job)
         query = query_of(PartQuery, request)
-        files.receive_part(self.job, query["name"], query["offset"], request)
+        with services.failure_logged(self.job, query["name"]):
+            files.receive_part(self.job, query["name"], query["offset"], request)
         return Response(events.UploadReceipt(is_stored=True).model_dump())
 
 
 @extend_schema(exclude=True)
-class CompleteUpload(OfJob):
+class CompleteUpload(JobView):
+    """Joins a file's parts, and says whether they had the right size and digest."""
+
     def post(self, request: Request) -> Response:
         services.admit_upload(self.job)
         sent = parsed(events.Completion, request).file
@@ -112,33 +119,42 @@ class CompleteUpload(OfJob):
         if not cache.add(marker, True, _LONGEST_JOIN_S):
             raise StillJoining
         try:
-            is_stored = files.complete_upload(self.job, sent)
+            with services.failure_logged(self.job, sent.name):
+                is_stored = files.complete_upload(self.job, sent)
         finally:
             cache.delete(marker)
         return Response(events.UploadReceipt(is_stored=is_stored).model_dump())
 
 
 @extend_schema(exclude=True)
-class StartCheckpoint(OfJob):
+class DownloadPart(JobView):
     """Returns the next part of a file that the job starts from, and nothing past its end."""
 
     def post(self, request: Request) -> FileResponse:
-        job, asked = self.job, parsed(events.FileRequest, request)
-        wanted = asked.checkpoint
-        start = (
-            job.warm_start_checkpoints.filter(pk=wanted).first() if wanted else job.start_checkpoint
-        )
-        if start is None or not job.is_live:
-            gone = f"Checkpoint {wanted}, which a module's weights come from, has been deleted."
-            raise exceptions.NotFound(gone if wanted else "This job starts from no checkpoint.")
+        job = self.job
+        asked = parsed(events.FileRequest, request)
+        checkpoint = _checkpoint_for(job, asked.checkpoint)
         if asked.is_buffer and not replay_buffer_size_for(job):
             return _file_part(b"")
-        key = start.buffer_path if asked.is_buffer else start.path
+        key = checkpoint.buffer_path if asked.is_buffer else checkpoint.path
         try:
             part = store().read_part(key, asked.offset, events.PART_BYTES)
         except FileNotFoundError:
             raise exceptions.NotFound(f"{key} is missing from rlweb's stored files.") from None
         return _file_part(part)
+
+
+def _checkpoint_for(job: Job, pk: int | None) -> Checkpoint:
+    """Returns a checkpoint that the job takes weights from, by default the one it starts from."""
+    if pk:
+        checkpoint = job.warm_start_checkpoints.filter(pk=pk).first()
+        missing = f"Checkpoint {pk}, which a module's weights come from, has been deleted."
+    else:
+        checkpoint = job.start_checkpoint
+        missing = "This job starts from no checkpoint."
+    if checkpoint is None or not job.is_live:
+        raise exceptions.NotFound(missing)
+    return checkpoint
 
 
 def _file_part(data: bytes) -> FileResponse:

@@ -1,6 +1,11 @@
+"""Stores a job's events, by handing each to the app that it belongs to."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import groupby, pairwise
 
-from django.db import transaction
+from django.db import DatabaseError, transaction
+from django.http import UnreadablePostError
 from django.utils import timezone
 
 from rlweb.checks import services as checks
@@ -24,13 +29,16 @@ def store_batch(job: Job, batch: events.Batch) -> events.Receipt:
     if batch.events:
         with transaction.atomic():
             job = Job.objects.select_for_update().get(pk=job.pk)
-            known = job.events_stored + 1 - batch.first
-            if known >= 0 and (new := batch.events[known:]):
+            already_stored = job.events_stored + 1 - batch.first
+            if already_stored >= 0 and (new := batch.events[already_stored:]):
                 _apply(job, new)
                 job.events_stored += len(new)
                 job.save(update_fields=["events_stored"])
-    should_stop = job.state == State.STOPPING or not job.is_live
-    commands = ["stop"] * should_stop + ["checkpoint"] * job.owes_checkpoint
+    commands = []
+    if job.state == State.STOPPING or not job.is_live:
+        commands.append("stop")
+    if job.owes_checkpoint:
+        commands.append("checkpoint")
     return events.Receipt(stored=job.events_stored, commands=commands)
 
 
@@ -40,6 +48,24 @@ def admit_upload(job: Job) -> None:
         raise Conflict("This job belongs to no run, so it has no files to store.")
     _refuse_if_replaced(job)
     event_handlers.heard(job)
+
+
+@contextmanager
+def failure_logged(job: Job, file_name: str) -> Iterator[None]:
+    """Says in the job's log when a file cannot be stored, since its own lines wait behind it."""
+    try:
+        yield
+    except UnreadablePostError:  # The job's connection broke, and the store is not at fault.
+        raise
+    except Exception:  # boto3 is an extra, so its errors cannot be named here.
+        notice = (
+            f"rlweb could not store {file_name}. The job keeps trying, and holds back its later "
+            "results and log until then. See the health page.\n"
+        )
+        with suppress(DatabaseError):  # The database may be on the same full disk.
+            if not job.log_chunks.filter(text=notice).exists():
+                logs.append(job, notice)
+        raise
 
 
 def _refuse_if_replaced(job: Job) -> None:
@@ -52,15 +78,18 @@ def _apply(job: Job, new: list[events.Event]) -> None:
     run = job.run if job.kind == Job.Kind.TRAIN else None
     if text := "".join(event.text for event in new if isinstance(event, events.Log)):
         logs.append(job, text)
-    # Results are stored in bulk, but each stretch of them before whatever follows it.
-    rest = (event for event in new if not isinstance(event, events.Log))
-    results = events.Iteration | events.Episodes
-    for are_results, stretch in groupby(rest, key=lambda event: isinstance(event, results)):
+    # Consecutive results are stored in bulk. A checkpoint takes its iteration from those before it.
+    others = (event for event in new if not isinstance(event, events.Log))
+    for are_results, group in groupby(others, key=_is_result):
         if not are_results:
-            for event in stretch:
+            for event in group:
                 _apply_one(run, job, event)
         elif run:
-            _apply_results(run, job, list(stretch))
+            _apply_results(run, job, list(group))
+
+
+def _is_result(event: events.Event) -> bool:
+    return isinstance(event, events.Iteration | events.Episodes)
 
 
 def _apply_one(run: Run | None, job: Job, event: events.Event) -> None:
@@ -87,7 +116,8 @@ def _apply_one(run: Run | None, job: Job, event: events.Event) -> None:
 
 def _apply_results(run: Run, job: Job, new: list[events.Event]) -> None:
     if iterations := [event for event in new if isinstance(event, events.Iteration)]:
-        for before, number in pairwise([run.iteration, *(each.iteration for each in iterations)]):
+        numbers = [run.iteration, *(event.iteration for event in iterations)]
+        for before, number in pairwise(numbers):
             if number <= before:
                 raise Conflict(f"Iteration {number} cannot follow {before}.")
         event_handlers.advanced(run, iterations)

@@ -10,5 +10,5 @@ rest = [
     path("ingest/claim", api.ClaimJob.as_view()),
     path("ingest/part", takes(api.PartQuery)(api.UploadPart.as_view())),
     path("ingest/file", api.CompleteUpload.as_view()),
-    path("ingest/checkpoint", api.StartCheckpoint.as_view()),
+    path("ingest/checkpoint", api.DownloadPart.as_view()),
 ]

@@ -5,16 +5,16 @@ import re
 MAX_AGENTS = 1000
 """Up to this many ids are kept apart, in a run's totals and in its metrics."""
 ALL = "**"
-"""The group of every agent. Ids that are only a number make up the group `*`."""
-_BY_AGENT = re.compile(
+"""The name of the group that has every agent. Ids that are only a number are in the group `*`."""
+_PER_AGENT_METRIC = re.compile(
     r"agent_(steps|episode_returns_mean|step_utilization|actual_n_step)"
     r"|num_agent_(steps|episodes|resamples)\w*"
 )
-_OF_AN_AGENT = re.compile(
-    rf"(evaluation/)?(env_runners|replay_buffer)/({_BY_AGENT.pattern})/(?P<agent>.+)"
+_AGENT_METRIC_PATH = re.compile(
+    rf"(evaluation/)?(env_runners|replay_buffer)/({_PER_AGENT_METRIC.pattern})/(?P<agent>.+)"
 )
 _SERIAL = re.compile(r"(?<![A-Za-z])[0-9a-f]{8}|\d")
-"""Where the part of an id that varies begins: at a hexadecimal word, as in a UUID, or a digit."""
+"""Finds where an id begins to vary: at a hexadecimal word, as in a UUID, or at a digit."""
 
 
 def group_of(agent: str) -> str:
@@ -25,17 +25,17 @@ def group_of(agent: str) -> str:
 
 def is_by_agent(metric: object) -> bool:
     """Returns whether RLlib keeps this metric for each agent, as it does `agent_steps`."""
-    return isinstance(metric, str) and bool(_BY_AGENT.fullmatch(metric))
+    return isinstance(metric, str) and bool(_PER_AGENT_METRIC.fullmatch(metric))
 
 
 def without_excess_agents(metrics: dict[str, float], known: set[str]) -> dict[str, float]:
-    """Returns the metrics less those of agents past the first MAX_AGENTS, who are put in `known`.
+    """Drops the metrics of all agents but the first MAX_AGENTS, whose ids it collects in `known`.
 
-    rlweb does not alter how someone's own script logs, so there each new id adds metrics for ever.
+    rlweb does not alter how a user's own script logs, so there each new id would add more metrics.
     """
     kept = {}
     for name, value in metrics.items():
-        if (found := _OF_AN_AGENT.fullmatch(name)) and not name.endswith("*"):
+        if (found := _AGENT_METRIC_PATH.fullmatch(name)) and not name.endswith("*"):
             if len(known) < MAX_AGENTS:
                 known.add(found["agent"])
             if found["agent"] not in known:

@@ -39,7 +39,7 @@ class AgentRecord(Message):
     total_return: float
     steps: Count
     joined: Count | None = None
-    """The env step of its first observation. None for an agent that was only paid."""
+    """The env step of its first observation. It is None for an agent that only got rewards."""
     left: Count | None = None
     info: dict[Name, Finite] = Field(default_factory=dict, max_length=2 * MAX_INFO)
     """The numbers in its last info, and in the one that all agents share."""
@@ -56,7 +56,7 @@ class EpisodeRecord(Message):
 
 
 class Actor(Message):
-    """Where one of a job's actors says that it is."""
+    """One of a job's Ray actors, with the node and the bundle that it reports being in."""
 
     role: Name
     node: Name
@@ -78,7 +78,7 @@ class Started(Message):
 
 
 class AgentsSeen(Message):
-    """The environment has been built. Empty if its spaces cannot be told in plain data."""
+    """The environment is built. The list is empty if its spaces cannot be written as JSON."""
 
     kind: Literal["agents"] = "agents"
     agents: list[dict[str, Any]]
@@ -92,9 +92,9 @@ class Played(Message):
     episodes: Count
     steps_per_second: Finite
     frame: Base64
-    """A PNG in base 64, or empty."""
+    """A rendered frame as a PNG in base 64. It is empty if the environment draws none."""
     text: Text
-    """For an environment that draws itself in characters."""
+    """The frame of an environment that renders as text."""
     warnings: list[str]
 
 
@@ -103,7 +103,7 @@ class BuiltModule(Message):
     network: Name
     observation_space: str
     parameters: Count
-    """Those that it needs to act."""
+    """The number of parameters that inference uses."""
 
 
 class ModulesBuilt(Message):
@@ -114,7 +114,7 @@ class ModulesBuilt(Message):
 
 
 class Serving(Message):
-    """Where a policy is served, and how its clients fare. Sent when any of it changes."""
+    """A served policy's address and its counts of episodes. It is sent whenever they change."""
 
     kind: Literal["serving"] = "serving"
     url: Name
@@ -122,7 +122,7 @@ class Serving(Message):
     example: Any
     """An observation that the server would take, as `spaces.example_of` gives it."""
     agents: list[Name] = Field(default_factory=list)
-    """Some of those that the served module plays, if it plays several."""
+    """The first few agents that the served module plays, if it plays several."""
     is_waiting: bool
     """No client has called lately."""
     open_episodes: Count
@@ -133,7 +133,7 @@ class Serving(Message):
 
 
 class Episodes(Message):
-    """Sent before the iteration in which they ended."""
+    """Finished episodes. They are sent before the `Iteration` in which they ended."""
 
     kind: Literal["episodes"] = "episodes"
     iteration: Count
@@ -167,7 +167,7 @@ class CheckpointSaved(Message):
     file: SentFile
     was_asked_for: bool = False
     score: Finite | None = None
-    """Of `checkpoints.best_metric`, if the spec has one."""
+    """The value of `checkpoints.best_metric`, if the spec has one."""
 
 
 class BufferSaved(Message):
@@ -182,7 +182,7 @@ class Evaluated(Message):
     seed: Count
     episode: EpisodeRecord
     game: Annotated[str, Field(pattern=r"^[0-9a-f]{0,64}$")] = ""
-    """A digest of all that was seen and done. Empty unless teams met, with no random module."""
+    """A digest of all observations and actions, for a game of teams with no random module."""
 
 
 class Exported(Message):
@@ -190,7 +190,7 @@ class Exported(Message):
     file: SentFile
     description: dict[str, Any]
     observations: Count
-    """How many ONNX Runtime was tried on."""
+    """The number of observations on which ONNX Runtime was compared with torch."""
     differing: Count
     largest_difference: Finite
 
@@ -216,7 +216,7 @@ class Ended(Message):
     reason: Text = ""
     traceback: Text = ""
     own_traceback: Text = ""
-    """The part of it that passes through the code package."""
+    """The part of the traceback that lies in the user's code package."""
     may_retry: bool = False
     """A process or a node died, through no error of the config or the code."""
 
@@ -240,9 +240,9 @@ Event = (
 
 
 class Body(Message):
-    """What a route takes, in which an unknown field is an error.
+    """The body of a request, in which an unknown field is an error.
 
-    An event may have one, since a job may be of another version. An unknown kind is an error.
+    An event may have unknown fields, since a job may be of another version, but no unknown kind.
     """
 
     model_config = ConfigDict(extra="forbid")
@@ -281,19 +281,21 @@ class Claim(Body):
 
 
 class Registration(Body):
-    """Of a run in someone's own script. Sent again with the same token, it makes no second run."""
+    """Makes a run for a user's own script. A repeat with the same token makes no second run."""
 
     token: Annotated[str, Field(min_length=32)]
     name: Annotated[Name, Field(max_length=120)]
     algorithm: Name
     config: Text
-    """As JSON, the way that Tune dumps one."""
+    """The AlgorithmConfig as JSON, in the form of Tune's params.json."""
     project: Text = ""
 
 
 class FileRequest(Body):
+    """Asks for a file that the job starts from, from `offset` on."""
+
     checkpoint: Count | None = None
-    """One that the job borrows weights from. By default, the one that it starts from."""
+    """The id of a checkpoint to take a module's weights from. None is the job's own start."""
     is_buffer: bool = False
     """Asks for the replay buffer that the job starts with, instead of a checkpoint."""
     offset: Annotated[int, Field(ge=0, le=MAX_FILE_BYTES)] = 0
@@ -303,10 +305,12 @@ class Endpoint(Message):
     key: str
     host: str
     port: int | None = None
-    """The one that the run had before."""
+    """The port that the run had before, if any."""
 
 
 class Assignment(Message):
+    """All that a job needs to know. It is the reply to its `Claim`."""
+
     kind: JobKind = JobKind.TRAIN
     spec: dict[str, Any]
     seed: int
@@ -314,19 +318,19 @@ class Assignment(Message):
     strategy: str
     datasets: dict[str, dict[str, Any]]
     start_iteration: int | None = None
-    """Of the checkpoint that it is to fetch, if any."""
+    """The iteration of the checkpoint that the job starts from, if any."""
     start_env_steps: int = 0
     start_wall_time: float = 0.0
     buffer_size: int = 0
-    """Bytes of the replay buffer that is kept with that checkpoint, if the job is to fetch it."""
+    """The size in bytes of the replay buffer that the job is to download, or 0."""
     is_fork: bool = False
-    """That checkpoint is another run's."""
+    """The checkpoint that the job starts from belongs to another run."""
     borrowed: dict[str, tuple[int, str]] = Field(default_factory=dict)
     """By module: the id of the checkpoint that its first weights are in, and its name there."""
     options: dict[str, Any] = Field(default_factory=dict)
-    """Those of its kind, such as how many episodes to evaluate."""
+    """The options of the job's kind, such as how many episodes to evaluate."""
     endpoint: Endpoint | None = None
-    """For a job that serves a policy."""
+    """Where to listen, for a job that serves a policy."""
 
     def options_as(self, declared: type[OptionsType]) -> OptionsType:
         """Returns the options, as the class that the job's kind declares."""

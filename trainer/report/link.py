@@ -1,4 +1,4 @@
-"""One request of a job's to rlweb, and what to make of whatever answers it."""
+"""Makes a job's requests to rlweb, and sorts failures into those worth a retry and the rest."""
 
 import io
 from collections.abc import Callable
@@ -9,11 +9,12 @@ import requests
 
 from trainer.report.sessions import describe_failure, session_for
 
-T = TypeVar("T")
+Reply = TypeVar("Reply")
 
-_NOT_NOW = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
-_TIMEOUTS_S = (10, 60)
-"""To connect or to send a block, and for the reply."""
+_WORTH_A_RETRY = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+_SEND_TIMEOUT_S = 10
+"""It limits connecting, and the sending of each block of a body."""
+_REPLY_TIMEOUT_S = 60
 
 
 class Refused(Exception):
@@ -29,7 +30,7 @@ class NoAnswer(Exception):
 
 
 class TooLarge(NoAnswer):
-    pass
+    """A proxy refused the request for its size, so a smaller one may pass."""
 
 
 class Link:
@@ -44,37 +45,41 @@ class Link:
         self,
         path: str,
         body: bytes,
-        read: Callable[[requests.Response], T],
+        parse: Callable[[requests.Response], Reply],
         content_type: str = "application/json",
-    ) -> T:
-        """`read` raises ValueError for a reply that is not rlweb's, such as a proxy's page."""
+    ) -> Reply:
+        """Returns what `parse` makes of the reply, or raises Refused or NoAnswer.
+
+        `parse` raises ValueError for a reply that is not rlweb's, such as a proxy's page.
+        """
         try:
             # A file is sent in blocks, each with the timeout to itself, so a slow link works.
             reply = self._session.post(
                 self.url + path,
                 io.BytesIO(body),
                 headers={"Content-Type": content_type},
-                timeout=_TIMEOUTS_S,
+                timeout=(_SEND_TIMEOUT_S, _REPLY_TIMEOUT_S),
             )
         except Exception as error:  # A bad redirect, for one, is not among requests' own errors.
             raise NoAnswer(describe_failure(error)) from error
-        status, kind = reply.status_code, reply.headers.get("Content-Type", "no type")
+        status = reply.status_code
+        reply_type = reply.headers.get("Content-Type", "no type")
         if status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
             raise TooLarge(f"A request of {len(body):,} bytes is refused as too large (413).")
         if not reply.ok:
-            # A proxy's refusal may pass, as when it has no route for now.
-            if _is_rlwebs_refusal(reply) and status < 500 and status not in _NOT_NOW:
+            # Only rlweb's own refusal is final. A proxy may just have no route for now.
+            if _is_rlwebs_refusal(reply) and status < 500 and status not in _WORTH_A_RETRY:
                 raise Refused(f"{status} {reply.text[:500]}", status)
-            said = f" {reply.text[:300].strip()}" if kind.startswith("text/plain") else ""
-            raise NoAnswer(f"It answered {status}.{said}")
+            detail = f" {reply.text[:300].strip()}" if reply_type.startswith("text/plain") else ""
+            raise NoAnswer(f"It answered {status}.{detail}")
         try:
-            return read(reply)
+            return parse(reply)
         except ValueError:
-            raise NoAnswer(f"What answered is not rlweb ({status}, {kind}).") from None
+            raise NoAnswer(f"What answered is not rlweb ({status}, {reply_type}).") from None
 
 
 def _is_rlwebs_refusal(reply: requests.Response) -> bool:
-    """Every error of rlweb's is a JSON object with one of two keys."""
+    """Returns whether the reply has the form of rlweb's errors: JSON with one of two keys."""
     try:
         body = reply.json()
     except ValueError:

@@ -1,4 +1,4 @@
-"""rlweb's own metrics, from a result of any RLlib since 2018."""
+"""Finds rlweb's own metrics in a result, under the names that any RLlib since 2018 gave them."""
 
 import itertools
 import math
@@ -33,14 +33,14 @@ _STEPS = (
     "timesteps_total",
     "info/num_steps_sampled",
 )
-"""In this order, since the last two have at times counted each agent's steps."""
-_BY_MODULE = (
+"""They are tried in order, since in some releases the last two count agent steps."""
+_MODULE_RETURN_PREFIXES = (
     "env_runners/module_episode_returns_mean/",
     "env_runners/policy_reward_mean/",
     "policy_reward_mean/",
 )
 REQUIRED_KEYS = {"training_iteration", "time_total_s", *_STEPS, *itertools.chain(*_MEANS.values())}
-"""The keys, by today's names, from which rlweb's own metrics and axes come."""
+"""rlweb's own metrics and axes come from these keys, which are in today's names."""
 
 
 def current_name(name: str) -> str:
@@ -51,25 +51,45 @@ def current_name(name: str) -> str:
 
 
 def iteration_from(logged: Mapping[str, float], before: Iteration | None) -> Iteration:
-    """`logged` has a result's numbers by path. Raises ValueError."""
+    """Returns the event for a flattened result, or raises ValueError if it names no iteration.
+
+    Where the result gives no env steps or no time, those of the iteration `before` are kept.
+    """
     number = logged.get("training_iteration", math.nan)
     if not (1 <= number < 2**53 and number.is_integer()):
         raise ValueError("It has no training_iteration of 1 or more.")
     # Where a release logged a number under two names, today's name decides.
     renamed = {current_name(name): value for name, value in logged.items()} | dict(logged)
-    metrics = {}
-    for ours, theirs in _MEANS.items():
-        if found := [renamed[name] for name in theirs if name in renamed]:
-            metrics[ours] = next(filter(math.isfinite, found), found[0])
-    for name, value in renamed.items():
-        if name.startswith(_BY_MODULE):
-            module = next(name.removeprefix(each) for each in _BY_MODULE if name.startswith(each))
-            metrics[f"module_return_mean/{module}"] = value
-    steps = next((renamed[name] for name in _STEPS if 0 < renamed.get(name, 0) < 2**62), None)
+    env_steps = _env_steps_in(renamed)
+    if env_steps is None:
+        env_steps = before.env_steps if before else 0
     seconds = logged.get("time_total_s", math.nan)
+    if not 0 <= seconds < math.inf:
+        seconds = before.wall_time if before else 0
+    means = _means_in(renamed)
     return Iteration(
         iteration=int(number),
-        env_steps=int(steps or (before.env_steps if before else 0)),
-        wall_time=seconds if 0 <= seconds < math.inf else before.wall_time if before else 0,
-        metrics=metrics | {name: value for name, value in logged.items() if name not in metrics},
+        env_steps=env_steps,
+        wall_time=seconds,
+        metrics=means | {name: value for name, value in logged.items() if name not in means},
     )
+
+
+def _env_steps_in(result: Mapping[str, float]) -> int | None:
+    for name in _STEPS:
+        if 0 < result.get(name, 0) < 2**62:
+            return int(result[name])
+    return None
+
+
+def _means_in(result: Mapping[str, float]) -> dict[str, float]:
+    """Returns the mean returns and lengths under rlweb's names. A finite value is preferred."""
+    means = {}
+    for metric, rllib_names in _MEANS.items():
+        if values := [result[name] for name in rllib_names if name in result]:
+            means[metric] = next(filter(math.isfinite, values), values[0])
+    for name, value in result.items():
+        for prefix in _MODULE_RETURN_PREFIXES:
+            if name.startswith(prefix):
+                means[f"module_return_mean/{name.removeprefix(prefix)}"] = value
+    return means

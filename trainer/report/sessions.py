@@ -1,4 +1,4 @@
-"""HTTP sessions that trust the authorities which the machine and its user trust."""
+"""Makes HTTP sessions that trust the same certificate authorities as the machine does."""
 
 import os
 import ssl
@@ -8,8 +8,8 @@ import requests
 from requests.adapters import HTTPAdapter
 
 
-class _TrustsTheSystem(HTTPAdapter):
-    """requests knows only the authorities that it comes with. It adds them to these."""
+class _SystemTrustAdapter(HTTPAdapter):
+    """Trusts the system's certificate authorities, besides those that come with requests."""
 
     def __init__(self) -> None:
         self._context = ssl.create_default_context()
@@ -18,28 +18,27 @@ class _TrustsTheSystem(HTTPAdapter):
     def init_poolmanager(self, *arguments: Any, **options: Any) -> None:
         super().init_poolmanager(*arguments, ssl_context=self._context, **options)
 
-    def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
+    def proxy_manager_for(self, proxy: str, **options: Any) -> object:
         return super().proxy_manager_for(proxy, ssl_context=self._context, **options)
 
 
 def session_for(url: str, *, through_proxy: bool = False) -> requests.Session:
-    """Trusts the system's store, SSL_CERT_FILE and REQUESTS_CA_BUNDLE.
+    """Returns a session that trusts the system's store, SSL_CERT_FILE and REQUESTS_CA_BUNDLE.
 
-    By default it goes straight there, since a proxy for the internet cannot reach a lab's hosts.
+    By default it ignores HTTP_PROXY, since a proxy for the internet cannot reach a lab's hosts.
     Its requests raise OSError, of which `requests.RequestException` is one kind.
     """
     session = requests.Session()
     session.trust_env = through_proxy
     session.verify = os.environ.get("REQUESTS_CA_BUNDLE") or True
     if url.lower().startswith("https:"):  # Reading the store takes a tenth of a second.
-        session.mount("https://", _TrustsTheSystem())
+        session.mount("https://", _SystemTrustAdapter())
     return session
 
 
 def describe_failure(error: BaseException) -> str:
     """Returns, as a sentence, the cause that lies under the layers of requests and urllib3."""
-    while causes := [e for e in (error.__cause__, *error.args) if isinstance(e, BaseException)]:
-        error = causes[0]
+    error = _root_cause(error)
     if isinstance(error, ssl.SSLCertVerificationError):
         return (
             f"Its certificate is not trusted: {error.verify_message.rstrip('.')}. For a private "
@@ -47,3 +46,10 @@ def describe_failure(error: BaseException) -> str:
         )
     words = (getattr(error, "strerror", None) or str(error) or type(error).__name__).rstrip(".")
     return f"{words[0].upper()}{words[1:300]}."
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    for cause in (error.__cause__, *error.args):
+        if isinstance(cause, BaseException):
+            return _root_cause(cause)
+    return error

@@ -27,54 +27,60 @@ from trainer.report.events import (
 )
 from trainer.report.files import FilePart, Outgoing
 from trainer.report.journal import Journal
-from trainer.report.link import Link, NoAnswer, Refused, T, TooLarge
+from trainer.report.link import Link, NoAnswer, Refused, Reply, TooLarge
 from trainer.report.uploads import Upload
 
 BATCH_BYTES = 1_000_000
 CLAIM_PATIENCE_S = 300
-"""How long a job waits for a server that it has never reached."""
+"""A job waits this long for a server that it has never reached."""
 PATIENCE_S = 24 * 3600
-"""How long it waits for one that has gone away, to hand in its last events."""
+"""A job waits this long for a server that has gone away, to send its last events."""
 UNCLAIMED = "rlweb did not hand out this job: "
 """Begins the last line of a job that cannot report, for the server to find in Ray's log."""
 _POLL_S = 1.0
-_GAP_S = 0.1
+_GATHER_S = 0.1
+"""After a quiet spell, the first event waits this long for others to share its request."""
 
 
 class Shipper:
     def __init__(self, url: str) -> None:
         self.stop_requested = threading.Event()
         self.commands: list[str] = []
-        """Those of the latest receipt."""
+        """The commands in the latest receipt."""
         self._link = Link(url)
         self._token = secrets.token_urlsafe(32)
         self._journal = Journal(tempfile.TemporaryFile())  # noqa: SIM115  (open until the job exits)
         self._uploads: deque[Upload] = deque()
         self._polled_at = time.monotonic()
         self._batch_bytes = BATCH_BYTES
-        self._last_fault = ""
+        self._last_failure = ""
         self._wake = threading.Event()
         self._deadline: float | None = None
         self._thread = threading.Thread(target=self._ship, name="shipper", daemon=True)
 
     def claim(self, submission_id: str, ticket: str) -> Assignment:
-        """Exchange the ticket for the job's assignment, and begin to ship."""
+        """Exchanges the ticket for the job's assignment, and begins to ship."""
         claim = Claim(submission_id=submission_id, ticket=ticket, token=self._token)
-        assignment = self._insist("/claim", claim, _assignment, CLAIM_PATIENCE_S)
-        self._begin()
+        assignment = self._post_with_retries("/claim", claim, _parse_assignment, CLAIM_PATIENCE_S)
+        self._start_shipping()
         return assignment
 
-    def register(self, users_token: str, **about: str) -> None:
-        """In place of a claim, for a script that rlweb did not launch. It waits for the server."""
-        self._link.authorize(users_token)
-        self._insist("/register", Registration(token=self._token, **about), _run, math.inf)
-        self._begin()
+    def register(self, user_token: str, **run_fields: str) -> None:
+        """Makes a run for a script that rlweb did not launch, waiting as long as it takes."""
+        self._link.authorize(user_token)
+        self._post_with_retries(
+            "/register",
+            Registration(token=self._token, **run_fields),
+            _parse_registration,
+            math.inf,
+        )
+        self._start_shipping()
 
-    def download(self, wanted: FileRequest) -> Iterator[bytes]:
+    def download(self, request: FileRequest) -> Iterator[bytes]:
         """Yields a file's parts. After a break, it asks again for the part that it had come to."""
-        while part := self._insist("/checkpoint", wanted, _file, PATIENCE_S):
+        while part := self._post_with_retries("/checkpoint", request, _parse_file_part, PATIENCE_S):
             yield part
-            wanted = wanted.model_copy(update={"offset": wanted.offset + len(part)})
+            request = request.model_copy(update={"offset": request.offset + len(part)})
 
     def send_with_files(self, items: Iterable[Outgoing]) -> int:
         """Sends events, and the files that `parts_of` puts before them. Returns the last number.
@@ -97,23 +103,23 @@ class Shipper:
         return number
 
     def send(self, event: Event) -> int:
-        """Returns the event's number."""
+        """Queues an event, and returns its number."""
         number = self._journal.append(event)
         self._wake.set()
         return number
 
     def has_stored(self, number: int) -> bool:
-        """Once it has, `commands` are from no earlier than that event."""
+        """Returns whether rlweb has this event. If so, `commands` already take it into account."""
         return self._journal.acknowledged >= number
 
     def close(self, patience: float = PATIENCE_S) -> bool:
-        """Wait until every event is stored. False if some are not."""
+        """Waits up to `patience` seconds, and returns whether every event is stored."""
         self._deadline = time.monotonic() + patience
         self._wake.set()
         self._thread.join()
         return not self._journal
 
-    def _begin(self) -> None:
+    def _start_shipping(self) -> None:
         self._link.authorize(self._token)
         self._thread.start()
 
@@ -123,12 +129,13 @@ class Shipper:
                 # An empty batch is sent all the same: commands come back in the replies.
                 self._wake.wait(_POLL_S)
                 self._wake.clear()
-                time.sleep(_GAP_S)
+                time.sleep(_GATHER_S)
             try:
                 self._ship_a_batch()
+                self._last_failure = ""
             except Refused as refusal:
                 self.stop_requested.set()
-                _say(f"rlweb no longer takes this job's events: {refusal}")
+                _print_to_stderr(f"rlweb no longer takes this job's events: {refusal}")
                 return
             except Exception as error:  # Without this thread, training would go on unrecorded.
                 self._wait_after(error)
@@ -142,7 +149,7 @@ class Shipper:
                 return
             lines = lines[:earlier]
         try:
-            self._exchange(lines)
+            self._post_batch(lines)
         except TooLarge as error:
             if not lines:
                 raise
@@ -153,26 +160,24 @@ class Shipper:
 
     def _upload_a_part(self) -> None:
         if time.monotonic() - self._polled_at > _POLL_S:  # A stop gets through a long upload.
-            self._exchange([])
+            self._post_batch([])
         if self._uploads[0].advance(self._link):
             self._uploads.popleft()
 
-    def _exchange(self, lines: list[bytes]) -> None:
+    def _post_batch(self, lines: list[bytes]) -> None:
         first = self._journal.stored + 1
-        body = b'{"first":%d,"events":[%b]}' % (first, b",".join(lines))
-        receipt = self._link.post("", body, _receipt)
+        receipt = self._link.post("", _batch_of(first, lines), _parse_receipt)
         self.commands, self._polled_at = receipt.commands, time.monotonic()
         if "stop" in receipt.commands:
             self.stop_requested.set()
         self._journal.acknowledge(receipt.stored)
         if lines and receipt.stored < first:
             raise NoAnswer(f"rlweb has {receipt.stored} events, and the job has only later ones.")
-        self._last_fault = ""
 
     def _split(self, line: bytes, error: TooLarge) -> None:
-        """If the event cannot be split, the job fails, and its run says why."""
+        """Halves an event that is too large. If it cannot, the job fails, and its run says why."""
         stored = self._journal.stored
-        self._exchange([])
+        self._post_batch([])
         if self._journal.stored > stored:  # It passed once before, and the receipt was lost.
             return
         if parts := splitting.halves(line):
@@ -181,16 +186,20 @@ class Shipper:
             return
         reason = f"The job cannot report. {error} Raise the limit of the proxy in front of rlweb."
         ended = Ended(state="failed", reason=reason).model_dump_json().encode()
-        self._link.post("", b'{"first":%d,"events":[%b]}' % (stored + 1, ended), _receipt)
+        self._link.post("", _batch_of(stored + 1, [ended]), _parse_receipt)
         raise Refused(reason)
 
-    def _insist(
-        self, path: str, message: Message, read: Callable[[requests.Response], T], patience: float
-    ) -> T:
+    def _post_with_retries(
+        self,
+        path: str,
+        message: Message,
+        parse: Callable[[requests.Response], Reply],
+        patience: float,
+    ) -> Reply:
         body, deadline = message.model_dump_json().encode(), time.monotonic() + patience
         while True:
             try:
-                return self._link.post(path, body, read)
+                return self._link.post(path, body, parse)
             except NoAnswer as error:
                 if time.monotonic() > deadline:
                     silence = f"No answer from {self._link.url} for {patience} seconds."
@@ -198,18 +207,21 @@ class Shipper:
                 self._wait_after(error)
 
     def _wait_after(self, error: Exception) -> None:
-        fault = str(error) if isinstance(error, NoAnswer) else repr(error)
-        if fault != self._last_fault:
-            self._last_fault = fault
-            _say(f"Cannot report to {self._link.url}, and will keep trying. {fault}")
+        failure = str(error) if isinstance(error, NoAnswer) else repr(error)
+        if failure != self._last_failure:
+            self._last_failure = failure
+            _print_to_stderr(f"Cannot report to {self._link.url}, and will keep trying. {failure}")
         time.sleep(_POLL_S)
 
 
 def why_unreachable(url: str) -> str:
-    """Makes a job's first request, with no ticket. Returns nothing if rlweb itself refuses it."""
+    """Returns why a job on this node could not reach rlweb, or an empty string if it could.
+
+    It makes a claim with no ticket, which rlweb refuses in words of its own.
+    """
     claim = Claim(submission_id="", ticket="", token=secrets.token_urlsafe(32))
     try:
-        Link(url).post("/claim", claim.model_dump_json().encode(), _assignment)
+        Link(url).post("/claim", claim.model_dump_json().encode(), _parse_assignment)
     except NoAnswer as error:
         return str(error)
     except Refused as refusal:
@@ -218,26 +230,32 @@ def why_unreachable(url: str) -> str:
     return "What answered is not rlweb."
 
 
-def _say(text: str) -> None:
-    """Past the job's own log, which is what cannot be sent."""
+def _batch_of(first: int, lines: list[bytes]) -> bytes:
+    """Returns a `Batch` as JSON, from events that are JSON already."""
+    return b'{"first":%d,"events":[%b]}' % (first, b",".join(lines))
+
+
+def _print_to_stderr(text: str) -> None:
+    """Prints to the process's real stderr, since the job's own log is what cannot be sent."""
     with contextlib.suppress(OSError, ValueError):
         print(text, file=sys.__stderr__, flush=True)
 
 
-def _assignment(reply: requests.Response) -> Assignment:
+def _parse_assignment(reply: requests.Response) -> Assignment:
     return Assignment.model_validate_json(reply.content)
 
 
-def _receipt(reply: requests.Response) -> Receipt:
+def _parse_receipt(reply: requests.Response) -> Receipt:
     return Receipt.model_validate_json(reply.content)
 
 
-def _run(reply: requests.Response) -> None:
-    if not (isinstance(found := reply.json(), dict) and "run" in found):
+def _parse_registration(reply: requests.Response) -> None:
+    body = reply.json()
+    if not (isinstance(body, dict) and "run" in body):
         raise ValueError("It names no run.")
 
 
-def _file(reply: requests.Response) -> bytes:
+def _parse_file_part(reply: requests.Response) -> bytes:
     if reply.headers.get("Content-Type") != "application/octet-stream":
         raise ValueError("It is no file.")
     return reply.content

@@ -2,11 +2,14 @@
 
 import json
 
+_DIVISIBLE_FIELDS = {"log": "text", "episodes": "episodes"}
+"""Gives the field that can be cut in two, for each kind of event that has one."""
+
 
 def halves(line: bytes) -> list[bytes]:
-    """Returns two events that together mean the same as this one, or none if there are no such."""
+    """Returns two events that together mean the same as this one, or none if it cannot be split."""
     event = json.loads(line)
-    name = {"log": "text", "episodes": "episodes"}.get(event["kind"])
+    name = _DIVISIBLE_FIELDS.get(event["kind"])
     if name is None:
         return []
     whole = event[name]

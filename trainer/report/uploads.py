@@ -8,7 +8,7 @@ from trainer.report.events import PART_BYTES, Completion, SentFile, UploadReceip
 from trainer.report.link import Link, NoAnswer, TooLarge
 
 _ATTEMPTS = 3
-"""How often a file is sent in all, if it keeps arriving damaged."""
+"""A file that keeps arriving damaged is sent this many times in all."""
 _SAFE_PART_BYTES = 2**19
 """It is under the 1 MiB that many proxies allow a request."""
 _SMALLEST_PART_BYTES = 256
@@ -16,9 +16,11 @@ _GROW_AFTER_PARTS = 64
 
 
 class Upload:
+    """Its parts shrink when they fail, and later grow again, but not to a size that got a 413."""
+
     def __init__(self, sent: SentFile, content: IO[bytes], after_event: int) -> None:
         self.after_event = after_event
-        """The number of the last event that is to be stored before the upload begins."""
+        """The upload begins once the event with this number is stored."""
         self._sent, self._content = sent, content
         self._offset, self._attempts = 0, 1
         self._part_bytes = self._limit_bytes = PART_BYTES

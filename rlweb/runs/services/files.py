@@ -30,7 +30,7 @@ def complete_upload(job: Job, sent: SentFile) -> bool:
     if job.checkpoints.filter(path=key, is_trusted=True).exists():
         return False  # A file that has been trusted must not change.
     # An earlier request may have joined the parts, and then failed to write the row.
-    if store().complete(key, sent.size, sent.sha256) or store().holds(key, sent.sha256):
+    if store().complete(key, sent.size, sent.sha256) or store().has_digest(key, sent.sha256):
         described = {"sha256": sent.sha256, "size": sent.size}
         Upload.objects.update_or_create(job=job, name=sent.name, defaults=described)
     return uploaded.exists()
