@@ -2,19 +2,34 @@
 
 import hashlib
 import io
+import json
 import random
 from pathlib import Path
 
 import pytest
 from django.core.management.base import CommandError
+from django.db import connection
+from django.utils import timezone
 
 from rlweb.accounts.services import first_administrator
 from rlweb.artifacts.store import CODE, RUNS
 from rlweb.packages import store as code
+from rlweb.runs.models import Run
 from rlweb.runs.selectors.checkpoints import checkpoints_of_run, latest_checkpoint_of
 from rlweb.runs.services import checkpoints, files
+from rlweb.scheduler import event_handlers
 from rlweb.stack import backups, dumps
-from tests.builders import Uploaded, checkpoint, report, sent_file, spec, streamed, trained_run
+from tests.builders import (
+    Uploaded,
+    checkpoint,
+    iteration,
+    report,
+    sent_file,
+    spec,
+    streamed,
+    trained_run,
+)
+from tests.files import zipped
 from tests.installation import Installation
 from trainer.report import events
 
@@ -163,3 +178,39 @@ def test_a_wrong_storage_url_is_named_and_not_repeated(tmp_path, url):
     said = Installation(tmp_path).command("token", environment={"RLWEB_STORAGE_URL": url}).stderr
     assert "RLWEB_STORAGE_URL must look like s3://bucket/prefix" in said
     assert "hunter2" not in said
+
+
+def test_what_a_silent_script_uploaded_with_no_event_is_removed(each_store, api):
+    script = {"token": "t" * 32, "name": "mine", "algorithm": "PPO", "config": "{}"}
+    api.post("/api/v1/ingest/register", script, content_type="application/json")
+    run = report(Run.objects.get(), iteration(1), *checkpoint())
+    report(run, checkpoint()[0])
+    files.receive_part(run.job, "half.zip", 0, io.BytesIO(b"half"))
+    assert len(list(each_store.files_in(RUNS))) == 3
+    run.jobs.update(heard_at=timezone.now() - 2 * event_handlers.SILENT_AFTER)
+    event_handlers.give_up_on_silent_scripts()
+    files.remove_discarded()
+    assert list(each_store.files_in(RUNS)) == [(run.job.checkpoints.get().path, 7)]
+
+
+def test_a_restore_that_the_store_fails_leaves_it_empty_for_another_attempt(
+    each_store, db, tmp_path, monkeypatch
+):
+    members = {backups.DATABASE: "", "files/secret": "", "files/code/aa/aa11": "code"}
+    members |= {f"files/{KEY}": "weights", "files/runs/1/job-1/later.zip": "weights"}
+    manifest = {"format": backups.FORMAT, "database": connection.display_name, "migrations": []}
+    backup = tmp_path / "backup.zip"
+    backup.write_bytes(zipped(members | {backups.MANIFEST: json.dumps(manifest)}))
+    put = each_store.put
+
+    def take_two_files(key, content):
+        if len(list(each_store.all_keys())) == 2:
+            raise OSError("The store is full.")
+        put(key, content)
+
+    monkeypatch.setattr(each_store, "put", take_two_files)
+    monkeypatch.setattr(backups, "_is_in_use", lambda: False)  # A test's database has its tables.
+    for _ in range(2):
+        with pytest.raises(OSError, match="The store is full"):
+            backups.restore(backup)
+        assert list(each_store.all_keys()) == []

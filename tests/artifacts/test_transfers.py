@@ -1,5 +1,6 @@
 """A job's shipper against rlweb's own routes and each store, over a link that breaks."""
 
+import io
 import random
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import parse_qs, urlsplit
@@ -7,9 +8,9 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from rlweb.accounts.services import digest
-from rlweb.runs.services import lifecycle, resume_and_fork
+from rlweb.runs.services import files, lifecycle, resume_and_fork
 from rlweb.scheduler import event_handlers
-from tests.builders import STARTED, iteration, trained_run
+from tests.builders import STARTED, iteration, sent_file, trained_run
 from tests.report.test_against_rlweb import Proxy
 from trainer.report import events, shipper, uploads
 from trainer.report.files import parts_of
@@ -129,3 +130,42 @@ def test_a_job_that_sends_files_among_its_events_is_told_to_upgrade(client, db):
     token = {"Authorization": "Bearer token"}
     reply = client.post("/api/v1/ingest", batch, "application/json", headers=token)
     assert (reply.status_code, "Install the server's version" in reply.text) == (400, True)
+
+
+def test_a_store_that_fails_is_named_once_in_the_log_and_loses_nothing(
+    transfer, each_store, client, monkeypatch, capfd
+):
+    def refuse(*_):
+        raise PermissionError("The store takes no files.")
+
+    def break_the_store_for_a_while(proxy, path, body, pass_on):
+        with monkeypatch.context() as patch:
+            if len(proxy.offsets()) <= 3:
+                patch.setattr(type(each_store), "write_part", refuse)
+            return pass_on(body)
+
+    client.raise_request_exception = False
+    proxy, stored = transfer(break_the_store_for_a_while)
+    assert stored == [CONTENT]
+    assert proxy.job.log_chunks.filter(text__contains="could not store next.zip").count() == 1
+    assert capfd.readouterr().err.count("will keep trying") == 1
+
+
+def test_a_completion_that_is_repeated_while_it_runs_is_told_to_wait(client, db, monkeypatch):
+    run, (upload, file) = trained_run([], ended=None), sent_file(b"weights", "zip")
+    run.jobs.update(token_digest=digest("token"))
+    files.receive_part(run.job, file.name, 0, io.BytesIO(upload.content))
+    join, repeats = files.complete_upload, []
+
+    def complete():
+        body, token = {"file": file.model_dump()}, {"Authorization": "Bearer token"}
+        return client.post("/api/v1/ingest/file", body, "application/json", headers=token)
+
+    def join_after_a_repeat(job, sent):
+        monkeypatch.setattr(files, "complete_upload", join)
+        repeats.append(complete().status_code)
+        return join(job, sent)
+
+    monkeypatch.setattr(files, "complete_upload", join_after_a_repeat)
+    assert (complete().json(), repeats) == ({"is_stored": True}, [503])
+    assert complete().json() == {"is_stored": True}
