@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trainer import keys
+from trainer.ray_internals import messages
 
 FOLDER_PREFIX = "_ray_pkg_rlweb_"
 FOLDER = re.compile(rf"[^\s\"'(]*/{FOLDER_PREFIX}[0-9a-f]+/")
@@ -30,7 +31,7 @@ def exit_as_error() -> Iterator[None]:
         yield
     except SystemExit as error:
         paths = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
-        if not any(map(FOLDER.match, paths)) or "/ray/_private/" in paths[-1]:
+        if not any(map(FOLDER.match, paths)) or messages.is_rays_own_file(paths[-1]):
             raise
         failure = RuntimeError(f"sys.exit({error.code!r}) was called")
         raise failure.with_traceback(error.__traceback__) from None

@@ -15,14 +15,13 @@ import requests
 from django.conf import settings
 
 from rlweb.cluster.placement import APPLE_GPU, Holding, Node
+from trainer.ray_internals import messages, parse_resource
 from trainer.report.sessions import describe_failure, session_for
 
 TIMEOUT_S = 10
 UPLOAD_REPLY_TIMEOUT_S = 600
 """When the last byte has been written, megabytes may still be in buffers along a slow link."""
-_ENTRYPOINT = "Running entrypoint for job "
 _APPLE_CHIP = re.compile(r"accelerator_type:(M\d(-(Pro|Max|Ultra))?|Apple-Silicon)")
-_SHADOW = re.compile(r"_group_(\d+_)?[0-9a-f]{36}$")
 
 
 class RayUnavailable(Exception):
@@ -124,7 +123,8 @@ class RayClient:
         """
         reply = self._call("GET", f"/api/jobs/{submission_id}/logs", may_be_missing=True)
         log = reply["logs"].replace("\0", "") if reply else ""
-        return "\n".join([line for line in log.splitlines() if _ENTRYPOINT not in line][-lines:])
+        shown = [line for line in log.splitlines() if not messages.repeats_the_command(line)]
+        return "\n".join(shown[-lines:])
 
     def delete(self, submission_id: str) -> None:
         """Deletes Ray's record of a job that has ended. An unknown id is no error."""
@@ -196,5 +196,7 @@ def _with_apple_gpu_apart(resources: dict[str, float]) -> dict[str, float]:
 def _schedulable(resources: dict[str, float]) -> dict[str, float]:
     """Returns the resources without the shadow ones that Ray lists for each placement group."""
     return {
-        name: amount for name, amount in resources.items() if amount and not _SHADOW.search(name)
+        name: amount
+        for name, amount in resources.items()
+        if amount and not parse_resource(name).in_group
     }

@@ -11,6 +11,7 @@ from rlweb.packages import shipping
 from rlweb.runs.models import Job, State
 from rlweb.runs.services import lifecycle
 from rlweb.scheduler import event_handlers, startup
+from trainer.ray_internals import messages
 from trainer.report.shipper import UNCLAIMED
 from trainer.spec.blocks.code import REQUIREMENTS
 
@@ -52,13 +53,13 @@ def _runtime_env(job: Job, ray: RayClient) -> dict[str, Any]:
 def why_ray_gave_up(job: Job, message: str) -> tuple[str, bool]:
     """For a job that ended with no report of its own: the reason, and whether a retry may help."""
     last_line = message.strip().rpartition("\n")[2]
-    if message.startswith("runtime_env setup failed"):
+    if messages.failed_in_setup(message):
         said = dict.fromkeys(re.findall(r"(?m)^\s*(?:ERROR|error): (.*)", message))
         cause = " ".join(said) or last_line
         return f"The package or its requirements could not be installed. {cause}"[:1000], False
     if UNCLAIMED in message:
         return f"{startup.no_way_back()} {message.partition(UNCLAIMED)[2].strip()}"[:1000], False
-    if job.token_digest is None and re.search(r"exit code (1|2|126|127)\b", message):
+    if job.token_digest is None and messages.exit_code_in(message) in (1, 2, 126, 127):
         return f"The job cannot start on the cluster's Python. {last_line}"[:1000], False
-    cause = message.partition("\n")[0].partition(", last available logs")[0]
+    cause = messages.without_log(message)
     return f"The job ended without reporting why. Ray says: {cause.rstrip('. ')}.", True

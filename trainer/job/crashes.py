@@ -10,6 +10,7 @@ import ray
 from ray.exceptions import ActorDiedError, RayError
 
 from trainer import ray_internals
+from trainer.ray_internals import messages
 
 if TYPE_CHECKING:
     from ray.rllib.algorithms import Algorithm
@@ -22,11 +23,6 @@ PATIENCE = 2
 RESTART_PATIENCE_S = 120
 
 
-def has_no_runner(error: Exception) -> bool:
-    """With none healthy, IMPALA and APPO turn to the main process's, which has no environment."""
-    return isinstance(error, ValueError) and "doesn't have an env" in str(error)
-
-
 def train_once(algorithm: Algorithm) -> dict[str, Any]:
     """Trains for one iteration, and begins it again if the last runner is lost during it."""
     for _ in range(PATIENCE):
@@ -34,7 +30,7 @@ def train_once(algorithm: Algorithm) -> dict[str, Any]:
         try:
             return algorithm.train()
         except ValueError as error:
-            if not has_no_runner(error):
+            if not messages.has_no_env_runner(error):
                 raise
     _await_a_runner(algorithm.env_runner_group)
     return algorithm.train()
@@ -66,11 +62,12 @@ class CrashWatch:
     def __init__(self) -> None:
         self._env_steps = 0
         self._restarts = 0.0
-        self.barren = 0
+        self.empty_iterations = 0
         """Iterations in a row in which runners were down or restarted, and nothing was sampled."""
 
-    def see(self, env_steps: int, metrics: Mapping[str, float], runners: int) -> None:
+    def record(self, env_steps: int, metrics: Mapping[str, float], runners: int) -> None:
         restarts = metrics.get(RESTARTS, 0)
-        troubled = restarts > self._restarts or metrics.get(HEALTHY, runners) < runners
-        self.barren = self.barren + 1 if troubled and env_steps == self._env_steps else 0
+        had_crash = restarts > self._restarts or metrics.get(HEALTHY, runners) < runners
+        is_empty = had_crash and env_steps == self._env_steps
+        self.empty_iterations = self.empty_iterations + 1 if is_empty else 0
         self._env_steps, self._restarts = env_steps, restarts

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -65,10 +64,12 @@ def actor_holding(role: str, node: str, held: dict[str, float]) -> Actor:
 
     Ray's own resource `bundle` is left out, since it may come from any bundle on the node.
     """
-    matches = (re.fullmatch(r"(.+?)(?:_group(?:_(\d+))?_[0-9a-f]+)?", name) for name in held)
-    resource_matches = [match for match in matches if match and match[1] != "bundle"]
-    index = next((int(match[2]) for match in resource_matches if match[2]), None)
-    resources = {match[1]: held[match[0]] for match in resource_matches}
+    amounts = {ray_internals.parse_resource(name): amount for name, amount in held.items()}
+    amounts = {
+        resource: amount for resource, amount in amounts.items() if resource.name != "bundle"
+    }
+    index = next((resource.bundle for resource in amounts if resource.bundle is not None), None)
+    resources = {resource.name: amount for resource, amount in amounts.items()}
     return Actor(role=role, node=node, bundle=index, resources=resources)
 
 

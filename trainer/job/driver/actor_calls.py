@@ -25,17 +25,9 @@ def awaited(
         meanwhile()
         if stop_on and stop_on.stop_requested.is_set():
             raise StoppedEarly
-        _look_for_crashes(own_too=watch_log)
-    _look_for_crashes(own_too=watch_log)
+        failures.raise_hidden_errors(output.latest_lines(), include_user_code=watch_log)
+    failures.raise_hidden_errors(output.latest_lines(), include_user_code=watch_log)
     return ray.get(call)
-
-
-def _look_for_crashes(*, own_too: bool) -> None:
-    log = output.latest_lines()
-    failures.raise_uncovered(log)
-    failures.raise_outside_space(log)
-    if own_too:
-        failures.raise_own_crash(log)
 
 
 def setup(actor: ActorHandle, assignment: Assignment, shipper: Shipper) -> FileRequest | None:

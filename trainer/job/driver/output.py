@@ -1,18 +1,17 @@
 """Sends what the job prints to rlweb. Ray relays the actors' output through this process."""
 
-import re
 import sys
 import threading
 import time
 from typing import Any, TextIO
 
 from trainer.job.driver.recent_lines import RecentLines
+from trainer.ray_internals import messages
 from trainer.report.log import LogSender
 from trainer.report.shipper import Shipper
 
-_COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|\x00")
 _MAX_LINE = 100_000
-"""A progress bar may never end its line."""
+"""A longer line is sent unfinished, since a progress bar may never end its line."""
 _QUIET_S = 0.25
 _RELAY_PATIENCE_S = 10
 
@@ -20,11 +19,13 @@ _recent = RecentLines()
 
 
 class Tee:
+    """Writes to a stream, and copies each whole line to the job's log."""
+
     def __init__(self, stream: TextIO, log: LogSender) -> None:
         self._stream = stream
         self._log = log
         self._unfinished: dict[int, str] = {}
-        """By thread, since `print` writes a line and its end separately."""
+        """Each thread's unfinished line, since `print` writes a line and its end separately."""
 
     def write(self, text: str) -> int:
         thread = threading.get_ident()
@@ -42,7 +43,8 @@ class Tee:
             self._keep(self._unfinished.pop(thread, ""))
 
     def _keep(self, lines: str) -> None:
-        text = _COLOURS.sub("", lines).encode(errors="replace").decode() + "\n"
+        plain = messages.without_colours(lines).replace("\0", "")
+        text = plain.encode(errors="replace").decode() + "\n"
         _recent.add(text)
         self._log.write(text)
 
@@ -51,7 +53,7 @@ class Tee:
 
 
 class Capture:
-    """From now on, all that is printed goes to rlweb too."""
+    """Replaces stdout and stderr, so that all that is printed goes to rlweb too."""
 
     def __init__(self, shipper: Shipper) -> None:
         self._log = LogSender(shipper)

@@ -6,22 +6,21 @@ import time
 from collections import deque
 from dataclasses import dataclass, field
 
+from trainer.ray_internals import messages
+
 LINES = 1000
 TRACEBACK_KEPT_S = 600
 """Long enough to explain runners that keep crashing, though RLlib waits a minute to restart one."""
 _MAX_CHARACTERS = 2000
 _MAX_PROCESSES = 50
-_PROCESS = re.compile(r"\([^()]* pid=[^()]*\)")
-_OF_A_TRACEBACK = re.compile(
-    r'Traceback \(most recent|File ".*?", line \d|Worker exception caught|Exception in thread'
-)
+_TRACEBACK_LINE = re.compile(r'Traceback \(most recent|File ".*?", line \d')
 _FOLLOWING = 6
 """The lines after a frame that may hold its source and the error."""
 
 
 @dataclass
 class _Tracebacks:
-    """Those of one process. It prints nothing after its crash, so nothing pushes that out."""
+    """One process's tracebacks. It prints nothing after a crash, so that one is never dropped."""
 
     lines: deque[tuple[int, str]] = field(default_factory=lambda: deque(maxlen=LINES))
     still_to_keep: int = 0
@@ -31,7 +30,7 @@ class _Tracebacks:
 class RecentLines:
     def __init__(self) -> None:
         self.count = 0
-        """Of all the lines that were added."""
+        """How many lines have been added in all."""
         self._lock = threading.RLock()
         self._latest: deque[tuple[int, str]] = deque(maxlen=LINES)
         self._tracebacks: dict[str, _Tracebacks] = {}
@@ -53,11 +52,11 @@ class RecentLines:
 
     def _add(self, number: int, line: str) -> None:
         self._latest.append((number, line))
-        if not (prefix := _PROCESS.match(line)):
+        if not (relayed := messages.parse_relayed(line)):
             return
-        tracebacks = self._tracebacks.get(prefix[0])
-        if _OF_A_TRACEBACK.search(line):
-            tracebacks = self._tracebacks.setdefault(prefix[0], _Tracebacks())
+        tracebacks = self._tracebacks.get(relayed.process)
+        if _TRACEBACK_LINE.search(line) or messages.announces_a_crash(line):
+            tracebacks = self._tracebacks.setdefault(relayed.process, _Tracebacks())
             tracebacks.still_to_keep, tracebacks.seen_at = 1 + _FOLLOWING, time.monotonic()
             if len(self._tracebacks) > _MAX_PROCESSES:
                 del self._tracebacks[next(iter(self._tracebacks))]

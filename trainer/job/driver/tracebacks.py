@@ -3,10 +3,11 @@
 import re
 from dataclasses import dataclass, field
 
+from trainer.ray_internals import messages
 from trainer.user_code import FOLDER
 
 _FRAME = re.compile(r' +File "(?P<path>.+)", line (?P<line>\d+)(?:, in (?P<function>.+))?')
-_NEXT = re.compile(r"Traceback \(most|During handling of|The above exception|\S*ray::")
+_NEXT_TRACEBACK = re.compile(r"Traceback \(most|During handling of|The above exception")
 
 
 @dataclass
@@ -27,7 +28,7 @@ class Traceback:
 
     @property
     def text(self) -> str:
-        """From where the user's code is entered."""
+        """The traceback from its first frame in the user's code."""
         first = next(index for index, frame in enumerate(self.frames) if frame.is_own)
         shown = [frame for frame in self.frames[first:] if "<frozen " not in frame.path]
         lines = [line for frame in shown for line in frame.lines]
@@ -43,23 +44,26 @@ class Traceback:
 
 
 def own_tracebacks(text: str) -> list[Traceback]:
-    """Those that pass through the package, each once, causes first."""
+    """Returns the tracebacks that pass through the user's package, each once, causes first."""
     found: list[Traceback] = []
     frames: list[Frame] = []
     unfinished: Traceback | None = None
     for line in text.splitlines():
         if frame := _FRAME.fullmatch(line):
-            function = f", in {frame['function']}" * (frame["function"] not in (None, "<module>"))
-            place = f"{frame['path']}, line {frame['line']}{function}"
+            place = f"{frame['path']}, line {frame['line']}"
+            if frame["function"] not in (None, "<module>"):
+                place += f", in {frame['function']}"
             frames.append(Frame(frame["path"], place, [line]))
         elif frames and (line.startswith(" ") or not line):
             frames[-1].lines.append(line)
         elif frames:
             found.append(unfinished := Traceback(frames, [line]))
             frames = []
-        elif unfinished and line and not _NEXT.match(line):
+        elif (
+            unfinished and line and not (_NEXT_TRACEBACK.match(line) or messages.names_a_task(line))
+        ):
             unfinished.error.append(line)
         else:
             unfinished = None
-    own = (each for each in found if any(frame.is_own for frame in each.frames))
-    return list({each.text: each for each in own}.values())
+    own = (trace for trace in found if any(frame.is_own for frame in trace.frames))
+    return list({trace.text: trace for trace in own}.values())

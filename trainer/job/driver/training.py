@@ -14,6 +14,7 @@ from trainer.job.driver.actor_calls import awaited, deliver, setup
 from trainer.job.driver.checkpoint_schedule import CheckpointSchedule
 from trainer.job.driver.placement import placed
 from trainer.job.driver.server_monitor import ServerMonitor
+from trainer.ray_internals import messages
 from trainer.report.events import Assignment, Ended, FileRequest, Iteration
 from trainer.report.shipper import Shipper
 from trainer.spec.blocks import stopping
@@ -49,8 +50,7 @@ def train(assignment: Assignment, shipper: Shipper) -> Ended:
         try:
             shipper.send(awaited(built, stop_on=shipper, watch_log=_fails_on_own_errors(spec)))
         except IndexError as error:
-            # All that RLlib raises when no remote runner could be built. The cause is in the log.
-            if "in get_spaces" not in str(error):
+            if not messages.built_no_env_runner(error):
                 raise
             time.sleep(_RELAY_S)
             return failures.explain_crashes(output.latest_lines(), "No env runner could be built.")
@@ -111,7 +111,7 @@ def _iterate(
             training = main_process.train.remote(_SAMPLE_PATIENCE_S)
             events = awaited(training, watch_log=strict, meanwhile=attend)
         except ValueError as error:
-            if not crashes.has_no_runner(error):
+            if not messages.has_no_env_runner(error):
                 raise
             return failures.explain_crashes(output.latest_lines(), _CRASHING)
         if not events:
@@ -128,8 +128,10 @@ def _iterate(
         figures = latest.metrics | latest.model_dump(exclude={"metrics"})
         reason = stopping.reached(stop, figures, latest.filling)
         saver.after(latest.iteration)
-        watch.see(latest.env_steps, latest.metrics, runners)
-        if watch.barren >= crashes.PATIENCE or (watch.barren and reason and not latest.env_steps):
+        watch.record(latest.env_steps, latest.metrics, runners)
+        if watch.empty_iterations >= crashes.PATIENCE or (
+            watch.empty_iterations and reason and not latest.env_steps
+        ):
             return failures.explain_crashes(output.latest_lines(), _CRASHING)
         if reason or time.monotonic() - printed_at > _PROGRESS_EVERY_S:
             printed_at = time.monotonic()

@@ -6,6 +6,7 @@ from typing import Any
 
 from trainer.algorithms import ALGORITHMS, RETIRED, proper_name
 from trainer.envs.agents import Agent
+from trainer.ray_internals import messages
 from trainer.spec import sweeping
 from trainer.spec.blocks import external
 from trainer.spec.blocks.modules import TRAINED, check_trained, read_modules
@@ -181,7 +182,7 @@ def _demand(spec: Spec, problems: Problems) -> Demand:
     try:
         demand = demand_of(spec)
     except ValueError as error:
-        if "bundle" not in str(error):
+        if not messages.has_only_empty_bundles(error):
             raise
         problems.error(main, "This leaves every bundle empty. Give it a CPU.", {main: 1})
         return Demand()

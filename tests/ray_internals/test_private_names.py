@@ -1,4 +1,4 @@
-"""Each fails when an upgrade of Ray moves a private name that trainer/ray_internals.py uses."""
+"""Each fails when an upgrade of Ray moves a private name that trainer.ray_internals uses."""
 
 from pathlib import Path
 from types import SimpleNamespace

@@ -1,0 +1,190 @@
+"""Every use of a private name of Ray or RLlib. `messages` has all matching on their text.
+
+A test fails when an upgrade changes one of them.
+"""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from threading import Event
+
+    from ray.actor import ActorHandle
+    from ray.rllib.algorithms import Algorithm
+    from ray.rllib.connectors.connector_v2 import ConnectorV2
+    from ray.rllib.connectors.env_to_module import MeanStdFilter
+    from ray.rllib.core.learner.learner import Learner
+    from ray.rllib.env.env_runner import EnvRunner
+    from ray.rllib.env.env_runner_group import EnvRunnerGroup
+    from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
+    from ray.rllib.utils.actor_manager import FaultTolerantActorManager
+
+LEARNER_QUEUE = "_learner_thread_in_queue"
+"""The attribute that holds the queue of an IMPALA or APPO Learner."""
+
+
+def free_job_agent_port() -> None:
+    """Lets the next `ray.init` choose its job agent's port.
+
+    It offers no argument for this, and a second head on the fixed port starts but takes no jobs.
+    """
+    from ray._private.parameter import RayParams
+
+    parameters = list(inspect.signature(RayParams).parameters.values())
+    position = [parameter.name for parameter in parameters].index("dashboard_agent_listen_port")
+    defaults = [parameter.default for parameter in parameters]
+    defaults[position] = 0
+    RayParams.__init__.__defaults__ = tuple(defaults)
+
+
+def keep_trial_folders_in(folder: Path) -> None:
+    """Sets where each Algorithm makes its empty trial folder, in place of `~/ray_results`."""
+    from ray.tune.trainable import trainable
+
+    trainable.DEFAULT_STORAGE_PATH = str(folder)
+
+
+def trial_folder(algorithm: Algorithm) -> str:
+    """Returns the name of a Tune trial's folder, or an empty one outside Tune.
+
+    RLlib drops what Tune tells of the trial, so an Algorithm's `trial_name` is always "default".
+    """
+    return algorithm._storage.trial_dir_name if algorithm._storage else ""
+
+
+def seed_environments(env_runner: EnvRunner, seed: int | None) -> None:
+    """Sets the seed that a runner gives its vector of environments at each forced reset."""
+    env_runner._seed = seed
+
+
+def spare_discrete_actions(env_runner: EnvRunner) -> None:
+    """Switches off the scaling of discrete actions, which only copies them."""
+    from gymnasium.spaces import Discrete, MultiDiscrete
+    from ray.rllib.connectors.module_to_env import NormalizeAndClipActions
+    from ray.rllib.utils.spaces.space_utils import flatten_space
+
+    for connector in env_runner._module_to_env.connectors:
+        if isinstance(connector, NormalizeAndClipActions):
+            parts = flatten_space(connector.input_action_space)
+            if all(isinstance(part, Discrete | MultiDiscrete) for part in parts):
+                connector.normalize_actions = connector.clip_actions = False
+
+
+def held_resources() -> dict[str, float]:
+    """Returns what the calling actor holds under Ray's own names for resources."""
+    from ray._private.worker import global_worker
+
+    held = global_worker.core_worker.resource_ids()
+    return {name: sum(amount for _, amount in slots) for name, slots in held.items()}
+
+
+class Resource(NamedTuple):
+    name: str
+    in_group: bool
+    bundle: int | None
+
+
+def parse_resource(name: str) -> Resource:
+    """Reads a name such as `CPU`, or a placement group's `CPU_group_<id>` or `CPU_group_1_<id>`."""
+    if match := re.fullmatch(r"(.+)_group_(?:(\d+)_)?[0-9a-f]{36}", name):
+        return Resource(match[1], in_group=True, bundle=int(match[2]) if match[2] else None)
+    return Resource(name, in_group=False, bundle=None)
+
+
+def aggregators(algorithm: Algorithm) -> FaultTolerantActorManager | None:
+    """Returns the manager of an Algorithm's aggregator actors, or None."""
+    return algorithm._aggregator_actor_manager
+
+
+def settle_newcomers(chunk: MultiAgentEpisode) -> None:
+    """Drops the pending reward of each agent that joined on the chunk's last step.
+
+    It has no pending action, so a replay buffer would raise KeyError as it joins two chunks.
+    """
+    for agent in chunk._hanging_rewards_end.keys() - chunk._hanging_actions_end.keys():
+        del chunk._hanging_rewards_end[agent]
+
+
+def time_total(algorithm: Algorithm) -> float:
+    return algorithm._time_total
+
+
+def set_time_total(algorithm: Algorithm, seconds: float) -> None:
+    """Sets `time_total_s`, which is no part of an Algorithm's state."""
+    algorithm._time_total = seconds
+
+
+def apply_lr_schedules(learner: Learner, env_steps: int) -> None:
+    """Sets each scheduled rate now. A restored optimizer would keep the saved one for an update."""
+    for optimizer, schedule in learner._optimizer_lr_schedules.items():
+        learner._set_optimizer_lr(optimizer, lr=schedule.update(timestep=env_steps))
+
+
+def target_updates(learner: Learner) -> dict[str, int]:
+    """Returns the learner's own dict of the step at which each target network was last updated."""
+    public = getattr(learner, "last_update_ts_by_mid", {})
+    return getattr(learner, "_last_update_ts_by_mid", public)
+
+
+def set_warm_up(algorithm: Algorithm, steps: int) -> None:
+    """Sets when learning starts, though a built Algorithm's config is frozen."""
+    object.__setattr__(algorithm.config, "num_steps_sampled_before_learning_starts", steps)
+
+
+def connectors_to_module(env_runner: EnvRunner) -> list[ConnectorV2]:
+    return env_runner._env_to_module.connectors
+
+
+def learn_statistics(normaliser: MeanStdFilter, learns: bool) -> None:
+    """Sets the filter's `update_stats`, which it otherwise takes only as it is built."""
+    normaliser._update_stats = learns
+
+
+def remote_runners(group: EnvRunnerGroup) -> list[ActorHandle]:
+    """Returns the actors of the group's remote env runners, healthy or not."""
+    return list(group._worker_manager.actors().values())
+
+
+def wrap_thread_updates(learner: Learner, wrap: Callable[[Any], Any]) -> None:
+    """Wraps the function that the learner's thread calls with each batch."""
+    learner._learner_thread._update_method = wrap(learner._learner_thread._update_method)
+
+
+def set_update_event(learner: Learner, event: Event) -> None:
+    """Replaces the event that `update` waits on until the thread has used a batch."""
+    learner._agg_event = event
+
+
+def connectors_to_env(env_runner: EnvRunner) -> list[ConnectorV2]:
+    return env_runner._module_to_env.connectors
+
+
+def count_sampled(env_runner: EnvRunner, steps: int, episodes: int) -> None:
+    """Adds to the metrics by which an Algorithm knows when it has a batch."""
+    env_runner._increase_sampled_metrics(steps, episodes)
+
+
+@cache
+def keep_modules_of_late_agents() -> None:
+    """Makes an episode that takes in a later chunk take the modules of that chunk's agents too.
+
+    Without them, a multi-agent replay buffer raises KeyError once it is full and evicts an episode
+    that an agent joined late.
+    """
+    from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
+
+    concat = MultiAgentEpisode.concat_episode
+
+    def concat_episode(self: MultiAgentEpisode, other: MultiAgentEpisode) -> None:
+        self._agent_to_module_mapping = (
+            other._agent_to_module_mapping | self._agent_to_module_mapping
+        )
+        concat(self, other)
+
+    MultiAgentEpisode.concat_episode = concat_episode
