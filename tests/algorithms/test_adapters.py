@@ -72,7 +72,7 @@ def test_an_adapter_names_only_arguments_that_its_algorithm_has(name):
     named = {
         *(*adapter.allowed, *adapter.help, *adapter.defaults, *adapter.derived_defaults),
         *(*adapter.refused, *adapter.ignored, *adapter.needs_own_learner),
-        *adapter.old_keys.values(),
+        *(*adapter.old_keys.values(), *adapter.renamed.values(), *adapter.attributes),
         *(f"training.{setting}" for setting in (*adapter.per_module, *adapter.not_per_module)),
         *(f"training.{setting}" for setting in adapter.learner_state.values()),
     }

@@ -7,7 +7,7 @@ import math
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     from gymnasium import Space
@@ -47,6 +47,7 @@ class AlwaysOn:
 
 
 Allowed = Range | OneOf | AlwaysOn
+OldDict = Literal["settings", "policy network", "critic network"]
 
 COUNT = Range(1, whole=True)
 SHARE = Range(0, 1)
@@ -83,6 +84,10 @@ class SpecView(Protocol):
 
     def is_on(self, path: str) -> bool:
         """Returns whether a switch is on for all modules, or for any one."""
+
+    @property
+    def drops_oldest(self) -> bool:
+        """Whether rlweb's learner queue takes the place of RLlib's."""
 
     @property
     def module_overrides(self) -> Mapping[str, Mapping[str, Any]]:
@@ -160,6 +165,8 @@ class Adapter:
     """By path, why the setting gets a warning and is not applied."""
     unread: tuple[str, ...] = ()
     """Patterns for the names of the settings that are ignored because it never reads them."""
+    attributes: Mapping[str, str] = field(default_factory=dict)
+    """By path, the config's attribute for an argument that it keeps under another name."""
     per_module: tuple[str, ...] = ()
     """The `training` settings that its loss and its optimizers read for each module."""
     not_per_module: Mapping[str, str] = field(default_factory=dict)
@@ -171,6 +178,8 @@ class Adapter:
     """It is given each agent's action space."""
     without_effect: Callable[[SpecView], Iterable[NoEffect]] = _nothing
     """Yields the settings that another setting makes idle."""
+    with_less_effect: Callable[[SpecView], Iterable[NoEffect]] = _nothing
+    """Yields the settings that still do something in this spec, but less than their names say."""
     needs_own_learner: Mapping[str, str] = field(default_factory=dict)
     """By path, why the setting must stay off or 0 unless the spec names a Learner."""
 
@@ -181,6 +190,10 @@ class Adapter:
     """The keys that together mark a dumped config as its own. The longest match wins."""
     old_keys: Mapping[str, str] = field(default_factory=dict)
     """Keys of its own on the old API stack, each with today's path."""
+    old_dicts: Mapping[str, OldDict] = field(default_factory=dict)
+    """Dicts of its own on the old API stack, by key, each with what it held."""
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    """Former names of its own settings, each with today's path."""
 
     @property
     def module(self) -> str:

@@ -10,9 +10,18 @@ _IMPALA = impala.ADAPTER
 
 
 def _without_effect(spec: SpecView) -> Iterator[NoEffect]:
+    if spec.drops_oldest:
+        message = "Has no effect: learner_queue takes its place."
+        yield NoEffect("use_circular_buffer", message)
     yield from ppo.idle_kl_settings(spec)
     if spec.effective("training.use_circular_buffer"):
         yield NoEffect("simple_queue_size", "Has no effect while use_circular_buffer is true.")
+
+
+def _with_less_effect(spec: SpecView) -> Iterator[NoEffect]:
+    if spec.drops_oldest or not spec.effective("training.use_circular_buffer"):
+        message = "With no such buffer, it only spaces the target network's updates."
+        yield NoEffect("circular_buffer_*", message)
 
 
 ADAPTER = replace(
@@ -45,5 +54,6 @@ ADAPTER = replace(
         *("tau", "target_network_update_freq"),
     ),
     without_effect=_without_effect,
+    with_less_effect=_with_less_effect,
     recognised_by=frozenset({"vtrace", "clip_param"}),
 )

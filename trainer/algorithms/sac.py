@@ -75,6 +75,7 @@ ADAPTER = Adapter(
         *(HEAD_INITIALIZERS, HEAD_LAYERNORM, *ASYNC_SETTINGS, *EPOCH_SETTINGS),
         *("vf_share_layers", "log_std_clip_param", "lr"),
     ),
+    attributes={"training.optimization_config": "optimization"},
     per_module=(
         *(*_RATES, "gamma", "tau", "target_network_update_freq"),
         *("initial_alpha", "target_entropy"),
@@ -82,4 +83,17 @@ ADAPTER = Adapter(
     check_actions=_check_actions,
     replaces=("DDPG", "TD3", "APEX_DDPG", "RNNSAC"),
     recognised_by=frozenset({"target_entropy"}),
+    old_dicts={
+        "optimization": "settings",
+        "optimization_config": "settings",
+        "policy_model": "policy network",
+        "policy_model_config": "policy network",
+        "Q_model": "critic network",
+        "q_model_config": "critic network",
+    },
+    renamed={
+        "actor_learning_rate": "training.actor_lr",
+        "critic_learning_rate": "training.critic_lr",
+        "entropy_learning_rate": "training.alpha_lr",
+    },
 )

@@ -28,13 +28,13 @@ from trainer.spec.validation.sections import overridable
 
 _DEPRECATED = -1
 _SECTIONS = {*field_overrides.SECTIONS, *renames.SECTIONS, "observations"}
-_NETWORKS = {"model": 0, "policy_model": 1, "policy_model_config": 1}
-"""The old stack's dicts for the network, with their ranks."""
-_CRITICS = ("Q_model", "q_model_config")
-_RATES = ("optimization", "optimization_config")
+_OLD_DICTS = {
+    key: held for adapter in ALGORITHMS.values() for key, held in adapter.old_dicts.items()
+}
 _OLD_STACK_ONLY = {
-    *(*_NETWORKS, *_CRITICS, *_RATES),
-    *("hiddens", "num_gpus", "observation_filter", "use_gae"),
+    *_OLD_DICTS,
+    *(key for adapter in ALGORITHMS.values() for key in adapter.old_keys),
+    *("model", "num_gpus", "observation_filter", "use_gae"),
 }
 
 
@@ -114,7 +114,7 @@ class Translator:
             self.draft.note(key, message, Level.MINOR)
         elif isinstance(value, dict) and (inner := self._inside(name, path, place)):
             self.translate(value, place=inner)
-        elif isinstance(value, dict) and name in _CRITICS:
+        elif isinstance(value, dict) and _OLD_DICTS.get(name) == "critic network":
             self._critics(key, value)
         elif isinstance(value, dict) and path == EVALUATION:
             if kept := self._overrides(key, value, path):
@@ -146,9 +146,11 @@ class Translator:
     def _inside(self, name: str, path: str, place: Place) -> Place | None:
         """Returns the place of this dict's keys if each is a setting of its own, or else None."""
         inner = replace(place, prefix=f"{place.prefix}{name}.")
-        if name in _NETWORKS:
-            return replace(inner, group=MODEL, rank=_NETWORKS[name], exact=False)
-        if name in _RATES or name in checkpointing.GROUPS:
+        if name == "model":
+            return replace(inner, group=MODEL, rank=0, exact=False)
+        if _OLD_DICTS.get(name) == "policy network":  # It outranks `model`.
+            return replace(inner, group=MODEL, rank=1, exact=False)
+        if _OLD_DICTS.get(name) == "settings" or name in checkpointing.GROUPS:
             return replace(inner, exact=False)
         if path in GROUPS:
             return replace(inner, group=path)

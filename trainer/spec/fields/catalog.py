@@ -42,6 +42,9 @@ MODEL = "rl_module.model_config"
 REPLAY_BUFFER = "training.replay_buffer_config"
 GROUPS = (MODEL, REPLAY_BUFFER, *field_overrides.GROUPS)
 """Arguments that take a dict, each of whose keys is a setting of its own."""
+_ATTRIBUTES = field_overrides.ATTRIBUTES | {
+    path: name for adapter in ALGORITHMS.values() for path, name in adapter.attributes.items()
+}
 
 _DEPRECATED = -1
 
@@ -136,7 +139,7 @@ def value_in(config: AlgorithmConfig, path: str) -> Any:
     if path == "multi_agent.policies":
         return list(config.policies) if config.is_multi_agent else None
     try:
-        return _as_data(getattr(config, field_overrides.ATTRIBUTES.get(path, name), None))
+        return _as_data(getattr(config, _ATTRIBUTES.get(path, name), None))
     except ValueError:  # train_batch_size_per_learner raises in an algorithm that has no such size.
         return None
 

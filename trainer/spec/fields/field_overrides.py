@@ -260,6 +260,5 @@ DERIVED = {
 ATTRIBUTES = {
     "framework.framework": "framework_str",
     "evaluation.dataset_num_iters_per_offline_eval_runner": "dataset_num_iters_per_eval_runner",
-    "training.optimization_config": "optimization",
 }
 """Where a config keeps an argument under another name."""

@@ -1,5 +1,7 @@
 """Names that RLlib once used, with the path of what they are now called."""
 
+from trainer.algorithms import ALGORITHMS
+
 _BY_SECTION = {
     "env_runners": {
         "num_workers": "num_env_runners",
@@ -60,9 +62,6 @@ _BY_SECTION = {
         "buffer_size": "replay_buffer_config.capacity",
         "prioritized_replay_alpha": "replay_buffer_config.alpha",
         "prioritized_replay_beta": "replay_buffer_config.beta",
-        "actor_learning_rate": "actor_lr",
-        "critic_learning_rate": "critic_lr",
-        "entropy_learning_rate": "alpha_lr",
         "grad_norm_clipping": "grad_clip",
         "_train_batch_size_per_learner": "train_batch_size_per_learner",
     },
@@ -95,7 +94,7 @@ _BY_SECTION = {
 }
 RENAMES = {
     old: f"{section}.{new}" for section, names in _BY_SECTION.items() for old, new in names.items()
-}
+} | {old: new for adapter in ALGORITHMS.values() for old, new in adapter.renamed.items()}
 
 SECTIONS = {"rollouts": "env_runners", "exploration": "env_runners", "multiagent": "multi_agent"}
 

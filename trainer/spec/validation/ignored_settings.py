@@ -68,11 +68,7 @@ def warn_of_idle_settings(spec: Spec, agents: Sequence[Agent], problems: Problem
 
 def _limited(spec: Spec) -> Iterator[tuple[str, str]]:
     """Yields patterns for settings that do less than their names say, with what they still do."""
-    if spec.drops_oldest or not spec.effective("training.use_circular_buffer"):
-        yield (
-            "circular_buffer_*",
-            "With no such buffer, it only spaces the target network's updates.",
-        )
+    yield from spec.adapter.with_less_effect(spec)
     intervals = ("evaluation.evaluation_interval", "evaluation.offline_evaluation_interval")
     if not any(map(spec.effective, intervals)):
         yield (
@@ -120,7 +116,7 @@ def _idle(spec: Spec, agents: Sequence[Agent]) -> Iterator[tuple[str, str]]:
     if value("evaluation.evaluation_duration") != "auto":
         yield "evaluation_auto_duration_*", "Has no effect unless evaluation_duration is auto."
     if spec.drops_oldest:
-        yield "*_queue_size use_circular_buffer", "Has no effect: learner_queue takes its place."
+        yield "*_queue_size", "Has no effect: learner_queue takes its place."
     yield from spec.adapter.without_effect(spec)
     if "Prioritized" not in (value("training.replay_buffer_config.type") or ""):
         yield (
