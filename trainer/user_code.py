@@ -64,7 +64,7 @@ class Named:
             raise CodeError(f"Once imported, {self.name} is neither a class nor a function.")
         return found
 
-    def load_subclass_of(self, base: type) -> Any:
+    def load_subclass_of(self, base: type) -> type:
         found = self.load()
         if not (isinstance(found, type) and issubclass(found, base)):
             raise CodeError(f"{self.name} is not a subclass of RLlib's {base.__name__}.")

@@ -11,7 +11,7 @@ from gymnasium.spaces import Box, Dict, Discrete
 from tests.envs.worlds import Solo, Team
 from trainer.envs.adapters import for_rllib
 from trainer.envs.agents import agents_in
-from trainer.envs.checks.random_play import Exercise
+from trainer.envs.checks.random_play import RandomPlay
 from trainer.envs.recipe import Recipe
 from trainer.envs.registry import make
 from trainer.envs.relay import Relay
@@ -60,7 +60,7 @@ def seeing(**changes):
 
 
 def played(env, steps=50):
-    exercise = Exercise(for_rllib(env), agents_in(env))
+    exercise = RandomPlay(for_rllib(env), agents_in(env))
     exercise.play(steps, 60)
     return exercise
 

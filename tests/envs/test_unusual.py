@@ -75,14 +75,14 @@ def test_a_mask_counts_from_the_start_of_its_space():
             return float(action.tolist() == [[0], [5]])
 
     from trainer.envs.adapters import for_rllib
-    from trainer.envs.checks.random_play import Exercise
+    from trainer.envs.checks.random_play import RandomPlay
     from trainer.envs.masks import with_mask_in_info
 
     def make():
         return with_mask_in_info(Masked(actions=MultiDiscrete([[3], [2]], start=[[-1], [5]])))
 
     assert returns_in(make) == {LENGTH}
-    Exercise(for_rllib(make()), agents_in(make())).play(10, 60)
+    RandomPlay(for_rllib(make()), agents_in(make())).play(10, 60)
 
 
 def test_a_choice_with_a_negative_start_is_one_hot_where_rllib_puts_it():

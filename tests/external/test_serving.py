@@ -340,7 +340,7 @@ def test_kept_observations_outlast_a_second_checkpoint(ppo):
     names = [each["episode_id"] for each in ppo.client.batch([{"call": "start_episode"}] * 500)]
     for _ in range(2):
         ppo.client.get_actions(dict.fromkeys(names, SEEN))
-        assert sum(map(len, ppo.handler.keeper.hand_over()["episodes"])) == 500
+        assert sum(map(len, ppo.handler.samples.for_checkpoint()["episodes"])) == 500
 
 
 def test_a_forked_process_gets_a_connection_of_its_own(ppo, monkeypatch):

@@ -64,7 +64,7 @@ def served(spec, checkpoint):
     options = {"module": "shared"}
     player = loaded(assigned(spec, kind="serve", options=options), checkpoint)
     player.play(0)
-    turns = player.tap.get_wrapper_attr("turns")
+    turns = player.playback.get_wrapper_attr("turns")
 
     def ask(url):
         client, found = PolicyClient(url, key="key", patience=0), {}

@@ -13,7 +13,7 @@ from rlweb.cluster.client import RayClient, RayUnavailable
 from rlweb.stack.server import Server
 from tests.report.test_shipper import ASSIGNMENT
 from tests.servers import serving
-from trainer.job.survey import look_around
+from trainer.job.survey import inspect_node
 from trainer.report import shipper
 
 pytestmark = pytest.mark.needs("openssl")
@@ -74,7 +74,7 @@ def test_every_client_trusts_it_once_it_is_named(url, authority, variable, monke
     assert job.claim("id", "ticket").strategy == "PACK"
     script.register("token", name="mine", algorithm="PPO", config="{}")
     assert (job.close(), script.close()) == (True, True)
-    assert look_around(url)["fault"] == ""
+    assert inspect_node(url)["fault"] == ""
     assert RayClient(url, "token").log_of("id") == "said"
     assert Server(url, "token", local=False).call("GET", "runs")["run"] == 1
 
@@ -83,7 +83,7 @@ def test_until_then_every_client_says_what_to_do(url):
     advice = "certificate is not trusted: unable to get local issuer .* REQUESTS_CA_BUNDLE"
     with pytest.raises(shipper.Refused, match=advice) as refusal:
         shipper.Shipper(url).claim("id", "ticket")
-    assert str(refusal.value).endswith(f"seconds. {look_around(url)['fault']}")
+    assert str(refusal.value).endswith(f"seconds. {inspect_node(url)['fault']}")
     with pytest.raises(RayUnavailable, match=advice):
         RayClient(url, "token").nodes()
     with pytest.raises(CommandError, match=advice):
@@ -92,7 +92,7 @@ def test_until_then_every_client_says_what_to_do(url):
 
 def test_a_bundle_that_is_missing_is_named(url, monkeypatch):
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", "/no/such.pem")
-    assert "/no/such.pem" in look_around(url)["fault"]
+    assert "/no/such.pem" in inspect_node(url)["fault"]
     with pytest.raises(RayUnavailable, match=r"/no/such\.pem"):
         RayClient(url, "token").nodes()
 
@@ -105,4 +105,4 @@ def test_the_probe_fails_where_only_healthz_gets_through(status, fault):
         return (200, b'{"database": true}') if path == "/healthz" else (status, b"<html>")
 
     with serving(answer) as url:
-        assert fault in look_around(url)["fault"]
+        assert fault in inspect_node(url)["fault"]

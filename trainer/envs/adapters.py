@@ -11,7 +11,7 @@ from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv, Petting
 from trainer.envs import registry
 from trainer.envs.agents import spaces_in
 from trainer.envs.interfaces import AgentID, GymEnv, RawEnv, ResetResult, SpacePair, StepResult
-from trainer.envs.wrappers.agent_totals import Ledger
+from trainer.envs.wrappers.agent_totals import RecordAgentTotals
 from trainer.envs.wrappers.guards import CheckOutcomes, DecodeActions, SeedEverything
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ def for_rllib(env: RawEnv) -> GymEnv:
     if not isinstance(env.unwrapped, MultiAgentEnv):
         return CheckOutcomes(SeedEverything(env))
     _declare_spaces(env.unwrapped, spaces_in(env))
-    return Ledger(CheckOutcomes(SeedEverything(env)))
+    return RecordAgentTotals(CheckOutcomes(SeedEverything(env)))
 
 
 def make_for_rllib(env_id: str, env_config: Mapping[str, Any]) -> GymEnv:

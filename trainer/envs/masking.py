@@ -41,10 +41,10 @@ class ReadActionMask(ConnectorV2):
 
     def recompute_output_observation_space(self, observations: Any, actions: Space) -> Space:
         if SINGLE_AGENT in self.sizes:
-            return masks.less_the_mask(observations) if self.taken_out else observations
+            return masks.without_mask(observations) if self.taken_out else observations
         return Dict(
             {
-                agent: masks.less_the_mask(space) if agent in self.taken_out else space
+                agent: masks.without_mask(space) if agent in self.taken_out else space
                 for agent, space in observations.items()
             }
         )
@@ -60,7 +60,7 @@ class ReadActionMask(ConnectorV2):
             legal = masks.read(observation, episode.get_infos(-1), self.sizes[agent])
             self.add_batch_item(batch, COLUMN, legal.astype(np.float32), episode)
             if agent in self.taken_out:
-                episode.set_observations(at_indices=-1, new_data=masks.less_the_mask(observation))
+                episode.set_observations(at_indices=-1, new_data=masks.without_mask(observation))
                 space = self.observation_space
                 episode.observation_space = space if episode.agent_id is None else space[agent]
         return batch

@@ -25,7 +25,7 @@ def is_in(space: Space) -> bool:
     return isinstance(space, Dict) and KEY in space.spaces and len(space.spaces) > 1
 
 
-def less_the_mask(parts: Any) -> Any:
+def without_mask(parts: Any) -> Any:
     """Returns a Dict observation, or its space, without the mask.
 
     If only one part is left, it returns that part and not a dict.

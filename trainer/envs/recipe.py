@@ -90,7 +90,7 @@ def _parameters_of(creator: Callable[..., object]) -> list[inspect.Parameter]:
     return []
 
 
-def _verified(env: Any, maker: Named) -> RawEnv:
+def _verified(env: object, maker: Named) -> RawEnv:
     """Returns `env` if it is an environment, and otherwise raises CodeError."""
     if isinstance(env, gymnasium.Env) or registry.is_game(env, "ParallelEnv", "AECEnv"):
         return env

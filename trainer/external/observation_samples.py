@@ -11,7 +11,9 @@ OBSERVATIONS, BYTES = 500, 8 * 2**20
 _PER_EPISODE = 100
 
 
-class Keeper:
+class ObservationSamples:
+    """`earlier` is what `for_checkpoint` gave for the checkpoint that the job starts from."""
+
     def __init__(self, earlier: dict[str, Any]) -> None:
         self._earlier = earlier.get("episodes", [])
         self._has_masks = earlier.get("has_masks", False)
@@ -22,7 +24,7 @@ class Keeper:
     def _is_full(self) -> bool:
         return self._count >= OBSERVATIONS or self._bytes >= BYTES
 
-    def see(self, episode: Episode, observation: object, mask: np.ndarray | None) -> None:
+    def add(self, episode: Episode, observation: object, mask: np.ndarray | None) -> None:
         """Keeps the observation if there is room, and all before it in its episode are kept.
 
         A recurrent network can be checked only from the start of an episode.
@@ -44,7 +46,7 @@ class Keeper:
             self._count += 1
             self._bytes += sum(leaf.nbytes for leaf in tree.flatten(observation))
 
-    def hand_over(self) -> dict[str, Any]:
+    def for_checkpoint(self) -> dict[str, Any]:
         """Returns the observations for a checkpoint.
 
         A full set is then gathered anew, so that the next checkpoint's are recent.

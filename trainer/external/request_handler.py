@@ -19,7 +19,7 @@ from trainer.external.acting import Actor
 from trainer.external.calls import Refusal
 from trainer.external.collecting import Collector
 from trainer.external.episodes import Episode, Episodes
-from trainer.external.observation_samples import Keeper
+from trainer.external.observation_samples import ObservationSamples
 from trainer.report.numbers import numbers_in
 
 _LARGEST_REWARD = float(np.finfo(np.float32).max)
@@ -50,7 +50,7 @@ class RequestHandler:
         collector: Collector | None = None,
         on_end: Callable[[Episode, bool], None] = lambda *_: None,
     ) -> None:
-        self.actor, self.collector, self.keeper = actor, collector, Keeper({})
+        self.actor, self.collector, self.samples = actor, collector, ObservationSamples({})
         self.episodes = Episodes(timeout_s)
         self._algorithm, self._on_end = algorithm, on_end
         self._mask_in_observation = bool(actor.mask_size) and masks.is_in(
@@ -113,7 +113,7 @@ class RequestHandler:
     def _get_action(self, call: calls.GetAction, episode: Episode) -> Result:
         observation = _element(self.actor.agent.observation_space, call.observation, "observation")
         legal = self._legal(observation, call.action_mask)
-        self.keeper.see(episode, observation, legal)
+        self.samples.add(episode, observation, legal)
         return self._add_observation(episode, observation, _Turn({}, legal))
 
     def _log_action(self, call: calls.LogAction, episode: Episode) -> Result:
@@ -127,7 +127,7 @@ class RequestHandler:
         observation = _element(agent.observation_space, call.observation, "observation")
         action = _element(agent.action_space, call.action, "action", bounded=True)
         episode.has_logged_actions = True
-        self.keeper.see(episode, observation, None)
+        self.samples.add(episode, observation, None)
         return self._add_observation(
             episode, observation, _Turn({}, logged_action=self.actor.encode_action(action))
         )

@@ -59,15 +59,17 @@ def _await_a_runner(group: EnvRunnerGroup | None) -> None:
 class CrashWatch:
     """Notices env runners that only crash, which RLlib would restart for ever."""
 
-    def __init__(self) -> None:
+    def __init__(self, runners: int) -> None:
+        self._runners = runners
         self._env_steps = 0
         self._restarts = 0.0
         self.empty_iterations = 0
         """Iterations in a row in which runners were down or restarted, and nothing was sampled."""
 
-    def record(self, env_steps: int, metrics: Mapping[str, float], runners: int) -> None:
+    def record(self, env_steps: int, metrics: Mapping[str, float]) -> None:
         restarts = metrics.get(RESTARTS, 0)
-        had_crash = restarts > self._restarts or metrics.get(HEALTHY, runners) < runners
+        healthy = metrics.get(HEALTHY, self._runners)
+        had_crash = restarts > self._restarts or healthy < self._runners
         is_empty = had_crash and env_steps == self._env_steps
         self.empty_iterations = self.empty_iterations + 1 if is_empty else 0
         self._env_steps, self._restarts = env_steps, restarts

@@ -13,7 +13,7 @@ from ray.rllib.utils.typing import EpisodeType
 
 from trainer.envs.interfaces import AgentID, GymEnv
 from trainer.job.results import EPISODES_KEY, Finished, Part, memory_mb
-from trainer.job.tally import Tally
+from trainer.job.tally import EpisodeCounter
 from trainer.report.numbers import numbers_in
 
 Parts = dict[AgentID, Part]
@@ -31,7 +31,7 @@ class EpisodeRecorder(RLlibCallback):
 
     def __init__(self) -> None:
         self.unfinished: dict[str, Parts] = {}
-        self.tally: Tally | None = None
+        self.counter: EpisodeCounter | None = None
 
     def on_sample_end(
         self,
@@ -61,18 +61,18 @@ class EpisodeRecorder(RLlibCallback):
         **_: object,
     ) -> None:
         played_in = env.envs[env_index] if isinstance(episode, MultiAgentEpisode) else None
-        finished = whole(episode, self.unfinished.pop(episode.id_, {}), played_in)
+        finished = finished_episode(episode, self.unfinished.pop(episode.id_, {}), played_in)
         if env_runner.worker_index and not env_runner.config.in_evaluation:
-            self.tally = self.tally or Tally()
-            finished = replace(finished, runner=self.tally.runner, serial=self.tally.next())
+            self.counter = self.counter or EpisodeCounter()
+            finished = replace(finished, runner=self.counter.runner, serial=self.counter.next())
         metrics_logger.log_value(EPISODES_KEY, finished, reduce="item_series")
 
 
-def whole(last_chunk: EpisodeType, earlier: Parts, env: GymEnv | None) -> Finished:
+def finished_episode(last_chunk: EpisodeType, earlier: Parts, env: GymEnv | None) -> Finished:
     """Returns the finished episode, from its last chunk and the totals of the earlier ones.
 
-    With several agents, `env` is the environment that played it, whose `Account` is more complete
-    than RLlib's episode.
+    With several agents, `env` is the environment that played it, whose `AgentTotals` are more
+    complete than RLlib's episode.
     """
     parts = _add(earlier, last_chunk)
     if not isinstance(last_chunk, MultiAgentEpisode):
@@ -80,17 +80,17 @@ def whole(last_chunk: EpisodeType, earlier: Parts, env: GymEnv | None) -> Finish
         parts = {
             agent: part._replace(joined=0, left=length, info=info) for agent, part in parts.items()
         }
-    elif env is not None and env.has_wrapper_attr("account"):
-        length, account = last_chunk.env_t, env.get_wrapper_attr("account")
-        common = numbers_in(account.infos.get("__common__"))
-        for agent in {**account.joined, **account.paid}:
+    elif env is not None and env.has_wrapper_attr("agent_totals"):
+        length, totals = last_chunk.env_t, env.get_wrapper_attr("agent_totals")
+        common = numbers_in(totals.infos.get("__common__"))
+        for agent in {**totals.joined, **totals.returns}:
             part = parts.get(agent) or Part(str(agent), last_chunk.module_for(agent), 0.0, 0)
-            joined = account.joined.get(agent)
+            joined = totals.joined.get(agent)
             parts[agent] = part._replace(
-                total_return=account.paid[agent],
+                total_return=totals.returns[agent],
                 joined=joined,
-                left=None if joined is None else account.left.get(agent, length),
-                info=common | numbers_in(account.infos.get(agent)),
+                left=None if joined is None else totals.left.get(agent, length),
+                info=common | numbers_in(totals.infos.get(agent)),
             )
     else:
         length = last_chunk.env_t

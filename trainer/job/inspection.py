@@ -74,27 +74,29 @@ def actor_holding(role: str, node: str, held: dict[str, float]) -> Actor:
 
 
 def _placements(algorithm: Algorithm) -> Iterator[tuple[str, ActorPlacement]]:
-    yield "main process", seat()
+    yield "main process", own_placement()
     remote = {}
     for kind, group in (
         ("env runner", algorithm.env_runner_group),
         ("evaluation runner", algorithm.eval_env_runner_group),
     ):
         if group:
-            remote[kind] = group.foreach_env_runner(seat, local_env_runner=False)
+            remote[kind] = group.foreach_env_runner(own_placement, local_env_runner=False)
     if group := getattr(algorithm, "offline_eval_runner_group", None):
-        remote["offline evaluation runner"] = group.foreach_runner(seat, local_runner=False)
+        remote["offline evaluation runner"] = group.foreach_runner(
+            own_placement, local_runner=False
+        )
     if algorithm.config.num_learners:
-        remote["learner"] = answers(algorithm.learner_group.foreach_learner(seat))
+        remote["learner"] = answers(algorithm.learner_group.foreach_learner(own_placement))
     if manager := ray_internals.aggregators(algorithm):
-        remote["aggregator"] = answers(manager.foreach_actor(seat))
+        remote["aggregator"] = answers(manager.foreach_actor(own_placement))
     for kind, placements in remote.items():
         yield from (
             (f"{kind} {number}", placement) for number, placement in enumerate(placements, start=1)
         )
 
 
-def seat(actor: object = None) -> ActorPlacement:
+def own_placement(actor: object = None) -> ActorPlacement:
     """Returns the placement of the actor in which it is called."""
     return ray.get_runtime_context().get_node_id(), ray_internals.held_resources()
 

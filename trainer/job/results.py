@@ -28,7 +28,10 @@ _NOT_METRICS = ("config", "pid", "done", FILLING_KEY)
 
 
 class Part(NamedTuple):
-    """One agent's part in an episode. `joined` and `left` are env steps since the reset."""
+    """One agent's part in an episode. `joined` and `left` are env steps since the reset.
+
+    Checkpoints pickle this class and `Finished` by name, among RLlib's metrics.
+    """
 
     agent: str
     module: str

@@ -13,7 +13,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 PATIENCE_S = 60
 
 
-def look_around(url: str) -> dict[str, Any]:
+def inspect_node(url: str) -> dict[str, Any]:
     """Returns this node's versions, and why it cannot reach rlweb at `url`, if it cannot."""
     import platform
     from importlib.metadata import distributions
@@ -29,7 +29,7 @@ def look_around(url: str) -> dict[str, Any]:
 def main(url: str) -> None:
     ray.init(address="auto", logging_level="error", log_to_driver=False)
     nodes = [node for node in ray.nodes() if node["Alive"]]
-    task = ray.remote(num_cpus=0, max_retries=0)(look_around)
+    task = ray.remote(num_cpus=0, max_retries=0)(inspect_node)
     strategies = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in nodes)
     calls = [task.options(scheduling_strategy=strategy).remote(url) for strategy in strategies]
     ray.wait(calls, num_returns=len(calls), timeout=PATIENCE_S)

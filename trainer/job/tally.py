@@ -6,7 +6,7 @@ from pathlib import Path
 import ray
 
 
-class Tally:
+class EpisodeCounter:
     """Counts in a file, from which a runner carries on if it restarts on the same node."""
 
     def __init__(self) -> None:

@@ -38,7 +38,7 @@ SINGLE_MODULE = "default_policy"
 _FILTERS = [[16, 4, 2], [32, 4, 2], [64, 4, 2], [128, 4, 2]]
 
 
-def _nothing(*_: Any) -> Any:
+def _nothing(*_: object) -> Any:
     return []
 
 
@@ -238,6 +238,6 @@ def _built(
     before: Sequence[Connector],
     own: Callable[..., list[ConnectorV2]],
     after: Sequence[Connector],
-    *from_rllib: Any,
+    *from_rllib: object,
 ) -> list[ConnectorV2]:
     return [*(c.build() for c in before), *own(*from_rllib), *(c.build() for c in after)]

@@ -134,7 +134,7 @@ class Mapping:
     pools: dict[str, dict[str, float]] = field(default_factory=dict)
     """For a module that the rules name: those that stand in for it, with their weights."""
 
-    def __call__(self, agent: AgentID, episode: Any, **_: Any) -> str:
+    def __call__(self, agent: AgentID, episode: Any, **_: object) -> str:
         return self.module_for(str(agent), episode.id_.partition(SERIAL)[0])
 
     def module_for(self, agent: str, episode: str) -> str:

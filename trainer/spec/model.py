@@ -30,7 +30,7 @@ from trainer.user_code import Named
 class Spec:
     data: Mapping[str, Any]
     agent_names: tuple[str, ...] = ()
-    """Those of its environment, once they are known."""
+    """The names of the environment's agents, once they are known."""
 
     def among(self, agents: Iterable[Agent]) -> "Spec":
         return replace(self, agent_names=tuple(agent.name for agent in agents))
@@ -156,7 +156,7 @@ class Spec:
 
     @cached_property
     def rules(self) -> tuple[Rule, ...]:
-        """As they were written."""
+        """The mapping rules as they were written. `mapping` spells out a module per agent."""
         return tuple(map(Rule.from_data, self.data.get("mapping", ())))
 
     @cached_property
@@ -165,7 +165,7 @@ class Spec:
 
     @property
     def knows_its_modules(self) -> bool:
-        """With a module per agent, that takes the agents."""
+        """Whether all modules have names. With a module per agent, the agents must be known."""
         return all(rule.weights for rule in self.mapping)
 
     @cached_property
@@ -181,7 +181,7 @@ class Spec:
 
     @cached_property
     def named_modules(self) -> list[str]:
-        """All but the snapshots. Empty for a single agent."""
+        """The modules other than self-play's snapshots. A single-agent spec has none."""
         mapped = [module for rule in self.mapping for module in rule.weights]
         if not self.knows_its_modules:
             mapped += self.get(TRAINED) or []

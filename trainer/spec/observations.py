@@ -18,6 +18,8 @@ from trainer.spec.fields.catalog import MODEL, Setting, by_path
 from trainer.spec.fields.value_types import Boolean, Choice, Either, Number
 
 if TYPE_CHECKING:
+    from ray.rllib.connectors.connector_v2 import ConnectorV2
+
     from trainer.spec.model import Spec
 
 NORMALIZE = "observations.normalize"
@@ -89,7 +91,7 @@ class Connector:
     name: str
     arguments: dict[str, Any]
 
-    def build(self) -> Any:
+    def build(self) -> ConnectorV2:
         return getattr(importlib.import_module(self.module), self.name)(**self.arguments)
 
 
@@ -184,10 +186,10 @@ def _loses_its_mask(spec: Spec, agent: Agent) -> bool:
     return is_inside and not (_is_left_alone(spec, agent) or spec.code.named("connectors"))
 
 
-def less_masks(spec: Spec, agents: Sequence[Agent]) -> list[Agent]:
+def without_masks(spec: Spec, agents: Sequence[Agent]) -> list[Agent]:
     """Returns the agents with the observation spaces that `mask_connectors` leave them."""
     return [
-        replace(agent, observation_space=masks.less_the_mask(agent.observation_space))
+        replace(agent, observation_space=masks.without_mask(agent.observation_space))
         if _loses_its_mask(spec, agent)
         else agent
         for agent in agents

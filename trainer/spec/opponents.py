@@ -73,7 +73,7 @@ class Payoffs:
 
     @property
     def is_zero_sum(self) -> bool:
-        """A constant sum counts too, as when the winner gets 1 and the loser 0.
+        """Whether the returns have a constant sum, as when the winner gets 1 and the loser 0.
 
         Unless the sum is always 0, the winner must change. Where one agent always pays what
         another earns, and something is left over, that may be just what they work for.

@@ -14,7 +14,7 @@ _BLOCK_PARENTS = {path.rpartition(".")[0] for path in BLOCK_SETTINGS}
 """The keys beside `config` that also hold settings, such as `stop` and `stop.metric`."""
 
 
-def config_values(config: Any, problems: Problems) -> Iterator[tuple[str, Any]]:
+def config_values(config: object, problems: Problems) -> Iterator[tuple[str, Any]]:
     if not isinstance(config, dict):
         problems.error("config", "Expected sections, such as {training: {lr: 0.001}}.")
         return
@@ -31,7 +31,7 @@ def config_values(config: Any, problems: Problems) -> Iterator[tuple[str, Any]]:
             problems.error(section, f"No such section.{hint}")
 
 
-def values_under(parent: str, arguments: Any, problems: Problems) -> Iterator[tuple[str, Any]]:
+def values_under(parent: str, arguments: object, problems: Problems) -> Iterator[tuple[str, Any]]:
     if arguments is not None and not isinstance(arguments, dict):
         problems.error(parent, "Expected settings with their values.")
         return

@@ -74,7 +74,7 @@ class Sweep:
 
     @property
     def configurations(self) -> int:
-        """None is drawn twice."""
+        """The number of configurations, none of which is drawn twice."""
         possible = math.prod(axis.size for axis in self.axes)
         return possible if self.search == "grid" else min(possible, self.options.samples)
 

@@ -21,7 +21,7 @@ _FOUR_VALUES = (
 
 
 @dataclass
-class Exercise:
+class RandomPlay:
     """Plays an environment at random, and raises CodeError at the first fault.
 
     `env` comes from `for_rllib`, which checks shapes. With `strict`, values are checked too.

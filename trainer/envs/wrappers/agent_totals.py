@@ -13,40 +13,40 @@ from trainer.envs.interfaces import AgentID, GymEnv, GymWrapper, ResetResult, St
 
 
 @dataclass
-class Account:
+class AgentTotals:
     """The record of one episode, by agent. Times are env steps since the reset."""
 
     joined: dict[AgentID, int] = field(default_factory=dict)
     infos: dict[AgentID, Any] = field(default_factory=dict)
     """Each agent's latest info."""
-    paid: defaultdict[AgentID, float] = field(default_factory=lambda: defaultdict(float))
+    returns: defaultdict[AgentID, float] = field(default_factory=lambda: defaultdict(float))
     """Each agent's return so far."""
     left: dict[AgentID, int] = field(default_factory=dict)
     steps: int = 0
 
 
-class Ledger(GymWrapper):
-    """Keeps the `Account` of a multi-agent environment's current episode."""
+class RecordAgentTotals(GymWrapper):
+    """Keeps the `AgentTotals` of a multi-agent environment's current episode."""
 
     def __init__(self, env: GymEnv) -> None:
         super().__init__(env)
-        self.account = Account()
+        self.agent_totals = AgentTotals()
 
     def reset(self, **options: Any) -> ResetResult:
         first: ResetResult = self.env.reset(**options)
-        self.account = Account(dict.fromkeys(first[0], 0), dict(first[1]))
+        self.agent_totals = AgentTotals(dict.fromkeys(first[0], 0), dict(first[1]))
         return first
 
     def step(self, action: Any) -> StepResult:
         outcome: StepResult = self.env.step(action)
         try:
-            self._note(*outcome)
+            self._add_step(*outcome)
         except (TypeError, AttributeError):
             if len(outcome) == 5 and all(isinstance(value, dict) for value in outcome):
                 raise  # Otherwise its form is wrong, which the caller says more clearly.
         return outcome
 
-    def _note(
+    def _add_step(
         self,
         observations: Mapping[AgentID, object],
         rewards: Mapping[AgentID, float],
@@ -54,15 +54,15 @@ class Ledger(GymWrapper):
         truncated: Mapping[AgentID, bool],
         infos: Mapping[AgentID, object],
     ) -> None:
-        account = self.account
-        account.steps += 1
-        account.infos.update(infos)
+        totals = self.agent_totals
+        totals.steps += 1
+        totals.infos.update(infos)
         for agent in observations:
-            account.joined.setdefault(agent, account.steps)
+            totals.joined.setdefault(agent, totals.steps)
         for agent, reward in rewards.items():
             if agent != "__all__":
-                account.paid[agent] += float(reward)
+                totals.returns[agent] += float(reward)
         for flags in (terminated, truncated):
             for agent, is_done in flags.items():
                 if is_done:
-                    account.left.setdefault(agent, account.steps)
+                    totals.left.setdefault(agent, totals.steps)

@@ -11,34 +11,34 @@ from trainer.envs.interfaces import AgentID, GymEnv, GymWrapper, ResetResult, St
 
 class Turn(NamedTuple):
     observation: Any
-    info: Any
+    info: dict[str, object]
     action: Any
 
 
-class Camera(Protocol):
+class StepRecorder(Protocol):
     """Records an episode for a replay."""
 
-    def shoot(self, env: GymEnv, /) -> None: ...
+    def record_frame(self, env: GymEnv, /) -> None: ...
 
-    def note_step(
+    def record_step(
         self, actions: Mapping[AgentID, Any], rewards: Mapping[AgentID, float], /
     ) -> None: ...
 
 
-class Tap(GymWrapper):
-    """Truncates an episode at `most_steps`. With `takes_notes`, it records each agent's turns.
+class Playback(GymWrapper):
+    """Truncates an episode at `max_steps`. With `records_turns`, it records each agent's turns.
 
     `env` has RLlib's interface. The turns are raw: no connector has touched them.
     """
 
-    def __init__(self, env: GymEnv, *, several: bool, most_steps: int, takes_notes: bool) -> None:
+    def __init__(self, env: GymEnv, *, several: bool, max_steps: int, records_turns: bool) -> None:
         super().__init__(env)
-        self.several, self.most_steps, self.takes_notes = several, most_steps, takes_notes
+        self.several, self.max_steps, self.records_turns = several, max_steps, records_turns
         self.next_seed = 0
         self.turns: defaultdict[AgentID, list[Turn]] = defaultdict(list)
         """Each agent's turns since the last reset."""
-        self.camera: Camera | None = None
-        self._seen: dict[AgentID, tuple[object, dict[str, object]]] = {}
+        self.recorder: StepRecorder | None = None
+        self._latest_observations: dict[AgentID, tuple[object, dict[str, object]]] = {}
         self._steps = 0
 
     def reset(
@@ -46,32 +46,34 @@ class Tap(GymWrapper):
     ) -> ResetResult:
         observations, infos = self.env.reset(seed=self.next_seed, options=options)
         self.turns, self._steps = defaultdict(list), 0
-        self._note(observations, infos)
-        if self.camera:
-            self.camera.shoot(self.unwrapped if self.several else self.env)
+        self._keep_observations(observations, infos)
+        if self.recorder:
+            self.recorder.record_frame(self.unwrapped if self.several else self.env)
         return observations, infos
 
     def step(self, action: object) -> StepResult:
-        if self.takes_notes:
+        if self.records_turns:
             for agent, agent_action in self._by_agent(action).items():
-                self.turns[agent].append(Turn(*self._seen[agent], deepcopy(agent_action)))
+                observation, info = self._latest_observations[agent]
+                self.turns[agent].append(Turn(observation, info, deepcopy(agent_action)))
         outcome: StepResult = self.env.step(action)
         observations, rewards, terminated, truncated, infos = outcome
-        self._note(observations, infos)
-        if self.camera:
-            self.camera.note_step(self._by_agent(action), self._by_agent(rewards))
-            self.camera.shoot(self.unwrapped if self.several else self.env)
+        self._keep_observations(observations, infos)
+        if self.recorder:
+            self.recorder.record_step(self._by_agent(action), self._by_agent(rewards))
+            self.recorder.record_frame(self.unwrapped if self.several else self.env)
         self._steps += 1
-        if self._steps >= self.most_steps:
+        if self._steps >= self.max_steps:
             truncated = dict.fromkeys([*observations, "__all__"], True) if self.several else True
         return observations, rewards, terminated, truncated, infos
 
-    def _note(self, observations: object, infos: object) -> None:
-        if not self.takes_notes:
+    def _keep_observations(self, observations: object, infos: object) -> None:
+        if not self.records_turns:
             return
         for agent, observation in self._by_agent(observations).items():
             info = self._by_agent(infos).get(agent) or {}
-            self._seen[agent] = deepcopy((observation, {"action_mask": info.get("action_mask")}))
+            only_mask = {"action_mask": info.get("action_mask")}
+            self._latest_observations[agent] = deepcopy((observation, only_mask))
 
     def _by_agent(self, values: Any) -> Mapping[AgentID, Any]:
         return values if self.several else {SINGLE_AGENT: values}

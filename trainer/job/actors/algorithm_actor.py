@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any
 
 import ray
+from ray.actor import ActorHandle
 
 from trainer import ray_internals
 from trainer.algorithms import ALGORITHMS
-from trainer.envs.checks.random_play import Exercise
+from trainer.envs.checks.random_play import RandomPlay
 from trainer.job.actors.async_sampling import SampleWaiter, StillSampling
 from trainer.job.actors.base import BaseActor
-from trainer.job.actors.pipeline import Pipeline, behind
+from trainer.job.actors.pipeline import Pipeline, with_server_steps
 from trainer.job.crashes import train_once
 from trainer.job.results import Progress, Results
 from trainer.report.events import BufferSaved, CheckpointSaved, Event, FileRequest, Started
@@ -28,8 +29,12 @@ from trainer.user_code import exit_as_error
 class AlgorithmActor(BaseActor):
     @exit_as_error()
     def build(
-        self, nodes: list[str], checkpoint: FileRequest | None = None, server: Any = None
+        self,
+        nodes: list[str],
+        checkpoint: FileRequest | None = None,
+        server: ActorHandle | None = None,
     ) -> Started:
+        """Builds the Algorithm, and restores the checkpoint. An external run has a `server`."""
         import torch
 
         from trainer.envs.adapters import for_rllib
@@ -38,10 +43,10 @@ class AlgorithmActor(BaseActor):
         # A debugging aid that rescans each batch of logits. A NaN still shows in the losses.
         torch.distributions.Distribution.set_default_validate_args(False)
         if checkpoint:
-            self.follow(checkpoint)
-        spec, config = self.spec, self.config()
+            self.match_image_layout(checkpoint)
+        spec, config = self.spec, self.job_config()
         self.server = server
-        self._kept: dict[str, Any] = {}
+        self._observation_samples: dict[str, Any] = {}
         self._score: float | None = None
         if server:
             from trainer.external.runner import ExternalRunner
@@ -49,7 +54,7 @@ class AlgorithmActor(BaseActor):
             config.env_runners(env_runner_cls=ExternalRunner)
         if spec.recipe.runs_own_code:
             # RLlib's own error for a step of the wrong form names neither the step nor the form.
-            Exercise(for_rllib(self.env), self.agents, strict=False).play(1, 0)
+            RandomPlay(for_rllib(self.env), self.agents, strict=False).play(1, 0)
         self.env.close()
         with tempfile.TemporaryDirectory() as unused:
             ray_internals.keep_trial_folders_in(Path(unused))
@@ -73,7 +78,9 @@ class AlgorithmActor(BaseActor):
         if server:
             runner = self.algorithm.env_runner
             runner.server = server
-            started.actors.append(ray.get(server.begin.remote(runner.get_state(), self._kept)))
+            started.actors.append(
+                ray.get(server.serve_run.remote(runner.get_state(), self._observation_samples))
+            )
         self.results = Results(
             config.metrics_num_episodes_for_smoothing,
             config.evaluation_interval,
@@ -86,11 +93,11 @@ class AlgorithmActor(BaseActor):
     def wall_time(self) -> float:
         return self.results.progress.wall_time
 
-    def borrow(self, module: str, checkpoint: FileRequest) -> None:
+    def warm_start(self, module: str, checkpoint: FileRequest) -> None:
         from trainer.job.checkpoints import restoring
 
         _, source = self.assignment.borrowed[module]
-        restoring.borrow(self.algorithm, module, self.received[checkpoint], source)
+        restoring.warm_start(self.algorithm, module, self.received[checkpoint], source)
 
     def restore_buffer(self, buffer: FileRequest) -> str:
         """Fills the replay buffer from a received file. Returns a line to log."""
@@ -112,16 +119,19 @@ class AlgorithmActor(BaseActor):
         if self._waiter:
             self._waiter.begin_iteration(patience)
         try:
-            result, played, account = self._iterate(), [], {}
+            result = self._iterate()
         except StillSampling:
             return []
+        played, queue_metrics = [], {}
         if self.server:
-            played, metrics, account = ray.get(self.server.end_iteration.remote())
+            played, metrics, queue_metrics = ray.get(self.server.end_iteration.remote())
             result |= metrics
         if self.spec.is_asynchronous:
-            account = behind(self.pipeline.of_learners(self.algorithm, result), account)
-        if account:
-            result["pipeline"] = self.pipeline.since_the_start(account)
+            queue_metrics = with_server_steps(
+                self.pipeline.of_learners(self.algorithm, result), queue_metrics
+            )
+        if queue_metrics:
+            result["pipeline"] = self.pipeline.since_the_start(queue_metrics)
         events: list[Any] = self.results.events(result, played)
         metric = self.spec.checkpoints.best_metric
         if metric and (score := events[-1].metrics.get(metric)) is not None:
@@ -129,6 +139,7 @@ class AlgorithmActor(BaseActor):
         return events
 
     def _iterate(self) -> dict[str, Any]:
+        """Returns RLlib's result, or only the counts if the wait for clients was interrupted."""
         from trainer.external.runner import Interrupted
 
         algorithm = self.algorithm
@@ -145,10 +156,12 @@ class AlgorithmActor(BaseActor):
 
         progress = replace(self.results.progress, pipeline=self.pipeline.totals)
         if self.server:
-            connectors, self._kept = ray.get(self.server.for_checkpoint.remote())
+            connectors, self._observation_samples = ray.get(self.server.for_checkpoint.remote())
             self.algorithm.env_runner.set_state(connectors)
         with tempfile.TemporaryDirectory() as folder:
-            archive = saving.write(self.algorithm, progress, Path(folder), self._kept)
+            archive = saving.write(
+                self.algorithm, progress, Path(folder), self._observation_samples
+            )
             sent = yield from parts_of(archive)
         yield CheckpointSaved(file=sent, was_asked_for=was_asked_for, score=self._score)
 
@@ -168,7 +181,7 @@ class AlgorithmActor(BaseActor):
             new = [*self.spec.snapshots, *self.assignment.borrowed]
             restoring.restore(self.algorithm, folder, extras, new)
         self.discard_received(checkpoint)
-        earlier, self._kept = Progress(**extras.progress), extras.kept
+        earlier, self._observation_samples = Progress(**extras.progress), extras.kept
         # A fork may be of another task, so its means begin afresh.
         return (
             Progress(earlier.env_steps, earlier.wall_time) if self.assignment.is_fork else earlier

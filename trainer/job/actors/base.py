@@ -1,9 +1,11 @@
-"""What the actor of any kind of job begins with: the imports, and a look at the environment."""
+"""The base of every job's actor. It imports RLlib, builds the environment and finds its agents."""
+
+from __future__ import annotations
 
 import gc
 import json
 import zipfile
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from trainer.envs.agents import Agent, agents_in
 from trainer.job.actors.transfer import FileTransfer
@@ -14,10 +16,13 @@ from trainer.spec.observations import CHANNELS
 from trainer.spec.paths import changed
 from trainer.user_code import exit_as_error
 
-_MOST_BYTES = 2_000_000
-"""Of agents and spaces, for the editor. Each bound of a large Box may be a number of its own."""
+if TYPE_CHECKING:
+    from ray.rllib.algorithms import AlgorithmConfig
+
+_MAX_DESCRIPTION_BYTES = 2_000_000
+"""The limit on the agents' description for the editor. A large Box may list each of its bounds."""
 _PIPELINE = "env_to_module_connector/class_and_ctor_args.pkl"
-"""In a checkpoint, it names the class of each connector."""
+"""The file in a checkpoint that names the class of each connector."""
 
 
 class BaseActor(FileTransfer):
@@ -34,7 +39,7 @@ class BaseActor(FileTransfer):
         gc.set_threshold(20_000)  # Sampling makes many short-lived objects, and few cycles.
         gc.enable()
         self.assignment, self.spec = assignment, Spec(assignment.spec)
-        self.datasets = {name: DataSet(**each) for name, each in assignment.datasets.items()}
+        self.datasets = {name: DataSet(**fields) for name, fields in assignment.datasets.items()}
         if missing := set(named_in(self.spec).values()) - self.datasets.keys():
             raise LookupError(f"The data set {missing.pop()} is no longer registered.")
         for _, named in self.spec.code_names:
@@ -44,7 +49,7 @@ class BaseActor(FileTransfer):
         self.spec = self.spec.among(self.agents)
         return AgentsSeen(agents=_described(self.agents))
 
-    def follow(self, checkpoint: FileRequest) -> None:
+    def match_image_layout(self, checkpoint: FileRequest) -> None:
         """Leaves an image's axes as they are, if the checkpoint's network was trained so."""
         with zipfile.ZipFile(self.received[checkpoint]) as packed:
             pipelines = [
@@ -53,7 +58,7 @@ class BaseActor(FileTransfer):
         if not any(b"MoveChannelsLast" in pipeline for pipeline in pipelines):
             self.spec = Spec(changed(self.spec.data, {CHANNELS: "last"})).among(self.agents)
 
-    def config(self) -> Any:
+    def job_config(self) -> AlgorithmConfig:
         from trainer.job import wiring
 
         return wiring.job_config(self.spec, self.assignment.seed, self.datasets, self.agents)
@@ -64,4 +69,4 @@ def _described(agents: tuple[Agent, ...]) -> list[dict[str, Any]]:
         described = [agent.to_data() for agent in agents]
     except TypeError:  # A kind of space that only a network of the user's own could take.
         return []
-    return described if len(json.dumps(described)) < _MOST_BYTES else []
+    return described if len(json.dumps(described)) < _MAX_DESCRIPTION_BYTES else []

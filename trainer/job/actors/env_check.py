@@ -5,11 +5,10 @@ import io
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 
-from trainer.envs.checks.random_play import Exercise
+from trainer.envs.checks.random_play import RandomPlay
 from trainer.job.actors import rendering
 from trainer.job.actors.base import BaseActor
 from trainer.report.events import AgentsSeen, Assignment, BuiltModule, ModulesBuilt, Played
@@ -30,22 +29,22 @@ class EnvCheckActor(BaseActor):
     def play(self) -> Played:
         from trainer.envs.adapters import for_rllib
 
-        exercise = Exercise(for_rllib(self.env), self.agents)
+        random_play = RandomPlay(for_rllib(self.env), self.agents)
         with _time_limit("Playing the environment"):
-            exercise.play(_STEPS, _SECONDS)
+            random_play.play(_STEPS, _SECONDS)
             frame, warnings = self._render()
-        if not exercise.episodes:
-            warnings.append(f"No episode ended in {exercise.steps:,} steps of random actions.")
+        if not random_play.episodes:
+            warnings.append(f"No episode ended in {random_play.steps:,} steps of random actions.")
         return Played(
-            steps=exercise.steps,
-            episodes=exercise.episodes,
-            steps_per_second=exercise.steps / max(exercise.seconds, 1e-9),
+            steps=random_play.steps,
+            episodes=random_play.episodes,
+            steps_per_second=random_play.steps / max(random_play.seconds, 1e-9),
             frame=_png(frame) if rendering.is_picture(frame) else "",
             text=frame[:10_000] if isinstance(frame, str) else "",
-            warnings=exercise.warnings + warnings,
+            warnings=random_play.warnings + warnings,
         )
 
-    def _render(self) -> tuple[Any, list[str]]:
+    def _render(self) -> tuple[object, list[str]]:
         """Returns a frame and any warnings. Training never renders, so a failure only warns."""
         env = self.env
         try:
@@ -65,7 +64,7 @@ class EnvCheckActor(BaseActor):
         from trainer.job.inspection import parameters_of
 
         with _time_limit("Building and running the modules"):
-            runner = wiring.lone_runner(self.config())
+            runner = wiring.lone_runner(self.job_config())
             runner.sample(num_timesteps=_MODULE_STEPS)
             modules = wiring.modules_of(runner)
             runner.stop()

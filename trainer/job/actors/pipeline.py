@@ -57,7 +57,7 @@ class Pipeline:
         return {**metrics, **self.totals}
 
 
-def behind(learners: dict[str, float], server: Mapping[str, float]) -> dict[str, float]:
+def with_server_steps(learners: dict[str, float], server: Mapping[str, float]) -> dict[str, float]:
     """Returns the learners' metrics, with the steps that a policy server sampled and dropped."""
     if not server:
         return learners

@@ -1,16 +1,19 @@
 """The actor that plays a checkpoint through the run's connectors: to evaluate, record or export."""
 
+from __future__ import annotations
+
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from trainer import ray_internals
 from trainer.envs import masks
+from trainer.envs.interfaces import AgentID, GymEnv
 from trainer.envs.recipe import Recipe
 from trainer.job.actors import rendering
 from trainer.job.actors.base import BaseActor
@@ -23,6 +26,11 @@ from trainer.report.job_kinds import JobKind, ModuleOptions, PlayOptions
 from trainer.spec.mapping import Mapping
 from trainer.user_code import exit_as_error
 
+if TYPE_CHECKING:
+    from ray.rllib.algorithms import AlgorithmConfig
+    from ray.rllib.env.env_context import EnvContext
+    from ray.rllib.utils.typing import EpisodeType
+
 EVALUATION_STEPS = 100_000
 """An episode that lasts this long is cut off."""
 REPLAY_STEPS = 10_000
@@ -32,26 +40,26 @@ _EXPORT_STEPS = 250
 class Player(BaseActor):
     @exit_as_error()
     def load(self, checkpoint: FileRequest, *, as_trained: bool = True) -> None:
-        """`as_trained` gives an external run a mask only if its clients sent any."""
+        """Loads the checkpoint into an env runner in this process.
+
+        With `as_trained`, an external run has an action mask only if its clients sent any.
+        """
         from ray.rllib.connectors.env_to_module import MeanStdFilter
 
         from trainer.job import wiring
         from trainer.job.checkpoints import curriculum, saving
 
         self.seed = 0
-        self.follow(checkpoint)
+        self.match_image_layout(checkpoint)
         with saving.opened(self.received[checkpoint], self.assignment) as (folder, extras):
-            self.kept = extras.kept.get("episodes", [])
+            self.client_episodes = extras.kept.get("episodes", [])
             if self.spec.is_external and as_trained and not extras.kept.get("has_masks"):
                 (agent,) = self.agents
-                self.agents = (
-                    replace(
-                        agent, has_mask=agent.has_mask and masks.is_in(agent.observation_space)
-                    ),
-                )
+                has_mask = agent.has_mask and masks.is_in(agent.observation_space)
+                self.agents = (replace(agent, has_mask=has_mask),)
             env_config = curriculum.env_config_at(self.spec, extras)
             self.runner = wiring.lone_runner(self._playing_config(env_config))
-            self.runner.config.policy_mapping_fn = self._lineup(extras.callbacks)
+            self.runner.config.policy_mapping_fn = self._mapping_fn(extras.callbacks)
             self.modules = wiring.modules_of(self.runner)
             for name, module in self.modules.items():
                 saving.verify_network(name, module, folder)
@@ -63,7 +71,7 @@ class Player(BaseActor):
             if isinstance(connector, MeanStdFilter):
                 ray_internals.learn_statistics(connector, False)
         curriculum.restore(self.runner, self.spec, extras)
-        self.tap = self.runner.env.unwrapped.envs[0]
+        self.playback = self.runner.env.unwrapped.envs[0]
 
     @property
     def chosen_module(self) -> str:
@@ -77,10 +85,10 @@ class Player(BaseActor):
         options = self.assignment.options_as(self.assignment.kind.declaration.options)
         return options.opponent if isinstance(options, PlayOptions) else ""
 
-    def _playing_config(self, env_config: dict[str, Any]) -> Any:
+    def _playing_config(self, env_config: dict[str, Any]) -> AlgorithmConfig:
         from ray.tune.registry import register_env
 
-        config, spec = self.config().get_evaluation_config_object(), self.spec
+        config, spec = self.job_config().get_evaluation_config_object(), self.spec
         config.environment(env_config=env_config)
         steps = _EXPORT_STEPS if self.chosen_module else EVALUATION_STEPS
         if self.assignment.kind == JobKind.REPLAY:
@@ -89,19 +97,19 @@ class Player(BaseActor):
             self.frames_per_second = getattr(self.env, "metadata", {}).get("render_fps")
             config.environment(env_config=drawing)
         if spec.is_external:
-            config.environment(env_config={"episodes": self.kept})
+            config.environment(env_config={"episodes": self.client_episodes})
         self.env.close()
         options = {
             "several": bool(spec.mapping),
-            "most_steps": steps,
-            "takes_notes": bool(self.chosen_module),
+            "max_steps": steps,
+            "records_turns": bool(self.chosen_module),
         }
-        register_env("rlweb-tap", partial(_tapped, spec.recipe, options))
-        config.environment("rlweb-tap").env_runners(gym_env_vectorize_mode="sync")
+        register_env("rlweb-playback", partial(_playback_env, spec.recipe, options))
+        config.environment("rlweb-playback").env_runners(gym_env_vectorize_mode="sync")
         return config.env_runners(num_env_runners=0, num_gpus_per_env_runner=0)
 
-    def _lineup(self, callbacks: dict[str, Any]) -> Any:
-        """Drawn by the episode's seed, so that two checkpoints meet the same seats."""
+    def _mapping_fn(self, callbacks: dict[str, Any]) -> Callable[[AgentID, EpisodeType], str]:
+        """Returns a mapping that draws by the seed, so that two checkpoints meet the same games."""
         from trainer.job.league import STATE
 
         spec, pools = self.spec, {}
@@ -111,7 +119,7 @@ class Player(BaseActor):
             pools = {play.against: dict.fromkeys(opponents, 1.0)}
         mapping, exported = Mapping(spec.mapping, 0, pools), self.chosen_module
 
-        def module_for(agent: Any, episode: Any) -> str:
+        def module_for(agent: AgentID, episode: EpisodeType) -> str:
             if exported and exported in spec.modules_for(str(agent)):
                 return exported
             return mapping.module_for(str(agent), str(self.seed))
@@ -119,23 +127,23 @@ class Player(BaseActor):
         return module_for
 
     @exit_as_error()
-    def play(self, seed: int, *, explore: bool = False) -> Any:
+    def play(self, seed: int, *, explore: bool = False) -> EpisodeType:
         import torch
 
         self.seed = seed
         torch.manual_seed(seed)
         np.random.seed(seed)
-        self.tap.set_wrapper_attr("next_seed", seed)
+        self.playback.set_wrapper_attr("next_seed", seed)
         (episode,) = self.runner.sample(num_episodes=1, explore=explore)
         self.runner.get_metrics()  # It holds on to each episode until then.
         return episode
 
     def evaluate(self, seed: int, *, explore: bool) -> Evaluated:
         from trainer.job.actors import games
-        from trainer.job.episodes import whole
+        from trainer.job.episodes import finished_episode
 
         episode = self.play(seed, explore=explore)
-        record = record_of(whole(episode, {}, self.tap), 0, evaluation=True)
+        record = record_of(finished_episode(episode, {}, self.playback), 0, evaluation=True)
         return Evaluated(
             seed=seed, episode=record, game=games.digest_of(episode, record, self.spec)
         )
@@ -143,14 +151,15 @@ class Player(BaseActor):
     def replay(self, seed: int, *, explore: bool) -> Iterator[Outgoing]:
         with tempfile.TemporaryDirectory() as folder:
             video, trace = (Path(folder, f"replay-{seed}.{kind}") for kind in ("webm", "json"))
-            camera = Recorder(video, self.frames_per_second)
-            self.tap.set_wrapper_attr("camera", camera)
+            recorder = Recorder(video, self.frames_per_second)
+            self.playback.set_wrapper_attr("recorder", recorder)
             episode = self.evaluate(seed, explore=explore).episode
-            camera.finish(trace)
+            recorder.finish(trace)
             sent_trace = yield from parts_of(trace)
-            sent_video = (yield from parts_of(video)) if camera.frames else None
-        cut = f" It was cut off at {REPLAY_STEPS:,} steps." * (episode.length >= REPLAY_STEPS)
-        note = (camera.note + cut).strip()
+            sent_video = (yield from parts_of(video)) if recorder.frames else None
+        note = recorder.note
+        if episode.length >= REPLAY_STEPS:
+            note = f"{note} It was cut off at {REPLAY_STEPS:,} steps.".strip()
         yield Replayed(seed=seed, episode=episode, trace=sent_trace, video=sent_video, note=note)
 
     def export(self) -> Iterator[Outgoing]:
@@ -163,9 +172,9 @@ class Player(BaseActor):
         yield Exported(file=sent, **findings)
 
 
-def _tapped(recipe: Recipe, options: dict[str, Any], env_config: Any) -> Any:
+def _playback_env(recipe: Recipe, options: dict[str, Any], env_config: EnvContext) -> GymEnv:
     from trainer.envs.adapters import for_rllib
     from trainer.envs.wrappers.guards import DecodeActions
-    from trainer.envs.wrappers.playback import Tap
+    from trainer.envs.wrappers.playback import Playback
 
-    return DecodeActions(Tap(for_rllib(recipe.make(env_config)), **options))
+    return DecodeActions(Playback(for_rllib(recipe.make(env_config)), **options))

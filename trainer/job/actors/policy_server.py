@@ -3,6 +3,8 @@
 Its methods and its HTTP requests share one event loop, so nothing in it needs a lock.
 """
 
+from __future__ import annotations
+
 import asyncio
 import contextlib
 import ipaddress
@@ -10,7 +12,7 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import ray
 
@@ -27,13 +29,21 @@ from trainer.spec.building.bundles import POLICY_SERVER
 from trainer.spec.fitting import SINGLE_MODULE
 from trainer.spec.observations import is_masked
 
+if TYPE_CHECKING:
+    from ray.rllib.core.rl_module import RLModule
+    from ray.rllib.env.env_runner import EnvRunner
+    from ray.rllib.env.single_agent_episode import SingleAgentEpisode
+
+    from trainer.external.collecting import Collector
+    from trainer.external.episodes import Episode
+
 LOGGED = "logged"
-"""In the ledger, the module of an episode in which the client chose any action."""
+"""The module that an episode is recorded under if the client chose any of its actions."""
 QUIET_S = 5
 _NAMED_AGENTS = 10
 """How many of a shared module's agents its page names."""
 _REPLAY_BATCH = 256
-"""Steps. A replay algorithm samples a few at a time, which would make too short a queue."""
+"""The least steps in an off-policy batch. RLlib's own few would make too short a queue."""
 
 
 class PolicyServer(FileTransfer):
@@ -43,42 +53,46 @@ class PolicyServer(FileTransfer):
         return self.player.setup(assignment)
 
     async def load(self, checkpoint: FileRequest) -> None:
-        """To serve it as it is."""
+        """Starts to serve the checkpoint's policy, which does not learn."""
         player = self.player
         if ALGORITHMS[player.spec.algorithm].masks:  # A client may give one where no env did.
             player.agents = tuple(
-                replace(each, has_mask=bool(masks.size_for(each.action_space)))
-                for each in player.agents
+                replace(agent, has_mask=bool(masks.size_for(agent.action_space)))
+                for agent in player.agents
             )
         player.load(checkpoint, as_trained=False)
         spec, name = player.spec, player.chosen_module
         agents = spec.played_by(name, player.agents)
-        await self._open(player.runner, player.modules[name], agents, None)
+        await self._listen(player.runner, player.modules[name], agents, None)
 
-    async def begin(self, state: dict[str, Any], kept: dict[str, Any]) -> Actor:
-        """To serve a run. Returns where this actor is."""
+    async def serve_run(self, state: dict[str, Any], samples: dict[str, Any]) -> Actor:
+        """Starts to serve a run from its env runner's state. Returns where this actor is."""
         from trainer.external.collecting import Collector
-        from trainer.external.observation_samples import Keeper
+        from trainer.external.observation_samples import ObservationSamples
         from trainer.job import wiring
 
-        spec, config = self.player.spec, self.player.config()
+        spec, config = self.player.spec, self.player.job_config()
         self.runner = wiring.lone_runner(config)
-        self._is_eager = ALGORITHMS[spec.algorithm].off_policy
+        self._is_off_policy = ALGORITHMS[spec.algorithm].off_policy
         steps = config.total_train_batch_size
-        if self._is_eager:
+        if self._is_off_policy:
             steps = max(_REPLAY_BATCH, config.get_rollout_fragment_length())
         self.collector = Collector(steps, spec.queue_size, max(config.episode_lookback_horizon, 1))
         self._arrived, self._is_interrupted = asyncio.Event(), False
         self._has_fed_this_iteration = False
         self._played: deque[Finished] = deque(maxlen=config.metrics_num_episodes_for_smoothing)
-        self._evaluated = [0.0, 0]
-        await self._open(self.runner, self.runner.module, self.player.agents, self.collector)
-        self.handler.keeper = Keeper(kept)
+        self._evaluation_returns: list[float] = []
+        await self._listen(self.runner, self.runner.module, self.player.agents, self.collector)
+        self.handler.samples = ObservationSamples(samples)
         self._update(state)
-        return inspection.actor_holding(POLICY_SERVER, *inspection.seat())
+        return inspection.actor_holding(POLICY_SERVER, *inspection.own_placement())
 
-    async def _open(
-        self, runner: Any, module: Any, agents: Sequence[Agent], collector: Any
+    async def _listen(
+        self,
+        runner: EnvRunner,
+        module: RLModule,
+        agents: Sequence[Agent],
+        collector: Collector | None,
     ) -> None:
         import torch
 
@@ -89,11 +103,11 @@ class PolicyServer(FileTransfer):
         spec, endpoint = self.player.spec, self.player.assignment.endpoint
         assert endpoint
         agent = agents[0]
-        self._agents = [player.name for player in agents[:_NAMED_AGENTS]] if agents[1:] else []
+        self._agents = [other.name for other in agents[:_NAMED_AGENTS]] if len(agents) > 1 else []
         actor = acting.Actor(runner, module, agents, is_masked=is_masked(spec, agent))
         timeout = spec.get(external.TIMEOUT, external.DEFAULT_TIMEOUT_S)
         self.handler = RequestHandler(
-            actor, ALGORITHMS[spec.algorithm], timeout, collector, self._note_end
+            actor, ALGORITHMS[spec.algorithm], timeout, collector, self._record_episode
         )
         self._records: list[EpisodeRecord] = []
         self._ended, self._example = 0, spaces.example_of(agent.observation_space)
@@ -112,11 +126,12 @@ class PolicyServer(FileTransfer):
         if self.handler.collector and self.collector.queue:
             self._arrived.set()
 
-    def _note_end(self, episode: Any, truncated: bool) -> None:
+    def _record_episode(self, episode: Episode, truncated: bool) -> None:
         self._ended += 1
         if not self.handler.collector:
             return
-        module, length = LOGGED if episode.has_logged_actions else SINGLE_MODULE, episode.length
+        module = LOGGED if episode.has_logged_actions else SINGLE_MODULE
+        length = episode.length
         part = Part(SINGLE_AGENT, module, episode.total_return, length, 0, length, episode.info)
         finished = Finished(episode.id, time.time(), length, truncated, [part])
         steps = self.handler.actor.env_steps
@@ -126,16 +141,15 @@ class PolicyServer(FileTransfer):
         if episode.is_training:
             self._played.append(finished)
         else:
-            self._evaluated[0] += episode.total_return
-            self._evaluated[1] += 1
+            self._evaluation_returns.append(episode.total_return)
 
     def _update(self, state: dict[str, Any]) -> None:
         self.runner.set_state(state)
         self.handler.actor.env_steps = self.runner.num_env_steps_sampled_lifetime
         self.collector.version = state.get("weights_seq_no", self.collector.version)
 
-    async def take(self, state: dict[str, Any]) -> list[Any] | None:
-        """The oldest batch, once there is one. None if the iteration is to end now.
+    async def take(self, state: dict[str, Any]) -> list[SingleAgentEpisode] | None:
+        """Waits for a batch and returns the oldest, or None if the iteration is to end now.
 
         If clients fall silent part of the way, it ends so that what was learnt is shown and saved.
         """
@@ -148,7 +162,7 @@ class PolicyServer(FileTransfer):
             with contextlib.suppress(asyncio.TimeoutError):
                 await asyncio.wait_for(self._arrived.wait(), 0.5)
             if not self.collector.queue:
-                self.collector.cut(even_if_short=self._is_eager)
+                self.collector.cut(even_if_short=self._is_off_policy)
         self._has_fed_this_iteration = True
         return self.collector.take()
 
@@ -158,7 +172,10 @@ class PolicyServer(FileTransfer):
         return not called_at or time.monotonic() - called_at > QUIET_S
 
     async def report(self, *, interrupt: bool = False) -> tuple[Serving, list[EpisodeRecord]]:
-        """With the episodes that have ended since the last."""
+        """Returns the server's state, and the episodes that have ended since the last report.
+
+        With `interrupt`, `take` stops waiting for clients.
+        """
         self._is_interrupted = interrupt
         episodes, service = self.handler.episodes, self.service
         episodes.expire()
@@ -177,27 +194,27 @@ class PolicyServer(FileTransfer):
         )
         return serving, records
 
-    async def end_iteration(self) -> tuple[list[Finished], dict[str, Any], dict[str, float]]:
-        """The policy's latest training episodes, metrics, and the queue's account."""
-        played, (total, count) = list(self._played), self._evaluated
+    async def end_iteration(self) -> tuple[list[Finished], dict[str, object], dict[str, float]]:
+        """Returns the iteration's training episodes, its metrics, and those of the queue."""
+        played, evaluation_returns = list(self._played), self._evaluation_returns
         self._played.clear()
         self._has_fed_this_iteration = False
-        self._evaluated = [0.0, 0]
+        self._evaluation_returns = []
         figures = {
             "open_episodes": len(self.handler.episodes),
             "expired_episodes": self.handler.episodes.expired,
             "refused_calls": self.service.refused,
             "memory_mb": memory_mb(),
         }
-        metrics = {"external": figures} | (
-            {"evaluation_return_mean": total / count} if count else {}
-        )
-        account = self.collector.queue.meter.read() | {"steps_sampled": self.collector.sampled}
-        return played, metrics, account
+        metrics: dict[str, object] = {"external": figures}
+        if evaluation_returns:
+            metrics["evaluation_return_mean"] = sum(evaluation_returns) / len(evaluation_returns)
+        queue_metrics = self.collector.queue.meter.read()
+        return played, metrics, queue_metrics | {"steps_sampled": self.collector.sampled}
 
     async def for_checkpoint(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The connectors' state, and the observations that were kept."""
+        """Returns the connectors' state, and the observations that were kept."""
         from trainer.job.checkpoints.saving import CONNECTORS
 
         state = self.runner.get_state(list(CONNECTORS))
-        return {name: state[name] for name in CONNECTORS}, self.handler.keeper.hand_over()
+        return {name: state[name] for name in CONNECTORS}, self.handler.samples.for_checkpoint()

@@ -3,6 +3,8 @@
 Frame n shows the environment after n steps.
 """
 
+from __future__ import annotations
+
 import json
 import math
 from collections import defaultdict
@@ -10,33 +12,41 @@ from collections.abc import Mapping
 from fractions import Fraction
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from trainer.envs.interfaces import AgentID, GymEnv
 from trainer.job.actors import rendering
 
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
 _TEXT_CHARACTERS = 5_000_000
-"""Of all the frames of an environment that draws itself in characters."""
+"""The limit on all frames together, for an environment that renders text."""
 _NOTHING_DRAWN = "The environment draws no frames."
 
 
 class Recorder:
-    def __init__(self, video: Path, frames_per_second: Any) -> None:
-        is_given = isinstance(frames_per_second, int | float) and frames_per_second >= 1
-        self.rate = round(min(frames_per_second, 60)) if is_given else 10
+    def __init__(self, video: Path, frames_per_second: object) -> None:
+        self.rate = 10
+        if isinstance(frames_per_second, int | float) and frames_per_second >= 1:
+            self.rate = round(min(frames_per_second, 60))
         self.frames = 0
         self.note = ""
+        """Why there is no video, or why it ends early."""
         self._path = video
         self._container: Any = None
         self._stream: Any = None
         self._texts: list[str] = []
         self._characters = 0
         self._steps = 0
-        self._actions: defaultdict[str, list[Any]] = defaultdict(list)
-        self._rewards: defaultdict[str, list[Any]] = defaultdict(list)
+        self._actions: defaultdict[str, list[object]] = defaultdict(list)
+        self._rewards: defaultdict[str, list[object]] = defaultdict(list)
 
-    def note_step(self, actions: Mapping[Any, Any], rewards: Mapping[Any, Any]) -> None:
+    def record_step(
+        self, actions: Mapping[AgentID, object], rewards: Mapping[AgentID, float]
+    ) -> None:
         self._steps += 1
         for agent, action in actions.items():
             self._actions[str(agent)].append([self._steps, _plain(action)])
@@ -44,12 +54,12 @@ class Recorder:
             if reward and agent != "__all__":
                 self._rewards[str(agent)].append([self._steps, _number(float(reward))])
 
-    def shoot(self, env: Any) -> None:
-        """A failure to draw ends the video, and not the episode."""
+    def record_frame(self, env: GymEnv) -> None:
+        """Renders a frame. A failure to do so ends the video, and not the episode."""
         if self.note:
             return
         try:
-            drawn = env.render()
+            drawn: object = env.render()
         except NotImplementedError:
             drawn = None
         except Exception as error:
@@ -58,7 +68,8 @@ class Recorder:
         if isinstance(drawn, str):
             self._texts.append(drawn[:10_000])
             self._characters += len(self._texts[-1])
-            self.note = "Later frames are left out." * (self._characters > _TEXT_CHARACTERS)
+            if self._characters > _TEXT_CHARACTERS:
+                self.note = "Later frames are left out."
         elif not rendering.is_picture(drawn):
             self.note = "Later frames were not drawn." if self.frames else _NOTHING_DRAWN
         elif not (self.frames or find_spec("av")):
@@ -66,9 +77,9 @@ class Recorder:
         else:
             self._encode(rendering.image_of(drawn).convert("RGB"))
 
-    def _encode(self, image: Any) -> None:
+    def _encode(self, image: Image) -> None:
         import av
-        from PIL import Image
+        from PIL.Image import Resampling
 
         if not self.frames:
             self._container = av.open(str(self._path), "w")
@@ -76,10 +87,11 @@ class Recorder:
             self._stream = self._container.add_stream("libvpx-vp9", self.rate, options=quality)
             # A grid world may draw a pixel for each cell, which the codec would smear.
             scale = max(rendering.SIDE // max(image.size), 1)
-            self._stream.width, self._stream.height = (-(-n * scale // 2) * 2 for n in image.size)
+            even_sides = (math.ceil(side * scale / 2) * 2 for side in image.size)
+            self._stream.width, self._stream.height = even_sides
             self._stream.pix_fmt = "yuv420p"
         size = (self._stream.width, self._stream.height)
-        frame = av.VideoFrame.from_image(image.resize(size, Image.Resampling.NEAREST))
+        frame = av.VideoFrame.from_image(image.resize(size, Resampling.NEAREST))
         frame.pts, frame.time_base = self.frames, Fraction(1, self.rate)
         self._container.mux(self._stream.encode(frame))
         self.frames += 1
@@ -88,7 +100,7 @@ class Recorder:
         if self.frames:
             self._container.mux(self._stream.encode())
             self._container.close()
-        noted = {
+        recorded = {
             "steps": self._steps,
             "frames": self.frames,
             "frames_per_second": self.rate,
@@ -96,17 +108,18 @@ class Recorder:
             "actions": self._actions,
             "rewards": self._rewards,
         }
-        trace.write_text(json.dumps(noted, separators=(",", ":"), allow_nan=False))
+        trace.write_text(json.dumps(recorded, separators=(",", ":"), allow_nan=False))
 
 
 def _number(value: float) -> float | None:
     return value if math.isfinite(value) else None
 
 
-def _plain(action: Any) -> Any:
+def _plain(action: Any) -> object:
+    """Returns the action as JSON data, with at most 64 entries in each list."""
     if isinstance(action, Mapping):
-        return {str(key): _plain(each) for key, each in action.items()}
+        return {str(key): _plain(part) for key, part in action.items()}
     if isinstance(action, tuple | list) or np.ndim(action):
-        return [_plain(each) for each in action[:64]]
+        return [_plain(part) for part in action[:64]]
     value = np.asarray(action).item()
     return _number(float(f"{value:.5g}")) if isinstance(value, float) else value

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 
@@ -34,7 +34,7 @@ def drawable(env: RawEnv, spec: Spec, **env_config: object) -> tuple[RawEnv, dic
     return env, {}
 
 
-def is_picture(drawn: Any) -> bool:
+def is_picture(drawn: object) -> TypeGuard[np.ndarray]:
     return isinstance(drawn, np.ndarray) and drawn.ndim in (2, 3) and bool(drawn.size)
 
 

@@ -5,25 +5,31 @@ sample or to evict, and an episode's state cannot hold every space. So their att
 straight into and out of a zip, which takes no second copy of the buffer in memory.
 """
 
+from __future__ import annotations
+
 import pickle
 import zipfile
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING
 
 from ray import cloudpickle
 
 from trainer import ray_internals
 
+if TYPE_CHECKING:
+    from ray.rllib.algorithms import Algorithm
+    from ray.rllib.utils.replay_buffers.base import ReplayBufferInterface
+
 _MEMBER = "replay_buffer.pkl"
 _OF_THIS_JOB = {"metrics", "rng"}
 
 
-def _attributes_of(buffer: Any) -> set[str]:
+def _attributes_of(buffer: ReplayBufferInterface) -> set[str]:
     slots = (name for kind in type(buffer).__mro__ for name in getattr(kind, "__slots__", ()))
     return {name for name in (*slots, *vars(buffer)) if hasattr(buffer, name)} - _OF_THIS_JOB
 
 
-def write(buffer: Any, archive: Path) -> None:
+def write(buffer: ReplayBufferInterface, archive: Path) -> None:
     state = {name: getattr(buffer, name) for name in _attributes_of(buffer)}
     with (
         zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as packed,
@@ -32,7 +38,7 @@ def write(buffer: Any, archive: Path) -> None:
         cloudpickle.dump(state, file, protocol=5)
 
 
-def read(buffer: Any, archive: Path | IO[bytes]) -> None:
+def read(buffer: ReplayBufferInterface, archive: Path | IO[bytes]) -> None:
     """Fills a buffer that was built as the saved one was. After any error it is unchanged."""
     with zipfile.ZipFile(archive) as packed, packed.open(_MEMBER) as file:
         state = pickle.load(file)
@@ -43,7 +49,7 @@ def read(buffer: Any, archive: Path | IO[bytes]) -> None:
         setattr(buffer, name, value)
 
 
-def restore(algorithm: Any, archive: IO[bytes]) -> int:
+def restore(algorithm: Algorithm, archive: IO[bytes]) -> int:
     """Returns how many env steps it holds. They count toward the warm-up before learning."""
     buffer, config = algorithm.local_replay_buffer, algorithm.config
     read(buffer, archive)

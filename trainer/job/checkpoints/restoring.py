@@ -74,7 +74,7 @@ def _start_counting_from(algorithm: Algorithm, env_steps: int) -> None:
         algorithm.metrics.aggregate([runner.reduce()], key="env_runners")
 
 
-def borrow(algorithm: Algorithm, module: str, checkpoint: IO[bytes], source: str) -> None:
+def warm_start(algorithm: Algorithm, module: str, checkpoint: IO[bytes], source: str) -> None:
     with saving.opened(checkpoint) as (folder, extras):
         if source not in extras.layers:
             raise CodeError(f"The checkpoint for {module} has no module {source}.")

@@ -15,12 +15,16 @@ from trainer.report.shipper import Shipper
 
 
 def awaited(
-    call: Any,
+    call: ray.ObjectRef,
     *,
     stop_on: Shipper | None = None,
     watch_log: bool = False,
     meanwhile: Callable[[], None] = lambda: None,
 ) -> Any:
+    """Waits for a remote call and returns its result, watching the log for runners' errors.
+
+    A stop request to `stop_on` raises StoppedEarly. `watch_log` includes errors in the user's code.
+    """
     while not ray.wait([call], timeout=0.5)[0]:
         meanwhile()
         if stop_on and stop_on.stop_requested.is_set():
@@ -31,12 +35,12 @@ def awaited(
 
 
 def setup(actor: ActorHandle, assignment: Assignment, shipper: Shipper) -> FileRequest | None:
-    """Returns the checkpoint to start from, which is downloaded while the actor imports RLlib."""
-    seen = actor.setup.remote(assignment)
+    """Sets the actor up. Returns the checkpoint to start from, which is downloaded meanwhile."""
+    agents_seen = actor.setup.remote(assignment)
     checkpoint = None if assignment.start_iteration is None else FileRequest()
     if checkpoint:
         deliver(actor, checkpoint, shipper)
-    shipper.send(awaited(seen, stop_on=shipper))
+    shipper.send(awaited(agents_seen, stop_on=shipper))
     return checkpoint
 
 
@@ -59,7 +63,7 @@ def relay(
     shipper: Shipper,
     **options: object,
 ) -> int:
-    """Ships the files and events that a method of the actor yields. Returns the last's number."""
+    """Ships the files and events that an actor's method yields. Returns the last event's number."""
     ray.get(actor.begin_sending.remote(method, **options))
     try:
         return shipper.send_with_files(iter(lambda: ray.get(actor.next_to_send.remote()), None))

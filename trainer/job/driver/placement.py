@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import NamedTuple
 
 import ray
+from ray.actor import ActorHandle
 from ray.util.placement_group import PlacementGroup
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
@@ -14,17 +15,24 @@ from trainer.spec.building.bundles import Bundle
 
 
 class StoppedEarly(Exception):
-    """Asked to stop before there was anything to save."""
+    """The job was asked to stop before there was anything to save."""
+
+
+class Placement(NamedTuple):
+    actor: ActorHandle
+    nodes: list[str]
+    """The node of each bundle."""
+    last_actor: ActorHandle | None = None
 
 
 @contextmanager
 def placed(
-    actor: type, assignment: Assignment, shipper: Shipper, last: type | None = None
-) -> Iterator[tuple[Any, list[str]]]:
-    """The actor, and the node of each bundle. With `last`, for the last bundle, two actors."""
-    bundles = [Bundle(**each) for each in assignment.bundles]
+    actor_class: type, assignment: Assignment, shipper: Shipper, last_class: type | None = None
+) -> Iterator[Placement]:
+    """Reserves the bundles, with an actor in the first, and one of `last_class` in the last."""
+    bundles = [Bundle(**fields) for fields in assignment.bundles]
     if not bundles:
-        yield ray.remote(actor).options(num_cpus=0).remote(), []
+        yield Placement(ray.remote(actor_class).options(num_cpus=0).remote(), [])
         return
     needs = [bundle.resources for bundle in bundles]
     group = ray.util.placement_group(needs, strategy=assignment.strategy, name=BUNDLES_NAME)
@@ -33,10 +41,9 @@ def placed(
         for index, bundle in enumerate(bundles):
             print(f"Bundle {index}, {bundle.role}: {bundle.resources}")
         nodes = ray.util.placement_group_table(group)["bundles_to_node_id"]
-        made = _in_bundle(actor, group, bundles, 0)
-        if last:
-            made = (made, _in_bundle(last, group, bundles, len(bundles) - 1))
-        yield made, [nodes[i] for i in sorted(nodes)]
+        actor = _start_actor(actor_class, group, bundles, 0)
+        last = _start_actor(last_class, group, bundles, len(bundles) - 1) if last_class else None
+        yield Placement(actor, [nodes[index] for index in sorted(nodes)], last)
     finally:
         ray.util.remove_placement_group(group)  # This ends every actor in it.
 
@@ -53,11 +60,16 @@ def _wait_until_placed(group: PlacementGroup, shipper: Shipper) -> None:
             printed = state
 
 
-def _in_bundle(actor: type, group: PlacementGroup, bundles: list[Bundle], index: int) -> Any:
-    """RLlib pins its runners to bundles only when it is itself inside the group."""
+def _start_actor(
+    actor_class: type, group: PlacementGroup, bundles: list[Bundle], index: int
+) -> ActorHandle:
+    """Starts an actor that holds a whole bundle, and whose own actors join the same group.
+
+    RLlib pins its runners to bundles only when it is itself inside the group.
+    """
     custom = dict(bundles[index].resources)
     return (
-        ray.remote(actor)
+        ray.remote(actor_class)
         .options(
             num_cpus=custom.pop("CPU", 0),
             num_gpus=custom.pop("GPU", 0),

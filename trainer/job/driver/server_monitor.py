@@ -1,9 +1,9 @@
 """The driver's side of a policy server: it passes on its episodes and its state."""
 
 import time
-from typing import Any
 
 import ray
+from ray.actor import ActorHandle
 
 from trainer.job.actors.policy_server import PolicyServer
 from trainer.job.driver.actor_calls import awaited, setup
@@ -12,32 +12,36 @@ from trainer.job.results import in_events
 from trainer.report.events import Assignment, Ended, Episodes, Serving
 from trainer.report.shipper import Shipper
 
-_TELL_EVERY_S = 1
+_SEND_STATE_EVERY_S = 1
 
 
 class ServerMonitor:
-    def __init__(self, server: Any, shipper: Shipper) -> None:
+    def __init__(self, server: ActorHandle, shipper: Shipper) -> None:
         self._server, self._shipper = server, shipper
-        self._told: Serving | None = None
-        self._told_at = -float("inf")
+        self._sent: Serving | None = None
+        self._sent_at = -float("inf")
 
-    def attend(self, iteration: int = 0, *, interrupt: bool = False) -> None:
-        """Episodes that have ended go under that iteration."""
+    def poll(self, iteration: int = 0, *, interrupt: bool = False) -> None:
+        """Sends the server's state, and its finished episodes as those of `iteration`.
+
+        With `interrupt`, an iteration that is waiting for clients ends now.
+        """
         serving, records = ray.get(self._server.report.remote(interrupt=interrupt))
-        for some in in_events(records):
-            self._shipper.send(Episodes(iteration=iteration, episodes=some))
-        if self._told is None:
+        for group in in_events(records):
+            self._shipper.send(Episodes(iteration=iteration, episodes=group))
+        if self._sent is None:
             print(f"The policy is served at {serving.url}.")
-        if serving != self._told and time.monotonic() - self._told_at > _TELL_EVERY_S:
+        if serving != self._sent and time.monotonic() - self._sent_at > _SEND_STATE_EVERY_S:
             self._shipper.send(serving)
-            self._told, self._told_at = serving, time.monotonic()
+            self._sent, self._sent_at = serving, time.monotonic()
 
 
 def serve(assignment: Assignment, shipper: Shipper) -> Ended:
-    with placed(PolicyServer, assignment, shipper) as (server, _):
+    with placed(PolicyServer, assignment, shipper) as placement:
+        server = placement.actor
         awaited(server.load.remote(setup(server, assignment, shipper)), stop_on=shipper)
         monitor = ServerMonitor(server, shipper)
-        monitor.attend()
+        monitor.poll()
         while not shipper.stop_requested.wait(0.5):
-            monitor.attend()
+            monitor.poll()
     return Ended(state="stopped")

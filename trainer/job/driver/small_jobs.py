@@ -15,7 +15,8 @@ from trainer.report.shipper import Shipper
 
 
 def check(assignment: Assignment, shipper: Shipper) -> Ended:
-    with placed(EnvCheckActor, assignment, shipper) as (checker, _):
+    with placed(EnvCheckActor, assignment, shipper) as placement:
+        checker = placement.actor
         setup(checker, assignment, shipper)
         for stage in (checker.play, checker.act):
             shipper.send(awaited(stage.remote(), stop_on=shipper))
@@ -47,7 +48,8 @@ def export(assignment: Assignment, shipper: Shipper) -> Ended:
 
 @contextmanager
 def _loaded_player(assignment: Assignment, shipper: Shipper) -> Iterator[ActorHandle]:
-    with placed(Player, assignment, shipper) as (player, _):
+    with placed(Player, assignment, shipper) as placement:
+        player = placement.actor
         awaited(player.load.remote(setup(player, assignment, shipper)), stop_on=shipper)
         yield player
 

@@ -2,7 +2,6 @@
 
 import math
 import time
-from typing import Any
 
 import ray
 
@@ -12,7 +11,7 @@ from trainer.job.actors.policy_server import PolicyServer
 from trainer.job.driver import failures, output
 from trainer.job.driver.actor_calls import awaited, deliver, setup
 from trainer.job.driver.checkpoint_schedule import CheckpointSchedule
-from trainer.job.driver.placement import placed
+from trainer.job.driver.placement import Placement, placed
 from trainer.job.driver.server_monitor import ServerMonitor
 from trainer.ray_internals import messages
 from trainer.report.events import Assignment, Ended, FileRequest, Iteration
@@ -30,118 +29,143 @@ _NOTHING_SAMPLED = (
 _SAMPLE_PATIENCE_S = 5
 """How long IMPALA and APPO wait for a sample before the driver looks for a stop again."""
 _RELAY_S = 2
-"""For what an actor has printed to reach the driver."""
+"""How long it takes for what an actor has printed to reach the driver."""
 
 
 def train(assignment: Assignment, shipper: Shipper) -> Ended:
     spec = Spec(assignment.spec)
-    beside = PolicyServer if spec.is_external else None
-    with placed(AlgorithmActor, assignment, shipper, beside) as (actors, nodes):
-        main_process, server = actors if beside else (actors, None)
-        seen = server and server.setup.remote(assignment)
-        checkpoint = setup(main_process, assignment, shipper)
-        if server:
-            awaited(seen, stop_on=shipper)  # It has its bundle before a learner can take it.
-        weight_sources = {pk: FileRequest(checkpoint=pk) for pk, _ in assignment.borrowed.values()}
-        for file in weight_sources.values():
-            deliver(main_process, file, shipper)
-            awaited(main_process.follow.remote(file))
-        built = main_process.build.remote(nodes, checkpoint, server)
+    server_class = PolicyServer if spec.is_external else None
+    with placed(AlgorithmActor, assignment, shipper, server_class) as placement:
         try:
-            shipper.send(awaited(built, stop_on=shipper, watch_log=_fails_on_own_errors(spec)))
+            _build(placement, spec, assignment, shipper)
         except IndexError as error:
             if not messages.built_no_env_runner(error):
                 raise
             time.sleep(_RELAY_S)
             return failures.explain_crashes(output.latest_lines(), "No env runner could be built.")
-        for module, (pk, source) in assignment.borrowed.items():
-            awaited(main_process.borrow.remote(module, weight_sources[pk]))
-            print(f"{module} has the weights of {source} in checkpoint {pk}.")
-        for file in weight_sources.values():
-            main_process.discard_received.remote(file)
         if assignment.start_iteration is not None:
             print(f"Carrying on from the checkpoint of iteration {assignment.start_iteration}.")
         if assignment.buffer_size:
             buffer = FileRequest(is_buffer=True)
-            deliver(main_process, buffer, shipper)
-            print(awaited(main_process.restore_buffer.remote(buffer), stop_on=shipper))
-        saver = CheckpointSchedule(main_process, spec, shipper)
-        ended = _iterate(main_process, assignment, shipper, saver, server)
-        saver.finish()
+            deliver(placement.actor, buffer, shipper)
+            print(awaited(placement.actor.restore_buffer.remote(buffer), stop_on=shipper))
+        return _TrainingLoop(placement, spec, assignment, shipper).run()
+
+
+def _build(placement: Placement, spec: Spec, assignment: Assignment, shipper: Shipper) -> None:
+    """Has the actor build its Algorithm, with the weights of the checkpoints it starts from."""
+    actor, nodes, server = placement
+    server_setup = server.setup.remote(assignment) if server else None
+    checkpoint = setup(actor, assignment, shipper)
+    if server_setup:  # The server must hold its bundle before a learner can take it.
+        awaited(server_setup, stop_on=shipper)
+    weight_sources = {pk: FileRequest(checkpoint=pk) for pk, _ in assignment.borrowed.values()}
+    for file in weight_sources.values():
+        deliver(actor, file, shipper)
+        awaited(actor.match_image_layout.remote(file))
+    built = actor.build.remote(nodes, checkpoint, server)
+    shipper.send(awaited(built, stop_on=shipper, watch_log=_fails_on_user_errors(spec)))
+    for module, (pk, source) in assignment.borrowed.items():
+        awaited(actor.warm_start.remote(module, weight_sources[pk]))
+        print(f"{module} has the weights of {source} in checkpoint {pk}.")
+    for file in weight_sources.values():
+        actor.discard_received.remote(file)
+
+
+def _fails_on_user_errors(spec: Spec) -> bool:
+    """Returns whether the run ends when the user's code crashes a remote runner.
+
+    RLlib would restart the runner and hide the error, which only these settings ask for.
+    """
+    tolerant = ("ignore_env_runner_failures", "restart_failed_sub_environments")
+    is_tolerant = any(spec.get(f"fault_tolerance.{name}") for name in tolerant)
+    return bool(spec.code.package) and not is_tolerant
+
+
+class _TrainingLoop:
+    """Trains a built Algorithm until a stop condition holds, or the job is asked to stop."""
+
+    def __init__(
+        self, placement: Placement, spec: Spec, assignment: Assignment, shipper: Shipper
+    ) -> None:
+        self._actor, _, server = placement
+        self._spec, self._assignment, self._shipper = spec, assignment, shipper
+        self._monitor = ServerMonitor(server, shipper) if server else None
+        self._checkpoints = CheckpointSchedule(self._actor, spec, shipper)
+        runners = sum(bundle["role"].startswith("env runner") for bundle in assignment.bundles)
+        self._crashes = crashes.CrashWatch(runners)
+        self._iteration = assignment.start_iteration or 0
+        self._env_steps = assignment.start_env_steps
+        self._printed_at = -math.inf
+        seconds_used = ray.get(self._actor.wall_time.remote())
+        self._deadline = time.monotonic() + spec.stop.get("seconds", math.inf) - seconds_used
+
+    def run(self) -> Ended:
+        self._poll_server()
+        ended = None
+        while ended is None:
+            ended = self._step()
+        self._checkpoints.finish()
         return ended
 
-
-def _fails_on_own_errors(spec: Spec) -> bool:
-    """RLlib would restart a remote runner that the user's code crashes, and hide the error."""
-    forgiven = ("ignore_env_runner_failures", "restart_failed_sub_environments")
-    return bool(spec.code.package) and not any(spec.get(f"fault_tolerance.{n}") for n in forgiven)
-
-
-def _iterate(
-    main_process: Any,
-    assignment: Assignment,
-    shipper: Shipper,
-    saver: CheckpointSchedule,
-    server: Any,
-) -> Ended:
-    spec, watch = Spec(assignment.spec), crashes.CrashWatch()
-    stop, strict = spec.stop, _fails_on_own_errors(spec)
-    runners = sum(bundle["role"].startswith("env runner") for bundle in assignment.bundles)
-    printed_at = -math.inf
-    monitor = server and ServerMonitor(server, shipper)
-    iteration = assignment.start_iteration or 0
-    env_steps, seconds = assignment.start_env_steps, ray.get(main_process.wall_time.remote())
-    deadline = time.monotonic() + stop.get("seconds", math.inf) - seconds
-
-    def attend() -> None:
-        """An iteration that waits for clients is cut short whenever the job has more to do."""
-        if monitor:
-            is_over = shipper.stop_requested.is_set() or time.monotonic() > deadline
-            monitor.attend(iteration + 1, interrupt=is_over or saver.is_asked)
-
-    def finished(reason: str) -> Ended:
-        has_sampled = env_steps > (assignment.start_env_steps if assignment.is_fork else 0)
-        if has_sampled or spec.is_offline or spec.is_external:
-            return Ended(state="finished", reason=reason)
-        return Ended(state="failed", reason=_NOTHING_SAMPLED)
-
-    attend()
-    while not shipper.stop_requested.is_set():
+    def _step(self) -> Ended | None:
+        """Trains for one iteration, and returns how the job ends if that was its last."""
+        if self._shipper.stop_requested.is_set():
+            return Ended(state="stopped")
         try:
-            training = main_process.train.remote(_SAMPLE_PATIENCE_S)
-            events = awaited(training, watch_log=strict, meanwhile=attend)
+            events = awaited(
+                self._actor.train.remote(_SAMPLE_PATIENCE_S),
+                watch_log=_fails_on_user_errors(self._spec),
+                meanwhile=self._poll_server,
+            )
         except ValueError as error:
             if not messages.has_no_env_runner(error):
                 raise
             return failures.explain_crashes(output.latest_lines(), _CRASHING)
-        if not events:
-            if time.monotonic() > deadline:
-                return finished(f"Reached {stopping.describe('seconds', stop['seconds'])}.")
-            continue
-        iteration += 1
-        if monitor:
-            monitor.attend(iteration)
+        if not events:  # Nothing has been sampled yet.
+            if time.monotonic() <= self._deadline:
+                return None
+            limit = stopping.describe("seconds", self._spec.stop["seconds"])
+            return self._finished(f"Reached {limit}.")
+        self._iteration += 1
+        if self._monitor:
+            self._monitor.poll(self._iteration)
         for event in events:
-            shipper.send(event)
-        latest: Iteration = events[-1]
-        env_steps = latest.env_steps
+            self._shipper.send(event)
+        return self._after_iteration(events[-1])
+
+    def _after_iteration(self, latest: Iteration) -> Ended | None:
+        self._env_steps = latest.env_steps
         figures = latest.metrics | latest.model_dump(exclude={"metrics"})
-        reason = stopping.reached(stop, figures, latest.filling)
-        saver.after(latest.iteration)
-        watch.record(latest.env_steps, latest.metrics, runners)
-        if watch.empty_iterations >= crashes.PATIENCE or (
-            watch.empty_iterations and reason and not latest.env_steps
-        ):
+        stop_reason = stopping.reached(self._spec.stop, figures, latest.filling)
+        self._checkpoints.after_iteration(latest.iteration)
+        self._crashes.record(latest.env_steps, latest.metrics)
+        empty_iterations = self._crashes.empty_iterations
+        ends_with_no_sample = stop_reason and not latest.env_steps
+        if empty_iterations >= crashes.PATIENCE or (empty_iterations and ends_with_no_sample):
             return failures.explain_crashes(output.latest_lines(), _CRASHING)
-        if reason or time.monotonic() - printed_at > _PROGRESS_EVERY_S:
-            printed_at = time.monotonic()
-            print(f"Iteration {latest.iteration}: {env_steps:,} env steps, {_standing(latest)}")
-        if reason:
-            return finished(reason)
-    return Ended(state="stopped")
+        if stop_reason or time.monotonic() - self._printed_at > _PROGRESS_EVERY_S:
+            self._printed_at = time.monotonic()
+            steps = f"{latest.env_steps:,} env steps"
+            print(f"Iteration {latest.iteration}: {steps}, {_describe_score(latest)}")
+        return self._finished(stop_reason) if stop_reason else None
+
+    def _poll_server(self) -> None:
+        """Cuts short an iteration that waits for clients, if the job has to end or to save."""
+        if self._monitor:
+            is_over = self._shipper.stop_requested.is_set() or time.monotonic() > self._deadline
+            interrupt = is_over or self._checkpoints.is_requested
+            self._monitor.poll(self._iteration + 1, interrupt=interrupt)
+
+    def _finished(self, reason: str) -> Ended:
+        """Returns the end at a stop condition, which is a failure if nothing was sampled."""
+        inherited_steps = self._assignment.start_env_steps if self._assignment.is_fork else 0
+        if self._env_steps > inherited_steps or self._spec.is_offline or self._spec.is_external:
+            return Ended(state="finished", reason=reason)
+        return Ended(state="failed", reason=_NOTHING_SAMPLED)
 
 
-def _standing(latest: Iteration) -> str:
+def _describe_score(latest: Iteration) -> str:
     if "return_mean" not in latest.metrics:
         return "no episode has finished yet"
     if not latest.is_zero_sum:

@@ -31,14 +31,14 @@ MAX_DIFFERING_SHARE = 0.004
 
 
 class Player(Protocol):
-    """A checkpoint, loaded into an env runner whose environment has a `Tap`."""
+    """A checkpoint, loaded into an env runner whose environment has a `Playback` wrapper."""
 
     spec: Spec
     agents: tuple[Agent, ...]
     modules: dict[str, RLModule]
     runner: EnvRunner
-    tap: GymEnv
-    kept: Sized
+    playback: GymEnv
+    client_episodes: Sized
     """The episodes that were kept from an external run's clients."""
 
     def play(self, seed: int) -> object: ...
@@ -86,12 +86,12 @@ def export(player: Player, name: str, path: Path) -> dict[str, Any]:
 def _play_episodes(player: Player, agents: list[Agent]) -> Iterator[tuple[Agent, list[Turn]]]:
     """Plays episodes, and yields each agent with its turns in each, until there are enough."""
     count, deadline = 0, time.monotonic() + SECONDS
-    if player.spec.is_external and not player.kept:
+    if player.spec.is_external and not player.client_episodes:
         raise CodeError("No client had sent an observation, so there is none to check it on.")
-    seeds = range(len(player.kept)) if player.spec.is_external else itertools.count()
+    seeds = range(len(player.client_episodes)) if player.spec.is_external else itertools.count()
     for seed in seeds:
         player.play(seed)
-        turns = player.tap.get_wrapper_attr("turns")
+        turns = player.playback.get_wrapper_attr("turns")
         for agent in agents:
             count += len(turns[agent.id])
             yield agent, turns[agent.id]

@@ -38,7 +38,7 @@ def observation_steps(
     for connector in connectors:
         input_space = connector.input_observation_space
         if isinstance(connector, ReadActionMask) and agent.id in connector.taken_out:
-            yield lambda observations, _: masks.less_the_mask(observations)
+            yield lambda observations, _: masks.without_mask(observations)
         elif type(connector).__name__ in ("FlattenObservations", FlattenAnySpace.__name__):
             space = input_space[agent.id] if several else input_space
             if is_flattened(spec, Agent(agent.id, space, agent.action_space)):

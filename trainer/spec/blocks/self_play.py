@@ -21,7 +21,7 @@ class SelfPlay:
 
     @property
     def snapshots(self) -> list[str]:
-        """Each is a module from the start, and is given its weights when it joins the pool."""
+        """The snapshots' names. Each is a module from the start, and gets its weights later."""
         return [f"{self.module}_v{number + 1}" for number in range(self.max_snapshots)]
 
 

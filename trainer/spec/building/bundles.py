@@ -63,7 +63,7 @@ _SETTINGS = {
     ),
     "learner": ("learners.num_cpus_per_learner", "learners.num_gpus_per_learner"),
 }
-"""Those that give each kind of bundle its CPUs and its GPUs."""
+"""The settings that give each kind of bundle its CPUs and its GPUs."""
 
 
 def demand_of(spec: Spec) -> Demand:
@@ -82,8 +82,10 @@ def demand_of(spec: Spec) -> Demand:
     roles = ["main process"]
     roles += [f"{kind} {index + 1}" for kind, count in counts.items() for index in range(count)]
     bundles = tuple(Bundle(*pair) for pair in zip(roles, amounts, strict=True))
-    bundles += (Bundle(POLICY_SERVER, {"CPU": 1.0}),) * spec.is_external
-    return Demand(bundles, config.placement_strategy, _for_ray_data(config) * spec.is_offline)
+    if spec.is_external:
+        bundles += (Bundle(POLICY_SERVER, {"CPU": 1.0}),)
+    for_ray_data = _for_ray_data(config) if spec.is_offline else ()
+    return Demand(bundles, config.placement_strategy, for_ray_data)
 
 
 def to_play(spec: Spec, training: Demand, role: str) -> Demand:

@@ -24,7 +24,7 @@ class DataSet:
 
     @property
     def holds_episodes(self) -> bool:
-        """RLlib records whole episodes in a column of this name."""
+        """Whether it has the column in which RLlib records whole episodes."""
         return "item" in self.columns
 
 

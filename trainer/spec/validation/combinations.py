@@ -23,7 +23,7 @@ from trainer.spec.observations import (
     frames_of,
     is_flattened,
     is_scaled,
-    less_masks,
+    without_masks,
 )
 from trainer.spec.problems import Problems
 
@@ -187,7 +187,7 @@ def check_observations(spec: Spec, agents: Sequence[Agent], problems: Problems) 
             problems.error(path, message, {path: None if path == NORMALIZE else 1})
     if spec.code.named("connectors"):
         return
-    for agent in less_masks(spec, agents):
+    for agent in without_masks(spec, agents):
         is_array = isinstance(agent.observation_space, Box) or is_flattened(spec, agent)
         if frames_of(spec) > 1 and not is_array:
             problems.error(FLATTEN, "Only arrays can be stacked.", {FLATTEN: None})

@@ -12,7 +12,7 @@ from trainer.spec.blocks import learner_queue
 from trainer.spec.blocks.modules import TRAINED
 from trainer.spec.fields.catalog import MODEL, settings_of
 from trainer.spec.model import Spec
-from trainer.spec.observations import ATARI, ATARI_SIZE, is_flattened, is_image, less_masks
+from trainer.spec.observations import ATARI, ATARI_SIZE, is_flattened, is_image, without_masks
 from trainer.spec.problems import Problems
 
 
@@ -138,7 +138,7 @@ def _idle(spec: Spec, agents: Sequence[Agent]) -> Iterator[tuple[str, str]]:
         name = path.rpartition(".")[2]
         if not spec.is_on(path.removesuffix("_kwargs")):
             yield name, f"Has no effect without {name.removesuffix('_kwargs')}."
-    seen = [] if spec.code.named("connectors") else less_masks(spec, agents)
+    seen = [] if spec.code.named("connectors") else without_masks(spec, agents)
     images = {is_image(agent.observation_space) and not is_flattened(spec, agent) for agent in seen}
     if images == {False}:
         yield "conv_*", "Has no effect: the observations are not images."
