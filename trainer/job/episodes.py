@@ -12,8 +12,8 @@ from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 from ray.rllib.utils.typing import EpisodeType
 
 from trainer.envs.interfaces import AgentID, GymEnv
+from trainer.job.episode_counter import EpisodeCounter
 from trainer.job.results import EPISODES_KEY, Finished, Part, memory_mb
-from trainer.job.tally import EpisodeCounter
 from trainer.report.numbers import numbers_in
 
 Parts = dict[AgentID, Part]
