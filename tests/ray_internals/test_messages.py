@@ -19,7 +19,8 @@ from trainer.ray_internals import messages
 def test_sampling_with_the_main_processs_runner_that_has_no_environment():
     config = PPOConfig().environment("CartPole-v1")
     spaces = SingleAgentEnvRunner(config=config).get_spaces()
-    runner = SingleAgentEnvRunner(config=config.env_runners(num_env_runners=1), spaces=spaces)
+    config.env_runners(num_env_runners=1)
+    runner = SingleAgentEnvRunner(config=config, spaces=spaces, worker_index=0)
     with pytest.raises(ValueError) as raised:  # noqa: PT011  (its text is what is tested)
         runner.sample()
     assert messages.has_no_env_runner(raised.value)

@@ -57,7 +57,7 @@ def is_a_wrapper(error_line: str) -> bool:
 
 def is_rays_own_file(path: str) -> bool:
     """Returns whether a frame is in Ray's runtime, which calls `sys.exit` to end a worker."""
-    return "/ray/_private/" in path
+    return "/ray/_private/" in path or path.endswith("ray/_raylet.pyx")
 
 
 # The output of actors, which Ray relays to the driver.
