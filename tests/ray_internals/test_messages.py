@@ -14,6 +14,7 @@ from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from tests.installation import with_own_ray
 from trainer import ray_internals
 from trainer.ray_internals import messages
+from trainer.user_code import FOLDER_PREFIX, exit_as_error
 
 
 def test_sampling_with_the_main_processs_runner_that_has_no_environment():
@@ -42,6 +43,18 @@ def test_a_thread_that_dies_announces_a_crash(monkeypatch, capsys):
     thread.start()
     thread.join()
     assert messages.announces_a_crash(capsys.readouterr().err)
+
+
+@pytest.mark.parametrize(
+    ("source", "raised"),
+    [
+        ("import sys; sys.exit(1)", RuntimeError),
+        ("import ray; ray._raylet.raise_sys_exit_with_custom_error_message('SIGTERM')", SystemExit),
+    ],
+)
+def test_only_an_exit_of_the_packages_own_becomes_an_error(source, raised):
+    with pytest.raises(raised), exit_as_error():
+        exec(compile(source, f"/tmp/{FOLDER_PREFIX}ab12/world.py", "exec"))
 
 
 @given(st.lists(st.text(st.characters(exclude_characters="\n[")), min_size=1))
