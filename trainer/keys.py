@@ -17,7 +17,7 @@ def encode_key(key: object) -> str:
     return f"!!{tag} {json.dumps(key)}" if tag else str(key)
 
 
-def decode_key(key: Any) -> Any:
+def decode_key(key: object) -> Any:
     """Undoes `encode_key`. A key that it did not write is returned as it is."""
     if not (isinstance(key, str) and (tagged := _TAGGED.fullmatch(key))):
         return key
@@ -28,14 +28,14 @@ def decode_key(key: Any) -> Any:
     return value if encode_key(value) == key else key
 
 
-def encode(data: Any) -> Any:
+def encode(data: object) -> Any:
     """Returns a copy of the data in which every key is text."""
     if isinstance(data, dict):
         return {encode_key(key): encode(value) for key, value in data.items()}
     return [encode(item) for item in data] if isinstance(data, list | tuple) else data
 
 
-def decode(data: Any) -> Any:
+def decode(data: object) -> Any:
     """Returns a copy of the data in which every key has its own type."""
     if isinstance(data, dict):
         return {decode_key(key): decode(value) for key, value in data.items()}

@@ -86,7 +86,7 @@ class Translator:
             for name, value in config.items():
                 self._translate_key(name, _parse_repr(value), place or Place())
 
-    def _translate_key(self, name: str, value: Any, place: Place) -> None:
+    def _translate_key(self, name: str, value: object, place: Place) -> None:
         key = place.prefix + name
         path = self._path_of(name, place)
         setting = self.draft.setting(path)

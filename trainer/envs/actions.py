@@ -57,7 +57,7 @@ def _flat_floats(box: Box) -> Box:
     return Box(low.astype(dtype), high.astype(dtype), dtype=dtype)
 
 
-def decode(space: Space, action: Any) -> Any:
+def decode(space: Space, action: object) -> Any:
     """Returns the element of the environment's space that a module's action stands for."""
     return _map_leaves(_decode_leaf, space, action)
 
@@ -107,13 +107,13 @@ def encode(space: Space, target: Space, action: Any) -> Any:
     return _map_leaves(encoded, space, action, target)
 
 
-def normalize(space: Space, action: Any) -> Any:
+def normalize(space: Space, action: object) -> Any:
     """Undoes the scaling that `normalize_actions` asks for, in a module's space.
 
     RLlib's own gives NaN for a Box that it does not scale, and for one with two equal bounds.
     """
 
-    def normalized(part: Space, value: Any) -> Any:
+    def normalized(part: Space, value: object) -> Any:
         if not (isinstance(part, Box) and part.is_bounded()):
             return value
         if part.dtype in (np.float32, np.float64):

@@ -145,7 +145,7 @@ def _filled(bound: object, infinity: float, shape: tuple[int, ...]) -> np.ndarra
     return np.array(np.broadcast_to(filled, shape))
 
 
-def element_of(space: Space, value: Any, name: str, *, bounded: bool = False) -> Any:
+def element_of(space: Space, value: object, name: str, *, bounded: bool = False) -> Any:
     """Returns the element of the space that JSON data stands for.
 
     Raises ValueError, which names the part that does not suit. A Box's numbers may lie outside its

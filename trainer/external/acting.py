@@ -121,7 +121,7 @@ class Actor:
         chunk.multi_agent_episode_id = episode.multi_agent_episode_id
         return chunk
 
-    def encode_action(self, action: Any) -> Any:
+    def encode_action(self, action: object) -> Any:
         """Returns a client's action as the module would have given it."""
         module_space = self.module.action_space
         action = encode(self.agent.action_space, module_space, action)

@@ -70,5 +70,5 @@ def leaves(
             yield path, value
 
 
-def _side(value: Any, is_default: bool) -> Side:
+def _side(value: object, is_default: bool) -> Side:
     return Side("" if value is _ABSENT else yaml_io.write_inline(value), is_default)

@@ -170,7 +170,7 @@ def needs_fitting(spec: Spec, agents: Sequence[Agent]) -> bool:
     )
 
 
-def _as_acted(action: Any, in_env: Space, in_module: Space) -> Any:
+def _as_acted(action: object, in_env: Space, in_module: Space) -> Any:
     """Returns a fixed action of the spec as its module gives it, in plain data."""
     if action is None:
         return None

@@ -53,7 +53,7 @@ class Rule:
         return data | {name: True for name in ("together", "swap") if getattr(self, name)}
 
     @classmethod
-    def from_data(cls, data: Any) -> "Rule":
+    def from_data(cls, data: object) -> "Rule":
         example = 'such as {agents: "adversary_*", module: hunter}'
         if not isinstance(data, dict):
             raise ValueError(f"Expected a rule, {example}.")
@@ -76,7 +76,7 @@ class Rule:
         return cls(agents, weights, together, swap)
 
 
-def read_rules(data: Any, problems: Problems) -> tuple[Rule, ...]:
+def read_rules(data: object, problems: Problems) -> tuple[Rule, ...]:
     if not isinstance(data, list):
         problems.error("mapping", "Expected a list of rules.")
         return ()

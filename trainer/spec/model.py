@@ -43,7 +43,7 @@ class Spec:
         """What the spec gives, by path."""
         return values_of(self.data)
 
-    def get(self, path: str, default: Any = None) -> Any:
+    def get(self, path: str, default: object = None) -> Any:
         return self.values.get(path, default)
 
     def effective(self, path: str) -> Any:

@@ -79,7 +79,7 @@ def _keys_to(path: str) -> list[str]:
     return ["config", *keys] if keys[0] in field_overrides.SECTIONS else keys
 
 
-def _put(level: dict[str, Any], keys: list[str], value: Any, *, remove: bool) -> None:
+def _put(level: dict[str, Any], keys: list[str], value: object, *, remove: bool) -> None:
     key, *rest = keys
     if rest:
         if not isinstance(level.get(key), dict):

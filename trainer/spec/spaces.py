@@ -29,14 +29,14 @@ _EXAMPLE = "{type: Box, low: -1, high: 1, shape: [2]} or {type: Discrete, n: 2}"
 class Space(Kind):
     wanted = f"a space, such as {_EXAMPLE}"
 
-    def clean(self, value: Any) -> dict[str, Any]:
+    def clean(self, value: object) -> dict[str, Any]:
         data, size = _read(value)
         if size > MOST_NUMBERS:
             raise ValueError(f"It holds {size:,} numbers, and the limit is {MOST_NUMBERS:,}.")
         return data
 
 
-def _read(value: Any) -> tuple[dict[str, Any], int]:
+def _read(value: object) -> tuple[dict[str, Any], int]:
     """Returns a space's checked description, and how many numbers the space holds."""
     try:
         given = MappingOf().clean(value)
@@ -64,7 +64,7 @@ def _read(value: Any) -> tuple[dict[str, Any], int]:
     return _with_bounds(data, given), math.prod(sizes)
 
 
-def _part(name: str, value: Any) -> tuple[dict[str, Any], int]:
+def _part(name: str, value: object) -> tuple[dict[str, Any], int]:
     try:
         return _read(value)
     except ValueError as error:
@@ -87,7 +87,7 @@ def _with_bounds(data: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     return data
 
 
-def _bound(value: Any, side: str) -> Any:
+def _bound(value: object, side: str) -> Any:
     """Returns a Box's checked bound, with None for infinity."""
     if isinstance(value, list):
         return [_bound(item, side) for item in value]

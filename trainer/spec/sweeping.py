@@ -155,7 +155,7 @@ def label_of(values: Mapping[str, Any]) -> str:
     )
 
 
-def is_sweep(data: Any) -> bool:
+def is_sweep(data: object) -> bool:
     return isinstance(data, dict) and any(
         [*(data.get(key) not in (None, "", {}) for key in KEYS), *_places(data)]
     )
@@ -236,7 +236,7 @@ def _check_judging(sweep: Sweep, problems: Problems) -> None:
         )
 
 
-def _axis(keys: tuple[str, ...], kind: str, values: Any, problems: Problems) -> Axis | None:
+def _axis(keys: tuple[str, ...], kind: str, values: object, problems: Problems) -> Axis | None:
     name = Axis(keys, kind, []).name
     try:
         if not isinstance(values, list) or not values:
@@ -260,7 +260,7 @@ def _axis(keys: tuple[str, ...], kind: str, values: Any, problems: Problems) -> 
     return Axis(keys, kind, ends)
 
 
-def _variants(given: Any, axes: list[Axis], problems: Problems) -> dict[str, dict[str, Any]]:
+def _variants(given: object, axes: list[Axis], problems: Problems) -> dict[str, dict[str, Any]]:
     """Reads the variants. Each is a part of a spec, or of its `config`, or settings by path."""
     try:
         named = MappingOf(

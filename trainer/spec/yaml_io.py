@@ -202,7 +202,7 @@ def _read_yaml(source: str, loader: type[_Loader]) -> Any:
         raise Unreadable(f"A value does not suit its type: {error}.") from None
 
 
-def plain(value: Any, path: str = "", depth: int = 0) -> Any:
+def plain(value: object, path: str = "", depth: int = 0) -> Any:
     """Returns the value as data that JSON can hold. `path` is its place in a spec."""
     if depth > MAX_DEPTH:
         raise Unreadable(_TOO_DEEP)
@@ -237,14 +237,14 @@ def keeps_key_types(path: str) -> bool:
     return bool(_FOR_USER_CODE.search(path))
 
 
-def write(data: Any) -> str:
+def write(data: object) -> str:
     """Returns YAML that `read` turns back into the same data."""
     return yaml.dump(
         keys.decode(data), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100
     )
 
 
-def write_inline(value: Any) -> str:
+def write_inline(value: object) -> str:
     """Returns one line of YAML, as it would be typed into a form."""
     text = yaml.dump(
         [keys.decode(value)],
@@ -264,7 +264,7 @@ class _Dumper(yaml.SafeDumper):
         for first, resolvers in yaml.SafeDumper.yaml_implicit_resolvers.items()
     }
 
-    def ignore_aliases(self, data: Any) -> bool:
+    def ignore_aliases(self, data: object) -> bool:
         return True
 
     def represent_list(self, data: Any) -> Any:

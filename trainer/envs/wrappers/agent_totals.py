@@ -37,7 +37,7 @@ class RecordAgentTotals(GymWrapper):
         self.agent_totals = AgentTotals(dict.fromkeys(first[0], 0), dict(first[1]))
         return first
 
-    def step(self, action: Any) -> StepResult:
+    def step(self, action: object) -> StepResult:
         outcome: StepResult = self.env.step(action)
         try:
             self._add_step(*outcome)

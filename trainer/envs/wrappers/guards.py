@@ -39,7 +39,7 @@ class DecodeActions(_ByAgent):
             {agent: self._decoded(agent, agent_action) for agent, agent_action in action.items()}
         )
 
-    def _decoded(self, agent: AgentID, action: Any) -> Any:
+    def _decoded(self, agent: AgentID, action: object) -> Any:
         space = self._spaces_of(agent)[1]
         return action if space is None else actions.decode(space, action)
 
@@ -57,7 +57,7 @@ class CheckOutcomes(_ByAgent):
             return first  # The caller names the wrong form.
         return self._observations(first[0]), first[1]
 
-    def step(self, action: Any) -> StepResult:
+    def step(self, action: object) -> StepResult:
         outcome: Any = self.env.step(action)
         self._steps += 1
         if not isinstance(outcome, tuple | list) or len(outcome) != 5:
@@ -73,7 +73,7 @@ class CheckOutcomes(_ByAgent):
             }
         return observations, rewards, terminated, truncated, infos
 
-    def _observations(self, observations: Any) -> Any:
+    def _observations(self, observations: object) -> Any:
         """Checks the observations, and turns those of several agents into arrays.
 
         RLlib batches one agent's observations itself, and passes those of several on as they come.
@@ -87,7 +87,7 @@ class CheckOutcomes(_ByAgent):
             for agent, observation in observations.items()
         }
 
-    def _checked(self, agent: AgentID, observation: Any) -> Any:
+    def _checked(self, agent: AgentID, observation: object) -> Any:
         space = self._spaces_of(agent)[0]
         if fault := shape_fault(space, observation, may_reshape=self._several):
             subject = self._subject("observation", agent)

@@ -78,9 +78,8 @@ class AlgorithmActor(BaseActor):
         if server:
             runner = self.algorithm.env_runner
             runner.server = server
-            started.actors.append(
-                ray.get(server.serve_run.remote(runner.get_state(), self._observation_samples))
-            )
+            serving = server.serve_run.remote(runner.get_state(), self._observation_samples)
+            started.actors.append(ray.get(serving))
         self.results = Results(
             config.metrics_num_episodes_for_smoothing,
             config.evaluation_interval,
@@ -127,9 +126,8 @@ class AlgorithmActor(BaseActor):
             played, metrics, queue_metrics = ray.get(self.server.end_iteration.remote())
             result |= metrics
         if self.spec.is_asynchronous:
-            queue_metrics = with_server_steps(
-                self.pipeline.of_learners(self.algorithm, result), queue_metrics
-            )
+            learner_metrics = self.pipeline.of_learners(self.algorithm, result)
+            queue_metrics = with_server_steps(learner_metrics, queue_metrics)
         if queue_metrics:
             result["pipeline"] = self.pipeline.since_the_start(queue_metrics)
         events: list[Any] = self.results.events(result, played)

@@ -104,7 +104,7 @@ class EnvChanges(RLlibCallback):
         self._algorithm = algorithm
 
     def on_environment_created(
-        self, *, env_runner: EnvRunner, env: Any, env_context: EnvContext, **_: object
+        self, *, env_runner: EnvRunner, env: object, env_context: EnvContext, **_: object
     ) -> None:
         if hasattr(env, "envs"):  # Otherwise they are in other processes, or one array.
             _WATCHERS[env_runner] = _EnvWatcher(env, env_context)

@@ -22,7 +22,7 @@ class PackageName(Kind):
     pinnable: bool = True
     wanted = "a package's name, of letters, digits, _ . and -"
 
-    def clean(self, value: Any) -> str:
+    def clean(self, value: object) -> str:
         text = Text(150).clean(value)
         pin = "(@[0-9a-f]{7,64})?" if self.pinnable else ""
         if not re.fullmatch(rf"\w[\w.-]{{0,79}}{pin}", text):
@@ -64,7 +64,7 @@ class Names(Kind):
     role: str
     wanted = "a list of names, such as [hooks.Curriculum]"
 
-    def clean(self, value: Any) -> list[Any]:
+    def clean(self, value: object) -> list[Any]:
         return [
             Name(self.role).clean(entry)
             for entry in (value if isinstance(value, list) else [value])
@@ -75,7 +75,7 @@ class Names(Kind):
 class OwnNetwork(Kind):
     wanted = "a module's name in the package, or {module, catalog, model_config}"
 
-    def clean(self, value: Any) -> dict[str, Any]:
+    def clean(self, value: object) -> dict[str, Any]:
         given = value if isinstance(value, dict) and "name" not in value else {"module": value}
         kinds = {"module": Name("module"), "catalog": Name("catalog"), "model_config": MappingOf()}
         for key in given.keys() - kinds.keys():

@@ -32,7 +32,7 @@ class Module:
         return {key: value for key, value in asdict(self).items() if value != blank[key]}
 
     @classmethod
-    def from_data(cls, data: Any) -> "Module":
+    def from_data(cls, data: object) -> "Module":
         """Reads a module.
 
         Its `model_config` is checked by `read_modules`, which knows the algorithm.
@@ -66,7 +66,7 @@ class Module:
 
 
 def read_modules(
-    data: Any, algorithm: str, problems: Problems, *, free_model: bool = False
+    data: object, algorithm: str, problems: Problems, *, free_model: bool = False
 ) -> dict[str, Any]:
     """Returns the valid modules as data. With `free_model`, `model_config` may hold any key."""
     if not isinstance(data, dict):
@@ -84,13 +84,13 @@ def read_modules(
     return modules
 
 
-def stated_kind(given: Any) -> str:
+def stated_kind(given: object) -> str:
     """Returns the kind that a module's entry names, which is empty if it names none."""
     kind = given.get("kind") if isinstance(given, dict) else given
     return str(kind or "").strip().lower()
 
 
-def check_trained(data: Any, listed: list[str] | None, problems: Problems) -> None:
+def check_trained(data: object, listed: list[str] | None, problems: Problems) -> None:
     """Refuses a module that is said to be trained and that `policies_to_train` leaves out."""
     if listed is None or not isinstance(data, dict):
         return
@@ -101,7 +101,7 @@ def check_trained(data: Any, listed: list[str] | None, problems: Problems) -> No
             problems.error(f"modules.{name}", f"{message} List it, or make it frozen.", fix)
 
 
-def _model_setting(name: str, value: Any, algorithm: str, is_free: bool) -> Any:
+def _model_setting(name: str, value: object, algorithm: str, is_free: bool) -> Any:
     settings = settings_of(algorithm)
     setting = settings.get(f"{MODEL}.{name}")
     if is_free and (setting is None or setting.ignored):

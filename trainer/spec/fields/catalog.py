@@ -75,7 +75,7 @@ class Setting:
         template = self.derived or field_overrides.DERIVED.get(self.path, "{}")
         return template.format(self.kind.show(self.default))
 
-    def is_default(self, value: Any) -> bool:
+    def is_default(self, value: object) -> bool:
         same = value == self.default and isinstance(value, bool) == isinstance(self.default, bool)
         return same and not self.derived and self.path not in field_overrides.DERIVED
 
@@ -144,7 +144,7 @@ def value_in(config: AlgorithmConfig, path: str) -> Any:
         return None
 
 
-def _as_data(value: Any) -> Any:
+def _as_data(value: object) -> Any:
     match value:
         case enum.Enum():
             return value.value
@@ -230,7 +230,7 @@ def _model_arguments() -> dict[str, _Argument]:
     }
 
 
-def _kind(path: str, adapter: Adapter, annotation: Any, default: Any) -> Kind:
+def _kind(path: str, adapter: Adapter, annotation: object, default: object) -> Kind:
     if path in adapter.allowed:
         kind = _allowed_kind(adapter.allowed[path])
     else:
@@ -249,7 +249,7 @@ def _allowed_kind(allowed: Allowed) -> Kind:
     return Either(kind, Choice(("auto",))) if allowed.auto else kind
 
 
-def _annotated_kind(path: str, annotation: Any) -> Kind:
+def _annotated_kind(path: str, annotation: object) -> Kind:
     if isinstance(annotation, Kind):
         return annotation
     if path.endswith("_activation"):

@@ -42,7 +42,7 @@ def read_values(
 
 
 def _why_unknown(
-    path: str, value: Any, settings: Mapping[str, Setting], owner: str
+    path: str, value: object, settings: Mapping[str, Setting], owner: str
 ) -> tuple[str, Changes]:
     parent, _, name = path.rpartition(".")
     if owner in ALGORITHMS and (users := _algorithms_with().get(path)):

@@ -24,18 +24,18 @@ class Kind(ABC):
         """What a valid value is, to follow the word "Expected"."""
 
     @abstractmethod
-    def clean(self, value: Any) -> Any: ...
+    def clean(self, value: object) -> Any: ...
 
-    def show(self, value: Any) -> str:
+    def show(self, value: object) -> str:
         """Returns the text that `clean` turns back into this value."""
         return value if isinstance(value, str) else yaml_io.write_inline(value)
 
-    def refuse(self, value: Any, hint: str = "") -> ValueError:
+    def refuse(self, value: object, hint: str = "") -> ValueError:
         shown = repr(value) if isinstance(value, str) else yaml_io.write_inline(value)
         return ValueError(f"Expected {self.wanted}, not {shown[:80]}.{hint}")
 
 
-def _typed(value: Any, brackets: str, path: str = "") -> Any:
+def _typed(value: object, brackets: str, path: str = "") -> Any:
     """Parses text typed for a list or a mapping, with or without its outer brackets."""
     if not isinstance(value, str):
         return value
@@ -64,7 +64,7 @@ class Number(Kind):
             return f"{noun} from {low} to {high}"
         return f"{noun} of {low} or more" if self.low > -math.inf else noun
 
-    def clean(self, value: Any) -> float:
+    def clean(self, value: object) -> float:
         if isinstance(value, bool) or not isinstance(value, int | float | str):
             raise self.refuse(value)
         try:
@@ -88,7 +88,7 @@ class Number(Kind):
             return round(read_number(text.rstrip()[:-1]) / 100, 15)
         return read_number(text)
 
-    def show(self, value: Any) -> str:
+    def show(self, value: object) -> str:
         return str(value)
 
 
@@ -96,7 +96,7 @@ class Number(Kind):
 class Boolean(Kind):
     wanted = "true or false"
 
-    def clean(self, value: Any) -> bool:
+    def clean(self, value: object) -> bool:
         word = str(value).strip().lower()
         if word not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
             raise self.refuse(value)
@@ -112,7 +112,7 @@ class Choice(Kind):
         *others, last = self.options
         return f"{', '.join(others)} or {last}" if others else last
 
-    def clean(self, value: Any) -> str:
+    def clean(self, value: object) -> str:
         for option in self.options:
             if isinstance(value, str) and value.strip().lower() == option.lower():
                 return option
@@ -130,7 +130,7 @@ class Always(Kind):
     def wanted(self) -> str:
         return self.show(self.value)
 
-    def clean(self, value: Any) -> Any:
+    def clean(self, value: object) -> Any:
         if str(value).strip().lower() != self.wanted:
             raise self.refuse(value, f" {self.reason}")
         return self.value
@@ -144,7 +144,7 @@ class Text(Kind):
     def wanted(self) -> str:
         return f"one line of text, of 1 to {self.longest} characters"
 
-    def clean(self, value: Any) -> str:
+    def clean(self, value: object) -> str:
         if isinstance(value, bool) or not isinstance(value, str | int | float):
             raise self.refuse(value, " Put it in quotes." if isinstance(value, bool) else "")
         text = str(value).strip()
@@ -159,7 +159,7 @@ class ModuleName(Kind):
 
     wanted = "a module name of letters, digits, _ and single - or . between them"
 
-    def clean(self, value: Any) -> str:
+    def clean(self, value: object) -> str:
         name = Text(64).clean(value)
         if not re.fullmatch(r"\w+([-.]\w+)*", name) or name == "__all_modules__":
             raise self.refuse(value)
@@ -176,7 +176,7 @@ class ListOf(Kind):
     def wanted(self) -> str:
         return self.described
 
-    def clean(self, value: Any) -> list[Any]:
+    def clean(self, value: object) -> list[Any]:
         items = _typed(value, "[]")
         if not isinstance(items, list | tuple) or self.length not in (None, len(items)):
             raise self.refuse(value)
@@ -201,7 +201,7 @@ class MappingOf(Kind):
     def wanted(self) -> str:
         return self.described
 
-    def clean(self, value: Any) -> dict[str, Any]:
+    def clean(self, value: object) -> dict[str, Any]:
         items = _typed(value, "{}", self.path)
         if not isinstance(items, dict):
             raise self.refuse(value)
@@ -224,7 +224,7 @@ class Schedule(Kind):
     def wanted(self) -> str:
         return f"{self.level.wanted}, or a schedule such as [[0, 0.001], [100000, 0.0001]]"
 
-    def clean(self, value: Any) -> Any:
+    def clean(self, value: object) -> Any:
         if not (isinstance(value, list | tuple) or str(value).lstrip().startswith(("[", "("))):
             return self.level.clean(value)
         pair = ListOf(Number(), "a pair of env step and value, such as [0, 0.001]", length=2)
@@ -236,7 +236,7 @@ class Schedule(Kind):
         level = Number(self.level.low, self.level.high)
         return [[step, level.clean(point)] for step, (_, point) in zip(steps, pairs, strict=True)]
 
-    def show(self, value: Any) -> str:
+    def show(self, value: object) -> str:
         return yaml_io.write_inline(value) if isinstance(value, list | tuple) else str(value)
 
 
@@ -249,7 +249,7 @@ class Either(Kind):
     def wanted(self) -> str:
         return f"{self.first.wanted}, or {self.second.wanted}"
 
-    def clean(self, value: Any) -> Any:
+    def clean(self, value: object) -> Any:
         for kind in (self.first, self.second):
             try:
                 return kind.clean(value)
@@ -266,12 +266,12 @@ class Nullable(Kind):
     def wanted(self) -> str:
         return f"{self.kind.wanted}, or none"
 
-    def clean(self, value: Any) -> Any:
+    def clean(self, value: object) -> Any:
         if value is None or (isinstance(value, str) and value.strip().lower() in ("none", "null")):
             return None
         return self.kind.clean(value)
 
-    def show(self, value: Any) -> str:
+    def show(self, value: object) -> str:
         return "none" if value is None else self.kind.show(value)
 
 
@@ -284,10 +284,10 @@ class Yaml(Kind):
 
     wanted = "a value in YAML"
 
-    def clean(self, value: Any) -> Any:
+    def clean(self, value: object) -> Any:
         return value
 
-    def show(self, value: Any) -> str:
+    def show(self, value: object) -> str:
         return yaml_io.write_inline(value)
 
 
@@ -297,5 +297,5 @@ class Anything(Kind):
 
     wanted = "any value"
 
-    def clean(self, value: Any) -> Any:
+    def clean(self, value: object) -> Any:
         return value

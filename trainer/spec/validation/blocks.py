@@ -21,7 +21,7 @@ def read_blocks(data: Mapping[str, Any], problems: Problems) -> dict[str, Any]:
     return {path: value for path, value in values.items() if value or not path.startswith("code.")}
 
 
-def read_stop(data: Any, problems: Problems) -> dict[str, Any]:
+def read_stop(data: object, problems: Problems) -> dict[str, Any]:
     """Returns the valid stop conditions, by path."""
     given = dict(values_under("stop", data, problems))
     for path in list(given):

@@ -64,7 +64,9 @@ class Checked:
         return self.spec
 
 
-def check(data: Any, datasets: DataSets | None = None, packages: Packages | None = None) -> Checked:
+def check(
+    data: object, datasets: DataSets | None = None, packages: Packages | None = None
+) -> Checked:
     """Checks a spec, and returns all that could be worked out about it.
 
     Nothing in a package is imported. What only its code can tell is left for the job.
@@ -129,7 +131,7 @@ def check_against_agents(
     check_exploration(spec, agents, problems)
 
 
-def _read(data: Any, problems: Problems) -> Spec | None:
+def _read(data: object, problems: Problems) -> Spec | None:
     if not isinstance(data, dict):
         problems.error("spec", f"Expected a spec, with the keys {', '.join(KEYS)}.")
         return None
@@ -162,7 +164,7 @@ def _read(data: Any, problems: Problems) -> Spec | None:
     return Spec(spec_from(values))
 
 
-def _read_algorithm(given: Any, problems: Problems) -> str | None:
+def _read_algorithm(given: object, problems: Problems) -> str | None:
     if given is None:
         problems.error("algorithm", f"Name the algorithm: {ALGORITHM.wanted}.")
     elif heir := RETIRED.get(proper_name(given)):

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from gymnasium.spaces import Box
 
@@ -138,7 +138,7 @@ def _check_runners(spec: Spec, config: AlgorithmConfig, problems: Problems) -> N
         problems.error(local, f"This leaves no env runner to {job}.", {local: None})
 
 
-def _fault_in(name: str, value: Any, spec: Spec) -> str:
+def _fault_in(name: str, value: object, spec: Spec) -> str:
     """Returns what is wrong with a value in a section or in `evaluation_config`, or ""."""
     if name.endswith("gym_env_vectorize_mode"):
         modes = ["sync"] if spec.mapping else ["sync", "async"]

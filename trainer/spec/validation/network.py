@@ -59,7 +59,7 @@ def layers_of(spec: Spec, agents: Sequence[Agent]) -> dict[str, Any]:
     return found
 
 
-def _less_bounds(data: Any) -> Any:
+def _less_bounds(data: object) -> Any:
     if isinstance(data, dict):
         return {k: _less_bounds(v) for k, v in data.items() if k not in ("low", "high", "dtype")}
     return list(map(_less_bounds, data)) if isinstance(data, list) else data

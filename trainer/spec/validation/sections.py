@@ -25,7 +25,7 @@ _IDLE_IN_EVALUATION = {
 
 
 def read_config(
-    data: Any, algorithm: str, problems: Problems, *, free_model: bool = False
+    data: object, algorithm: str, problems: Problems, *, free_model: bool = False
 ) -> dict[str, Any]:
     """Returns the valid values by path. With `free_model`, `model_config` may hold any key."""
     settings = settings_of(algorithm)
