@@ -26,28 +26,28 @@ def relay(algorithm="PPO", top=None, **sections):
 
 
 @pytest.fixture
-def lender():
+def source():
     network = {"model_config": {"fcnet_hiddens": [8], "fcnet_activation": "relu"}}
     data = relay(top={"checkpoints": {"keep_best": 0}}, rl_module=network)
     return latest_checkpoint_of(trained_run([1], data, ended=None))
 
 
-def borrowing(lender, **given):
-    return {"modules": {"steady": {"kind": "frozen", "checkpoint": lender.pk, **given}}}
+def starting_from(source, **given):
+    return {"modules": {"steady": {"kind": "frozen", "checkpoint": source.pk, **given}}}
 
 
-def test_a_borrower_gets_the_lenders_network_and_keeps_its_checkpoint_until_it_ends(admin, lender):
-    run, _ = actions.launch(admin, relay(top=borrowing(lender)))
+def test_a_module_gets_its_sources_network_and_keeps_the_checkpoint_while_live(admin, source):
+    run, _ = actions.launch(admin, relay(top=starting_from(source)))
     network = run.spec["modules"]["steady"]["model_config"]
     assert network == {"fcnet_hiddens": [8], "fcnet_activation": "relu"}
-    assert weight_sources_of(run.job) == {"steady": (lender.pk, "steady")}
-    report(lender.run, iteration(2), *checkpoint(), events.Ended(state="stopped"))
+    assert weight_sources_of(run.job) == {"steady": (source.pk, "steady")}
+    report(source.run, iteration(2), *checkpoint(), events.Ended(state="stopped"))
     with pytest.raises(Conflict, match="takes weights"):
-        checkpoints.delete(lender, first_administrator())
+        checkpoints.delete(source, first_administrator())
     with pytest.raises(Conflict, match="takes weights"):
-        actions.delete(lender.run, first_administrator())
+        actions.delete(source.run, first_administrator())
     report(start(run), iteration(1), *checkpoint(), events.Ended(state="stopped"))
-    actions.delete(lender.run, first_administrator())
+    actions.delete(source.run, first_administrator())
     fork, _ = actions.launch(admin, run.spec, fork_of=latest_checkpoint_of(run))
     assert weight_sources_of(fork.job) == {}
 
@@ -63,7 +63,7 @@ def test_a_borrower_gets_the_lenders_network_and_keeps_its_checkpoint_until_it_e
         ("APPO", {}, {}, "is of PPO"),
     ],
 )
-def test_weights_that_would_not_fit_are_refused(admin, lender, algorithm, given, top, words):
+def test_weights_that_would_not_fit_are_refused(admin, source, algorithm, given, top, words):
     with pytest.raises(SpecError) as refusal:
-        actions.launch(admin, relay(algorithm, borrowing(lender, **given) | top))
+        actions.launch(admin, relay(algorithm, starting_from(source, **given) | top))
     assert words in refusal.value.errors["modules.steady"][0]
