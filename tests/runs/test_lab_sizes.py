@@ -17,7 +17,6 @@ from rlweb.runs.services import actions, deletion, labels, resume_and_fork
 from rlweb.scheduler.reconciler import reconcile
 from rlweb.sweeps import services as sweeps
 from rlweb.sweeps.models import Sweep
-from rlweb.web.errors import InvalidInput
 from tests.builders import (
     checkpoint,
     episode,
@@ -29,6 +28,7 @@ from tests.builders import (
 )
 from tests.trash.removing import remove_deleted_runs
 from trainer.report import events
+from trainer.spec.problems import SpecError
 
 RATES = {"lr": {"grid_search": [0.1, 0.2, 0.3, 0.4]}}
 
@@ -133,7 +133,7 @@ def test_a_deleted_run_lends_no_weights_and_keeps_its_project(admin, signed_in, 
     lent = {"m": {"checkpoint": Checkpoint.objects.get().pk}}
     actions.delete(run, admin)
     top = {"mapping": [{"agents": "*", "module": "m"}], "modules": lent}
-    with pytest.raises(InvalidInput, match="no checkpoint"):
+    with pytest.raises(SpecError, match="no checkpoint"):
         actions.launch(admin, spec(env="pettingzoo:mpe/simple-v3", top=top))
     Run.with_deleted.update(project=project)
     refused = signed_in.post(f"/admin/accounts/project/{project.pk}/delete/", {"post": "yes"})
