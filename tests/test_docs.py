@@ -1,5 +1,6 @@
 """The docs against the product."""
 
+import inspect
 import os
 import re
 import shlex
@@ -11,9 +12,12 @@ import pytest
 from django.core.management import get_commands, load_command_class
 
 from rlweb.__main__ import USAGE
+from rlweb.alerts import symptoms
+from rlweb.urls import rest
 from tests.files import write_files
 from tests.imports.test_importing import lines, result
 from tests.installation import ROOT, Installation
+from trainer.spec.blocks.registry import KEYS
 
 PAGES = {path: path.read_text() for path in [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]}
 EVERYTHING = "\n".join(PAGES.values())
@@ -53,6 +57,23 @@ def test_every_command_and_option_is_documented(name):
     options = set(re.findall(r"\[(--[\w-]+)", parser_of(name).format_usage()))
     assert {each for each in options if each not in row} <= {"--json", "--check", "--skip-checks"}
     assert f"\n  {name} " in USAGE
+
+
+def test_every_block_of_a_spec_is_documented():
+    assert [key for key in KEYS if not re.search(rf"`{key}[`.:]|\n{key}:", EVERYTHING)] == []
+
+
+def test_every_rest_route_is_documented():
+    last_words = {re.sub(r"/?<.*?>", "", str(route.pattern)).split("/")[-1] for route in rest}
+    public = {word for word in last_words if not any(f"ingest/{word}" in str(r) for r in rest)}
+    assert {
+        word for word in public - {"ingest"} if word not in PAGES[ROOT / "docs/rest.md"]
+    } == set()
+
+
+def test_every_kind_of_warning_is_documented():
+    kinds = re.findall(r'(?m)^        "([\w-]+)": ', inspect.getsource(symptoms.of))
+    assert kinds == re.findall(r"(?m)^\| `([\w-]+)` \|", PAGES[ROOT / "docs/alerts.md"])[1:]
 
 
 def test_every_command_in_the_docs_has_arguments_that_exist():

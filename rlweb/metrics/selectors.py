@@ -115,7 +115,10 @@ def superseded_series_of(run: Run, names: Collection[str], axis: str) -> Iterato
 
 
 def excerpt_of(job: Job, names: Collection[str]) -> Series:
-    """Returns a job's latest points, and samples from all through it, reading few blocks."""
+    """Returns (iterations, values) by name for one job, reading few blocks.
+
+    The latest points, which are at least one full block's, are all there. Earlier ones have gaps.
+    """
     assert job.run
     ids = _ids_by_run([job.run], names)[job.run.pk]
     block_ids = list(job.blocks.order_by("-last_iteration").values_list("pk", flat=True))

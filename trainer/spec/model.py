@@ -17,7 +17,7 @@ from trainer.spec.blocks.checkpoints import Checkpointing
 from trainer.spec.blocks.code import Code, Network
 from trainer.spec.blocks.matchups import Referee
 from trainer.spec.blocks.modules import TRAINED, Module
-from trainer.spec.blocks.registry import KEYS
+from trainer.spec.blocks.registry import BLOCK_SETTINGS, KEYS
 from trainer.spec.blocks.self_play import SelfPlay
 from trainer.spec.fields.catalog import MODEL, PER_MODULE, settings_of
 from trainer.spec.fields.field_overrides import ENV
@@ -44,10 +44,13 @@ class Spec:
         return values_of(self.data)
 
     def get(self, path: str, default: object = None) -> Any:
+        """Returns only what the spec itself sets. `effective` also knows the defaults."""
         return self.values.get(path, default)
 
     def effective(self, path: str) -> Any:
-        """Returns the value that RLlib will use, or None if the algorithm does not read it."""
+        """Returns the value that is in force, or None if the algorithm does not read it."""
+        if path in BLOCK_SETTINGS:
+            return self.get(path, BLOCK_SETTINGS[path].default)
         if self.is_external and path == "env_runners.num_env_runners":
             return 0
         setting = settings_of(self.algorithm).get(path)

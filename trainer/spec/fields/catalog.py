@@ -56,6 +56,7 @@ class Setting:
     default: Any
     help: str
     first: bool = False
+    """Whether the editor shows it at once, and not behind "more"."""
     ignored: str = ""
     """Why RLlib would not read it, if so. It is then kept in the spec, but not applied."""
     derived: str = ""
