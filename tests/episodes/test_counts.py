@@ -56,7 +56,7 @@ def test_an_episode_of_four_teams_is_one_episode_of_several_games(api, signed_in
 
 
 @pytest.mark.usefixtures("two_cpus", "signed_in")
-def test_an_evaluation_of_a_module_against_itself_names_the_first_seat(api):
+def test_an_evaluation_of_a_module_against_itself_names_the_first_player(api):
     alone = {"mapping": [{"agents": "*", "module": "main"}]}
     alone["matchups"] = {"teams": {"one": "player_1", "two": "player_2"}}
     trained = trained_run([0], spec(env="pettingzoo:classic/tictactoe-v3", top=alone))

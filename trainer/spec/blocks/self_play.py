@@ -44,7 +44,7 @@ SETTINGS = by_path(
         "self_play.threshold",
         Number(0, 1),
         SelfPlay.threshold,
-        "A snapshot joins the pool once the win rate is above this. A draw is no win.",
+        "A snapshot joins the pool once the win rate is above this. Draws are not wins.",
     ),
     Setting(
         "self_play.games",
@@ -56,7 +56,7 @@ SETTINGS = by_path(
         "self_play.max_snapshots",
         Number(1, 200, whole=True),
         SelfPlay.max_snapshots,
-        "The pool is then full. Each takes a network's memory from the start.",
+        "The pool's size. Memory for every snapshot is allocated from the start.",
     ),
     Setting(
         "self_play.draw",
