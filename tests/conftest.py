@@ -20,7 +20,7 @@ gc.set_threshold(50_000)  # At the usual 700, collecting is a quarter of the tim
 
 
 def pytest_addoption(parser):
-    parser.addoption("--stress", action="store_true", help="the fault, limit and release tests")
+    parser.addoption("--stress", action="store_true", help="only the tests that CI adds")
     parser.addoption("--full", action="store_true", help="every test")
     parser.addoption("--database", action="store_true", help="only the tests that use a database")
 

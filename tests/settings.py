@@ -16,6 +16,7 @@ for name in (
 os.environ["RLWEB_DATABASE_URL"] = os.environ.get("RLWEB_TEST_DATABASE_URL", "")
 os.environ["RLWEB_DATA_DIR"] = tempfile.mkdtemp(prefix="rlweb-tests-")
 atexit.register(shutil.rmtree, os.environ["RLWEB_DATA_DIR"], ignore_errors=True)
+os.environ["OMP_NUM_THREADS"] = "1"  # On a busy machine, torch's threads only wait for each other.
 
 from rlweb.settings import *  # noqa: E402, F403
 

@@ -15,6 +15,7 @@ def on_s3(folder, bucket, prefix):
 
 
 @pytest.mark.ray
+@pytest.mark.stress
 @pytest.mark.needs("redis-server")
 def test_a_run_saves_resumes_and_is_deleted_for_good_leaving_no_object(bucket, tmp_path):
     reporting = {"min_sample_timesteps_per_iteration": 50, "min_time_s_per_iteration": 0}

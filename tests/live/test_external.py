@@ -71,6 +71,7 @@ def learnt(rlweb, spec, *marks):
     return run
 
 
+@pytest.mark.stress
 def test_ppo_learns_from_one_client_and_nothing_from_another_that_evaluates(rlweb, spy):
     run = learnt(rlweb, cartpole("ppo-external", 150) | spy("MarksPpo"), PLAYS, EVALUATES)
     assert {mark for batch in spy.notes() for mark in batch} == {PLAYS}

@@ -4,13 +4,14 @@ import io
 import re
 from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import cache
 from html.parser import HTMLParser
 from urllib.parse import parse_qs, urlencode, urljoin, urlsplit
 
 import pytest
 from django.apps import apps
 from django.contrib.sessions.models import Session
-from django.db import transaction
+from django.db import connection, transaction
 from django.test import Client
 from django.urls import resolve
 
@@ -125,9 +126,16 @@ def send(client, target, values, uploads):
     return reply.status_code, reply.get("Location"), cookies, reply.content
 
 
+@cache
+def query_for(model):
+    """Compiled once, since every table is read a thousand times."""
+    return model._base_manager.order_by("pk").values_list().query.sql_with_params()
+
+
 def all_rows():
     models = [model for model in apps.get_models(True) if model is not Submission]
-    return {model: list(model._base_manager.order_by("pk").values_list()) for model in models}
+    with connection.cursor() as cursor:
+        return {model: cursor.execute(*query_for(model)).fetchall() for model in models}
 
 
 def without_sessions(rows):
