@@ -169,3 +169,14 @@ def test_a_completion_that_is_repeated_while_it_runs_is_told_to_wait(client, db,
     monkeypatch.setattr(files, "complete_upload", join_after_a_repeat)
     assert (complete().json(), repeats) == ({"is_stored": True}, [503])
     assert complete().json() == {"is_stored": True}
+
+
+def test_a_part_of_the_full_size_is_within_the_limit_of_a_body(client, db):
+    trained_run([], ended=None).jobs.update(token_digest=digest("token"))
+    reply = client.post(
+        "/api/v1/ingest/part?name=a.zip&offset=0",
+        bytes(events.PART_BYTES),
+        "application/octet-stream",
+        headers={"Authorization": "Bearer token"},
+    )
+    assert reply.json() == {"is_stored": True}
