@@ -21,7 +21,7 @@ def run_jobs(request: HttpRequest, pk: int) -> HttpResponse:
     """Renders the part of a run's page that lists the jobs which use its checkpoints."""
     run = run_or_404(request, pk)
     jobs = checkpoint_jobs_and_checks(user_of(request), run)
-    return render(request, "runs/jobs.html", {"run": run, "other_jobs": jobs})
+    return render(request, "scheduler/jobs.html", {"run": run, "other_jobs": jobs})
 
 
 @require_GET
@@ -49,4 +49,4 @@ def cluster_page(request: HttpRequest) -> HttpResponse:
         "other_jobs": checkpoint_jobs_and_checks(user_of(request)),
         "queue": queue_for(user_of(request)),
     }
-    return render(request, "runs/cluster.html", context)
+    return render(request, "scheduler/cluster.html", context)
