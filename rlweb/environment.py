@@ -46,7 +46,7 @@ class Environment(BaseModel):
         alias="RLWEB_RAY_ADDRESS",
         description="look like http://head:8265, the address of Ray's dashboard and Jobs API",
     )
-    ray_token: str = Field("", alias="RLWEB_RAY_TOKEN")
+    ray_token: str = Field("", alias="RLWEB_RAY_TOKEN", repr=False)
     ray_autoscales: bool = Field(False, alias="RLWEB_RAY_AUTOSCALES", description="be 1 or 0")
     redis_url: Annotated[str, _url_of("redis", "rediss", "redis+socket")] = Field(
         "", alias="RLWEB_REDIS_URL", description="look like redis://host:6379/0"
@@ -54,6 +54,7 @@ class Environment(BaseModel):
     database_url: Annotated[str, _url_of("postgres", "postgresql")] = Field(
         "",
         alias="RLWEB_DATABASE_URL",
+        repr=False,
         description="look like postgres://user:password@host:5432/name",
     )
     storage_url: Annotated[str, _url_of("s3")] = Field(

@@ -1,16 +1,19 @@
 """Each kind of checkpoint that a release wrote is still evaluated, exported and resumed."""
 
+import io
 import pickle
 import shutil
 import sys
 import tarfile
 import zipfile
 
+import numpy as np
 import pytest
 
 from tests.installation import Installation
 from tests.releases.keep_checkpoints import wait_as_a_client
 from tests.releases.test_promises import RELEASES, each_release
+from trainer.report.foreign import MODULES, NORMALIZER
 
 pytestmark = pytest.mark.skipif(
     sys.version_info[:2] != (3, 11), reason="Their pickles hold the bytecode of Python 3.11."
@@ -38,6 +41,23 @@ def rlweb(request, tmp_path_factory):
         yield rlweb.start(cpus=4)
 
 
+def archive_of(rlweb, checkpoint):
+    content = rlweb.api("GET", f"checkpoints/{checkpoint['id']}/file").content
+    return zipfile.ZipFile(io.BytesIO(content))
+
+
+def largest_layer(archive, module):
+    state = pickle.loads(archive.read(f"{MODULES}/{module}/module_state.pkl"))
+    return state[max(sorted(state), key=lambda name: state[name].size)].ravel()
+
+
+def observations_seen(archive):
+    """Returns the count behind the normaliser's mean."""
+    state = pickle.loads(archive.read(f"env_runner/env_to_module_connector/{NORMALIZER}/state.pkl"))
+    (of_agent,) = state.values()
+    return of_agent["running_stats"][0]["num_pushes"]
+
+
 @pytest.mark.ray
 @pytest.mark.stress
 @pytest.mark.parametrize("kind", KINDS)
@@ -57,3 +77,11 @@ def test_its_checkpoint_is_evaluated_exported_and_resumed(rlweb, kind):
     assert run["state"] == "finished", run["reason"]
     assert [job["start_iteration"] for job in run["jobs"]] == [None, latest["iteration"]]
     assert run["env_steps"] > before["env_steps"]
+
+    # A resumed job has another seed, so a network that began afresh would be unlike the old one.
+    newest = max(run["checkpoints"], key=lambda checkpoint: checkpoint["iteration"])
+    then, now = (archive_of(rlweb, checkpoint) for checkpoint in (latest, newest))
+    module = "main" if "self-play" in kind else "default_policy"
+    assert np.corrcoef(largest_layer(then, module), largest_layer(now, module))[0, 1] > 0.8
+    if "normalised" in kind:
+        assert observations_seen(now) > observations_seen(then) > 0

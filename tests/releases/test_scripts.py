@@ -44,8 +44,13 @@ def scripts_of(release):
 
 
 @each_release
-def test_each_builds_its_config(release):
-    for slug, text in scripts_of(release).items():
+@pytest.mark.parametrize("extra", [None, *NEEDS.values()])
+def test_each_builds_its_config(release, extra):
+    if extra:
+        pytest.importorskip(extra)
+    scripts = {slug: text for slug, text in scripts_of(release).items() if NEEDS.get(slug) == extra}
+    assert scripts
+    for slug, text in scripts.items():
         made = {"__name__": slug}
         exec(text, made)
         made["config"].validate()
