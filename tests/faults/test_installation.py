@@ -13,7 +13,12 @@ from rlweb.stack.processes import is_alive
 from tests.faults import truth
 from tests.installation import Installation, wait_for
 
-pytestmark = [pytest.mark.ray, pytest.mark.stress, pytest.mark.needs("redis-server")]
+pytestmark = [
+    pytest.mark.ray,
+    pytest.mark.stress,
+    pytest.mark.full,
+    pytest.mark.needs("redis-server"),
+]
 
 
 def test_rlweb_up_is_killed_and_started_again(tmp_path):

@@ -15,6 +15,7 @@ from tests.installation import Installation, wait_for
 pytestmark = [
     pytest.mark.ray,
     pytest.mark.stress,
+    pytest.mark.full,
     pytest.mark.needs("redis-server", "ip", "unshare"),
 ]
 

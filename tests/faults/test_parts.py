@@ -91,7 +91,7 @@ def test_the_worker_or_redis_is_killed_as_a_run_is_launched(rlweb, part):
         "ray::AlgorithmActor",
         "gcs/gcs_server",
         "raylet/raylet",
-        "rlweb.stack.ray_head",
+        pytest.param("rlweb.stack.ray_head", marks=pytest.mark.full),
     ],
 )
 def test_the_driver_its_actor_or_the_ray_head_is_killed(rlweb, part):
@@ -125,6 +125,7 @@ WITNESS = """
 """
 
 
+@pytest.mark.full
 def test_an_env_runner_is_killed_and_the_episodes_lost_with_it_are_counted(rlweb, tmp_path):
     spec = truth.known_spec(
         {"iterations": 8},
@@ -151,6 +152,7 @@ def test_an_env_runner_is_killed_and_the_episodes_lost_with_it_are_counted(rlweb
     wait_for(lambda: shown in str(rlweb.run(pk)["alerts"]), "the alert")
 
 
+@pytest.mark.full
 def test_the_only_env_runner_of_impala_is_killed(rlweb):
     pk = rlweb.launch(preset("impala-cartpole", stop={}))
     before = rlweb.wait(pk, lambda run: run["episode_count"])
@@ -163,6 +165,7 @@ def test_the_only_env_runner_of_impala_is_killed(rlweb):
     assert [row["iteration"] for row in rlweb.metrics(pk)] == list(range(1, run["iteration"] + 1))
 
 
+@pytest.mark.full
 def test_each_task_is_delivered_many_times_to_two_workers(rlweb, settings):
     known = {job["submission_id"] for job in rlweb.ray("/api/jobs/")}
     sender = celery.Celery(broker=rlweb.wiring["broker_url"], set_as_current=False)
@@ -178,6 +181,7 @@ def test_each_task_is_delivered_many_times_to_two_workers(rlweb, settings):
     assert submitted == {run["jobs"][0]["submission_id"]}
 
 
+@pytest.mark.full
 def test_each_batch_comes_early_twice_and_late(rlweb):
     earlier = []
 

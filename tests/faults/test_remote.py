@@ -18,6 +18,7 @@ from tests.servers import postgres
 pytestmark = [
     pytest.mark.ray,
     pytest.mark.stress,
+    pytest.mark.full,
     pytest.mark.needs("redis-server", "ip", "unshare", "pg_virtualenv"),
 ]
 

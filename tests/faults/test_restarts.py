@@ -63,6 +63,7 @@ def test_the_schedule_and_rays_dashboard_come_back(rlweb):
     assert is_alive(raylet)
 
 
+@pytest.mark.full
 def test_they_come_back_under_a_run_and_notice_its_death(rlweb):
     before = truth.under_way(rlweb)
     for name in ("rlweb.celery", "dashboard/dashboard.py", "log_monitor.py"):
@@ -75,6 +76,7 @@ def test_they_come_back_under_a_run_and_notice_its_death(rlweb):
     truth.assert_true(rlweb, run, before, jobs=["failed", "stopped"])
 
 
+@pytest.mark.full
 def test_each_process_that_holds_no_state_is_killed_under_one_job(rlweb):
     before = truth.under_way(rlweb)
     count = len(rlweb.processes("ray-dashboard-"))
@@ -95,6 +97,7 @@ def test_each_process_that_holds_no_state_is_killed_under_one_job(rlweb):
 
 
 @pytest.mark.parametrize("agent", ["ray::DashboardAgent", "ray::RuntimeEnvAgent"])
+@pytest.mark.full
 def test_an_agent_of_the_raylet_is_killed(rlweb, agent):
     before = truth.under_way(rlweb)
     kill_one(rlweb, agent)
@@ -103,6 +106,7 @@ def test_an_agent_of_the_raylet_is_killed(rlweb, agent):
 
 
 @pytest.mark.parametrize(("name", "redis"), [("redis-server", True), ("rlweb.celery", False)])
+@pytest.mark.full
 def test_a_part_is_killed_again_and_again(tmp_path, name, redis):
     with serving(lambda *_: (503, b"")) as no_ray, Installation(tmp_path, redis=redis) as rlweb:
         rlweb.environment["RLWEB_RAY_ADDRESS"] = no_ray

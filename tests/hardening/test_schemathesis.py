@@ -26,6 +26,7 @@ parts = {values = ["trace", "video"]}
 
 @pytest.mark.ray
 @pytest.mark.stress
+@pytest.mark.full
 def test_no_request_gets_a_server_error_or_a_reply_outside_the_schema(tmp_path):
     with Installation(tmp_path) as rlweb:
         rlweb.start()
