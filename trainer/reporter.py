@@ -21,7 +21,7 @@ from typing import Any
 from ray.rllib.algorithms import Algorithm
 
 from trainer import ray_internals
-from trainer.algorithms import ALGORITHMS, DEFAULT_ALGORITHM, adapter_of
+from trainer.algorithms import CUSTOM, adapter_of_class
 from trainer.job.episodes import EpisodeRecorder
 from trainer.job.results import EPISODES_KEY, Progress, Results
 from trainer.report import foreign
@@ -82,14 +82,14 @@ class Reporter(EpisodeRecorder):
         makes no run.
         """
         config = algorithm.config
-        adapter = adapter_of(algorithm)
+        adapter = adapter_of_class(type(algorithm))
         self._results = Results(
             config.metrics_num_episodes_for_smoothing,
             config.evaluation_interval,
-            adapter or ALGORITHMS[DEFAULT_ALGORITHM],
+            adapter,
             Progress(wall_time=ray_internals.time_total(algorithm)),
         )
-        algorithm_name = adapter.name if adapter else type(algorithm).__name__
+        algorithm_name = type(algorithm).__name__ if adapter.name == CUSTOM else adapter.name
         run_fields = {
             "name": _run_name(self._name, ray_internals.trial_folder(algorithm)) or algorithm_name,
             "algorithm": algorithm_name,

@@ -20,6 +20,7 @@ def _find_adapters() -> dict[str, Adapter]:
 
 ALGORITHMS = _find_adapters()
 DEFAULT_ALGORITHM = next(iter(ALGORITHMS))
+CUSTOM = "Custom"
 RETIRED = {old: adapter.name for adapter in ALGORITHMS.values() for old in adapter.replaces}
 """The algorithms that RLlib once had, each with the nearest that it has now."""
 
@@ -30,10 +31,10 @@ def proper_name(typed: object) -> str:
     return next((known for known in (*ALGORITHMS, *RETIRED) if known.lower() == name.lower()), name)
 
 
-def adapter_of(algorithm: object) -> Adapter | None:
-    """Returns the adapter for one of RLlib's Algorithm objects, or for its nearest base class."""
-    names = (cls.__name__ for cls in type(algorithm).__mro__)
-    return next((ALGORITHMS[name] for name in names if name in ALGORITHMS), None)
+def adapter_of_class(algorithm_class: type) -> Adapter:
+    """Returns the adapter of the nearest of RLlib's algorithms among the class and its bases."""
+    names = (base.__name__ for base in algorithm_class.__mro__)
+    return next((ALGORITHMS[name] for name in names if name in ALGORITHMS), ALGORITHMS[CUSTOM])
 
 
 def names_where(holds: Callable[[Adapter], object]) -> str:

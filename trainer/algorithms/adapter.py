@@ -123,6 +123,8 @@ class Adapter:
     name: str
     """RLlib's name for it. Its config class is `ray.rllib.algorithms.<name>.<Name>Config`."""
     summary: str
+    config_path: str = ""
+    """The dotted name of its config class, where that does not follow from its name."""
     order: int = 100
     """Its place in lists of algorithms. Ties go by name."""
 
@@ -197,11 +199,11 @@ class Adapter:
 
     @property
     def module(self) -> str:
-        return f"ray.rllib.algorithms.{self.name.lower()}"
+        return self.config_path.rpartition(".")[0] or f"ray.rllib.algorithms.{self.name.lower()}"
 
     @property
     def config_class(self) -> str:
-        return f"{self.name}Config"
+        return self.config_path.rpartition(".")[2] or f"{self.name}Config"
 
     @property
     def samples_each_batch(self) -> bool:

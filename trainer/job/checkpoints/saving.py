@@ -18,7 +18,7 @@ from ray.rllib.core.rl_module import RLModule
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 
 from trainer import ray_internals
-from trainer.algorithms import adapter_of
+from trainer.algorithms import adapter_of_class
 from trainer.job import inspection
 from trainer.job.checkpoints import devices
 from trainer.job.results import Progress
@@ -140,8 +140,7 @@ def callbacks_with_state(algorithm: Algorithm) -> dict[str, RLlibCallback]:
 
 def learner_state(algorithm: Algorithm) -> Mapping[str, str]:
     """Returns the learner's variables that RLlib does not save, each with its starting setting."""
-    adapter = adapter_of(algorithm)
-    return adapter.learner_state if adapter else {}
+    return adapter_of_class(type(algorithm)).learner_state
 
 
 def _extras(algorithm: Algorithm, progress: Progress, kept: dict[str, Any]) -> Extras:

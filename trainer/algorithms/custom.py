@@ -1,0 +1,11 @@
+"""A user's own Algorithm that is built on none of RLlib's. Its settings are AlgorithmConfig's."""
+
+from trainer.algorithms.adapter import Adapter
+
+ADAPTER = Adapter(
+    name="Custom",
+    summary="Your own subclass of RLlib's Algorithm.",
+    order=1000,
+    config_path="ray.rllib.algorithms.algorithm_config.AlgorithmConfig",
+    first=("lr", "gamma", "train_batch_size_per_learner"),
+)
