@@ -32,6 +32,7 @@ def parse(
         name,
         digest,
         {module: files[path] for module, path in modules.items()},
+        paths=frozenset(paths),
         warnings=[f"{path}: {_TAKEN}" for path in hidden],
         requirements_error=error,
         requirements_warnings=[not_installed] if skipped else [],

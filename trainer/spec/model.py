@@ -19,6 +19,7 @@ from trainer.spec.blocks.matchups import Referee
 from trainer.spec.blocks.modules import TRAINED, Module
 from trainer.spec.blocks.registry import BLOCK_SETTINGS, KEYS
 from trainer.spec.blocks.self_play import SelfPlay
+from trainer.spec.blocks.source import BuiltConfig
 from trainer.spec.fields.catalog import MODEL, PER_MODULE, settings_of
 from trainer.spec.fields.field_overrides import ENV
 from trainer.spec.mapping import Rule, shares_of, spelt_out
@@ -31,6 +32,8 @@ class Spec:
     data: Mapping[str, Any]
     agent_names: tuple[str, ...] = ()
     """The names of the environment's agents, once they are known."""
+    built: BuiltConfig | None = None
+    """What its `source` builds, once a job has found that out."""
 
     def among(self, agents: Iterable[Agent]) -> "Spec":
         return replace(self, agent_names=tuple(agent.name for agent in agents))
@@ -40,8 +43,8 @@ class Spec:
 
     @cached_property
     def values(self) -> dict[str, Any]:
-        """What the spec gives, by path."""
-        return values_of(self.data)
+        """What the spec gives, by path, over what its source builds."""
+        return (self.built.values if self.built else {}) | values_of(self.data)
 
     def get(self, path: str, default: object = None) -> Any:
         """Returns only what the spec itself sets. `effective` also knows the defaults."""
@@ -103,7 +106,7 @@ class Spec:
 
     @property
     def env(self) -> str:
-        return self.values[ENV]
+        return self.values.get(ENV, "")
 
     @property
     def env_config(self) -> dict[Any, Any]:
@@ -184,7 +187,9 @@ class Spec:
 
     @cached_property
     def named_modules(self) -> list[str]:
-        """The modules other than self-play's snapshots. A single-agent spec has none."""
+        """All but the snapshots. Empty for a single agent."""
+        if self.built:
+            return self.built.modules
         mapped = [module for rule in self.mapping for module in rule.weights]
         if not self.knows_its_modules:
             mapped += self.get(TRAINED) or []

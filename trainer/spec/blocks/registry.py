@@ -44,6 +44,7 @@ def _never(spec: Spec) -> bool:
 _PARTS: tuple[str | Block, ...] = (
     "name",
     "algorithm",
+    "source",
     Block("code", "Your code", code.SETTINGS, _never),
     "config",
     Block("external", "External simulators", external.SETTINGS, _never),

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from trainer.algorithms import adapter_of_class
 from trainer.spec.building.rllib_config import algorithm_config
 from trainer.spec.fields.catalog import EVALUATION
 from trainer.spec.model import Spec
 from trainer.spec.problems import Problems
 
 if TYPE_CHECKING:
-    from ray.rllib.algorithms import AlgorithmConfig
+    from ray.rllib.algorithms import Algorithm, AlgorithmConfig
 
 POLICY_SERVER = "policy server"
 """The role of an external run's last bundle. It answers clients while the learner works."""
@@ -69,7 +70,13 @@ _SETTINGS = {
 def demand_of(spec: Spec) -> Demand:
     """Returns the resources that the spec asks for, even if the rest of it is invalid."""
     config = algorithm_config(spec).experimental(_validate_config=False)
-    request = config.algo_class.default_resource_request(config)
+    demand = demand_of_config(config, config.algo_class)
+    server = (Bundle(POLICY_SERVER, {"CPU": 1.0}),) if spec.is_external else ()
+    return replace(demand, bundles=demand.bundles + server)
+
+
+def demand_of_config(config: AlgorithmConfig, algorithm_class: type[Algorithm]) -> Demand:
+    request = algorithm_class.default_resource_request(config)
     # RLlib removes an empty main bundle, and then aims each runner one bundle too far.
     amounts = [{}, *request.bundles] if request.head_bundle_is_empty else request.bundles
     counts = {
@@ -81,11 +88,11 @@ def demand_of(spec: Spec) -> Demand:
     }
     roles = ["main process"]
     roles += [f"{kind} {index + 1}" for kind, count in counts.items() for index in range(count)]
+    if len(roles) != len(amounts):  # An Algorithm of the user's own may ask for others.
+        roles = [roles[0], *(f"actor {number}" for number in range(1, len(amounts)))]
     bundles = tuple(Bundle(*pair) for pair in zip(roles, amounts, strict=True))
-    if spec.is_external:
-        bundles += (Bundle(POLICY_SERVER, {"CPU": 1.0}),)
-    for_ray_data = _for_ray_data(config) if spec.is_offline else ()
-    return Demand(bundles, config.placement_strategy, for_ray_data)
+    outside = _for_ray_data(config) if adapter_of_class(algorithm_class).offline else ()
+    return Demand(bundles, config.placement_strategy, outside)
 
 
 def to_play(spec: Spec, training: Demand, role: str) -> Demand:

@@ -131,28 +131,28 @@ def value_in(config: AlgorithmConfig, path: str) -> Any:
     """Returns what a config holds for a setting, as plain data."""
     group, _, name = path.rpartition(".")
     if group == MODEL:
-        return _as_data((_model_defaults() | config.model_config)[name])
+        return as_data((_model_defaults() | config.model_config)[name])
     if group in GROUPS:
         default = (
             field_overrides.GROUPS[group][name][1] if group in field_overrides.GROUPS else None
         )
-        return _as_data(getattr(config, group.partition(".")[2]).get(name, default))
+        return as_data(getattr(config, group.partition(".")[2]).get(name, default))
     if path == "multi_agent.policies":
         return list(config.policies) if config.is_multi_agent else None
     try:
-        return _as_data(getattr(config, _ATTRIBUTES.get(path, name), None))
+        return as_data(getattr(config, _ATTRIBUTES.get(path, name), None))
     except ValueError:  # train_batch_size_per_learner raises in an algorithm that has no such size.
         return None
 
 
-def _as_data(value: object) -> Any:
+def as_data(value: object) -> Any:
     match value:
         case enum.Enum():
             return value.value
         case list() | tuple() | set():
-            return [_as_data(item) for item in value]
+            return [as_data(item) for item in value]
         case dict():
-            return {keys.encode_key(key): _as_data(item) for key, item in value.items()}
+            return {keys.encode_key(key): as_data(item) for key, item in value.items()}
         case float() if not math.isfinite(value):
             return str(value)
         case None | bool() | int() | float() | str():

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Protocol
 
@@ -36,6 +36,8 @@ class Package:
     name: str
     digest: str
     modules: Mapping[str, SourceFile]
+    paths: Collection[str] = ()
+    """Those of all its files."""
     is_latest: bool = True
     warnings: Sequence[str] = ()
     requirements_error: str = ""

@@ -1,0 +1,1 @@
+"""Configs that the user's own code builds: how they are described, and changed."""
