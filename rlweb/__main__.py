@@ -19,6 +19,7 @@ usage: rlweb COMMAND [--help]
   convert  turn an older RLlib config into specs
   script   write a spec as a script for RLlib alone
   dataset  register Parquet data for offline algorithms
+  run      run your own script as it is, on a running server
   train    launch a spec on a running server, with your own code or without
   import   bring in Tune's trial folders
   export   write all of a run's metrics

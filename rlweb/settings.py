@@ -68,6 +68,7 @@ INSTALLED_APPS = [
     "rlweb.metrics",
     "rlweb.episodes",
     "rlweb.sweeps",
+    "rlweb.scripts",
     "rlweb.experiments",
     "rlweb.comparing",
     "rlweb.alerts",

@@ -18,6 +18,7 @@ from rlweb.packages import urls as packages
 from rlweb.policies import urls as policies
 from rlweb.runs import urls as runs
 from rlweb.scheduler import urls as scheduler
+from rlweb.scripts import urls as scripts
 from rlweb.stack import urls as stack
 from rlweb.stack.views import disk_use
 from rlweb.sweeps import urls as sweeps
@@ -38,6 +39,7 @@ APPS = (
     policies,
     runs,
     scheduler,
+    scripts,
     stack,
     sweeps,
     trash,

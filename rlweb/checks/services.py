@@ -11,7 +11,7 @@ from rlweb.runs.selectors import planning, quotas
 from rlweb.runs.selectors.planning import pinned_to_its_code
 from rlweb.runs.services import lifecycle
 from trainer.report import events
-from trainer.report.job_kinds import CheckOptions
+from trainer.report.job_kinds import ProjectOptions
 from trainer.spec.building.bundles import to_play
 from trainer.spec.fields.field_overrides import ENV
 from trainer.spec.problems import SpecError
@@ -43,7 +43,7 @@ def start(user: User, data: Any, project: Project | None = None) -> Check:
         Job.objects.filter(pk__in=list(old[KEPT:])).delete()
         job = Job.objects.create(
             kind=Job.Kind.CHECK,
-            options=CheckOptions(project=project.pk).model_dump(),
+            options=ProjectOptions(project=project.pk).model_dump(),
             **pinned_to_its_code(checked),
             **demand.to_data(),
         )

@@ -5,6 +5,7 @@ import io
 from django.contrib.auth.models import AnonymousUser
 from django.core.cache import cache
 from django.http import FileResponse
+from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema
 from rest_framework import exceptions, serializers
 from rest_framework.authentication import TokenAuthentication
@@ -20,6 +21,8 @@ from rlweb.runs.models import Checkpoint, Job, Run
 from rlweb.runs.selectors.checkpoints import replay_buffer_size_for
 from rlweb.runs.services import files
 from rlweb.scheduler import event_handlers
+from rlweb.scripts.models import Script
+from rlweb.scripts.services.algorithms import add_run
 from rlweb.web.rest import parsed, query_of
 from trainer.report import events
 
@@ -88,6 +91,15 @@ class Ingest(JobView):
                 raise exceptions.ValidationError({"events": [_OTHER_VERSION]}) from None
             raise
         return Response(services.store_batch(job, batch).model_dump())
+
+
+@extend_schema(exclude=True)
+class NewAlgorithm(JobView):
+    """A script is about to build an Algorithm."""
+
+    def post(self, request: Request) -> Response:
+        script = get_object_or_404(Script, job=self.job)
+        return Response({"run": add_run(script, parsed(events.AlgorithmRequest, request)).pk})
 
 
 class PartQuery(serializers.Serializer[None]):

@@ -12,8 +12,8 @@ from rlweb.checks import services as checks
 from rlweb.episodes import services as episodes
 from rlweb.metrics import services as metrics
 from rlweb.policies import services as policies
-from rlweb.runs.models import Job, Run, State
-from rlweb.runs.services import checkpoints, logs
+from rlweb.runs.models import ON_CLUSTER, Job, Run, State
+from rlweb.runs.services import checkpoints, lifecycle, logs
 from rlweb.scheduler import event_handlers, retries
 from rlweb.web.errors import Conflict
 from trainer.report import events
@@ -34,12 +34,19 @@ def store_batch(job: Job, batch: events.Batch) -> events.Receipt:
                 _apply(job, new)
                 job.events_stored += len(new)
                 job.save(update_fields=["events_stored"])
-    commands = []
-    if job.state == State.STOPPING or not job.is_live:
-        commands.append("stop")
-    if job.owes_checkpoint:
-        commands.append("checkpoint")
-    return events.Receipt(stored=job.events_stored, commands=commands)
+    return events.Receipt(stored=job.events_stored, commands=_commands_for(job))
+
+
+def _commands_for(job: Job) -> list[str]:
+    should_stop = job.state == State.STOPPING or not job.is_live
+    if should_stop and job.kind == Job.Kind.SCRIPT:  # Its runs save their checkpoints first.
+        should_stop = not job.children.filter(state__in=ON_CLUSTER).exists()
+    due = {
+        "stop": should_stop,
+        "checkpoint": job.owes_checkpoint,
+        "wait": job.state == State.QUEUED,
+    }
+    return [command for command, is_due in due.items() if is_due]
 
 
 def admit_upload(job: Job) -> None:
@@ -96,6 +103,8 @@ def _apply_one(run: Run | None, job: Job, event: events.Event) -> None:
     match event:
         case events.Serving():
             event_handlers.serves(job, event)
+        case events.ScriptStarted():
+            lifecycle.move(job, [State.STARTING], State.RUNNING)
         case events.AgentsSeen():
             event_handlers.saw_agents(job, event)
         case events.Started() if run:

@@ -33,6 +33,11 @@ def read_folder(folder: Path) -> Contents:
     return contents
 
 
+def work_tree_of(folder: Path) -> Path:
+    """Returns the top of the git work tree that holds the folder, or else the folder."""
+    return next((top for top in (folder, *folder.parents) if (top / ".git").exists()), folder)
+
+
 def _entries(root: Path, folder: Path) -> dict[str, Entry]:
     return {path.name: _entry(root, path) for path in folder.iterdir()}
 
@@ -47,7 +52,7 @@ def _entry(root: Path, path: Path) -> Entry:
 
 def _ignores_above(root: Path) -> list[Ignore]:
     """Returns the repository's ignore rules above the folder, but any that leave out all of it."""
-    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+    top = work_tree_of(root)
     found = [
         ignoring(rules.read_bytes(), _prefixing(root.relative_to(parent)))
         for parent in root.parents[::-1]

@@ -89,6 +89,7 @@ def _queue(by: User | None, checkpoint: Checkpoint, kind: JobKind, options: JobO
         kind=kind,
         run=checkpoint.run,
         spec=spec,
+        built=trained.built,
         snapshot=trained.snapshot,
         options=options.model_dump(exclude_defaults=True),
         start_checkpoint=checkpoint,

@@ -10,6 +10,7 @@ from typing import Any
 from trainer.algorithms import ALGORITHMS
 from trainer.spec import observations, yaml_io
 from trainer.spec.batches import BATCH, PER_LEARNER
+from trainer.spec.blocks.source import BuiltConfig
 from trainer.spec.differences import defaults_of, leaves
 from trainer.spec.fields.catalog import settings_of
 from trainer.spec.model import Spec
@@ -54,9 +55,9 @@ def rows_of(nested: dict[str, Any]) -> list[dict[str, Any]]:
     ]
 
 
-def launched_values(data: Mapping[str, Any]) -> dict[str, Any]:
+def launched_values(data: Mapping[str, Any], built: BuiltConfig | None = None) -> dict[str, Any]:
     """Returns the spec's values that RLlib reads, and the values that follow from them."""
-    spec = Spec(data)
+    spec = Spec(data, built=built)
     ignored = {path for path, setting in settings_of(spec.algorithm).items() if setting.ignored}
     given = {
         path: value

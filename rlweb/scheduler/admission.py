@@ -17,7 +17,7 @@ from django.utils import timezone
 from rlweb.cluster.client import RayClient
 from rlweb.cluster.fit import find_placement, shortfall
 from rlweb.cluster.placement import FreeResources, Holding, Node, free_resources_of, place
-from rlweb.runs.models import QUEUE_ORDER, Job, RayRecord, State, jobs_on_ray
+from rlweb.runs.models import ON_CLUSTER, QUEUE_ORDER, Job, RayRecord, State, jobs_on_ray
 from rlweb.runs.selectors import planning, quotas
 from rlweb.runs.services import lifecycle
 from rlweb.scheduler import submission
@@ -27,6 +27,8 @@ MAX_UNRESERVED = 2
 """The most jobs that may run at once without holding a bundle."""
 MAX_SERVED = 4
 """The most checkpoints served at once. They are counted apart, as they never end by themselves."""
+MAX_IDLE_SCRIPTS = 2
+"""The most scripts of a project that may run while training nothing. Each holds some memory."""
 MAX_UNPLACED = 2
 """The most jobs whose bundles may wait on Ray, which is how an autoscaler learns of demand."""
 COUNTED_AHEAD = 5
@@ -67,7 +69,12 @@ class _Queue:
         """Returns why the job waits, or nothing if it has left the queue."""
         if job.is_held:
             return "Held by an administrator."
-        if not job.bundles:
+        if job.kind == Job.Kind.SCRIPT:
+            return self._start_script(job)
+        if job.parent_id and not job.demand.everything:
+            self._submit(job, [])
+            return ""
+        if not job.bundles and not job.parent_id:
             return self._limit_reached(job) or self._start_unreserved(job)
         missing = self._missing_for(job)
         if missing and not (settings.RAY_AUTOSCALES and len(self._unplaced) < MAX_UNPLACED):
@@ -109,7 +116,12 @@ class _Queue:
 
     @cached_property
     def _unreserved_kinds(self) -> list[str]:
-        running = jobs_on_ray().values_list("kind", "bundles")
+        running = (
+            jobs_on_ray()
+            .filter(parent=None)
+            .exclude(kind=Job.Kind.SCRIPT)
+            .values_list("kind", "bundles")
+        )
         return [kind for kind, bundles in running if not bundles]
 
     def _start_unreserved(self, job: Job) -> str:
@@ -120,6 +132,14 @@ class _Queue:
         elif len(self._unreserved_kinds) - served >= MAX_UNRESERVED:
             return "Waiting for other small jobs to end."
         self._unreserved_kinds.append(job.kind)
+        self._submit(job, [])
+        return ""
+
+    def _start_script(self, job: Job) -> str:
+        """Starts a script, which reserves nothing. Its Algorithms then queue one by one."""
+        scripts = jobs_on_ray().filter(kind=Job.Kind.SCRIPT).exclude(children__state__in=ON_CLUSTER)
+        if sum(other.options == job.options for other in scripts) >= MAX_IDLE_SCRIPTS:
+            return "Waiting for its project's earlier scripts to begin training."
         self._submit(job, [])
         return ""
 
@@ -166,9 +186,11 @@ class _Queue:
                 job, [State.QUEUED], State.STARTING, nodes=nodes, submitted_at=now
             ):
                 return
-            RayRecord.objects.get_or_create(submission_id=job.submission_id)
+            if not job.parent_id:
+                RayRecord.objects.get_or_create(submission_id=job.submission_id)
         self._held_by.cache_clear()
-        submission.submit(job, self._ray)
+        if not job.parent_id:  # A script builds its Algorithm once it is no longer told to wait.
+            submission.submit(job, self._ray)
 
 
 def _last_job_failed_to_start(job: Job) -> bool:
@@ -202,6 +224,8 @@ def _free_for_a_new_job(nodes: Sequence[Node], holdings: Sequence[Holding]) -> l
 
 def _refresh_demand(job: Job) -> None:
     """Computes a training job's bundles again, in case RLlib was upgraded since its launch."""
+    if "source" in job.spec:  # Only a job can compute those.
+        return
     if job.kind == Job.Kind.TRAIN and (demand := demand_of(job.parsed_spec)) != job.demand:
         Job.objects.filter(pk=job.pk).update(**demand.to_data())
         job.refresh_from_db()

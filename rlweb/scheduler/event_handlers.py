@@ -14,7 +14,7 @@ from django.utils.crypto import constant_time_compare, salted_hmac
 from rlweb.accounts.services import digest
 from rlweb.datasets.selectors import registered
 from rlweb.packages.services import note_agents
-from rlweb.runs.models import ON_CLUSTER, PROGRESS, Job, Run, State
+from rlweb.runs.models import LIVE, ON_CLUSTER, PROGRESS, Job, Run, State
 from rlweb.runs.selectors import endpoints, scores, warm_start
 from rlweb.runs.selectors.checkpoints import replay_buffer_size_for
 from rlweb.runs.services import files, lifecycle
@@ -104,7 +104,14 @@ def serves(job: Job, event: events.Serving) -> None:
 def ended(job: Job, event: events.Ended) -> None:
     reason = event.reason or job.reason
     traces: dict[str, Any] = {"traceback": event.traceback, "own_traceback": event.own_traceback}
-    retries.end(job, ON_CLUSTER, event.state, reason, died=event.may_retry, **traces)
+    retries.end(
+        job,
+        LIVE if job.parent_id else ON_CLUSTER,
+        event.state,
+        reason,
+        died=event.may_retry,
+        **traces,
+    )
 
 
 def heard(job: Job) -> None:

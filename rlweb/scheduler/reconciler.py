@@ -55,7 +55,8 @@ def _compare_with(ray: RayClient) -> None:
     nodes = ray.nodes()
     if not nodes:
         raise RayUnavailable("Ray has no live node.")
-    jobs = list(jobs_on_ray())
+    _end_overdue_scripts()
+    jobs = list(jobs_on_ray().filter(parent=None))
     # Listed first: whatever a job of ours holds by now, its Ray job id is known below.
     held = ray.holdings() if _holdings_are_due(jobs) else None
     submissions = {job: ray.submission(job.submission_id) for job in jobs}
@@ -69,6 +70,14 @@ def _compare_with(ray: RayClient) -> None:
             with errors.catching(f"job {job.pk}"):
                 _follow(job, submission, nodes, held or (), ray)
         admission.admit(nodes, ray)
+
+
+def _end_overdue_scripts() -> None:
+    """Ends each script that holds a run which is due to be ended by force. Nothing less would."""
+    overdue = jobs_on_ray().filter(state=State.STOPPING, kill_at__lte=timezone.now())
+    for job in overdue.exclude(parent=None).select_related("parent"):
+        assert job.parent
+        lifecycle.move(job.parent, ON_CLUSTER, State.STOPPING, job.reason, kill_at=job.kill_at)
 
 
 @contextmanager
@@ -176,7 +185,7 @@ def _without_ray(error: RayUnavailable) -> None:
     queued = Job.objects.filter(state=State.QUEUED).only("reason")
     lifecycle.explain_queued(dict.fromkeys(queued, waiting))
     is_gone = miss(Heartbeat.Component.RAY) > GONE_AFTER
-    for job in jobs_on_ray():
+    for job in jobs_on_ray().filter(parent=None):
         is_overdue = job.kill_at and _is_older(job.kill_at, timedelta(0))
         is_silent = _is_older(job.heard_at, CALLS_IN if is_overdue else GONE_AFTER)
         if is_silent and (is_gone or is_overdue):

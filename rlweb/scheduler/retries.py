@@ -7,7 +7,7 @@ from django.db import transaction
 from django.db.models import F, Q
 from django.template.defaultfilters import pluralize
 
-from rlweb.runs.models import ON_CLUSTER, PROGRESS, Job, Run, State, jobs_on_ray
+from rlweb.runs.models import LIVE, PROGRESS, Job, Run, State, jobs_on_ray
 from rlweb.runs.selectors import resuming
 from rlweb.runs.services import checkpoints, files, lifecycle, queueing
 
@@ -29,13 +29,17 @@ def end(
         is_unsaved = job.kind == Job.Kind.TRAIN and not has_saved
         unsaved = " The job ended without saving a checkpoint." if is_unsaved else ""
         state, reason = State.STOPPED, stored.reason + unsaved
-    lifecycle.move(job, ON_CLUSTER, state, reason, **fields)
+    lifecycle.move(job, sources, state, reason, **fields)
     lifecycle.nudge()
     if job.run:
         files.discard_unclaimed(job)
+    for child in job.children.filter(state__in=LIVE):
+        ending = State.FAILED if state == State.FAILED else State.STOPPED
+        lifecycle.move(child, LIVE, ending, reason, **fields)
+        files.discard_unclaimed(child)
     is_cut_short = state == State.STOPPED and stored.is_paused
     goes_on = job.kind == Job.Kind.TRAIN and (is_cut_short or (died and not was_stopping))
-    if job.run and job.run.is_launched and goes_on:
+    if job.run and job.run.is_launched and goes_on and not job.parent_id:
         _follow_up(job.run, job, has_died=not is_cut_short)
 
 

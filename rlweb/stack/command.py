@@ -13,6 +13,7 @@ from django.db import OperationalError
 from rlweb.packages.contents import Contents, Unacceptable
 from rlweb.packages.folders import read_folder
 from rlweb.packages.forms import NAME, name_after
+from rlweb.stack.server import Server
 from rlweb.web.errors import INPUT_ERRORS
 from trainer.spec import yaml_io
 from trainer.spec.blocks.code import PACKAGE
@@ -53,6 +54,18 @@ class Command(BaseCommand):
     def warn(self, warnings: dict[str, list[str]]) -> None:
         for line in lines(warnings):
             self.say(f"Warning: {line}")
+
+    def upload_code(self, server: Server, name: str, contents: Contents, project: str) -> str:
+        """Stores the code on the server, and returns the snapshot's name."""
+        snapshot = server.upload_code(name, contents, project)
+        self.say(f"Code: {snapshot}, of {len(contents.files):,} files")
+        for path, reason in list(contents.left_out.items())[:10]:
+            self.say(f"  Left out {path}: {reason}")
+        return snapshot
+
+
+def failure_of(what: str, job: dict[str, Any]) -> str:
+    return f"{job.get('own_traceback', '')}\nThe {what} has {job['state']}. {job['reason']}".strip()
 
 
 def add_project(parser: CommandParser) -> None:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import platform
 from collections.abc import Iterator
+from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 import ray
 
 from trainer import ray_internals
-from trainer.report.events import Actor
+from trainer.report.events import Actor, Started
 from trainer.spec.batches import BATCH, PER_LEARNER, batch_in_use
 from trainer.spec.fields.catalog import settings_of, value_in
 from trainer.spec.paths import spec_from
@@ -22,6 +24,19 @@ if TYPE_CHECKING:
 
 ActorPlacement = tuple[str, dict[str, float]]
 """An actor's node, and what it holds there."""
+
+
+def started(algorithm: Algorithm, name: str, nodes: list[str]) -> Started:
+    """Returns the event for a built Algorithm. The old API stack has no learner to ask."""
+    packages = {package: version(package) for package in ("ray", "torch", "gymnasium")}
+    has_learner = algorithm.learner_group is not None
+    return Started(
+        nodes=nodes,
+        actors=actors(algorithm) if has_learner else [],
+        versions={"python": platform.python_version(), **packages},
+        config=effective_config(algorithm, name),
+        layers=layers(algorithm) if has_learner else {},
+    )
 
 
 def effective_config(algorithm: Algorithm, name: str) -> dict[str, Any]:

@@ -188,3 +188,8 @@ def keep_modules_of_late_agents() -> None:
         concat(self, other)
 
     MultiAgentEpisode.concat_episode = concat_episode
+
+
+def add_callback(runner: Any, callback: object) -> None:
+    """Gives a built env runner one more callback, which its config does not name."""
+    runner._callbacks.append(callback)

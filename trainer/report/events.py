@@ -77,6 +77,10 @@ class Started(Message):
     layers: dict[Name, dict[Name, list[Count]]]
 
 
+class ScriptStarted(Message):
+    kind: Literal["script"] = "script"
+
+
 class AgentsSeen(Message):
     """The environment is built. The list is empty if its spaces cannot be written as JSON."""
 
@@ -223,6 +227,7 @@ class Ended(Message):
 
 Event = (
     Started
+    | ScriptStarted
     | Serving
     | Episodes
     | Iteration
@@ -289,6 +294,17 @@ class Registration(Body):
     config: Text
     """The AlgorithmConfig as JSON, in the form of Tune's params.json."""
     project: Text = ""
+
+
+class AlgorithmRequest(Body):
+    """A script asks for a run. Sent again with the same token, it makes no second one."""
+
+    token: Annotated[str, Field(min_length=32)]
+    built: dict[str, Any]
+    """The Algorithm's config, as a `BuiltConfig`."""
+    demand: dict[str, Any]
+    process: Name
+    """Names the process that builds it. The Algorithms of one process take turns at its CPU."""
 
 
 class FileRequest(Body):

@@ -12,9 +12,9 @@ class JobOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class CheckOptions(JobOptions):
+class ProjectOptions(JobOptions):
     project: int = 0
-    """The project whose limit the check counts against, since a check has no run. 0 is none."""
+    """The project of a job that has no run. 0 is none."""
 
 
 class PlayOptions(JobOptions):
@@ -43,6 +43,8 @@ class Declaration:
     """Its result belongs to its checkpoint, which retention therefore never removes."""
     runs_once_env_is_built: bool = True
     """Otherwise it is `starting` until it has built its Algorithm or opened its port."""
+    joins_ray: bool = True
+    """Whether its driver connects to Ray. A script connects by itself."""
 
 
 class JobKind(str, Enum):
@@ -54,7 +56,7 @@ class JobKind(str, Enum):
         "train",
         Declaration("Training", "trainer.job.driver.training:train", runs_once_env_is_built=False),
     )
-    CHECK = "check", Declaration("Check", "trainer.job.driver.small_jobs:check", CheckOptions)
+    CHECK = "check", Declaration("Check", "trainer.job.driver.small_jobs:check", ProjectOptions)
     EVALUATE = (
         "evaluate",
         Declaration(
@@ -90,6 +92,11 @@ class JobKind(str, Enum):
             uses_checkpoint=True,
             runs_once_env_is_built=False,
         ),
+    )
+
+    SCRIPT = (
+        "script",
+        Declaration("Script", "trainer.scripts.driver:run", ProjectOptions, joins_ray=False),
     )
 
     def __new__(cls, value: str, *declaration: Declaration) -> "JobKind":

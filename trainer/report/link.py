@@ -20,9 +20,11 @@ _REPLY_TIMEOUT_S = 60
 class Refused(Exception):
     """The server will never take this request, so there is no point in sending it again."""
 
-    def __init__(self, message: str, status: int | None = None) -> None:
+    def __init__(self, message: str, status: int | None = None, detail: str = "") -> None:
         super().__init__(message)
         self.status = status
+        self.reason = detail or message
+        """In rlweb's own words, where it gave any."""
 
 
 class NoAnswer(Exception):
@@ -69,7 +71,9 @@ class Link:
         if not reply.ok:
             # Only rlweb's own refusal is final. A proxy may just have no route for now.
             if _is_rlwebs_refusal(reply) and status < 500 and status not in _WORTH_A_RETRY:
-                raise Refused(f"{status} {reply.text[:500]}", status)
+                raise Refused(
+                    f"{status} {reply.text[:500]}", status, reply.json().get("detail", "")
+                )
             detail = f" {reply.text[:300].strip()}" if reply_type.startswith("text/plain") else ""
             raise NoAnswer(f"It answered {status}.{detail}")
         try:

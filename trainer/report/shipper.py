@@ -15,6 +15,7 @@ import requests
 
 from trainer.report import splitting
 from trainer.report.events import (
+    AlgorithmRequest,
     Assignment,
     Claim,
     Ended,
@@ -47,8 +48,9 @@ class Shipper:
         self.stop_requested = threading.Event()
         self.commands: list[str] = []
         """The commands in the latest receipt."""
+        self.url = url
         self._link = Link(url)
-        self._token = secrets.token_urlsafe(32)
+        self.token = secrets.token_urlsafe(32)
         self._journal = Journal(tempfile.TemporaryFile())  # noqa: SIM115  (open until the job exits)
         self._uploads: deque[Upload] = deque()
         self._polled_at = time.monotonic()
@@ -60,7 +62,7 @@ class Shipper:
 
     def claim(self, submission_id: str, ticket: str) -> Assignment:
         """Exchanges the ticket for the job's assignment, and begins to ship."""
-        claim = Claim(submission_id=submission_id, ticket=ticket, token=self._token)
+        claim = Claim(submission_id=submission_id, ticket=ticket, token=self.token)
         assignment = self._post_with_retries("/claim", claim, _parse_assignment, CLAIM_PATIENCE_S)
         self._start_shipping()
         return assignment
@@ -70,10 +72,17 @@ class Shipper:
         self._link.authorize(user_token)
         self._post_with_retries(
             "/register",
-            Registration(token=self._token, **run_fields),
+            Registration(token=self.token, **run_fields),
             _parse_registration,
             math.inf,
         )
+        self._start_shipping()
+
+    def ask_for_run(self, script_token: str, request: AlgorithmRequest) -> None:
+        """Makes a queued run for an Algorithm that a launched script is about to build."""
+        self._link.authorize(script_token)
+        self._post_with_retries("/algorithm", request, _parse_registration, PATIENCE_S)
+        self.commands = ["wait"]
         self._start_shipping()
 
     def download(self, request: FileRequest) -> Iterator[bytes]:
@@ -120,14 +129,14 @@ class Shipper:
         return not self._journal
 
     def _start_shipping(self) -> None:
-        self._link.authorize(self._token)
+        self._link.authorize(self.token)
         self._thread.start()
 
     def _ship(self) -> None:
         while self._deadline is None or (self._journal and time.monotonic() < self._deadline):
             if not self._journal:
                 # An empty batch is sent all the same: commands come back in the replies.
-                self._wake.wait(_POLL_S)
+                self._wake.wait(_POLL_S / 4 if "wait" in self.commands else _POLL_S)
                 self._wake.clear()
                 time.sleep(_GATHER_S)
             try:

@@ -49,6 +49,14 @@ class Job(WithSpec, Deletable):
     kind = models.CharField(max_length=10, choices=job_kind_choices, default=Kind.TRAIN.value)
     run = models.ForeignKey(Run, models.CASCADE, null=True, related_name="jobs")
     spec = DataField(help_text="As it was when the job was queued.")
+    built = DataField(default=dict, help_text="What the source in its spec builds.")
+    parent = models.ForeignKey(
+        "self",
+        models.SET_NULL,
+        null=True,
+        related_name="children",
+        help_text="The script that runs it.",
+    )
     snapshot = models.ForeignKey(Snapshot, models.CASCADE, null=True, related_name="+")
     options = DataField(default=dict, help_text="Those of its kind.")
     start_checkpoint = models.ForeignKey(

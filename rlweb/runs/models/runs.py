@@ -12,6 +12,7 @@ from rlweb.packages.models import Snapshot
 from rlweb.web.deletable import Deletable
 from rlweb.web.fields import DataField
 from trainer.report.job_kinds import JobKind
+from trainer.spec.blocks.source import BuiltConfig
 from trainer.spec.model import Spec
 
 if TYPE_CHECKING:
@@ -43,13 +44,15 @@ class WithSpec:
     """Gives a model that has a `spec` field that spec as an object."""
 
     spec: Any
+    built: Any
     _parsed_spec: Spec | None = None
 
     @property
     def parsed_spec(self) -> Spec:
         """The spec, parsed once. It is parsed again when the field is assigned or reloaded."""
         if self._parsed_spec is None or self._parsed_spec.data is not self.spec:
-            self._parsed_spec = Spec(self.spec)
+            built = BuiltConfig(**self.built) if "source" in self.spec and self.built else None
+            self._parsed_spec = Spec(self.spec, built=built)
         return self._parsed_spec
 
 
@@ -69,6 +72,7 @@ class Run(WithSpec, Deletable):
     origin = models.CharField(max_length=10, choices=Origin, default=Origin.LAUNCHED)
     name = models.CharField(max_length=120)
     spec = DataField()
+    built = DataField(default=dict, help_text="What the source in its spec builds.")
     snapshot = models.ForeignKey(Snapshot, models.PROTECT, null=True, related_name="runs")
     algorithm = models.CharField(max_length=20)
     env = models.CharField("environment", max_length=200)

@@ -8,20 +8,20 @@ from rlweb.accounts.models import Project
 from rlweb.cluster.placement import total
 from rlweb.runs.models import Job, jobs_on_ray
 from rlweb.web.errors import InvalidInput
-from trainer.report.job_kinds import CheckOptions
+from trainer.report.job_kinds import ProjectOptions
 from trainer.spec.building.bundles import Demand
 
 
 def project_of(job: Job) -> Project | None:
     if job.run:
         return job.run.project
-    return Project.objects.filter(pk=CheckOptions(**job.options).project).first()
+    return Project.objects.filter(pk=ProjectOptions(**job.options).project).first()
 
 
 def needs_of(demand: Demand, kind: str = Job.Kind.TRAIN) -> dict[str, float]:
-    """Returns what a job counts for. One that does not train reserves no CPU, and uses one."""
+    """Returns what a job counts for. A small job reserves no CPU, and uses one."""
     needs = total(bundle.resources for bundle in demand.everything)
-    return needs if kind == Job.Kind.TRAIN else needs | {"CPU": 1.0}
+    return needs if kind in (Job.Kind.TRAIN, Job.Kind.SCRIPT) else needs | {"CPU": 1.0}
 
 
 def reasons_over_limit(
@@ -58,5 +58,5 @@ def held_by(project: Project) -> dict[str, float]:
     return total(
         needs_of(job.demand, job.kind)
         for job in jobs.only("kind", "run", "options", "bundles", "strategy", "outside")
-        if job.run_id or CheckOptions(**job.options).project == project.pk
+        if job.run_id or ProjectOptions(**job.options).project == project.pk
     )

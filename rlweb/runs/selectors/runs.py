@@ -1,7 +1,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import F, Prefetch, Q, QuerySet
+from django.db.models import F, IntegerField, Prefetch, Q, QuerySet
+from django.db.models.functions import Coalesce
 
 from rlweb.accounts.access import AnyRequest, permitted_or_404
 from rlweb.accounts.authentication import user_of
@@ -46,7 +47,11 @@ def lineage_of(run: Run) -> list[Checkpoint]:
 
 
 def log_chunks_of(run: Run) -> QuerySet[LogChunk]:
-    return LogChunk.objects.filter(job__run=run, job__kind=Job.Kind.TRAIN)
+    """Returns its training jobs' logs, and that of the script that made the run, if one did."""
+    jobs = run.jobs.filter(kind=Job.Kind.TRAIN)
+    return LogChunk.objects.filter(
+        job__in=jobs.values_list(Coalesce("parent", "pk", output_field=IntegerField()))
+    )
 
 
 def log_of(run: Run, after: int) -> list[LogChunk]:

@@ -88,7 +88,7 @@ def stop(run: Run, by: User | None, *, force: bool = False, reason: str = "") ->
     last_stopped_id = 0
     # The job may be dying just now, and queueing a retry, which must be stopped too.
     while job := live.filter(pk__gt=last_stopped_id).first():
-        _stop(job, reason or f"Stopped by {by}.", force=force)
+        ask_to_stop(job, reason or f"Stopped by {by}.", force=force)
         last_stopped_id = job.pk
     if last_stopped_id:
         audit.note(by, "stopped", run.label, run.project)
@@ -108,10 +108,10 @@ def stop_job(job: Job, by: User) -> None:
     """Stops a job at once. This is for any job but a run's training."""
     if job.run and job.is_live:
         audit.note(by, "stopped", f"{job.kind} job {job.pk} of {job.run.label}", job.run.project)
-    _stop(job, f"Stopped by {by}.", force=True)
+    ask_to_stop(job, f"Stopped by {by}.", force=True)
 
 
-def _stop(job: Job, reason: str, *, force: bool) -> None:
+def ask_to_stop(job: Job, reason: str, *, force: bool) -> None:
     sources = [State.STARTING, State.RUNNING, *([State.STOPPING] if force else [])]
     Job.objects.filter(pk=job.pk).update(is_paused=False)
     kill_at = timezone.now() + (timedelta(0) if force else STOP_GRACE)

@@ -14,6 +14,7 @@ def queue(
     job = Job.objects.create(
         run=run,
         spec=run.spec,
+        built=run.built,
         snapshot=run.snapshot,
         start_checkpoint=start,
         start_iteration=start.iteration if start else None,

@@ -12,7 +12,8 @@ from trainer.spec.sweeping import VARIANT
 def index(run: Run) -> None:
     """Replaces the run's rows with those of its spec."""
     run.setting_values.exclude(path=VARIANT).delete()
-    add(run, launched_values(run.spec) if run.is_launched else values_of(run.spec))
+    built = run.parsed_spec.built
+    add(run, launched_values(run.spec, built) if run.is_launched else values_of(run.spec))
 
 
 def index_dump(run: Run, dump: Dump) -> None:

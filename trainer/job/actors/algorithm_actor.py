@@ -2,11 +2,9 @@
 
 import gc
 import math
-import platform
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -65,14 +63,7 @@ class AlgorithmActor(BaseActor):
         if spec.is_asynchronous and not server:
             self._waiter = self.algorithm.training_step = SampleWaiter(self.algorithm)
         gc.freeze()
-        packages = {name: version(name) for name in ("ray", "torch", "gymnasium")}
-        started = Started(
-            nodes=nodes,
-            actors=inspection.actors(self.algorithm),
-            versions={"python": platform.python_version(), **packages},
-            config=inspection.effective_config(self.algorithm, spec.algorithm),
-            layers=inspection.layers(self.algorithm),
-        )
+        started = inspection.started(self.algorithm, spec.algorithm, nodes)
         earlier = self._restore(checkpoint) if checkpoint else Progress()
         self.pipeline = Pipeline(earlier.pipeline, earlier.env_steps)
         if server:

@@ -31,7 +31,8 @@ def main() -> int:
         return 1
     capture = output.Capture(shipper)
     try:
-        ray.init(address="auto", logging_level="warning")
+        if assignment.kind.declaration.joins_ray:
+            ray.init(address="auto", logging_level="warning")
         drive = pkgutil.resolve_name(assignment.kind.declaration.driver)
         ended = drive(assignment, shipper)
     except StoppedEarly:

@@ -24,12 +24,12 @@ class UserCodeCrash(Exception):
 def explain(error: BaseException) -> Ended:
     """Returns the event that ends the job, with the error's first cause as its reason."""
     if isinstance(error, UserCodeCrash):
-        return _explained(str(error))
+        return explain_text(str(error))
     text = "".join(traceback.format_exception(error))
     if isinstance(error, RayTaskError) and isinstance(error, SyntaxError):
         text = str(error)  # Python prints a SyntaxError's own fields, and none of Ray's text.
     text = messages.without_colours(text)
-    ended = _explained(text.encode(errors="replace").decode())
+    ended = explain_text(text.encode(errors="replace").decode())
     cause = getattr(error, "cause", error)
     if isinstance(cause, SpecError | CodeError):
         return ended.model_copy(update={"reason": " ".join(str(cause).split())[:2000]})
@@ -65,7 +65,7 @@ def raise_hidden_errors(log: str, *, include_user_code: bool) -> None:
 def explain_crashes(log: str, outcome: str) -> Ended:
     """Explains the crashes of remote runners, whose errors reach the driver only in the log."""
     text = messages.as_printed(log)
-    found = _explained(text) if _ERROR_LINE.search(text) else None
+    found = explain_text(text) if _ERROR_LINE.search(text) else None
     cause = found.reason if found else "They were killed, or their node was lost."
     return Ended(
         state="failed",
@@ -76,7 +76,7 @@ def explain_crashes(log: str, outcome: str) -> Ended:
     )
 
 
-def _explained(text: str) -> Ended:
+def explain_text(text: str) -> Ended:
     # Causes are printed before what they led to, and remote ones only ever arrive as text.
     causes = [
         line

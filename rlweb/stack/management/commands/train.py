@@ -43,12 +43,7 @@ class Command(command.Command):
         code = command.read_code(options["code"], spec)
         with connect() as server:
             if code:
-                name, contents = code
-                snapshot = server.upload_code(name, contents, options["project"])
-                spec = changed(spec, {PACKAGE: snapshot})
-                self.say(f"Code: {snapshot}, of {len(contents.files):,} files")
-                for path, reason in list(contents.left_out.items())[:10]:
-                    self.say(f"  Left out {path}: {reason}")
+                spec = changed(spec, {PACKAGE: self.upload_code(server, *code, options["project"])})
             if options["check"]:
                 self._check(server, spec, options)
             elif sweeping.is_sweep(spec):
@@ -65,7 +60,7 @@ class Command(command.Command):
         launched = {"id": run["id"], "state": run["state"]}
         self.stdout.write(json.dumps(launched) if options["json"] else str(run["id"]))
         if run["state"] == State.FAILED:
-            raise CommandError(_failure("run", run))
+            raise CommandError(command.failure_of("run", run))
         if options["wait"]:
             self.say(f"The run has {run['state']}. {run['reason']}")
 
@@ -95,7 +90,7 @@ class Command(command.Command):
         self.warn({"check": check["warnings"]})
         self.stdout.write(json.dumps(check) if options["json"] else "\n".join(_findings(check)))
         if check["state"] != State.FINISHED:
-            raise CommandError(_failure("check", check))
+            raise CommandError(command.failure_of("check", check))
         self.say("The check has passed.")
 
     def _follow(self, server: Server, run: dict[str, Any]) -> dict[str, Any]:
@@ -129,10 +124,6 @@ def _score_of(run: dict[str, Any]) -> str:
 
 def _query(options: dict[str, Any]) -> str:
     return urlencode({name: options[name] for name in ("anyway", "project") if options[name]})
-
-
-def _failure(what: str, job: dict[str, Any]) -> str:
-    return f"{job.get('own_traceback', '')}\nThe {what} has {job['state']}. {job['reason']}".strip()
 
 
 def _findings(check: dict[str, Any]) -> list[str]:

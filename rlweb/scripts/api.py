@@ -1,0 +1,71 @@
+from django.db.models import QuerySet
+from django.http import HttpResponse
+from drf_spectacular.utils import extend_schema
+from rest_framework import generics, serializers, status
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from rlweb.accounts.access import ProjectQuery, permitted_or_404, project_in
+from rlweb.accounts.authentication import user_of
+from rlweb.runs.api.runs import StopOptions
+from rlweb.scripts import selectors
+from rlweb.scripts.models import Script
+from rlweb.scripts.services import actions
+from rlweb.web.rest import SPEC_BODY, Errors, SpecParser
+
+
+class ScriptSerializer(serializers.ModelSerializer[Script]):
+    state = serializers.CharField(source="job.state")
+    reason = serializers.CharField(source="job.reason")
+    own_traceback = serializers.CharField(source="job.own_traceback")
+    spec = serializers.JSONField(source="job.spec")
+    runs = serializers.SerializerMethodField(help_text="One for each Algorithm that it has built.")
+
+    class Meta:
+        model = Script
+        fields = ("id", "name", "state", "reason", "own_traceback", "spec", "runs", "created_at")
+
+    def get_runs(self, script: Script) -> list[int]:
+        return list(script.runs.values_list("pk", flat=True))
+
+
+class ScriptList(APIView):
+    parser_classes = (SpecParser,)
+
+    @extend_schema(
+        request=SPEC_BODY,
+        parameters=[ProjectQuery],
+        responses={201: ScriptSerializer, 400: Errors},
+    )
+    def post(self, request: Request) -> Response:
+        """Run a script of a code package to its end."""
+        script = actions.launch(user_of(request), request.data, project_in(request))
+        return Response(ScriptSerializer(script).data, status.HTTP_201_CREATED)
+
+
+class ScriptDetail(generics.RetrieveAPIView[Script]):
+    """A script, with the runs that it has made so far."""
+
+    serializer_class = ScriptSerializer
+    queryset = Script.objects.none()
+
+    def get_queryset(self) -> QuerySet[Script]:
+        return selectors.scripts_of(user_of(self.request))
+
+
+class ScriptStop(APIView):
+    @extend_schema(request=StopOptions, responses={200: ScriptSerializer})
+    def post(self, request: Request, pk: int) -> Response:
+        """Stop its runs, each with a checkpoint, and then the script."""
+        script = permitted_or_404(request, selectors.scripts_of(user_of(request)), pk=pk)
+        actions.stop(script, user_of(request), **StopOptions.given(request.data))
+        return Response(ScriptSerializer(script).data)
+
+
+class ScriptLog(APIView):
+    @extend_schema(responses={(200, "text/plain"): str})
+    def get(self, request: Request, pk: int) -> HttpResponse:
+        """All that the script has printed."""
+        script = permitted_or_404(request, selectors.scripts_of(user_of(request)), pk=pk)
+        return HttpResponse(selectors.log_of(script), "text/plain; charset=utf-8")

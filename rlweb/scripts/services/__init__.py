@@ -1,0 +1,1 @@
+"""What people do to scripts, and what a running script asks for."""

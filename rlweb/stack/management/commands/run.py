@@ -1,0 +1,106 @@
+import json
+import time
+from argparse import ArgumentTypeError
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+from django.core.management.base import CommandError, CommandParser
+
+from rlweb.packages.folders import work_tree_of
+from rlweb.runs.models import LIVE, State
+from rlweb.stack import command
+from rlweb.stack.server import Server, connect
+from trainer.spec import yaml_io
+from trainer.spec.blocks.code import PACKAGE
+from trainer.spec.fields.field_overrides import SECTIONS
+from trainer.spec.paths import changed, spec_from
+
+
+class Command(command.Command):
+    help = "Run a script as `python SCRIPT ARGS` would. Each Algorithm that it builds is a run."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.usage = "%(prog)s SCRIPT [options] [-- ARGS]"
+        parser.add_argument("script", type=Path)
+        parser.add_argument(
+            "--code",
+            type=Path,
+            metavar="FOLDER",
+            help="the code to take; by default the script's git work tree, or else its folder",
+        )
+        parser.add_argument(
+            "--set",
+            action="append",
+            type=_override,
+            default=[],
+            metavar="PATH=VALUE",
+            help="lay a setting over the script's config, as in training.lr=0.002",
+        )
+        parser.add_argument("--wait", action="store_true", help="follow it until it ends")
+        command.add_project(parser)
+        parser.add_argument("--json", action="store_true")
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        """Keeps what follows `--` for the script."""
+        split = argv.index("--") if "--" in argv else len(argv)
+        self._script_args = argv[split + 1 :]
+        super().run_from_argv(argv[:split])
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        root, source = _locate(options["script"], options["code"])
+        spec = {"source": source | {"args": self._script_args}, **spec_from(dict(options["set"]))}
+        code = command.read_code(str(root), spec)
+        assert code
+        with connect() as server:
+            spec = changed(spec, {PACKAGE: self.upload_code(server, *code, options["project"])})
+            query = urlencode({"project": options["project"]})
+            script = server.call("POST", f"scripts?{query}", json.dumps(spec))
+            self.say(f"Launched {script['name']}: {server.url}/scripts/{script['id']}")
+            if options["wait"]:
+                script = self._follow(server, script)
+        launched = {name: script[name] for name in ("id", "state", "runs")}
+        self.stdout.write(json.dumps(launched) if options["json"] else str(script["id"]))
+        if script["state"] == State.FAILED:
+            raise CommandError(command.failure_of("script", script))
+        if options["wait"]:
+            self.say(f"The script has {script['state']}.")
+
+    def _follow(self, server: Server, script: dict[str, Any]) -> dict[str, Any]:
+        named = 0
+        try:
+            while script["state"] in LIVE:
+                time.sleep(0.5)
+                script = server.call("GET", f"scripts/{script['id']}")
+                for run in script["runs"][named:]:
+                    self.say(f"Run {run}: {server.url}/runs/{run}")
+                named = len(script["runs"])
+        except KeyboardInterrupt:
+            self.say("No longer watching. The script goes on; its page can stop it.")
+            raise
+        return script
+
+
+def _override(text: str) -> tuple[str, Any]:
+    path, has_value, value = text.partition("=")
+    section, _, name = path.strip().partition(".")
+    if not has_value or section not in SECTIONS or not name:
+        raise ArgumentTypeError(f"Expected SECTION.NAME=VALUE, as in training.lr=0.002: {text}")
+    try:
+        return path.strip(), yaml_io.read(value)
+    except yaml_io.Unreadable as error:
+        raise ArgumentTypeError(f"{path}: {error}") from None
+
+
+def _locate(script: Path, code: Path | None) -> tuple[Path, dict[str, Any]]:
+    """Returns the folder of the code, and the `source` for the script within it."""
+    if not script.is_file():
+        raise CommandError(f"There is no file {script}.")
+    script = script.parent.resolve() / script.name
+    root = code.resolve() if code else work_tree_of(script.parent)
+    if not script.is_relative_to(root):
+        raise CommandError(f"{script} is not inside {root}.")
+    source = {"script": script.relative_to(root).as_posix()}
+    if root in Path.cwd().parents:
+        source["folder"] = Path.cwd().relative_to(root).as_posix()
+    return root, source

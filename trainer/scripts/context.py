@@ -1,0 +1,24 @@
+"""What each process of a script is told, through an environment variable."""
+
+import json
+import os
+from dataclasses import asdict, dataclass
+from typing import Any
+
+VARIABLE = "RLWEB_SCRIPT"
+
+
+@dataclass(frozen=True)
+class ScriptContext:
+    url: str
+    token: str
+    """The script's job's. With it, a process asks for a run for each Algorithm."""
+    spec: dict[str, Any]
+    """The script's, with its `source`, the overrides under `config`, and `checkpoints`."""
+
+    def as_variable(self) -> dict[str, str]:
+        return {VARIABLE: json.dumps(asdict(self))}
+
+
+def current() -> ScriptContext:
+    return ScriptContext(**json.loads(os.environ[VARIABLE]))

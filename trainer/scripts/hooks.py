@@ -1,0 +1,110 @@
+"""Hooks into Ray and RLlib as they are imported, in each process of a script.
+
+Nothing is added to the script's config, so the checkpoints that it saves load without rlweb.
+This module loads in every process as it starts, so it imports the rest only when that is needed.
+"""
+
+import functools
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from wrapt import register_post_import_hook
+
+from trainer.scripts import context
+
+_FOR_THE_DRIVER = {
+    *("runtime_env", "job_config", "namespace", "ignore_reinit_error", "log_to_driver"),
+    *("configure_logging", "logging_level", "logging_format", "logging_config"),
+}
+"""The arguments of `ray.init` that do not describe a cluster to start or to join."""
+
+
+@functools.cache
+def install() -> None:
+    register_post_import_hook(_hook_ray, "ray")
+    register_post_import_hook(_hook_algorithm, "ray.rllib.algorithms.algorithm")
+    for module, name in (
+        ("single_agent_env_runner", "SingleAgentEnvRunner"),
+        ("multi_agent_env_runner", "MultiAgentEnvRunner"),
+    ):
+        register_post_import_hook(functools.partial(_hook_runner, name), f"ray.rllib.env.{module}")
+
+
+def install_in_worker() -> None:
+    """Gives a Ray worker the hooks, and the path and folder that it would have on a local Ray."""
+    source = context.current().spec["source"]
+    sys.path.insert(0, str(Path(source["script"]).parent.resolve()))
+    if "folder" in source and Path(source["folder"]).is_dir():
+        os.chdir(source["folder"])
+    install()
+
+
+def _hook_ray(ray: Any) -> None:
+    init, shutdown = ray.init, ray.shutdown
+
+    @functools.wraps(init)
+    def join_the_cluster(address: str | None = None, **arguments: Any) -> Any:
+        given = {"address": address, **arguments}
+        unused = [name for name in given.keys() - _FOR_THE_DRIVER if given[name] is not None]
+        if unused and not ray.is_initialized():
+            print(f"rlweb: ray.init joins rlweb's cluster, without {', '.join(sorted(unused))}.")
+        kept = {name: arguments[name] for name in arguments.keys() & _FOR_THE_DRIVER}
+        return init(**kept | {"runtime_env": _with_hooks(arguments.get("runtime_env") or {})})
+
+    @functools.wraps(shutdown)
+    def end_runs_and_shut_down(*args: Any, **kwargs: Any) -> None:
+        if tracking := sys.modules.get(f"{__package__}.tracking"):
+            tracking.save_all()  # The Algorithms' actors end with the connection.
+        shutdown(*args, **kwargs)
+
+    ray.init, ray.shutdown = join_the_cluster, end_runs_and_shut_down
+
+
+def _with_hooks(runtime_env: dict[str, Any]) -> dict[str, Any]:
+    """Returns the script's `runtime_env`, with what makes each worker install the hooks."""
+    own_hook = runtime_env.get("worker_process_setup_hook")
+    hook: str | Callable[[], None] = f"{__name__}.{install_in_worker.__name__}"
+    if own_hook:
+
+        def both_hooks() -> None:
+            from pkgutil import resolve_name
+
+            install_in_worker()
+            (resolve_name(own_hook) if isinstance(own_hook, str) else own_hook)()
+
+        hook = both_hooks
+    variables = runtime_env.get("env_vars", {}) | context.current().as_variable()
+    return {**runtime_env, "env_vars": variables, "worker_process_setup_hook": hook}
+
+
+def _hook_algorithm(module: ModuleType) -> None:
+    build = module.Algorithm.__init__
+
+    @functools.wraps(build)
+    def build_and_track(algorithm: Any, config: Any = None, *args: Any, **kwargs: Any) -> None:
+        from trainer.scripts import tracking
+
+        tracking.build(algorithm, config, lambda used: build(algorithm, used, *args, **kwargs))
+
+    module.Algorithm.__init__ = build_and_track
+
+
+def _hook_runner(name: str, module: ModuleType) -> None:
+    runner_class = getattr(module, name)
+    build = runner_class.__init__
+
+    @functools.wraps(build)
+    def build_with_recorder(runner: Any, *args: Any, **kwargs: Any) -> None:
+        from trainer import ray_internals
+        from trainer.job.episodes import EpisodeRecorder
+
+        build(runner, *args, **kwargs)
+        recorder = EpisodeRecorder()
+        recorder.only_watches = True
+        ray_internals.add_callback(runner, recorder)
+
+    runner_class.__init__ = build_with_recorder
