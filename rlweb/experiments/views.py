@@ -25,7 +25,7 @@ from rlweb.runs.services import actions as runs
 from rlweb.sweeps import services as sweeps
 from rlweb.web.errors import INPUT_ERRORS, Conflict
 from rlweb.web.parameters import takes
-from trainer.algorithms import ALGORITHMS
+from trainer.algorithms import OFFERED
 from trainer.spec import sweeping, yaml_io
 from trainer.spec.differences import differences
 from trainer.spec.model import Spec
@@ -44,7 +44,7 @@ def choose(request: HttpRequest) -> HttpResponse:
     context = {
         "presets": presets().values(),
         "saved": selectors.saved_presets_of(user_of(request)).select_related("owner"),
-        "algorithms": ALGORITHMS.values(),
+        "algorithms": OFFERED.values(),
     }
     return render(request, "experiments/choose.html", context)
 
@@ -65,7 +65,7 @@ def edit(request: HttpRequest) -> HttpResponse:
         refusal = {"outcome": "Not allowed.", "errors": {"project": [str(error)]}}
     except Conflict as error:
         refusal = {"outcome": _REFUSALS["launch"], "errors": {"fork": [str(error)]}}
-    context = {"page": page, "tabs": TABS, "refusal": refusal, "algorithms": ALGORITHMS}
+    context = {"page": page, "tabs": TABS, "refusal": refusal, "algorithms": OFFERED}
     if page.tab != "old":
         plan = page.plan(refresh_for=user_of(request))
         context |= _plan_context(request, page, plan)

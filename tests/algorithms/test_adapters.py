@@ -12,7 +12,7 @@ from tests.forms import sent_by
 from tests.installation import ROOT
 from tests.job.test_algorithms import EDITED
 from tests.settings_in_use.cases import COVERED
-from trainer.algorithms import ALGORITHMS, proper_name
+from trainer.algorithms import ALGORITHMS, OFFERED, proper_name
 from trainer.algorithms.adapter import Adapter
 from trainer.conversion import dumps, files
 from trainer.spec import yaml_io
@@ -39,7 +39,8 @@ def newcomers(monkeypatch):
 
     for adapter in NEWCOMERS:
         monkeypatch.setitem(ALGORITHMS, adapter.name, adapter)
-    monkeypatch.setattr(checking, "ALGORITHM", Choice(tuple(ALGORITHMS)))
+        monkeypatch.setitem(OFFERED, adapter.name, adapter)
+    monkeypatch.setattr(checking, "ALGORITHM", Choice(tuple(OFFERED)))
     forget()
     yield
     forget()
@@ -60,7 +61,7 @@ def test_a_new_file_is_found_and_the_package_imports_neither_ray_nor_the_spec(tm
     assert printed.index("PPO") < printed.index("CQL") < printed.index("BC")
 
 
-@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize("name", OFFERED)
 def test_an_algorithm_is_in_the_shared_training_tests_or_has_a_test_file_of_its_own(name):
     has_own_file = Path(__file__).with_name(f"test_{name.lower()}.py").exists()
     assert has_own_file or (name in EDITED and name in COVERED)

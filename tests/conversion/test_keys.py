@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.spec.test_reading import DATA
-from trainer.algorithms import ALGORITHMS
+from trainer.algorithms import OFFERED
 from trainer.conversion import gone
 from trainer.conversion.files import convert
 from trainer.spec.fields import renames
@@ -231,7 +231,7 @@ def test_a_spec_converts_to_itself():
 
 
 NAMES = sorted(
-    {*renames.RENAMES, *gone.GONE, *(s.name for a in ALGORITHMS for s in settings_of(a).values())}
+    {*renames.RENAMES, *gone.GONE, *(s.name for a in OFFERED for s in settings_of(a).values())}
 )
 BLOCKS = ["model", "multiagent", "stop", "config", "optimization", "Q_model", "evaluation_config"]
 BLOCKS += ["replay_buffer_config", "exploration_config", "policies", "grid_search", "type", "run"]
@@ -239,7 +239,7 @@ KEYS = st.sampled_from(NAMES) | st.sampled_from(BLOCKS)
 
 
 @given(
-    st.sampled_from(list(ALGORITHMS)),
+    st.sampled_from(list(OFFERED)),
     st.dictionaries(KEYS, DATA | st.dictionaries(KEYS, DATA, max_size=2), max_size=4),
 )
 def test_any_config_gives_specs_or_errors(algorithm, config):
@@ -248,7 +248,7 @@ def test_any_config_gives_specs_or_errors(algorithm, config):
             assert json.loads(json.dumps(each.spec, allow_nan=False))["algorithm"] == algorithm
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", OFFERED)
 def test_no_key_is_dropped_silently(algorithm):
     for name in (name for name in NAMES if "." not in name and name != "env"):
         values, notes = one(json.dumps({name: 7}), algorithm)

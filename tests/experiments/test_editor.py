@@ -10,7 +10,7 @@ from rlweb.runs.models import Run
 from tests.builders import tiny
 from tests.forms import sent_by
 from tests.markup import condensed
-from trainer.algorithms import ALGORITHMS
+from trainer.algorithms import OFFERED
 from trainer.spec import yaml_io
 from trainer.spec.fields.catalog import refused_in, settings_of
 from trainer.spec.problems import Problems
@@ -174,7 +174,7 @@ def test_a_run_is_cloned_diffed_and_downloaded(signed_in):
     assert script["Content-Disposition"] == 'attachment; filename="train-ae.py"'
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", OFFERED)
 def test_every_argument_is_on_the_page_as_a_field_or_with_its_reason(signed_in, algorithm):
     page = signed_in.get(f"/runs/new/edit?algorithm={algorithm}").text
     for path in (*settings_of(algorithm), *refused_in(algorithm)):

@@ -21,6 +21,8 @@ def _find_adapters() -> dict[str, Adapter]:
 ALGORITHMS = _find_adapters()
 DEFAULT_ALGORITHM = next(iter(ALGORITHMS))
 CUSTOM = "Custom"
+OFFERED = {name: adapter for name, adapter in ALGORITHMS.items() if name != CUSTOM}
+"""Those that a spec or a file can name. Only the user's own code can build a custom one."""
 RETIRED = {old: adapter.name for adapter in ALGORITHMS.values() for old in adapter.replaces}
 """The algorithms that RLlib once had, each with the nearest that it has now."""
 
@@ -28,18 +30,18 @@ RETIRED = {old: adapter.name for adapter in ALGORITHMS.values() for old in adapt
 def proper_name(typed: object) -> str:
     """Returns a current or retired algorithm's name as RLlib spells it, and any other as typed."""
     name = str(typed).strip()
-    return next((known for known in (*ALGORITHMS, *RETIRED) if known.lower() == name.lower()), name)
+    return next((known for known in (*OFFERED, *RETIRED) if known.lower() == name.lower()), name)
 
 
 def adapter_of_class(algorithm_class: type) -> Adapter:
     """Returns the adapter of the nearest of RLlib's algorithms among the class and its bases."""
     names = (base.__name__ for base in algorithm_class.__mro__)
-    return next((ALGORITHMS[name] for name in names if name in ALGORITHMS), ALGORITHMS[CUSTOM])
+    return next((OFFERED[name] for name in names if name in OFFERED), ALGORITHMS[CUSTOM])
 
 
 def names_where(holds: Callable[[Adapter], object]) -> str:
     """Returns the names of the algorithms for which this holds, as in "DQN, SAC and TQC"."""
-    *others, last = (name for name, adapter in ALGORITHMS.items() if holds(adapter))
+    *others, last = (name for name, adapter in OFFERED.items() if holds(adapter))
     return f"{', '.join(others)} and {last}" if others else last
 
 

@@ -8,4 +8,9 @@ ADAPTER = Adapter(
     order=1000,
     config_path="ray.rllib.algorithms.algorithm_config.AlgorithmConfig",
     first=("lr", "gamma", "train_batch_size_per_learner"),
+    help={
+        "rl_module.model_config.fusionnet_hiddens": (
+            "Sizes of the layers that join observation and action, if your networks have any."
+        )
+    },
 )

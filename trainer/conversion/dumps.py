@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from trainer.algorithms import ALGORITHMS, RETIRED, proper_name
+from trainer.algorithms import OFFERED, RETIRED, proper_name
 from trainer.conversion import files, rules
 from trainer.conversion.draft import Level
 from trainer.spec import yaml_io
@@ -123,13 +123,13 @@ def _distinguishing_keys(params: dict[str, Any], lost: set[str]) -> set[str]:
 
 def _algorithm_of(folder: str, raw: dict[str, Any]) -> str:
     """Returns the algorithm that begins the folder's name, or else that the keys point to."""
-    known = sorted([*ALGORITHMS, *RETIRED], key=len, reverse=True)
+    known = sorted([*OFFERED, *RETIRED], key=len, reverse=True)
     if named := re.match(rf"(?i)({'|'.join(known)})(trainer)?(_|-|$)", folder):
         return proper_name(named[1])
     keys = {key for path, _ in leaves(raw) for key in path.split(".")}
     matches = [
         (len(adapter.recognised_by), adapter.order, adapter.name)
-        for adapter in ALGORITHMS.values()
+        for adapter in OFFERED.values()
         if adapter.recognised_by and adapter.recognised_by <= keys
     ]
     return max(matches)[-1] if matches else ""

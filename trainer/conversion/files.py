@@ -4,7 +4,7 @@ import ast
 from dataclasses import dataclass
 from typing import Any
 
-from trainer.algorithms import ALGORITHMS, RETIRED, proper_name
+from trainer.algorithms import OFFERED, RETIRED, proper_name
 from trainer.conversion.checkpointing import note_what_is_kept
 from trainer.conversion.draft import Draft, Level, Note
 from trainer.conversion.environments import settle_environment
@@ -169,7 +169,7 @@ def _algorithm(stated: dict[str, Any], given: str) -> tuple[str, list[Note]]:
     if name in RETIRED:
         message = f"RLlib no longer has {name}. Its settings are read as those of {RETIRED[name]}"
         return name, [Note(key, f"{message}, the nearest. Train with that?", Level.ASKED)]
-    if name not in ALGORITHMS:
+    if name not in OFFERED:
         asked = f"{name[:80]} is not on offer. Which is nearest: {ALGORITHM.wanted}?"
         raise SpecError({"algorithm": [asked]})
     replaced = [Note(key, f"{other} is replaced by {name}.") for other in names - {name}]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
-from trainer.algorithms import ALGORITHMS
+from trainer.algorithms import ALGORITHMS, OFFERED
 from trainer.spec.fields import renames
 from trainer.spec.fields.catalog import (
     GROUPS,
@@ -77,7 +77,7 @@ def guess(name: str, known: Iterable[str], algorithm: str) -> tuple[str | None, 
 def _algorithms_with() -> dict[str, list[str]]:
     """Returns the algorithms that have each setting, by its path."""
     users: dict[str, list[str]] = {}
-    for algorithm in ALGORITHMS:
+    for algorithm in OFFERED:
         for path in settings_of(algorithm):
             users.setdefault(path, []).append(algorithm)
     return users
@@ -89,7 +89,7 @@ def _foreign_to(algorithm: str) -> dict[str, list[str]]:
     return {
         path.rpartition(".")[2]: users
         for path, users in _algorithms_with().items()
-        if algorithm not in users
+        if path not in settings_of(algorithm)
     }
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from gymnasium.spaces import Graph, OneOf, Sequence, Text
 
-from trainer.algorithms import ALGORITHMS
+from trainer.algorithms import OFFERED
 from trainer.envs import registry
 from trainer.envs.agents import SINGLE_AGENT, Agent, are_several
 from trainer.envs.spaces import ARRAYS, leaves_of
@@ -46,7 +46,7 @@ def check_algorithm(spec: Spec, agents: tuple[Agent, ...], problems: Problems) -
             needs = f"{adapter.name} needs {' or '.join(adapter.actions)} actions"
             problems.error("algorithm", f"{needs}, and {spec.env} has {agent.action_space}.")
     if not adapter.masks and any(is_masked(spec, agent) for agent in agents):
-        able = ", ".join(name for name, other in ALGORITHMS.items() if other.masks)
+        able = ", ".join(name for name, other in OFFERED.items() if other.masks)
         problems.error(
             "algorithm",
             f"{spec.env} gives an action mask, which {adapter.name} would ignore. Choose one of "

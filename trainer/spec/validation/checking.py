@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from trainer.algorithms import ALGORITHMS, RETIRED, proper_name
+from trainer.algorithms import OFFERED, RETIRED, proper_name
 from trainer.envs.agents import Agent
 from trainer.ray_internals import messages
 from trainer.spec import sweeping
@@ -39,7 +39,7 @@ from trainer.spec.validation.packages import Package, Packages, check_package, e
 from trainer.spec.validation.sections import read_config
 
 NAME = Text(120)
-ALGORITHM = Choice(tuple(ALGORITHMS))
+ALGORITHM = Choice(tuple(OFFERED))
 
 _MODULES = ("mapping", "modules", "multi_agent", "algorithm", ENV)
 _BEFORE_THE_NETWORK = [block.key for block in RUN_BLOCKS if block.key != "stop"]
