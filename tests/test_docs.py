@@ -17,6 +17,7 @@ from rlweb.urls import rest
 from tests.files import write_files
 from tests.imports.test_importing import lines, result
 from tests.installation import ROOT, Installation
+from trainer.scripts import context
 from trainer.spec.blocks.registry import KEYS
 
 PAGES = {path: path.read_text() for path in [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]}
@@ -43,6 +44,7 @@ def test_every_setting_is_documented():
         path.read_text() for top in ("rlweb", "trainer") for path in (ROOT / top).rglob("*.py")
     )
     read = set(re.findall(r"\bRLWEB_[A-Z_]*[A-Z]", source))
+    read.remove(context.VARIABLE)  # A script's job sets it for its own processes.
     table = PAGES[ROOT / "docs/operating.md"].partition("## Settings")[2].partition("\n## ")[0]
     assert read == set(re.findall(r"`(RLWEB_\w+)`", table))
 
@@ -82,7 +84,7 @@ def test_every_command_in_the_docs_has_arguments_that_exist():
     )
     assert len(shown) > 15
     for line in shown:
-        words = shlex.split(line.replace("$RUN", "1"))
+        words = shlex.split(line.replace("$RUN", "1").partition(" -- ")[0])
         name, *arguments = words if words and words[0] in get_commands() else ["up", *words]
         assert parser_of(name).parse_known_args(arguments)[1] == [], line
 

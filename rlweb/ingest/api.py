@@ -98,8 +98,8 @@ class NewAlgorithm(JobView):
     """A script is about to build an Algorithm."""
 
     def post(self, request: Request) -> Response:
-        script = get_object_or_404(Script, job=self.job)
-        return Response({"run": add_run(script, parsed(events.AlgorithmRequest, request)).pk})
+        asked = parsed(events.AlgorithmRequest, request)
+        return Response({"run": add_run(get_object_or_404(Script, job=self.job), asked).pk})
 
 
 class PartQuery(serializers.Serializer[None]):

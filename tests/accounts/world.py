@@ -17,6 +17,7 @@ from rlweb.policies.models import OnnxModel, Replay
 from rlweb.runs.models import Job, Run
 from rlweb.runs.selectors.checkpoints import latest_checkpoint_of
 from rlweb.runs.services import actions as runs
+from rlweb.scripts.services import actions as scripts
 from rlweb.sweeps import services as sweeps
 from tests.builders import checkpoint, default_project, episode, iteration, report, spec, start
 from tests.files import zipped
@@ -88,6 +89,8 @@ def build():
     world.check = checks.start(user, data, project)
     world.view = SavedView.objects.create(project=project, name=HUSH, page="runs")
     bring(user, f"{HUSH}-code", read_zip(zipped({f"{HUSH}.py": b""})), project)
+    launched = {"source": {"script": f"{HUSH}.py"}, "code": {"package": f"{HUSH}-code"}}
+    world.script = scripts.launch(user, launched, project)
     world.token = Token(user=user, name=HUSH, is_read_only=True)
     world.read_only = services.issue_token(world.token)
     return world
