@@ -88,6 +88,17 @@ class AgentsSeen(Message):
     agents: list[dict[str, Any]]
 
 
+class SourceRead(Message):
+    """What a spec's `source` builds, without the spec's overrides."""
+
+    kind: Literal["source"] = "source"
+    built: dict[str, Any]
+    """The config, as a `BuiltConfig`."""
+    demand: dict[str, Any]
+    agents: list[dict[str, Any]]
+    """As in `AgentsSeen`. It is also empty if the environment could not be built."""
+
+
 class Played(Message):
     """A check has played the environment with random actions."""
 
@@ -239,6 +250,7 @@ Event = (
     | Log
     | Ended
     | AgentsSeen
+    | SourceRead
     | Played
     | ModulesBuilt
 )
@@ -329,6 +341,8 @@ class Assignment(Message):
 
     kind: JobKind = JobKind.TRAIN
     spec: dict[str, Any]
+    built: dict[str, Any] = Field(default_factory=dict)
+    """What the spec's `source` is known to build, as a `BuiltConfig`. Empty if it has none."""
     seed: int
     bundles: list[dict[str, Any]]
     strategy: str

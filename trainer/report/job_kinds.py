@@ -57,6 +57,7 @@ class JobKind(str, Enum):
         Declaration("Training", "trainer.job.driver.training:train", runs_once_env_is_built=False),
     )
     CHECK = "check", Declaration("Check", "trainer.job.driver.small_jobs:check", ProjectOptions)
+    READ = "read", Declaration("Reading", "trainer.job.driver.small_jobs:read", ProjectOptions)
     EVALUATE = (
         "evaluate",
         Declaration(

@@ -23,6 +23,10 @@ def check(assignment: Assignment, shipper: Shipper) -> Ended:
     return Ended(state="finished")
 
 
+def read(assignment: Assignment, shipper: Shipper) -> Ended:
+    raise NotImplementedError
+
+
 def evaluate(assignment: Assignment, shipper: Shipper) -> Ended:
     options = assignment.options_as(PlayOptions)
     with _loaded_player(assignment, shipper) as player:
