@@ -1,0 +1,143 @@
+"""Follows an Algorithm that a script trains by itself, and turns what it does into events."""
+
+import atexit
+import logging
+import sys
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from ray.rllib.algorithms import Algorithm
+
+from trainer.job.results import EPISODES_KEY, Results, finished_in, in_events, record_of
+from trainer.report.events import Ended, Episodes, Event
+
+_log = logging.getLogger(__name__)
+live: list["Follower"] = []
+"""The followers in this process whose runs have begun and not ended."""
+
+
+@atexit.register
+def _end_all() -> None:
+    # A prompt goes on after an error, so there the last one did not end anything.
+    error = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
+    for follower in list(live):
+        follower.end_at_exit(error)
+
+
+class Follower(ABC):
+    """Wraps the methods of one Algorithm object. Its class, and its config, stay as they are.
+
+    A subclass says where the events go. To begin the run, it sets `_results` and joins `live`.
+    """
+
+    _results: Results
+
+    def __init__(self, algorithm: Algorithm) -> None:
+        self._algorithm = weakref.ref(algorithm)
+        self._iteration = 0
+        self._is_stepping = False
+        self._error: BaseException | None = None
+        self._wrap("step", self._step)
+        self._wrap("evaluate", self._evaluate)
+        self._wrap("log_result", self._log_result)
+        self._wrap("save_to_path", self._save_to_path)
+        self._wrap("cleanup", self._cleanup)
+        weakref.finalize(algorithm, self.end, None).atexit = False
+
+    @abstractmethod
+    def _send(self, event: Event) -> None: ...
+
+    @abstractmethod
+    def _saved(self, path: str) -> None:
+        """Is called once the script has saved a checkpoint."""
+
+    @abstractmethod
+    def _close(self, error: BaseException | None) -> None:
+        """Sends the run's last events."""
+
+    @property
+    def algorithm(self) -> Algorithm:
+        algorithm = self._algorithm()
+        assert algorithm is not None
+        return algorithm
+
+    def _wrap(self, name: str, wrapper: Callable[..., Any]) -> None:
+        """Makes the Algorithm call `wrapper`, with the method itself as its first argument."""
+        setattr(self.algorithm, name, partial(wrapper, getattr(self.algorithm, name)))
+
+    def _step(self, step: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        self._is_stepping, self._error = True, None
+        try:
+            return step()
+        except BaseException as error:
+            self._error = error
+            raise
+        finally:
+            self._is_stepping = False
+
+    def _evaluate(
+        self, evaluate: Callable[..., dict[str, Any]], *args: Any, **kwargs: Any
+    ) -> dict[str, Any]:
+        """Reports the episodes of an evaluation that the script asks for between iterations."""
+        result = evaluate(*args, **kwargs)
+        if not self._is_stepping:
+            if self in live:
+                steps = self._results.env_steps
+                records = (record_of(one, steps, evaluation=True) for one in finished_in(result))
+                for group in in_events(records):
+                    self._send(Episodes(iteration=self._iteration, episodes=group))
+            _take_episodes(result)
+        return result
+
+    def _log_result(self, log_result: Callable[[Any], None], result: dict[str, Any]) -> None:
+        """The script's callbacks see the result without rlweb's records, and may add to it."""
+        played, evaluated = _take_episodes(result), _take_episodes(result.get("evaluation", {}))
+        log_result(result)
+        if self not in live:
+            return
+        try:
+            reported = _with_episodes(result, played)
+            reported["evaluation"] = _with_episodes(result.get("evaluation", {}), evaluated)
+            self._report(reported)
+        except Exception:  # Whatever it is, the script goes on.
+            _log.exception("This iteration could not be reported to rlweb.")
+
+    def _report(self, result: dict[str, Any]) -> None:
+        # A script may restore an earlier checkpoint and train on. A run's count never goes back.
+        self._iteration = max(self._iteration + 1, result["training_iteration"])
+        for event in self._results.events(result):
+            self._send(event.model_copy(update={"iteration": self._iteration}))
+
+    def _save_to_path(self, save_to_path: Callable[..., str], *args: Any, **kwargs: Any) -> str:
+        path = save_to_path(*args, **kwargs)
+        if self in live:
+            self._saved(path)
+        return path
+
+    def _cleanup(self, cleanup: Callable[[], None]) -> None:
+        self.end(self._error or sys.exc_info()[1])
+        cleanup()
+
+    def end(self, error: BaseException | None) -> None:
+        if self in live:
+            live.remove(self)
+            self._close(error)
+
+    def end_at_exit(self, error: BaseException | None) -> None:
+        self.end(error)
+
+    def _finished(self) -> Ended:
+        if not self._iteration:
+            return Ended(state="finished", reason="The script built it, and did not train it.")
+        return Ended(state="finished", reason="The script is done with it.")
+
+
+def _take_episodes(result: dict[str, Any]) -> Any:
+    return result.get("env_runners", {}).pop(EPISODES_KEY, [])
+
+
+def _with_episodes(result: dict[str, Any], episodes: Any) -> dict[str, Any]:
+    return result | {"env_runners": result.get("env_runners", {}) | {EPISODES_KEY: episodes}}
