@@ -33,9 +33,18 @@ def read_folder(folder: Path) -> Contents:
     return contents
 
 
-def work_tree_of(folder: Path) -> Path:
+def _work_tree_of(folder: Path) -> Path:
     """Returns the top of the git work tree that holds the folder, or else the folder."""
     return next((top for top in (folder, *folder.parents) if (top / ".git").exists()), folder)
+
+
+def project_folder_of(script: Path) -> Path:
+    """Returns the script's git work tree, or its own folder if the work tree would leave it out."""
+    top = _work_tree_of(script.parent)
+    between = [folder for folder in script.parents if folder.is_relative_to(top)]
+    is_installed = any((folder / "pyvenv.cfg").exists() for folder in between)
+    is_ignored = any(ignore(script.name) for ignore in _rules_above(script.parent))
+    return script.parent if is_installed or is_ignored else top
 
 
 def _entries(root: Path, folder: Path) -> dict[str, Entry]:
@@ -52,13 +61,16 @@ def _entry(root: Path, path: Path) -> Entry:
 
 def _ignores_above(root: Path) -> list[Ignore]:
     """Returns the repository's ignore rules above the folder, but any that leave out all of it."""
-    top = work_tree_of(root)
-    found = [
+    return [ignore for ignore in _rules_above(root) if not (ignore("") or ignore("any.py"))]
+
+
+def _rules_above(root: Path) -> list[Ignore]:
+    top = _work_tree_of(root)
+    return [
         ignoring(rules.read_bytes(), _prefixing(root.relative_to(parent)))
         for parent in root.parents[::-1]
         if parent.is_relative_to(top) and (rules := parent / ".gitignore").is_file()
     ]
-    return [ignore for ignore in found if not (ignore("") or ignore("any.py"))]
 
 
 def _prefixing(folder: Path) -> Callable[[str], str]:

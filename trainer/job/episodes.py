@@ -7,11 +7,13 @@ from typing import Any
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.core import DEFAULT_AGENT_ID, DEFAULT_MODULE_ID
 from ray.rllib.env.env_runner import EnvRunner
+from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 from ray.rllib.utils.typing import EpisodeType
 
 from trainer.envs.interfaces import AgentID, GymEnv
+from trainer.envs.wrappers.agent_totals import record_in_place
 from trainer.job.episode_counter import EpisodeCounter
 from trainer.job.results import EPISODES_KEY, Finished, Part, memory_mb
 from trainer.report.numbers import numbers_in
@@ -32,6 +34,14 @@ class EpisodeRecorder(RLlibCallback):
     def __init__(self) -> None:
         self.unfinished: dict[str, Parts] = {}
         self.counter: EpisodeCounter | None = None
+
+    def on_environment_created(self, *, env: Any, **_: object) -> None:
+        """Keeps agents' totals in an environment that the user's own config has built."""
+        for one in getattr(env, "envs", ()):
+            if isinstance(one.unwrapped, MultiAgentEnv) and not one.has_wrapper_attr(
+                "agent_totals"
+            ):
+                record_in_place(one)
 
     def on_sample_end(
         self,

@@ -106,5 +106,6 @@ def _hook_runner(name: str, module: ModuleType) -> None:
         recorder = EpisodeRecorder()
         recorder.only_watches = True
         ray_internals.add_callback(runner, recorder)
+        recorder.on_environment_created(env=runner.env and runner.env.unwrapped)
 
     runner_class.__init__ = build_with_recorder

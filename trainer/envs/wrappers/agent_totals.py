@@ -7,6 +7,7 @@ agent soon after it has left.
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from trainer.envs.interfaces import AgentID, GymEnv, GymWrapper, ResetResult, StepResult
@@ -24,6 +25,26 @@ class AgentTotals:
     left: dict[AgentID, int] = field(default_factory=dict)
     steps: int = 0
 
+    def add_step(
+        self,
+        observations: Mapping[AgentID, object],
+        rewards: Mapping[AgentID, float],
+        terminated: Mapping[AgentID, bool],
+        truncated: Mapping[AgentID, bool],
+        infos: Mapping[AgentID, object],
+    ) -> None:
+        self.steps += 1
+        self.infos.update(infos)
+        for agent in observations:
+            self.joined.setdefault(agent, self.steps)
+        for agent, reward in rewards.items():
+            if agent != "__all__":
+                self.returns[agent] += float(reward)
+        for flags in (terminated, truncated):
+            for agent, is_done in flags.items():
+                if is_done:
+                    self.left.setdefault(agent, self.steps)
+
 
 class RecordAgentTotals(GymWrapper):
     """Keeps the `AgentTotals` of a multi-agent environment's current episode."""
@@ -33,36 +54,35 @@ class RecordAgentTotals(GymWrapper):
         self.agent_totals = AgentTotals()
 
     def reset(self, **options: Any) -> ResetResult:
-        first: ResetResult = self.env.reset(**options)
-        self.agent_totals = AgentTotals(dict.fromkeys(first[0], 0), dict(first[1]))
-        return first
+        return _note_reset(self, self.env.reset(**options))
 
     def step(self, action: object) -> StepResult:
-        outcome: StepResult = self.env.step(action)
-        try:
-            self._add_step(*outcome)
-        except (TypeError, AttributeError):
-            if len(outcome) == 5 and all(isinstance(value, dict) for value in outcome):
-                raise  # Otherwise its form is wrong, which the caller says more clearly.
-        return outcome
+        return _note_step(self, self.env.step(action))
 
-    def _add_step(
-        self,
-        observations: Mapping[AgentID, object],
-        rewards: Mapping[AgentID, float],
-        terminated: Mapping[AgentID, bool],
-        truncated: Mapping[AgentID, bool],
-        infos: Mapping[AgentID, object],
-    ) -> None:
-        totals = self.agent_totals
-        totals.steps += 1
-        totals.infos.update(infos)
-        for agent in observations:
-            totals.joined.setdefault(agent, totals.steps)
-        for agent, reward in rewards.items():
-            if agent != "__all__":
-                totals.returns[agent] += float(reward)
-        for flags in (terminated, truncated):
-            for agent, is_done in flags.items():
-                if is_done:
-                    totals.left.setdefault(agent, totals.steps)
+
+def record_in_place(env: Any) -> None:
+    """Does what the wrapper does, for a user's own chain of wrappers, which must stay as it is."""
+    env.agent_totals = AgentTotals()
+    env.reset, env.step = partial(_reset, env), partial(_step, env)
+
+
+def _reset(env: Any, *args: Any, **options: Any) -> ResetResult:
+    return _note_reset(env, type(env).reset(env, *args, **options))
+
+
+def _step(env: Any, action: object) -> StepResult:
+    return _note_step(env, type(env).step(env, action))
+
+
+def _note_reset(holder: Any, first: ResetResult) -> ResetResult:
+    holder.agent_totals = AgentTotals(dict.fromkeys(first[0], 0), dict(first[1]))
+    return first
+
+
+def _note_step(holder: Any, outcome: StepResult) -> StepResult:
+    try:
+        holder.agent_totals.add_step(*outcome)
+    except (TypeError, AttributeError):
+        if len(outcome) == 5 and all(isinstance(value, dict) for value in outcome):
+            raise  # Otherwise its form is wrong, which the caller says more clearly.
+    return outcome

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 from django.core.management.base import CommandError, CommandParser
 
-from rlweb.packages.folders import work_tree_of
+from rlweb.packages.folders import project_folder_of
 from rlweb.runs.models import LIVE, State
 from rlweb.stack import command
 from rlweb.stack.server import Server, connect
@@ -97,7 +97,7 @@ def _locate(script: Path, code: Path | None) -> tuple[Path, dict[str, Any]]:
     if not script.is_file():
         raise CommandError(f"There is no file {script}.")
     script = script.parent.resolve() / script.name
-    root = code.resolve() if code else work_tree_of(script.parent)
+    root = code.resolve() if code else project_folder_of(script)
     if not script.is_relative_to(root):
         raise CommandError(f"{script} is not inside {root}.")
     source = {"script": script.relative_to(root).as_posix()}
