@@ -16,10 +16,9 @@ from django.conf import settings
 
 from rlweb.cluster import uploads
 from rlweb.cluster.client import RayClient
+from trainer import renaming
 from trainer.envs.registry import MODULES_VARIABLE
 
-_UPLOADED_PACKAGES = ("trainer", "docstring_parser")
-"""These are pure Python. All else that a job needs comes with RLlib and torch."""
 _IN_EVERY_PROCESS = {
     # RLlib keeps agents in sets, so with several agents a seed repeats only if their order does.
     "PYTHONHASHSEED": "0",
@@ -30,14 +29,21 @@ _IN_EVERY_PROCESS = {
 }
 
 
-def with_trainer(ray: RayClient, wait_s: float = uploads.WAIT_S) -> dict[str, Any]:
-    """Returns the `runtime_env` of a job. It may raise `uploads.StillUploading`."""
+def with_trainer(
+    ray: RayClient, wait_s: float = uploads.WAIT_S, package: str = renaming.NAME
+) -> dict[str, Any]:
+    """Returns the `runtime_env` of a job that imports `trainer` by the name `package`.
+
+    It may raise `uploads.StillUploading`.
+    """
     given = {name: os.environ[name] for name in [MODULES_VARIABLE] if name in os.environ}
     variables = _IN_EVERY_PROCESS | given
     if settings.WIRING.is_embedded:
         # Ray itself runs with a HOME of its own, and none of our variables; see stack/ray_head.py.
-        return {"env_vars": variables | {"HOME": str(Path.home())}}
-    name, archive = _archive()
+        variables["HOME"] = str(Path.home())
+        if package == renaming.NAME:
+            return {"env_vars": variables}
+    name, archive = _archive(package)
     uploads.provide(ray, name, lambda: archive, wait_s)
     return {"env_vars": variables, "py_modules": [f"gcs://{name}"]}
 
@@ -49,12 +55,21 @@ def entrypoint(module: str, arguments: Sequence[str], runtime_env: dict[str, Any
 
 
 @cache
-def _archive() -> tuple[str, bytes]:
+def _archive(package: str) -> tuple[str, bytes]:
+    """Returns a zip of all that a job needs besides what comes with RLlib and torch."""
+    if package == renaming.NAME:
+        ours = _source_of(package)
+    else:  # Each process then finds the project's own `trainer`, whatever it imports first.
+        ours = renaming.renamed_files() | {"sitecustomize.py": f"import {package}\n".encode()}
     written = io.BytesIO()
     with zipfile.ZipFile(written, "w") as archive:
-        for folder in (Path(str(files(package))) for package in _UPLOADED_PACKAGES):
-            for path in sorted(folder.rglob("*.py")):
-                undated = zipfile.ZipInfo(path.relative_to(folder.parent).as_posix())
-                archive.writestr(undated, path.read_bytes(), zipfile.ZIP_DEFLATED)
+        for path, source in (ours | _source_of("docstring_parser")).items():
+            archive.writestr(zipfile.ZipInfo(path), source, zipfile.ZIP_DEFLATED)  # It has no date.
     content = written.getvalue()
     return f"_ray_pkg_trainer_{hashlib.sha256(content).hexdigest()[:32]}.zip", content
+
+
+def _source_of(package: str) -> dict[str, bytes]:
+    folder = Path(str(files(package)))
+    paths = sorted(folder.rglob("*.py"))
+    return {path.relative_to(folder.parent).as_posix(): path.read_bytes() for path in paths}

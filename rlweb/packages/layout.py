@@ -8,7 +8,7 @@ SOURCES = "src"
 
 _TAKEN = {
     *sys.stdlib_module_names,
-    *("trainer", "ray", "torch", "numpy", "gymnasium", "pettingzoo", "pydantic", "requests"),
+    *("ray", "torch", "numpy", "gymnasium", "pettingzoo", "pydantic", "requests"),
     *("yaml", "tree", "sitecustomize", "usercustomize"),
 }
 """A job's own processes import these, and Ray puts the package ahead of all that is installed."""
@@ -31,10 +31,17 @@ def shadowing(paths: Collection[str]) -> list[str]:
             found.append(f"{place}.py")
         if f"{place}/__init__.py" in paths:
             found.append(f"{place}/")
-    # Installed for development, `trainer` is found only after any folder of that name.
-    folders = [f"{root}trainer/" for root in _roots(paths)]
-    found += [folder for folder in folders if any(path.startswith(folder) for path in paths)]
-    return sorted(set(found))
+    return sorted(found)
+
+
+def shadowing_trainer(paths: Collection[str]) -> list[str]:
+    """Returns the files and folders that would take the place of `trainer`.
+
+    A job with a `source` gets them, and has ours under another name.
+    """
+    # Installed for development, ours is found only after any folder of that name.
+    places = [root + name for root in _roots(paths) for name in ("trainer.py", "trainer/")]
+    return [place for place in places if any(path.startswith(place) for path in paths)]
 
 
 def modules_in(paths: Collection[str]) -> dict[str, str]:

@@ -33,6 +33,8 @@ def parse(
         digest,
         {module: files[path] for module, path in modules.items()},
         paths=frozenset(paths),
+        hidden=hidden,
+        own_trainer=tuple(layout.shadowing_trainer(paths)),
         warnings=[f"{path}: {_TAKEN}" for path in hidden],
         requirements_error=error,
         requirements_warnings=[not_installed] if skipped else [],

@@ -17,8 +17,10 @@ def archive_name(submission_id: str) -> str:
     return f"{FOLDER_PREFIX}{hashlib.sha256(submission_id.encode()).hexdigest()[:32]}.zip"
 
 
-def archive(snapshot: Snapshot) -> bytes:
+def archive(snapshot: Snapshot, *, with_own_trainer: bool = False) -> bytes:
     hidden = tuple(layout.shadowing(snapshot.files))
+    if not with_own_trainer:
+        hidden += tuple(layout.shadowing_trainer(snapshot.files))
     paths = (path for path in snapshot.files if not path.startswith(hidden))
     return write_zip(
         {path: selectors.content_of(snapshot, path) for path in paths}, compressed=False

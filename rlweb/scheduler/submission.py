@@ -11,6 +11,7 @@ from rlweb.packages import shipping
 from rlweb.runs.models import Job, State
 from rlweb.runs.services import lifecycle
 from rlweb.scheduler import event_handlers, startup
+from trainer import renaming
 from trainer.ray_internals import messages
 from trainer.report.shipper import UNCLAIMED
 from trainer.spec.blocks.code import REQUIREMENTS
@@ -19,9 +20,10 @@ from trainer.spec.blocks.code import REQUIREMENTS
 def submit(job: Job, ray: RayClient) -> None:
     arguments = [settings.WIRING.url, job.submission_id, event_handlers.ticket_of(job)]
     try:
-        runtime_env = _runtime_env(job, ray)
+        package = _name_for_trainer(job)
+        runtime_env = _runtime_env(job, package, ray)
         ray.submit(
-            job.submission_id, runtime.entrypoint("trainer", arguments, runtime_env), runtime_env
+            job.submission_id, runtime.entrypoint(package, arguments, runtime_env), runtime_env
         )
     except uploads.StillUploading:
         # Once an upload has failed, the next attempts run against the limit for a submission.
@@ -39,12 +41,21 @@ def submit(job: Job, ray: RayClient) -> None:
         startup.note_wait(job, Job.Stage.INSTALLING if "pip" in runtime_env else Job.Stage.PENDING)
 
 
-def _runtime_env(job: Job, ray: RayClient) -> dict[str, Any]:
-    base = runtime.with_trainer(ray)
+def _name_for_trainer(job: Job) -> str:
+    """Returns the name of our package in this job. A project with a `source` may need `trainer`."""
+    if job.snapshot is None or "source" not in job.spec:
+        return renaming.NAME
+    has_own = renaming.has_own_trainer(job.snapshot.files, job.spec["source"].get("script", ""))
+    return renaming.OTHER_NAME if has_own else renaming.NAME
+
+
+def _runtime_env(job: Job, package: str, ray: RayClient) -> dict[str, Any]:
+    base = runtime.with_trainer(ray, package=package)
     if (snapshot := job.snapshot) is None:
         return base
     name = shipping.archive_name(job.submission_id)
-    uploads.provide(ray, name, lambda: shipping.archive(snapshot))
+    is_renamed = package != renaming.NAME
+    uploads.provide(ray, name, lambda: shipping.archive(snapshot, with_own_trainer=is_renamed))
     asked = bool(job.parsed_spec.get(REQUIREMENTS))
     found = shipping.runtime_env(snapshot, name, with_requirements=asked)
     return base | found | {"env_vars": found["env_vars"] | base["env_vars"]}

@@ -92,7 +92,8 @@ def test_files_are_named_as_python_will_find_them():
 
 def test_a_file_that_would_hide_a_module_which_jobs_need_is_found():
     paths = ["trainer.py", "random.py", "code/a.py", "src/trainer/b.py", "lib/trainer.py"]
-    assert layout.shadowing(paths) == ["random.py", "src/trainer/", "trainer.py"]
+    assert layout.shadowing(paths) == ["random.py"]
+    assert layout.shadowing_trainer(paths) == ["trainer.py", "src/trainer/"]
 
 
 def wanted(text, **others):

@@ -20,7 +20,7 @@ from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 from trainer import ray_internals
 from trainer.algorithms import adapter_of_class
 from trainer.job import inspection
-from trainer.job.checkpoints import devices
+from trainer.job.checkpoints import devices, package_name
 from trainer.job.results import Progress
 from trainer.report.events import Assignment
 from trainer.report.foreign import MODULES, NORMALIZER
@@ -54,6 +54,7 @@ def write(algorithm: Algorithm, progress: Progress, parent: Path, kept: dict[str
     folder = parent / f"checkpoint-{algorithm.iteration:06d}"
     algorithm.save_to_path(folder)
     (folder / EXTRAS).write_bytes(pickle.dumps(asdict(_extras(algorithm, progress, kept))))
+    package_name.mark(folder)
     with zipfile.ZipFile(archive := folder.with_suffix(".zip"), "w") as packed:
         for path in sorted(folder.rglob("*")):
             packed.write(path, path.relative_to(folder))
@@ -67,7 +68,8 @@ def opened(archive: IO[bytes], start: Assignment | None = None) -> Iterator[tupl
     with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(archive) as packed:
         packed.extractall(folder)
         if EXTRAS in packed.namelist():
-            yield Path(folder), Extras(**pickle.loads(packed.read(EXTRAS)))
+            package_name.adopt(Path(folder))
+            yield Path(folder), Extras(**pickle.loads(Path(folder, EXTRAS).read_bytes()))
         else:
             yield Path(folder), _extras_of_foreign(Path(folder), start)
 

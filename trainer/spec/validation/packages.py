@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Protocol
 
 from trainer import keys
@@ -16,6 +16,9 @@ from trainer.spec.problems import Problems, nearest
 from trainer.user_code import Named
 
 DIGEST_SHOWN = 12
+_NEEDS_SOURCE = (
+    "Its name is that of rlweb's own package, so only a script or a spec with a source gets it."
+)
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,10 @@ class Package:
     modules: Mapping[str, SourceFile]
     paths: Collection[str] = ()
     """Those of all its files."""
+    hidden: tuple[str, ...] = ()
+    """Its files and folders that no job gets, since they would hide a module that jobs need."""
+    own_trainer: tuple[str, ...] = ()
+    """Those that are named `trainer`."""
     is_latest: bool = True
     warnings: Sequence[str] = ()
     requirements_error: str = ""
@@ -46,6 +53,16 @@ class Package:
     @property
     def pin(self) -> str:
         return f"{self.name}@{self.digest[:DIGEST_SHOWN]}"
+
+    def without_own_trainer(self) -> "Package":
+        """Returns the package as a job has it whose spec has no `source`."""
+        hidden = {
+            module: SourceFile(file.path, {}, {}, _NEEDS_SOURCE)
+            for module, file in self.modules.items()
+            if file.path.startswith(self.own_trainer)
+        }
+        warnings = [*self.warnings, *(f"{path}: {_NEEDS_SOURCE}" for path in self.own_trainer)]
+        return replace(self, modules={**self.modules, **hidden}, warnings=warnings)
 
     def names(self) -> dict[str, str]:
         """Returns the package's names with their roles.
@@ -90,6 +107,8 @@ def check_package(spec: Spec, packages: Packages | None, problems: Problems) -> 
     except LookupError as error:
         problems.error(PACKAGE, str(error))
         return None
+    if package.own_trainer and "source" not in spec.data:
+        package = package.without_own_trainer()
     for path, named in names:
         fault, meant = _fault_in(named, package)
         if fault:
