@@ -34,7 +34,8 @@ def end(
     if job.run:
         files.discard_unclaimed(job)
     for child in job.children.filter(state__in=LIVE):
-        ending = State.FAILED if state == State.FAILED else State.STOPPED
+        never_began = child.state == State.QUEUED and state == State.FINISHED
+        ending = State.STOPPED if never_began else state
         lifecycle.move(child, LIVE, ending, reason, **fields)
         files.discard_unclaimed(child)
     is_cut_short = state == State.STOPPED and stored.is_paused

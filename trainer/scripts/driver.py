@@ -52,7 +52,7 @@ def run(assignment: Assignment, shipper: Shipper) -> Ended:
     if was_stopped:
         _interrupt(script)
     reader.join(_OUTPUT_PATIENCE_S)
-    if was_stopped or script.returncode == -signal.SIGINT:
+    if was_stopped:
         return Ended(state="stopped")
     return _ending(script.returncode, "".join(last_lines))
 
@@ -90,6 +90,9 @@ def _interrupt(script: subprocess.Popen[str]) -> None:
 def _ending(exit_code: int, output: str) -> Ended:
     if exit_code == 0:
         return Ended(state="finished", reason="The script has ended.")
+    # Python's exit code after an interrupt depends on what ran at exit, so the traceback decides.
+    if "KeyboardInterrupt" in output.splitlines():
+        return Ended(state="stopped", reason="The script was interrupted, as its run was stopped.")
     if exit_code < 0:
         reason = f"The script was killed by {signal.Signals(-exit_code).name}."
         return Ended(state="failed", reason=reason)
