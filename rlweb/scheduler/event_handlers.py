@@ -54,6 +54,7 @@ def claim(request: events.Claim) -> events.Assignment | None:
     return events.Assignment(
         kind=Job.Kind(job.kind),
         spec=job.spec,
+        built=job.built,
         seed=_seed_of(job),
         bundles=job.bundles,
         strategy=job.strategy,

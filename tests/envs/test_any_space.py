@@ -108,7 +108,6 @@ def test_random_and_fixed_modules_act_in_any_space(does, scales):
 @few
 @given(sees=observations, does=actions, scales=st.booleans())
 def test_an_export_and_a_served_policy_act_as_the_env_runner_does(sees, does, scales):
-    from trainer import ray_internals
     from trainer.envs.wrappers.playback import Turn
     from trainer.external.acting import Actor
     from trainer.job.export.policy import Policy
@@ -128,7 +127,7 @@ def test_an_export_and_a_served_policy_act_as_the_env_runner_does(sees, does, sc
     spec, (agent,) = worlds.spec_for(make, "PPO", values)
     runner = worlds.runner_for(worlds.config_for(make, "PPO", values))
     runner.sample(num_episodes=1, explore=False)
-    policy = Policy(runner.module, spec, ray_internals.connectors_to_module(runner), [agent])
+    policy = Policy(runner, runner.module, spec, [agent])
     actor = Actor(runner, runner.module, [agent], is_masked=False)
     for turn in turns:
         taken = tree.flatten(turn.action)

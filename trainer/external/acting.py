@@ -15,10 +15,13 @@ from gymnasium.spaces import Discrete
 from ray.rllib.connectors import env_to_module, module_to_env
 from ray.rllib.connectors.common import BatchIndividualItems
 from ray.rllib.connectors.connector_v2 import ConnectorV2
+from ray.rllib.connectors.env_to_module.observation_preprocessor import (
+    MultiAgentObservationPreprocessor,
+)
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.distribution.distribution import Distribution
 from ray.rllib.core.distribution.torch.torch_distribution import TorchCategorical
-from ray.rllib.core.rl_module import RLModule
+from ray.rllib.core.rl_module import MultiRLModule, RLModule
 from ray.rllib.env.env_runner import EnvRunner
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.utils.spaces import space_utils
@@ -35,8 +38,9 @@ from trainer.envs.action_connectors import (
 from trainer.envs.actions import decode, encode, normalize
 from trainer.envs.agents import Agent
 from trainer.envs.interfaces import AgentID
+from trainer.user_code import CodeError
 
-_SKIPPED_CONNECTORS = (
+PLUMBING = (
     env_to_module.AddObservationsFromEpisodesToBatch,
     env_to_module.AddTimeDimToBatchAndZeroPad,
     env_to_module.AddStatesFromEpisodesToBatch,
@@ -53,7 +57,7 @@ _SKIPPED_CONNECTORS = (
     module_to_env.NormalizeAndClipActions,
     module_to_env.ListifyDataForVectorEnv,
 )
-"""These batch, draw and scale, which `Actor` does itself."""
+"""These batch, draw and scale, which `Actor` and an export do themselves."""
 
 
 @dataclass(slots=True)
@@ -66,14 +70,48 @@ class Decision:
     """The module's other outputs, such as the action's log-probability."""
 
 
+class _WithinMultiModule(torch.nn.Module):
+    """Runs a module through a MultiRLModule of the user's own, which may share an encoder."""
+
+    def __init__(self, multi_module: MultiRLModule, name: str) -> None:
+        super().__init__()
+        self._name, self._run_in = name, [multi_module]  # In a list, torch leaves it alone.
+        parts = (part for part in multi_module.values() if isinstance(part, torch.nn.Module))
+        self.parts = torch.nn.ModuleList(parts)
+
+    def forward_inference(self, batch: dict[str, Any]) -> dict[str, Any]:
+        return self._run_in[0].forward_inference({self._name: batch})[self._name]
+
+    def forward_exploration(self, batch: dict[str, Any], **kwargs: object) -> dict[str, Any]:
+        return self._run_in[0].forward_exploration({self._name: batch}, **kwargs)[self._name]
+
+
+def network_of(runner: EnvRunner, module: RLModule) -> RLModule | _WithinMultiModule:
+    """Returns what has the forward passes that the runner makes for one of its modules."""
+    if runner.module is module or type(runner.module) is MultiRLModule:
+        return module
+    name = next(name for name, part in runner.module.items() if part is module)
+    return _WithinMultiModule(runner.module, name)
+
+
 class Actor:
     """Chooses the next action of many episodes in one forward pass."""
 
     def __init__(
-        self, runner: EnvRunner, module: RLModule, agents: Sequence[Agent], *, is_masked: bool
+        self,
+        runner: EnvRunner,
+        module: RLModule,
+        agents: Sequence[Agent],
+        *,
+        is_masked: bool,
+        decodes: bool = True,
     ) -> None:
-        """`agents` are all that the module plays. They have the same spaces."""
-        self.module, self.config = module, runner.config
+        """`agents` are all that the module plays. They have the same spaces.
+
+        Without `decodes`, actions go out as RLlib gives them to an environment.
+        """
+        self.module, self.config, self._decodes = module, runner.config, decodes
+        self._network = network_of(runner, module)
         self.agent = agent = agents[0]
         self.agent_ids = {player.name: player.id for player in agents}
         self.mask_size = masks.size_for(agent.action_space) if is_masked else 0
@@ -87,14 +125,18 @@ class Actor:
         self._to_module = [
             connector
             for connector in ray_internals.connectors_to_module(runner)
-            if type(connector) not in _SKIPPED_CONNECTORS
+            if type(connector) not in PLUMBING
             and (not isinstance(connector, masking.ReadActionMask) or connector.taken_out)
         ]
         self._to_env = [
             connector
             for connector in ray_internals.connectors_to_env(runner)
-            if type(connector) not in _SKIPPED_CONNECTORS
+            if type(connector) not in PLUMBING
         ]
+        for connector in self._to_module:
+            if isinstance(connector, MultiAgentObservationPreprocessor):
+                name = type(connector).__name__
+                raise CodeError(f"{name} needs all agents' observations, and a client sends one.")
         self._filters = [
             connector
             for connector in self._to_module
@@ -207,9 +249,9 @@ class Actor:
             batch = tree.map_structure(lambda leaf: leaf[:, None], batch)
             batch[Columns.STATE_IN] = _tensors([self._state_of(episode) for episode in episodes])
         if explore:
-            output = module.forward_exploration(batch, t=self.env_steps)
+            output = self._network.forward_exploration(batch, t=self.env_steps)
         else:
-            output = module.forward_inference(batch)
+            output = self._network.forward_inference(batch)
         if Columns.ACTIONS not in output:
             distribution_class = action_distribution_class(module, explore=explore)
             output = output | _sample_actions(
@@ -230,8 +272,11 @@ class Actor:
             return actions.tolist()
         if self.config.normalize_actions:
             actions = space_utils.unsquash_action(actions, self._action_structure)
+        elif self.config.clip_actions and not self._decodes:
+            actions = space_utils.clip_action(actions, self._action_structure)
+        space = self.agent.action_space
         return [
-            _to_lists(decode(self.agent.action_space, action)) if is_finite else None
+            _to_lists(decode(space, action) if self._decodes else action) if is_finite else None
             for action, is_finite in zip(_rows(actions), finite, strict=True)
         ]
 

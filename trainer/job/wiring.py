@@ -29,6 +29,7 @@ from trainer.spec.fitting import SINGLE_MODULE, fit_to_agents
 from trainer.spec.model import Spec
 from trainer.spec.problems import Problems, SpecError
 from trainer.spec.validation.checking import check_against_agents
+from trainer.user_code import CodeError
 
 
 def make_env(spec: Spec, **overrides: object) -> RawEnv:
@@ -76,7 +77,11 @@ def lone_runner(config: AlgorithmConfig) -> EnvRunner:
     """Returns an env runner with one environment, in this process and outside any Algorithm."""
     config.env_runners(num_envs_per_env_runner=1, batch_mode="truncate_episodes")
     runner_class = MultiAgentEnvRunner if config.is_multi_agent else SingleAgentEnvRunner
-    return runner_class(config=config)
+    if not issubclass(own := config.env_runner_cls or runner_class, runner_class):
+        raise CodeError(
+            f"{own.__name__} is no {runner_class.__name__}, so rlweb cannot play in it."
+        )
+    return own(config=config)
 
 
 def modules_of(runner: EnvRunner) -> dict[str, RLModule]:

@@ -7,19 +7,22 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from threading import Event
 
+    from ray._private.worker import RayContext
     from ray.actor import ActorHandle
-    from ray.rllib.algorithms import Algorithm
+    from ray.rllib.algorithms import Algorithm, AlgorithmConfig
     from ray.rllib.connectors.connector_v2 import ConnectorV2
     from ray.rllib.connectors.env_to_module import MeanStdFilter
     from ray.rllib.core.learner.learner import Learner
+    from ray.rllib.core.rl_module import RLModuleSpec
     from ray.rllib.env.env_runner import EnvRunner
     from ray.rllib.env.env_runner_group import EnvRunnerGroup
     from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
@@ -193,3 +196,78 @@ def keep_modules_of_late_agents() -> None:
 def add_callback(runner: Any, callback: object) -> None:
     """Gives a built env runner one more callback, which its config does not name."""
     runner._callbacks.append(callback)
+
+
+def connection() -> RayContext | None:
+    """Returns what `ray.init` gave the process that is connected, or None if this one is not."""
+    from ray._private.worker import RayContext, global_worker
+
+    if not global_worker.connected:
+        return None
+    node_id = global_worker.core_worker.get_current_node_id().hex()
+    return RayContext(dict(global_worker.node.address_info, node_id=node_id))
+
+
+@contextmanager
+def outside_the_placement_group() -> Iterator[None]:
+    """Keeps the actors and tasks that are started meanwhile out of this actor's group."""
+    from ray._private.worker import Worker
+
+    captures = Worker.should_capture_child_tasks_in_placement_group
+    Worker.should_capture_child_tasks_in_placement_group = False
+    try:
+        yield
+    finally:
+        Worker.should_capture_child_tasks_in_placement_group = captures
+
+
+def start_actors_with(variables: dict[str, str], setup_hook: str) -> None:
+    """Gives each actor that this process starts from now on these variables, and a setup hook.
+
+    Ray takes both only for a whole job, and RLlib passes no `runtime_env` to its actors.
+    """
+    from ray._private.ray_constants import WORKER_PROCESS_SETUP_HOOK_ENV_VAR
+    from ray.actor import ActorClass
+
+    start = getattr(ActorClass._remote, "without_variables", ActorClass._remote)
+    added = variables | {WORKER_PROCESS_SETUP_HOOK_ENV_VAR: setup_hook}
+
+    def start_with_variables(actor_class: Any, args: Any, kwargs: Any, **options: Any) -> Any:
+        own = dict(options.get("runtime_env") or {})
+        options["runtime_env"] = own | {"env_vars": added | own.get("env_vars", {})}
+        return start(actor_class, args=args, kwargs=kwargs, **options)
+
+    start_with_variables.without_variables = start  # type: ignore[attr-defined]
+    ActorClass._remote = start_with_variables
+
+
+def keys_removed_by(flattening: ConnectorV2) -> list[str]:
+    """Returns the `keys_to_remove` of a FlattenObservations."""
+    return flattening._keys_to_remove
+
+
+def module_specs(config: AlgorithmConfig) -> list[RLModuleSpec]:
+    """Returns the RLModuleSpecs that the config was given, themselves and not copies."""
+    given = config._rl_module_spec
+    specs = getattr(given, "rl_module_specs", given)
+    return list(specs.values()) if isinstance(specs, dict) else [specs] if specs else []
+
+
+def has_own_batch_per_learner(config: AlgorithmConfig) -> bool:
+    """Returns whether `train_batch_size_per_learner` is set, and not worked out from the total."""
+    return config._train_batch_size_per_learner is not None
+
+
+def given_model_config(config: AlgorithmConfig) -> Any:
+    """Returns `model_config` as it was given. The property adds some settings of `training`."""
+    return config._model_config
+
+
+def env_creator(name: str) -> Callable[[Any], Any]:
+    """Returns what makes an env runner's environment of a name: Tune's entry, or Gymnasium."""
+    from ray.rllib.env.utils import _gym_env_creator
+    from ray.tune.registry import ENV_CREATOR, _global_registry
+
+    if _global_registry.contains(ENV_CREATOR, name):
+        return _global_registry.get(ENV_CREATOR, name)
+    return partial(_gym_env_creator, env_descriptor=name)

@@ -1,14 +1,20 @@
 """Describes an AlgorithmConfig as plain data, for a server that cannot run the code behind it."""
 
 import functools
+from collections.abc import Sequence
+from dataclasses import is_dataclass
 from typing import Any
 
 from ray.rllib.algorithms import AlgorithmConfig
 
+from trainer import ray_internals
 from trainer.algorithms import adapter_of_class
+from trainer.spec.batches import PER_LEARNER
+from trainer.spec.blocks.modules import TRAINED
 from trainer.spec.blocks.source import BuiltConfig
 from trainer.spec.fields.catalog import MODEL, as_data, refused_in, settings_of, value_in
-from trainer.spec.fields.field_overrides import ENV
+from trainer.spec.fields.field_overrides import DERIVED, ENV
+from trainer.user_code import FOLDER
 
 _CODE_ATTRIBUTES = {
     "callbacks.callbacks_class": "callbacks_class",
@@ -23,31 +29,66 @@ _CODE_ATTRIBUTES = {
 }
 
 
-def describe(config: AlgorithmConfig, algorithm_class: type) -> BuiltConfig:
+def describe(
+    config: AlgorithmConfig, algorithm_class: type, search_spaces: Sequence[str] = ()
+) -> BuiltConfig:
     adapter = adapter_of_class(algorithm_class)
     usual = adapter.new_config()
+    settings, network = settings_of(adapter.name), _model_config_in_use(config)
     values = {}
-    for path, setting in settings_of(adapter.name).items():
-        value = value_in(config, path)
-        if not setting.ignored and not setting.is_default(value):
+    for path, setting in settings.items():
+        value = network[path] if path in network else value_in(config, path)
+        is_unset = value is None and path in DERIVED
+        if not (setting.ignored or setting.is_default(value) or is_unset):
             values[path] = value
+    if not ray_internals.has_own_batch_per_learner(config):
+        values.pop(PER_LEARNER, None)
     values[ENV] = name_of(config.env) if config.env is not None else ""
-    for key, value in config.model_config.items():
-        if f"{MODEL}.{key}" not in settings_of(adapter.name) and key not in usual.model_config:
-            values[f"{MODEL}.{key}"] = as_data(value)
+    for path, value in network.items():
+        if path not in settings and path.removeprefix(f"{MODEL}.") not in usual.model_config:
+            values[path] = value
+    hooks = (name for name in vars(config) if name.startswith("callbacks_on_"))
+    attributes = _CODE_ATTRIBUTES | {hook.replace("_", ".", 1): hook for hook in hooks}
+    if callable(config.policies_to_train):
+        attributes[TRAINED] = "policies_to_train"
     code = {
         path: name_of(held)
-        for path, attribute in _CODE_ATTRIBUTES.items()
+        for path, attribute in attributes.items()
         if (held := getattr(config, attribute, None)) and held != getattr(usual, attribute, None)
     }
+    left_out = {*refused_in(adapter.name), *code, *search_spaces}
     return BuiltConfig(
         algorithm=adapter.name,
         class_name=algorithm_class.__name__,
-        values={path: v for path, v in values.items() if path not in refused_in(adapter.name)},
+        values={path: _portable(value) for path, value in values.items() if path not in left_out},
         code=code,
         modules=[str(module) for module in config.policies] if config.is_multi_agent else [],
+        search_spaces=list(search_spaces),
         is_old_stack=not config.enable_env_runner_and_connector_v2,
     )
+
+
+def as_dict(model_config: Any) -> dict[str, Any]:
+    """Returns a copy of a `model_config`, which may be a dataclass or None."""
+    return dict(vars(model_config) if is_dataclass(model_config) else model_config or {})
+
+
+def _model_config_in_use(config: AlgorithmConfig) -> dict[str, Any]:
+    """Returns the values by path. An RLModuleSpec's overrule the config's, if all modules agree."""
+    specs = ray_internals.module_specs(config)
+    own = [as_data(as_dict(spec.model_config)) for spec in specs] or [{}]
+    shared = {k: v for k, v in own[0].items() if all(k in other and other[k] == v for other in own)}
+    values = as_data(config.model_config) | shared
+    return {f"{MODEL}.{key}": value for key, value in values.items()}
+
+
+def _portable(value: Any) -> Any:
+    """Returns the data with each path into the package made relative. Each job has its own copy."""
+    if isinstance(value, dict):
+        return {key: _portable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_portable(item) for item in value]
+    return FOLDER.sub("", f"{value}/")[:-1] if isinstance(value, str) else value
 
 
 def name_of(code: Any) -> str:

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import ray
 from ray.actor import ActorHandle
@@ -23,8 +23,18 @@ from trainer.report.events import BufferSaved, CheckpointSaved, Event, FileReque
 from trainer.report.files import Outgoing, parts_of
 from trainer.user_code import exit_as_error
 
+if TYPE_CHECKING:
+    from ray.rllib.algorithms import Algorithm, AlgorithmConfig
+
 
 class AlgorithmActor(BaseActor):
+    def find_agents(self) -> None:
+        """A source's config is complete without them, and may have no environment to ask."""
+        if self.source_config is None:
+            super().find_agents()
+        else:
+            self.agents = ()
+
     @exit_as_error()
     def build(
         self,
@@ -35,7 +45,6 @@ class AlgorithmActor(BaseActor):
         """Builds the Algorithm, and restores the checkpoint. An external run has a `server`."""
         import torch
 
-        from trainer.envs.adapters import for_rllib
         from trainer.job import inspection, weights
 
         # A debugging aid that rescans each batch of logits. A NaN still shows in the losses.
@@ -50,13 +59,9 @@ class AlgorithmActor(BaseActor):
             from trainer.external.runner import ExternalRunner
 
             config.env_runners(env_runner_cls=ExternalRunner)
-        if spec.recipe.runs_own_code:
-            # RLlib's own error for a step of the wrong form names neither the step nor the form.
-            RandomPlay(for_rllib(self.env), self.agents, strict=False).play(1, 0)
-        self.env.close()
         with tempfile.TemporaryDirectory() as unused:
             ray_internals.keep_trial_folders_in(Path(unused))
-            self.algorithm = config.build_algo()
+            self.algorithm = self._construct(config)
         weights.allow_idle_updates(self.algorithm)
         ray_internals.keep_modules_of_late_agents()
         self._waiter = None
@@ -79,6 +84,17 @@ class AlgorithmActor(BaseActor):
             spec,
         )
         return started
+
+    def _construct(self, config: "AlgorithmConfig") -> "Algorithm":
+        from trainer.envs.adapters import for_rllib
+
+        if self.source_config is not None:
+            return self.captured.build(config)
+        if self.spec.recipe.runs_own_code:
+            # RLlib's own error for a step of the wrong form names neither the step nor the form.
+            RandomPlay(for_rllib(self.env), self.agents, strict=False).play(1, 0)
+        self.env.close()
+        return config.build_algo()
 
     def wall_time(self) -> float:
         return self.results.progress.wall_time
@@ -116,7 +132,7 @@ class AlgorithmActor(BaseActor):
         if self.server:
             played, metrics, queue_metrics = ray.get(self.server.end_iteration.remote())
             result |= metrics
-        if self.spec.is_asynchronous:
+        if self.spec.is_asynchronous and self.source_config is None:  # Its Learner has no meter.
             learner_metrics = self.pipeline.of_learners(self.algorithm, result)
             queue_metrics = with_server_steps(learner_metrics, queue_metrics)
         if queue_metrics:
@@ -168,7 +184,11 @@ class AlgorithmActor(BaseActor):
 
         with saving.opened(self.received[checkpoint], self.assignment) as (folder, extras):
             new = [*self.spec.snapshots, *self.assignment.borrowed]
-            restoring.restore(self.algorithm, folder, extras, new)
+            if self.source_config is not None:
+                restoring.refuse_added_modules(self.algorithm, extras)
+            # A script may have put its Algorithm back to an earlier count. Its run's went on.
+            iteration = self.assignment.start_iteration or extras.iteration
+            restoring.restore(self.algorithm, folder, replace(extras, iteration=iteration), new)
         self.discard_received(checkpoint)
         earlier, self._observation_samples = Progress(**extras.progress), extras.kept
         # A fork may be of another task, so its means begin afresh.

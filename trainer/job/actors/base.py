@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import gc
+import importlib
 import json
 import zipfile
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from trainer.envs.agents import Agent, agents_in
 from trainer.job.actors.transfer import FileTransfer
 from trainer.report.events import AgentsSeen, Assignment, FileRequest
+from trainer.spec.blocks.source import BuiltConfig, Source
 from trainer.spec.building.datasets import DataSet, named_in
 from trainer.spec.model import Spec
 from trainer.spec.observations import CHANNELS
@@ -18,6 +21,8 @@ from trainer.user_code import exit_as_error
 
 if TYPE_CHECKING:
     from ray.rllib.algorithms import AlgorithmConfig
+
+    from trainer.envs.interfaces import RawEnv
 
 _MAX_DESCRIPTION_BYTES = 2_000_000
 """The limit on the agents' description for the editor. A large Box may list each of its bounds."""
@@ -28,26 +33,44 @@ _PIPELINE = "env_to_module_connector/class_and_ctor_args.pkl"
 class BaseActor(FileTransfer):
     """RLlib is imported inside its methods: the driver imports this class, and must stay quick."""
 
+    source_config: AlgorithmConfig | None = None
+    """What the spec's `source` builds, with the overrides. It is None for any other spec."""
+
     @exit_as_error()
     def setup(self, assignment: Assignment) -> AgentsSeen:
-        # Importing torch and RLlib makes 700,000 objects that live for ever. Kept from the
-        # collector, they cost nothing now, and nothing at each full collection during training.
-        gc.disable()
-        from trainer.job import wiring
-
-        gc.freeze()
-        gc.set_threshold(20_000)  # Sampling makes many short-lived objects, and few cycles.
-        gc.enable()
-        self.assignment, self.spec = assignment, Spec(assignment.spec)
+        import_rllib()
+        self.assignment, self.spec = assignment, spec_of(assignment)
         self.datasets = {name: DataSet(**fields) for name, fields in assignment.datasets.items()}
-        if missing := set(named_in(self.spec).values()) - self.datasets.keys():
-            raise LookupError(f"The data set {missing.pop()} is no longer registered.")
-        for _, named in self.spec.code_names:
-            named.verify()
-        self.env = wiring.make_env(self.spec)
-        self.agents = agents_in(self.env)
+        if "source" in assignment.spec:
+            self._run_source()
+        else:
+            if missing := set(named_in(self.spec).values()) - self.datasets.keys():
+                raise LookupError(f"The data set {missing.pop()} is no longer registered.")
+            for _, named in self.spec.code_names:
+                named.verify()
+        self.find_agents()
         self.spec = self.spec.among(self.agents)
-        return AgentsSeen(agents=_described(self.agents))
+        return AgentsSeen(agents=described(self.agents))
+
+    def _run_source(self) -> None:
+        from trainer.sources.capturing import capture
+        from trainer.sources.matching import config_of_run
+
+        data = self.assignment.spec
+        self.captured = capture(Source(**data["source"]))
+        self.source_config = config_of_run(self.captured, self.spec.built, data.get("config", {}))
+
+    def find_agents(self) -> None:
+        self.env = self.make_env()
+        self.agents = agents_in(self.env)
+
+    def make_env(self, **overrides: object) -> RawEnv:
+        """Builds the environment as the main process's own env runner would."""
+        from trainer.job import source_wiring, wiring
+
+        if self.source_config is not None:
+            return source_wiring.make_env(self.source_config, **overrides)
+        return wiring.make_env(self.spec, **overrides)
 
     def match_image_layout(self, checkpoint: FileRequest) -> None:
         """Leaves an image's axes as they are, if the checkpoint's network was trained so."""
@@ -56,15 +79,35 @@ class BaseActor(FileTransfer):
                 packed.read(name) for name in packed.namelist() if name.endswith(_PIPELINE)
             ]
         if not any(b"MoveChannelsLast" in pipeline for pipeline in pipelines):
-            self.spec = Spec(changed(self.spec.data, {CHANNELS: "last"})).among(self.agents)
+            self.spec = replace(self.spec, data=changed(self.spec.data, {CHANNELS: "last"}))
 
     def job_config(self) -> AlgorithmConfig:
-        from trainer.job import wiring
+        from trainer.job import source_wiring, wiring
 
+        if self.source_config is not None:
+            return source_wiring.job_config(self.source_config, self.assignment)
         return wiring.job_config(self.spec, self.assignment.seed, self.datasets, self.agents)
 
 
-def _described(agents: tuple[Agent, ...]) -> list[dict[str, Any]]:
+def spec_of(assignment: Assignment) -> Spec:
+    return Spec(
+        assignment.spec, built=BuiltConfig(**assignment.built) if assignment.built else None
+    )
+
+
+def import_rllib() -> None:
+    """Importing torch and RLlib makes 700,000 objects that live for ever.
+
+    Kept from the collector, they cost nothing now, and nothing at each full collection later.
+    """
+    gc.disable()
+    importlib.import_module("trainer.job.wiring")
+    gc.freeze()
+    gc.set_threshold(20_000)  # Sampling makes many short-lived objects, and few cycles.
+    gc.enable()
+
+
+def described(agents: tuple[Agent, ...]) -> list[dict[str, Any]]:
     try:
         described = [agent.to_data() for agent in agents]
     except TypeError:  # A kind of space that only a network of the user's own could take.

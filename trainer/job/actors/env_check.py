@@ -22,7 +22,7 @@ _MODULE_STEPS = 30
 
 class EnvCheckActor(BaseActor):
     def setup(self, assignment: Assignment) -> AgentsSeen:
-        with _time_limit("Building the environment"):
+        with time_limit("Building the environment"):
             return super().setup(assignment)
 
     @exit_as_error()
@@ -30,7 +30,7 @@ class EnvCheckActor(BaseActor):
         from trainer.envs.adapters import for_rllib
 
         random_play = RandomPlay(for_rllib(self.env), self.agents)
-        with _time_limit("Playing the environment"):
+        with time_limit("Playing the environment"):
             random_play.play(_STEPS, _SECONDS)
             frame, warnings = self._render()
         if not random_play.episodes:
@@ -48,7 +48,7 @@ class EnvCheckActor(BaseActor):
         """Returns a frame and any warnings. Training never renders, so a failure only warns."""
         env = self.env
         try:
-            env, _ = rendering.drawable(env, self.spec)
+            env, _ = rendering.drawable(env, self.make_env)
             env.reset(seed=0)
             return env.render(), []
         except NotImplementedError:
@@ -63,7 +63,7 @@ class EnvCheckActor(BaseActor):
         from trainer.job import wiring
         from trainer.job.inspection import parameters_of
 
-        with _time_limit("Building and running the modules"):
+        with time_limit("Building and running the modules"):
             runner = wiring.lone_runner(self.job_config())
             runner.sample(num_timesteps=_MODULE_STEPS)
             modules = wiring.modules_of(runner)
@@ -82,7 +82,7 @@ class EnvCheckActor(BaseActor):
 
 
 @contextmanager
-def _time_limit(stage: str) -> Iterator[None]:
+def time_limit(stage: str) -> Iterator[None]:
     def give_up(*_: object) -> None:
         raise TimeoutError(f"{stage} has taken {PATIENCE_S} seconds, and was given up here.")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -11,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from trainer import ray_internals
+from trainer import ray_internals, seeds
 from trainer.envs import masks
+from trainer.envs.agents import Agent
 from trainer.envs.interfaces import AgentID, GymEnv
 from trainer.envs.recipe import Recipe
 from trainer.job.actors import rendering
@@ -24,12 +26,16 @@ from trainer.report.files import Outgoing, parts_of
 from trainer.report.foreign import MODULES
 from trainer.report.job_kinds import JobKind, ModuleOptions, PlayOptions
 from trainer.spec.mapping import Mapping
-from trainer.user_code import exit_as_error
+from trainer.user_code import CodeError, exit_as_error
 
 if TYPE_CHECKING:
     from ray.rllib.algorithms import AlgorithmConfig
     from ray.rllib.env.env_context import EnvContext
     from ray.rllib.utils.typing import EpisodeType
+
+    from trainer.sources.environments import ConfigRecipe
+
+    MappingFn = Callable[[AgentID, EpisodeType], str]
 
 EVALUATION_STEPS = 100_000
 """An episode that lasts this long is cut off."""
@@ -38,6 +44,15 @@ _EXPORT_STEPS = 250
 
 
 class Player(BaseActor):
+    def find_agents(self) -> None:
+        """A source plays in its evaluation's environment, and its own modules read any mask."""
+        if self.source_config is None:
+            super().find_agents()
+            return
+        self.source_config = self.source_config.get_evaluation_config_object()
+        super().find_agents()
+        self.agents = tuple(replace(agent, has_mask=False) for agent in self.agents)
+
     @exit_as_error()
     def load(self, checkpoint: FileRequest, *, as_trained: bool = True) -> None:
         """Loads the checkpoint into an env runner in this process.
@@ -59,8 +74,10 @@ class Player(BaseActor):
                 self.agents = (replace(agent, has_mask=has_mask),)
             env_config = curriculum.env_config_at(self.spec, extras)
             self.runner = wiring.lone_runner(self._playing_config(env_config))
-            self.runner.config.policy_mapping_fn = self._mapping_fn(extras.callbacks)
             self.modules = wiring.modules_of(self.runner)
+            self.chosen_agents = self._agents_of(self.chosen_module) if self.chosen_module else []
+            """The agents that the module to export or serve may play."""
+            self.runner.config.policy_mapping_fn = self._mapping_fn(extras.callbacks)
             for name, module in self.modules.items():
                 saving.verify_network(name, module, folder)
                 module.restore_from_path(folder / MODULES / name)
@@ -88,28 +105,60 @@ class Player(BaseActor):
     def _playing_config(self, env_config: dict[str, Any]) -> AlgorithmConfig:
         from ray.tune.registry import register_env
 
-        config, spec = self.job_config().get_evaluation_config_object(), self.spec
+        from trainer.sources.environments import ConfigRecipe
+
+        config, spec = self.job_config(), self.spec
+        if self.source_config is None:
+            config, make = config.get_evaluation_config_object(), partial(_spec_env, spec.recipe)
+        else:
+            make = partial(_source_env, ConfigRecipe(config.env))
         config.environment(env_config=env_config)
         steps = _EXPORT_STEPS if self.chosen_module else EVALUATION_STEPS
         if self.assignment.kind == JobKind.REPLAY:
             steps = REPLAY_STEPS
-            self.env, drawing = rendering.drawable(self.env, spec)
+            self.env, drawing = rendering.drawable(self.env, self.make_env)
             self.frames_per_second = getattr(self.env, "metadata", {}).get("render_fps")
             config.environment(env_config=drawing)
         if spec.is_external:
             config.environment(env_config={"episodes": self.client_episodes})
         self.env.close()
         options = {
-            "several": bool(spec.mapping),
+            "several": config.is_multi_agent,
             "max_steps": steps,
             "records_turns": bool(self.chosen_module),
         }
-        register_env("rlweb-playback", partial(_playback_env, spec.recipe, options))
+        register_env("rlweb-playback", partial(make, options))
         config.environment("rlweb-playback").env_runners(gym_env_vectorize_mode="sync")
         return config.env_runners(num_env_runners=0, num_gpus_per_env_runner=0)
 
-    def _mapping_fn(self, callbacks: dict[str, Any]) -> Callable[[AgentID, EpisodeType], str]:
+    def _agents_of(self, module: str) -> list[Agent]:
+        from trainer.job import source_wiring
+
+        if module not in self.modules:
+            raise CodeError(f"{module} is not among the modules that the run's config builds.")
+        if self.source_config is not None:
+            return source_wiring.played_by(self.source_config, module, self.agents)
+        return self.spec.played_by(module, self.agents)
+
+    def _mapping_fn(self, callbacks: dict[str, Any]) -> MappingFn:
         """Returns a mapping that draws by the seed, so that two checkpoints meet the same games."""
+        by_rules = self.source_config is None
+        usual = self._by_rules(callbacks) if by_rules else self._by_the_sources_function
+        chosen = {agent.id for agent in self.chosen_agents}
+        return lambda agent, episode: (
+            self.chosen_module if agent in chosen else usual(agent, episode)
+        )
+
+    def _by_the_sources_function(self, agent: AgentID, episode: EpisodeType) -> str:
+        """Such a function draws by the episode's id, which RLlib makes at random."""
+        assert self.source_config is not None
+        random_id, episode.id_ = episode.id_, f"{seeds.derive(self.seed, 'episode'):032x}"
+        try:
+            return self.source_config.policy_mapping_fn(agent, episode)
+        finally:
+            episode.id_ = random_id
+
+    def _by_rules(self, callbacks: dict[str, Any]) -> MappingFn:
         from trainer.job.league import STATE
 
         spec, pools = self.spec, {}
@@ -117,14 +166,8 @@ class Player(BaseActor):
             pool = [play.against, *play.snapshots[: callbacks[STATE]["snapshots"]]]
             opponents = [self.chosen_opponent] if self.chosen_opponent else pool
             pools = {play.against: dict.fromkeys(opponents, 1.0)}
-        mapping, exported = Mapping(spec.mapping, 0, pools), self.chosen_module
-
-        def module_for(agent: AgentID, episode: EpisodeType) -> str:
-            if exported and exported in spec.modules_for(str(agent)):
-                return exported
-            return mapping.module_for(str(agent), str(self.seed))
-
-        return module_for
+        mapping = Mapping(spec.mapping, 0, pools)
+        return lambda agent, _: mapping.module_for(str(agent), str(self.seed))
 
     @exit_as_error()
     def play(self, seed: int, *, explore: bool = False) -> EpisodeType:
@@ -133,6 +176,7 @@ class Player(BaseActor):
         self.seed = seed
         torch.manual_seed(seed)
         np.random.seed(seed)
+        random.seed(seed)
         self.playback.set_wrapper_attr("next_seed", seed)
         (episode,) = self.runner.sample(num_episodes=1, explore=explore)
         self.runner.get_metrics()  # It holds on to each episode until then.
@@ -172,9 +216,19 @@ class Player(BaseActor):
         yield Exported(file=sent, **findings)
 
 
-def _playback_env(recipe: Recipe, options: dict[str, Any], env_config: EnvContext) -> GymEnv:
+def _spec_env(recipe: Recipe, options: dict[str, Any], env_config: EnvContext) -> GymEnv:
     from trainer.envs.adapters import for_rllib
     from trainer.envs.wrappers.guards import DecodeActions
     from trainer.envs.wrappers.playback import Playback
 
     return DecodeActions(Playback(for_rllib(recipe.make(env_config)), **options))
+
+
+def _source_env(recipe: ConfigRecipe, options: dict[str, Any], env_config: EnvContext) -> GymEnv:
+    """Returns it with nothing that changes an observation or an action, as it was trained."""
+    from trainer.envs.wrappers.agent_totals import RecordAgentTotals
+    from trainer.envs.wrappers.guards import SeedEverything
+    from trainer.envs.wrappers.playback import Playback
+
+    env = SeedEverything(recipe.make(env_config))
+    return Playback(RecordAgentTotals(env) if options["several"] else env, **options)

@@ -55,15 +55,15 @@ class PolicyServer(FileTransfer):
     async def load(self, checkpoint: FileRequest) -> None:
         """Starts to serve the checkpoint's policy, which does not learn."""
         player = self.player
-        if ALGORITHMS[player.spec.algorithm].masks:  # A client may give one where no env did.
+        if ALGORITHMS[player.spec.algorithm].masks and player.source_config is None:
+            # A client may give a mask where no environment did.
             player.agents = tuple(
                 replace(agent, has_mask=bool(masks.size_for(agent.action_space)))
                 for agent in player.agents
             )
         player.load(checkpoint, as_trained=False)
-        spec, name = player.spec, player.chosen_module
-        agents = spec.played_by(name, player.agents)
-        await self._listen(player.runner, player.modules[name], agents, None)
+        module = player.modules[player.chosen_module]
+        await self._listen(player.runner, module, player.chosen_agents, None)
 
     async def serve_run(self, state: dict[str, Any], samples: dict[str, Any]) -> Actor:
         """Starts to serve a run from its env runner's state. Returns where this actor is."""
@@ -104,7 +104,10 @@ class PolicyServer(FileTransfer):
         assert endpoint
         agent = agents[0]
         self._agents = [other.name for other in agents[:_NAMED_AGENTS]] if len(agents) > 1 else []
-        actor = acting.Actor(runner, module, agents, is_masked=is_masked(spec, agent))
+        decodes = self.player.source_config is None
+        actor = acting.Actor(
+            runner, module, agents, is_masked=is_masked(spec, agent), decodes=decodes
+        )
         timeout = spec.get(external.TIMEOUT, external.DEFAULT_TIMEOUT_S)
         self.handler = RequestHandler(
             actor, ALGORITHMS[spec.algorithm], timeout, collector, self._record_episode

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
-
-from trainer.spec.model import Spec
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -17,18 +16,16 @@ if TYPE_CHECKING:
 SIDE = 480
 
 
-def drawable(env: RawEnv, spec: Spec, **env_config: object) -> tuple[RawEnv, dict[str, str]]:
+def drawable(env: RawEnv, make_env: Callable[..., RawEnv]) -> tuple[RawEnv, dict[str, str]]:
     """Returns an environment that renders, and the `env_config` entries that make it do so.
 
     If it has to build a new one with a `render_mode`, it closes `env`.
     """
-    from trainer.job import wiring
-
     listed = getattr(env, "metadata", {}).get("render_modes", ())
     modes = [mode for mode in ("rgb_array", "ansi") if mode in listed]
     if modes and getattr(env, "render_mode", None) not in modes:
         with suppress(TypeError):  # It may list the mode, and take no such argument.
-            other = wiring.make_env(spec, **env_config | {"render_mode": modes[0]})
+            other = make_env(render_mode=modes[0])
             env.close()
             return other, {"render_mode": modes[0]}
     return env, {}

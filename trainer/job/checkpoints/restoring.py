@@ -25,6 +25,7 @@ from trainer.report.foreign import MODULES
 from trainer.user_code import CodeError
 
 _SAMPLED = "num_env_steps_sampled_lifetime"
+_RLLIBS_COMPONENTS = ("learner_group", "env_runner", "eval_env_runner", *saving.CONNECTORS)
 
 
 def restore(algorithm: Algorithm, folder: Path, extras: Extras, new: Collection[str] = ()) -> None:
@@ -40,7 +41,11 @@ def restore(algorithm: Algorithm, folder: Path, extras: Extras, new: Collection[
     }
     verify_layers(expected, extras.layers)
     counters = {"stats": extras.counters}
-    algorithm.set_state({"metrics_logger": counters, "training_iteration": extras.iteration})
+    state = {"metrics_logger": counters, "training_iteration": extras.iteration}
+    algorithm.set_state(_own_state(algorithm, folder) | state)
+    for name, component in algorithm.get_checkpointable_components():
+        if name not in _RLLIBS_COMPONENTS:
+            component.restore_from_path(folder / name)
     ray_internals.set_time_total(algorithm, extras.time_total)
     key = ("env_runners", _SAMPLED) if algorithm.config.is_online else _SAMPLED
     if not extras.counters:
@@ -64,6 +69,23 @@ def restore(algorithm: Algorithm, folder: Path, extras: Extras, new: Collection[
         callbacks_functions=algorithm.config.callbacks_on_checkpoint_loaded,
         kwargs={"algorithm": algorithm},
     )
+
+
+def _own_state(algorithm: Algorithm, folder: Path) -> dict[str, Any]:
+    """Returns what an Algorithm class of the user's own adds to RLlib's state."""
+    if type(algorithm).get_state is Algorithm.get_state:
+        return {}
+    state = pickle.loads((folder / f"{algorithm.STATE_FILE_NAME}.pkl").read_bytes())
+    return {name: value for name, value in state.items() if name not in _RLLIBS_COMPONENTS}
+
+
+def refuse_added_modules(algorithm: Algorithm, extras: Extras) -> None:
+    """Raises CodeError if the checkpoint has modules that a callback or a script's loop added."""
+    if added := sorted(extras.layers.keys() - inspection.layers(algorithm).keys()):
+        raise CodeError(
+            f"The checkpoint has {', '.join(added)}, which the source's config does not build. "
+            "Modules that were added in training, and the mapping to them, cannot be brought back."
+        )
 
 
 def _start_counting_from(algorithm: Algorithm, env_steps: int) -> None:

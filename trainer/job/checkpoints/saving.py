@@ -11,11 +11,14 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+from ray import cloudpickle
 from ray.rllib.algorithms import Algorithm
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.core.learner.learner import Learner
 from ray.rllib.core.rl_module import RLModule
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
+from ray.rllib.env.env_runner import EnvRunner
+from ray.rllib.utils.filter import RunningStat
 
 from trainer import ray_internals
 from trainer.algorithms import adapter_of_class
@@ -53,7 +56,7 @@ class Extras:
 def write(algorithm: Algorithm, progress: Progress, parent: Path, kept: dict[str, Any]) -> Path:
     folder = parent / f"checkpoint-{algorithm.iteration:06d}"
     algorithm.save_to_path(folder)
-    (folder / EXTRAS).write_bytes(pickle.dumps(asdict(_extras(algorithm, progress, kept))))
+    (folder / EXTRAS).write_bytes(cloudpickle.dumps(asdict(_extras(algorithm, progress, kept))))
     package_name.mark(folder)
     with zipfile.ZipFile(archive := folder.with_suffix(".zip"), "w") as packed:
         for path in sorted(folder.rglob("*")):
@@ -156,7 +159,7 @@ def _extras(algorithm: Algorithm, progress: Progress, kept: dict[str, Any]) -> E
         time_total=ray_internals.time_total(algorithm),
         counters={key: state for key, state in stats.items() if "lifetime_sum" in state},
         layers=inspection.layers(algorithm),
-        connectors=_connector_states(algorithm),
+        connectors=_with_learnt_filter(algorithm, _connector_states(algorithm)),
         learned=learned,
         target_updates=target_updates,
         callbacks={
@@ -181,6 +184,24 @@ def _read_learner(
         for variable, setting in variables.items()
     }
     return learned, dict(ray_internals.target_updates(learner))
+
+
+def _with_learnt_filter(algorithm: Algorithm, states: dict[str, Any]) -> dict[str, Any]:
+    """Returns the states, with a remote runner's MeanStdFilter if the main process's is blank.
+
+    In a config of the user's own, RLlib never merges one that follows another connector.
+    """
+    filters = states.get(CONNECTORS[0], {}).get(NORMALIZER, {})
+    parts = [part for agent in filters.values() for part in agent["running_stats"]]
+    if parts and not any(RunningStat.from_state(part).n for part in parts):
+        runners = algorithm.env_runner_group
+        for state in runners.foreach_env_runner(_to_module_state, local_env_runner=False)[:1]:
+            states[CONNECTORS[0]][NORMALIZER] = state[NORMALIZER]
+    return states
+
+
+def _to_module_state(runner: EnvRunner) -> dict[str, Any]:
+    return runner.get_state(components=[CONNECTORS[0]])[CONNECTORS[0]]
 
 
 def _connector_states(algorithm: Algorithm) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from ray.actor import ActorHandle
 
 from trainer.job.actors.env_check import EnvCheckActor
 from trainer.job.actors.player import Player
+from trainer.job.actors.source_reader import SourceReader
 from trainer.job.driver.actor_calls import awaited, relay, setup
 from trainer.job.driver.placement import StoppedEarly, placed
 from trainer.report.events import Assignment, Ended
@@ -24,7 +25,9 @@ def check(assignment: Assignment, shipper: Shipper) -> Ended:
 
 
 def read(assignment: Assignment, shipper: Shipper) -> Ended:
-    raise NotImplementedError
+    with placed(SourceReader, assignment, shipper) as placement:
+        shipper.send(awaited(placement.actor.read.remote(assignment), stop_on=shipper))
+    return Ended(state="finished")
 
 
 def evaluate(assignment: Assignment, shipper: Shipper) -> Ended:

@@ -7,6 +7,7 @@ import ray
 
 from trainer.job import crashes
 from trainer.job.actors.algorithm_actor import AlgorithmActor
+from trainer.job.actors.base import spec_of
 from trainer.job.actors.policy_server import PolicyServer
 from trainer.job.driver import failures, output
 from trainer.job.driver.actor_calls import awaited, deliver, setup
@@ -33,7 +34,7 @@ _RELAY_S = 2
 
 
 def train(assignment: Assignment, shipper: Shipper) -> Ended:
-    spec = Spec(assignment.spec)
+    spec = spec_of(assignment)
     server_class = PolicyServer if spec.is_external else None
     with placed(AlgorithmActor, assignment, shipper, server_class) as placement:
         try:

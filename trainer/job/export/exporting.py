@@ -14,7 +14,6 @@ from numpy.typing import ArrayLike
 from ray.rllib.core.rl_module import RLModule
 from ray.rllib.env.env_runner import EnvRunner
 
-from trainer import ray_internals
 from trainer.envs.agents import Agent
 from trainer.envs.interfaces import GymEnv, Space
 from trainer.envs.wrappers.playback import Turn
@@ -34,7 +33,7 @@ class Player(Protocol):
     """A checkpoint, loaded into an env runner whose environment has a `Playback` wrapper."""
 
     spec: Spec
-    agents: tuple[Agent, ...]
+    chosen_agents: list[Agent]
     modules: dict[str, RLModule]
     runner: EnvRunner
     playback: GymEnv
@@ -53,9 +52,9 @@ def export(player: Player, name: str, path: Path) -> dict[str, Any]:
     network = type(module).__name__
     if not isinstance(module, torch.nn.Module):
         raise CodeError(f"{network} cannot be exported: it is not a torch module.")
-    agents = spec.played_by(name, player.agents)
+    agents = player.chosen_agents
+    policy = Policy(player.runner, module, spec, agents).eval()
     played = list(_play_episodes(player, agents))
-    policy = Policy(module, spec, ray_internals.connectors_to_module(player.runner), agents).eval()
     _write(policy, path, network)
     differences = list(_differences(policy, path, played))
     tolerated = [difference for difference in differences if difference <= TOLERANCE]

@@ -8,18 +8,20 @@ import numpy as np
 import torch
 import tree
 from numpy.typing import DTypeLike
-from ray.rllib.connectors.connector_v2 import ConnectorV2
+from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module import RLModule
+from ray.rllib.env.env_runner import EnvRunner
 from ray.rllib.utils.spaces.space_utils import get_base_struct_from_space
 
 from trainer.envs import masking, masks, spaces
 from trainer.envs.agents import Agent
 from trainer.envs.interfaces import Space
 from trainer.envs.wrappers.playback import Turn
+from trainer.external.acting import network_of
 from trainer.job.export import steps
 from trainer.spec.model import Spec
-from trainer.spec.observations import NORMALIZE, frames_of, is_masked
+from trainer.spec.observations import is_masked
 
 FRAMES, AGENT = "frames", "agent"
 
@@ -69,13 +71,15 @@ class Policy(torch.nn.Module):
     """Maps raw observations, masks and states to greedy actions and the next states."""
 
     def __init__(
-        self, module: RLModule, spec: Spec, connectors: list[ConnectorV2], agents: list[Agent]
+        self, runner: EnvRunner, module: RLModule, spec: Spec, agents: list[Agent]
     ) -> None:
         super().__init__()
         self.module, self.agents = module, agents
         agent = agents[0]
-        self.steps = list(steps.observation_steps(spec, connectors, agents))
-        self.is_normalised = spec.effective("environment.normalize_actions")
+        self.network = network_of(runner, module)
+        connectors = steps.connectors_of(runner)
+        self.steps = list(steps.observation_steps(connectors, agents))
+        self.decode = steps.action_step(runner, decodes="source" not in spec.data)
         self.observation_structure = get_base_struct_from_space(agent.observation_space)
         self.action_spaces = tree.flatten(get_base_struct_from_space(agent.action_space))
         self.module_action_spaces = tree.flatten(get_base_struct_from_space(module.action_space))
@@ -87,14 +91,14 @@ class Policy(torch.nn.Module):
         if self.mask_size and not masks.is_in(agent.observation_space):
             metadata: dict[str, Any] = {"role": masks.KEY}
             self.extra_inputs.append(Port(masks.KEY, np.ones(self.mask_size, np.float32), metadata))
-        if spec.get(NORMALIZE) and len(agents) > 1:
+        if len(agents) > 1 and any(isinstance(step, MeanStdFilter) for step in connectors):
             metadata = {"role": AGENT, "agents": [player.name for player in agents]}
             self.extra_inputs.append(Port(AGENT, np.zeros((), np.int64), metadata))
         self.states = [
             _state_port(_name("state", path), np.asarray(initial, np.float32))
             for path, initial in tree.flatten_with_path(self.initial_state)
         ]
-        if frames_of(spec) > 1:
+        if any(type(connector) in steps.STACKING for connector in connectors):
             stacked = np.zeros(module.observation_space.shape, np.float32)
             self.states.append(_state_port(FRAMES, stacked))
         self.inputs = [*self.observations, *self.extra_inputs, *self.states]
@@ -142,7 +146,7 @@ class Policy(torch.nn.Module):
             batch = tree.map_structure(lambda tensor: tensor[:, None], batch)
             states = [inputs[port.name] for port in self.states if port.name != FRAMES]
             batch[Columns.STATE_IN] = tree.unflatten_as(self.initial_state, states)
-        output = self.module.forward_inference(batch)
+        output = self.network.forward_inference(batch)
         next_states = tree.flatten(output[Columns.STATE_OUT]) if self.initial_state else []
         return (*self._actions_in(output), *next_states, *next_frames)
 
@@ -154,6 +158,6 @@ class Policy(torch.nn.Module):
             chosen = distribution.from_logits(logits).to_deterministic().sample()
         parts = (tensor[:, 0] if self.initial_state else tensor for tensor in tree.flatten(chosen))
         return [
-            steps.decoded(*arguments, is_normalised=self.is_normalised)
+            self.decode(*arguments)
             for arguments in zip(parts, self.module_action_spaces, self.action_spaces, strict=True)
         ]

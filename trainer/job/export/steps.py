@@ -1,55 +1,98 @@
 """What an env runner's connectors do to observations and actions, written again in torch."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
 import tree
-from gymnasium.spaces import Box, Discrete, MultiDiscrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
+from ray.rllib.connectors.common.flatten_observations import FlattenObservations
+from ray.rllib.connectors.common.frame_stacking import FrameStacking
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.env_to_module import MeanStdFilter
+from ray.rllib.connectors.module_to_env import NormalizeAndClipActions
+from ray.rllib.env.env_runner import EnvRunner
 from ray.rllib.utils.filter import RunningStat
 from ray.rllib.utils.numpy import SMALL_NUMBER
 from ray.rllib.utils.spaces.space_utils import get_base_struct_from_space
 from ray.rllib.utils.typing import TensorStructType
 
+from trainer import ray_internals
 from trainer.envs import masks
 from trainer.envs.actions import float_bounds
 from trainer.envs.agents import SINGLE_AGENT, Agent
-from trainer.envs.connectors import FlattenAnySpace, MoveChannelsLast, ScaleImages, pixel_range
+from trainer.envs.connectors import (
+    FlattenAnySpace,
+    MoveChannelsLast,
+    ScaleImages,
+    StackFrames,
+    pixel_range,
+)
 from trainer.envs.interfaces import Space
 from trainer.envs.masking import ReadActionMask
-from trainer.spec.model import Spec
-from trainer.spec.observations import is_flattened
+from trainer.external.acting import PLUMBING
+from trainer.user_code import CodeError
 
 Step = Callable[[TensorStructType, torch.Tensor | None], TensorStructType]
 """Takes a batch of observations and the index of each one's agent, and returns the batch."""
 
 
-def observation_steps(
-    spec: Spec, connectors: Sequence[ConnectorV2], agents: list[Agent]
-) -> Iterator[Step]:
+STACKING = (StackFrames, FrameStacking)
+_FLATTENING = (FlattenObservations, FlattenAnySpace)
+_REWRITTEN = (ReadActionMask, ScaleImages, MoveChannelsLast, MeanStdFilter, *_FLATTENING, *STACKING)
+
+
+def connectors_of(runner: EnvRunner) -> list[ConnectorV2]:
+    """Returns those that change observations. Raises CodeError for any that has no step here.
+
+    A subclass has none, since it may do anything.
+    """
+    to_module = [c for c in ray_internals.connectors_to_module(runner) if type(c) not in PLUMBING]
+    refused = [connector for connector in to_module if type(connector) not in _REWRITTEN]
+    refused += [c for c in ray_internals.connectors_to_env(runner) if type(c) not in PLUMBING]
+    if refused:
+        names = ", ".join(type(connector).__name__ for connector in refused)
+        raise CodeError(
+            f"{names} cannot be exported: that connector is Python, outside the network."
+        )
+    for connector, following in pairwise(to_module):
+        if type(connector) in STACKING:
+            names = f"{type(following).__name__} after {type(connector).__name__}"
+            raise CodeError(f"{names} cannot be exported: frames must be stacked last.")
+    return to_module
+
+
+def observation_steps(connectors: Sequence[ConnectorV2], agents: list[Agent]) -> Iterator[Step]:
     """Yields a step for each connector that changes observations.
 
     `agents` have the same spaces. Frames are stacked last, which is left to the caller.
     """
     agent, several = agents[0], agents[0].id != SINGLE_AGENT
     for connector in connectors:
-        input_space = connector.input_observation_space
+        spaces = (connector.input_observation_space, connector.observation_space)
+        before, after = (space[agent.id] if several else space for space in spaces)
         if isinstance(connector, ReadActionMask) and agent.id in connector.taken_out:
             yield lambda observations, _: masks.without_mask(observations)
-        elif type(connector).__name__ in ("FlattenObservations", FlattenAnySpace.__name__):
-            space = input_space[agent.id] if several else input_space
-            if is_flattened(spec, Agent(agent.id, space, agent.action_space)):
-                yield _flattening(space)
+        elif isinstance(connector, _FLATTENING) and before != after:
+            is_rllibs = isinstance(connector, FlattenObservations)
+            if removed := is_rllibs and ray_internals.keys_removed_by(connector):
+                before = Dict([item for item in before.items() if item[0] not in removed])
+                yield _keeping(list(before))
+            yield _flattening(before)
         elif isinstance(connector, ScaleImages) and agent.id in connector.agent_ids:
-            yield _scaling(input_space[agent.id] if several else input_space)
+            yield _scaling(before)
         elif isinstance(connector, MoveChannelsLast) and agent.id in connector.agent_ids:
             yield lambda observations, _: observations.permute(0, 2, 3, 1)
-        elif isinstance(connector, MeanStdFilter):
+        elif isinstance(connector, MeanStdFilter) and isinstance(before, Box):
             state = connector.get_state()
             yield _normalising([state[player.id if several else None] for player in agents])
+
+
+def _keeping(keys: list[str]) -> Step:
+    return lambda observations, _: {key: observations[key] for key in keys}
 
 
 def _flattening(space: Space) -> Step:
@@ -81,20 +124,51 @@ def _scaling(space: Box) -> Step:
 
 
 def _normalising(filters: list[dict[str, Any]]) -> Step:
-    """Returns the step that applies each agent's own MeanStdFilter."""
+    """Returns the step that applies each agent's own MeanStdFilter, which keeps the dtype."""
     stats = [RunningStat.from_state(state["running_stats"][0]) for state in filters]
     mean = torch.tensor(np.stack([stat.mean for stat in stats]), dtype=torch.float32)
-    std = torch.tensor(np.stack([stat.std + SMALL_NUMBER for stat in stats]))
-    limit = filters[0]["clip_by_value"]
+    std = torch.tensor(np.stack([stat.std + SMALL_NUMBER for stat in stats]), dtype=torch.float32)
+    settings, limit = filters[0], filters[0]["clip_by_value"]
 
     def step(observations: TensorStructType, agent: torch.Tensor | None) -> torch.Tensor:
-        row = 0 if agent is None else agent
-        return ((observations.float() - mean[row]) / std[row].float()).clamp(-limit, limit)
+        row, values = 0 if agent is None else agent, observations.float()
+        if settings["de_mean_to_zero"]:
+            values = values - mean[row]
+        if settings["de_std_to_one"]:
+            values = values / std[row]
+        return (values.clamp(-limit, limit) if limit else values).to(observations.dtype)
 
     return step
 
 
-def decoded(
+def action_step(runner: EnvRunner, *, decodes: bool) -> Callable[..., torch.Tensor]:
+    """Returns what takes a part of an action, with the module's space and the environment's.
+
+    A spec's environment decodes what RLlib gives it, and a source's does not.
+    """
+    connectors = ray_internals.connectors_to_env(runner)
+    if decodes:
+        return partial(_decoded, is_normalised=runner.config.normalize_actions)
+    scaling = next((c for c in connectors if isinstance(c, NormalizeAndClipActions)), None)
+    return partial(_as_rllib_gives, scaling=scaling)
+
+
+def _as_rllib_gives(
+    action: torch.Tensor, _: Space, space: Any, *, scaling: NormalizeAndClipActions | None
+) -> torch.Tensor:
+    action = action.reshape(-1, *space.shape)
+    if scaling and isinstance(space, Box):
+        low, high = (torch.tensor(bound).to(action.dtype) for bound in (space.low, space.high))
+        if scaling.normalize_actions and space.is_bounded():
+            is_float = np.dtype(space.dtype).kind == "f"
+            scaled = low + (action + 1) * (high - low) / 2
+            action = scaled.clamp(low, high) if is_float else low + action
+        elif scaling.clip_actions and not scaling.normalize_actions:
+            action = action.clamp(low, high)
+    return action.to(getattr(torch, action_dtype(space).name))
+
+
+def _decoded(
     action: torch.Tensor, module_space: Any, space: Any, *, is_normalised: bool
 ) -> torch.Tensor:
     """Returns a batch of one part of an action, from a module's space into the environment's."""

@@ -42,4 +42,9 @@ class BuiltConfig(BaseModel):
     """By path, the name of each class, function or object that the config holds."""
     modules: list[str] = Field(default_factory=list)
     """It is empty for a single agent."""
+    search_spaces: list[str] = Field(default_factory=list)
+    """The settings that the source leaves for Tune to draw, which an override has to set.
+
+    A key of a dict follows its setting's path, as in `environment.env_config.size`.
+    """
     is_old_stack: bool = False

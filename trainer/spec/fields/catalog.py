@@ -127,6 +127,11 @@ def refused_in(algorithm: str) -> dict[str, str]:
     return {path: reasons[path] for path in _arguments_of(algorithm) if path in reasons}
 
 
+def attribute_of(path: str) -> str:
+    """Returns the name under which a config holds the argument of a section method."""
+    return _ATTRIBUTES.get(path, path.partition(".")[2])
+
+
 def value_in(config: AlgorithmConfig, path: str) -> Any:
     """Returns what a config holds for a setting, as plain data."""
     group, _, name = path.rpartition(".")
@@ -140,7 +145,7 @@ def value_in(config: AlgorithmConfig, path: str) -> Any:
     if path == "multi_agent.policies":
         return list(config.policies) if config.is_multi_agent else None
     try:
-        return as_data(getattr(config, _ATTRIBUTES.get(path, name), None))
+        return as_data(getattr(config, attribute_of(path), None))
     except ValueError:  # train_batch_size_per_learner raises in an algorithm that has no such size.
         return None
 

@@ -1,0 +1,36 @@
+"""Gives the actors that a source's process starts its path, its folder and its variables.
+
+On a Ray that the script had started itself, they would have inherited them.
+"""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+from trainer import ray_internals
+
+_VARIABLE = "INHERITED_FROM_SOURCE"
+
+
+class Inheritance:
+    """Create it in the top folder of the package, before the user's code runs."""
+
+    def __init__(self, folder: str) -> None:
+        self._top, self._folder = Path.cwd(), folder
+        self._variables_before = dict(os.environ)
+
+    def update(self) -> None:
+        """Hands on what this process has now. The package lies elsewhere on another node."""
+        on_path = [Path(path).resolve() for path in sys.path]
+        paths = [str(p.relative_to(self._top)) for p in on_path if p.is_relative_to(self._top)]
+        changed = dict(os.environ.items() - self._variables_before.items())
+        variables = changed | {_VARIABLE: json.dumps({"paths": paths, "folder": self._folder})}
+        ray_internals.start_actors_with(variables, f"{__name__}.{inherit.__name__}")
+
+
+def inherit() -> None:
+    """Runs in each of those actors as its process starts."""
+    given = json.loads(os.environ[_VARIABLE])
+    sys.path[:0] = [str(Path(path).resolve()) for path in given["paths"]]
+    os.chdir(given["folder"] or ".")
