@@ -70,7 +70,7 @@ class Run:
         algorithm = captured.build(captured.config)
         algorithm.train()
         with tempfile.TemporaryDirectory() as folder:
-            saved = saving.write(algorithm, Progress(100), Path(folder), {}).read_bytes()
+            saved = saving.write(algorithm, Progress(100), Path(folder), {}, 9).read_bytes()
         algorithm.stop()
         return saved
 

@@ -1,3 +1,6 @@
+import json
+
+import numpy as np
 import pytest
 from ray.rllib.algorithms.dqn import DQN, DQNConfig
 
@@ -86,3 +89,9 @@ def test_a_key_of_model_config_that_rllib_lacks_is_taken_only_if_the_source_has_
     assert with_overrides(config, DQN, sections).model_config["depth"] == 3
     with pytest.raises(SpecError, match="depth"):
         with_overrides(DQNConfig(), DQN, sections)
+
+
+def test_a_number_of_numpys_is_described_as_a_number():
+    config = DQNConfig().training(n_step=np.int64(3), lr=np.float32(0.5))
+    values = describe(config, DQN).values
+    assert json.dumps([values["training.n_step"], values["training.lr"]]) == "[3, 0.5]"

@@ -186,9 +186,7 @@ class AlgorithmActor(BaseActor):
             new = [*self.spec.snapshots, *self.assignment.borrowed]
             if self.source_config is not None:
                 restoring.refuse_added_modules(self.algorithm, extras)
-            # A script may have put its Algorithm back to an earlier count. Its run's went on.
-            iteration = self.assignment.start_iteration or extras.iteration
-            restoring.restore(self.algorithm, folder, replace(extras, iteration=iteration), new)
+            restoring.restore(self.algorithm, folder, extras, new)
         self.discard_received(checkpoint)
         earlier, self._observation_samples = Progress(**extras.progress), extras.kept
         # A fork may be of another task, so its means begin afresh.

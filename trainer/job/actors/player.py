@@ -226,9 +226,7 @@ def _spec_env(recipe: Recipe, options: dict[str, Any], env_config: EnvContext) -
 
 def _source_env(recipe: ConfigRecipe, options: dict[str, Any], env_config: EnvContext) -> GymEnv:
     """Returns it with nothing that changes an observation or an action, as it was trained."""
-    from trainer.envs.wrappers.agent_totals import RecordAgentTotals
     from trainer.envs.wrappers.guards import SeedEverything
     from trainer.envs.wrappers.playback import Playback
 
-    env = SeedEverything(recipe.make(env_config))
-    return Playback(RecordAgentTotals(env) if options["several"] else env, **options)
+    return Playback(SeedEverything(recipe.make(env_config)), **options)

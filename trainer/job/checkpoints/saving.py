@@ -53,10 +53,19 @@ class Extras:
     format: int = 1
 
 
-def write(algorithm: Algorithm, progress: Progress, parent: Path, kept: dict[str, Any]) -> Path:
-    folder = parent / f"checkpoint-{algorithm.iteration:06d}"
+def write(
+    algorithm: Algorithm,
+    progress: Progress,
+    parent: Path,
+    kept: dict[str, Any],
+    iteration: int | None = None,
+) -> Path:
+    """`iteration` is the run's, if its script has restored a checkpoint with another count."""
+    iteration = iteration or algorithm.iteration
+    folder = parent / f"checkpoint-{iteration:06d}"
     algorithm.save_to_path(folder)
-    (folder / EXTRAS).write_bytes(cloudpickle.dumps(asdict(_extras(algorithm, progress, kept))))
+    extras = _extras(algorithm, progress, kept, iteration)
+    (folder / EXTRAS).write_bytes(cloudpickle.dumps(asdict(extras)))
     package_name.mark(folder)
     with zipfile.ZipFile(archive := folder.with_suffix(".zip"), "w") as packed:
         for path in sorted(folder.rglob("*")):
@@ -148,13 +157,15 @@ def learner_state(algorithm: Algorithm) -> Mapping[str, str]:
     return adapter_of_class(type(algorithm)).learner_state
 
 
-def _extras(algorithm: Algorithm, progress: Progress, kept: dict[str, Any]) -> Extras:
+def _extras(
+    algorithm: Algorithm, progress: Progress, kept: dict[str, Any], iteration: int
+) -> Extras:
     stats = algorithm.metrics.get_state()["stats"]
     learned, target_updates = inspection.answers(
         algorithm.learner_group.foreach_learner(partial(_read_learner, learner_state(algorithm)))
     )[0]
     return Extras(
-        iteration=algorithm.iteration,
+        iteration=iteration,
         progress=asdict(progress),
         time_total=ray_internals.time_total(algorithm),
         counters={key: state for key, state in stats.items() if "lifetime_sum" in state},

@@ -6,6 +6,7 @@ import dataclasses
 import enum
 import inspect
 import math
+import numbers
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -162,6 +163,10 @@ def as_data(value: object) -> Any:
             return str(value)
         case None | bool() | int() | float() | str():
             return value
+        case numbers.Integral():
+            return int(value)
+        case numbers.Real():
+            return as_data(float(value))
     return getattr(value, "__name__", type(value).__name__)
 
 
