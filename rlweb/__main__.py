@@ -20,6 +20,8 @@ usage: rlweb COMMAND [--help]
   script   write a spec as a script for RLlib alone
   dataset  register Parquet data for offline algorithms
   run      run your own script as it is, on a running server
+  report   run your own script here, on its own Ray, and report it
+  sync     send the runs that a script wrote to a folder
   train    launch a spec on a running server, with your own code or without
   import   bring in Tune's trial folders
   export   write all of a run's metrics

@@ -19,7 +19,7 @@ from trainer.report.events import Registration
 @extend_schema(exclude=True)
 class Register(APIView):
     def post(self, request: Request) -> Response:
-        return Response({"run": register(user_of(request), parsed(Registration, request)).pk})
+        return Response(register(user_of(request), parsed(Registration, request)).model_dump())
 
 
 class FailureSerializer(serializers.Serializer[Any]):

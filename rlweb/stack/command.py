@@ -15,6 +15,7 @@ from rlweb.packages.folders import read_folder
 from rlweb.packages.forms import NAME, name_after
 from rlweb.stack.server import Server
 from rlweb.web.errors import INPUT_ERRORS
+from trainer.command import split_at_dashes
 from trainer.spec import yaml_io
 from trainer.spec.blocks.code import PACKAGE
 from trainer.spec.fields.value_types import Number
@@ -62,6 +63,14 @@ class Command(BaseCommand):
         for path, reason in list(contents.left_out.items())[:10]:
             self.say(f"  Left out {path}: {reason}")
         return snapshot
+
+
+class ScriptCommand(Command):
+    """A command that keeps what follows `--` for the script that it runs."""
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        own_args, self.script_args = split_at_dashes(argv)
+        super().run_from_argv(own_args)
 
 
 def failure_of(what: str, job: dict[str, Any]) -> str:

@@ -27,7 +27,7 @@ class NotFound(CommandError):
 
 class Server:
     def __init__(self, url: str, token: str, *, local: bool) -> None:
-        self.url = url.rstrip("/")
+        self.url, self.token = url.rstrip("/"), token
         self._session = session_for(url, through_proxy=not local)
         self._session.headers["Authorization"] = f"Bearer {token}"
 
@@ -82,7 +82,7 @@ def connect() -> Iterator[Server]:
             f"rlweb is not running on {settings.DATA_DIR}. Start it with `rlweb up`."
         )
     preparation.migrate()
-    token = Token(user=first_administrator(), name="rlweb train, while it runs")
+    token = Token(user=first_administrator(), name="an rlweb command, while it runs")
     secret = issue_token(token)
     try:
         yield Server(settings.WIRING.url, secret, local=True)

@@ -15,6 +15,8 @@ from tests.report.test_shipper import ASSIGNMENT
 from tests.servers import serving
 from trainer.job.survey import inspect_node
 from trainer.report import shipper
+from trainer.report.run_folders import RunWriter
+from trainer.report.syncing import Sync
 
 pytestmark = pytest.mark.needs("openssl")
 TRUST = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")
@@ -68,12 +70,13 @@ def url(authority, monkeypatch):
 
 
 @pytest.mark.parametrize("variable", TRUST)
-def test_every_client_trusts_it_once_it_is_named(url, authority, variable, monkeypatch):
+def test_every_client_trusts_it_once_it_is_named(url, authority, variable, monkeypatch, tmp_path):
     monkeypatch.setenv(variable, str(authority))
-    job, script = shipper.Shipper(url), shipper.Shipper(url)
+    job = shipper.Shipper(url)
     assert job.claim("id", "ticket").strategy == "PACK"
-    script.register("token", name="mine", algorithm="PPO", config="{}")
-    assert (job.close(), script.close()) == (True, True)
+    assert job.close()
+    RunWriter(tmp_path, name="mine", algorithm="PPO", config="{}", project="")
+    assert Sync(tmp_path, url, "token").send()
     assert inspect_node(url)["fault"] == ""
     assert RayClient(url, "token").log_of("id") == "said"
     assert Server(url, "token", local=False).call("GET", "runs")["run"] == 1

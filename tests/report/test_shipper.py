@@ -123,14 +123,6 @@ def test_a_proxys_page_is_taken_for_no_assignment_and_no_checkpoint(unclaimed):
     assert b"".join(unclaimed.shipper.download(FileRequest())) == b"PK weights"
 
 
-def test_a_proxys_page_is_not_taken_for_a_scripts_registration(unclaimed):
-    unclaimed.replies = [PAGE, (401, JSON, b'{"detail": "Invalid token."}')]
-    about = {"name": "mine", "algorithm": "PPO", "config": "{}"}
-    with pytest.raises(shipper.Refused, match="Invalid token"):
-        unclaimed.shipper.register("wrong", **about)
-    unclaimed.shipper.register("right", **about)
-
-
 def test_everything_passes_a_proxy_with_a_small_limit(server):
     server.limit = 20_000
     text = "née\n" * 30_000

@@ -9,6 +9,7 @@ from ray.rllib.core import DEFAULT_AGENT_ID, DEFAULT_MODULE_ID
 from ray.rllib.env.env_runner import EnvRunner
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
+from ray.rllib.utils.metrics import stats
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 from ray.rllib.utils.typing import EpisodeType
 
@@ -19,6 +20,9 @@ from trainer.job.results import EPISODES_KEY, Finished, Part, memory_mb
 from trainer.report.numbers import numbers_in
 
 Parts = dict[AgentID, Part]
+
+_HAS_ITEM_SERIES = hasattr(stats, "ItemSeriesStats")
+"""It is False on an older Ray, which a script that only reports may have."""
 
 
 class EpisodeRecorder(RLlibCallback):
@@ -75,7 +79,11 @@ class EpisodeRecorder(RLlibCallback):
         if env_runner.worker_index and not env_runner.config.in_evaluation:
             self.counter = self.counter or EpisodeCounter()
             finished = replace(finished, runner=self.counter.runner, serial=self.counter.next())
-        metrics_logger.log_value(EPISODES_KEY, finished, reduce="item_series")
+        if _HAS_ITEM_SERIES:
+            metrics_logger.log_value(EPISODES_KEY, finished, reduce="item_series")
+        else:  # Such a Ray saves past values in checkpoints, which must load without this package.
+            text = finished.as_text()
+            metrics_logger.log_value(EPISODES_KEY, text, reduce=None, clear_on_reduce=True)
 
 
 def finished_episode(last_chunk: EpisodeType, earlier: Parts, env: GymEnv | None) -> Finished:

@@ -81,6 +81,14 @@ class ScriptStarted(Message):
     kind: Literal["script"] = "script"
 
 
+class AlgorithmBuilt(Message):
+    """A function that Tune runs as a trial has begun to train an Algorithm."""
+
+    kind: Literal["built"] = "built"
+    built: dict[str, Any]
+    """Its config, as a `BuiltConfig`."""
+
+
 class AgentsSeen(Message):
     """The environment is built. The list is empty if its spaces cannot be written as JSON."""
 
@@ -239,6 +247,7 @@ class Ended(Message):
 Event = (
     Started
     | ScriptStarted
+    | AlgorithmBuilt
     | Serving
     | Episodes
     | Iteration
@@ -297,15 +306,30 @@ class Claim(Body):
     token: Annotated[str, Field(min_length=32)]
 
 
-class Registration(Body):
-    """Makes a run for a user's own script. A repeat with the same token makes no second run."""
+class RunHeader(Body):
+    """Describes the run of a script that rlweb did not launch."""
 
-    token: Annotated[str, Field(min_length=32)]
     name: Annotated[Name, Field(max_length=120)]
     algorithm: Name
     config: Text
     """The AlgorithmConfig as JSON, in the form of Tune's params.json."""
     project: Text = ""
+    key: Annotated[str, Field(pattern=r"^([0-9a-f]{32})?$")] = ""
+    """Names the run in every copy of its folder. It is no credential."""
+    began_at: Finite = 0
+    """In seconds since 1970, or 0 for now."""
+
+
+class Registration(RunHeader):
+    """Makes that run. A repeat with the same key, or else the same token, makes no second one."""
+
+    token: Annotated[str, Field(min_length=32)]
+
+
+class Registered(Message):
+    run: int
+    stored: int = 0
+    """As in a `Receipt`."""
 
 
 class AlgorithmRequest(Body):

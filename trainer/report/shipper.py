@@ -1,7 +1,6 @@
 """Ships a job's events and files from a thread. Training never waits for the web server."""
 
 import contextlib
-import math
 import secrets
 import sys
 import tempfile
@@ -23,7 +22,7 @@ from trainer.report.events import (
     FileRequest,
     Message,
     Receipt,
-    Registration,
+    Registered,
     SentFile,
 )
 from trainer.report.files import FilePart, Outgoing
@@ -67,22 +66,16 @@ class Shipper:
         self._start_shipping()
         return assignment
 
-    def register(self, user_token: str, **run_fields: str) -> None:
-        """Makes a run for a script that rlweb did not launch, waiting as long as it takes."""
-        self._link.authorize(user_token)
-        self._post_with_retries(
-            "/register",
-            Registration(token=self.token, **run_fields),
-            _parse_registration,
-            math.inf,
-        )
-        self._start_shipping()
-
     def ask_for_run(self, script_token: str, request: AlgorithmRequest) -> None:
         """Makes a queued run for an Algorithm that a launched script is about to build."""
         self._link.authorize(script_token)
-        self._post_with_retries("/algorithm", request, _parse_registration, PATIENCE_S)
+        self._post_with_retries("/algorithm", request, parse_registered, PATIENCE_S)
         self.commands = ["wait"]
+        self._start_shipping()
+
+    def report_as(self, token: str) -> None:
+        """Begins to ship for a job that another process has made, with the token that it chose."""
+        self.token = token
         self._start_shipping()
 
     def download(self, request: FileRequest) -> Iterator[bytes]:
@@ -175,7 +168,7 @@ class Shipper:
 
     def _post_batch(self, lines: list[bytes]) -> None:
         first = self._journal.stored + 1
-        receipt = self._link.post("", _batch_of(first, lines), _parse_receipt)
+        receipt = self._link.post("", batch_of(first, lines), parse_receipt)
         self.commands, self._polled_at = receipt.commands, time.monotonic()
         if "stop" in receipt.commands:
             self.stop_requested.set()
@@ -195,7 +188,7 @@ class Shipper:
             return
         reason = f"The job cannot report. {error} Raise the limit of the proxy in front of rlweb."
         ended = Ended(state="failed", reason=reason).model_dump_json().encode()
-        self._link.post("", _batch_of(stored + 1, [ended]), _parse_receipt)
+        self._link.post("", batch_of(stored + 1, [ended]), parse_receipt)
         raise Refused(reason)
 
     def _post_with_retries(
@@ -239,7 +232,7 @@ def why_unreachable(url: str) -> str:
     return "What answered is not rlweb."
 
 
-def _batch_of(first: int, lines: list[bytes]) -> bytes:
+def batch_of(first: int, lines: list[bytes]) -> bytes:
     """Returns a `Batch` as JSON, from events that are JSON already."""
     return b'{"first":%d,"events":[%b]}' % (first, b",".join(lines))
 
@@ -254,14 +247,12 @@ def _parse_assignment(reply: requests.Response) -> Assignment:
     return Assignment.model_validate_json(reply.content)
 
 
-def _parse_receipt(reply: requests.Response) -> Receipt:
+def parse_receipt(reply: requests.Response) -> Receipt:
     return Receipt.model_validate_json(reply.content)
 
 
-def _parse_registration(reply: requests.Response) -> None:
-    body = reply.json()
-    if not (isinstance(body, dict) and "run" in body):
-        raise ValueError("It names no run.")
+def parse_registered(reply: requests.Response) -> Registered:
+    return Registered.model_validate_json(reply.content)
 
 
 def _parse_file_part(reply: requests.Response) -> bytes:

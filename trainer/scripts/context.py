@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 VARIABLE = "RLWEB_SCRIPT"
+IN_TRIAL = "RLWEB_IN_TRIAL"
+"""Is set in the actor of a Tune trial, and in what that starts."""
 
 
 @dataclass(frozen=True)
@@ -15,9 +17,15 @@ class ScriptContext:
     """The script's job's. With it, a process asks for a run for each Algorithm."""
     spec: dict[str, Any]
     """The script's, with its `source`, the overrides under `config`, and `checkpoints`."""
+    folder: str = ""
+    """Where the runs are written under `rlweb report`, whose spec is a `name` and a `project`."""
 
     def as_variable(self) -> dict[str, str]:
         return {VARIABLE: json.dumps(asdict(self))}
+
+
+def is_set() -> bool:
+    return VARIABLE in os.environ
 
 
 def current() -> ScriptContext:

@@ -25,7 +25,7 @@ _FOR_THE_DRIVER = {
 
 @functools.cache
 def install() -> None:
-    register_post_import_hook(_hook_ray, "ray")
+    register_post_import_hook(_hook_own_ray if context.current().folder else _hook_ray, "ray")
     register_post_import_hook(_hook_algorithm, "ray.rllib.algorithms.algorithm")
     for module, name in (
         ("single_agent_env_runner", "SingleAgentEnvRunner"),
@@ -36,10 +36,10 @@ def install() -> None:
 
 def install_in_worker() -> None:
     """Gives a Ray worker the hooks, and the path and folder that it would have on a local Ray."""
-    source = context.current().spec["source"]
-    sys.path.insert(0, str(Path(source["script"]).parent.resolve()))
-    if "folder" in source and Path(source["folder"]).is_dir():
-        os.chdir(source["folder"])
+    if source := context.current().spec.get("source"):
+        sys.path.insert(0, str(Path(source["script"]).parent.resolve()))
+        if "folder" in source and Path(source["folder"]).is_dir():
+            os.chdir(source["folder"])
     install()
 
 
@@ -64,6 +64,20 @@ def _hook_ray(ray: Any) -> None:
     ray.init, ray.shutdown = join_the_cluster, end_runs_and_shut_down
 
 
+def _hook_own_ray(ray: Any) -> None:
+    """Under `rlweb report` a script may join any cluster, whose workers inherit nothing from it."""
+    init = ray.init
+
+    @functools.wraps(init)
+    def init_with_hooks(*args: Any, runtime_env: Any = None, **arguments: Any) -> Any:
+        hooked = _with_hooks(runtime_env or {})
+        paths = [hooked["env_vars"].get("PYTHONPATH"), os.environ.get("PYTHONPATH")]
+        hooked["env_vars"]["PYTHONPATH"] = os.pathsep.join(path for path in paths if path)
+        return init(*args, runtime_env=hooked, **arguments)
+
+    ray.init = init_with_hooks
+
+
 def _with_hooks(runtime_env: dict[str, Any]) -> dict[str, Any]:
     """Returns the script's `runtime_env`, with what makes each worker install the hooks."""
     own_hook = runtime_env.get("worker_process_setup_hook")
@@ -86,6 +100,12 @@ def _hook_algorithm(module: ModuleType) -> None:
 
     @functools.wraps(build)
     def build_and_track(algorithm: Any, config: Any = None, *args: Any, **kwargs: Any) -> None:
+        if context.current().folder:
+            from trainer.scripts.reported import LocalFollower
+
+            LocalFollower(algorithm)
+            build(algorithm, config, *args, **kwargs)
+            return
         from trainer.scripts import tracking
 
         tracking.build(algorithm, config, lambda used: build(algorithm, used, *args, **kwargs))

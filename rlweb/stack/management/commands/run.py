@@ -17,7 +17,7 @@ from trainer.spec.fields.field_overrides import SECTIONS
 from trainer.spec.paths import changed, spec_from
 
 
-class Command(command.Command):
+class Command(command.ScriptCommand):
     help = "Run a script as `python SCRIPT ARGS` would. Each Algorithm that it builds is a run."
 
     def add_arguments(self, parser: CommandParser) -> None:
@@ -41,15 +41,9 @@ class Command(command.Command):
         command.add_project(parser)
         parser.add_argument("--json", action="store_true")
 
-    def run_from_argv(self, argv: list[str]) -> None:
-        """Keeps what follows `--` for the script."""
-        split = argv.index("--") if "--" in argv else len(argv)
-        self._script_args = argv[split + 1 :]
-        super().run_from_argv(argv[:split])
-
     def handle(self, *args: Any, **options: Any) -> None:
         root, source = _locate(options["script"], options["code"])
-        spec = {"source": source | {"args": self._script_args}, **spec_from(dict(options["set"]))}
+        spec = {"source": source | {"args": self.script_args}, **spec_from(dict(options["set"]))}
         code = command.read_code(str(root), spec)
         assert code
         with connect() as server:
