@@ -4,6 +4,7 @@ from django.db import transaction
 
 from rlweb.alerts import symptoms, webhooks
 from rlweb.runs.models import LIVE, ON_CLUSTER, Job, Run, State
+from rlweb.scripts.models import Script
 
 
 def review_live() -> None:
@@ -19,6 +20,14 @@ def announce_ends() -> None:
             is_ours = ended.filter(pk=job.pk).update(is_announced=True)
             if is_ours and job.run and job.state in (State.FINISHED, State.FAILED):
                 webhooks.tell(job.run, job.state, f"job {job.pk} {job.state}", job.reason)
+    for script in Script.objects.filter(job__in=ended).select_related("job").order_by("pk"):
+        job = script.job
+        with transaction.atomic():
+            is_ours = ended.filter(pk=job.pk).update(is_announced=True)
+            # Where a run has ended in the same way, its own message has said so.
+            is_news = not job.children.filter(state=job.state).exists()
+            if is_ours and is_news and job.state in (State.FINISHED, State.FAILED):
+                webhooks.tell_of_script(script)
 
 
 def _review(job: Job) -> None:

@@ -5,6 +5,7 @@ import html
 import json
 import secrets
 import time
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import timedelta
 
@@ -15,6 +16,7 @@ from django.utils import timezone
 from rlweb.alerts.models import Delivery, Webhook
 from rlweb.runs.models import Run
 from rlweb.runs.selectors import scores
+from rlweb.scripts.models import Script
 from rlweb.web.rest import finite
 from trainer.report.sessions import session_for
 
@@ -45,8 +47,25 @@ def tell(run: Run, event: str, subject: str, message: str, **more: str) -> None:
             "url": url,
         },
     }
+    _queue(run.project_id, event, subject, body)
+
+
+def tell_of_script(script: Script) -> None:
+    """Queues a delivery to each webhook that wants to know of runs that end as the script has."""
+    job, url = script.job, settings.PUBLIC_URL + script.get_absolute_url()
+    text = f"Script {script.pk}, {script.name}, has {job.state}. {job.reason} {url}"
+    body = {
+        "event": f"script_{job.state}",
+        "message": job.reason,
+        "text": html.escape(text, quote=False),
+        "script": {"id": script.pk, "name": script.name, "url": url},
+    }
+    _queue(script.project_id, job.state, f"job {job.pk} {job.state}", body)
+
+
+def _queue(project: int, event: str, subject: str, body: Mapping[str, object]) -> None:
     subscribed = Webhook.objects.filter(
-        Q(project=None) | Q(project=run.project_id), **{f"on_{event}": True}
+        Q(project=None) | Q(project=project), **{f"on_{event}": True}
     )
     Delivery.objects.bulk_create(
         (

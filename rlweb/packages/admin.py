@@ -6,6 +6,7 @@ from django.http import HttpRequest
 
 from rlweb.accounts import audit
 from rlweb.accounts.authentication import user_of
+from rlweb.accounts.models import Project
 from rlweb.accounts.scoped_admin import InProjects
 from rlweb.packages import services
 from rlweb.packages.models import Package
@@ -28,7 +29,7 @@ class PackageAdmin(InProjects[Package]):
         self.message_user(request, f"{packages.update(folder='')} now keep only their snapshots.")
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        """Lists the packages that runs still use. Django's own would load and list every run."""
+        """Lists the packages that are still in use. Django's own would list every run."""
         run_counts = {
             package: package.snapshots.aggregate(n=Count("runs"))["n"] for package in objs
         }
@@ -36,6 +37,11 @@ class PackageAdmin(InProjects[Package]):
             f"{package} is the code of {count:,} runs, counting deleted ones that are still kept"
             for package, count in run_counts.items()
             if count
+        ]
+        protected += [
+            f"{package} is the code of {count:,} scripts"
+            for package in objs
+            if (count := Project.objects.filter(scripts__job__snapshot__package=package).count())
         ]
         return [f"{package}, with its snapshots" for package in objs], {}, set(), protected
 

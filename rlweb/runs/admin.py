@@ -38,7 +38,7 @@ class RunAdmin(InProjects[Run]):
     search_fields = ("name", "env", "owner__username")
     actions = ("stop_selected", "resume_selected", "thin_out")
     readonly_fields = (
-        *("state", "reason", "project", "algorithm", "env", "seed", "iteration", "env_steps"),
+        *("state", "reason", "project", "algorithm", "env", "seed_used", "iteration", "env_steps"),
         *("best", "created_at", "spec"),
     )
     fields = ("name", "owner", *readonly_fields)
@@ -49,6 +49,10 @@ class RunAdmin(InProjects[Run]):
     @admin.display(description="checkpoints", ordering="disk")
     def disk(self, run: Any) -> str:
         return filesizeformat(run.disk)
+
+    @admin.display(description="seed")
+    def seed_used(self, run: Run) -> int | None:
+        return run.seed if run.has_seed else None
 
     @admin.display(description="best return", ordering="best_return")
     def best(self, run: Run) -> str:
@@ -107,11 +111,11 @@ class RunAdmin(InProjects[Run]):
 class QueueAdmin(InProjects[QueuedJob]):
     list_display = ("__str__", "project", "needs", "priority", "is_held", "reason")
     list_editable = fields = ("priority", "is_held")
-    list_select_related = ("run__project",)
+    list_select_related = ("run__project", "script")
     ordering = QUEUE_ORDER
 
     def within(self, projects: QuerySet[Project]) -> Q:
-        return Q(run__project__in=projects)
+        return Q(run__project__in=projects) | Q(script__project__in=projects)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[QueuedJob]:
         """Returns the queued jobs.
@@ -137,6 +141,6 @@ class QueueAdmin(InProjects[QueuedJob]):
             self.message_user(request, f"Too late for {obj}: it has left the queue.", "warning")
         else:
             verb = "held" if obj.is_held else "queued"
-            what = f"{obj.run.label if obj.run else obj.label}, at priority {obj.priority}"
+            what = f"{obj.run.label if obj.run else obj}, at priority {obj.priority}"
             audit.note(user_of(request), verb, what, quotas.project_of(obj))
         lifecycle.nudge()

@@ -12,6 +12,7 @@ from rlweb.runs.selectors import resuming
 from rlweb.runs.services import checkpoints, files, lifecycle, queueing
 
 PAUSED = "rlweb was shut down."
+SCRIPT_STOPPED = f"{PAUSED} A script is not started again unasked."
 
 
 @transaction.atomic
@@ -85,7 +86,14 @@ def take_over(run: Run, job: Job) -> None:
 
 
 def pause_all() -> None:
-    """Each training job saves a checkpoint and stops, and another is queued in its place."""
+    """Each training job saves a checkpoint and stops, and another is queued in its place.
+
+    A script could only begin again from its top, so it and its runs stay stopped.
+    """
     active = [State.STARTING, State.RUNNING]
+    lifecycle.move_queued(Job.objects.exclude(parent=None), State.STOPPED, SCRIPT_STOPPED)
     for job in jobs_on_ray().filter(state__in=active):
-        lifecycle.move(job, active, State.STOPPING, PAUSED, is_paused=True)
+        if job.parent_id or job.kind == Job.Kind.SCRIPT:
+            lifecycle.move(job, active, State.STOPPING, SCRIPT_STOPPED)
+        else:
+            lifecycle.move(job, active, State.STOPPING, PAUSED, is_paused=True)

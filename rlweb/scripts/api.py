@@ -1,3 +1,4 @@
+import django_filters
 from django.db.models import QuerySet
 from django.http import HttpResponse
 from drf_spectacular.utils import extend_schema
@@ -6,13 +7,15 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from rlweb.accounts.access import ProjectQuery, permitted_or_404, project_in
+from rlweb.accounts.access import ProjectFilter, ProjectQuery, project_in
 from rlweb.accounts.authentication import user_of
 from rlweb.runs.api.runs import StopOptions
+from rlweb.runs.models import State
+from rlweb.runs.selectors.runs import text_of_log
 from rlweb.scripts import selectors
 from rlweb.scripts.models import Script
 from rlweb.scripts.services import actions
-from rlweb.web.rest import SPEC_BODY, Errors, SpecParser
+from rlweb.web.rest import SPEC_BODY, Detail, Errors, NewestFirst, SpecParser
 
 
 class ScriptSerializer(serializers.ModelSerializer[Script]):
@@ -20,18 +23,35 @@ class ScriptSerializer(serializers.ModelSerializer[Script]):
     reason = serializers.CharField(source="job.reason")
     own_traceback = serializers.CharField(source="job.own_traceback")
     spec = serializers.JSONField(source="job.spec")
+    project = serializers.CharField(source="project.name")
     runs = serializers.SerializerMethodField(help_text="One for each Algorithm that it has built.")
 
     class Meta:
         model = Script
-        fields = ("id", "name", "state", "reason", "own_traceback", "spec", "runs", "created_at")
+        fields = (
+            *("id", "name", "state", "reason", "own_traceback", "spec", "runs"),
+            *("project", "created_at"),
+        )
 
     def get_runs(self, script: Script) -> list[int]:
         return list(script.runs.values_list("pk", flat=True))
 
 
-class ScriptList(APIView):
+class ScriptFilter(ProjectFilter):
+    state = django_filters.ChoiceFilter("job__state", choices=State.choices)
+
+
+class ScriptList(generics.ListAPIView[Script]):
+    """Scripts, newest first."""
+
+    serializer_class = ScriptSerializer
+    queryset = Script.objects.none()
+    filterset_class = ScriptFilter
+    pagination_class = NewestFirst
     parser_classes = (SpecParser,)
+
+    def get_queryset(self) -> QuerySet[Script]:
+        return selectors.scripts_of(user_of(self.request)).select_related("project")
 
     @extend_schema(
         request=SPEC_BODY,
@@ -53,12 +73,18 @@ class ScriptDetail(generics.RetrieveAPIView[Script]):
     def get_queryset(self) -> QuerySet[Script]:
         return selectors.scripts_of(user_of(self.request))
 
+    @extend_schema(responses={204: None, 409: Detail})
+    def delete(self, request: Request, pk: int) -> Response:
+        """Delete a script that has ended, with its runs. Restoring any of those restores it."""
+        actions.delete(self.get_object(), user_of(request))
+        return Response(status=status.HTTP_204_NO_CONTENT)
+
 
 class ScriptStop(APIView):
     @extend_schema(request=StopOptions, responses={200: ScriptSerializer})
     def post(self, request: Request, pk: int) -> Response:
         """Stop its runs, each with a checkpoint, and then the script."""
-        script = permitted_or_404(request, selectors.scripts_of(user_of(request)), pk=pk)
+        script = selectors.script_or_404(request, pk)
         actions.stop(script, user_of(request), **StopOptions.given(request.data))
         return Response(ScriptSerializer(script).data)
 
@@ -67,5 +93,5 @@ class ScriptLog(APIView):
     @extend_schema(responses={(200, "text/plain"): str})
     def get(self, request: Request, pk: int) -> HttpResponse:
         """All that the script has printed."""
-        script = permitted_or_404(request, selectors.scripts_of(user_of(request)), pk=pk)
-        return HttpResponse(selectors.log_of(script), "text/plain; charset=utf-8")
+        script = selectors.script_or_404(request, pk)
+        return HttpResponse(text_of_log(script.job.log_chunks.all()), "text/plain; charset=utf-8")

@@ -1,8 +1,13 @@
+import posixpath
+import shlex
+
 from django.db import models
 from django.db.models import QuerySet
+from django.urls import reverse
 
 from rlweb.accounts.models import Project, User
 from rlweb.runs.models import Job, Run
+from trainer.spec.blocks.source import Source
 
 
 class Script(models.Model):
@@ -16,6 +21,21 @@ class Script(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("script", args=[self.pk])
+
+    @property
+    def source(self) -> Source:
+        return Source(**self.job.spec["source"])
+
+    @property
+    def command_line(self) -> str:
+        """What would run it in a shell, from the top of its package."""
+        source = self.source
+        path = posixpath.relpath(f"/{source.script}", f"/{source.folder}")
+        command = shlex.join(["python", path, *source.args])
+        return f"cd {shlex.quote(source.folder)} && {command}" if source.folder else command
 
     @property
     def label(self) -> str:

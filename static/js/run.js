@@ -7,7 +7,6 @@ const MAX_FOUND = 60;
 const source = document.getElementById("charts").dataset;
 const searchBox = document.getElementById("metric-search");
 const search = searchBox.querySelector("input");
-const log = document.getElementById("log");
 
 const chosen = { grid: document.getElementById("chosen-charts"), charts: new Map() };
 const pipeline = { grid: document.getElementById("pipeline-charts"), charts: new Map() };
@@ -98,21 +97,7 @@ const refreshCharts = coalesced(async () => {
   await redraw();
 });
 
-let logCursor = 0;
-
-const refreshLog = coalesced(async () => {
-  const { text, after } = await get(`${log.dataset.url}?after=${logCursor}`);
-  logCursor = after;
-  if (!text) return;
-  const following = log.scrollHeight - log.scrollTop - log.clientHeight < 30;
-  log.append(text);
-  if (following) log.scrollTop = log.scrollHeight;
-});
-
-document.body.addEventListener("run-changed", () => {
-  refreshCharts();
-  refreshLog();
-});
+document.body.addEventListener("run-changed", refreshCharts);
 
 search.addEventListener("input", () => {
   const url = new URL(location);
@@ -124,4 +109,3 @@ search.addEventListener("input", () => {
 
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
 refreshCharts();
-refreshLog();

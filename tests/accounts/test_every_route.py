@@ -66,6 +66,11 @@ look    GET       runs/deleted  api/v1/deleted-runs
 make    POST      runs/deleted
 change  POST      api/v1/deleted-runs/<pk>/restore
 change  DELETE    api/v1/deleted-runs/<pk>
+look    GET       scripts  api/v1/scripts
+read    GET       scripts/<pk>  scripts/<pk>/status  scripts/<pk>/log  scripts/<pk>/log.txt
+read    GET       scripts/<pk>/again  code/<reference>/run
+change  POST      scripts/<pk>/again  scripts/<pk>/stop  scripts/<pk>/delete  code/<reference>/run
+change  DELETE    api/v1/scripts/<pk>
 make    POST      api/v1/scripts
 read    GET       api/v1/scripts/<pk>  api/v1/scripts/<pk>/log
 change  POST      api/v1/scripts/<pk>/stop

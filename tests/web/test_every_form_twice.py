@@ -20,6 +20,7 @@ from rlweb.artifacts.store import store
 from rlweb.policies import services as policies
 from rlweb.runs.models import Checkpoint, Job, Run
 from rlweb.runs.services import actions as runs
+from rlweb.scripts.services import actions as scripts
 from rlweb.sweeps import services as sweeps
 from rlweb.web.models import Submission
 from tests.accounts import world as worlds
@@ -158,6 +159,7 @@ def world(two_cpus, admin):
     playing = {"episodes": 1, "seed": 0, "explore": False}
     runs.stop_job(policies.play(admin, recorded, Job.Kind.REPLAY, **playing), admin)
     trained_run([1.0], ended=None)
+    scripts.stop(scripts.launch(admin, world.script.job.spec, world.project), admin)
     finished, _ = sweeps.launch(admin, spec(top={"seeds": 2}))
     for run in Run.objects.filter(trial__configuration__sweep=finished):
         report(start(run), iteration(1, return_mean=1.0), events.Ended(state="finished"))

@@ -12,7 +12,7 @@ from rlweb.runs.api.checkpoints import CheckpointSerializer
 from rlweb.runs.filters import RunFilter
 from rlweb.runs.models import Job, Run
 from rlweb.runs.selectors import endpoints, resuming, scores
-from rlweb.runs.selectors.runs import runs_of
+from rlweb.runs.selectors.runs import runs_of, untracked_in
 from rlweb.runs.services import actions, labels, resume_and_fork
 from rlweb.web.errors import Conflict, InvalidInput
 from rlweb.web.rest import (
@@ -145,13 +145,21 @@ class RunDetailSerializer(RunSerializer):
     own_traceback = serializers.CharField(source="job.own_traceback")
     traceback = serializers.CharField(source="job.traceback")
     jobs = JobSerializer(source="training_jobs", many=True)
+    script = serializers.SerializerMethodField(help_text="The script that made it, if one did.")
+    untracked = serializers.SerializerMethodField(help_text="What rlweb cannot record of it.")
 
     class Meta(RunSerializer.Meta):
         fields = (  # type: ignore[assignment]
             *RunSerializer.Meta.fields,
             *("outside", "nodes", "actors", "versions", "effective_config", "layers"),
-            *("own_traceback", "traceback", "jobs"),
+            *("own_traceback", "traceback", "jobs", "script", "untracked"),
         )
+
+    def get_script(self, run: Run) -> int | None:
+        return run.jobs.exclude(parent=None).values_list("parent__script", flat=True).first()
+
+    def get_untracked(self, run: Run) -> str:
+        return untracked_in(run)
 
 
 class LaunchQuery(ProjectQuery):

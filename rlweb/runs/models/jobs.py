@@ -170,6 +170,8 @@ class QueuedJob(Job):
         verbose_name, verbose_name_plural = "queued job", "queued jobs"
 
     def __str__(self) -> str:
+        if self.kind == JobKind.SCRIPT:
+            return self.script.label
         return f"{self.kind} {self.run.label}" if self.run else self.label
 
 

@@ -13,6 +13,7 @@ from rlweb.web.deletable import Deletable
 from rlweb.web.fields import DataField
 from trainer.report.job_kinds import JobKind
 from trainer.spec.blocks.source import BuiltConfig
+from trainer.spec.fields.field_overrides import SEED
 from trainer.spec.model import Spec
 
 if TYPE_CHECKING:
@@ -131,6 +132,17 @@ class Run(WithSpec, Deletable):
     @property
     def is_launched(self) -> bool:
         return self.origin == self.Origin.LAUNCHED
+
+    @property
+    def has_seed(self) -> bool:
+        """Whether it trained with `seed`. A script that sets none has none, and 0 is stored."""
+        is_unseeded = self.seed == 0 and self.built and self.parsed_spec.get(SEED) != 0
+        return self.is_launched and not is_unseeded
+
+    @property
+    def algorithm_name(self) -> str:
+        """Its Algorithm's class, which may be the user's own."""
+        return self.built.get("class_name", self.algorithm)
 
     @property
     def has_episodes(self) -> bool:

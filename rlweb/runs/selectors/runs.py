@@ -12,8 +12,6 @@ from rlweb.runs.models import Checkpoint, Job, LogChunk, Run
 from trainer.spec.blocks.stopping import BUDGETS, CONDITIONS
 from trainer.spec.building.bundles import Bundle
 
-LOG_CHUNKS = 500
-
 NOT_SUPERSEDED = Q(job__superseded_after=None) | Q(iteration__lte=F("job__superseded_after"))
 """Keeps the rows, each of a job and an iteration, that no resume has gone back on."""
 
@@ -54,14 +52,27 @@ def log_chunks_of(run: Run) -> QuerySet[LogChunk]:
     )
 
 
-def log_of(run: Run, after: int) -> list[LogChunk]:
-    """Returns the latest chunks past that id, oldest first."""
-    newest = log_chunks_of(run).filter(pk__gt=after).order_by("-pk")[:LOG_CHUNKS]
-    return list(newest)[::-1]
+def text_of_log(chunks: QuerySet[LogChunk]) -> str:
+    return "".join(chunks.order_by("pk").values_list("text", flat=True))
 
 
-def whole_log_of(run: Run) -> str:
-    return "".join(log_chunks_of(run).order_by("pk").values_list("text", flat=True))
+def untracked_in(run: Run) -> str:
+    """Returns what rlweb cannot record of a config that the user's code built, if anything."""
+    built = run.parsed_spec.built
+    if built is None:
+        return ""
+    if built.is_old_stack:
+        return (
+            "This Algorithm is on RLlib's old API stack. Its metrics are charted, but rlweb can "
+            "record neither its episodes nor its checkpoints, so it cannot be resumed or played."
+        )
+    runner = built.code.get("env_runners.env_runner_cls")
+    if runner and run.iteration and not run.episode_count:
+        return (
+            f"Its env runner, {runner}, has given no episodes. rlweb records those that end in "
+            "RLlib's SingleAgentEnvRunner or MultiAgentEnvRunner, or in a subclass of one."
+        )
+    return ""
 
 
 @dataclass(frozen=True)

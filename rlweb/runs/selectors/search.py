@@ -7,7 +7,7 @@ from typing import Any
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from rlweb.runs.indexing import PARAMS, defaults, number_of, text_of
-from rlweb.runs.models import Run, SettingValue, State, Tag
+from rlweb.runs.models import Job, Run, SettingValue, State, Tag
 from trainer.algorithms import ALGORITHMS
 from trainer.conversion.dumps import UNKNOWN_ENV, without_addresses
 from trainer.spec import numerals, yaml_io
@@ -92,10 +92,12 @@ def _condition(name: str, sign: str, typed: str, among: QuerySet[Run]) -> Q:
             text = UNKNOWN_ENV
         return _tagged(text) if name == "tag" else Q(**{f"{TEXTS[name]}__iexact": text})
     value = _value_in(typed)
-    if number_of(value) is None and (sign in _INEQUALITIES or name in NUMBERS):
+    if number_of(value) is None and (sign in _INEQUALITIES or name in (*NUMBERS, "script")):
         raise ValueError(
             f"{name} {sign} needs a number, such as 0.001 or 1e6, and not {typed[:40]}."
         )
+    if name == "script":
+        return Q(pk__in=Job.objects.filter(_compared("parent__script", sign, value)).values("run"))
     if name in NUMBERS:
         return _compared(NUMBERS[name], sign, value)
     return _on_a_setting(name, setting_path(name, among), sign, value)

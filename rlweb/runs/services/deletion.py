@@ -101,7 +101,10 @@ def remove_some() -> bool:
         if not room:
             return True
     files.discard(run.folder)
+    scripts = list(run.jobs.exclude(parent=None).values_list("parent", flat=True))
     run.delete()
+    # A script that has ended goes with the last of its runs.
+    Job.objects.filter(pk__in=scripts, children=None).exclude(state__in=LIVE).delete()
     return True
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.contrib import messages
 from django.db.models import Max
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.utils.html import format_html
@@ -21,16 +21,18 @@ from rlweb.runs.selectors.checkpoints import checkpoints_of_run, total_bytes
 from rlweb.runs.selectors.retention import standings_of
 from rlweb.runs.services import actions, labels
 from rlweb.runs.services.deletion import KEPT_FOR
+from rlweb.runs.views import logs
 from rlweb.web import disk
 from rlweb.web.errors import InvalidInput, conflicts_as_messages
 from rlweb.web.parameters import takes
-from rlweb.web.queries import whole_number
 from trainer.spec import yaml_io
 from trainer.spec.blocks import stopping
 from trainer.spec.differences import differences
+from trainer.spec.paths import spec_from, values_of
 
 
-def _digest(*seen: object) -> str:
+def cursor_for(*seen: object) -> str:
+    """Returns a short text that changes whenever any of these does."""
     return str(zlib.crc32(repr(seen).encode()))
 
 
@@ -53,19 +55,21 @@ def _status(request: HttpRequest, run: Run) -> dict[str, Any]:
         if run.is_live and not heartbeat(component).is_fresh
     ]
     kept = checkpoints_of_run(run).aggregate(last=Max("pk"), bytes=total_bytes())
-    saved = _digest(kept, run.state, run.is_zero_sum, len(jobs), job and job.owes_checkpoint)
+    saved = cursor_for(kept, run.state, run.is_zero_sum, len(jobs), job and job.owes_checkpoint)
     # The disk is looked at here too: once it is full, no alert can be stored.
     alerts = [alert for alert in run.alerts if alert["kind"] != "disk"]
     if run.is_live and (low := disk.warning()):
         alerts.append({"kind": "disk", "text": low})
+    logged = [stored.events_stored for stored in (job, job and job.parent) if stored]
     return {
         "run": run,
+        "untracked": runs.untracked_in(run),
         "job": job,
         "jobs": jobs,
         "down": down,
         "alerts": alerts,
         "saved": saved,
-        "cursor": _digest(saved, run.reason, job and job.events_stored, down, alerts),
+        "cursor": cursor_for(saved, run.reason, logged, down, alerts),
         "progress": runs.progress_of(run),
         "headline": scores.headline_of(run),
         "best": scores.best_of(run),
@@ -105,6 +109,9 @@ def run_page(request: HttpRequest, pk: int) -> HttpResponse:
         "lineage": runs.lineage_of(run),
         "has_pipeline": run.is_launched and run.parsed_spec.has_pipeline,
     }
+    if built := run.parsed_spec.built:
+        values = built.values | values_of({"config": run.spec.get("config")})
+        context |= {"built": built, "built_values": yaml_io.write(spec_from(values).get("config"))}
     if run.forked_from:
         context["changes"] = differences(run.forked_from.job.parsed_spec, run.parsed_spec)
     return render(
@@ -145,19 +152,12 @@ def pulse(request: HttpRequest, pk: int) -> HttpResponse:
 @takes("after")
 @require_GET
 def log(request: HttpRequest, pk: int) -> HttpResponse:
-    after = whole_number(request, "after") or 0
-    chunks = runs.log_of(runs.run_or_404(request, pk), after)
-    text = "".join(chunk.text for chunk in chunks)
-    if len(chunks) == runs.LOG_CHUNKS:
-        text = "[Earlier lines are in the download.]\n" + text
-    return JsonResponse({"text": text, "after": chunks[-1].pk if chunks else after})
+    return logs.latest(request, runs.log_chunks_of(runs.run_or_404(request, pk)))
 
 
 @require_GET
 def log_download(request: HttpRequest, pk: int) -> HttpResponse:
-    text = runs.whole_log_of(runs.run_or_404(request, pk))
-    headers = {"Content-Disposition": f'attachment; filename="run-{pk}.log"'}
-    return HttpResponse(text, content_type="text/plain; charset=utf-8", headers=headers)
+    return logs.download(runs.log_chunks_of(runs.run_or_404(request, pk)), f"run-{pk}.log")
 
 
 @require_POST

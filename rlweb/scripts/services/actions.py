@@ -1,4 +1,4 @@
-"""Launches and stops scripts."""
+"""Launches, stops and deletes scripts."""
 
 from typing import Any
 
@@ -10,8 +10,10 @@ from rlweb.accounts.models import Project, User
 from rlweb.packages import selectors as packages
 from rlweb.packages.services import refresh_named_in
 from rlweb.runs.models import LIVE, Job
-from rlweb.runs.services import actions, lifecycle
+from rlweb.runs.selectors import command_lines
+from rlweb.runs.services import actions, deletion, lifecycle
 from rlweb.scripts.models import Script
+from rlweb.web.errors import Conflict
 from trainer.report.job_kinds import ProjectOptions
 from trainer.spec.building.bundles import Demand
 from trainer.spec.validation.scripts import check_script
@@ -22,11 +24,13 @@ def launch(user: User, data: Any, project: Project | None = None) -> Script:
     project = project_for(user, project)
     refresh_named_in(data, user, project)
     spec = check_script(data, packages.Stored(project))
+    snapshot = packages.snapshot_in(spec, packages.usable_in(project))
+    command_lines.require_permitted(user, spec, snapshot)
     with transaction.atomic():
         job = Job.objects.create(
             kind=Job.Kind.SCRIPT,
             spec=spec,
-            snapshot=packages.snapshot_in(spec, packages.usable_in(project)),
+            snapshot=snapshot,
             options=ProjectOptions(project=project.pk).model_dump(),
             **Demand().to_data(),
         )
@@ -43,3 +47,19 @@ def stop(script: Script, by: User, *, force: bool = False) -> None:
         audit.note(by, "stopped", script.label, script.project)
     for job in [script.job, *script.job.children.filter(state__in=LIVE)]:
         actions.ask_to_stop(job, f"Stopped by {by}.", force=force)
+
+
+@transaction.atomic
+def delete(script: Script, by: User) -> bool:
+    """Deletes a script with its runs, and returns whether it can be restored. Raises Conflict.
+
+    It is kept for as long as any of its runs is, since their log is its own.
+    """
+    if script.job.is_live:
+        raise Conflict(f"{script.name} has not ended. Stop it first.")
+    audit.note(by, "deleted", script.label, script.project)
+    if has_runs := script.runs.exists():
+        deletion.delete_all(script.runs)
+    else:
+        script.job.delete()
+    return has_runs

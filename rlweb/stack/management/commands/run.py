@@ -9,11 +9,10 @@ from django.core.management.base import CommandError, CommandParser
 
 from rlweb.packages.folders import project_folder_of
 from rlweb.runs.models import LIVE, State
+from rlweb.scripts.typed import read_override
 from rlweb.stack import command
 from rlweb.stack.server import Server, connect
-from trainer.spec import yaml_io
 from trainer.spec.blocks.code import PACKAGE
-from trainer.spec.fields.field_overrides import SECTIONS
 from trainer.spec.paths import changed, spec_from
 
 
@@ -76,14 +75,10 @@ class Command(command.ScriptCommand):
 
 
 def _override(text: str) -> tuple[str, Any]:
-    path, has_value, value = text.partition("=")
-    section, _, name = path.strip().partition(".")
-    if not has_value or section not in SECTIONS or not name:
-        raise ArgumentTypeError(f"Expected SECTION.NAME=VALUE, as in training.lr=0.002: {text}")
     try:
-        return path.strip(), yaml_io.read(value)
-    except yaml_io.Unreadable as error:
-        raise ArgumentTypeError(f"{path}: {error}") from None
+        return read_override(text)
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None
 
 
 def _locate(script: Path, code: Path | None) -> tuple[Path, dict[str, Any]]:
