@@ -11,10 +11,12 @@ from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.connectors.module_to_env import NormalizeAndClipActions
+from ray.rllib.core.rl_module import RLModuleSpec
 from ray.rllib.env.multi_agent_env import make_multi_agent
 from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
+from ray.tune import register_env
 from ray.tune.trainable import Trainable, trainable
 
 from tests.installation import with_own_ray
@@ -145,3 +147,54 @@ def test_a_runner_can_be_told_of_steps_and_asked_for_its_last_connectors():
     ray_internals.count_sampled(runner, 7, 1)
     assert int(runner.get_metrics()["num_env_steps_sampled"]) == 7
     assert NormalizeAndClipActions in map(type, ray_internals.connectors_to_env(runner))
+
+
+def test_a_config_gives_its_module_specs_its_model_config_and_its_batch_as_they_were_given():
+    spec = RLModuleSpec()
+    config = PPOConfig().rl_module(rl_module_spec=spec, model_config={"depth": 2})
+    assert ray_internals.module_specs(config)[0] is spec
+    assert ray_internals.given_model_config(config) == {"depth": 2}
+    assert not ray_internals.has_own_batch_per_learner(config)
+    assert ray_internals.has_own_batch_per_learner(config.training(train_batch_size_per_learner=8))
+
+
+def test_an_environments_name_is_looked_up_in_tune_and_then_in_gymnasium():
+    register_env("named-by-a-test", lambda config: config["answer"])
+    assert ray_internals.env_creator("named-by-a-test")({"answer": 7}) == 7
+    assert ray_internals.env_creator("CartPole-v1")({}).spec.id == "CartPole-v1"
+
+
+IN_A_GROUP = """
+import json, os, ray
+from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy as Within
+from trainer import ray_internals
+
+@ray.remote(num_cpus=0)
+class Child:
+    def look(self):
+        return [bool(ray.util.get_current_placement_group()), os.getenv("LEVEL"), os.getcwd()]
+
+@ray.remote(num_cpus=1)
+class Parent:
+    def look(self):
+        given = json.dumps({"paths": [], "folder": "/usr"})
+        variables = {"LEVEL": "3", "INHERITED_FROM_SOURCE": given}
+        ray_internals.start_actors_with(variables, "trainer.sources.workers.inherit")
+        with ray_internals.outside_the_placement_group():
+            children = [Child.remote()]
+        children.append(Child.remote())
+        node = ray_internals.connection().address_info["node_id"]
+        seen = ray.get([child.look.remote() for child in children])
+        return [node == ray.get_runtime_context().get_node_id(), *seen]
+
+ray.init(address="local", num_cpus=1, include_dashboard=False)
+within = Within(ray.util.placement_group([{"CPU": 1}]), placement_group_capture_child_tasks=True)
+parent = Parent.options(scheduling_strategy=within).remote()
+print(json.dumps(ray.get(parent.look.remote())))
+"""
+
+
+@pytest.mark.ray
+@pytest.mark.full
+def test_an_actor_can_start_others_outside_its_group_with_variables_and_a_setup_hook():
+    assert with_own_ray(["-c", IN_A_GROUP]) == [True, [False, "3", "/usr"], [True, "3", "/usr"]]

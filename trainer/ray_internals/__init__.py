@@ -228,13 +228,14 @@ def start_actors_with(variables: dict[str, str], setup_hook: str) -> None:
     """
     from ray._private.ray_constants import WORKER_PROCESS_SETUP_HOOK_ENV_VAR
     from ray.actor import ActorClass
+    from ray.runtime_env import RuntimeEnv
 
     start = getattr(ActorClass._remote, "without_variables", ActorClass._remote)
     added = variables | {WORKER_PROCESS_SETUP_HOOK_ENV_VAR: setup_hook}
 
     def start_with_variables(actor_class: Any, args: Any, kwargs: Any, **options: Any) -> Any:
         own = dict(options.get("runtime_env") or {})
-        options["runtime_env"] = own | {"env_vars": added | own.get("env_vars", {})}
+        options["runtime_env"] = RuntimeEnv(**own | {"env_vars": added | own.get("env_vars", {})})
         return start(actor_class, args=args, kwargs=kwargs, **options)
 
     start_with_variables.without_variables = start  # type: ignore[attr-defined]

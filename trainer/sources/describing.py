@@ -37,9 +37,11 @@ def describe(
     settings, network = settings_of(adapter.name), _model_config_in_use(config)
     values = {}
     for path, setting in settings.items():
+        if setting.ignored:  # To read `is_atari`, RLlib would build an environment.
+            continue
         value = network[path] if path in network else value_in(config, path)
         is_unset = value is None and path in DERIVED
-        if not (setting.ignored or setting.is_default(value) or is_unset):
+        if not (setting.is_default(value) or is_unset):
             values[path] = value
     if not ray_internals.has_own_batch_per_learner(config):
         values.pop(PER_LEARNER, None)

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from trainer import ray_internals
 
-_VARIABLE = "INHERITED_FROM_SOURCE"
+VARIABLE = "INHERITED_FROM_SOURCE"
+"""It is set in each process of a job that runs a source."""
 
 
 class Inheritance:
@@ -24,13 +25,13 @@ class Inheritance:
         """Hands on what this process has now. The package lies elsewhere on another node."""
         on_path = [Path(path).resolve() for path in sys.path]
         paths = [str(p.relative_to(self._top)) for p in on_path if p.is_relative_to(self._top)]
+        os.environ[VARIABLE] = json.dumps({"paths": paths, "folder": self._folder})
         changed = dict(os.environ.items() - self._variables_before.items())
-        variables = changed | {_VARIABLE: json.dumps({"paths": paths, "folder": self._folder})}
-        ray_internals.start_actors_with(variables, f"{__name__}.{inherit.__name__}")
+        ray_internals.start_actors_with(changed, f"{__name__}.{inherit.__name__}")
 
 
 def inherit() -> None:
     """Runs in each of those actors as its process starts."""
-    given = json.loads(os.environ[_VARIABLE])
+    given = json.loads(os.environ[VARIABLE])
     sys.path[:0] = [str(Path(path).resolve()) for path in given["paths"]]
     os.chdir(given["folder"] or ".")

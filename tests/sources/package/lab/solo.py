@@ -52,7 +52,7 @@ if __name__ == "__main__":
             num_env_runners=args.runners,
             env_to_module_connector=lambda *_: [
                 FlattenObservations(),
-                normaliser(clip_by_value=None),
+                normaliser(clip_by_value=80),
             ],
         )
         .training(train_batch_size=70, minibatch_size=35, num_epochs=1)
