@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import tempfile
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ from ray.tune.registry import get_trainable_cls
 
 from trainer import keys, ray_internals
 from trainer.algorithms import adapter_of_class
+from trainer.ray_internals import messages
 from trainer.sources import search_spaces
 from trainer.sources.workers import Inheritance
 from trainer.spec.blocks.source import Source
@@ -87,16 +89,23 @@ def capture(source: Source) -> Captured:
             run()
     except BaseException as error:
         # What the script does on its way out, such as to stop an Algorithm that it lacks, is moot.
-        if not interceptor.outcomes and not isinstance(error, SystemExit):
-            raise
-        if not interceptor.outcomes and error.code:  # type: ignore[attr-defined]
-            raise CodeError(f"{name} exited before it built an Algorithm: {error}") from None
+        if not interceptor.outcomes:
+            _raise_unless_it_ended(name, error)
     if not interceptor.outcomes:
         raise CodeError(f"{name} ended without building an Algorithm or calling Tune. {_ELSEWHERE}")
     if isinstance(outcome := interceptor.outcomes[0], Exception):
         raise outcome
     inheritance.update()
     return outcome
+
+
+def _raise_unless_it_ended(name: str, error: BaseException) -> None:
+    """Returns only for a `sys.exit(0)`. Ray ends a worker by SystemExit too, which is no fault."""
+    raised_in = traceback.extract_tb(error.__traceback__)[-1].filename
+    if not isinstance(error, SystemExit) or messages.is_rays_own_file(raised_in):
+        raise error
+    if error.code:
+        raise CodeError(f"{name} exited before it built an Algorithm: {error}") from None
 
 
 def _script(source: Source) -> Callable[[], None]:
@@ -190,7 +199,10 @@ class _Interceptor:
         self._given_to_tune = list(search_spaces.undrawn_in(parameters))
         trainable = get_trainable_cls(trainable) if isinstance(trainable, str) else trainable
         try:
-            trainable(config=parameters) if isinstance(trainable, type) else trainable(parameters)
+            if isinstance(trainable, type):
+                trainable(config=parameters)
+            else:
+                trainable(parameters)
         except Exception as error:
             if self._given_to_tune and _is_about_a_search_space(error):
                 raise search_spaces.refusal(_names(self._given_to_tune)) from error
