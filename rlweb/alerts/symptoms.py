@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from rlweb.metrics.selectors import Series, excerpt_of, names_of
 from rlweb.runs.models import Job, Run, State
+from rlweb.runs.selectors.runs import untracked_in
 from rlweb.web import disk
 from rlweb.web.templatetags.figures import duration, figure
 
@@ -59,6 +60,7 @@ def _no_episodes(run: Run) -> str:
         or iterations < EMPTY_ITERATIONS
         or not steps
         or run.parsed_spec.is_offline
+        or untracked_in(run)
     ):
         return ""
     return (
@@ -113,9 +115,10 @@ def _stall(run: Run, job: Job) -> str:
     if waited < (max(STALLED_AFTER_S, STALLED_FACTOR * usual) if usual else STALLED_AT_FIRST_S):
         return ""
     so_far = f"Until then one took {figure(usual)} s." if usual else "None has yet."
+    script = " Or its script may be busy with something else." if job.parent_id else ""
     return (
         f"No iteration has ended for {duration(waited)}. {so_far} The environment may hang, or an "
-        "evaluation may be waiting for an episode that never ends."
+        f"evaluation may be waiting for an episode that never ends.{script}"
     )
 
 
@@ -139,7 +142,8 @@ def _plateau(run: Run) -> str:
     means = [mean for mean in run.sparkline if mean is not None]
     half = len(means) // 2
     is_long = run.wall_time >= PLATEAU_AFTER_S and half * run.sparkline_stride >= PLATEAU_ITERATIONS
-    if not is_long or not half or max(means[half:]) > max(means[:half]) or run.parsed_spec.mapping:
+    has_rivals = run.parsed_spec.is_multi_agent
+    if not is_long or not half or max(means[half:]) > max(means[:half]) or has_rivals:
         return ""  # Among rivals, the sum of the returns need not rise.
     return (
         f"The mean return has not risen in the last {(len(means) - half) * run.sparkline_stride:,} "

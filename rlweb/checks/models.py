@@ -1,7 +1,7 @@
 from django.db import models
 
 from rlweb.accounts.models import Project, User
-from rlweb.runs.models import Job
+from rlweb.runs.models import Job, State
 from rlweb.web.fields import DataField
 
 
@@ -20,6 +20,13 @@ class Check(models.Model):
 
     def __str__(self) -> str:
         return f"check {self.pk}"
+
+    @property
+    def outcome(self) -> str:
+        """The job's state, in the word that a page shows."""
+        if self.job.state != State.FINISHED:
+            return self.job.state
+        return "read" if self.job.kind == Job.Kind.READ else "passed"
 
     @property
     def is_live(self) -> bool:

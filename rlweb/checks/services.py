@@ -7,23 +7,25 @@ from rlweb.accounts.models import Project, User
 from rlweb.checks.models import Check
 from rlweb.packages.services import refresh_named_in
 from rlweb.runs.models import LIVE, Job
-from rlweb.runs.selectors import planning, quotas
+from rlweb.runs.selectors import command_lines, planning, quotas
 from rlweb.runs.selectors.planning import pinned_to_its_code
-from rlweb.runs.services import lifecycle
+from rlweb.runs.services import lifecycle, queueing
 from trainer.report import events
 from trainer.report.job_kinds import ProjectOptions
-from trainer.spec.building.bundles import to_play
+from trainer.spec.building.bundles import Demand, to_play
 from trainer.spec.fields.field_overrides import ENV
 from trainer.spec.problems import SpecError
 from trainer.spec.validation.checking import Checked
+from trainer.spec.validation.sources import CODE_PATHS
 
 KEPT = 200
 _NEEDED = ("spec", "environment", "code", "observations", "rl_module", "offline_data.input_")
 """A check is of use before the rest is right: the mapping rules need the agents that it finds."""
+_NEEDED_TO_READ = ("spec", "source", *CODE_PATHS)
 
 
 def start(user: User, data: Any, project: Project | None = None) -> Check:
-    """Queues a check of a spec.
+    """Queues a check of a spec, or a reading of its source if it has one.
 
     Raises SpecError if the spec does not say enough to build the environment and the modules.
     """
@@ -32,22 +34,26 @@ def start(user: User, data: Any, project: Project | None = None) -> Check:
     checked = planning.plan(data, project=project).checked
     if checked.spec is None or obstacles_in(checked):
         raise SpecError(obstacles_in(checked) or checked.problems.errors)
-    if checked.spec.is_external:
+    spec = checked.spec
+    if spec.is_external:
         raise SpecError({ENV: ["Clients step the simulator, so there is nothing here to play."]})
-    demand = to_play(checked.spec, checked.demand, "check")
+    demand = Demand() if spec.has_source else to_play(spec, checked.demand, "check")
     quotas.require_within(project, demand, Job.Kind.CHECK)
     with transaction.atomic():
         old = (
             Check.objects.exclude(job__state__in=LIVE).order_by("-pk").values_list("job", flat=True)
         )
         Job.objects.filter(pk__in=list(old[KEPT:])).delete()
-        job = Job.objects.create(
-            kind=Job.Kind.CHECK,
-            options=ProjectOptions(project=project.pk).model_dump(),
-            **pinned_to_its_code(checked),
-            **demand.to_data(),
-        )
-        lifecycle.nudge()
+        pinned = pinned_to_its_code(checked)
+        if spec.has_source:
+            command_lines.require_permitted(user, pinned["spec"], pinned["snapshot"])
+            job = queueing.queue_reading(pinned["spec"], pinned["snapshot"], project)
+        else:
+            options = ProjectOptions(project=project.pk).model_dump()
+            job = Job.objects.create(
+                kind=Job.Kind.CHECK, options=options, **pinned, **demand.to_data()
+            )
+            lifecycle.nudge()
         warnings = list(checked.package.warnings) if checked.package else []
         return Check.objects.create(job=job, project=project, owner=user, warnings=warnings)
 
@@ -55,13 +61,14 @@ def start(user: User, data: Any, project: Project | None = None) -> Check:
 def obstacles_in(checked: Checked) -> dict[str, list[str]]:
     """Returns the errors that keep a spec from being checked."""
     errors = checked.problems.errors
-    return {path: messages for path, messages in errors.items() if path.startswith(_NEEDED)}
+    needed = _NEEDED_TO_READ if checked.spec and checked.spec.has_source else _NEEDED
+    return {path: messages for path, messages in errors.items() if path.startswith(needed)}
 
 
 def record(job: Job, event: events.Event) -> None:
     check = Check.objects.filter(job=job)
     match event:
-        case events.AgentsSeen():
+        case events.AgentsSeen() | events.SourceRead():
             check.update(agents=event.agents)
         case events.Played():
             figures = event.model_dump(include={"steps", "episodes", "steps_per_second"})

@@ -3,6 +3,7 @@
 import bisect
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from rlweb.cluster.fit import find_placement
@@ -30,7 +31,7 @@ def changes_that_fit(
     """Returns the changes to the spec that would each make it fit, the smallest first."""
 
     def demand_after(changes: Changes) -> Demand:
-        return demand_of(Spec(changed(spec.data, changes)))
+        return demand_of(replace(spec, data=changed(spec.data, changes)))
 
     def fits(changes: Changes) -> bool:
         smaller = demand_after(changes)

@@ -15,6 +15,7 @@ from rlweb.experiments import downloads, selectors, services
 from rlweb.experiments.models import SavedPreset
 from rlweb.packages.selectors import as_a_launch_would_find
 from rlweb.runs.selectors import planning
+from rlweb.runs.selectors.cloning import spec_to_repeat
 from rlweb.runs.selectors.runs import run_or_404
 from rlweb.web.rest import BytesParser, Errors, ErrorsAsJson, SpecParser, query_of
 from trainer.conversion import files
@@ -70,7 +71,7 @@ class RunSpec(APIView):
         """A run's spec, as YAML or as a script that trains it, with its seed, on RLlib alone."""
         run = run_or_404(request, pk)
         extension = query_of(SpecQuery, request)["format"]
-        spec = as_trained(run.spec) if extension == "py" else run.spec
+        spec = as_trained(run.spec) if extension == "py" else spec_to_repeat(run)
         return downloads.response(spec, extension, run.project, run.seed)
 
 

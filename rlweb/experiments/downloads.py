@@ -22,6 +22,9 @@ def as_script(data: Any, project: Project | None = None, seed: int | None = None
 
     With no project, no package is looked into. Raises SpecError for an invalid spec.
     """
+    if isinstance(data, dict) and data.get("source"):
+        message = "Your own code builds this config, so that code is the script. Download the YAML."
+        raise SpecError({"source": [message]})
     datasets = registered()
     checked = check(data, datasets, Stored(project) if project else None)
     spec = checked.valid_spec()

@@ -1,6 +1,6 @@
 """The editor's forms: what was typed into them, and the spec that this makes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,19 +9,23 @@ from django.http import QueryDict
 from rlweb.experiments.forms import SectionForm
 from rlweb.experiments.rows import ModuleRow, RuleRow, module_rows, posted
 from rlweb.experiments.typed import Typed, from_typed, to_typed
-from trainer.algorithms import ALGORITHMS, RETIRED, proper_name
+from trainer.algorithms import ALGORITHMS, OFFERED, RETIRED, proper_name
 from trainer.spec import yaml_io
 from trainer.spec.blocks import learner_queue
 from trainer.spec.blocks.modules import TRAINED
 from trainer.spec.blocks.registry import BLOCK_SETTINGS, BLOCKS, KEYS
+from trainer.spec.blocks.source import FUNCTION, SCRIPT, BuiltConfig
 from trainer.spec.fields import field_overrides
 from trainer.spec.fields.catalog import Setting, settings_of
 from trainer.spec.mapping import read_rules
 from trainer.spec.paths import spec_from, values_of
 from trainer.spec.problems import Problems, SpecError
+from trainer.spec.validation.sources import can_override
 
 OTHER = "other:"
 """Begins the name of an input for a value that none of the algorithm's fields can hold."""
+
+AS_BUILT = "as your code builds it"
 
 _SWEPT = {"seeds": "1", "variants": "{plain: {}, careful: {training.lr: 0.0001}}"}
 """Keys of a spec that are typed as YAML, each with an example."""
@@ -44,6 +48,21 @@ def _editable(algorithm: str) -> dict[str, Setting]:
     return own | BLOCK_SETTINGS
 
 
+def _as_built(setting: Setting, built: BuiltConfig | None) -> Setting:
+    """Returns the setting with the source's value as its default, and in view if it has one."""
+    if setting.section not in field_overrides.SECTIONS:
+        return setting
+    if built is None:
+        return replace(setting, derived=AS_BUILT)
+    if any(f"{space}.".startswith(f"{setting.path}.") for space in built.search_spaces):
+        return replace(setting, derived="searched by Tune: give a value", first=True)
+    if setting.path not in built.values:
+        return setting
+    value = built.values[setting.path]
+    text = value if isinstance(value, str) else yaml_io.write_inline(value)
+    return replace(setting, derived=text.replace("{", "{{").replace("}", "}}"), first=True)
+
+
 @dataclass
 class Editor:
     name: str
@@ -58,6 +77,12 @@ class Editor:
     problems: Problems = field(default_factory=Problems)
     packages: list[str] = field(default_factory=list)
     """The names of those on offer."""
+    built: BuiltConfig | None = None
+    """What the draft's source builds, which takes the place of RLlib's defaults."""
+
+    @property
+    def has_source(self) -> bool:
+        return any(path.startswith("source.") and typed for path, typed in self.typed.items())
 
     @classmethod
     def from_post(cls, post: QueryDict) -> "Editor":
@@ -68,7 +93,8 @@ class Editor:
             filled = [(name, value) for name, value in rows if name.strip() or value.strip()]
             typed[path] = filled or post.get(path, "").strip()
         policy = _first_queue_policy(_drawn_for(post.get("algorithm")))
-        if policy != _first_queue_policy(drawn_for):
+        has_source = typed[SCRIPT] or typed[FUNCTION]
+        if policy != _first_queue_policy(drawn_for) and not has_source:
             typed[learner_queue.POLICY] = policy
         return cls(
             post.get("name", ""),
@@ -85,8 +111,8 @@ class Editor:
         )
 
     @classmethod
-    def from_spec(cls, data: Any) -> "Editor":
-        """Fills the forms from a spec, valid or not.
+    def from_spec(cls, data: Any, drawn_for: str = "") -> "Editor":
+        """Fills the forms from a spec, valid or not. By default they are for its own algorithm.
 
         Raises SpecError if its shape has no place in forms.
         """
@@ -95,7 +121,7 @@ class Editor:
         problems = Problems()
         values = values_of(data, problems)
         name, algorithm = (str(values.pop(key, None) or "") for key in ("name", "algorithm"))
-        drawn_for = _drawn_for(algorithm)
+        drawn_for = drawn_for or _drawn_for(algorithm)
         # These rows are drawn in the algorithm's multi_agent form. With none, they stay YAML.
         in_rows = {key: values.pop(key, None) for key in ("mapping", "modules") if drawn_for}
         rules = read_rules(in_rows.get("mapping") or [], problems)
@@ -126,7 +152,9 @@ class Editor:
                     values[path] = yaml_io.read_field(str(typed), path)
                 elif typed:
                     values[path] = from_typed(settings[path], typed)
-                    if not with_defaults and settings[path].is_default(values[path]):
+                    # RLlib's default is a change to a source that builds another value.
+                    is_kept = with_defaults or self.has_source
+                    if not is_kept and settings[path].is_default(values[path]):
                         del values[path]
             except ValueError as error:
                 problems.error(path, str(error))
@@ -143,7 +171,13 @@ class Editor:
     @cached_property
     def forms(self) -> list[SectionForm]:
         """Returns a form for each section that has a field."""
-        offered = _editable(self.drawn_for).values()
+        offered = list(_editable(self.drawn_for).values())
+        if self.has_source:
+            offered = [
+                _as_built(setting, self.built)
+                for setting in offered
+                if can_override(setting.path) or setting.path in self.typed
+            ]
         made = (
             SectionForm(
                 s,
@@ -151,10 +185,16 @@ class Editor:
                 (setting for setting in offered if setting.section == s),
                 self.typed,
                 self.packages,
+                has_source=self.has_source,
             )
             for s in _TITLES
         )
         return [form for form in made if form.fields]
+
+    @property
+    def names_other_algorithm(self) -> bool:
+        """Says whether its algorithm needs an option beside those on offer."""
+        return self.algorithm not in OFFERED and bool(self.algorithm or not self.has_source)
 
     @property
     def needs_other_fields(self) -> bool:

@@ -21,6 +21,7 @@ from rlweb.web.errors import InvalidInput
 from rlweb.web.queries import is_an_id
 from trainer.conversion import files
 from trainer.spec import yaml_io
+from trainer.spec.blocks.source import BuiltConfig
 from trainer.spec.paths import changed
 from trainer.spec.problems import Problems, SpecError
 
@@ -128,6 +129,14 @@ class EditorPage:
         data = self.draft(with_defaults=True) if data is None else data
         self.editor = Editor.from_spec(data) if tab == "forms" else None
         self.tab, self.yaml = tab, "" if self.editor else yaml_io.write(data)
+
+    def show_built(self, built: BuiltConfig) -> None:
+        """Draws the forms for what the draft's source builds."""
+        if self.editor and self.editor.drawn_for != built.algorithm:
+            with contextlib.suppress(SpecError):  # What was typed stays, in the fields that it has.
+                self.editor = Editor.from_spec(self.draft(with_defaults=True), built.algorithm)
+        if self.editor:
+            self.editor.built = built
 
     def restore(self, tab: str) -> None:
         """Shows a draft that the browser kept, in that tab if possible, and else as typed."""

@@ -41,6 +41,8 @@ class Shown:
     formerly: list[str]
     warnings: list[str]
     first: bool
+    built: str
+    """What the source builds, for a field of rows, which has no placeholder to show that."""
 
     @property
     def changed(self) -> bool:
@@ -78,9 +80,12 @@ class SectionForm(forms.Form):
         settings: Iterable[Setting],
         typed: Mapping[str, Typed],
         packages: list[str],
+        *,
+        has_source: bool = False,
     ) -> None:
         super().__init__(data=dict(typed), prefix=section, auto_id="%s")
         self.title = title
+        self.has_source = has_source
         self.formerly = renames.former_sections(section)
         self.is_rllibs = section in field_overrides.SECTIONS
         self.settings = {setting.name: setting for setting in settings}
@@ -109,7 +114,13 @@ class SectionForm(forms.Form):
             summary, *more = re.split(r"(?<=[a-z)]{2}\.) (?=[A-Z])", setting.help, maxsplit=1)
             formerly, warnings = renames.former_names(setting.path), self.warnings.get(name, [])
             first = (setting.first and has_use) or (has_package and name in _FIRST_WITH_A_PACKAGE)
-            fields.append(Shown(self[name], summary, "".join(more), formerly, warnings, first))
+            has_rows = isinstance(self.fields[name].widget, RowsWidget)
+            built = (
+                setting.shown_default if has_rows and self.has_source and setting.derived else ""
+            )
+            fields.append(
+                Shown(self[name], summary, "".join(more), formerly, warnings, first, built)
+            )
         in_view = [field for field in fields if field.in_view]
         return in_view, [field for field in fields if not field.in_view]
 
@@ -117,6 +128,7 @@ class SectionForm(forms.Form):
         """Returns whether the section applies to the draft."""
         is_external = self.data.get(ENV) == external_stub.ID
         applies = {"external": is_external, "learner_queue": is_external or self.data.get(POLICY)}
+        applies["source"] = self.has_source
         return bool(applies.get(self.prefix or "", True))
 
 

@@ -8,10 +8,10 @@ from trainer.spec.validation.agents import has_several
 from trainer.spec.validation.checking import Checked
 
 _LEADING = (
-    *("code", "environment", "external", "offline_data", "training", "rl_module"),
+    *("source", "code", "environment", "external", "offline_data", "training", "rl_module"),
     *("multi_agent", "matchups", "self_play", "stop", "env_runners", "learner_queue"),
 )
-_OPTIONAL = ("code", "observations", "evaluation", "checkpoints", "sweep", "debugging")
+_OPTIONAL = ("code", "source", "observations", "evaluation", "checkpoints", "sweep", "debugging")
 _HARDWARE = ("env_runners", "learners", "resources")
 
 
@@ -29,10 +29,13 @@ def leading_sections(checked: Checked) -> list[str]:
     if spec is None:
         return ["environment", "training", "rl_module", "stop"]
     # Until a check has run, only the user's code knows how many agents its environment has.
-    may_have_several = has_several(spec, checked.agents) or (
-        spec.recipe.runs_own_code and not checked.agents
+    may_have_several = (
+        spec.is_multi_agent
+        or has_several(spec, checked.agents)
+        or (spec.recipe.runs_own_code and not checked.agents)
     )
     applies = {
+        "source": spec.has_source,
         "code": bool(spec.data.get("code")) or spec.recipe.runs_own_code,
         "external": spec.is_external,
         "offline_data": spec.is_offline,

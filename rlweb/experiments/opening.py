@@ -9,6 +9,7 @@ from rlweb.accounts.selectors import changeable_by
 from rlweb.experiments import selectors
 from rlweb.experiments.editor_page import EditorPage, posted_id
 from rlweb.runs.selectors.checkpoints import checkpoint_or_404
+from rlweb.runs.selectors.cloning import spec_to_repeat
 from rlweb.runs.selectors.resuming import fork_spec
 from rlweb.runs.selectors.runs import run_or_404
 from rlweb.sweeps.models import Sweep
@@ -23,6 +24,7 @@ PARAMETERS = (*_ORIGINS, "file", "weights", "tab", "project")
 
 
 def opened(request: HttpRequest) -> EditorPage:
+    """Raises Conflict for a run that no spec can train again."""
     query, user = request.GET, user_of(request)
     origin = _origin_in(query)
     source: selectors.Source | Sweep | None = None
@@ -35,11 +37,16 @@ def opened(request: HttpRequest) -> EditorPage:
         source = selectors.start_in_package(user, query["package"], query.get("file"))
     elif origin != "algorithm":
         source = selectors.source_or_404(user, f"{origin}-{query[origin]}")
-    data = fork_spec(start) if start else source.spec if source else _blank(query)
+    cloned = run_or_404(request, posted_id(query["run"])) if origin == "run" else None
+    if start:
+        data = fork_spec(start)
+    elif cloned:
+        data = spec_to_repeat(cloned)
+    else:
+        data = source.spec if source else _blank(query)
 
     home = source.project if source and source.project in changeable_by(user) else None
     project = project_in(request) or home
-    cloned = run_or_404(request, posted_id(query["run"])) if origin == "run" else None
     # A fork stays in its parent's project, so a clone that goes elsewhere cannot be one.
     if cloned and cloned.project == project and not query.get("weights"):
         start = cloned.forked_from

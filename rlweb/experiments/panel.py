@@ -71,9 +71,11 @@ def of_plan(plan: Plan) -> dict[str, Any]:
         "undrawn": max(len(plan.nodes) - NODES_DRAWN, 0),
         "autoscales": settings.RAY_AUTOSCALES,
         "modules": spec.modules if spec else [],
-        "agent_modules": _modules_by_agent(spec, agents) if spec else [],
-        "unreached": unreached(spec, agents) if spec and agents else [],
+        "agent_modules": _modules_by_agent(spec, agents) if spec and not spec.has_source else [],
+        "unreached": unreached(spec, agents) if spec and agents and not spec.has_source else [],
         "several": spec and has_several(spec, agents),
+        "has_source": bool(spec and spec.has_source),
+        "built": spec and spec.built,
         "unchecked": spec and plan.checked.package and spec.recipe.runs_own_code and not agents,
     }
 

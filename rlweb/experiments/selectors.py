@@ -15,9 +15,13 @@ from rlweb.packages import selectors as packages
 from rlweb.runs.selectors.runs import runs_of
 from trainer.algorithms import DEFAULT_ALGORITHM
 from trainer.envs.recipe import CODE
+from trainer.spec import sweeping
 from trainer.spec.blocks.code import PACKAGE
+from trainer.spec.blocks.source import BuiltConfig
 from trainer.spec.fields.field_overrides import ENV
+from trainer.spec.model import Spec
 from trainer.spec.paths import changed
+from trainer.spec.validation.checking import check
 
 LATEST_RUNS = 200
 
@@ -29,6 +33,7 @@ class Source:
     label: str
     spec: dict[str, Any]
     project: Project | None = None
+    built: BuiltConfig | None = None
 
 
 def saved_presets_of(user: User) -> QuerySet[SavedPreset]:
@@ -43,9 +48,19 @@ def source_or_404(user: User, key: str) -> Source:
         raise Http404
     if kind == "run":
         run = get_object_or_404(runs_of(user), pk=name)
-        return Source(key, f"Run {run.pk}: {run.name}", run.spec, run.project)
+        return Source(
+            key, f"Run {run.pk}: {run.name}", run.spec, run.project, run.parsed_spec.built
+        )
     saved = get_object_or_404(saved_presets_of(user), pk=name if kind == "saved" else 0)
     return Source(key, saved.name, saved.spec, saved.project)
+
+
+def with_built(source: Source) -> Spec:
+    """Returns its spec, with what the spec's own `source` builds if that is known."""
+    spec = Spec(source.spec, built=source.built)
+    if spec.is_unread and not sweeping.is_sweep(source.spec):
+        return check(source.spec, packages=packages.Stored(source.project)).spec or spec
+    return spec
 
 
 def start_in_package(user: User, reference: str, path: str | None) -> Source:

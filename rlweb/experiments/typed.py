@@ -3,9 +3,11 @@
 import re
 from typing import Any
 
+from rlweb.experiments import command_lines
 from trainer import keys
 from trainer.spec import yaml_io
 from trainer.spec.blocks.code import ARGUMENTS, Name, Names
+from trainer.spec.blocks.source import ARGS
 from trainer.spec.fields.catalog import Setting
 from trainer.spec.fields.value_types import MappingOf, Yaml
 from trainer.spec.numerals import refuse_ambiguous_commas
@@ -26,6 +28,8 @@ def role_of(setting: Setting) -> str:
 
 def to_typed(setting: Setting, value: Any) -> Typed:
     """Returns what the value's field shows. An invalid value is shown as it is."""
+    if setting.path == ARGS:
+        return command_lines.write(value) if value else ""
     if role_of(setting):
         given = [Named.from_data(entry) for entry in _names_in(value)]
         rows = [(named.name, yaml_io.write_inline(named.args)[1:-1]) for named in given]
@@ -60,6 +64,8 @@ def from_typed(setting: Setting, typed: Typed) -> Any:
 
     Raises ValueError where no spec could hold what was typed.
     """
+    if setting.path == ARGS:
+        return command_lines.read(str(typed))
     if role_of(setting):
         return yaml_io.read_field(typed) if isinstance(typed, str) else _named(setting, typed)
     if isinstance(typed, list):

@@ -24,11 +24,11 @@ from rlweb.runs.selectors.planning import Plan
 from rlweb.runs.services import actions as runs
 from rlweb.sweeps import services as sweeps
 from rlweb.web.errors import INPUT_ERRORS, Conflict
+from rlweb.web.errors import refusal as refusal_page
 from rlweb.web.parameters import takes
 from trainer.algorithms import OFFERED
 from trainer.spec import sweeping, yaml_io
 from trainer.spec.differences import differences
-from trainer.spec.model import Spec
 
 _REFUSALS = {
     "launch": "Not launched.",
@@ -53,7 +53,11 @@ def choose(request: HttpRequest) -> HttpResponse:
 @never_cache
 @require_http_methods(["GET", "POST"])
 def edit(request: HttpRequest) -> HttpResponse:
-    page = EditorPage.from_request(request) if request.method == "POST" else opening.opened(request)
+    try:
+        is_posted = request.method == "POST"
+        page = EditorPage.from_request(request) if is_posted else opening.opened(request)
+    except Conflict as error:
+        return refusal_page(request, HTTPStatus.CONFLICT, str(error))
     refusal: dict[str, Any] = {}
     try:
         if request.method == "POST" and (response := _act(request, page)):
@@ -69,6 +73,8 @@ def edit(request: HttpRequest) -> HttpResponse:
     if page.tab != "old":
         plan = page.plan(refresh_for=user_of(request))
         context |= _plan_context(request, page, plan)
+        if plan.checked.spec and plan.checked.spec.built:
+            page.show_built(plan.checked.spec.built)
         if page.editor:
             if "name" in refusal.get("errors", ()):
                 plan.checked.problems.error("name", refusal["errors"]["name"][0])
@@ -155,12 +161,15 @@ def diff(request: HttpRequest) -> HttpResponse:
         source.key: source.label for source in chosen if source.key.startswith("run-")
     }
     context: dict[str, Any] = {"sides": zip("ab", keys, strict=True), "sources": sources}
-    if unknown := [source.label for source in chosen if "algorithm" not in source.spec]:
-        messages.error(request, f"{unknown[0]} was imported without its settings.")
-    elif swept := [source.label for source in chosen if sweeping.is_sweep(source.spec)]:
+    specs = [(source.label, selectors.with_built(source)) for source in chosen]
+    if swept := [source.label for source in chosen if sweeping.is_sweep(source.spec)]:
         messages.error(request, f"{swept[0]} is a sweep. Choose one of its runs.")
+    elif unread := [label for label, spec in specs if spec.is_unread]:
+        messages.error(request, f"The source of {unread[0]} has not been read yet.")
+    elif unknown := [label for label, spec in specs if "algorithm" not in spec.data]:
+        messages.error(request, f"{unknown[0]} was imported without its settings.")
     elif len(chosen) == 2:
-        context |= {"chosen": chosen, "differences": differences(*(Spec(c.spec) for c in chosen))}
+        context |= {"chosen": chosen, "differences": differences(*(spec for _, spec in specs))}
         code = (snapshot_in(source.spec, packages_of(user)) for source in chosen)
         context["changes"] = comparison.changes(*code)
     return render(request, "experiments/diff.html", context)

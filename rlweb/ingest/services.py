@@ -11,6 +11,7 @@ from django.utils import timezone
 from rlweb.checks import services as checks
 from rlweb.episodes import services as episodes
 from rlweb.metrics import services as metrics
+from rlweb.packages.services import note_source
 from rlweb.policies import services as policies
 from rlweb.runs.models import ON_CLUSTER, Job, Run, State
 from rlweb.runs.services import checkpoints, lifecycle, logs
@@ -107,6 +108,8 @@ def _apply_one(run: Run | None, job: Job, event: events.Event) -> None:
             lifecycle.move(job, [State.STARTING], State.RUNNING)
         case events.AgentsSeen():
             event_handlers.saw_agents(job, event)
+        case events.SourceRead() if job.kind == Job.Kind.READ and job.snapshot:
+            note_source(job.snapshot, job.parsed_spec, event.built, event.demand, event.agents)
         case events.Started() if run:
             retries.take_over(run, job)
             event_handlers.started(job, event)
@@ -119,7 +122,7 @@ def _apply_one(run: Run | None, job: Job, event: events.Event) -> None:
             policies.record(job, event)
         case events.Ended():
             event_handlers.ended(job, event)
-    if job.kind == Job.Kind.CHECK:
+    if job.kind in (Job.Kind.CHECK, Job.Kind.READ):
         checks.record(job, event)
 
 

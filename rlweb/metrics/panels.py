@@ -36,7 +36,7 @@ class Panel:
 def panels_of(run: Run, names: Collection[str]) -> list[Panel]:
     spec = run.parsed_spec
     window = f"last {spec.get('reporting.metrics_num_episodes_for_smoothing', 100):,} episodes"
-    summed = "Sum over agents. " if spec.mapping else ""
+    summed = "Sum over agents. " if spec.is_multi_agent else ""
     returns = [Line("return_mean", "training"), Line("evaluation_return_mean", "evaluation")]
     modules = run.modules
     if not run.has_episodes:
@@ -94,7 +94,7 @@ def panels_of(run: Run, names: Collection[str]) -> list[Panel]:
     for name in sorted(names):
         if found := re.fullmatch(_LOSS, name):
             module, loss = found.groups()
-            losses[loss].append(Line(name, module, module if spec.mapping else ""))
+            losses[loss].append(Line(name, module, module if spec.is_multi_agent else ""))
     losses.pop("mean_kl_loss", None)
     for loss in sorted(losses, key=lambda loss: (loss != "total_loss", loss == "entropy", loss)):
         panels.append(Panel(loss, "", losses[loss]))

@@ -57,6 +57,19 @@ class Snapshot(models.Model):
         return self.digest[:DIGEST_SHOWN]
 
 
+class KnownSource(models.Model):
+    """What a job found that a script or a function of a snapshot builds, with some arguments."""
+
+    snapshot = models.ForeignKey(Snapshot, models.CASCADE, related_name="+")
+    key = models.CharField(max_length=64, unique=True)
+    built = DataField()
+    demand = DataField()
+    agents = DataField()
+
+    def __str__(self) -> str:
+        return self.key
+
+
 class KnownEnvironment(models.Model):
     """The agents that a job found in a package's environment, for the editor to check against."""
 

@@ -1,3 +1,4 @@
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -12,11 +13,14 @@ from rlweb.accounts.selectors import projects_of, sources_of
 from rlweb.packages import parsing, requirements, store
 from rlweb.packages.contents import Contents, Unacceptable
 from rlweb.packages.folders import read_folder
-from rlweb.packages.models import KnownEnvironment, Package, Snapshot
+from rlweb.packages.models import KnownEnvironment, KnownSource, Package, Snapshot
 from rlweb.web.errors import InvalidInput
 from trainer.envs.agents import Agent
 from trainer.spec import yaml_io
 from trainer.spec.blocks.code import PACKAGE
+from trainer.spec.blocks.source import BuiltConfig
+from trainer.spec.building.bundles import Demand
+from trainer.spec.model import Spec
 from trainer.spec.problems import suggest
 from trainer.spec.validation import packages
 
@@ -104,11 +108,18 @@ def specs_in(snapshot: Snapshot) -> Iterator[tuple[str, dict[str, Any]]]:
             continue
         try:
             content = content_of(snapshot, path)
-            data = yaml_io.read(content) if b"algorithm" in content.replace(b"\0", b"") else None
+            may_be_one = re.search(b"algorithm|source", content.replace(b"\0", b""))
+            data = yaml_io.read(content) if may_be_one else None
         except yaml_io.Unreadable:
             continue
-        if isinstance(data, dict) and {"algorithm", "config"} <= data.keys():
+        if isinstance(data, dict) and _is_spec(data):
             yield path, data
+
+
+def _is_spec(data: dict[str, Any]) -> bool:
+    source = data.get("source")
+    has_source = isinstance(source, dict) and bool(source.keys() & {"script", "function"})
+    return has_source or {"algorithm", "config"} <= data.keys()
 
 
 def parsed(snapshot: Snapshot) -> packages.Package:
@@ -135,6 +146,18 @@ class Stored:
     def agents(self, key: str) -> tuple[Agent, ...]:
         known = KnownEnvironment.objects.filter(key=key).first()
         return tuple(map(Agent.from_data, known.agents)) if known else ()
+
+    def reading(self, key: str) -> packages.Reading | None:
+        known = KnownSource.objects.filter(key=key).first()
+        if known is None:
+            return None
+        agents = tuple(map(Agent.from_data, known.agents))
+        return packages.Reading(BuiltConfig(**known.built), Demand.from_data(known.demand), agents)
+
+
+def reading_of(spec: Spec, snapshot: Snapshot) -> packages.Reading | None:
+    """Returns what the spec's source builds in this snapshot, if a job has read it."""
+    return Stored().reading(packages.source_key(spec, snapshot.digest))
 
 
 class Unstored(Stored):

@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Any
 
 from django.core.exceptions import PermissionDenied
@@ -14,10 +15,13 @@ from rlweb.datafolder import with_home
 from rlweb.packages import selectors, store
 from rlweb.packages.contents import Contents, Unacceptable
 from rlweb.packages.folders import read_folder
-from rlweb.packages.models import BRING_CODE, KnownEnvironment, Package, Snapshot
+from rlweb.packages.models import BRING_CODE, KnownEnvironment, KnownSource, Package, Snapshot
+from trainer.algorithms import ALGORITHMS
 from trainer.envs.agents import Agent
+from trainer.spec.blocks.source import BuiltConfig
+from trainer.spec.building.bundles import Demand
 from trainer.spec.model import Spec
-from trainer.spec.validation.packages import environment_key
+from trainer.spec.validation.packages import environment_key, source_key
 
 
 def require_permission(user: User) -> None:
@@ -124,10 +128,31 @@ def note_agents(snapshot: Snapshot, spec: Spec, agents: list[dict[str, Any]]) ->
         known = [Agent.from_data(agent).to_data() for agent in agents]
     except (LookupError, TypeError, ValueError, AssertionError):
         return
-    if known:
+    if known and not spec.has_source:  # A source may register any environment under any name.
         key = environment_key(spec, snapshot.digest)
         seen = {"snapshot": snapshot, "agents": known}
         KnownEnvironment.objects.update_or_create(key=key, defaults=seen)
+
+
+def note_source(
+    snapshot: Snapshot,
+    spec: Spec,
+    built: dict[str, Any],
+    demand: dict[str, Any],
+    agents: Sequence[dict[str, Any]] = (),
+) -> None:
+    """Stores what the spec's source builds with no override, unless that cannot be read back."""
+    try:
+        found = {
+            "built": BuiltConfig.model_validate(built).model_dump(),
+            "demand": Demand.from_data(demand).to_data(),
+            "agents": [Agent.from_data(agent).to_data() for agent in agents],
+        }
+    except (LookupError, TypeError, ValueError, AssertionError):
+        return
+    if built["algorithm"] in ALGORITHMS:
+        key = source_key(spec, snapshot.digest)
+        KnownSource.objects.update_or_create(key=key, defaults={"snapshot": snapshot, **found})
 
 
 def delete(package: Package, by: User) -> None:

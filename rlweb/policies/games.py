@@ -40,7 +40,7 @@ def without_copies(episodes: Sequence[Outcome]) -> list[Outcome]:
 
 def matchups_in(episodes: Sequence[Outcome], spec: Spec) -> list[dict[str, Any]]:
     """Returns the score of each module that learns, against each that it met."""
-    if not spec.mapping:
+    if not spec.is_multi_agent:
         return []
     referee = spec.referee
     trained = spec.trained or spec.modules

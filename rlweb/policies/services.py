@@ -94,7 +94,7 @@ def _queue(by: User | None, checkpoint: Checkpoint, kind: JobKind, options: JobO
         options=options.model_dump(exclude_defaults=True),
         start_checkpoint=checkpoint,
         start_iteration=checkpoint.iteration,
-        **to_play(Spec(spec), demand, kind.value).to_data(),
+        **to_play(Spec(spec, built=trained.parsed_spec.built), demand, kind.value).to_data(),
     )
     audit.note(by, "launched", f"{kind} job {job.pk} of {checkpoint}", checkpoint.run.project)
     return job

@@ -69,11 +69,15 @@ def launched_values(data: Mapping[str, Any], built: BuiltConfig | None = None) -
     if spec.get(observations.ATARI) and spec.get(_CLIP_REWARDS) is None:
         derived[_CLIP_REWARDS] = True
     default_values = defaults(spec.algorithm)
-    return given | {
-        path: value
-        for path, value in derived.items()
-        if path in default_values and (path in given or value != default_values[path])
-    }
+    return (
+        given
+        | spec.built_code
+        | {
+            path: value
+            for path, value in derived.items()
+            if path in default_values and (path in given or value != default_values[path])
+        }
+    )
 
 
 def with_both_batch_sizes(values: dict[str, Any]) -> dict[str, Any]:

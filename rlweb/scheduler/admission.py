@@ -19,8 +19,8 @@ from rlweb.cluster.fit import find_placement, shortfall
 from rlweb.cluster.placement import FreeResources, Holding, Node, free_resources_of, place
 from rlweb.runs.models import ON_CLUSTER, QUEUE_ORDER, Job, RayRecord, State, jobs_on_ray
 from rlweb.runs.selectors import planning, quotas
-from rlweb.runs.services import lifecycle
-from rlweb.scheduler import submission
+from rlweb.runs.services import lifecycle, queueing
+from rlweb.scheduler import readings, submission
 from trainer.spec.building.bundles import demand_of
 
 MAX_UNRESERVED = 2
@@ -40,6 +40,7 @@ _DEMAND = ("bundles", "strategy", "outside")
 
 
 def admit(nodes: Sequence[Node], ray: RayClient) -> None:
+    readings.settle()
     queued = Job.objects.filter(state=State.QUEUED).order_by(*QUEUE_ORDER)
     # Not prefetched: Django would join the ids with OR, and SQLite takes at most 1,000 of those.
     queued = queued.select_related("run__project").defer("spec", "run__spec")
@@ -69,6 +70,8 @@ class _Queue:
         """Returns why the job waits, or nothing if it has left the queue."""
         if job.is_held:
             return "Held by an administrator."
+        if job.reading_id:
+            return queueing.BEING_READ
         if job.kind == Job.Kind.SCRIPT:
             return self._start_script(job)
         if job.parent_id and not job.demand.everything:

@@ -17,11 +17,13 @@ def read_arguments(text: str) -> list[str]:
         raise ValueError(f"{error}. Write them as you would in a shell.") from None
 
 
-def read_override(text: str) -> tuple[str, Any]:
+def read_override(text: str, *, with_stop: bool = False) -> tuple[str, Any]:
     """Returns the path and the value in `training.lr=0.002`. Raises ValueError."""
     path, has_value, value = (part.strip() for part in text.partition("="))
     section, _, name = path.partition(".")
-    if not has_value or section not in SECTIONS or not name:
+    if section == "stop" and not with_stop:
+        raise ValueError(f"A script ends by itself. {path} needs --config-only.")
+    if not has_value or section not in (*SECTIONS, "stop") or not name:
         raise ValueError(f"Expected SECTION.NAME=VALUE, as in training.lr=0.002: {text[:200]}")
     try:
         return path, yaml_io.read_field(value, path)

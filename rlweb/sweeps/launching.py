@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.db.models import F
 
@@ -17,7 +18,6 @@ from rlweb.sweeps.models import Configuration, Sweep, Trial
 from rlweb.web.errors import INPUT_ERRORS, Conflict, InvalidInput
 from trainer.spec import sweeping
 from trainer.spec.fields.field_overrides import MAX_SEED, SEED
-from trainer.spec.model import Spec
 from trainer.spec.paths import changed, values_of
 from trainer.spec.validation.checking import Checked
 
@@ -43,7 +43,7 @@ def launch_some(sweep: Sweep) -> bool:
         return False
     try:
         _enqueue(sweep, configuration, _checked(sweep, configuration))
-    except (Conflict, *INPUT_ERRORS) as error:
+    except (Conflict, PermissionDenied, *INPUT_ERRORS) as error:
         sweep.configurations.filter(pk=configuration.pk).update(
             error=str(error), seeds=F("launched")
         )
@@ -110,9 +110,10 @@ def _enqueue(sweep: Sweep, configuration: Configuration, checked: Checked) -> No
     lock(sweep)
     configuration.refresh_from_db()
     count = min(configuration.seeds - configuration.launched, _free_slots(sweep), RUNS_PER_STEP)
-    data = checked.valid_spec().to_data()
+    first = checked.valid_spec()
     for index in range(configuration.launched, configuration.launched + count):
-        spec = Spec(changed(data, _name_and_seed(sweep, configuration, index)))
+        data = changed(first.to_data(), _name_and_seed(sweep, configuration, index))
+        spec = replace(first, data=data)
         assert sweep.owner
         run = runs.enqueue(sweep.owner, replace(checked, spec=spec), sweep.project)
         Trial.objects.create(configuration=configuration, run=run)

@@ -38,6 +38,11 @@ form.addEventListener("input", ({ target }) => {
   form.dispatchEvent(new Event("edited"));
 });
 
+// Once a source has been read, the forms are drawn again with its values.
+document.body.addEventListener("checked", () => {
+  if (form.querySelector("#check[data-has-read]")) form.requestSubmit();
+});
+
 form.addEventListener("submit", ({ submitter }) => {
   if (submitter?.name === "fix") sessionStorage.scrollBeforeFix = scrollY;
 });

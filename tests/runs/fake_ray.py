@@ -22,6 +22,9 @@ class Ray:
     def submission(self, submission_id):
         return self.jobs.get(submission_id)
 
+    def has_package(self, name):
+        return True
+
     def submit(self, submission_id, entrypoint, runtime_env):
         self.submitted.append(entrypoint)
         self.jobs[submission_id] = Submission("RUNNING", "")

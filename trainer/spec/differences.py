@@ -34,7 +34,7 @@ def differences(one: Spec, other: Spec) -> list[Difference]:
 
     A value that only repeats the default is no difference, but unlike defaults are.
     """
-    given = [dict(leaves(spec.values, typed_keys=True)) for spec in (one, other)]
+    given = [dict(leaves(spec.values | spec.built_code, typed_keys=True)) for spec in (one, other)]
     defaults = [defaults_of(spec) for spec in (one, other)]
     paths = dict.fromkeys([*given[0], *given[1], *(p for p in defaults[0] if p in defaults[1])])
     found = []

@@ -20,11 +20,20 @@ from trainer.spec.blocks.modules import TRAINED, Module
 from trainer.spec.blocks.registry import BLOCK_SETTINGS, KEYS
 from trainer.spec.blocks.self_play import SelfPlay
 from trainer.spec.blocks.source import BuiltConfig
-from trainer.spec.fields.catalog import MODEL, PER_MODULE, settings_of
+from trainer.spec.fields.catalog import EVALUATION, MODEL, PER_MODULE, settings_of
 from trainer.spec.fields.field_overrides import ENV
 from trainer.spec.mapping import Rule, shares_of, spelt_out
 from trainer.spec.paths import values_of
 from trainer.user_code import Named
+
+MERGED = ("environment.env_config", EVALUATION)
+"""The settings whose overrides RLlib merges, key by key, into what a config already holds."""
+
+
+def _merged(built: Any, override: Any) -> Any:
+    if not (isinstance(built, dict) and isinstance(override, dict)):
+        return override
+    return built | {key: _merged(built.get(key), value) for key, value in override.items()}
 
 
 @dataclass(frozen=True)
@@ -44,7 +53,37 @@ class Spec:
     @cached_property
     def values(self) -> dict[str, Any]:
         """What the spec gives, by path, over what its source builds."""
-        return (self.built.values if self.built else {}) | values_of(self.data)
+        given = values_of(self.data)
+        if self.built is None:
+            return given
+        built = dict(self.built.values)
+        if BATCH in given:
+            built.pop(PER_LEARNER, None)  # It would overrule the size that was asked for.
+        merged = {path: _merged(built.get(path), given[path]) for path in MERGED if path in given}
+        return built | given | merged
+
+    @property
+    def has_source(self) -> bool:
+        return bool(self.data.get("source"))
+
+    @property
+    def is_unread(self) -> bool:
+        """Whether no job has yet found out what its source builds."""
+        return self.has_source and self.built is None
+
+    @property
+    def built_code(self) -> dict[str, str]:
+        """By path, the name of each class or function in the config that its source builds."""
+        return self.built.code if self.built else {}
+
+    @property
+    def has_own_code(self) -> bool:
+        """Whether code of the user's runs in its Algorithm, and so may log metrics."""
+        return self.has_source or any(self.code.names())
+
+    @property
+    def is_multi_agent(self) -> bool:
+        return bool(self.built.modules if self.built else self.mapping)
 
     def get(self, path: str, default: object = None) -> Any:
         """Returns only what the spec itself sets. `effective` also knows the defaults."""
@@ -122,11 +161,12 @@ class Spec:
     @property
     def is_asynchronous(self) -> bool:
         """Whether it learns in a thread, behind a queue."""
-        return self.adapter.asynchronous
+        return "algorithm" in self.data and self.adapter.asynchronous
 
     @property
     def has_pipeline(self) -> bool:
-        return self.is_asynchronous or self.is_external
+        """Whether its learner's queue is metered. A source keeps its own Learner, which is not."""
+        return (self.is_asynchronous and not self.has_source) or self.is_external
 
     @property
     def drops_oldest(self) -> bool:

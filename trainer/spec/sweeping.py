@@ -4,10 +4,11 @@ import copy
 import itertools
 import json
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from trainer.keys import decode_key
@@ -26,19 +27,25 @@ KEYS = ("seeds", "variants", "sweep")
 VARIANT = "variant"
 LISTS, RANGES = ("grid_search", "choice"), ("uniform", "loguniform", "randint")
 SEEDS = Number(1, MAX_RUNS, whole=True)
+_ARGUMENTS = ("source", "args")
+
+Keys = tuple[str | int, ...]
 
 
 @dataclass(frozen=True)
 class Axis:
-    keys: tuple[str, ...]
+    keys: Keys
     """To its place in the spec. Empty for the variants."""
     kind: str
     values: list[Any]
     """Those on offer, or a range's two ends."""
+    flag: str = ""
+    """In a script's command line, the option whose value it is."""
 
     @property
     def name(self) -> str:
-        return ".".join(self.keys).removeprefix("config.") or VARIANT
+        keys = (*self.keys[:-1], self.flag) if self.flag else self.keys
+        return ".".join(map(str, keys)).removeprefix("config.") or VARIANT
 
     @property
     def is_range(self) -> bool:
@@ -133,7 +140,7 @@ class Sweep:
     def spec_for(self, values: Mapping[str, Any]) -> dict[str, Any]:
         data = copy.deepcopy(self.base)
         for axis in (axis for axis in self.axes if axis.keys):
-            level = data
+            level: Any = data
             for key in axis.keys[:-1]:
                 level = level[key]
             level[axis.keys[-1]] = values[axis.name]
@@ -161,7 +168,10 @@ def is_sweep(data: object) -> bool:
     )
 
 
-def _places(level: Any, keys: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str, Any]]:
+def _places(level: Any, keys: Keys = ()) -> Iterator[tuple[Keys, str, Any]]:
+    if keys == _ARGUMENTS and isinstance(level, list):
+        for index, word in enumerate(level):
+            yield from _places(word, (*keys, index))
     for key, value in level.items() if isinstance(level, dict) else ():
         is_axis = key == LISTS[0] or (key in (*LISTS, *RANGES) and isinstance(value, list))
         if keys and len(level) == 1 and is_axis:
@@ -178,6 +188,7 @@ def read(data: Mapping[str, Any]) -> Sweep:
     )
     options = Options(**{path.removeprefix("sweep."): value for path, value in given.items()})
     axes = [axis for place in _places(data) if (axis := _axis(*place, problems))]
+    axes = [replace(axis, flag=_flag_before(axis.keys, data)) for axis in axes]
     variants = _variants(data.get("variants") or {}, axes, problems)
     if variants:
         axes = [Axis((), "grid_search", list(variants)), *axes]
@@ -236,7 +247,16 @@ def _check_judging(sweep: Sweep, problems: Problems) -> None:
         )
 
 
-def _axis(keys: tuple[str, ...], kind: str, values: object, problems: Problems) -> Axis | None:
+def _flag_before(keys: Keys, data: Mapping[str, Any]) -> str:
+    """Returns `--level` for the place after it in a command line, unless it is given twice."""
+    if not isinstance(index := keys[-1], int) or keys[:-1] != _ARGUMENTS or index == 0:
+        return ""
+    words = data["source"]["args"]
+    flag = words[index - 1]
+    return flag if re.fullmatch(r"--?[A-Za-z][\w-]*", str(flag)) and words.count(flag) == 1 else ""
+
+
+def _axis(keys: Keys, kind: str, values: object, problems: Problems) -> Axis | None:
     name = Axis(keys, kind, []).name
     try:
         if not isinstance(values, list) or not values:

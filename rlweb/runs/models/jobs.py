@@ -57,6 +57,13 @@ class Job(WithSpec, Deletable):
         related_name="children",
         help_text="The script that runs it.",
     )
+    reading = models.ForeignKey(
+        "self",
+        models.SET_NULL,
+        null=True,
+        related_name="waiting_jobs",
+        help_text="The job that reads its source, until it has been planned by what that found.",
+    )
     snapshot = models.ForeignKey(Snapshot, models.CASCADE, null=True, related_name="+")
     options = DataField(default=dict, help_text="Those of its kind.")
     start_checkpoint = models.ForeignKey(

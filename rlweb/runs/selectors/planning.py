@@ -46,6 +46,7 @@ class Verdict(enum.StrEnum):
     NOW = "now"
     LATER = "later"
     NEVER = "never"
+    UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,13 @@ class Plan:
     """The spec's sweep, if any. The plan is then of its first run, or of one that cannot fit."""
     beyond_limit: Sequence[str] = ()
     """Why it is more than its project may ever hold."""
+    packages: Packages | None = None
+    """What the spec was checked against."""
+
+    @property
+    def is_unread(self) -> bool:
+        """Whether the bundles are unknown, because no job has yet read the spec's source."""
+        return self.checked.spec is not None and self.checked.spec.is_unread
 
     @cached_property
     def reasons(self) -> list[str]:
@@ -86,6 +94,8 @@ class Plan:
 
     @property
     def verdict(self) -> Verdict:
+        if self.is_unread:
+            return Verdict.UNKNOWN
         if not self.fits:
             return Verdict.NEVER
         return Verdict.NOW if self._placement_now and not self.queued else Verdict.LATER
@@ -102,6 +112,7 @@ class Plan:
             Verdict.NOW: "Fits now.",
             Verdict.LATER: "Fits once other work ends.",
             Verdict.NEVER: "Can never fit.",
+            Verdict.UNKNOWN: "Its bundles are not known until its source has been read.",
         }[self.verdict]
 
     @property
@@ -123,7 +134,7 @@ class Plan:
 
         def fixes_for_new_errors(changes: Changes) -> list[Changes]:
             """Returns the fix for each error that the changes would bring about."""
-            problems = check(changed(spec.data, changes)).problems
+            problems = check(changed(spec.data, changes), packages=self.packages).problems
             new = (path for path in problems.errors if path not in self.checked.problems.errors)
             return [problems.fixes.get(path, {}) for path in new]
 
@@ -185,7 +196,7 @@ class Plan:
     def to_data(self) -> dict[str, Any]:
         return {
             **self.checked.demand.to_data(),
-            "fits": self.fits,
+            "fits": None if self.is_unread else self.fits,
             "reasons": self.reasons,
             "verdict": self.verdict.value,
             "waits_for": self.waits_for,
@@ -232,13 +243,14 @@ def plan_if_idle(
         plan_one = partial(plan_if_idle, nodes=nodes, packages=packages, project=project)
         return _plan_sweep(data, plan_one)
     if nodes:
-        return Plan(check(data, None, packages), nodes)
-    checking = partial(check, datasets=registered(), packages=packages or Stored(project))
+        return Plan(check(data, None, packages), nodes, packages=packages)
+    packages = packages or Stored(project)
+    checking = partial(check, datasets=registered(), packages=packages)
     checked = warm_start.with_source_models(checking(data), fork_of, checking, project)
     if fork_of and checked.spec:
         _check_fork(checked, checked.spec, fork_of)
     beyond = quotas.reasons_over_limit(project, quotas.needs_of(checked.demand)) if project else []
-    return Plan(checked, cluster.nodes(), beyond_limit=beyond)
+    return Plan(checked, cluster.nodes(), beyond_limit=beyond, packages=packages)
 
 
 def _plan_sweep(data: Any, plan_one: Callable[[Any], Plan]) -> Plan:
@@ -261,8 +273,9 @@ def _plan_sweep(data: Any, plan_one: Callable[[Any], Plan]) -> Plan:
     for (values, _), run_plan in zip(tried, plans, strict=True):
         found = run_plan.checked.problems
         spec = run_plan.checked.spec
-        if spec and not found.errors and not can_log(metric, spec, run_plan.checked.agents):
-            report = found.warn if any(spec.code.names()) else found.error
+        is_known = not (found.errors or run_plan.is_unread)
+        if spec and is_known and not can_log(metric, spec, run_plan.checked.agents):
+            report = found.warn if spec.has_own_code else found.error
             report("sweep.metric", f"Neither RLlib nor rlweb logs {metric} in such a run.")
         prefix = "" if run_plan is plans[0] else f"With {sweeping.label_of(values)}: "
         _add_new_problems(problems, found, prefix, swept=values)
@@ -287,16 +300,16 @@ def _add_new_problems(
 
 def _check_fork(checked: Checked, spec: Spec, start: Checkpoint) -> None:
     problems = checked.problems
-    parent = start.job.spec
+    parent = start.job.parsed_spec
     if not start.is_trusted:
         problems.error("fork", UNTRUSTED)
         return
-    if not problems.errors or spec.algorithm != start.run.algorithm:
-        former = check(parent, registered(), Stored()).agents
+    if not problems.errors or spec.data.get("algorithm") != start.run.algorithm:
+        former = check(start.job.spec, registered(), Stored()).agents
         check_fork(
             spec,
             checked.agents,
-            Spec(parent),
+            parent,
             former,
             problems,
             len(start.progress.get("pool", ())),
@@ -342,6 +355,9 @@ def _first_few(names: Sequence[str]) -> str:
 
 
 def require_fit(plan: Plan, *, anyway: bool) -> None:
+    """Raises InvalidInput if it can never fit. An unread source is held to this once it is read."""
+    if plan.is_unread:
+        return
     if plan.beyond_limit:
         raise InvalidInput({"bundles": quotas.refusals_for(plan.beyond_limit)})
     if not plan.fits and not (anyway and settings.RAY_AUTOSCALES):
@@ -354,7 +370,8 @@ def require_fit(plan: Plan, *, anyway: bool) -> None:
 
 
 def pinned_to_its_code(checked: Checked) -> dict[str, Any]:
-    """Returns a run's or a job's `spec` and `snapshot`, with the package's version pinned."""
+    """Returns a run's or a job's `spec`, `snapshot` and `built`, with the package pinned."""
     assert checked.spec
     data = changed(checked.spec.to_data(), {PACKAGE: checked.package and checked.package.pin})
-    return {"spec": data, "snapshot": snapshot_in(data, Package.objects.all())}
+    built = checked.spec.built.model_dump() if checked.spec.built else {}
+    return {"spec": data, "snapshot": snapshot_in(data, Package.objects.all()), "built": built}

@@ -6,6 +6,7 @@ from typing import Any
 from rlweb.runs.models import PROGRESS, Checkpoint, Run
 from rlweb.runs.selectors import scores
 from rlweb.runs.selectors.checkpoints import checkpoints_of_run, latest_checkpoint_of
+from rlweb.runs.selectors.cloning import spec_to_repeat
 from rlweb.web.errors import InvalidInput
 from trainer.spec.blocks import stopping
 from trainer.spec.model import Spec
@@ -63,8 +64,9 @@ def further_stop(start: Checkpoint, stop: dict[str, Any]) -> dict[str, Any]:
 
 
 def fork_spec(start: Checkpoint) -> dict[str, Any]:
-    """Returns the draft of a fork, before any edit."""
+    """Returns the draft of a fork, before any edit. Raises Conflict if no spec can train it."""
     run = start.run
     named = {"name": f"{run.name[:90]}, forked at {start.iteration:,}"}
     stop = further_stop(start, run.spec.get("stop", {}))
-    return Spec(as_trained(run.spec) | named | {"stop": stop}).to_data()
+    data = spec_to_repeat(run) if run.parsed_spec.has_source else as_trained(run.spec)
+    return Spec(data | named | {"stop": stop}).to_data()

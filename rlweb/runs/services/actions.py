@@ -13,9 +13,11 @@ from rlweb.accounts.access import project_for
 from rlweb.accounts.models import Project, User
 from rlweb.packages.services import refresh_named_in
 from rlweb.runs.models import LIVE, Checkpoint, Job, Run, State
-from rlweb.runs.selectors import planning, resuming, warm_start
+from rlweb.runs.selectors import command_lines, planning, resuming, warm_start
 from rlweb.runs.services import checkpoints, deletion, lifecycle, queueing, setting_values
 from rlweb.web.errors import Conflict
+from trainer.spec.fields.field_overrides import MAX_SEED, SEED
+from trainer.spec.model import Spec
 from trainer.spec.problems import SpecError
 from trainer.spec.validation.checking import Checked
 
@@ -53,20 +55,18 @@ def enqueue(
     """Makes a queued run of a spec that has been checked. Raises Conflict."""
     spec = checked.valid_spec()
     pinned = planning.pinned_to_its_code(checked)
+    command_lines.require_permitted(user, pinned["spec"], pinned["snapshot"])
     if fork_of:
         checkpoints.hold_to_load(fork_of)
     source_ids = [pk for pk, _ in warm_start.weight_sources(spec, fork_of).values()]
     for source in Checkpoint.objects.filter(pk__in=source_ids).order_by("job__run"):
         checkpoints.hold_to_load(source)
-    seed = spec.get("debugging.seed")
     run = Run.objects.create(
         project=project,
         owner=user,
         name=spec.name,
-        algorithm=spec.algorithm,
-        env=spec.env,
-        seed=secrets.randbelow(10**9) if seed is None else seed,
         forked_from=fork_of,
+        **columns_of(spec, secrets.randbelow(10**9)),
         **pinned,
         **resuming.progress_at(Run(spec=pinned["spec"]), fork_of),
     )
@@ -74,6 +74,16 @@ def enqueue(
     queueing.queue(run, checked.demand, fork_of)
     audit.note(user, "launched", run.label, project)
     return run
+
+
+def columns_of(spec: Spec, usual_seed: int) -> dict[str, Any]:
+    """Returns the fields of a run that repeat its spec's values."""
+    seed = spec.get(SEED)
+    return {
+        "algorithm": spec.data.get("algorithm", ""),
+        "env": str(spec.env)[:200],
+        "seed": seed if isinstance(seed, int) and 0 <= seed <= MAX_SEED else usual_seed,
+    }
 
 
 @transaction.atomic

@@ -1,19 +1,25 @@
 """Resuming a run, and forking one."""
 
+from dataclasses import replace
 from typing import Any
 
+from django.conf import settings
 from django.db import transaction
 
 from rlweb.accounts import audit
 from rlweb.accounts.models import User
-from rlweb.runs.models import Checkpoint, Run, State
-from rlweb.runs.selectors import resuming
+from rlweb.cluster import selectors as cluster
+from rlweb.packages.selectors import Stored
+from rlweb.runs.models import Checkpoint, Job, Run, State
+from rlweb.runs.selectors import planning, quotas, resuming
 from rlweb.runs.services import actions, checkpoints, queueing, setting_values
 from rlweb.web.errors import Conflict, InvalidInput
+from trainer.spec.building.bundles import Demand, demand_of
 from trainer.spec.model import Spec
 from trainer.spec.paths import changed, spec_from, values_of
 from trainer.spec.problems import Problems, SpecError
 from trainer.spec.validation.blocks import read_stop
+from trainer.spec.validation.checking import Checked
 from trainer.spec.validation.metrics import check_stop
 
 
@@ -34,25 +40,54 @@ def resume(run: Run, by: User, stop: Any = None, start: Checkpoint | None = None
     if start and start.is_superseded:
         raise InvalidInput({"checkpoint": ["It has been superseded. Fork it instead."]})
     start = start or resuming.start_of(run)
-    spec = run.spec if stop is None else _with_stop(run.spec, stop)
+    if last.parent_id and stop is None:
+        advice = "Give stop conditions, or {} to train until it is stopped."
+        raise SpecError({"stop": [f"Its script's own loop will not run, to end it. {advice}"]})
+    spec = run.spec if stop is None else _with_stop(run.parsed_spec, stop)
     reached = resuming.reached_at(start, spec) if start else None
     is_at_its_end = start and start.iteration == run.iteration and run.state == State.FINISHED
-    if is_at_its_end and spec == run.spec:
+    if is_at_its_end and spec == run.spec and not last.parent_id:
         reached = reached or run.reason
     if reached:
         raise SpecError({"stop": [f"It would stop at once. {reached} Raise or remove that limit."]})
+    demand = _demand_apart_from_script(run, last) if last.parent_id else last.demand
     run.spec = spec
     run.save(update_fields=["spec"])
     setting_values.index(run)
-    queueing.queue(run, last.demand, start)
+    queueing.queue(run, demand, start)
     audit.note(by, "resumed", run.label, run.project)
     run.refresh_from_db()
 
 
-def _with_stop(data: dict[str, Any], stop: Any) -> dict[str, Any]:
+def _demand_apart_from_script(run: Run, last: Job) -> Demand:
+    """Returns the bundles for a script's run in a job of its own. Raises InvalidInput or Conflict.
+
+    Within the script, the Algorithm's main process may have had no bundle.
+    """
+    spec = run.parsed_spec
+    if spec.built and spec.built.is_old_stack:
+        raise Conflict(f"{run.name} is on RLlib's old API stack, so only its script can train it.")
+    usual = demand_of(spec)
+    others = (bundle for bundle in last.demand.bundles if bundle.role != usual.bundles[0].role)
+    demand = replace(usual, bundles=(usual.bundles[0], *others))
+    beyond = quotas.reasons_over_limit(run.project, quotas.needs_of(demand))
+    plan = planning.Plan(
+        Checked(spec=spec, demand=demand), cluster.nodes(), beyond_limit=beyond, packages=Stored()
+    )
+    try:
+        planning.require_fit(plan, anyway=settings.RAY_AUTOSCALES)
+    except InvalidInput as error:
+        advice = "Apart from its script, its main process needs a CPU. Fork it to change a setting."
+        raise InvalidInput({"bundles": [*error.errors["bundles"], advice]}) from None
+    return demand
+
+
+def _with_stop(spec: Spec, stop: Any) -> dict[str, Any]:
     problems = Problems()
-    spec = Spec(data | {"stop": spec_from(read_stop(stop, problems)).get("stop", {})})
-    check_stop(spec, (), problems)
+    conditions = spec_from(read_stop(stop, problems)).get("stop", {})
+    spec = replace(spec, data={**spec.data, "stop": conditions})
+    if not spec.is_unread:
+        check_stop(spec, (), problems)
     if problems.errors:
         raise SpecError(problems.errors)
     return spec.to_data()

@@ -5,6 +5,7 @@ from typing import Any
 from rlweb.runs.indexing import PARAMS, launched_values, rows_of, with_both_batch_sizes
 from rlweb.runs.models import Run, SettingValue
 from trainer.conversion.dumps import Dump
+from trainer.spec.fields.field_overrides import SEED
 from trainer.spec.paths import values_of
 from trainer.spec.sweeping import VARIANT
 
@@ -12,8 +13,11 @@ from trainer.spec.sweeping import VARIANT
 def index(run: Run) -> None:
     """Replaces the run's rows with those of its spec."""
     run.setting_values.exclude(path=VARIANT).delete()
-    built = run.parsed_spec.built
-    add(run, launched_values(run.spec, built) if run.is_launched else values_of(run.spec))
+    spec = run.parsed_spec
+    is_known = run.is_launched and not spec.is_unread
+    add(run, launched_values(run.spec, spec.built) if is_known else values_of(run.spec))
+    if spec.built and not run.has_seed:  # With no row, it would be taken to have drawn the seed 0.
+        add(run, {SEED: spec.get(SEED)})
 
 
 def index_dump(run: Run, dump: Dump) -> None:

@@ -17,6 +17,7 @@ from trainer.spec.blocks import (
     learner_queue,
     matchups,
     self_play,
+    source_settings,
     stopping,
     sweep_options,
 )
@@ -44,7 +45,7 @@ def _never(spec: Spec) -> bool:
 _PARTS: tuple[str | Block, ...] = (
     "name",
     "algorithm",
-    "source",
+    Block("source", "Config from your code", source_settings.SETTINGS, _never),
     Block("code", "Your code", code.SETTINGS, _never),
     "config",
     Block("external", "External simulators", external.SETTINGS, _never),

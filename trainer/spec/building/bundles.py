@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from trainer.algorithms import adapter_of_class
 from trainer.spec.building.rllib_config import algorithm_config
-from trainer.spec.fields.catalog import EVALUATION
+from trainer.spec.fields.catalog import EVALUATION, settings_of
 from trainer.spec.model import Spec
+from trainer.spec.paths import spec_from
 from trainer.spec.problems import Problems
 
 if TYPE_CHECKING:
     from ray.rllib.algorithms import Algorithm, AlgorithmConfig
 
+RESOURCES = re.compile(
+    r"\.(num_\w*(runner|learner|process)|custom_resources|placement|map_batches"
+    r"|evaluation_num_env_runners|\w*evaluation_interval)"
+)
+"""Matches the paths of the settings that decide a run's bundles."""
 POLICY_SERVER = "policy server"
 """The role of an external run's last bundle. It answers clients while the learner works."""
 
@@ -69,10 +76,27 @@ _SETTINGS = {
 
 def demand_of(spec: Spec) -> Demand:
     """Returns the resources that the spec asks for, even if the rest of it is invalid."""
+    if spec.built:
+        spec = _resources_in(spec)
     config = algorithm_config(spec).experimental(_validate_config=False)
     demand = demand_of_config(config, config.algo_class)
     server = (Bundle(POLICY_SERVER, {"CPU": 1.0}),) if spec.is_external else ()
     return replace(demand, bundles=demand.bundles + server)
+
+
+def _resources_in(spec: Spec) -> Spec:
+    """Returns a spec with no source, of only the values that decide the bundles.
+
+    RLlib may not take the other values that a source builds without the code behind them.
+    """
+    values = {
+        path: value
+        for path, value in spec.values.items()
+        if RESOURCES.search(path) and path in settings_of(spec.algorithm)
+    }
+    evaluation = (spec.get(EVALUATION) or {}).items()
+    values[EVALUATION] = {name: value for name, value in evaluation if "_per_env_runner" in name}
+    return Spec(spec_from({"algorithm": spec.algorithm, **values}))
 
 
 def demand_of_config(config: AlgorithmConfig, algorithm_class: type[Algorithm]) -> Demand:

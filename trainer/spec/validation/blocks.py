@@ -17,8 +17,9 @@ def read_blocks(data: Mapping[str, Any], problems: Problems) -> dict[str, Any]:
         if block.key != "stop":
             given = dict(values_under(block.key, data.get(block.key), problems))
             values |= read_values(given, block.settings, block.key, problems)
-    # An empty name in `code` names nothing, and must not make the run need a package.
-    return {path: value for path, value in values.items() if value or not path.startswith("code.")}
+    # An empty name names nothing, and must not make the run need a package.
+    naming = ("code.", "source.")
+    return {path: value for path, value in values.items() if value or not path.startswith(naming)}
 
 
 def read_stop(data: object, problems: Problems) -> dict[str, Any]:

@@ -4,14 +4,15 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from trainer.algorithms import OFFERED, RETIRED, proper_name
+from trainer.algorithms import ALGORITHMS, OFFERED, RETIRED, proper_name
 from trainer.envs.agents import Agent
 from trainer.ray_internals import messages
 from trainer.spec import sweeping
 from trainer.spec.blocks import external
 from trainer.spec.blocks.modules import TRAINED, check_trained, read_modules
 from trainer.spec.blocks.registry import KEYS, RUN_BLOCKS
-from trainer.spec.building.bundles import Demand, check_bundles, demand_of
+from trainer.spec.blocks.source import BuiltConfig
+from trainer.spec.building.bundles import RESOURCES, Demand, check_bundles, demand_of
 from trainer.spec.building.datasets import DataSets, check_data
 from trainer.spec.building.rllib_config import algorithm_config
 from trainer.spec.fields.catalog import MODEL, settings_of
@@ -22,6 +23,7 @@ from trainer.spec.mapping import read_rules
 from trainer.spec.model import Spec
 from trainer.spec.paths import spec_from, values_under
 from trainer.spec.problems import Problems, SpecError, suggest
+from trainer.spec.validation import sources
 from trainer.spec.validation.agents import check_algorithm
 from trainer.spec.validation.blocks import read_blocks
 from trainer.spec.validation.combinations import (
@@ -35,7 +37,14 @@ from trainer.spec.validation.metrics import check_stop
 from trainer.spec.validation.module_overrides import check_overrides
 from trainer.spec.validation.multi_agent_checks import check_modules
 from trainer.spec.validation.network import check_networks
-from trainer.spec.validation.packages import Package, Packages, check_package, environment_key
+from trainer.spec.validation.packages import (
+    Package,
+    Packages,
+    Reading,
+    check_package,
+    environment_key,
+    source_key,
+)
 from trainer.spec.validation.sections import read_config
 
 NAME = Text(120)
@@ -43,9 +52,6 @@ ALGORITHM = Choice(tuple(OFFERED))
 
 _MODULES = ("mapping", "modules", "multi_agent", "algorithm", ENV)
 _BEFORE_THE_NETWORK = [block.key for block in RUN_BLOCKS if block.key != "stop"]
-_RESOURCES = re.compile(
-    r"\.(num_\w*(runner|learner|process)|custom_resources|placement|map_batches)"
-)
 
 
 @dataclass
@@ -71,13 +77,15 @@ def check(
 
     Nothing in a package is imported. What only its code can tell is left for the job.
     """
+    if isinstance(data, dict) and data.get("source"):
+        return _check_with_source(data, packages)
     checked = Checked()
     problems = checked.problems
     spec = checked.spec = _read(data, problems)
     if spec is None:
         return checked
     # An invalid value is left out, and a check that reads it would blame the default in its place.
-    resources_are_known = not any(map(_RESOURCES.search, problems.errors))
+    resources_are_known = not any(map(RESOURCES.search, problems.errors))
     training_is_known = not problems.any_under("training", "env_runners", "learners", "evaluation")
 
     package = checked.package = check_package(spec, packages, problems)
@@ -115,6 +123,46 @@ def check(
     return checked
 
 
+def _check_with_source(data: dict[str, Any], packages: Packages | None) -> Checked:
+    checked = Checked()
+    problems = checked.problems
+    _check_keys(data, problems)
+    values, checked.package = sources.read_source(data, packages, problems)
+    reading = None
+    if packages and checked.package and not problems.any_under("source"):
+        reading = packages.reading(source_key(Spec(spec_from(values)), checked.package.digest))
+    built = reading.built if reading else None
+    algorithm = _algorithm_with_source(data.get("algorithm"), built, problems)
+    values |= sources.read_overrides(data.get("config") or {}, algorithm, built, problems)
+    values["name"] = read_name(data.get("name"), sources.title_of(values), problems)
+    if algorithm:
+        values["algorithm"] = algorithm
+    spec = checked.spec = Spec(spec_from(values), built=built)
+    if reading is None:
+        if not problems.any_under("source"):
+            problems.warn("source", sources.UNREAD)
+        return checked
+    sources.check_against_built(spec, problems)
+    check_stop(spec, (), problems)
+    if not any(map(RESOURCES.search, problems.errors)):
+        checked.demand = _demand(spec, problems, reading)
+    if not any(path.startswith("environment.env") for path in values):
+        checked.agents = reading.agents
+    return checked
+
+
+def _algorithm_with_source(given: Any, built: BuiltConfig | None, problems: Problems) -> str | None:
+    """Returns the algorithm that the source builds, or else the one that the spec says it does."""
+    name = proper_name(given) if given else None
+    if name and name not in ALGORITHMS:
+        problems.error("algorithm", "Leave it out: the source decides it.", {"algorithm": None})
+        name = None
+    elif name and built and name != built.algorithm:
+        message = f"The source builds {built.algorithm}, not {name}."
+        problems.error("algorithm", message, {"algorithm": None})
+    return built.algorithm if built else name
+
+
 def check_against_agents(
     spec: Spec, agents: tuple[Agent, ...], datasets: DataSets | None, problems: Problems
 ) -> None:
@@ -135,11 +183,7 @@ def _read(data: object, problems: Problems) -> Spec | None:
     if not isinstance(data, dict):
         problems.error("spec", f"Expected a spec, with the keys {', '.join(KEYS)}.")
         return None
-    for key in (key for key in data if key not in KEYS):
-        if key in sweeping.KEYS:
-            problems.error(key, "This makes a sweep, and only one run will do here.", {key: None})
-        else:
-            problems.error(key, f"A spec's keys are {', '.join(KEYS)}.{suggest(key, KEYS)}")
+    _check_keys(data, problems)
     given = {key: value for key, value in data.items() if value not in (None, "")}
     algorithm = _read_algorithm(given.get("algorithm"), problems)
     rules = read_rules(given.get("mapping", []), problems)
@@ -156,12 +200,27 @@ def _read(data: object, problems: Problems) -> Spec | None:
     env = values[ENV] = values.get(ENV) or ""
     if not env and ENV not in problems.errors:
         problems.error(ENV, "Name the environment, such as CartPole-v1.")
-    values["name"] = f"{algorithm} on {re.sub(r'.*/|^code:.*[.]', '', str(env))}"[: NAME.longest]
+    usual_name = f"{algorithm} on {re.sub(r'.*/|^code:.*[.]', '', str(env))}"
+    values["name"] = read_name(given.get("name"), usual_name, problems)
+    return Spec(spec_from(values))
+
+
+def _check_keys(data: dict[str, Any], problems: Problems) -> None:
+    for key in (key for key in data if key not in KEYS):
+        if key in sweeping.KEYS:
+            problems.error(key, "This makes a sweep, and only one run will do here.", {key: None})
+        else:
+            problems.error(key, f"A spec's keys are {', '.join(KEYS)}.{suggest(key, KEYS)}")
+
+
+def read_name(given: Any, usual: str, problems: Problems) -> str:
+    """Returns the given name, or the usual one if none is given or it is invalid."""
+    usual = usual[: NAME.longest]
     try:
-        values["name"] = NAME.clean(given.get("name", values["name"]))
+        return NAME.clean(usual if given in (None, "") else given)
     except ValueError as error:
         problems.error("name", str(error))
-    return Spec(spec_from(values))
+        return usual
 
 
 def _read_algorithm(given: object, problems: Problems) -> str | None:
@@ -179,10 +238,10 @@ def _read_algorithm(given: object, problems: Problems) -> str | None:
     return None
 
 
-def _demand(spec: Spec, problems: Problems) -> Demand:
+def _demand(spec: Spec, problems: Problems, reading: Reading | None = None) -> Demand:
     main = "resources.num_cpus_for_main_process"
     try:
-        demand = demand_of(spec)
+        demand = sources.demand_over(spec, reading, problems) if reading else demand_of(spec)
     except ValueError as error:
         if not messages.has_only_empty_bundles(error):
             raise

@@ -9,7 +9,7 @@ from trainer.spec.fields.catalog import MODEL
 from trainer.spec.fields.field_overrides import ENV
 from trainer.spec.model import Spec
 from trainer.spec.observations import ACTION_MASK, NORMALIZE
-from trainer.spec.paths import changed
+from trainer.spec.paths import changed, values_of
 from trainer.spec.problems import Problems
 from trainer.spec.validation.ignored_settings import idle_settings
 from trainer.spec.validation.module_overrides import as_trained
@@ -26,6 +26,7 @@ _FIXED = {
     r"code\.(module|catalog)": "The checkpoint holds the weights of the network as it was.",
 }
 _RESHAPES = "This changes the network's layers, so the checkpoint's weights would not fit."
+_SHAPES = r"hiddens|filters|use_lstm|lstm_cell_size|layernorm|vf_share_layers|free_log_std"
 
 
 def check_fork(
@@ -46,6 +47,9 @@ def check_fork(
     def refuse(path: str, message: str) -> None:
         problems.error(path, f"{message} Clone the run to change it.", {path: parent.get(path)})
 
+    if spec.has_source or parent.has_source:
+        _check_source_fork(spec, parent, problems)
+        return
     parent = Spec(as_trained(parent.data))
     edited = _edited(spec, parent)
     within = [
@@ -92,6 +96,33 @@ def check_fork(
         suspects = [path for path in edited if path.startswith((MODEL, "training.", "modules"))]
         undone = {path: Spec(changed(spec.data, {path: parent.get(path)})) for path in suspects}
         for path in [p for p in suspects if layers_of(undone[p], agents) != now] or suspects:
+            refuse(path, _RESHAPES)
+
+
+def _check_source_fork(spec: Spec, parent: Spec, problems: Problems) -> None:
+    """Checks a fork by the values that were built. Only the job can compare the layers."""
+
+    def refuse(path: str, message: str) -> None:
+        is_override = path in values_of(spec.data)
+        fix = {path: values_of(parent.data).get(path)} if is_override else None
+        problems.error(path, f"{message} Clone the run to change it.", fix)
+
+    if spec.has_source != parent.has_source:
+        problems.error("source", "A fork has a source only if its checkpoint's run had one.")
+    if not (spec.built and parent.built):
+        return
+    if spec.built.modules != parent.built.modules:
+        known = ", ".join(parent.built.modules) or "one agent's"
+        problems.error("source", f"It builds other modules than the checkpoint's: {known}.")
+    network = "rl_module.rl_module_spec"
+    if spec.built_code.get(network) != parent.built_code.get(network):
+        problems.error("source", "It builds another network than the checkpoint's.")
+    for path in _edited(spec, parent):
+        if fixed := [message for pattern, message in _FIXED.items() if re.match(pattern, path)]:
+            refuse(path, fixed[0])
+        elif path.endswith("_activation"):
+            problems.warn(path, "The weights were learnt under the other, so expect a setback.")
+        elif path.startswith(MODEL) and re.search(_SHAPES, path):
             refuse(path, _RESHAPES)
 
 

@@ -123,7 +123,7 @@ def _idle(spec: Spec, agents: Sequence[Agent]) -> Iterator[tuple[str, str]]:
             "replay_buffer_config.alpha replay_buffer_config.beta",
             "Only a prioritized buffer has it.",
         )
-    if not spec.mapping:
+    if not spec.is_multi_agent:
         yield "count_steps_by disable_env_checking", "Has no effect with one agent."
     for switch, patterns in (
         ("learners.num_gpus_per_learner", "local_gpu_idx num_gpu_loader_threads"),

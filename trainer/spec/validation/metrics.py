@@ -42,7 +42,7 @@ def _check_metric(path: str, spec: Spec, agents: Sequence[Agent], problems: Prob
     if name.startswith("evaluation") and not evaluates:
         fix = {"evaluation.evaluation_interval": 1}
         problems.error(path, "With no evaluation_interval, this run never evaluates.", fix)
-    elif any(key != "code.wrappers" for key, _ in spec.code.names()):
+    elif spec.has_source or any(key != "code.wrappers" for key, _ in spec.code.names()):
         problems.warn(path, "RLlib logs no such metric, so it holds only if your code logs it.")
     else:
         plain = [pattern for pattern in _patterns(spec, agents) if "*" not in pattern]
@@ -57,7 +57,7 @@ def can_log(name: str, spec: Spec, agents: Sequence[Agent]) -> bool:
 
 def logged_by_own_code(names: Iterable[str], spec: Spec) -> list[str]:
     """Returns the metrics among `names` that neither RLlib nor rlweb logs."""
-    if not any(spec.code.names()):
+    if not spec.has_own_code or spec.is_unread:
         return []
     known = re.compile("|".join(map(translate, _patterns(spec, ()))))
     return [name for name in names if not known.match(name)]
@@ -76,14 +76,14 @@ def _patterns(spec: Spec, agents: Sequence[Agent]) -> list[str]:
     found += [f"learners/{module}/{name}" for module in modules for name in _EVEN_IF_FROZEN]
 
     of_runners = list(_of_env_runners())
-    returns = "episode_returns_mean" if spec.mapping else "episode_return_mean"
+    returns = "episode_returns_mean" if spec.is_multi_agent else "episode_return_mean"
     for kind, members in (("agent", [a.name for a in agents] or ["*"]), ("module", modules)):
         names = [
             f"{kind}_{returns}",
             f"num_{kind}_steps_sampled",
             f"num_{kind}_steps_sampled_lifetime",
         ]
-        if kind == "agent" and spec.mapping:
+        if kind == "agent" and spec.is_multi_agent:
             names.append("agent_steps")
         of_runners += [f"{name}/{member}" for name in names for member in members]
     evaluates = spec.get("evaluation.evaluation_interval")
@@ -98,7 +98,7 @@ def _patterns(spec: Spec, agents: Sequence[Agent]) -> list[str]:
         found += ["evaluation_return_mean", "evaluation/num_*", "evaluation/actor_manager_*"]
     if evaluates or not spec.is_offline:
         found += ["return_mean", "length_mean", "info_mean/*"]
-        found += [f"module_return_mean/{module}" for module in modules if spec.mapping]
+        found += [f"module_return_mean/{module}" for module in modules if spec.is_multi_agent]
     if fixed_opponents(spec.among(agents)):
         found.append(WIN_RATE)
     if spec.self_play:

@@ -4,12 +4,14 @@ import hashlib
 import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 from trainer import keys
 from trainer.envs.agents import Agent
 from trainer.envs.recipe import CODE
 from trainer.spec.blocks.code import PACKAGE, REQUIREMENTS, dotted
+from trainer.spec.blocks.source import BuiltConfig
+from trainer.spec.building.bundles import Demand
 from trainer.spec.fields.field_overrides import ENV
 from trainer.spec.model import Spec
 from trainer.spec.problems import Problems, nearest
@@ -77,6 +79,15 @@ class Package:
         }
 
 
+@dataclass(frozen=True)
+class Reading:
+    """What a job found that a source builds, before any override."""
+
+    built: BuiltConfig
+    demand: Demand
+    agents: tuple[Agent, ...] = ()
+
+
 class Packages(Protocol):
     def find(self, reference: str) -> Package:
         """Raises LookupError, with a message for the user."""
@@ -84,10 +95,21 @@ class Packages(Protocol):
     def agents(self, key: str) -> tuple[Agent, ...]:
         """Returns the agents that a job found in the environment with this key, if any did."""
 
+    def reading(self, key: str) -> Reading | None:
+        """Returns what the source with this key builds, if a job has read it."""
+
 
 def environment_key(spec: Spec, digest: str) -> str:
     """Returns a key for all that decides an environment's agents and spaces."""
-    made_from = [digest, asdict(spec.recipe), spec.env_config, bool(spec.get(REQUIREMENTS))]
+    return _key_of([digest, asdict(spec.recipe), spec.env_config, bool(spec.get(REQUIREMENTS))])
+
+
+def source_key(spec: Spec, digest: str) -> str:
+    """Returns a key for all that decides what a spec's source builds."""
+    return _key_of([digest, spec.data["source"], bool(spec.get(REQUIREMENTS))])
+
+
+def _key_of(made_from: list[Any]) -> str:
     return hashlib.sha256(json.dumps(keys.encode(made_from), sort_keys=True).encode()).hexdigest()
 
 
@@ -110,7 +132,7 @@ def check_package(spec: Spec, packages: Packages | None, problems: Problems) -> 
     if package.own_trainer and "source" not in spec.data:
         package = package.without_own_trainer()
     for path, named in names:
-        fault, meant = _fault_in(named, package)
+        fault, meant = fault_in(named, package)
         if fault:
             hint = f" Did you mean {meant}?" if meant else ""
             problems.error(
@@ -129,7 +151,7 @@ def check_package(spec: Spec, packages: Packages | None, problems: Problems) -> 
     return package
 
 
-def _fault_in(named: Named, package: Package) -> tuple[str, str | None]:
+def fault_in(named: Named, package: Package) -> tuple[str, str | None]:
     """Returns what is wrong with a name, if anything, and the name that may have been meant."""
     file, name = package.modules.get(named.module), named.name.rpartition(".")[2]
     if file and file.error:

@@ -43,6 +43,9 @@ class Command(command.Command):
         if options["json"]:
             self.stdout.write(json.dumps(plan.to_data()))
             return
+        if plan.is_unread:
+            self.stdout.write(f"{plan.summary} `rlweb train --check` reads it, and trains nothing.")
+            return
         demand = plan.checked.demand
         for index, bundle in enumerate(demand.everything):
             number = index if index < len(demand.bundles) else "+"

@@ -1,6 +1,5 @@
 import json
 import time
-from argparse import ArgumentTypeError
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -11,6 +10,7 @@ from rlweb.packages.folders import project_folder_of
 from rlweb.runs.models import LIVE, State
 from rlweb.scripts.typed import read_override
 from rlweb.stack import command
+from rlweb.stack.management.commands.train import follow
 from rlweb.stack.server import Server, connect
 from trainer.spec.blocks.code import PACKAGE
 from trainer.spec.paths import changed, spec_from
@@ -31,10 +31,14 @@ class Command(command.ScriptCommand):
         parser.add_argument(
             "--set",
             action="append",
-            type=_override,
             default=[],
             metavar="PATH=VALUE",
             help="lay a setting over the script's config, as in training.lr=0.002",
+        )
+        parser.add_argument(
+            "--config-only",
+            action="store_true",
+            help="train its config without its loop; --set then also takes stop.NAME",
         )
         parser.add_argument("--wait", action="store_true", help="follow it until it ends")
         command.add_project(parser)
@@ -42,22 +46,35 @@ class Command(command.ScriptCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         root, source = _locate(options["script"], options["code"])
-        spec = {"source": source | {"args": self.script_args}, **spec_from(dict(options["set"]))}
+        try:
+            overrides = dict(
+                read_override(text, with_stop=options["config_only"]) for text in options["set"]
+            )
+        except ValueError as error:
+            raise CommandError(f"--set: {error}") from None
+        spec = {"source": source | {"args": self.script_args}, **spec_from(overrides)}
         code = command.read_code(str(root), spec)
         assert code
         with connect() as server:
             spec = changed(spec, {PACKAGE: self.upload_code(server, *code, options["project"])})
             query = urlencode({"project": options["project"]})
-            script = server.call("POST", f"scripts?{query}", json.dumps(spec))
-            self.say(f"Launched {script['name']}: {server.url}/scripts/{script['id']}")
-            if options["wait"]:
-                script = self._follow(server, script)
-        launched = {name: script[name] for name in ("id", "state", "runs")}
-        self.stdout.write(json.dumps(launched) if options["json"] else str(script["id"]))
-        if script["state"] == State.FAILED:
-            raise CommandError(command.failure_of("script", script))
+            kind = "run" if options["config_only"] else "script"
+            launched = server.call("POST", f"{kind}s?{query}", json.dumps(spec))
+            self.say(f"Launched {launched['name']}: {server.url}/{kind}s/{launched['id']}")
+            if options["config_only"]:
+                self.warn(launched["warnings"])
+                if not spec.get("stop"):
+                    self.say("It trains until it is stopped. To end it, --set stop.iterations=N.")
+                launched = follow(server, launched) if options["wait"] else launched
+                launched["runs"] = [launched["id"]]
+            elif options["wait"]:
+                launched = self._follow(server, launched)
+        summary = {name: launched[name] for name in ("id", "state", "runs")}
+        self.stdout.write(json.dumps(summary) if options["json"] else str(launched["id"]))
+        if launched["state"] == State.FAILED:
+            raise CommandError(command.failure_of(kind, launched))
         if options["wait"]:
-            self.say(f"The script has {script['state']}.")
+            self.say(f"The {kind} has {launched['state']}.")
 
     def _follow(self, server: Server, script: dict[str, Any]) -> dict[str, Any]:
         named = 0
@@ -72,13 +89,6 @@ class Command(command.ScriptCommand):
             self.say("No longer watching. The script goes on; its page can stop it.")
             raise
         return script
-
-
-def _override(text: str) -> tuple[str, Any]:
-    try:
-        return read_override(text)
-    except ValueError as error:
-        raise ArgumentTypeError(str(error)) from None
 
 
 def _locate(script: Path, code: Path | None) -> tuple[Path, dict[str, Any]]:

@@ -31,7 +31,9 @@ class Command(command.Command):
         )
         parser.add_argument("--code", metavar="FOLDER", help="take a snapshot of it for the run")
         parser.add_argument(
-            "--check", action="store_true", help="only try the environment and the modules"
+            "--check",
+            action="store_true",
+            help="only try the environment and the modules, or read the source",
         )
         command.add_project(parser)
         parser.add_argument("--json", action="store_true")
@@ -56,7 +58,7 @@ class Command(command.Command):
         self.warn(run["warnings"])
         self.say(f"Launched {run['name']}: {server.url}/runs/{run['id']}")
         if options["wait"]:
-            run = self._follow(server, run)
+            run = follow(server, run)
         launched = {"id": run["id"], "state": run["state"]}
         self.stdout.write(json.dumps(launched) if options["json"] else str(run["id"]))
         if run["state"] == State.FAILED:
@@ -71,7 +73,7 @@ class Command(command.Command):
         states: list[str] = []
         while options["wait"] and (sweep["state"] in LIVE or len(states) < len(sweep["runs"])):
             for pk in sweep["runs"][len(states) :]:
-                states.append(self._follow(server, server.call("GET", f"runs/{pk}"))["state"])
+                states.append(follow(server, server.call("GET", f"runs/{pk}"))["state"])
             time.sleep(0.5)
             sweep = server.call("GET", f"sweeps/{sweep['id']}")
         for ranking in sweep.get("rankings", ()):  # Only a sweep that was waited for has them.
@@ -83,7 +85,10 @@ class Command(command.Command):
 
     def _check(self, server: Server, spec: Any, options: dict[str, Any]) -> None:
         check = server.call("POST", f"checks?{_query(options)}", json.dumps(spec))
-        self.say("Checking the environment and the modules.")
+        has_source = bool(spec.get("source"))
+        self.say(
+            "Reading the source." if has_source else "Checking the environment and the modules."
+        )
         while check["state"] in LIVE:
             time.sleep(0.25)
             check = server.call("GET", f"checks/{check['id']}")
@@ -91,29 +96,31 @@ class Command(command.Command):
         self.stdout.write(json.dumps(check) if options["json"] else "\n".join(_findings(check)))
         if check["state"] != State.FINISHED:
             raise CommandError(command.failure_of("check", check))
-        self.say("The check has passed.")
+        self.say("The source has been read." if has_source else "The check has passed.")
 
-    def _follow(self, server: Server, run: dict[str, Any]) -> dict[str, Any]:
-        columns = (BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
-        with Progress(*columns, console=Console(stderr=True)) as bar:
-            task = bar.add_task("", total=None)
-            try:
-                while run["state"] in LIVE:
-                    time.sleep(0.5)
-                    run = server.call("GET", f"runs/{run['id']}")
-                    progress_fields = ("spec", "iteration", "env_steps", "wall_time")
-                    progress = progress_of(Run(**{name: run[name] for name in progress_fields}))
-                    so_far = f"{run['env_steps']:,} env steps, {_score_of(run)}"
-                    is_waiting = run["state"] in (State.QUEUED, State.STARTING)
-                    text = f"{run['state']}: {run['reason'] if is_waiting else so_far}"
-                    bar.update(task, description=text)
-                    if progress:
-                        finished = run["state"] == State.FINISHED
-                        bar.update(task, total=100, completed=100 if finished else progress.percent)
-            except KeyboardInterrupt:
-                self.say("No longer watching. The run goes on; its page can stop it.")
-                raise
-        return run
+
+def follow(server: Server, run: dict[str, Any]) -> dict[str, Any]:
+    """Shows a run's progress until it ends, and returns the run as it then is."""
+    columns = (BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
+    with Progress(*columns, console=Console(stderr=True)) as bar:
+        task = bar.add_task("", total=None)
+        try:
+            while run["state"] in LIVE:
+                time.sleep(0.5)
+                run = server.call("GET", f"runs/{run['id']}")
+                progress_fields = ("spec", "iteration", "env_steps", "wall_time")
+                progress = progress_of(Run(**{name: run[name] for name in progress_fields}))
+                so_far = f"{run['env_steps']:,} env steps, {_score_of(run)}"
+                is_waiting = run["state"] in (State.QUEUED, State.STARTING)
+                text = f"{run['state']}: {run['reason'] if is_waiting else so_far}"
+                bar.update(task, description=text)
+                if progress:
+                    finished = run["state"] == State.FINISHED
+                    bar.update(task, total=100, completed=100 if finished else progress.percent)
+        except KeyboardInterrupt:
+            bar.console.print("No longer watching. The run goes on; its page can stop it.")
+            raise
+    return run
 
 
 def _score_of(run: dict[str, Any]) -> str:
