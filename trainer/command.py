@@ -1,6 +1,7 @@
 """The `rlweb` command of the light distribution. The full one has the same two commands."""
 
 import argparse
+import importlib.metadata
 import json
 import os
 import sys
@@ -11,6 +12,8 @@ from trainer.report.link import Refused
 from trainer.report.syncing import RunSender, Sync
 from trainer.scripts import local
 
+OLDEST_RAY = (2, 43)
+"""Before it, RLlib has no vector of multi-agent environments, or no `RLlibCallback`."""
 REPORT_HELP = "Run a script here, on its own Ray, and report each Algorithm that it builds."
 SYNC_HELP = "Send the runs that were written to a folder. Sending again adds only what is new."
 
@@ -48,6 +51,7 @@ def report(options: dict[str, Any], script_args: list[str], server: tuple[str, s
     script = options["script"]
     if not script.is_file():
         sys.exit(f"There is no file {script}.")
+    _check_ray()
     about = {"name": options["name"] or script.stem, "project": options["project"]}
     try:
         if server:
@@ -55,6 +59,19 @@ def report(options: dict[str, Any], script_args: list[str], server: tuple[str, s
         return local.run_offline(script, script_args, about, options["offline"])
     except OSError as error:
         sys.exit(f"Cannot write {error.filename}: {error.strerror}.")
+
+
+def _check_ray() -> None:
+    """Exits if the hooks would break the script."""
+    try:
+        found = importlib.metadata.version("ray")
+    except importlib.metadata.PackageNotFoundError:
+        sys.exit(f"{sys.executable} has no Ray. Install rlweb in the script's own environment.")
+    if tuple(map(int, found.split(".")[:2])) < OLDEST_RAY:
+        sys.exit(
+            f"This needs Ray {OLDEST_RAY[0]}.{OLDEST_RAY[1]} or later, and Ray is {found}. "
+            "Run the script by itself, and bring in its trial folders with `rlweb import`."
+        )
 
 
 def sync(options: dict[str, Any], url: str, token: str) -> int:

@@ -17,6 +17,7 @@ from trainer.job.episodes import EpisodeRecorder
 from trainer.report.syncing import LiveSync
 from trainer.scripts import context
 from trainer.scripts.reported import FolderFollower
+from trainer.sources import workers
 
 _log = logging.getLogger(__name__)
 
@@ -29,10 +30,10 @@ def reporter(
     By default it reports to RLWEB_URL with RLWEB_TOKEN. A token that is given here is saved with
     the config, in checkpoints and in params.json. Those checkpoints are then not sent.
 
-    If RLWEB_OFFLINE names a folder, it writes there instead, for `rlweb sync`. Under `rlweb run`
-    and `rlweb report`, which make the runs themselves, it does nothing.
+    If RLWEB_OFFLINE names a folder, it writes there instead, for `rlweb sync`. In rlweb's own jobs
+    and under `rlweb report`, which make the runs themselves, it does nothing.
     """
-    if context.is_set():
+    if _is_followed_already():
         return RLlibCallback
     if offline := os.environ.get("RLWEB_OFFLINE"):
         Path(offline).mkdir(parents=True, exist_ok=True)
@@ -43,6 +44,10 @@ def reporter(
     return partial(Reporter, url, token, name, project)
 
 
+def _is_followed_already() -> bool:
+    return context.VARIABLE in os.environ or workers.VARIABLE in os.environ
+
+
 class Reporter(EpisodeRecorder):
     """Records episodes on each env runner, and follows the Algorithm. Checkpoints pickle it."""
 
@@ -50,7 +55,7 @@ class Reporter(EpisodeRecorder):
 
     def __new__(cls, *_: object) -> Any:
         """A config from a checkpoint may bring it into a script that is followed already."""
-        return RLlibCallback() if context.is_set() else super().__new__(cls)
+        return RLlibCallback() if _is_followed_already() else super().__new__(cls)
 
     def __init__(
         self, url: str, token: str | None, name: str | None, project: str = "", offline: str = ""

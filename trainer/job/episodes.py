@@ -9,7 +9,6 @@ from ray.rllib.core import DEFAULT_AGENT_ID, DEFAULT_MODULE_ID
 from ray.rllib.env.env_runner import EnvRunner
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
-from ray.rllib.utils.metrics import stats
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 from ray.rllib.utils.typing import EpisodeType
 
@@ -17,12 +16,10 @@ from trainer.envs.interfaces import AgentID, GymEnv
 from trainer.envs.wrappers.agent_totals import record_in_place
 from trainer.job.episode_counter import EpisodeCounter
 from trainer.job.results import EPISODES_KEY, Finished, Part, memory_mb
+from trainer.ray_internals import older
 from trainer.report.numbers import numbers_in
 
 Parts = dict[AgentID, Part]
-
-_HAS_ITEM_SERIES = hasattr(stats, "ItemSeriesStats")
-"""It is False on an older Ray, which a script that only reports may have."""
 
 
 class EpisodeRecorder(RLlibCallback):
@@ -79,11 +76,10 @@ class EpisodeRecorder(RLlibCallback):
         if env_runner.worker_index and not env_runner.config.in_evaluation:
             self.counter = self.counter or EpisodeCounter()
             finished = replace(finished, runner=self.counter.runner, serial=self.counter.next())
-        if _HAS_ITEM_SERIES:
+        if older.logs_objects():
             metrics_logger.log_value(EPISODES_KEY, finished, reduce="item_series")
-        else:  # Such a Ray saves past values in checkpoints, which must load without this package.
-            text = finished.as_text()
-            metrics_logger.log_value(EPISODES_KEY, text, reduce=None, clear_on_reduce=True)
+        else:
+            older.keep_on_runner(env_runner, finished)
 
 
 def finished_episode(last_chunk: EpisodeType, earlier: Parts, env: GymEnv | None) -> Finished:

@@ -24,9 +24,5 @@ class ScriptContext:
         return {VARIABLE: json.dumps(asdict(self))}
 
 
-def is_set() -> bool:
-    return VARIABLE in os.environ
-
-
 def current() -> ScriptContext:
     return ScriptContext(**json.loads(os.environ[VARIABLE]))

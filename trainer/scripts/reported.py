@@ -13,7 +13,8 @@ from ray.rllib.algorithms import Algorithm, AlgorithmConfig
 
 from trainer import ray_internals
 from trainer.algorithms import CUSTOM, adapter_of_class
-from trainer.job.results import Progress, Results
+from trainer.job.results import EPISODES_KEY, Progress, Results
+from trainer.ray_internals import older
 from trainer.report import foreign
 from trainer.report.events import Ended, Event, Iteration
 from trainer.report.run_folders import RunWriter
@@ -67,7 +68,34 @@ class FolderFollower(Follower):
         if not self._has_stepped:  # By now, a restored Algorithm has its time back.
             self._has_stepped = True
             self._start_counting(self.algorithm.config)
-        return super()._step(step)
+        result = super()._step(step)
+        self._fetch_episodes(result, self.algorithm.env_runner_group)
+        self._fetch_episodes(result.get("evaluation", {}), self.algorithm.eval_env_runner_group)
+        return result
+
+    def _evaluate(
+        self, evaluate: Callable[..., dict[str, Any]], *args: Any, **kwargs: Any
+    ) -> dict[str, Any]:
+        def evaluate_and_fetch() -> dict[str, Any]:
+            result = evaluate(*args, **kwargs)
+            if not self._is_stepping:
+                algorithm = self.algorithm
+                group = algorithm.eval_env_runner_group or algorithm.env_runner_group
+                self._fetch_episodes(result, group)
+            return result
+
+        return super()._evaluate(evaluate_and_fetch)
+
+    def _fetch_episodes(self, result: dict[str, Any], group: Any) -> None:
+        """On an older Ray, puts the group's episodes where a recent one has them in the result."""
+        if older.logs_objects() or not group or "env_runners" not in result:
+            return
+        try:
+            episodes = older.take_from_runners(group, self.algorithm.config.sample_timeout_s)
+        except Exception:  # Whatever it is, the script goes on.
+            _log.exception("Some episodes could not be reported to rlweb.")
+        else:
+            result["env_runners"][EPISODES_KEY] = episodes
 
     def _send(self, event: Event) -> None:
         if isinstance(event, Iteration):
