@@ -1,5 +1,6 @@
 """A package with a script and a function, and what jobs report of the configs that they build."""
 
+from ray.rllib.algorithms import Algorithm, AlgorithmConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 
 from rlweb.accounts.services import first_administrator
@@ -35,6 +36,14 @@ def config(runners=0, **training):
     """Returns a config on an environment that only its script has registered."""
     built = PPOConfig().environment("corridor", env_config={"size": 5, "walls": 2})
     return built.env_runners(num_env_runners=runners).training(**{"lr": 0.01} | training)
+
+
+class Mine(Algorithm):
+    """It is built on none of RLlib's algorithms."""
+
+
+def own_config():
+    return AlgorithmConfig(algo_class=Mine).environment("corridor")
 
 
 def described(built):

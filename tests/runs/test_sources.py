@@ -5,17 +5,17 @@ import sys
 import pytest
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.algorithms.appo import APPOConfig
+from ray.rllib.algorithms.bc import BCConfig
 from ray.rllib.algorithms.dqn import DQNConfig
-from ray.rllib.algorithms.impala import IMPALAConfig
-from ray.rllib.algorithms.sac import SACConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.core.rl_module.rl_module import RLModule, RLModuleSpec
 
 from rlweb.accounts.models import Membership, User
 from rlweb.runs.models import Job, Run
+from rlweb.runs.selectors import planning
 from rlweb.scheduler.reconciler import reconcile
 from tests.builders import default_project
-from tests.source_runs import FUNCTION, SCRIPT, bring, config, described, end_reading
+from tests.source_runs import FUNCTION, SCRIPT, bring, config, described, end_reading, own_config
 from trainer.report import events
 from trainer.sources.overrides import with_overrides
 from trainer.spec.building.bundles import demand_of_config
@@ -148,7 +148,7 @@ def test_every_page_of_a_run_that_is_unread_opens(post, signed_in):
     assert {page: signed_in.get(page).status_code for page in pages} == dict.fromkeys(pages, 200)
 
 
-@pytest.mark.parametrize("new", [config, APPOConfig, DQNConfig, IMPALAConfig, SACConfig])
+@pytest.mark.parametrize("new", [config, APPOConfig, DQNConfig, own_config])
 @pytest.mark.parametrize(
     "sections",
     [
@@ -163,7 +163,13 @@ def test_the_bundles_are_rllibs_for_the_config_with_its_overrides(post, read, ne
     built.evaluation(evaluation_config=AlgorithmConfig.overrides(num_cpus_per_env_runner=3))
     read(built)
     expected = demand_of_config(with_overrides(built, built.algo_class, sections), built.algo_class)
-    assert post("plan", over(**sections)).json()["bundles"] == expected.to_data()["bundles"]
+    assert planning.plan(over(**sections)).checked.demand == expected
+
+
+def test_what_ray_data_needs_follows_the_overrides(post, read):
+    read(BCConfig().offline_data(input_="recordings", dataset_num_iters_per_learner=1))
+    plan = post("plan", over(learners={"num_learners": 3})).json()
+    assert [len(plan["bundles"]), len(plan["outside"])] == [4, 4]
 
 
 def test_an_algorithm_with_bundles_of_its_own_keeps_them_and_takes_no_change_to_them(post, read):
@@ -175,7 +181,7 @@ def test_an_algorithm_with_bundles_of_its_own_keeps_them_and_takes_no_change_to_
     assert "computes its own bundles" in refused["errors"]["config"][0]
 
 
-def test_what_the_code_builds_is_not_held_to_the_rules_for_a_spec(post, read):
+def test_what_the_code_builds_is_not_held_to_the_rules_for_a_spec(post, read, signed_in):
     built = (
         DQNConfig()
         .environment("registered-by-the-script")
@@ -188,6 +194,9 @@ def test_what_the_code_builds_is_not_held_to_the_rules_for_a_spec(post, read):
     data = over(multi_agent={"policies_to_train": ["a"]}, rl_module={"model_config": {"depth": 2}})
     plan = post("plan", data | {"stop": {"metric": {"name": "mine", "at_least": 1}}}).json()
     assert (plan["verdict"], list(plan["warnings"])) == ("now", ["stop.metric.name"])
+    pk = post("runs", data).json()["id"]
+    for page in (f"/runs/{pk}", f"/runs/new/edit?run={pk}"):
+        assert "RLModule" in signed_in.get(page).text
 
 
 @pytest.mark.parametrize(

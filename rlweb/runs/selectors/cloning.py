@@ -65,7 +65,7 @@ def _overrides_between(first: Spec, trained: Spec, problems: Problems) -> dict[s
         if was == now:
             continue
         if path in MERGED:
-            overrides[path] = given.get(path, {}) | _changed_keys(was or {}, now or {})
+            overrides[path] = (given.get(path) or {}) | _changed_keys(was or {}, now or {})
             if Spec(spec_from(overrides), built=first.built).get(path) != (now or {}):
                 problems.error(path, "An override cannot take a key away.")
         elif path == PER_LEARNER and path not in trained.values:

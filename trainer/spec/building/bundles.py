@@ -76,10 +76,12 @@ _SETTINGS = {
 
 def demand_of(spec: Spec) -> Demand:
     """Returns the resources that the spec asks for, even if the rest of it is invalid."""
+    from ray.rllib.algorithms import Algorithm
+
     if spec.built:
         spec = _resources_in(spec)
     config = algorithm_config(spec).experimental(_validate_config=False)
-    demand = demand_of_config(config, config.algo_class)
+    demand = demand_of_config(config, config.algo_class or Algorithm)
     server = (Bundle(POLICY_SERVER, {"CPU": 1.0}),) if spec.is_external else ()
     return replace(demand, bundles=demand.bundles + server)
 
@@ -100,7 +102,7 @@ def _resources_in(spec: Spec) -> Spec:
 
 
 def demand_of_config(config: AlgorithmConfig, algorithm_class: type[Algorithm]) -> Demand:
-    request = algorithm_class.default_resource_request(config)
+    request = _named_by_its_config(algorithm_class).default_resource_request(config)
     # RLlib removes an empty main bundle, and then aims each runner one bundle too far.
     amounts = [{}, *request.bundles] if request.head_bundle_is_empty else request.bundles
     counts = {
@@ -117,6 +119,19 @@ def demand_of_config(config: AlgorithmConfig, algorithm_class: type[Algorithm]) 
     bundles = tuple(Bundle(*pair) for pair in zip(roles, amounts, strict=True))
     outside = _for_ray_data(config) if adapter_of_class(algorithm_class).offline else ()
     return Demand(bundles, config.placement_strategy, outside)
+
+
+def _named_by_its_config(algorithm_class: type[Algorithm]) -> type[Algorithm]:
+    """Returns the class, or a subclass if its default config names no Algorithm.
+
+    RLlib validates that config to compute the bundles, and fails if it names none.
+    """
+    default = algorithm_class.get_default_config()
+    if default.algo_class:
+        return algorithm_class
+    default.algo_class = algorithm_class
+    members = {"get_default_config": staticmethod(lambda: default)}
+    return type(algorithm_class.__name__, (algorithm_class,), members)
 
 
 def to_play(spec: Spec, training: Demand, role: str) -> Demand:

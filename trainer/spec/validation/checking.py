@@ -142,7 +142,7 @@ def _check_with_source(data: dict[str, Any], packages: Packages | None) -> Check
         if not problems.any_under("source"):
             problems.warn("source", sources.UNREAD)
         return checked
-    sources.check_against_built(spec, problems)
+    sources.check_against_built(spec, reading.built, problems)
     check_stop(spec, (), problems)
     if not any(map(RESOURCES.search, problems.errors)):
         checked.demand = _demand(spec, problems, reading)

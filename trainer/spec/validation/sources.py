@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
-from trainer.algorithms import ALGORITHMS
+from trainer.algorithms import ALGORITHMS, DEFAULT_ALGORITHM
 from trainer.envs import external_stub
 from trainer.envs.recipe import CODE
 from trainer.envs.registry import PETTINGZOO
@@ -28,7 +28,7 @@ from trainer.spec.paths import config_values, spec_from, values_of
 from trainer.spec.problems import Problems, suggest
 from trainer.spec.validation.blocks import read_blocks
 from trainer.spec.validation.combinations import check_combinations
-from trainer.spec.validation.ignored_settings import warn_of_idle_settings
+from trainer.spec.validation.ignored_settings import idle_settings
 from trainer.spec.validation.module_overrides import check_overrides
 from trainer.spec.validation.packages import Package, Packages, Reading, check_package, fault_in
 from trainer.spec.validation.sections import read_config
@@ -131,19 +131,14 @@ def read_overrides(
     """Returns the valid overrides by path. With no algorithm, those that any one would take."""
     values = {}
     for path, value in config_values(sections, problems):
-        attempts = []
-        for name in [algorithm] if algorithm else ALGORITHMS:
-            attempts.append(_read_override(path, value, name, built))
-            if not attempts[-1][1].errors:
-                values |= attempts[-1][0]
-                break
-        else:
-            # An algorithm that has the setting can say best what is wrong with its value.
-            names = [algorithm] if algorithm else list(ALGORITHMS)
-            best = next((i for i, name in enumerate(names) if path in settings_of(name)), 0)
-            found = attempts[best][1]
-            for refused, messages in found.errors.items():
-                problems.error(refused, " ".join(messages), found.fixes.get(refused))
+        with_it = [name for name in ALGORITHMS if path in settings_of(name)]
+        names = [algorithm] if algorithm else with_it or [DEFAULT_ALGORITHM]
+        attempts = [_read_override(path, value, name, built) for name in names]
+        read, found = min(attempts, key=lambda attempt: bool(attempt[1].errors))
+        if not found.errors:
+            values |= read
+        for refused, messages in found.errors.items():
+            problems.error(refused, " ".join(messages), found.fixes.get(refused))
     return values
 
 
@@ -167,45 +162,53 @@ def _read_override(
     return values, found
 
 
-def check_against_built(spec: Spec, problems: Problems) -> None:
+def check_against_built(spec: Spec, built: BuiltConfig, problems: Problems) -> None:
     """Checks the overrides against the values that the source builds."""
-    built = spec.built
-    assert built
     if built.is_old_stack:
         advice = "Run its script whole, with `rlweb run`."
         problems.error("source", f"It builds a config for RLlib's old API stack. {advice}")
         return
     overrides = values_of(spec.data)
+    _check_search_spaces(overrides, built, problems)
+    modules = built.modules or ["default_policy"]
+    for path in (TRAINED, PER_MODULE):
+        for module in overrides.get(path) or ():
+            if module not in modules:
+                hint = suggest(module, modules)
+                problems.error(path, f"The source builds no module {module}.{hint}")
+    if spec.data.get("config"):
+        _check_effect(spec, built, problems)
+
+
+def _check_search_spaces(overrides: dict[str, Any], built: BuiltConfig, problems: Problems) -> None:
     given = [path for path, _ in leaves(overrides)]
     for space in built.search_spaces:
         if not any(f"{path}.".startswith(f"{space}.") for path in given):
             path = next((path for path in MERGED if space.startswith(f"{path}.")), space)
             advice = "Give it a value, or a list or a range to sweep."
             problems.error(path, f"The source leaves {space} for Tune to search. {advice}")
-    for path in (TRAINED, PER_MODULE):
-        for module in overrides.get(path) or ():
-            if module not in (known := built.modules or ["default_policy"]):
-                hint = suggest(module, known)
-                problems.error(path, f"The source builds no module {module}.{hint}")
-    # Code of the user's may read a setting that RLlib's own would not.
-    is_stock = built.class_name == built.algorithm and not any(
-        path != "multi_agent.policy_mapping_fn" for path in built.code
-    )
-    idle = Problems()
-    plain = _plain(spec)
-    warn_of_idle_settings(replace(plain, built=built.model_copy(update={"values": {}})), (), idle)
-    if PER_MODULE in overrides:
-        check_overrides(Spec(spec.data), problems if is_stock else Problems())
-    for path, messages in idle.warnings.items():
-        if path in overrides and overrides[path] != built.values.get(path):
-            message = " ".join(messages)
-            report = problems.error if is_stock and "no effect" in message else problems.warn
+
+
+def _check_effect(spec: Spec, built: BuiltConfig, problems: Problems) -> None:
+    """Refuses the overrides that RLlib would not act on, or not run with the built values.
+
+    It only warns if the config holds code of the user's, which may do otherwise than RLlib's.
+    """
+    own_code = built.code.keys() - {"multi_agent.policy_mapping_fn"}
+    is_all_rllibs = built.class_name == built.algorithm and not own_code
+    report = problems.error if is_all_rllibs else problems.warn
+    overrides, plain = values_of(spec.data), _plain(spec)
+    with_modules = replace(plain, built=built.model_copy(update={"values": {}}))
+    for path, message in idle_settings(with_modules, ()).items():
+        usual = settings_of(spec.algorithm)[path].default
+        if path in overrides and overrides[path] != built.values.get(path, usual):
             report(path, message, {path: None})
-    if spec.data.get("config") and not problems.errors:
+    if PER_MODULE in overrides and is_all_rllibs:
+        check_overrides(spec, problems)
+    if not problems.errors:
         before = _conflicts_in(_plain(replace(spec, data={"algorithm": spec.algorithm})))
         after = _conflicts_in(plain)
         for path in after.errors.keys() - before.errors.keys():
-            report = problems.error if is_stock else problems.warn
             report(path, " ".join(after.errors[path]), after.fixes.get(path))
 
 
