@@ -8,6 +8,7 @@ from django.core.exceptions import PermissionDenied
 
 from rlweb.accounts.models import Project
 from rlweb.alerts import services as alerts
+from rlweb.alerts import symptoms
 from rlweb.alerts.models import Delivery, Webhook
 from rlweb.packages.models import Package
 from rlweb.runs.models import LIVE, Job, LogChunk, Run
@@ -16,7 +17,7 @@ from rlweb.scheduler import retries
 from rlweb.scripts.models import Script
 from rlweb.scripts.services import actions
 from rlweb.stack import backups
-from tests.builders import report
+from tests.builders import iteration, report
 from tests.scripts.builders import end, queued_run_of, queued_script, run_of, running_script, tell
 from tests.trash.removing import remove_deleted_runs
 from trainer.report import events
@@ -80,6 +81,28 @@ def test_a_webhook_hears_of_a_scripts_end_unless_a_run_has_said_it(admin):
     told = sorted(body["event"] for body in bodies)
     assert told == ["failed", "finished", "script_failed", "script_failed"]
     assert any("torchvision" in body["text"] for body in bodies)
+
+
+def test_no_warning_blames_the_environment_for_episodes_that_cannot_be_tracked(admin):
+    script = running_script(admin)
+    tracked, untracked = (run_of(script, iteration(5), is_old_stack=old) for old in (False, True))
+    assert [alert["kind"] for alert in symptoms.of(tracked, tracked.job)] == ["no-episodes"]
+    assert symptoms.of(untracked, untracked.job) == []
+
+
+def test_a_checkpoint_that_would_never_come_cannot_be_asked_for(api, admin):
+    run = run_of(running_script(admin), is_old_stack=True)
+    assert api.post(f"/api/v1/runs/{run.pk}/checkpoints").status_code == 409
+
+
+def test_a_member_who_may_not_bring_code_cannot_choose_it_by_a_spec_either(client, admin, member):
+    queued_script(admin, "-v")
+    client.force_login(member)
+    other = REPEATED | {"source": {"script": "tools/clean.py"}}
+    for route in ("runs", "checks"):
+        assert client.post(f"/api/v1/{route}", other, "application/json").status_code == 403
+    assert Job.objects.count() == 1
+    assert client.post("/api/v1/runs", REPEATED, "application/json").status_code == 201
 
 
 def test_a_shutdown_stops_a_script_and_its_runs_and_queues_nothing(admin):

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rlweb.comparing.groups import seeds_of
 from rlweb.scripts import typed
 from rlweb.scripts.models import Script
 from tests.builders import iteration
@@ -13,6 +14,7 @@ from tests.forms import sent_by
 from tests.markup import condensed
 from tests.scripts.builders import (
     FILES,
+    VALUES,
     end,
     queued_script,
     run_of,
@@ -111,6 +113,17 @@ def test_a_runs_page_links_to_its_script_and_shows_what_was_built(api, signed_in
     assert "Counted for" in page
     assert "Placed by" not in page
     assert api.get(f"/api/v1/runs/{run.pk}").json()["script"] == script.pk
+
+
+def test_a_run_has_a_seed_only_if_its_script_set_one(api, signed_in, admin):
+    script = running_script(admin)
+    seeded = run_of(script, values=VALUES | {"debugging.seed": 0})
+    unseeded = [run_of(script), run_of(script)]
+    assert "seed 0" in signed_in.get(seeded.get_absolute_url()).text
+    assert "seed 0" not in signed_in.get(unseeded[0].get_absolute_url()).text
+    assert len(set(seeds_of([seeded, *unseeded]))) == 3
+    found = api.get("/api/v1/runs", {"q": "debugging.seed=0"}).json()["results"]
+    assert [row["id"] for row in found] == [seeded.pk]
 
 
 def test_runs_are_found_by_their_script(api, admin):

@@ -82,6 +82,8 @@ def record_buffer(run: Run, job: Job, event: BufferSaved) -> None:
 
 def request_save(run: Run) -> None:
     """Asks a running run to save and pin a checkpoint after this iteration. Raises Conflict."""
+    if run.built.get("is_old_stack"):
+        raise Conflict(f"{run.name} is on RLlib's old API stack, of which rlweb saves nothing.")
     running = run.jobs.filter(
         kind=Job.Kind.TRAIN, state=State.RUNNING, run__origin=Run.Origin.LAUNCHED
     )
