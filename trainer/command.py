@@ -5,6 +5,7 @@ import importlib.metadata
 import json
 import os
 import sys
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
@@ -100,6 +101,8 @@ def sync(options: dict[str, Any], url: str, token: str) -> int:
 
 def _why_not_sent(sender: RunSender) -> str:
     if isinstance(sender.problem, Refused):
+        if sender.run and sender.problem.status == HTTPStatus.UNAUTHORIZED:
+            return f"{sender.problem.reason} Another sync may have taken the run over."
         return sender.problem.reason
     return str(sender.problem or "rlweb stopped answering.")
 

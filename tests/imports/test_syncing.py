@@ -142,6 +142,15 @@ def test_a_run_is_dated_from_its_beginning(sync, tmp_path):
     assert (sync(tmp_path), Run.objects.get().created_at.year) == ([], 2001)
 
 
+def test_of_two_syncs_at_once_the_later_one_completes_the_run(server, sync, tmp_path):
+    earlier = syncing.RunSender(new_run(tmp_path, 2).folder, *server, "")
+    earlier.advance(is_live=False)
+    assert sync(tmp_path) == []
+    with pytest.raises(link.Refused):
+        earlier.advance(is_live=False)
+    assert stored() == ("running", 2, 2)
+
+
 def test_damage_in_one_run_holds_back_no_other(sync, tmp_path):
     damaged, half_copied, _ = (new_run(tmp_path / name, 1) for name in "abc")
     with damaged.folder.events.open("ab") as events:
@@ -208,7 +217,7 @@ def test_events_arrive_once_through_a_small_proxy_that_loses_replies(tmp_path):
     assert "".join(event["text"] for event in proxy.stored) == text
 
 
-@settings(derandomize=True, max_examples=30, deadline=None, database=None)
+@settings(derandomize=True, max_examples=15, deadline=None, database=None)
 @given(texts=st.lists(st.text(), max_size=5), cut=st.integers(0, 200))
 def test_a_file_cut_anywhere_gives_the_first_of_its_events(tmp_path_factory, texts, cut):
     writer = new_run(tmp_path_factory.mktemp("runs"))

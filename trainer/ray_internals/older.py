@@ -29,12 +29,12 @@ def logs_objects() -> bool:
 
 
 def keep_on_runner(runner: Any, item: object) -> None:
-    vars(runner).setdefault(_KEPT, deque(maxlen=_MOST_KEPT)).append(item)
+    runner.__dict__.setdefault(_KEPT, deque(maxlen=_MOST_KEPT)).append(item)
 
 
 def take_from_runners(group: Any, timeout_s: float | None) -> list[Any]:
     """Returns all that the group's env runners have kept since the last call."""
     kept = group.foreach_env_runner(
-        lambda runner: vars(runner).pop(_KEPT, ()), timeout_seconds=timeout_s
+        lambda runner: runner.__dict__.pop(_KEPT, ()), timeout_seconds=timeout_s
     )
     return [item for items in kept for item in items]

@@ -12,6 +12,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections import deque
 from pathlib import Path
 from typing import Any
 
@@ -62,10 +63,11 @@ class RunSender:
         elif self._upload:
             if self._upload.advance(self._link):
                 self._upload, self._uploaded = None, self._stored + 1
-                if is_live:
-                    self.folder.drop(self._uploaded)
         elif lines := self._next_lines():
             self._post(lines)
+            if is_live and 0 < self._uploaded <= self._stored:
+                self.folder.drop(self._uploaded)
+                self._uploaded = 0
         elif not self._upload:
             is_quiet = time.monotonic() - self._posted_at > _CALL_IN_EVERY_S
             if is_live and is_quiet and not self._has_ended:
@@ -79,7 +81,7 @@ class RunSender:
         except ValueError:
             raise NotWhole("Its header is not whole, or is of another version.") from None
         token = secrets.token_urlsafe(32)
-        about = header.model_dump() | {"project": self._project or header.project}
+        about = header.model_copy(update={"project": self._project or header.project}).model_dump()
         body = Registration(token=token, **about).model_dump_json().encode()
         self._link.authorize(self._user_token)
         registered = self._link.post("/register", body, parse_registered)
@@ -147,17 +149,20 @@ class Sync:
         while True:
             is_last = written is None or written.is_set()
             self._find_runs()
-            waiting = [s for s in self.senders.values() if not isinstance(s.problem, Refused)]
-            look_again_at = time.monotonic() + _POLL_S
-            while waiting and (is_last or time.monotonic() < look_again_at):
-                sender = waiting.pop(0)
+            senders = self.senders.values()
+            waiting = deque(one for one in senders if not isinstance(one.problem, Refused))
+            look_again_at, is_idle = time.monotonic() + _POLL_S, True
+            while waiting:
+                sender = waiting.popleft()
                 if self._advance(sender, is_live=written is not None):
-                    waiting.append(sender)
+                    is_idle = False
+                    if is_last or time.monotonic() < look_again_at:
+                        waiting.append(sender)
                 if isinstance(sender.problem, NoAnswer) and self._is_out_of_patience(written):
                     return False
-            if is_last and not any(isinstance(s.problem, NoAnswer) for s in self.senders.values()):
-                return all(sender.problem is None for sender in self.senders.values())
-            if not waiting:
+            if is_last and not any(isinstance(sender.problem, NoAnswer) for sender in senders):
+                return all(sender.is_sent for sender in senders)
+            if is_idle:
                 time.sleep(_POLL_S)
 
     def _is_out_of_patience(self, written: threading.Event | None) -> bool:
@@ -178,7 +183,10 @@ class Sync:
             sender.problem, sender.is_sent = error, False
             if isinstance(error, NoAnswer):
                 self._failing_since = min(self._failing_since, asked_at)
-                self._say_once(f"Cannot report to {self._url}, and will keep trying. {error}")
+                self._say_once(
+                    f"Cannot report to {self._url}, and will keep trying. {error} "
+                    f"The results wait in {self._root}."
+                )
             elif is_live and isinstance(error, Refused):
                 self._say_once(f"rlweb will not take this run, which trains on. {error.reason}")
             return False
