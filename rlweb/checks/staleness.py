@@ -29,8 +29,8 @@ def changed_since(check: Check, draft: Checked) -> list[str]:
     current = Spec(pinned_to_its_code(draft)["spec"])
     if current.has_source or checked.has_source:
         paths = dict.fromkeys([*current.values, *checked.values])
-        read = (path for path in paths if path.startswith(("source.", "code.")))
-        return [path for path in read if current.get(path) != checked.get(path)]
+        named = (path for path in paths if path.startswith(("source.", "code.")))
+        return [path for path in named if current.get(path) != checked.get(path)]
     if current.algorithm != checked.algorithm:
         return ["algorithm"]
     # RLlib hands some training settings to the modules, such as DQN's `dueling`.

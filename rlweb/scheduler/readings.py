@@ -43,7 +43,7 @@ def _plan(job: Job) -> None:
     found = {"spec": spec.to_data(), "built": spec.built.model_dump()}
     with transaction.atomic():
         fields = found | plan.checked.demand.to_data()
-        if lifecycle.move(job, [State.QUEUED], State.QUEUED, reading=None, **fields):
+        if lifecycle.move(job, [State.QUEUED], State.QUEUED, "", reading=None, **fields):
             columns = actions.columns_of(spec, job.run.seed)
             Run.objects.filter(pk=job.run.pk).update(**found, **columns)
             setting_values.index(Run.objects.get(pk=job.run.pk))

@@ -167,7 +167,8 @@ def test_the_bundles_are_rllibs_for_the_config_with_its_overrides(post, read, ne
 
 
 def test_what_ray_data_needs_follows_the_overrides(post, read):
-    read(BCConfig().offline_data(input_="recordings", dataset_num_iters_per_learner=1))
+    built = BCConfig().environment("corridor").evaluation(evaluation_interval=1)
+    read(built.offline_data(input_="recordings", dataset_num_iters_per_learner=1))
     plan = post("plan", over(learners={"num_learners": 3})).json()
     assert [len(plan["bundles"]), len(plan["outside"])] == [4, 4]
 

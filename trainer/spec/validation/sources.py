@@ -129,7 +129,7 @@ def read_overrides(
     sections: Any, algorithm: str | None, built: BuiltConfig | None, problems: Problems
 ) -> dict[str, Any]:
     """Returns the valid overrides by path. With no algorithm, those that any one would take."""
-    values = {}
+    values: dict[str, Any] = {}
     for path, value in config_values(sections, problems):
         with_it = [name for name in ALGORITHMS if path in settings_of(name)]
         names = [algorithm] if algorithm else with_it or [DEFAULT_ALGORITHM]
@@ -208,7 +208,8 @@ def _check_effect(spec: Spec, built: BuiltConfig, problems: Problems) -> None:
     if not problems.errors:
         before = _conflicts_in(_plain(replace(spec, data={"algorithm": spec.algorithm})))
         after = _conflicts_in(plain)
-        for path in after.errors.keys() - before.errors.keys():
+        new = after.errors.keys() - before.errors.keys()
+        for path in sorted(new - {"config"} or new):  # RLlib's own error would only repeat them.
             report(path, " ".join(after.errors[path]), after.fixes.get(path))
 
 
@@ -230,8 +231,7 @@ def _conflicts_in(plain: Spec) -> Problems:
     try:
         config = algorithm_config(plain)
         check_combinations(plain, config, found)
-        if not found.errors:
-            config.validate()
+        config.validate()
     except Exception as error:  # RLlib refuses with errors of many types.
         message = " ".join(str(error).partition("To suppress all validation")[0].split())
         found.error("config", f"RLlib refuses this: {message}")
