@@ -44,7 +44,7 @@ def test_every_setting_is_documented():
         path.read_text() for top in ("rlweb", "trainer") for path in (ROOT / top).rglob("*.py")
     )
     read = set(re.findall(r"\bRLWEB_[A-Z_]*[A-Z]", source))
-    read.remove(context.VARIABLE)  # A script's job sets it for its own processes.
+    read -= {context.VARIABLE, context.IN_TRIAL}  # A script's job sets them for its own processes.
     table = PAGES[ROOT / "docs/operating.md"].partition("## Settings")[2].partition("\n## ")[0]
     assert read == set(re.findall(r"`(RLWEB_\w+)`", table))
 

@@ -22,9 +22,11 @@ from rlweb.runs.selectors.checkpoints import replay_buffer_size_for
 from rlweb.runs.services import files
 from rlweb.scheduler import event_handlers
 from rlweb.scripts.models import Script
+from rlweb.scripts.services import experiments
 from rlweb.scripts.services.algorithms import add_run
 from rlweb.web.rest import parsed, query_of
 from trainer.report import events
+from trainer.report.trials import ExperimentBatch
 
 _OTHER_VERSION = (
     "An event is of a kind that this server does not know. "
@@ -98,8 +100,18 @@ class NewAlgorithm(JobView):
     """A script is about to build an Algorithm."""
 
     def post(self, request: Request) -> Response:
-        asked = parsed(events.AlgorithmRequest, request)
-        return Response({"run": add_run(get_object_or_404(Script, job=self.job), asked).pk})
+        job, asked = self.job, parsed(events.AlgorithmRequest, request)
+        return Response({"run": add_run(get_object_or_404(Script, job=job), asked).pk})
+
+
+@extend_schema(exclude=True)
+class ReportExperiment(JobView):
+    """Stores what a script's Tune experiment reports, and replies with orders for its trials."""
+
+    def post(self, request: Request) -> Response:
+        job, batch = self.job, parsed(ExperimentBatch, request)
+        script = get_object_or_404(Script, job=job)
+        return Response(experiments.store_batch(script, batch).model_dump())
 
 
 class PartQuery(serializers.Serializer[None]):

@@ -16,6 +16,7 @@ from rlweb.policies import services as policies
 from rlweb.runs.models import ON_CLUSTER, Job, Run, State
 from rlweb.runs.services import checkpoints, lifecycle, logs
 from rlweb.scheduler import event_handlers, retries
+from rlweb.scripts.services import trials
 from rlweb.web.errors import Conflict
 from trainer.report import events
 
@@ -106,12 +107,17 @@ def _apply_one(run: Run | None, job: Job, event: events.Event) -> None:
             event_handlers.serves(job, event)
         case events.ScriptStarted():
             lifecycle.move(job, [State.STARTING], State.RUNNING)
+        case events.AlgorithmBuilt() if run:
+            trials.note_built(job, event)
         case events.AgentsSeen():
             event_handlers.saw_agents(job, event)
         case events.SourceRead() if job.kind == Job.Kind.READ and job.snapshot:
             note_source(job.snapshot, job.parsed_spec, event.built, event.demand, event.agents)
         case events.Started() if run:
-            retries.take_over(run, job)
+            if (
+                not job.parent_id
+            ):  # A trial's next turn goes on from the last, and replaces nothing.
+                retries.take_over(run, job)
             event_handlers.started(job, event)
         case events.CheckpointSaved() if run:
             if saved := checkpoints.record(run, job, event):

@@ -9,6 +9,7 @@ rest = [
     path("ingest", api.Ingest.as_view()),
     path("ingest/claim", api.ClaimJob.as_view()),
     path("ingest/algorithm", api.NewAlgorithm.as_view()),
+    path("ingest/experiment", api.ReportExperiment.as_view()),
     path("ingest/part", takes(api.PartQuery)(api.UploadPart.as_view())),
     path("ingest/file", api.CompleteUpload.as_view()),
     path("ingest/checkpoint", api.DownloadPart.as_view()),

@@ -35,6 +35,7 @@ COUNTED_AHEAD = 5
 """Runs further back than this are not told their place, which would change at every start."""
 RETRY_PAUSE = timedelta(seconds=15)
 """The pause after a job that died before it called in. A dying Ray would use up every retry."""
+PAUSED_BY_TUNE = "Waiting for Tune to go on with this trial. Until then it holds no room."
 
 _DEMAND = ("bundles", "strategy", "outside")
 
@@ -72,6 +73,8 @@ class _Queue:
             return "Held by an administrator."
         if job.reading_id:
             return queueing.BEING_READ
+        if job.options.get("is_paused"):
+            return PAUSED_BY_TUNE
         if job.kind == Job.Kind.SCRIPT:
             return self._start_script(job)
         if job.parent_id and not job.demand.everything:

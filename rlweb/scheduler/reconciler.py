@@ -23,6 +23,7 @@ from rlweb.scheduler import submission as submitting
 from rlweb.web.passes import DeferredErrors
 from trainer.report.events import BUNDLES_NAME
 from trainer.report.shipper import PATIENCE_S
+from trainer.report.trials import TRIAL_PROCESS
 
 Stage = Job.Stage
 
@@ -73,10 +74,17 @@ def _compare_with(ray: RayClient) -> None:
 
 
 def _end_overdue_scripts() -> None:
-    """Ends each script that holds a run which is due to be ended by force. Nothing less would."""
+    """Ends each script that holds a run which is due to be ended by force. Nothing less would.
+
+    Tune is first given time to kill a trial's actor, since its other trials can then go on.
+    """
     overdue = jobs_on_ray().filter(state=State.STOPPING, kill_at__lte=timezone.now())
     for job in overdue.exclude(parent=None).select_related("parent"):
         assert job.parent
+        if job.options.get("process", "").startswith(TRIAL_PROCESS) and not _is_older(
+            job.kill_at, STOPS_WITHIN
+        ):
+            continue
         lifecycle.move(job.parent, ON_CLUSTER, State.STOPPING, job.reason, kill_at=job.kill_at)
 
 

@@ -22,7 +22,16 @@ class SweepSerializer(serializers.ModelSerializer[Sweep]):
 
     class Meta:
         model = Sweep
-        fields: tuple[str, ...] = ("id", "name", "state", "runs", "spec", "created_at", "project")
+        fields: tuple[str, ...] = (
+            "id",
+            "name",
+            "state",
+            "runs",
+            "spec",
+            "created_at",
+            "project",
+            "tune",
+        )
 
     def get_runs(self, sweep: Sweep) -> list[int]:
         return list(selectors.runs_in(sweep).values_list("pk", flat=True))
@@ -33,13 +42,29 @@ class SweepDetailSerializer(SweepSerializer):
     rankings = serializers.SerializerMethodField(
         help_text="For each environment: what ranks it, and whether the lead is more than noise."
     )
+    trials = serializers.SerializerMethodField(
+        help_text="Those of a Tune experiment, each with its values over time."
+    )
 
     class Meta(SweepSerializer.Meta):
-        fields = (*SweepSerializer.Meta.fields, "leaderboard", "rankings")
+        fields = (*SweepSerializer.Meta.fields, "leaderboard", "rankings", "trials")
 
     def to_representation(self, sweep: Sweep) -> dict[str, Any]:
         self._leads = [(board, board.lead()) for board in leaderboard.leaderboards_of(sweep)]
         return super().to_representation(sweep)
+
+    def get_trials(self, sweep: Sweep) -> list[dict[str, Any]]:
+        if not sweep.tune:
+            return []
+        return [
+            {
+                "run": trial.run_id,
+                "name": trial.run.name,
+                "score": trial.score,
+                "stages": trial.stages,
+            }
+            for trial in selectors.trials_in(sweep)
+        ]
 
     def get_rankings(self, sweep: Sweep) -> list[dict[str, Any]]:
         return [

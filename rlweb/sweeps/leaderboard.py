@@ -10,10 +10,10 @@ import numpy as np
 
 from rlweb.metrics import outcomes, verdict
 from rlweb.metrics.outcomes import FAILED, Curve, Goal, Outcome
-from rlweb.runs.models import Run
+from rlweb.runs.models import Run, State
 from rlweb.runs.selectors import scores
 from rlweb.sweeps import selectors
-from rlweb.sweeps.models import Configuration, Sweep
+from rlweb.sweeps.models import Configuration, Sweep, Trial
 from trainer.spec.blocks import stopping
 
 
@@ -104,6 +104,8 @@ class Leaderboard:
     goal: Goal | None
     standings: list[Standing]
     """The best first."""
+    is_by_last_result: bool = False
+    """Its scores are what Tune last had of each trial, however far that had come."""
 
     @property
     def is_by_steps(self) -> bool:
@@ -119,7 +121,9 @@ class Leaderboard:
         if self.is_by_steps:
             return f"Ranked by {by}env steps to {self.goal}; fewer is better."
         where = "a common step"
-        if math.isfinite(self.step):
+        if self.is_by_last_result:
+            where = "each trial's last result, as Tune ranks them"
+        elif math.isfinite(self.step):
             where = outcomes.describe_step(self.step, self.axis)
         direction = "lower" if self.lower_is_better else "higher"
         unreached = f" No run has reached {self.goal}." if self.goal else ""
@@ -167,6 +171,8 @@ class Leaderboard:
 def leaderboards_of(sweep: Sweep) -> list[Leaderboard]:
     """Returns one for each environment. A configuration that has no run is on the last."""
     configurations = selectors.runs_by_configuration(sweep)
+    if sweep.tune and sweep.tune_settings.metric:  # Tune weighs all of its trials together.
+        return [_leaderboard(sweep, "", configurations)]
     last = max((runs[0].env for runs in configurations.values() if runs), default="")
     by_env: defaultdict[str, dict[Configuration, list[Run]]] = defaultdict(dict)
     for configuration, runs in configurations.items():
@@ -182,10 +188,15 @@ def _leaderboard(
     sweep: Sweep, env: str, configurations: dict[Configuration, list[Run]]
 ) -> Leaderboard:
     runs = [run for own in configurations.values() for run in own]
-    metric = selectors.metric_of(sweep, runs)
-    is_lower = sweep.plan.options.better == "lower"
+    tune = sweep.tune_settings if sweep.tune and sweep.tune_settings.metric else None
+    metric = tune.metric if tune else selectors.metric_of(sweep, runs)
+    is_lower = tune.lower_is_better if tune else sweep.plan.options.better == "lower"
     axis = _axis_of(sweep, runs, metric)
-    curves = dict(zip(runs, outcomes.curves_of(runs, metric, axis), strict=True))
+    seeds = [_seed_of(run, sweep) for run in runs]
+    found = (
+        _last_results(sweep, runs, seeds) if tune else outcomes.curves_of(runs, metric, axis, seeds)
+    )
+    curves = dict(zip(runs, found, strict=True))
     goal = outcomes.shared_goal(curves.values(), lower_is_better=is_lower)
     step = _common_step([curve for curve in curves.values() if curve.steps_to(goal) is None])
     standings = []
@@ -196,7 +207,30 @@ def _leaderboard(
             scores.short_window(run, metric) for run in own if curves[run] in standing.counted
         )
         standings.append(standing)
-    return Leaderboard(env, metric, is_lower, axis, step, goal, _ranked(standings, is_lower))
+    ranked = _ranked(standings, is_lower)
+    return Leaderboard(env, metric, is_lower, axis, step, goal, ranked, tune is not None)
+
+
+def _seed_of(run: Run, sweep: Sweep) -> str:
+    """Runs that share a seed count as one. A script's runs that have none are all independent."""
+    return str(run.seed) if not sweep.tune or run.has_seed else f"run {run.pk}"
+
+
+def _last_results(sweep: Sweep, runs: Sequence[Run], seeds: Sequence[str]) -> list[Curve]:
+    """Returns a curve of one point for each of Tune's trials, or of none if it has no score."""
+    trials = Trial.objects.filter(configuration__sweep=sweep).exclude(score=None)
+    scores_by_run = {pk: [score] for pk, score in trials.values_list("run", "score")}
+    return [
+        Curve(
+            np.ones(len(scores_by_run.get(run.pk, []))),
+            np.array(scores_by_run.get(run.pk, [])),
+            run.env,
+            seed,
+            is_finished=run.state == State.FINISHED,
+            has_crashed=run.state == State.FAILED,
+        )
+        for run, seed in zip(runs, seeds, strict=True)
+    ]
 
 
 def _axis_of(sweep: Sweep, runs: Sequence[Run], metric: str) -> str:

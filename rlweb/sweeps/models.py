@@ -4,9 +4,10 @@ from django.db import models
 from django.urls import reverse
 
 from rlweb.accounts.models import Project, User
-from rlweb.runs.models import Run, State
+from rlweb.runs.models import Job, Run, State
 from rlweb.web.deletable import Deletable
 from rlweb.web.fields import DataField
+from trainer.report.trials import TuneSettings
 from trainer.spec import sweeping
 
 
@@ -31,6 +32,8 @@ class Sweep(Deletable):
     kept_until = models.DateTimeField(
         null=True, help_text="Set once it is deleted, as its runs' is."
     )
+    tune = DataField(default=dict, help_text="Set if a script's Tune experiment makes its runs.")
+    script_job = models.ForeignKey(Job, models.SET_NULL, null=True, related_name="sweeps")
 
     objects = UndeletedSweeps()
     with_deleted = models.Manager["Sweep"]()
@@ -48,6 +51,10 @@ class Sweep(Deletable):
     @cached_property
     def plan(self) -> sweeping.Sweep:
         return sweeping.read(self.spec)
+
+    @cached_property
+    def tune_settings(self) -> TuneSettings:
+        return TuneSettings(**self.tune)
 
     @property
     def state(self) -> str:
@@ -87,6 +94,13 @@ class Configuration(models.Model):
 class Trial(models.Model):
     configuration = models.ForeignKey(Configuration, models.CASCADE, related_name="trials")
     run = models.OneToOneField(Run, models.CASCADE, related_name="trial")
+    score = models.FloatField(
+        null=True, help_text="The latest value of a Tune experiment's metric."
+    )
+    stages = DataField(
+        default=list,
+        help_text="Each time that Tune set its values: when, and whose weights it was given.",
+    )
 
     def __str__(self) -> str:
         return f"run {self.run_id}"

@@ -11,7 +11,7 @@ from rlweb.metrics.outcomes import goal_metric
 from rlweb.runs.models import Run
 from rlweb.runs.selectors import scores
 from rlweb.runs.selectors.runs import with_training_jobs
-from rlweb.sweeps.models import Configuration, Sweep
+from rlweb.sweeps.models import Configuration, Sweep, Trial
 from trainer.spec.opponents import WIN_RATE
 
 
@@ -25,6 +25,11 @@ def sweep_or_404(request: access.AnyRequest, pk: int) -> Sweep:
 
 def runs_in(sweep: Sweep) -> QuerySet[Run]:
     return Run.objects.filter(trial__configuration__sweep=sweep).order_by("pk")
+
+
+def trials_in(sweep: Sweep) -> QuerySet[Trial]:
+    trials = Trial.objects.filter(configuration__sweep=sweep, run__is_deleted=False)
+    return trials.select_related("run").defer("run__spec", "run__built").order_by("pk")
 
 
 def runs_by_configuration(sweep: Sweep) -> dict[Configuration, list[Run]]:

@@ -14,7 +14,7 @@ from rlweb.accounts.access import project_for
 from rlweb.accounts.models import Project, User
 from rlweb.accounts.selectors import can_work_in
 from rlweb.packages.services import refresh_named_in
-from rlweb.runs.selectors import planning
+from rlweb.runs.selectors import command_lines, planning
 from rlweb.runs.services import actions as runs
 from rlweb.runs.services import deletion, lifecycle
 from rlweb.sweeps import launching, leaderboard, pruning, selectors
@@ -44,6 +44,8 @@ def launch(
     spec = plan.checked.valid_spec()
     package = plan.checked.package
     planning.require_fit(plan, anyway=anyway)
+    pinned = planning.pinned_to_its_code(plan.checked)
+    command_lines.require_permitted(user, pinned["spec"], pinned["snapshot"])
     seed = spec.get(SEED)
     sweep = Sweep.objects.create(
         project=project,
@@ -70,9 +72,18 @@ def advance_all() -> None:
     with DeferredErrors() as errors:
         for sweep in Sweep.objects.filter(is_live=True).order_by("pk"):
             with errors.catching(sweep.label):
+                if sweep.tune:
+                    _end_with_its_script(sweep)
+                    continue
                 if sweep.plan.options.early_stopping:
                     pruning.prune(sweep)
                 in_steps(partial(launching.launch_some, sweep))
+
+
+def _end_with_its_script(sweep: Sweep) -> None:
+    """Tune draws, prunes and ends its own experiment, unless its script dies first."""
+    if not (sweep.script_job and sweep.script_job.is_live):
+        Sweep.objects.filter(pk=sweep.pk, is_live=True).update(is_live=False, is_stopped=True)
 
 
 @transaction.atomic
@@ -85,7 +96,8 @@ def stop(sweep: Sweep, by: User) -> None:
     sweep.configurations.update(seeds=F("launched"))
     runs.stop_all(selectors.runs_in(sweep), by, f"Its sweep was stopped by {by}.")
     audit.note(by, "stopped", sweep.label, sweep.project)
-    launching.finish_if_done(sweep)
+    if not sweep.tune:
+        launching.finish_if_done(sweep)
 
 
 def add_seeds(sweep: Sweep, by: User, seeds: int, number: int | None = None) -> None:
@@ -93,6 +105,8 @@ def add_seeds(sweep: Sweep, by: User, seeds: int, number: int | None = None) -> 
 
     Raises InvalidInput or Conflict.
     """
+    if sweep.tune:
+        raise Conflict("Its script's Tune experiment made its runs. Clone one to run more seeds.")
     chosen = [
         standing.configuration.pk
         for standing in leaderboard.standings_of(sweep)

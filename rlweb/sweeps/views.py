@@ -11,11 +11,12 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_POST
 
 from rlweb.accounts.authentication import user_of
+from rlweb.metrics.models import Metric
 from rlweb.runs.indexing import text_of
 from rlweb.runs.views.runs import show_deleted_message
-from rlweb.sweeps import selectors, services
+from rlweb.sweeps import selectors, services, tune_trials
 from rlweb.sweeps.leaderboard import Leaderboard, Standing, leaderboards_of
-from rlweb.sweeps.models import Sweep
+from rlweb.sweeps.models import Configuration, Sweep
 from rlweb.web.errors import INPUT_ERRORS, conflicts_as_messages
 from rlweb.web.parameters import takes
 from rlweb.web.templatetags.figures import figure
@@ -40,13 +41,16 @@ def sweep_list(request: HttpRequest) -> HttpResponse:
 def sweep_page(request: HttpRequest, pk: int) -> HttpResponse:
     sweep = selectors.sweep_or_404(request, pk)
     boards = leaderboards_of(sweep)
-    axes = sweep.plan.axes
     standings = [standing for board in boards for standing in board.standings]
     runs = [run for standing in standings for run in standing.runs]
     scored = [standing for standing in standings if standing.rank]
-    undrawn = 0 if sweep.is_stopped else sweep.plan.configurations - len(standings)
+    configurations = [standing.configuration for standing in standings]
+    axes = tune_trials.axes_of(configurations) if sweep.tune else sweep.plan.axes
+    has_history = sweep.tune and sweep.tune_settings.changes_trials
     context = {
         "sweep": sweep,
+        "axes": axes,
+        "history": tune_trials.history_of(sweep) if has_history else None,
         "lacks_opponent": {board.metric for board in boards} == {WIN_RATE} and not scored,
         "yaml": yaml_io.write(sweep.spec),
         "boards": [(board, board.lead(), _rows_of(board, axes)) for board in boards],
@@ -54,10 +58,7 @@ def sweep_page(request: HttpRequest, pk: int) -> HttpResponse:
         "states": Counter(run.state for run in runs),
         "runs": len(runs),
         "archived": sum(run.is_archived for run in runs),
-        "unlaunched": undrawn * sweep.plan.seeds
-        + sum(
-            standing.configuration.seeds - standing.configuration.launched for standing in standings
-        ),
+        "unlaunched": _unlaunched(sweep, configurations),
         "coordinates": {
             "ids": [standing.configuration.number for standing in scored],
             "labels": [f"{standing.rank}. {standing.configuration}" for standing in scored],
@@ -67,9 +68,20 @@ def sweep_page(request: HttpRequest, pk: int) -> HttpResponse:
     return render(request, "sweeps/sweep.html", context)
 
 
+def _unlaunched(sweep: Sweep, configurations: list[Configuration]) -> int:
+    """Returns how many runs are yet to be made."""
+    is_drawing = sweep.is_live and not sweep.is_stopped
+    if sweep.tune:
+        made = sum(configuration.launched or 1 for configuration in configurations)
+        return max(sweep.tune_settings.trials - made, 0) if is_drawing else 0
+    undrawn = sweep.plan.configurations - len(configurations) if is_drawing else 0
+    waiting = sum(configuration.seeds - configuration.launched for configuration in configurations)
+    return undrawn * sweep.plan.seeds + waiting
+
+
 def _rows_of(board: Leaderboard, axes: list[sweeping.Axis]) -> list[tuple[Standing, list[str]]]:
     return [
-        (standing, [text_of(standing.configuration.values[axis.name]) for axis in axes])
+        (standing, [text_of(standing.configuration.values.get(axis.name)) for axis in axes])
         for standing in board.standings
     ]
 
@@ -78,10 +90,14 @@ def _comparison_of(sweep: Sweep, boards: list[Leaderboard]) -> str:
     """Returns the query of a comparison of all its runs, with a verdict on the best two."""
     query = {"q": f"sweep={sweep.pk}", "with_archived": "true", "group": "configuration"}
     for board in boards[:1]:
-        query |= {"metric": board.metric, "x": board.axis}
+        # A function may report to Tune a metric that its Algorithm never logs.
+        logged = Metric.objects.filter(run__in=selectors.runs_in(sweep), name=board.metric)
+        if not board.is_by_last_result or logged.exists():
+            query |= {"metric": board.metric, "x": board.axis}
+            query |= {"better": "lower"} if board.lower_is_better else {}
         best = (standing.runs[0] for standing in board.standings if standing.runs)
         query |= {side: f"run {run.pk}" for side, run in zip("ab", best, strict=False)}
-    return urlencode(query | ({"better": "lower"} if sweep.plan.options.better == "lower" else {}))
+    return urlencode(query)
 
 
 def _result_axis(boards: list[Leaderboard], scored: list[Standing]) -> dict[str, Any]:
@@ -99,7 +115,7 @@ def _result_axis(boards: list[Leaderboard], scored: list[Standing]) -> dict[str,
 
 def _of_axis(axis: sweeping.Axis, scored: list[Standing]) -> dict[str, Any]:
     name = axis.name.rpartition(".")[2]
-    values = [standing.configuration.values[axis.name] for standing in scored]
+    values = [standing.configuration.values.get(axis.name) for standing in scored]
     if axis.is_range:
         return _scaled(name, values, axis.extremes, log=axis.kind == "loguniform")
     places = [(index + 0.5) / len(axis.values) for index in range(len(axis.values))]

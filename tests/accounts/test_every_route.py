@@ -74,7 +74,7 @@ change  DELETE    api/v1/scripts/<pk>
 make    POST      api/v1/scripts
 read    GET       api/v1/scripts/<pk>  api/v1/scripts/<pk>/log
 change  POST      api/v1/scripts/<pk>/stop
-job     POST      api/v1/ingest/algorithm
+job     POST      api/v1/ingest/algorithm  api/v1/ingest/experiment
 job     POST      api/v1/ingest  api/v1/ingest/checkpoint  api/v1/ingest/part  api/v1/ingest/file
 look    GET       api/v1/schema  api/v1/docs  api/v1/runs  api/v1/sweeps  api/v1/presets
 look    GET       api/v1/packages  api/v1/projects  api/v1/cluster  api/v1/probes/<key>

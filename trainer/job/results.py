@@ -80,6 +80,8 @@ class Progress:
     runner_restarts: float = 0
     pipeline: dict[str, float] = field(default_factory=dict)
     payoffs: dict[str, Any] = field(default_factory=dict)
+    steps_ahead: int = 0
+    """The run's env steps less the Algorithm's, which a script may restore from elsewhere."""
 
 
 class Results:
@@ -99,7 +101,7 @@ class Results:
         """With no spec, as in someone's own script, no module is known to be a fixed opponent."""
         self._algorithm, self._window = algorithm, window
         self._earlier = earlier = earlier or Progress()
-        self.env_steps = earlier.env_steps
+        self.env_steps, self._steps_ahead = earlier.env_steps, earlier.steps_ahead
         self._began = time.monotonic() - earlier.wall_time
         self._wall_time = earlier.wall_time
         self._restarts = earlier.runner_restarts
@@ -120,7 +122,7 @@ class Results:
     def progress(self) -> Progress:
         windows = {name: list(values) for name, values in self._windows.items()}
         counts = (self.env_steps, self._wall_time, windows, self._lost, self._restarts)
-        return Progress(*counts, payoffs=asdict(self._payoffs))
+        return Progress(*counts, payoffs=asdict(self._payoffs), steps_ahead=self._steps_ahead)
 
     @property
     def _lost(self) -> int:
@@ -151,7 +153,9 @@ class Results:
         )
         logged = {name: value for name, value in numbers if not name.endswith(EPISODES_KEY)}
         sampled = logged.get(self._algorithm.steps_metric, math.nan)
-        self.env_steps = int(sampled) if math.isfinite(sampled) else steps_before
+        if math.isfinite(sampled):  # A run's count never goes back.
+            self._steps_ahead = max(self._steps_ahead, steps_before - int(sampled))
+            self.env_steps = int(sampled) + self._steps_ahead
         self._wall_time = time.monotonic() - self._began
         gained = self.env_steps - steps_before
 

@@ -37,17 +37,21 @@ class ScriptCheckpoints:
         by_policy = self._policy.is_due(iteration, time.monotonic() - self._saved_at)
         return self.has_room and (by_policy or self._is_asked)
 
-    def save(self, algorithm: Algorithm, progress: Progress) -> None:
+    def save(self, algorithm: Algorithm, progress: Progress, iteration: int) -> None:
         """Does nothing on the old API stack, whose checkpoints rlweb cannot use."""
         if not algorithm.config.enable_rl_module_and_learner:
             return
         try:
-            self._last_event = self._shipper.send_with_files(self._files(algorithm, progress))
+            files = self._files(algorithm, progress, iteration)
+            self._last_event = self._shipper.send_with_files(files)
         except Exception:  # Whatever it is, the script goes on.
             _log.exception("rlweb could not save a checkpoint of this Algorithm.")
         self._saved_at = time.monotonic()
 
-    def _files(self, algorithm: Algorithm, progress: Progress) -> Iterator[Outgoing]:
+    def _files(
+        self, algorithm: Algorithm, progress: Progress, iteration: int
+    ) -> Iterator[Outgoing]:
         with tempfile.TemporaryDirectory() as folder:
-            sent = yield from parts_of(saving.write(algorithm, progress, Path(folder), {}))
+            archive = saving.write(algorithm, progress, Path(folder), {}, iteration)
+            sent = yield from parts_of(archive)
         yield CheckpointSaved(file=sent, was_asked_for=self._is_asked)

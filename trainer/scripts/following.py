@@ -106,10 +106,13 @@ class Follower(ABC):
             _log.exception("This iteration could not be reported to rlweb.")
 
     def _report(self, result: dict[str, Any]) -> None:
-        # A script may restore an earlier checkpoint and train on. A run's count never goes back.
-        self._iteration = max(self._iteration + 1, result["training_iteration"])
+        self._iteration = self._next_iteration(result["training_iteration"])
         for event in self._results.events(result):
             self._send(event.model_copy(update={"iteration": self._iteration}))
+
+    def _next_iteration(self, own: int) -> int:
+        """A script may restore an earlier checkpoint, but a run's count never goes back."""
+        return max(self._iteration + 1, own)
 
     def _save_to_path(self, save_to_path: Callable[..., str], *args: Any, **kwargs: Any) -> str:
         path = save_to_path(*args, **kwargs)

@@ -27,6 +27,8 @@ _FOR_THE_DRIVER = {
 def install() -> None:
     register_post_import_hook(_hook_own_ray if context.current().folder else _hook_ray, "ray")
     register_post_import_hook(_hook_algorithm, "ray.rllib.algorithms.algorithm")
+    if not context.current().folder:
+        register_post_import_hook(_hook_tune, "ray.tune.tune")
     for module, name in (
         ("single_agent_env_runner", "SingleAgentEnvRunner"),
         ("multi_agent_env_runner", "MultiAgentEnvRunner"),
@@ -107,10 +109,35 @@ def _hook_algorithm(module: ModuleType) -> None:
             build(algorithm, config, *args, **kwargs)
             return
         from trainer.scripts import tracking
+        from trainer.scripts.tune import trial_actor
 
-        tracking.build(algorithm, config, lambda used: build(algorithm, used, *args, **kwargs))
+        track = trial_actor.build if context.IN_TRIAL in os.environ else tracking.build
+        track(algorithm, config, lambda used: build(algorithm, used, *args, **kwargs))
 
     module.Algorithm.__init__ = build_and_track
+    ask_for_resources = module.Algorithm.default_resource_request.__func__
+
+    @functools.wraps(ask_for_resources)
+    def ask_with_overrides(cls: type, config: Any) -> Any:
+        """A script may call this itself, for the resources of a function that Tune runs."""
+        from trainer.scripts import tracking
+
+        return ask_for_resources(cls, tracking.overridden(cls, config))
+
+    if context.current().spec.get("config"):
+        module.Algorithm.default_resource_request = classmethod(ask_with_overrides)
+
+
+def _hook_tune(module: Any) -> None:
+    run = module.run
+
+    @functools.wraps(run)
+    def run_through_the_queue(*args: Any, **kwargs: Any) -> Any:
+        from trainer.scripts.tune import experiment
+
+        return experiment.run(run, *args, **kwargs)
+
+    module.run = run_through_the_queue
 
 
 def _hook_runner(name: str, module: ModuleType) -> None:

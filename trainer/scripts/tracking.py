@@ -8,10 +8,10 @@ from typing import Any
 
 from ray.rllib.algorithms import Algorithm, AlgorithmConfig
 
-from trainer.algorithms import ALGORITHMS
+from trainer.algorithms import adapter_of_class
 from trainer.job import inspection
 from trainer.job.driver import failures
-from trainer.job.results import Results
+from trainer.job.results import Progress, Results
 from trainer.report.events import AlgorithmRequest, Ended, Event
 from trainer.report.link import Refused
 from trainer.report.shipper import Shipper
@@ -20,30 +20,47 @@ from trainer.scripts.checkpoints import ScriptCheckpoints
 from trainer.scripts.following import Follower, live
 from trainer.sources.describing import describe
 from trainer.sources.overrides import with_overrides
-from trainer.spec.building.bundles import demand_of_config
+from trainer.spec.building.bundles import Demand, demand_of_config
 from trainer.spec.model import Spec
 from trainer.spec.problems import SpecError
 from trainer.user_code import CodeError
 
-_PROCESS = uuid.uuid4().hex
+PROCESS = uuid.uuid4().hex
 
 
-def build(algorithm: Algorithm, config: Any, construct: Callable[[Any], None]) -> None:
+def build(
+    algorithm: Algorithm,
+    config: Any,
+    construct: Callable[[Any], None],
+    tracker_class: type["Tracker"] | None = None,
+) -> None:
     """Constructs the Algorithm with the overrides, once rlweb has room for it."""
-    if overrides := context.current().spec.get("config"):
-        try:
-            config = with_overrides(_as_object(algorithm, config), type(algorithm), overrides)
-        except SpecError as error:
-            raise CodeError(f"rlweb refuses an override. {error}") from None
-    save_all()
-    if live:
-        gc.collect()  # An Algorithm that the script has let go of gives its room to this one.
-    tracker = Tracker(algorithm)
+    config = overridden(type(algorithm), config)
+    free_room()
+    tracker = (tracker_class or Tracker)(algorithm)
     try:
         construct(config)
     except BaseException as error:
         tracker.end(error)
         raise
+
+
+def overridden(algorithm_class: type[Algorithm], config: Any) -> Any:
+    """Returns the config with the script's overrides, or as it is if there are none."""
+    overrides = context.current().spec.get("config")
+    if not overrides:
+        return config
+    try:
+        return with_overrides(as_object(algorithm_class, config), algorithm_class, overrides)
+    except SpecError as error:
+        raise CodeError(f"rlweb refuses an override. {error}") from None
+
+
+def free_room() -> None:
+    """Ends the runs of the Algorithms that the script has let go of."""
+    save_all()
+    if live:
+        gc.collect()
 
 
 def save_all() -> None:
@@ -52,11 +69,11 @@ def save_all() -> None:
             tracker.save_if_behind()
 
 
-def _as_object(algorithm: Algorithm, config: Any) -> AlgorithmConfig:
+def as_object(algorithm_class: type[Algorithm], config: Any) -> AlgorithmConfig:
     """Returns the config as an object. Tune and `from_checkpoint` give an Algorithm a dict."""
     if isinstance(config, AlgorithmConfig):
         return config
-    usual = algorithm.get_default_config()
+    usual = algorithm_class.get_default_config()
     return usual.from_state(config) if "class" in config else usual.update_from_dict(config)
 
 
@@ -74,29 +91,32 @@ class Tracker(Follower):
         self._shipper.send(event)
 
     def _setup(self, setup: Callable[[AlgorithmConfig], None], config: AlgorithmConfig) -> None:
-        algorithm, script = self.algorithm, context.current()
-        built = describe(config, type(algorithm))
+        self._ask_for_run(config, demand_of_config(config, type(self.algorithm)), PROCESS)
+        setup(config)
+        self._begin(self.algorithm.config, Progress(), nodes=[])
+
+    def _ask_for_run(self, config: AlgorithmConfig, demand: Demand, process: str) -> None:
+        """Makes the Algorithm's run, and waits until that has left the queue."""
         request = AlgorithmRequest(
             token=self._shipper.token,
-            built=built.model_dump(),
-            demand=demand_of_config(config, type(algorithm)).to_data(),
-            process=_PROCESS,
+            built=describe(config, type(self.algorithm)).model_dump(),
+            demand=demand.to_data(),
+            process=process,
         )
         try:
-            self._shipper.ask_for_run(script.token, request)
+            self._shipper.ask_for_run(context.current().token, request)
         except Refused as refusal:
             raise CodeError(f"rlweb refuses this Algorithm. {refusal.reason}") from None
         live.append(self)
-        self._checkpoints = ScriptCheckpoints(self._shipper, Spec(script.spec).checkpoints)
         self._wait_for_room()
-        setup(config)
-        config = algorithm.config
+
+    def _begin(self, config: AlgorithmConfig, earlier: Progress, nodes: list[str]) -> None:
+        adapter, spec = adapter_of_class(type(self.algorithm)), Spec(context.current().spec)
+        self._checkpoints = ScriptCheckpoints(self._shipper, spec.checkpoints)
         self._results = Results(
-            config.metrics_num_episodes_for_smoothing,
-            config.evaluation_interval,
-            ALGORITHMS[built.algorithm],
+            config.metrics_num_episodes_for_smoothing, config.evaluation_interval, adapter, earlier
         )
-        self._shipper.send(inspection.started(algorithm, built.algorithm, nodes=[]))
+        self._shipper.send(inspection.started(self.algorithm, adapter.name, nodes))
 
     def _wait_for_room(self) -> None:
         shipper, has_said = self._shipper, False
@@ -128,7 +148,7 @@ class Tracker(Follower):
     def save_if_behind(self) -> None:
         algorithm, self._unsaved = self._unsaved, None
         if algorithm is not None:
-            self._checkpoints.save(algorithm, self._results.progress)
+            self._checkpoints.save(algorithm, self._results.progress, self._iteration)
 
     def _close(self, error: BaseException | None) -> None:
         """Saves a last checkpoint, and waits until rlweb has stored all of the run."""

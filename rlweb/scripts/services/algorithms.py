@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from django.conf import settings
 from django.db import transaction
@@ -12,18 +13,17 @@ from rlweb.cluster import selectors as cluster
 from rlweb.cluster.fit import find_placement, shortfall
 from rlweb.cluster.placement import Holding, Node, free_resources_of
 from rlweb.cluster.shrinking import changes_that_fit
+from rlweb.packages.services import note_source
 from rlweb.runs.models import LIVE, Job, Run, State
 from rlweb.runs.selectors import quotas
-from rlweb.runs.services import lifecycle, setting_values
+from rlweb.runs.services import actions, lifecycle, setting_values
 from rlweb.scripts.models import Script
 from rlweb.web.errors import Conflict
 from trainer.report.events import AlgorithmRequest
 from trainer.spec import yaml_io
 from trainer.spec.blocks.source import BuiltConfig
 from trainer.spec.building.bundles import Demand, demand_of
-from trainer.spec.fields.field_overrides import MAX_SEED
 from trainer.spec.model import Spec
-from trainer.spec.paths import spec_from
 
 
 @transaction.atomic
@@ -35,12 +35,14 @@ def add_run(script: Script, request: AlgorithmRequest) -> Run:
     if parent.state not in (State.STARTING, State.RUNNING):
         raise Conflict("The script has been asked to stop.")
     built = BuiltConfig.model_validate(request.built)
-    live = parent.children.filter(state__in=LIVE)
-    siblings = [job for job in live if job.options.get("process") == request.process]
+    siblings = live_in(script, request.process)
     nodes = cluster.nodes()
     demand = _needed(Demand.from_data(request.demand), siblings, nodes)
-    _require_fit(script, built, demand, siblings, nodes)
-    run = _new_run(script, built)
+    require_fit(script, built, demand, siblings, nodes)
+    if parent.snapshot and not (parent.spec.get("config") or parent.children.exists()):
+        # The first Algorithm is what a reading of the script would find.
+        note_source(parent.snapshot, parent.parsed_spec, request.built, request.demand)
+    run = new_run(script, built)
     Job.objects.create(
         run=run,
         parent=parent,
@@ -57,26 +59,34 @@ def add_run(script: Script, request: AlgorithmRequest) -> Run:
     return run
 
 
-def _new_run(script: Script, built: BuiltConfig) -> Run:
-    number = script.job.children.values("run").distinct().count() + 1
-    name = script.name if number == 1 else f"{script.name[:110]} ({number})"
-    data = script.job.spec | {"name": name, "algorithm": built.algorithm}
-    spec = Spec(data, built=built)
-    seed = spec.get("debugging.seed")
+def live_in(script: Script, process: str) -> list[Job]:
+    """Returns the live jobs of the Algorithms in one of the script's processes."""
+    live = script.job.children.filter(state__in=LIVE).only("parent", "options")
+    ids = [job.pk for job in live if job.options.get("process") == process]
+    return list(Job.objects.filter(pk__in=ids).order_by("pk"))
+
+
+def new_run(script: Script, built: BuiltConfig, name: str = "") -> Run:
+    """Makes a run, by default named after its script."""
+    if not name:
+        number = script.job.children.values("run").distinct().count() + 1
+        name = script.name if number == 1 else f"{script.name[:110]} ({number})"
     run = Run.objects.create(
         project=script.project,
         owner=script.owner,
         name=name,
-        spec=spec.to_data(),
-        built=built.model_dump(),
         snapshot=script.job.snapshot,
-        algorithm=built.algorithm,
-        env=str(spec.env)[:200],
-        seed=seed if isinstance(seed, int) and 0 <= seed <= MAX_SEED else 0,
+        **run_fields(script.job.spec | {"name": name, "algorithm": built.algorithm}, built),
     )
     setting_values.index(run)
     audit.note(script.owner, "launched", run.label, script.project)
     return run
+
+
+def run_fields(data: dict[str, Any], built: BuiltConfig) -> dict[str, Any]:
+    """Returns the fields of a run that follow from its spec and from what its code built."""
+    spec = Spec(data, built=built)
+    return {"spec": spec.to_data(), "built": built.model_dump(), **actions.columns_of(spec, 0)}
 
 
 def _needed(asked: Demand, siblings: Sequence[Job], nodes: Sequence[Node]) -> Demand:
@@ -86,7 +96,7 @@ def _needed(asked: Demand, siblings: Sequence[Job], nodes: Sequence[Node]) -> De
     fitting: what trains by itself must train here.
     """
     asked = replace(asked, strategy="PACK")
-    if not siblings and find_placement(asked, free_resources_of(nodes)):
+    if not asked.bundles or (not siblings and find_placement(asked, free_resources_of(nodes))):
         return asked
     main, *others = asked.bundles
     rest = {name: amount for name, amount in main.resources.items() if name != "CPU"}
@@ -94,7 +104,7 @@ def _needed(asked: Demand, siblings: Sequence[Job], nodes: Sequence[Node]) -> De
     return replace(asked, bundles=(*kept, *others))
 
 
-def _require_fit(
+def require_fit(
     script: Script, built: BuiltConfig, demand: Demand, siblings: Sequence[Job], nodes: list[Node]
 ) -> None:
     if reasons := quotas.reasons_over_limit(script.project, quotas.needs_of(demand)):
@@ -102,7 +112,9 @@ def _require_fit(
     if settings.RAY_AUTOSCALES:
         return
     if reasons := shortfall(demand, free_resources_of(nodes)):
-        raise Conflict(" ".join([*quotas.refusals_for(reasons), _set_that_fits(built, nodes)]))
+        raise Conflict(
+            " ".join([*quotas.refusals_for(reasons), _set_that_fits(built, nodes)]).strip()
+        )
     held = [
         Holding("", bundle.role, node, bundle.resources)
         for job in siblings
@@ -117,10 +129,10 @@ def _require_fit(
 
 def _set_that_fits(built: BuiltConfig, nodes: Sequence[Node]) -> str:
     """Returns a sentence with the `--set` options that make a config fit, if any do."""
-    spec = Spec(spec_from(built.values) | {"algorithm": built.algorithm})
-    try:
-        changes = changes_that_fit(spec, demand_of(spec), free_resources_of(nodes))[0]
-    except Exception:  # There is none, or RLlib refuses these values without the script's code.
+    spec = Spec({"algorithm": built.algorithm}, built=built)
+    demand, free = demand_of(spec), free_resources_of(nodes)
+    if find_placement(demand, free):  # The script asks Tune for more than its config needs.
         return ""
+    changes = next(iter(changes_that_fit(spec, demand, free)), {})
     options = (f"--set {path}={yaml_io.write_inline(value)}" for path, value in changes.items())
-    return f"It fits with {' '.join(options)}"
+    return f"It fits with {' '.join(options)}" if changes else ""

@@ -1,0 +1,1 @@
+"""Puts the trials of a script's Tune experiments through rlweb's queue, each as a run."""
