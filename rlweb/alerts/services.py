@@ -25,7 +25,7 @@ def announce_ends() -> None:
         with transaction.atomic():
             is_ours = ended.filter(pk=job.pk).update(is_announced=True)
             # Where a run has ended in the same way, its own message has said so.
-            is_news = not job.children.filter(state=job.state).exists()
+            is_news = not script.runs.filter(state=job.state).exists()
             if is_ours and is_news and job.state in (State.FINISHED, State.FAILED):
                 webhooks.tell_of_script(script)
 

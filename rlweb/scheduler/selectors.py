@@ -42,7 +42,7 @@ def checkpoint_jobs_and_checks(user: User, run: Run | None = None) -> list[dict[
             "module": job.options.get("module"),
         }
         resources = total(bundle.resources for bundle in job.demand.everything)
-        row = {
+        row: dict[str, Any] = {
             "kind": Job.Kind(job.kind),
             "state": job.state,
             "resources": resources,

@@ -25,16 +25,20 @@ class ScriptSerializer(serializers.ModelSerializer[Script]):
     spec = serializers.JSONField(source="job.spec")
     project = serializers.CharField(source="project.name")
     runs = serializers.SerializerMethodField(help_text="One for each Algorithm that it has built.")
+    sweeps = serializers.SerializerMethodField(help_text="One for each Tune experiment.")
 
     class Meta:
         model = Script
         fields = (
             *("id", "name", "state", "reason", "own_traceback", "spec", "runs"),
-            *("project", "created_at"),
+            *("sweeps", "project", "created_at"),
         )
 
     def get_runs(self, script: Script) -> list[int]:
         return list(script.runs.values_list("pk", flat=True))
+
+    def get_sweeps(self, script: Script) -> list[int]:
+        return list(script.sweeps.values_list("pk", flat=True))
 
 
 class ScriptFilter(ProjectFilter):

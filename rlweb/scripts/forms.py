@@ -14,7 +14,10 @@ from rlweb.scripts.services import actions
 from rlweb.web.errors import INPUT_ERRORS
 from trainer.spec.blocks import code, source
 from trainer.spec.fields.field_overrides import SECTIONS
-from trainer.spec.paths import spec_from
+from trainer.spec.paths import spec_from, values_of
+from trainer.spec.problems import Problems
+from trainer.spec.validation.checking import read_name
+from trainer.spec.validation.sources import title_of
 
 _FIELDS = {
     source.SCRIPT: "script",
@@ -67,14 +70,14 @@ class ScriptForm(forms.Form):
     def as_launched(script: Script) -> dict[str, Any]:
         """Returns the fields' values for running a script again."""
         spec, given = script.job.spec, script.source
-        command = shlex.join([PurePosixPath(given.script).name, *given.args])
+        usual_name = read_name(None, title_of(values_of(spec)), Problems())
         return {
             "package": spec["code"]["package"],
             "script": given.script,
             "arguments": shlex.join(given.args),
             "overrides": typed.write_overrides(spec),
             "folder": given.folder,
-            "name": "" if command.startswith(script.name) else script.name,
+            "name": "" if script.name == usual_name else script.name,
             "requirements": spec["code"].get("requirements", False),
         }
 

@@ -75,12 +75,15 @@ def _status(script: Script) -> dict[str, Any]:
     job = script.job
     progress = list(script.runs.values_list("pk", "state", "reason", "iteration"))
     latest = script.runs.reverse().select_related("trial__configuration__sweep")[:RUNS_SHOWN]
+    sweeps = list(script.sweeps)
+    states = [(sweep.pk, sweep.state) for sweep in sweeps]
     return {
         "script": script,
+        "sweeps": sweeps,
         "job": job,
         "run_count": len(progress),
         "rows": lambda: [(run, scores.headline_of(run)) for run in list(latest)[::-1]],
-        "cursor": cursor_for(job.state, job.reason, job.events_stored, progress),
+        "cursor": cursor_for(job.state, job.reason, job.events_stored, progress, states),
     }
 
 

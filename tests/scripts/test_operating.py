@@ -19,6 +19,7 @@ from rlweb.scripts.services import actions
 from rlweb.stack import backups
 from tests.builders import iteration, report
 from tests.scripts.builders import end, queued_run_of, queued_script, run_of, running_script, tell
+from tests.scripts.trials import Tune, ended, queued
 from tests.trash.removing import remove_deleted_runs
 from trainer.report import events
 
@@ -142,6 +143,17 @@ def test_a_script_is_deleted_restored_and_removed_with_its_runs(api, admin):
     api.delete(address)
     remove_deleted_runs()
     assert [model.objects.count() for model in (Script, Job, LogChunk)] == [0, 0, 0]
+
+
+def test_a_scripts_sweep_is_listed_on_its_page_and_deleted_with_it(api, signed_in, admin):
+    tune = Tune(script := running_script(admin))
+    tune.send(queued("a"), queued("b"), ended("a"), ended("b"), ending="finished")
+    assert f'href="/sweeps/{tune.sweep.pk}"' in signed_in.get(script.get_absolute_url()).text
+    assert api.get(f"/api/v1/scripts/{script.pk}").json()["sweeps"] == [tune.sweep.pk]
+    signed_in.post(f"/scripts/{end(script).pk}/delete")
+    assert (script.sweeps.count(), Run.objects.count()) == (0, 0)
+    remove_deleted_runs()
+    assert not Job.objects.exists()
 
 
 def test_a_script_keeps_its_package_and_its_project_from_being_deleted(signed_in, admin):

@@ -65,7 +65,7 @@ def test_running_it_again_unchanged_gives_the_same_spec(signed_in, admin):
     first = queued_script(
         admin,
         files=FILES | {"requirements.txt": ""},
-        name="named",
+        name="train",
         source={"script": "train.py", "args": ["a b", ""], "folder": "tools"},
         code={"package": "mine", "requirements": True},
         config={"training": {"lr": 1e-5}, "environment": {"env_config": {"size": [1, 2]}}},
@@ -80,6 +80,12 @@ def test_running_it_again_unchanged_gives_the_same_spec(signed_in, admin):
     again = Script.objects.latest("pk")
     assert again != first
     assert again.job.spec == first.job.spec
+
+
+def test_a_script_that_is_run_again_with_other_arguments_is_named_after_those(signed_in, admin):
+    address = f"/scripts/{queued_script(admin, '--level', '3').pk}/again"
+    signed_in.post(address, sent_by(signed_in.get(address).text) | {"arguments": "--level 4"})
+    assert Script.objects.latest("pk").name == "train.py --level 4"
 
 
 @pytest.mark.parametrize(

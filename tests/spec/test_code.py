@@ -47,7 +47,7 @@ def checked(env="code:maze.Maze", config=None, **code):
             "code.module",
             "only imports Net, as nets.Net. Did you mean nets.Net?",
         ),
-        ({"callbacks": ["trainer.Mine"]}, "code.callbacks", "a module which jobs need"),
+        ({"callbacks": ["trainer.Mine"]}, "code.callbacks", "rlweb's own package"),
         ({"modules": {"default_policy": "nets.No"}}, "code.modules", "defines no No"),
         ({"modules": {"nobody": "nets.Net"}}, "code.modules", "There is no module nobody"),
         ({"module": {"name": "nets.Net", "arg": {}}}, "code.module", "Did you mean args?"),

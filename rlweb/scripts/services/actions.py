@@ -13,6 +13,7 @@ from rlweb.runs.models import LIVE, Job
 from rlweb.runs.selectors import command_lines
 from rlweb.runs.services import actions, deletion, lifecycle
 from rlweb.scripts.models import Script
+from rlweb.sweeps import services as sweeps
 from rlweb.web.errors import Conflict
 from trainer.report.job_kinds import ProjectOptions
 from trainer.spec.building.bundles import Demand
@@ -51,14 +52,17 @@ def stop(script: Script, by: User, *, force: bool = False) -> None:
 
 @transaction.atomic
 def delete(script: Script, by: User) -> bool:
-    """Deletes a script with its runs, and returns whether it can be restored. Raises Conflict.
+    """Deletes a script with its runs and sweeps, and returns whether it can be restored.
 
-    It is kept for as long as any of its runs is, since their log is its own.
+    It is kept for as long as any of its runs is, since their log is its own. Raises Conflict.
     """
     if script.job.is_live:
         raise Conflict(f"{script.name} has not ended. Stop it first.")
     audit.note(by, "deleted", script.label, script.project)
-    if has_runs := script.runs.exists():
+    has_runs = script.runs.exists()
+    for sweep in script.sweeps:
+        sweeps.delete(sweep, by)
+    if has_runs:
         deletion.delete_all(script.runs)
     else:
         script.job.delete()
