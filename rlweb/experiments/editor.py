@@ -25,8 +25,6 @@ from trainer.spec.validation.sources import can_override
 OTHER = "other:"
 """Begins the name of an input for a value that none of the algorithm's fields can hold."""
 
-AS_BUILT = "as your code builds it"
-
 _SWEPT = {"seeds": "1", "variants": "{plain: {}, careful: {training.lr: 0.0001}}"}
 """Keys of a spec that are typed as YAML, each with an example."""
 _TITLES = field_overrides.SECTIONS | {block.key: block.title for block in BLOCKS}
@@ -52,8 +50,10 @@ def _as_built(setting: Setting, built: BuiltConfig | None) -> Setting:
     """Returns the setting with the source's value as its default, and in view if it has one."""
     if setting.section not in field_overrides.SECTIONS:
         return setting
+    if setting.path == field_overrides.ENV:
+        setting = replace(setting, help="A Gymnasium id, or a name that your code registers.")
     if built is None:
-        return replace(setting, derived=AS_BUILT)
+        return replace(setting, derived="as your code builds it")
     if any(f"{space}.".startswith(f"{setting.path}.") for space in built.search_spaces):
         return replace(setting, derived="searched by Tune: give a value", first=True)
     if setting.path not in built.values:

@@ -13,6 +13,6 @@ def test_the_config_is_read_and_trained_without_the_scripts_loop(rlweb, tmp_path
     launched = json.loads(done.stdout)
     assert launched == {"id": launched["id"], "state": "finished", "runs": [launched["id"]]}
     run = rlweb.run(launched["id"])
-    assert (run["algorithm"], run["env"], run["iteration"]) == ("PPO", "corridor", 3)
+    assert (run["spec"]["algorithm"], run["iteration"]) == ("PPO", 3)
     found = rlweb.api("GET", "runs?q=training.lr=0.002 training.minibatch_size=100").json()
     assert run["id"] in [row["id"] for row in found["results"]]

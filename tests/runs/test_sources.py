@@ -237,7 +237,7 @@ def test_the_server_imports_nothing_that_a_built_config_names(post, read, tmp_pa
     assert "named_by_source" not in sys.modules
 
 
-@pytest.mark.parametrize("route", ["runs", "checks"])
+@pytest.mark.parametrize("route", ["runs", "checks", "sweeps"])
 def test_only_those_who_may_bring_code_choose_a_new_command_line(post, admin, route):
     User.objects.filter(pk=admin.pk).update(is_superuser=False)
     Membership.objects.update_or_create({"role": "member"}, user=admin, project=default_project())

@@ -62,14 +62,17 @@ def resume(run: Run, by: User, stop: Any = None, start: Checkpoint | None = None
 def _demand_apart_from_script(run: Run, last: Job) -> Demand:
     """Returns the bundles for a script's run in a job of its own. Raises InvalidInput or Conflict.
 
-    Within the script, the Algorithm's main process may have had no bundle.
+    Within the script, the Algorithm's main process may have had no bundle, and a Tune trial had
+    whatever the script asked for.
     """
     spec = run.parsed_spec
     if spec.built and spec.built.is_old_stack:
         raise Conflict(f"{run.name} is on RLlib's old API stack, so only its script can train it.")
-    usual = demand_of(spec)
-    others = (bundle for bundle in last.demand.bundles if bundle.role != usual.bundles[0].role)
-    demand = replace(usual, bundles=(usual.bundles[0], *others))
+    demand = demand_of(spec)
+    main, *usual = demand.bundles
+    held = [bundle for bundle in last.demand.bundles if bundle.role != main.role]
+    if run.algorithm_name != run.algorithm and len(held) >= len(usual):
+        demand = replace(demand, bundles=(main, *held))  # The user's class may compute its own.
     beyond = quotas.reasons_over_limit(run.project, quotas.needs_of(demand))
     plan = planning.Plan(
         Checked(spec=spec, demand=demand), cluster.nodes(), beyond_limit=beyond, packages=Stored()
