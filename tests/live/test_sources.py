@@ -35,7 +35,9 @@ def test_a_scripts_second_algorithm_is_forked_evaluated_exported_and_served(rlwe
     code = shutil.copytree(PACKAGE, tmp_path / "corridors")
     (code / "lab" / "twice.py").write_text(SCRIPT)
     command = ["run", "../lab/twice.py", "--code", code, "--wait", "--json"]
-    done = rlweb.command(*command, cwd=code / "work")
+    done = rlweb.command(
+        *command, cwd=code / "work", environment={"RLWEB_DATA_DIR": str(rlweb.data)}
+    )
     assert done.returncode == 0, done.stderr
     pk = json.loads(done.stdout)["runs"][1]
     checkpoint = rlweb.run(pk)["checkpoints"][-1]["id"]

@@ -33,6 +33,8 @@ CASES = {
         "start": 9,
         "module": "main",
     },
+    "curriculum": {"source": {"function": "changing.curriculum"}, "module": "default_policy"},
+    "league": {"source": {"function": "changing.league"}, "then": {}},
     "appo": {"source": {"script": "lab/pair.py", "args": ["--appo"]}, "then": {}},
     "shared encoder": {"source": {"function": "encoders.config"}, "then": {}, "module": "p0"},
 }
@@ -122,3 +124,13 @@ def test_actions_that_the_config_leaves_unclipped_are_played_so(outcome):
 
 def test_an_export_names_a_connector_that_it_cannot_include(outcomes):
     assert outcomes["own filter"]["reason"].startswith("Softer cannot be exported")
+
+
+def test_a_curriculum_in_an_environment_registered_with_gymnasium_is_played_at_its_stage(outcome):
+    found = outcome("curriculum")
+    assert {episode["total_return"] for episode in found["first"]["episodes"]} == {0, 1}
+    assert {episode["total_return"] for episode in found["evaluated"]} == {2}
+
+
+def test_a_resume_names_the_modules_that_a_league_added(outcomes):
+    assert outcomes["league"]["reason"].startswith("The checkpoint has rival_1, rival_2, which")

@@ -41,7 +41,7 @@ class BaseActor(FileTransfer):
         import_rllib()
         self.assignment, self.spec = assignment, spec_of(assignment)
         self.datasets = {name: DataSet(**fields) for name, fields in assignment.datasets.items()}
-        if "source" in assignment.spec:
+        if self.spec.has_source:
             self._run_source()
         else:
             if missing := set(named_in(self.spec).values()) - self.datasets.keys():

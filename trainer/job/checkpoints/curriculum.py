@@ -65,7 +65,7 @@ def env_config_at(spec: Spec, extras: saving.Extras) -> dict[str, Any]:
 
 def restore(runner: EnvRunner, spec: Spec, extras: saving.Extras) -> None:
     """Brings the runner's environment, built with `env_config_at`, to the checkpoint's stage."""
-    if not (spec.code.named("callbacks") or spec.built) or spec.is_external:
+    if not (spec.code.named("callbacks") or spec.has_source) or spec.is_external:
         return
     algorithm = _AlgorithmStandIn(runner, extras, is_evaluation=_has_evaluation_env(spec))
     saved = {

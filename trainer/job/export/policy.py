@@ -79,7 +79,7 @@ class Policy(torch.nn.Module):
         self.network = network_of(runner, module)
         connectors = steps.connectors_of(runner)
         self.steps = list(steps.observation_steps(connectors, agents))
-        self.decode = steps.action_step(runner, decodes="source" not in spec.data)
+        self.decode = steps.action_step(runner, decodes=not spec.has_source)
         self.observation_structure = get_base_struct_from_space(agent.observation_space)
         self.action_spaces = tree.flatten(get_base_struct_from_space(agent.action_space))
         self.module_action_spaces = tree.flatten(get_base_struct_from_space(module.action_space))
