@@ -61,7 +61,8 @@ def test_a_scripts_second_algorithm_is_forked_evaluated_exported_and_served(rlwe
         assert found["state"] not in ENDED, found["reason"]
         return found["external"]
 
-    client = PolicyClient(**wait_for(served, "the policy's address"))
+    external = wait_for(served, "the policy's address")
+    client = PolicyClient(external["url"], key=external["key"])
     (action,) = client.get_action(client.start_episode(), {"place": 0, "noise": [50, 50]})
     rlweb.api("POST", f"servers/{server['id']}/stop")
     assert 2 <= action <= 6

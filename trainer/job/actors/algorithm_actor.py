@@ -132,7 +132,7 @@ class AlgorithmActor(BaseActor):
         if self.server:
             played, metrics, queue_metrics = ray.get(self.server.end_iteration.remote())
             result |= metrics
-        if self.spec.is_asynchronous and self.source_config is None:  # Its Learner has no meter.
+        if self.spec.is_asynchronous and self.spec.has_pipeline:
             learner_metrics = self.pipeline.of_learners(self.algorithm, result)
             queue_metrics = with_server_steps(learner_metrics, queue_metrics)
         if queue_metrics:
