@@ -10,8 +10,10 @@ from django_htmx.http import trigger_client_event
 
 from rlweb.accounts.access import project_for, project_in
 from rlweb.accounts.authentication import user_of
+from rlweb.accounts.models import Project, User
+from rlweb.accounts.selectors import changeable_by
 from rlweb.packages import selectors as packages
-from rlweb.packages.models import Snapshot
+from rlweb.packages.models import Package, Snapshot
 from rlweb.runs.selectors import scores
 from rlweb.runs.views import logs
 from rlweb.runs.views.runs import cursor_for, show_deleted_message
@@ -51,13 +53,20 @@ def again(request: HttpRequest, pk: int) -> HttpResponse:
     return _launching(request, script.job.snapshot, ScriptForm.as_launched(script), script)
 
 
+def _project_to_run(package: Package, user: User) -> Project:
+    """Returns the package's project, or for its viewer one of their own that may use it."""
+    own = changeable_by(user)
+    able = (project for project in own if packages.usable_in(project).contains(package))
+    return package.project if package.project in own else next(able, package.project)
+
+
 def _launching(
     request: HttpRequest, snapshot: Snapshot, initial: dict[str, Any], earlier: Script | None = None
 ) -> HttpResponse:
-    is_sent, home = request.method == "POST", (earlier or snapshot.package).project
+    user, is_sent = user_of(request), request.method == "POST"
+    home = earlier.project if earlier else _project_to_run(snapshot.package, user)
     form = ScriptForm(snapshot, request.POST if is_sent else None, initial=initial)
     if is_sent:
-        user = user_of(request)
         project = project_for(user, project_in(request) or home)
         if form.is_valid() and (script := form.launch(user, project, earlier)):
             return redirect(script)
@@ -65,6 +74,7 @@ def _launching(
         "form": form,
         "snapshot": snapshot,
         "earlier": earlier,
+        "may_run": is_sent or home in changeable_by(user),
         "project": "" if is_sent else home,
     }
     status = HTTPStatus.BAD_REQUEST if is_sent else HTTPStatus.OK
