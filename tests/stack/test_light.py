@@ -122,9 +122,7 @@ def the_run(played):
 
 
 def test_it_brings_no_ray_and_no_django_and_has_the_policy_client(light, tmp_path):
-    installed = call(
-        light / "pip", "freeze", "--local", "--path", *light.parent.glob("lib/*/site*")
-    )
+    installed = call(light / "pip", "freeze", "--path", *light.parent.glob("lib/*/site*"))
     assert "rlweb-light" in installed
     assert not {"ray", "torch", "django"} & {n.split("==")[0] for n in installed.lower().split()}
     imports = "import sys; from trainer.external import PolicyClient; print('ray' in sys.modules)"
