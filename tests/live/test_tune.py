@@ -159,7 +159,7 @@ def test_trials_that_die_raise_are_stopped_or_never_fit_leave_the_others_alone(r
     assert (stopped["state"], max(script.checkpoints(stopped))) == ("stopped", stopped["iteration"])
     assert raised["state"] == "failed"
     assert "The simulator is out of order." in raised["reason"]
-    assert (retried["state"], retried["algorithm"]) == ("finished", "PPO")
+    assert (retried["state"], retried["spec"]["algorithm"]) == ("finished", "PPO")
     assert (further["state"], further["iteration"]) == ("finished", 1)
     best, *_ = board = script.sweep["leaderboard"]
     assert (best["runs"], best["mean"]) == ([retried["id"]], 2)
@@ -210,3 +210,40 @@ def test_stopping_the_sweep_ends_its_experiment_and_a_forced_stop_only_its_trial
     assert {run["state"] for run in script.wait()} == {"stopped"}
     assert script.sweep["state"] == "stopped"
     assert "The script went on." in script.log
+
+
+@pytest.mark.full
+def test_a_searcher_works_and_a_synchronous_population_outlives_a_stopped_trial(rlweb, tmp_path):
+    body = """
+    import tempfile
+    from ray.tune.schedulers import ASHAScheduler, PopulationBasedTraining
+    from ray.tune.search.optuna import OptunaSearch
+
+    def train(values):
+        with tempfile.TemporaryDirectory() as folder:
+            while True:
+                time.sleep(0.05)
+                lag = {"training_iteration": 0} if values.get("lags") else {}
+                tune.report({"loss": values["x"]} | lag, checkpoint=tune.Checkpoint(folder))
+
+    usual = {"storage_path": STORAGE, "reuse_actors": True, "stop": {"training_iteration": 4}}
+    tune.run(
+        train, config={"lags": tune.grid_search([True, False]), "x": 1}, **usual,
+        scheduler=PopulationBasedTraining(
+            "training_iteration", "loss", "min", perturbation_interval=2, synch=True,
+            hyperparam_mutations={"x": [1, 2]},
+        ),
+    )
+    analysis = tune.run(
+        train, config={"x": tune.uniform(0, 1)}, num_samples=3, max_concurrent_trials=1, **usual,
+        search_alg=OptunaSearch(), scheduler=ASHAScheduler(), metric="loss", mode="min",
+    )
+    print("best", analysis.best_config["x"])
+    """
+    script = Script(rlweb, tmp_path, body)
+    lagging, waiting = wait_for(lambda: len(runs := script.get()["runs"]) > 1 and runs, "runs")
+    rlweb.wait(waiting, until=lambda run: "Waiting for Tune" in run["reason"])
+    rlweb.api("POST", f"runs/{lagging}/stop")
+    assert [run["state"] for run in script.wait()] == ["stopped"] + ["finished"] * 4
+    assert script.sweep["tune"]["searcher"] == "OptunaSearch"
+    assert f"best {script.sweep['leaderboard'][0]['values']['x']}" in script.log

@@ -59,7 +59,6 @@ class GatedController(TuneController):
 
     def refuse(self, trial: Trial, error: Exception) -> None:
         """Fails a trial that waits for an actor. Tune does not try such a trial again."""
-        trial.init_local_path()
         self._process_trial_failure(trial, error)
 
     @property
@@ -99,6 +98,7 @@ class GatedController(TuneController):
         super().cleanup()
 
     def _schedule_trial_actor(self, trial: Trial) -> None:
+        trial.init_local_path()  # Tune's reporters fail on a trial that has ended without one.
         self._gate.wants_actor(trial)
 
     def _maybe_reuse_cached_actor(self, trial: Trial) -> bool:

@@ -156,9 +156,6 @@ class Experiment:
             raise CodeError(f"rlweb refuses this experiment. {self.updates.refusal}")
         if self.updates.receipt.should_stop:
             self._controller.search_alg.set_finished()
-            for trial in self._controller.get_trials():
-                if trial.status == Trial.PENDING and trial not in self._followed:
-                    self._controller.stop_trial(trial)
         for trial, followed in list(self._followed.items()):
             self._obey(trial, followed)
             self._advance(trial, followed)

@@ -104,7 +104,9 @@ class TrialTracker(tracking.Tracker):
         live.append(self)
         if not issubclass(turn.trainable, Algorithm):
             self._send(AlgorithmBuilt(built=describe(config, type(algorithm)).model_dump()))
-        ahead = turn.progress.env_steps - _env_steps_of(algorithm, config) if turn.iteration else 0
+        # A new run that begins with a checkpoint takes that one's counts, as a fork does.
+        is_fork = algorithm.iteration and not turn.iteration
+        ahead = 0 if is_fork else turn.progress.env_steps - _env_steps_of(algorithm, config)
         self._begin(config, replace(turn.progress, steps_ahead=ahead), _nodes_of_bundles())
 
     def _next_iteration(self, own: int) -> int:
