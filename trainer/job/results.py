@@ -1,6 +1,5 @@
 """Turns the result of `Algorithm.train()` into events."""
 
-import json
 import math
 import time
 from collections import Counter, defaultdict, deque
@@ -59,14 +58,6 @@ class Finished:
     @property
     def total_return(self) -> float:
         return sum(part.total_return for part in self.parts)
-
-    def as_text(self) -> str:
-        return json.dumps(vars(self), default=lambda number: number.item())
-
-    @classmethod
-    def from_text(cls, text: str) -> "Finished":
-        fields = json.loads(text)
-        return cls(**fields | {"parts": [Part(*part) for part in fields["parts"]]})
 
 
 @dataclass(frozen=True)
@@ -241,7 +232,6 @@ def finished_in(result: Mapping[str, Any]) -> list[Finished]:
     logged = result.get("env_runners", {}).get(EPISODES_KEY, [])
     items = logged if isinstance(logged, list) else [logged]
     episodes = [item for item in items if isinstance(item, Finished)]
-    episodes += [Finished.from_text(item) for item in items if isinstance(item, str)]
     return sorted(episodes, key=lambda episode: episode.ended_at)
 
 

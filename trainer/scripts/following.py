@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from ray.rllib.algorithms import Algorithm
+from ray.rllib.core import COMPONENT_METRICS_LOGGER
 
 from trainer.job.results import EPISODES_KEY, Results, finished_in, in_events, record_of
 from trainer.report.events import Ended, Episodes, Event
@@ -44,6 +45,7 @@ class Follower(ABC):
         self._wrap("evaluate", self._evaluate)
         self._wrap("log_result", self._log_result)
         self._wrap("save_to_path", self._save_to_path)
+        self._wrap("get_state", _state_without_episodes)
         self._wrap("cleanup", self._cleanup)
         weakref.finalize(algorithm, self.end, None).atexit = False
 
@@ -136,6 +138,15 @@ class Follower(ABC):
         if not self._iteration:
             return Ended(state="finished", reason="The script built it, and did not train it.")
         return Ended(state="finished", reason="The script is done with it.")
+
+
+def _state_without_episodes(get_state: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """RLlib's metrics hold on to the latest records, and a checkpoint would then need rlweb."""
+    state = get_state(*args, **kwargs)
+    stats = state.get(COMPONENT_METRICS_LOGGER, {}).get("stats", {})
+    for key in [key for key in stats if EPISODES_KEY in key]:
+        del stats[key]
+    return state
 
 
 def _take_episodes(result: dict[str, Any]) -> Any:
