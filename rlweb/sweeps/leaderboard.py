@@ -172,7 +172,7 @@ def leaderboards_of(sweep: Sweep) -> list[Leaderboard]:
     """Returns one for each environment. A configuration that has no run is on the last."""
     configurations = selectors.runs_by_configuration(sweep)
     if sweep.tune and sweep.tune_settings.metric:  # Tune weighs all of its trials together.
-        return [_leaderboard(sweep, "", configurations)]
+        return [_leaderboard(sweep, "", configurations)] if configurations else []
     last = max((runs[0].env for runs in configurations.values() if runs), default="")
     by_env: defaultdict[str, dict[Configuration, list[Run]]] = defaultdict(dict)
     for configuration, runs in configurations.items():

@@ -247,3 +247,35 @@ def test_a_searcher_works_and_a_synchronous_population_outlives_a_stopped_trial(
     assert [run["state"] for run in script.wait()] == ["stopped"] + ["finished"] * 4
     assert script.sweep["tune"]["searcher"] == "OptunaSearch"
     assert f"best {script.sweep['leaderboard'][0]['values']['x']}" in script.log
+
+
+@pytest.mark.full
+def test_a_copied_trial_goes_on_in_a_new_actor_and_a_failed_one_is_restored(rlweb, tmp_path):
+    body = """
+    from ray.tune.schedulers import PopulationBasedTraining
+
+    def fail_once(*, algorithm, **_):
+        if algorithm.config.lr != 0.01 and algorithm.iteration == 3:
+            if not os.path.exists(STORAGE + "-failed"):
+                open(STORAGE + "-failed", "w").close()
+                raise ValueError("The simulator is out of order.")
+
+    config.resources(num_cpus_for_main_process=3).callbacks(on_train_result=fail_once)
+    config.training(lr=0.01, gamma=tune.grid_search([0.9, 0.5]))
+    scheduler = PopulationBasedTraining(
+        "training_iteration", "config/gamma", "max", perturbation_interval=2,
+        quantile_fraction=0.5, hyperparam_mutations={"lr": tune.uniform(0.1, 0.2)},
+    )
+    tune.Tuner(
+        PPO, param_space=config, tune_config=tune.TuneConfig(scheduler=scheduler),
+        run_config=tune.RunConfig("mine", STORAGE, stop={"training_iteration": 3}),
+    ).fit()
+    tune.Tuner.restore(STORAGE + "/mine", PPO, resume_errored=True, param_space=config).fit()
+    """
+    script = Script(rlweb, tmp_path, body)
+    source, copied, restored = script.wait()
+    assert (source["state"], source["iteration"], source["env_steps"]) == ("finished", 3, 300)
+    assert (copied["state"], copied["iteration"]) == ("failed", 2)
+    assert "The simulator is out of order." in copied["reason"]
+    assert (restored["state"], restored["iteration"], restored["env_steps"]) == ("finished", 3, 300)
+    assert restored["spec"]["config"] == copied["spec"]["config"]

@@ -3,6 +3,8 @@
 import inspect
 
 from ray import tune
+from ray.rllib.algorithms.ppo import PPO, PPOConfig
+from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED
 from ray.tune.execution import class_cache
 from ray.tune.execution.tune_controller import TuneController
 from ray.tune.schedulers import ASHAScheduler, PopulationBasedTraining
@@ -33,3 +35,10 @@ def test_a_scheduler_tells_its_mode_and_its_mutations():
     population = PopulationBasedTraining(mode="min", hyperparam_mutations={"lr": [1, 2]})
     assert (tuning.mode_of(population), tuning.mutations_of(population)) == ("min", {"lr": [1, 2]})
     assert tuning.mode_of(ASHAScheduler(mode="max")) == "max"
+
+
+def test_an_algorithm_has_the_old_api_stacks_count_of_env_steps(monkeypatch):
+    monkeypatch.setattr(tune.Trainable, "__init__", lambda *_, **__: None)  # It would need Ray.
+    algorithm = PPO(PPOConfig().environment("CartPole-v1"))
+    algorithm._counters[NUM_ENV_STEPS_SAMPLED] += 5
+    assert tuning.old_stack_env_steps(algorithm) == 5

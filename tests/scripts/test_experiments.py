@@ -129,6 +129,14 @@ def test_stopping_the_sweep_stops_its_trials_and_takes_no_more(script):
     assert tune.sweep.state == "stopped"
 
 
+def test_a_script_that_is_stopping_gets_no_trial_and_its_sweep_still_opens(api, script):
+    actions.ask_to_stop(script.job, "Stopped.", force=False)
+    tune = Tune(script, metric="loss", changes_trials=True)
+    assert tune.send(queued("a")).should_stop
+    assert not script.runs
+    assert api.get(tune.sweep.get_absolute_url()).status_code == 200
+
+
 def test_the_leaderboard_goes_by_tunes_metric_and_mode_and_groups_equal_trials(api, script):
     tune = Tune(script, trials=3, metric="loss", lower_is_better=True)
     for key, lr, loss in (("a", 0.1, 5), ("b", 0.2, 1), ("c", 0.2, 2)):
