@@ -54,6 +54,9 @@ def request_for(route, method, world):
             archive = zipped({"result.json": lines(result(1)).encode()})
             body = {"imports": archive, "presets": spec(), "sweeps": WITH_NEW_CODE | {"seeds": 2}}
             body = body.get(name, WITH_NEW_CODE)
+        case "POST", "scripts":
+            path += f"?project={world.project}"
+            body = {"source": {"script": "hooks.py"}, "code": {"package": "folder"}}
         case "POST", "packages/<reference>":
             body = zipped({"new.py": b""})
         case "POST", "convert":
@@ -111,7 +114,7 @@ def test_those_requests_work_with_a_token_that_may_write(world):
         if not route.startswith("api/") or not is_a_users_write or route == NEEDS_RAY:
             continue
         with transaction.atomic():
-            if (method, route) == ("DELETE", "api/v1/sweeps/<pk>"):
+            if method == "DELETE" and route in ("api/v1/sweeps/<pk>", "api/v1/scripts/<pk>"):
                 writer.post(path_of(f"{route}/stop", world), {}, "application/json")
             reply = getattr(writer, method.lower())(**request_for(route, method, world))
             if reply.status_code >= 300:
