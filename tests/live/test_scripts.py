@@ -3,6 +3,8 @@
 import json
 import textwrap
 
+import pytest
+
 from tests.installation import ENDED, wait_for
 
 CORRIDOR = """
@@ -94,3 +96,47 @@ def test_stopping_a_run_saves_it_and_interrupts_its_script(rlweb, tmp_path):
     assert (run["state"], script()["state"]) == ("stopped", "stopped")
     checkpoints = rlweb.api("GET", f"runs/{pk}/checkpoints").json()["results"]
     assert [checkpoint["iteration"] for checkpoint in checkpoints] == [run["iteration"]]
+
+
+RESTORING = """
+import sys, tempfile
+from ray.rllib.algorithms.ppo import PPOConfig
+
+is_new = sys.argv[1] == "new"
+config = PPOConfig().api_stack(is_new, is_new).environment("CartPole-v1")
+config.env_runners(num_env_runners=0)
+algorithm, folder = config.build_algo(), tempfile.mkdtemp()
+if is_new:  # The checkpoint is to hold another rate than the override.
+    def set_rate(learner):
+        learner.get_optimizer().param_groups[0]["lr"] = 0.5
+    algorithm.learner_group.foreach_learner(set_rate)
+else:
+    algorithm.get_policy().config["lr"] = 0.5
+algorithm.save(folder)
+algorithm.restore(folder)
+[optimizer] = algorithm.learner_group.foreach_learner(lambda learner: learner.get_optimizer())
+print("lr", optimizer.get().param_groups[0]["lr"])
+"""
+
+
+@pytest.mark.full
+def test_an_override_outlasts_a_checkpoint_that_the_script_restores_or_is_refused(rlweb, tmp_path):
+    command = ["run", *project(tmp_path, RESTORING), "--set", "training.lr=0.002", "--wait", "--"]
+    done = rlweb.command(*command, "new")
+    assert done.returncode == 0, done.stderr
+    assert "lr 0.002" in rlweb.api("GET", f"scripts/{json.loads(done.stdout)['id']}/log").text
+    refused = rlweb.command(*command, "old")
+    assert "The checkpoint that the script restores sets 0.5" in refused.stderr
+
+
+@pytest.mark.full
+def test_stopping_an_idle_algorithms_run_leaves_the_script_training(rlweb, tmp_path):
+    two = TRAIN.replace("algorithm = config", "idle = config.build_algo()\nalgorithm = config")
+    done = rlweb.command("run", *project(tmp_path, two), "--", "--iterations", "100000")
+    route = f"scripts/{json.loads(done.stdout)['id']}"
+    wait_for(lambda: len(rlweb.api("GET", route).json()["runs"]) == 2, "both runs")
+    idle, training = rlweb.api("GET", route).json()["runs"]
+    rlweb.api("POST", f"runs/{idle}/stop")
+    assert rlweb.wait(idle)["state"] == "stopped"
+    reached = rlweb.run(training)["iteration"]
+    assert rlweb.wait(training, lambda run: run["iteration"] > reached + 2)["state"] == "running"

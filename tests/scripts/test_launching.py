@@ -84,3 +84,17 @@ def test_an_override_keeps_the_rest_of_the_model_config():
 def test_an_override_that_the_algorithm_does_not_read_is_refused():
     with pytest.raises(SpecError, match="twin_q"):
         with_overrides(PPOConfig(), PPO, {"training": {"twin_q": False}})
+
+
+def test_an_override_that_every_trained_module_overrules_is_refused():
+    own = {"a": PPOConfig.overrides(lr=0.1)}
+    config = PPOConfig().multi_agent(policies={"a", "b"}, algorithm_config_overrides_per_module=own)
+    assert with_overrides(config, PPO, {"training": {"lr": 0.2}}).lr == 0.2
+    with pytest.raises(SpecError, match=r"training\.lr.*its own value"):
+        with_overrides(config.multi_agent(policies_to_train=["a"]), PPO, {"training": {"lr": 0.2}})
+
+
+def test_the_old_api_stack_takes_no_override_of_the_module():
+    config = PPOConfig().api_stack(False, False)
+    with pytest.raises(SpecError, match="old API stack"):
+        with_overrides(config, PPO, {"rl_module": {"model_config": {"fcnet_hiddens": [8]}}})

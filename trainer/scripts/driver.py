@@ -92,7 +92,9 @@ def _ending(exit_code: int, output: str) -> Ended:
         return Ended(state="finished", reason="The script has ended.")
     # Python's exit code after an interrupt depends on what ran at exit, so the traceback decides.
     if "KeyboardInterrupt" in output.splitlines():
-        return Ended(state="stopped", reason="The script was interrupted, as its run was stopped.")
+        return Ended(
+            state="stopped", reason="The script was interrupted, as one of its runs was ended."
+        )
     if exit_code < 0:
         reason = f"The script was killed by {signal.Signals(-exit_code).name}."
         return Ended(state="failed", reason=reason)

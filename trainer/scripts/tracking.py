@@ -19,7 +19,7 @@ from trainer.scripts import context
 from trainer.scripts.checkpoints import ScriptCheckpoints
 from trainer.scripts.following import Follower, live
 from trainer.sources.describing import describe
-from trainer.sources.overrides import with_overrides
+from trainer.sources.overrides import keep_after_restore, with_overrides
 from trainer.spec.building.bundles import Demand, demand_of_config
 from trainer.spec.model import Spec
 from trainer.spec.problems import SpecError
@@ -86,6 +86,9 @@ class Tracker(Follower):
         """Holds the Algorithm from an iteration until its checkpoint, which is then never lost."""
         self._shipper = Shipper(context.current().url)
         self._wrap("setup", self._setup)
+        if context.current().spec.get("config"):
+            for name in ("restore_from_path", "set_state", "__setstate__"):
+                self._wrap(name, self._restore)
 
     def _send(self, event: Event) -> None:
         self._shipper.send(event)
@@ -128,11 +131,26 @@ class Tracker(Follower):
         if shipper.stop_requested.is_set():
             raise KeyboardInterrupt
 
+    def _restore(self, restore: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+        restore(*args, **kwargs)
+        try:
+            keep_after_restore(self.algorithm, context.current().spec["config"])
+        except SpecError as error:
+            raise CodeError(f"rlweb refuses an override. {error}") from None
+
     def _step(self, step: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         if self._shipper.stop_requested.is_set():
             self.end(KeyboardInterrupt())
             raise KeyboardInterrupt  # As Ctrl-C would, for a script that handles that.
+        for other in list(live):
+            if isinstance(other, Tracker) and other is not self:
+                other.stop_if_asked()
         return super()._step(step)
+
+    def stop_if_asked(self) -> None:
+        """Stops an idle Algorithm whose run was stopped. The script may never train it again."""
+        if self._shipper.stop_requested.is_set() and not self._is_stepping:
+            self.algorithm.stop()
 
     def _report(self, result: dict[str, Any]) -> None:
         super()._report(result)
