@@ -2,10 +2,11 @@
 
 Jobs start strictly in order, so that small runs never starve a large one. A job keeps no other
 waiting if it is held, reserves nothing, or needs nodes that are not there. One that waits for its
-project's limit keeps only that project waiting.
+project's limit keeps only that project waiting. A script that holds room while it waits for more
+may pass the others, since they may be waiting for that room.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import timedelta
 from functools import cache, cached_property
 from itertools import zip_longest
@@ -20,7 +21,7 @@ from rlweb.cluster.placement import FreeResources, Holding, Node, free_resources
 from rlweb.runs.models import ON_CLUSTER, QUEUE_ORDER, Job, RayRecord, State, jobs_on_ray
 from rlweb.runs.selectors import planning, quotas
 from rlweb.runs.services import lifecycle, queueing
-from rlweb.scheduler import readings, submission
+from rlweb.scheduler import deadlocks, readings, submission
 from trainer.spec.building.bundles import demand_of
 
 MAX_UNRESERVED = 2
@@ -45,23 +46,28 @@ def admit(nodes: Sequence[Node], ray: RayClient) -> None:
     queued = Job.objects.filter(state=State.QUEUED).order_by(*QUEUE_ORDER)
     # Not prefetched: Django would join the ids with OR, and SQLite takes at most 1,000 of those.
     queued = queued.select_related("run__project").defer("spec", "run__spec")
-    queue = _Queue(nodes, ray)
+    # Small jobs go first, or a project's sweep would take each CPU that its limit frees.
+    in_order = sorted(queued, key=lambda job: bool(job.bundles))
+    held_up = deadlocks.held_up_by(in_order)
+    queue = _Queue(nodes, ray, may_pass=held_up)
     reasons = {}
     try:
-        # Small jobs go first, or a project's sweep would take each CPU that its limit frees.
-        for job in sorted(queued, key=lambda job: bool(job.bundles)):
+        for job in in_order:
             if reason := queue.start_or_explain(job):
                 reasons[job] = reason
     finally:
         lifecycle.explain_queued(reasons)
+    if held_up:
+        deadlocks.end_one(deadlocks.held_up_by(list(reasons)), nodes)
 
 
 class _Queue:
     """One pass over the queued jobs, from the first to the last."""
 
-    def __init__(self, nodes: Sequence[Node], ray: RayClient) -> None:
+    def __init__(self, nodes: Sequence[Node], ray: RayClient, may_pass: Collection[Job]) -> None:
         self._nodes = nodes
         self._ray = ray
+        self._may_pass = may_pass
         self._ahead = 0
         self._projects_at_limit: set[int] = set()
         self._held_by = cache(quotas.held_by)
@@ -88,7 +94,8 @@ class _Queue:
             return f"{planning.WAITS_FOR_NODES} {short}. Other runs may pass it."
         if reason := self._limit_reached(job):
             return reason
-        reason = _place_in_queue(self._ahead) if self._ahead else self._start(job)
+        is_next = not self._ahead or job in self._may_pass
+        reason = self._start(job) if is_next else _place_in_queue(self._ahead)
         if reason:
             self._ahead += 1
         return reason
@@ -112,7 +119,7 @@ class _Queue:
         needs = quotas.needs_of(job.demand, job.kind)
         if never_fits := quotas.reasons_over_limit(project, needs):
             return f"{never_fits[0]}. It waits for an administrator to raise the limit."
-        if project.pk in self._projects_at_limit:
+        if project.pk in self._projects_at_limit and job not in self._may_pass:
             return "Waiting its turn: its project is at its limit."
         if for_now := quotas.reasons_over_limit(project, needs, self._held_by(project)):
             if job.bundles:

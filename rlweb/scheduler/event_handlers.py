@@ -30,6 +30,7 @@ SPARKLINE_POINTS = 64
 HEARD_EVERY = timedelta(seconds=10)
 SILENT_AFTER = timedelta(minutes=5)
 _SILENT = "The script has not been heard from for 5 minutes."
+_PROCESS_SILENT = "The script goes on, but the process that trains this run has fallen silent."
 _COUNTS = {
     "runner_restarts": "fault_tolerance/num_remote_worker_restarts",
     "episodes_lost": "episodes_lost",
@@ -120,7 +121,7 @@ def heard(job: Job) -> None:
     if job.heard_at is None or now - job.heard_at > HEARD_EVERY:
         with contextlib.suppress(DatabaseError):  # With the disk full, a stop still gets through.
             Job.objects.filter(pk=job.pk).update(heard_at=now)
-            if job.reason == _SILENT:
+            if job.reason in (_SILENT, _PROCESS_SILENT):
                 lifecycle.move(job, [State.STOPPED], State.RUNNING, ended_at=None)
 
 
@@ -130,6 +131,25 @@ def give_up_on_silent_scripts() -> None:
     for job in running.filter(heard_at__lt=timezone.now() - SILENT_AFTER):
         lifecycle.move(job, [State.RUNNING], State.STOPPED, _SILENT)
         files.discard_unclaimed(job)
+    _give_up_on_dead_processes()
+
+
+def _give_up_on_dead_processes() -> None:
+    """Ends each run whose process is silent while its script is not, and so frees its room.
+
+    Tune says by itself when a trial's actor has died.
+    """
+    now = timezone.now()
+    silent = Job.objects.filter(
+        state__in=ON_CLUSTER,
+        heard_at__lt=now - SILENT_AFTER,
+        parent__heard_at__gt=now - 3 * HEARD_EVERY,
+    )
+    for job in silent:
+        if not job.is_in_trial:
+            reason = job.reason if job.state == State.STOPPING else _PROCESS_SILENT
+            lifecycle.move(job, [job.state], State.STOPPED, reason)
+            files.discard_unclaimed(job)
 
 
 def advanced(run: Run, iterations: Iterable[events.Iteration]) -> None:

@@ -23,7 +23,6 @@ from rlweb.scheduler import submission as submitting
 from rlweb.web.passes import DeferredErrors
 from trainer.report.events import BUNDLES_NAME
 from trainer.report.shipper import PATIENCE_S
-from trainer.report.trials import TRIAL_PROCESS
 
 Stage = Job.Stage
 
@@ -81,9 +80,7 @@ def _end_overdue_scripts() -> None:
     overdue = jobs_on_ray().filter(state=State.STOPPING, kill_at__lte=timezone.now())
     for job in overdue.exclude(parent=None).select_related("parent"):
         assert job.parent
-        if job.options.get("process", "").startswith(TRIAL_PROCESS) and not _is_older(
-            job.kill_at, STOPS_WITHIN
-        ):
+        if job.is_in_trial and not _is_older(job.kill_at, STOPS_WITHIN):
             continue
         lifecycle.move(job.parent, ON_CLUSTER, State.STOPPING, job.reason, kill_at=job.kill_at)
 

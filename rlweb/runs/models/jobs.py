@@ -12,6 +12,7 @@ from rlweb.runs.models.runs import LIVE, ON_CLUSTER, Run, State, WithSpec
 from rlweb.web.deletable import Deletable
 from rlweb.web.fields import DataField
 from trainer.report.job_kinds import Declaration, JobKind
+from trainer.report.trials import TRIAL_PROCESS
 from trainer.spec.building.bundles import Demand
 
 if TYPE_CHECKING:
@@ -167,6 +168,15 @@ class Job(WithSpec, Deletable):
     def demand(self) -> Demand:
         needs = {"bundles": self.bundles, "strategy": self.strategy, "outside": self.outside}
         return Demand.from_data(needs)
+
+    @property
+    def process(self) -> str:
+        """Names the process of its script that a job trains in. It is empty for any other job."""
+        return self.options.get("process", "")
+
+    @property
+    def is_in_trial(self) -> bool:
+        return self.process.startswith(TRIAL_PROCESS)
 
 
 class QueuedJob(Job):

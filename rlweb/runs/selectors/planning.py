@@ -323,13 +323,17 @@ def _check_fork(checked: Checked, spec: Spec, start: Checkpoint) -> None:
 def holdings() -> list[Holding]:
     """Returns all that is taken: what our jobs hold or are about to, and the work of others."""
     jobs = Job.objects.filter(state__in=ON_CLUSTER).select_related("run").order_by("pk")
+    ours = holdings_of(jobs.defer("effective_config", "layers", "spec", "run__spec"))
+    return ours + cluster.others()
+
+
+def holdings_of(jobs: Iterable[Job]) -> list[Holding]:
     public = seen_by_all()
-    ours = [
+    return [
         Holding(_label(job, public), bundle.role, node, bundle.resources, job.run_id)
-        for job in jobs.defer("effective_config", "layers", "spec", "run__spec")
+        for job in jobs
         for bundle, node in zip(job.demand.everything, job.nodes, strict=False)
     ]
-    return ours + cluster.others()
 
 
 def _label(job: Job, public: Collection[int]) -> str:

@@ -24,6 +24,10 @@ def needs_of(demand: Demand, kind: str = Job.Kind.TRAIN) -> dict[str, float]:
     return needs if kind in (Job.Kind.TRAIN, Job.Kind.SCRIPT) else needs | {"CPU": 1.0}
 
 
+def needs_of_all(jobs: Iterable[Job]) -> dict[str, float]:
+    return total(needs_of(job.demand, job.kind) for job in jobs)
+
+
 def reasons_over_limit(
     project: Project, needs: Mapping[str, float], held: Mapping[str, float] | None = None
 ) -> list[str]:
@@ -55,8 +59,8 @@ def held_by(project: Project) -> dict[str, float]:
     if not project.limits:
         return {}
     jobs = jobs_on_ray().filter(Q(run__project=project) | Q(run=None))
-    return total(
-        needs_of(job.demand, job.kind)
+    return needs_of_all(
+        job
         for job in jobs.only("kind", "run", "options", "bundles", "strategy", "outside")
         if job.run_id or ProjectOptions(**job.options).project == project.pk
     )

@@ -6,18 +6,20 @@ from typing import Any
 
 from django.conf import settings
 from django.db import transaction
+from django.utils import timezone
 
 from rlweb.accounts import audit
 from rlweb.accounts.services import digest
 from rlweb.cluster import selectors as cluster
 from rlweb.cluster.fit import find_placement, shortfall
-from rlweb.cluster.placement import Holding, Node, free_resources_of
+from rlweb.cluster.placement import Node, free_resources_of, total
 from rlweb.cluster.shrinking import changes_that_fit
 from rlweb.packages.services import note_source
 from rlweb.runs.models import LIVE, Job, Run, State
-from rlweb.runs.selectors import quotas
+from rlweb.runs.selectors import planning, quotas
 from rlweb.runs.services import actions, lifecycle, setting_values
 from rlweb.scripts.models import Script
+from rlweb.scripts.reported import read_built, read_demand
 from rlweb.web.errors import Conflict
 from trainer.report.events import AlgorithmRequest
 from trainer.spec import yaml_io
@@ -34,10 +36,10 @@ def add_run(script: Script, request: AlgorithmRequest) -> Run:
         return known  # The reply was lost, and the request has come again.
     if parent.state not in (State.STARTING, State.RUNNING):
         raise Conflict("The script has been asked to stop.")
-    built = BuiltConfig.model_validate(request.built)
+    built = read_built(request.built)
     siblings = live_in(script, request.process)
     nodes = cluster.nodes()
-    demand = _needed(Demand.from_data(request.demand), siblings, nodes)
+    demand = _needed(read_demand(request.demand), siblings, nodes)
     require_fit(script, built, demand, siblings, nodes)
     if parent.snapshot and not (parent.spec.get("config") or parent.children.exists()):
         # The first Algorithm is what a reading of the script would find.
@@ -53,6 +55,7 @@ def add_run(script: Script, request: AlgorithmRequest) -> Run:
         token_digest=digest(request.token),
         queued_at=parent.queued_at,  # It has its script's place, so none that waits blocks it.
         priority=parent.priority,
+        heard_at=timezone.now(),
         **demand.to_data(),
     )
     lifecycle.nudge()
@@ -62,7 +65,7 @@ def add_run(script: Script, request: AlgorithmRequest) -> Run:
 def live_in(script: Script, process: str) -> list[Job]:
     """Returns the live jobs of the Algorithms in one of the script's processes."""
     live = script.job.children.filter(state__in=LIVE).only("parent", "options")
-    ids = [job.pk for job in live if job.options.get("process") == process]
+    ids = [job.pk for job in live if job.process == process]
     return list(Job.objects.filter(pk__in=ids).order_by("pk"))
 
 
@@ -93,34 +96,35 @@ def _needed(asked: Demand, siblings: Sequence[Job], nodes: Sequence[Node]) -> De
     """Returns what an Algorithm in a script's own process is to wait for.
 
     Ray reserves no CPU for that process. rlweb counts one, once, unless only that keeps it from
-    fitting: what trains by itself must train here.
+    fitting: what trains by itself must train here. The process's Algorithms share its GPUs too.
     """
     asked = replace(asked, strategy="PACK")
     if not asked.bundles or (not siblings and find_placement(asked, free_resources_of(nodes))):
         return asked
     main, *others = asked.bundles
-    rest = {name: amount for name, amount in main.resources.items() if name != "CPU"}
-    kept = [replace(main, resources=rest)] if rest and not siblings else []
+    bundles = (bundle for job in siblings for bundle in job.demand.bundles)
+    shared = total(bundle.resources for bundle in bundles if bundle.role == main.role)
+    lacking = {name: amount - shared.get(name, 0) for name, amount in main.resources.items()}
+    rest = {name: amount for name, amount in lacking.items() if name != "CPU" and amount > 0}
+    kept = [replace(main, resources=rest)] if rest else []
     return replace(asked, bundles=(*kept, *others))
 
 
 def require_fit(
     script: Script, built: BuiltConfig, demand: Demand, siblings: Sequence[Job], nodes: list[Node]
 ) -> None:
-    if reasons := quotas.reasons_over_limit(script.project, quotas.needs_of(demand)):
+    """Raises Conflict if no wait would make room. The siblings stay for as long as it waits."""
+    needs = quotas.needs_of(demand)
+    if reasons := quotas.reasons_over_limit(script.project, needs):
         raise Conflict(" ".join(quotas.refusals_for(reasons)))
-    if settings.RAY_AUTOSCALES:
-        return
-    if reasons := shortfall(demand, free_resources_of(nodes)):
+    if not settings.RAY_AUTOSCALES and (reasons := shortfall(demand, free_resources_of(nodes))):
         raise Conflict(
             " ".join([*quotas.refusals_for(reasons), _set_that_fits(built, nodes)]).strip()
         )
-    held = [
-        Holding("", bundle.role, node, bundle.resources)
-        for job in siblings
-        for bundle, node in zip(job.demand.everything, job.nodes, strict=False)
-    ]
-    if reasons := shortfall(demand, free_resources_of(nodes, held)):
+    reasons = quotas.reasons_over_limit(script.project, needs, quotas.needs_of_all(siblings))
+    if not settings.RAY_AUTOSCALES:
+        reasons += shortfall(demand, free_resources_of(nodes, planning.holdings_of(siblings)))
+    if reasons:
         raise Conflict(
             f"It can never fit beside the script's earlier Algorithms. {'. '.join(reasons)}. "
             "Call stop() on those that the script is done with."

@@ -67,7 +67,7 @@ def _orders_for(experiment: Experiment) -> dict[str, Order]:
     live = experiment.script.job.children.filter(state__in=LIVE).order_by("pk")
     by_process = defaultdict(list)
     for job in live.only("parent", "run", "options", "state", "kill_at"):
-        by_process[job.options.get("process")].append(job)
+        by_process[job.process].append(job)
     orders = {
         key: Order(action="refuse", refusal=refusal)
         for key, refusal in experiment.trials.exclude(refusal="").values_list("key", "refusal")

@@ -11,12 +11,12 @@ from rlweb.runs.services import lifecycle
 from rlweb.scheduler import retries
 from rlweb.scheduler.admission import PAUSED_BY_TUNE
 from rlweb.scripts.models import Experiment, TuneTrial
+from rlweb.scripts.reported import read_built, read_demand
 from rlweb.scripts.services import algorithms, trial_specs
 from rlweb.sweeps.models import Configuration, Sweep, Trial
 from rlweb.web.errors import Conflict
 from trainer.report.events import AlgorithmBuilt
 from trainer.report.trials import TrialQueued, TrialScored, TrialStarted, TrialUpdate, TurnEnded
-from trainer.spec.blocks.source import BuiltConfig
 from trainer.spec.building.bundles import Demand
 from trainer.spec.sweeping import label_of
 
@@ -40,7 +40,7 @@ def apply(experiment: Experiment, update: TrialUpdate, process: str) -> None:
 def note_built(job: Job, event: AlgorithmBuilt) -> None:
     """Gives the run of a function's trial the config of the Algorithm that it trains."""
     if trial := TuneTrial.objects.filter(run=job.run_id).first():
-        trial_specs.describe(trial.experiment, job, BuiltConfig.model_validate(event.built))
+        trial_specs.describe(trial.experiment, job, read_built(event.built))
 
 
 def _live_job_of(trial: TuneTrial) -> Job | None:
@@ -56,8 +56,8 @@ def _queue(experiment: Experiment, update: TrialQueued, process: str) -> None:
     job = None if is_new else _live_job_of(trial)
     if not is_new and job is None:  # Someone stopped it while it was paused.
         return
-    script, demand = experiment.script, Demand.from_data(update.demand)
-    built = BuiltConfig.model_validate(update.built) if update.built else trial_specs.NOT_YET_BUILT
+    script, demand = experiment.script, read_demand(update.demand)
+    built = read_built(update.built) if update.built else trial_specs.NOT_YET_BUILT
     try:
         siblings = algorithms.live_in(script, process)
         algorithms.require_fit(script, built, demand, siblings, cluster.nodes())
