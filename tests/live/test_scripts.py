@@ -27,7 +27,7 @@ class Corridor(gym.Env):
 
 TRAIN = """
 import argparse, json
-import ray
+import ray, torch
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.tune import register_env
 from corridor import Corridor
@@ -47,6 +47,7 @@ for _ in range(args.iterations):
     result = algorithm.train()
     assert "rlweb" not in repr(result["env_runners"])
     print("episodes", result["env_runners"]["num_episodes_lifetime"], "lr", algorithm.config.lr)
+print("threads", torch.get_num_threads())
 ray.shutdown()
 """
 
@@ -59,7 +60,7 @@ def project(folder, script=TRAIN):
 
 
 def test_a_script_trains_with_an_override_and_a_remote_runner(rlweb, tmp_path):
-    overrides = ["--set", "training.lr=2e-3"]
+    overrides = ["--set", "training.lr=2e-3", "--set", "resources.num_cpus_for_main_process=3"]
     done = rlweb.command("run", *project(tmp_path), *overrides, "--wait", "--", "--runners", "1")
     assert done.returncode == 0, done.stderr
     script = json.loads(done.stdout)
@@ -69,6 +70,7 @@ def test_a_script_trains_with_an_override_and_a_remote_runner(rlweb, tmp_path):
     episodes = rlweb.episodes(pk)
     assert f"episodes {len(episodes)}" in log
     assert "lr 0.002" in log
+    assert "threads 3" in log
     assert all(episode["return"] == -episode["length"] for episode in episodes)
     [checkpoint] = rlweb.api("GET", f"runs/{pk}/checkpoints").json()["results"]
     assert checkpoint["iteration"] == 2

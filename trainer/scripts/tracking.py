@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from ray.rllib.algorithms import Algorithm, AlgorithmConfig
 
 from trainer.algorithms import adapter_of_class
@@ -94,7 +95,11 @@ class Tracker(Follower):
         self._shipper.send(event)
 
     def _setup(self, setup: Callable[[AlgorithmConfig], None], config: AlgorithmConfig) -> None:
-        self._ask_for_run(config, demand_of_config(config, type(self.algorithm)), PROCESS)
+        demand = demand_of_config(config, type(self.algorithm))
+        self._ask_for_run(config, demand, PROCESS)
+        # Ray starts a job with one thread. In an actor, it would give one for each CPU.
+        cpus = int(demand.bundles[0].resources.get("CPU", 1))
+        torch.set_num_threads(max(cpus, torch.get_num_threads()))
         setup(config)
         self._begin(self.algorithm.config, Progress(), nodes=[])
 
