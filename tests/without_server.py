@@ -21,6 +21,7 @@ OF_NEWER_PACKAGES = (
     # The last mpe2 for Python 3.10 has none of these ids.
     "test_a_preset_is_valid_and_fits_two_cpus[ppo-speaker-listener]",
     "test_a_preset_is_valid_and_fits_two_cpus[ppo-tag]",
+    "test_a_preset_is_valid_and_fits_two_cpus[mappo-speaker-listener]",
     "pettingzoo:mpe/",
 )
 

@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from trainer import keys
@@ -39,7 +40,7 @@ def exit_as_error() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Named:
-    """A class or function in the package, with the keyword arguments to call it with."""
+    """A class or function of the package, or a library's class, with its keyword arguments."""
 
     name: str
     """A dotted path, such as `envs.maze.Maze`."""
@@ -70,11 +71,37 @@ class Named:
             raise CodeError(f"{self.name} is not a subclass of RLlib's {base.__name__}.")
         return found
 
-    def verify(self) -> None:
-        """Raises CodeError unless the name loads, and from the package itself.
+    def verify(self, bases: tuple[type, ...] = ()) -> None:
+        """Raises CodeError unless the name is the package's own, or a library's subclass of a base.
 
-        In a folder with no `__init__.py`, a file gives way to an installed module of its name.
+        The server has seen that the package imports it, but cannot tell what a library holds. In a
+        folder with no `__init__.py`, a file gives way to an installed module of its name.
         """
-        self.load()
-        if not FOLDER.match(path := str(sys.modules[self.module].__file__)):
+        found = self.load()
+        module = sys.modules[self.module]
+        if FOLDER.match(path := str(getattr(module, "__file__", "Python itself"))):
+            return
+        roots = [root for root in map(_absolute, sys.path) if FOLDER.match(f"{root}/")]
+        places = [root.joinpath(*self.module.split(".")) for root in roots]
+        files = (file for place in places for file in (Path(f"{place}.py"), place / "__init__.py"))
+        if not roots or any(map(Path.is_file, files)):
             raise CodeError(f"Python finds {self.module} in {path}, outside the package.")
+        if not (isinstance(found, type) and issubclass(found, bases)):
+            wanted = " or ".join(base.__name__ for base in bases) or "anything that fits here"
+            raise CodeError(f"{self.name} is a library's, and is not a subclass of {wanted}.")
+        is_offered = self.name.rpartition(".")[2] in getattr(module, "__all__", ())
+        if not is_offered and _is_borrowed(found, self.module):
+            raise CodeError(
+                f"{self.module} only imports {found.__name__}. To name it, import it in the "
+                f"package from {found.__module__}."
+            )
+
+
+def _absolute(folder: str) -> Path:
+    return Path(folder).absolute()
+
+
+def _is_borrowed(cls: type, module: str) -> bool:
+    """Returns whether the class is defined, under its own name, outside the module."""
+    is_inside = f"{cls.__module__}.".startswith(f"{module}.")
+    return not is_inside and getattr(sys.modules.get(cls.__module__), cls.__name__, None) is cls

@@ -9,9 +9,9 @@ from django.http import QueryDict
 from rlweb.experiments.forms import SectionForm
 from rlweb.experiments.rows import ModuleRow, RuleRow, module_rows, posted
 from rlweb.experiments.typed import Typed, from_typed, to_typed
-from trainer.algorithms import ALGORITHMS, OFFERED, RETIRED, proper_name
+from trainer.algorithms import ALGORITHMS, CUSTOM, OFFERED, RETIRED, proper_name
 from trainer.spec import yaml_io
-from trainer.spec.blocks import learner_queue
+from trainer.spec.blocks import code, learner_queue
 from trainer.spec.blocks.modules import TRAINED
 from trainer.spec.blocks.registry import BLOCK_SETTINGS, BLOCKS, KEYS
 from trainer.spec.blocks.source import FUNCTION, SCRIPT, BuiltConfig
@@ -84,6 +84,15 @@ class Editor:
     def has_source(self) -> bool:
         return any(path.startswith("source.") and typed for path, typed in self.typed.items())
 
+    @property
+    def has_own_algorithm(self) -> bool:
+        return bool(self.typed.get(code.ALGORITHM))
+
+    @property
+    def offers_custom(self) -> bool:
+        """Says whether Custom is among the other choices. Only a package can hold its class."""
+        return code.PACKAGE in self.typed and not self.has_source and self.algorithm != CUSTOM
+
     @classmethod
     def from_post(cls, post: QueryDict) -> "Editor":
         drawn_for = _drawn_for(post.get("drawn-for", post.get("algorithm")))
@@ -152,8 +161,8 @@ class Editor:
                     values[path] = yaml_io.read_field(str(typed), path)
                 elif typed:
                     values[path] = from_typed(settings[path], typed)
-                    # RLlib's default is a change to a source that builds another value.
-                    is_kept = with_defaults or self.has_source
+                    # RLlib's default is a change, where the user's code may have another value.
+                    is_kept = with_defaults or self.has_source or self.has_own_algorithm
                     if not is_kept and settings[path].is_default(values[path]):
                         del values[path]
             except ValueError as error:

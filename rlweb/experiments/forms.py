@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from django import forms
+from django.utils.text import slugify
 
 from rlweb.experiments.typed import Typed, role_of, takes_rows
 from trainer.envs import external_stub
@@ -28,7 +29,7 @@ _SUGGESTIONS = {
     "evaluation.evaluation_config": "evaluation-keys",
 }
 """The id of a datalist, by setting."""
-_FIRST_WITH_A_PACKAGE = ("module", "callbacks", "wrappers")
+_FIRST_WITH_A_PACKAGE = ("module", "callbacks", "wrappers", "algorithm")
 
 
 @dataclass(frozen=True)
@@ -153,7 +154,8 @@ def _widget(setting: Setting, typed: Typed, packages: list[str]) -> forms.Widget
     elif setting.path in _SUGGESTIONS:
         attrs["list"] = _SUGGESTIONS[setting.path]
     elif role := role_of(setting):
-        attrs |= {"list": f"own-{role}", "named": role}
+        attrs |= {"list": f"own-{slugify(role)}", "named": role}
+        attrs["article"] = "an" if role[0] in "aeiou" else "a"
     if setting.path == PACKAGE:
         names = [*sorted(packages), typed]
         return forms.Select(choices=[("", "none"), *((n, n) for n in dict.fromkeys(names) if n)])

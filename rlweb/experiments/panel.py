@@ -6,11 +6,13 @@ from functools import cache
 from typing import Any
 
 from django.conf import settings
+from django.utils.text import slugify
 
 from rlweb.accounts.models import Project
 from rlweb.accounts.selectors import sources_of
 from rlweb.datasets.models import DataSet
 from rlweb.experiments.layout import leading_sections
+from rlweb.experiments.typed import role_of
 from rlweb.runs.models import Checkpoint
 from rlweb.runs.selectors.planning import Plan
 from trainer.algorithms.adapter import OLD_STACK
@@ -18,6 +20,7 @@ from trainer.conversion import gone
 from trainer.envs import external_stub, ids, registry
 from trainer.envs.agents import Agent
 from trainer.envs.recipe import CODE
+from trainer.spec.blocks import code
 from trainer.spec.fields import renames
 from trainer.spec.fields.catalog import EVALUATION, refused_in, settings_of
 from trainer.spec.mapping import shares_of
@@ -73,6 +76,7 @@ def of_plan(plan: Plan) -> dict[str, Any]:
         "modules": spec.modules if spec else [],
         "agent_modules": _modules_by_agent(spec, agents) if spec and not spec.has_source else [],
         "unreached": unreached(spec, agents) if spec and agents and not spec.has_source else [],
+        "mapping_function": spec and spec.code.one("mapping"),
         "several": spec and has_several(spec, agents),
         "has_source": bool(spec and spec.has_source),
         "built": spec and spec.built,
@@ -109,11 +113,13 @@ def _weight_sources(project: Project, algorithm: str) -> dict[str, str]:
 def of_forms(project: Project, algorithm: str, plan: Plan) -> dict[str, Any]:
     own = ("CPU", "GPU", "memory", "object_store_memory", "node:")
     resources = {name for node in plan.nodes for name in node.resources}
-    named = plan.checked.package.names() if plan.checked.package else {}
-    roles = ("wrapper", "module", "catalog", "callback", "connector", "learner")
+    package = plan.checked.package
+    borrowed = {name: role for name, role in package.libraries.items() if role} if package else {}
+    named = package.names() | borrowed if package else {}
+    roles = filter(None, map(role_of, code.SETTINGS.values()))
     return {
         "suggestions": {
-            **{f"own-{role}": _likely(role, named) for role in roles},
+            **{f"own-{slugify(role)}": _likely(role, named) for role in roles},
             "env-ids": [
                 *(CODE + name for name in _likely("env", named)),
                 external_stub.ID,

@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 
+from trainer.algorithms import OFFERED
 from trainer.spec.validation.packages import SourceFile
 
 MAX_BYTES = 1024 * 1024
@@ -12,13 +13,22 @@ MAX_BYTES = 1024 * 1024
 _ROLES = {
     "wrapper": r"wrap",
     "catalog": r"catalog",
+    "multi-module": r"multi_?rl_?module",
+    "env runner": r"env_?runner",
     "module": r"rl_?module",
     "callback": r"callback|(^|\.)on_\w+$",
     "connector": r"connector",
     "learner": r"learner",
     "env": r"env",
+    "algorithm": rf"^(algorithm|{'|'.join(OFFERED)})$",
 }
 """For each role, the pattern in the name of a class's base, or of a function, that suggests it."""
+_PARAMETERS = {
+    "wrapper": r"env$",
+    "mapping function": r"(agent\w*|aid) ep\w*",
+    "evaluation function": r"algo\w* \w*(runner|worker)",
+}
+"""For each role of a function, the pattern of its first parameters."""
 
 
 def parse(path: str, source: bytes) -> SourceFile:
@@ -51,7 +61,25 @@ def _bindings_in(path: str, tree: ast.Module) -> SourceFile:
                 imported[name] = origin
             elif role is not None:
                 defined[name] = role
-    return SourceFile(path, defined, imported)
+    return SourceFile(path, defined, imported, imports=_imports_in(tree, imported))
+
+
+def _imports_in(tree: ast.Module, imported: Mapping[str, str]) -> dict[str, str]:
+    """Returns the full name of all that a file imports. A class that it extends gets no role."""
+    names, bases = [], set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            names += [origin for _, _, origin in _bound_by(node, {}, {})]
+        elif isinstance(node, ast.ClassDef):
+            bases |= {imported.get(base.id) for base in node.bases if isinstance(base, ast.Name)}
+    # An assignment such as `Env = lib.Env` is as good as an import. `import a.b` also binds `a`.
+    names += [origin for origin in imported.values() if "." in origin]
+    return {
+        name: _role_of(name) if name.rpartition(".")[2][:1].isupper() and name not in bases else ""
+        for name in names
+    }
 
 
 def _top_level(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
@@ -82,8 +110,9 @@ def _bound_by(
             role_by_methods = "env" if {"reset", "step"} <= methods else ""
             return [(name, next(filter(None, roles), role_by_methods), "")]
         case ast.FunctionDef(name=name, args=arguments):
-            takes_env = [argument.arg for argument in arguments.args] == ["env"]
-            return [(name, "wrapper" if takes_env else _role_of(name), "")]
+            parameters = " ".join(argument.arg for argument in arguments.args)
+            roles = [role for role, usual in _PARAMETERS.items() if re.match(usual, parameters)]
+            return [(name, roles[0] if roles else _role_of(name), "")]
         case ast.Import(names=names):
             bound: list[tuple[str, str | None, str]] = []
             for alias in names:

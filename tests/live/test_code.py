@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 from tests.builders import tiny
 from tests.files import write_files, zipped
 from tests.installation import ROOT, wait_for
+from tests.job import test_named_code
 from tests.live.test_browser import traces
 from trainer.spec import yaml_io
 
@@ -188,3 +189,26 @@ def test_requirements_are_installed_if_asked_and_a_failure_is_named(rlweb, tmp_p
     failed = train(rlweb, asked, folder, "--wait").stderr
     assert "could not be installed" in failed
     assert "No matching distribution found for sim==2" in failed
+
+
+@pytest.mark.full
+def test_a_librarys_algorithm_with_a_shared_encoder_is_checked_trained_and_used(rlweb):
+    case = test_named_code.CASES["borrowed"]
+    assert train(rlweb, case["spec"], test_named_code.TEAM, "--check").returncode == 0
+    done = train(rlweb, case["spec"], test_named_code.TEAM, "--wait")
+    assert done.returncode == 0, done.stderr
+    run = rlweb.run(pk := json.loads(done.stdout)["id"])
+    played = {(part["agent"], part["module"]) for e in rlweb.episodes(pk) for part in e["agents"]}
+    assert played == {("0", "p0"), ("1", "p1")}
+    checkpoint = f"checkpoints/{run['checkpoints'][0]['id']}"
+    assert rlweb.job(f"{checkpoint}/evaluations", episodes=2)["state"] == "finished"
+    assert rlweb.job(f"{checkpoint}/exports", module="p0")["state"] == "finished"
+    resumed = rlweb.api("POST", f"runs/{pk}/resume", json={"stop": {"iterations": 3}})
+    assert resumed.ok, resumed.text
+    assert rlweb.wait(pk)["reason"] == "Reached iteration 3."
+
+    rlweb.session.get(rlweb.command("link").stdout.strip())
+    pages = [f"/runs/{pk}{tab}" for tab in ("", "/charts", "/episodes", "/matchups")]
+    for path in (*pages, f"/{checkpoint}", f"/runs/new/edit?run={pk}", "/code/team"):
+        assert rlweb.session.get(rlweb.url + path, allow_redirects=False).status_code == 200, path
+    rlweb.session.cookies.clear()

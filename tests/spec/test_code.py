@@ -32,9 +32,9 @@ def checked(env="code:maze.Maze", config=None, **code):
         (
             {"env": "code:maze.system"},
             "environment.env",
-            "maze.py only imports system, as os.system",
+            "os.system is of Python's standard library",
         ),
-        ({"env": "code:os.system"}, "environment.env", "maze has no file os.py"),
+        ({"env": "code:shutil.rmtree"}, "environment.env", "maze has no file shutil.py"),
         ({"env": "code:maze.Maze.step"}, "environment.env", "has no file maze/Maze.py"),
         (
             {"env": "code:maze.Mace"},

@@ -22,7 +22,7 @@ ALGORITHMS = _find_adapters()
 DEFAULT_ALGORITHM = next(iter(ALGORITHMS))
 CUSTOM = "Custom"
 OFFERED = {name: adapter for name, adapter in ALGORITHMS.items() if name != CUSTOM}
-"""Those that a spec or a file can name. Only the user's own code can build a custom one."""
+"""Those that need none of the user's code. A custom one is in a source or in `code.algorithm`."""
 RETIRED = {old: adapter.name for adapter in ALGORITHMS.values() for old in adapter.replaces}
 """The algorithms that RLlib once had, each with the nearest that it has now."""
 

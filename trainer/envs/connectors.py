@@ -52,6 +52,17 @@ class StackFrames(ConnectorV2):
         return batch
 
 
+class BeforeFilter(ConnectorV2):
+    """Does nothing but keep a MeanStdFilter from being the first connector.
+
+    As an Algorithm is built, RLlib has the first connector merge the runners' still blank filters.
+    The filter's own merge refuses images, and agents whose observations differ in size.
+    """
+
+    def __call__(self, *, batch: dict[str, Any], **_: object) -> dict[str, Any]:
+        return batch
+
+
 class _ConvertObservations(ConnectorV2):
     """Replaces the newest observation of each of `agent_ids` with its converted form."""
 

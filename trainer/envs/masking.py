@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium.spaces import Dict
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.core.columns import Columns
-from ray.rllib.core.rl_module import RLModule
+from ray.rllib.core.rl_module import MultiRLModule, RLModule
 from ray.rllib.core.rl_module.apis import TARGET_NETWORK_ACTION_DIST_INPUTS
 from ray.rllib.utils.typing import EpisodeType
 
@@ -72,14 +72,21 @@ def _masking(method: str, logits_key: str) -> Callable[..., dict[str, Any]]:
     def forward(self: RLModule, batch: dict[str, Any], **kwargs: object) -> dict[str, Any]:
         legal = batch.get(COLUMN)
         output = getattr(self.unmasked, method)(self, batch, **kwargs)
-        if legal is None or logits_key not in output or Columns.ACTIONS in output:
-            return output  # A module that draws its own actions must mask them itself.
-        return output | {
-            logits_key: output[logits_key].masked_fill(legal < 0.5, _NEVER),
-            COLUMN: legal,
+        if not isinstance(self, MultiRLModule):
+            return _masked_output(output, logits_key, legal)
+        # The user's own may reach its modules' networks by other ways than their masked methods.
+        return {
+            name: _masked_output(part, logits_key, batch.get(name, {}).get(COLUMN))
+            for name, part in output.items()
         }
 
     return forward
+
+
+def _masked_output(output: dict[str, Any], logits_key: str, legal: Any) -> dict[str, Any]:
+    if legal is None or logits_key not in output or Columns.ACTIONS in output:
+        return output  # A module that draws its own actions must mask them itself.
+    return output | {logits_key: output[logits_key].masked_fill(legal < 0.5, _NEVER), COLUMN: legal}
 
 
 @cache

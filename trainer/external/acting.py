@@ -37,6 +37,8 @@ from trainer.envs.action_connectors import (
 )
 from trainer.envs.actions import decode, encode, normalize
 from trainer.envs.agents import Agent
+from trainer.envs.central_critic import NoteAllObservations
+from trainer.envs.connectors import BeforeFilter
 from trainer.envs.interfaces import AgentID
 from trainer.user_code import CodeError
 
@@ -47,8 +49,10 @@ PLUMBING = (
     env_to_module.AgentToModuleMapping,
     env_to_module.NumpyToTensor,
     BatchIndividualItems,
+    BeforeFilter,
     DrawNestedActions,
     ModuleActionSpaces,
+    NoteAllObservations,
     module_to_env.GetActions,
     module_to_env.TensorToNumpy,
     module_to_env.UnBatchToIndividualItems,
@@ -57,7 +61,7 @@ PLUMBING = (
     module_to_env.NormalizeAndClipActions,
     module_to_env.ListifyDataForVectorEnv,
 )
-"""These batch, draw and scale, which `Actor` and an export do themselves."""
+"""These change nothing, or batch, draw and scale, which `Actor` and an export do themselves."""
 
 
 @dataclass(slots=True)

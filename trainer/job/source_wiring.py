@@ -15,12 +15,10 @@ from trainer.envs.interfaces import GymEnv
 from trainer.job.callbacks.env_changes import EnvChanges
 from trainer.job.callbacks.seeding import Seeding
 from trainer.job.episodes import EpisodeRecorder
+from trainer.job.own_functions import DRAWS
 from trainer.report.events import Assignment
 from trainer.sources.environments import ConfigRecipe, GymRegistration
 from trainer.user_code import CodeError
-
-_DRAWS = 200
-"""How often a mapping function is asked about an agent, since it may draw the module."""
 
 
 def make_env(config: AlgorithmConfig, **overrides: object) -> GymEnv:
@@ -49,7 +47,7 @@ def played_by(config: AlgorithmConfig, module: str, agents: tuple[Agent, ...]) -
     """Returns the agents that the config's mapping function may give to the module."""
     if not config.is_multi_agent:
         return list(agents)
-    episodes = [MultiAgentEpisode() for _ in range(_DRAWS)]
+    episodes = [MultiAgentEpisode() for _ in range(DRAWS)]
     mapping = config.policy_mapping_fn
     played = [a for a in agents if any(mapping(a.id, episode) == module for episode in episodes)]
     if not played:

@@ -16,17 +16,20 @@ from trainer.envs.agents import Agent, agents_in
 from trainer.envs.interfaces import GymEnv, RawEnv
 from trainer.envs.recipe import Recipe
 from trainer.envs.wrappers.guards import DecodeActions
+from trainer.job import own_algorithm
 from trainer.job.callbacks import agent_metrics
 from trainer.job.callbacks.repairs import RunnerRepairs
 from trainer.job.callbacks.seeding import Seeding
 from trainer.job.episodes import EpisodeRecorder
 from trainer.job.league import League
-from trainer.job.loading import add_own_code
+from trainer.job.loading import add_multi_module, add_own_code
+from trainer.job.own_functions import with_drawn_modules
 from trainer.queueing.learner import with_queue
 from trainer.spec.building.datasets import DataSets
 from trainer.spec.building.rllib_config import algorithm_config
 from trainer.spec.fitting import SINGLE_MODULE, fit_to_agents
 from trainer.spec.model import Spec
+from trainer.spec.observations import is_masked
 from trainer.spec.problems import Problems, SpecError
 from trainer.spec.validation.checking import check_against_agents
 from trainer.user_code import CodeError
@@ -42,13 +45,14 @@ def job_config(
     spec: Spec, seed: int, datasets: DataSets, agents: tuple[Agent, ...]
 ) -> AlgorithmConfig:
     """Returns the config to train with. Raises SpecError if the spec does not suit the agents."""
-    problems = Problems()
+    problems, spec = Problems(), with_drawn_modules(spec, agents)
     check_against_agents(spec, agents, datasets, problems)
     if problems.errors:
         raise SpecError(problems.errors)
-    config = algorithm_config(spec, seed, datasets).callbacks(EpisodeRecorder)
+    start = own_algorithm.default_config(spec) if spec.code.one("algorithm") else None
+    config = algorithm_config(spec, seed, datasets, start).callbacks(EpisodeRecorder)
     complete(config, spec, agents)
-    if spec.mapping:
+    if spec.is_multi_agent:
         agent_metrics.limit(config, agents)
     return config
 
@@ -66,8 +70,11 @@ def complete(config: AlgorithmConfig, spec: Spec, agents: tuple[Agent, ...] = ()
         config.environment(disable_env_checking=True)
     if spec.self_play:
         config.callbacks([EpisodeRecorder, partial(League, spec.to_data())])
-    config.callbacks([Seeding, RunnerRepairs, *force_list(config.callbacks_class)])
-    fit_to_agents(config, spec, agents, add_own_code(config, spec))
+    spec = with_drawn_modules(spec, agents)
+    with own_algorithm.keeping_defaults(config, spec):
+        config.callbacks([Seeding, RunnerRepairs, *force_list(config.callbacks_class)])
+        spaces = fit_to_agents(config, spec, agents, add_own_code(config, spec))
+        add_multi_module(config, spec, spaces, masks=any(is_masked(spec, a) for a in agents))
     if spec.is_asynchronous:
         size = spec.queue_size if spec.drops_oldest else None
         config.learners(learner_class=with_queue(config.learner_class, size))

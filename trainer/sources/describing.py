@@ -49,14 +49,11 @@ def describe(
     for path, value in network.items():
         if path not in settings and path.removeprefix(f"{MODEL}.") not in usual.model_config:
             values[path] = value
-    hooks = (name for name in vars(config) if name.startswith("callbacks_on_"))
-    attributes = _CODE_ATTRIBUTES | {hook.replace("_", ".", 1): hook for hook in hooks}
-    if callable(config.policies_to_train):
-        attributes[TRAINED] = "policies_to_train"
+    held_by_rllib = code_in(usual)
     code = {
         path: name_of(held)
-        for path, attribute in attributes.items()
-        if (held := getattr(config, attribute, None)) and held != getattr(usual, attribute, None)
+        for path, held in code_in(config).items()
+        if held != held_by_rllib.get(path)
     }
     left_out = {*refused_in(adapter.name), *code, *search_spaces}
     return BuiltConfig(
@@ -68,6 +65,16 @@ def describe(
         search_spaces=list(search_spaces),
         is_old_stack=not config.enable_env_runner_and_connector_v2,
     )
+
+
+def code_in(config: AlgorithmConfig) -> dict[str, Any]:
+    """Returns the classes, functions and objects that a config holds, by path."""
+    hooks = (name for name in vars(config) if name.startswith("callbacks_on_"))
+    attributes = _CODE_ATTRIBUTES | {hook.replace("_", ".", 1): hook for hook in hooks}
+    if callable(config.policies_to_train):
+        attributes[TRAINED] = "policies_to_train"
+    held = {path: getattr(config, attribute, None) for path, attribute in attributes.items()}
+    return {path: code for path, code in held.items() if code}
 
 
 def as_dict(model_config: Any) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from trainer.spec.fields.catalog import MODEL
 from trainer.spec.mapping import Mapping, shares_of
 from trainer.spec.model import Spec
 from trainer.spec.observations import (
+    CENTRAL_CRITIC,
     NORMALIZE,
     Connector,
     connectors_of,
@@ -25,6 +26,8 @@ from trainer.spec.observations import (
     is_image,
     is_masked,
     mask_connectors,
+    observation_sizes,
+    with_central_critic,
 )
 
 if TYPE_CHECKING:
@@ -51,6 +54,8 @@ class Own:
     classes_of: Callable[[str], Any] = _nothing
     """For a module's id, the classes to give its RLModuleSpec, by argument."""
     action_connectors: Callable[..., list[ConnectorV2]] = _nothing
+    usual_network: Callable[[], Any] = _nothing
+    """The arguments of the RLModuleSpec that the user's Algorithm has for a module with none."""
 
 
 def fit_to_agents(
@@ -59,7 +64,7 @@ def fit_to_agents(
     """Returns the spaces that the modules see."""
     from ray.rllib.core.rl_module import RLModuleSpec
 
-    spec, own, several = spec.among(agents), own or Own(), bool(spec.mapping)
+    spec, own, several = spec.among(agents), own or Own(), spec.is_multi_agent
     first = mask_connectors(spec, agents)
     in_env = {agent.id: agent.action_space for agent in agents}
     for_actions = action_connectors(spec, agents)
@@ -70,6 +75,12 @@ def fit_to_agents(
     single = {"__env_single__": _joined(agents, several=several)}
     arriving = _built(first, own.runner_connectors, (), None, single, None)
     connectors = connectors_of(spec, seen_through(arriving, agents, several=several))
+    for_critics: dict[str, Any] = {}
+    if several and spec.get(CENTRAL_CRITIC):
+        before = _built(first, own.runner_connectors, connectors.for_runners, None, single, None)
+        for_actors = seen_through(before, agents, several=True)
+        connectors = with_central_critic(connectors, for_actors)
+        for_critics = {"observation_sizes": list(observation_sizes(for_actors).values())}
     for_runners = partial(_built, first, own.runner_connectors, connectors.for_runners)
     if arriving or connectors.for_runners:
         config.env_runners(env_to_module_connector=for_runners)
@@ -88,13 +99,19 @@ def fit_to_agents(
             how = {"action": action, "normalize_actions": scales}
             return {"module_class": Baseline, "model_config": how}
         given = dict(own.classes_of(module))
+        if "module_class" not in given:
+            given = dict(own.usual_network()) | given
+        if for_critics:
+            from trainer.envs.central_critic import CentralCriticModule
+
+            given |= {"module_class": CentralCriticModule, "model_config": for_critics}
         if model_config := model_config_of(spec, module, agent.spaces):
-            given["model_config"] = model_config
+            given["model_config"] = given.get("model_config", {}) | model_config
         if is_masked(spec, agent):
             from trainer.envs.masking import masked
 
-            default = config.get_default_rl_module_spec().module_class
-            given["module_class"] = masked(given.get("module_class", default))
+            unmasked = given.get("module_class") or config.get_default_rl_module_spec().module_class
+            given["module_class"] = masked(unmasked)
         return given
 
     if several:
@@ -116,12 +133,11 @@ def fit_to_agents(
 def modules_and_mapping(spec: Spec, seed: int) -> dict[str, Any]:
     """Returns the arguments for `multi_agent`.
 
-    A module per agent has no name until the agents are known.
+    A module per agent has no name until the agents are known. Only a job adds the user's function.
     """
-    arguments = {
-        "policies": spec.modules or ["agent"],
-        "policy_mapping_fn": Mapping(spec.mapping, seed),
-    }
+    arguments: dict[str, Any] = {"policies": spec.modules or ["agent"]}
+    if not spec.maps_by_function:
+        arguments["policy_mapping_fn"] = Mapping(spec.mapping, seed)
     return arguments | ({} if spec.trained == spec.modules else {"policies_to_train": spec.trained})
 
 
@@ -135,7 +151,7 @@ def action_connectors(spec: Spec, agents: Sequence[Agent]) -> list[Connector]:
     if all(acting_space(spec, agent) == agent.action_space for agent in agents):
         return []
     own = [agent.id for agent in agents if has_own_network(spec, agent)]
-    arguments = {"several": bool(spec.mapping), "own": own}
+    arguments = {"several": spec.is_multi_agent, "own": own}
     return [Connector("trainer.envs.action_connectors", "ModuleActionSpaces", arguments)]
 
 
@@ -156,7 +172,7 @@ def model_config_of(spec: Spec, module: str, spaces: SpacePair) -> dict[str, Any
 def needs_fitting(spec: Spec, agents: Sequence[Agent]) -> bool:
     """Returns whether the modules need more than the connectors that a script writes out."""
     connectors = [connector.build() for connector in connectors_of(spec, agents).for_runners]
-    seen = seen_through(connectors, agents, several=bool(spec.mapping)) if agents else []
+    seen = seen_through(connectors, agents, several=spec.is_multi_agent) if agents else []
     if spec.get(NORMALIZE) and spec.effective("env_runners.num_env_runners"):
         # RLlib merges its runners' filters only if they come first, and see vectors.
         has_images = any(is_image(agent.observation_space) for agent in agents)

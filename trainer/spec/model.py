@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from trainer import keys
-from trainer.algorithms import ALGORITHMS
+from trainer.algorithms import ALGORITHMS, CUSTOM
 from trainer.algorithms.adapter import Adapter
 from trainer.envs import external_stub
 from trainer.envs.agents import Agent
@@ -14,7 +14,7 @@ from trainer.envs.recipe import Recipe
 from trainer.spec.batches import BATCH, PER_LEARNER
 from trainer.spec.blocks import learner_queue
 from trainer.spec.blocks.checkpoints import Checkpointing
-from trainer.spec.blocks.code import Code, Network
+from trainer.spec.blocks.code import MAPPING, Code, Network
 from trainer.spec.blocks.matchups import Referee
 from trainer.spec.blocks.modules import TRAINED, Module
 from trainer.spec.blocks.registry import BLOCK_SETTINGS, KEYS
@@ -43,6 +43,8 @@ class Spec:
     """The names of the environment's agents, once they are known."""
     built: BuiltConfig | None = None
     """What its `source` builds, once a job has found that out."""
+    drawn: Mapping[str, tuple[str, ...]] | None = None
+    """The modules that its mapping function gives each agent, once a job has asked it."""
 
     def among(self, agents: Iterable[Agent]) -> "Spec":
         return replace(self, agent_names=tuple(agent.name for agent in agents))
@@ -83,7 +85,16 @@ class Spec:
 
     @property
     def is_multi_agent(self) -> bool:
-        return bool(self.built.modules if self.built else self.mapping)
+        return bool(self.built.modules if self.built else self.mapping or self.maps_by_function)
+
+    @property
+    def maps_by_function(self) -> bool:
+        return bool(self.get(MAPPING))
+
+    @property
+    def is_custom(self) -> bool:
+        """Whether its Algorithm extends none of RLlib's, so that only a job knows how it learns."""
+        return self.data.get("algorithm") == CUSTOM
 
     def get(self, path: str, default: object = None) -> Any:
         """Returns only what the spec itself sets. `effective` also knows the defaults."""
@@ -259,6 +270,8 @@ class Spec:
 
     def modules_for(self, agent: str) -> list[str]:
         """Returns all the modules that may ever play the agent."""
+        if self.maps_by_function:
+            return list((self.drawn or {}).get(agent, self.modules))
         drawn = list(shares_of(agent, self.mapping))
         if self.self_play and self.self_play.against in drawn:
             return drawn + self.snapshots
@@ -266,7 +279,7 @@ class Spec:
 
     def played_by(self, module: str, agents: Iterable[Agent]) -> list[Agent]:
         """Returns the agents that the module may ever play."""
-        return [a for a in agents if not self.mapping or module in self.modules_for(a.name)]
+        return [a for a in agents if not self.is_multi_agent or module in self.modules_for(a.name)]
 
     def network_of(self, name: str) -> Network:
         is_snapshot = self.self_play and name in self.snapshots

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,7 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 from trainer.envs import masks
 from trainer.envs.agents import Agent
-from trainer.envs.interfaces import Space
+from trainer.envs.interfaces import AgentID, Space
 from trainer.envs.spaces import leaves_of, to_data
 from trainer.spec.fields.catalog import MODEL, Setting, by_path
 from trainer.spec.fields.value_types import Boolean, Choice, Either, Number
@@ -29,6 +30,7 @@ ATARI_SIZE = "observations.atari_size"
 FLATTEN = "observations.flatten"
 CHANNELS = "observations.channels"
 ACTION_MASK = "observations.action_mask"
+CENTRAL_CRITIC = "observations.central_critic"
 SETTINGS = by_path(
     Setting(
         NORMALIZE,
@@ -42,6 +44,14 @@ SETTINGS = by_path(
         Number(1, 64, whole=True),
         1,
         "How many of the latest observations the network sees at once.",
+        first=True,
+    ),
+    Setting(
+        CENTRAL_CRITIC,
+        Boolean(),
+        False,
+        "With several agents and PPO, each value function sees all agents' observations, as in "
+        "MAPPO. Each actor still sees only its own.",
         first=True,
     ),
     Setting(
@@ -80,6 +90,7 @@ SMALLEST_IMAGE = 16
 """Anything with a shorter side is taken for a board, for which RLlib has no default filters."""
 
 _OURS = "trainer.envs.connectors"
+_CRITIC = "trainer.envs.central_critic"
 _FOR_RUNNERS = "ray.rllib.connectors.env_to_module"
 
 
@@ -217,7 +228,7 @@ def _rllib_can_flatten(space: Space) -> bool:
 
 
 def connectors_of(spec: Spec, agents: Sequence[Agent]) -> Connectors:
-    several: dict[str, Any] = {"multi_agent": True} if spec.mapping else {}
+    several: dict[str, Any] = {"multi_agent": True} if spec.is_multi_agent else {}
     runners, learners = [], []
     clip = spec.get("environment.clip_rewards")
     if clip or (clip is None and spec.get(ATARI)):
@@ -237,6 +248,10 @@ def connectors_of(spec: Spec, agents: Sequence[Agent]) -> Connectors:
     if moved := [agent.id for agent in agents if moves_channels(spec, agent)]:
         runners.append(Connector(_OURS, "MoveChannelsLast", {"agent_ids": moved}))
     if spec.get(NORMALIZE):
+        shapes = {agent.observation_space.shape or () for agent in agents}
+        is_odd = len(shapes) > 1 or any(len(shape) > 1 for shape in shapes)
+        if is_odd and not runners and spec.effective("env_runners.num_env_runners"):
+            runners.append(Connector(_OURS, "BeforeFilter", {}))
         runners.append(Connector(_FOR_RUNNERS, "MeanStdFilter", several))
     frames = {"num_frames": frames_of(spec)}
     if frames["num_frames"] == 1:
@@ -254,3 +269,19 @@ def connectors_of(spec: Spec, agents: Sequence[Agent]) -> Connectors:
     for_learners = "ray.rllib.connectors.learner.frame_stacking"
     learners.append(Connector(for_learners, "FrameStackingLearner", frames))
     return Connectors(runners, learners, lookback=frames["num_frames"] - 1)
+
+
+def with_central_critic(connectors: Connectors, seen: Sequence[Agent]) -> Connectors:
+    """Adds the critic's connectors. `seen` are the agents with the spaces that the actors get."""
+    sizes = {"sizes": observation_sizes(seen)}
+    return replace(
+        connectors,
+        for_runners=[*connectors.for_runners, Connector(_CRITIC, "NoteAllObservations", sizes)],
+        for_learners=[*connectors.for_learners, Connector(_CRITIC, "AddAllObservations", sizes)],
+    )
+
+
+def observation_sizes(agents: Sequence[Agent]) -> dict[AgentID, int]:
+    """Returns how many numbers each agent's observation has, in the order of the agents' names."""
+    in_order = sorted(agents, key=lambda agent: agent.name)
+    return {agent.id: math.prod(agent.observation_space.shape or ()) for agent in in_order}

@@ -12,7 +12,7 @@ from trainer.spec.fields.catalog import MODEL, settings_of
 from trainer.spec.model import Spec
 from trainer.spec.problems import suggest
 from trainer.spec.validation.checking import Checked
-from trainer.spec.validation.network import layers_of
+from trainer.spec.validation.network import knows_networks, layers_of
 
 WeightSources = dict[str, tuple[int, str]]
 """For each module's name: the id of a checkpoint, and the name of a module in it."""
@@ -66,13 +66,17 @@ def with_source_models(
     if problems.errors:
         return checked
     checked = check(spec.to_data() | {"modules": modules})
-    if checked.spec and checked.agents and not checked.problems.errors:
+    if (
+        checked.spec
+        and knows_networks(checked.spec, checked.agents)
+        and not checked.problems.errors
+    ):
         ours = layers_of(checked.spec, checked.agents)
         for name, (pk, _) in wanted.items():
             source_run = check(found[pk].job.spec)
             source = modules[name]["checkpoint_module"]
             theirs = source_run.spec
-            if not (theirs and source_run.agents) or theirs.code.named("connectors"):
+            if not (theirs and knows_networks(theirs, source_run.agents)):
                 continue  # Its layers cannot be told here, so the job compares them.
             our_spaces, our_layers = ours[name]
             their_spaces, their_layers = layers_of(theirs, source_run.agents)[source]
@@ -104,6 +108,9 @@ def _module_with_source(
         raise ValueError(f"The checkpoint has no network {source}. Set checkpoint_module. {known}")
     if theirs.algorithm != spec.algorithm:
         raise ValueError(f"The checkpoint is of {theirs.algorithm}, whose networks differ.")
+    if shared := theirs.code.shared_modules:
+        advice = "Fork that run instead."
+        raise ValueError(f"Its modules rely on {', '.join(shared)}, which stays behind. {advice}")
     if theirs.get(observations.NORMALIZE):
         advice = "Fork that run instead."
         raise ValueError(

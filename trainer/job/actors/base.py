@@ -39,6 +39,8 @@ class BaseActor(FileTransfer):
     @exit_as_error()
     def setup(self, assignment: Assignment) -> AgentsSeen:
         import_rllib()
+        from trainer.job import loading, own_functions
+
         self.assignment, self.spec = assignment, spec_of(assignment)
         self.datasets = {name: DataSet(**fields) for name, fields in assignment.datasets.items()}
         if self.spec.has_source:
@@ -46,10 +48,9 @@ class BaseActor(FileTransfer):
         else:
             if missing := set(named_in(self.spec).values()) - self.datasets.keys():
                 raise LookupError(f"The data set {missing.pop()} is no longer registered.")
-            for _, named in self.spec.code_names:
-                named.verify()
+            loading.verify_names(self.spec)
         self.find_agents()
-        self.spec = self.spec.among(self.agents)
+        self.spec = own_functions.with_drawn_modules(self.spec.among(self.agents), self.agents)
         return AgentsSeen(agents=described(self.agents))
 
     def _run_source(self) -> None:

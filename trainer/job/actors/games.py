@@ -22,7 +22,11 @@ def digest_of(episode: MultiAgentEpisode, record: EpisodeRecord, spec: Spec) -> 
     a fresh draw even when it turns out like another.
     """
     has_random = any(spec.module(part.module).kind == "random" for part in record.agents)
-    if not spec.mapping or has_random or not spec.referee.games(record.agents):
+    if (
+        not (spec.mapping or spec.maps_by_function)
+        or has_random
+        or not spec.referee.games(record.agents)
+    ):
         return ""
     results = [(part.agent, part.module, part.total_return) for part in record.agents]
     digest = hashlib.sha256(repr(results).encode())

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from trainer import ray_internals, seeds
+from trainer import ray_internals
 from trainer.envs import masks
 from trainer.envs.agents import Agent
 from trainer.envs.interfaces import AgentID, GymEnv
@@ -142,19 +142,21 @@ class Player(BaseActor):
 
     def _mapping_fn(self, callbacks: dict[str, Any]) -> MappingFn:
         """Returns a mapping that draws by the seed, so that two checkpoints meet the same games."""
-        by_rules = self.source_config is None
-        usual = self._by_rules(callbacks) if by_rules else self._by_the_sources_function
+        by_function = partial(self._by_function, self.runner.config.policy_mapping_fn)
+        has_function = self.source_config is not None or self.spec.maps_by_function
+        usual = by_function if has_function else self._by_rules(callbacks)
         chosen = {agent.id for agent in self.chosen_agents}
         return lambda agent, episode: (
             self.chosen_module if agent in chosen else usual(agent, episode)
         )
 
-    def _by_the_sources_function(self, agent: AgentID, episode: EpisodeType) -> str:
-        """Such a function draws by the episode's id, which RLlib makes at random."""
-        assert self.source_config is not None
-        random_id, episode.id_ = episode.id_, f"{seeds.derive(self.seed, 'episode'):032x}"
+    def _by_function(self, function: MappingFn, agent: AgentID, episode: EpisodeType) -> str:
+        """The user's function may draw by the episode's id, which RLlib makes at random."""
+        from trainer.job.own_functions import episode_id
+
+        random_id, episode.id_ = episode.id_, episode_id(self.seed)
         try:
-            return self.source_config.policy_mapping_fn(agent, episode)
+            return function(agent, episode)
         finally:
             episode.id_ = random_id
 

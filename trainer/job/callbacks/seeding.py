@@ -8,12 +8,11 @@ import ray
 from ray.rllib.algorithms import Algorithm
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.env.env_runner import EnvRunner
-from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.utils.debug import update_global_seed_if_necessary
 from ray.rllib.utils.typing import EpisodeType
 
 from trainer import ray_internals, seeds
-from trainer.spec.mapping import SERIAL
+from trainer.spec.mapping import SERIAL, Mapping
 
 
 class Seeding(RLlibCallback):
@@ -42,9 +41,12 @@ class Seeding(RLlibCallback):
             update_global_seed_if_necessary(config.framework_str, seeds.derive(*stream, "actions"))
 
     def on_episode_created(self, *, episode: EpisodeType, **_: object) -> None:
-        """Numbers the episode's id, since mapping rules draw by it and RLlib's is random."""
+        """Numbers the episode's id, since mapping rules draw by it and RLlib's is random.
+
+        The user's own mapping function gets the id as RLlib made it.
+        """
         self.episodes += 1
-        if isinstance(episode, MultiAgentEpisode):
+        if isinstance(getattr(episode, "agent_to_module_mapping_fn", None), Mapping):
             episode.id_ = f"{self.runner_name}-{self.episodes}{SERIAL}{episode.id_}"
 
     def on_sample_end(self, *, env_runner: EnvRunner, **_: object) -> None:

@@ -1,7 +1,7 @@
 """A spec's `code`: the package, and the names in it that the run uses."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +14,12 @@ from trainer.user_code import Named
 PACKAGE = "code.package"
 REQUIREMENTS = "code.requirements"
 MODULES = "code.modules"
+ALGORITHM = "code.algorithm"
+MAPPING = "code.mapping"
+MULTI_MODULE = "code.multi_module"
+SHARED_MODULES = "code.shared_modules"
+EVALUATION_FUNCTION = "code.evaluation"
+ENV_RUNNER = "code.env_runner"
 ARGUMENTS = MappingOf("arguments, such as {size: 8}", path="args")
 
 
@@ -88,7 +94,7 @@ SETTINGS = by_path(
         PACKAGE,
         Nullable(PackageName()),
         None,
-        "For your own environment, network or callbacks. "
+        "For your own environment, network, callbacks or Algorithm. "
         "A bare name is its latest snapshot; with @ and a digest, that snapshot.",
         first=True,
     ),
@@ -118,6 +124,26 @@ SETTINGS = by_path(
         "or {module: nets.Hunter, model_config: {width: 64}}.",
     ),
     Setting(
+        MULTI_MODULE,
+        Nullable(Name("multi-module")),
+        None,
+        "A MultiRLModule, which runs all modules. Its arguments are its own model_config.",
+    ),
+    Setting(
+        SHARED_MODULES,
+        Nullable(MappingOf("modules with their networks", OwnNetwork(), ModuleName())),
+        None,
+        "Modules that play no agent, for the multi-module to run: a name, then such as "
+        "nets.Encoder, or {module: nets.Encoder, model_config: {width: 64}}.",
+    ),
+    Setting(
+        MAPPING,
+        Nullable(Name("mapping function")),
+        None,
+        "In place of mapping rules, a function of the agent's id and the episode that returns one "
+        "of multi_agent.policies. It also gets its arguments.",
+    ),
+    Setting(
         "code.callbacks",
         Nullable(Names("callback")),
         None,
@@ -143,6 +169,26 @@ SETTINGS = by_path(
         Nullable(Name("learner")),
         None,
         "A Learner. Its arguments go into learner_config_dict.",
+    ),
+    Setting(
+        ALGORITHM,
+        Nullable(Name("algorithm")),
+        None,
+        "An Algorithm, with the settings that its config class adds as its arguments. "
+        "Under algorithm, choose the one of RLlib's that it extends, or else Custom.",
+    ),
+    Setting(
+        EVALUATION_FUNCTION,
+        Nullable(Name("evaluation function")),
+        None,
+        "Called at each evaluation_interval with the Algorithm, its evaluation runners and the "
+        "arguments. It returns its metrics, its env steps and its agent steps.",
+    ),
+    Setting(
+        ENV_RUNNER,
+        Nullable(Name("env runner")),
+        None,
+        "A subclass of SingleAgentEnvRunner or MultiAgentEnvRunner.",
     ),
     Setting(REQUIREMENTS, Boolean(), False, "Install its requirements.txt for the job."),
 )
@@ -179,20 +225,51 @@ class Code:
         given = self.data.get(key) or []
         return tuple(map(Named.from_data, given if isinstance(given, list) else [given]))
 
+    def one(self, key: str) -> Named | None:
+        """Returns the name at a key that takes only one."""
+        return next(iter(self.named(key)), None)
+
+    @property
+    def shared_modules(self) -> dict[str, Network]:
+        given = self.data.get("shared_modules") or {}
+        return {name: Code(network).network_of(name) for name, network in given.items()}
+
     def network_of(self, module: str) -> Network:
         given = {**self.data, **(self.data.get("modules") or {}).get(module, {})}
-        net, catalog = (next(iter(Code(given).named(key)), None) for key in ("module", "catalog"))
+        net, catalog = map(Code(given).one, ("module", "catalog"))
         return Network(net, catalog, given.get("model_config", {}))
 
     @property
     def has_own_network(self) -> bool:
-        return any(self.network_of(m).is_own for m in ("", *(self.data.get("modules") or ())))
+        """Whether the user's code may build a network, and so read any key of `model_config`."""
+        modules = ("", *(self.data.get("modules") or ()))
+        builds_one = any(map(self.data.get, ("algorithm", "shared_modules")))
+        return builds_one or any(self.network_of(module).is_own for module in modules)
 
     def names(self) -> Iterator[tuple[str, Named]]:
         """Yields each name that the block takes from the package, with its setting's path."""
         for path, setting in SETTINGS.items():
             if isinstance(getattr(setting.kind, "kind", None), Name | Names):
                 yield from ((path, named) for named in self.named(setting.name))
-        for given in (self.data.get("modules") or {}).values():
-            own = Code(given)
-            yield from ((MODULES, named) for named in own.named("module") + own.named("catalog"))
+        for path in (MODULES, SHARED_MODULES):
+            for own in map(Code, (self.data.get(SETTINGS[path].name) or {}).values()):
+                yield from ((path, named) for named in own.named("module") + own.named("catalog"))
+
+    def renamed(self, new_name: Callable[[str], str]) -> dict[str, Any]:
+        """Returns the block's data, with each name that it takes from the package replaced."""
+
+        def entry(given: Any) -> Any:
+            if isinstance(given, list):
+                return list(map(entry, given))
+            if isinstance(given, dict):
+                return given | {"name": new_name(given["name"])}
+            return new_name(given)
+
+        data = dict(self.data)
+        for path in {path for path, _ in self.names()}:
+            key = SETTINGS[path].name
+            if path in (MODULES, SHARED_MODULES):
+                data[key] = {name: Code(own).renamed(new_name) for name, own in data[key].items()}
+            else:
+                data[key] = entry(data[key])
+        return data

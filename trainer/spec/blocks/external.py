@@ -53,6 +53,8 @@ _CLIENTS = "Clients step the simulator, so"
 _UNFIT = {
     "environment.env_config": f"{_CLIENTS} nothing reads this.",
     "code.wrappers": f"{_CLIENTS} wrap it there.",
+    "code.env_runner": f"{_CLIENTS} rlweb's own env runner reads what they send.",
+    "code.evaluation": "A client evaluates, with training_enabled=False.",
     "env_runners.num_env_runners": f"{_CLIENTS} there are no env runners. Start more clients.",
     "env_runners.num_envs_per_env_runner": f"{_CLIENTS} they decide how many episodes run.",
     "env_runners.gym_env_vectorize_mode": f"{_CLIENTS} there is nothing to vectorise.",

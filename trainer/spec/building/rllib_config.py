@@ -65,12 +65,18 @@ def section_calls(spec: Spec, seed: int | None, datasets: DataSets) -> dict[str,
 
 
 def algorithm_config(
-    spec: Spec, seed: int = 0, datasets: DataSets | None = None
+    spec: Spec,
+    seed: int = 0,
+    datasets: DataSets | None = None,
+    start: AlgorithmConfig | None = None,
 ) -> AlgorithmConfig:
-    """Builds the config through its section methods, which refuse what they do not know."""
-    config = spec.adapter.new_config()
+    """Builds the config through its section methods, which refuse what they do not know.
+
+    A job gives the default config of the user's own Algorithm as `start`.
+    """
+    config = start or spec.adapter.new_config()
     for section, arguments in section_calls(spec, seed, datasets or {}).items():
         getattr(config, section)(**arguments)
-    if spec.mapping:
+    if spec.is_multi_agent:
         config.multi_agent(**modules_and_mapping(spec, seed))
     return config

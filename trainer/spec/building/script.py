@@ -97,7 +97,10 @@ def script_of(
 ) -> str:
     """Returns the script's text. A `seed` takes the place of the spec's."""
     adapter, calls = spec.adapter, section_calls(spec, seed, datasets)
-    imports = {(adapter.module, adapter.config_class)}
+    imports, start = {(adapter.module, adapter.config_class)}, f"{adapter.config_class}()"
+    data = pprint.pformat(spec.to_data(), sort_dicts=False)
+    if spec.code.one("algorithm"):
+        imports, start = {("trainer.job.own_algorithm", "default_config")}, "default_config(spec)"
     if _needs_results(spec):
         imports |= {("trainer.job.episodes", "EpisodeRecorder"), ("trainer.job.results", "Results")}
         imports |= {("trainer.spec.model", "Spec")}
@@ -119,7 +122,8 @@ def script_of(
     else:
         imports |= {("trainer.job.wiring", "complete"), ("trainer.spec.model", "Spec")}
         before = ["# Run it from the folder of its code package.\n"] if spec.code_names else []
-        after = [f"complete(config, Spec({pprint.pformat(spec.to_data(), sort_dicts=False)}))"]
+        before.append(f"spec = Spec({data})\n")
+        after = ["complete(config, spec)"]
     if spec.mapping:
         imports |= {("trainer.spec.mapping", "Mapping"), ("trainer.spec.mapping", "Rule")}
         drawn_by = calls.get("debugging", {}).get("seed", 0)
@@ -130,7 +134,7 @@ def script_of(
         *(f"from {module} import {name}" for module, name in sorted(imports)),
         "",
         *before,
-        f"config = (\n    {adapter.config_class}()",
+        f"config = (\n    {start}",
         *(_call(section, arguments) for section, arguments in calls.items()),
         ")",
         *after,

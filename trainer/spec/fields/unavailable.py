@@ -18,13 +18,13 @@ def _each(reason: str, **sections: str) -> dict[str, str]:
 REFUSED = {
     **_each(
         NEEDS_CODE,
-        env_runners="env_runner_cls",
-        evaluation="""custom_evaluation_function offline_eval_runner_class
-            offline_loss_for_module_fn""",
+        evaluation="offline_eval_runner_class offline_loss_for_module_fn",
         offline_data="offline_data_class prelearner_class prelearner_buffer_class",
         reporting="custom_stats_cls_lookup",
         experimental="_torch_grad_scaler_class _torch_lr_scheduler_classes",
     ),
+    **_each(_IN_CODE.format("env_runner"), env_runners="env_runner_cls"),
+    **_each(_IN_CODE.format("evaluation"), evaluation="custom_evaluation_function"),
     **_each(_IN_CODE.format("connectors"), env_runners="env_to_module_connector"),
     **_each(_IN_CODE.format("action_connectors"), env_runners="module_to_env_connector"),
     **_each(
@@ -46,7 +46,9 @@ REFUSED = {
         "It takes an object. rlweb reads the spaces from the environment.",
         environment="observation_space action_space",
     ),
-    "multi_agent.policy_mapping_fn": "It takes code. Write mapping rules instead.",
+    "multi_agent.policy_mapping_fn": (
+        "It takes code. Write mapping rules instead, or name your function in code.mapping."
+    ),
     **_each(
         "It would let a spec reach any file or host. Name a registered data set in input_.",
         offline_data="input_filesystem input_filesystem_kwargs",

@@ -19,11 +19,11 @@ from trainer.spec.problems import Problems
 def has_several(spec: Spec, agents: tuple[Agent, ...]) -> bool:
     """Returns whether the environment has several agents.
 
-    Until a job has built a package's environment, its mapping rules are taken at their word.
+    Until a job has built a package's environment, its mapping is taken at its word.
     """
     if agents:
         return are_several(agents)
-    return bool(spec.mapping) if spec.recipe.runs_own_code else registry.is_multi_agent(spec.env)
+    return spec.is_multi_agent if spec.recipe.runs_own_code else registry.is_multi_agent(spec.env)
 
 
 def check_algorithm(spec: Spec, agents: tuple[Agent, ...], problems: Problems) -> None:

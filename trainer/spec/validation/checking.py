@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from trainer.algorithms import ALGORITHMS, OFFERED, RETIRED, proper_name
+from trainer.algorithms import ALGORITHMS, CUSTOM, OFFERED, RETIRED, proper_name
 from trainer.envs.agents import Agent
 from trainer.ray_internals import messages
 from trainer.spec import sweeping
-from trainer.spec.blocks import external
+from trainer.spec.blocks import code, external
 from trainer.spec.blocks.modules import TRAINED, check_trained, read_modules
 from trainer.spec.blocks.registry import KEYS, RUN_BLOCKS
 from trainer.spec.blocks.source import BuiltConfig
@@ -26,6 +26,7 @@ from trainer.spec.problems import Problems, SpecError, suggest
 from trainer.spec.validation import sources
 from trainer.spec.validation.agents import check_algorithm
 from trainer.spec.validation.blocks import read_blocks
+from trainer.spec.validation.central_critic import check_central_critic
 from trainer.spec.validation.combinations import (
     check_combinations,
     check_exploration,
@@ -36,7 +37,8 @@ from trainer.spec.validation.ignored_settings import warn_of_idle_settings
 from trainer.spec.validation.metrics import check_stop
 from trainer.spec.validation.module_overrides import check_overrides
 from trainer.spec.validation.multi_agent_checks import check_modules
-from trainer.spec.validation.network import check_networks
+from trainer.spec.validation.network import check_networks, knows_networks
+from trainer.spec.validation.own_code import check_own_code
 from trainer.spec.validation.packages import (
     Package,
     Packages,
@@ -44,13 +46,15 @@ from trainer.spec.validation.packages import (
     check_package,
     environment_key,
     source_key,
+    with_full_names,
 )
 from trainer.spec.validation.sections import read_config
 
 NAME = Text(120)
 ALGORITHM = Choice(tuple(OFFERED))
 
-_MODULES = ("mapping", "modules", "multi_agent", "algorithm", ENV)
+_MODULES = ("mapping", "modules", "multi_agent", "algorithm", code.MAPPING, ENV)
+_OWN_NETWORKS = ("code.module", "code.catalog", code.SHARED_MODULES, code.ALGORITHM)
 _BEFORE_THE_NETWORK = [block.key for block in RUN_BLOCKS if block.key != "stop"]
 
 
@@ -89,7 +93,10 @@ def check(
     training_is_known = not problems.any_under("training", "env_runners", "learners", "evaluation")
 
     package = checked.package = check_package(spec, packages, problems)
+    if package:
+        spec = with_full_names(spec, package)
     external.check_external(spec, problems)
+    check_own_code(spec, problems)
     agents = agents_of(spec, package, problems) if spec.env else ()
     if packages and package and spec.recipe.runs_own_code:
         agents = packages.agents(environment_key(spec, package.digest))
@@ -108,12 +115,12 @@ def check(
                 problems.error(path, " ".join(found.errors[path]), found.fixes.get(path))
         for path in found.warnings if training_is_known else ():
             problems.warn(path, " ".join(found.warnings[path]))
-        knows_spaces = agents and not spec.code.named("connectors")
+        knows_spaces = knows_networks(spec, agents)
         if knows_spaces and not problems.any_under(*_MODULES, *_BEFORE_THE_NETWORK, MODEL):
             check_networks(spec, config, fit_to_agents(config, spec, agents), problems)
         if resources_are_known:
             checked.demand = _demand(spec, problems)
-        if not problems.errors:
+        if not (problems.errors or spec.is_custom):
             config.validate()
             config.get_evaluation_config_object().validate()
     except Exception as error:  # RLlib refuses with errors of many types.
@@ -176,6 +183,7 @@ def check_against_agents(
     if spec.is_offline:
         check_data(spec, agents, datasets, problems)
     check_observations(spec, agents, problems)
+    check_central_critic(spec, agents, problems)
     check_exploration(spec, agents, problems)
 
 
@@ -192,7 +200,7 @@ def _read(data: object, problems: Problems) -> Spec | None:
     if algorithm is None:
         return None
     named = dict(values_under("code", given.get("code"), problems))
-    has_own_network = any(path.startswith(("code.module", "code.catalog")) for path in named)
+    has_own_network = any(path.startswith(_OWN_NETWORKS) for path in named)
     values |= read_config(given.get("config", {}), algorithm, problems, free_model=has_own_network)
     modules = given.get("modules", {})
     values["modules"] = read_modules(modules, algorithm, problems, free_model=has_own_network)
@@ -200,7 +208,9 @@ def _read(data: object, problems: Problems) -> Spec | None:
     env = values[ENV] = values.get(ENV) or ""
     if not env and ENV not in problems.errors:
         problems.error(ENV, "Name the environment, such as CartPole-v1.")
-    usual_name = f"{algorithm} on {re.sub(r'.*/|^code:.*[.]', '', str(env))}"
+    own = code.Code(spec_from(values).get("code", {})).one("algorithm")
+    title = own.name.rpartition(".")[2] if own else algorithm
+    usual_name = f"{title} on {re.sub(r'.*/|^code:.*[.]', '', str(env))}"
     values["name"] = read_name(given.get("name"), usual_name, problems)
     return Spec(spec_from(values))
 
@@ -226,6 +236,8 @@ def read_name(given: Any, usual: str, problems: Problems) -> str:
 def _read_algorithm(given: object, problems: Problems) -> str | None:
     if given is None:
         problems.error("algorithm", f"Name the algorithm: {ALGORITHM.wanted}.")
+    elif str(given).strip().lower() == CUSTOM.lower():
+        return CUSTOM
     elif heir := RETIRED.get(proper_name(given)):
         message = f"RLlib no longer has {given}. The nearest is {heir}."
         problems.error("algorithm", message, {"algorithm": heir})

@@ -36,7 +36,7 @@ BUFFER = "training.replay_buffer_config.type"
 
 
 def check_combinations(spec: Spec, config: AlgorithmConfig, problems: Problems) -> None:
-    if spec.effective(BATCH):
+    if spec.effective(BATCH) and not spec.is_custom:
         _check_batches(spec, config, problems)
     _check_runners(spec, config, problems)
     _check_evaluation(config, problems)
@@ -108,9 +108,9 @@ def _sequences_of(spec: Spec) -> list[int]:
 
 def _check_replay(spec: Spec, config: AlgorithmConfig, problems: Problems) -> None:
     buffer = spec.effective(BUFFER)
-    right = ("MultiAgent" if spec.mapping else "") + buffer.removeprefix("MultiAgent")
+    right = ("MultiAgent" if spec.is_multi_agent else "") + buffer.removeprefix("MultiAgent")
     if buffer != right:
-        agents = "Several agents need" if spec.mapping else "One agent needs"
+        agents = "Several agents need" if spec.is_multi_agent else "One agent needs"
         problems.error(BUFFER, f"{agents} {right}.", {BUFFER: right})
     capacity = "training.replay_buffer_config.capacity"
     if spec.effective(capacity) < config.total_train_batch_size:
@@ -119,8 +119,8 @@ def _check_replay(spec: Spec, config: AlgorithmConfig, problems: Problems) -> No
     if isinstance(steps := spec.get("training.n_step"), list) and steps[0] >= steps[1]:
         problems.error("training.n_step", "The second number of a range is above the first.")
     lstm = "rl_module.model_config.use_lstm"
-    if _sequences_of(spec) and (spec.mapping or not spec.adapter.lstm):
-        which = f"multi-agent {spec.algorithm}" if spec.mapping else spec.algorithm
+    if _sequences_of(spec) and (spec.is_multi_agent or not spec.adapter.lstm):
+        which = f"multi-agent {spec.algorithm}" if spec.is_multi_agent else spec.algorithm
         problems.error(
             lstm, f"RLlib's {which} fails at its first update with an LSTM.", {lstm: None}
         )
@@ -141,11 +141,12 @@ def _check_runners(spec: Spec, config: AlgorithmConfig, problems: Problems) -> N
 def _fault_in(name: str, value: object, spec: Spec) -> str:
     """Returns what is wrong with a value in a section or in `evaluation_config`, or ""."""
     if name.endswith("gym_env_vectorize_mode"):
-        modes = ["sync"] if spec.mapping else ["sync", "async"]
+        modes = ["sync"] if spec.is_multi_agent else ["sync", "async"]
         if spec.recipe.has_vector_form:
             modes.append("vector_entry_point")
         return "" if value in modes else f"{spec.env} runs only in {' or '.join(modes)} mode."
-    if name in spec.adapter.needs_own_learner and value and not spec.code.named("learner"):
+    has_own_learner = spec.code.one("learner") or spec.code.one("algorithm")
+    if name in spec.adapter.needs_own_learner and value and not has_own_learner:
         return spec.adapter.needs_own_learner[name]
     has_connectors = any(path.endswith("connectors") for path, _ in spec.code.names())
     if "add_default_connectors_to" in name and not value and not has_connectors:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from trainer.envs.agents import Agent
+from trainer.spec.blocks.code import ALGORITHM
 from trainer.spec.differences import differences
 from trainer.spec.fields.catalog import MODEL
 from trainer.spec.fields.field_overrides import ENV
@@ -13,7 +14,7 @@ from trainer.spec.paths import changed, values_of
 from trainer.spec.problems import Problems
 from trainer.spec.validation.ignored_settings import idle_settings
 from trainer.spec.validation.module_overrides import as_trained
-from trainer.spec.validation.network import layers_of
+from trainer.spec.validation.network import knows_networks, layers_of
 
 _FIXED = {
     r"algorithm$": "A checkpoint can be trained on only by the algorithm that made it.",
@@ -23,7 +24,9 @@ _FIXED = {
         "The checkpoint's network has learnt on the inputs as they were."
     ),
     r"self_play\.module$": "The checkpoint's pool holds copies of the module that it had.",
-    r"code\.(module|catalog)": "The checkpoint holds the weights of the network as it was.",
+    r"code\.(module|catalog|multi_module|shared_modules)": (
+        "The checkpoint holds the weights of the network as it was."
+    ),
 }
 _RESHAPES = "This changes the network's layers, so the checkpoint's weights would not fit."
 _SHAPES = r"hiddens|filters|use_lstm|lstm_cell_size|layernorm|vf_share_layers|free_log_std"
@@ -64,6 +67,8 @@ def check_fork(
                 refuse(path, message)
         if leaf.endswith("_activation"):
             problems.warn(path, "The weights were learnt under the other, so expect a setback.")
+    if _class_of(spec) != _class_of(parent):
+        refuse(ALGORITHM, _FIXED["algorithm$"])
     if "algorithm" in edited:
         return
     for path, reason in idle_settings(spec, agents or former).items():
@@ -80,10 +85,10 @@ def check_fork(
     if added and parent.knows_its_modules:
         advice = "A module that is new must be random or fixed, or have a checkpoint's weights."
         problems.error("mapping", f"The checkpoint has no module {', '.join(added)}. {advice}")
-    if bool(spec.mapping) < bool(parent.mapping):
+    if parent.is_multi_agent and not spec.is_multi_agent:
         problems.error("mapping", f"The checkpoint's modules are {', '.join(parent.modules)}.")
     agents = agents or former
-    if problems.errors or not former or spec.code.named("connectors"):
+    if problems.errors or not (knows_networks(parent, former) and knows_networks(spec, agents)):
         return
     if spec.get(NORMALIZE) and {agent.name for agent in agents} != {agent.name for agent in former}:
         problems.error(ENV, "The checkpoint normalises the observations of other agents.")
@@ -97,6 +102,12 @@ def check_fork(
         undone = {path: Spec(changed(spec.data, {path: parent.get(path)})) for path in suspects}
         for path in [p for p in suspects if layers_of(undone[p], agents) != now] or suspects:
             refuse(path, _RESHAPES)
+
+
+def _class_of(spec: Spec) -> str:
+    """Returns the name of the spec's own Algorithm, if any. A fork may change its arguments."""
+    named = spec.code.one("algorithm")
+    return named.name if named else ""
 
 
 def _check_source_fork(spec: Spec, parent: Spec, problems: Problems) -> None:

@@ -52,7 +52,7 @@ def _read_overrides(spec: Spec) -> dict[str, Any]:
 
 def _unread_overrides(spec: Spec) -> Iterator[tuple[str, str, str]]:
     """Yields the module, the setting and the reason. A Learner of the user's may read any."""
-    if spec.code.named("learner"):
+    if spec.code.one("learner") or spec.code.one("algorithm"):
         return
     for module, overrides in spec.module_overrides.items():
         for name, value in overrides.items():

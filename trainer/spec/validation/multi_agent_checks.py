@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from trainer.envs import spaces
 from trainer.envs.agents import Agent
 from trainer.spec.blocks import matchups, self_play
-from trainer.spec.blocks.code import MODULES
+from trainer.spec.blocks.code import MAPPING, MODULES, MULTI_MODULE
 from trainer.spec.blocks.modules import TRAINED
 from trainer.spec.fields.catalog import PER_MODULE
 from trainer.spec.mapping import PER_AGENT, module_named_after, rule_for
@@ -20,10 +20,10 @@ def check_modules(spec: Spec, agents: tuple[Agent, ...], problems: Problems) -> 
     several = has_several(spec, agents)
     if not several:
         paths = ("mapping", "modules", "multi_agent.policies", self_play.MAIN, *matchups.SETTINGS)
-        if path := next(filter(spec.get, paths), None):
+        if path := next(filter(spec.get, (MAPPING, MULTI_MODULE, *paths)), None):
             problems.error(path, f"{spec.env} has one agent, so it takes no modules or rules.")
             return
-    elif not spec.mapping:
+    elif not spec.is_multi_agent:
         names = f" ({_some([agent.name for agent in agents])})" if agents else ""
         fix = None if spec.modules else {"mapping": [{"agents": "*", PER_AGENT: True}]}
         problems.error("mapping", f"Add rules that say which module plays each agent{names}.", fix)
@@ -33,8 +33,17 @@ def check_modules(spec: Spec, agents: tuple[Agent, ...], problems: Problems) -> 
     _check_rules(spec, problems)
     _check_self_play(spec, problems)
     if agents and several:
-        _check_coverage(spec, agents, problems)
+        if not spec.maps_by_function:
+            _check_coverage(spec, agents, problems)
+        if knows_who_plays(spec, agents):
+            _check_spaces(spec, agents, problems)
         _check_teams(spec, agents, problems)
+
+
+def knows_who_plays(spec: Spec, agents: Sequence[Agent]) -> bool:
+    """Returns whether each module's spaces are known. Only a job calls a mapping function."""
+    is_unasked = spec.maps_by_function and spec.drawn is None
+    return not is_unasked or all(agent.is_like(agents[0]) for agent in agents)
 
 
 def unreached(spec: Spec, agents: Sequence[Agent]) -> list[str]:
@@ -56,8 +65,9 @@ def _check_names(spec: Spec, problems: Problems) -> None:
             if name not in modules:
                 known = f"The modules are {_some(modules)}."
                 problems.error(path, f"There is no module {name}. {known}")
-    if spec.mapping and spec.modules == ["default_policy"]:
-        problems.error("mapping.0", "RLlib keeps the name default_policy for single-agent runs.")
+    if spec.is_multi_agent and spec.modules == ["default_policy"]:
+        path = "mapping.0" if spec.mapping else "multi_agent.policies"
+        problems.error(path, "RLlib keeps the name default_policy for single-agent runs.")
     for name in spec.get(TRAINED) or ():
         if (kind := spec.module(name).kind) != "trained":
             problems.error(TRAINED, f"{name} is {kind}, so it cannot learn.", {TRAINED: None})
@@ -107,6 +117,9 @@ def _check_coverage(spec: Spec, agents: tuple[Agent, ...], problems: Problems) -
     for module in unreached(spec, agents):
         problems.error("mapping", f"No agent reaches the module {module}.")
 
+
+def _check_spaces(spec: Spec, agents: tuple[Agent, ...], problems: Problems) -> None:
+    path = MAPPING if spec.maps_by_function else "mapping"
     reach = {agent: spec.modules_for(agent.name) for agent in agents}
     for module in spec.named_modules:
         is_copied = spec.self_play and module == spec.self_play.module
@@ -114,7 +127,7 @@ def _check_coverage(spec: Spec, agents: tuple[Agent, ...], problems: Problems) -
         players = [agent for agent in agents if not same.isdisjoint(reach[agent])]
         if odd := next((agent for agent in players if not agent.is_like(players[0])), None):
             unlike = f"{players[0].name} and {odd.name}"
-            problems.error("mapping", f"{unlike} have unlike spaces, so {module} cannot play both.")
+            problems.error(path, f"{unlike} have unlike spaces, so {module} cannot play both.")
         elif players and (action := spec.module(module).action) is not None:
             try:
                 spaces.element_of(players[0].action_space, action, "action", bounded=True)

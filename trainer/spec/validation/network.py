@@ -15,9 +15,16 @@ from trainer.spec.fields.catalog import MODEL
 from trainer.spec.fitting import Spaces, fit_to_agents, model_config_of
 from trainer.spec.model import Spec
 from trainer.spec.problems import Problems
+from trainer.spec.validation.multi_agent_checks import knows_who_plays
 
 if TYPE_CHECKING:
     from ray.rllib.algorithms import AlgorithmConfig
+
+
+def knows_networks(spec: Spec, agents: Sequence[Agent]) -> bool:
+    """Returns whether the modules' spaces and classes can be told without the user's code."""
+    is_hidden = spec.code.named("connectors") or spec.code.one("algorithm")
+    return bool(agents) and not is_hidden and knows_who_plays(spec, agents)
 
 
 def check_networks(spec: Spec, config: AlgorithmConfig, spaces: Spaces, problems: Problems) -> None:

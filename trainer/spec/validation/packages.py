@@ -2,18 +2,21 @@
 
 import hashlib
 import json
+import sys
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Any, Protocol
 
 from trainer import keys
 from trainer.envs.agents import Agent
 from trainer.envs.recipe import CODE
-from trainer.spec.blocks.code import PACKAGE, REQUIREMENTS, dotted
+from trainer.spec.blocks.code import EVALUATION_FUNCTION, MAPPING, PACKAGE, REQUIREMENTS, dotted
 from trainer.spec.blocks.source import BuiltConfig
 from trainer.spec.building.bundles import Demand
 from trainer.spec.fields.field_overrides import ENV
 from trainer.spec.model import Spec
+from trainer.spec.paths import changed
 from trainer.spec.problems import Problems, nearest
 from trainer.user_code import Named
 
@@ -32,6 +35,8 @@ class SourceFile:
     """The names that it takes from elsewhere, each with its full name there."""
     error: str = ""
     """Why nothing in it can be used."""
+    imports: Mapping[str, str] = field(default_factory=dict)
+    """The full name of all that it imports, at any depth, each with its likely role, if any."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +82,29 @@ class Package:
             for module in sorted(shortest.values())
             for name, role in self.modules[module].defined.items()
         }
+
+    @cached_property
+    def libraries(self) -> dict[str, str]:
+        """The full names of all that it imports from outside itself, with their likely roles."""
+        # A script in a folder imports its neighbours by their bare names.
+        parts = [module.split(".") for module in self.modules]
+        own = {".".join(names[start:]) for names in parts for start in range(len(names))}
+        tops = {"", *(names[0] for names in parts)}
+        return {
+            name: role
+            for file in self.modules.values()
+            for name, role in file.imports.items()
+            if name.partition(".")[0] not in tops and own.isdisjoint((name, Named(name).module))
+        }
+
+    def full_name(self, name: str) -> str:
+        """Returns the library's own name for what a file imports from one, and any other as it is.
+
+        A job tells a library's class by that name, and checks what it is before it calls it.
+        """
+        module, _, last = name.rpartition(".")
+        origin = self.modules[module].imported.get(last, "") if module in self.modules else ""
+        return origin if "." in origin and origin in self.libraries else name
 
 
 @dataclass(frozen=True)
@@ -132,7 +160,7 @@ def check_package(spec: Spec, packages: Packages | None, problems: Problems) -> 
     if package.own_trainer and "source" not in spec.data:
         package = package.without_own_trainer()
     for path, named in names:
-        fault, meant = fault_in(named, package)
+        fault, meant = _fault_at(path, named, package)
         if fault:
             hint = f" Did you mean {meant}?" if meant else ""
             problems.error(
@@ -151,6 +179,38 @@ def check_package(spec: Spec, packages: Packages | None, problems: Problems) -> 
     return package
 
 
+def with_full_names(spec: Spec, package: Package) -> Spec:
+    """Returns the spec, with each library's class under the name that its library gives it."""
+    if not spec.code_names:
+        return spec
+    data = {**spec.data, "code": spec.code.renamed(package.full_name)}
+    if env := spec.recipe.own:
+        data = changed(data, {ENV: CODE + package.full_name(env.name)})
+    return replace(spec, data=data)
+
+
+def _fault_at(path: str, named: Named, package: Package) -> tuple[str, str | None]:
+    """Returns what `fault_in` does, but allows a library's class that the package imports.
+
+    Whoever launches chooses its arguments, and may have no right to bring code. So the package's
+    source must import the class or its very module, and a library's function is never allowed.
+    """
+    name, libraries = package.full_name(named.name), package.libraries
+    module, _, last = name.rpartition(".")
+    if not module or (name not in libraries and module not in libraries):
+        if f"{module}.*" in libraries:
+            return f"{package.name} imports * from {module}. Import {last} by its name.", None
+        if any(name.startswith(f"{imported}.") for imported in libraries):
+            return f"{package.name} imports neither {name} nor the module {module}.", None
+        return fault_in(named, package)
+    if name.partition(".")[0] in sys.stdlib_module_names:
+        return f"{name} is of Python's standard library, which a spec cannot name.", None
+    if path in (MAPPING, EVALUATION_FUNCTION) or not (last[:1].isupper() and last.isidentifier()):
+        advice = "For a function, define one in the package that calls it."
+        return f"Of a library, a spec can name only a class, and not {name} here. {advice}", None
+    return "", None
+
+
 def fault_in(named: Named, package: Package) -> tuple[str, str | None]:
     """Returns what is wrong with a name, if anything, and the name that may have been meant."""
     file, name = package.modules.get(named.module), named.name.rpartition(".")[2]
@@ -162,11 +222,11 @@ def fault_in(named: Named, package: Package) -> tuple[str, str | None]:
     last = dotted(named.name).rpartition(".")[2]
     namesake = next((candidate for candidate in known if candidate.endswith(f".{last}")), None)
     if file and name in file.imported:
-        advice = "" if namesake else " To use it, define a subclass of it in the package."
-        return f"{file.path} only imports {name}, as {file.imported[name]}.{advice}", namesake
+        return f"{file.path} only imports {name}, as {file.imported[name]}.", namesake
     meant = namesake or nearest(named.name, known)
     if file:
         return f"{file.path} defines no {name} at its top level.", meant
     if not named.module:
         return f"Give the file's module too, as in maze.{name}.", meant
-    return f"{package.name} has no file {named.module.replace('.', '/')}.py.", meant
+    missing = f"{package.name} has no file {named.module.replace('.', '/')}.py"
+    return f"{missing}, and imports no such library.", meant
