@@ -23,11 +23,22 @@ def _its_client(rlweb: Installation, pk: int) -> Iterator[None]:
             client.kill()
 
 
+def _record_pendulum(rlweb: Installation) -> None:
+    """Records the data set that the offline presets name, as their first lines say."""
+    if not rlweb.api("GET", "datasets").json()["results"]:
+        teacher = rlweb.train(preset("sac-pendulum", seed=0), timeout=1200, every=1)
+        last = max(teacher["checkpoints"], key=lambda checkpoint: checkpoint["iteration"])
+        route = f"checkpoints/{last['id']}/dataset-jobs"
+        rlweb.job(route, name="pendulum", episodes=50, explore=True)
+
+
 def main() -> None:
     slugs = sys.argv[1:] or sorted(path.stem for path in (ROOT / "examples").glob("*.yaml"))
     with running_rlweb() as rlweb:
         for slug in slugs:
             spec = preset(slug, seed=0, stop=CUT_SHORT.get(slug))
+            if "offline_data" in spec["config"]:
+                _record_pendulum(rlweb)
             pk = rlweb.launch(spec)
             with _its_client(rlweb, pk) if "external" in spec else nullcontext():
                 run = rlweb.wait(pk, timeout=1200, every=1)

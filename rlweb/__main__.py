@@ -19,6 +19,7 @@ usage: rlweb COMMAND [--help]
   convert  turn an older RLlib config into specs
   script   write a spec as a script for RLlib alone
   dataset  register Parquet data for offline algorithms
+  record   record a data set from a checkpoint, on a running server
   run      run your own script as it is, on a running server
   report   run your own script here, on its own Ray, and report it
   sync     send the runs that a script wrote to a folder

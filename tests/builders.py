@@ -120,6 +120,25 @@ def checkpoint(content=b"weights", **options):
     return upload, events.CheckpointSaved(file=file, **options)
 
 
+def data_set(content=b"steps", **told):
+    """Returns the upload and the event of a data set that was recorded on CartPole."""
+    upload, file = sent_file(content, "parquet")
+    usual = {
+        "columns": ["obs", "actions", "rewards", "new_obs", "terminateds"],
+        "observations": "Box(4)",
+        "actions": "Discrete(2)",
+        "return_mean": 15,
+        "packed": [],
+    }
+    return upload, events.DataSetRecorded(file=file, steps=30, episodes=2, **usual | told)
+
+
+def started(job):
+    lifecycle.move(job, ["queued"], "running")
+    job.refresh_from_db()
+    return job
+
+
 def start(run):
     """Its queued job is built."""
     lifecycle.move(run.job, ["queued"], "starting")

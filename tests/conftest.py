@@ -57,7 +57,8 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(autouse=True)
 def _nothing_of_earlier_tests(settings):
-    shutil.rmtree(settings.DATA_DIR / "runs", ignore_errors=True)
+    for folder in ("runs", "recorded-data"):
+        shutil.rmtree(settings.DATA_DIR / folder, ignore_errors=True)
     cache.clear()  # Of request rates.
 
 

@@ -13,8 +13,9 @@ from typing import IO, Protocol
 
 from django.core.files.storage import Storage, storages
 
-RUNS, CODE = "runs", "code"
-"""Every key lies in one of these two folders."""
+RUNS, CODE, DATASETS = "runs", "code", "recorded-data"
+FOLDERS = (CODE, RUNS, DATASETS)
+"""Every key lies in one of these."""
 PARTIAL = "partial"
 """The folder, beside a file's key, that holds its upload until that is complete."""
 
@@ -72,7 +73,7 @@ class Store(Storage, ABC):
 
     def all_keys(self) -> Iterator[str]:
         """Yields the key of each whole file."""
-        for folder in (CODE, RUNS):
+        for folder in FOLDERS:
             for key, _ in self.files_in(folder):
                 if PARTIAL not in key.split("/"):
                     yield key

@@ -1,1 +1,1 @@
-"""Parquet data sets that a spec can name for offline training."""
+"""Parquet data sets, registered or recorded, that a spec can name for offline training."""

@@ -2,6 +2,8 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
 
 from rlweb.accounts.scoped_admin import Recorded
 from rlweb.datasets import services
@@ -22,6 +24,10 @@ class DataSetAdmin(Recorded[DataSet]):
     form = DataSetForm
     list_display = ("name", "path", "rows", "column_names")
     search_fields = ("name", "path")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[DataSet]:
+        """Recorded data sets belong to their projects, and have a page of their own."""
+        return super().get_queryset(request).filter(project=None)
 
     @admin.display(description="columns")
     def column_names(self, dataset: DataSet) -> str:

@@ -4,6 +4,7 @@ import numpy as np
 from django.conf import settings
 from django.core.exceptions import ValidationError
 
+from rlweb.artifacts.store import DATASETS
 from rlweb.datafolder import with_home
 from rlweb.datasets.models import DataSet
 
@@ -11,8 +12,10 @@ from rlweb.datasets.models import DataSet
 def register(name: str, path: str) -> DataSet:
     """Registers a data set, or gives a known name its new path. Raises ValidationError."""
     dataset = DataSet.objects.filter(name=name).first() or DataSet(name=name)
+    if dataset.recording:
+        raise ValidationError({"name": "A recorded data set has this name. Choose another."})
     dataset.path = path
-    dataset.clean_fields(exclude=["columns"])
+    dataset.clean_fields(exclude=["columns", "project", "recording"])
     read_columns(dataset)
     dataset.save()
     return dataset
@@ -24,6 +27,8 @@ def read_columns(dataset: DataSet) -> None:
     import pyarrow.dataset
 
     location = (settings.DATA_DIR / with_home(dataset.path)).resolve()
+    if location.is_relative_to(settings.DATA_DIR / DATASETS):
+        raise ValidationError({"path": "rlweb keeps recorded data sets there. Register a copy."})
     try:
         files = pyarrow.dataset.dataset(location, format="parquet")
         dataset.rows = files.count_rows()

@@ -25,7 +25,7 @@ def as_script(data: Any, project: Project | None = None, seed: int | None = None
     if isinstance(data, dict) and data.get("source"):
         message = "Your own code builds this config, so that code is the script. Download the YAML."
         raise SpecError({"source": [message]})
-    datasets = registered()
+    datasets = registered(project)
     checked = check(data, datasets, Stored(project) if project else None)
     spec = checked.valid_spec()
     if spec.is_external:

@@ -10,7 +10,7 @@ from django.utils.text import slugify
 
 from rlweb.accounts.models import Project
 from rlweb.accounts.selectors import sources_of
-from rlweb.datasets.models import DataSet
+from rlweb.datasets.selectors import usable_in
 from rlweb.experiments.layout import leading_sections
 from rlweb.experiments.typed import role_of
 from rlweb.runs.models import Checkpoint
@@ -125,7 +125,7 @@ def of_forms(project: Project, algorithm: str, plan: Plan) -> dict[str, Any]:
                 external_stub.ID,
                 *_installed(),
             ],
-            "data-sets": DataSet.objects.order_by("name").values_list("name", flat=True),
+            "data-sets": usable_in(project).values_list("name", flat=True),
             "evaluation-keys": sorted(overridable(algorithm, EVALUATION)) if algorithm else [],
             "custom-resources": sorted(name for name in resources if not name.startswith(own)),
         },

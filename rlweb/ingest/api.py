@@ -16,6 +16,8 @@ from rest_framework.views import APIView
 from rlweb.accounts.selectors import can_work_in
 from rlweb.accounts.services import digest
 from rlweb.artifacts.store import store
+from rlweb.datasets.models import DataSet
+from rlweb.datasets.selectors import usable_in
 from rlweb.ingest import services
 from rlweb.runs.models import Checkpoint, Job, Run
 from rlweb.runs.selectors.checkpoints import replay_buffer_size_for
@@ -27,6 +29,7 @@ from rlweb.scripts.services.algorithms import add_run
 from rlweb.web.rest import parsed, query_of
 from trainer.report import events
 from trainer.report.trials import ExperimentBatch
+from trainer.spec.building.datasets import named_in
 
 _OTHER_VERSION = (
     "An event is of a kind that this server does not know. "
@@ -157,10 +160,13 @@ class DownloadPart(JobView):
     def post(self, request: Request) -> FileResponse:
         job = self.job
         asked = parsed(events.FileRequest, request)
-        checkpoint = _checkpoint_for(job, asked.checkpoint)
-        if asked.is_buffer and not replay_buffer_size_for(job):
-            return _file_part(b"")
-        key = checkpoint.buffer_path if asked.is_buffer else checkpoint.path
+        if asked.dataset:
+            key = _data_set_for(job, asked.dataset).path
+        else:
+            checkpoint = _checkpoint_for(job, asked.checkpoint)
+            if asked.is_buffer and not replay_buffer_size_for(job):
+                return _file_part(b"")
+            key = checkpoint.buffer_path if asked.is_buffer else checkpoint.path
         try:
             part = store().read_part(key, asked.offset, events.PART_BYTES)
         except FileNotFoundError:
@@ -179,6 +185,14 @@ def _checkpoint_for(job: Job, pk: int | None) -> Checkpoint:
     if checkpoint is None or not job.is_live:
         raise exceptions.NotFound(missing)
     return checkpoint
+
+
+def _data_set_for(job: Job, name: str) -> DataSet:
+    """Returns a recorded data set that the job's spec names, and that its project may use."""
+    run, is_named = job.run, name in named_in(job.parsed_spec).values()
+    if not (run and job.is_live and is_named):
+        raise exceptions.NotFound(f"This job does not learn from {name}.")
+    return get_object_or_404(usable_in(run.project).exclude(project=None), name=name)
 
 
 def _file_part(data: bytes) -> FileResponse:

@@ -124,7 +124,7 @@ def _apply_one(run: Run | None, job: Job, event: events.Event) -> None:
                 policies.replay_if_asked(saved)
         case events.BufferSaved() if run:
             checkpoints.record_buffer(run, job, event)
-        case events.Evaluated() | events.Exported() | events.Replayed():
+        case events.Evaluated() | events.Exported() | events.Replayed() | events.DataSetRecorded():
             policies.record(job, event)
         case events.Ended():
             event_handlers.ended(job, event)

@@ -1,5 +1,6 @@
 from django.db import models
 
+from rlweb.datasets.models import DataSet
 from rlweb.runs.models import Job
 from rlweb.web.fields import DataField
 from rlweb.web.returns import Returning
@@ -41,6 +42,16 @@ class OnnxModel(models.Model):
     @property
     def stem(self) -> str:
         return f"policy-{self.job_id}"
+
+
+class Recorded(models.Model):
+    """Ties a data set to the job that recorded it. Either may be deleted without the other."""
+
+    job = models.OneToOneField(Job, models.CASCADE, related_name="recorded")
+    dataset = models.OneToOneField(DataSet, models.CASCADE, related_name="+")
+
+    def __str__(self) -> str:
+        return str(self.dataset)
 
 
 class Replay(Returning):

@@ -1,20 +1,23 @@
+from pathlib import PurePosixPath
 from typing import Any
 
 from django.db import transaction
 
 from rlweb.accounts import audit
 from rlweb.accounts.models import User
+from rlweb.datasets.models import DataSet
 from rlweb.datasets.selectors import registered
-from rlweb.policies.models import OnnxModel, Outcome, Replay
-from rlweb.policies.selectors import opponents_of, why_unexportable, why_unplayable
-from rlweb.runs.models import Checkpoint, Job, State
+from rlweb.policies.models import OnnxModel, Outcome, Recorded, Replay
+from rlweb.policies.selectors import opponents_of, why_unexportable, why_unplayable, why_unservable
+from rlweb.runs.models import LIVE, Checkpoint, Job, State
 from rlweb.runs.services import checkpoints, files, lifecycle
 from rlweb.web.errors import Conflict, InvalidInput
 from rlweb.web.rest import finite
 from rlweb.web.returns import storable
 from trainer.report import events
-from trainer.report.job_kinds import JobKind, JobOptions, ModuleOptions, PlayOptions
+from trainer.report.job_kinds import DataSetOptions, JobKind, JobOptions, ModuleOptions, PlayOptions
 from trainer.spec.building.bundles import Demand, to_play
+from trainer.spec.building.datasets import named_in
 from trainer.spec.model import Spec
 from trainer.spec.problems import SpecError, suggest
 from trainer.spec.validation.checking import check
@@ -32,13 +35,47 @@ def play(
     opponent: str = "",
 ) -> Job:
     """Queues an evaluation or a recording. Episode k is played from the seed `seed + k`."""
+    _check_playable(checkpoint, opponent)
+    options = PlayOptions(episodes=episodes, seed=seed, explore=explore, opponent=opponent)
+    return _queue(by, checkpoint, kind, options)
+
+
+def _check_playable(checkpoint: Checkpoint, opponent: str) -> None:
     if reason := why_unplayable(checkpoint.job.parsed_spec):
         raise InvalidInput({"checkpoint": [reason]})
     if opponent and opponent not in (known := opponents_of(checkpoint)):
         choices = f"Choose one of {', '.join(known)}." if known else "The run has no self-play."
         raise InvalidInput({"opponent": [choices]})
-    options = PlayOptions(episodes=episodes, seed=seed, explore=explore, opponent=opponent)
-    return _queue(by, checkpoint, kind, options)
+
+
+def record_data_set(
+    by: User,
+    checkpoint: Checkpoint,
+    *,
+    name: str,
+    episodes: int,
+    seed: int = 0,
+    explore: bool = False,
+    opponent: str = "",
+    module: str = "",
+) -> Job:
+    """Queues a job that keeps a module's steps as a data set. Raises InvalidInput."""
+    _check_playable(checkpoint, opponent)
+    recording = Job.objects.filter(kind=Job.Kind.DATASET, state__in=LIVE)
+    is_coming = any(
+        options["name"] == name for options in recording.values_list("options", flat=True)
+    )
+    if is_coming or DataSet.objects.filter(name=name).exists():
+        raise InvalidInput({"name": [f"The name {name} is taken. Choose another."]})
+    options = DataSetOptions(
+        name=name,
+        module=_chosen_module(checkpoint, module),
+        episodes=episodes,
+        seed=seed,
+        explore=explore,
+        opponent=opponent,
+    )
+    return _queue(by, checkpoint, Job.Kind.DATASET, options)
 
 
 def replay_if_asked(checkpoint: Checkpoint) -> None:
@@ -60,6 +97,8 @@ def export(by: User, checkpoint: Checkpoint, module: str = "") -> Job:
 
 def serve(by: User, checkpoint: Checkpoint, module: str = "") -> Job:
     """Queues a policy server. `module` is needed only among several. Raises InvalidInput."""
+    if reason := why_unservable(checkpoint):
+        raise InvalidInput({"module": [reason]})
     return _queue(
         by, checkpoint, Job.Kind.SERVE, ModuleOptions(module=_chosen_module(checkpoint, module))
     )
@@ -105,7 +144,8 @@ def _checked_spec_of(trained: Job) -> tuple[dict[str, Any], Demand]:
 
     Such a spec holds only what could be told from the run's config, and has not been checked.
     """
-    checked = check(as_trained(trained.spec), registered())
+    assert trained.run
+    checked = check(as_trained(trained.spec), registered(trained.run.project))
     try:
         return checked.valid_spec().to_data(), checked.demand
     except SpecError as error:
@@ -113,7 +153,9 @@ def _checked_spec_of(trained: Job) -> tuple[dict[str, Any], Demand]:
         raise InvalidInput({"checkpoint": [fault], **error.errors}) from None
 
 
-def record(job: Job, event: events.Evaluated | events.Exported | events.Replayed) -> None:
+def record(
+    job: Job, event: events.Evaluated | events.Exported | events.Replayed | events.DataSetRecorded
+) -> None:
     """Stores a result that a job reports. The job fails if a file of it arrived damaged."""
     match event:
         case events.Evaluated():
@@ -127,6 +169,8 @@ def record(job: Job, event: events.Evaluated | events.Exported | events.Replayed
             _record_replay(job, event)
         case events.Exported():
             _record_export(job, event)
+        case events.DataSetRecorded() if job.kind == Job.Kind.DATASET:
+            _record_data_set(job, event)
 
 
 def _record_replay(job: Job, event: events.Replayed) -> None:
@@ -147,6 +191,30 @@ def _record_export(job: Job, event: events.Exported) -> None:
         return
     findings = event.model_dump(exclude={"kind", "file"})
     OnnxModel.objects.create(job=job, path=path, size=event.file.size, **findings)
+
+
+def _record_data_set(job: Job, event: events.DataSetRecorded) -> None:
+    assert job.run
+    if Recorded.objects.filter(job=job).exists():
+        return
+    path = files.claim(job, event.file)
+    if path is None:
+        lifecycle.move(job, [job.state], State.FAILED, "The file arrived damaged. Record it again.")
+        return
+    name = job.options["name"]
+    if DataSet.objects.filter(name=name).exists():  # An administrator has since registered one.
+        name = f"{name[:80]}-{job.pk}"
+    origin = {"env": job.run.env, "run": job.run_id, "iteration": job.start_iteration}
+    told = event.model_dump(exclude={"kind", "file", "columns", "steps"})
+    dataset = DataSet.objects.create(
+        name=name,
+        project=job.run.project,
+        path=path,
+        columns=dict.fromkeys(event.columns),
+        rows=event.steps,
+        recording=origin | told | {"module": job.options["module"], "size": event.file.size},
+    )
+    Recorded.objects.create(job=job, dataset=dataset)
 
 
 def _episode_fields(event: events.Evaluated | events.Replayed) -> dict[str, Any]:
@@ -170,3 +238,14 @@ def delete_recording(job: Job, by: User) -> None:
     audit.note(by, "deleted", f"recording {job.pk} of {job.run.label}", job.run.project)
     files.discard(job.folder)
     job.delete()
+
+
+@transaction.atomic
+def delete_data_set(dataset: DataSet, by: User) -> None:
+    """Deletes a recorded data set, with its file. Raises Conflict while a run learns from it."""
+    for job in Job.objects.filter(kind=Job.Kind.TRAIN, state__in=LIVE):
+        if dataset.name in named_in(job.parsed_spec).values():
+            raise Conflict(f"Run {job.run_id} has not ended, and learns from {dataset}.")
+    audit.note(by, "deleted", f"the data set {dataset}", dataset.project)
+    files.discard(str(PurePosixPath(dataset.path).parent))
+    dataset.delete()

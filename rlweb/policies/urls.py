@@ -1,7 +1,8 @@
 from django.urls import path
 
-from rlweb.policies.api import evaluations, replays, servers
+from rlweb.policies.api import datasets, evaluations, replays, servers
 from rlweb.policies.views import checkpoint
+from rlweb.policies.views import datasets as dataset_pages
 from rlweb.policies.views import replays as replay_pages
 
 pages = [
@@ -12,10 +13,18 @@ pages = [
     path("checkpoints/<int:pk>/uses", checkpoint.uses, name="checkpoint-uses"),
     path("uses/<int:pk>/clients", checkpoint.clients, name="use-clients"),
     path("uses/<int:pk>/stop", checkpoint.stop, name="use-stop"),
+    path("datasets", dataset_pages.dataset_list, name="datasets"),
+    path("datasets/<int:pk>/delete", dataset_pages.delete, name="dataset-delete"),
     path("policy_client.py", checkpoint.policy_client, name="policy-client"),
 ]
 
 rest = [
+    path("checkpoints/<int:checkpoint>/dataset-jobs", datasets.DataSetJobList.as_view()),
+    path("dataset-jobs/<int:pk>", datasets.DataSetJobDetail.as_view()),
+    path("dataset-jobs/<int:pk>/stop", datasets.DataSetJobStop.as_view()),
+    path("datasets", datasets.DataSetList.as_view()),
+    path("datasets/<int:pk>", datasets.DataSetDetail.as_view()),
+    path("datasets/<int:pk>/file", datasets.DataSetFile.as_view(), name="dataset-file"),
     path("checkpoints/<int:checkpoint>/servers", servers.ServerList.as_view()),
     path("servers/<int:pk>", servers.ServerDetail.as_view()),
     path("servers/<int:pk>/stop", servers.ServerStop.as_view()),

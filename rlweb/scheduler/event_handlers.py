@@ -52,6 +52,7 @@ def claim(request: events.Claim) -> events.Assignment | None:
     if not jobs.filter(token_digest=digest(request.token)).exists():
         return None
     named, start = named_in(job.parsed_spec).values(), job.start_checkpoint
+    usable = registered(job.run.project if job.run else None)
     return events.Assignment(
         kind=Job.Kind(job.kind),
         spec=job.spec,
@@ -59,7 +60,7 @@ def claim(request: events.Claim) -> events.Assignment | None:
         seed=_seed_of(job),
         bundles=job.bundles,
         strategy=job.strategy,
-        datasets={name: asdict(dataset) for name, dataset in registered().items() if name in named},
+        datasets={name: asdict(dataset) for name, dataset in usable.items() if name in named},
         start_iteration=job.start_iteration,
         start_env_steps=start.env_steps if start else 0,
         start_wall_time=start.progress["wall_time"] if start else 0,

@@ -16,8 +16,9 @@ from django.db.migrations.loader import MigrationLoader
 
 from rlweb.alerts.models import Delivery
 from rlweb.artifacts.locks import backing_up
-from rlweb.artifacts.store import CODE, RUNS, store
+from rlweb.artifacts.store import CODE, DATASETS, FOLDERS, RUNS, store
 from rlweb.cluster.services import forget_heartbeats
+from rlweb.datasets.models import DataSet
 from rlweb.packages import store as code
 from rlweb.packages.models import Snapshot
 from rlweb.policies.models import OnnxModel, Replay
@@ -77,6 +78,7 @@ def _needed_keys() -> set[str]:
     listings = Snapshot.objects.values_list("files", flat=True).iterator()
     return {
         *Checkpoint.objects.values_list("path", flat=True),
+        *DataSet.objects.filter(path__startswith=f"{DATASETS}/").values_list("path", flat=True),
         *OnnxModel.objects.values_list("path", flat=True),
         *(key for pair in Replay.objects.values_list("trace", "video") for key in pair if key),
         *(code.key_of(digest) for files in listings for digest, _ in files.values()),
@@ -94,7 +96,7 @@ def _add_stored_file(archive: zipfile.ZipFile, key: str) -> None:
 def _own_files_in(folder: Path) -> Iterator[Path]:
     """Yields the files of a data folder that are not the store's, such as the secret key."""
     for top in sorted(folder.iterdir()):
-        if not any(map(top.match, (*_TRANSIENT, CODE, RUNS))):
+        if not any(map(top.match, (*_TRANSIENT, *FOLDERS))):
             for path in top.rglob("*") if top.is_dir() else [top]:
                 if path.is_file():
                     yield path.relative_to(folder)
@@ -168,19 +170,20 @@ def _verify(manifest: dict[str, object]) -> None:
 def _store_files(folder: Path) -> None:
     """Moves a backup's files into the store. A failure leaves it empty, for another attempt."""
     try:
-        for path in [*folder.glob(f"{CODE}/*/*"), *folder.glob(f"{RUNS}/*/*/*")]:
+        patterns = (f"{CODE}/*/*", f"{RUNS}/*/*/*", f"{DATASETS}/*/*")
+        for path in [path for pattern in patterns for path in folder.glob(pattern)]:
             with path.open("rb") as file:
                 store().put(path.relative_to(folder).as_posix(), file)
             path.unlink()
     except BaseException:
-        store().remove(CODE)
-        store().remove(RUNS)
+        for stored in FOLDERS:
+            store().remove(stored)
         raise
 
 
 def _drop_what_came_after_the_dump() -> None:
     named = _needed_keys() | set(Checkpoint.objects.values_list("buffer_path", flat=True))
-    for key, _ in store().files_in(RUNS):
+    for key, _ in [*store().files_in(RUNS), *store().files_in(DATASETS)]:
         if key not in named:
             store().delete(key)
 

@@ -74,6 +74,12 @@ change  DELETE    api/v1/scripts/<pk>
 make    POST      api/v1/scripts
 read    GET       api/v1/scripts/<pk>  api/v1/scripts/<pk>/log
 change  POST      api/v1/scripts/<pk>/stop
+look    GET       datasets  api/v1/datasets
+read    GET       api/v1/datasets/<pk>  api/v1/datasets/<pk>/file  api/v1/dataset-jobs/<pk>
+read    GET       api/v1/checkpoints/<checkpoint>/dataset-jobs
+change  POST      api/v1/checkpoints/<checkpoint>/dataset-jobs  api/v1/dataset-jobs/<pk>/stop
+change  POST      datasets/<pk>/delete
+change  DELETE    api/v1/datasets/<pk>
 job     POST      api/v1/ingest/algorithm  api/v1/ingest/experiment
 job     POST      api/v1/ingest  api/v1/ingest/checkpoint  api/v1/ingest/part  api/v1/ingest/file
 look    GET       api/v1/schema  api/v1/docs  api/v1/runs  api/v1/sweeps  api/v1/presets
@@ -132,9 +138,8 @@ def world(two_cpus):
 def path_of(route, world):
     """To the project's own thing of that kind."""
     kind = re.search(r"([\w-]+)s/<(pk|checkpoint)>", route)
-    subject = kind and getattr(
-        world, {"use": "server", "deleted-run": "deleted"}.get(kind[1], kind[1])
-    )
+    names = {"use": "server", "deleted-run": "deleted", "dataset-job": "dataset_job"}
+    subject = kind and getattr(world, names.get(kind[1], kind[1]))
     values = {"reference": f"{HUSH}-code", "part": "video"}
     route = re.sub(r"\(\?P<app_label>.*?\)", "runs", route)
     route = re.sub(r"\(\?P<.*?\)", "1", route).replace("^", "").replace("$", "")

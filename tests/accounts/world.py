@@ -19,7 +19,17 @@ from rlweb.runs.selectors.checkpoints import latest_checkpoint_of
 from rlweb.runs.services import actions as runs
 from rlweb.scripts.services import actions as scripts
 from rlweb.sweeps import services as sweeps
-from tests.builders import checkpoint, default_project, episode, iteration, report, spec, start
+from tests.builders import (
+    checkpoint,
+    data_set,
+    default_project,
+    episode,
+    iteration,
+    report,
+    spec,
+    start,
+    started,
+)
 from tests.files import zipped
 from trainer.report import events
 
@@ -78,6 +88,9 @@ def build():
     OnnxModel.objects.create(
         job=world.export, path=saved.path, size=1, description=described, **findings
     )
+    world.dataset_job = policies.record_data_set(user, saved, name=HUSH, episodes=1)
+    report(run, *data_set(), events.Ended(state="finished"), job=started(world.dataset_job))
+    world.dataset = world.dataset_job.recorded.dataset
     world.sweep = sweeps.launch(user, data | {"seeds": 2}, project=project)[0]
     Run.objects.filter(trial__isnull=False).update(
         iteration=1, return_mean=1.0, created_at=timezone.now()

@@ -15,6 +15,7 @@ from tests.settings_in_use.cases import COVERED
 from trainer.algorithms import ALGORITHMS, OFFERED, proper_name
 from trainer.algorithms.adapter import Adapter
 from trainer.conversion import dumps, files
+from trainer.sources.describing import describe
 from trainer.spec import yaml_io
 from trainer.spec.building.rllib_config import algorithm_config
 from trainer.spec.fields import given_values
@@ -22,24 +23,25 @@ from trainer.spec.fields.catalog import refused_in, settings_of
 from trainer.spec.fields.value_types import Choice, Yaml
 from trainer.spec.validation import checking
 
-NEWCOMERS = (
-    Adapter(name="CQL", summary="Offline SAC.", offline=True, actions=("Box",)),
-    Adapter(name="DreamerV3", summary="Learns in a world model.", unread=("train_batch_size*",)),
+NEWCOMER = Adapter(
+    name="Dreamer",
+    summary="Learns in a world model.",
+    config_path="ray.rllib.algorithms.dreamerv3.DreamerV3Config",
+    unread=("train_batch_size*",),
 )
 EDITOR = "/runs/new/edit"
 
 
 @pytest.fixture
-def newcomers(monkeypatch):
-    """Offers CQL and DreamerV3, with the least that an adapter must say."""
+def newcomer(monkeypatch):
+    """Offers DreamerV3 under another name, with the least that an adapter must say."""
 
     def forget():
         given_values._algorithms_with.cache_clear()
         given_values._foreign_to.cache_clear()
 
-    for adapter in NEWCOMERS:
-        monkeypatch.setitem(ALGORITHMS, adapter.name, adapter)
-        monkeypatch.setitem(OFFERED, adapter.name, adapter)
+    monkeypatch.setitem(ALGORITHMS, NEWCOMER.name, NEWCOMER)
+    monkeypatch.setitem(OFFERED, NEWCOMER.name, NEWCOMER)
     monkeypatch.setattr(checking, "ALGORITHM", Choice(tuple(OFFERED)))
     forget()
     yield
@@ -49,16 +51,16 @@ def newcomers(monkeypatch):
 def test_a_new_file_is_found_and_the_package_imports_neither_ray_nor_the_spec(tmp_path):
     copy = shutil.copytree(ROOT / "trainer/algorithms", tmp_path / "trainer/algorithms")
     (copy.parent / "__init__.py").touch()
-    (copy / "cql.py").write_text(
-        'from trainer.algorithms.adapter import Adapter\nADAPTER = Adapter(name="CQL", summary="")'
+    (copy / "crr.py").write_text(
+        'from trainer.algorithms.adapter import Adapter\nADAPTER = Adapter(name="CRR", summary="")'
     )
     program = (
         "import sys; from trainer.algorithms import ALGORITHMS; "
         "print(*ALGORITHMS, *sys.modules.keys() & {'ray', 'torch', 'trainer.spec'})"
     )
     printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
-    assert set(printed.split()) == {*ALGORITHMS, "CQL"}
-    assert printed.index("PPO") < printed.index("CQL") < printed.index("BC")
+    assert set(printed.split()) == {*ALGORITHMS, "CRR"}
+    assert printed.index("PPO") < printed.index("CRR") < printed.index("BC")
 
 
 @pytest.mark.parametrize("name", OFFERED)
@@ -72,7 +74,7 @@ def test_an_adapter_names_only_arguments_that_its_algorithm_has(name):
     adapter = ALGORITHMS[name]
     named = {
         *(*adapter.allowed, *adapter.help, *adapter.defaults, *adapter.derived_defaults),
-        *(*adapter.refused, *adapter.ignored, *adapter.needs_own_learner),
+        *(*adapter.required, *adapter.refused, *adapter.ignored, *adapter.needs_own_learner),
         *(*adapter.old_keys.values(), *adapter.renamed.values(), *adapter.attributes),
         *(f"training.{setting}" for setting in (*adapter.per_module, *adapter.not_per_module)),
         *(f"training.{setting}" for setting in adapter.learner_state.values()),
@@ -80,32 +82,31 @@ def test_an_adapter_names_only_arguments_that_its_algorithm_has(name):
     assert named - {*settings_of(name), *refused_in(name)} == set()
 
 
-@pytest.mark.usefixtures("newcomers")
+@pytest.mark.usefixtures("newcomer")
 class TestANewcomer:
     def test_has_its_own_settings(self):
-        assert settings_of("CQL")["training.min_q_weight"].default == 5.0
-        assert settings_of("DreamerV3")["training.horizon_H"].default == 15
+        assert settings_of("Dreamer")["training.horizon_H"].default == 15
 
     def test_an_argument_of_an_unknown_type_is_yaml_and_reaches_rllib(self):
-        assert settings_of("DreamerV3")["training.model_size"].kind == Yaml()
-        checked = checking.check(spec("dreamerv3", training={"model_size": "S"}))
-        assert checked.spec.algorithm == "DreamerV3"
+        assert settings_of("Dreamer")["training.model_size"].kind == Yaml()
+        checked = checking.check(spec("dreamer", training={"model_size": "S"}))
+        assert checked.spec.algorithm == "Dreamer"
         assert algorithm_config(checked.spec).model_size == "S"
 
     @pytest.mark.parametrize(("typed", "value"), [("S", "S"), ("[1, 2]", "[1, 2]"), ("'1'", "'1'")])
     def test_the_editor_draws_its_form_under_its_name(self, signed_in, two_cpus, typed, value):
-        post = {"algorithm": "DreamerV3", "drawn-for": "DreamerV3", "training.model_size": typed}
+        post = {"algorithm": "Dreamer", "drawn-for": "Dreamer", "training.model_size": typed}
         sent = sent_by(signed_in.post(EDITOR, post | {"open": "forms"}).text)
-        assert sent["algorithm"] == sent["drawn-for"] == ["DreamerV3"]
+        assert sent["algorithm"] == sent["drawn-for"] == ["Dreamer"]
         assert sent["training.model_size"] == [value]
         assert "training.clip_param" not in sent
 
     def test_the_converter_keeps_its_name(self):
-        (converted,) = files.convert("run: dreamerv3\nenv: CartPole-v1\nconfig: {horizon_H: 9}")
-        assert converted.spec["algorithm"] == "DreamerV3"
+        (converted,) = files.convert("run: dreamer\nenv: CartPole-v1\nconfig: {horizon_H: 9}")
+        assert converted.spec["algorithm"] == "Dreamer"
         assert converted.spec["config"]["training"] == {"horizon_H": 9}
-        dump = dumps.read(b'{"env": "CartPole-v1"}', "DreamerV3_CartPole-v1_0", [])
-        assert dump.spec["algorithm"] == "DreamerV3"
+        dump = dumps.read(b'{"env": "CartPole-v1"}', "Dreamer_CartPole-v1_0", [])
+        assert dump.spec["algorithm"] == "Dreamer"
 
 
 @pytest.mark.parametrize(
@@ -133,3 +134,11 @@ def test_an_unknown_algorithms_mapping_and_modules_pass_through_the_forms(signed
     sent = sent_by(signed_in.post(EDITOR, {"tab": "yaml", "yaml": text, "open": "forms"}).text)
     (written,) = sent_by(signed_in.post(EDITOR, sent | {"open": "yaml"}).text)["yaml"]
     assert {key: yaml_io.read(written)[key] for key in lineup} == lineup
+
+
+@pytest.mark.parametrize("name", OFFERED)
+def test_a_config_from_python_is_described_by_its_own_adapter_and_not_its_bases(name):
+    config = ALGORITHMS[name].new_config().environment("Pendulum-v1").training(gamma=0.5)
+    built = describe(config, type("Mine", (config.algo_class,), {}))
+    assert built.algorithm == name
+    assert built.values.get("training.gamma") == (None if name == "BC" else 0.5)

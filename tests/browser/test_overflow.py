@@ -54,6 +54,7 @@ def test_no_page_is_wider_than_the_window(world, browser_page):
     paths = f"""/ /sweeps /sweeps/{world.sweep.pk} /compare?run={run}&run={duel} /cluster /health
         /runs/import /runs/new /runs/new/edit?run={run} /diff?a=run-{run}&b=run-{duel} /code
         /code/{worlds.HUSH}-code /account /projects /projects/{world.project.pk}
+        /datasets
         /runs/{run} /runs/{run}/resume /runs/{run}/replays /checkpoints/{world.checkpoint.pk}
         /runs/{duel} /runs/{duel}/episodes /runs/{duel}/matchups
         /scripts /scripts/{world.script.pk} /scripts/{world.script.pk}/again

@@ -19,7 +19,7 @@ def test_save_evaluate_export_resume_and_fork_in_the_browser(page, rlweb):
     pinned = rlweb.run(pk)["checkpoints"][0]
 
     page.goto(f"/checkpoints/{pinned['id']}")
-    page.get_by_label("Episodes").fill("7")
+    page.get_by_label("Episodes").first.fill("7")
     page.get_by_role("button", name="Evaluate").click()
     expect(page.locator("#uses .state")).to_have_count(1)
     page.get_by_role("button", name="Export").click()

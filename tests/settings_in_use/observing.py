@@ -112,10 +112,10 @@ def in_one_process():
     assert not ray.is_initialized()
 
 
-def observe(data, checkpoint=None, *, iterations=2):
+def observe(data, checkpoint=None, *, iterations=2, datasets=DATASETS):
     """Trains a checked spec, as a fork if a checkpoint is given."""
     seed = data["config"].get("debugging", {}).get("seed", 0)
-    datasets = {name: vars(dataset) for name, dataset in DATASETS.items()}
+    datasets = {name: vars(dataset) for name, dataset in datasets.items()}
     given = {"bundles": [], "strategy": "PACK", "datasets": datasets, "is_fork": bool(checkpoint)}
     process = AlgorithmActor()
     process.setup(Assignment(spec=data, seed=seed, **given))

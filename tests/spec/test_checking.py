@@ -34,8 +34,10 @@ def test_a_preset_is_valid_and_fits_two_cpus(slug):
     checked = check(preset(slug))
     if extra := missing_extra(Spec(preset(slug)).env):  # `bin/test --full` installs the extras.
         assert f"It needs the {extra} extra" in checked.problems.errors.pop("environment.env")[0]
+    if checked.spec and checked.spec.is_offline:  # Its data set is yet to be recorded.
+        assert "Not checked" in checked.problems.warnings.pop("offline_data.input_")[0]
     assert checked.problems.errors == checked.problems.warnings == {}
-    assert sum(bundle.resources["CPU"] for bundle in checked.demand.bundles) <= 2
+    assert sum(bundle.resources["CPU"] for bundle in checked.demand.everything) <= 2
 
 
 def test_every_problem_is_reported_at_once_at_its_field():

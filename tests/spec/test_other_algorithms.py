@@ -32,7 +32,9 @@ def test_the_only_fix_is_removal(before, after):
         assert "Did you mean" not in problems.errors[setting.path][0]
 
 
-@pytest.mark.parametrize(("before", "after"), PAIRS)
+@pytest.mark.parametrize(
+    ("before", "after"), [pair for pair in PAIRS if ALGORITHMS[pair[1]].several_agents]
+)
 def test_the_same_holds_among_one_modules_settings(before, after):
     for name in overridable(before, PER_MODULE).keys() - overridable(after, PER_MODULE).keys():
         problems = problems_of({PER_MODULE: {"a": {name: 1000, "grad_clip": 0.1}}}, after)

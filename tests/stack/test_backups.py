@@ -14,9 +14,13 @@ from tests.installation import Installation
 FILL = """
 from rlweb.cluster.services import beat
 from rlweb.cluster.placement import Node
-from tests.builders import trained_run
+from rlweb.policies.services import record_data_set
+from rlweb.runs.selectors.checkpoints import latest_checkpoint_of
+from tests.builders import data_set, report, started, trained_run
 beat("ray", [Node("head", {"CPU": 2.0})])
-trained_run([1, 2, 3], ended=None)
+run = trained_run([1, 2, 3], ended=None)
+job = record_data_set(run.owner, latest_checkpoint_of(run), name="demos", episodes=1)
+report(run, *data_set(b"steps"), job=started(job))
 """
 
 
@@ -42,6 +46,7 @@ def test_a_backup_is_restored_whole_and_nothing_is_ever_overwritten(original, tm
     assert (rows, rows.count("\n")) == (original.command("export", 1).stdout, 4)
     assert checkpoints_in(copy) | {"later.zip": b"No row names it."} == checkpoints_in(original)
     assert len(checkpoints_in(copy)) == 2
+    assert [path.read_bytes() for path in copy.data.glob("recorded-data/*/*.parquet")] == [b"steps"]
     assert (copy.data / "secret").read_text() == (original.data / "secret").read_text()
     assert original.backup.stat().st_mode & 0o077 == 0
     assert "nothing is overwritten" in copy.command("restore", original.backup).stderr

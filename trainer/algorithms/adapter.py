@@ -46,7 +46,12 @@ class AlwaysOn:
     reason: str
 
 
-Allowed = Range | OneOf | AlwaysOn
+@dataclass(frozen=True)
+class OnOffOrAuto:
+    """A switch that also takes the word `auto`."""
+
+
+Allowed = Range | OneOf | AlwaysOn | OnOffOrAuto
 OldDict = Literal["settings", "policy network", "critic network"]
 
 COUNT = Range(1, whole=True)
@@ -137,6 +142,14 @@ class Adapter:
     """Whether it learns in a thread, behind a queue."""
     off_policy: bool = False
     """Whether it learns from a replay buffer, and so from actions that it did not choose."""
+    buffer_attribute: str = "local_replay_buffer"
+    """Where the Algorithm keeps the replay buffer that it learns from."""
+    several_agents: bool = True
+    """Whether it can learn for several agents. One that is offline never can."""
+    image_shape: tuple[int, int, int] | None = None
+    """The one shape of image that its networks take, if they do not adapt to any."""
+    needs_env_runner: str = ""
+    """Why its policy cannot be exported or served, or learn from external simulators, if so."""
     masks: bool = False
     """Whether it can honour action masks: its actions and its loss come from the same logits."""
     lstm: bool = True
@@ -145,6 +158,8 @@ class Adapter:
     """Whether its critics take a continuous action, which must be bounded, as an input."""
     logs: str = ""
     """Space-separated patterns for the metrics of its own that its learner logs for each module."""
+    own_metrics: str = ""
+    """The same, for the metrics that the Algorithm itself logs."""
     learner_state: Mapping[str, str] = field(default_factory=dict)
     """The learner's variables that RLlib does not save, each with the setting it starts from."""
 
@@ -157,6 +172,8 @@ class Adapter:
     """By path, text that takes the place of RLlib's docstring."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
     """By path, values that take the place of RLlib's defaults."""
+    required: Mapping[str, Any] = field(default_factory=dict)
+    """By path, values that its config must be given, for settings that a spec cannot change."""
     derived_defaults: Mapping[str, str] = field(default_factory=dict)
     """By path, what to show for a default that depends on other settings. `{}` is RLlib's."""
     start: Mapping[str, Any] = field(default_factory=dict)

@@ -14,6 +14,16 @@ from trainer.algorithms.adapter import (
     SpecView,
 )
 
+SAMPLING_SETTINGS = (
+    *("count_steps_by", "disable_env_checking", "batch_mode", "rollout_fragment_length"),
+    *("sample_timeout_s", "min_sample_timesteps_*"),
+)
+"""Patterns for the settings that no offline algorithm reads."""
+TARGET_HELP = (
+    "How far the target critics move toward the critics, once in every "
+    "dataset_num_iters_per_learner updates."
+)
+
 
 def _without_effect(spec: SpecView) -> Iterator[NoEffect]:
     if spec.effective("training.beta") == 0:
@@ -38,8 +48,7 @@ ADAPTER = Adapter(
     },
     unread=(
         *(FUSION_NETWORK, HEAD_INITIALIZERS, *ASYNC_SETTINGS, *EPOCH_SETTINGS),
-        *("count_steps_by", "disable_env_checking", "batch_mode", "rollout_fragment_length"),
-        *("sample_timeout_s", "min_sample_timesteps_*"),
+        *SAMPLING_SETTINGS,
     ),
     per_module=(
         *("lr", "gamma", "beta", "vf_coeff"),

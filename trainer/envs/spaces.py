@@ -31,6 +31,17 @@ def leaves_of(space: Space, path: str = "") -> Iterator[tuple[str, Space]]:
         yield path, space
 
 
+def outline_of(space: Space) -> str:
+    """Returns what a network's layers depend on: each part's kind and size, but not its bounds."""
+
+    def outline(part: Space) -> str:
+        choices = getattr(part, "nvec", part.n if isinstance(part, Discrete) else None)
+        sizes = part.shape or () if choices is None else np.ravel(choices)
+        return f"{type(part).__name__}({', '.join(map(str, sizes))})"
+
+    return ", ".join(f"{path} {outline(part)}".strip() for path, part in leaves_of(space))
+
+
 def shape_fault(
     space: Space | None, value: Any, path: str = "", *, may_reshape: bool = False
 ) -> str:

@@ -44,8 +44,9 @@ def effective_config(algorithm: Algorithm, name: str) -> dict[str, Any]:
     paths = (path for path, setting in settings_of(name).items() if not setting.ignored)
     config = algorithm.config
     values = {path: value_in(config, path) for path in paths}
-    batch = batch_in_use(config, name)
-    values |= {BATCH: batch, PER_LEARNER: batch // (config.num_learners or 1)}
+    if BATCH in values:
+        batch = batch_in_use(config, name)
+        values |= {BATCH: batch, PER_LEARNER: batch // (config.num_learners or 1)}
     return spec_from(values)["config"]
 
 

@@ -42,7 +42,7 @@ def make_env(spec: Spec, **overrides: object) -> RawEnv:
 
 
 def job_config(
-    spec: Spec, seed: int, datasets: DataSets, agents: tuple[Agent, ...]
+    spec: Spec, seed: int, datasets: DataSets | None, agents: tuple[Agent, ...]
 ) -> AlgorithmConfig:
     """Returns the config to train with. Raises SpecError if the spec does not suit the agents."""
     problems, spec = Problems(), with_drawn_modules(spec, agents)

@@ -12,9 +12,11 @@ from trainer.report.job_kinds import JobKind, JobOptions
 MAX_INFO = 32
 MAX_METRICS = 10_000
 MAX_FILE_BYTES = 2**40
+MAX_DATA_SET_BYTES = 200 * 10**6
+"""The limit on a recorded data set's rows, which the job that records them holds in memory."""
 PART_BYTES = 8 * 2**20
 """Files travel in parts of at most this size, so that no process holds one whole."""
-FILE_NAME = r"^[a-z0-9-]{1,100}\.(zip|onnx|webm|json)$"
+FILE_NAME = r"^[a-z0-9-]{1,100}\.(zip|onnx|webm|json|parquet)$"
 BUNDLES_NAME = "rlweb bundles"
 """The name of a job's placement group, by which rlweb finds it on Ray."""
 
@@ -228,6 +230,23 @@ class Replayed(Message):
     """Why there is no video, or why it ends early."""
 
 
+class DataSetRecorded(Message):
+    kind: Literal["dataset"] = "dataset"
+    file: SentFile
+    columns: list[Name]
+    steps: Count
+    episodes: Count
+    """With several agents, each one's part in an episode counts as one."""
+    return_mean: Finite | None
+    observations: Text
+    """The outline of their space, as `spaces.outline_of` gives it. So is `actions`."""
+    actions: Text
+    packed: list[Name]
+    """The columns for RLlib's `input_compress_columns`."""
+    note: Text = ""
+    """Why it has fewer episodes than were asked for."""
+
+
 class Log(Message):
     kind: Literal["log"] = "log"
     text: Text
@@ -256,6 +275,7 @@ Event = (
     | Evaluated
     | Exported
     | Replayed
+    | DataSetRecorded
     | Log
     | Ended
     | AgentsSeen
@@ -350,6 +370,8 @@ class FileRequest(Body):
     """The id of a checkpoint to take a module's weights from. None is the job's own start."""
     is_buffer: bool = False
     """Asks for the replay buffer that the job starts with, instead of a checkpoint."""
+    dataset: Name | None = None
+    """Asks for a recorded data set that the job's spec names, instead of a checkpoint."""
     offset: Annotated[int, Field(ge=0, le=MAX_FILE_BYTES)] = 0
 
 

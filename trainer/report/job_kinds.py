@@ -26,6 +26,12 @@ class PlayOptions(JobOptions):
     """In self-play, the one module to play against. It is empty for the whole pool."""
 
 
+class DataSetOptions(PlayOptions):
+    name: str
+    module: str
+    """The module whose steps are kept."""
+
+
 class ModuleOptions(JobOptions):
     module: str
 
@@ -82,6 +88,15 @@ class JobKind(str, Enum):
         "replay",
         Declaration(
             "Recording", "trainer.job.driver.small_jobs:replay", PlayOptions, uses_checkpoint=True
+        ),
+    )
+    DATASET = (
+        "dataset",
+        Declaration(
+            "Data set",
+            "trainer.job.driver.small_jobs:record_data_set",
+            DataSetOptions,
+            uses_checkpoint=True,
         ),
     )
     SERVE = (

@@ -3,7 +3,7 @@ from pathlib import Path
 from typing import Any
 
 from django.contrib.auth.decorators import login_not_required
-from django.http import FileResponse, HttpRequest, HttpResponse
+from django.http import FileResponse, HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 from django_htmx.http import HttpResponseClientRefresh
@@ -12,6 +12,7 @@ from rest_framework.exceptions import ValidationError
 from rlweb.accounts import access
 from rlweb.accounts.authentication import user_of
 from rlweb.policies import selectors, services
+from rlweb.policies.api.datasets import DataSetJobOptions
 from rlweb.policies.api.evaluations import EvaluationOptions, ReplayOptions
 from rlweb.policies.distributions import distribution_of
 from rlweb.policies.snippet import snippet_of
@@ -23,7 +24,9 @@ from rlweb.runs.selectors.endpoints import address_of
 from rlweb.runs.selectors.snippets import connection_to
 from rlweb.runs.services.actions import stop_job
 from rlweb.web.errors import Conflict, InvalidInput
+from rlweb.web.rest import Options
 from trainer.external import client
+from trainer.report.events import MAX_DATA_SET_BYTES
 
 SHOWN = 30
 
@@ -49,6 +52,11 @@ def _uses(request: HttpRequest, checkpoint: Checkpoint) -> dict[str, Any]:
     }
 
 
+def _options(form: type[Options], post: QueryDict, prefix: str = "") -> dict[str, Any]:
+    typed = {name: post.get(prefix + name, "").strip() for name in form().get_fields()}
+    return form.given({name: text for name, text in typed.items() if text})
+
+
 @require_http_methods(["GET", "POST"])
 def checkpoint_page(request: HttpRequest, pk: int) -> HttpResponse:
     checkpoint = checkpoint_or_404(request, pk)
@@ -59,13 +67,13 @@ def checkpoint_page(request: HttpRequest, pk: int) -> HttpResponse:
             services.export(user_of(request), checkpoint, post.get("module", ""))
         elif "serve" in post:
             services.serve(user_of(request), checkpoint, post.get("module", ""))
+        elif "dataset" in post:
+            options = _options(DataSetJobOptions, post, prefix="dataset-")
+            services.record_data_set(user_of(request), checkpoint, **options)
         elif request.method == "POST":
             kind = Job.Kind.REPLAY if "record" in post else Job.Kind.EVALUATE
             form = ReplayOptions if "record" in post else EvaluationOptions
-            typed = {
-                name: text for name in form().get_fields() if (text := post.get(name, "").strip())
-            }
-            job = services.play(user_of(request), checkpoint, kind, **form.given(typed))
+            job = services.play(user_of(request), checkpoint, kind, **_options(form, post))
             if "record" in post:
                 return to_recording(job)
     except ValidationError as error:
@@ -76,7 +84,13 @@ def checkpoint_page(request: HttpRequest, pk: int) -> HttpResponse:
         errors = {"checkpoint": [str(error)]}
     if request.method == "POST" and not errors:
         return redirect(checkpoint)
-    context = {"errors": errors, "unexportable": selectors.why_unexportable(checkpoint)}
+    context = {
+        "errors": errors,
+        "unexportable": selectors.why_unexportable(checkpoint),
+        "unservable": selectors.why_unservable(checkpoint),
+        "dataset": {name: post.get(f"dataset-{name}") for name in DataSetJobOptions().fields},
+        "dataset_limit_mb": MAX_DATA_SET_BYTES // 10**6,
+    }
     status = HTTPStatus.BAD_REQUEST if errors else HTTPStatus.OK
     return render(
         request, "policies/checkpoint.html", context | _uses(request, checkpoint), status=status

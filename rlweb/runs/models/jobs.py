@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from django.db import models
 from django.utils import timezone
 
+from rlweb.artifacts.store import DATASETS
 from rlweb.packages.models import Snapshot
 from rlweb.runs.models.runs import LIVE, ON_CLUSTER, Run, State, WithSpec
 from rlweb.web.deletable import Deletable
@@ -138,6 +139,8 @@ class Job(WithSpec, Deletable):
     @property
     def folder(self) -> Path:
         """The prefix of the keys of the files that the job uploads."""
+        if self.kind == JobKind.DATASET:  # A data set outlives its run, and so that run's folder.
+            return Path(DATASETS, f"job-{self.pk}")
         return Path("runs", str(self.run_id), f"job-{self.pk}")
 
     @property

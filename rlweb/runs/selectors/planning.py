@@ -245,7 +245,7 @@ def plan_if_idle(
     if nodes:
         return Plan(check(data, None, packages), nodes, packages=packages)
     packages = packages or Stored(project)
-    checking = partial(check, datasets=registered(), packages=packages)
+    checking = partial(check, datasets=registered(project), packages=packages)
     checked = warm_start.with_source_models(checking(data), fork_of, checking, project)
     if fork_of and checked.spec:
         _check_fork(checked, checked.spec, fork_of)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 from trainer.envs.agents import SINGLE_AGENT
 from trainer.envs.interfaces import AgentID, GymEnv, GymWrapper, ResetResult, StepResult
+from trainer.envs.wrappers.transitions import Transitions
 
 
 class Turn(NamedTuple):
@@ -38,6 +39,7 @@ class Playback(GymWrapper):
         self.turns: defaultdict[AgentID, list[Turn]] = defaultdict(list)
         """Each agent's turns since the last reset."""
         self.recorder: StepRecorder | None = None
+        self.transitions: Transitions | None = None
         self._latest_observations: dict[AgentID, tuple[object, dict[str, object]]] = {}
         self._steps = 0
 
@@ -47,6 +49,8 @@ class Playback(GymWrapper):
         observations, infos = self.env.reset(seed=self.next_seed, options=options)
         self.turns, self._steps = defaultdict(list), 0
         self._keep_observations(observations, infos)
+        if self.transitions:
+            self.transitions.observe(self._by_agent(observations))
         if self.recorder:
             self.recorder.record_frame(self.unwrapped if self.several else self.env)
         return observations, infos
@@ -56,6 +60,8 @@ class Playback(GymWrapper):
             for agent, agent_action in self._by_agent(action).items():
                 observation, info = self._latest_observations[agent]
                 self.turns[agent].append(Turn(observation, info, deepcopy(agent_action)))
+        if self.transitions:
+            self.transitions.act(self._by_agent(action))
         outcome: StepResult = self.env.step(action)
         observations, rewards, terminated, truncated, infos = outcome
         self._keep_observations(observations, infos)
@@ -65,6 +71,9 @@ class Playback(GymWrapper):
         self._steps += 1
         if self._steps >= self.max_steps:
             truncated = dict.fromkeys([*observations, "__all__"], True) if self.several else True
+        if self.transitions:
+            self.transitions.observe(self._by_agent(observations))
+            self.transitions.settle(*map(self._by_agent, (rewards, terminated, truncated)))
         return observations, rewards, terminated, truncated, infos
 
     def _keep_observations(self, observations: object, infos: object) -> None:

@@ -46,6 +46,7 @@ class AlgorithmActor(BaseActor):
         import torch
 
         from trainer.job import inspection, weights
+        from trainer.job.checkpoints import replay_buffer
 
         # A debugging aid that rescans each batch of logits. A NaN still shows in the losses.
         torch.distributions.Distribution.set_default_validate_args(False)
@@ -62,6 +63,7 @@ class AlgorithmActor(BaseActor):
         with tempfile.TemporaryDirectory() as unused:
             ray_internals.keep_trial_folders_in(Path(unused))
             self.algorithm = self._construct(config)
+        replay_buffer.seed_own_buffer(self.algorithm)
         weights.allow_idle_updates(self.algorithm)
         ray_internals.keep_modules_of_late_agents()
         self._waiter = None
@@ -94,6 +96,11 @@ class AlgorithmActor(BaseActor):
             # RLlib's own error for a step of the wrong form names neither the step nor the form.
             RandomPlay(for_rllib(self.env), self.agents, strict=False).play(1, 0)
         self.env.close()
+        if recorded := [file for file in self.received if file.dataset]:
+            from trainer.job import recorded_data
+
+            files = {self.datasets[str(f.dataset)].path: self.received.pop(f) for f in recorded}
+            recorded_data.use(config, files)
         return config.build_algo()
 
     def wall_time(self) -> float:
@@ -175,7 +182,7 @@ class AlgorithmActor(BaseActor):
 
         with tempfile.TemporaryDirectory() as folder:
             archive = Path(folder, f"replay-buffer-{self.algorithm.iteration:06d}.zip")
-            replay_buffer.write(self.algorithm.local_replay_buffer, archive)
+            replay_buffer.write(replay_buffer.buffer_of(self.algorithm), archive)
             sent = yield from parts_of(archive)
         yield BufferSaved(file=sent)
 

@@ -46,12 +46,18 @@ class BaseActor(FileTransfer):
         if self.spec.has_source:
             self._run_source()
         else:
-            if missing := set(named_in(self.spec).values()) - self.datasets.keys():
-                raise LookupError(f"The data set {missing.pop()} is no longer registered.")
+            missing = set(named_in(self.spec).values()) - self.datasets.keys()
+            if missing and self._reads_data:
+                raise LookupError(f"The data set {missing.pop()} no longer exists.")
             loading.verify_names(self.spec)
         self.find_agents()
         self.spec = own_functions.with_drawn_modules(self.spec.among(self.agents), self.agents)
         return AgentsSeen(agents=described(self.agents))
+
+    @property
+    def _reads_data(self) -> bool:
+        """A checkpoint can still be played once its run's data set is gone."""
+        return not self.assignment.kind.declaration.uses_checkpoint
 
     def _run_source(self) -> None:
         from trainer.sources.capturing import capture
@@ -87,7 +93,8 @@ class BaseActor(FileTransfer):
 
         if self.source_config is not None:
             return source_wiring.job_config(self.source_config, self.assignment)
-        return wiring.job_config(self.spec, self.assignment.seed, self.datasets, self.agents)
+        datasets = self.datasets if self._reads_data else None
+        return wiring.job_config(self.spec, self.assignment.seed, datasets, self.agents)
 
 
 def spec_of(assignment: Assignment) -> Spec:

@@ -12,9 +12,11 @@ import zipfile
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
+import numpy as np
 from ray import cloudpickle
 
-from trainer import ray_internals
+from trainer import ray_internals, seeds
+from trainer.algorithms import adapter_of_class
 
 if TYPE_CHECKING:
     from ray.rllib.algorithms import Algorithm
@@ -22,6 +24,17 @@ if TYPE_CHECKING:
 
 _MEMBER = "replay_buffer.pkl"
 _OF_THIS_JOB = {"metrics", "rng"}
+
+
+def buffer_of(algorithm: Algorithm) -> ReplayBufferInterface:
+    return getattr(algorithm, adapter_of_class(type(algorithm)).buffer_attribute)
+
+
+def seed_own_buffer(algorithm: Algorithm) -> None:
+    """Seeds a buffer that the Algorithm builds for itself, too late for any callback to see."""
+    buffer, seed = buffer_of(algorithm), algorithm.config.seed
+    if buffer is not algorithm.local_replay_buffer and seed is not None:
+        buffer.rng = np.random.default_rng(seeds.derive(seed, "replay buffer"))
 
 
 def _attributes_of(buffer: ReplayBufferInterface) -> set[str]:
@@ -51,11 +64,12 @@ def read(buffer: ReplayBufferInterface, archive: Path | IO[bytes]) -> None:
 
 def restore(algorithm: Algorithm, archive: IO[bytes]) -> int:
     """Returns how many env steps it holds. They count toward the warm-up before learning."""
-    buffer, config = algorithm.local_replay_buffer, algorithm.config
+    buffer, config = buffer_of(algorithm), algorithm.config
     read(buffer, archive)
-    by_agents = config.count_steps_by == "agent_steps" and config.is_multi_agent
-    added = buffer.get_added_agent_timesteps() if by_agents else buffer.get_added_timesteps()
-    ray_internals.set_warm_up(
-        algorithm, max(config.num_steps_sampled_before_learning_starts - added, 0)
-    )
+    if hasattr(config, "num_steps_sampled_before_learning_starts"):
+        by_agents = config.count_steps_by == "agent_steps" and config.is_multi_agent
+        added = buffer.get_added_agent_timesteps() if by_agents else buffer.get_added_timesteps()
+        ray_internals.set_warm_up(
+            algorithm, max(config.num_steps_sampled_before_learning_starts - added, 0)
+        )
     return buffer.get_num_timesteps()

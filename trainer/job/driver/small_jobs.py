@@ -1,17 +1,18 @@
-"""Drives the jobs that do not train: checks, evaluations, replays and exports."""
+"""Drives the jobs that do not train: checks, evaluations, replays, data sets and exports."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ray.actor import ActorHandle
 
+from trainer.job.actors.data_set_recorder import DataSetRecorder
 from trainer.job.actors.env_check import EnvCheckActor
 from trainer.job.actors.player import Player
 from trainer.job.actors.source_reader import SourceReader
 from trainer.job.driver.actor_calls import awaited, relay, setup
 from trainer.job.driver.placement import StoppedEarly, placed
 from trainer.report.events import Assignment, Ended
-from trainer.report.job_kinds import PlayOptions
+from trainer.report.job_kinds import DataSetOptions, PlayOptions
 from trainer.report.shipper import Shipper
 
 
@@ -47,6 +48,15 @@ def replay(assignment: Assignment, shipper: Shipper) -> Ended:
     return Ended(state="finished")
 
 
+def record_data_set(assignment: Assignment, shipper: Shipper) -> Ended:
+    with _loaded_player(assignment, shipper, DataSetRecorder) as recorder:
+        for seed in _seeds(assignment.options_as(DataSetOptions), shipper):
+            if not awaited(recorder.record.remote(seed), stop_on=shipper):
+                break
+        relay(recorder, DataSetRecorder.finish, shipper)
+    return Ended(state="finished")
+
+
 def export(assignment: Assignment, shipper: Shipper) -> Ended:
     with _loaded_player(assignment, shipper) as player:
         relay(player, Player.export, shipper)
@@ -54,8 +64,10 @@ def export(assignment: Assignment, shipper: Shipper) -> Ended:
 
 
 @contextmanager
-def _loaded_player(assignment: Assignment, shipper: Shipper) -> Iterator[ActorHandle]:
-    with placed(Player, assignment, shipper) as placement:
+def _loaded_player(
+    assignment: Assignment, shipper: Shipper, actor_class: type[Player] = Player
+) -> Iterator[ActorHandle]:
+    with placed(actor_class, assignment, shipper) as placement:
         player = placement.actor
         awaited(player.load.remote(setup(player, assignment, shipper)), stop_on=shipper)
         yield player

@@ -64,6 +64,9 @@ def _build(placement: Placement, spec: Spec, assignment: Assignment, shipper: Sh
     for file in weight_sources.values():
         deliver(actor, file, shipper)
         awaited(actor.match_image_layout.remote(file))
+    for name, dataset in assignment.datasets.items():
+        if dataset.get("recorded") and not spec.has_source:
+            deliver(actor, FileRequest(dataset=name), shipper)
     built = actor.build.remote(nodes, checkpoint, server)
     shipper.send(awaited(built, stop_on=shipper, watch_log=_fails_on_user_errors(spec)))
     for module, (pk, source) in assignment.borrowed.items():

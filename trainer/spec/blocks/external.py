@@ -77,6 +77,8 @@ def check_external(spec: Spec, problems: Problems) -> None:
             problems.error(path, f"An external run needs this. Expected {Space.wanted}.")
     if spec.is_offline:
         problems.error("algorithm", f"{spec.algorithm} learns from a data set, not from clients.")
+    if reason := spec.adapter.needs_env_runner:
+        problems.error("algorithm", f"{reason} So it cannot serve external simulators.")
     if spec.adapter.action_critics and (described := spec.get("external.action_space")):
         actions = from_data(described)
         if isinstance(actions, Box) and not actions.is_bounded():

@@ -3,24 +3,49 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypedDict
 
 from gymnasium.spaces import Box
 
+from trainer.envs.actions import module_space
 from trainer.envs.agents import Agent
-from trainer.spec.fields.catalog import EVALUATION
+from trainer.envs.spaces import leaves_of, outline_of
+from trainer.spec.fields.catalog import EVALUATION, MODEL
 from trainer.spec.model import Spec
 from trainer.spec.problems import Problems, suggest
 
 INPUT = "offline_data.input_"
 READS_EPISODES = "offline_data.input_read_episodes"
 SCHEMA = "offline_data.input_read_schema"
+NORMALIZE_ACTIONS = "environment.normalize_actions"
+_FOR_FILES = (
+    SCHEMA,
+    "offline_data.input_read_method_kwargs",
+    "offline_data.input_compress_columns",
+)
+"""The settings that say how to read a file of someone else's making."""
+
+
+class Recorded(TypedDict):
+    """What the job that recorded a data set has told of it, in `events.DataSetRecorded`."""
+
+    observations: str
+    actions: str
+    packed: list[str]
 
 
 @dataclass(frozen=True)
 class DataSet:
     path: str
+    """For a recorded one, only the name that its file is downloaded under."""
     columns: dict[str, int | None]
     """Each with how many numbers its first row holds, where that is known."""
+    recorded: Recorded | None = None
+    """It is None for a data set that lies on the cluster's nodes, and not in rlweb's store."""
+
+    @property
+    def packed(self) -> list[str]:
+        return self.recorded["packed"] if self.recorded else []
 
     @property
     def holds_episodes(self) -> bool:
@@ -45,7 +70,7 @@ def check_data(
     If `datasets` is None, the spec is meant for another installation.
     """
     known = f"Registered: {', '.join(list(datasets)[:8])}." if datasets else "None is registered."
-    how = f"{known} An administrator adds them in the admin panel."
+    how = f"{known} Record one on a checkpoint's page, or have an administrator register a file."
     if not spec.get(INPUT) and INPUT not in problems.errors:
         problems.error(INPUT, f"{spec.algorithm} learns from a data set; name one. {how}")
     for path, name in named_in(spec).items():
@@ -65,9 +90,11 @@ def _check_layout(
         problems.error(READS_EPISODES, f"The rows of {name} are {rows}.", {READS_EPISODES: None})
     if data.holds_episodes:
         return
-    if spec.effective("training.beta"):
-        message = f"The rows of {name} are single steps, so {spec.algorithm} sees no returns."
+    if spec.effective(f"{MODEL}.use_lstm"):
+        message = f"The rows of {name} are single steps, so an LSTM has nothing to remember."
         problems.warn(INPUT, f"{message} Give it a data set of whole episodes.")
+    if data.recorded:
+        _check_recorded(spec, agents, name, data.recorded, problems)
     schema = spec.get(SCHEMA, {})
     needed = ["obs", "actions", "rewards", "dones" if "dones" in data.columns else "terminateds"]
     if not spec.get("offline_data.ignore_final_observation"):
@@ -80,3 +107,25 @@ def _check_layout(
         if size and isinstance(space, Box) and size != math.prod(space.shape):
             sizes = f"{name} has observations of {size} numbers, and {spec.env}"
             problems.error(INPUT, f"{sizes} of {math.prod(space.shape)}.")
+
+
+def _check_recorded(
+    spec: Spec, agents: Sequence[Agent], name: str, recorded: Recorded, problems: Problems
+) -> None:
+    for agent in agents[:1]:
+        acted = module_space(agent.action_space)
+        for noun, theirs, ours in (
+            ("observations", recorded["observations"], outline_of(agent.observation_space)),
+            ("actions", recorded["actions"], outline_of(acted)),
+        ):
+            if theirs != ours:
+                problems.error(INPUT, f"{name} has {noun} of {theirs}, and {spec.env} of {ours}.")
+        boxes = [part for _, part in leaves_of(acted) if isinstance(part, Box)]
+        is_scaled = any(
+            box.is_bounded() and ((box.low != -1).any() or (box.high != 1).any()) for box in boxes
+        )
+        if is_scaled and not spec.effective(NORMALIZE_ACTIONS):
+            message = f"The actions in {name} are scaled to between -1 and 1, so this must be on."
+            problems.error(NORMALIZE_ACTIONS, message, {NORMALIZE_ACTIONS: None})
+    for path in (path for path in spec.values if path.startswith(_FOR_FILES)):
+        problems.error(path, f"rlweb itself reads {name}, which it recorded.", {path: None})

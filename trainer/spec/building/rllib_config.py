@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from trainer import keys
 from trainer.spec.batches import BATCH, PER_LEARNER
-from trainer.spec.building.datasets import INPUT, READS_EPISODES, DataSets, named_in
+from trainer.spec.building.datasets import INPUT, DataSets, named_in
 from trainer.spec.fields.catalog import EVALUATION, MODEL, PER_MODULE, REPLAY_BUFFER, settings_of
 from trainer.spec.fitting import modules_and_mapping
 from trainer.spec.model import Spec
@@ -53,14 +53,18 @@ def section_calls(spec: Spec, seed: int | None, datasets: DataSets) -> dict[str,
         # With another type, RLlib would drop what the editor shows as the defaults.
         for key in ("capacity", *(("alpha", "beta") if "Prioritized" in buffer else ())):
             values[f"{REPLAY_BUFFER}.{key}"] = spec.effective(f"{REPLAY_BUFFER}.{key}")
+    values |= spec.adapter.required
     for path, name in named_in(spec).items():
         # RLlib takes the name "sampler" to mean no data set at all.
         location = datasets[name].path if name in datasets else f"data set {name}"
         episodes = name in datasets and datasets[name].holds_episodes
+        reading: dict[str, Any] = {"input_": location, "input_read_episodes": episodes}
+        if name in datasets and (packed := datasets[name].packed):
+            reading["input_compress_columns"] = packed
         if path == INPUT:
-            values |= {INPUT: location, READS_EPISODES: episodes}
+            values |= {f"offline_data.{key}": value for key, value in reading.items()}
         else:
-            values[path] |= {"input_": location, "input_read_episodes": episodes}
+            values[path] |= reading
     return keys.decode(spec_from(values)["config"])
 
 

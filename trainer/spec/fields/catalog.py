@@ -18,7 +18,7 @@ import docstring_parser
 
 from trainer import keys
 from trainer.algorithms import ALGORITHMS
-from trainer.algorithms.adapter import Adapter, Allowed, AlwaysOn, OneOf
+from trainer.algorithms.adapter import Adapter, Allowed, AlwaysOn, OneOf, OnOffOrAuto
 from trainer.spec.fields import field_overrides, unavailable
 from trainer.spec.fields.value_types import (
     Always,
@@ -255,6 +255,8 @@ def _allowed_kind(allowed: Allowed) -> Kind:
         return Always(True, allowed.reason)
     if isinstance(allowed, OneOf):
         return Choice(allowed.options)
+    if isinstance(allowed, OnOffOrAuto):
+        return Either(Choice(("auto",)), Boolean())
     number = Number(allowed.low, allowed.high, allowed.whole, allowed.above)
     kind = Schedule(number) if allowed.schedule else number
     return Either(kind, Choice(("auto",))) if allowed.auto else kind

@@ -225,7 +225,7 @@ HELP = {
         "Returns keep the true rewards."
     ),
     "environment.env_config": "Arguments for the environment. Values are YAML: 8, true, [1, 2].",
-    "offline_data.input_": "The name of a data set that an administrator has registered.",
+    "offline_data.input_": "The name of a data set, recorded from a checkpoint or registered.",
     "offline_data.input_read_method": "How Ray Data reads the data set.",
     "offline_data.input_read_episodes": "Whether the data set's rows are whole episodes.",
     "offline_data.dataset_num_iters_per_learner": "Each learner's updates in an iteration.",

@@ -33,7 +33,7 @@ def check_algorithm(spec: Spec, agents: tuple[Agent, ...], problems: Problems) -
         return
     for refusal in adapter.check_actions(spec, [agent.action_space for agent in agents]):
         problems.error(*refusal)
-    if spec.is_offline and has_several(spec, agents):
+    if (spec.is_offline or not adapter.several_agents) and has_several(spec, agents):
         problems.error("algorithm", f"RLlib's {adapter.name} cannot learn for several agents.")
     elif spec.is_offline and action_connectors(spec, agents):
         needs = (

@@ -22,7 +22,9 @@ from trainer.spec.observations import (
     NORMALIZE,
     frames_of,
     is_flattened,
+    is_image,
     is_scaled,
+    moves_channels,
     without_masks,
 )
 from trainer.spec.problems import Problems
@@ -50,6 +52,7 @@ def check_combinations(spec: Spec, config: AlgorithmConfig, problems: Problems) 
             problems.error(EVALUATION, f"{name}: {fault}")
     if spec.effective(BUFFER):
         _check_replay(spec, config, problems)
+    _check_lstm(spec, problems)
     if spec.trains_nothing and (spec.is_asynchronous or spec.effective(BUFFER)):
         message = f"With nothing to learn, {spec.algorithm} goes on with one iteration for ever."
         problems.error(TRAINED, message, {TRAINED: None} if spec.get(TRAINED) == [] else None)
@@ -113,13 +116,16 @@ def _check_replay(spec: Spec, config: AlgorithmConfig, problems: Problems) -> No
         agents = "Several agents need" if spec.is_multi_agent else "One agent needs"
         problems.error(BUFFER, f"{agents} {right}.", {BUFFER: right})
     capacity = "training.replay_buffer_config.capacity"
-    if spec.effective(capacity) < config.total_train_batch_size:
+    if spec.effective(BATCH) and spec.effective(capacity) < config.total_train_batch_size:
         message = f"It must hold a batch of {config.total_train_batch_size:,}, and a whole episode."
         problems.error(capacity, message, {capacity: None})
     if isinstance(steps := spec.get("training.n_step"), list) and steps[0] >= steps[1]:
         problems.error("training.n_step", "The second number of a range is above the first.")
-    lstm = "rl_module.model_config.use_lstm"
-    if _sequences_of(spec) and (spec.is_multi_agent or not spec.adapter.lstm):
+
+
+def _check_lstm(spec: Spec, problems: Problems) -> None:
+    lstm, buffer = "rl_module.model_config.use_lstm", spec.effective(BUFFER) or ""
+    if _sequences_of(spec) and ((buffer and spec.is_multi_agent) or not spec.adapter.lstm):
         which = f"multi-agent {spec.algorithm}" if spec.is_multi_agent else spec.algorithm
         problems.error(
             lstm, f"RLlib's {which} fails at its first update with an LSTM.", {lstm: None}
@@ -192,6 +198,21 @@ def check_observations(spec: Spec, agents: Sequence[Agent], problems: Problems) 
         is_array = isinstance(agent.observation_space, Box) or is_flattened(spec, agent)
         if frames_of(spec) > 1 and not is_array:
             problems.error(FLATTEN, "Only arrays can be stacked.", {FLATTEN: None})
+        _check_image_shape(spec, agent, problems)
         if spec.is_offline and is_scaled(spec, agent):
             message = "RLlib's networks cannot take a data set's images of whole numbers."
             problems.error(FLATTEN, message, {FLATTEN: True})
+
+
+def _check_image_shape(spec: Spec, agent: Agent, problems: Problems) -> None:
+    wanted, space = spec.adapter.image_shape, agent.observation_space
+    if not (wanted and is_image(space)) or is_flattened(spec, agent) or spec.code.has_own_network:
+        return
+    shape = space.shape or ()
+    *sides, channels = (*shape[1:], shape[0]) if moves_channels(spec, agent) else shape
+    if (seen := (*sides, channels * frames_of(spec))) != wanted:
+        message = (
+            f"{spec.algorithm} takes images only of the shape {wanted}, not {seen}. "
+            "Resize them with a wrapper in code.wrappers, or flatten them."
+        )
+        problems.error(FLATTEN, message, {FLATTEN: True})

@@ -87,7 +87,7 @@ def _idle(spec: Spec, agents: Sequence[Agent]) -> Iterator[tuple[str, str]]:
     if not value("evaluation.offline_evaluation_interval"):
         yield "*offline_eval*", "Has no effect with no offline_evaluation_interval."
     if spec.is_offline:
-        yield "num_env_runners", f"{spec.algorithm} starts none, and their bundles would sit idle."
+        yield "num_env_runners", f"{spec.algorithm} samples nothing, so these would sit idle."
     if not spec.is_asynchronous:
         yield "num_aggregator_actors_per_learner", f"{spec.algorithm} would leave them idle."
     if not value("env_runners.num_env_runners") and not value(

@@ -70,7 +70,7 @@ def _patterns(spec: Spec, agents: Sequence[Agent]) -> list[str]:
     elif spec.modules or spec.trains_nothing:
         trained = spec.trained
     of_learner = f"{_OF_ANY_LEARNER} {spec.adapter.logs}".split()
-    found = _ALWAYS.split()
+    found = f"{_ALWAYS} {spec.adapter.own_metrics}".split()
     for module in trained:
         found += [f"learners/{module}/{name}" for name in of_learner]
     found += [f"learners/{module}/{name}" for module in modules for name in _EVEN_IF_FROZEN]
