@@ -155,7 +155,7 @@ def _widget(setting: Setting, typed: Typed, packages: list[str]) -> forms.Widget
         attrs["list"] = _SUGGESTIONS[setting.path]
     elif role := role_of(setting):
         attrs |= {"list": f"own-{slugify(role)}", "named": role}
-        attrs["article"] = "an" if role[0] in "aeiou" else "a"
+        attrs["noun"] = f"an {role}" if role[0] in "aeiou" else f"a {role}"
     if setting.path == PACKAGE:
         names = [*sorted(packages), typed]
         return forms.Select(choices=[("", "none"), *((n, n) for n in dict.fromkeys(names) if n)])

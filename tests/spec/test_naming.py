@@ -7,6 +7,8 @@ import pytest
 from rlweb.experiments.editor import Editor
 from rlweb.packages.contents import Contents
 from rlweb.packages.selectors import Unstored
+from rlweb.packages.services import bring
+from rlweb.runs.models import Run
 from tests.builders import RELAY, RELAY_RULES, spec
 from tests.files import write_files
 from trainer.job.loading import verify_names
@@ -214,3 +216,12 @@ def test_a_fork_may_change_what_its_weights_do_not_depend_on(changes, refused):
     parent, fork = checked(EVERYTHING, TEAM), checked(EVERYTHING | changes, TEAM)
     check_fork(fork.valid_spec(), fork.agents, parent.spec, parent.agents, problems := Problems())
     assert list(problems.errors) == refused
+
+
+def test_an_algorithms_own_setting_can_be_swept(api, admin, two_cpus):
+    bring(admin, "mine", Contents(FILES))
+    own = {"name": "mine.Algo", "args": {"stride": {"grid_search": [1, 2]}}}
+    data = spec(top={"code": {"package": "mine", "algorithm": own}, "stop": {"iterations": 1}})
+    assert api.post("/api/v1/sweeps", data, content_type="application/json").status_code == 201
+    strides = [run.spec["code"]["algorithm"]["args"]["stride"] for run in Run.objects.all()]
+    assert sorted(strides) == [1, 2]

@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 from ray.rllib.algorithms.ppo import PPO, PPOConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
+from ray.rllib.core.rl_module import RLModuleSpec
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 
@@ -71,6 +72,11 @@ def at_random(agent_id, episode):
 
 def by_name(agent_id, episode):
     return "steady" if agent_id == "pacer" else ["a", "b"][int(episode.id_, 16) % 2]
+
+
+def on_train_result(*, algorithm, **_):
+    copy = RLModuleSpec.from_module(algorithm.get_module("one"))
+    algorithm.add_module(f"copy_{algorithm.iteration}", copy, add_to_eval_env_runners=False)
 
 
 def play_some(algorithm, runners, episodes):

@@ -191,7 +191,8 @@ class AlgorithmActor(BaseActor):
 
         with saving.opened(self.received[checkpoint], self.assignment) as (folder, extras):
             new = [*self.spec.snapshots, *self.assignment.borrowed]
-            if self.source_config is not None:
+            resumes_a_function = self.spec.maps_by_function and not self.assignment.is_fork
+            if self.source_config is not None or resumes_a_function:
                 restoring.refuse_added_modules(self.algorithm, extras)
             restoring.restore(self.algorithm, folder, extras, new)
         self.discard_received(checkpoint)

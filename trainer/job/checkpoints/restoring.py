@@ -83,7 +83,7 @@ def refuse_added_modules(algorithm: Algorithm, extras: Extras) -> None:
     """Raises CodeError if the checkpoint has modules that a callback or a script's loop added."""
     if added := sorted(extras.layers.keys() - inspection.layers(algorithm).keys()):
         raise CodeError(
-            f"The checkpoint has {', '.join(added)}, which the source's config does not build. "
+            f"The checkpoint has {', '.join(added)}, which the run's config does not build. "
             "Modules that were added in training, and the mapping to them, cannot be brought back."
         )
 
