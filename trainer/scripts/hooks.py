@@ -21,6 +21,9 @@ _FOR_THE_DRIVER = {
     *("configure_logging", "logging_level", "logging_format", "logging_config"),
 }
 """The arguments of `ray.init` that do not describe a cluster to start or to join."""
+_FOR_THE_CLUSTER = ("RAY_", "_RAY_", "__RAY_", "CUDA_VISIBLE_DEVICES")
+"""The beginnings of the variables that do describe one."""
+_VARIABLES_AT_START = dict(os.environ)
 
 
 @functools.cache
@@ -55,7 +58,9 @@ def _hook_ray(ray: Any) -> None:
         if unused and not ray.is_initialized():
             print(f"rlweb: ray.init joins rlweb's cluster, without {', '.join(sorted(unused))}.")
         kept = {name: arguments[name] for name in arguments.keys() & _FOR_THE_DRIVER}
-        return init(**kept | {"runtime_env": _with_hooks(arguments.get("runtime_env") or {})})
+        runtime_env = _with_hooks(arguments.get("runtime_env") or {})
+        runtime_env["env_vars"] = _variables_set_by_script() | runtime_env["env_vars"]
+        return init(**kept | {"runtime_env": runtime_env})
 
     @functools.wraps(shutdown)
     def end_runs_and_shut_down(*args: Any, **kwargs: Any) -> None:
@@ -64,6 +69,12 @@ def _hook_ray(ray: Any) -> None:
         shutdown(*args, **kwargs)
 
     ray.init, ray.shutdown = join_the_cluster, end_runs_and_shut_down
+
+
+def _variables_set_by_script() -> dict[str, str]:
+    """Returns what the workers would inherit if `ray.init` started a Ray in this process."""
+    changed = os.environ.items() - _VARIABLES_AT_START.items()
+    return {name: value for name, value in changed if not name.startswith(_FOR_THE_CLUSTER)}
 
 
 def _hook_own_ray(ray: Any) -> None:
