@@ -12,7 +12,7 @@ from rlweb.scripts.typed import read_override
 from rlweb.stack import command
 from rlweb.stack.management.commands.train import follow
 from rlweb.stack.server import Server, connect
-from trainer.spec.blocks.code import PACKAGE
+from trainer.spec.blocks.code import PACKAGE, REQUIREMENTS
 from trainer.spec.paths import changed, spec_from
 
 
@@ -27,6 +27,11 @@ class Command(command.ScriptCommand):
             type=Path,
             metavar="FOLDER",
             help="the code to take; by default the script's git work tree, or else its folder",
+        )
+        parser.add_argument(
+            "--requirements",
+            action="store_true",
+            help="install the code's requirements.txt for the script",
         )
         parser.add_argument(
             "--set",
@@ -53,6 +58,8 @@ class Command(command.ScriptCommand):
         except ValueError as error:
             raise CommandError(f"--set: {error}") from None
         spec = {"source": source | {"args": self.script_args}, **spec_from(overrides)}
+        if options["requirements"]:
+            spec = changed(spec, {REQUIREMENTS: True})
         code = command.read_code(str(root), spec)
         assert code
         with connect() as server:
