@@ -149,7 +149,6 @@ def test_its_preset_learns():
     spec = check(preset("dreamerv3-cartpole", seed=0)).valid_spec().to_data()
     with in_one_process():
         found, checkpoint = learnt(spec)
-    print(found["wall_time"], found["env_steps"])
     assert found["return_mean"] >= 80
     player = loaded(assigned(spec, kind="evaluate", options=ONE_EPISODE), checkpoint)
     returns = [player.evaluate(seed, explore=False).episode.total_return for seed in range(10)]
