@@ -219,6 +219,7 @@ def _connector_states(algorithm: Algorithm) -> dict[str, Any]:
     """Returns the states in the main process, which are the sum of the remote runners'."""
     if algorithm.env_runner:
         state = algorithm.env_runner.get_state(components=list(CONNECTORS))
-        return {name: state[name] for name in CONNECTORS}
+        # An env runner of the user's own need not have connectors.
+        return {name: state[name] for name in CONNECTORS if name in state}
     pipelines = {name: getattr(algorithm, name) for name in CONNECTORS}
     return {name: pipeline.get_state() for name, pipeline in pipelines.items() if pipeline}
