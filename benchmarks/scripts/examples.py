@@ -36,7 +36,9 @@ OWN_FLAGS = {
     "parametric_actions_cartpole": "--stop-iters=1 --run=DQN",
     "parametric_actions_cartpole_embeddings_learnt_by_model": "--stop-iters=1 --run=DQN",
     "replay_buffer_api": "--stop-iters=1",
-    "appo_custom_algorithm_w_shared_data_actor": "--num-env-runners=1",
+    "appo_custom_algorithm_w_shared_data_actor": (
+        "--num-env-runners=1 --stop-iters=20 --stop-timesteps=1000"
+    ),
     "maml_lr_supervised_learning": "--no-plot",
     "vpg_custom_algorithm": "--num-env-runners=1",
     "env_connecting_to_rllib_w_tcp_client": "--num-env-runners=1 --use-dummy-client --port={below}",
@@ -60,7 +62,7 @@ WITH_TUNE = {
     *("cartpole_recording", "ray_serve_with_rllib", "train_w_bc_finetune_w_ppo"),
     *("pretraining_single_agent_training_multi_agent", "appo_hyperparameter_tune"),
     *("vpg_custom_algorithm", "shared_encoder_cartpole", "env_connecting_to_rllib_w_tcp_client"),
-    *("appo_custom_algorithm_w_shared_data_actor", "ppo_with_torch_lr_schedulers"),
+    "ppo_with_torch_lr_schedulers",
 }
 """The first five need Tune, and the rest keep it for variety. Others get `--no-tune`."""
 STOPPED_AT_RUN = {
@@ -147,7 +149,7 @@ def under_rlweb(rlweb: Installation, script: Path, log: Path) -> Outcome:
     faults += [job["reason"] for job in (ended, *runs) if job["state"] not in good_ends]
     if complaint := _COMPLAINT.search(log.read_text()):
         faults.append(complaint[0])
-    if not any(run["iteration"] for run in runs):
+    if not any(run["env_steps"] for run in runs):
         faults.append("No run trained.")
     saved = (rlweb.api("GET", f"runs/{run['id']}/checkpoints").json() for run in runs)
     return Outcome(
