@@ -59,6 +59,8 @@ def request_for(route, method, world):
             body = {"source": {"script": "hooks.py"}, "code": {"package": "folder"}}
         case "POST", "packages/<reference>":
             body = zipped({"new.py": b""})
+        case "POST", "checkpoints/<checkpoint>/dataset-jobs":
+            body = {"name": "demos"}
         case "POST", "convert":
             body = {"run": "PPO", "env": "CartPole-v1", "config": {"lr": 0.001}}
         case "POST", "ingest/register":
