@@ -39,10 +39,8 @@ def check_that_the_preset_learns(slug, datasets, folder):
     """It trains on Ray Data, and its checkpoint then plays. Random actions return about -1,200."""
     spec = check(preset(slug, seed=0), datasets).valid_spec().to_data()
     (found,) = on_ray([spec], datasets, folder)
-    print(slug, found["wall_time"], found["env_steps"], found["returns"])
     assert found["return_mean"] >= -300
     checkpoint = (folder / "0.zip").read_bytes()
     player = loaded(assigned(spec, kind="evaluate", options=ONE_EPISODE), checkpoint)
     returns = [player.evaluate(seed, explore=False).episode.total_return for seed in range(20)]
-    print(slug, sum(returns) / len(returns))
     assert sum(returns) / len(returns) > -600

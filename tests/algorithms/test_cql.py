@@ -52,12 +52,14 @@ def test_it_trains_and_any_metric_that_it_logs_may_be_a_stop_condition(train):
     assert [n for n in outcome.metrics if not can_log(n, checked.spec, checked.agents)] == []
 
 
+@pytest.mark.full
 def test_it_carries_on_from_its_checkpoint(train):
     first, then = train(cql()), train(cql(), cql())
     assert then.first_weights == first.weights != then.weights
     assert then.metrics["training_iteration"] == 4
 
 
+@pytest.mark.full
 def test_rllib_counts_bc_iters_afresh_in_each_iteration(train):
     """A policy that only copies the data is the same whatever its critics learn."""
 

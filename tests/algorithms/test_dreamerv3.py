@@ -100,12 +100,14 @@ def test_it_trains_and_any_metric_that_it_logs_may_be_a_stop_condition(train):
     assert [n for n in outcome.metrics if not can_log(n, checked.spec, checked.agents)] == []
 
 
+@pytest.mark.full
 def test_it_carries_on_from_its_checkpoint_at_its_size(train):
     first, then = train(dreamer()), train(dreamer(), dreamer())
     assert then.first_weights == first.weights != then.weights
     assert "training.model_size" in fork_errors(dreamer({"training.model_size": "S"}), dreamer())
 
 
+@pytest.mark.full
 def test_the_buffer_that_it_learns_from_is_saved_and_restored():
     def built(checkpoint=None):
         (actor := AlgorithmActor()).setup(assigned(check(dreamer()).valid_spec().to_data()))

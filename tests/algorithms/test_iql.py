@@ -44,6 +44,7 @@ def test_it_trains_and_any_metric_that_it_logs_may_be_a_stop_condition(train):
     assert [n for n in outcome.metrics if not can_log(n, checked.spec, checked.agents)] == []
 
 
+@pytest.mark.full
 def test_it_carries_on_from_its_checkpoint(train):
     first, then = train(iql()), train(iql(), iql())
     assert then.first_weights == first.weights != then.weights

@@ -36,6 +36,7 @@ def test_its_steps_can_be_played_again_whatever_the_connectors_did():
     assert event.return_mean == pytest.approx(sum(row["rewards"] for row in rows) / 2)
 
 
+@pytest.mark.full
 def test_of_several_agents_it_holds_those_that_the_module_played():
     event, content = record(SEVERAL, episodes=1, module="sprinter")
     rows = rows_in(content)
@@ -44,12 +45,14 @@ def test_of_several_agents_it_holds_those_that_the_module_played():
     assert (event.episodes, event.observations) == (2, "Box(2)")
 
 
+@pytest.mark.full
 def test_observations_that_nest_are_packed():
     event, content = record({"environment.env": "Blackjack-v1", "environment.env_config": None})
     first, _ = gymnasium.make("Blackjack-v1").reset(seed=0)
     assert (event.packed, unpack(rows_in(content)[0]["obs"])) == (["obs"], first)
 
 
+@pytest.mark.full
 def test_it_ends_with_the_last_episode_that_fits_the_limit(monkeypatch):
     monkeypatch.setattr(data_set_recorder, "MAX_DATA_SET_BYTES", 900)
     event, content = record({}, episodes=9)
