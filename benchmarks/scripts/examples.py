@@ -178,8 +178,9 @@ def fault_by_itself(script: Path, log: Path) -> str:
         except psutil.TimeoutExpired:
             processes.kill([process])
             return f"It had not ended after {PATIENCE_S} s."
-    if exit_code:
-        errors = re.findall(r"^[\w.]*Error\b.*", log.read_text(), re.MULTILINE)
+    said = log.read_text()
+    if exit_code or "Trials did not complete" in said:  # `Tuner.fit` does not raise for those.
+        errors = re.findall(r"^[\w.]*Error\b.*", said, re.MULTILINE)
         return errors[-1][:200] if errors else f"It exited with code {exit_code}."
     return ""
 
