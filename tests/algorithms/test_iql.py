@@ -44,6 +44,28 @@ def test_it_trains_and_any_metric_that_it_logs_may_be_a_stop_condition(train):
     assert [n for n in outcome.metrics if not can_log(n, checked.spec, checked.agents)] == []
 
 
+def test_a_schedule_runs_over_the_steps_that_the_run_counts(train):
+    updates, batch, iterations = 4, 16, 2
+    to_a_half = [[0, 0.001], [2 * updates * batch * iterations, 0.0]]
+    metrics = train(iql({UPDATES: updates, "training.actor_lr": to_a_half})).metrics
+    assert metrics["learners/default_policy/policy_learning_rate"] == pytest.approx(0.0005)
+
+
+@pytest.mark.parametrize(
+    ("changes", "path"),
+    [
+        ({"offline_data.ignore_final_observation": True}, "offline_data.ignore_final_observation"),
+        ({"evaluation.offline_evaluation_interval": 1}, "evaluation.offline_evaluation_interval"),
+        (
+            {UPDATES: None, "learners.num_learners": 1, "training.actor_lr": [[0, 0.1], [9, 0]]},
+            UPDATES,
+        ),
+    ],
+)
+def test_what_would_misread_or_miscount_the_steps_is_refused(few_steps, changes, path):
+    assert list(check(iql(changes), few_steps).problems.errors) == [path]
+
+
 @pytest.mark.full
 def test_it_carries_on_from_its_checkpoint(train):
     first, then = train(iql()), train(iql(), iql())

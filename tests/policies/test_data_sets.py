@@ -11,7 +11,7 @@ from rlweb.datasets.services import register
 from rlweb.runs.models import Job
 from rlweb.runs.selectors.checkpoints import latest_checkpoint_of
 from rlweb.runs.selectors.planning import plan_if_idle
-from rlweb.runs.services import actions, checkpoints
+from rlweb.runs.services import actions
 from tests.builders import (
     RELAY,
     RELAY_RULES,
@@ -24,6 +24,7 @@ from tests.builders import (
     trained_run,
 )
 from tests.policies.test_uses import ask
+from tests.trash.removing import remove_deleted_runs
 from trainer.report import events
 
 pytestmark = pytest.mark.usefixtures("two_cpus")
@@ -47,13 +48,17 @@ def errors_of(data, project):
     return plan_if_idle(data, project=project).checked.problems.errors
 
 
-def test_it_is_listed_and_downloaded_and_outlives_its_checkpoint(api, signed_in, admin):
+def test_it_is_listed_and_downloaded_and_outlives_its_run(
+    api, signed_in, django_capture_on_commit_callbacks
+):
     run = trained_run([1])
     found, saved = record(api, run), latest_checkpoint_of(run)
     assert (found["name"], found["project"], found["rows"]) == ("demos", "Default", 30)
     assert "30 steps in 2 episodes" in signed_in.get(saved.get_absolute_url()).text
-    checkpoints.delete(saved, admin)
-    assert not DataSet.objects.get().path.startswith(str(run.folder))
+    with django_capture_on_commit_callbacks(execute=True):
+        assert api.delete(f"/api/v1/runs/{run.pk}").status_code == 204
+        remove_deleted_runs()
+    assert not store().exists(saved.path)
     assert api.get("/api/v1/datasets").json()["results"] == [found]
     assert "Discrete(2)" in signed_in.get("/datasets").text
     assert streamed(api.get(f"/api/v1/datasets/{found['id']}/file")) == "steps"

@@ -11,6 +11,7 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.core.rl_module.rl_module import RLModule, RLModuleSpec
 
 from rlweb.accounts.models import Membership, User
+from rlweb.datasets.models import DataSet
 from rlweb.runs.models import Job, Run
 from rlweb.runs.selectors import planning
 from rlweb.scheduler.reconciler import reconcile
@@ -293,3 +294,11 @@ def test_a_sweep_over_a_setting_of_a_source_that_is_read_queues_no_reading(post,
     ]
     assert values == [(0.9, 0.01), (0.99, 0.01)]
     assert Job.objects.filter(kind="read").count() == 1
+
+
+def test_a_data_sets_name_is_not_taken_for_a_path_over_a_source(post, read):
+    built = BCConfig().environment("corridor").evaluation(evaluation_interval=1)
+    read(built.offline_data(input_="recordings", dataset_num_iters_per_learner=1))
+    DataSet.objects.create(name="demos", path="/data/demos.parquet", columns={})
+    errors = post("plan", over(offline_data={"input_": "demos"})).json()["errors"]
+    assert "cannot name the data set demos" in errors["offline_data.input_"][0]

@@ -10,12 +10,16 @@ from gymnasium.spaces import Box
 from trainer.envs.actions import module_space
 from trainer.envs.agents import Agent
 from trainer.envs.spaces import leaves_of, outline_of
-from trainer.spec.fields.catalog import EVALUATION, MODEL
+from trainer.spec.fields.catalog import EVALUATION, MODEL, settings_of
+from trainer.spec.fields.value_types import Schedule
 from trainer.spec.model import Spec
 from trainer.spec.problems import Problems, suggest
 
 INPUT = "offline_data.input_"
 READS_EPISODES = "offline_data.input_read_episodes"
+UPDATES = "offline_data.dataset_num_iters_per_learner"
+IGNORES_FINAL = "offline_data.ignore_final_observation"
+OFFLINE_EVALUATION = "evaluation.offline_evaluation_interval"
 SCHEMA = "offline_data.input_read_schema"
 NORMALIZE_ACTIONS = "environment.normalize_actions"
 _FOR_FILES = (
@@ -80,6 +84,27 @@ def check_data(
             problems.error(path, f"There is no data set {name}.{suggest(name, datasets)} {how}")
         else:
             _check_layout(spec, agents, name, datasets[name], problems)
+    evaluated = named_in(spec).get(EVALUATION) or spec.get(INPUT)
+    data = (datasets or {}).get(evaluated)
+    if data and data.recorded and spec.get(OFFLINE_EVALUATION):
+        message = (
+            f"RLlib's offline evaluation reads only files, and {evaluated} is in rlweb's store. "
+            "Download it, and have an administrator register the file."
+        )
+        problems.error(OFFLINE_EVALUATION, message, {OFFLINE_EVALUATION: None})
+    if not spec.get(UPDATES) and UPDATES not in problems.errors and schedules_in(spec):
+        message = "A schedule needs this: without it, RLlib's count of steps is not the run's."
+        problems.error(UPDATES, message, {UPDATES: 20})
+
+
+def schedules_in(spec: Spec) -> list[str]:
+    """Returns the paths of the settings that hold a schedule."""
+    settings = settings_of(spec.algorithm)
+    return [
+        path
+        for path, value in spec.values.items()
+        if path in settings and isinstance(settings[path].kind, Schedule) and type(value) is list
+    ]
 
 
 def _check_layout(
@@ -97,8 +122,11 @@ def _check_layout(
         _check_recorded(spec, agents, name, data.recorded, problems)
     schema = spec.get(SCHEMA, {})
     needed = ["obs", "actions", "rewards", "dones" if "dones" in data.columns else "terminateds"]
-    if not spec.get("offline_data.ignore_final_observation"):
+    if not spec.get(IGNORES_FINAL):
         needed.append("new_obs")
+    elif spec.adapter.action_critics:
+        message = f"Each row of {name} is one step, so the critics would see no next observation."
+        problems.error(IGNORES_FINAL, message, {IGNORES_FINAL: None})
     if missing := [column for column in needed if schema.get(column, column) not in data.columns]:
         has = f"It has {', '.join(list(data.columns)[:20])}"
         problems.error(SCHEMA, f"{name} lacks {', '.join(missing)}. {has}; say which is which.")

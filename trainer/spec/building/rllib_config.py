@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import copy
+import math
 from typing import TYPE_CHECKING, Any
 
 from trainer import keys
 from trainer.spec.batches import BATCH, PER_LEARNER
-from trainer.spec.building.datasets import INPUT, DataSets, named_in
+from trainer.spec.building.datasets import INPUT, UPDATES, DataSets, named_in
 from trainer.spec.fields.catalog import EVALUATION, MODEL, PER_MODULE, REPLAY_BUFFER, settings_of
 from trainer.spec.fitting import modules_and_mapping
 from trainer.spec.model import Spec
@@ -53,6 +54,8 @@ def section_calls(spec: Spec, seed: int | None, datasets: DataSets) -> dict[str,
         # With another type, RLlib would drop what the editor shows as the defaults.
         for key in ("capacity", *(("alpha", "beta") if "Prioritized" in buffer else ())):
             values[f"{REPLAY_BUFFER}.{key}"] = spec.effective(f"{REPLAY_BUFFER}.{key}")
+    if spec.is_offline and spec.get(UPDATES):
+        _count_steps_as_rllib_does(values, spec.get(UPDATES))
     values |= spec.adapter.required
     for path, name in named_in(spec).items():
         # RLlib takes the name "sampler" to mean no data set at all.
@@ -66,6 +69,20 @@ def section_calls(spec: Spec, seed: int | None, datasets: DataSets) -> dict[str,
         else:
             values[path] |= reading
     return keys.decode(spec_from(values)["config"])
+
+
+def _count_steps_as_rllib_does(values: dict[str, Any], updates: int) -> None:
+    """Scales what an offline spec gives in steps trained on.
+
+    RLlib's clock counts one batch for all of a learner's updates in an iteration.
+    """
+    for holder in (values, *values.get(PER_MODULE, {}).values()):
+        for key, value in holder.items():
+            name = key.removeprefix("training.")
+            if name.rpartition("_")[2] == "lr" and isinstance(value, list):
+                holder[key] = [[math.ceil(step / updates), rate] for step, rate in value]
+            elif name == "target_network_update_freq" and value:
+                holder[key] = math.ceil(value / updates)
 
 
 def algorithm_config(

@@ -13,7 +13,7 @@ from trainer.spec.blocks.modules import TRAINED, check_trained, read_modules
 from trainer.spec.blocks.registry import KEYS, RUN_BLOCKS
 from trainer.spec.blocks.source import BuiltConfig
 from trainer.spec.building.bundles import RESOURCES, Demand, check_bundles, demand_of
-from trainer.spec.building.datasets import DataSets, check_data
+from trainer.spec.building.datasets import INPUT, DataSets, check_data
 from trainer.spec.building.rllib_config import algorithm_config
 from trainer.spec.fields.catalog import MODEL, settings_of
 from trainer.spec.fields.field_overrides import ENV
@@ -82,7 +82,7 @@ def check(
     Nothing in a package is imported. What only its code can tell is left for the job.
     """
     if isinstance(data, dict) and data.get("source"):
-        return _check_with_source(data, packages)
+        return _check_with_source(data, datasets, packages)
     checked = Checked()
     problems = checked.problems
     spec = checked.spec = _read(data, problems)
@@ -130,7 +130,9 @@ def check(
     return checked
 
 
-def _check_with_source(data: dict[str, Any], packages: Packages | None) -> Checked:
+def _check_with_source(
+    data: dict[str, Any], datasets: DataSets | None, packages: Packages | None
+) -> Checked:
     checked = Checked()
     problems = checked.problems
     _check_keys(data, problems)
@@ -141,6 +143,9 @@ def _check_with_source(data: dict[str, Any], packages: Packages | None) -> Check
     built = reading.built if reading else None
     algorithm = _algorithm_with_source(data.get("algorithm"), built, problems)
     values |= sources.read_overrides(data.get("config") or {}, algorithm, built, problems)
+    if isinstance(named := values.get(INPUT), str) and named in (datasets or {}):
+        message = f"Over a source this is a path for RLlib, so it cannot name the data set {named}."
+        problems.error(INPUT, message, {INPUT: None})
     values["name"] = read_name(data.get("name"), sources.title_of(values), problems)
     if algorithm:
         values["algorithm"] = algorithm
