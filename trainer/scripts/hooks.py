@@ -53,6 +53,10 @@ def _hook_ray(ray: Any) -> None:
 
     @functools.wraps(init)
     def join_the_cluster(address: str | None = None, **arguments: Any) -> Any:
+        if sys.is_finalizing():
+            # After `ray.shutdown`, a LearnerGroup's `__del__` makes Ray connect again. Ray would
+            # then wait for ever for a thread, which Python no longer starts.
+            raise RuntimeError("The script has ended, and does not join the cluster again.")
         given = {"address": address, **arguments}
         unused = [name for name in given.keys() - _FOR_THE_DRIVER if given[name] is not None]
         if unused and not ray.is_initialized():
