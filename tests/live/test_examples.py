@@ -55,6 +55,7 @@ def test_the_old_api_stack_is_counted_and_says_what_it_lacks(rlweb):
     [run] = runs_of_example(rlweb, "centralized_critic")
     assert (run["spec"]["algorithm"], run["iteration"], run["env_steps"]) == ("PPO", 1, 4000)
     assert "old API stack" in str(run["untracked"])
+    assert run["return_mean"] is not None
     assert (run["episode_count"], saved_iterations(rlweb, run)) == (0, [])
 
 

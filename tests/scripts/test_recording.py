@@ -1,6 +1,7 @@
 """What is recorded of a config that the user's own code built, and which code is taken."""
 
 import copy
+import math
 
 import gymnasium as gym
 import pytest
@@ -10,8 +11,10 @@ from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 
 from rlweb.packages.folders import project_folder_of
 from tests.files import write_files
+from trainer.algorithms import ALGORITHMS
 from trainer.job.episodes import EpisodeRecorder
-from trainer.job.results import finished_in
+from trainer.job.results import Results, finished_in
+from trainer.spec.model import Spec
 
 
 class PaidOnArrival(MultiAgentEnv):
@@ -57,3 +60,13 @@ def test_the_code_is_the_work_tree_unless_that_would_leave_the_script_out(tmp_pa
     files = {".git/HEAD": "", ".gitignore": "scratch/\n", "env/pyvenv.cfg": "", script: ""}
     write_files(tmp_path, files)
     assert project_folder_of(tmp_path / script) == tmp_path / folder
+
+
+def test_with_no_recorded_episode_a_scripts_mean_return_is_rllibs_own():
+    def last_event(mean, spec=None):
+        result = {"training_iteration": 1, "env_runners": {"episode_return_mean": mean}}
+        return Results(100, None, ALGORITHMS["PPO"], spec=spec).events(result)[-1]
+
+    assert (last_event(21.5).metrics["return_mean"], last_event(21.5).filling) == (21.5, {})
+    assert "return_mean" not in last_event(math.nan).metrics
+    assert "return_mean" not in last_event(21.5, Spec({"algorithm": "PPO"})).metrics

@@ -105,6 +105,7 @@ class Results:
         for name, values in earlier.windows.items():
             self._windows[name].extend(values)
         self._payoffs = Payoffs(**earlier.payoffs)
+        self._is_a_scripts = spec is None
         self._is_self_play = bool(spec and spec.self_play)
         opponents = set(fixed_opponents(spec)) if spec else set()
         self._lineup = (spec.referee, set(spec.trained), opponents) if spec and opponents else None
@@ -151,6 +152,10 @@ class Results:
         gained = self.env_steps - steps_before
 
         metrics = self._means([*(evaluated if self._algorithm.offline else played), *reported])
+        filling = self._filling() | result.get(FILLING_KEY, {})
+        if self._is_a_scripts and "return_mean" not in metrics:
+            metrics = _rllibs_means(logged)
+            filling = {name: count for name, count in filling.items() if name not in metrics}
         if evaluated:
             metrics["evaluation_return_mean"] = _mean(
                 [episode.total_return for episode in evaluated]
@@ -179,7 +184,7 @@ class Results:
                 env_steps=self.env_steps,
                 wall_time=self._wall_time,
                 metrics=metrics,
-                filling=self._filling() | result.get(FILLING_KEY, {}),
+                filling=filling,
                 is_zero_sum=self._is_self_play or self._payoffs.is_zero_sum,
             ),
         ]
@@ -214,6 +219,13 @@ class Results:
                 if outcomes := outcomes_against(referee, episode.parts, learners, opponents):
                     self._windows[WIN_RATE].append(outcomes.count(1) / len(outcomes))
         return {name: _mean(window) for name, window in self._windows.items()}
+
+
+def _rllibs_means(logged: Mapping[str, float]) -> dict[str, float]:
+    """Returns RLlib's own means, for an Algorithm whose episodes cannot be recorded."""
+    names = {"return_mean": "episode_return_mean", "length_mean": "episode_len_mean"}
+    means = {ours: logged.get(f"env_runners/{theirs}", math.nan) for ours, theirs in names.items()}
+    return {name: mean for name, mean in means.items() if math.isfinite(mean)}
 
 
 def memory_mb() -> float:
