@@ -5,6 +5,7 @@ This module loads in every process as it starts, so it imports the rest only whe
 """
 
 import functools
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -112,7 +113,17 @@ def _with_hooks(runtime_env: dict[str, Any]) -> dict[str, Any]:
     return {**runtime_env, "env_vars": variables, "worker_process_setup_hook": hook}
 
 
+def _collect_less() -> None:
+    """Keeps what has been imported from the garbage collector, which pays for the recording.
+
+    No Algorithm exists yet, so each is still collected once the script lets go of it.
+    """
+    gc.freeze()
+    gc.set_threshold(20_000)  # Sampling makes many short-lived objects, and few cycles.
+
+
 def _hook_algorithm(module: ModuleType) -> None:
+    _collect_less()
     build = module.Algorithm.__init__
 
     @functools.wraps(build)
