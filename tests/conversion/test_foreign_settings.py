@@ -12,7 +12,7 @@ def test_another_algorithms_setting_is_left_out_and_not_taken_for_a_typo(before,
     config = {"env": "CartPole-v1"}
     plain = files.convert(yaml_io.write(config), after, "")[0].spec
     for setting in only_in(before, after):
-        if setting.path.endswith(".prioritized_replay"):  # An old key that chooses a buffer's type.
+        if ".prioritized_replay" in setting.path:  # Old keys, which are converted for any buffer.
             continue
         given = spec_from({setting.path: 1234})["config"][setting.section]
         converted = files.convert(yaml_io.write(config | given), after, "")[0]
