@@ -6,11 +6,10 @@ from dataclasses import asdict
 from tests.installation import preset, with_own_ray
 from tests.job.continuing import loaded
 from tests.job.playing import ONE_EPISODE, assigned
+from trainer.spec.building.datasets import UPDATES
 from trainer.spec.fields.catalog import MODEL
 from trainer.spec.paths import spec_from
 from trainer.spec.validation.checking import check
-
-UPDATES = "offline_data.dataset_num_iters_per_learner"
 
 
 def small(algorithm, *changes):

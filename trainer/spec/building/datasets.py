@@ -92,19 +92,17 @@ def check_data(
             "Download it, and have an administrator register the file."
         )
         problems.error(OFFLINE_EVALUATION, message, {OFFLINE_EVALUATION: None})
-    if not spec.get(UPDATES) and UPDATES not in problems.errors and schedules_in(spec):
+    if not spec.get(UPDATES) and UPDATES not in problems.errors and _has_schedule(spec):
         message = "A schedule needs this: without it, RLlib's count of steps is not the run's."
         problems.error(UPDATES, message, {UPDATES: 20})
 
 
-def schedules_in(spec: Spec) -> list[str]:
-    """Returns the paths of the settings that hold a schedule."""
+def _has_schedule(spec: Spec) -> bool:
     settings = settings_of(spec.algorithm)
-    return [
-        path
+    return any(
+        path in settings and isinstance(settings[path].kind, Schedule) and type(value) is list
         for path, value in spec.values.items()
-        if path in settings and isinstance(settings[path].kind, Schedule) and type(value) is list
-    ]
+    )
 
 
 def _check_layout(

@@ -14,6 +14,7 @@ from gymnasium.spaces import Box
 from trainer.envs.agents import Agent
 from trainer.spec.batches import BATCH, PER_LEARNER, batch_in_use
 from trainer.spec.blocks.modules import TRAINED
+from trainer.spec.building.datasets import UPDATES
 from trainer.spec.fields.catalog import EVALUATION, MODEL
 from trainer.spec.model import Spec
 from trainer.spec.observations import (
@@ -56,9 +57,8 @@ def check_combinations(spec: Spec, config: AlgorithmConfig, problems: Problems) 
     if spec.trains_nothing and (spec.is_asynchronous or spec.effective(BUFFER)):
         message = f"With nothing to learn, {spec.algorithm} goes on with one iteration for ever."
         problems.error(TRAINED, message, {TRAINED: None} if spec.get(TRAINED) == [] else None)
-    updates = "offline_data.dataset_num_iters_per_learner"
-    if spec.is_offline and not config.num_learners and not spec.get(updates):
-        problems.error(updates, "With num_learners 0, RLlib needs this.", {updates: 20})
+    if spec.is_offline and not config.num_learners and not spec.get(UPDATES):
+        problems.error(UPDATES, "With num_learners 0, RLlib needs this.", {UPDATES: 20})
 
 
 def _check_batches(spec: Spec, config: AlgorithmConfig, problems: Problems) -> None:
