@@ -13,7 +13,10 @@ class _Form(HTMLParser):
         self.in_template |= tag == "template"
         if self.in_template:
             return
-        if (
+        if attrs.get("type") == "checkbox":
+            if "name" in attrs and "checked" in attrs:
+                self.sent.setdefault(attrs["name"], []).append(attrs.get("value", "on"))
+        elif (
             tag in ("input", "textarea", "select")
             and "name" in attrs
             and attrs.get("type") != "file"

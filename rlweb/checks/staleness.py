@@ -15,7 +15,7 @@ from trainer.spec.validation.checking import Checked
 _NOT_READ = (
     *("name", "stop*", "checkpoints*", "checkpointing*", "sweep*", "seeds", "variants"),
     *("training*", "learners*", "learner_queue*", "resources*", "evaluation*", "reporting*"),
-    *("fault_tolerance*", "debugging*", "matchups*", "env_runners.num_env_runners"),
+    *("fault_tolerance*", "debugging*", "matchups*", "fast_path", "env_runners.num_env_runners"),
     *("env_runners.num_?pus_per_env_runner", "env_runners.custom_resources_per_env_runner"),
 )
 """Patterns for the paths that bear neither on the environment nor on how the modules act in it."""

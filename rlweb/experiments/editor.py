@@ -12,6 +12,7 @@ from rlweb.experiments.typed import Typed, from_typed, to_typed
 from trainer.algorithms import ALGORITHMS, CUSTOM, OFFERED, RETIRED, proper_name
 from trainer.spec import yaml_io
 from trainer.spec.blocks import code, learner_queue
+from trainer.spec.blocks.fast_path import FAST_PATH
 from trainer.spec.blocks.modules import TRAINED
 from trainer.spec.blocks.registry import BLOCK_SETTINGS, BLOCKS, KEYS
 from trainer.spec.blocks.source import FUNCTION, SCRIPT, BuiltConfig
@@ -74,6 +75,8 @@ class Editor:
     modules: list[ModuleRow]
     others: dict[str, str]
     """YAML by path."""
+    fast_path: bool = True
+    """What its checkbox shows. Any other value, such as a sweep's list, is in `others`."""
     problems: Problems = field(default_factory=Problems)
     packages: list[str] = field(default_factory=list)
     """The names of those on offer."""
@@ -117,6 +120,7 @@ class Editor:
                 for key, text in post.items()
                 if key.startswith(OTHER) and str(text).strip()
             },
+            fast_path=post.get(FAST_PATH) != "false",
         )
 
     @classmethod
@@ -141,6 +145,7 @@ class Editor:
         if problems.errors:
             raise SpecError(problems.errors)
         settings = _editable(drawn_for)
+        fast_path = values.pop(FAST_PATH) if isinstance(values.get(FAST_PATH), bool) else True
         return cls(
             name,
             proper_name(algorithm),
@@ -149,12 +154,15 @@ class Editor:
             [RuleRow.from_rule(rule) for rule in rules],
             modules,
             {path: yaml_io.write_inline(v) for path, v in values.items() if path not in settings},
+            fast_path=fast_path,
         )
 
     def to_spec(self, problems: Problems, *, with_defaults: bool = False) -> dict[str, Any]:
         """Returns the spec, and tells `problems` of typed text that no spec can hold."""
         settings = _editable(self.drawn_for)
         values: dict[str, Any] = {"name": self.name.strip(), "algorithm": self.algorithm}
+        if not self.fast_path:
+            values[FAST_PATH] = False
         for path, typed in (*self.typed.items(), *self.others.items()):
             try:
                 if path not in settings:

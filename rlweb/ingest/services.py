@@ -119,6 +119,8 @@ def _apply_one(run: Run | None, job: Job, event: events.Event) -> None:
             ):  # A trial's next turn goes on from the last, and replaces nothing.
                 retries.take_over(run, job)
             event_handlers.started(job, event)
+        case events.FastPath() if run:
+            event_handlers.chose_fast_path(job, event)
         case events.CheckpointSaved() if run:
             if saved := checkpoints.record(run, job, event):
                 policies.replay_if_asked(saved)

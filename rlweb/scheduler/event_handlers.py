@@ -98,6 +98,10 @@ def started(job: Job, event: events.Started) -> None:
         lifecycle.move(job, [State.STARTING], State.RUNNING)
 
 
+def chose_fast_path(job: Job, event: events.FastPath) -> None:
+    Job.objects.filter(pk=job.pk).update(fast_path=event.model_dump(exclude={"kind"}))
+
+
 def serves(job: Job, event: events.Serving) -> None:
     """Such a job is running only once it has an address."""
     Job.objects.filter(pk=job.pk).update(serving=event.model_dump(exclude={"kind"}))

@@ -13,6 +13,7 @@ from rlweb.scripts.models import Script
 from rlweb.scripts.services import actions
 from rlweb.web.errors import INPUT_ERRORS
 from trainer.spec.blocks import code, source
+from trainer.spec.blocks.fast_path import FAST_PATH
 from trainer.spec.fields.field_overrides import SECTIONS
 from trainer.spec.paths import spec_from, values_of
 from trainer.spec.problems import Problems
@@ -54,6 +55,7 @@ class ScriptForm(forms.Form):
         required=False, widget=forms.TextInput({"placeholder": "after the command line"})
     )
     requirements = forms.BooleanField(label="Install requirements.txt", required=False)
+    no_fast_path = forms.BooleanField(label="No fast path", required=False)
 
     def __init__(self, snapshot: Snapshot, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -79,6 +81,7 @@ class ScriptForm(forms.Form):
             "folder": given.folder,
             "name": "" if script.name == usual_name else script.name,
             "requirements": spec["code"].get("requirements", False),
+            "no_fast_path": not script.job.parsed_spec.fast_path,
         }
 
     def clean_arguments(self) -> Any:
@@ -97,6 +100,8 @@ class ScriptForm(forms.Form):
         """Queues the script. If it is refused, this adds the errors and returns None."""
         given = self.cleaned_data
         values = {path: given[name] for path, name in _FIELDS.items() if given.get(name)}
+        if given["no_fast_path"]:
+            values[FAST_PATH] = False
         data = spec_from(given["overrides"] | values)
         if earlier and "checkpoints" in earlier.job.spec:
             data["checkpoints"] = earlier.job.spec["checkpoints"]
@@ -113,7 +118,7 @@ class ScriptForm(forms.Form):
         if _FIELDS.get(path) in self.fields:
             self.add_error(_FIELDS[path], text)
         else:
-            is_override = path.partition(".")[0] in SECTIONS
+            is_override = path.partition(".")[0] in (*SECTIONS, FAST_PATH)
             self.add_error("overrides" if is_override else "script", f"{path}: {text}")
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from trainer.spec import yaml_io
+from trainer.spec.blocks.fast_path import FAST_PATH
 from trainer.spec.fields.field_overrides import SECTIONS
 from trainer.spec.paths import values_of
 
@@ -23,7 +24,8 @@ def read_override(text: str, *, with_stop: bool = False) -> tuple[str, Any]:
     section, _, name = path.partition(".")
     if section == "stop" and not with_stop:
         raise ValueError(f"A script ends by itself. {path} needs --config-only.")
-    if not has_value or section not in (*SECTIONS, "stop") or not name:
+    is_setting = path == FAST_PATH or (section in (*SECTIONS, "stop") and name)
+    if not (has_value and is_setting):
         raise ValueError(f"Expected SECTION.NAME=VALUE, as in training.lr=0.002: {text[:200]}")
     try:
         return path, yaml_io.read_field(value, path)

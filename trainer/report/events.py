@@ -79,6 +79,15 @@ class Started(Message):
     layers: dict[Name, dict[Name, list[Count]]]
 
 
+class FastPath(Message):
+    """Which parts of the fast path the job uses. It is sent again if one steps aside later."""
+
+    kind: Literal["fast_path"] = "fast_path"
+    used: list[Name]
+    not_used: dict[Name, Text]
+    """For each other part, the reason as a sentence."""
+
+
 class ScriptStarted(Message):
     kind: Literal["script"] = "script"
 
@@ -265,6 +274,7 @@ class Ended(Message):
 
 Event = (
     Started
+    | FastPath
     | ScriptStarted
     | AlgorithmBuilt
     | Serving

@@ -8,7 +8,7 @@ from typing import Any
 from trainer import keys
 from trainer.spec import yaml_io
 from trainer.spec.batches import BATCH, PER_LEARNER
-from trainer.spec.blocks import code
+from trainer.spec.blocks import code, fast_path
 from trainer.spec.blocks.registry import RUN_BLOCKS
 from trainer.spec.fields.catalog import settings_of
 from trainer.spec.model import Spec
@@ -52,6 +52,7 @@ def defaults_of(spec: Spec) -> dict[str, Any]:
         if block.has_defaults(spec):
             settings.update(block.settings)
     settings[code.REQUIREMENTS] = code.SETTINGS[code.REQUIREMENTS]
+    settings[fast_path.FAST_PATH] = fast_path.SETTING
     defaults = {path: setting.default for path, setting in settings.items() if not setting.ignored}
     with suppress(TypeError):  # An imported run's sizes need not be numbers.
         defaults |= {path: spec.effective(path) for path in (BATCH, PER_LEARNER)}

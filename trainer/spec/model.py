@@ -15,6 +15,7 @@ from trainer.spec.batches import BATCH, PER_LEARNER
 from trainer.spec.blocks import learner_queue
 from trainer.spec.blocks.checkpoints import Checkpointing
 from trainer.spec.blocks.code import MAPPING, Code, Network
+from trainer.spec.blocks.fast_path import FAST_PATH
 from trainer.spec.blocks.matchups import Referee
 from trainer.spec.blocks.modules import TRAINED, Module
 from trainer.spec.blocks.registry import BLOCK_SETTINGS, KEYS
@@ -50,7 +51,9 @@ class Spec:
         return replace(self, agent_names=tuple(agent.name for agent in agents))
 
     def to_data(self) -> dict[str, Any]:
-        return {key: self.data[key] for key in KEYS if self.data.get(key)}
+        """Returns the spec in its usual order, without the keys that are empty."""
+        given = ((key, self.data.get(key)) for key in KEYS)
+        return {key: value for key, value in given if value or value is False}
 
     @cached_property
     def values(self) -> dict[str, Any]:
@@ -202,6 +205,11 @@ class Spec:
         """The classes and functions that it takes from its package, each with its path."""
         env = self.recipe.own
         return [*([(ENV, env)] if env else []), *self.code.names()]
+
+    @property
+    def fast_path(self) -> bool:
+        """Whether a job may replace RLlib's slow parts."""
+        return self.data.get(FAST_PATH) is not False
 
     @property
     def stop(self) -> dict[str, Any]:

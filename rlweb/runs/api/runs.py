@@ -133,6 +133,11 @@ class JobSerializer(serializers.ModelSerializer[Job]):
         fields = ("id", "state", "reason", "start_iteration", "superseded_after", "submission_id")
 
 
+class FastPathSerializer(serializers.Serializer[Any]):
+    used = serializers.ListField(child=serializers.CharField())
+    not_used = serializers.DictField(child=serializers.CharField(), help_text="Reasons, by part.")
+
+
 class RunDetailSerializer(RunSerializer):
     """With what the job found once it had built the Algorithm. Until then, those are empty."""
 
@@ -142,6 +147,7 @@ class RunDetailSerializer(RunSerializer):
     versions = serializers.DictField(source="job.versions", child=serializers.CharField())
     effective_config = serializers.DictField(source="job.effective_config")
     layers = serializers.DictField(source="job.layers")
+    fast_path = serializers.SerializerMethodField(help_text="Null until its job has said.")
     own_traceback = serializers.CharField(source="job.own_traceback")
     traceback = serializers.CharField(source="job.traceback")
     jobs = JobSerializer(source="training_jobs", many=True)
@@ -152,8 +158,12 @@ class RunDetailSerializer(RunSerializer):
         fields = (  # type: ignore[assignment]
             *RunSerializer.Meta.fields,
             *("outside", "nodes", "actors", "versions", "effective_config", "layers"),
-            *("own_traceback", "traceback", "jobs", "script", "untracked"),
+            *("own_traceback", "traceback", "jobs", "script", "untracked", "fast_path"),
         )
+
+    @extend_schema_field(FastPathSerializer(allow_null=True))
+    def get_fast_path(self, run: Run) -> Any:
+        return (run.job and run.job.fast_path) or None
 
     def get_script(self, run: Run) -> int | None:
         return run.jobs.exclude(parent=None).values_list("parent__script", flat=True).first()

@@ -94,6 +94,7 @@ class Job(WithSpec, Deletable):
     versions = DataField(default=dict)
     effective_config = DataField(default=dict)
     layers = DataField(default=dict)
+    fast_path = DataField(default=dict, help_text="The parts in use, and why not the others.")
     serving = DataField(default=dict, help_text="Where it serves a policy, and how clients fare.")
 
     state = models.CharField(max_length=10, choices=State, default=State.QUEUED, db_index=True)

@@ -46,6 +46,15 @@ def _short_windows(run: Run) -> list[scores.Score]:
     ]
 
 
+def _fast_path(parts: dict[str, Any]) -> dict[str, Any]:
+    """Returns the parts in use, and the others under their reasons, each of which comes once."""
+    by_reason: dict[str, list[str]] = {}
+    for part, reason in parts["not_used"].items():
+        by_reason.setdefault(reason, []).append(part.replace("_", " "))
+    used = [part.replace("_", " ") for part in parts["used"]]
+    return {"used": used, "not_used": list(by_reason.items())}
+
+
 def _status(request: HttpRequest, run: Run) -> dict[str, Any]:
     job = run.job
     jobs = run.training_jobs
@@ -55,7 +64,8 @@ def _status(request: HttpRequest, run: Run) -> dict[str, Any]:
         if run.is_live and not heartbeat(component).is_fresh
     ]
     kept = checkpoints_of_run(run).aggregate(last=Max("pk"), bytes=total_bytes())
-    saved = cursor_for(kept, run.state, run.is_zero_sum, len(jobs), job and job.owes_checkpoint)
+    of_job = job and (job.owes_checkpoint, job.fast_path)
+    saved = cursor_for(kept, run.state, run.is_zero_sum, len(jobs), of_job)
     # The disk is looked at here too: once it is full, no alert can be stored.
     alerts = [alert for alert in run.alerts if alert["kind"] != "disk"]
     if run.is_live and (low := disk.warning()):
@@ -80,6 +90,7 @@ def _status(request: HttpRequest, run: Run) -> dict[str, Any]:
         "standings": lambda: standings_of(run),
         "connection": lambda: may_change(request, run) and snippets.connection_to(job),
         "placement": lambda: runs.placement_of(job) if job else [],
+        "fast_path": lambda: _fast_path(job.fast_path) if job and job.fast_path else None,
         "effective": lambda: yaml_io.write(job.effective_config) if job else "",
     }
 

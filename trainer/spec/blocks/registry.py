@@ -14,6 +14,7 @@ from trainer.spec.blocks import (
     checkpoints,
     code,
     external,
+    fast_path,
     learner_queue,
     matchups,
     self_play,
@@ -57,6 +58,7 @@ _PARTS: tuple[str | Block, ...] = (
     "mapping",
     Block("matchups", "Matchups", matchups.SETTINGS, lambda spec: spec.rules),
     Block("self_play", "Self-play", self_play.SETTINGS, lambda spec: spec.self_play),
+    fast_path.FAST_PATH,
     Block("stop", "Stop conditions", stopping.SETTINGS, _never),
     Block("checkpoints", "Checkpoints", checkpoints.SETTINGS),
 )

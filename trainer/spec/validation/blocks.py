@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from trainer.spec.blocks import stopping
+from trainer.spec.blocks import fast_path, stopping
 from trainer.spec.blocks.registry import RUN_BLOCKS
 from trainer.spec.fields import renames
+from trainer.spec.fields.catalog import by_path
 from trainer.spec.fields.given_values import read_values
 from trainer.spec.paths import values_under
 from trainer.spec.problems import Problems
@@ -17,6 +18,9 @@ def read_blocks(data: Mapping[str, Any], problems: Problems) -> dict[str, Any]:
         if block.key != "stop":
             given = dict(values_under(block.key, data.get(block.key), problems))
             values |= read_values(given, block.settings, block.key, problems)
+    if (switch := data.get(fast_path.FAST_PATH)) is not None:
+        given = {fast_path.FAST_PATH: switch}
+        values |= read_values(given, by_path(fast_path.SETTING), "A spec", problems)
     # An empty name names nothing, and must not make the run need a package.
     naming = ("code.", "source.")
     return {path: value for path, value in values.items() if value or not path.startswith(naming)}

@@ -3,6 +3,7 @@
 from typing import Any
 
 from trainer.spec.blocks.code import PACKAGE
+from trainer.spec.blocks.fast_path import FAST_PATH
 from trainer.spec.blocks.source import FUNCTION
 from trainer.spec.model import Spec
 from trainer.spec.paths import spec_from
@@ -11,7 +12,7 @@ from trainer.spec.validation import sources
 from trainer.spec.validation.checking import read_name
 from trainer.spec.validation.packages import Packages
 
-_KEYS = ("name", "source", "code", "config", "checkpoints")
+_KEYS = ("name", "source", "code", "config", FAST_PATH, "checkpoints")
 
 
 def check_script(data: Any, packages: Packages) -> dict[str, Any]:

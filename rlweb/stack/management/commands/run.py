@@ -13,6 +13,7 @@ from rlweb.stack import command
 from rlweb.stack.management.commands.train import follow
 from rlweb.stack.server import Server, connect
 from trainer.spec.blocks.code import PACKAGE, REQUIREMENTS
+from trainer.spec.blocks.fast_path import FAST_PATH
 from trainer.spec.paths import changed, spec_from
 
 
@@ -45,6 +46,9 @@ class Command(command.ScriptCommand):
             action="store_true",
             help="train its config without its loop; --set then also takes stop.NAME",
         )
+        parser.add_argument(
+            "--no-fast-path", action="store_true", help="train with RLlib's own parts alone"
+        )
         parser.add_argument("--wait", action="store_true", help="follow it until it ends")
         command.add_project(parser)
         parser.add_argument("--json", action="store_true")
@@ -57,6 +61,8 @@ class Command(command.ScriptCommand):
             )
         except ValueError as error:
             raise CommandError(f"--set: {error}") from None
+        if options["no_fast_path"]:
+            overrides[FAST_PATH] = False
         spec = {"source": source | {"args": self.script_args}, **spec_from(overrides)}
         if options["requirements"]:
             spec = changed(spec, {REQUIREMENTS: True})
