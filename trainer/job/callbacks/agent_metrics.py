@@ -30,9 +30,14 @@ def limit(config: AlgorithmConfig, agents: Iterable[Agent]) -> None:
 class AgentMetrics(RLlibCallback):
     def __init__(self, ungrouped: frozenset[str]) -> None:
         self._ungrouped = ungrouped
+        self._has_patched_runner = False
 
     def on_environment_created(self, *, metrics_logger: MetricsLogger, **_: object) -> None:
-        self._patch_logger(metrics_logger)
+        # The environments are made again after a failure, and the fast path may by then have
+        # wrapped the patch in one of its own.
+        if not self._has_patched_runner:
+            self._has_patched_runner = True
+            self._patch_logger(metrics_logger)
 
     def on_algorithm_init(self, *, algorithm: Algorithm, **_: object) -> None:
         if algorithm.local_replay_buffer is not None:

@@ -1,7 +1,6 @@
 """The callback that works around faults in RLlib's env runners."""
 
 from collections import deque
-from typing import Any
 
 from gymnasium.spaces import Dict, Tuple
 from ray.rllib.algorithms import Algorithm
@@ -20,7 +19,7 @@ from trainer.job.callbacks import connector_states
 
 class RunnerRepairs(RLlibCallback):
     def __init__(self) -> None:
-        self.is_set_up = self.follows_turns = False
+        self.is_set_up = False
         self.horizon = 1
         """The config's own `episode_lookback_horizon`."""
         self.needed_lookback: dict[int, int] = {}
@@ -40,17 +39,16 @@ class RunnerRepairs(RLlibCallback):
         """Adjusts the runner's connectors. No hook comes between their building and an episode."""
         config, module = env_runner.config, env_runner.module
         self.is_set_up, self.horizon = True, config.episode_lookback_horizon
-        self.follows_turns = config.is_multi_agent and (self.horizon > 1 or module.is_stateful())
+        if config.is_multi_agent and (self.horizon > 1 or module.is_stateful()):
+            # Set only where needed, since the fast path skips a hook that a callback inherits.
+            self.on_episode_start = self.on_episode_step = self._follow_turns
         ray_internals.spare_discrete_actions(env_runner)
         modules = module.values() if config.is_multi_agent else [module]
         is_nested = any(isinstance(module.action_space, Dict | Tuple) for module in modules)
         if is_nested and config.add_default_connectors_to_module_to_env_pipeline:
             ray_internals.connectors_to_env(env_runner).insert(0, DrawNestedActions())
 
-    def on_episode_start(self, **kwargs: Any) -> None:
-        self.on_episode_step(**kwargs)
-
-    def on_episode_step(
+    def _follow_turns(
         self, *, episode: EpisodeType, env_runner: EnvRunner, env_index: int, **_: object
     ) -> None:
         """Makes a cut keep the last steps of each agent, and with them its network's state.
@@ -58,8 +56,6 @@ class RunnerRepairs(RLlibCallback):
         RLlib counts the horizon in env steps. An agent that waits for its turn would lose its
         memory at the cut, and the learner would then fail on an IndexError.
         """
-        if not self.follows_turns:
-            return
         turns, now = self.turns[env_index], episode.env_t
         for agent in episode.get_agents_that_stepped():
             turns.setdefault(agent, deque(maxlen=self.horizon + 1)).append(now)

@@ -1,0 +1,46 @@
+"""RLlib's conversions between items, arrays and tensors, with a short cut for flat values."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from ray.rllib.utils.numpy import convert_to_numpy
+from ray.rllib.utils.spaces import space_utils
+from ray.rllib.utils.torch_utils import convert_to_torch_tensor
+
+_STORED_AS = {torch.float32: np.float32, torch.float64: np.float32, torch.int64: np.int32}
+
+
+def stack(items: list[Any]) -> Any:
+    """Returns the items as one array, or as one nest of arrays."""
+    first = items[0]
+    if type(first) is np.ndarray:
+        try:
+            return np.array(items, first.dtype)
+        except ValueError:
+            pass  # Their shapes differ, and RLlib broadcasts them to the first.
+    elif isinstance(first, np.generic | int | float):
+        return np.array(items)
+    return space_utils.batch(items, individual_items_already_have_batch_dim="auto")
+
+
+def rows(values: Any) -> list[Any]:
+    """Returns the items of an array, or of a nest of arrays."""
+    if type(values) is not np.ndarray:
+        return space_utils.unbatch(values)
+    # Iterating over an array ends in an IndexError, which costs more than a short array's rows.
+    return [values[index] for index in range(len(values))]
+
+
+def to_tensor(values: Any, device: torch.device | None) -> Any:
+    """Returns a new array as a tensor. `device` is None for the CPU."""
+    if device is None and type(values) is np.ndarray and values.dtype == np.float32:
+        return torch.from_numpy(values)
+    return convert_to_torch_tensor(values, device=device)
+
+
+def to_array(values: Any) -> Any:
+    """Returns a copy of a module's output, in the dtype in which episodes store it."""
+    if type(values) is torch.Tensor and values.ndim and (dtype := _STORED_AS.get(values.dtype)):
+        return values.numpy(force=True).astype(dtype)
+    return convert_to_numpy(values)
