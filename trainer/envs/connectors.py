@@ -208,7 +208,10 @@ class ClipRewards(ConnectorV2):
     ) -> dict[str, Any]:
         for episode in self.single_agent_episode_iterator(episodes, agents_that_stepped_only=False):
             rewards = np.asarray(episode.get_rewards(slice(0, len(episode))), np.float32)
-            limit = self.limit
-            clipped = np.sign(rewards) if limit is None else np.clip(rewards, -limit, limit)
-            self.add_n_batch_items(batch, "rewards", list(clipped), len(episode), episode)
+            clipped = list(self.clipped(rewards))
+            self.add_n_batch_items(batch, "rewards", clipped, len(episode), episode)
         return batch
+
+    def clipped(self, rewards: np.ndarray) -> np.ndarray:
+        limit = self.limit
+        return np.sign(rewards) if limit is None else np.clip(rewards, -limit, limit)

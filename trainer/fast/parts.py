@@ -1,16 +1,26 @@
 """How a part of the fast path finds out that it would change behaviour, and says so."""
 
+from pathlib import Path
+
+import ray
+
+_RAYS_FOLDER = f"{Path(ray.__file__).parent}/"
+
 
 class StepAside(Exception):
     """A part leaves the work to RLlib. The message tells the user why, in a sentence."""
 
 
 def is_inherited(instance: object, owner: type, method: str) -> bool:
-    """Returns whether the instance has `owner`'s own version of the method."""
+    """Returns whether the instance has `owner`'s own version of the method, as Ray wrote it."""
+    code = getattr(getattr(owner, method), "__code__", None)
     return (
         isinstance(instance, owner)
         and method not in vars(instance)
         and getattr(type(instance), method) is getattr(owner, method)
+        # A script may have put a function of its own into RLlib's class.
+        and code is not None
+        and code.co_filename.startswith(_RAYS_FOLDER)
     )
 
 

@@ -10,6 +10,7 @@ import torch
 from ray.rllib.algorithms import Algorithm, AlgorithmConfig
 
 from trainer.algorithms import adapter_of_class
+from trainer.fast.reporting import FastPathOfRun
 from trainer.job import inspection
 from trainer.job.driver import failures
 from trainer.job.results import Progress, Results
@@ -86,6 +87,7 @@ class Tracker(Follower):
         self._unsaved: Algorithm | None = None
         """Holds the Algorithm from an iteration until its checkpoint, which is then never lost."""
         self._shipper = Shipper(context.current().url)
+        self._fast_path: FastPathOfRun | None = None
         self._wrap("setup", self._setup)
         if context.current().spec.get("config"):
             for name in ("restore_from_path", "set_state", "__setstate__"):
@@ -150,6 +152,13 @@ class Tracker(Follower):
         for other in list(live):
             if isinstance(other, Tracker) and other is not self:
                 other.stop_if_asked()
+        return self._step_on_fast_path(step)
+
+    def _step_on_fast_path(self, step: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        """The parts come with the first step, and so see what the script has changed until then."""
+        if self._fast_path is None:
+            is_wanted = Spec(context.current().spec).fast_path
+            self._fast_path = FastPathOfRun(self.algorithm, is_wanted=is_wanted)
         return super()._step(step)
 
     def stop_if_asked(self) -> None:
@@ -158,6 +167,8 @@ class Tracker(Follower):
             self.algorithm.stop()
 
     def _report(self, result: dict[str, Any]) -> None:
+        for event in self._fast_path.news() if self._fast_path else ():
+            self._send(event)
         super()._report(result)
         self._unsaved = self.algorithm
         if self._checkpoints.is_due(self._iteration):

@@ -14,6 +14,7 @@ from ray.actor import ActorHandle
 from trainer import ray_internals
 from trainer.algorithms import ALGORITHMS
 from trainer.envs.checks.random_play import RandomPlay
+from trainer.fast.reporting import FastPathOfRun
 from trainer.job.actors.async_sampling import SampleWaiter, StillSampling
 from trainer.job.actors.base import BaseActor
 from trainer.job.actors.pipeline import Pipeline, with_server_steps
@@ -66,6 +67,7 @@ class AlgorithmActor(BaseActor):
         replay_buffer.seed_own_buffer(self.algorithm)
         weights.allow_idle_updates(self.algorithm)
         ray_internals.keep_modules_of_late_agents()
+        self._fast_path = FastPathOfRun(self.algorithm, is_wanted=spec.fast_path)
         self._waiter = None
         if spec.is_asynchronous and not server:
             self._waiter = self.algorithm.training_step = SampleWaiter(self.algorithm)
@@ -148,7 +150,7 @@ class AlgorithmActor(BaseActor):
         metric = self.spec.checkpoints.best_metric
         if metric and (score := events[-1].metrics.get(metric)) is not None:
             self._score = score if math.isfinite(score) else None
-        return events
+        return [*self._fast_path.news(), *events]
 
     def _iterate(self) -> dict[str, Any]:
         """Returns RLlib's result, or only the counts if the wait for clients was interrupted."""

@@ -3,6 +3,9 @@
 The buffers' own `get_state` and `set_state` will not do. The multi-agent ones come back unable to
 sample or to evict, and an episode's state cannot hold every space. So their attributes are pickled,
 straight into and out of a zip, which takes no second copy of the buffer in memory.
+
+The fast path's arrays are written as they are, under another name. Either kind of file fills
+either kind of buffer.
 """
 
 from __future__ import annotations
@@ -10,19 +13,21 @@ from __future__ import annotations
 import pickle
 import zipfile
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 from ray import cloudpickle
 
 from trainer import ray_internals, seeds
 from trainer.algorithms import adapter_of_class
+from trainer.fast.replay import conversion, files
+from trainer.fast.replay.stand_in import StandIn
 
 if TYPE_CHECKING:
     from ray.rllib.algorithms import Algorithm
     from ray.rllib.utils.replay_buffers.base import ReplayBufferInterface
 
-_MEMBER = "replay_buffer.pkl"
+_EPISODES, _ARRAYS = "replay_buffer.pkl", "arrays.pkl"
 _OF_THIS_JOB = {"metrics", "rng"}
 
 
@@ -43,19 +48,35 @@ def _attributes_of(buffer: ReplayBufferInterface) -> set[str]:
 
 
 def write(buffer: ReplayBufferInterface, archive: Path) -> None:
-    state = {name: getattr(buffer, name) for name in _attributes_of(buffer)}
+    has_arrays = isinstance(buffer, StandIn)
     with (
         zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as packed,
-        packed.open(_MEMBER, "w", force_zip64=True) as file,
+        packed.open(_ARRAYS if has_arrays else _EPISODES, "w", force_zip64=True) as file,
     ):
-        cloudpickle.dump(state, file, protocol=5)
+        if has_arrays:
+            files.write(buffer.arrays, file)
+        else:
+            state = {name: getattr(buffer, name) for name in _attributes_of(buffer)}
+            cloudpickle.dump(state, file, protocol=5)
 
 
 def read(buffer: ReplayBufferInterface, archive: Path | IO[bytes]) -> None:
-    """Fills a buffer that was built as the saved one was. After any error it is unchanged."""
-    with zipfile.ZipFile(archive) as packed, packed.open(_MEMBER) as file:
-        state = pickle.load(file)
-        file.read()  # The zip's checksum is verified at the member's end.
+    """Fills a buffer that was built as the saved one was. After a bad file it is unchanged."""
+    rllibs = buffer.arrays.rllibs if isinstance(buffer, StandIn) else buffer
+    with zipfile.ZipFile(archive) as packed:
+        has_arrays = _ARRAYS in packed.namelist()
+        with packed.open(_ARRAYS if has_arrays else _EPISODES) as file:
+            saved = files.read(rllibs, file) if has_arrays else pickle.load(file)
+            file.read()  # The zip's checksum is verified at the member's end.
+    if not has_arrays:
+        _set_attributes(rllibs, saved)
+    if isinstance(buffer, StandIn):
+        buffer.arrays = saved if has_arrays else conversion.to_arrays(rllibs)
+    elif has_arrays:
+        conversion.to_episodes(saved)
+
+
+def _set_attributes(buffer: ReplayBufferInterface, state: dict[str, Any]) -> None:
     if missing := _attributes_of(buffer) - state.keys():
         raise ValueError(f"Another version of RLlib saved it, without {min(missing)}.")
     for name, value in state.items():

@@ -16,7 +16,7 @@ from trainer.ray_internals import tuning
 from trainer.report.events import AlgorithmBuilt
 from trainer.report.shipper import Shipper
 from trainer.scripts import context, tracking
-from trainer.scripts.following import Follower, live
+from trainer.scripts.following import live
 from trainer.scripts.tune import search_space
 from trainer.sources.describing import describe
 from trainer.spec.building.bundles import Demand
@@ -88,7 +88,7 @@ class TrialTracker(tracking.Tracker):
             if issubclass(_turn.trainable, FunctionTrainable):
                 # Tune ends a trial at its next result, which a function may be slow to report.
                 tune.report({RESULT_DUPLICATE: True})
-        return Follower._step(self, step)
+        return self._step_on_fast_path(step)
 
     def _join(self) -> None:
         algorithm, turn = self.algorithm, _turn

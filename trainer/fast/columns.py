@@ -1,0 +1,80 @@
+"""Reads an episode's steps as arrays, and knows which learner connectors only do the same."""
+
+from typing import Any
+
+import numpy as np
+import torch
+import tree
+from ray.rllib.connectors import learner as connectors
+from ray.rllib.connectors.connector_v2 import ConnectorV2
+from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.env.single_agent_episode import SingleAgentEpisode
+from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
+from ray.rllib.utils.spaces.space_utils import batch
+from ray.rllib.utils.typing import EpisodeType
+
+from trainer.envs.connectors import ClipRewards
+from trainer.fast.parts import StepAside
+
+_COLLECTING = (
+    connectors.AddObservationsFromEpisodesToBatch,
+    connectors.AddColumnsFromEpisodesToTrainBatch,
+    connectors.AddTimeDimToBatchAndZeroPad,
+    connectors.AddStatesFromEpisodesToBatch,
+    connectors.AgentToModuleMapping,
+    connectors.BatchIndividualItems,
+    connectors.NumpyToTensor,
+    ClipRewards,
+)
+
+
+def require_known(pieces: list[ConnectorV2], *others: type) -> None:
+    """Steps aside unless each connector only collects columns, or is of the `others` classes."""
+    for piece in pieces:
+        if type(piece) not in _COLLECTING and type(piece) not in others:
+            raise StepAside(f"The learner connector {type(piece).__name__} needs episodes.")
+
+
+def reward_clipper(pieces: list[ConnectorV2]) -> ClipRewards | None:
+    return next((piece for piece in pieces if isinstance(piece, ClipRewards)), None)
+
+
+def module_of(episode: SingleAgentEpisode) -> str:
+    return episode.module_id or DEFAULT_MODULE_ID
+
+
+def agent_episodes(episode: EpisodeType) -> list[SingleAgentEpisode]:
+    """Returns each agent's part of the episode, in the order in which connectors take them."""
+    if isinstance(episode, SingleAgentEpisode):
+        return [episode]
+    return [episode.agent_episodes[agent] for agent in episode.agent_ids]
+
+
+def steps_in(buffer: InfiniteLookbackBuffer) -> Any:
+    """Returns an episode's column, without its lookback, as an array or as nested arrays."""
+    data, start = buffer.data, buffer.lookback
+    if isinstance(data, np.ndarray):
+        return data[start:]
+    if buffer.finalized:
+        return tree.map_structure(lambda leaf: leaf[start:], data)
+    steps = data[start:]
+    return batch(steps) if isinstance(steps[0], dict | tuple) else np.array(steps)
+
+
+def leaves_of(nested: Any) -> list[Any]:
+    return tree.flatten(nested) if isinstance(nested, dict | tuple | list) else [nested]
+
+
+def nested_like(model: Any, leaves: list[Any]) -> Any:
+    return tree.unflatten_as(model, leaves) if isinstance(model, dict | tuple | list) else leaves[0]
+
+
+def learners_dtype(array: np.ndarray) -> np.dtype:
+    """Returns the type in which RLlib gives the array's values to a Learner."""
+    return np.dtype(np.float32) if array.dtype == np.float64 else array.dtype
+
+
+def to_tensor(array: np.ndarray, device: torch.device) -> Any:
+    if array.dtype.kind in "OU":
+        return array
+    return torch.from_numpy(array.astype(learners_dtype(array), copy=False)).to(device)

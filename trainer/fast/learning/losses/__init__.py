@@ -1,0 +1,18 @@
+"""RLlib's own losses for PPO, DQN and SAC, with no pass or operation more than they need."""
+
+from ray.rllib.algorithms.dqn.torch.dqn_torch_learner import DQNTorchLearner
+from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
+from ray.rllib.algorithms.sac.torch.sac_torch_learner import SACTorchLearner
+from ray.rllib.core.learner.learner import Learner
+
+from trainer.fast.learning.losses import ppo
+from trainer.fast.parts import StepAside
+
+def applies_to(learner: Learner) -> bool:
+    return isinstance(learner, PPOTorchLearner)
+
+
+def install(learner: Learner) -> None:
+    if learner._torch_compile_complete_update:
+        raise StepAside("The whole update is compiled.")
+    ppo.install(learner)

@@ -1,0 +1,1 @@
+"""A replay buffer of arrays for DQN and SAC, and the loop that trains from it."""

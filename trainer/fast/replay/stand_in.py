@@ -1,0 +1,54 @@
+"""What an Algorithm has as its `local_replay_buffer` while the steps are kept in arrays."""
+
+from typing import Any
+
+from ray.rllib.algorithms import Algorithm
+from ray.rllib.utils import force_list
+from ray.rllib.utils.typing import EpisodeType
+
+from trainer.fast.replay import conversion
+from trainer.fast.replay.buffer import ArrayBuffer
+
+_SHARED = ("capacity", "metrics", "rng")
+"""The attributes of RLlib's buffer that the arrays use too."""
+
+
+class StandIn:
+    """Takes episodes and gives counts. For all else, RLlib's buffer gets the steps back for good."""
+
+    arrays: ArrayBuffer
+    given_back_for: str
+    """The attribute that only RLlib's buffer has, once the run's code has asked for one."""
+
+    def __init__(self, algorithm: Algorithm) -> None:
+        arrays = conversion.to_arrays(algorithm.local_replay_buffer)
+        vars(self).update(arrays=arrays, given_back_for="", _algorithm=algorithm)
+
+    def add(self, episodes: EpisodeType | list[EpisodeType], *args: Any, **options: Any) -> None:
+        if args or options or self.given_back_for:
+            self._rllibs_for("add").add(episodes, *args, **options)
+        else:
+            self.arrays.add(force_list(episodes))
+
+    def __len__(self) -> int:
+        return self.get_num_timesteps()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or not hasattr(vars(self)["arrays"].rllibs, name):
+            raise AttributeError(name)
+        if name.startswith("get_") and hasattr(self.arrays, name) and not self.given_back_for:
+            return getattr(self.arrays, name)
+        return getattr(self._rllibs_for(name), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self):
+            vars(self)[name] = value
+        else:
+            setattr(self._rllibs_for(name), name, value)
+
+    def _rllibs_for(self, name: str) -> Any:
+        if not self.given_back_for and name not in _SHARED:
+            self._algorithm.local_replay_buffer = conversion.to_episodes(self.arrays)
+            self.arrays.steps.clear()
+            self.given_back_for = name
+        return self.arrays.rllibs
