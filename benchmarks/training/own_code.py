@@ -55,7 +55,10 @@ class QNetwork(TorchRLModule, QNetAPI, TargetNetworkAPI):
         return {"actions": torch.randint_like(greedy, self.action_space.n).where(explores, greedy)}
 
     def _forward_train(self, batch: dict[str, Any], **_: Any) -> dict[str, Any]:
-        return {"qf_preds": self.q(batch["obs"]), "qf_target_next_preds": self.target(batch["new_obs"])}
+        return {
+            "qf_preds": self.q(batch["obs"]),
+            "qf_target_next_preds": self.target(batch["new_obs"]),
+        }
 
 
 class SoftActorCritic(DefaultSACTorchRLModule):

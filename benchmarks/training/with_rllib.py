@@ -24,7 +24,9 @@ def _on_policy(case: Case) -> AlgorithmConfig:
     model = {"fcnet_hiddens": [case.width] * 2, "vf_share_layers": False}
     if case.algorithm == "APPO":
         config = appo.APPOConfig().learners(num_learners=0).env_runners(num_env_runners=1)
-        config.training(train_batch_size_per_learner=case.batch).reporting(min_time_s_per_iteration=1)
+        config.training(train_batch_size_per_learner=case.batch).reporting(
+            min_time_s_per_iteration=1
+        )
         return config.rl_module(model_config=model)
     config = ppo.PPOConfig().env_runners(num_env_runners=0).rl_module(model_config=model)
     return config.training(
@@ -48,7 +50,9 @@ def _off_policy(case: Case) -> AlgorithmConfig:
     elif case.variant == "rainbow":
         config = dqn.DQNConfig().training(n_step=3)
     else:
-        config = dqn.DQNConfig().training(dueling=False, double_q=False, replay_buffer_config=buffer)
+        config = dqn.DQNConfig().training(
+            dueling=False, double_q=False, replay_buffer_config=buffer
+        )
     config.training(
         train_batch_size_per_learner=case.batch, num_steps_sampled_before_learning_starts=WARM_UP
     )

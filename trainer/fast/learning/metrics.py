@@ -1,6 +1,5 @@
 """Makes a learner's logging cheap, and lets it be reduced once for many updates."""
 
-from collections import defaultdict
 from typing import Any
 
 import torch
@@ -75,7 +74,7 @@ class ValuesByUpdate:
 
     def __init__(self, logger: MetricsLogger) -> None:
         self._logger = logger
-        self._values: dict[SeriesStats, list[Any]] = defaultdict(list)
+        self._values: dict[int, tuple[SeriesStats, list[Any]]] = {}
 
     def end_update(self) -> None:
         self._take(self._logger.stats)
@@ -86,11 +85,11 @@ class ValuesByUpdate:
             if kind is dict:
                 self._take(stats)
             elif (kind is MeanStats or (kind in _SERIES and stats._window)) and stats.values:
-                self._values[stats].append(_result_of(stats))
+                self._values.setdefault(id(stats), (stats, []))[1].append(_result_of(stats))
                 stats.values.clear()
 
     def reduce(self) -> dict[str, Any]:
-        for stats, values in self._values.items():
+        for stats, values in self._values.values():
             stats.values = values
         self._values.clear()
         return self._logger.reduce()

@@ -13,6 +13,7 @@ from trainer.fast.parts import StepAside, require_inherited
 
 Gradients = dict[torch.Tensor, torch.Tensor | None]
 _SLOWER_OPTIONS = ("amsgrad", "maximize", "capturable", "differentiable")
+_ONE = torch.tensor(1.0)
 
 
 def applies_to(learner: Learner) -> bool:
@@ -29,6 +30,19 @@ def install(learner: Learner) -> None:
     by_rllib = partial(_apply_by_rllib, learner.postprocess_gradients, learner.apply_gradients)
     learner.postprocess_gradients = lambda gradients_dict: gradients_dict
     learner.apply_gradients = partial(_apply, learner, by_rllib)
+    for optimizer in learner._optimizer_parameters:
+        if type(optimizer).zero_grad is Optimizer.zero_grad:
+            optimizer.zero_grad = partial(_zero_grad, optimizer)
+
+
+def _zero_grad(optimizer: Optimizer, set_to_none: bool = True) -> None:
+    """Does what torch's own does, without its profiler's and compiler's wrappers."""
+    if not set_to_none:
+        Optimizer.zero_grad(optimizer, set_to_none=False)
+        return
+    for group in optimizer.param_groups:
+        for parameter in group["params"]:
+            parameter.grad = None
 
 
 def _apply_by_rllib(
@@ -116,6 +130,3 @@ def _fused_step(optimizer: Optimizer) -> bool:
             maximize=False,
         )
     return True
-
-
-_ONE = torch.tensor(1.0)

@@ -68,7 +68,9 @@ class ArrayBuffer:
         self.env_steps_added += length
         self.counts.added.env_steps += length
         is_alone = isinstance(episode, SingleAgentEpisode)
-        for agent, part in ({DEFAULT_AGENT_ID: episode} if is_alone else episode.agent_episodes).items():
+        for agent, part in (
+            {DEFAULT_AGENT_ID: episode} if is_alone else episode.agent_episodes
+        ).items():
             steps, is_new = len(part), agent not in stored.agents
             if is_new and not steps:
                 continue

@@ -21,10 +21,9 @@ Errors = dict[str, np.ndarray | None]
 
 def of(algorithm: Algorithm) -> "AnyLearner":
     learner = algorithm.learner_group._learner
-    is_plain = (
-        all(is_inherited(learner, Learner, method) for method in ("update", "_should_skip_update"))
-        and not callable(learner.config.policies_to_train)
-    )
+    is_plain = all(
+        is_inherited(learner, Learner, method) for method in ("update", "_should_skip_update")
+    ) and not callable(learner.config.policies_to_train)
     return (LocalLearner if is_plain else AnyLearner)(algorithm)
 
 

@@ -74,7 +74,8 @@ class _Iteration:
             while self._round(samples, updates):
                 rounds += 1
                 if (
-                    self._runners.counted - before >= (config.min_sample_timesteps_per_iteration or 0)
+                    self._runners.counted - before
+                    >= (config.min_sample_timesteps_per_iteration or 0)
                     and self._trained >= (config.min_train_timesteps_per_iteration or 0)
                     and time.time() - began >= (config.min_time_s_per_iteration or 0)
                 ):

@@ -15,7 +15,10 @@ from ray.rllib.utils.typing import EpisodeType
 from trainer.fast.learning.updates import has_changing_buffers
 from trainer.fast.parts import is_inherited
 
-_ENV_STEPS, _AGENT_STEPS = names.NUM_ENV_STEPS_SAMPLED_LIFETIME, names.NUM_AGENT_STEPS_SAMPLED_LIFETIME
+_ENV_STEPS, _AGENT_STEPS = (
+    names.NUM_ENV_STEPS_SAMPLED_LIFETIME,
+    names.NUM_AGENT_STEPS_SAMPLED_LIFETIME,
+)
 
 
 def of(algorithm: Algorithm) -> "Runners":
@@ -84,7 +87,9 @@ class LocalRunner(Runners):
         episodes, counts = self._runner.sample(), self._agent_steps
         for episode in episodes:
             self._env_steps += len(episode)
-            for agent, part in getattr(episode, "agent_episodes", {DEFAULT_AGENT_ID: episode}).items():
+            for agent, part in getattr(
+                episode, "agent_episodes", {DEFAULT_AGENT_ID: episode}
+            ).items():
                 counts[str(agent)] = counts.get(str(agent), 0) + len(part)
         return episodes
 

@@ -5,14 +5,19 @@ from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from ray.rllib.algorithms.sac.torch.sac_torch_learner import SACTorchLearner
 from ray.rllib.core.learner.learner import Learner
 
-from trainer.fast.learning.losses import ppo
+from trainer.fast.learning.losses import dqn, off_policy, ppo, sac
 from trainer.fast.parts import StepAside
 
+
 def applies_to(learner: Learner) -> bool:
-    return isinstance(learner, PPOTorchLearner)
+    return isinstance(learner, PPOTorchLearner | DQNTorchLearner)
 
 
 def install(learner: Learner) -> None:
-    if learner._torch_compile_complete_update:
-        raise StepAside("The whole update is compiled.")
-    ppo.install(learner)
+    if learner._torch_compile_complete_update or learner._torch_compile_forward_train:
+        raise StepAside("The learner is compiled.")
+    if isinstance(learner, PPOTorchLearner):
+        ppo.install(learner)
+    else:
+        algorithm = sac if isinstance(learner, SACTorchLearner) else dqn
+        off_policy.install(learner, algorithm.check, algorithm.backward)

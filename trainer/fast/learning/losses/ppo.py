@@ -52,7 +52,9 @@ class _Loss:
             value_errors = (values - rows[Columns.VALUE_TARGETS]).square()
             clipped_errors = value_errors.clamp(max=config.vf_clip_param)
             gain = gain.sub(clipped_errors, alpha=config.vf_loss_coeff)
-        if coefficient := learner.entropy_coeff_schedulers_per_module[module_id].get_current_value():
+        if coefficient := learner.entropy_coeff_schedulers_per_module[
+            module_id
+        ].get_current_value():
             gain = gain + coefficient * now.entropy()
         if config.use_kl_loss:
             then = module.get_exploration_action_dist_cls()
