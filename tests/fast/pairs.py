@@ -7,7 +7,7 @@ import ray
 import torch
 import tree
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
@@ -35,7 +35,11 @@ ACTIONS = {
 
 def examples(count):
     return settings(
-        max_examples=count, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
+        max_examples=count,
+        phases=[Phase.generate],
+        derandomize=True,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
     )
 
 
@@ -169,7 +173,7 @@ def on_drift(config, actions="choice", *, agents=False):
 
 def seed_all(seed):
     torch.manual_seed(seed)
-    np.random.seed(seed)  # noqa: NPY002
+    np.random.seed(seed)
 
 
 def assert_alike(ours, rllibs, tolerance=1e-5):

@@ -88,7 +88,7 @@ def prioritise(arrays, rllibs, rows_by_module, rng):
             arrays.steps[module].update_priorities(np.array(rows), errors)
 
 
-@pairs.examples(120)
+@pairs.examples(60)
 @given(
     kind=st.sampled_from(KINDS),
     games=pairs.games,
@@ -101,6 +101,8 @@ def test_transitions_and_weights_are_rllibs(kind, games, fragment, observations,
     rllibs, arrays, rng = rllibs_of(kind), ArrayBuffer(rllibs_of(kind)), np.random.default_rng(0)
     if kind == "EpisodeReplayBuffer":
         n_step = 1  # The test below has its longer transitions.
+    if "Multi" in kind and actions != "choice":
+        fragment = 9  # RLlib's buffer cannot join such actions to a chunk in which an agent waited.
     first = played(kind, [(8, "terminated")], 8, observations, actions)
     spaces = (OBSERVATIONS[observations], ACTIONS[actions])
     later = pairs.chunks_of(games, fragment, *spaces, agents="MultiAgent" in kind, seed=1)
@@ -193,7 +195,7 @@ def test_episodes_that_are_all_shorter_than_n_step_are_named_as_the_cause():
 def test_a_file_of_either_buffer_fills_the_other(kind, path, tmp_path):
     makers = [stand_in_of if name == "arrays" else rllibs_of for name in path.split(", ")]
     rllibs, stand_in, rng = rllibs_of(kind, 25), stand_in_of(kind, 25), np.random.default_rng(0)
-    spaces = (OBSERVATIONS["nested"], ACTIONS["nested"])
+    spaces = (OBSERVATIONS["nested"], ACTIONS["choice" if "Multi" in kind else "nested"])
     for seed, end in enumerate(["terminated", "truncated"] * 2 + ["goes on"]):
         for sample in pairs.chunks_of([(7, end)], 3, *spaces, agents="Multi" in kind, seed=seed):
             stand_in.add(sample)

@@ -93,7 +93,7 @@ def _cycle(batch: SampleBatch, size: int, *, shuffles: bool) -> Iterator[SampleB
             parts.append(order[start:])
             needed, start = needed - len(parts[-1]), 0
             if shuffles:
-                order = order[np.random.permutation(len(order))]  # noqa: NPY002  (as RLlib draws)
+                order = order[np.random.permutation(len(order))]
         rows = torch.from_numpy(np.concatenate([*parts, order[start : start + needed]]))
         start += needed
         yield SampleBatch(

@@ -108,7 +108,7 @@ class LocalRunner(Runners):
         self._runner._weights_seq_no = self._learner._weights_seq_no
 
     def _pairs_of(self, name: str) -> tuple[list[Any], list[Any]] | None:
-        """Returns the runner's tensors and the learner's, if to copy those is all that a sync does."""
+        """Returns the runner's tensors and the learner's, if a sync only copies those."""
         if self._learner is None:
             return None
         is_alone = name == DEFAULT_MODULE_ID and isinstance(self._runner, SingleAgentEnvRunner)

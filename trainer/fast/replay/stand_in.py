@@ -14,7 +14,7 @@ _SHARED = ("capacity", "metrics", "rng")
 
 
 class StandIn:
-    """Takes episodes and gives counts. For all else, RLlib's buffer gets the steps back for good."""
+    """Takes episodes and gives counts. For all else, RLlib's buffer takes over for good."""
 
     arrays: ArrayBuffer
     given_back_for: str

@@ -149,7 +149,7 @@ class Steps:
                 drawn, wanted = drawn[kept], available[kept]
             rows, lengths = np.concatenate([rows, drawn]), np.concatenate([lengths, wanted])
             in_vain = 0 if len(drawn) else in_vain + 1
-            if in_vain == 100:
+            if in_vain == 30:
                 raise ValueError(f"No episode in the replay buffer has n_step={n_step} steps.")
             count = min(count * 2, _MOST_DRAWS)
         rows = rows[:size]

@@ -16,7 +16,7 @@ from trainer.fast.learning.losses.off_policy import Batch
 from trainer.fast.parts import StepAside, require_inherited
 
 _LARGE_BATCH = 10_000
-"""From so many numbers in a batch's observations, two passes cost less than one of twice the rows."""
+"""From so many numbers in a batch's observations, two passes are faster than a joint one."""
 
 
 def check(learner: Learner, module: str) -> None:

@@ -1,4 +1,4 @@
-"""What DQN's update and SAC's share: each module's loss is computed, and sent backward, by itself."""
+"""What DQN's update and SAC's share: each module's gradients are computed by themselves."""
 
 from collections.abc import Callable
 from typing import Any
