@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
+from rlweb.metrics.published import Published, published_for
 from rlweb.runs.models import Run
 from rlweb.runs.selectors.scores import headline_of
 from trainer.spec.opponents import WIN_RATE
@@ -31,6 +32,8 @@ class Panel:
     dots: str = ""
     """The episodes' field to draw beneath the lines."""
     is_large: bool = False
+    published: Published | None = None
+    """A figure to draw as a level line."""
 
 
 def panels_of(run: Run, names: Collection[str]) -> list[Panel]:
@@ -38,6 +41,9 @@ def panels_of(run: Run, names: Collection[str]) -> list[Panel]:
     window = f"last {spec.get('reporting.metrics_num_episodes_for_smoothing', 100):,} episodes"
     summed = "Sum over agents. " if spec.is_multi_agent else ""
     returns = [Line("return_mean", "training"), Line("evaluation_return_mean", "evaluation")]
+    if run.is_launched and spec.is_offline:  # It plays only to evaluate, so its means are of that.
+        window = window.replace("episodes", "evaluation episodes")
+        returns = [Line("return_mean", "moving mean"), Line(returns[1].metric, "each evaluation")]
     modules = run.modules
     if not run.has_episodes:
         window = "episodes that RLlib averaged"
@@ -46,11 +52,17 @@ def panels_of(run: Run, names: Collection[str]) -> list[Panel]:
             name.partition("/")[2] for name in names if name.startswith("module_return_mean/")
         )
     panels = [
-        Panel("Return", f"{summed}Line: mean of the {window}.", returns, dots="return"),
+        Panel(
+            "Return",
+            f"{summed}Line: mean of the {window}.",
+            returns,
+            dots="return",
+            published=published_for(run),
+        ),
         Panel(
             "Episode length",
             f"Line: mean of the {window}.",
-            [Line("length_mean", "training")],
+            [Line("length_mean", returns[0].label)],
             "length",
         ),
         Panel(
