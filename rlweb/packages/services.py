@@ -16,10 +16,9 @@ from rlweb.packages import selectors, store
 from rlweb.packages.contents import Contents, Unacceptable
 from rlweb.packages.folders import read_folder
 from rlweb.packages.models import BRING_CODE, KnownEnvironment, KnownSource, Package, Snapshot
-from trainer.algorithms import ALGORITHMS
+from rlweb.packages.reported import read_built, read_demand
+from rlweb.web.errors import Conflict
 from trainer.envs.agents import Agent
-from trainer.spec.blocks.source import BuiltConfig
-from trainer.spec.building.bundles import Demand
 from trainer.spec.model import Spec
 from trainer.spec.validation.packages import environment_key, source_key
 
@@ -144,15 +143,14 @@ def note_source(
     """Stores what the spec's source builds with no override, unless that cannot be read back."""
     try:
         found = {
-            "built": BuiltConfig.model_validate(built).model_dump(),
-            "demand": Demand.from_data(demand).to_data(),
+            "built": read_built(built).model_dump(),
+            "demand": read_demand(demand).to_data(),
             "agents": [Agent.from_data(agent).to_data() for agent in agents],
         }
-    except (LookupError, TypeError, ValueError, AssertionError):
+    except (Conflict, LookupError, TypeError, ValueError, AssertionError):
         return
-    if built["algorithm"] in ALGORITHMS:
-        key = source_key(spec, snapshot.digest)
-        KnownSource.objects.update_or_create(key=key, defaults={"snapshot": snapshot, **found})
+    key = source_key(spec, snapshot.digest)
+    KnownSource.objects.update_or_create(key=key, defaults={"snapshot": snapshot, **found})
 
 
 def delete(package: Package, by: User) -> None:

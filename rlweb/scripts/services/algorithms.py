@@ -14,12 +14,12 @@ from rlweb.cluster import selectors as cluster
 from rlweb.cluster.fit import find_placement, shortfall
 from rlweb.cluster.placement import Node, free_resources_of, total
 from rlweb.cluster.shrinking import changes_that_fit
+from rlweb.packages.reported import read_built, read_demand
 from rlweb.packages.services import note_source
 from rlweb.runs.models import LIVE, Job, Run, State
 from rlweb.runs.selectors import planning, quotas
 from rlweb.runs.services import actions, lifecycle, setting_values
 from rlweb.scripts.models import Script
-from rlweb.scripts.reported import read_built, read_demand
 from rlweb.web.errors import Conflict
 from trainer.report.events import AlgorithmRequest
 from trainer.spec import yaml_io

@@ -6,12 +6,12 @@ from django.db.models import F
 
 from rlweb.accounts.services import digest
 from rlweb.cluster import selectors as cluster
+from rlweb.packages.reported import read_built, read_demand
 from rlweb.runs.models import LIVE, Job, Run, State
 from rlweb.runs.services import lifecycle
 from rlweb.scheduler import retries
 from rlweb.scheduler.admission import PAUSED_BY_TUNE
 from rlweb.scripts.models import Experiment, TuneTrial
-from rlweb.scripts.reported import read_built, read_demand
 from rlweb.scripts.services import algorithms, trial_specs
 from rlweb.sweeps.models import Configuration, Sweep, Trial
 from rlweb.web.errors import Conflict

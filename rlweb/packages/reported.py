@@ -1,4 +1,4 @@
-"""Reads what a script's process says of an Algorithm. That process runs the user's code."""
+"""Reads what a script, or the reading of a source, says of an Algorithm. Both run users' code."""
 
 import math
 from typing import Any
@@ -33,6 +33,8 @@ def read_demand(data: dict[str, Any]) -> Demand:
         demand = _DEMAND.validate_python(data)
     except ValidationError as error:
         raise _unreadable("resources", error) from None
+    if "bundles" not in data:
+        raise Conflict("The Algorithm's resources cannot be read: they have no bundles.")
     for bundle in demand.everything:
         for name, amount in bundle.resources.items():
             if not 0 <= amount < math.inf:
