@@ -205,6 +205,7 @@ def _record_data_set(job: Job, event: events.DataSetRecorded) -> None:
     if DataSet.objects.filter(name=name).exists():  # An administrator has since registered one.
         name = f"{name[:80]}-{job.pk}"
     origin = {"env": job.run.env, "run": job.run_id, "iteration": job.start_iteration}
+    origin["has_source"] = job.parsed_spec.has_source
     told = event.model_dump(exclude={"kind", "file", "columns", "steps"})
     dataset = DataSet.objects.create(
         name=name,

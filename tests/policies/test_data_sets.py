@@ -24,6 +24,7 @@ from tests.builders import (
     trained_run,
 )
 from tests.policies.test_uses import ask
+from tests.source_runs import bring, config, script_runs
 from tests.trash.removing import remove_deleted_runs
 from trainer.report import events
 
@@ -62,6 +63,15 @@ def test_it_is_listed_and_downloaded_and_outlives_its_run(
     assert api.get("/api/v1/datasets").json()["results"] == [found]
     assert "Discrete(2)" in signed_in.get("/datasets").text
     assert streamed(api.get(f"/api/v1/datasets/{found['id']}/file")) == "steps"
+
+
+def test_a_name_that_only_a_script_knows_is_not_shown_as_an_environments_id(api, signed_in):
+    record(api, trained_run([1]))
+    bring()
+    record(api, script_runs(config())[0], "mine")
+    page = signed_in.get("/datasets").text
+    assert "What its code calls corridor" in page
+    assert "calls CartPole-v1" not in page
 
 
 def test_bad_options_are_named_and_the_form_keeps_them(api, signed_in):
