@@ -81,6 +81,7 @@ def test_a_config_that_can_never_fit_is_refused_with_the_override_that_fits(rlwe
     assert done.returncode == 1
     assert json.loads(done.stdout)["runs"] == []
     assert "This can never fit" in done.stderr
+    assert "Traceback" not in done.stderr
     assert "--set env_runners.num_env_runners=3" in done.stderr
 
 

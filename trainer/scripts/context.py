@@ -8,6 +8,8 @@ from typing import Any
 VARIABLE = "RLWEB_SCRIPT"
 IN_TRIAL = "RLWEB_IN_TRIAL"
 """Is set in the actor of a Tune trial, and in what that starts."""
+REFUSED = "The script cannot go on: "
+"""Begins the line that a script prints in place of a traceback, when a refusal ends it."""
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from typing import IO
 from trainer.job.driver import failures
 from trainer.report.events import Assignment, Ended, ScriptStarted
 from trainer.report.shipper import Shipper
-from trainer.scripts.context import ScriptContext
+from trainer.scripts.context import REFUSED, ScriptContext
 from trainer.spec.blocks.source import Source
 
 _EXIT_PATIENCE_S = 30
@@ -98,6 +98,9 @@ def _ending(exit_code: int, output: str) -> Ended:
     if exit_code < 0:
         reason = f"The script was killed by {signal.Signals(-exit_code).name}."
         return Ended(state="failed", reason=reason)
+    if REFUSED in output:
+        refusal = output.rpartition(REFUSED)[2].partition("\n")[0]
+        return Ended(state="failed", reason=refusal[:2000])
     if (start := output.find("Traceback (most recent call last):")) >= 0:
         return failures.explain_text(output[start:])
     last_line = output.strip().rpartition("\n")[2][:500]

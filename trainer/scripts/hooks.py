@@ -29,6 +29,7 @@ _VARIABLES_AT_START = dict(os.environ)
 
 @functools.cache
 def install() -> None:
+    sys.excepthook = functools.partial(_print_uncaught, sys.excepthook)
     register_post_import_hook(_hook_own_ray if context.current().folder else _hook_ray, "ray")
     register_post_import_hook(_hook_algorithm, "ray.rllib.algorithms.algorithm")
     if not context.current().folder:
@@ -38,6 +39,18 @@ def install() -> None:
         ("multi_agent_env_runner", "MultiAgentEnvRunner"),
     ):
         register_post_import_hook(functools.partial(_hook_runner, name), f"ray.rllib.env.{module}")
+
+
+def _print_uncaught(
+    usual: Callable[..., Any], kind: type, error: BaseException, trace: Any
+) -> None:
+    """Prints a refusal as its message alone, since its traceback would show only rlweb's code."""
+    from trainer.user_code import CodeError
+
+    if isinstance(error, CodeError):
+        print(f"{context.REFUSED}{' '.join(str(error).split())}", file=sys.stderr)
+    else:
+        usual(kind, error, trace)
 
 
 def install_in_worker() -> None:
