@@ -42,7 +42,7 @@ def web_alone() -> Iterator[Installation]:
         rlweb.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         rlweb.session.headers["Authorization"] = f"Bearer {rlweb.command('token').stdout.strip()}"
         options = {"env": rlweb.environment, "pass_fds": [listener.fileno()]}
-        with subprocess.Popen(programs.web_command(listener), **options) as rlweb.process:
+        with subprocess.Popen(programs.web_command(listener, 1), **options) as rlweb.process:
             try:
                 rlweb.api("GET", "runs").raise_for_status()
                 yield rlweb

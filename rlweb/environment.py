@@ -40,6 +40,9 @@ class Environment(BaseModel):
         alias="RLWEB_REQUESTS_PER_MINUTE",
         description="be a whole number above 0, such as 12000",
     )
+    web_processes: int | None = Field(
+        None, ge=1, le=64, alias="RLWEB_WEB_PROCESSES", description="be a whole number from 1 to 64"
+    )
     policy_host: str = Field("127.0.0.1", alias="RLWEB_POLICY_HOST")
     ray_address: HttpUrl = Field(
         "",

@@ -53,6 +53,7 @@ class Installation:
         self.folder = folder
         self.data = folder / "data"
         self.environment = os.environ | {"RLWEB_DATA_DIR": os.path.relpath(self.data)}
+        self.environment["RLWEB_WEB_PROCESSES"] = "1"  # As on two cores, whatever the machine has.
         if not redis:
             self.environment["PATH"] = str(_programs_without("redis-server", folder / "bin"))
         self.process = None

@@ -46,7 +46,7 @@ class Script:
     """Any reply but a success raises."""
 
     def __init__(self, rlweb, name, **config):
-        token = secrets.token_urlsafe(32)
+        self.token = token = secrets.token_urlsafe(32)
         about = {"token": token, "name": name, "algorithm": "PPO"}
         about["config"] = json.dumps({"env": "CartPole-v1", **config})
         reply = rlweb.api("POST", "ingest/register", json=about)

@@ -31,6 +31,7 @@ def test_a_variable_is_read_as_people_type_it(monkeypatch, field, typed, value):
         ("RLWEB_JOB_URL", "http://host:0"),
         ("RLWEB_REQUESTS_PER_MINUTE", "-5"),
         ("RLWEB_REQUESTS_PER_MINUTE", "many"),
+        ("RLWEB_WEB_PROCESSES", "0"),
         ("RLWEB_RAY_AUTOSCALES", "ture"),
         ("RLWEB_REDIS_URL", "cache:6380"),
         ("RLWEB_DATABASE_URL", "mysql://user:hunter2@host/name"),

@@ -110,7 +110,7 @@ class Parts:
         # We hold the socket, so requests wait rather than fail while the web server restarts.
         return ChildProcess(
             "Web server",
-            programs.web_command(listener),
+            programs.web_command(listener, settings.WEB_PROCESSES),
             self._logs / "web.log",
             answers,
             self.url,

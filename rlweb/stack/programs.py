@@ -1,13 +1,27 @@
 """The command lines of the web server and the worker."""
 
+import os
 import socket
 import sys
 
 PYTHON = (sys.executable, "-m")
 
 
-def web_command(listener: socket.socket) -> list[str]:
+def usual_web_processes() -> int:
+    """Returns one for every two cores, up to four. Past that, SQLite's one writer is the limit.
+
+    It is one on macOS, where it is not safe to fork once libraries are loaded.
+    """
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
+    return max(1, min(cores // 2, 4))
+
+
+def web_command(listener: socket.socket, processes: int | None) -> list[str]:
+    processes = processes or usual_web_processes()
     options = [f"--bind=fd://{listener.fileno()}", "--threads=8", "--timeout=120"]
+    options.append(f"--workers={processes}")
+    if processes > 1 and sys.platform == "linux":
+        options.append("--preload")  # They then share the memory of their imports.
     return [
         "/usr/bin/env",
         # Else each thread keeps, for itself, the most memory that any of its requests has needed.

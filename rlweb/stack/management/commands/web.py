@@ -1,5 +1,6 @@
 from typing import Any
 
+from django.conf import settings
 from django.core.management.base import CommandParser
 
 from rlweb.stack import command, preparation, programs, serving
@@ -17,4 +18,4 @@ class Command(command.Command):
         listener.set_inheritable(True)
         preparation.migrate()
         preparation.compress_plotly()
-        serving.exec_program(programs.web_command(listener))
+        serving.exec_program(programs.web_command(listener, settings.WEB_PROCESSES))
