@@ -27,13 +27,13 @@ from rlweb.web import session
 from rlweb.web.parameters import takes
 
 APPS = (
+    ingest,  # Routes are tried in order, and its are called the most.
     accounts,
     checks,
     comparing,
     episodes,
     experiments,
     imports,
-    ingest,
     metrics,
     packages,
     policies,
@@ -54,9 +54,9 @@ rest = [
 ]
 
 urlpatterns = [
+    path("api/v1/", include(rest)),
     *(route for app in APPS for route in app.pages),
     path("session", session.state, name="session"),
-    path("api/v1/", include(rest)),
     path("admin/login/", sign_in.admin_sign_in),
     # The admin panel's own form would leave the user's tokens alive.
     path(

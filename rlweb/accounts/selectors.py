@@ -2,6 +2,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
 from rlweb.accounts.models import Membership, Project, Role, User
+from rlweb.web import plain_sql
 
 
 def projects_of(user: User) -> QuerySet[Project]:
@@ -28,7 +29,15 @@ def changeable_by(user: User) -> list[Project]:
 
 def can_work_in(user: User | None, project: Project) -> bool:
     """Returns whether work that the user started, such as a sweep, may go on in their name."""
-    return user is not None and user.is_active and project in changeable_by(user)
+    if user is None or not user.is_active:
+        return False
+    if user.is_superuser:
+        return True
+    # This agrees with `changeable_by`, which is too slow to ask at each report of a run.
+    where = "user_id = %s AND project_id = %s"
+    roles = plain_sql.select(Membership, ("role",), where, [user.pk, project.pk])
+    roles = roles or plain_sql.select(Project, ("everyone",), "id = %s", [project.pk])
+    return any(role not in ("", Role.VIEWER) for (role,) in roles)
 
 
 def sources_of(project: Project | None) -> QuerySet[Project]:

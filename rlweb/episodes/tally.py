@@ -46,14 +46,16 @@ class Tally:
     """
 
     def count(
-        self, figures: Mapping[str, float], parts: Sequence[Any], games: Iterable[Game]
+        self, figures: Mapping[str, float], parts: Sequence[Any], games: Sequence[Game]
     ) -> None:
         """Adds an episode. A game between different modules is given from both sides."""
         self.episodes += 1
         for name, value in figures.items():
-            if not math.isnan(value):
-                value = max(-sys.float_info.max, min(value, sys.float_info.max))
+            if math.isfinite(value):
                 self._widen(name, value, value)
+            elif not math.isnan(value):
+                largest = math.copysign(sys.float_info.max, value)
+                self._widen(name, largest, largest)
         sums: defaultdict[str, float] = defaultdict(float)
         for part in parts:
             seat = (self.name_of(part.agent), part.module)
@@ -63,6 +65,10 @@ class Tally:
                 self._widen(INFO + name, value, value)
         for module, module_return in sums.items():
             _add(self.modules, (module,), (1, *_count_and_sum(module_return)))
+        if games:
+            self._count_games(int(figures["number"]), games)
+
+    def _count_games(self, number: int, games: Iterable[Game]) -> None:
         outcomes = defaultdict(list)
         for module, opponent, outcome in games:
             outcomes[module, opponent].append(outcome)
@@ -70,7 +76,7 @@ class Tally:
             _add(self.games, pair, Matchup.sums_of(results))
         rivals = {pair: results for pair, results in outcomes.items() if pair[0] < pair[1]}
         if sum(map(len, rivals.values())) > 1:
-            place = 2 * (int(figures["number"]) % FOLDS)
+            place = 2 * (number % FOLDS)
             for pair, results in rivals.items():
                 folds = self.folds.setdefault(pair, [0.0] * 2 * FOLDS)
                 folds[place] += (sum(results) + len(results)) / 2
@@ -155,7 +161,10 @@ class Tally:
 
     def _widen(self, name: str, low: float, high: float) -> None:
         if bounds := self.ranges.get(name):
-            bounds[:] = min(bounds[0], low), max(bounds[1], high)
+            if low < bounds[0]:
+                bounds[0] = low
+            if high > bounds[1]:
+                bounds[1] = high
         elif len(self.ranges) < MAX_RANGES or not name.startswith(INFO):
             self.ranges[name] = [low, high]
 

@@ -3,6 +3,7 @@
 Any range of iterations is then a few dozen rows, however long the run.
 """
 
+import json
 import operator
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -15,9 +16,12 @@ from django.db.models import Q
 from rlweb.episodes.models import Total
 from rlweb.episodes.tally import Tally
 from rlweb.runs.models import Run
+from rlweb.web import plain_sql
 
 SPANS = tuple(4**level for level in range(10))
 _ENDLESS = 2**62
+_FIELDS = ("job", "span", "start", "evaluation", "tally")
+_REPLACE = "ON CONFLICT (job_id, span, start, evaluation) DO UPDATE SET tally = excluded.tally"
 
 
 def add(job_id: int, tallies: Mapping[tuple[int, bool], Tally], model: Any = Total) -> None:
@@ -25,30 +29,19 @@ def add(job_id: int, tallies: Mapping[tuple[int, bool], Tally], model: Any = Tot
 
     They are keyed by iteration and by whether they are of evaluation. `model` is for a migration.
     """
-    sums: defaultdict[tuple[int, int, bool], Tally] = defaultdict(Tally)
+    first = min(iteration for iteration, _ in tallies)
+    since = [value for span in SPANS for value in (job_id, span, first - first % span)]
+    where = " OR ".join(["(job_id = %s AND span = %s AND start >= %s)"] * len(SPANS))
+    stored = {row[:-1]: row[-1] for row in plain_sql.select(model, _FIELDS, where, since)}
+    sums: dict[tuple[int, int, int, bool], Tally] = {}
     for (iteration, evaluation), tally in tallies.items():
         for span in SPANS:
-            sums[span, iteration - iteration % span, evaluation].merge(tally)
-    first = min(iteration for iteration, _ in tallies)
-    since = (Q(job=job_id, span=span, start__gte=first - first % span) for span in SPANS)
-    for total in model.objects.filter(reduce(operator.or_, since)):
-        if (key := (total.span, total.start, total.evaluation)) in sums:
-            sums[key] = Tally.from_data(total.tally).merge(sums[key])
-    model.objects.bulk_create(
-        (
-            model(
-                job_id=job_id,
-                span=span,
-                start=start,
-                evaluation=is_evaluation,
-                tally=tally.to_data(),
-            )
-            for (span, start, is_evaluation), tally in sums.items()
-        ),
-        update_conflicts=True,
-        unique_fields=["job", "span", "start", "evaluation"],
-        update_fields=["tally"],
-    )
+            key = (job_id, span, iteration - iteration % span, evaluation)
+            if key not in sums:
+                sums[key] = Tally.from_data(json.loads(stored[key])) if key in stored else Tally()
+            sums[key].merge(tally)
+    rows = [(*key, json.dumps(tally.to_data())) for key, tally in sums.items()]
+    plain_sql.insert(model, _FIELDS, rows, _REPLACE)
 
 
 @dataclass(frozen=True)

@@ -13,13 +13,11 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from rlweb.accounts.selectors import can_work_in
-from rlweb.accounts.services import digest
 from rlweb.artifacts.store import store
 from rlweb.datasets.models import DataSet
 from rlweb.datasets.selectors import usable_in
-from rlweb.ingest import services
-from rlweb.runs.models import Checkpoint, Job, Run
+from rlweb.ingest import selectors, services
+from rlweb.runs.models import Checkpoint, Job
 from rlweb.runs.selectors.checkpoints import replay_buffer_size_for
 from rlweb.runs.services import files
 from rlweb.scheduler import event_handlers
@@ -47,11 +45,10 @@ class JobToken(TokenAuthentication):
     keyword = "Bearer"
 
     def authenticate_credentials(self, key: str) -> tuple[AnonymousUser, Job]:
-        job = Job.objects.filter(token_digest=digest(key)).select_related("run").first()
+        job = selectors.job_with(key)
         if job is None:
             raise exceptions.AuthenticationFailed("No job has this token.")
-        run = job.run
-        if run and run.origin == Run.Origin.REPORTED and not can_work_in(run.owner, run.project):
+        if selectors.has_lost_access(job):
             raise exceptions.AuthenticationFailed("Whoever began this run has left its project.")
         return AnonymousUser(), job
 

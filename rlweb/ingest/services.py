@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from rlweb.checks import services as checks
 from rlweb.episodes import services as episodes
+from rlweb.ingest import selectors
 from rlweb.metrics import services as metrics
 from rlweb.packages.services import note_source
 from rlweb.policies import services as policies
@@ -17,6 +18,7 @@ from rlweb.runs.models import ON_CLUSTER, Job, Run, State
 from rlweb.runs.services import checkpoints, lifecycle, logs
 from rlweb.scheduler import event_handlers, retries
 from rlweb.scripts.services import trials
+from rlweb.web import plain_sql
 from rlweb.web.errors import Conflict
 from trainer.report import events
 
@@ -30,13 +32,21 @@ def store_batch(job: Job, batch: events.Batch) -> events.Receipt:
     event_handlers.heard(job)
     if batch.events:
         with transaction.atomic():
-            job = Job.objects.select_for_update().get(pk=job.pk)
+            job = selectors.locked(job)
             already_stored = job.events_stored + 1 - batch.first
             if already_stored >= 0 and (new := batch.events[already_stored:]):
                 _apply(job, new)
-                job.events_stored += len(new)
-                job.save(update_fields=["events_stored"])
+                _count_as_stored(job, new)
     return events.Receipt(stored=job.events_stored, commands=_commands_for(job))
+
+
+def _count_as_stored(job: Job, new: list[events.Event]) -> None:
+    job.events_stored += len(new)
+    if any(isinstance(event, events.Iteration) for event in new):
+        job.advanced_at = timezone.now()
+        plain_sql.update(job, ("events_stored", "advanced_at"))
+    else:
+        plain_sql.update(job, ("events_stored",))
 
 
 def _commands_for(job: Job) -> list[str]:
@@ -142,6 +152,5 @@ def _apply_results(run: Run, job: Job, new: list[events.Event]) -> None:
                 raise Conflict(f"Iteration {number} cannot follow {before}.")
         event_handlers.advanced(run, iterations)
         metrics.record(run, job, iterations)
-        Job.objects.filter(pk=job.pk).update(advanced_at=timezone.now())
     if played := [event for event in new if isinstance(event, events.Episodes)]:
         episodes.record(run, job, played)

@@ -8,33 +8,31 @@ from rlweb.metrics import pieces
 from rlweb.metrics.models import IDS, POSITIONS, VALUES, Chunk, Metric, Row
 from rlweb.runs.models import LIVE, Job, Run
 from rlweb.runs.services import logs
+from rlweb.web import plain_sql
 from trainer.report.events import MAX_METRICS, Iteration
 
 PACK_AT = 256
 """A live job's rows are packed once there are this many."""
 BLOCK_ROWS = 4096
-_NAMES_PER_QUERY = 900
-"""SQLite limits the variables of a query."""
+_ROW = ("job", "iteration", "env_steps", "wall_time", "metric_ids", "values")
 _TOO_MANY = f"A run has at most {MAX_METRICS:,} metrics. rlweb stores no new one from here on.\n"
 
 
 def record(run: Run, job: Job, iterations: Sequence[Iteration]) -> None:
     """Stores the iterations' metrics. Call it in a transaction that has locked the job."""
     ids, iterations = _with_ids(run, job, iterations)
-    if job.rows.count() + len(iterations) >= PACK_AT:
+    if plain_sql.count(Row, "job_id = %s", [job.pk]) + len(iterations) >= PACK_AT:
         _pack(job, [pieces.from_events(iterations, ids)])
         return
-    Row.objects.bulk_create(
-        Row(
-            job=job,
-            iteration=event.iteration,
-            env_steps=event.env_steps,
-            wall_time=event.wall_time,
-            metric_ids=np.array([ids[name] for name in event.metrics], IDS).tobytes(),
-            values=np.array(list(event.metrics.values()), VALUES).tobytes(),
+    rows = [
+        (
+            *(job.pk, event.iteration, event.env_steps, event.wall_time),
+            np.array([ids[name] for name in event.metrics], IDS).tobytes(),
+            np.array(list(event.metrics.values()), VALUES).tobytes(),
         )
         for event in iterations
-    )
+    ]
+    plain_sql.insert(Row, _ROW, rows)
 
 
 def _with_ids(
@@ -46,11 +44,13 @@ def _with_ids(
     """
     names = list(dict.fromkeys(chain.from_iterable(event.metrics for event in iterations)))
     ids: dict[str, int] = {}
-    for start in range(0, len(names), _NAMES_PER_QUERY):
-        known = run.metrics.filter(name__in=names[start : start + _NAMES_PER_QUERY])
-        ids.update(known.values_list("name", "pk"))
-    new = [name for name in names if name not in ids]
-    allowed = max(MAX_METRICS - run.metrics.count(), 0) if new else 0
+    for start in range(0, len(names), plain_sql.MAX_PARAMETERS):
+        some = names[start : start + plain_sql.MAX_PARAMETERS]
+        where = f"run_id = %s AND name IN ({plain_sql.placeholders(some)})"
+        ids.update(plain_sql.select(Metric, ("name", "id"), where, [run.pk, *some]))
+    if not (new := [name for name in names if name not in ids]):
+        return ids, iterations
+    allowed = max(MAX_METRICS - run.metrics.count(), 0)
     made = Metric.objects.bulk_create(Metric(run=run, name=name) for name in new[:allowed])
     ids |= {metric.name: metric.pk for metric in made}
     if len(new) <= allowed:

@@ -19,6 +19,7 @@ from rlweb.runs.selectors import endpoints, scores, warm_start
 from rlweb.runs.selectors.checkpoints import replay_buffer_size_for
 from rlweb.runs.services import files, lifecycle
 from rlweb.scheduler import retries
+from rlweb.web import plain_sql
 from rlweb.web.rest import finite
 from trainer import seeds
 from trainer.report import events
@@ -160,7 +161,7 @@ def _give_up_on_dead_processes() -> None:
 def advanced(run: Run, iterations: Iterable[events.Iteration]) -> None:
     for event in iterations:
         _advance(run, event)
-    run.save(update_fields=PROGRESS)
+    plain_sql.update(run, PROGRESS)
 
 
 def _advance(run: Run, event: events.Iteration) -> None:

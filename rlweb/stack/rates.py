@@ -1,4 +1,4 @@
-"""Limits each caller's requests a minute. Each web server keeps its own count."""
+"""Limits each caller's requests a minute. Each process of a web server keeps its own count."""
 
 import ipaddress
 import math
@@ -12,6 +12,7 @@ from rest_framework.throttling import SimpleRateThrottle
 from rlweb.accounts.models import Token
 from rlweb.accounts.services import digest
 from rlweb.runs.models import Job
+from rlweb.web import plain_sql
 from rlweb.web.errors import refusal
 from rlweb.web.middleware import Handler, address_of
 
@@ -53,9 +54,10 @@ def _caller(request: HttpRequest) -> str:
         return f"browsers:{request.user.pk}"
     if words := request.headers.get("Authorization", "").split():
         token = digest(words[-1])
-        jobs = Job.objects.filter(token_digest=token).values_list("pk", flat=True)
-        if request.path.startswith("/api/v1/ingest") and (job := jobs.first()):
-            return f"job:{job}"
+        if request.path.startswith("/api/v1/ingest") and (
+            jobs := plain_sql.select(Job, ("id",), "token_digest = %s", [token])
+        ):
+            return f"job:{jobs[0][0]}"
         if user := Token.objects.filter(digest=token).values_list("user", flat=True).first():
             return f"tokens:{user}"
     return f"address:{_network_of(address_of(request))}"

@@ -1,6 +1,7 @@
 import pytest
 
-from rlweb.accounts.models import Project
+from rlweb.accounts.models import Project, Role
+from rlweb.accounts.selectors import can_work_in, changeable_by
 from rlweb.alerts import webhooks
 from rlweb.alerts.models import Webhook
 from rlweb.runs.models import Run
@@ -153,3 +154,13 @@ def test_a_projects_webhook_hears_only_of_its_runs(world):
     webhooks.tell(world.run, "failed", "it", "")
     told = Webhook.objects.filter(deliveries__subject="it")
     assert sorted(map(str, told)) == ["None", world.project.name]
+
+
+@pytest.mark.parametrize("everyone", ["", Role.VIEWER, Role.MEMBER])
+def test_work_goes_on_in_the_projects_that_its_user_may_change(member, admin, everyone):
+    for role in ("", *Role.values):
+        project = Project.objects.create(name=f"as {role}", everyone=everyone)
+        if role:
+            member.memberships.create(project=project, role=role)
+        for user in (member, admin):
+            assert can_work_in(user, project) == (project in changeable_by(user))

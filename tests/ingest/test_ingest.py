@@ -84,3 +84,19 @@ def test_a_malformed_event_is_refused_by_name_and_nothing_of_its_batch_is_stored
     assert "events.1.iteration.env_steps" in response.json()["errors"]
     assert send(client, 1, iteration(2), iteration(1)).status_code == 409
     assert send(client, 1).json()["stored"] == 0
+
+
+@pytest.mark.parametrize(("episodes", "most"), [(0, 12), (50, 17)])
+def test_a_usual_report_takes_few_queries(
+    client, run, django_assert_max_num_queries, episodes, most
+):
+    """A field that the selectors do not name would be read by a query of its own."""
+
+    def report(number):
+        played = events.Episodes(iteration=number, episodes=[episode()] * episodes)
+        metrics = {f"metric {index}": index for index in range(100)}
+        return send(client, 2 * number - 1, played, iteration(number, metrics))
+
+    report(1)
+    with django_assert_max_num_queries(most):
+        assert report(2).json()["stored"] == 4
