@@ -1,11 +1,12 @@
 import json
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from trainer.report import shipper
-from trainer.report.events import EpisodeRecord, Episodes, FileRequest, Iteration, Log
+from trainer.report.events import Ended, EpisodeRecord, Episodes, FileRequest, Iteration, Log
 
 ASSIGNMENT = {"spec": {}, "seed": 0, "bundles": [], "strategy": "PACK", "datasets": {}}
 JSON = "application/json"
@@ -80,6 +81,37 @@ def test_events_arrive_once_in_order_in_bounded_batches_though_replies_are_lost(
     assert server.shipper.close()
     assert [event["text"] for event in server.stored] == texts
     assert max(server.sizes) < shipper.BATCH_BYTES + 1000
+
+
+def wait_until_stored(server, number):
+    deadline = time.monotonic() + 30
+    while not server.shipper.has_stored(number):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+@pytest.mark.parametrize("ending", ["event", "close"])
+def test_quick_iterations_share_a_request_and_hold_nothing_else_up(server, monkeypatch, ending):
+    monkeypatch.setattr(shipper, "_PACE_S", 600)
+
+    def send(number):
+        return server.shipper.send(
+            Iteration(iteration=number, env_steps=0, wall_time=0, metrics={})
+        )
+
+    send(1)
+    wait_until_stored(server, 1)
+    requests = len(server.sizes)
+    for number in range(2, 10):
+        send(number)
+        time.sleep(0.02)  # Without the pause, they would take several requests.
+    assert len(server.sizes) == requests
+    if ending == "close":
+        assert server.shipper.close(30)
+    else:
+        server.shipper.send(Ended(state="finished"))
+    wait_until_stored(server, 9)
+    assert len(server.sizes) == requests + 1
 
 
 def test_a_stop_arrives_while_there_is_nothing_to_send(server):

@@ -18,8 +18,11 @@ from trainer.report.events import (
     Assignment,
     Claim,
     Ended,
+    Episodes,
     Event,
     FileRequest,
+    Iteration,
+    Log,
     Message,
     Receipt,
     Registered,
@@ -40,6 +43,9 @@ UNCLAIMED = "rlweb did not hand out this job: "
 _POLL_S = 1.0
 _GATHER_S = 0.1
 """After a quiet spell, the first event waits this long for others to share its request."""
+_PACE_S = 0.5
+"""Once an iteration is stored, later results gather this long. Each request costs both sides."""
+_ITERATION = b'{"kind":"iteration"'
 
 
 class Shipper:
@@ -56,6 +62,8 @@ class Shipper:
         self._batch_bytes = BATCH_BYTES
         self._last_failure = ""
         self._wake = threading.Event()
+        self._hurry = threading.Event()
+        """Something has come that should not wait for results to gather."""
         self._deadline: float | None = None
         self._thread = threading.Thread(target=self._ship, name="shipper", daemon=True)
 
@@ -107,6 +115,8 @@ class Shipper:
     def send(self, event: Event) -> int:
         """Queues an event, and returns its number."""
         number = self._journal.append(event)
+        if not isinstance(event, Iteration | Episodes | Log):
+            self._hurry.set()
         self._wake.set()
         return number
 
@@ -117,6 +127,7 @@ class Shipper:
     def close(self, patience: float = PATIENCE_S) -> bool:
         """Waits up to `patience` seconds, and returns whether every event is stored."""
         self._deadline = time.monotonic() + patience
+        self._hurry.set()
         self._wake.set()
         self._thread.join()
         return not self._journal
@@ -143,7 +154,8 @@ class Shipper:
                 self._wait_after(error)
 
     def _ship_a_batch(self) -> None:
-        lines = self._journal.pending(self._batch_bytes)
+        self._hurry.clear()
+        latest, lines = self._journal.last_number(), self._journal.pending(self._batch_bytes)
         if self._uploads:  # Events that were sent after a file wait for it.
             earlier = self._uploads[0].after_event - self._journal.acknowledged
             if earlier <= 0:
@@ -159,6 +171,9 @@ class Shipper:
                 self._batch_bytes = sum(map(len, lines)) // 2
             else:
                 self._split(lines[0], error)
+        is_idle = self.has_stored(latest) and not self._uploads and self._deadline is None
+        if is_idle and any(line.startswith(_ITERATION) for line in lines):
+            self._hurry.wait(_PACE_S)
 
     def _upload_a_part(self) -> None:
         if time.monotonic() - self._polled_at > _POLL_S:  # A stop gets through a long upload.
