@@ -17,7 +17,7 @@ from trainer.spec.blocks.modules import TRAINED
 from trainer.spec.blocks.registry import BLOCK_SETTINGS, BLOCKS, KEYS
 from trainer.spec.blocks.source import FUNCTION, SCRIPT, BuiltConfig
 from trainer.spec.fields import field_overrides
-from trainer.spec.fields.catalog import Setting, settings_of
+from trainer.spec.fields.catalog import MODEL, Setting, settings_of
 from trainer.spec.mapping import read_rules
 from trainer.spec.paths import spec_from, values_of
 from trainer.spec.problems import Problems, SpecError
@@ -58,7 +58,9 @@ def _as_built(setting: Setting, built: BuiltConfig | None) -> Setting:
     if any(f"{space}.".startswith(f"{setting.path}.") for space in built.search_spaces):
         return replace(setting, derived="searched by Tune: give a value", first=True)
     if setting.path not in built.values:
-        return setting
+        # The code's own modules may each have another value, or not read this one.
+        is_unknown = setting.path.startswith(MODEL) and "rl_module.rl_module_spec" in built.code
+        return replace(setting, derived="as your code builds it") if is_unknown else setting
     value = built.values[setting.path]
     text = value if isinstance(value, str) else yaml_io.write_inline(value)
     return replace(setting, derived=text.replace("{", "{{").replace("}", "}}"), first=True)

@@ -12,6 +12,7 @@ from ray.rllib.core.rl_module.rl_module import RLModule, RLModuleSpec
 
 from rlweb.accounts.models import Membership, User
 from rlweb.datasets.models import DataSet
+from rlweb.experiments.editor import Editor
 from rlweb.runs.models import Job, Run
 from rlweb.runs.selectors import planning
 from rlweb.scheduler.reconciler import reconcile
@@ -19,6 +20,7 @@ from tests.builders import default_project
 from tests.source_runs import FUNCTION, SCRIPT, bring, config, described, end_reading, own_config
 from trainer.report import events
 from trainer.sources.overrides import with_overrides
+from trainer.spec.blocks.source import BuiltConfig
 from trainer.spec.building.bundles import demand_of_config
 
 
@@ -302,3 +304,16 @@ def test_a_data_sets_name_is_not_taken_for_a_path_over_a_source(post, read):
     DataSet.objects.create(name="demos", path="/data/demos.parquet", columns={})
     errors = post("plan", over(offline_data={"input_": "demos"})).json()["errors"]
     assert "cannot name the data set demos" in errors["offline_data.input_"][0]
+
+
+def test_the_editor_shows_no_default_for_a_network_that_the_code_builds():
+    def placeholder_for(built):
+        editor = Editor.from_spec(SCRIPT, "PPO")
+        editor.built = BuiltConfig(**described(built)["built"])
+        (form,) = (form for form in editor.forms if form.prefix == "rl_module")
+        return form.settings["model_config.fcnet_hiddens"].shown_default
+
+    assert "256" in placeholder_for(config())
+    assert placeholder_for(config().rl_module(model_config={"fcnet_hiddens": [8]})) == "[8]"
+    own = config().rl_module(rl_module_spec=RLModuleSpec(module_class=RLModule))
+    assert placeholder_for(own) == "as your code builds it"

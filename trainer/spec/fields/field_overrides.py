@@ -249,7 +249,7 @@ HELP = {
 }
 
 DERIVED = {
-    "training.train_batch_size_per_learner": "a share of train_batch_size (default {})",
+    "training.train_batch_size_per_learner": "a share of the batch of {}",
     "offline_data.input_read_episodes": "as the data set has it",
     "offline_data.input_": "a data set's name",
     "observations.frame_stack": "1, or 4 with atari",
