@@ -19,7 +19,7 @@ from tests.reporting import Script
 from trainer.report import events
 
 RELEASE = "f877605"
-ROUNDS, REPORTS = 5, 64
+ROUNDS, REPORTS = 10, 32
 """Together these are over 256 reports, so each run's rows are also packed."""
 METRICS = [f"learners/default_policy/some_long_name_{index}" for index in range(99)]
 STARTED = events.Started(

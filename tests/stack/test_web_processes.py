@@ -28,6 +28,7 @@ def test_there_is_one_for_every_two_cores(monkeypatch, cores, processes):
 @pytest.mark.full
 def test_a_batch_that_reaches_several_at_once_is_stored_once(tmp_path):
     rlweb = Installation(tmp_path)
+    rlweb.environment["DJANGO_SETTINGS_MODULE"] = "rlweb.settings"
     rlweb.session.headers["Authorization"] = f"Bearer {rlweb.command('token').stdout.strip()}"
     with socket.create_server(("127.0.0.1", 0)) as listener:
         rlweb.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
