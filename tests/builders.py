@@ -12,7 +12,7 @@ from rlweb.accounts.services import first_administrator
 from rlweb.ingest import services as ingest
 from rlweb.runs.models import Job, Run
 from rlweb.runs.services import actions, files, lifecycle, setting_values
-from trainer.report import events
+from trainer.report import calls, events
 from trainer.spec.validation.checking import check
 
 RELAY = "pettingzoo:rlweb/relay-v0"
@@ -163,7 +163,7 @@ def report(run, *happened, job=None):
             files.complete_upload(job, item.file)
         else:
             batch.append(item)
-    ingest.store_batch(job, events.Batch(first=job.events_stored + 1, events=batch))
+    ingest.store_batch(job, calls.Batch(first=job.events_stored + 1, events=batch))
     run.refresh_from_db()
     return run
 

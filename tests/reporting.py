@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import requests
 
-from trainer.report import events
+from trainer.report import calls, events
 from trainer.report.shipper import BATCH_BYTES
 
 
@@ -60,7 +60,7 @@ class Script:
         self.stored = reply.json()["stored"]
 
     def send(self, *happened):
-        self.post(events.Batch(first=self.stored + 1, events=list(happened)).model_dump_json())
+        self.post(calls.Batch(first=self.stored + 1, events=list(happened)).model_dump_json())
 
 
 def reported(rlweb, name, columns, **config):

@@ -13,7 +13,7 @@ from rlweb.scripts.services import actions as scripts
 from rlweb.scripts.services.algorithms import add_run
 from tests.builders import STARTED, checkpoint, iteration, report
 from tests.files import zipped
-from trainer.report import events
+from trainer.report import calls, events
 from trainer.sources.describing import describe
 from trainer.spec.building.bundles import demand_of_config
 
@@ -59,7 +59,7 @@ def end_reading(built=None, *, ending=None, changes=None):
         events.SourceRead(**described(built or config()) | (changes or {}), agents=[]),
         events.Ended(state="finished"),
     ]
-    ingest.store_batch(job, events.Batch(first=1, events=happened))
+    ingest.store_batch(job, calls.Batch(first=1, events=happened))
     return job
 
 
@@ -70,7 +70,7 @@ def script_runs(*configs, **more):
     runs = []
     for number, built in enumerate(configs):
         token = f"{script.pk}-{number}".ljust(32, "x")
-        run = add_run(script, events.AlgorithmRequest(token=token, process="p", **described(built)))
+        run = add_run(script, calls.AlgorithmRequest(token=token, process="p", **described(built)))
         lifecycle.move(run.job, [State.QUEUED], State.STARTING)
         ended = events.Ended(state="finished", reason="The script is done with it.")
         runs.append(report(run, STARTED, iteration(1, return_mean=1.0), *checkpoint(), ended))

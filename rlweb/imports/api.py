@@ -13,7 +13,7 @@ from rlweb.accounts.authentication import user_of
 from rlweb.imports import services
 from rlweb.imports.reported_runs import register
 from rlweb.web.rest import ZIP_BODY, Errors, parsed
-from trainer.report.events import Registration
+from trainer.report.calls import Registration
 
 
 @extend_schema(exclude=True)

@@ -16,7 +16,7 @@ from rlweb.imports.services import new_run
 from rlweb.runs.models import Job, Run, State
 from rlweb.web.errors import Conflict
 from trainer.conversion import dumps
-from trainer.report.events import Registered, Registration
+from trainer.report.calls import Registered, Registration
 
 
 def register(user: User, given: Registration) -> Registered:

@@ -25,7 +25,7 @@ from rlweb.scripts.models import Script
 from rlweb.scripts.services import experiments
 from rlweb.scripts.services.algorithms import add_run
 from rlweb.web.rest import parsed, query_of
-from trainer.report import events
+from trainer.report import calls, events
 from trainer.report.trials import ExperimentBatch
 from trainer.spec.building.datasets import named_in
 
@@ -61,7 +61,7 @@ class ClaimJob(APIView):
     permission_classes = ()
 
     def post(self, request: Request) -> Response:
-        assignment = event_handlers.claim(parsed(events.Claim, request))
+        assignment = event_handlers.claim(parsed(calls.Claim, request))
         if assignment is None:
             raise exceptions.PermissionDenied("This ticket is wrong, or has been used.")
         return Response(assignment.model_dump())
@@ -87,7 +87,7 @@ class Ingest(JobView):
     def post(self, request: Request) -> Response:
         job = self.job
         try:
-            batch = parsed(events.Batch, request)
+            batch = parsed(calls.Batch, request)
         except exceptions.ValidationError as error:
             if "expected tags" in str(error.detail):  # Pydantic's words for an unknown kind.
                 raise exceptions.ValidationError({"events": [_OTHER_VERSION]}) from None
@@ -100,7 +100,7 @@ class NewAlgorithm(JobView):
     """A script is about to build an Algorithm."""
 
     def post(self, request: Request) -> Response:
-        job, asked = self.job, parsed(events.AlgorithmRequest, request)
+        job, asked = self.job, parsed(calls.AlgorithmRequest, request)
         return Response({"run": add_run(get_object_or_404(Script, job=job), asked).pk})
 
 
@@ -128,7 +128,7 @@ class UploadPart(JobView):
         query = query_of(PartQuery, request)
         with services.failure_logged(self.job, query["name"]):
             files.receive_part(self.job, query["name"], query["offset"], request)
-        return Response(events.UploadReceipt(is_stored=True).model_dump())
+        return Response(calls.UploadReceipt(is_stored=True).model_dump())
 
 
 @extend_schema(exclude=True)
@@ -137,7 +137,7 @@ class CompleteUpload(JobView):
 
     def post(self, request: Request) -> Response:
         services.admit_upload(self.job)
-        sent = parsed(events.Completion, request).file
+        sent = parsed(calls.Completion, request).file
         # A large file can outlast the job's timeout, and each retry would begin another copy.
         marker = f"joining:{files.key_of(self.job, sent.name)}"
         if not cache.add(marker, True, _LONGEST_JOIN_S):
@@ -147,7 +147,7 @@ class CompleteUpload(JobView):
                 is_stored = files.complete_upload(self.job, sent)
         finally:
             cache.delete(marker)
-        return Response(events.UploadReceipt(is_stored=is_stored).model_dump())
+        return Response(calls.UploadReceipt(is_stored=is_stored).model_dump())
 
 
 @extend_schema(exclude=True)
@@ -156,7 +156,7 @@ class DownloadPart(JobView):
 
     def post(self, request: Request) -> FileResponse:
         job = self.job
-        asked = parsed(events.FileRequest, request)
+        asked = parsed(calls.FileRequest, request)
         if asked.dataset:
             key = _data_set_for(job, asked.dataset).path
         else:

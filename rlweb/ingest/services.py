@@ -20,10 +20,10 @@ from rlweb.scheduler import event_handlers, retries
 from rlweb.scripts.services import trials
 from rlweb.web import plain_sql
 from rlweb.web.errors import Conflict
-from trainer.report import events
+from trainer.report import calls, events
 
 
-def store_batch(job: Job, batch: events.Batch) -> events.Receipt:
+def store_batch(job: Job, batch: calls.Batch) -> calls.Receipt:
     """Stores each event once, in order, with no gaps.
 
     Events that are already stored are skipped. A batch that begins past the next number is not
@@ -37,7 +37,7 @@ def store_batch(job: Job, batch: events.Batch) -> events.Receipt:
             if already_stored >= 0 and (new := batch.events[already_stored:]):
                 _apply(job, new)
                 _count_as_stored(job, new)
-    return events.Receipt(stored=job.events_stored, commands=_commands_for(job))
+    return calls.Receipt(stored=job.events_stored, commands=_commands_for(job))
 
 
 def _count_as_stored(job: Job, new: list[events.Event]) -> None:

@@ -22,7 +22,7 @@ from rlweb.scheduler import retries
 from rlweb.web import plain_sql
 from rlweb.web.rest import finite
 from trainer import seeds
-from trainer.report import events
+from trainer.report import calls, events
 from trainer.spec.blocks.self_play import SNAPSHOTS
 from trainer.spec.building.datasets import named_in
 from trainer.spec.opponents import WIN_RATE
@@ -43,7 +43,7 @@ def ticket_of(job: Job) -> str:
     return salted_hmac("job ticket", job.submission_id, algorithm="sha256").hexdigest()
 
 
-def claim(request: events.Claim) -> events.Assignment | None:
+def claim(request: calls.Claim) -> calls.Assignment | None:
     """The first token to come with the ticket becomes the job's. None for any other."""
     jobs = Job.objects.filter(submission_id=request.submission_id, state__in=ON_CLUSTER)
     job = jobs.first()
@@ -54,7 +54,7 @@ def claim(request: events.Claim) -> events.Assignment | None:
         return None
     named, start = named_in(job.parsed_spec).values(), job.start_checkpoint
     usable = registered(job.run.project if job.run else None)
-    return events.Assignment(
+    return calls.Assignment(
         kind=Job.Kind(job.kind),
         spec=job.spec,
         built=job.built,

@@ -12,7 +12,7 @@ import ray
 
 from tests.job.continuing import content_of, delivered, of_learner
 from trainer.job.actors.algorithm_actor import AlgorithmActor
-from trainer.report.events import Assignment, FileRequest
+from trainer.report.calls import Assignment, FileRequest
 from trainer.spec.blocks.stopping import reached
 
 

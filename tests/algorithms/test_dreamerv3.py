@@ -18,7 +18,7 @@ from tests.settings_in_use.observing import in_one_process
 from tests.settings_in_use.test_training import fork_errors
 from trainer.envs.agents import SINGLE_AGENT, Agent
 from trainer.job.actors.algorithm_actor import AlgorithmActor
-from trainer.report.events import FileRequest
+from trainer.report.calls import FileRequest
 from trainer.spec.paths import spec_from
 from trainer.spec.problems import Problems
 from trainer.spec.validation.checking import check, check_against_agents

@@ -12,7 +12,7 @@ from rlweb.runs.services import files, lifecycle, resume_and_fork
 from rlweb.scheduler import event_handlers
 from tests.builders import STARTED, iteration, sent_file, trained_run
 from tests.report.test_against_rlweb import Proxy
-from trainer.report import events, shipper, uploads
+from trainer.report import calls, events, shipper, uploads
 from trainer.report.files import parts_of
 
 CONTENT = random.Random(0).randbytes(5000)
@@ -52,7 +52,7 @@ def transfer(each_store, client, admin, tmp_path, monkeypatch):
     def work(proxy):
         sender = proxy.sender = shipper.Shipper(f"http://127.0.0.1:{proxy.server_port}")
         sender.claim(job.submission_id, event_handlers.ticket_of(job))
-        assert b"".join(sender.download(events.FileRequest())) == b"weights"
+        assert b"".join(sender.download(calls.FileRequest())) == b"weights"
         saved = events.CheckpointSaved(file=sent)
         sender.send_with_files([STARTED, iteration(2), *parts, sent, saved])
         assert sender.close(60)

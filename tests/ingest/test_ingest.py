@@ -6,7 +6,7 @@ from rlweb.accounts.services import first_administrator
 from rlweb.runs.services import actions
 from rlweb.scheduler import event_handlers
 from tests.builders import episode, iteration, stored_run, strict_json
-from trainer.report import events
+from trainer.report import calls, events
 
 TOKEN = "t" * 32
 
@@ -17,7 +17,7 @@ def claim(client, job, token=TOKEN, ticket=None):
 
 
 def send(client, first, *happened, token=TOKEN):
-    body = events.Batch(first=first, events=list(happened)).model_dump_json()
+    body = calls.Batch(first=first, events=list(happened)).model_dump_json()
     strict_json(body)
     headers = {"Authorization": f"Bearer {token}"}
     return client.post("/api/v1/ingest", body, "application/json", headers=headers)

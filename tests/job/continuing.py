@@ -11,7 +11,7 @@ from trainer import ray_internals
 from trainer.job.actors.algorithm_actor import AlgorithmActor
 from trainer.job.actors.player import Player
 from trainer.job.driver import failures
-from trainer.report.events import Assignment, FileRequest
+from trainer.report.calls import Assignment, FileRequest
 from trainer.report.files import FilePart
 from trainer.spec.blocks.stopping import reached
 

@@ -14,7 +14,7 @@ from trainer.external import PolicyClient
 from trainer.external.client import PolicyError
 from trainer.job.actors.algorithm_actor import AlgorithmActor
 from trainer.job.actors.policy_server import PolicyServer
-from trainer.report.events import Assignment, Endpoint
+from trainer.report.calls import Assignment, Endpoint
 
 ONE_EPISODE = {"episodes": 1, "seed": 0, "explore": False}
 

@@ -11,7 +11,7 @@ from ray.rllib.offline.offline_prelearner import OfflinePreLearner
 from tests.job.continuing import content_of, delivered
 from tests.settings_in_use.observing import in_one_process
 from trainer.job.actors.data_set_recorder import DataSetRecorder
-from trainer.report.events import Assignment
+from trainer.report.calls import Assignment
 from trainer.spec.building.datasets import DataSet
 
 

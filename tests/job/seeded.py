@@ -10,7 +10,7 @@ import ray
 from trainer import ray_internals
 from trainer.job import inspection
 from trainer.job.actors.algorithm_actor import AlgorithmActor
-from trainer.report.events import Assignment
+from trainer.report.calls import Assignment
 
 
 def built(spec, seed):

@@ -7,7 +7,7 @@ from tests.job.continuing import content_of, delivered
 from tests.job.test_algorithms import BUFFER, ENV, values_for
 from tests.settings_in_use.observing import in_one_process
 from trainer.job.actors.algorithm_actor import AlgorithmActor
-from trainer.report.events import Assignment
+from trainer.report.calls import Assignment
 from trainer.spec.paths import spec_from
 
 pytestmark = [pytest.mark.ray, pytest.mark.full]

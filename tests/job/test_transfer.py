@@ -15,7 +15,7 @@ import ray
 from trainer.job.actors.transfer import FileTransfer
 from trainer.job.checkpoints import saving
 from trainer.job.driver import actor_calls
-from trainer.report.events import FileRequest
+from trainer.report.calls import FileRequest
 from trainer.report.files import parts_of
 
 

@@ -10,7 +10,7 @@ import ray
 
 from trainer.job.actors.algorithm_actor import AlgorithmActor
 from trainer.job.driver import failures
-from trainer.report.events import Assignment
+from trainer.report.calls import Assignment
 
 
 def trained(spec, datasets):

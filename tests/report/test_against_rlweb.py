@@ -8,7 +8,8 @@ from rlweb.scheduler import event_handlers
 from tests.builders import STARTED, iteration, trained_run
 from tests.report.test_shipper import Server
 from trainer.report import shipper
-from trainer.report.events import CheckpointSaved, FileRequest
+from trainer.report.calls import FileRequest
+from trainer.report.events import CheckpointSaved
 from trainer.report.files import parts_of
 
 

@@ -4,7 +4,7 @@ import pkgutil
 import pytest
 from pydantic import ValidationError
 
-from trainer.report.events import Assignment
+from trainer.report.calls import Assignment
 from trainer.report.job_kinds import JobKind, PlayOptions
 
 

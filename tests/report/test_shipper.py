@@ -6,7 +6,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from trainer.report import shipper
-from trainer.report.events import Ended, EpisodeRecord, Episodes, FileRequest, Iteration, Log
+from trainer.report.calls import FileRequest
+from trainer.report.events import Ended, EpisodeRecord, Episodes, Iteration, Log
 
 ASSIGNMENT = {"spec": {}, "seed": 0, "bundles": [], "strategy": "PACK", "datasets": {}}
 JSON = "application/json"

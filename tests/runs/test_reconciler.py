@@ -18,7 +18,7 @@ from rlweb.sweeps import services as sweeps
 from rlweb.web.errors import Conflict, InvalidInput
 from tests.builders import STARTED, checkpoint, iteration, report, spec
 from tests.runs.fake_ray import connect, states
-from trainer.report import events
+from trainer.report import calls, events
 from trainer.report.shipper import UNCLAIMED
 
 
@@ -132,7 +132,7 @@ def test_a_job_out_of_reach_is_not_replaced_until_a_day_has_passed(launch, ray):
     Heartbeat.objects.update(down_since=timezone.now() - timedelta(days=2))
     reconcile(ray)
     assert [job.state for job in run.training_jobs] == ["failed", "queued"]
-    late = events.Batch(first=1, events=[iteration(1)])
+    late = calls.Batch(first=1, events=[iteration(1)])
     with pytest.raises(Conflict, match="another has taken its place"):
         ingest.store_batch(run.training_jobs[0], late)
 

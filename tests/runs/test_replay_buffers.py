@@ -11,7 +11,7 @@ from rlweb.runs.selectors.checkpoints import checkpoints_of_run, latest_checkpoi
 from rlweb.runs.services import checkpoints, files, lifecycle, resume_and_fork
 from rlweb.scheduler import event_handlers
 from tests.builders import checkpoint, iteration, report, sent_file, spec, start, trained_run
-from trainer.report import events
+from trainer.report import calls, events
 
 pytestmark = pytest.mark.usefixtures("two_cpus")
 
@@ -40,7 +40,7 @@ def fetched(run):
     """Returns what the run's queued job gets, by the routes that a job calls."""
     job, token, content = run.jobs.latest("pk"), secrets.token_hex(16), b""
     lifecycle.move(job, ["queued"], "starting")
-    claim = events.Claim(
+    claim = calls.Claim(
         submission_id=job.submission_id, ticket=event_handlers.ticket_of(job), token=token
     )
     size, client = (

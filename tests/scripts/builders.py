@@ -10,7 +10,8 @@ from rlweb.scripts.services import actions
 from rlweb.scripts.services.algorithms import add_run
 from tests.builders import report, start
 from tests.files import zipped
-from trainer.report.events import AlgorithmRequest, Ended
+from trainer.report.calls import AlgorithmRequest
+from trainer.report.events import Ended
 from trainer.spec.blocks.source import BuiltConfig
 from trainer.spec.building.bundles import Bundle, Demand
 

@@ -17,7 +17,8 @@ from rlweb.scripts.services.algorithms import add_run
 from rlweb.web.errors import Conflict
 from tests.builders import report
 from tests.scripts.trials import Tune, queued, running_script
-from trainer.report.events import AlgorithmRequest, Ended
+from trainer.report.calls import AlgorithmRequest
+from trainer.report.events import Ended
 from trainer.spec.building.bundles import Bundle, Demand
 
 BUILT = {"algorithm": "PPO", "class_name": "PPO", "values": {}}

@@ -8,7 +8,7 @@ from rlweb.scripts.models import Script
 from rlweb.scripts.services.algorithms import add_run
 from rlweb.web.errors import Conflict
 from tests.files import zipped
-from trainer.report.events import AlgorithmRequest
+from trainer.report.calls import AlgorithmRequest
 from trainer.sources.describing import describe
 from trainer.sources.overrides import with_overrides
 from trainer.spec.building.bundles import demand_of_config

@@ -27,7 +27,7 @@ from ray.rllib.utils import unflatten_dict
 from tests.job.continuing import content_of, delivered
 from trainer.job import inspection
 from trainer.job.actors.algorithm_actor import AlgorithmActor
-from trainer.report.events import Assignment
+from trainer.report.calls import Assignment
 from trainer.spec.building.datasets import DataSet
 
 _COUNT = re.compile(r"num_env_steps_(sampled|trained)_lifetime$")

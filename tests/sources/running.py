@@ -20,7 +20,7 @@ from trainer.job.actors.source_reader import SourceReader
 from trainer.job.checkpoints import saving
 from trainer.job.driver import failures
 from trainer.job.results import Progress
-from trainer.report.events import Assignment, Endpoint
+from trainer.report.calls import Assignment, Endpoint
 from trainer.sources.capturing import capture
 from trainer.spec.blocks.source import Source
 

@@ -13,7 +13,7 @@ from tests.builders import errors_of, spec
 from tests.forms import sent_by
 from tests.spec.test_reading import NUMBER_LIKE, TEXT
 from trainer.conversion.files import convert
-from trainer.report.events import Assignment
+from trainer.report.calls import Assignment
 from trainer.spec import sweeping, yaml_io
 from trainer.spec.building.rllib_config import algorithm_config
 from trainer.spec.differences import differences

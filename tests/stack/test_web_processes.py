@@ -13,7 +13,7 @@ from rlweb.stack import programs
 from tests.builders import episode, iteration, spec
 from tests.installation import Installation, wait_for
 from tests.reporting import Script, session_with
-from trainer.report import events
+from trainer.report import calls, events
 
 
 @pytest.mark.parametrize(("cores", "processes"), [(1, 1), (3, 1), (4, 2), (8, 4), (96, 4)])
@@ -51,7 +51,7 @@ def report_from_many_connections(rlweb):
         for number in range(1, 21):
             played = events.Episodes(iteration=number, episodes=[episode(number)])
             both = [played, iteration(number, loss=number)]
-            body = events.Batch(first=2 * number - 1, events=both).model_dump_json()
+            body = calls.Batch(first=2 * number - 1, events=both).model_dump_json()
             with session_with(script.token) as session:
                 session.post(f"{rlweb.url}/api/v1/ingest", data=body).raise_for_status()
 

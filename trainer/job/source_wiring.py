@@ -16,7 +16,7 @@ from trainer.job.callbacks.env_changes import EnvChanges
 from trainer.job.callbacks.seeding import Seeding
 from trainer.job.episodes import EpisodeRecorder
 from trainer.job.own_functions import DRAWS
-from trainer.report.events import Assignment
+from trainer.report.calls import Assignment
 from trainer.sources.environments import ConfigRecipe, GymRegistration
 from trainer.user_code import CodeError
 

@@ -14,7 +14,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from trainer.report import foreign, splitting
-from trainer.report.events import CheckpointSaved, Ended, Event, RunHeader, SentFile
+from trainer.report.calls import RunHeader
+from trainer.report.events import CheckpointSaved, Ended, Event, SentFile
 
 HEADER = "rlweb-run.json"
 BEST_KEPT = 2

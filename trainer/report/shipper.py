@@ -13,21 +13,15 @@ from http import HTTPStatus
 import requests
 
 from trainer.report import splitting
-from trainer.report.events import (
+from trainer.report.calls import (
     AlgorithmRequest,
     Assignment,
     Claim,
-    Ended,
-    Episodes,
-    Event,
     FileRequest,
-    Iteration,
-    Log,
-    Message,
     Receipt,
     Registered,
-    SentFile,
 )
+from trainer.report.events import Ended, Episodes, Event, Iteration, Log, Message, SentFile
 from trainer.report.files import FilePart, Outgoing
 from trainer.report.journal import Journal
 from trainer.report.link import Link, NoAnswer, Refused, Reply, TooLarge

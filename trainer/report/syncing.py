@@ -16,7 +16,8 @@ from collections import deque
 from pathlib import Path
 from typing import Any
 
-from trainer.report.events import Log, Registration, SentFile
+from trainer.report.calls import Registration
+from trainer.report.events import Log, SentFile
 from trainer.report.link import Link, NoAnswer, Refused, TooLarge
 from trainer.report.run_folders import RunFolder, digest_of, run_folders_in
 from trainer.report.shipper import BATCH_BYTES, batch_of, parse_receipt, parse_registered

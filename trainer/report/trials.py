@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from trainer.report.events import Body, Count, Ended, Finite, Message, Name, Text
+from trainer.report.calls import Body
+from trainer.report.events import Count, Ended, Finite, Message, Name, Text
 
 Action = Literal["wait", "train", "stop", "kill", "refuse"]
 TRIAL_PROCESS = "trial "

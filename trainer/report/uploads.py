@@ -4,7 +4,8 @@ from typing import IO
 
 import requests
 
-from trainer.report.events import PART_BYTES, Completion, SentFile, UploadReceipt
+from trainer.report.calls import Completion, UploadReceipt
+from trainer.report.events import PART_BYTES, SentFile
 from trainer.report.link import Link, NoAnswer, TooLarge
 
 _ATTEMPTS = 3

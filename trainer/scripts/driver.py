@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import IO
 
 from trainer.job.driver import failures
-from trainer.report.events import Assignment, Ended, ScriptStarted
+from trainer.report.calls import Assignment
+from trainer.report.events import Ended, ScriptStarted
 from trainer.report.shipper import Shipper
 from trainer.scripts.context import REFUSED, ScriptContext
 from trainer.spec.blocks.source import Source

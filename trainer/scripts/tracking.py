@@ -14,7 +14,8 @@ from trainer.fast.reporting import FastPathOfRun
 from trainer.job import inspection
 from trainer.job.driver import failures
 from trainer.job.results import Progress, Results
-from trainer.report.events import AlgorithmRequest, Ended, Event
+from trainer.report.calls import AlgorithmRequest
+from trainer.report.events import Ended, Event
 from trainer.report.link import Refused
 from trainer.report.shipper import Shipper
 from trainer.scripts import context

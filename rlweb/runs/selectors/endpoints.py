@@ -6,7 +6,7 @@ from django.conf import settings
 from django.utils.crypto import salted_hmac
 
 from rlweb.runs.models import Job, State
-from trainer.report import events
+from trainer.report import calls
 
 
 def key_of(job: Job) -> str:
@@ -19,7 +19,7 @@ def key_of(job: Job) -> str:
     return salted_hmac("policy key", holder, algorithm="sha256").hexdigest()[:40]
 
 
-def to_open(job: Job) -> events.Endpoint | None:
+def to_open(job: Job) -> calls.Endpoint | None:
     """Returns the endpoint that the job is to serve on, or None if it serves no policy.
 
     A run keeps the port that it had last.
@@ -32,7 +32,7 @@ def to_open(job: Job) -> events.Endpoint | None:
         (earlier_job.serving["port"] for earlier_job in reversed(earlier) if earlier_job.serving),
         None,
     )
-    return events.Endpoint(key=key_of(job), host=settings.POLICY_HOST, port=port)
+    return calls.Endpoint(key=key_of(job), host=settings.POLICY_HOST, port=port)
 
 
 @dataclass(frozen=True)

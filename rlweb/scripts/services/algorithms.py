@@ -21,7 +21,7 @@ from rlweb.runs.selectors import planning, quotas
 from rlweb.runs.services import actions, lifecycle, setting_values
 from rlweb.scripts.models import Script
 from rlweb.web.errors import Conflict
-from trainer.report.events import AlgorithmRequest
+from trainer.report.calls import AlgorithmRequest
 from trainer.spec import yaml_io
 from trainer.spec.blocks.source import BuiltConfig
 from trainer.spec.building.bundles import Demand, demand_of

@@ -20,7 +20,8 @@ from trainer.job.actors.base import BaseActor
 from trainer.job.actors.pipeline import Pipeline, with_server_steps
 from trainer.job.crashes import train_once
 from trainer.job.results import Progress, Results
-from trainer.report.events import BufferSaved, CheckpointSaved, Event, FileRequest, Started
+from trainer.report.calls import FileRequest
+from trainer.report.events import BufferSaved, CheckpointSaved, Event, Started
 from trainer.report.files import Outgoing, parts_of
 from trainer.user_code import exit_as_error
 

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from trainer.envs.agents import Agent, agents_in
 from trainer.job.actors.transfer import FileTransfer
-from trainer.report.events import AgentsSeen, Assignment, FileRequest
+from trainer.report.calls import Assignment, FileRequest
+from trainer.report.events import AgentsSeen
 from trainer.spec.blocks.source import BuiltConfig, Source
 from trainer.spec.building.datasets import DataSet, named_in
 from trainer.spec.model import Spec

@@ -20,7 +20,8 @@ from trainer.envs.agents import SINGLE_AGENT, Agent
 from trainer.envs.interfaces import Space
 from trainer.envs.wrappers.transitions import Transition, Transitions
 from trainer.job.actors.player import Player
-from trainer.report.events import MAX_DATA_SET_BYTES, DataSetRecorded, FileRequest
+from trainer.report.calls import FileRequest
+from trainer.report.events import MAX_DATA_SET_BYTES, DataSetRecorded
 from trainer.report.files import Outgoing, parts_of
 from trainer.report.job_kinds import DataSetOptions
 from trainer.user_code import CodeError

@@ -11,7 +11,8 @@ import numpy as np
 from trainer.envs.checks.random_play import RandomPlay
 from trainer.job.actors import rendering
 from trainer.job.actors.base import BaseActor
-from trainer.report.events import AgentsSeen, Assignment, BuiltModule, ModulesBuilt, Played
+from trainer.report.calls import Assignment
+from trainer.report.events import AgentsSeen, BuiltModule, ModulesBuilt, Played
 from trainer.user_code import exit_as_error
 
 PATIENCE_S = 120

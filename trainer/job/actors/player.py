@@ -21,7 +21,8 @@ from trainer.job.actors import rendering
 from trainer.job.actors.base import BaseActor
 from trainer.job.actors.recording import Recorder
 from trainer.job.results import record_of
-from trainer.report.events import Evaluated, Exported, FileRequest, Replayed
+from trainer.report.calls import FileRequest
+from trainer.report.events import Evaluated, Exported, Replayed
 from trainer.report.files import Outgoing, parts_of
 from trainer.report.foreign import MODULES
 from trainer.report.job_kinds import JobKind, ModuleOptions, PlayOptions

@@ -23,7 +23,8 @@ from trainer.job import inspection
 from trainer.job.actors.player import Player
 from trainer.job.actors.transfer import FileTransfer
 from trainer.job.results import Finished, Part, memory_mb, record_of
-from trainer.report.events import Actor, AgentsSeen, Assignment, EpisodeRecord, FileRequest, Serving
+from trainer.report.calls import Assignment, FileRequest
+from trainer.report.events import Actor, AgentsSeen, EpisodeRecord, Serving
 from trainer.spec.blocks import external
 from trainer.spec.building.bundles import POLICY_SERVER
 from trainer.spec.fitting import SINGLE_MODULE

@@ -3,7 +3,8 @@
 from trainer.envs.agents import agents_in
 from trainer.job.actors.base import BaseActor, described, import_rllib
 from trainer.job.actors.env_check import time_limit
-from trainer.report.events import Assignment, SourceRead
+from trainer.report.calls import Assignment
+from trainer.report.events import SourceRead
 from trainer.spec.blocks.source import Source
 from trainer.spec.building.bundles import demand_of_config
 from trainer.user_code import exit_as_error

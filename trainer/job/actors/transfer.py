@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from typing import IO
 
-from trainer.report.events import FileRequest
+from trainer.report.calls import FileRequest
 from trainer.report.files import Outgoing
 
 

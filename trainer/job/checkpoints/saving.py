@@ -25,7 +25,7 @@ from trainer.algorithms import adapter_of_class
 from trainer.job import inspection
 from trainer.job.checkpoints import devices, package_name
 from trainer.job.results import Progress
-from trainer.report.events import Assignment
+from trainer.report.calls import Assignment
 from trainer.report.foreign import MODULES, NORMALIZER
 from trainer.user_code import CodeError
 

@@ -9,7 +9,7 @@ from ray.actor import ActorHandle
 
 from trainer.job.driver import failures, output
 from trainer.job.driver.placement import StoppedEarly
-from trainer.report.events import Assignment, FileRequest
+from trainer.report.calls import Assignment, FileRequest
 from trainer.report.files import RAY_PART_BYTES, Outgoing
 from trainer.report.shipper import Shipper
 

@@ -9,7 +9,8 @@ from ray.actor import ActorHandle
 from ray.util.placement_group import PlacementGroup
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-from trainer.report.events import BUNDLES_NAME, Assignment
+from trainer.report.calls import Assignment
+from trainer.report.events import BUNDLES_NAME
 from trainer.report.shipper import Shipper
 from trainer.spec.building.bundles import Bundle
 

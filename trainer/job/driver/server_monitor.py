@@ -9,7 +9,8 @@ from trainer.job.actors.policy_server import PolicyServer
 from trainer.job.driver.actor_calls import awaited, setup
 from trainer.job.driver.placement import placed
 from trainer.job.results import in_events
-from trainer.report.events import Assignment, Ended, Episodes, Serving
+from trainer.report.calls import Assignment
+from trainer.report.events import Ended, Episodes, Serving
 from trainer.report.shipper import Shipper
 
 _SEND_STATE_EVERY_S = 1

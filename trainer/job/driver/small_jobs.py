@@ -11,7 +11,8 @@ from trainer.job.actors.player import Player
 from trainer.job.actors.source_reader import SourceReader
 from trainer.job.driver.actor_calls import awaited, relay, setup
 from trainer.job.driver.placement import StoppedEarly, placed
-from trainer.report.events import Assignment, Ended
+from trainer.report.calls import Assignment
+from trainer.report.events import Ended
 from trainer.report.job_kinds import DataSetOptions, PlayOptions
 from trainer.report.shipper import Shipper
 

@@ -15,7 +15,8 @@ from trainer.job.driver.checkpoint_schedule import CheckpointSchedule
 from trainer.job.driver.placement import Placement, placed
 from trainer.job.driver.server_monitor import ServerMonitor
 from trainer.ray_internals import messages
-from trainer.report.events import Assignment, Ended, FileRequest, Iteration
+from trainer.report.calls import Assignment, FileRequest
+from trainer.report.events import Ended, Iteration
 from trainer.report.shipper import Shipper
 from trainer.spec.blocks import stopping
 from trainer.spec.model import Spec
