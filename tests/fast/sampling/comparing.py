@@ -111,14 +111,16 @@ def assert_same_as_rllib(config, calls=FRAGMENTS):
 
 
 def _assert_equal(ours, rllibs, path):
-    """Names the first place that differs."""
+    """Names the first place that differs by more than NumPy's and torch's rounding does."""
     if ours == rllibs:
         return
-    if isinstance(ours, dict) and isinstance(rllibs, dict):
-        assert ours.keys() == rllibs.keys(), path
+    if isinstance(ours, dict) and isinstance(rllibs, dict) and ours.keys() == rllibs.keys():
         for key in ours:
             _assert_equal(ours[key], rllibs[key], f"{path}/{key}")
-    if isinstance(ours, list | tuple) and isinstance(rllibs, list | tuple):
-        for index, pair in enumerate(zip(ours, rllibs, strict=False)):
+    elif isinstance(ours, list | tuple) and type(ours) is type(rllibs) and len(ours) == len(rllibs):
+        for index, pair in enumerate(zip(ours, rllibs, strict=True)):
             _assert_equal(*pair, f"{path}/{index}")
-    raise AssertionError(f"At {path}, {ours!r:.500} is not RLlib's {rllibs!r:.500}.")
+    else:
+        are_floats = isinstance(ours, float) and isinstance(rllibs, float)
+        is_close = are_floats and math.isclose(ours, rllibs, rel_tol=1e-4, abs_tol=1e-4)
+        assert is_close, f"At {path}, {ours!r:.500} is not RLlib's {rllibs!r:.500}."

@@ -102,6 +102,31 @@ def test_sac_and_random_actions():
     assert_same_as_rllib(config_of(SACConfig, actions="bounded"), calls)
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        {"free_log_std": True, "log_std_clip_param": 0.01},
+        {"head_fcnet_hiddens": [3], "log_std_clip_param": 0.01, "vf_share_layers": True},
+        {"fcnet_activation": "silu"},
+        {"fcnet_use_layernorm": True},
+    ],
+)
+def test_other_networks(model):
+    assert_same_as_rllib(config_of(model=model, actions="bounded"))
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "actions"), [(PPOConfig, "choice"), (PPOConfig, "bounded"), (DQNConfig, "choice")]
+)
+def test_weights_that_have_diverged_raise_torchs_error(algorithm, actions):
+    runner = runner_of(config_of(algorithm, actions=actions))
+    sampling.install(runner)
+    for parameter in runner.module.parameters():
+        parameter.data.fill_(torch.nan)
+    with pytest.raises(RuntimeError, match=r"probabilit|std"):
+        runner.sample()
+
+
 def test_environments_that_fail_are_restarted():
     config = config_of(failing=0.04).fault_tolerance(restart_failed_sub_environments=True)
     assert_same_as_rllib(config)
@@ -157,11 +182,28 @@ def test_a_callback_that_is_a_function_or_is_added_later():
     assert sum(event[0] == "step" for event in late.seen if event) == second
 
 
-def test_the_latest_weights_act():
+def _update_in_place(layer, bias):
+    layer.bias.data.copy_(bias)
+
+
+def _replace_data(layer, bias):
+    layer.bias.data = bias
+
+
+def _replace_parameter(layer, bias):
+    layer.bias = torch.nn.Parameter(bias)
+
+
+def _hook(layer, bias):
+    layer.register_forward_hook(lambda layer, inputs, output: output + bias)
+
+
+@pytest.mark.parametrize("change", [_update_in_place, _replace_data, _replace_parameter, _hook])
+def test_a_change_to_the_network_acts_at_once(change):
     runner = runner_of(config_of())
     sampling.install(runner)
     runner.sample()
-    list(runner.module.pi.parameters())[-1].data = torch.tensor([0.0, 0.0, 99.0])
+    change(runner.module.pi.net.mlp[-1], torch.tensor([0.0, 0.0, 99.0]))
     assert {action for chunk in runner.sample() for action in chunk.get_actions()} == {2}
 
 

@@ -8,7 +8,12 @@ from ray.rllib.utils.numpy import convert_to_numpy
 from ray.rllib.utils.spaces import space_utils
 from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 
-_STORED_AS = {torch.float32: np.float32, torch.float64: np.float32, torch.int64: np.int32}
+_STORED_AS = {
+    torch.float32: np.float32,
+    torch.int64: np.int32,
+    np.dtype(np.float32): np.float32,
+    np.dtype(np.int64): np.int32,
+}
 
 
 def stack(items: list[Any]) -> Any:
@@ -41,6 +46,7 @@ def to_tensor(values: Any, device: torch.device | None) -> Any:
 
 def to_array(values: Any) -> Any:
     """Returns a copy of a module's output, in the dtype in which episodes store it."""
-    if type(values) is torch.Tensor and values.ndim and (dtype := _STORED_AS.get(values.dtype)):
-        return values.numpy(force=True).astype(dtype)
+    is_array = type(values) is np.ndarray
+    if (is_array or type(values) is torch.Tensor) and (dtype := _STORED_AS.get(values.dtype)):
+        return (values if is_array else values.numpy(force=True)).astype(dtype)
     return convert_to_numpy(values)

@@ -8,12 +8,17 @@ import numpy as np
 import torch
 from ray.rllib.algorithms.dqn.default_dqn_rl_module import QF_PREDS
 from ray.rllib.algorithms.dqn.torch.default_dqn_torch_rl_module import DefaultDQNTorchRLModule
+from ray.rllib.algorithms.ppo.torch.default_ppo_torch_rl_module import DefaultPPOTorchRLModule
+from ray.rllib.algorithms.sac.torch.default_sac_torch_rl_module import DefaultSACTorchRLModule
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.distribution.torch.torch_distribution import TorchCategorical
+from ray.rllib.core.models.torch.encoder import TorchActorCriticEncoder
 from ray.rllib.core.rl_module import MultiRLModule, RLModule
 from ray.rllib.core.rl_module.torch import TorchRLModule
 
 from trainer.fast.parts import is_inherited
+from trainer.fast.sampling.drawing import weighted_choices
+from trainer.fast.sampling.networks import Network, network_of
 
 Batch = dict[str, Any]
 Forward = Callable[..., Batch]
@@ -21,14 +26,21 @@ Forward = Callable[..., Batch]
 
 def forward_pass(module: RLModule, method: str) -> Forward:
     """Returns what stands in for the module's `forward_exploration` or `forward_inference`."""
-    if all(is_inherited(module, MultiRLModule, name) for name in (method, f"_{method}")):
+    if _inherits(module, MultiRLModule, method, f"_{method}"):
         return partial(_of_each, {name: forward_pass(one, method) for name, one in module.items()})
+    forward: Forward = getattr(module, method)
     if not is_inherited(module, TorchRLModule, method):
-        forward: Forward = getattr(module, method)
-        return forward
-    if method == "forward_exploration" and _is_plain_dqn(module):
-        return partial(_in_eval_mode, module, partial(_epsilon_greedy, module))
-    return partial(_in_eval_mode, module, getattr(module, f"_{method}"))
+        unmasked = getattr(vars(type(module)).get("unmasked"), method, None)
+        is_masked = unmasked is getattr(TorchRLModule, method)
+        return partial(_in_eval_mode, module, forward) if is_masked else forward
+    forward = getattr(module, f"_{method}")
+    if method == "forward_exploration":
+        forward = _exploration_in_numpy(module) or forward
+    return partial(_in_eval_mode, module, forward)
+
+
+def _inherits(module: RLModule, owner: type, *methods: str) -> bool:
+    return all(is_inherited(module, owner, method) for method in methods)
 
 
 def _of_each(forwards: dict[str, Forward], batch: Batch, **kwargs: Any) -> Batch:
@@ -44,32 +56,65 @@ def _in_eval_mode(module: TorchRLModule, forward: Forward, batch: Batch, **kwarg
     return forward(batch, **kwargs)
 
 
-def _is_plain_dqn(module: RLModule) -> bool:
-    return (
+def _exploration_in_numpy(module: Any) -> Forward | None:
+    """Returns a cheaper `_forward_exploration`, if the module has that of PPO, SAC or DQN."""
+    if _inherits(module, DefaultPPOTorchRLModule, "_forward_exploration", "_forward"):
+        pair = module.encoder
+        if type(pair) is TorchActorCriticEncoder:
+            encoder = pair.encoder if pair.config.shared else pair.actor_encoder
+            return partial(_logits, module, network_of(encoder, [module.pi], [module, pair]))
+    if _inherits(module, DefaultSACTorchRLModule, "_forward_exploration", "_forward_inference"):
+        return partial(_logits, module, network_of(module.pi_encoder, [module.pi], [module]))
+    if (
         is_inherited(module, DefaultDQNTorchRLModule, "_forward_exploration")
-        and issubclass(module.get_exploration_action_dist_cls(), TorchCategorical)
-        and module.get_exploration_action_dist_cls().to_deterministic
-        is TorchCategorical.to_deterministic
+        and module.get_exploration_action_dist_cls() is TorchCategorical
         and not module.is_stateful()
         and all(parameter.is_cpu for parameter in module.parameters())
-    )
+    ):
+        network = None
+        is_plain = _inherits(
+            module, DefaultDQNTorchRLModule, "compute_q_values", "_qf_forward_helper"
+        )
+        if is_plain and module.num_atoms == 1:
+            heads = [module.af, module.vf] if module.uses_dueling else [module.af]
+            network = network_of(module.encoder, heads, [module])
+        return partial(_epsilon_greedy, module, network)
+    return None
 
 
-def _epsilon_greedy(module: DefaultDQNTorchRLModule, batch: Batch, t: int) -> Batch:
+def _logits(module: TorchRLModule, network: Network | None, batch: Batch, **kwargs: Any) -> Batch:
+    if network and (outputs := network(batch[Columns.OBS])):
+        return {Columns.ACTION_DIST_INPUTS: torch.from_numpy(outputs[0])}
+    from_torch: Batch = module._forward_exploration(batch, **kwargs)
+    return from_torch
+
+
+def _q_values(module: DefaultDQNTorchRLModule, network: Network | None, batch: Batch) -> Any:
+    outputs = network(batch[Columns.OBS]) if network else None
+    if outputs and len(outputs) == 1:
+        return outputs[0]
+    if outputs:
+        advantages, values = outputs
+        means = np.add.reduce(advantages, 1, keepdims=True) / advantages.shape[1]
+        if np.isfinite(means).all():
+            return advantages - means + values
+    with torch.no_grad():
+        return module.compute_q_values(batch)[QF_PREDS].numpy()
+
+
+def _epsilon_greedy(
+    module: DefaultDQNTorchRLModule, network: Network | None, batch: Batch, t: int
+) -> Batch:
     """Chooses DQN's actions from the same random numbers as its own module does.
 
-    `torch.multinomial` draws an exponential number for each choice and takes the smallest. An
-    action whose value is 0, NaN or minus infinity is never drawn, which is how DQN masks.
+    An action whose value is 0, NaN or minus infinity is never explored, which is how DQN masks.
     """
-    with torch.no_grad():
-        q_values = module.compute_q_values(batch)[QF_PREDS]
-    module.epsilon_schedule.update(t)
-    epsilon = np.float32(float(module.epsilon_schedule.get_current_value()))
-    waits = torch.empty(q_values.shape).exponential_()
+    q_values = _q_values(module, network, batch)
+    epsilon = module.epsilon_schedule.update(t)
+    is_legal = (q_values != 0) & (q_values > -np.inf)
+    if np.count_nonzero(is_legal) < is_legal.size and not is_legal.any(1).all():
+        failing: Batch = module._forward_exploration(batch, t)  # It raises RLlib's own error.
+        return failing
+    at_random = weighted_choices(is_legal)
     explores = torch.rand(len(q_values)).numpy() < epsilon
-    values = q_values.numpy()
-    actions = values.argmax(-1)
-    if explores.any():
-        is_legal = (values != 0) & (values > -np.inf)
-        actions = np.where(explores, (is_legal / waits.numpy()).argmax(-1), actions)
-    return {Columns.ACTIONS: torch.from_numpy(actions)}
+    return {Columns.ACTIONS: np.where(explores, at_random, q_values.argmax(1))}

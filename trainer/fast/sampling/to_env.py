@@ -17,6 +17,7 @@ from ray.rllib.utils.typing import AgentID
 
 from trainer.envs.action_connectors import ModuleActionSpaces
 from trainer.fast.sampling.arrays import rows, stack, to_array
+from trainer.fast.sampling.drawing import clipped, draw
 from trainer.fast.sampling.forward import Batch, Forward
 from trainer.fast.sampling.metrics import Tally
 from trainer.fast.sampling.to_module import LAYOUT
@@ -46,12 +47,15 @@ class _ToEnv:
 
     def __init__(self, connectors: list[ConnectorV2], first_default: int, tally: Tally) -> None:
         self._drawing, self._defaults = connectors[:first_default], connectors[first_default:]
+        self._draws_as_usual = [type(one) for one in self._drawing] == [rllib.GetActions]
         self._scaling = connectors[-2]
         self._scalers: dict[tuple[AgentID | None, bool], Callable[[Any], Any]] = {}
         self._timer = tally.average((names.MODULE_TO_ENV_CONNECTOR, names.CONNECTOR_PIPELINE_TIMER))
 
     def __call__(self, *, batch: Batch, **context: Any) -> Batch:
         with self._timer:
+            if context["explore"] and self._draws_as_usual:
+                _draw_actions(context["rl_module"], batch)
             for connector in self._drawing:
                 batch = connector(batch=batch, data=batch, **context)
             episodes, layout = context["episodes"], context["shared_data"].get(LAYOUT)
@@ -109,6 +113,22 @@ class _ToEnv:
         return self._scalers[key]
 
 
+def _draw_actions(module: RLModule, outputs: Batch) -> None:
+    """Adds actions where NumPy can draw them. RLlib's `GetActions` then adds any others."""
+    if isinstance(module, MultiRLModule):
+        pairs = [(module[name], output) for name, output in outputs.items()]
+    else:
+        pairs = [(module, outputs)]
+    for one, output in pairs:
+        if Columns.ACTIONS in output or Columns.ACTION_DIST_INPUTS not in output:
+            continue
+        drawn = draw(one.get_exploration_action_dist_cls(), output[Columns.ACTION_DIST_INPUTS])
+        if drawn is None:
+            return  # The later modules' random numbers must come after this one's.
+        output[Columns.ACTIONS] = drawn[0]
+        output.setdefault(Columns.ACTION_LOGP, drawn[1])
+
+
 def _scaler_for(space: Any, normalises: bool) -> Callable[[Any], Any]:
     """Returns the function that gives a new action for the environment from a module's."""
     if isinstance(space, Discrete):
@@ -116,8 +136,8 @@ def _scaler_for(space: Any, normalises: bool) -> Callable[[Any], Any]:
     if isinstance(space, Box) and space.dtype in (np.float32, np.float64) and space.is_bounded():
         low, high, width = space.low, space.high, space.high - space.low
         if normalises:
-            return lambda action: (low + (action + 1.0) * width / 2.0).clip(low, high)
-        return lambda action: action.clip(low, high)
+            return lambda action: clipped(low + (action + 1.0) * width / 2.0, low, high)
+        return lambda action: clipped(action, low, high)
     return partial(_scaled_copy, unsquash_action if normalises else clip_action, space)
 
 
