@@ -59,6 +59,8 @@ def _flat_floats(box: Box) -> Box:
 
 def decode(space: Space, action: object) -> Any:
     """Returns the element of the environment's space that a module's action stands for."""
+    if type(space) is Discrete and isinstance(action, np.integer) and 0 <= action < space.n:
+        return space.start + int(action)  # The usual case, at a fifth of the cost.
     return _map_leaves(_decode_leaf, space, action)
 
 

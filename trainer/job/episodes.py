@@ -121,8 +121,8 @@ def _add(parts: Parts, chunk: EpisodeType) -> Parts:
         pieces = [(DEFAULT_AGENT_ID, DEFAULT_MODULE_ID, chunk)]
     for agent, module, piece in pieces:
         part = parts.get(agent) or Part(str(agent), module, 0.0, 0)
-        parts[agent] = part._replace(
-            total_return=part.total_return + float(piece.get_return()),
-            steps=part.steps + len(piece),
-        )
+        # As `get_return` does, without its general indexing, which a one-step chunk would feel.
+        reward = float(sum(piece.rewards.data[piece.rewards.lookback :]))
+        total_return, steps = part.total_return + reward, part.steps + len(piece)
+        parts[agent] = Part(part.agent, part.module, total_return, steps)
     return parts

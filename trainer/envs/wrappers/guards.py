@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, cast
 
 import numpy as np
+from gymnasium.spaces import Box
 
 from trainer import seeds
 from trainer.envs import actions
@@ -83,18 +84,22 @@ class CheckOutcomes(_ByAgent):
         if not isinstance(observations, Mapping):
             return observations
         return {
-            agent: as_batched(self._spaces_of(agent)[0], self._checked(agent, observation))
-            for agent, observation in observations.items()
+            agent: self._checked(agent, observation) for agent, observation in observations.items()
         }
 
     def _checked(self, agent: AgentID, observation: object) -> Any:
         space = self._spaces_of(agent)[0]
+        is_array = type(observation) is np.ndarray and observation.ndim and type(space) is Box
+        if is_array and observation.shape == space.shape and observation.dtype == space.dtype:
+            return observation
         if fault := shape_fault(space, observation, may_reshape=self._several):
             subject = self._subject("observation", agent)
             raise SpaceError(f"{subject} is outside its space: {fault}.")
-        return observation
+        return as_batched(space, observation) if self._several else observation
 
     def _reward_as_float(self, agent: AgentID, reward: object) -> float:
+        if isinstance(reward, float):
+            return float(reward)
         try:
             return float(np.asarray(reward).item())
         except (TypeError, ValueError):

@@ -16,6 +16,7 @@ from weakref import WeakKeyDictionary
 
 import gymnasium
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from ray import cloudpickle
 from ray.rllib.algorithms import Algorithm
 from ray.rllib.callbacks.callbacks import RLlibCallback
@@ -30,6 +31,9 @@ _MAX_ITEMS = 1000
 """A larger attribute is data and not a setting, and would be slow to compare at each episode."""
 _MAX_BYTES = 20 * 2**20
 """The limit on any other attribute that was replaced from outside, such as a stage's map."""
+_SCALARS = frozenset({type(None), bool, int, float, str})
+_GYMNASIUMS_OWN = (gymnasium.Space, EnvSpec, np.random.Generator)
+"""Nearly all attributes are of these kinds, and DQN compares them twice in every few env steps."""
 
 Attributes = dict[tuple[str, str], Any]
 """Values by the name of the environment's or wrapper's class, and the name of the attribute."""
@@ -158,8 +162,8 @@ def _layers_of(env: object) -> Iterator[object]:
     while waiting:
         layer = waiting.pop()
         yield layer
-        for value in filter(_is_env, vars(layer).values()):
-            if id(value) not in seen:
+        for value in vars(layer).values():
+            if type(value) not in _SCALARS and _is_env(value) and id(value) not in seen:
                 seen.add(id(value))
                 waiting.append(value)
 
@@ -173,16 +177,18 @@ def _attributes_of(env: object) -> Attributes:
         (type(layer).__name__, name): value
         for layer in _layers_of(env)
         for name, value in vars(layer).items()
-        if not _is_env(value)
+        if type(value) in _SCALARS or not _is_env(value)
     }
 
 
-def _fingerprint(value: object) -> bytes | _Identity:
-    """Returns a pickle of a plain value, or the identity of any other, to compare later.
+def _fingerprint(value: object) -> object:
+    """Returns a copy of a plain value, or the identity of any other, to compare later.
 
-    A pickle is a copy, and is simple to compare even if it holds arrays or NaN.
+    A pickle is simple to compare even if it holds arrays or NaN.
     """
-    if _is_plain(value):
+    if type(value) in _SCALARS and value == value:
+        return type(value), value
+    if not isinstance(value, _GYMNASIUMS_OWN) and _is_plain(value):
         with suppress(AttributeError, pickle.PicklingError):  # A local class cannot be pickled.
             return pickle.dumps(value)
     return _Identity(value)
