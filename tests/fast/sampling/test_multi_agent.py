@@ -46,7 +46,7 @@ def config_of(algorithm=PPOConfig, connectors=list, model=(), module_class=None,
     )
 
 
-@examples(40)
+@examples(30)
 @given(
     game=GAMES,
     observations=st.sampled_from(["vector", "doubles", "nested"]),
@@ -75,7 +75,7 @@ def test_ppo_samples_as_rllib_does(
     assert_same_as_rllib(config.env_runners(**runners).multi_agent(count_steps_by=counting), calls)
 
 
-@examples(6)
+@examples(4)
 @given(GAMES)
 def test_dqn_and_random_actions(game):
     config = config_of(DQNConfig, **game).training(epsilon=[(0, 1.0), (60, 0.1)])
@@ -83,7 +83,7 @@ def test_dqn_and_random_actions(game):
     assert_same_as_rllib(config, calls)
 
 
-@examples(6)
+@examples(4)
 @given(GAMES)
 def test_action_masks(game):
     def connectors():

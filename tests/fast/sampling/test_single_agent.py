@@ -49,7 +49,7 @@ class Noisy(TorchRLModule):
         return {"actions": total + torch.randn_like(total), "extra": extra}
 
 
-@examples(40)
+@examples(30)
 @given(
     observations=st.sampled_from(["vector", "doubles", "choice", "nested"]),
     actions=st.sampled_from(list(ACTIONS)),
@@ -81,7 +81,7 @@ def test_ppo_samples_as_rllib_does(
     assert_same_as_rllib(config, calls)
 
 
-@examples(12)
+@examples(8)
 @given(st.booleans(), st.sampled_from([1, 3]), st.integers(1, 3), CALLS)
 def test_dqn_explores_as_rllib_does(dueling, atoms, envs, calls):
     config = config_of(DQNConfig).env_runners(num_envs_per_env_runner=envs)

@@ -101,6 +101,8 @@ class Crowd(MultiAgentEnv):
         rewards = {agent: _worth(self.done, action) for agent, action in actions.items()}
         leaving = [agent for agent in actions if self.np_random.random() < self.config["leaving"]]
         self.playing = [agent for agent in self.playing if agent not in leaving]
+        if not self.known.intersection(self.playing):
+            self.playing = []  # RLlib ends an episode once all that it has seen are done.
         if self.playing and self.steps == self.config["late"]:
             self.playing.append(AGENTS[-1])
         is_cut = self.steps >= self.config["limit"]
@@ -108,7 +110,7 @@ class Crowd(MultiAgentEnv):
         self.known.update(going_on)
         observations, infos = self._views([*going_on, *leaving])
         terminated = {agent: agent in leaving for agent in observations}
-        terminated["__all__"] = not self.known.intersection(self.playing)
+        terminated["__all__"] = not self.playing
         truncated = {"__all__": is_cut and not terminated["__all__"]}
         return observations, rewards, terminated, truncated, infos
 

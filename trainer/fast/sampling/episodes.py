@@ -65,17 +65,9 @@ def agents_that_stepped(episode: MultiAgentEpisode) -> set[AgentID]:
     return {agent for agent in episode.agent_episodes if times[agent].data[-1] != _SKIPPED}
 
 
-def add_joint_step(
-    episode: MultiAgentEpisode,
-    observations: ByAgent,
-    actions: ByAgent,
-    rewards: ByAgent,
-    infos: ByAgent,
-    terminateds: ByAgent,
-    truncateds: ByAgent,
-    outputs: ByAgent,
-) -> None:
+def add_joint_step(episode: MultiAgentEpisode, step: list[ByAgent], outputs: ByAgent) -> None:
     """Adds an env step. RLlib takes each in which an agent joins, waits or leaves."""
+    observations, actions, rewards, infos, terminateds, truncateds = step
     parts, agents = episode.agent_episodes, observations.keys()
     is_plain = (
         agents

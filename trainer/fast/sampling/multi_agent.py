@@ -18,12 +18,12 @@ _SUCCESSORS = "vector_env_episodes_map"
 
 class MultiAgentSampler(Sampler):
     def play(
-        self, num_timesteps: int | None, num_episodes: int | None, explore: bool, at_random: bool
+        self, max_steps: float, max_episodes: float, explore: bool, at_random: bool
     ) -> list[MultiAgentEpisode]:
         runner, env_steps, counted = self.runner, 0, 0
         counts_agents = runner.config.count_steps_by != "env_steps"
         done: list[MultiAgentEpisode] = []
-        while counted < num_timesteps if num_timesteps is not None else len(done) < num_episodes:
+        while counted < max_steps and len(done) < max_episodes:
             outputs = self._random_actions() if at_random else self.act(explore, env_steps)
             runner._shared_data[_SUCCESSORS] = {}
             actions = outputs.pop(Columns.ACTIONS, None) or [{} for _ in range(runner.num_envs)]
@@ -45,7 +45,7 @@ class MultiAgentSampler(Sampler):
                     runner._new_episode(index)
                     successor = runner._ongoing_episodes[index]
                     runner._shared_data[_SUCCESSORS][episode.id_] = successor.id_
-                    if len(done) + len(ended) == num_episodes:
+                    if len(done) + len(ended) == max_episodes:
                         break
             self.observe(explore, step, ended)
             self._to_numpy(ended)
@@ -74,7 +74,7 @@ class MultiAgentSampler(Sampler):
             if not episode.agent_episodes:
                 episode.add_env_reset(observations=observations, infos=infos)
                 continue
-            episodes.add_joint_step(episode, *own, self._outputs_by_agent(outputs, index))
+            episodes.add_joint_step(episode, own, self._outputs_by_agent(outputs, index))
             stepped[index] = len(observations)
             for agent in observations:
                 tally.agent_steps[agent, episode.module_for(agent)] += 1

@@ -1,5 +1,6 @@
 """What the sampling loops for one agent and for several have in common."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -50,12 +51,14 @@ class Sampler:
         if num_episodes is not None:
             runner._needs_initial_reset = True
         self._follow_runner()
-        done = self.play(num_timesteps, num_episodes, explore, random_actions)
+        max_steps = math.inf if num_timesteps is None else num_timesteps
+        max_episodes = math.inf if num_episodes is None else num_episodes
+        done = self.play(max_steps, max_episodes, explore, random_actions)
         runner._done_episodes_for_metrics.extend(done)
         return done if num_timesteps is None else done + self.cut()
 
     def play(
-        self, num_timesteps: int | None, num_episodes: int | None, explore: bool, at_random: bool
+        self, max_steps: float, max_episodes: float, explore: bool, at_random: bool
     ) -> list[Any]:
         """Steps the environments until either number is reached, and returns what has ended."""
         raise NotImplementedError

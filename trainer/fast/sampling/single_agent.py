@@ -16,11 +16,11 @@ from trainer.fast.sampling.sampler import Sampler
 
 class SingleAgentSampler(Sampler):
     def play(
-        self, num_timesteps: int | None, num_episodes: int | None, explore: bool, at_random: bool
+        self, max_steps: float, max_episodes: float, explore: bool, at_random: bool
     ) -> list[SingleAgentEpisode]:
         runner, steps = self.runner, 0
         done: list[SingleAgentEpisode] = []
-        while steps < num_timesteps if num_timesteps is not None else len(done) < num_episodes:
+        while steps < max_steps and len(done) < max_episodes:
             if at_random:
                 outputs = {Columns.ACTIONS: runner.env.action_space.sample()}
             else:
@@ -42,7 +42,7 @@ class SingleAgentSampler(Sampler):
                         episodes.to_numpy(episode)
                     done.append(episode)
                     runner._new_episode(index)
-                    if len(done) == num_episodes:
+                    if len(done) == max_episodes:
                         break
         self._count(steps, len(done))
         return done
