@@ -1,16 +1,16 @@
-"""Trains a case with RLlib for some seconds, and prints its env steps per second.
+"""Trains a case with RLlib whenever it has its turn.
 
 It knows nothing of rlweb, and is run both by itself and by `rlweb run`.
 """
 
 import json
 import sys
-import time
 from typing import Any
 
 import gymnasium
 import ray
 import torch
+import turns
 from cases import CASES, WARM_UP, Case
 from own_code import CLASSES, Furthest
 from ray.rllib.algorithms import AlgorithmConfig, appo, dqn, ppo, sac
@@ -56,7 +56,7 @@ def _off_policy(case: Case) -> AlgorithmConfig:
     config.training(
         train_batch_size_per_learner=case.batch, num_steps_sampled_before_learning_starts=WARM_UP
     )
-    config.reporting(min_time_s_per_iteration=1, min_sample_timesteps_per_iteration=100)
+    config.reporting(min_time_s_per_iteration=1, min_sample_timesteps_per_iteration=1)
     return config.rl_module(model_config=model)
 
 
@@ -84,20 +84,12 @@ def config_of(case: Case) -> AlgorithmConfig:
 
 
 def main() -> None:
-    case, seconds = CASES[sys.argv[1]], float(sys.argv[2])
+    case, address = sys.argv[1:]
     torch.set_num_threads(1)
     ray.init(address="local", include_dashboard=False, log_to_driver=False)
-    algorithm = config_of(case).build_algo()
-
-    def train() -> float:
-        return algorithm.train()["env_runners"]["num_env_steps_sampled_lifetime"]
-
-    while (first := train()) <= WARM_UP:
-        pass
-    began = time.perf_counter()
-    while (last := train()) and time.perf_counter() - began < seconds:
-        pass
-    print("\n" + json.dumps({"steps_per_s": (last - first) / (time.perf_counter() - began)}))
+    algorithm = config_of(CASES[case]).build_algo()
+    turns.serve(address, lambda: algorithm.train()["num_env_steps_sampled_lifetime"], WARM_UP)
+    print(f"\n{json.dumps({'iterations': algorithm.iteration})}")
     algorithm.stop()
 
 

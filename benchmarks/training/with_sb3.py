@@ -1,10 +1,9 @@
-"""Trains a case with Stable-Baselines3 for some seconds, and prints its env steps per second."""
+"""Trains a case with Stable-Baselines3 whenever it has its turn."""
 
-import json
 import sys
-import time
 
 import torch
+import turns
 from cases import CASES, WARM_UP, Case
 from stable_baselines3 import DQN, PPO, SAC
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -27,14 +26,11 @@ def model_of(case: Case) -> BaseAlgorithm:
 
 
 def main() -> None:
-    case, seconds = CASES[sys.argv[1]], float(sys.argv[2])
+    case, address = sys.argv[1:]
     torch.set_num_threads(1)
-    model = model_of(case).learn(WARM_UP + 100)
-    first, began = model.num_timesteps, time.perf_counter()
-    while time.perf_counter() - began < seconds:
-        model.learn(200, reset_num_timesteps=False)
-    speed = (model.num_timesteps - first) / (time.perf_counter() - began)
-    print(json.dumps({"steps_per_s": speed}))
+    model = model_of(CASES[case])
+    steps = 20 if isinstance(model, SAC) else 400
+    turns.serve(address, lambda: model.learn(steps, reset_num_timesteps=False).num_timesteps, WARM_UP)
 
 
 if __name__ == "__main__":
