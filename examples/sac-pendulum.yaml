@@ -25,4 +25,4 @@ config:
       fusionnet_hiddens: [128]
       fusionnet_activation: relu
   reporting: {metrics_num_episodes_for_smoothing: 10}
-stop: {return: -300, env_steps: 20000}
+stop: {return: -250, env_steps: 20000}
