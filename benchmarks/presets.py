@@ -1,5 +1,6 @@
 """Trains each preset, or those named, to its stop condition. Its file quotes the result."""
 
+import argparse
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -32,24 +33,29 @@ def _record_pendulum(rlweb: Installation) -> None:
         rlweb.job(route, name="pendulum", episodes=50, explore=True)
 
 
+def _print_result(rlweb: Installation, slug: str, pk: int) -> None:
+    run = rlweb.wait(pk, timeout=1200, every=1)
+    print(f"{slug}: {run['reason']} {run['wall_time']:.0f} s, {run['env_steps']:,} env steps")
+    rows = rlweb.metrics(pk)
+    for name in rows[-1]:
+        if name.startswith(("return_mean", "module_return_mean", "self_play/")):
+            values = [row[name] for row in rows if name in row]
+            print(f"  {name}: from {values[0]:.4g} to {values[-1]:.4g}", flush=True)
+
+
 def main() -> None:
-    slugs = sys.argv[1:] or sorted(path.stem for path in (ROOT / "examples").glob("*.yaml"))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("slugs", nargs="*")
+    parser.add_argument("--seeds", type=int, default=1, help="how many, counted from 0")
+    given = parser.parse_args()
     with running_rlweb() as rlweb:
-        for slug in slugs:
-            spec = preset(slug, seed=0, stop=CUT_SHORT.get(slug))
-            if "offline_data" in spec["config"]:
+        for slug in given.slugs or sorted(path.stem for path in (ROOT / "examples").glob("*.yaml")):
+            specs = [preset(slug, seed=n, stop=CUT_SHORT.get(slug)) for n in range(given.seeds)]
+            if "offline_data" in specs[0]["config"]:
                 _record_pendulum(rlweb)
-            pk = rlweb.launch(spec)
-            with _its_client(rlweb, pk) if "external" in spec else nullcontext():
-                run = rlweb.wait(pk, timeout=1200, every=1)
-            print(
-                f"{slug}: {run['reason']} {run['wall_time']:.0f} s, {run['env_steps']:,} env steps"
-            )
-            rows = rlweb.metrics(run["id"])
-            for name in rows[-1]:
-                if name.startswith(("return_mean", "module_return_mean", "self_play/")):
-                    values = [row[name] for row in rows if name in row]
-                    print(f"  {name}: from {values[0]:.4g} to {values[-1]:.4g}", flush=True)
+            for pk in [rlweb.launch(spec) for spec in specs]:
+                with _its_client(rlweb, pk) if "external" in specs[0] else nullcontext():
+                    _print_result(rlweb, slug, pk)
 
 
 if __name__ == "__main__":

@@ -30,7 +30,9 @@ def main() -> None:
     torch.set_num_threads(1)
     model = model_of(CASES[case])
     steps = 20 if isinstance(model, SAC) else 400
-    turns.serve(address, lambda: model.learn(steps, reset_num_timesteps=False).num_timesteps, WARM_UP)
+    turns.serve(
+        address, lambda: model.learn(steps, reset_num_timesteps=False).num_timesteps, WARM_UP
+    )
 
 
 if __name__ == "__main__":

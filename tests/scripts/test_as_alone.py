@@ -1,4 +1,4 @@
-"""A script with a seed learns the same under `rlweb run` as by itself."""
+"""A script with a seed learns the same under `rlweb run --no-fast-path` as by itself."""
 
 import json
 
@@ -7,7 +7,7 @@ import pytest
 from tests.installation import Installation, with_own_ray
 
 SCRIPT = """
-import json, sys, time
+import json, sys
 import gymnasium, ray
 from ray.rllib.algorithms.ppo import PPOConfig
 
@@ -33,19 +33,17 @@ algorithm = (
     .rl_module(model_config={"fcnet_hiddens": [64, 64]})
 ).build_algo()
 algorithm.train()
-began = time.monotonic()
 results = [algorithm.train()["env_runners"] for _ in range(iterations)]
-steps_per_s = iterations * 2048 / (time.monotonic() - began)
 returns = [float(result["episode_return_mean"]) for result in results]
 envs = algorithm.env_runner.env.unwrapped.envs
 account = [episode for env in envs for episode in env.get_wrapper_attr("account")]
-print(json.dumps({"steps_per_s": steps_per_s, "returns": returns, "episodes": sorted(account)}))
+print(json.dumps({"returns": returns, "episodes": sorted(account)}))
 """
 
 
 def under_rlweb(rlweb, script, iterations):
     """Returns what the script printed last, and the length and return of each stored episode."""
-    done = rlweb.command("run", script, "--wait", "--json", "--", iterations)
+    done = rlweb.command("run", script, "--no-fast-path", "--wait", "--json", "--", iterations)
     assert done.returncode == 0, done.stderr
     launched = json.loads(done.stdout)
     log = rlweb.api("GET", f"scripts/{launched['id']}/log").text
