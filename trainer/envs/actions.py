@@ -57,10 +57,11 @@ def _flat_floats(box: Box) -> Box:
     return Box(low.astype(dtype), high.astype(dtype), dtype=dtype)
 
 
-def decode(space: Space, action: object) -> Any:
+def decode(space: Any, action: Any) -> Any:
     """Returns the element of the environment's space that a module's action stands for."""
-    if type(space) is Discrete and isinstance(action, np.integer) and 0 <= action < space.n:
-        return space.start + int(action)  # The usual case, at a fifth of the cost.
+    is_choice = type(space) is Discrete and isinstance(action, np.integer)
+    if is_choice and 0 <= action < space.n:  # The usual case, and so worth a short cut.
+        return space.start + int(action)
     return _map_leaves(_decode_leaf, space, action)
 
 

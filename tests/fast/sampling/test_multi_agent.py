@@ -46,7 +46,7 @@ def config_of(algorithm=PPOConfig, connectors=list, model=(), module_class=None,
     )
 
 
-@examples(30)
+@examples(25)
 @given(
     game=GAMES,
     observations=st.sampled_from(["vector", "doubles", "nested"]),

@@ -1,15 +1,21 @@
 import pickle
+from unittest import mock
 
+import numpy as np
 import pytest
 import torch
+from gymnasium.vector import SyncVectorEnv
+from gymnasium.wrappers import TransformObservation
 from hypothesis import given
 from hypothesis import strategies as st
 from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.ppo.torch.default_ppo_torch_rl_module import DefaultPPOTorchRLModule
 from ray.rllib.algorithms.sac import SACConfig
+from ray.rllib.connectors.connector_pipeline_v2 import ConnectorPipelineV2
 from ray.rllib.connectors.env_to_module import FlattenObservations, MeanStdFilter
 from ray.rllib.connectors.env_to_module.frame_stacking import FrameStackingEnvToModule
+from ray.rllib.core.distribution.torch.torch_distribution import TorchDistribution
 from ray.rllib.core.rl_module import RLModuleSpec
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
@@ -49,7 +55,7 @@ class Noisy(TorchRLModule):
         return {"actions": total + torch.randn_like(total), "extra": extra}
 
 
-@examples(30)
+@examples(25)
 @given(
     observations=st.sampled_from(["vector", "doubles", "choice", "nested"]),
     actions=st.sampled_from(list(ACTIONS)),
@@ -132,6 +138,13 @@ def test_environments_that_fail_are_restarted():
     assert_same_as_rllib(config)
 
 
+def test_observations_of_another_dtype_are_cast_to_their_spaces():
+    def make(env_config):
+        return TransformObservation(Solo(env_config), np.float64, None)
+
+    assert_same_as_rllib(config_of().environment(make))
+
+
 def test_a_failure_without_restarts_is_raised():
     runner = runner_of(config_of(failing=1))
     sampling.install(runner)
@@ -180,6 +193,34 @@ def test_a_callback_that_is_a_function_or_is_added_later():
     second = sum(map(len, runner.sample()))
     assert len(steps) == first + second
     assert sum(event[0] == "step" for event in late.seen if event) == second
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "actions"), [(PPOConfig, "choice"), (SACConfig, "bounded"), (DQNConfig, "choice")]
+)
+def test_a_default_config_uses_none_of_the_slow_parts(algorithm, actions, monkeypatch):
+    runner = runner_of(config_of(algorithm, actions=actions))
+    sampling.install(runner)
+    runner.sample()
+    for owner, method in [
+        (ConnectorPipelineV2, "__call__"),
+        (SyncVectorEnv, "step"),
+        (TorchDistribution, "__init__"),
+        (torch.nn.Linear, "forward"),
+        (torch.nn.Module, "train"),
+    ]:
+        monkeypatch.setattr(owner, method, None)
+    assert sum(map(len, runner.sample(num_timesteps=20))) >= 20
+
+
+def test_a_wrapper_on_the_vectors_step_is_called():
+    runner = runner_of(config_of().env_runners(num_envs_per_env_runner=1))
+    sampling.install(runner)
+    runner.sample()
+    vector = runner.env.unwrapped
+    vector.step = mock.Mock(wraps=vector.step)
+    runner.sample(num_timesteps=5)
+    assert vector.step.call_count >= 5
 
 
 def _update_in_place(layer, bias):

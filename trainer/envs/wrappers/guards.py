@@ -87,8 +87,8 @@ class CheckOutcomes(_ByAgent):
             agent: self._checked(agent, observation) for agent, observation in observations.items()
         }
 
-    def _checked(self, agent: AgentID, observation: object) -> Any:
-        space = self._spaces_of(agent)[0]
+    def _checked(self, agent: AgentID, observation: Any) -> Any:
+        space: Any = self._spaces_of(agent)[0]
         is_array = type(observation) is np.ndarray and observation.ndim and type(space) is Box
         if is_array and observation.shape == space.shape and observation.dtype == space.dtype:
             return observation

@@ -15,9 +15,10 @@ from ray.rllib.core.distribution.torch.torch_distribution import TorchCategorica
 from ray.rllib.core.models.torch.encoder import TorchActorCriticEncoder
 from ray.rllib.core.rl_module import MultiRLModule, RLModule
 from ray.rllib.core.rl_module.torch import TorchRLModule
+from ray.rllib.utils.schedules.scheduler import Scheduler
 
 from trainer.fast.parts import is_inherited
-from trainer.fast.sampling.drawing import weighted_choices
+from trainer.fast.sampling.drawing import noise, weighted_choices
 from trainer.fast.sampling.networks import Network, network_of
 
 Batch = dict[str, Any]
@@ -102,6 +103,15 @@ def _q_values(module: DefaultDQNTorchRLModule, network: Network | None, batch: B
         return module.compute_q_values(batch)[QF_PREDS].numpy()
 
 
+def _epsilon(schedule: Scheduler, t: int) -> Any:
+    """Updates the schedule, but not to the value that it has, since that makes a new tensor."""
+    if is_inherited(schedule, Scheduler, "update") and schedule.use_schedule:
+        epsilon = np.float32(schedule._schedule.value(t))
+        if epsilon == schedule._curr_value.item():
+            return epsilon
+    return schedule.update(t)
+
+
 def _epsilon_greedy(
     module: DefaultDQNTorchRLModule, network: Network | None, batch: Batch, t: int
 ) -> Batch:
@@ -110,11 +120,11 @@ def _epsilon_greedy(
     An action whose value is 0, NaN or minus infinity is never explored, which is how DQN masks.
     """
     q_values = _q_values(module, network, batch)
-    epsilon = module.epsilon_schedule.update(t)
+    epsilon = _epsilon(module.epsilon_schedule, t)
     is_legal = (q_values != 0) & (q_values > -np.inf)
     if np.count_nonzero(is_legal) < is_legal.size and not is_legal.any(1).all():
         failing: Batch = module._forward_exploration(batch, t)  # It raises RLlib's own error.
         return failing
     at_random = weighted_choices(is_legal)
-    explores = torch.rand(len(q_values)).numpy() < epsilon
+    explores = noise(torch.Tensor.uniform_, at_random.shape) < epsilon
     return {Columns.ACTIONS: np.where(explores, at_random, q_values.argmax(1))}

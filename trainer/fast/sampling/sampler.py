@@ -11,6 +11,7 @@ from ray.rllib.env.env_runner import EnvRunner
 from ray.rllib.utils import force_list
 from ray.rllib.utils import metrics as names
 
+from trainer.fast.sampling import vector
 from trainer.fast.sampling.forward import Batch, forward_pass
 from trainer.fast.sampling.metrics import Tally
 from trainer.fast.sampling.to_env import to_env
@@ -68,14 +69,15 @@ class Sampler:
         raise NotImplementedError
 
     def _follow_runner(self) -> None:
-        """Takes up the modules, connectors and callbacks that the runner has now."""
+        """Takes up the environments, modules, connectors and callbacks that the runner has now."""
         runner = self.runner
         module, inward, outward = runner.module, runner._env_to_module, runner._module_to_env
-        parts = [module, inward, *inward.connectors, outward, *outward.connectors]
+        parts = [runner.env, module, inward, *inward.connectors, outward, *outward.connectors]
         if isinstance(module, MultiRLModule):
             parts += module.items()
         if parts != self._made_for:
             self._made_for = parts
+            vector.speed_up(runner.env)
             self._explore = forward_pass(module, "forward_exploration")
             self._infer = forward_pass(module, "forward_inference")
             self._to_module = to_module(inward, module, self.tally)

@@ -122,11 +122,8 @@ def _draw_actions(module: RLModule, outputs: Batch) -> None:
     for one, output in pairs:
         if Columns.ACTIONS in output or Columns.ACTION_DIST_INPUTS not in output:
             continue
-        drawn = draw(one.get_exploration_action_dist_cls(), output[Columns.ACTION_DIST_INPUTS])
-        if drawn is None:
+        if not draw(one.get_exploration_action_dist_cls(), output):
             return  # The later modules' random numbers must come after this one's.
-        output[Columns.ACTIONS] = drawn[0]
-        output.setdefault(Columns.ACTION_LOGP, drawn[1])
 
 
 def _scaler_for(space: Any, normalises: bool) -> Callable[[Any], Any]:
