@@ -19,7 +19,7 @@ def speed_up(env: Any) -> None:
         and type(env.single_observation_space) is Box
         and type(env.action_space) in (Box, MultiDiscrete)
     ):
-        env.step = partial(_step, env)
+        vars(env)["step"] = partial(_step, env)
 
 
 def _step(wrapper: Any, actions: Any) -> tuple[Any, ...]:
