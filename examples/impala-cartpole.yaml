@@ -7,7 +7,8 @@ config:
   env_runners: {num_env_runners: 1, num_envs_per_env_runner: 16, rollout_fragment_length: 32}
   learners: {num_learners: 0}
   training:
-    lr: 0.002
+    lr: [[0, 0.002], [400000, 0.0003]]
+    gamma: 0.98
     train_batch_size_per_learner: 512
     vf_loss_coeff: 0.05
     entropy_coeff: 0.005
@@ -15,4 +16,4 @@ config:
     model_config: {fcnet_hiddens: [64, 64], vf_share_layers: false}
   reporting: {min_time_s_per_iteration: 2}
 learner_queue: {policy: drop_oldest, size: 3}
-stop: {return: 200, env_steps: 400000}
+stop: {return: 450, env_steps: 2000000}

@@ -119,7 +119,8 @@ class _TargetUpdates:
 
     def __call__(self, *, timesteps: dict[str, Any]) -> None:
         learner, now = self._learner, timesteps.get(names.NUM_ENV_STEPS_SAMPLED_LIFETIME, 0)
-        super(DQNLearner, learner).after_gradient_based_update(timesteps=timesteps)
+        base: Any = super(DQNLearner, learner)
+        base.after_gradient_based_update(timesteps=timesteps)
         for name, wrapped in learner.module.items():
             config, module = learner.config.get_config_for_module(name), wrapped.unwrapped()
             is_due = now - learner.last_update_ts_by_mid[name] >= config.target_network_update_freq

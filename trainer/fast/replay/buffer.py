@@ -76,8 +76,8 @@ class ArrayBuffer:
                 continue
             module, rows = stored.agents.setdefault(agent, (columns.module_of(part), []))
             if module not in self.steps:
-                shapes = (columns.steps_in(column) for column in (part.observations, part.actions))
-                self.steps[module] = Steps(*shapes, self.alpha)
+                observations, actions = map(columns.steps_in, (part.observations, part.actions))
+                self.steps[module] = Steps(observations, actions, self.alpha)
             self.steps[module].add(part, rows, stored.number)
             self.agent_steps_added += steps
             self.counts.added.count_agent(agent, module, steps, episodes=is_new)

@@ -46,7 +46,8 @@ def read(rllibs: Any, file: IO[bytes]) -> ArrayBuffer:
     vars(buffer).update(header["totals"])
     buffer.episodes.update({name: StoredEpisode(**e) for name, e in header["episodes"].items()})
     for module, saved in header["modules"].items():
-        steps = buffer.steps[module] = Steps(*saved["shapes"], buffer.alpha)
+        observations, actions = saved["shapes"]
+        steps = buffer.steps[module] = Steps(observations, actions, buffer.alpha)
         steps.grow(saved["rows"])
         steps.priorities.values = np.array(saved["priorities"])
         vars(steps).update(saved["values"])

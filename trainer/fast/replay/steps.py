@@ -139,8 +139,10 @@ class Steps:
         while len(rows) < size:
             drawn = self._draw_rows(rng, count)
             drawn = drawn[self.next[drawn] != _NONE]
-            is_range = isinstance(n_step, tuple | list)
-            wanted = rng.integers(*n_step, len(drawn)) if is_range else np.full(len(drawn), n_step)
+            if isinstance(n_step, tuple | list):
+                wanted = rng.integers(n_step[0], n_step[1], len(drawn))
+            else:
+                wanted = np.full(len(drawn), n_step)
             if n_step != 1:
                 available = self._steps_after(drawn, wanted)
                 kept = np.flatnonzero(shortens | (available == wanted))[: size - len(rows)]

@@ -66,7 +66,7 @@ def read(buffer: ReplayBufferInterface, archive: Path | IO[bytes]) -> None:
     with zipfile.ZipFile(archive) as packed:
         has_arrays = _ARRAYS in packed.namelist()
         with packed.open(_ARRAYS if has_arrays else _EPISODES) as file:
-            saved = files.read(rllibs, file) if has_arrays else pickle.load(file)
+            saved: Any = files.read(rllibs, file) if has_arrays else pickle.load(file)
             file.read()  # The zip's checksum is verified at the member's end.
     if not has_arrays:
         _set_attributes(rllibs, saved)
