@@ -86,7 +86,9 @@ def test_a_config_that_can_never_fit_is_refused_with_the_override_that_fits(rlwe
 
 
 def test_stopping_a_run_saves_it_and_interrupts_its_script(rlweb, tmp_path):
-    done = rlweb.command("run", *project(tmp_path), "--", "--iterations", "100000")
+    done = rlweb.command(
+        "run", *project(tmp_path), "--no-fast-path", "--", "--iterations", "100000"
+    )
 
     def script():
         return rlweb.api("GET", f"scripts/{json.loads(done.stdout)['id']}").json()
@@ -97,6 +99,7 @@ def test_stopping_a_run_saves_it_and_interrupts_its_script(rlweb, tmp_path):
     run = rlweb.wait(pk)
     wait_for(lambda: script()["state"] in ENDED, "the script's end")
     assert (run["state"], script()["state"]) == ("stopped", "stopped")
+    assert (run["spec"]["fast_path"], run["fast_path"]["used"]) == (False, [])
     checkpoints = rlweb.api("GET", f"runs/{pk}/checkpoints").json()["results"]
     assert [checkpoint["iteration"] for checkpoint in checkpoints] == [run["iteration"]]
 
