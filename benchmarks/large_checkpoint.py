@@ -45,10 +45,13 @@ def watch_job(rlweb: Installation, pk: int, on_sample: Callable[[], None] = lamb
     """Samples memory until the run's driver has ended, and makes no request meanwhile."""
     servers, usage = rlweb.processes("gunicorn"), Usage()
     submission = rlweb.wait(pk, lambda run: run["state"] == "starting")["jobs"][-1]["submission_id"]
-    drivers = wait_for(
-        lambda: [p for p in rlweb.processes(f"{rlweb.url} {submission}") if "python" in p.name()],
-        "the job's driver",
-    )
+
+    def find_drivers() -> list[psutil.Process]:
+        stand_ins = rlweb.processes("forking/client.py")
+        named = rlweb.processes(f"{rlweb.url} {submission}")
+        return [p for p in named if "python" in p.name() and p not in stand_ins]
+
+    drivers = wait_for(find_drivers, "the job's driver")
     with contextlib.suppress(psutil.NoSuchProcess):
         while rss := drivers[0].memory_info().rss:
             usage.driver = max(usage.driver, rss)

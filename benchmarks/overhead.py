@@ -1,4 +1,4 @@
-"""What rlweb costs beside a plain RLlib script: throughput, and time to the first iteration."""
+"""The throughput of a run on rlweb, beside that of a plain RLlib script."""
 
 from statistics import median
 
@@ -13,13 +13,9 @@ def main() -> None:
             spec = preset("ppo-cartpole", seed=seed * 100, stop={"iterations": 60})
             ours.append(on_rlweb(rlweb, spec))
             plain.append(as_script(spec))
-    for title, field in (
-        ("Env steps per second", "steps_per_s"),
-        ("Seconds to the first result", "first_result_s"),
-    ):
-        a, b = ([getattr(each, field) for each in side] for side in (ours, plain))
-        print(f"{title}: ratio {median(a) / median(b):.2f}")
-        print(f"  rlweb  {median(a):,.1f}  ({listed(a)})\n  script {median(b):,.1f}  ({listed(b)})")
+    a, b = ([timing.steps_per_s for timing in side] for side in (ours, plain))
+    print(f"Env steps per second: ratio {median(a) / median(b):.2f}")
+    print(f"  rlweb  {median(a):,.1f}  ({listed(a)})\n  script {median(b):,.1f}  ({listed(b)})")
 
 
 if __name__ == "__main__":

@@ -6,8 +6,9 @@ from typing import Any
 from celery import Celery
 from celery.beat import Scheduler, Service
 from celery.signals import worker_ready
+from wrapt import register_post_import_hook
 
-from trainer.algorithms import load_rllib
+from trainer.algorithms import quieten_rllib
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "rlweb.settings")
 
@@ -19,7 +20,7 @@ app.autodiscover_tasks()
 @worker_ready.connect
 def _start_working(**_: Any) -> None:
     threading.Thread(target=_keep_the_schedule, name="schedule", daemon=True).start()
-    load_rllib()  # Now, rather than at the first launch.
+    register_post_import_hook(lambda _: quieten_rllib(), "ray.rllib")
 
 
 def _keep_the_schedule() -> None:

@@ -73,6 +73,11 @@ class Wiring:
         blank = asdict(cls())
         return cls(**noted | {k: v for k, v in asdict(given).items() if v != blank[k]})
 
+    @staticmethod
+    def is_noted_in(folder: Path) -> bool:
+        """Returns whether `rlweb up` runs on the folder, or was killed while it did."""
+        return (folder / "wiring.json").exists()
+
     def write(self, folder: Path) -> None:
         write_privately(folder / "wiring.json", json.dumps(asdict(self)))
 

@@ -280,6 +280,7 @@ CELERY_BEAT_SCHEDULE = {
         "rlweb.runs.tasks.remove_discarded": 60,
         "rlweb.scheduler.tasks.clear_ray_records": 60,
         "rlweb.stack.tasks.sweep_broker": 600,
+        "rlweb.stack.tasks.give_back_memory": 60,
     }.items()
 }
 

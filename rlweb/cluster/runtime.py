@@ -18,6 +18,7 @@ from rlweb.cluster import uploads
 from rlweb.cluster.client import RayClient
 from trainer import renaming
 from trainer.envs.registry import MODULES_VARIABLE
+from trainer.forking import client as fork_client
 
 _IN_EVERY_PROCESS = {
     # RLlib keeps agents in sets, so with several agents a seed repeats only if their order does.
@@ -29,6 +30,13 @@ _IN_EVERY_PROCESS = {
 }
 
 
+def job_variables(*, is_embedded: bool) -> dict[str, str]:
+    """Returns the variables that each process of each job gets, beside those of its node."""
+    given = {name: os.environ[name] for name in [MODULES_VARIABLE] if name in os.environ}
+    # Our own Ray runs with a HOME of its own, and none of our variables; see stack/ray_head.py.
+    return _IN_EVERY_PROCESS | given | ({"HOME": str(Path.home())} if is_embedded else {})
+
+
 def with_trainer(
     ray: RayClient, wait_s: float = uploads.WAIT_S, package: str = renaming.NAME
 ) -> dict[str, Any]:
@@ -36,22 +44,24 @@ def with_trainer(
 
     It may raise `uploads.StillUploading`.
     """
-    given = {name: os.environ[name] for name in [MODULES_VARIABLE] if name in os.environ}
-    variables = _IN_EVERY_PROCESS | given
-    if settings.WIRING.is_embedded:
-        # Ray itself runs with a HOME of its own, and none of our variables; see stack/ray_head.py.
-        variables["HOME"] = str(Path.home())
-        if package == renaming.NAME:
-            return {"env_vars": variables}
+    variables = job_variables(is_embedded=settings.WIRING.is_embedded)
+    if settings.WIRING.is_embedded and package == renaming.NAME:
+        return {"env_vars": variables}
     name, archive = _archive(package)
     uploads.provide(ray, name, lambda: archive, wait_s)
     return {"env_vars": variables, "py_modules": [f"gcs://{name}"]}
 
 
-def entrypoint(module: str, arguments: Sequence[str], runtime_env: dict[str, Any]) -> str:
+def entrypoint(
+    module: str, arguments: Sequence[str], runtime_env: dict[str, Any], *, may_fork: bool = False
+) -> str:
+    """Returns a job's command. With `may_fork`, it starts through the fork server if it can."""
     # For requirements, Ray makes a virtual environment and puts its Python first on PATH.
-    is_ours = settings.WIRING.is_embedded and "pip" not in runtime_env
-    return "exec " + shlex.join([sys.executable if is_ours else "python", "-m", module, *arguments])
+    if not settings.WIRING.is_embedded or "pip" in runtime_env:
+        python = ["python"]
+    else:
+        python = fork_client.command() if may_fork else [sys.executable]
+    return "exec " + shlex.join([*python, "-m", module, *arguments])
 
 
 @cache

@@ -9,7 +9,9 @@ may pass the others, since they may be waiting for that room.
 from collections.abc import Collection, Sequence
 from datetime import timedelta
 from functools import cache, cached_property
+from importlib.util import find_spec
 from itertools import zip_longest
+from pathlib import Path
 
 from django.conf import settings
 from django.db import transaction
@@ -236,9 +238,18 @@ def _free_for_a_new_job(nodes: Sequence[Node], holdings: Sequence[Holding]) -> l
 
 
 def _refresh_demand(job: Job) -> None:
-    """Computes a training job's bundles again, in case RLlib was upgraded since its launch."""
-    if "source" in job.spec:  # Only a job can compute those.
+    """Computes a training job's bundles again, if RLlib or rlweb was upgraded since its launch.
+
+    Otherwise the worker need not import RLlib. Only a job can compute a source's bundles.
+    """
+    if job.kind != Job.Kind.TRAIN or "source" in job.spec or _was_planned_by_this_release(job):
         return
-    if job.kind == Job.Kind.TRAIN and (demand := demand_of(job.parsed_spec)) != job.demand:
+    if (demand := demand_of(job.parsed_spec)) != job.demand:
         Job.objects.filter(pk=job.pk).update(**demand.to_data())
         job.refresh_from_db()
+
+
+def _was_planned_by_this_release(job: Job) -> bool:
+    modules = [find_spec(name) for name in ("ray", demand_of.__module__)]
+    installed_at = max(Path(str(module.origin)).stat().st_ctime for module in modules if module)
+    return job.run is not None and job.run.created_at.timestamp() > installed_at

@@ -13,6 +13,7 @@ from rlweb.runs.services import lifecycle
 from rlweb.scheduler import event_handlers, startup
 from trainer import renaming
 from trainer.ray_internals import messages
+from trainer.report.job_kinds import JobKind
 from trainer.report.shipper import UNCLAIMED
 from trainer.spec.blocks.code import REQUIREMENTS
 
@@ -22,9 +23,10 @@ def submit(job: Job, ray: RayClient) -> None:
     try:
         package = _name_for_trainer(job)
         runtime_env = _runtime_env(job, package, ray)
-        ray.submit(
-            job.submission_id, runtime.entrypoint(package, arguments, runtime_env), runtime_env
-        )
+        # Ray stops a job by signalling its command's descendants, and a script must be one.
+        may_fork = job.kind != JobKind.SCRIPT
+        command = runtime.entrypoint(package, arguments, runtime_env, may_fork=may_fork)
+        ray.submit(job.submission_id, command, runtime_env)
     except uploads.StillUploading:
         # Once an upload has failed, the next attempts run against the limit for a submission.
         has_failed = job.stage == Job.Stage.SUBMITTING

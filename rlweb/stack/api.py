@@ -2,7 +2,7 @@ from dataclasses import asdict
 
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
-from rest_framework import status
+from rest_framework import exceptions, status
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
@@ -10,6 +10,19 @@ from rest_framework.views import APIView
 from rlweb.accounts.access import project_for
 from rlweb.accounts.authentication import user_of
 from rlweb.cluster import survey
+from rlweb.stack import plans
+from rlweb.web.rest import parsed
+
+
+class CommandPlan(APIView):
+    only_reads = True
+
+    @extend_schema(request=OpenApiTypes.OBJECT, responses=OpenApiTypes.OBJECT)
+    def post(self, request: Request) -> Response:
+        """Plan a spec in no project, for `rlweb plan`. Only an administrator may ask."""
+        if not user_of(request).is_superuser:
+            raise exceptions.PermissionDenied("Only an administrator plans outside a project.")
+        return Response(parsed(plans.Question, request).answer().model_dump())
 
 
 class ProbeList(APIView):

@@ -1,5 +1,6 @@
 """The parts that are not there already: how each is started, and how it shows that it is ready."""
 
+import json
 import secrets
 import shutil
 import socket
@@ -12,6 +13,7 @@ from kombu import Connection
 
 from rlweb.cluster.client import RayClient, RayUnavailable
 from rlweb.cluster.models import Heartbeat
+from rlweb.cluster.runtime import job_variables
 from rlweb.cluster.selectors import heartbeat
 from rlweb.datafolder import Wiring
 from rlweb.stack import health, programs, ray_head, serving
@@ -82,6 +84,7 @@ class Parts:
             ray_head.__name__,
             f"--port={port}",
             f"--temp-dir={self.runtime}",
+            f"--job-variables={json.dumps(job_variables(is_embedded=True))}",
         ]
         return ChildProcess(
             "Ray",

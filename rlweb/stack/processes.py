@@ -64,12 +64,12 @@ class ChildProcess:
             self.process.terminate()
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self.process.wait(_GRACE_S)
-            self.family |= _in_session(self.process.pid)  # Orphans that were not noted in time.
+            self.family |= in_session(self.process.pid)  # Orphans that were not noted in time.
         kill(self.family)
         self.process = None
 
 
-def _in_session(session: int) -> set[psutil.Process]:
+def in_session(session: int) -> set[psutil.Process]:
     found = set()
     for pid in psutil.pids():
         with contextlib.suppress(OSError, psutil.NoSuchProcess):

@@ -81,6 +81,13 @@ def connect() -> Iterator[Server]:
         raise CommandError(
             f"rlweb is not running on {settings.DATA_DIR}. Start it with `rlweb up`."
         )
+    with connect_locally() as server:
+        yield server
+
+
+@contextmanager
+def connect_locally() -> Iterator[Server]:
+    """Reaches this data folder's own server, as its first administrator."""
     preparation.migrate()
     token = Token(user=first_administrator(), name="an rlweb command, while it runs")
     secret = issue_token(token)

@@ -8,6 +8,9 @@ from django.conf import settings
 
 from rlweb.celery import app
 from rlweb.cluster import services
+from rlweb.stack import worker_memory
+
+_idle_watch = worker_memory.IdleWatch()
 
 
 @task_failure.connect
@@ -28,3 +31,9 @@ def sweep_broker() -> None:
     if is_sqlite:
         with closing(sqlite3.connect(path, timeout=30)) as broker, broker:
             broker.execute("DELETE FROM kombu_message WHERE NOT visible")
+
+
+@app.task
+def give_back_memory() -> None:
+    if _idle_watch.holds_unused_rllib():
+        worker_memory.start_afresh()

@@ -11,6 +11,7 @@ pages = [
 ]
 
 rest = [
+    path("plan/command", api.CommandPlan.as_view()),
     path("probes", api.ProbeList.as_view()),
     path("probes/<slug:key>", api.ProbeDetail.as_view()),
 ]

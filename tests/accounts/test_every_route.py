@@ -60,6 +60,7 @@ change  POST      runs/<pk>/record  recordings/<pk>/delete  views/<pk>/delete  p
 change  POST      checkpoints/<pk>  checkpoints/<pk>/pin  checkpoints/<pk>/delete  uses/<pk>/stop
 change  POST      sweeps/<pk>/stop  sweeps/<pk>/seeds  sweeps/<pk>/delete  checks/<pk>/stop
 own     POST      projects/<pk>  checkpoints/<pk>/trust
+staff   POST      api/v1/plan/command
 open    GET       policy_client.py
 read    GET       runs/<pk>/episodes/count  runs/<pk>/jobs  api/v1/deleted-runs/<pk>
 look    GET       runs/deleted  api/v1/deleted-runs

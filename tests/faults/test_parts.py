@@ -3,6 +3,7 @@
 import itertools
 import json
 import signal
+import sys
 import time
 from contextlib import contextmanager, suppress
 
@@ -82,6 +83,18 @@ def test_the_worker_or_redis_is_killed_as_a_run_is_launched(rlweb, part):
     assert rlweb.train(tiny())["state"] == "finished"
     run = truth.stopped(rlweb, truth.gone_on(rlweb, before))
     truth.assert_true(rlweb, run, before, jobs=["stopped"])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="The fork server needs Linux.")
+def test_the_fork_server_is_killed_under_a_run(rlweb):
+    before = truth.under_way(rlweb)
+    forks = rlweb.processes("ray::AlgorithmActor")
+    kill(rlweb, "rlweb fork server")
+    assert rlweb.train(tiny())["state"] == "finished"
+    run = truth.stopped(rlweb, truth.gone_on(rlweb, before))
+    truth.assert_true(rlweb, run, before, jobs=["stopped"])
+    wait_for(lambda: not any(map(is_alive, forks)), "the run's actor to end")
+    wait_for(lambda: rlweb.processes("rlweb fork server"), "another fork server")
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ def pytest_itemcollected(item):
 @pytest.fixture(scope="package")
 def installation(tmp_path_factory):
     with Installation(tmp_path_factory.mktemp("live")) as installation:
+        del installation.environment["OMP_NUM_THREADS"]  # Ray then sets it, as it does for users.
         yield installation.start(cpus=4)
 
 

@@ -21,12 +21,13 @@ from ray.tune.trainable import Trainable, trainable
 
 from tests.installation import with_own_ray
 from trainer import ray_internals
+from trainer.ray_internals import workers
 
 
 def test_the_job_agents_port_can_be_freed(monkeypatch):
     monkeypatch.setattr(RayParams.__init__, "__defaults__", RayParams.__init__.__defaults__)
     assert RayParams().dashboard_agent_listen_port == 52365
-    ray_internals.free_job_agent_port()
+    workers.start_next_node_with(dashboard_agent_listen_port=0)
     assert RayParams().dashboard_agent_listen_port == 0
 
 

@@ -39,6 +39,17 @@ def test_runs_start_in_order_and_a_small_one_never_jumps_the_queue(launch, ray):
     assert states() == ["finished", "starting", "queued"]
 
 
+@pytest.mark.parametrize(("age_in_years", "bundles"), [(0, 1), (40, 2)])
+def test_bundles_are_computed_again_only_for_a_run_from_before_an_upgrade(
+    launch, ray, age_in_years, bundles
+):
+    job = launch(cpus=2).job
+    Job.objects.update(bundles=job.bundles[:1])
+    Run.objects.update(created_at=timezone.now() - timedelta(days=365 * age_in_years))
+    reconcile(ray)
+    assert len(Job.objects.get().bundles) == bundles
+
+
 def test_a_repeated_pass_submits_nothing_twice(launch, ray):
     launch()
     reconcile(ray)

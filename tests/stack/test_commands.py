@@ -1,10 +1,14 @@
 import io
 import json
+import socket
 
 import pytest
 from django.core.management import call_command
 
+from rlweb.datafolder import Wiring
+from rlweb.stack import command, plans
 from tests.builders import iteration, report, spec, stored_run
+from tests.files import write_files
 from tests.installation import Installation
 from trainer.spec import yaml_io
 from trainer.spec.problems import SpecError
@@ -53,6 +57,38 @@ def test_plan_places_on_the_nodes_that_it_is_given(db, tmp_path):
     data = spec(learners={"num_learners": 1, "num_gpus_per_learner": 1})
     assert plan(tmp_path, data)["reasons"] == ["GPU: needs 1, has 0"]
     assert plan(tmp_path, data, [{"CPU": 1}, {"GPU": 1}])["fits"]
+
+
+def test_the_server_plans_as_the_command_would_by_itself(api, tmp_path):
+    data = spec("PPO", "code:maze.make", env_runners={"num_env_runners": 2})
+    code = command.read_code(write_files(tmp_path, {"maze.py": "def make():\n    pass"}), data)
+    answers = []
+    for arguments in ((data, [{"CPU": 2}], code), (data, None, code), (data, None, None)):
+        question = plans.Question.of(*arguments).model_dump_json()
+        reply = api.post("/api/v1/plan/command", question, content_type="application/json")
+        answers.append(plans.Answer(**reply.json()))
+        assert answers[-1] == plans.answer(*arguments)
+    assert answers[0].lines[-1].startswith("The smallest change that fits: ")
+    assert answers[2].errors
+
+
+@pytest.mark.parametrize(
+    "body",
+    [{}, {"spec": "a: ["}, {"spec": "{}", "nodes": []}, {"spec": "{}", "code": "bm8gemlw"}],
+    ids=str,
+)
+def test_the_server_refuses_a_question_that_it_cannot_read(api, body):
+    reply = api.post("/api/v1/plan/command", body, content_type="application/json")
+    assert (reply.status_code, list(reply.json())) == (400, ["errors"])
+
+
+def test_plan_works_by_itself_if_the_noted_server_has_gone(db, settings, tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        settings.WIRING = Wiring(url=f"http://127.0.0.1:{closed.getsockname()[1]}")
+        settings.DATA_DIR = tmp_path
+        settings.WIRING.write(tmp_path)
+        assert plan(tmp_path, spec())["fits"]
 
 
 def test_export_writes_every_row(db):

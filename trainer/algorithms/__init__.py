@@ -49,6 +49,10 @@ def load_rllib() -> None:
     """Imports RLlib now, for a process that only checks specs and should answer at once."""
     for adapter in ALGORITHMS.values():
         adapter.new_config()
-    # What RLlib has to say about a spec reaches the user as that spec's problems.
+    quieten_rllib()
+
+
+def quieten_rllib() -> None:
+    """What RLlib has to say about a spec reaches the user as that spec's problems."""
     logging.getLogger("ray").setLevel(logging.ERROR)
     logging.getLogger("ray.rllib").setLevel(logging.ERROR)

@@ -24,11 +24,8 @@ MODULES_VARIABLE = "RLWEB_ENV_MODULES"
 def known_ids() -> frozenset[str]:
     import gymnasium
 
-    for name in _registering_modules():
-        try:
-            importlib.import_module(name)
-        except Exception as error:  # One broken library must not take the others' ids with it.
-            logging.getLogger(__name__).warning("Cannot import %s: %r", name, error)
+    for name in [*filter(find_spec, ("ale_py", "mpe2")), *_plugins()]:
+        _import(name)
     gymnasium.register("rlweb/Countdown-v0", "trainer.envs.scripted:Countdown")
     return frozenset({*gymnasium.registry, *(PETTINGZOO + game for game in _games())})
 
@@ -50,11 +47,20 @@ def is_game(env: object, *class_names: str) -> bool:
     )
 
 
-def _registering_modules() -> list[str]:
-    """Returns the modules that register environments when they are imported."""
+@cache
+def _import(name: str) -> None:
+    try:
+        importlib.import_module(name)
+    except Exception as error:  # One broken library must not take the others' ids with it.
+        logging.getLogger(__name__).warning("Cannot import %s: %r", name, error)
+
+
+@cache
+def _plugins() -> list[str]:
+    """Returns the modules, besides those that rlweb knows, that register environments."""
     declared = [entry_point.module for entry_point in entry_points(group="gymnasium.envs")]
     named = os.environ.get(MODULES_VARIABLE, "").replace(",", " ").split()
-    return [name for name in ("ale_py", "mpe2") if find_spec(name)] + declared + named
+    return declared + named
 
 
 def is_multi_agent(env_id: str) -> bool:
@@ -73,7 +79,13 @@ def needs_registering(env_id: str) -> bool:
 
 
 def require(env_id: str) -> None:
-    if env_id not in known_ids():
+    """Registers the environment, or raises LookupError.
+
+    One of Gymnasium's own needs none of the games' libraries, which take a second to import.
+    """
+    for name in _plugins():
+        _import(name)
+    if needs_registering(env_id) and env_id not in known_ids():
         raise LookupError(f"No environment is registered as {env_id!r}. Is its library installed?")
 
 

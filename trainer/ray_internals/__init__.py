@@ -5,7 +5,6 @@ A test fails when an upgrade changes one of them.
 
 from __future__ import annotations
 
-import inspect
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -30,20 +29,6 @@ if TYPE_CHECKING:
 
 LEARNER_QUEUE = "_learner_thread_in_queue"
 """The attribute that holds the queue of an IMPALA or APPO Learner."""
-
-
-def free_job_agent_port() -> None:
-    """Lets the next `ray.init` choose its job agent's port.
-
-    It offers no argument for this, and a second head on the fixed port starts but takes no jobs.
-    """
-    from ray._private.parameter import RayParams
-
-    parameters = list(inspect.signature(RayParams).parameters.values())
-    position = [parameter.name for parameter in parameters].index("dashboard_agent_listen_port")
-    defaults = [parameter.default for parameter in parameters]
-    defaults[position] = 0
-    RayParams.__init__.__defaults__ = tuple(defaults)
 
 
 def keep_trial_folders_in(folder: Path) -> None:

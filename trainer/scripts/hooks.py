@@ -5,7 +5,6 @@ This module loads in every process as it starts, so it imports the rest only whe
 """
 
 import functools
-import gc
 import os
 import sys
 from collections.abc import Callable
@@ -15,6 +14,7 @@ from typing import Any
 
 from wrapt import register_post_import_hook
 
+from trainer.job.garbage import collect_less
 from trainer.scripts import context
 
 _FOR_THE_DRIVER = {
@@ -126,17 +126,8 @@ def _with_hooks(runtime_env: dict[str, Any]) -> dict[str, Any]:
     return {**runtime_env, "env_vars": variables, "worker_process_setup_hook": hook}
 
 
-def _collect_less() -> None:
-    """Keeps what has been imported from the garbage collector, which pays for the recording.
-
-    No Algorithm exists yet, so each is still collected once the script lets go of it.
-    """
-    gc.freeze()
-    gc.set_threshold(20_000)  # Sampling makes many short-lived objects, and few cycles.
-
-
 def _hook_algorithm(module: ModuleType) -> None:
-    _collect_less()
+    collect_less()
     build = module.Algorithm.__init__
 
     @functools.wraps(build)
@@ -176,7 +167,10 @@ def _hook_tune(module: Any) -> None:
 
         return experiment.run(run, *args, **kwargs)
 
-    module.run = run_through_the_queue
+    # In a fork of the fork server, Tune's other modules have already imported the function.
+    for name, importer in list(sys.modules.items()):
+        if name.startswith("ray.tune") and vars(importer).get("run") is run:
+            vars(importer)["run"] = run_through_the_queue
 
 
 def _hook_runner(name: str, module: ModuleType) -> None:

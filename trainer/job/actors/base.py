@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from trainer.envs.agents import Agent, agents_in
 from trainer.job.actors.transfer import FileTransfer
+from trainer.job.garbage import collect_less
 from trainer.report.calls import Assignment, FileRequest
 from trainer.report.events import AgentsSeen
 from trainer.spec.blocks.source import BuiltConfig, Source
@@ -105,14 +106,10 @@ def spec_of(assignment: Assignment) -> Spec:
 
 
 def import_rllib() -> None:
-    """Importing torch and RLlib makes 700,000 objects that live for ever.
-
-    Kept from the collector, they cost nothing now, and nothing at each full collection later.
-    """
+    """Imports RLlib with the collector off, since nearly all that this makes lives for ever."""
     gc.disable()
     importlib.import_module("trainer.job.wiring")
-    gc.freeze()
-    gc.set_threshold(20_000)  # Sampling makes many short-lived objects, and few cycles.
+    collect_less()
     gc.enable()
 
 

@@ -13,6 +13,8 @@ from trainer.report.calls import Assignment, FileRequest
 from trainer.report.files import RAY_PART_BYTES, Outgoing
 from trainer.report.shipper import Shipper
 
+_END_PATIENCE_S = 5
+
 
 def awaited(
     call: ray.ObjectRef,
@@ -68,4 +70,5 @@ def relay(
     try:
         return shipper.send_with_files(iter(lambda: ray.get(actor.next_to_send.remote()), None))
     finally:
-        actor.end_sending.remote()
+        # An actor that is ended in the middle of a call prints a stack trace of Ray's.
+        ray.wait([actor.end_sending.remote()], timeout=_END_PATIENCE_S)
