@@ -80,7 +80,7 @@ def as_script(spec: dict[str, Any]) -> Timing:
     assert script.returncode == 0
     (first, earliest), (last, latest) = seen[0], seen[-1]
     steps = latest["env_steps"] - earliest["env_steps"]
-    return Timing(first, last, steps / (last - first), latest["reached"])
+    return Timing(first, last, steps / (last - first) if steps else 0.0, latest["reached"])
 
 
 def listed(values: list[float], digits: int = 1) -> str:
