@@ -216,6 +216,28 @@ def test_a_file_of_either_buffer_fills_the_other(kind, path, tmp_path):
     assert buffer.get_num_timesteps() == 23
 
 
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if "Prioritized" in kind])
+def test_the_file_of_a_larger_buffer_leaves_each_step_its_priority(kind, tmp_path):
+    larger, rng = stand_in_of(kind), np.random.default_rng(0)
+    larger.add(played(kind, [(5, "terminated")] * 4, fragment=5)[0])
+    for steps in larger.arrays.steps.values():
+        rows = np.flatnonzero(steps.next >= 0)
+        steps.update_priorities(rows, rng.random(len(rows)))
+    replay_buffer.write(larger, tmp_path / "buffer.zip")
+    replay_buffer.read(smaller := rllibs_of(kind, 12), tmp_path / "buffer.zip")
+    larger.capacity = 12
+    larger.add([])
+    assert smaller.get_num_timesteps() == 10
+    assert_same_transitions(larger.arrays, drawn_by(smaller, 1, 40))
+
+
+def test_the_last_step_of_a_module_that_had_many_is_found():
+    arrays = ArrayBuffer(rllibs_of("EpisodeReplayBuffer"))
+    arrays.add(*played("", [(1, "terminated")]))
+    arrays.steps[DEFAULT_MODULE_ID].grow(1 << 20)
+    assert arrays.draw(DEFAULT_MODULE_ID, 64, 1, GAMMA, BETA).rows.tolist() == [0] * 64
+
+
 def test_an_image_is_stored_once_and_is_not_copied_to_be_saved(tmp_path):
     image = pairs.Box(0, 255, (84, 84, 4), np.uint8)
     stand_in = stand_in_of("EpisodeReplayBuffer", capacity=500)

@@ -76,7 +76,11 @@ CONFIGS = {
 
 
 def learners_of(name):
-    config, built = CONFIGS[name](), []
+    return learners_from(CONFIGS[name]())
+
+
+def learners_from(config):
+    built = []
     for _ in range(2):
         pairs.seed_all(0)
         built.append(config.build_learner(env=config.env(config.env_config)))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from ray.rllib.algorithms import Algorithm
 from ray.rllib.core.learner.learner import Learner
@@ -11,9 +10,8 @@ from ray.rllib.env.env_runner_group import EnvRunnerGroup
 
 from trainer.fast import sampling
 from trainer.fast.learning import batches, losses, metrics, optimizer, updates
-from trainer.fast.parts import StepAside
+from trainer.fast.parts import reason_of
 from trainer.fast.replay import loop
-from trainer.fast.replay.stand_in import StandIn
 
 Reasons = dict[str, str | None]
 """For each part that has work in the Algorithm, why it is not used, or None if it is."""
@@ -29,29 +27,39 @@ _LEARNER_PARTS = {
 
 class Installed:
     def __init__(self, algorithm: Algorithm) -> None:
+        self._algorithm = algorithm
+        algorithm.restore_env_runners = partial(_restore, algorithm.restore_env_runners)
+        self._install()
+
+    def _install(self) -> None:
+        algorithm = self._algorithm
+        self._learners = algorithm.learner_group
         self._reasons: Reasons = {}
-        self._buffer: StandIn | None = None
         for group in filter(None, (algorithm.eval_env_runner_group, algorithm.env_runner_group)):
             # What is reported is the last group's, which samples for training if any does.
             self._reasons["sampling"] = _into_runners(group)
-        algorithm.restore_env_runners = partial(_restore, algorithm.restore_env_runners)
         if loop.applies_to(algorithm):
-            self._reasons["replay_buffer"] = _reason_against(loop.install, algorithm)
-            if self._reasons["replay_buffer"] is None:
-                self._buffer = algorithm.local_replay_buffer
-        if algorithm.learner_group is not None:
-            for answer in algorithm.learner_group.foreach_learner(into_learner):
+            self._reasons["replay_buffer"] = reason_of(loop.install, algorithm)
+        if self._learners is not None:
+            for answer in self._learners.foreach_learner(into_learner):
                 self._reasons |= answer.get()
 
-    def reasons(self) -> Reasons:
-        if self._buffer is not None and (name := self._buffer.given_back_for):
-            return self._reasons | {"replay_buffer": f"The run's code uses the buffer's {name}."}
-        return dict(self._reasons)
+    def follow(self) -> Reasons:
+        """Catches up with what the run's code has changed, and returns what is used now."""
+        if self._algorithm.learner_group is not self._learners:
+            self._install()  # `reset_config` may set an Algorithm up again, for Tune's next trial.
+        reasons = dict(self._reasons)
+        if training_step := loop.loop_of(self._algorithm):
+            reasons["replay_buffer"] = training_step.reason
+        if "batches" in reasons and reasons["batches"] is None:
+            for answer in self._learners.foreach_learner(partial(reason_of, batches.check)):
+                reasons["batches"] = answer.get() if answer.ok else None
+        return reasons
 
 
 def into_learner(learner: Learner) -> Reasons:
     return {
-        name: _reason_against(part.install, learner)
+        name: reason_of(part.install, learner)
         for name, part in _LEARNER_PARTS.items()
         if part.applies_to(learner)
     }
@@ -65,19 +73,11 @@ def _into_runners(group: EnvRunnerGroup, indices: list[int] | None = None) -> st
 
 
 def _into_runner(runner: EnvRunner) -> str | None:
-    return _reason_against(sampling.install, runner)
+    return reason_of(sampling.install, runner)
 
 
 def _restore(by_rllib: Callable[..., list[int]], env_runner_group: EnvRunnerGroup) -> list[int]:
-    """A runner that has restarted is a new object."""
+    """Restores runners as RLlib does. One that has restarted needs the fast path again."""
     if restored := by_rllib(env_runner_group):
         _into_runners(env_runner_group, restored)
     return restored
-
-
-def _reason_against(install: Callable[[Any], None], subject: Any) -> str | None:
-    try:
-        install(subject)
-    except StepAside as reason:
-        return str(reason)
-    return None

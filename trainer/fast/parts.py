@@ -1,6 +1,8 @@
 """How a part of the fast path finds out that it would change behaviour, and says so."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import ray
 
@@ -9,6 +11,15 @@ _RAYS_FOLDER = f"{Path(ray.__file__).parent}/"
 
 class StepAside(Exception):
     """A part leaves the work to RLlib. The message tells the user why, in a sentence."""
+
+
+def reason_of(attempt: Callable[..., None], *arguments: Any) -> str | None:
+    """Makes the call, and returns why it has stepped aside, if it has."""
+    try:
+        attempt(*arguments)
+    except StepAside as reason:
+        return str(reason)
+    return None
 
 
 def is_inherited(instance: object, owner: type, method: str) -> bool:

@@ -26,7 +26,11 @@ class FastPathOfRun:
         else:
             from trainer.fast.installing import Installed
 
-            self._reasons = Installed(algorithm).reasons
+            self._reasons = Installed(algorithm).follow
+
+    def begin_another_run(self) -> None:
+        """Has the next news say all again, for an Algorithm that Tune uses for a further trial."""
+        self._said = None
 
     def news(self) -> list[FastPath]:
         """Returns the event that says what is used, if that has not been said yet."""

@@ -30,11 +30,11 @@ def applies_to(learner: Learner) -> bool:
 
 def install(learner: Learner) -> None:
     require_inherited(learner, Learner, "_make_batch_if_necessary")
-    _check(learner)
+    check(learner)
     learner._make_batch_if_necessary = partial(_make, learner, learner._make_batch_if_necessary)
 
 
-def _check(learner: Learner) -> None:
+def check(learner: Learner) -> None:
     if not learner.config.add_default_connectors_to_learner_pipeline:
         raise StepAside("The learner does not have RLlib's default connectors.")
     pieces = learner._learner_connector.connectors
@@ -49,7 +49,7 @@ def _make(
     learner: Learner, by_rllib: Callable[..., MultiAgentBatch], training_data: TrainingData
 ) -> MultiAgentBatch:
     try:
-        _check(learner)  # Modules and connectors can be added at any time.
+        check(learner)  # Modules and connectors can be added at any time.
     except StepAside:
         return by_rllib(training_data=training_data)
     if not training_data.episodes or training_data.batch is not None:
@@ -59,8 +59,9 @@ def _make(
         # RLlib counts the extra row of a single agent's episode as an env step.
         env_steps += len(episode) + isinstance(episode, SingleAgentEpisode)
         for part in columns.agent_episodes(episode):
-            if len(part):
-                by_module[columns.module_of(part)].append(part)
+            # An episode may have begun with a module that has been removed since.
+            if len(part) and (name := columns.module_of(part)) in learner.module:
+                by_module[name].append(part)
     batches = {name: _module_batch(learner, name, parts) for name, parts in by_module.items()}
     return MultiAgentBatch(batches, env_steps)
 
@@ -72,7 +73,7 @@ def _module_batch(learner: Learner, name: str, episodes: list[SingleAgentEpisode
         arrays[Columns.REWARDS] = clipper.clipped(arrays[Columns.REWARDS])
     to_tensor = partial(columns.to_tensor, device=learner.device)
     batch = tree.map_structure(to_tensor, arrays)
-    if isinstance(module := learner.module[name], ValueFunctionAPI):
+    if isinstance(module := learner.module[name].unwrapped(), ValueFunctionAPI):
         with torch.no_grad():
             values = module.compute_values(batch).cpu().numpy()
         targets = _value_targets(arrays, values, pieces[-1].gamma, pieces[-1].lambda_)

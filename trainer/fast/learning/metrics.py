@@ -56,13 +56,14 @@ class _DirectLogging:
         **options: Any,
     ) -> None:
         prefix = () if key is None else (key,) if isinstance(key, str) else tuple(key)
-        for name, value in value_dict.items():
-            if isinstance(value, torch.Tensor | float | int):
-                path = (*prefix, *name) if isinstance(name, tuple) else (*prefix, name)
-                self.log_value(path, value, reduce=reduce, **options)
-            else:
-                nested = {name: value}
-                MetricsLogger.log_dict(self._logger, nested, key=key, reduce=reduce, **options)
+        with self._logger._threading_lock:  # IMPALA's learner logs in a thread of its own.
+            for name, value in value_dict.items():
+                if isinstance(value, torch.Tensor | float | int):
+                    path = (*prefix, *name) if isinstance(name, tuple) else (*prefix, name)
+                    self.log_value(path, value, reduce=reduce, **options)
+                else:
+                    nested = {name: value}
+                    MetricsLogger.log_dict(self._logger, nested, key=key, reduce=reduce, **options)
 
 
 class ValuesByUpdate:

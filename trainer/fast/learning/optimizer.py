@@ -27,12 +27,29 @@ def install(learner: Learner) -> None:
         raise StepAside("The learner has a gradient scaler, or a scheduler from torch.")
     if learner._torch_compile_complete_update:
         raise StepAside("The whole update is compiled.")
+    require_own_parameters(learner)
+    for module in learner._module_optimizers:
+        config = learner.config.get_config_for_module(module)
+        if module not in learner.module:
+            raise StepAside("An optimizer belongs to no single module.")
+        if config.grad_clip and config.grad_clip_by != "global_norm":
+            raise StepAside(f"The gradients are clipped by {config.grad_clip_by}.")
     by_rllib = partial(_apply_by_rllib, learner.postprocess_gradients, learner.apply_gradients)
     learner.postprocess_gradients = lambda gradients_dict: gradients_dict
     learner.apply_gradients = partial(_apply, learner, by_rllib)
     for optimizer in learner._optimizer_parameters:
         if type(optimizer).zero_grad is Optimizer.zero_grad:
             optimizer.zero_grad = partial(_zero_grad, optimizer)
+
+
+def require_own_parameters(learner: Learner) -> None:
+    """Steps aside for a shared parameter, whose gradient depends on the order of the optimizers."""
+    if _shares_parameters(learner):
+        raise StepAside("Two optimizers share a parameter.")
+
+
+def _shares_parameters(learner: Learner) -> bool:
+    return sum(map(len, learner._optimizer_parameters.values())) > len(learner._params)
 
 
 def _zero_grad(optimizer: Optimizer, set_to_none: bool = True) -> None:
@@ -58,6 +75,8 @@ def _apply(
     learner: Learner, by_rllib: Callable[[Gradients], None], gradients_dict: Gradients
 ) -> None:
     """Leaves the update to RLlib if a gradient is not finite, or needs more than scaling."""
+    if _shares_parameters(learner):  # A module that was added later may.
+        return by_rllib(gradients_dict)
     steps = []
     for module in learner._module_optimizers:
         config = learner.config.get_config_for_module(module)
@@ -116,7 +135,9 @@ def _fused_step(optimizer: Optimizer) -> bool:
     if parameters:
         counts = [state["step"] for state in states]
         torch._foreach_add_(counts, _ONE, alpha=1.0)
-        kernel = torch._fused_adamw_ if group["decoupled_weight_decay"] else torch._fused_adam_
+        # In an older torch, only the class tells.
+        is_decoupled = group.get("decoupled_weight_decay", type(optimizer) is AdamW)
+        kernel = torch._fused_adamw_ if is_decoupled else torch._fused_adam_
         kernel(
             *(parameters, gradients),
             *([state[moment] for state in states] for moment in ("exp_avg", "exp_avg_sq")),

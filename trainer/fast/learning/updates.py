@@ -41,7 +41,7 @@ class _InTrainingMode:
 
     def __init__(self, learner: Learner) -> None:
         self._learner, self._update = learner, learner._update
-        self._layers: WeakKeyDictionary[nn.Module, list[nn.Module]] = WeakKeyDictionary()
+        self._layers: WeakKeyDictionary[nn.Module, _Layers] = WeakKeyDictionary()
 
     def __call__(self, batch: dict[str, Any]) -> Any:
         modules = [m for m in self._learner.module.values() if isinstance(m, nn.Module)]
@@ -54,11 +54,29 @@ class _InTrainingMode:
                 vars(module).pop("train", None)
 
     def _train(self, module: nn.Module, mode: bool = True) -> nn.Module:
-        if (layers := self._layers.get(module)) is None:
-            layers = self._layers[module] = list(module.modules())[1:]
-        if mode and module.training and all([layer.training for layer in layers]):  # noqa: C419
+        if (layers := self._layers.get(module)) is None or not layers.are_current():
+            layers = self._layers[module] = _Layers(module)
+        if mode and module.training and layers.need_no_switch():
             return module
         return type(module).train(module, mode)
+
+
+class _Layers:
+    """A network's layers, listed once, since torch takes longer to walk them than to use them."""
+
+    def __init__(self, network: nn.Module) -> None:
+        every = list(network.modules())
+        self._inner = every[1:]  # The network itself must be free to go.
+        self._tables = [layer._modules for layer in every]
+        self._first_tables = [dict(table) for table in self._tables]
+        self._only_set_flags = all(type(layer).train is nn.Module.train for layer in every)
+
+    def are_current(self) -> bool:
+        """Returns False once a layer has been added or replaced."""
+        return self._tables == self._first_tables
+
+    def need_no_switch(self) -> bool:
+        return self._only_set_flags and all([layer.training for layer in self._inner])  # noqa: C419
 
 
 def _iterate(by_rllib: Callable[..., Any], **arguments: Any) -> Any:
@@ -115,7 +133,7 @@ class _TargetUpdates:
 
     def __init__(self, learner: DQNLearner) -> None:
         self._learner = learner
-        self._tensors: WeakKeyDictionary[nn.Module, list[Any]] = WeakKeyDictionary()
+        self._pairs: WeakKeyDictionary[nn.Module, _Pair] = WeakKeyDictionary()
 
     def __call__(self, *, timesteps: dict[str, Any]) -> None:
         learner, now = self._learner, timesteps.get(names.NUM_ENV_STEPS_SAMPLED_LIFETIME, 0)
@@ -134,16 +152,30 @@ class _TargetUpdates:
 
     @torch.no_grad()
     def _move(self, target: nn.Module, main: nn.Module, tau: float) -> None:
-        if target not in self._tensors:
-            targets, mains = (network.state_dict(keep_vars=True) for network in (target, main))
-            are_floats = all(torch.is_tensor(t) and t.is_floating_point() for t in targets.values())
-            is_steady = are_floats and targets and not has_changing_buffers(main)
-            pairs = [list(targets.values()), [mains[name] for name in targets]]
-            self._tensors[target] = pairs if is_steady else []
-        if pairs := self._tensors[target]:
-            torch._foreach_lerp_(pairs[0], pairs[1], tau)
+        if (pair := self._pairs.get(target)) is None or not pair.is_current(main):
+            pair = self._pairs[target] = _Pair(target, main)
+        if pair.targets:
+            torch._foreach_lerp_(pair.targets, pair.mains, tau)
         else:
             update_target_network(main, target, tau)
+
+
+class _Pair:
+    """The tensors of a target network and of its main one, or none if RLlib must move them."""
+
+    def __init__(self, target: nn.Module, main: nn.Module) -> None:
+        self._main, self._layers = main, (_Layers(target), _Layers(main))
+        targets, mains = (network.state_dict(keep_vars=True) for network in (target, main))
+        are_floats = all(torch.is_tensor(t) and t.is_floating_point() for t in targets.values())
+        is_steady = are_floats and not has_changing_buffers(main)
+        # Tied weights have several names, and must move once.
+        names_by_id = {id(tensor): name for name, tensor in targets.items()} if is_steady else {}
+        self.targets = [targets[name] for name in names_by_id.values()]
+        self.mains = [mains[name] for name in names_by_id.values()]
+
+    def is_current(self, main: nn.Module) -> bool:
+        of_target, of_main = self._layers
+        return main is self._main and of_target.are_current() and of_main.are_current()
 
 
 def has_changing_buffers(network: nn.Module) -> bool:

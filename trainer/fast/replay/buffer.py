@@ -35,6 +35,10 @@ class ArrayBuffer:
         """Takes its settings, its random numbers and its metrics from RLlib's buffer."""
         if type(rllibs) not in _KINDS:
             raise StepAside(f"The replay buffer is a {type(rllibs).__name__}.")
+        if patched := [
+            name for name in vars(rllibs) if callable(getattr(type(rllibs), name, None))
+        ]:
+            raise StepAside(f"The replay buffer has its own {patched[0]}.")
         self.rllibs = rllibs
         self.alpha: float | None = getattr(rllibs, "_alpha", None)
         self.steps: dict[str, Steps] = {}
@@ -43,7 +47,9 @@ class ArrayBuffer:
         self.counts = Counts()
 
     def get_num_timesteps(self, module_id: str | None = None) -> int:
-        return self.steps[module_id].count if module_id in self.steps else self.env_steps
+        if module_id and isinstance(self.rllibs, replay_buffers.MultiAgentEpisodeReplayBuffer):
+            return self.steps[module_id].count if module_id in self.steps else 0
+        return self.env_steps
 
     def get_added_timesteps(self) -> int:
         return self.env_steps_added
@@ -53,11 +59,15 @@ class ArrayBuffer:
 
     def add(self, episodes: list[EpisodeType]) -> None:
         for episode in episodes:
-            self._add(episode)
+            self.store(episode)
+        self.evict_to_capacity()
+
+    def evict_to_capacity(self) -> None:
         while self.env_steps > self.rllibs.capacity and len(self.episodes) > 1:
             self._evict_oldest()
 
-    def _add(self, episode: EpisodeType) -> None:
+    def store(self, episode: EpisodeType) -> None:
+        """Adds an episode's next chunk, and evicts nothing."""
         if (stored := self.episodes.get(episode.id_)) is None:
             stored = self.episodes[episode.id_] = StoredEpisode(self.episodes_added)
             self.episodes_added += 1

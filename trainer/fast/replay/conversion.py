@@ -23,7 +23,7 @@ def to_arrays(rllibs: Any) -> ArrayBuffer:
     if not rllibs.episodes:
         return buffer
     while rllibs.episodes:
-        buffer.add([rllibs.episodes.popleft()])
+        buffer.store(rllibs.episodes.popleft())
     buffer.env_steps_added = rllibs._num_timesteps_added
     buffer.agent_steps_added = getattr(rllibs, "_num_agent_timesteps_added", buffer.env_steps_added)
     buffer.counts = Counts()
@@ -36,13 +36,16 @@ def to_arrays(rllibs: Any) -> ArrayBuffer:
 
 
 def _empty(rllibs: Any) -> None:
-    kept = {name: getattr(rllibs, name) for name in ("rng", "metrics")}
+    kept = {
+        name: getattr(rllibs, name) for name in ("rng", "metrics", "batch_size_B", "batch_length_T")
+    }
     rllibs.__init__(
         rllibs.capacity,
         alpha=getattr(rllibs, "_alpha", None),
         metrics_num_episodes_for_smoothing=rllibs._metrics_num_episodes_for_smoothing,
     )
-    vars(rllibs).update(kept)
+    for name, value in kept.items():
+        setattr(rllibs, name, value)
 
 
 def to_episodes(buffer: ArrayBuffer) -> Any:
@@ -50,6 +53,7 @@ def to_episodes(buffer: ArrayBuffer) -> Any:
     rllibs = buffer.rllibs
     if rllibs.episodes:
         _empty(rllibs)
+    buffer.evict_to_capacity()  # The steps may be from the file of a larger buffer.
     is_multi_agent = isinstance(rllibs, MultiAgentEpisodeReplayBuffer)
     logged = rllibs.metrics.stats
     rllibs.metrics.reset()

@@ -7,6 +7,7 @@ import torch
 from ray.rllib.algorithms import Algorithm
 from ray.rllib.core import ALL_MODULES
 from ray.rllib.core.learner.learner import Learner
+from ray.rllib.core.learner.learner_group import LearnerGroup
 from ray.rllib.policy.sample_batch import MultiAgentBatch
 from ray.rllib.utils.metrics import LEARNER_RESULTS, TD_ERROR_KEY
 from ray.rllib.utils.numpy import convert_to_numpy
@@ -16,14 +17,18 @@ from trainer.fast.learning.metrics import ValuesByUpdate
 from trainer.fast.parts import is_inherited
 
 Errors = dict[str, np.ndarray | None]
-"""Each updated module's TD errors, if its loss logs them."""
+"""The modules whose weights RLlib would sync, each with its TD errors if its loss logs them."""
+_BYPASSED = ("update", "_should_skip_update", "_log_metrics")
 
 
 def of(algorithm: Algorithm) -> "AnyLearner":
     learner = algorithm.learner_group._learner
-    is_plain = all(
-        is_inherited(learner, Learner, method) for method in ("update", "_should_skip_update")
-    ) and not callable(learner.config.policies_to_train)
+    is_plain = (
+        all(is_inherited(learner, Learner, method) for method in _BYPASSED)
+        and type(learner)._create_iterator_if_necessary is Learner._create_iterator_if_necessary
+        and is_inherited(algorithm.learner_group, LearnerGroup, "update")
+        and not callable(learner.config.policies_to_train)
+    )
     return (LocalLearner if is_plain else AnyLearner)(algorithm)
 
 
@@ -34,7 +39,8 @@ class AnyLearner:
         self._algorithm = algorithm
 
     def may_train(self, module: str) -> bool:
-        return True
+        """The buffer may still hold the steps of a module that has been removed."""
+        return module in self._algorithm.config.policies
 
     def prepared(self, batch: dict[str, Any]) -> dict[str, Any]:
         return batch
@@ -62,7 +68,7 @@ class LocalLearner(AnyLearner):
         self._has_updated = False
 
     def may_train(self, module: str) -> bool:
-        return self._learner.should_module_be_updated(module)
+        return module in self._learner.module and self._learner.should_module_be_updated(module)
 
     def prepared(self, batch: dict[str, Any]) -> dict[str, Any]:
         device = self._learner.device
@@ -84,7 +90,8 @@ class LocalLearner(AnyLearner):
             learner.metrics.log_value((module, learner.TOTAL_LOSS_KEY), loss, window=1)
         learner.after_gradient_based_update(timesteps=timesteps)
         self._values.end_update()
-        errors: Errors = {}
+        # A module with no batch may have changed too, through shared weights or by a callback.
+        errors: Errors = dict.fromkeys(learner.metrics.stats.keys() & learner.module.keys())
         for module in batch.policy_batches:
             items = getattr(learner.metrics.stats[module].get(TD_ERROR_KEY), "items", [])
             errors[module] = _joined(items)
@@ -102,5 +109,5 @@ class LocalLearner(AnyLearner):
 
 def _joined(items: list[Any]) -> np.ndarray | None:
     if len(items) == 1 and isinstance(items[0], torch.Tensor):
-        return items[0].numpy(force=True)
-    return np.concatenate([np.asarray(convert_to_numpy(i)) for i in items]) if items else None
+        return items[0].numpy(force=True).ravel()
+    return np.concatenate([np.ravel(convert_to_numpy(i)) for i in items]) if items else None

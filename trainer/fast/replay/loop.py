@@ -1,8 +1,10 @@
 """DQN's and SAC's training step, for a whole iteration at a time."""
 
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 from ray.rllib.algorithms import Algorithm
@@ -24,24 +26,54 @@ def applies_to(algorithm: Algorithm) -> bool:
 
 
 def install(algorithm: Algorithm) -> None:
+    if loop_of(algorithm):  # The Algorithm has been set up again.
+        del algorithm._training_step_new_api_stack
     require_inherited(algorithm, DQN, "training_step", "_training_step_new_api_stack")
     if algorithm._module_is_stateful:
         raise StepAside("A recurrent module trains on sequences.")
     if algorithm.config.num_learners > 1:
         raise StepAside("The batch is split among several learners.")
+    if isinstance(refusal := _ask_learner(algorithm), StepAside):
+        raise refusal
+    # A script that has kept the buffer would go on with an empty one, which nothing draws from.
+    holder = SimpleNamespace(unshared=object())
+    if sys.getrefcount(algorithm.local_replay_buffer) > sys.getrefcount(holder.unshared):
+        raise StepAside("The run's code holds on to RLlib's buffer.")
+    algorithm._training_step_new_api_stack = Loop(algorithm)
+
+
+def loop_of(algorithm: Algorithm) -> "Loop | None":
+    step = vars(algorithm).get("_training_step_new_api_stack")
+    return step if isinstance(step, Loop) else None
+
+
+class Loop:
+    """Takes the place of RLlib's training step, for as long as the arrays hold the steps."""
+
+    def __init__(self, algorithm: Algorithm) -> None:
+        self._algorithm, self._by_rllib = algorithm, algorithm._training_step_new_api_stack
+        self._stand_in = algorithm.local_replay_buffer = StandIn(algorithm)
+
+    @property
+    def reason(self) -> str | None:
+        """Says why RLlib has taken over, if it has."""
+        is_in_place = self._algorithm.local_replay_buffer is self._stand_in
+        replaced = None if is_in_place else "The run's code has replaced the buffer."
+        return self._stand_in.given_back_because or replaced
+
+    def __call__(self) -> None:
+        if not self.reason:
+            clipper = _ask_learner(self._algorithm)  # Connectors can be added at any time.
+            if not isinstance(clipper, StepAside):
+                _Iteration(self._algorithm, self._stand_in, clipper).run()
+                return
+            self._stand_in.give_back(str(clipper))
+        self._by_rllib()
+
+
+def _ask_learner(algorithm: Algorithm) -> Any:
     (answer,) = algorithm.learner_group.foreach_learner(_clipper_of)
-    if isinstance(clipper := answer.get(), StepAside):
-        raise clipper
-    stand_in = algorithm.local_replay_buffer = StandIn(algorithm)
-    by_rllib = algorithm._training_step_new_api_stack
-
-    def training_step() -> None:
-        if stand_in.given_back_for or algorithm.local_replay_buffer is not stand_in:
-            by_rllib()
-        else:
-            _Iteration(algorithm, stand_in, clipper).run()
-
-    algorithm._training_step_new_api_stack = training_step
+    return answer.get()
 
 
 def _clipper_of(learner: Learner) -> Any:
@@ -88,7 +120,7 @@ class _Iteration:
         for _ in range(samples):
             episodes = self._timed(names.ENV_RUNNER_SAMPLING_TIMER, self._runners.sample)
             self._timed(names.REPLAY_BUFFER_ADD_DATA_TIMER, self._stand_in.add, episodes)
-        if self._stand_in.given_back_for:
+        if self._stand_in.given_back_because:
             return False
         if self._runners.counted >= self._config.num_steps_sampled_before_learning_starts:
             updated = []

@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from ray.rllib.algorithms import Algorithm
 from ray.rllib.core import DEFAULT_AGENT_ID, DEFAULT_MODULE_ID
+from ray.rllib.core.learner.learner import Learner
+from ray.rllib.core.rl_module import MultiRLModule
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
@@ -100,20 +102,27 @@ class LocalRunner(Runners):
         for module in modules:
             if module not in self._tensors:
                 self._tensors[module] = self._pairs_of(module)
-            if not self._tensors[module]:
+            if self._tensors[module] is None:
                 super().sync(modules)
                 return
         for module in modules:
-            torch._foreach_copy_(*self._tensors[module])
+            targets, sources = self._tensors[module]
+            if targets:
+                torch._foreach_copy_(targets, sources)
         self._runner._weights_seq_no = self._learner._weights_seq_no
 
     def _pairs_of(self, name: str) -> tuple[list[Any], list[Any]] | None:
         """Returns the runner's tensors and the learner's, if a sync only copies those."""
-        if self._learner is None:
+        if not is_inherited(self._learner, Learner, "get_state"):
             return None
-        is_alone = name == DEFAULT_MODULE_ID and isinstance(self._runner, SingleAgentEnvRunner)
-        acting = self._runner.module if is_alone else self._runner.module[name]
-        learning = self._learner.module[name].unwrapped()
+        on_runner = self._runner.module
+        if isinstance(self._runner, SingleAgentEnvRunner):
+            on_runner = {DEFAULT_MODULE_ID: on_runner}
+        elif not is_inherited(on_runner, MultiRLModule, "set_state"):
+            return None
+        if name not in on_runner:  # Only the learner has it.
+            return [], []
+        acting, learning = on_runner[name], self._learner.module[name].unwrapped()
         is_plain = is_inherited(acting, TorchRLModule, "set_state") and is_inherited(
             learning, TorchRLModule, "get_state"
         )

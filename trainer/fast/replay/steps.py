@@ -14,6 +14,8 @@ from trainer.fast.replay.priorities import BLOCK, Priorities
 _NONE = -1
 _SMALLEST_PRIORITY = 1e-12
 _MOST_DRAWS = 1 << 16
+_SPARSE = 16
+"""With fewer than one in so many rows in use, to list those is quicker than to hit them."""
 
 
 class _Column:
@@ -93,6 +95,9 @@ class Steps:
         if self.alpha is not None:
             self.priorities.set(own, 0)
         self.free += reversed(rows)
+        if not self.count:  # In self-play, module after module stops being played.
+            self._resize(0)
+            self.priorities, self.free = Priorities(), []
 
     def _take_rows(self, count: int) -> list[int]:
         if count > len(self.free):
@@ -107,18 +112,21 @@ class Steps:
         return [*own, *self.observations.leaves, *self.actions.leaves]
 
     def grow(self, size: int) -> None:
-        """Enlarges each array where it lies, so that a buffer of images is never held twice."""
         before = len(self.next)
-        for array in self.arrays():
-            array.resize((size, *array.shape[1:]), refcheck=False)
+        self._resize(size)
         self.next[before:] = _NONE
         if self.alpha is not None:
             self.priorities.grow(size)
         self.free[:0] = range(size - 1, before - 1, -1)
 
+    def _resize(self, size: int) -> None:
+        """Resizes each array where it lies, so that a buffer of images is never held twice."""
+        for array in self.arrays():
+            array.resize((size, *array.shape[1:]), refcheck=False)
+
     def update_priorities(self, rows: np.ndarray, td_errors: np.ndarray) -> None:
         assert self.alpha is not None
-        # A loss that has diverged must not make all later draws fail.
+        # A loss that has become NaN must not make all later draws fail.
         priorities = np.fmax(td_errors.astype(np.float64), _SMALLEST_PRIORITY)
         self.priorities.set(rows, priorities**self.alpha)
         self.max_priority = max(self.max_priority, priorities.max())
@@ -159,9 +167,11 @@ class Steps:
 
     def _draw_rows(self, rng: np.random.Generator, count: int) -> np.ndarray:
         fractions = rng.random(count)
-        if self.alpha is None:
+        if self.alpha is not None:
+            return self.priorities.draw(fractions)
+        if self.count * _SPARSE >= len(self.next):
             return (fractions * len(self.next)).astype(np.int64)
-        return self.priorities.draw(fractions)
+        return np.flatnonzero(self.next != _NONE)[(fractions * self.count).astype(np.int64)]
 
     def _steps_after(self, rows: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """Returns how many of the wanted steps each row's episode has, from that row on."""

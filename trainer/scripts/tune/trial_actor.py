@@ -95,6 +95,8 @@ class TrialTracker(tracking.Tracker):
         config = tracking.as_object(type(algorithm), algorithm.config)
         self._shipper, self._iteration = Shipper(context.current().url), 0
         self._is_the_trials = turn is not None and turn.tracker is None
+        if self._fast_path:
+            self._fast_path.begin_another_run()
         if turn is None or turn.tracker:
             self._ask_for_run(config, Demand(), turn.process if turn else tracking.PROCESS)
             self._begin(config, Progress(), nodes=[])

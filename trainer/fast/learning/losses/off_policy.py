@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from ray.rllib.core.rl_module import MultiRLModule
 from ray.rllib.core.rl_module.apis import SelfSupervisedLossAPI
 from ray.rllib.utils.metrics import TD_ERROR_KEY
 
-from trainer.fast.parts import StepAside, require_inherited
+from trainer.fast.parts import StepAside, reason_of, require_inherited
 
 Batch = dict[str, Any]
 
@@ -28,15 +29,23 @@ def install(
     require_inherited(learner.module, MultiRLModule, "forward_train", "_forward_train")
     if learner.config.num_learners > 1 or learner._grad_scalers is not None:
         raise StepAside("The gradients are scaled, or shared among several learners.")
-    for name, module in learner.module.items():
-        if module.is_stateful() or isinstance(module, SelfSupervisedLossAPI):
-            raise StepAside(f"{name} is recurrent, or has a loss of its own.")
-        check(learner, name)
-    checked, by_rllib = dict(learner.module.items()), learner._possibly_compiled_update
+    by_rllib = learner._possibly_compiled_update
+    reasons: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
+
+    def reason_against(name: str) -> str:
+        """Checks each module once, whenever it is added."""
+        if (reason := reasons.get(module := learner.module[name])) is None:
+            if module.is_stateful() or isinstance(module, SelfSupervisedLossAPI):
+                reason = f"{name} is recurrent, or has a loss of its own."
+            reason = reasons[module] = reason or reason_of(check, learner, name) or ""
+        return reason
+
+    if reason := next(filter(None, map(reason_against, learner.module.keys())), None):
+        raise StepAside(reason)
 
     def update(batch: dict[str, Batch]) -> tuple[Any, ...]:
         for name, rows in batch.items():
-            if checked.get(name) is not learner.module[name] or Columns.LOSS_MASK in rows:
+            if reason_against(name) or Columns.LOSS_MASK in rows:
                 return by_rllib(batch)
         learner._compute_off_policyness(batch)
         for optimizer in learner._optimizer_parameters:

@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from trainer.fast.learning.losses import off_policy
 from trainer.fast.learning.losses.off_policy import Batch
+from trainer.fast.learning.optimizer import require_own_parameters
 from trainer.fast.parts import StepAside, require_inherited
 
 
@@ -26,6 +27,11 @@ def check(learner: Learner, name: str) -> None:
     require_inherited(module, DefaultSACTorchRLModule, *forward)
     if not isinstance(module.action_space, Box):
         raise StepAside("The actions are discrete.")
+    require_own_parameters(learner)
+    for optimizer_name, optimizer in learner.get_optimizers_for_module(name):
+        parameters = learner._optimizer_parameters[optimizer]
+        if optimizer_name.startswith("qf") and not all(p.requires_grad for p in parameters):
+            raise StepAside("A critic has frozen parameters, which RLlib's own pass unfreezes.")
 
 
 def backward(learner: Learner, name: str, batch: Batch) -> torch.Tensor:
