@@ -5,8 +5,9 @@ import pickle
 
 import numpy as np
 import pytest
+import ray
 import torch
-from ray.rllib.algorithms.dqn import DQNConfig
+from ray.rllib.algorithms.dqn import DQN, DQNConfig
 from ray.rllib.algorithms.dqn.torch.default_dqn_torch_rl_module import DefaultDQNTorchRLModule
 from ray.rllib.algorithms.dqn.torch.dqn_torch_learner import DQNTorchLearner
 from ray.rllib.algorithms.sac import SACConfig
@@ -17,7 +18,9 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.learner.training_data import TrainingData
 from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
 from ray.rllib.core.rl_module.torch.torch_rl_module import TorchDDPRLModule
+from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.rllib.utils.replay_buffers import PrioritizedEpisodeReplayBuffer
+from ray.train._internal.worker_group import create_executable_class
 from torch import nn
 
 from tests.fast import pairs
@@ -254,6 +257,24 @@ class Logging(DQNTorchLearner):
         errors = self.metrics.stats[module_id]["td_error"].items
         errors[-1] = errors[-1][:, None]
         return loss
+
+
+def as_actor(kind):
+    """Returns the class of which Ray makes an actor's object."""
+    return ray.remote(kind).__ray_metadata__.modified_class
+
+
+@pytest.mark.parametrize(
+    ("learner", "not_used"),
+    [(DQNTorchLearner, {}), (Logging, {"losses": "Logging has its own compute_loss_for_module."})],
+)
+def test_runners_learners_and_tunes_algorithms_get_the_parts_as_actors_too(learner, not_used):
+    config = CONFIGS["dqn"]().env_runners(env_runner_cls=as_actor(SingleAgentEnvRunner))
+    config.learners(learner_class=as_actor(create_executable_class(learner)))
+    algorithm = as_actor(DQN)(config)
+    fast_path = FastPathOfRun(algorithm, is_wanted=True)
+    assert algorithm.train()["num_env_steps_sampled_lifetime"] == 21
+    assert fast_path.news()[0].not_used == not_used
 
 
 def test_td_errors_may_be_a_column():

@@ -24,20 +24,25 @@ def reason_of(attempt: Callable[..., None], *arguments: Any) -> str | None:
 
 def is_inherited(instance: object, owner: type, method: str) -> bool:
     """Returns whether the instance has `owner`'s own version of the method, as Ray wrote it."""
-    code = getattr(getattr(owner, method), "__code__", None)
-    return (
-        isinstance(instance, owner)
-        and method not in vars(instance)
-        and getattr(type(instance), method) is getattr(owner, method)
-        # A script may have put a function of its own into RLlib's class.
-        and code is not None
-        and code.co_filename.startswith(_RAYS_FOLDER)
-    )
+    if not isinstance(instance, owner) or method in vars(instance):
+        return False
+    function = getattr(type(instance), method)
+    # In the class of an actor, Ray has wrapped each method for its tracing.
+    if _is_rays(function) and getattr(function, "__ray_tracing_wrapped__", False):
+        function = function.__wrapped__
+    # A script may have put a function of its own into RLlib's class.
+    return function is getattr(owner, method) and _is_rays(function)
+
+
+def _is_rays(function: object) -> bool:
+    code = getattr(function, "__code__", None)
+    return code is not None and bool(code.co_filename.startswith(_RAYS_FOLDER))
 
 
 def require_inherited(instance: object, owner: type, *methods: str) -> None:
     """Steps aside unless the instance is an `owner` that overrides none of the methods."""
-    name = type(instance).__name__
+    # Ray derives a class of that name from a remote learner's.
+    name = next(c.__name__ for c in type(instance).__mro__ if c.__name__ != "_WrappedExecutable")
     if not isinstance(instance, owner):
         raise StepAside(f"{name} is no {owner.__name__}.")
     for method in methods:
