@@ -1,5 +1,5 @@
 # An env runner samples while the learner trains, and V-trace corrects for the lag.
-# Reached a mean return of 200 in 24 s and 90,000 env steps.
+# FIGURE
 name: IMPALA on CartPole
 algorithm: IMPALA
 config:
@@ -7,13 +7,12 @@ config:
   env_runners: {num_env_runners: 1, num_envs_per_env_runner: 16, rollout_fragment_length: 32}
   learners: {num_learners: 0}
   training:
-    lr: [[0, 0.002], [400000, 0.0003]]
-    gamma: 0.98
+    lr: [[0, 0.001], [300000, 0.0003]]
     train_batch_size_per_learner: 512
     vf_loss_coeff: 0.05
     entropy_coeff: 0.005
   rl_module:
-    model_config: {fcnet_hiddens: [64, 64], vf_share_layers: false}
-  reporting: {min_time_s_per_iteration: 2}
+    model_config: {fcnet_hiddens: [128, 128], fcnet_activation: relu, vf_share_layers: false}
+  reporting: {min_time_s_per_iteration: 1}
 learner_queue: {policy: drop_oldest, size: 3}
 stop: {return: 450, env_steps: 2000000}
