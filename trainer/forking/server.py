@@ -81,7 +81,7 @@ def _monitor(pid: int, connection: socket.socket) -> None:
     signal.set_wakeup_fd(wake)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
-        if connection in select.select([connection, woken], [], [])[0]:
+        if connection.fileno() in select.select([connection.fileno(), woken], [], [])[0]:
             os.kill(pid, signal.SIGKILL)
             os.killpg(pid, signal.SIGKILL)
             os.waitpid(pid, 0)

@@ -98,6 +98,6 @@ def after_threads_are_set(call: Callable[[], None]) -> None:
 
 
 def set_process_title(title: str) -> None:
-    from ray._raylet import setproctitle
+    from ray._raylet import setproctitle  # type: ignore[attr-defined]
 
     setproctitle(title)
