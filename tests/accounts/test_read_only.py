@@ -112,7 +112,7 @@ def test_those_requests_work_with_a_token_that_may_write(world):
     secret = services.issue_token(Token(user=world.member, name="writes"))
     writer, refused = Client(headers={"Authorization": f"Bearer {secret}"}), {}
     for (route, method), rule in EXPECTED.items():
-        is_a_users_write = method != "GET" and rule not in ("job", "open")
+        is_a_users_write = method != "GET" and rule not in ("job", "open", "staff")
         if not route.startswith("api/") or not is_a_users_write or route == NEEDS_RAY:
             continue
         with transaction.atomic():
