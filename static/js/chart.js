@@ -1,14 +1,6 @@
 // One Plotly chart of a run: lines over env steps, with single episodes as dots beneath them.
 
-import {
-  colourAt,
-  CONFIG,
-  css,
-  layout,
-  lineTrace,
-  markerSizes,
-  marksWithin,
-} from "./plots.js";
+import { colourAt, CONFIG, css, layout, lineTrace, markerSizes, marksWithin } from "./plots.js";
 
 function dotTrace(episodes, field, name, colour) {
   return {
@@ -19,8 +11,7 @@ function dotTrace(episodes, field, name, colour) {
     y: episodes.map((episode) => episode[field]),
     customdata: episodes.map((episode) => episode.number),
     marker: { color: colour, size: 4, opacity: 0.3 },
-    hovertemplate:
-      `episode %{customdata:,}<br>${field} %{y:.4~g}<extra></extra>`,
+    hovertemplate: `episode %{customdata:,}<br>${field} %{y:.4~g}<extra></extra>`,
   };
 }
 
@@ -48,16 +39,10 @@ export class Chart {
   constructor(panel) {
     this.panel = panel;
     this.element = document.createElement("figure");
-    this.element.className = `card chart${
-      panel.dots || panel.is_large ? " large" : ""
-    }`;
-    this.element.innerHTML =
-      '<figcaption><h3></h3><p></p></figcaption><div class="plot"></div>';
+    this.element.className = `card chart${panel.dots || panel.is_large ? " large" : ""}`;
+    this.element.innerHTML = '<figcaption><h3></h3><p></p></figcaption><div class="plot"></div>';
     this.element.dataset.title = panel.title;
-    this.element.querySelector("h3").textContent = panel.title.replaceAll(
-      "/",
-      "/\u200b",
-    );
+    this.element.querySelector("h3").textContent = panel.title.replaceAll("/", "/\u200b");
     this.plot = this.element.querySelector(".plot");
     this.inView = false;
     this.stale = true;
@@ -72,33 +57,20 @@ export class Chart {
       const evaluated = dots.episodes.filter((episode) => episode.evaluation);
       const trained = dots.episodes.filter((episode) => !episode.evaluation);
       traces.push(dotTrace(trained, field, "episodes", css("c0")));
-      if (evaluated.length) {
-        traces.push(
-          dotTrace(evaluated, field, "evaluation episodes", css("c1")),
-        );
-      }
+      if (evaluated.length) traces.push(dotTrace(evaluated, field, "evaluation episodes", css("c1")));
       notes.push(
-        dots.stride > 1
-          ? `Dots: 1 episode in ${dots.stride}, and the best and worst.`
-          : "Dots: every episode.",
+        dots.stride > 1 ? `Dots: 1 episode in ${dots.stride}, and the best and worst.` : "Dots: every episode.",
       );
     }
     lines.forEach((line, index) => {
       const { x, y, superseded } = series.get(line.metric);
-      const colour = colourAt(
-        line.module ? modules.indexOf(line.module) : index,
-      );
+      const colour = colourAt(line.module ? modules.indexOf(line.module) : index);
       if (y.includes(null)) notes.push("Gaps: NaN or infinity.");
       superseded.forEach((branch, number) => {
         notes.push("Dotted: superseded by a resume.");
         // It is drawn from the point at which it left the line.
         const branchStart = x.findLastIndex((step) => step < branch.x[0]);
-        if (branchStart >= 0) {
-          branch = {
-            x: [x[branchStart], ...branch.x],
-            y: [y[branchStart], ...branch.y],
-          };
-        }
+        if (branchStart >= 0) branch = { x: [x[branchStart], ...branch.x], y: [y[branchStart], ...branch.y] };
         traces.push({
           ...branch,
           uid: `superseded-${index}-${number}`,
@@ -110,21 +82,13 @@ export class Chart {
           hovertemplate: "%{y:.4~g} at %{x:,} steps<extra>superseded</extra>",
         });
       });
-      traces.push({
-        ...lineTrace(line.label, x, y, colour),
-        uid: `line-${index}`,
-      });
+      traces.push({ ...lineTrace(line.label, x, y, colour), uid: `line-${index}` });
     });
     if (published) {
       const { value, env_steps: steps, source } = published;
-      notes.push(
-        `Dashed: ${value} within ${
-          steps.toLocaleString("en-US")
-        } env steps, ${source}.`,
-      );
+      notes.push(`Dashed: ${value} within ${steps.toLocaleString("en-US")} env steps, ${source}.`);
     }
-    this.element.querySelector("figcaption p").textContent = [...new Set(notes)]
-      .join(" ").trim();
+    this.element.querySelector("figcaption p").textContent = [...new Set(notes)].join(" ").trim();
     const hasLegend = lines.length > 1 || lines.some((line) => line.module);
     this.plot.classList.toggle("crowded", lines.length > 4);
     const marks = marksWithin(pool, traces.flatMap((trace) => trace.x));
