@@ -46,10 +46,10 @@ WAITS = """
 
 
 class Server:
-    def __init__(self, folder):
+    def __init__(self, folder, path):
         self.folder = Path(folder)
         self.variables = os.environ | {"TMPDIR": folder, "PYTHONHASHSEED": "0"}
-        self.variables |= {"PYTHONPATH": str(ROOT), "PYTHONUSERBASE": folder}
+        self.variables |= {"PYTHONPATH": os.pathsep.join(map(str, path)), "PYTHONUSERBASE": folder}
         self.variables.pop("OMP_NUM_THREADS", None)
         command = [sys.executable, "-u", Path(client.__file__).with_name("server.py")]
         with (self.folder / "log").open("w") as log:
@@ -66,7 +66,7 @@ class Server:
         wait_for(forks, "the imports")
 
     def options(self, folder, variables):
-        path = {"PYTHONPATH": f"{folder}{os.pathsep}{ROOT}"}
+        path = {"PYTHONPATH": f"{folder}{os.pathsep}{self.variables['PYTHONPATH']}"}
         return {"cwd": folder, "env": self.variables | path | variables, "text": True}
 
     def run(self, folder, arguments=("main.py",), python=None, **variables):
@@ -89,9 +89,9 @@ class Server:
 
 
 @contextmanager
-def running_server():
+def running_server(*libraries):
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        server = Server(folder)
+        server = Server(folder, [ROOT, *libraries])
         try:
             server.await_forks()
             yield server
@@ -226,3 +226,16 @@ def test_the_server_starts_again_for_new_packages_and_forks_outlive_it(tmp_path)
         assert not facts(server.run(tmp_path))["was_forked"]
         stand_in.terminate()
         assert stand_in.wait(60) == 7
+
+
+@pytest.mark.full
+def test_a_library_that_is_edited_in_place_is_imported_again(tmp_path):
+    module = "farama_notifications"  # Gymnasium imports it.
+    library = write_files(tmp_path / "library", {f"{module}.py": "notifications = {}"})
+    job = write_files(
+        tmp_path / "job", {"main.py": f"from {module} import *; print(notifications)"}
+    )
+    with running_server(library) as server:
+        assert server.run(job).stdout == "{}\n"
+        write_files(library, {f"{module}.py": "notifications = {'edited': 1}"})
+        assert server.run(job).stdout == "{'edited': 1}\n"

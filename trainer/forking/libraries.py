@@ -51,12 +51,14 @@ def load() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def our_modules() -> list[str]:
-    return [name for name in sys.modules if name.partition(".")[0] == renaming.NAME]
+def files() -> list[str]:
+    """Returns the file of each imported module. `getattr` would make a lazy one import more."""
+    found = (getattr(module, "__dict__", {}).get("__file__") for module in [*sys.modules.values()])
+    return [file for file in found if isinstance(file, str)]
 
 
 def forget_our_modules() -> None:
-    for name in our_modules():
+    for name in [name for name in sys.modules if name.partition(".")[0] == renaming.NAME]:
         del sys.modules[name]
         # Otherwise `inspect` fails on a folder with no `__init__.py` that takes the name.
         vars(inspect).get("_filesbymodname", {}).pop(name, None)

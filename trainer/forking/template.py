@@ -73,12 +73,11 @@ class Template:
         self._set_by_imports = dict(os.environ.items() - self.variables_at_start.items())
         self._may_differ = {*_READ_AFTER_THE_IMPORTS, *workers.variables_of_a_process()}
         self._imported = {name.partition(".")[0] for name in sys.modules} - {"__main__"}
-        ours = [sys.modules[name].__file__ for name in libraries.our_modules()]
-        self._watched = [*site.getsitepackages(), site.getusersitepackages(), *filter(None, ours)]
+        self._watched = [*site.getsitepackages(), site.getusersitepackages(), *libraries.files()]
         self._changed_at = _times_of_change(self._watched)
 
     def is_outdated(self) -> bool:
-        """Returns whether a package has been installed or removed, or ours edited, since then."""
+        """Returns whether a package has been installed, removed or edited since the imports."""
         return _times_of_change(self._watched) != self._changed_at
 
     def prepare(self, request: Request) -> Request:
@@ -178,8 +177,8 @@ def _names_in(folder: str) -> set[str]:
 def _times_of_change(paths: list[str]) -> dict[str, int]:
     times = {}
     for path in paths:
-        with contextlib.suppress(FileNotFoundError):
-            times[path] = Path(path).stat().st_mtime_ns
+        with contextlib.suppress(OSError):
+            times[path] = os.stat(path).st_mtime_ns  # noqa: PTH116  (Path takes three times as long)
     return times
 
 
