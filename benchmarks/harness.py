@@ -1,4 +1,4 @@
-"""Runs a spec on rlweb or as a plain script, and notes when each iteration ended."""
+"""What the benchmarks share: an installation of their own, and a plain script as a baseline."""
 
 import json
 import socket
@@ -8,21 +8,11 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from rlweb.stack import programs, ray_head
 from tests.installation import Installation
-
-
-@dataclass(frozen=True)
-class Timing:
-    first_result_s: float
-    last_result_s: float
-    steps_per_s: float
-    """From the end of the first iteration to the end of the last."""
-    reached: bool
 
 
 @contextmanager
@@ -50,21 +40,8 @@ def web_alone() -> Iterator[Installation]:
                 rlweb.process.terminate()
 
 
-def on_rlweb(rlweb: Installation, spec: dict[str, Any]) -> Timing:
-    launched = time.monotonic()
-    pk = rlweb.launch(spec)
-    rlweb.wait(pk, lambda run: run["iteration"] > 0, every=0.1)
-    first = time.monotonic() - launched
-    run = rlweb.wait(pk, timeout=1200, every=5)
-    assert run["state"] == "finished", run["reason"]
-    rows = rlweb.metrics(pk)
-    seconds = rows[-1]["wall_time"] - rows[0]["wall_time"]
-    steps = rows[-1]["env_steps"] - rows[0]["env_steps"]
-    return Timing(first, first + seconds, steps / seconds, "return" in run["reason"])
-
-
-def as_script(spec: dict[str, Any]) -> Timing:
-    """With one torch thread, which is what Ray gives a bundle of one CPU."""
+def seconds_to_first_result(spec: dict[str, Any]) -> float:
+    """Times a plain script, with the one torch thread that Ray gives a bundle of one CPU."""
     with tempfile.TemporaryDirectory(dir="/tmp") as runtime:
         environment = ray_head.environment(Path(runtime), "0" * 64) | {"OMP_NUM_THREADS": "1"}
         started = time.monotonic()
@@ -76,11 +53,10 @@ def as_script(spec: dict[str, Any]) -> Timing:
             text=True,
         ) as script:
             assert script.stdout
-            seen = [(time.monotonic() - started, json.loads(line)) for line in script.stdout]
-    assert script.returncode == 0
-    (first, earliest), (last, latest) = seen[0], seen[-1]
-    steps = latest["env_steps"] - earliest["env_steps"]
-    return Timing(first, last, steps / (last - first) if steps else 0.0, latest["reached"])
+            [seconds] = [
+                time.monotonic() - started for line in script.stdout if line == "trained\n"
+            ]
+    return seconds
 
 
 def listed(values: list[float], digits: int = 1) -> str:

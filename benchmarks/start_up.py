@@ -15,7 +15,7 @@ from typing import Any
 
 import psutil
 
-from benchmarks.harness import as_script, listed
+from benchmarks.harness import listed, seconds_to_first_result
 from tests.files import write_files
 from tests.installation import ROOT, Installation, preset
 from trainer.spec.paths import changed
@@ -26,7 +26,7 @@ import gymnasium
 def make():
     return gymnasium.make("CartPole-v1")
 """
-ROUNDS = 5
+ROUNDS = 3
 ROUNDS_WITH_RUNNERS = 2
 IDLE_S = 20
 STOCK = preset("ppo-cartpole", seed=0, stop={"iterations": 1})
@@ -62,13 +62,13 @@ def time_launches(rlweb: Installation, code: Path) -> None:
         ours["The preset"].append(launch(STOCK))
         ours["rlweb train --code"].append(to_first_iteration(rlweb, train))
         ours["A package"].append(launch(changed(OWN, {"code.package": code.name})))
-        script.append(as_script(STOCK).first_result_s)
+        script.append(seconds_to_first_result(STOCK))
     for title, seconds in ours.items():
         compare(title, seconds, "script", script)
     with_runners = []
     for _ in range(ROUNDS_WITH_RUNNERS):
         with_runners.append(launch(WITH_RUNNERS))
-        script_with_runners.append(as_script(WITH_RUNNERS).first_result_s)
+        script_with_runners.append(seconds_to_first_result(WITH_RUNNERS))
     compare("Two remote runners", with_runners, "script", script_with_runners)
 
 
