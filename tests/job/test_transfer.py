@@ -32,6 +32,7 @@ class LocalHandle:
 @pytest.fixture(autouse=True)
 def _calls_give_their_results(monkeypatch):
     monkeypatch.setattr(ray, "get", lambda result: result)
+    monkeypatch.setattr(ray, "wait", lambda results, **_: (results, []))
     monkeypatch.setattr(actor_calls, "awaited", lambda result, **_: result)
 
 
