@@ -4,6 +4,7 @@ Hundreds of runs are needed, so all of a run's parts stay in this process and no
 the object store is a plain reference, and a data set is read without Ray Data.
 """
 
+import gc
 import hashlib
 import json
 import logging
@@ -96,6 +97,8 @@ def in_one_process():
         "ray.ObjectRef": _Reference,
         "ray.rllib.offline.offline_data.OfflineData": _Recorded,
         "trainer.job.inspection.actors": lambda algorithm: [],
+        # A job keeps its one Algorithm from the collector. Here that would keep hundreds.
+        "gc.freeze": gc.collect,
     }
     interval = sys.getswitchinterval()
     # IMPALA's learner thread then runs only while the main thread waits for it.
