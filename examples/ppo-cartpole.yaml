@@ -16,4 +16,4 @@ config:
     vf_clip_param: 1000
   rl_module:
     model_config: {fcnet_hiddens: [64, 64]}
-stop: {return: 450, env_steps: 400000}
+stop: {return: 450, env_steps: 300000}

@@ -15,6 +15,7 @@ from tests.settings_in_use.cases import CASES, SEVERAL, case_of, small
 from tests.settings_in_use.observing import in_one_process, observe
 from tests.settings_in_use.test_training import REFUSED, fork_errors
 from trainer.conversion import dumps
+from trainer.envs import registry
 from trainer.spec import yaml_io
 from trainer.spec.fields.catalog import PER_MODULE, settings_of
 from trainer.spec.paths import changed
@@ -130,6 +131,7 @@ class Slider(gymnasium.Env):
 def test_it_learns(monkeypatch):
     """The best return is -1.8, and random actions return about -10."""
     monkeypatch.setitem(gymnasium.registry, "Slider-v0", EnvSpec("Slider-v0", Slider))
+    monkeypatch.setattr(registry, "known_ids", registry.known_ids.__wrapped__)  # It is cached.
     preset = yaml_io.read((ROOT / "examples/sac-pendulum.yaml").read_text())
     changes = {
         "algorithm": "TQC",
