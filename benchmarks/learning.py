@@ -4,23 +4,36 @@ import sys
 
 from benchmarks.harness import running_rlweb
 from tests.installation import preset
+from trainer.spec.paths import changed
 
 SEEDS = 10
-BUDGETS = {"ppo-cartpole": 24_000, "dqn-cartpole": 14_000, "sac-pendulum": 4000}
-"""The env steps of each run. They end while the return still climbs, where a gap would show."""
+_SMALL = {"training.train_batch_size_per_learner": 32}
+CASES = {
+    "ppo-cartpole": (24_000, {}),
+    "sac-pendulum": (3600, _SMALL | {"reporting.metrics_num_episodes_for_smoothing": 4}),
+    # With the plain buffer and longer transitions, the two differ on purpose at an episode's end.
+    "dqn-cartpole": (
+        14_000,
+        _SMALL
+        | {
+            "training.n_step": [1, 5],
+            "training.replay_buffer_config.type": "PrioritizedEpisodeReplayBuffer",
+            "reporting.metrics_num_episodes_for_smoothing": 20,
+        },
+    ),
+}
+"""Each preset's env steps, which end while the return still climbs, and what is changed in it."""
 
 
 def spec_of(slug: str, seed: int, *, fast_path: bool) -> dict[str, object]:
-    spec = preset(slug, seed=seed, stop={"env_steps": BUDGETS[slug]}) | {"fast_path": fast_path}
-    if spec["algorithm"] == "DQN":
-        # With longer transitions the two differ on purpose, at the end of an episode.
-        spec["config"]["training"] |= {"n_step": [1, 5], "replay_buffer_config": {}}
-    return spec
+    env_steps, changes = CASES[slug]
+    spec = preset(slug, seed=seed, stop={"env_steps": env_steps})
+    return changed(spec, changes) | {"fast_path": fast_path}
 
 
 def main() -> None:
     with running_rlweb() as rlweb:
-        for slug in sys.argv[1:] or BUDGETS:
+        for slug in sys.argv[1:] or CASES:
             runs = [
                 rlweb.launch(spec_of(slug, seed, fast_path=fast_path))
                 for seed in range(SEEDS)
