@@ -17,6 +17,7 @@ CASES = {
         _SMALL
         | {
             "training.n_step": [1, 5],
+            "env_runners.rollout_fragment_length": "auto",
             "training.replay_buffer_config.type": "PrioritizedEpisodeReplayBuffer",
             "reporting.metrics_num_episodes_for_smoothing": 20,
         },
