@@ -1,5 +1,5 @@
 # Balance a pole on a cart. The quickest way to see a run from start to finish.
-# Reached a mean return of 450 in 18 s and 74,000 env steps.
+# Reached a mean return of 450 on five of five seeds, in 73,000 to 89,000 env steps.
 name: PPO on CartPole
 algorithm: PPO
 config:
