@@ -8,6 +8,7 @@ import tree
 from ray.rllib.connectors import learner as connectors
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core.learner.learner import Learner
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
 from ray.rllib.utils.spaces.space_utils import batch
@@ -28,9 +29,11 @@ _COLLECTING = (
 )
 
 
-def require_known(pieces: list[ConnectorV2], *others: type) -> None:
+def require_known(learner: Learner, *others: type) -> None:
     """Steps aside unless each connector only collects columns, or is of the `others` classes."""
-    for piece in pieces:
+    if not learner.config.add_default_connectors_to_learner_pipeline:
+        raise StepAside("The learner does not have RLlib's default connectors.")
+    for piece in learner._learner_connector.connectors:
         if type(piece) not in _COLLECTING and type(piece) not in others:
             raise StepAside(f"The learner connector {type(piece).__name__} needs episodes.")
 

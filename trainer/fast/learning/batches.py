@@ -35,11 +35,8 @@ def install(learner: Learner) -> None:
 
 
 def check(learner: Learner) -> None:
-    if not learner.config.add_default_connectors_to_learner_pipeline:
-        raise StepAside("The learner does not have RLlib's default connectors.")
-    pieces = learner._learner_connector.connectors
-    columns.require_known(pieces, AddOneTsToEpisodesAndTruncate, GeneralAdvantageEstimation)
-    if not isinstance(pieces[-1], GeneralAdvantageEstimation):
+    columns.require_known(learner, AddOneTsToEpisodesAndTruncate, GeneralAdvantageEstimation)
+    if not isinstance(learner._learner_connector.connectors[-1], GeneralAdvantageEstimation):
         raise StepAside("The learner's connectors do not end with RLlib's advantages.")
     if learner.module.is_stateful():
         raise StepAside("A recurrent module trains on padded sequences.")

@@ -81,9 +81,7 @@ def _clipper_of(learner: Learner) -> Any:
     pieces = learner._learner_connector.connectors
     try:
         require_inherited(learner, Learner, "_make_batch_if_necessary")
-        if not learner.config.add_default_connectors_to_learner_pipeline:
-            raise StepAside("The learner does not have RLlib's default connectors.")
-        columns.require_known(pieces, AddNextObservationsFromEpisodesToTrainBatch)
+        columns.require_known(learner, AddNextObservationsFromEpisodesToTrainBatch)
     except StepAside as reason:
         return reason
     return columns.reward_clipper(pieces)
