@@ -8,12 +8,15 @@ from dataclasses import dataclass, replace
 from rlweb.metrics.published import Published, published_for
 from rlweb.runs.models import Run
 from rlweb.runs.selectors.scores import headline_of
+from trainer.envs.reward_terms import REST
 from trainer.spec.opponents import WIN_RATE
 from trainer.spec.validation.metrics import logged_by_own_code
 
 MAX_OWN = 9
 """Charts of what the user's code logs. The rest are found by search."""
 MAX_INFO = 3
+MAX_TERM_MODULES = 4
+_TERM_MEAN = "reward_term_mean/"
 _LOSS = r"(?:learners|info/learner)/(?!__all)([^/]+)/(?:learner_stats/)?(\w+_loss|entropy)"
 
 
@@ -34,6 +37,8 @@ class Panel:
     is_large: bool = False
     published: Published | None = None
     """A figure to draw as a level line."""
+    names_lines: bool = False
+    """It has a legend even for one line."""
 
 
 def panels_of(run: Run, names: Collection[str]) -> list[Panel]:
@@ -94,7 +99,12 @@ def panels_of(run: Run, names: Collection[str]) -> list[Panel]:
     if run.is_zero_sum:
         note = f"Draws do not count as wins. Over the {window}."
         panels.insert(0, Panel(headline_of(run).label, note, [Line(WIN_RATE, "")], is_large=True))
-    for name in sorted(name for name in names if name.startswith("info_mean/"))[:MAX_INFO]:
+    panels += _term_panels(run, names, window)
+    terms = {name for name in names if name.startswith(_TERM_MEAN)}
+    infos = sorted(name for name in names if name.startswith("info_mean/"))
+    # A term's value at an episode's last step says little beside its sum.
+    infos = [i for i in infos if not any(t.endswith(i.removeprefix("info_mean")) for t in terms)]
+    for name in infos[:MAX_INFO]:
         panels.append(
             Panel(
                 name, f"From each episode's last info dict. Mean of the {window}.", [Line(name, "")]
@@ -114,6 +124,39 @@ def panels_of(run: Run, names: Collection[str]) -> list[Panel]:
     if not run.has_episodes:
         panels = [replace(panel, dots="", is_large=bool(panel.dots)) for panel in panels]
     return _logged(panels, names)
+
+
+def _term_panels(run: Run, names: Collection[str], window: str) -> list[Panel]:
+    """Returns the charts of the reward's terms: one pair, or a pair for each of a few modules."""
+    spec = run.parsed_spec
+    found = [name.removeprefix(_TERM_MEAN) for name in names if name.startswith(_TERM_MEAN)]
+    by_module = defaultdict(list)
+    for path in sorted(found, key=lambda path: (path.rpartition("/")[2] == REST, path)):
+        module, _, term = path.partition("/")
+        if f"module_return_mean/{module}" not in names:
+            module, term = "", path
+        by_module[module].append((path, term))
+    trained_first = sorted(by_module, key=lambda module: module not in spec.trained)
+    panels = []
+    for module in trained_first[:MAX_TERM_MODULES]:
+        terms, of = by_module[module], f" of {module}" if module else ""
+        has_rest = any(term == REST for _, term in terms)
+        rest = f" “{REST}” is the part of the reward that they leave over." if has_rest else ""
+        panels += [
+            Panel(
+                f"Reward terms{of}: shares",
+                f"Each term's size, as a share of all terms' sizes, over the {window}.{rest}",
+                [Line(f"reward_term_share/{path}", term) for path, term in terms],
+                names_lines=True,
+            ),
+            Panel(
+                f"Reward terms{of}: sums",
+                f"Each term's sum over an agent's episode. Mean of the {window}.",
+                [Line(f"{_TERM_MEAN}{path}", term) for path, term in terms],
+                names_lines=True,
+            ),
+        ]
+    return panels
 
 
 def pipeline_panels(names: Collection[str]) -> list[Panel]:

@@ -70,3 +70,9 @@ class Replay(Returning):
 
     def __str__(self) -> str:
         return f"replay {self.pk}"
+
+    @property
+    def chosen_modules(self) -> str:
+        """The modules that were chosen for it, as a clause such as " main as player_1,"."""
+        chosen = self.job.options.get("modules", {})
+        return "".join(f" {module} as {agents}," for agents, module in chosen.items())

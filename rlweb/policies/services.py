@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -7,6 +8,7 @@ from rlweb.accounts import audit
 from rlweb.accounts.models import User
 from rlweb.datasets.models import DataSet
 from rlweb.datasets.selectors import registered
+from rlweb.policies import lineups
 from rlweb.policies.models import OnnxModel, Outcome, Recorded, Replay
 from rlweb.policies.selectors import opponents_of, why_unexportable, why_unplayable, why_unservable
 from rlweb.runs.models import LIVE, Checkpoint, Job, State
@@ -15,7 +17,14 @@ from rlweb.web.errors import Conflict, InvalidInput
 from rlweb.web.rest import finite
 from rlweb.web.returns import storable
 from trainer.report import events
-from trainer.report.job_kinds import DataSetOptions, JobKind, JobOptions, ModuleOptions, PlayOptions
+from trainer.report.job_kinds import (
+    DataSetOptions,
+    JobKind,
+    JobOptions,
+    ModuleOptions,
+    PlayOptions,
+    RecordingOptions,
+)
 from trainer.spec.building.bundles import Demand, to_play
 from trainer.spec.building.datasets import named_in
 from trainer.spec.model import Spec
@@ -38,6 +47,33 @@ def play(
     _check_playable(checkpoint, opponent)
     options = PlayOptions(episodes=episodes, seed=seed, explore=explore, opponent=opponent)
     return _queue(by, checkpoint, kind, options)
+
+
+def record_replays(
+    by: User | None,
+    checkpoint: Checkpoint,
+    *,
+    episodes: int,
+    seed: int | None = None,
+    explore: bool = False,
+    opponent: str = "",
+    modules: Mapping[str, str] | None = None,
+) -> Job:
+    """Queues a recording. With no seed, it plays the first seeds that show a trained module.
+
+    `modules` says which module plays an agent, or the agents that fit a pattern.
+    """
+    _check_playable(checkpoint, opponent)
+    lineups.verify(checkpoint, modules or {})
+    options = RecordingOptions(
+        episodes=episodes,
+        seed=seed or 0,
+        explore=explore,
+        opponent=opponent,
+        modules=dict(modules or {}),
+        shows_trained=seed is None and len(checkpoint.modules) > 1,
+    )
+    return _queue(by, checkpoint, Job.Kind.REPLAY, options)
 
 
 def _check_playable(checkpoint: Checkpoint, opponent: str) -> None:
@@ -84,7 +120,7 @@ def replay_if_asked(checkpoint: Checkpoint) -> None:
     The seeds are always the same, so that two checkpoints can be compared side by side.
     """
     if checkpoint.is_trusted and (episodes := checkpoint.job.parsed_spec.checkpoints.replays):
-        play(None, checkpoint, Job.Kind.REPLAY, episodes=episodes, seed=0, explore=False)
+        record_replays(None, checkpoint, episodes=episodes)
 
 
 def export(by: User, checkpoint: Checkpoint, module: str = "") -> Job:

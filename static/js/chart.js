@@ -89,7 +89,7 @@ export class Chart {
       notes.push(`Dashed: ${value} within ${steps.toLocaleString("en-US")} env steps, ${source}.`);
     }
     this.element.querySelector("figcaption p").textContent = [...new Set(notes)].join(" ").trim();
-    const hasLegend = lines.length > 1 || lines.some((line) => line.module);
+    const hasLegend = lines.length > 1 || panel.names_lines || lines.some((line) => line.module);
     this.plot.classList.toggle("crowded", lines.length > 4);
     const marks = marksWithin(pool, traces.flatMap((trace) => trace.x));
     const look = layout(hasLegend, marks);

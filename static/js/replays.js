@@ -1,18 +1,15 @@
 // Plays recorded episodes. Step n is the frame after n steps, with the actions that led to it.
 
 import { get } from "./plots.js";
+import { figure, Turns } from "./turns.js";
 
-/** Formats a number to four significant digits. */
-function figure(value) {
-  if (value === null || Number.isNaN(value)) return "NaN";
-  return Number(value.toPrecision(4)).toLocaleString("en", { maximumSignificantDigits: 6 });
-}
+const OPEN_AGENTS = 2;
+const entryOf = (byAgent, agent) => (byAgent && Object.hasOwn(byAgent, agent) ? byAgent[agent] : undefined);
 
 /** One agent's row. The trace has a pair of step and value for each action and each reward. */
 class Row {
   constructor(element, trace, seek) {
-    const of = (byAgent) =>
-      new Map(Object.hasOwn(byAgent, element.dataset.agent) ? byAgent[element.dataset.agent] : []);
+    const of = (byAgent) => new Map(entryOf(byAgent, element.dataset.agent));
     this.cell = (name) => element.querySelector(`.${name}`);
     this.actions = of(trace.actions);
     this.rewards = of(trace.rewards);
@@ -67,10 +64,42 @@ class Player {
     this.rows = [...element.querySelectorAll("[data-agent]")].map((row) =>
       new Row(row, trace, (step) => this.seek(step))
     );
+    this.addAgents();
     this.scrubber.addEventListener("input", () => this.seek(this.scrubber.valueAsNumber));
     this.button.addEventListener("click", () => (this.timer ? this.seek(this.step) : this.play()));
     this.seek(0);
     element.dataset.ready = "";
+  }
+
+  /** Gives each agent a fold, which is drawn once it is open. The first trained agents' begin so. */
+  addAgents() {
+    const [{ steps, turns, terms }, holder] = [this.trace, this.element.querySelector(".agents")];
+    this.folds = new Map();
+    if (!turns) {
+      const textContent = "It was recorded without estimates and action probabilities. Record it again to see them.";
+      holder.append(Object.assign(document.createElement("p"), { className: "muted caption", textContent }));
+      return;
+    }
+    const rows = [...this.element.querySelectorAll("tr[data-agent]")];
+    const trained = rows.filter((row) => entryOf(turns, row.dataset.agent)?.is_trained);
+    const open = (trained.length ? trained : rows).slice(0, OPEN_AGENTS);
+    for (const row of rows) {
+      const [{ agent }, module] = [row.dataset, row.querySelector(".module").textContent];
+      const fold = holder.appendChild(Object.assign(document.createElement("details"), { className: "turns" }));
+      const textContent = agent === "default_agent" ? "Inside the episode" : `${agent}, played by ${module}`;
+      fold.append(Object.assign(document.createElement("summary"), { textContent }));
+      const draw = () => {
+        if (!fold.open) return;
+        if (!this.folds.has(fold)) {
+          const seek = (step) => this.seek(step);
+          this.folds.set(fold, new Turns(fold, steps, entryOf(turns, agent), entryOf(terms, agent), seek));
+        }
+        this.folds.get(fold).show(this.step ?? 0);
+      };
+      fold.addEventListener("toggle", draw);
+      fold.open = open.includes(row);
+      draw();
+    }
   }
 
   show(step) {
@@ -82,6 +111,7 @@ class Player {
       Object.assign(this.element.querySelector(".frame"), { hidden: false, textContent: texts[this.step] ?? "" });
     }
     for (const row of this.rows) row.show(this.step);
+    for (const [fold, turns] of this.folds) if (fold.open) turns.show(this.step);
   }
 
   /** Pauses there. */
@@ -147,7 +177,13 @@ function followRecordings() {
   const [shown, wanted] = ["stage", "recordings"].map((id) => document.getElementById(id).dataset);
   if (shown.sides === wanted.sides && shown.asAsked === wanted.asAsked) return;
   players.then((old) => old.forEach((player) => player.seek(player.step)));
-  htmx.ajax("GET", location.href, { source: "#stage", target: "#stage", select: "#stage", swap: "outerHTML" });
+  // After a refused form, the address is the form's.
+  htmx.ajax("GET", shown.page + location.search, {
+    source: "#stage",
+    target: "#stage",
+    select: "#stage",
+    swap: "outerHTML",
+  });
 }
 
 loadPlayers();

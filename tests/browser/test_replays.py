@@ -9,14 +9,15 @@ from rlweb.policies import services
 from rlweb.runs.models import Job
 from rlweb.runs.selectors.checkpoints import latest_checkpoint_of
 from tests.builders import checkpoint, episode, iteration, report, sent_file, trained_run
+from tests.installation import preset
 from trainer.report import events
 
 pytestmark = [pytest.mark.needs("chromium"), pytest.mark.usefixtures("two_cpus")]
 
 
-def recorded(job, steps=3):
+def recorded(job, steps=3, **more):
     """Ends a recording job with one episode of this length."""
-    trace = {"steps": steps, "texts": [], "frames": 0, "actions": {}, "rewards": {}}
+    trace = {"steps": steps, "texts": [], "frames": 0, "actions": {}, "rewards": {}} | more
     piece, file = sent_file(json.dumps(trace).encode(), "json")
     replay = events.Replayed(seed=0, episode=episode(length=steps), trace=file, video=None, note="")
     Job.objects.filter(pk=job.pk).update(state="running")
@@ -61,3 +62,43 @@ def test_a_first_checkpoint_can_be_recorded_with_no_reload(browser_page):
     report(run, iteration(1), *checkpoint())
     browser_page.get_by_role("button", name="Record an episode").click()
     expect(browser_page.locator("#recordings")).to_contain_text("Iteration 1")
+
+
+def test_the_scrubber_moves_the_estimate_the_probabilities_and_the_terms(browser_page):
+    page, run = browser_page, trained_run([1])
+    record_elsewhere(run, steps=3)
+    estimate = {"kind": "value", "gamma": 0.5, "values": [4, 7.25], "returns": [1, 2], "notes": []}
+    choice = {"name": "", "first": 0, "count": 2, "taken": [0, 1], "values": [[1, 0], [0.25, 0.75]]}
+    turns = {"frames": [0, 2], "estimate": estimate, "policy": [choice], "parts": 1}
+    terms = {"<b>gain</b>": [[1, 0.5], [2, 3]]}
+    job = services.record_replays(None, latest_checkpoint_of(run), episodes=1)
+    recorded(job, turns={"default_agent": turns}, terms={"default_agent": terms})
+    page.goto(f"/runs/{run.pk}/replays")
+    old, new = page.locator(".player").all()
+    expect(old).to_contain_text("recorded without estimates")
+
+    page.locator(".player[data-ready]").nth(1).get_by_label("Step").fill("1")
+    expect(new.locator(".position")).to_have_text("As at its last turn, at step 0.")
+    new.get_by_label("Step").fill("2")
+    expect(new.locator(".estimate .key")).to_have_text(["Value 7.25", "Return 2"])
+    expect(new.locator(".probabilities .bar")).to_have_text(["0 25%", "1 ✓ 75%"])
+    expect(new.locator(".terms .key")).to_have_text("<b>gain</b> 3, so far 3.5")
+
+
+def test_a_seed_and_modules_are_chosen_and_a_refused_form_keeps_them(browser_page):
+    page, run = browser_page, trained_run([], preset("ppo-tic-tac-toe"), ended=None)
+    game = episode(agents=[("player_1", "main", 1), ("player_2", "random", -1)])
+    report(run, events.Episodes(iteration=1, episodes=[game]), iteration(1), *checkpoint())
+    page.goto(f"/runs/{run.pk}/replays")
+    seat = page.get_by_label("player_2")
+    seat.select_option("random")
+    page.get_by_label("Seed").fill("seven")
+    page.get_by_role("button", name="Record an episode").click()
+    expect(page.get_by_role("alert")).to_contain_text("seed")
+    expect(page.get_by_label("Seed")).to_have_value("seven")
+    expect(seat).to_have_value("random")
+    page.get_by_label("Seed").fill("7")
+    page.get_by_role("button", name="Record an episode").click()
+    expect(page.locator("#recordings .state.queued")).to_be_visible()
+    options = Job.objects.get(kind="replay").options
+    assert (options["seed"], options["modules"]) == (7, {"player_2": "random"})

@@ -7,6 +7,7 @@ from rlweb.metrics.panels import panels_of
 from rlweb.metrics.published import FIGURES, published_for
 from rlweb.runs.models import Run
 from rlweb.runs.services import actions
+from tests import installation
 from tests.builders import spec, stored_run, trained_run
 from tests.source_runs import bring, config, script_runs
 from trainer.spec.model import Spec
@@ -55,3 +56,18 @@ def test_an_offline_runs_means_are_not_called_training(admin):
     labels = [line.label for line in (*returns.lines, *lengths.lines)]
     assert labels == ["moving mean", "each evaluation", "moving mean"]
     assert "last 100 evaluation episodes" in returns.note
+
+
+def test_a_rewards_terms_are_charted_for_each_module_in_place_of_their_last_values(two_cpus):
+    paths = ("prey/rewards/far", "hunter/other", "hunter/rewards/far")
+    names = {f"reward_term_{kind}/{path}" for kind in ("mean", "share") for path in paths}
+    names |= {"module_return_mean/prey", "module_return_mean/hunter"}
+    names |= {"info_mean/rewards/far", "info_mean/caught"}
+    panels = panels_of(trained_run([1], installation.preset("ppo-tag")), names)
+    assert [(panel.title, [line.label for line in panel.lines]) for panel in panels[1:]] == [
+        ("Reward terms of hunter: shares", ["rewards/far", "other"]),
+        ("Reward terms of hunter: sums", ["rewards/far", "other"]),
+        ("Reward terms of prey: shares", ["rewards/far"]),
+        ("Reward terms of prey: sums", ["rewards/far"]),
+        ("info_mean/caught", [""]),
+    ]

@@ -45,3 +45,40 @@ def test_only_a_snapshot_that_had_been_made_can_be_played_against(api):
     route = f"/api/v1/checkpoints/{latest_checkpoint_of(run).pk}/evaluations"
     refused = api.post(route, {"opponent": "main_v2"}, "application/json").json()
     assert refused["errors"] == {"opponent": ["Choose one of random, main_v1, main."]}
+
+
+def record(api, run, **options):
+    route = f"/api/v1/checkpoints/{latest_checkpoint_of(run).pk}/recordings"
+    return api.post(route, options, "application/json").json()
+
+
+def test_a_recording_looks_for_a_trained_module_unless_it_is_given_a_seed(api):
+    run = trained_run([1], preset("ppo-tic-tac-toe"))
+    plain = {"episodes": 1, "seed": 0, "explore": False}
+    assert record(api, run)["options"] == plain | {"shows_trained": True}
+    assert record(api, run, seed=0)["options"] == plain
+    chosen = {"seed": 7, "modules": {"player_*": "main"}}
+    assert record(api, run, **chosen)["options"] == plain | chosen
+    assert record(api, trained_run([1]))["options"] == plain
+
+
+@pytest.mark.parametrize(
+    ("modules", "error"),
+    [
+        ({"agent_0": "hunters"}, "no module hunters. Choose one of hunter, prey. Did you mean"),
+        ({"agent_1": "prey"}, "No agent is called agent_1. There are adversary_0,"),
+        ({"agent_0": "hunter"}, "hunter cannot play agent_0, whose spaces differ"),
+        (["prey"], "Expected a dictionary"),
+        ({"": "prey"}, "of 1 to 500 characters"),
+        ({"agent_0": None}, "null"),
+    ],
+)
+def test_modules_that_cannot_play_are_refused(api, modules, error):
+    run = trained_run([1], preset("ppo-tag"))
+    assert error in str(record(api, run, modules=modules)["errors"])
+    assert not Job.objects.filter(kind="replay").exists()
+
+
+def test_a_single_agent_has_no_module_to_choose(api):
+    refused = record(api, trained_run([1]), modules={"*": "default_policy"})
+    assert "one agent and one module" in refused["errors"]["modules"][0]

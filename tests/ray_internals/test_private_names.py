@@ -5,12 +5,19 @@ from types import SimpleNamespace
 
 import gymnasium
 import pytest
+import torch
 from ray._private.parameter import RayParams
 from ray.rllib.algorithms.appo import APPOConfig
 from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.connectors.module_to_env import NormalizeAndClipActions
+from ray.rllib.core.distribution.torch.torch_distribution import (
+    TorchCategorical,
+    TorchDiagGaussian,
+    TorchMultiCategorical,
+    TorchMultiDistribution,
+)
 from ray.rllib.core.rl_module import RLModuleSpec
 from ray.rllib.env.multi_agent_env import make_multi_agent
 from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
@@ -199,3 +206,11 @@ print(json.dumps(ray.get(parent.look.remote())))
 @pytest.mark.full
 def test_an_actor_can_start_others_outside_its_group_with_variables_and_a_setup_hook():
     assert with_own_ray(["-c", IN_A_GROUP]) == [True, [False, "3", "/usr"], [True, "3", "/usr"]]
+
+
+def test_a_nested_distribution_gives_torchs_own_for_each_part():
+    first, second = (TorchCategorical(logits=torch.zeros(1, size)) for size in (2, 3))
+    amount = TorchDiagGaussian(torch.zeros(1, 1), torch.ones(1, 1))
+    whole = TorchMultiDistribution({"a": TorchMultiCategorical([first, second]), "b": amount})
+    assert ray_internals.leaves_of_distribution(whole) == [first, second, amount]
+    assert ray_internals.torch_distribution(amount).stddev == 1

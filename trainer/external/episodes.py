@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import TYPE_CHECKING
 
+from trainer.envs.reward_terms import TermLedger
 from trainer.external.calls import Refusal
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ class Episode:
     total_return: float = 0.0
     length: int = 0
     info: dict[str, float] = field(default_factory=dict)
+    ledger: TermLedger = field(default_factory=TermLedger)
     has_logged_actions: bool = False
     reply: object = None
     """The reply to its latest request, kept alive in case that request is sent again."""

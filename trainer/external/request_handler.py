@@ -13,6 +13,7 @@ from trainer.algorithms import names_where
 from trainer.algorithms.adapter import Adapter
 from trainer.envs import masks
 from trainer.envs.interfaces import AgentID, Space
+from trainer.envs.reward_terms import candidates_in
 from trainer.envs.spaces import element_of
 from trainer.external import calls
 from trainer.external.acting import Actor
@@ -139,6 +140,8 @@ class RequestHandler:
         episode.total_return += call.reward
         if call.info:
             episode.info = numbers_in(call.info)
+            if candidates := candidates_in(call.info):
+                episode.ledger.add(episode.length, candidates, episode.total_return)
         return {}
 
     def _end_episode(self, call: calls.EndEpisode, episode: Episode) -> Result:

@@ -12,6 +12,7 @@ import psutil
 
 from trainer.algorithms.adapter import Adapter
 from trainer.job.crashes import RESTARTS
+from trainer.job.term_shares import TermShares
 from trainer.report.agent_groups import without_excess_agents
 from trainer.report.events import AgentRecord, EpisodeRecord, Episodes, Event, Iteration
 from trainer.report.numbers import flatten_numbers
@@ -40,6 +41,8 @@ class Part(NamedTuple):
     joined: int | None = None
     left: int | None = None
     info: dict[str, float] = {}  # noqa: RUF012  (never changed in place)
+    terms: dict[str, float] = {}  # noqa: RUF012
+    """The sum of each term of its reward, if its infos have terms."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,7 @@ class Progress:
     payoffs: dict[str, Any] = field(default_factory=dict)
     steps_ahead: int = 0
     """The run's env steps less the Algorithm's, which a script may restore from elsewhere."""
+    terms: dict[str, Any] = field(default_factory=dict)
 
 
 class Results:
@@ -105,6 +109,7 @@ class Results:
         for name, values in earlier.windows.items():
             self._windows[name].extend(values)
         self._payoffs = Payoffs(**earlier.payoffs)
+        self._terms = TermShares(window, earlier.terms)
         self._is_a_scripts = spec is None
         self._is_self_play = bool(spec and spec.self_play)
         opponents = set(fixed_opponents(spec)) if spec else set()
@@ -114,7 +119,12 @@ class Results:
     def progress(self) -> Progress:
         windows = {name: list(values) for name, values in self._windows.items()}
         counts = (self.env_steps, self._wall_time, windows, self._lost, self._restarts)
-        return Progress(*counts, payoffs=asdict(self._payoffs), steps_ahead=self._steps_ahead)
+        return Progress(
+            *counts,
+            payoffs=asdict(self._payoffs),
+            steps_ahead=self._steps_ahead,
+            terms=self._terms.state,
+        )
 
     @property
     def _lost(self) -> int:
@@ -192,6 +202,7 @@ class Results:
     def _filling(self) -> dict[str, tuple[int, int]]:
         """Returns the count and the size of each window that is not yet full."""
         counts = {"return_mean": 0} | {name: len(window) for name, window in self._windows.items()}
+        counts |= self._terms.counts
         return {
             name: (count, self._window) for name, count in counts.items() if count < self._window
         }
@@ -212,13 +223,15 @@ class Results:
             if list(by_module) != ["default_policy"]:
                 for module, returns in by_module.items():
                     self._windows[f"module_return_mean/{module}"].append(_mean(returns))
+            self._terms.add(episode.parts)
             self._payoffs.add([part.total_return for part in episode.parts])
             if self._lineup:
                 referee, learners, opponents = self._lineup
                 # One entry for the episode, or a single one of many teams would fill the window.
                 if outcomes := outcomes_against(referee, episode.parts, learners, opponents):
                     self._windows[WIN_RATE].append(outcomes.count(1) / len(outcomes))
-        return {name: _mean(window) for name, window in self._windows.items()}
+        means = {name: _mean(window) for name, window in self._windows.items()}
+        return means | self._terms.metrics()
 
 
 def _rllibs_means(logged: Mapping[str, float]) -> dict[str, float]:

@@ -43,13 +43,19 @@ def job_config(config: AlgorithmConfig, assignment: Assignment) -> AlgorithmConf
     return config.callbacks(callbacks)
 
 
+def modules_drawn(config: AlgorithmConfig, agents: tuple[Agent, ...]) -> dict[str, set[str]]:
+    """Returns the modules that the config's mapping function gives each agent, over many draws."""
+    episodes = [MultiAgentEpisode() for _ in range(DRAWS)]
+    mapping = config.policy_mapping_fn
+    return {agent.name: {mapping(agent.id, episode) for episode in episodes} for agent in agents}
+
+
 def played_by(config: AlgorithmConfig, module: str, agents: tuple[Agent, ...]) -> list[Agent]:
     """Returns the agents that the config's mapping function may give to the module."""
     if not config.is_multi_agent:
         return list(agents)
-    episodes = [MultiAgentEpisode() for _ in range(DRAWS)]
-    mapping = config.policy_mapping_fn
-    played = [a for a in agents if any(mapping(a.id, episode) == module for episode in episodes)]
+    drawn = modules_drawn(config, agents)
+    played = [agent for agent in agents if module in drawn[agent.name]]
     if not played:
         raise CodeError(f"The source's mapping function gives no agent to {module}.")
     if unlike := [agent.name for agent in played if not agent.is_like(played[0])]:

@@ -227,6 +227,19 @@ def start_actors_with(variables: dict[str, str], setup_hook: str) -> None:
     ActorClass._remote = start_with_variables
 
 
+def leaves_of_distribution(distribution: Any) -> list[Any]:
+    """Returns one of RLlib's distributions for each Box and each choice of an action, in order."""
+    parts = getattr(distribution, "_flat_child_distributions", getattr(distribution, "_cats", None))
+    if parts is None:
+        return [distribution]
+    return [leaf for part in parts for leaf in leaves_of_distribution(part)]
+
+
+def torch_distribution(distribution: Any) -> Any:
+    """Returns torch's distribution inside one of RLlib's. Any other is returned as it is."""
+    return getattr(distribution, "_dist", distribution)
+
+
 def keys_removed_by(flattening: ConnectorV2) -> list[str]:
     """Returns the `keys_to_remove` of a FlattenObservations."""
     return flattening._keys_to_remove

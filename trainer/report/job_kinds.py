@@ -26,6 +26,13 @@ class PlayOptions(JobOptions):
     """In self-play, the one module to play against. It is empty for the whole pool."""
 
 
+class RecordingOptions(PlayOptions):
+    modules: dict[str, str] = {}
+    """For an agent's name or a pattern of names, the module that plays in the mapping's place."""
+    shows_trained: bool = False
+    """A seed whose episode has no trained module is passed over."""
+
+
 class DataSetOptions(PlayOptions):
     name: str
     module: str
@@ -87,7 +94,10 @@ class JobKind(str, Enum):
     REPLAY = (
         "replay",
         Declaration(
-            "Recording", "trainer.job.driver.small_jobs:replay", PlayOptions, uses_checkpoint=True
+            "Recording",
+            "trainer.job.driver.small_jobs:replay",
+            RecordingOptions,
+            uses_checkpoint=True,
         ),
     )
     DATASET = (

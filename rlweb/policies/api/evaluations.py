@@ -22,6 +22,7 @@ from rlweb.runs.selectors.checkpoints import checkpoint_or_404
 from rlweb.runs.services.actions import stop_job
 from rlweb.web import numbers
 from rlweb.web.rest import Errors, ErrorsAsJson, NewestFirst, Options, SpecParser, finite
+from trainer.report.agent_groups import MAX_AGENTS
 from trainer.report.job_kinds import JobKind
 from trainer.spec.blocks.checkpoints import MAX_REPLAYS
 from trainer.spec.fields.field_overrides import MAX_SEED
@@ -47,6 +48,23 @@ class EvaluationOptions(Options):
 
 class ReplayOptions(EvaluationOptions):
     episodes = numbers.IntegerField(min_value=1, max_value=MAX_REPLAYS, default=1)
+    seed = numbers.IntegerField(
+        min_value=0,
+        max_value=MAX_SEED,
+        required=False,
+        help_text="Of the first episode. By default, the first seeds that show a trained module.",
+    )
+    modules = serializers.DictField(
+        child=serializers.CharField(max_length=500),
+        required=False,
+        help_text="For an agent's name or a pattern such as red_*, the module that plays it.",
+    )
+
+    def validate_modules(self, modules: dict[str, str]) -> dict[str, str]:
+        if len(modules) > MAX_AGENTS or not all(0 < len(name) <= 500 for name in modules):
+            message = f"Give at most {MAX_AGENTS:,} names or patterns, of 1 to 500 characters."
+            raise serializers.ValidationError(message)
+        return modules
 
 
 class ExportOptions(Options):

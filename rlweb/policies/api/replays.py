@@ -22,7 +22,9 @@ from rlweb.web.rest import Detail, Errors, ErrorsAsJson
 
 class ReplaySerializer(serializers.ModelSerializer[Replay]):
     video = serializers.SerializerMethodField(help_text="The path of a WebM file, if any.")
-    trace = serializers.SerializerMethodField(help_text="The path of its actions and rewards.")
+    trace = serializers.SerializerMethodField(
+        help_text="The path of its actions, rewards and estimates."
+    )
 
     class Meta:
         model = Replay
@@ -57,8 +59,8 @@ class RecordingList(Recordings, generics.ListAPIView[Job]):
     def post(self, request: Request, checkpoint: int) -> Response:
         """Record episodes: a video of each, and what each agent did and was paid."""
         options = ReplayOptions.given(request.data)
-        job = services.play(
-            user_of(request), checkpoint_or_404(request, checkpoint), self.kind, **options
+        job = services.record_replays(
+            user_of(request), checkpoint_or_404(request, checkpoint), **options
         )
         return Response(RecordingSerializer(job).data, status.HTTP_201_CREATED)
 

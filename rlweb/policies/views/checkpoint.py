@@ -3,7 +3,7 @@ from pathlib import Path
 from typing import Any
 
 from django.contrib.auth.decorators import login_not_required
-from django.http import FileResponse, HttpRequest, HttpResponse, QueryDict
+from django.http import FileResponse, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 from django_htmx.http import HttpResponseClientRefresh
@@ -11,12 +11,12 @@ from rest_framework.exceptions import ValidationError
 
 from rlweb.accounts import access
 from rlweb.accounts.authentication import user_of
-from rlweb.policies import selectors, services
+from rlweb.policies import lineups, selectors, services
 from rlweb.policies.api.datasets import DataSetJobOptions
-from rlweb.policies.api.evaluations import EvaluationOptions, ReplayOptions
+from rlweb.policies.api.evaluations import EvaluationOptions
 from rlweb.policies.distributions import distribution_of
 from rlweb.policies.snippet import snippet_of
-from rlweb.policies.views.replays import to_recording
+from rlweb.policies.views.replays import record_as_typed, typed_options
 from rlweb.runs.models import Checkpoint, Job
 from rlweb.runs.selectors import scores
 from rlweb.runs.selectors.checkpoints import checkpoint_or_404
@@ -24,7 +24,6 @@ from rlweb.runs.selectors.endpoints import address_of
 from rlweb.runs.selectors.snippets import connection_to
 from rlweb.runs.services.actions import stop_job
 from rlweb.web.errors import Conflict, InvalidInput
-from rlweb.web.rest import Options
 from trainer.external import client
 from trainer.report.events import MAX_DATA_SET_BYTES
 
@@ -52,11 +51,6 @@ def _uses(request: HttpRequest, checkpoint: Checkpoint) -> dict[str, Any]:
     }
 
 
-def _options(form: type[Options], post: QueryDict, prefix: str = "") -> dict[str, Any]:
-    typed = {name: post.get(prefix + name, "").strip() for name in form().get_fields()}
-    return form.given({name: text for name, text in typed.items() if text})
-
-
 @require_http_methods(["GET", "POST"])
 def checkpoint_page(request: HttpRequest, pk: int) -> HttpResponse:
     checkpoint = checkpoint_or_404(request, pk)
@@ -68,14 +62,15 @@ def checkpoint_page(request: HttpRequest, pk: int) -> HttpResponse:
         elif "serve" in post:
             services.serve(user_of(request), checkpoint, post.get("module", ""))
         elif "dataset" in post:
-            options = _options(DataSetJobOptions, post, prefix="dataset-")
+            options = typed_options(DataSetJobOptions, post, prefix="dataset-")
             services.record_data_set(user_of(request), checkpoint, **options)
+        elif "record" in post:
+            return record_as_typed(request, checkpoint)
         elif request.method == "POST":
-            kind = Job.Kind.REPLAY if "record" in post else Job.Kind.EVALUATE
-            form = ReplayOptions if "record" in post else EvaluationOptions
-            job = services.play(user_of(request), checkpoint, kind, **_options(form, post))
-            if "record" in post:
-                return to_recording(job)
+            if lineups.chosen_in(post):
+                raise InvalidInput({"modules": ["They can be chosen only for a replay."]})
+            options = typed_options(EvaluationOptions, post)
+            services.play(user_of(request), checkpoint, Job.Kind.EVALUATE, **options)
     except ValidationError as error:
         errors = error.detail
     except InvalidInput as error:
@@ -86,6 +81,7 @@ def checkpoint_page(request: HttpRequest, pk: int) -> HttpResponse:
         return redirect(checkpoint)
     context = {
         "errors": errors,
+        "seats": lineups.seats_of(checkpoint, lineups.chosen_in(post)),
         "unexportable": selectors.why_unexportable(checkpoint),
         "unservable": selectors.why_unservable(checkpoint),
         "dataset": {name: post.get(f"dataset-{name}") for name in DataSetJobOptions().fields},

@@ -2,23 +2,27 @@
 
 import zlib
 from http import HTTPStatus
+from typing import Any
 
 from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_GET, require_POST
+from rest_framework.exceptions import ValidationError
 
 from rlweb.accounts import access
 from rlweb.accounts.authentication import user_of
-from rlweb.policies import selectors, services
+from rlweb.policies import lineups, selectors, services
+from rlweb.policies.api.evaluations import ReplayOptions
 from rlweb.policies.models import Replay
-from rlweb.runs.models import Job
+from rlweb.runs.models import Checkpoint, Job, Run
 from rlweb.runs.selectors.checkpoints import checkpoints_of_run
 from rlweb.runs.selectors.runs import run_or_404
 from rlweb.web.errors import Conflict, InvalidInput, conflicts_as_messages
 from rlweb.web.parameters import takes
 from rlweb.web.queries import whole_number
+from rlweb.web.rest import Options
 
 LISTED = 50
 
@@ -26,7 +30,10 @@ LISTED = 50
 @takes("a", "b", "recording", "cursor")
 @require_GET
 def replays(request: HttpRequest, pk: int) -> HttpResponse:
-    run = run_or_404(request, pk)
+    return _page(request, run_or_404(request, pk), {})
+
+
+def _page(request: HttpRequest, run: Run, errors: Any) -> HttpResponse:
     jobs = selectors.uses_of(user_of(request)).filter(run=run, kind=Job.Kind.REPLAY)
     found = Replay.objects.filter(job__in=jobs).select_related("job").defer("job__spec")
     every = list(found.order_by("job__start_iteration", "seed", "pk"))
@@ -50,10 +57,13 @@ def replays(request: HttpRequest, pk: int) -> HttpResponse:
         "unplayable": selectors.why_unplayable(run.parsed_spec),
         "jobs": listed,
         "checkpoints": kept,
+        "seats": lineups.seats_of(kept[0], lineups.chosen_in(request.POST)) if kept else [],
+        "errors": errors,
         "cursor": cursor,
         "is_live": run.is_live or any(job.is_live for job in listed),
     }
-    return render(request, "policies/replays.html", context)
+    status = HTTPStatus.BAD_REQUEST if errors else HTTPStatus.OK
+    return render(request, "policies/replays.html", context, status=status)
 
 
 def _latest(replays: list[Replay]) -> Replay | None:
@@ -75,22 +85,34 @@ def _to_compare_with(shown: Replay | None, replays: list[Replay]) -> Replay | No
 
 @require_POST
 def record(request: HttpRequest, pk: int) -> HttpResponse:
-    """Records one episode from the seed 0. A checkpoint's own page has the other options."""
+    """Records an episode, or else shows the form again as it was typed."""
     run = run_or_404(request, pk)
     saved = {str(checkpoint.pk): checkpoint for checkpoint in checkpoints_of_run(run)}
     try:
         checkpoint = saved.get(request.POST.get("checkpoint", ""))
         if checkpoint is None:
             raise Conflict("That checkpoint is no longer kept. Choose another.")
-        job = services.play(user_of(request), checkpoint, Job.Kind.REPLAY, episodes=1, seed=0)
-    except (Conflict, InvalidInput) as error:
+        return record_as_typed(request, checkpoint)
+    except Conflict as error:
         messages.error(request, str(error))
         return redirect("run-replays", run.pk)
-    return to_recording(job)
+    except ValidationError as error:
+        return _page(request, run, error.detail)
+    except InvalidInput as error:
+        return _page(request, run, error.errors)
 
 
-def to_recording(job: Job) -> HttpResponse:
-    """Redirects to the run's replays, where this recording plays as soon as it arrives."""
+def typed_options(form: type[Options], post: QueryDict, prefix: str = "") -> dict[str, Any]:
+    """Returns a form's options. An empty field has its default."""
+    typed = {name: post.get(prefix + name, "").strip() for name in form().get_fields()}
+    return form.given({name: text for name, text in typed.items() if text})
+
+
+def record_as_typed(request: HttpRequest, checkpoint: Checkpoint) -> HttpResponse:
+    """Queues a recording, and redirects to the run's replays, where it plays once it arrives."""
+    options = typed_options(ReplayOptions, request.POST)
+    options["modules"] = lineups.chosen_in(request.POST)
+    job = services.record_replays(user_of(request), checkpoint, **options)
     return redirect(reverse("run-replays", args=[job.run_id], query={"recording": job.pk}))
 
 

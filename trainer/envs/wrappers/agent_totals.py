@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from trainer.envs.interfaces import AgentID, GymEnv, GymWrapper, ResetResult, StepResult
+from trainer.envs.reward_terms import TermLedger, candidates_in
 
 
 @dataclass
@@ -24,6 +25,10 @@ class AgentTotals:
     """Each agent's return so far."""
     left: dict[AgentID, int] = field(default_factory=dict)
     steps: int = 0
+    ledgers: defaultdict[AgentID, TermLedger] = field(
+        default_factory=lambda: defaultdict(TermLedger)
+    )
+    """The terms of each agent's reward, for those whose infos may have any."""
 
     def add_step(
         self,
@@ -44,6 +49,21 @@ class AgentTotals:
             for agent, is_done in flags.items():
                 if is_done:
                     self.left.setdefault(agent, self.steps)
+        for info in infos.values():
+            if isinstance(info, dict) and info:
+                self._note_terms(rewards, infos)
+                break
+
+    def _note_terms(
+        self, rewards: Mapping[AgentID, float], infos: Mapping[AgentID, object]
+    ) -> None:
+        """Terms in the info that all agents share are those of each paid agent with none."""
+        common = candidates_in(infos.get("__common__"))
+        for agent in {**infos, **rewards} if common else infos:
+            if agent not in ("__common__", "__all__") and (
+                found := candidates_in(infos.get(agent)) or (agent in rewards and common)
+            ):
+                self.ledgers[agent].add(self.steps, found, self.returns.get(agent, 0.0))
 
 
 class RecordAgentTotals(GymWrapper):

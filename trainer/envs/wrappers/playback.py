@@ -22,7 +22,11 @@ class StepRecorder(Protocol):
     def record_frame(self, env: GymEnv, /) -> None: ...
 
     def record_step(
-        self, actions: Mapping[AgentID, Any], rewards: Mapping[AgentID, float], /
+        self,
+        actions: Mapping[AgentID, Any],
+        rewards: Mapping[AgentID, float],
+        infos: Mapping[AgentID, Any],
+        /,
     ) -> None: ...
 
 
@@ -66,7 +70,7 @@ class Playback(GymWrapper):
         observations, rewards, terminated, truncated, infos = outcome
         self._keep_observations(observations, infos)
         if self.recorder:
-            self.recorder.record_step(self._by_agent(action), self._by_agent(rewards))
+            self.recorder.record_step(*map(self._by_agent, (action, rewards, infos)))
             self.recorder.record_frame(self.unwrapped if self.several else self.env)
         self._steps += 1
         if self._steps >= self.max_steps:

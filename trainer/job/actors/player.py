@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import random
 import tempfile
-from collections.abc import Callable, Iterator
+from collections import abc
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,10 +24,11 @@ from trainer.job.actors.base import BaseActor
 from trainer.job.actors.recording import Recorder
 from trainer.job.results import record_of
 from trainer.report.calls import FileRequest
-from trainer.report.events import Evaluated, Exported, Replayed
+from trainer.report.events import EpisodeRecord, Evaluated, Exported, Replayed
 from trainer.report.files import Outgoing, parts_of
 from trainer.report.foreign import MODULES
-from trainer.report.job_kinds import JobKind, ModuleOptions, PlayOptions
+from trainer.report.job_kinds import JobKind, ModuleOptions, PlayOptions, RecordingOptions
+from trainer.spec import lineups
 from trainer.spec.mapping import Mapping
 from trainer.user_code import CodeError, exit_as_error
 
@@ -42,6 +45,9 @@ EVALUATION_STEPS = 100_000
 """An episode that lasts this long is cut off."""
 REPLAY_STEPS = 10_000
 _EXPORT_STEPS = 250
+_SEEDS_DRAWN = 10_000
+_SEEDS_PLAYED = 20
+"""In search of a trained module, so many seeds' modules are drawn, and so many episodes played."""
 
 
 class Player(BaseActor):
@@ -82,6 +88,8 @@ class Player(BaseActor):
             for name, module in self.modules.items():
                 saving.verify_network(name, module, folder)
                 module.restore_from_path(folder / MODULES / name)
+            if self.assignment.kind == JobKind.REPLAY:
+                self._prepare_to_record(folder / MODULES)
         self.discard_received(checkpoint)
         sampled = {"num_env_steps_sampled_lifetime": extras.progress["env_steps"]}
         self.runner.set_state(extras.connectors | sampled)
@@ -90,6 +98,33 @@ class Player(BaseActor):
                 ray_internals.learn_statistics(connector, False)
         curriculum.restore(self.runner, self.spec, extras)
         self.playback = self.runner.env.unwrapped.envs[0]
+
+    def _prepare_to_record(self, folder: Path) -> None:
+        from trainer.job.replays.critics import Critics
+        from trainer.job.replays.turns import Turns
+
+        self._recording = self.assignment.options_as(RecordingOptions)
+        self._next_seed = 0
+        if chosen := self._recording.modules:
+            self._verify_lineup(chosen)
+            usual = self.runner.config.policy_mapping_fn
+            self.runner.config.policy_mapping_fn = partial(_unless_chosen, chosen, usual)
+        critics = Critics(self.runner, folder)
+        self._turns = Turns(self.spec, self.agents, self.runner, self.modules, critics)
+
+    def _verify_lineup(self, chosen: dict[str, str]) -> None:
+        """The server has done this already, if it knew the agents and their modules."""
+        from trainer.job import source_wiring
+
+        if unknown := sorted(set(chosen.values()) - self.modules.keys()):
+            raise CodeError(f"{unknown[0]} is not among the modules that the run's config builds.")
+        usual: abc.Mapping[str, abc.Collection[str]]
+        if self.source_config is None:
+            usual = {agent.name: self.spec.modules_for(agent.name) for agent in self.agents}
+        else:
+            usual = source_wiring.modules_drawn(self.source_config, self.agents)
+        if faults := list(lineups.faults_in(chosen, self.agents, usual)):
+            raise CodeError(" ".join(faults))
 
     @property
     def chosen_module(self) -> str:
@@ -144,12 +179,15 @@ class Player(BaseActor):
     def _mapping_fn(self, callbacks: dict[str, Any]) -> MappingFn:
         """Returns a mapping that draws by the seed, so that two checkpoints meet the same games."""
         by_function = partial(self._by_function, self.runner.config.policy_mapping_fn)
-        has_function = self.source_config is not None or self.spec.maps_by_function
-        usual = by_function if has_function else self._by_rules(callbacks)
+        usual = by_function if self._maps_by_function else self._by_rules(callbacks)
         chosen = {agent.id for agent in self.chosen_agents}
         return lambda agent, episode: (
             self.chosen_module if agent in chosen else usual(agent, episode)
         )
+
+    @property
+    def _maps_by_function(self) -> bool:
+        return self.source_config is not None or self.spec.maps_by_function
 
     def _by_function(self, function: MappingFn, agent: AgentID, episode: EpisodeType) -> str:
         """The user's function may draw by the episode's id, which RLlib makes at random."""
@@ -187,27 +225,65 @@ class Player(BaseActor):
 
     def evaluate(self, seed: int, *, explore: bool) -> Evaluated:
         from trainer.job.actors import games
-        from trainer.job.episodes import finished_episode
 
         episode = self.play(seed, explore=explore)
-        record = record_of(finished_episode(episode, {}, self.playback), 0, evaluation=True)
+        record = self._record_of(episode)
         return Evaluated(
             seed=seed, episode=record, game=games.digest_of(episode, record, self.spec)
         )
 
+    def _record_of(self, episode: EpisodeType) -> EpisodeRecord:
+        from trainer.job.episodes import finished_episode
+
+        return record_of(finished_episode(episode, {}, self.playback), 0, evaluation=True)
+
     def replay(self, seed: int, *, explore: bool) -> Iterator[Outgoing]:
+        """Records the episode of this seed or, if so asked, the next with a trained module."""
+        searches = self._recording.shows_trained
         with tempfile.TemporaryDirectory() as folder:
-            video, trace = (Path(folder, f"replay-{seed}.{kind}") for kind in ("webm", "json"))
-            recorder = Recorder(video, self.frames_per_second)
-            self.playback.set_wrapper_attr("recorder", recorder)
-            episode = self.evaluate(seed, explore=explore).episode
-            recorder.finish(trace)
+            for tried in self._seeds_to_try(seed) if searches else [seed]:
+                video, trace = (Path(folder, f"replay-{tried}.{kind}") for kind in ("webm", "json"))
+                recorder = Recorder(video, self.frames_per_second)
+                self.playback.set_wrapper_attr("recorder", recorder)
+                episode = self.play(tried, explore=explore)
+                recorder.close_video()
+                record = self._record_of(episode)
+                acted = {part.module for part in record.agents if part.steps}
+                if shows_trained := any(map(self._turns.is_trained, acted)):
+                    break
+            self._next_seed = self.seed + 1
+            turns = self._turns.describe(episode, recorder.action_steps, explore=explore)
+            recorder.write_trace(trace, turns)
             sent_trace = yield from parts_of(trace)
             sent_video = (yield from parts_of(video)) if recorder.frames else None
-        note = recorder.note
-        if episode.length >= REPLAY_STEPS:
-            note = f"{note} It was cut off at {REPLAY_STEPS:,} steps.".strip()
-        yield Replayed(seed=seed, episode=episode, trace=sent_trace, video=sent_video, note=note)
+        notes = [recorder.note]
+        if record.length >= REPLAY_STEPS:
+            notes.append(f"It was cut off at {REPLAY_STEPS:,} steps.")
+        if not shows_trained and self.runner.config.is_multi_agent:
+            notes.append("No trained module plays in it.")
+        note = " ".join(notes).strip()
+        yield Replayed(
+            seed=self.seed, episode=record, trace=sent_trace, video=sent_video, note=note
+        )
+
+    def _seeds_to_try(self, first: int) -> list[int]:
+        """Returns the next seeds that may show a trained module, or just the first if none can.
+
+        Rules tell an episode's modules in advance. Only playing tells what a function will give,
+        or which agents will turn up.
+        """
+        first, chosen = max(first, self._next_seed), self._recording.modules
+        is_chosen = all(lineups.chosen_for(agent.name, chosen) for agent in self.agents)
+        if is_chosen or not any(map(self._turns.is_trained, self.modules)):
+            return [first]
+        seeds: Iterable[int] = range(first, first + _SEEDS_DRAWN)
+        if not self._maps_by_function:
+            seeds = filter(self._draws_trained, seeds)
+        return list(islice(seeds, _SEEDS_PLAYED)) or [first]
+
+    def _draws_trained(self, seed: int) -> bool:
+        self.seed, mapping = seed, self.runner.config.policy_mapping_fn
+        return any(self._turns.is_trained(mapping(agent.id, None)) for agent in self.agents[:100])
 
     def export(self) -> Iterator[Outgoing]:
         from trainer.job.export import exporting
@@ -217,6 +293,14 @@ class Player(BaseActor):
             findings = exporting.export(self, self.chosen_module, path)
             sent = yield from parts_of(path)
         yield Exported(file=sent, **findings)
+
+
+def _unless_chosen(
+    chosen: dict[str, str], usual: MappingFn, agent: AgentID, episode: EpisodeType
+) -> str:
+    """The usual mapping is asked in any case, so that its draws for others stay the same."""
+    drawn = usual(agent, episode)
+    return lineups.chosen_for(str(agent), chosen) or drawn
 
 
 def _spec_env(recipe: Recipe, options: dict[str, Any], env_config: EnvContext) -> GymEnv:

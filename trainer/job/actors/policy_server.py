@@ -137,6 +137,7 @@ class PolicyServer(FileTransfer):
         module = LOGGED if episode.has_logged_actions else SINGLE_MODULE
         length = episode.length
         part = Part(SINGLE_AGENT, module, episode.total_return, length, 0, length, episode.info)
+        part = part._replace(terms=episode.ledger.totals(episode.total_return))
         finished = Finished(episode.id, time.time(), length, truncated, [part])
         steps = self.handler.actor.env_steps
         self._records.append(record_of(finished, steps, evaluation=not episode.is_training))

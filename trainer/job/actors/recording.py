@@ -17,6 +17,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from trainer.envs.interfaces import AgentID, GymEnv
+from trainer.envs.reward_terms import REST
+from trainer.envs.wrappers.agent_totals import AgentTotals
 from trainer.job.actors import rendering
 
 if TYPE_CHECKING:
@@ -41,13 +43,18 @@ class Recorder:
         self._texts: list[str] = []
         self._characters = 0
         self._steps = 0
-        self._actions: defaultdict[str, list[object]] = defaultdict(list)
-        self._rewards: defaultdict[str, list[object]] = defaultdict(list)
+        self._totals = AgentTotals()
+        self._actions: defaultdict[str, list[list[Any]]] = defaultdict(list)
+        self._rewards: defaultdict[str, list[list[Any]]] = defaultdict(list)
 
     def record_step(
-        self, actions: Mapping[AgentID, object], rewards: Mapping[AgentID, float]
+        self,
+        actions: Mapping[AgentID, object],
+        rewards: Mapping[AgentID, float],
+        infos: Mapping[AgentID, object],
     ) -> None:
         self._steps += 1
+        self._totals.add_step({}, rewards, {}, {}, infos)
         for agent, action in actions.items():
             self._actions[str(agent)].append([self._steps, _plain(action)])
         for agent, reward in rewards.items():
@@ -96,10 +103,38 @@ class Recorder:
         self._container.mux(self._stream.encode(frame))
         self.frames += 1
 
-    def finish(self, trace: Path) -> None:
+    @property
+    def action_steps(self) -> dict[str, list[int]]:
+        return {agent: [step for step, _ in taken] for agent, taken in self._actions.items()}
+
+    def _terms(self) -> dict[str, dict[str, list[list[float]]]]:
+        """Returns a pair of step and value for each time that a term of a reward was paid."""
+        found = {}
+        for agent, ledger in self._totals.ledgers.items():
+            terms = {
+                name: [
+                    [step, float(f"{value:.6g}")]
+                    for step, value in zip(ledger.steps, values, strict=True)
+                    if value
+                ]
+                for name, values in ledger.by_step().items()
+            }
+            later = [
+                pair for pair in self._rewards.get(str(agent), ()) if pair[0] > ledger.steps[-1]
+            ]
+            if terms and later:
+                terms.setdefault(REST, []).extend(later)
+            if terms:
+                found[str(agent)] = terms
+        return found
+
+    def close_video(self) -> None:
         if self.frames:
             self._container.mux(self._stream.encode())
             self._container.close()
+
+    def write_trace(self, trace: Path, turns: Mapping[str, object]) -> None:
+        """Writes all but the video. `turns` has each agent's estimates and distributions."""
         recorded = {
             "steps": self._steps,
             "frames": self.frames,
@@ -107,6 +142,8 @@ class Recorder:
             "texts": self._texts,
             "actions": self._actions,
             "rewards": self._rewards,
+            "terms": self._terms(),
+            "turns": turns,
         }
         trace.write_text(json.dumps(recorded, separators=(",", ":"), allow_nan=False))
 

@@ -13,7 +13,7 @@ from trainer.job.driver.actor_calls import awaited, relay, setup
 from trainer.job.driver.placement import StoppedEarly, placed
 from trainer.report.calls import Assignment
 from trainer.report.events import Ended
-from trainer.report.job_kinds import DataSetOptions, PlayOptions
+from trainer.report.job_kinds import DataSetOptions, PlayOptions, RecordingOptions
 from trainer.report.shipper import Shipper
 
 
@@ -42,7 +42,7 @@ def evaluate(assignment: Assignment, shipper: Shipper) -> Ended:
 
 
 def replay(assignment: Assignment, shipper: Shipper) -> Ended:
-    options = assignment.options_as(PlayOptions)
+    options = assignment.options_as(RecordingOptions)
     with _loaded_player(assignment, shipper) as player:
         for seed in _seeds(options, shipper):
             relay(player, Player.replay, shipper, seed=seed, explore=options.explore)

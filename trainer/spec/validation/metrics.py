@@ -37,6 +37,10 @@ def _check_metric(path: str, spec: Spec, agents: Sequence[Agent], problems: Prob
     name, evaluates = spec.get(path), spec.get("evaluation.evaluation_interval")
     if name and name.startswith("info_mean/"):
         problems.warn(path, "It holds only if an episode's last info has a number of that name.")
+    if name and name.startswith("reward_term_"):
+        problems.warn(
+            path, "It holds only if the environment's infos have that term of the reward."
+        )
     if name is None or can_log(name, spec, agents):
         return
     if name.startswith("evaluation") and not evaluates:
@@ -97,7 +101,8 @@ def _patterns(spec: Spec, agents: Sequence[Agent]) -> list[str]:
         found += [f"evaluation/env_runners/{name}" for name in of_runners]
         found += ["evaluation_return_mean", "evaluation/num_*", "evaluation/actor_manager_*"]
     if evaluates or not spec.is_offline:
-        found += ["return_mean", "length_mean", "info_mean/*"]
+        found += ["return_mean", "length_mean", "info_mean/*", "reward_term_mean/*"]
+        found.append("reward_term_share/*")
         found += [f"module_return_mean/{module}" for module in modules if spec.is_multi_agent]
     if fixed_opponents(spec.among(agents)):
         found.append(WIN_RATE)

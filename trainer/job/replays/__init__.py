@@ -1,0 +1,1 @@
+"""What a replay shows beside its video: estimates, returns and action probabilities."""
