@@ -92,7 +92,7 @@ class Ingest(JobView):
             if "expected tags" in str(error.detail):  # Pydantic's words for an unknown kind.
                 raise exceptions.ValidationError({"events": [_OTHER_VERSION]}) from None
             raise
-        return Response(services.store_batch(job, batch).model_dump())
+        return Response(services.store_batch(job, batch).model_dump(exclude_defaults=True))
 
 
 @extend_schema(exclude=True)

@@ -15,7 +15,8 @@ from rlweb.metrics import services as metrics
 from rlweb.packages.services import note_source
 from rlweb.policies import services as policies
 from rlweb.runs.models import ON_CLUSTER, Job, Run, State
-from rlweb.runs.services import checkpoints, lifecycle, logs
+from rlweb.runs.selectors.changes import owed_to
+from rlweb.runs.services import changes, checkpoints, lifecycle, logs
 from rlweb.scheduler import event_handlers, retries
 from rlweb.scripts.services import trials
 from rlweb.web import plain_sql
@@ -37,7 +38,9 @@ def store_batch(job: Job, batch: calls.Batch) -> calls.Receipt:
             if already_stored >= 0 and (new := batch.events[already_stored:]):
                 _apply(job, new)
                 _count_as_stored(job, new)
-    return calls.Receipt(stored=job.events_stored, commands=_commands_for(job))
+    return calls.Receipt(
+        stored=job.events_stored, commands=_commands_for(job), changes=owed_to(job)
+    )
 
 
 def _count_as_stored(job: Job, new: list[events.Event]) -> None:
@@ -131,6 +134,8 @@ def _apply_one(run: Run | None, job: Job, event: events.Event) -> None:
             event_handlers.started(job, event)
         case events.FastPath() if run:
             event_handlers.chose_fast_path(job, event)
+        case events.Changed() if run:
+            changes.record_answer(job, event)
         case events.CheckpointSaved() if run:
             if saved := checkpoints.record(run, job, event):
                 policies.replay_if_asked(saved)

@@ -7,6 +7,7 @@ from django.views.decorators.http import require_GET
 from rlweb.metrics.panels import panels_of, pipeline_panels
 from rlweb.metrics.pipeline import LATEST, pipeline_of
 from rlweb.metrics.selectors import names_of
+from rlweb.runs.selectors.changes import marks_of
 from rlweb.runs.selectors.runs import run_or_404
 
 
@@ -21,6 +22,7 @@ def charts(request: HttpRequest, pk: int) -> JsonResponse:
             "metrics": names,
             "modules": run.modules,
             "pool": run.pool,
+            "changes": marks_of(run),
         }
     )
 

@@ -2,7 +2,7 @@ from django.urls import path
 
 from rlweb.runs.api import checkpoints as checkpoints_api
 from rlweb.runs.api import runs as runs_api
-from rlweb.runs.views import checkpoints, resume, runs
+from rlweb.runs.views import changes, checkpoints, resume, runs
 
 pages = [
     path("runs/<int:pk>", runs.run_page, name="run"),
@@ -13,6 +13,7 @@ pages = [
     path("runs/<int:pk>/delete", runs.delete, name="run-delete"),
     path("runs/<int:pk>/pulse", runs.pulse, name="run-pulse"),
     path("runs/<int:pk>/resume", resume.resume, name="run-resume"),
+    path("runs/<int:pk>/change", changes.change, name="run-change"),
     path("runs/<int:pk>/save", checkpoints.save, name="run-save"),
     path("checkpoints/<int:pk>/pin", checkpoints.pin, name="checkpoint-pin"),
     path("checkpoints/<int:pk>/trust", checkpoints.trust, name="checkpoint-trust"),

@@ -7,9 +7,10 @@ from django.db import transaction
 from django.db.models import F, Q
 from django.template.defaultfilters import pluralize
 
-from rlweb.runs.models import LIVE, PROGRESS, Job, Run, State, jobs_on_ray
+from rlweb.runs.models import LIVE, PROGRESS, Change, Job, Run, State, jobs_on_ray
 from rlweb.runs.selectors import resuming
-from rlweb.runs.services import checkpoints, files, lifecycle, queueing
+from rlweb.runs.services import changes, checkpoints, files, lifecycle, queueing
+from trainer.spec.blocks import stopping
 
 PAUSED = "rlweb was shut down."
 SCRIPT_STOPPED = f"{PAUSED} A script is not started again unasked."
@@ -39,10 +40,20 @@ def end(
         ending = State.STOPPED if never_began else state
         lifecycle.move(child, LIVE, ending, reason, **fields)
         files.discard_unclaimed(child)
-    is_cut_short = state == State.STOPPED and stored.is_paused
+    is_cut_short = (state == State.STOPPED and stored.is_paused) or (
+        state == State.FINISHED and not was_stopping and _limit_was_lifted(job)
+    )
     goes_on = job.kind == Job.Kind.TRAIN and (is_cut_short or (died and not was_stopping))
     if job.run and job.run.is_launched and goes_on and not job.parent_id:
         _follow_up(job.run, job, has_died=not is_cut_short)
+
+
+def _limit_was_lifted(job: Job) -> bool:
+    """Returns whether the job finished at a limit that a user had changed, too late for it."""
+    if not job.changes.filter(state=Change.State.PENDING, path__startswith="stop.").exists():
+        return False
+    stop = Run.objects.get(pk=job.run_id).spec.get("stop", {})
+    return job.reason not in [f"Reached {stopping.describe(*limit)}." for limit in stop.items()]
 
 
 @transaction.atomic
@@ -83,6 +94,7 @@ def take_over(run: Run, job: Job) -> None:
     for name, value in resuming.progress_at(run, job.start_checkpoint).items():
         setattr(run, name, value)
     run.save(update_fields=PROGRESS)
+    changes.hold_from_start_of(job, run)
 
 
 def pause_all() -> None:

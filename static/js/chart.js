@@ -1,5 +1,6 @@
 // One Plotly chart of a run: lines over env steps, with single episodes as dots beneath them.
 
+import { markChanges } from "./marks.js";
 import { colourAt, CONFIG, css, layout, lineTrace, markerSizes, marksWithin } from "./plots.js";
 
 function dotTrace(episodes, field, name, colour) {
@@ -49,7 +50,7 @@ export class Chart {
   }
 
   /** `series` maps a metric's name to its x and y. */
-  draw(panel, series, dots, { modules, pool }) {
+  draw(panel, series, dots, { modules, pool, changes = [] }) {
     const { lines, dots: field, note, published } = panel;
     const traces = [];
     const notes = [note];
@@ -88,12 +89,13 @@ export class Chart {
       const { value, env_steps: steps, source } = published;
       notes.push(`Dashed: ${value} within ${steps.toLocaleString("en-US")} env steps, ${source}.`);
     }
-    this.element.querySelector("figcaption p").textContent = [...new Set(notes)].join(" ").trim();
     const hasLegend = lines.length > 1 || panel.names_lines || lines.some((line) => line.module);
     this.plot.classList.toggle("crowded", lines.length > 4);
     const marks = marksWithin(pool, traces.flatMap((trace) => trace.x));
     const look = layout(hasLegend, marks);
     if (published) look.shapes.push(publishedLine(published));
+    notes.push(markChanges(look, changes, traces.flatMap((trace) => trace.x)));
+    this.element.querySelector("figcaption p").textContent = [...new Set(notes)].join(" ").trim();
     return Plotly.react(this.plot, traces, look, CONFIG);
   }
 

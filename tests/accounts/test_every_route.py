@@ -50,12 +50,14 @@ make    POST      api/v1/runs  api/v1/sweeps  api/v1/presets  api/v1/checks  api
 make    POST      api/v1/packages/<reference>
 private POST      account/tokens/<pk>/revoke
 read    GET       runs/<pk>  runs/<pk>/status  runs/<pk>/log  runs/<pk>/log.txt  runs/<pk>/resume
+read    GET       runs/<pk>/change
 read    GET       runs/<pk>/charts  runs/<pk>/pipeline  runs/<pk>/pulse  runs/<pk>/episodes
 read    GET       runs/<pk>/episodes/charts  runs/<pk>/episodes/latest  runs/<pk>/episodes/dots
 read    GET       runs/<pk>/matchups  runs/<pk>/replays  episodes/<pk>  sweeps/<pk>  checks/<pk>
 read    GET       checkpoints/<pk>  checkpoints/<pk>/uses  uses/<pk>/clients  projects/<pk>
 read    GET       code/<reference>  code/<reference>/zip
 change  POST      runs/<pk>  runs/<pk>/stop  runs/<pk>/resume  runs/<pk>/save  runs/<pk>/delete
+change  POST      runs/<pk>/change
 change  POST      runs/<pk>/record  recordings/<pk>/delete  views/<pk>/delete  presets/<pk>/delete
 change  POST      checkpoints/<pk>  checkpoints/<pk>/pin  checkpoints/<pk>/delete  uses/<pk>/stop
 change  POST      sweeps/<pk>/stop  sweeps/<pk>/seeds  sweeps/<pk>/delete  checks/<pk>/stop

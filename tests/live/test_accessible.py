@@ -54,6 +54,7 @@ def paths(installation):
             "/runs/import",
         ),
         *(f"/runs/{pk}{tab}" for tab in ("", "/episodes", "/matchups", "/replays", "/resume")),
+        f"/runs/{pk}/change",
         *(f"/runs/{failed}", f"/runs/{sweep['runs'][0]}", f"/checkpoints/{saved}"),
         *(f"/episodes/{rlweb.episodes(pk)[0]['id']}", f"/diff?a=run-{pk}&b=run-{failed}"),
         *("/sweeps", f"/sweeps/{sweep['id']}", f"/compare?run={pk}&run={sweep['runs'][0]}"),

@@ -34,6 +34,7 @@ class Installed:
     def _install(self) -> None:
         algorithm = self._algorithm
         self._learners = algorithm.learner_group
+        self._evaluating = algorithm.eval_env_runner_group
         self._reasons: Reasons = {}
         for group in filter(None, (algorithm.eval_env_runner_group, algorithm.env_runner_group)):
             # What is reported is the last group's, which samples for training if any does.
@@ -48,6 +49,9 @@ class Installed:
         """Catches up with what the run's code has changed, and returns what is used now."""
         if self._algorithm.learner_group is not self._learners:
             self._install()  # `reset_config` may set an Algorithm up again, for Tune's next trial.
+        if not self._evaluating and (group := self._algorithm.eval_env_runner_group):
+            self._evaluating = group  # Evaluation has been switched on in the middle of the run.
+            _into_runners(group)
         reasons = dict(self._reasons)
         if training_step := loop.loop_of(self._algorithm):
             reasons["replay_buffer"] = training_step.reason

@@ -102,7 +102,7 @@ class Results:
         self._restarts = earlier.runner_restarts
         self._played: Counter[str] = Counter()
         self._received = 0
-        self._evaluation_interval = evaluation_interval
+        self.evaluation_interval = evaluation_interval
         self._evaluated: set[str] = set()
         self._agents: set[str] = set()
         self._windows: defaultdict[str, deque[float]] = defaultdict(partial(deque, maxlen=window))
@@ -137,7 +137,7 @@ class Results:
         The episodes in `reported` count toward the means, but have been sent already.
         """
         iteration = result["training_iteration"]
-        if not self._evaluation_interval or iteration % self._evaluation_interval:
+        if not self.evaluation_interval or iteration % self.evaluation_interval:
             # RLlib repeats the latest evaluation in the result of the iteration after it.
             evaluation = result.pop("evaluation", {})
             result["evaluation"] = {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from queue import Queue
 from typing import TYPE_CHECKING, Any
@@ -66,9 +66,12 @@ class Queued:
             raise self._failure
         return result
 
+    def between_updates(self) -> AbstractContextManager[object]:
+        """Holds back the learner thread, unless there are several learners: that might deadlock."""
+        return self._updating if self.config.num_learners < 2 else nullcontext()
+
     def save_to_path(self, *args: object, **kwargs: object) -> str:
-        """Saves between two updates, unless there are several learners: that might deadlock."""
-        with self._updating if self.config.num_learners < 2 else nullcontext():
+        with self.between_updates():
             return super().save_to_path(*args, **kwargs)  # type: ignore[misc]
 
 

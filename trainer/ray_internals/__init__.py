@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from ray.rllib.env.env_runner_group import EnvRunnerGroup
     from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
     from ray.rllib.utils.actor_manager import FaultTolerantActorManager
+    from ray.rllib.utils.schedules.scheduler import Scheduler
 
 LEARNER_QUEUE = "_learner_thread_in_queue"
 """The attribute that holds the queue of an IMPALA or APPO Learner."""
@@ -112,6 +113,44 @@ def apply_lr_schedules(learner: Learner, env_steps: int) -> None:
     """Sets each scheduled rate now. A restored optimizer would keep the saved one for an update."""
     for optimizer, schedule in learner._optimizer_lr_schedules.items():
         learner._set_optimizer_lr(optimizer, lr=schedule.update(timestep=env_steps))
+
+
+def lr_schedules(learner: Learner) -> dict[Any, Scheduler]:
+    """Returns the learner's own dict of each optimizer's rate, which is empty beside torch's."""
+    return {} if getattr(learner, "_lr_schedulers", None) else learner._optimizer_lr_schedules
+
+
+def optimizers(learner: Learner) -> list[tuple[str, str, Any]]:
+    """Returns each optimizer, after its module and its name. One for all modules is included."""
+    return [
+        (module, name, optimizer)
+        for module in learner._module_optimizers
+        for name, optimizer in learner.get_optimizers_for_module(module)
+    ]
+
+
+def given_to(scheduler: Scheduler) -> Any:
+    """Returns the constant or the schedule that a Scheduler was made of."""
+    return scheduler._schedule.endpoints if scheduler.use_schedule else scheduler._curr_value
+
+
+def module_configs(config: AlgorithmConfig) -> dict[str, AlgorithmConfig]:
+    """Returns the copies that a config keeps for the modules with overrides, once they are read."""
+    return config._per_module_overrides
+
+
+def add_evaluation_runner(algorithm: Algorithm) -> None:
+    """Builds the local evaluation runner of an Algorithm that was set up without evaluation."""
+    from ray.rllib.env.env_runner_group import EnvRunnerGroup
+
+    config = algorithm.config.get_evaluation_config_object()
+    config.freeze()
+    algorithm.eval_env_runner_group = EnvRunnerGroup(
+        config=config,
+        env_creator=algorithm._get_env_id_and_creator(config.env, config)[1],
+        tune_trial_id=algorithm.trial_id,
+    )
+    algorithm.evaluation_config = config
 
 
 def target_updates(learner: Learner) -> dict[str, int]:

@@ -1,11 +1,13 @@
 """The bodies of a job's requests to rlweb, and the replies to them."""
 
+import json
 from typing import Annotated, Any, TypeVar
 
 from pydantic import ConfigDict, Field
 
 from trainer.report.events import (
     MAX_FILE_BYTES,
+    Changed,
     Count,
     Event,
     Finite,
@@ -35,10 +37,28 @@ class Batch(Body):
     events: list[Annotated[Event, Field(discriminator="kind")]]
 
 
+class Change(Message):
+    """A new value for a setting or a stop condition. Each receipt has it until it is answered."""
+
+    id: int
+    path: str
+    module: str
+    value: Any
+
+    def describe(self, answer: Changed) -> str:
+        """Returns a line for the job's log."""
+        what = f"{self.path} of {self.module}" if self.module else self.path
+        if answer.refusal:
+            return f"{what} cannot change. {answer.refusal}"
+        value = json.dumps(self.value)
+        return f"From iteration {answer.iteration}, {what} is {value}. {answer.note}".strip()
+
+
 class Receipt(Message):
     stored: int
     """Every event up to this number is in the database."""
     commands: list[str]
+    changes: list[Change] = Field(default_factory=list)
 
 
 class Completion(Body):

@@ -85,6 +85,22 @@ class FastPath(Message):
     """For each other part, the reason as a sentence."""
 
 
+class Changed(Message):
+    """Answers a `Change`: from when it holds, or why the job cannot make it."""
+
+    kind: Literal["changed"] = "changed"
+    change: Count
+    iteration: Count
+    """The first iteration with the new value."""
+    env_steps: Count
+    """The run's env steps before that iteration."""
+    refusal: Text = ""
+    note: Text = ""
+    """What the change does not reach, if anything."""
+    config: dict[str, Any] = Field(default_factory=dict)
+    """As in `Started`, if it has changed."""
+
+
 class ScriptStarted(Message):
     kind: Literal["script"] = "script"
 
@@ -272,6 +288,7 @@ class Ended(Message):
 Event = (
     Started
     | FastPath
+    | Changed
     | ScriptStarted
     | AlgorithmBuilt
     | Serving

@@ -16,6 +16,7 @@ from trainer.report import splitting
 from trainer.report.calls import (
     AlgorithmRequest,
     Assignment,
+    Change,
     Claim,
     FileRequest,
     Receipt,
@@ -47,6 +48,8 @@ class Shipper:
         self.stop_requested = threading.Event()
         self.commands: list[str] = []
         """The commands in the latest receipt."""
+        self._changes: list[Change] = []
+        self._taken: set[int] = set()
         self.url = url
         self._link = Link(url)
         self.token = secrets.token_urlsafe(32)
@@ -118,6 +121,15 @@ class Shipper:
         """Returns whether rlweb has this event. If so, `commands` already take it into account."""
         return self._journal.acknowledged >= number
 
+    def take_changes(self, prefix: str = "") -> list[Change]:
+        """Returns the changes to paths with this prefix that have not been taken yet, in order.
+
+        The caller answers each with a `Changed` event.
+        """
+        new = [c for c in self._changes if c.id not in self._taken and c.path.startswith(prefix)]
+        self._taken.update(change.id for change in new)
+        return new
+
     def close(self, patience: float = PATIENCE_S) -> bool:
         """Waits up to `patience` seconds, and returns whether every event is stored."""
         self._deadline = time.monotonic() + patience
@@ -179,6 +191,7 @@ class Shipper:
         first = self._journal.stored + 1
         receipt = self._link.post("", batch_of(first, lines), parse_receipt)
         self.commands, self._polled_at = receipt.commands, time.monotonic()
+        self._changes = receipt.changes
         if "stop" in receipt.commands:
             self.stop_requested.set()
         self._journal.acknowledge(receipt.stored)

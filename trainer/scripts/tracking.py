@@ -12,6 +12,7 @@ from ray.rllib.algorithms import Algorithm, AlgorithmConfig
 from trainer.algorithms import adapter_of_class
 from trainer.fast.reporting import FastPathOfRun
 from trainer.job import inspection
+from trainer.job.changing.settings import LiveSettings
 from trainer.job.driver import failures
 from trainer.job.results import Progress, Results
 from trainer.report.calls import AlgorithmRequest
@@ -89,6 +90,7 @@ class Tracker(Follower):
         """Holds the Algorithm from an iteration until its checkpoint, which is then never lost."""
         self._shipper = Shipper(context.current().url)
         self._fast_path: FastPathOfRun | None = None
+        self._live_settings: LiveSettings | None = None
         self._wrap("setup", self._setup)
         if context.current().spec.get("config"):
             for name in ("restore_from_path", "set_state", "__setstate__"):
@@ -160,7 +162,17 @@ class Tracker(Follower):
         if self._fast_path is None:
             is_wanted = Spec(context.current().spec).fast_path
             self._fast_path = FastPathOfRun(self.algorithm, is_wanted=is_wanted)
+        self._take_changes()
         return super()._step(step)
+
+    def _take_changes(self) -> None:
+        for change in self._shipper.take_changes():
+            if self._live_settings is None:
+                self._live_settings = LiveSettings(self.algorithm, self._results)
+            iteration = self._next_iteration(self.algorithm.iteration + 1)
+            answer = self._live_settings.change(change, iteration)
+            self._send(answer)
+            print(f"rlweb: {change.describe(answer)}")
 
     def stop_if_asked(self) -> None:
         """Stops an idle Algorithm whose run was stopped. The script may never train it again."""

@@ -1,5 +1,6 @@
 from typing import Any
 
+from django.db import transaction
 from django.db.models import QuerySet
 from drf_spectacular.utils import OpenApiExample, extend_schema, extend_schema_field
 from rest_framework import generics, serializers, status
@@ -10,10 +11,10 @@ from rlweb.accounts.access import ProjectQuery, may_change, project_in
 from rlweb.accounts.authentication import user_of
 from rlweb.runs.api.checkpoints import CheckpointSerializer
 from rlweb.runs.filters import RunFilter
-from rlweb.runs.models import Job, Run
+from rlweb.runs.models import Change, Job, Run
 from rlweb.runs.selectors import endpoints, resuming, scores
 from rlweb.runs.selectors.runs import runs_of, untracked_in
-from rlweb.runs.services import actions, labels, resume_and_fork
+from rlweb.runs.services import actions, changes, labels, resume_and_fork
 from rlweb.web.errors import Conflict, InvalidInput
 from rlweb.web.rest import (
     SPEC_BODY,
@@ -138,6 +139,19 @@ class FastPathSerializer(serializers.Serializer[Any]):
     not_used = serializers.DictField(child=serializers.CharField(), help_text="Reasons, by part.")
 
 
+class ChangeSerializer(serializers.ModelSerializer[Change]):
+    before = serializers.JSONField(allow_null=True)
+    after = serializers.JSONField(allow_null=True)
+    state = serializers.CharField(help_text="pending, applied or refused.")
+
+    class Meta:
+        model = Change
+        fields = (
+            *("id", "by", "created_at", "path", "module", "before", "after", "state", "note"),
+            *("iteration", "env_steps", "first_iteration"),
+        )
+
+
 class RunDetailSerializer(RunSerializer):
     """With what the job found once it had built the Algorithm. Until then, those are empty."""
 
@@ -151,6 +165,7 @@ class RunDetailSerializer(RunSerializer):
     own_traceback = serializers.CharField(source="job.own_traceback")
     traceback = serializers.CharField(source="job.traceback")
     jobs = JobSerializer(source="training_jobs", many=True)
+    changes = ChangeSerializer(many=True, help_text="Those made while it was live, oldest first.")
     script = serializers.SerializerMethodField(help_text="The script that made it, if one did.")
     untracked = serializers.SerializerMethodField(help_text="What rlweb cannot record of it.")
 
@@ -159,6 +174,7 @@ class RunDetailSerializer(RunSerializer):
             *RunSerializer.Meta.fields,
             *("outside", "nodes", "actors", "versions", "effective_config", "layers"),
             *("own_traceback", "traceback", "jobs", "script", "untracked", "fast_path"),
+            "changes",
         )
 
     @extend_schema_field(FastPathSerializer(allow_null=True))
@@ -197,6 +213,13 @@ class Labels(Options):
     notes = serializers.CharField(required=False, allow_blank=True)
     tags = serializers.ListField(child=serializers.CharField(), required=False)
     archived = serializers.BooleanField(required=False)
+
+
+class RunEdits(Labels):
+    stop = serializers.DictField(
+        required=False, help_text="In place of a live run's stop conditions."
+    )
+    config = serializers.DictField(required=False, help_text="Laid over a live run's settings.")
 
 
 class ResumeOptions(Options):
@@ -249,13 +272,19 @@ class RunDetail(Runs, generics.RetrieveAPIView[Run]):
     parser_classes = (SpecParser,)
 
     @extend_schema(
-        request={"application/json": Labels}, responses={200: RunSerializer, 400: Errors}
+        request={"application/json": RunEdits},
+        responses={200: RunDetailSerializer, 400: Errors, 409: Detail},
     )
     def patch(self, request: Request, pk: int) -> Response:
-        """Replace its notes or its tags, or archive it."""
-        run = self.get_object()
-        labels.describe(run, **Labels.given(request.data))
-        return Response(RunSerializer(run).data)
+        """Replace its notes or its tags, archive it, or change it while it is live."""
+        run, given = self.get_object(), RunEdits.given(request.data)
+        live = {key: given.pop(key) for key in ("stop", "config") if key in given}
+        proposal = changes.propose(run, **live) if live else None
+        with transaction.atomic():
+            if proposal:
+                changes.make(run, user_of(request), proposal)
+            labels.describe(run, **given)
+        return Response(RunDetailSerializer(run).data)
 
     @extend_schema(responses={204: None, 409: Detail})
     def delete(self, request: Request, pk: int) -> Response:

@@ -1,5 +1,6 @@
 """Django finds an app's models here, and migrations name them from here."""
 
+from rlweb.runs.models.changes import Change
 from rlweb.runs.models.files import Checkpoint, Discarded, Upload
 from rlweb.runs.models.jobs import (
     Job,
@@ -27,6 +28,7 @@ __all__ = [
     "ON_CLUSTER",
     "PROGRESS",
     "QUEUE_ORDER",
+    "Change",
     "Checkpoint",
     "Discarded",
     "Job",

@@ -24,6 +24,7 @@ from rlweb.packages.models import Package
 from rlweb.packages.selectors import Stored, snapshot_in
 from rlweb.runs.models import ON_CLUSTER, QUEUE_ORDER, Checkpoint, Job, State
 from rlweb.runs.selectors import quotas, resuming, warm_start
+from rlweb.runs.selectors.changes import spec_at
 from rlweb.runs.selectors.checkpoints import UNTRUSTED
 from rlweb.web.errors import InvalidInput
 from trainer.spec import sweeping
@@ -300,7 +301,7 @@ def _add_new_problems(
 
 def _check_fork(checked: Checked, spec: Spec, start: Checkpoint) -> None:
     problems = checked.problems
-    parent = start.job.parsed_spec
+    parent = spec_at(start)
     if not start.is_trusted:
         problems.error("fork", UNTRUSTED)
         return

@@ -1,10 +1,11 @@
 """Where a resume or a fork starts, and with what progress and stop conditions."""
 
+import copy
 import math
 from typing import Any
 
 from rlweb.runs.models import PROGRESS, Checkpoint, Run
-from rlweb.runs.selectors import scores
+from rlweb.runs.selectors import changes, scores
 from rlweb.runs.selectors.checkpoints import checkpoints_of_run, latest_checkpoint_of
 from rlweb.runs.selectors.cloning import spec_to_repeat
 from rlweb.web.errors import InvalidInput
@@ -65,7 +66,8 @@ def further_stop(start: Checkpoint, stop: dict[str, Any]) -> dict[str, Any]:
 
 def fork_spec(start: Checkpoint) -> dict[str, Any]:
     """Returns the draft of a fork, before any edit. Raises Conflict if no spec can train it."""
-    run = start.run
+    run = copy.copy(start.run)
+    run.spec = dict(changes.spec_at(start, run.parsed_spec).data)
     named = {"name": f"{run.name[:90]}, forked at {start.iteration:,}"}
     stop = further_stop(start, run.spec.get("stop", {}))
     data = spec_to_repeat(run) if run.parsed_spec.has_source else as_trained(run.spec)

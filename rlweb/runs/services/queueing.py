@@ -5,7 +5,7 @@ from typing import Any
 
 from rlweb.accounts.models import Project
 from rlweb.packages.models import Snapshot
-from rlweb.runs.models import Checkpoint, Job, Run, State
+from rlweb.runs.models import Change, Checkpoint, Job, Run, State
 from rlweb.runs.selectors import warm_start
 from rlweb.runs.services import lifecycle
 from trainer.report.job_kinds import ProjectOptions
@@ -29,6 +29,7 @@ def queue(
         **demand.to_data(),
         **fields,
     )
+    run.changes.filter(state=Change.State.PENDING).update(job=job, is_built_in=True)
     source_ids = [pk for pk, _ in warm_start.weight_sources_of(job).values()]
     job.warm_start_checkpoints.set(Checkpoint.objects.filter(pk__in=source_ids))
     lifecycle.move(job, [State.QUEUED], State.QUEUED, reason)

@@ -12,7 +12,7 @@ from rlweb.cluster import selectors as cluster
 from rlweb.packages.selectors import Stored
 from rlweb.runs.models import Checkpoint, Job, Run, State
 from rlweb.runs.selectors import planning, quotas, resuming
-from rlweb.runs.services import actions, checkpoints, queueing, setting_values
+from rlweb.runs.services import actions, changes, checkpoints, queueing, setting_values
 from rlweb.web.errors import Conflict, InvalidInput
 from trainer.spec.building.bundles import Demand, demand_of
 from trainer.spec.model import Spec
@@ -53,6 +53,7 @@ def resume(run: Run, by: User, stop: Any = None, start: Checkpoint | None = None
     demand = _demand_apart_from_script(run, last) if last.parent_id else last.demand
     run.spec = spec
     run.save(update_fields=["spec"])
+    changes.drop_overruled(run)
     setting_values.index(run)
     queueing.queue(run, demand, start)
     audit.note(by, "resumed", run.label, run.project)
@@ -110,10 +111,10 @@ def fork(user: User, start: Checkpoint, edits: dict[str, Any]) -> Run:
         if value is None or key == "stop":
             draft.pop(key, None)
     problems = Problems()
-    changes = values_of(edits, problems)
-    if isinstance(modules := changes.get("modules"), dict):
+    values = values_of(edits, problems)
+    if isinstance(modules := values.get("modules"), dict):
         merged = draft.get("modules", {}) | modules
-        changes["modules"] = {name: module for name, module in merged.items() if module is not None}
+        values["modules"] = {name: module for name, module in merged.items() if module is not None}
     if problems.errors:
         raise SpecError(problems.errors)
-    return actions.launch(user, changed(draft, changes), fork_of=start)[0]
+    return actions.launch(user, changed(draft, values), fork_of=start)[0]

@@ -16,7 +16,7 @@ from rlweb.accounts.authentication import user_of
 from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.selectors import heartbeat
 from rlweb.runs.models import Run
-from rlweb.runs.selectors import runs, scores, snippets
+from rlweb.runs.selectors import changes, runs, scores, snippets
 from rlweb.runs.selectors.checkpoints import checkpoints_of_run, total_bytes
 from rlweb.runs.selectors.retention import standings_of
 from rlweb.runs.services import actions, labels
@@ -65,7 +65,9 @@ def _status(request: HttpRequest, run: Run) -> dict[str, Any]:
     ]
     kept = checkpoints_of_run(run).aggregate(last=Max("pk"), bytes=total_bytes())
     of_job = job and (job.owes_checkpoint, job.fast_path)
-    saved = cursor_for(kept, run.state, run.is_zero_sum, len(jobs), of_job)
+    live_changes = list(run.changes.all())
+    answers = [(change.state, change.iteration) for change in live_changes]
+    saved = cursor_for(kept, run.state, run.is_zero_sum, len(jobs), of_job, answers)
     # The disk is looked at here too: once it is full, no alert can be stored.
     alerts = [alert for alert in run.alerts if alert["kind"] != "disk"]
     if run.is_live and (low := disk.warning()):
@@ -76,6 +78,9 @@ def _status(request: HttpRequest, run: Run) -> dict[str, Any]:
         "untracked": runs.untracked_in(run),
         "job": job,
         "jobs": jobs,
+        "live_changes": live_changes,
+        "yaml": lambda: yaml_io.write(run.spec),
+        "can_change": lambda: not changes.why_nothing_changes(run),
         "down": down,
         "alerts": alerts,
         "saved": saved,
@@ -116,7 +121,6 @@ def run_page(request: HttpRequest, pk: int) -> HttpResponse:
             "tags": ", ".join(map(str, run.tags.all())),
             "archived": run.is_archived,
         },
-        "yaml": yaml_io.write(run.spec),
         "lineage": runs.lineage_of(run),
         "has_pipeline": run.is_launched and run.parsed_spec.has_pipeline,
     }
@@ -124,7 +128,7 @@ def run_page(request: HttpRequest, pk: int) -> HttpResponse:
         values = built.values | values_of({"config": run.spec.get("config")})
         context |= {"built": built, "built_values": yaml_io.write(spec_from(values).get("config"))}
     if run.forked_from:
-        context["changes"] = differences(run.forked_from.job.parsed_spec, run.parsed_spec)
+        context["changes"] = differences(changes.spec_at(run.forked_from), run.parsed_spec)
     return render(
         request,
         "runs/run.html",

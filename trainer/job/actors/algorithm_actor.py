@@ -20,8 +20,8 @@ from trainer.job.actors.base import BaseActor
 from trainer.job.actors.pipeline import Pipeline, with_server_steps
 from trainer.job.crashes import train_once
 from trainer.job.results import Progress, Results
-from trainer.report.calls import FileRequest
-from trainer.report.events import BufferSaved, CheckpointSaved, Event, Started
+from trainer.report.calls import Change, FileRequest
+from trainer.report.events import BufferSaved, Changed, CheckpointSaved, Event, Started
 from trainer.report.files import Outgoing, parts_of
 from trainer.user_code import exit_as_error
 
@@ -48,6 +48,7 @@ class AlgorithmActor(BaseActor):
         import torch
 
         from trainer.job import inspection, weights
+        from trainer.job.changing.settings import LiveSettings
         from trainer.job.checkpoints import replay_buffer
 
         # A debugging aid that rescans each batch of logits. A NaN still shows in the losses.
@@ -88,6 +89,7 @@ class AlgorithmActor(BaseActor):
             earlier,
             spec,
         )
+        self._live_settings = LiveSettings(self.algorithm, self.results, spec, server)
         return started
 
     def _construct(self, config: "AlgorithmConfig") -> "Algorithm":
@@ -105,6 +107,9 @@ class AlgorithmActor(BaseActor):
             files = {self.datasets[str(f.dataset)].path: self.received.pop(f) for f in recorded}
             recorded_data.use(config, files)
         return config.build_algo()
+
+    def change(self, change: Change) -> Changed:
+        return self._live_settings.change(change, self.algorithm.iteration + 1)
 
     def wall_time(self) -> float:
         return self.results.progress.wall_time

@@ -10,7 +10,7 @@ import contextlib
 import ipaddress
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -87,6 +87,9 @@ class PolicyServer(FileTransfer):
         self.handler.samples = ObservationSamples(samples)
         self._update(state)
         return inspection.actor_holding(POLICY_SERVER, *inspection.own_placement())
+
+    async def with_runner(self, change: Callable[[EnvRunner], object]) -> None:
+        change(self.runner)
 
     async def _listen(
         self,

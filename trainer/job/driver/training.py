@@ -16,7 +16,7 @@ from trainer.job.driver.placement import Placement, placed
 from trainer.job.driver.server_monitor import ServerMonitor
 from trainer.ray_internals import messages
 from trainer.report.calls import Assignment, FileRequest
-from trainer.report.events import Ended, Iteration
+from trainer.report.events import Changed, Ended, Iteration
 from trainer.report.shipper import Shipper
 from trainer.spec.blocks import stopping
 from trainer.spec.model import Spec
@@ -102,8 +102,13 @@ class _TrainingLoop:
         self._iteration = assignment.start_iteration or 0
         self._env_steps = assignment.start_env_steps
         self._printed_at = -math.inf
-        seconds_used = ray.get(self._actor.wall_time.remote())
-        self._deadline = time.monotonic() + spec.stop.get("seconds", math.inf) - seconds_used
+        self._stop = dict(spec.stop)
+        self._latest: Iteration | None = None
+        self._began = time.monotonic() - ray.get(self._actor.wall_time.remote())
+
+    @property
+    def _deadline(self) -> float:
+        return self._began + self._stop.get("seconds", math.inf)
 
     def run(self) -> Ended:
         self._poll_server()
@@ -117,6 +122,9 @@ class _TrainingLoop:
         """Trains for one iteration, and returns how the job ends if that was its last."""
         if self._shipper.stop_requested.is_set():
             return Ended(state="stopped")
+        if stop_reason := self._stop_reason():  # A budget has been lowered to what is spent.
+            return self._finished(stop_reason)
+        self._take_changes()
         try:
             events = awaited(
                 self._actor.train.remote(_SAMPLE_PATIENCE_S),
@@ -130,7 +138,7 @@ class _TrainingLoop:
         if not events:  # Nothing has been sampled yet.
             if time.monotonic() <= self._deadline:
                 return None
-            limit = stopping.describe("seconds", self._spec.stop["seconds"])
+            limit = stopping.describe("seconds", self._stop["seconds"])
             return self._finished(f"Reached {limit}.")
         self._iteration += 1
         if self._monitor:
@@ -140,10 +148,9 @@ class _TrainingLoop:
         return self._after_iteration(events[-1])
 
     def _after_iteration(self, latest: Iteration) -> Ended | None:
-        self._env_steps = latest.env_steps
-        figures = latest.metrics | latest.model_dump(exclude={"metrics"})
-        stop_reason = stopping.reached(self._spec.stop, figures, latest.filling)
+        self._latest, self._env_steps = latest, latest.env_steps
         self._checkpoints.after_iteration(latest.iteration)
+        stop_reason = self._stop_reason()
         self._crashes.record(latest.env_steps, latest.metrics)
         empty_iterations = self._crashes.empty_iterations
         ends_with_no_sample = stop_reason and not latest.env_steps
@@ -155,9 +162,33 @@ class _TrainingLoop:
             print(f"Iteration {latest.iteration}: {steps}, {_describe_score(latest)}")
         return self._finished(stop_reason) if stop_reason else None
 
+    def _stop_reason(self) -> str | None:
+        """Returns the stop condition that the latest iteration meets, as they now stand."""
+        self._take_changes("stop.")
+        if (latest := self._latest) is None:
+            return None
+        counts = {name: getattr(latest, name) for name in ("iteration", "env_steps", "wall_time")}
+        return stopping.reached(self._stop, latest.metrics | counts, latest.filling)
+
+    def _take_changes(self, prefix: str = "") -> None:
+        """Makes the changes that users have asked for, and tells the server from when they hold."""
+        for change in self._shipper.take_changes(prefix):
+            section, _, name = change.path.partition(".")
+            if section == "stop":
+                conditions = self._stop | {name: change.value}
+                self._stop = {key: limit for key, limit in conditions.items() if limit is not None}
+                answer = Changed(
+                    change=change.id, iteration=self._iteration + 1, env_steps=self._env_steps
+                )
+            else:
+                answer = awaited(self._actor.change.remote(change))
+            self._shipper.send(answer)
+            print(change.describe(answer))
+
     def _poll_server(self) -> None:
         """Cuts short an iteration that waits for clients, if the job has to end or to save."""
         if self._monitor:
+            self._take_changes("stop.")
             is_over = self._shipper.stop_requested.is_set() or time.monotonic() > self._deadline
             interrupt = is_over or self._checkpoints.is_requested
             self._monitor.poll(self._iteration + 1, interrupt=interrupt)

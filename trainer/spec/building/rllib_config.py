@@ -55,7 +55,7 @@ def section_calls(spec: Spec, seed: int | None, datasets: DataSets) -> dict[str,
         for key in ("capacity", *(("alpha", "beta") if "Prioritized" in buffer else ())):
             values[f"{REPLAY_BUFFER}.{key}"] = spec.effective(f"{REPLAY_BUFFER}.{key}")
     if spec.is_offline and spec.get(UPDATES):
-        _count_steps_as_rllib_does(values, spec.get(UPDATES))
+        count_steps_as_rllib_does(values, spec.get(UPDATES))
     values |= spec.adapter.required
     for path, name in named_in(spec).items():
         # RLlib takes the name "sampler" to mean no data set at all.
@@ -71,7 +71,7 @@ def section_calls(spec: Spec, seed: int | None, datasets: DataSets) -> dict[str,
     return keys.decode(spec_from(values)["config"])
 
 
-def _count_steps_as_rllib_does(values: dict[str, Any], updates: int) -> None:
+def count_steps_as_rllib_does(values: dict[str, Any], updates: int) -> None:
     """Scales what an offline spec gives in steps trained on.
 
     RLlib's clock counts one batch for all of a learner's updates in an iteration.
