@@ -12,6 +12,7 @@ from rlweb.policies import lineups
 from rlweb.policies.models import OnnxModel, Outcome, Recorded, Replay
 from rlweb.policies.selectors import opponents_of, why_unexportable, why_unplayable, why_unservable
 from rlweb.runs.models import LIVE, Checkpoint, Job, State
+from rlweb.runs.selectors.changes import spec_at
 from rlweb.runs.services import checkpoints, files, lifecycle
 from rlweb.web.errors import Conflict, InvalidInput
 from rlweb.web.rest import finite
@@ -156,7 +157,7 @@ def _queue(by: User | None, checkpoint: Checkpoint, kind: JobKind, options: JobO
     checkpoints.hold_to_load(checkpoint)
     trained = checkpoint.job
     if checkpoint.run.is_launched:
-        spec, demand = trained.spec, trained.demand
+        spec, demand = dict(spec_at(checkpoint).data), trained.demand
     else:
         spec, demand = _checked_spec_of(trained)
     lifecycle.nudge()

@@ -3,6 +3,9 @@
 import pytest
 
 from rlweb.accounts.models import Action
+from rlweb.cluster.models import Heartbeat
+from rlweb.cluster.placement import Node
+from rlweb.cluster.services import beat
 from rlweb.comparing.settings import differing, settings_by_run
 from rlweb.ingest import services as ingest
 from rlweb.policies.services import play
@@ -96,9 +99,18 @@ def test_a_change_is_sent_until_it_is_answered_and_is_then_recorded_and_marked(p
     shown = signed_in.get(f"/api/v1/runs/{run.pk}").json()
     assert shown["effective_config"] == {"training": {"lr": 0.001}}
     assert shown["changes"][1] | {"id": 0, "created_at": 0} == {
-        "id": 0, "created_at": 0, "by": "admin", "path": LR, "module": "", "note": "",
-        "before": 0.3, "after": 0.001, "state": "applied",
-        "iteration": 4, "first_iteration": 4, "env_steps": 300,
+        "id": 0,
+        "created_at": 0,
+        "by": "admin",
+        "path": LR,
+        "module": "",
+        "note": "",
+        "before": 0.3,
+        "after": 0.001,
+        "state": "applied",
+        "iteration": 4,
+        "first_iteration": 4,
+        "env_steps": 300,
     }
     (mark,) = signed_in.get(f"/runs/{run.pk}/charts").json()["changes"]
     assert (mark["env_steps"], len(mark["changes"])) == (300, 2)
@@ -130,8 +142,11 @@ def test_stop_is_replaced_whole_and_null_gives_a_default_or_no_clip(patch):
         {"grad_clip": None},
     )
     assert {change.path: change.value for change in owed(run)} == {
-        "stop.iterations": None, "stop.return": None, "stop.seconds": 60,
-        LR: 0.0005, "training.grad_clip": None,
+        "stop.iterations": None,
+        "stop.return": None,
+        "stop.seconds": 60,
+        LR: 0.0005,
+        "training.grad_clip": None,
     }
 
 
@@ -190,7 +205,8 @@ def test_evaluation_stays_on_while_a_stop_condition_waits_for_it(patch):
 
 
 def test_several_learners_in_threads_keep_their_rate(patch, admin):
-    run = actions.launch(admin, spec("APPO", learners={"num_learners": 2}), anyway=True)[0]
+    beat(Heartbeat.Component.RAY, [Node("head", {"CPU": 4.0})])
+    run = actions.launch(admin, spec("APPO", learners={"num_learners": 2}))[0]
     assert "drift apart" in patch(run, rate(0.1), 400)["errors"][LR][0]
     patch(run, {"stop": {"iterations": 5}})
 
@@ -296,7 +312,8 @@ def test_a_fork_and_an_evaluation_have_their_checkpoints_values_and_a_clone_the_
             {"epsilon": epsilon},
             {"iterations": 50},
         )
-        assert "No setting was changed" in signed_in.get(fork.get_absolute_url()).text
+        edits = signed_in.get(fork.get_absolute_url()).context["changes"]
+        assert [difference.path for difference in edits] == ["stop.iterations"]
         evaluation = play(admin, saved, Job.Kind.EVALUATE, episodes=1, seed=0)
         assert evaluation.parsed_spec.get("training.epsilon") == epsilon
     assert "epsilon: 0.1" in signed_in.get(f"/api/v1/runs/{run.pk}/spec?format=yaml").text
