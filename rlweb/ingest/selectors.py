@@ -9,7 +9,10 @@ from rlweb.accounts.services import digest
 from rlweb.runs.models import PROGRESS, Job, Run
 from rlweb.web import plain_sql
 
-_CALLING = ("kind", "run", "state", "reason", "heard_at", "owes_checkpoint", "events_stored")
+_CALLING = (
+    *("kind", "run", "state", "reason", "heard_at", "events_stored"),
+    *("owes_checkpoint", "owes_changes"),
+)
 
 
 def job_with(token: str) -> Job | None:

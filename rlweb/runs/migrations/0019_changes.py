@@ -10,6 +10,11 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.AddField(
+            model_name="job",
+            name="owes_changes",
+            field=models.BooleanField(default=False, help_text="It has some yet to answer."),
+        ),
         migrations.CreateModel(
             name="Change",
             fields=[

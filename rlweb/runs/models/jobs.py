@@ -112,6 +112,7 @@ class Job(WithSpec, Deletable):
     kill_at = models.DateTimeField(null=True, help_text="When a stopping job is ended by force.")
     ended_at = models.DateTimeField(null=True)
     owes_checkpoint = models.BooleanField(default=False, help_text="Someone has asked for one.")
+    owes_changes = models.BooleanField(default=False, help_text="It has some yet to answer.")
     is_paused = models.BooleanField(default=False, help_text="Once it has stopped, queue another.")
     is_announced = models.BooleanField(default=False, help_text="Webhooks know of its end.")
 

@@ -1,11 +1,9 @@
 """What can change in a live run, and what its changes have made of its spec at each point."""
 
-import json
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from rlweb.runs.models import Change, Checkpoint, Job, Run, State
-from rlweb.web import plain_sql
 from trainer.report import calls
 from trainer.spec.changeable import with_value
 from trainer.spec.fitting import SINGLE_MODULE
@@ -54,15 +52,9 @@ def trained_modules(run: Run) -> list[str]:
 
 
 def owed_to(job: Job) -> list[calls.Change]:
-    """Returns the changes that the job has yet to answer. Each of its reports asks this."""
-    where = "job_id = %s AND state = %s AND NOT is_built_in ORDER BY id"
-    fields = ("id", "path", "module", "after")
-    return [
-        calls.Change(id=pk, path=path, module=module, value=after and json.loads(after))
-        for pk, path, module, after in plain_sql.select(
-            Change, fields, where, [job.pk, PENDING.value]
-        )
-    ]
+    """Returns the changes that the job has yet to answer. Usually that takes no query."""
+    owed = job.changes.filter(state=PENDING, is_built_in=False) if job.owes_changes else ()
+    return [calls.Change(id=c.pk, path=c.path, module=c.module, value=c.after) for c in owed]
 
 
 def spec_at(checkpoint: Checkpoint, spec: Spec | None = None) -> Spec:

@@ -90,6 +90,7 @@ def make(run: Run, by: User, proposal: Proposal) -> list[Change]:
     # A job that has not been submitted is built with it. A script builds its own config.
     unsubmitted = Job.objects.filter(pk=job.pk, state=State.QUEUED, parent=None)
     is_built_in = bool(unsubmitted.update(spec=run.spec))
+    Job.objects.filter(pk=job.pk).update(owes_changes=not is_built_in)
     made = Change.objects.bulk_create(
         Change(run=run, job=job, by=by.username, is_built_in=is_built_in, **edit._asdict())
         for edit in proposal.edits
@@ -119,8 +120,9 @@ def record_answer(job: Job, event: Changed) -> None:
         answered.first_iteration = answered.iteration = event.iteration
         answered.env_steps = event.env_steps
     answered.save()
-    if event.config:
-        Job.objects.filter(pk=job.pk).update(effective_config=event.config)
+    shown = {"effective_config": event.config} if event.config else {}
+    job.owes_changes = job.changes.filter(state=PENDING).exists()
+    Job.objects.filter(pk=job.pk).update(owes_changes=job.owes_changes, **shown)
     setting_values.index(run)
 
 
