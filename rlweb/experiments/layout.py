@@ -11,7 +11,10 @@ _LEADING = (
     *("source", "code", "environment", "external", "offline_data", "training", "rl_module"),
     *("multi_agent", "matchups", "self_play", "stop", "env_runners", "learner_queue"),
 )
-_OPTIONAL = ("code", "source", "observations", "evaluation", "checkpoints", "sweep", "debugging")
+_OPTIONAL = (
+    *("code", "source", "observations", "rewards"),
+    *("evaluation", "checkpoints", "sweep", "debugging"),
+)
 _HARDWARE = ("env_runners", "learners", "resources")
 
 

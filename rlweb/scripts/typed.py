@@ -24,7 +24,7 @@ def read_override(text: str, *, with_stop: bool = False) -> tuple[str, Any]:
     section, _, name = path.partition(".")
     if section == "stop" and not with_stop:
         raise ValueError(f"A script ends by itself. {path} needs --config-only.")
-    is_setting = path == FAST_PATH or (section in (*SECTIONS, "stop") and name)
+    is_setting = path == FAST_PATH or (section in (*SECTIONS, "stop", "diagnosis") and name)
     if not (has_value and is_setting):
         raise ValueError(f"Expected SECTION.NAME=VALUE, as in training.lr=0.002: {text[:200]}")
     try:
@@ -44,5 +44,5 @@ def read_overrides(text: str) -> dict[str, Any]:
 
 
 def write_overrides(spec: Mapping[str, Any]) -> str:
-    values = values_of({"config": spec.get("config")})
+    values = values_of({key: spec.get(key) for key in ("config", "diagnosis")})
     return "\n".join(f"{path}={yaml_io.write_inline(value)}" for path, value in values.items())

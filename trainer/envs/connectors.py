@@ -195,23 +195,37 @@ class FlattenRecorded(ConnectorV2):
         return batch
 
 
-class ClipRewards(ConnectorV2):
-    """Clips what the learner sees. The episodes, and so the returns, keep the true rewards."""
+class ChangeRewards(ConnectorV2):
+    """Changes what the learner sees. The episodes, and so the returns, keep the true rewards."""
 
-    def __init__(self, *args: object, limit: float | None, **kwargs: object) -> None:
-        """Clips to plus or minus `limit`. With no limit, a reward becomes its sign."""
-        self.limit = limit
-        super().__init__(*args, **kwargs)
+    def changed(self, rewards: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
 
     def __call__(
         self, *, batch: dict[str, Any], episodes: list[EpisodeType], **_: object
     ) -> dict[str, Any]:
         for episode in self.single_agent_episode_iterator(episodes, agents_that_stepped_only=False):
             rewards = np.asarray(episode.get_rewards(slice(0, len(episode))), np.float32)
-            clipped = list(self.clipped(rewards))
-            self.add_n_batch_items(batch, "rewards", clipped, len(episode), episode)
+            changed = list(self.changed(rewards))
+            self.add_n_batch_items(batch, "rewards", changed, len(episode), episode)
         return batch
 
-    def clipped(self, rewards: np.ndarray) -> np.ndarray:
+
+class ClipRewards(ChangeRewards):
+    def __init__(self, *args: object, limit: float | None, **kwargs: object) -> None:
+        """Clips to plus or minus `limit`. With no limit, a reward becomes its sign."""
+        self.limit = limit
+        super().__init__(*args, **kwargs)
+
+    def changed(self, rewards: np.ndarray) -> np.ndarray:
         limit = self.limit
         return np.sign(rewards) if limit is None else np.clip(rewards, -limit, limit)
+
+
+class ScaleRewards(ChangeRewards):
+    def __init__(self, *args: object, factor: float, **kwargs: object) -> None:
+        self.factor = factor
+        super().__init__(*args, **kwargs)
+
+    def changed(self, rewards: np.ndarray) -> np.ndarray:
+        return rewards * self.factor

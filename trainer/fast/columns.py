@@ -14,7 +14,7 @@ from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
 from ray.rllib.utils.spaces.space_utils import batch
 from ray.rllib.utils.typing import EpisodeType
 
-from trainer.envs.connectors import ClipRewards
+from trainer.envs.connectors import ChangeRewards, ClipRewards, ScaleRewards
 from trainer.fast.parts import StepAside
 
 _COLLECTING = (
@@ -26,6 +26,7 @@ _COLLECTING = (
     connectors.BatchIndividualItems,
     connectors.NumpyToTensor,
     ClipRewards,
+    ScaleRewards,
 )
 
 
@@ -38,8 +39,8 @@ def require_known(learner: Learner, *others: type) -> None:
             raise StepAside(f"The learner connector {type(piece).__name__} needs episodes.")
 
 
-def reward_clipper(pieces: list[ConnectorV2]) -> ClipRewards | None:
-    return next((piece for piece in pieces if isinstance(piece, ClipRewards)), None)
+def reward_connector(pieces: list[ConnectorV2]) -> ChangeRewards | None:
+    return next((piece for piece in pieces if isinstance(piece, ChangeRewards)), None)
 
 
 def module_of(episode: SingleAgentEpisode) -> str:

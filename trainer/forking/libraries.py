@@ -18,6 +18,8 @@ _MODULES = (
     *workers.MODULES,
     "torch._dynamo",  # The first optimizer imports it.
     "ray.rllib.algorithms.ppo.torch.default_ppo_torch_rl_module",
+    "trainer.diagnostics.meter",
+    "trainer.diagnostics.random_baseline",
     "trainer.fast.installing",
     "trainer.job.wiring",
     "trainer.job.checkpoints.replay_buffer",

@@ -39,6 +39,16 @@ def keep_trial_folders_in(folder: Path) -> None:
     trainable.DEFAULT_STORAGE_PATH = str(folder)
 
 
+def forbid_ray() -> None:
+    """Makes each call to Ray fail at once. In a fork, it would wait for threads that are gone."""
+    from ray._private.worker import global_worker
+
+    # If nothing held on to them, they would shut their connections down.
+    global_worker.forbidden = dict(vars(global_worker))
+    global_worker.core_worker = global_worker.gcs_client = None
+    global_worker.mode = 0  # Any mode counts as connected, so that no second Ray is started.
+
+
 def trial_folder(algorithm: Algorithm) -> str:
     """Returns the name of a Tune trial's folder, or an empty one outside Tune.
 

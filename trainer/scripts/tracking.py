@@ -10,6 +10,8 @@ import torch
 from ray.rllib.algorithms import Algorithm, AlgorithmConfig
 
 from trainer.algorithms import adapter_of_class
+from trainer.diagnostics import random_baseline
+from trainer.diagnostics.measuring import DiagnosticsOfRun
 from trainer.fast.reporting import FastPathOfRun
 from trainer.job import inspection
 from trainer.job.changing.settings import LiveSettings
@@ -24,6 +26,7 @@ from trainer.scripts.checkpoints import ScriptCheckpoints
 from trainer.scripts.following import Follower, live
 from trainer.sources.describing import describe
 from trainer.sources.overrides import keep_after_restore, with_overrides
+from trainer.spec.blocks.diagnosis import MEASURE, RANDOM_BASELINE
 from trainer.spec.building.bundles import Demand, demand_of_config
 from trainer.spec.model import Spec
 from trainer.spec.problems import SpecError
@@ -91,6 +94,8 @@ class Tracker(Follower):
         self._shipper = Shipper(context.current().url)
         self._fast_path: FastPathOfRun | None = None
         self._live_settings: LiveSettings | None = None
+        is_measured = Spec(context.current().spec).effective(MEASURE)
+        self._diagnostics = DiagnosticsOfRun(is_wanted=is_measured)
         self._wrap("setup", self._setup)
         if context.current().spec.get("config"):
             for name in ("restore_from_path", "set_state", "__setstate__"):
@@ -105,8 +110,14 @@ class Tracker(Follower):
         # Ray starts a job with one thread. In an actor, it would give one for each CPU.
         cpus = int(demand.bundles[0].resources.get("CPU", 1))
         torch.set_num_threads(max(cpus, torch.get_num_threads()))
+        self._play_at_random(config)
         setup(config)
         self._begin(self.algorithm.config, Progress(), nodes=[])
+
+    def _play_at_random(self, config: AlgorithmConfig) -> None:
+        if Spec(context.current().spec).effective(RANDOM_BASELINE):
+            config = as_object(type(self.algorithm), config)
+            self._diagnostics.random_play = random_baseline.play_in(config)
 
     def _ask_for_run(self, config: AlgorithmConfig, demand: Demand, process: str) -> None:
         """Makes the Algorithm's run, and waits until that has left the queue."""
@@ -163,6 +174,7 @@ class Tracker(Follower):
             is_wanted = Spec(context.current().spec).fast_path
             self._fast_path = FastPathOfRun(self.algorithm, is_wanted=is_wanted)
         self._take_changes()
+        self._diagnostics.begin_iteration(self.algorithm)
         return super()._step(step)
 
     def _take_changes(self) -> None:
@@ -182,7 +194,7 @@ class Tracker(Follower):
     def _report(self, result: dict[str, Any]) -> None:
         for event in self._fast_path.news() if self._fast_path else ():
             self._send(event)
-        super()._report(result)
+        super()._report(result | self._diagnostics.metrics(self.algorithm))
         self._unsaved = self.algorithm
         if self._checkpoints.is_due(self._iteration):
             self.save_if_behind()

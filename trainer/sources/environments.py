@@ -19,11 +19,12 @@ class ConfigRecipe:
     """A class or function, or a name that Tune or Gymnasium knows."""
 
     def make(self, env_config: EnvContext) -> GymEnv:
+        return self.creator()(env_config)
+
+    def creator(self) -> Callable[[EnvContext], GymEnv]:
         if not self.env:
             raise CodeError("The config names no environment, so there is none to play in.")
-        if not isinstance(self.env, str):
-            return self.env(env_config)
-        return ray_internals.env_creator(self.env)(env_config)
+        return ray_internals.env_creator(self.env) if isinstance(self.env, str) else self.env
 
 
 class GymRegistration(RLlibCallback):

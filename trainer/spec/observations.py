@@ -15,6 +15,7 @@ from trainer.envs import masks
 from trainer.envs.agents import Agent
 from trainer.envs.interfaces import AgentID, Space
 from trainer.envs.spaces import leaves_of, to_data
+from trainer.spec.blocks import rewards
 from trainer.spec.fields.catalog import MODEL, Setting, by_path
 from trainer.spec.fields.value_types import Boolean, Choice, Either, Number
 
@@ -227,13 +228,19 @@ def _rllib_can_flatten(space: Space) -> bool:
     return not any(np.any(part.start) or len(part.shape or ()) > 1 for part in choices)
 
 
+def clips_rewards(spec: Spec) -> bool:
+    clip = spec.get("environment.clip_rewards")
+    return bool(spec.get(ATARI) if clip is None else clip)
+
+
 def connectors_of(spec: Spec, agents: Sequence[Agent]) -> Connectors:
     several: dict[str, Any] = {"multi_agent": True} if spec.is_multi_agent else {}
     runners, learners = [], []
-    clip = spec.get("environment.clip_rewards")
-    if clip or (clip is None and spec.get(ATARI)):
-        limit = {"limit": None if clip is True else clip}
-        learners.append(Connector(_OURS, "ClipRewards", limit))
+    if clips_rewards(spec):
+        clip = spec.get("environment.clip_rewards")
+        learners.append(Connector(_OURS, "ClipRewards", {"limit": None if clip is True else clip}))
+    elif (factor := spec.get(rewards.SCALE, 1)) != 1:
+        learners.append(Connector(_OURS, "ScaleRewards", {"factor": factor}))
     if flattened := [agent.id for agent in agents if is_flattened(spec, agent)]:
         if all(_rllib_can_flatten(agent.observation_space) for agent in agents):
             only = {"agent_ids": flattened} if len(flattened) < len(agents) else {}

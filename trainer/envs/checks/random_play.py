@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,15 +36,26 @@ class RandomPlay:
     seconds: float = 0.0
     """The time spent inside the environment's `step`."""
     warnings: list[str] = field(default_factory=list)
+    returns: list[dict[AgentID, float]] = field(default_factory=list)
+    """Each agent's return in each finished episode."""
 
-    def play(self, max_steps: int, max_seconds: float) -> None:
-        """Takes at least one step, and stops at whichever limit comes first."""
+    def play(
+        self,
+        max_steps: int,
+        max_seconds: float,
+        is_enough: Callable[[int, float], bool] = lambda episodes, seconds: False,
+    ) -> None:
+        """Takes at least one step, and stops at whichever limit comes first.
+
+        `is_enough` is asked at the end of each episode.
+        """
         by_id = {agent.id: agent for agent in self.agents}
         for number, agent in enumerate(self.agents):
             agent.action_space.seed(number)
-        deadline, to_act = time.monotonic() + max_seconds, None
-        while not self.steps or (self.steps < max_steps and time.monotonic() < deadline):
+        began, to_act = time.monotonic(), None
+        while not self.steps or (self.steps < max_steps and time.monotonic() - began < max_seconds):
             if to_act is None:
+                returns: dict[AgentID, float] = defaultdict(float)
                 to_act, infos = self._reset()
                 self._check_observations(to_act, by_id, "After reset")
             actions = {
@@ -53,6 +65,8 @@ class RandomPlay:
             self._check_observations(observations, by_id, f"At step {self.steps:,}")
             if self.strict:
                 self._check_rewards(rewards)
+            for agent, reward in rewards.items():
+                returns[agent] += reward
             if are_several(self.agents) and "__all__" not in terminated:
                 raise CodeError("With several agents, step's terminated must have the key __all__.")
             done = {
@@ -61,6 +75,9 @@ class RandomPlay:
             to_act = {agent: observations[agent] for agent in observations if agent not in done}
             if done & {"__all__", SINGLE_AGENT}:
                 to_act, self.episodes = None, self.episodes + 1
+                self.returns.append(dict(returns))
+                if is_enough(self.episodes, time.monotonic() - began):
+                    return
 
     def _by_agent(self, values: Sequence[Any]) -> list[Any]:
         """Returns each value of a reset or a step as a dict by agent, even for one agent."""

@@ -66,8 +66,8 @@ def _make(
 def _module_batch(learner: Learner, name: str, episodes: list[SingleAgentEpisode]) -> SampleBatch:
     pieces = learner._learner_connector.connectors
     arrays = _rows_of(episodes)
-    if clipper := columns.reward_clipper(pieces):
-        arrays[Columns.REWARDS] = clipper.clipped(arrays[Columns.REWARDS])
+    if connector := columns.reward_connector(pieces):
+        arrays[Columns.REWARDS] = connector.changed(arrays[Columns.REWARDS])
     to_tensor = partial(columns.to_tensor, device=learner.device)
     batch = tree.map_structure(to_tensor, arrays)
     if isinstance(module := learner.module[name].unwrapped(), ValueFunctionAPI):

@@ -63,36 +63,36 @@ class Loop:
 
     def __call__(self) -> None:
         if not self.reason:
-            clipper = _ask_learner(self._algorithm)  # Connectors can be added at any time.
-            if not isinstance(clipper, StepAside):
-                _Iteration(self._algorithm, self._stand_in, clipper).run()
+            rewards = _ask_learner(self._algorithm)  # Connectors can be added at any time.
+            if not isinstance(rewards, StepAside):
+                _Iteration(self._algorithm, self._stand_in, rewards).run()
                 return
-            self._stand_in.give_back(str(clipper))
+            self._stand_in.give_back(str(rewards))
         self._by_rllib()
 
 
 def _ask_learner(algorithm: Algorithm) -> Any:
-    (answer,) = algorithm.learner_group.foreach_learner(_clipper_of)
+    (answer,) = algorithm.learner_group.foreach_learner(_reward_connector_of)
     return answer.get()
 
 
-def _clipper_of(learner: Learner) -> Any:
-    """Returns the connector that clips rewards, if any, or why the learner needs episodes."""
+def _reward_connector_of(learner: Learner) -> Any:
+    """Returns the connector that changes rewards, if any, or why the learner needs episodes."""
     pieces = learner._learner_connector.connectors
     try:
         require_inherited(learner, Learner, "_make_batch_if_necessary")
         columns.require_known(learner, AddNextObservationsFromEpisodesToTrainBatch)
     except StepAside as reason:
         return reason
-    return columns.reward_clipper(pieces)
+    return columns.reward_connector(pieces)
 
 
 class _Iteration:
     """Samples and updates in RLlib's own rhythm, until the iteration has lasted long enough."""
 
-    def __init__(self, algorithm: Algorithm, stand_in: StandIn, clipper: Any) -> None:
+    def __init__(self, algorithm: Algorithm, stand_in: StandIn, rewards: Any) -> None:
         self._algorithm, self._config, self._stand_in = algorithm, algorithm.config, stand_in
-        self._buffer, self._clipper = stand_in.arrays, clipper
+        self._buffer, self._rewards = stand_in.arrays, rewards
         self._runners, self._learner = runners.of(algorithm), learners.of(algorithm)
         self._seconds: dict[str, list[float]] = defaultdict(list)
         self._trained = 0
@@ -147,8 +147,8 @@ class _Iteration:
             env_steps += size if steps.count else 0
             if steps.count and self._learner.may_train(module):
                 draw = self._buffer.draw(module, size, config.n_step, config.gamma, beta)
-                if self._clipper:
-                    draw.batch[Columns.REWARDS] = self._clipper.clipped(draw.batch[Columns.REWARDS])
+                if self._rewards:
+                    draw.batch[Columns.REWARDS] = self._rewards.changed(draw.batch[Columns.REWARDS])
                 rows[module] = draw.rows
                 batches[module] = SampleBatch(self._learner.prepared(draw.batch))
         return rows, MultiAgentBatch(batches, env_steps)

@@ -13,6 +13,7 @@ from ray.actor import ActorHandle
 
 from trainer import ray_internals
 from trainer.algorithms import ALGORITHMS
+from trainer.diagnostics.measuring import DiagnosticsOfRun
 from trainer.envs.checks.random_play import RandomPlay
 from trainer.fast.reporting import FastPathOfRun
 from trainer.job.actors.async_sampling import SampleWaiter, StillSampling
@@ -23,6 +24,7 @@ from trainer.job.results import Progress, Results
 from trainer.report.calls import Change, FileRequest
 from trainer.report.events import BufferSaved, Changed, CheckpointSaved, Event, Started
 from trainer.report.files import Outgoing, parts_of
+from trainer.spec.blocks.diagnosis import MEASURE, RANDOM_BASELINE
 from trainer.user_code import exit_as_error
 
 if TYPE_CHECKING:
@@ -63,6 +65,8 @@ class AlgorithmActor(BaseActor):
             from trainer.external.runner import ExternalRunner
 
             config.env_runners(env_runner_cls=ExternalRunner)
+        self._diagnostics = DiagnosticsOfRun(is_wanted=spec.effective(MEASURE))
+        self._diagnostics.random_play = self._play_at_random(config)
         with tempfile.TemporaryDirectory() as unused:
             ray_internals.keep_trial_folders_in(Path(unused))
             self.algorithm = self._construct(config)
@@ -92,15 +96,23 @@ class AlgorithmActor(BaseActor):
         self._live_settings = LiveSettings(self.algorithm, self.results, spec, server)
         return started
 
-    def _construct(self, config: "AlgorithmConfig") -> "Algorithm":
+    def _play_at_random(self, config: "AlgorithmConfig") -> dict[str, float]:
+        """Is done with the actor's own environment, and returns the random baseline's metrics."""
+        from trainer.diagnostics import random_baseline
         from trainer.envs.adapters import for_rllib
 
+        is_wanted = self.spec.effective(RANDOM_BASELINE) and not self.spec.is_external
         if self.source_config is not None:
-            return self.captured.build(config)
+            return random_baseline.play_in(config) if is_wanted else {}
         if self.spec.recipe.runs_own_code:
             # RLlib's own error for a step of the wrong form names neither the step nor the form.
             RandomPlay(for_rllib(self.env), self.agents, strict=False).play(1, 0)
         self.env.close()
+        return random_baseline.play(self.make_env) if is_wanted else {}
+
+    def _construct(self, config: "AlgorithmConfig") -> "Algorithm":
+        if self.source_config is not None:
+            return self.captured.build(config)
         if recorded := [file for file in self.received if file.dataset]:
             from trainer.job import recorded_data
 
@@ -139,8 +151,9 @@ class AlgorithmActor(BaseActor):
         """
         if self._waiter:
             self._waiter.begin_iteration(patience)
+        self._diagnostics.begin_iteration(self.algorithm)
         try:
-            result = self._iterate()
+            result = self._iterate() | self._diagnostics.metrics(self.algorithm)
         except StillSampling:
             return []
         played, queue_metrics = [], {}

@@ -77,6 +77,7 @@ class TrialTracker(tracking.Tracker):
         return self._results.progress
 
     def _setup(self, setup: Callable[[AlgorithmConfig], None], config: AlgorithmConfig) -> None:
+        self._play_at_random(config)
         setup(config)
 
     def _step(self, step: Callable[[], dict[str, Any]]) -> dict[str, Any]:

@@ -13,10 +13,12 @@ from trainer.spec import observations
 from trainer.spec.blocks import (
     checkpoints,
     code,
+    diagnosis,
     external,
     fast_path,
     learner_queue,
     matchups,
+    rewards,
     self_play,
     source_settings,
     stopping,
@@ -51,6 +53,7 @@ _PARTS: tuple[str | Block, ...] = (
     "config",
     Block("external", "External simulators", external.SETTINGS, _never),
     Block("observations", "Observations", observations.SETTINGS),
+    Block("rewards", "Rewards", rewards.SETTINGS),
     Block(
         "learner_queue", "Learner queue", learner_queue.SETTINGS, lambda spec: spec.is_asynchronous
     ),
@@ -59,6 +62,7 @@ _PARTS: tuple[str | Block, ...] = (
     Block("matchups", "Matchups", matchups.SETTINGS, lambda spec: spec.rules),
     Block("self_play", "Self-play", self_play.SETTINGS, lambda spec: spec.self_play),
     fast_path.FAST_PATH,
+    Block("diagnosis", "Diagnosis", diagnosis.SETTINGS),
     Block("stop", "Stop conditions", stopping.SETTINGS, _never),
     Block("checkpoints", "Checkpoints", checkpoints.SETTINGS),
 )

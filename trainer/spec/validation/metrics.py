@@ -13,7 +13,7 @@ from trainer.spec.opponents import WIN_RATE, fixed_opponents
 from trainer.spec.problems import Problems, suggest
 
 _ALWAYS = """iteration env_steps wall_time env_steps_per_second training_iteration timestamp
-    memory_mb episodes_lost
+    memory_mb episodes_lost diagnostics/* random_play/*
     time_this_iter_s time_total_s time_since_restore iterations_since_restore
     num_env_steps_sampled_lifetime* num_training_step_calls_per_iteration mean_num_*
     timers/* perf/* fault_tolerance/* env_runner_group/* learner_group/* learners/__all_modules__/*

@@ -12,7 +12,7 @@ from trainer.spec.validation import sources
 from trainer.spec.validation.checking import read_name
 from trainer.spec.validation.packages import Packages
 
-_KEYS = ("name", "source", "code", "config", FAST_PATH, "checkpoints")
+_KEYS = ("name", "source", "code", "config", FAST_PATH, "diagnosis", "checkpoints")
 
 
 def check_script(data: Any, packages: Packages) -> dict[str, Any]:

@@ -39,6 +39,7 @@ CODE_PATHS = (code.PACKAGE, code.REQUIREMENTS)
 REFUSED_BLOCKS = {
     "external": "The source names the environment",
     "observations": "The source's connectors prepare the observations",
+    "rewards": "The source's connectors prepare the rewards",
     "learner_queue": "The source's Learner has its own queue",
     "modules": "The source builds the modules",
     "mapping": "The source's mapping function assigns the agents",

@@ -1,0 +1,107 @@
+"""Looks inside a network's forward pass, and leaves no trace in the network."""
+
+import random
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.overrides import TorchFunctionMode
+
+DORMANT = 0.025
+"""A unit is dormant if its mean activation is at most this share of its layer's, as in ReDo."""
+SATURATED = 0.99
+SATURATED_ROWS = 0.9
+"""A tanh is saturated if its output's magnitude is above `SATURATED` in this share of the rows."""
+FEWEST_UNITS = 16
+"""A narrower layer is taken for an output."""
+
+_RECTIFIERS = {"relu", "relu_", "leaky_relu", "leaky_relu_", "silu", "gelu", "mish"}
+_WEIGHTED = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.RNNBase, nn.RNNCellBase)
+_WITH_CHANNELS_FIRST = (nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.GroupNorm, nn.BatchNorm2d)
+
+
+@contextmanager
+def undisturbed(network: nn.Module, device: torch.device) -> Iterator[None]:
+    """Runs passes in evaluation mode, then restores attributes, buffers and random generators.
+
+    A pass of the user's own may count its calls, keep running statistics or draw numbers.
+    """
+    layers = list(network.modules())
+    attributes = [dict(vars(layer)) for layer in layers]
+    buffers = [
+        (layer, name, buffer, buffer.clone())
+        for layer in layers
+        for name, buffer in layer.named_buffers(recurse=False)
+    ]
+    pythons_state, numpys_state = random.getstate(), np.random.get_state()
+    for layer in layers:
+        vars(layer)["training"] = False
+    vars(network)["train"] = lambda mode=True: network  # `forward_train` would switch back.
+    try:
+        with torch.no_grad(), torch.random.fork_rng([device] if device.type == "cuda" else []):
+            yield
+    finally:
+        random.setstate(pythons_state)
+        np.random.set_state(numpys_state)
+        for layer, earlier in zip(layers, attributes, strict=True):
+            vars(layer).update(earlier)
+            for name in vars(layer).keys() - earlier.keys():
+                del vars(layer)[name]
+        for layer, name, buffer, values in buffers:
+            buffer.data.copy_(values)
+            setattr(layer, name, buffer)
+
+
+class Activations(TorchFunctionMode):
+    """Sees each activation that follows a trained layer, be it a module or a function."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.first_input: torch.Tensor | None = None
+        self._latest: tuple[nn.Module, torch.Tensor] | None = None
+        self._seen: dict[nn.Module, tuple[str, torch.Tensor]] = {}
+
+    @contextmanager
+    def of(self, network: nn.Module) -> Iterator[None]:
+        with ExitStack() as stack:
+            for layer in network.modules():
+                if any(p.requires_grad for p in layer.parameters(recurse=False)):
+                    stack.enter_context(layer.register_forward_hook(self._after_layer))
+            with self:
+                yield
+
+    def _after_layer(self, layer: nn.Module, inputs: Sequence[Any], output: Any) -> None:
+        is_first = self.first_input is None and isinstance(layer, _WEIGHTED)
+        if is_first and inputs and torch.is_tensor(inputs[0]):
+            self.first_input = inputs[0]
+        self._latest = (layer, output)
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        result = func(*args, **(kwargs or {}))
+        name = getattr(func, "__name__", "")
+        if (name in _RECTIFIERS or name == "tanh") and self._latest and args:
+            layer, output = self._latest
+            if args[0] is output:
+                self._seen.setdefault(layer, (name, result))
+        return result
+
+    def dormant_share(self) -> float | None:
+        """Returns the largest share of any layer, or None if no activation was seen."""
+        shares = []
+        for layer, (name, output) in self._seen.items():
+            by_unit = output.movedim(1, -1) if isinstance(layer, _WITH_CHANNELS_FIRST) else output
+            sizes = by_unit.reshape(-1, by_unit.shape[-1]).abs()
+            if sizes.shape[-1] < FEWEST_UNITS:
+                continue
+            if name == "tanh":
+                is_idle = (sizes > SATURATED).float().mean(0) >= SATURATED_ROWS
+            else:
+                means = sizes.mean(0)
+                is_idle = means <= DORMANT * means.mean()
+            shares.append(is_idle.float().mean().item())
+        return max(shares, default=None)

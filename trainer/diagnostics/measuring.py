@@ -1,0 +1,66 @@
+"""Adds the learners' statistics, and the return of random play, to a run's results."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
+
+import ray
+
+from trainer.fast.reporting import RAY_VERSION
+
+if TYPE_CHECKING:
+    from ray.rllib.algorithms import Algorithm
+
+COST = 0.015
+"""The share of a run's time that the measuring may take. It pauses for as long as that needs."""
+FIRST_READINGS = 5
+"""So many come without a pause, since many faults show at once."""
+
+
+class DiagnosticsOfRun:
+    def __init__(self, *, is_wanted: bool) -> None:
+        self.random_play: Mapping[str, float] = {}
+        self._is_on = is_wanted and ray.__version__.startswith(f"{RAY_VERSION}.")
+        self._is_awaited = False
+        self._readings = 0
+        self._due_at = 0.0
+
+    def begin_iteration(self, algorithm: Algorithm) -> None:
+        """Asks the learners for a measurement if one is due. The fast path must be in place."""
+        if self._is_on and not self._is_awaited and time.monotonic() >= self._due_at:
+            from trainer.diagnostics import meter
+
+            self._is_awaited = any(_answers(algorithm, meter.ask))
+            self._is_on = self._is_awaited
+
+    def metrics(self, algorithm: Algorithm) -> dict[str, float]:
+        """Returns the metrics of the iteration that has just ended."""
+        from trainer.diagnostics import meter
+
+        by_name = defaultdict(list)
+        readings = _answers(algorithm, meter.read) if self._is_awaited else []
+        if readings := [reading for reading in readings if reading]:
+            self._is_awaited, self._readings = False, self._readings + 1
+            if self._readings >= FIRST_READINGS:
+                self._due_at = time.monotonic() + max(r.seconds for r in readings) / COST
+            for reading in readings:
+                for name, value in reading.metrics.items():
+                    by_name[name].append(value)
+        return {**self.random_play, **{name: _of_all(name, x) for name, x in by_name.items()}}
+
+
+def _answers(algorithm: Algorithm, question: Callable[[Any], Any]) -> list[Any]:
+    """Returns each learner's answer. The old API stack has no learners."""
+    group = getattr(algorithm, "learner_group", None)
+    answers = [] if group is None else group.foreach_learner(question)
+    return [answer.get() for answer in answers if answer.ok]
+
+
+def _of_all(name: str, by_learner: list[float]) -> float:
+    if name.endswith("_max"):
+        return max(by_learner)
+    return min(by_learner) if name.endswith("_min") else fmean(by_learner)
