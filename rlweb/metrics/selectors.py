@@ -85,12 +85,7 @@ def series_of_each(runs: Iterable[Run], names: Collection[str], axis: str) -> It
         jobs = [job for run in batch for job in run.training_jobs]
         found = _pieces_by_job(jobs, [pk for run_ids in ids.values() for pk in run_ids])
         for run in batch:
-            pieces = (
-                piece if job.superseded_after is None else piece.split(job.superseded_after)[0]
-                for job in run.training_jobs
-                for piece in found[job.pk]
-            )
-            yield _as_series(pieces, ids[run.pk], names, axis)
+            yield _as_series(_current(run.training_jobs, found), ids[run.pk], names, axis)
 
 
 def _in_batches(runs: Iterable[Run], metrics: int) -> Iterator[list[Run]]:
@@ -114,20 +109,26 @@ def superseded_series_of(run: Run, names: Collection[str], axis: str) -> Iterato
             yield _as_series(pieces, ids, names, axis)
 
 
-def excerpt_of(job: Job, names: Collection[str]) -> Series:
-    """Returns (iterations, values) by name for one job, reading few blocks.
+def excerpt_of(run: Run, names: Collection[str]) -> Series:
+    """Returns (iterations, values) by name, reading few blocks.
 
-    The latest points, which are at least one full block's, are all there. Earlier ones have gaps.
+    The first and the latest points, at least a full block's of each, are all there. Those between
+    have gaps.
     """
-    assert job.run
-    ids = _ids_by_run([job.run], names)[job.run.pk]
-    block_ids = list(job.blocks.order_by("-last_iteration").values_list("pk", flat=True))
-    left_out = (
-        set(block_ids)
-        - set(block_ids[:: len(block_ids) // _BLOCKS_IN_EXCERPT + 1])
-        - set(block_ids[:2])
-    )
-    return _as_series(_pieces_by_job([job], ids, left_out)[job.pk], ids, names, "iteration")
+    jobs, ids = run.training_jobs, _ids_by_run([run], names)[run.pk]
+    blocks = Block.objects.filter(job__in=jobs).order_by("-job", "-last_iteration")
+    block_ids = list(blocks.values_list("pk", flat=True))
+    spread = block_ids[:: len(block_ids) // _BLOCKS_IN_EXCERPT + 1]
+    left_out = set(block_ids[2:-1]) - set(spread)
+    found = _pieces_by_job(jobs, ids, left_out)
+    return _as_series(_current(jobs, found), ids, names, "iteration")
+
+
+def _current(jobs: Sequence[Job], pieces_by_job: dict[int, list[Piece]]) -> Iterator[Piece]:
+    """Yields the jobs' points, without those that are superseded."""
+    for job in jobs:
+        for piece in pieces_by_job[job.pk]:
+            yield piece if job.superseded_after is None else piece.split(job.superseded_after)[0]
 
 
 def _ids_by_run(runs: Sequence[Run], names: Collection[str]) -> dict[int, dict[int, str]]:

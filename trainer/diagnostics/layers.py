@@ -1,6 +1,7 @@
 """Looks inside a network's forward pass, and leaves no trace in the network."""
 
 import random
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -18,6 +19,8 @@ SATURATED_ROWS = 0.9
 FEWEST_UNITS = 16
 """A narrower layer is taken for an output."""
 
+_OF_CRITIC = re.compile("critic|value|vf|qf")
+"""A critic's tanh units saturate in sound runs too, on their way to large values."""
 _RECTIFIERS = {"relu", "relu_", "leaky_relu", "leaky_relu_", "silu", "gelu", "mish"}
 _WEIGHTED = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.RNNBase, nn.RNNCellBase)
 _WITH_CHANNELS_FIRST = (nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.GroupNorm, nn.BatchNorm2d)
@@ -62,12 +65,15 @@ class Activations(TorchFunctionMode):
         super().__init__()
         self.first_input: torch.Tensor | None = None
         self._latest: tuple[nn.Module, torch.Tensor] | None = None
+        self._of_critic: set[nn.Module] = set()
         self._seen: dict[nn.Module, tuple[str, torch.Tensor]] = {}
 
     @contextmanager
     def of(self, network: nn.Module) -> Iterator[None]:
         with ExitStack() as stack:
-            for layer in network.modules():
+            for name, layer in network.named_modules():
+                if _OF_CRITIC.search(name):
+                    self._of_critic.add(layer)
                 if any(p.requires_grad for p in layer.parameters(recurse=False)):
                     stack.enter_context(layer.register_forward_hook(self._after_layer))
             with self:
@@ -96,7 +102,7 @@ class Activations(TorchFunctionMode):
         for layer, (name, output) in self._seen.items():
             by_unit = output.movedim(1, -1) if isinstance(layer, _WITH_CHANNELS_FIRST) else output
             sizes = by_unit.reshape(-1, by_unit.shape[-1]).abs()
-            if sizes.shape[-1] < FEWEST_UNITS:
+            if sizes.shape[-1] < FEWEST_UNITS or (name == "tanh" and layer in self._of_critic):
                 continue
             if name == "tanh":
                 is_idle = (sizes > SATURATED).float().mean(0) >= SATURATED_ROWS

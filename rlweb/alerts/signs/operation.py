@@ -1,14 +1,14 @@
-"""Finds what is wrong with a run. Each check returns a sentence with its evidence, or nothing."""
+"""Checks that a run's latest job is working. The history that they get is that job's alone."""
 
 import math
-import re
 from datetime import timedelta
 
 import numpy as np
 from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
-from rlweb.metrics.selectors import Series, excerpt_of, names_of
+from rlweb.alerts.history import AXES, History, Module, Points
+from rlweb.alerts.outcomes import Evidence, Outcome
 from rlweb.runs.models import Job, Run, State
 from rlweb.runs.selectors.runs import untracked_in
 from rlweb.web import disk
@@ -24,27 +24,39 @@ PLATEAU_ITERATIONS = 50
 GROWTH_MB = 500
 GROWTH_FACTOR = 1.25
 
-_LOSS = re.compile(r"learners/(?!__all)([^/]+)/total_loss")
 _MEMORY = {"memory_mb": "The main process", "env_runners/memory_mb": "The largest env runner"}
 
 
-def of(run: Run, job: Job) -> list[dict[str, str]]:
-    losses = [name for name in names_of(run).values() if _LOSS.fullmatch(name)]
-    series = excerpt_of(
-        job, ["env_steps", "wall_time", *_MEMORY, *losses, *map(_steps_trained, losses)]
-    )
-    is_running = job.state == State.RUNNING
-    found = {
-        "no-episodes": _no_episodes(run),
-        "loss": next(filter(None, (_broken_loss(name, series) for name in losses)), ""),
-        "stalled": is_running and (_silence(job) or _stall(run, job) or _no_samples(job, series)),
-        "plateau": is_running and _plateau(run),
-        "restarts": _restarts(run),
-        "retried": job.is_live and _retries(run, job),
-        "memory": next(filter(None, (_growth(run, name, series) for name in _MEMORY)), ""),
-        "disk": job.is_live and disk.warning(),
-    }
-    return [{"kind": kind, "text": str(text)} for kind, text in found.items() if text]
+def no_episodes(run: Run, job: Job, history: History) -> Outcome | None:
+    return Outcome(text=_no_episodes(run)) if run.has_episodes else None
+
+
+def stalled(run: Run, job: Job, history: History) -> Outcome | None:
+    if job.state != State.RUNNING:
+        return None
+    return Outcome(text=_silence(job) or _stall(run, job) or _no_samples(job, history))
+
+
+def plateau(run: Run, job: Job, history: History) -> Outcome | None:
+    return Outcome(text=_plateau(run)) if job.state == State.RUNNING else None
+
+
+def restarts(run: Run, job: Job, history: History) -> Outcome:
+    return Outcome(text=_restarts(run))
+
+
+def retried(run: Run, job: Job, history: History) -> Outcome | None:
+    return Outcome(text=_retries(run, job)) if job.is_live else None
+
+
+def memory(run: Run, job: Job, history: History) -> Outcome | None:
+    found = [points for name in _MEMORY if (points := history.points(name))]
+    outcomes = [Outcome(Evidence.of(points), _growth(history, points)) for points in found]
+    return max(outcomes, key=lambda outcome: bool(outcome.text), default=None)
+
+
+def low_disk(run: Run, job: Job, history: History) -> Outcome | None:
+    return Outcome(text=disk.warning() or "") if job.is_live else None
 
 
 def _counted(count: int, thing: str) -> str:
@@ -69,31 +81,32 @@ def _no_episodes(run: Run) -> str:
     )
 
 
-def _steps_trained(loss: str) -> str:
-    return loss.removesuffix("total_loss") + "num_module_steps_trained"
+def broken_loss(run: Run, job: Job, history: History) -> Outcome | None:
+    outcomes = filter(None, map(_broken_loss, history.modules))
+    return max(outcomes, key=lambda outcome: bool(outcome.text), default=None)
 
 
-def _broken_loss(name: str, series: Series) -> str:
+def _broken_loss(module: Module) -> Outcome | None:
     """Reports the first loss that is not finite, among the iterations that had an update.
 
     RLlib also gives NaN for an iteration in which the module had no update.
     """
-    (iterations, values), (counted_at, counts) = series[name], series[_steps_trained(name)]
-    is_updated = np.isin(iterations, counted_at[counts > 0])
-    iterations, values = iterations[is_updated], values[is_updated]
-    broken = np.flatnonzero(~np.isfinite(values))
-    if not len(broken):
-        return ""
+    losses, counts = module.logged("total_loss"), module.logged("num_module_steps_trained")
+    losses = losses.where(np.isin(losses.iterations, counts.iterations[counts.values > 0]))
+    name, iterations, values = losses
+    if not len(broken := np.flatnonzero(~np.isfinite(values))):
+        return Outcome(Evidence.of(losses)) if losses else None
     first = broken[0]
     before = (
         f", after {figure(values[first - 1])} at iteration {iterations[first - 1]:,}"
         if first
         else ""
     )
-    return (
-        f"{name} was {figure(values[first])} at iteration {iterations[first]:,}{before}. Look for "
-        "rewards or observations that are huge or not finite, or fork an earlier checkpoint with "
-        "a lower lr or with grad_clip."
+    return Outcome(
+        Evidence(name, float(values[first]), int(iterations[first])),
+        f"{name} was {figure(values[first])} at iteration {iterations[first]:,}{before}.",
+        "Look for rewards or observations that are huge or not finite, or fork an earlier "
+        "checkpoint with a lower lr or with grad_clip.",
     )
 
 
@@ -122,12 +135,12 @@ def _stall(run: Run, job: Job) -> str:
     )
 
 
-def _no_samples(job: Job, series: Series) -> str:
+def _no_samples(job: Job, history: History) -> str:
     """Reports a long time in which iterations end and nothing is sampled.
 
     IMPALA's iterations go by the clock, so its first few are often empty.
     """
-    (_, steps), (_, seconds) = series["env_steps"], series["wall_time"]
+    steps, seconds = (history.points(axis).values for axis in AXES)
     # The wall times of the iterations since the count of env steps last rose.
     times = seconds[steps == steps[-1]] if len(steps) else []
     if job.serving or len(times) <= EMPTY_ITERATIONS or times[-1] - times[0] < STALLED_AFTER_S:
@@ -171,9 +184,10 @@ def _retries(run: Run, job: Job) -> str:
     return f"The run's job died, and this is retry {job.retry} of {allowed}. {dead[-1].reason}"
 
 
-def _growth(run: Run, name: str, series: Series) -> str:
+def _growth(history: History, points: Points) -> str:
     """Reports memory whose median rises from quarter to quarter, after the first tenth."""
-    iterations, megabytes = (column[math.ceil(len(column) / 10) :] for column in series[name])
+    name, *columns = points
+    iterations, megabytes = (column[math.ceil(len(column) / 10) :] for column in columns)
     if len(megabytes) < 12:
         return ""
     medians = [float(np.median(quarter)) for quarter in np.array_split(megabytes, 4)]
@@ -181,11 +195,7 @@ def _growth(run: Run, name: str, series: Series) -> str:
     is_steady = min(np.diff(medians)) > grown / 10
     if not is_steady or grown < GROWTH_MB or medians[-1] < GROWTH_FACTOR * medians[0]:
         return ""
-    has_buffer = (
-        name == "memory_mb"
-        and run.algorithm
-        and run.parsed_spec.effective("training.replay_buffer_config.capacity")
-    )
+    has_buffer = name == "memory_mb" and history.number("training.replay_buffer_config.capacity")
     cause = (
         "A replay buffer does so until it is full." if has_buffer else "Something may be leaking."
     )

@@ -1,0 +1,59 @@
+"""What a check returns."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from rlweb.alerts.history import Module, Points
+from trainer.spec.fields.catalog import PER_MODULE
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A metric's value, and the range in which that would be sound."""
+
+    metric: str
+    value: float
+    iteration: int
+    sound_min: float | None = None
+    sound_max: float | None = None
+
+    @classmethod
+    def of(cls, points: Points, value: float | None = None, **sound: float | None) -> "Evidence":
+        """With no `value`, or with NaN for one, it is the latest point's."""
+        shown = float(points.values[-1]) if value is None or math.isnan(value) else value
+        return cls(points.metric, shown, int(points.iterations[-1]), **sound)
+
+
+@dataclass(frozen=True)
+class Fix:
+    changes: dict[str, Any] = field(default_factory=dict)
+    """New values by path."""
+    start: Literal["fresh", "latest", "best"] = "fresh"
+    """The weights to go on with. Most faults have spoilt those that the run has."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    evidence: Evidence | None = None
+    text: str = ""
+    """What is wrong, with its figures. It is empty if nothing is."""
+    advice: str = ""
+    fix: Fix | None = None
+    is_early: bool = False
+    """The run has too few points for a verdict."""
+
+
+def training_changes(module: Module, **values: float) -> dict[str, Any]:
+    """Returns the changes that give the module these `training` settings."""
+    overrides = module.history.spec.module_overrides
+    own = overrides.get(module.name, {})
+    changes: dict[str, Any] = {f"training.{n}": v for n, v in values.items() if n not in own}
+    if replaced := {name: value for name, value in values.items() if name in own}:
+        changes[PER_MODULE] = overrides | {module.name: own | replaced}
+    return changes
+
+
+def power_of_ten(value: float) -> float:
+    """Returns the nearest one, on a logarithmic scale."""
+    return float(f"1e{round(math.log10(value))}")

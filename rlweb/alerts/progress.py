@@ -1,0 +1,175 @@
+"""Tells from a run's returns whether it is learning."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rlweb.alerts.history import History, Points
+from trainer.diagnostics import names
+from trainer.spec.opponents import WIN_RATE
+
+STANDARD_ERRORS = 2
+FEWEST_POINTS = 3
+LEAST_SPREAD = 0.05
+"""As a share of the mean. Random play may get the same worst return in every episode."""
+FALLEN = 0.7
+"""A run has collapsed once it has lost this share of what it had gained."""
+FALLEN_WITH_CALLBACKS = 0.9
+"""A callback may run a curriculum, whose every stage lowers the return."""
+STAYS_FOR = 0.15
+"""It must have stayed down for this share of its env steps, and for `STAYS_FOR_POINTS`."""
+STAYS_FOR_POINTS = 5
+_RETURN = "return_mean"
+_OF_MODULE = "module_return_mean/"
+
+
+@dataclass(frozen=True)
+class RandomPlay:
+    mean: float
+    spread: float
+    """The standard deviation of an episode's return."""
+    episodes: float
+
+    @property
+    def least_spread(self) -> float:
+        return max(self.spread, LEAST_SPREAD * abs(self.mean))
+
+
+@dataclass(frozen=True)
+class Collapse:
+    best: float
+    best_at: int
+    threshold: float
+
+
+@dataclass(frozen=True)
+class Progress:
+    history: History
+
+    @cached_property
+    def score(self) -> Points:
+        """The metric that learning must raise. It is empty where learners may be rivals."""
+        history = self.history
+        trained = [module.name for module in history.modules]
+        playing = [n.removeprefix(_OF_MODULE) for n in history.series if n.startswith(_OF_MODULE)]
+        metric = ""
+        if history.is_zero_sum:
+            metric = WIN_RATE
+        elif len(trained) == 1 and set(playing) - set(trained):
+            metric = _OF_MODULE + trained[0]
+        elif len(playing) <= 1 or self._share_their_returns(playing):
+            metric = _RETURN
+        points = history.points(metric)
+        return points.where(np.isfinite(points.values))
+
+    def _share_their_returns(self, modules: list[str]) -> bool:
+        first, *others = (self.history.points(_OF_MODULE + name).values for name in modules)
+        return all(len(first) == len(other) and np.allclose(first, other) for other in others)
+
+    @cached_property
+    def random_play(self) -> RandomPlay | None:
+        """The random baseline, if the score can be held against it."""
+        metrics = (names.RANDOM_RETURN, names.RANDOM_SPREAD, names.RANDOM_EPISODES)
+        found = [self.history.points(metric) for metric in metrics]
+        if self.score.metric != _RETURN or not all(found):
+            return None
+        return RandomPlay(*(float(points.values[-1]) for points in found))
+
+    @cached_property
+    def _window(self) -> float:
+        size = self.history.number("reporting.metrics_num_episodes_for_smoothing") or 100
+        return max(min(size, self.history.episodes), 1)
+
+    @cached_property
+    def noise(self) -> float:
+        """How far the score moves by chance."""
+        if self.random_play:
+            return STANDARD_ERRORS * self.random_play.least_spread / math.sqrt(self._window)
+        if self.score.metric == WIN_RATE:
+            return STANDARD_ERRORS * 0.5 / math.sqrt(self._window)
+        return 0.05 * float(np.abs(self.score.values).mean())
+
+    @cached_property
+    def random_limit(self) -> float:
+        """The highest score that is no better than random play."""
+        random = self.random_play
+        assert random
+        errors = STANDARD_ERRORS * math.sqrt(1 / random.episodes + 1 / self._window)
+        return random.mean + random.least_spread * min(errors, 1)
+
+    @property
+    def is_known(self) -> bool:
+        return len(self.score.values) >= FEWEST_POINTS
+
+    @cached_property
+    def level(self) -> float:
+        """The mean of the score's last quarter."""
+        return float(np.array_split(self.score.values[::-1], 4)[0].mean())
+
+    @cached_property
+    def is_flat(self) -> bool:
+        """Whether the score has not risen since its first quarter, nor lately."""
+        first = float(np.array_split(self.score.values, 4)[0].mean())
+        return max(self.level, self.score.values[-1]) <= first + self.noise
+
+    @cached_property
+    def is_as_random(self) -> bool:
+        return bool(self.is_known and self.random_play) and (
+            self.is_flat and self.level <= self.random_limit
+        )
+
+    @cached_property
+    def is_poor(self) -> bool:
+        """Whether the run has not learnt, has collapsed, or is stuck far below its goal."""
+        if not self.is_known:
+            return False
+        if self.is_as_random or self.collapse or self._is_stuck_below_goal():
+            return True
+        # A fork may have been as good as can be from its start.
+        return not (self.random_play or self.history.start) and self.is_flat
+
+    @property
+    def is_good(self) -> bool:
+        return self.is_known and not self.is_poor
+
+    def _is_stuck_below_goal(self) -> bool:
+        goal, values = self.history.spec.stop.get("return"), self.score.values
+        if goal is None or self.score.metric != _RETURN or not self.history.has_had_fair_budget:
+            return False
+        halfway = (self._floor + goal) / 2
+        earlier, later = np.array_split(values, 2)
+        return bool(self.level < halfway and later.max() <= earlier.max() + self.noise)
+
+    @property
+    def _floor(self) -> float:
+        return self.random_play.mean if self.random_play else float(self.score.values[0])
+
+    @cached_property
+    def collapse(self) -> Collapse | None:
+        """Describes a fall from the run's own best, if the score has stayed down since."""
+        _, iterations, values = self.score
+        if len(values) <= STAYS_FOR_POINTS:
+            return None
+        steps = self.history.points("env_steps")
+        sampled = np.interp(iterations, steps.iterations, steps.values)
+        # Until its window is full, a mean may be that of one lucky episode.
+        own_steps = sampled - self.history.start.get("env_steps", 0)
+        episodes = own_steps * self.history.episodes / max(self.history.used["env_steps"], 1)
+        best_index = int(np.where(episodes >= self._window, values, -np.inf).argmax())
+        best, gain = float(values[best_index]), float(values[best_index]) - self._floor
+        if gain <= 4 * self.noise or (self.random_play and gain <= self.random_play.least_spread):
+            return None
+        threshold = best - gain * (FALLEN_WITH_CALLBACKS if self.has_callbacks else FALLEN)
+        last_up = int(np.flatnonzero(values >= threshold)[-1])
+        has_stayed = sampled[-1] - sampled[last_up] >= STAYS_FOR * own_steps[-1]
+        if len(values) - last_up <= STAYS_FOR_POINTS or not has_stayed:
+            return None
+        return Collapse(best, int(iterations[best_index]), threshold)
+
+    @property
+    def has_callbacks(self) -> bool:
+        spec = self.history.spec
+        paths = [*spec.built_code, *(path for path, _ in spec.code.names())]
+        return any("callbacks" in path for path in paths)

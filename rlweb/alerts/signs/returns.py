@@ -1,0 +1,46 @@
+"""Checks a run's returns."""
+
+from rlweb.alerts.outcomes import Evidence, Fix, Outcome, training_changes
+from rlweb.alerts.progress import Progress
+from rlweb.alerts.signs.updates import lower_rates
+from rlweb.web.templatetags.figures import figure
+from trainer.spec.opponents import WIN_RATE
+
+
+def no_better_than_random(progress: Progress) -> Outcome | None:
+    history, random = progress.history, progress.random_play
+    if not (random and progress.is_known):
+        return None
+    evidence = Evidence.of(progress.score, progress.level, sound_min=progress.random_limit)
+    if not progress.is_as_random:
+        return Outcome(evidence, is_early=progress.level <= progress.random_limit)
+    if not history.has_had_fair_budget:
+        return Outcome(evidence, is_early=True)
+    return Outcome(
+        evidence,
+        f"After {history.used['env_steps']:,.0f} env steps the mean return is "
+        f"{figure(progress.level)}, and is not rising. Random play gets {figure(random.mean)}, "
+        f"with a standard deviation of {figure(random.spread)}.",
+        "Watch a replay, to see that actions have an effect and that observations tell what "
+        "matters. To rule out the network and the Learner, use Test my setup in the editor.",
+    )
+
+
+def collapsed(progress: Progress) -> Outcome | None:
+    if not progress.is_known:
+        return None
+    score, fall = progress.score, progress.collapse
+    if fall is None:
+        return Outcome(Evidence.of(score))
+    what = "win rate" if score.metric == WIN_RATE else "mean return"
+    text = (
+        f"The {what} reached {figure(fall.best)} at iteration {fall.best_at:,}, has fallen to "
+        f"{figure(score.values[-1])}, and stays there."
+    )
+    if progress.has_callbacks:
+        text += " That is to be expected if a callback has made the task harder."
+    changes = {}
+    for module in progress.history.modules:
+        changes |= training_changes(module, **lower_rates(module))
+    advice = "Go on from the best checkpoint, with smaller steps."
+    return Outcome(Evidence.of(score, sound_min=fall.threshold), text, advice, Fix(changes, "best"))

@@ -1,0 +1,144 @@
+"""Checks how far each update moves a module, and how old its samples are."""
+
+import math
+
+from rlweb.alerts.history import Module, Points
+from rlweb.alerts.outcomes import Evidence, Fix, Outcome, training_changes
+from rlweb.alerts.progress import Progress
+from rlweb.web.templatetags.figures import figure, percent
+from trainer.spec.blocks import learner_queue
+
+LARGEST_KL = 0.2
+RUINOUS_KL = 2
+"""One such update can be enough. The policy is then so certain that later ones hardly move it."""
+SMALLEST_KL = 1e-6
+LARGEST_STEP = 0.1
+"""For one gradient step. An update of PPO's is many."""
+SMALLEST_STEP = 2e-5
+SMALLEST_STEP_OF_EPOCHS = 4e-4
+LONGEST_LAG = 100
+USUAL_RATE = 0.0003
+HIGHEST_RATE = 0.001
+_RATES = ("lr", "actor_lr", "critic_lr")
+
+
+def _kl_of(module: Module) -> Points:
+    if measured := module.measured("kl").known():
+        return measured
+    logged = module.logged("mean_kl_loss", "kl").known()
+    return logged.where(logged.values != 0)  # RLlib logs 0 unless it is part of the loss.
+
+
+def rates_of(module: Module) -> dict[str, float]:
+    """Returns the module's learning rates by name. SAC has no `lr`, or ignores it."""
+    rates = {name: rate for name in _RATES if (rate := module.setting(name))}
+    return {name: rate for name, rate in rates.items() if name != "lr"} or rates
+
+
+def lower_rates(module: Module) -> dict[str, float]:
+    rates = rates_of(module).items()
+    return {name: min(float(f"{rate / 3:.1g}"), HIGHEST_RATE) for name, rate in rates}
+
+
+def too_large(module: Module, progress: Progress) -> Outcome | None:
+    kl, steps = _kl_of(module), module.measured("relative_step").known()
+    if module.history.spec.is_offline or not (kl or steps):
+        return None
+    is_one_step = module.history.steps_once_per_batch
+    if kl.latest() > LARGEST_KL:
+        evidence = Evidence.of(kl, kl.latest(), sound_min=0, sound_max=LARGEST_KL)
+        text = f"Each update moves the policy by a KL of {figure(kl.latest())}. About 0.02 is usual."
+        if (clipped := module.measured("clipped_share").latest()) > 0:
+            text += f" It leaves {percent(clipped)} of the probability ratios beyond the clip."
+    elif kl and kl.values.max() > RUINOUS_KL and progress.is_poor:
+        evidence = _at_peak(kl, LARGEST_KL)
+        text = (
+            f"An update in iteration {evidence.iteration:,} moved the policy by a KL of "
+            f"{figure(evidence.value)}, where about 0.02 is usual, and the run has not recovered."
+        )
+    elif is_one_step and steps and steps.values.max() > LARGEST_STEP and not progress.is_good:
+        evidence = _at_peak(steps, LARGEST_STEP)
+        text = (
+            f"One update in iteration {evidence.iteration:,} changed the weights by "
+            f"{evidence.value:.0%} of their norm. Under 1% is usual."
+        )
+    else:
+        points, limit = (kl, LARGEST_KL) if kl else (steps, LARGEST_STEP)
+        evidence = Evidence.of(points, points.latest(), sound_min=0, sound_max=limit)
+        return Outcome(evidence, is_early=math.isnan(points.latest()))
+    values = lower_rates(module)
+    for name, most, usual in (("num_epochs", 10, 10), ("clip_param", 0.5, 0.2)):
+        if not is_one_step and (module.setting(name) or 0) > most:
+            values[name] = usual
+    return Outcome(evidence, text, "Take smaller steps.", Fix(training_changes(module, **values)))
+
+
+def _at_peak(points: Points, sound_max: float) -> Evidence:
+    peak = points.values.argmax()
+    value, iteration = float(points.values[peak]), int(points.iterations[peak])
+    return Evidence(points.metric, value, iteration, 0, sound_max)
+
+
+def too_small(module: Module, progress: Progress) -> Outcome | None:
+    """Goes by the largest of all updates, since a schedule may rightly end at 0."""
+    steps, kl = module.measured("relative_step").known(), _kl_of(module)
+    is_one_step = module.history.steps_once_per_batch
+    if not steps and (is_one_step or not kl):
+        return None
+    points, limit = (steps, SMALLEST_STEP) if steps else (kl, SMALLEST_KL)
+    if steps and not is_one_step:
+        limit = SMALLEST_STEP_OF_EPOCHS
+    largest = float(points.values.max())
+    evidence = Evidence.of(points, largest, sound_min=limit)
+    if largest >= limit or progress.is_good:
+        return Outcome(evidence)
+    if len(points.values) < 5 or _is_warming_up(module):
+        return Outcome(evidence, is_early=True)
+    if steps:
+        text = f"No update has changed the weights by more than {largest:.1e} of their norm."
+    else:
+        text = f"No update has moved the policy by a KL of more than {largest:.1e}."
+    values = {name: USUAL_RATE for name, rate in rates_of(module).items() if rate < USUAL_RATE / 10}
+    advice = "Raise the learning rate."
+    clip = module.setting("grad_clip")
+    if clip and clip < 0.01:
+        values["grad_clip"], advice = 0.5, f"Raise grad_clip, which is {clip:g}."
+    elif not values:
+        return Outcome(evidence, text, "See that the loss reaches the weights, and the optimizer.")
+    return Outcome(evidence, text, advice, Fix(training_changes(module, **values), "latest"))
+
+
+def _is_warming_up(module: Module) -> bool:
+    """Returns whether a rate's schedule has its highest value yet to come."""
+    history = module.history
+    steps = history.points("env_steps").values[-1]
+    for name in _RATES:
+        schedule = history.settings.get(f"training.{name}")
+        if isinstance(schedule, list) and schedule and history.number(f"training.{name}"):
+            peak_at, _ = max(schedule, key=lambda step: step[-1])
+            if steps < peak_at:
+                return True
+    return False
+
+
+def stale_samples(module: Module, progress: Progress) -> Outcome | None:
+    history, lags = module.history, module.logged("diff_num_grad_updates_vs_sampler_policy").known()
+    if not (history.spec.is_asynchronous and lags):
+        return None
+    lag = lags.latest(5)
+    evidence = Evidence.of(lags, lag, sound_min=0, sound_max=LONGEST_LAG)
+    if not lag > LONGEST_LAG:
+        return Outcome(evidence, is_early=math.isnan(lag))
+    text = (
+        f"Samples are {figure(lag)} updates old when they are trained on. V-trace corrects well "
+        "for up to about 30."
+    )
+    interval = "training.broadcast_interval"
+    if (history.number(interval) or 1) > 1:
+        advice, changes = "Send the weights to the env runners more often.", {interval: 1}
+    elif not history.spec.has_source and not history.spec.drops_oldest:
+        advice = "Use a short queue that drops its oldest batch."
+        changes = {learner_queue.POLICY: learner_queue.DROP_OLDEST, learner_queue.SIZE: 3}
+    else:
+        return Outcome(evidence, text, "Use fewer env runners, or a shorter queue.")
+    return Outcome(evidence, text, advice, Fix(changes, "latest"))

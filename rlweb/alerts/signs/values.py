@@ -1,0 +1,116 @@
+"""Checks a module's critic."""
+
+import math
+
+import numpy as np
+
+from rlweb.alerts.history import Module
+from rlweb.alerts.outcomes import Evidence, Fix, Outcome, power_of_ten, training_changes
+from rlweb.alerts.progress import Progress
+from rlweb.alerts.signs.inputs import largest_reward
+from rlweb.alerts.signs.updates import lower_rates
+from rlweb.web.templatetags.figures import figure, percent
+
+MOST_CLIPPED = 0.5
+LOSS_AT_CLIP = 0.7
+"""Without a measured share, the mean value loss must be this near to its clip."""
+LEAST_EXPLAINED = 0.05
+BEYOND_POSSIBLE = 2
+"""Q values overshoot a little in sound runs too."""
+
+
+def clipped(module: Module, progress: Progress) -> Outcome | None:
+    shares, clip = module.measured("value_clipped_share"), module.setting("vf_clip_param")
+    losses, whole = module.logged("vf_loss").known(), module.logged("vf_loss_unclipped").known()
+    if not clip or not (shares or losses):
+        return None
+    if shares:
+        # A critic that has settled on a constant has small errors, and has lost its time.
+        share = max(shares.latest(5), float(np.median(shares.values)))
+        evidence = Evidence.of(shares, share, sound_min=0, sound_max=MOST_CLIPPED)
+        is_found = share > MOST_CLIPPED
+        text = f"The value loss is cut off in {percent(share if is_found else 0)} of the steps."
+    else:
+        share = losses.latest(5) / clip
+        evidence = Evidence.of(losses, sound_min=0, sound_max=LOSS_AT_CLIP * clip)
+        is_found = LOSS_AT_CLIP < share <= 1.001  # Before Ray 1.12 the clip was not a bound.
+        text = f"The mean value loss is {figure(losses.latest(5))}, which is nearly its clip."
+    if not is_found:
+        return Outcome(evidence, is_early=math.isnan(share))
+    text += (
+        f" With vf_clip_param {clip:g}, an error above {math.sqrt(clip):.3g} gives the critic no "
+        "gradient."
+    )
+    error = whole.latest(1) if math.isfinite(whole.latest(1)) else 0
+    changes = training_changes(module, vf_clip_param=power_of_ten(1000 * max(error, clip, 10)))
+    return Outcome(evidence, text, "Raise the clip.", Fix(changes))
+
+
+def not_learning(module: Module, progress: Progress) -> Outcome | None:
+    """Goes by the whole run. Once a task is mastered, returns may have no variance to explain."""
+    explained = (module.measured("explained_variance") or module.logged("vf_explained_var")).known()
+    if not explained or module.history.settings.get("training.use_critic") is False:
+        return None
+    best = float(np.quantile(explained.values, 0.9))
+    evidence = Evidence.of(explained, best, sound_min=LEAST_EXPLAINED, sound_max=1)
+    if best >= LEAST_EXPLAINED:
+        return Outcome(evidence)
+    if not module.history.has_had_fair_budget or len(explained.values) < 8:
+        return Outcome(evidence, is_early=True)
+    text = (
+        f"After {module.history.used['env_steps']:,.0f} env steps, the critic predicts the returns "
+        f"hardly better than a constant would. Its explained variance is {best:.2f} at best."
+    )
+    if module.setting("vf_loss_coeff") == 0:
+        fix = Fix(training_changes(module, vf_loss_coeff=0.5))
+        return Outcome(evidence, text, "With vf_loss_coeff 0, it is not trained.", fix)
+    advice = (
+        "The observations may not tell how well an episode is going. To rule out the network and "
+        "the Learner, use Test my setup in the editor."
+    )
+    return Outcome(evidence, text, advice)
+
+
+def q_diverging(module: Module, progress: Progress) -> Outcome | None:
+    means, limit = module.logged("qf_mean", "mean_q").known(), _largest_q(module)
+    if not (means and limit):
+        return None
+    bound = BEYOND_POSSIBLE * limit
+    evidence = Evidence.of(means, means.latest(), sound_min=-bound, sound_max=bound)
+    if not abs(means.latest()) > bound:
+        return Outcome(evidence, is_early=math.isnan(means.latest()))
+    text = (
+        f"The mean Q value is {figure(means.latest())}. With these rewards and this gamma, no true "
+        f"value is beyond ±{figure(limit)}."
+    )
+    values, tau = lower_rates(module), module.setting("tau") or 1
+    changes = training_changes(module, **values)
+    interval = "training.target_network_update_freq"
+    if tau > 0.005 and tau != 1:
+        changes |= training_changes(module, **values, tau=0.005)
+    elif tau == 1 and (steps := module.history.number(interval)) is not None:
+        changes[interval] = int(max(4 * steps, 1000))
+    if module.history.settings.get("training.double_q") is False:
+        changes["training.double_q"] = True
+    return Outcome(evidence, text, "Let the target network follow more slowly.", Fix(changes))
+
+
+def _largest_q(module: Module) -> float | None:
+    """Returns a bound on the true values, which is at least 1 for a new network's noise."""
+    history, gamma = module.history, module.setting("gamma")
+    places = ("env_runners/episode_return", "episode_reward", "env_runners/episode_reward")
+    ends = [history.points(*(f"{p}_{end}" for p in places)).known() for end in ("min", "max")]
+    returns = float(np.abs(np.concatenate([[0], *(end.values for end in ends)])).max())
+    lengths = history.points("length_mean").known()
+    reward = largest_reward(module)
+    if gamma is None or not lengths or (reward is None and not returns):
+        return None
+    horizon = 1 / (1 - gamma) if gamma < 1 else float(lengths.values.max())
+    if reward is None:  # Twice the mean reward stands in for the largest.
+        reward = 2 * returns / float(lengths.values.min())
+    alphas = module.logged("alpha_value").known()
+    # SAC's values include an entropy bonus, which is about alpha for each dimension of an action.
+    bonus = 10 * float(alphas.values.max()) if alphas else 0
+    # A sample may miss a rare reward, which the episodes' returns do not.
+    rare = 0 if reward * float(lengths.values.max()) >= returns else returns
+    return max((reward + bonus) * horizon, rare, 1)
