@@ -7,6 +7,7 @@ from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitVie
 
 from rlweb.accounts import urls as accounts
 from rlweb.accounts.views import sign_in
+from rlweb.alerts import urls as alerts
 from rlweb.checks import urls as checks
 from rlweb.comparing import urls as comparing
 from rlweb.episodes import urls as episodes
@@ -29,6 +30,7 @@ from rlweb.web.parameters import takes
 APPS = (
     ingest,  # Routes are tried in order, and its are called the most.
     accounts,
+    alerts,
     checks,
     comparing,
     episodes,

@@ -20,7 +20,9 @@ def history_in(file: Path) -> history.History:
         for name, value in row.items():
             if name in history.AXES or history.is_read(name):
                 points[name].append((row["iteration"], float(value)))
-    series = {name: tuple(map(np.array, zip(*pairs, strict=True))) for name, pairs in points.items()}
+    series = {
+        name: tuple(map(np.array, zip(*pairs, strict=True))) for name, pairs in points.items()
+    }
     settings = {path: spec.effective(path) for path in settings_of(spec.algorithm)}
     return history.History(spec, settings, series, recorded["is_zero_sum"])
 

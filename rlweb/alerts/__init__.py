@@ -1,1 +1,1 @@
-"""What is amiss with a run, in words, and the webhooks that tell of it."""
+"""A run's diagnosis, and the webhooks that are told of its findings and its end."""

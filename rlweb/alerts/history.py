@@ -116,7 +116,9 @@ class History:
         if self.used["iteration"] < FAIR_ITERATIONS or self.episodes < FAIR_EPISODES:
             return False
         limits = {
-            CONDITIONS[name].metric: limit for name in BUDGETS if (limit := self.spec.stop.get(name))
+            CONDITIONS[name].metric: limit
+            for name in BUDGETS
+            if (limit := self.spec.stop.get(name))
         }
         enough = [
             (axis, FAIR_SHARE * (limit - self.start.get(axis, 0))) for axis, limit in limits.items()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from rlweb.alerts.history import Module, Points
+from rlweb.web.templatetags.figures import figure
 from trainer.spec.fields.catalog import PER_MODULE
 
 
@@ -23,6 +24,17 @@ class Evidence:
         """With no `value`, or with NaN for one, it is the latest point's."""
         shown = float(points.values[-1]) if value is None or math.isnan(value) else value
         return cls(points.metric, shown, int(points.iterations[-1]), **sound)
+
+    @property
+    def is_in_range(self) -> bool:
+        is_low = self.sound_min is not None and self.value < self.sound_min
+        return not is_low and (self.sound_max is None or self.value <= self.sound_max)
+
+    @property
+    def sound_range(self) -> str:
+        if self.sound_max is None:
+            return "" if self.sound_min is None else f"above {figure(self.sound_min)}"
+        return f"{figure(self.sound_min)} to {figure(self.sound_max)}"
 
 
 @dataclass(frozen=True)

@@ -11,3 +11,4 @@ def review() -> None:
 def deliver() -> None:
     services.announce_ends()
     webhooks.deliver_due()
+    services.review_ended()

@@ -1,5 +1,7 @@
 """Opens the editor on the preset, run, checkpoint, sweep or package that its address names."""
 
+from typing import Any
+
 from django.core.exceptions import BadRequest
 from django.http import HttpRequest, QueryDict
 
@@ -10,17 +12,18 @@ from rlweb.experiments import selectors
 from rlweb.experiments.editor_page import EditorPage, posted_id
 from rlweb.runs.selectors.checkpoints import checkpoint_or_404
 from rlweb.runs.selectors.cloning import spec_to_repeat
-from rlweb.runs.selectors.resuming import fork_spec
+from rlweb.runs.selectors.resuming import edited, fork_spec, fresh_spec
 from rlweb.runs.selectors.runs import run_or_404
 from rlweb.sweeps.models import Sweep
 from rlweb.sweeps.selectors import sweep_or_404
 from trainer.algorithms import ALGORITHMS, DEFAULT_ALGORITHM
+from trainer.spec import yaml_io
 from trainer.spec.paths import spec_from
 from trainer.spec.problems import SpecError
 from trainer.spec.validation.checking import ALGORITHM
 
 _ORIGINS = ("fork", "run", "saved", "preset", "sweep", "package", "algorithm")
-PARAMETERS = (*_ORIGINS, "file", "weights", "tab", "project")
+PARAMETERS = (*_ORIGINS, "file", "weights", "changes", "tab", "project")
 
 
 def opened(request: HttpRequest) -> EditorPage:
@@ -41,9 +44,11 @@ def opened(request: HttpRequest) -> EditorPage:
     if start:
         data = fork_spec(start)
     elif cloned:
-        data = spec_to_repeat(cloned)
+        data = fresh_spec(cloned) if query.get("changes") else spec_to_repeat(cloned)
     else:
         data = source.spec if source else _blank(query)
+    if query.get("changes"):
+        data = _with_changes(data, query["changes"])
 
     home = source.project if source and source.project in changeable_by(user) else None
     project = project_in(request) or home
@@ -62,6 +67,16 @@ def opened(request: HttpRequest) -> EditorPage:
     except SpecError:  # A package's file may have a shape that has no place in the forms.
         page.open("yaml", data)
     return page
+
+
+def _with_changes(data: Any, text: str) -> dict[str, Any]:
+    """Lays a part of a spec over the draft, as a finding's fix does. Raises BadRequest."""
+    try:
+        if isinstance(data, dict) and isinstance(changes := yaml_io.read(text), dict):
+            return edited(data, changes)
+    except (yaml_io.Unreadable, SpecError) as error:
+        raise BadRequest(f"changes: {error}") from None
+    raise BadRequest("changes must be a part of a spec.")
 
 
 def _origin_in(query: QueryDict) -> str:

@@ -103,7 +103,8 @@ def _act(request: HttpRequest, page: EditorPage) -> HttpResponse | None:
         data, anyway = page.draft(), post["launch"] == "anyway"
         if sweeping.is_sweep(data) and not page.fork:
             return redirect(sweeps.launch(user, data, project=project, anyway=anyway)[0])
-        run, _ = runs.launch(user, data, project=project, anyway=anyway, fork_of=page.fork_of())
+        parents: dict[str, Any] = {"fork_of": page.fork_of(), "clone_of": page.cloned}
+        run, _ = runs.launch(user, data, project=project, anyway=anyway, **parents)
         return redirect(run)
     if post.get("download") in downloads.FORMATS and isinstance(data := page.draft(), dict):
         return downloads.response(data, str(post["download"]), project)

@@ -289,3 +289,4 @@ def _write(run: Run, job: Job, results: Sequence[Iteration]) -> None:
         event_handlers.advanced(run, results)
         metrics.record(run, job, results)
         metrics.pack(job.pk)
+        Run.objects.filter(pk=run.pk).update(is_reviewed=False)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from rlweb.metrics.published import Published, published_for
 from rlweb.runs.models import Run
 from rlweb.runs.selectors.scores import headline_of
+from trainer.diagnostics.names import RANDOM_RETURN
 from trainer.envs.reward_terms import REST
 from trainer.spec.opponents import WIN_RATE
 from trainer.spec.validation.metrics import logged_by_own_code
@@ -25,6 +26,7 @@ class Line:
     metric: str
     label: str
     module: str = ""
+    is_baseline: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ def panels_of(run: Run, names: Collection[str]) -> list[Panel]:
     if run.is_launched and spec.is_offline:  # It plays only to evaluate, so its means are of that.
         window = window.replace("episodes", "evaluation episodes")
         returns = [Line("return_mean", "moving mean"), Line(returns[1].metric, "each evaluation")]
+    if not run.is_zero_sum and "return_mean" in names:
+        returns.append(Line(RANDOM_RETURN, "random play", is_baseline=True))
     modules = run.modules
     if not run.has_episodes:
         window = "episodes that RLlib averaged"

@@ -36,6 +36,11 @@ function publishedLine({ value }) {
   };
 }
 
+function baselineTrace(label, x, y) {
+  const trace = lineTrace(label, x, y, css("muted"));
+  return { ...trace, uid: "baseline", line: { ...trace.line, width: 1.5, dash: "dashdot" } };
+}
+
 export class Chart {
   constructor(panel) {
     this.panel = panel;
@@ -65,6 +70,7 @@ export class Chart {
     }
     lines.forEach((line, index) => {
       const { x, y, superseded } = series.get(line.metric);
+      if (line.is_baseline) return traces.push(baselineTrace(line.label, x, y));
       const colour = colourAt(line.module ? modules.indexOf(line.module) : index);
       if (y.includes(null)) notes.push("Gaps: NaN or infinity.");
       superseded.forEach((branch, number) => {

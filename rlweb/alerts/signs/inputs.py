@@ -27,8 +27,12 @@ def observation_scale(module: Module, progress: Progress) -> Outcome | None:
         return None
     evidence = Evidence.of(sizes, sizes.latest(), sound_min=0, sound_max=LARGEST_INPUT)
     if broken := sizes.where(~np.isfinite(sizes.values)):
-        text = f"An observation held {figure(broken.values[0])} at iteration {broken.iterations[0]:,}."
-        return Outcome(evidence, text, "Look for a division by zero, or a simulation that blows up.")
+        text = (
+            f"An observation held {figure(broken.values[0])} at iteration {broken.iterations[0]:,}."
+        )
+        return Outcome(
+            evidence, text, "Look for a division by zero, or a simulation that blows up."
+        )
     # A network of the user's own may scale them before its first layer.
     entering = inputs.latest() if inputs else sizes.latest()
     spreads = module.measured("observation_spread")

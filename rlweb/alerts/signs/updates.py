@@ -47,7 +47,9 @@ def too_large(module: Module, progress: Progress) -> Outcome | None:
     is_one_step = module.history.steps_once_per_batch
     if kl.latest() > LARGEST_KL:
         evidence = Evidence.of(kl, kl.latest(), sound_min=0, sound_max=LARGEST_KL)
-        text = f"Each update moves the policy by a KL of {figure(kl.latest())}. About 0.02 is usual."
+        text = (
+            f"Each update moves the policy by a KL of {figure(kl.latest())}. About 0.02 is usual."
+        )
         if (clipped := module.measured("clipped_share").latest()) > 0:
             text += f" It leaves {percent(clipped)} of the probability ratios beyond the clip."
     elif kl and kl.values.max() > RUINOUS_KL and progress.is_poor:

@@ -15,7 +15,7 @@ from rlweb.runs.models import Change, Job, Run
 from rlweb.runs.selectors import endpoints, resuming, scores
 from rlweb.runs.selectors.runs import runs_of, untracked_in
 from rlweb.runs.services import actions, changes, labels, resume_and_fork
-from rlweb.web.errors import Conflict, InvalidInput
+from rlweb.web.errors import InvalidInput
 from rlweb.web.rest import (
     SPEC_BODY,
     Detail,
@@ -36,6 +36,7 @@ class BundleSerializer(serializers.Serializer[Any]):
 class AlertSerializer(serializers.Serializer[Any]):
     kind = serializers.CharField()
     text = serializers.CharField()
+    caused_by = serializers.CharField(allow_null=True, default=None, help_text="Another's kind.")
 
 
 class AddressSerializer(serializers.Serializer[Any]):
@@ -100,7 +101,7 @@ class RunSerializer(serializers.ModelSerializer[Run]):
         fields = (
             *("id", "name", "state", "reason", "spec", "bundles", "seed", "created_at"),
             *("iteration", "env_steps", "wall_time", "episode_count"),
-            *("return_mean", "best_return", "checkpoints", "forked_from"),
+            *("return_mean", "best_return", "checkpoints", "forked_from", "cloned_from"),
             *("alerts", "episodes_lost", "runner_restarts", "pool", "external", "clients"),
             *("origin", "tags", "notes", "archived", "project"),
             *("zero_sum", "win_rate", "best_win_rate", "window"),
@@ -341,7 +342,8 @@ class RunFork(Runs):
     def post(self, request: Request, pk: int) -> Response:
         """Start a new run from a checkpoint: the one whose id is `checkpoint`, or the latest.
 
-        The rest of the body is the part of the spec that changes, or `spec`, a whole one.
+        With `weights` set to `fresh`, it starts from none. The rest of the body is the part of the spec
+        that changes, or `spec`, a whole one.
         """
         run = self.get_object()
         body = request.data or {}
@@ -349,10 +351,5 @@ class RunFork(Runs):
             raise InvalidInput({"body": ["Expected the part of the spec that changes."]})
         if project_in(request) not in (None, run.project):
             raise InvalidInput({"project": [f"A fork stays with its parent, in {run.project}."]})
-        edits = dict(body)
-        chosen = resuming.chosen_checkpoint(run, edits.pop("checkpoint", None))
-        start = chosen or resuming.start_of(run)
-        if start is None:
-            raise Conflict(f"{run.name} has no checkpoint to fork.")
-        fork = resume_and_fork.fork(user_of(request), start, edits)
+        fork = resume_and_fork.fork_as_asked(user_of(request), run, body)
         return Response(RunSerializer(fork).data, status.HTTP_201_CREATED)

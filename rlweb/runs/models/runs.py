@@ -79,12 +79,16 @@ class Run(WithSpec, Deletable):
     env = models.CharField("environment", max_length=200)
     seed = models.PositiveIntegerField()
     forked_from = models.ForeignKey("Checkpoint", models.RESTRICT, null=True, related_name="forks")
+    cloned_from = models.ForeignKey("self", models.SET_NULL, null=True, related_name="clones")
     created_at = models.DateTimeField("created", auto_now_add=True)
     notes = models.TextField(blank=True)
     is_archived = models.BooleanField("archived", default=False)
     is_deleted = models.BooleanField(default=False, help_text="Its rows are yet to be removed.")
     kept_until = models.DateTimeField(null=True, help_text="A deleted run can be restored so long.")
     alerts = DataField(default=list, help_text="What is amiss, as last reviewed.")
+    is_reviewed = models.BooleanField(
+        default=False, db_default=False, help_text="It has ended, and its alerts are of all of it."
+    )
 
     # These mirror its latest training job; `lifecycle.move` changes both together.
     state = models.CharField(max_length=10, choices=State, default=State.QUEUED, db_index=True)
@@ -113,6 +117,7 @@ class Run(WithSpec, Deletable):
     class Meta:
         indexes = (
             models.Index(fields=["id"], condition=models.Q(is_deleted=True), name="deleted_runs"),
+            models.Index(fields=["id"], condition=models.Q(is_reviewed=False), name="to_review"),
         )
 
     def __str__(self) -> str:
@@ -132,6 +137,12 @@ class Run(WithSpec, Deletable):
     @property
     def is_launched(self) -> bool:
         return self.origin == self.Origin.LAUNCHED
+
+    @property
+    def parent(self) -> "Run | None":
+        """The run that it was forked or cloned from, unless that has been deleted."""
+        parent = self.forked_from.run if self.forked_from else self.cloned_from
+        return None if parent is None or parent.is_deleted else parent
 
     @property
     def has_seed(self) -> bool:

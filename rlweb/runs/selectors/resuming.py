@@ -11,6 +11,8 @@ from rlweb.runs.selectors.cloning import spec_to_repeat
 from rlweb.web.errors import InvalidInput
 from trainer.spec.blocks import stopping
 from trainer.spec.model import Spec
+from trainer.spec.paths import changed, values_of
+from trainer.spec.problems import Problems, SpecError
 from trainer.spec.validation.module_overrides import as_trained
 
 
@@ -72,3 +74,36 @@ def fork_spec(start: Checkpoint) -> dict[str, Any]:
     stop = further_stop(start, run.spec.get("stop", {}))
     data = spec_to_repeat(run) if run.parsed_spec.has_source else as_trained(run.spec)
     return Spec(data | named | {"stop": stop}).to_data()
+
+
+def fresh_spec(run: Run) -> dict[str, Any]:
+    """Returns the draft that trains a run again from fresh weights. Raises Conflict.
+
+    A script ends by itself, so the steps that its run took become the budget.
+    """
+    data = spec_to_repeat(run)
+    has_ended_in_script = run.job and run.job.parent_id and not run.is_live
+    if has_ended_in_script and run.env_steps and not data.get("stop"):
+        return Spec(data | {"stop": {"env_steps": run.env_steps}}).to_data()
+    return data
+
+
+def edited(draft: dict[str, Any], edits: dict[str, Any]) -> dict[str, Any]:
+    """Returns the draft with a part of a spec laid over it. Raises SpecError.
+
+    Settings are changed one by one, and modules by name. `stop` and `mapping` are replaced whole,
+    and null removes.
+    """
+    draft = {
+        key: value
+        for key, value in draft.items()
+        if key not in edits or not (edits[key] is None or key == "stop")
+    }
+    problems = Problems()
+    changes = values_of(edits, problems)
+    if isinstance(modules := changes.get("modules"), dict):
+        merged = draft.get("modules", {}) | modules
+        changes["modules"] = {name: module for name, module in merged.items() if module is not None}
+    if problems.errors:
+        raise SpecError(problems.errors)
+    return changed(draft, changes)

@@ -32,11 +32,12 @@ def launch(
     project: Project | None = None,
     anyway: bool = False,
     fork_of: Checkpoint | None = None,
+    clone_of: Run | None = None,
 ) -> tuple[Run, planning.Plan]:
     """Queues a run. Raises SpecError for an invalid spec, and InvalidInput if it can never fit.
 
     With `anyway`, one that does not fit is queued all the same, for an autoscaler to add nodes. A
-    fork stays in its parent's project.
+    fork stays in its parent's project. A clone in another project has no parent.
     """
     project = project_for(user, fork_of.run.project if fork_of else project)
     refresh_named_in(data, user, project)
@@ -45,12 +46,17 @@ def launch(
     if plan.sweep:
         raise SpecError({"sweep": ["This spec makes a sweep. POST it to /api/v1/sweeps."]})
     planning.require_fit(plan, anyway=anyway)
-    return enqueue(user, plan.checked, project, fork_of), plan
+    parent = clone_of if clone_of and clone_of.project == project and not fork_of else None
+    return enqueue(user, plan.checked, project, fork_of, parent), plan
 
 
 @transaction.atomic
 def enqueue(
-    user: User, checked: Checked, project: Project, fork_of: Checkpoint | None = None
+    user: User,
+    checked: Checked,
+    project: Project,
+    fork_of: Checkpoint | None = None,
+    clone_of: Run | None = None,
 ) -> Run:
     """Makes a queued run of a spec that has been checked. Raises Conflict."""
     spec = checked.valid_spec()
@@ -66,6 +72,7 @@ def enqueue(
         owner=user,
         name=spec.name,
         forked_from=fork_of,
+        cloned_from=clone_of,
         **columns_of(spec, secrets.randbelow(10**9)),
         **pinned,
         **resuming.progress_at(Run(spec=pinned["spec"]), fork_of),

@@ -33,7 +33,7 @@ def queue(
     source_ids = [pk for pk, _ in warm_start.weight_sources_of(job).values()]
     job.warm_start_checkpoints.set(Checkpoint.objects.filter(pk__in=source_ids))
     lifecycle.move(job, [State.QUEUED], State.QUEUED, reason)
-    Run.objects.filter(pk=run.pk).update(alerts=[])
+    Run.objects.filter(pk=run.pk).update(alerts=[], is_reviewed=False)
     lifecycle.nudge()
     return job
 

@@ -16,7 +16,7 @@ from rlweb.runs.services import actions, changes, checkpoints, queueing, setting
 from rlweb.web.errors import Conflict, InvalidInput
 from trainer.spec.building.bundles import Demand, demand_of
 from trainer.spec.model import Spec
-from trainer.spec.paths import changed, spec_from, values_of
+from trainer.spec.paths import spec_from
 from trainer.spec.problems import Problems, SpecError
 from trainer.spec.validation.blocks import read_stop
 from trainer.spec.validation.checking import Checked
@@ -97,24 +97,32 @@ def _with_stop(spec: Spec, stop: Any) -> dict[str, Any]:
     return spec.to_data()
 
 
+def fork_as_asked(user: User, run: Run, body: dict[str, Any]) -> Run:
+    """Launches a new run from another. Raises SpecError, InvalidInput or Conflict.
+
+    It starts from the checkpoint whose id is `checkpoint`, from the latest, or with `weights`
+    "fresh" from none. The rest of `body` is as the `edits` of `fork`.
+    """
+    edits = dict(body)
+    chosen = resuming.chosen_checkpoint(run, edits.pop("checkpoint", None))
+    weights = edits.pop("weights", None)
+    if weights not in (None, "fresh") or (weights and chosen):
+        raise InvalidInput({"weights": ["Give either a checkpoint, or the word fresh here."]})
+    if weights:
+        is_whole = list(edits) == ["spec"]
+        data = edits["spec"] if is_whole else resuming.edited(resuming.fresh_spec(run), edits)
+        return actions.launch(user, data, project=run.project, clone_of=run)[0]
+    start = chosen or resuming.start_of(run)
+    if start is None:
+        raise Conflict(f"{run.name} has no checkpoint to fork.")
+    return fork(user, start, edits)
+
+
 def fork(user: User, start: Checkpoint, edits: dict[str, Any]) -> Run:
     """Launches a new run from a checkpoint.
 
-    `edits` is a part of a spec, or `{spec}` for a whole one. In a part, null removes.
-
-    Settings are changed one by one, and modules by name. `stop` and `mapping` are replaced whole.
+    `edits` is a part of a spec, as `resuming.edited` takes it, or `{spec}` for a whole one.
     """
-    if list(edits) == ["spec"]:
-        return actions.launch(user, edits["spec"], fork_of=start)[0]
-    draft = resuming.fork_spec(start)
-    for key, value in edits.items():
-        if value is None or key == "stop":
-            draft.pop(key, None)
-    problems = Problems()
-    values = values_of(edits, problems)
-    if isinstance(modules := values.get("modules"), dict):
-        merged = draft.get("modules", {}) | modules
-        values["modules"] = {name: module for name, module in merged.items() if module is not None}
-    if problems.errors:
-        raise SpecError(problems.errors)
-    return actions.launch(user, changed(draft, values), fork_of=start)[0]
+    is_whole = list(edits) == ["spec"]
+    data = edits["spec"] if is_whole else resuming.edited(resuming.fork_spec(start), edits)
+    return actions.launch(user, data, fork_of=start)[0]

@@ -129,6 +129,8 @@ def run_page(request: HttpRequest, pk: int) -> HttpResponse:
         context |= {"built": built, "built_values": yaml_io.write(spec_from(values).get("config"))}
     if run.forked_from:
         context["changes"] = differences(changes.spec_at(run.forked_from), run.parsed_spec)
+    elif run.parent and run.parent.algorithm and run.algorithm:
+        context["changes"] = differences(run.parent.parsed_spec, run.parsed_spec)
     return render(
         request,
         "runs/run.html",

@@ -1,0 +1,75 @@
+// The Diagnosis tab: draws each finding's evidence, with its sound range shaded.
+
+import { coalesced, colourAt, CONFIG, css, get, layout, lineTrace } from "./plots.js";
+
+const LOGARITHMIC_FROM = 1000;
+const findings = document.getElementById("findings");
+const { run, series: seriesUrl } = findings.dataset;
+let opened = [];
+let isPressed = false;
+
+const boundOf = (text) => (text ? Number(text) : null);
+
+/** A trace, and not a shape, so that an open end can stop where the points do. */
+function band(x, low, high) {
+  return {
+    uid: "sound",
+    x: [x[0], x.at(-1), x.at(-1), x[0]],
+    y: [low, low, high, high],
+    mode: "none",
+    fill: "toself",
+    fillcolor: css("good"),
+    opacity: 0.18,
+    hoverinfo: "skip",
+  };
+}
+
+function drawEvidence(figure, { x, y }) {
+  const [min, max] = [figure.dataset.min, figure.dataset.max].map(boundOf);
+  const values = y.filter((value) => value !== null);
+  const ends = [min, max].filter((bound) => bound);
+  const [lowest, highest] = [Math.min(...values, ...ends), Math.max(...values, ...ends)];
+  const isLogarithmic = lowest > 0 && highest / lowest > LOGARITHMIC_FROM;
+  const line = { ...lineTrace("", x, y, css("c0")), uid: "line", mode: "lines+markers", marker: { size: 4 } };
+  const traces = [line];
+  if (x.length && (min !== null || max !== null)) {
+    const top = isLogarithmic ? highest * 10 : highest + (highest - lowest || Math.abs(highest)) / 2;
+    traces.unshift(band(x, isLogarithmic && !min ? lowest / 10 : min, max ?? top));
+  }
+  const look = layout(false);
+  look.yaxis.type = isLogarithmic ? "log" : "linear";
+  return Plotly.react(figure.querySelector(".plot"), traces, look, CONFIG);
+}
+
+function drawAgainstParent(figure, [own, parent]) {
+  const traces = [
+    lineTrace(`parent, run ${parent.run}`, parent.x, parent.y, css("muted")),
+    lineTrace("this run", own.x, own.y, colourAt(0)),
+  ];
+  return Plotly.react(figure.querySelector(".plot"), traces, layout(true), CONFIG);
+}
+
+const draw = coalesced(async () => {
+  for (const figure of findings.querySelectorAll("figure:not(details:not([open]) *)")) {
+    const { metric, parent } = figure.dataset;
+    const query = new URLSearchParams([["metric", metric], ["run", run], ...(parent ? [["run", parent]] : [])]);
+    const { series } = await get(`${seriesUrl}?${query}`);
+    if (figure.isConnected) await (parent ? drawAgainstParent(figure, series) : drawEvidence(figure, series[0]));
+  }
+});
+
+// A button that is replaced between press and release would lose the click.
+findings.addEventListener("pointerdown", () => (isPressed = true));
+for (const name of ["pointerup", "pointercancel"]) addEventListener(name, () => (isPressed = false));
+
+findings.addEventListener("htmx:beforeSwap", ({ detail }) => {
+  if (isPressed) detail.shouldSwap = false;
+  opened = [...findings.querySelectorAll("details[open]")].map((details) => details.id);
+});
+findings.addEventListener("htmx:afterSwap", () => {
+  for (const id of opened) document.getElementById(id)?.setAttribute("open", "");
+  draw();
+});
+findings.addEventListener("toggle", draw, true);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
+draw();
