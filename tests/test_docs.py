@@ -12,11 +12,12 @@ import pytest
 from django.core.management import get_commands, load_command_class
 
 from rlweb.__main__ import USAGE
-from rlweb.alerts import symptoms
+from rlweb.alerts.kinds import KINDS
 from rlweb.urls import rest
 from tests.files import write_files
 from tests.imports.test_importing import lines, result
 from tests.installation import ROOT, Installation
+from trainer.diagnostics.names import STATISTICS
 from trainer.scripts import context
 from trainer.spec.blocks.registry import KEYS
 
@@ -73,9 +74,9 @@ def test_every_rest_route_is_documented():
     } == set()
 
 
-def test_every_kind_of_warning_is_documented():
-    kinds = re.findall(r'(?m)^        "([\w-]+)": ', inspect.getsource(symptoms.of))
-    assert kinds == re.findall(r"(?m)^\| `([\w-]+)` \|", PAGES[ROOT / "docs/alerts.md"])[1:]
+def test_every_kind_of_finding_and_every_statistic_is_documented():
+    listed = re.findall(r"(?m)^\| `([\w-]+)` \|", PAGES[ROOT / "docs/diagnosis.md"])
+    assert sorted(listed) == sorted([*(kind.name for kind in KINDS), *STATISTICS])
 
 
 def test_every_command_in_the_docs_has_arguments_that_exist():

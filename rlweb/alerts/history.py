@@ -17,7 +17,7 @@ FAIR_SHARE = 0.2
 """A run has had a fair budget once it has used this share of its own."""
 FAIR_STEPS = 2_000_000
 FAIR_WITHOUT_BUDGET = {"env_steps": 200_000, "wall_time": 1800}
-FAIR_ITERATIONS = 10
+FAIR_ITERATIONS = 20
 FAIR_EPISODES = 20
 
 _LEARNERS = ("learners/{}/{}", "info/learner/{}/learner_stats/{}", "info/learner/{}/{}")
@@ -55,7 +55,7 @@ class Points(NamedTuple):
         return self.where(~np.isnan(self.values))
 
     def latest(self, count: int = 3) -> float:
-        """Returns the median of the last values. With fewer it is NaN, which passes no threshold."""
+        """Returns the median of the last values. With fewer it is NaN, which meets no test."""
         values = self.values[-count:]
         return float(np.sort(values)[count // 2]) if len(values) == count else np.nan
 
@@ -106,10 +106,21 @@ class History:
         }
 
     @cached_property
+    def lengths(self) -> np.ndarray:
+        """The mean length of an episode, at each iteration that had one."""
+        lengths = self.points("length_mean").values
+        return lengths[(lengths >= 1) & np.isfinite(lengths)]
+
+    @cached_property
+    def return_ranges(self) -> list[Points]:
+        """The lowest and the highest return in each iteration."""
+        places = ("env_runners/episode_return", "episode_reward", "env_runners/episode_reward")
+        return [self.points(*(f"{p}_{end}" for p in places)).known() for end in ("min", "max")]
+
+    @cached_property
     def episodes(self) -> float:
         """Estimates the episodes that the run has finished, from their mean length."""
-        lengths = self.points("length_mean").known()
-        return self.used["env_steps"] / max(lengths.values.mean(), 1) if lengths else 0
+        return self.used["env_steps"] / self.lengths.mean() if len(self.lengths) else 0
 
     @cached_property
     def has_had_fair_budget(self) -> bool:

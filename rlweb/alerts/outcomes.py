@@ -68,4 +68,4 @@ def training_changes(module: Module, **values: float) -> dict[str, Any]:
 
 def power_of_ten(value: float) -> float:
     """Returns the nearest one, on a logarithmic scale."""
-    return float(f"1e{round(math.log10(value))}")
+    return float(f"1e{round(math.log10(min(max(value, 1e-30), 1e30)))}")

@@ -77,10 +77,14 @@ class Progress:
             return None
         return RandomPlay(*(float(points.values[-1]) for points in found))
 
-    @cached_property
+    @property
+    def _window_size(self) -> float:
+        return self.history.number("reporting.metrics_num_episodes_for_smoothing") or 100
+
+    @property
     def _window(self) -> float:
-        size = self.history.number("reporting.metrics_num_episodes_for_smoothing") or 100
-        return max(min(size, self.history.episodes), 1)
+        """The number of episodes that the latest score is a mean of."""
+        return max(min(self._window_size, self.history.episodes), 1)
 
     @cached_property
     def noise(self) -> float:
@@ -109,10 +113,14 @@ class Progress:
         return float(np.array_split(self.score.values[::-1], 4)[0].mean())
 
     @cached_property
-    def is_flat(self) -> bool:
-        """Whether the score has not risen since its first quarter, nor lately."""
+    def rise(self) -> float:
+        """How far the score has risen since its first quarter."""
         first = float(np.array_split(self.score.values, 4)[0].mean())
-        return max(self.level, self.score.values[-1]) <= first + self.noise
+        return max(self.level, float(self.score.values[-1])) - first
+
+    @property
+    def is_flat(self) -> bool:
+        return self.rise <= self.noise
 
     @cached_property
     def is_as_random(self) -> bool:
@@ -132,7 +140,11 @@ class Progress:
 
     @property
     def is_good(self) -> bool:
-        return self.is_known and not self.is_poor
+        """Whether it has clearly learnt. Between this and `is_poor` lies room for doubt."""
+        if not self.is_known or self.is_poor:
+            return False
+        is_above_random = self.random_play and self.level > self.random_limit + 2 * self.noise
+        return bool(is_above_random) or self.rise > 2 * self.noise
 
     def _is_stuck_below_goal(self) -> bool:
         goal, values = self.history.spec.stop.get("return"), self.score.values
@@ -157,7 +169,9 @@ class Progress:
         # Until its window is full, a mean may be that of one lucky episode.
         own_steps = sampled - self.history.start.get("env_steps", 0)
         episodes = own_steps * self.history.episodes / max(self.history.used["env_steps"], 1)
-        best_index = int(np.where(episodes >= self._window, values, -np.inf).argmax())
+        if not (is_full := episodes >= self._window_size).any():
+            return None
+        best_index = int(np.where(is_full, values, -np.inf).argmax())
         best, gain = float(values[best_index]), float(values[best_index]) - self._floor
         if gain <= 4 * self.noise or (self.random_play and gain <= self.random_play.least_spread):
             return None

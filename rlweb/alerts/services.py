@@ -1,5 +1,6 @@
 """Keeps each run's alerts up to date, and notes what the webhooks are to be told."""
 
+import logging
 from typing import Any
 
 from django.db import transaction
@@ -9,6 +10,7 @@ from rlweb.alerts.kinds import KINDS
 from rlweb.runs.models import LIVE, ON_CLUSTER, Job, Run, State
 from rlweb.scripts.models import Script
 
+_log = logging.getLogger(__name__)
 _ENDED_AT_ONCE = 20
 _OF_JOBS = {kind.name for kind in KINDS if kind.of_job}
 
@@ -23,7 +25,7 @@ def review_ended() -> None:
     unannounced = Job.objects.filter(kind=Job.Kind.TRAIN, is_announced=False, run__isnull=False)
     due = Run.objects.filter(is_reviewed=False).exclude(state__in=LIVE)
     for run in due.exclude(pk__in=unannounced.values("run")).order_by("-pk")[:_ENDED_AT_ONCE]:
-        # It is claimed first, so that a run whose review fails does not hold up the others.
+        # It is claimed first, so that results which are imported meanwhile make it due again.
         if due.filter(pk=run.pk).update(is_reviewed=True):
             Run.objects.filter(pk=run.pk, state=run.state).update(alerts=_alerts_of(run))
 
@@ -47,13 +49,19 @@ def announce_ends() -> None:
 
 
 def _alerts_of(run: Run) -> list[dict[str, Any]]:
+    try:
+        diagnosis = selectors.diagnosis_of(run)
+    except (ArithmeticError, LookupError, TypeError, ValueError):
+        # Its script may have reported anything, and other runs' messages must still go out.
+        _log.exception("Run %s could not be reviewed.", run.pk)
+        return run.alerts
     return [
         {
             "kind": check.kind.name,
             "text": f"{check.text} {check.outcome.advice}".strip(),
             "caused_by": cause.kind.name if cause else None,
         }
-        for check, cause in selectors.diagnosis_of(run).findings
+        for check, cause in diagnosis.findings
     ]
 
 

@@ -69,6 +69,8 @@ look    GET       runs/deleted  api/v1/deleted-runs
 make    POST      runs/deleted
 change  POST      api/v1/deleted-runs/<pk>/restore
 change  DELETE    api/v1/deleted-runs/<pk>
+read    GET       runs/<pk>/diagnosis  runs/<pk>/findings  api/v1/runs/<pk>/diagnosis
+change  POST      runs/<pk>/fix
 look    GET       scripts  api/v1/scripts
 read    GET       scripts/<pk>  scripts/<pk>/status  scripts/<pk>/log  scripts/<pk>/log.txt
 read    GET       scripts/<pk>/again  code/<reference>/run

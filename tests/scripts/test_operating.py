@@ -8,8 +8,8 @@ from django.core.exceptions import PermissionDenied
 
 from rlweb.accounts.models import Project
 from rlweb.alerts import services as alerts
-from rlweb.alerts import symptoms
 from rlweb.alerts.models import Delivery, Webhook
+from rlweb.alerts.selectors import diagnosis_of
 from rlweb.packages.models import Package
 from rlweb.runs.models import LIVE, Job, LogChunk, Run
 from rlweb.runs.services import deletion
@@ -87,8 +87,8 @@ def test_a_webhook_hears_of_a_scripts_end_unless_a_run_has_said_it(admin):
 def test_no_warning_blames_the_environment_for_episodes_that_cannot_be_tracked(admin):
     script = running_script(admin)
     tracked, untracked = (run_of(script, iteration(5), is_old_stack=old) for old in (False, True))
-    assert [alert["kind"] for alert in symptoms.of(tracked, tracked.job)] == ["no-episodes"]
-    assert symptoms.of(untracked, untracked.job) == []
+    assert [check.kind.name for check in diagnosis_of(tracked).causes] == ["no-episodes"]
+    assert diagnosis_of(untracked).causes == []
 
 
 def test_a_checkpoint_that_would_never_come_cannot_be_asked_for(api, admin):

@@ -58,10 +58,10 @@ def observation_scale(module: Module, progress: Progress) -> Outcome | None:
 
 def horizon_of(module: Module) -> float | None:
     """Returns the discounted number of steps in an episode of the mean length."""
-    gamma, lengths = module.setting("gamma"), module.history.points("length_mean").known()
-    if gamma is None or not lengths:
+    gamma, lengths = module.setting("gamma"), module.history.lengths
+    if gamma is None or not len(lengths):
         return None
-    length = float(lengths.values[-1])
+    length = float(lengths[-1])
     return length if gamma >= 1 else (1 - gamma**length) / (1 - gamma)
 
 
@@ -81,8 +81,7 @@ def _size_of_values(module: Module) -> tuple[float, Evidence] | None:
         size = abs(points.latest())
         evidence = Evidence.of(points, sound_min=-LARGEST_VALUE, sound_max=LARGEST_VALUE)
     elif horizon and returns and not clips_rewards(history.spec):
-        length = history.points("length_mean").known().values[-1]
-        to_value = history.spec.get(SCALE, 1) * horizon / length
+        to_value = history.spec.get(SCALE, 1) * horizon / history.lengths[-1]
         size, limit = abs(returns.latest()) * to_value, LARGEST_VALUE / to_value
         evidence = Evidence.of(returns, sound_min=-limit, sound_max=limit)
     else:
@@ -129,10 +128,8 @@ def no_reward(module: Module, progress: Progress) -> Outcome | None:
     history = module.history
     if history.spec.is_offline:
         return None
-    ends = [history.points(f"module_return_mean/{module.name}").known()]
-    if not ends[0]:
-        places = ("env_runners/episode_return", "episode_reward", "env_runners/episode_reward")
-        ends = [history.points(*(f"{p}_{end}" for p in places)).known() for end in ("min", "max")]
+    own = history.points(f"module_return_mean/{module.name}").known()
+    ends = [own] if own else history.return_ranges
     rewards = np.concatenate([module.measured(f"reward_{end}").values for end in ("min", "max")])
     if not all(ends) or (history.spec.is_multi_agent and not len(rewards)):
         return None  # In a game, the mean of opposite returns is always 0.

@@ -10,7 +10,7 @@ from rlweb.alerts.history import Module
 from rlweb.alerts.outcomes import Evidence, Fix, Outcome, training_changes
 from rlweb.alerts.progress import Progress
 from rlweb.alerts.signs.updates import lower_rates
-from rlweb.web.templatetags.figures import figure, percent
+from rlweb.web.templatetags.figures import figure
 from trainer.spec.fields.catalog import MODEL
 
 LEAST_ENTROPY = 0.05
@@ -48,7 +48,7 @@ def dead_units(module: Module, progress: Progress) -> Outcome | None:
     if not (share > MOST_DORMANT and progress.is_poor):
         return Outcome(evidence, is_early=math.isnan(share))
     text = (
-        f"In one layer {percent(share)} of the units are dormant or saturated, so hardly any "
+        f"In one layer {share:.0%} of the units are dormant or saturated, so hardly any "
         "gradient passes through it."
     )
     spec, layernorm = module.history.spec, f"{MODEL}.fcnet_use_layernorm"
@@ -67,7 +67,7 @@ def actions_saturated(module: Module, progress: Progress) -> Outcome | None:
     if not (share > MOST_AT_BOUNDS and progress.is_poor):
         return Outcome(evidence, is_early=math.isnan(share))
     text = (
-        f"{percent(share)} of the actions lie at a bound, where a change of the policy changes "
+        f"{share:.0%} of the actions lie at a bound, where a change of the policy changes "
         "nothing that the environment sees."
     )
     if module.setting("entropy_coeff") and module.measured("entropy_share").latest() > 0.99:

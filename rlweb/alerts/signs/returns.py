@@ -9,7 +9,7 @@ from trainer.spec.opponents import WIN_RATE
 
 def no_better_than_random(progress: Progress) -> Outcome | None:
     history, random = progress.history, progress.random_play
-    if not (random and progress.is_known):
+    if not (random and progress.is_known) or progress.collapse:  # Then it once was better.
         return None
     evidence = Evidence.of(progress.score, progress.level, sound_min=progress.random_limit)
     if not progress.is_as_random:

@@ -5,7 +5,7 @@ import math
 from rlweb.alerts.history import Module, Points
 from rlweb.alerts.outcomes import Evidence, Fix, Outcome, training_changes
 from rlweb.alerts.progress import Progress
-from rlweb.web.templatetags.figures import figure, percent
+from rlweb.web.templatetags.figures import figure
 from trainer.spec.blocks import learner_queue
 
 LARGEST_KL = 0.2
@@ -45,20 +45,21 @@ def too_large(module: Module, progress: Progress) -> Outcome | None:
     if module.history.spec.is_offline or not (kl or steps):
         return None
     is_one_step = module.history.steps_once_per_batch
+    is_in_doubt = not progress.is_good
     if kl.latest() > LARGEST_KL:
         evidence = Evidence.of(kl, kl.latest(), sound_min=0, sound_max=LARGEST_KL)
         text = (
             f"Each update moves the policy by a KL of {figure(kl.latest())}. About 0.02 is usual."
         )
         if (clipped := module.measured("clipped_share").latest()) > 0:
-            text += f" It leaves {percent(clipped)} of the probability ratios beyond the clip."
-    elif kl and kl.values.max() > RUINOUS_KL and progress.is_poor:
+            text += f" It leaves {clipped:.0%} of the probability ratios beyond the clip."
+    elif kl and kl.values.max() > RUINOUS_KL and is_in_doubt and len(kl.values) > 1:
         evidence = _at_peak(kl, LARGEST_KL)
         text = (
             f"An update in iteration {evidence.iteration:,} moved the policy by a KL of "
             f"{figure(evidence.value)}, where about 0.02 is usual, and the run has not recovered."
         )
-    elif is_one_step and steps and steps.values.max() > LARGEST_STEP and not progress.is_good:
+    elif is_one_step and steps and steps.values.max() > LARGEST_STEP and is_in_doubt:
         evidence = _at_peak(steps, LARGEST_STEP)
         text = (
             f"One update in iteration {evidence.iteration:,} changed the weights by "

@@ -3,17 +3,20 @@
 import math
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from rlweb.alerts.history import Module
 from rlweb.alerts.outcomes import Evidence, Fix, Outcome, power_of_ten, training_changes
 from rlweb.alerts.progress import Progress
 from rlweb.alerts.signs.inputs import largest_reward
 from rlweb.alerts.signs.updates import lower_rates
-from rlweb.web.templatetags.figures import figure, percent
+from rlweb.web.templatetags.figures import figure
 
 MOST_CLIPPED = 0.5
 LOSS_AT_CLIP = 0.7
 """Without a measured share, the mean value loss must be this near to its clip."""
+RECOVERED = 0.3
+"""A critic that explains this share of the variance has got over a time at its clip."""
 LEAST_EXPLAINED = 0.05
 BEYOND_POSSIBLE = 2
 """Q values overshoot a little in sound runs too."""
@@ -25,11 +28,13 @@ def clipped(module: Module, progress: Progress) -> Outcome | None:
     if not clip or not (shares or losses):
         return None
     if shares:
-        # A critic that has settled on a constant has small errors, and has lost its time.
-        share = max(shares.latest(5), float(np.median(shares.values)))
+        share, verb = shares.latest(5), "is"
+        # A critic that has settled on a constant has small errors again, and is of no use.
+        if share <= MOST_CLIPPED and module.measured("explained_variance").latest(5) < RECOVERED:
+            share, verb = float(np.median(sliding_window_view(shares.values, 5), -1).max()), "was"
         evidence = Evidence.of(shares, share, sound_min=0, sound_max=MOST_CLIPPED)
         is_found = share > MOST_CLIPPED
-        text = f"The value loss is cut off in {percent(share if is_found else 0)} of the steps."
+        text = f"The value loss {verb} cut off in {share:.0%} of the steps."
     else:
         share = losses.latest(5) / clip
         evidence = Evidence.of(losses, sound_min=0, sound_max=LOSS_AT_CLIP * clip)
@@ -57,11 +62,14 @@ def not_learning(module: Module, progress: Progress) -> Outcome | None:
         return Outcome(evidence)
     if not module.history.has_had_fair_budget or len(explained.values) < 8:
         return Outcome(evidence, is_early=True)
+    is_untrained = module.setting("vf_loss_coeff") == 0
+    if not (is_untrained or progress.is_poor):  # Many a sound critic starts late.
+        return Outcome(evidence)
     text = (
         f"After {module.history.used['env_steps']:,.0f} env steps, the critic predicts the returns "
         f"hardly better than a constant would. Its explained variance is {best:.2f} at best."
     )
-    if module.setting("vf_loss_coeff") == 0:
+    if is_untrained:
         fix = Fix(training_changes(module, vf_loss_coeff=0.5))
         return Outcome(evidence, text, "With vf_loss_coeff 0, it is not trained.", fix)
     advice = (
@@ -98,19 +106,17 @@ def q_diverging(module: Module, progress: Progress) -> Outcome | None:
 def _largest_q(module: Module) -> float | None:
     """Returns a bound on the true values, which is at least 1 for a new network's noise."""
     history, gamma = module.history, module.setting("gamma")
-    places = ("env_runners/episode_return", "episode_reward", "env_runners/episode_reward")
-    ends = [history.points(*(f"{p}_{end}" for p in places)).known() for end in ("min", "max")]
+    ends, lengths = history.return_ranges, history.lengths
     returns = float(np.abs(np.concatenate([[0], *(end.values for end in ends)])).max())
-    lengths = history.points("length_mean").known()
     reward = largest_reward(module)
-    if gamma is None or not lengths or (reward is None and not returns):
+    if gamma is None or not len(lengths) or (reward is None and not returns):
         return None
-    horizon = 1 / (1 - gamma) if gamma < 1 else float(lengths.values.max())
+    horizon = 1 / (1 - gamma) if gamma < 1 else float(lengths.max())
     if reward is None:  # Twice the mean reward stands in for the largest.
-        reward = 2 * returns / float(lengths.values.min())
+        reward = 2 * returns / float(lengths.min())
     alphas = module.logged("alpha_value").known()
     # SAC's values include an entropy bonus, which is about alpha for each dimension of an action.
     bonus = 10 * float(alphas.values.max()) if alphas else 0
     # A sample may miss a rare reward, which the episodes' returns do not.
-    rare = 0 if reward * float(lengths.values.max()) >= returns else returns
+    rare = 0 if reward * float(lengths.max()) >= returns else returns
     return max((reward + bonus) * horizon, rare, 1)

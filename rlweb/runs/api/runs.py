@@ -342,8 +342,8 @@ class RunFork(Runs):
     def post(self, request: Request, pk: int) -> Response:
         """Start a new run from a checkpoint: the one whose id is `checkpoint`, or the latest.
 
-        With `weights` set to `fresh`, it starts from none. The rest of the body is the part of the spec
-        that changes, or `spec`, a whole one.
+        With `weights` set to `fresh`, it starts from none. The rest of the body is the part of
+        the spec that changes, or `spec`, a whole one.
         """
         run = self.get_object()
         body = request.data or {}
