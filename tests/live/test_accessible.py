@@ -38,6 +38,9 @@ def paths(installation):
     failed = rlweb.launch(
         tiny(top={"code": {"package": "broken", "callbacks": ["broken.on_train_result"]}})
     )
+    spoilt = tiny("Pendulum-v1", stop={"iterations": 6}, top={"name": HOSTILE})
+    clipped = rlweb.api("POST", f"runs/{pk}/fork", json={"weights": "fresh", "spec": spoilt}).json()
+    assert rlweb.wait(clipped["id"])["state"] == "finished"
     data = tiny(stop={"iterations": 1})
     data["config"]["training"]["lr"] = {"grid_search": [0.01, 0.001]}
     sweep = rlweb.api("POST", "sweeps", json=data).json()
@@ -55,6 +58,7 @@ def paths(installation):
         ),
         *(f"/runs/{pk}{tab}" for tab in ("", "/episodes", "/matchups", "/replays", "/resume")),
         f"/runs/{pk}/change",
+        *(f"/runs/{pk}/diagnosis", f"/runs/{clipped['id']}/diagnosis"),
         *(f"/runs/{failed}", f"/runs/{sweep['runs'][0]}", f"/checkpoints/{saved}"),
         *(f"/episodes/{rlweb.episodes(pk)[0]['id']}", f"/diff?a=run-{pk}&b=run-{failed}"),
         *("/sweeps", f"/sweeps/{sweep['id']}", f"/compare?run={pk}&run={sweep['runs'][0]}"),
