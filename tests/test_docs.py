@@ -1,6 +1,5 @@
 """The docs against the product."""
 
-import inspect
 import os
 import re
 import shlex

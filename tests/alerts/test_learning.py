@@ -42,7 +42,10 @@ def test_a_sound_run_says_what_was_looked_at(api, signed_in):
     checked = {check["kind"]: check for check in found["checked"]}
     assert checked["update-too-large"]["evidence"] == {
         "metric": "diagnostics/default_policy/kl",
-        **{"value": 0.01, "iteration": 30, "sound_min": 0, "sound_max": 0.2},
+        "value": 0.01,
+        "iteration": 30,
+        "sound_min": 0,
+        "sound_max": 0.2,
     }
     assert {"q-diverging", "stale-samples"} <= set(found["unchecked"])
     assert sorted([*checked, *found["unchecked"]]) == sorted(kind.name for kind in KINDS)
@@ -343,7 +346,8 @@ from trainer.spec.model import Spec
 points = (np.arange(1, 31), np.full(30, 500.0))
 names = [*history.AXES, "return_mean", "length_mean", "learners/a/qf_mean"]
 names += [f"diagnostics/a/{name}" for name in history.names.STATISTICS]
-logged = history.History(Spec({"algorithm": "PPO"}), {"training.gamma": 0.9}, dict.fromkeys(names, points))
+series = dict.fromkeys(names, points)
+logged = history.History(Spec({"algorithm": "PPO"}), {"training.gamma": 0.9}, series)
 assert diagnosis.diagnose(logged).causes and "ray.rllib" not in sys.modules
 """
     variables = {"DJANGO_SETTINGS_MODULE": "rlweb.settings", "RLWEB_DATA_DIR": str(tmp_path)}

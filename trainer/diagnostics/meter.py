@@ -97,7 +97,7 @@ class Meter:
         updates, self._updates, self._whole = self._updates, None, None
         if updates is None:
             return
-        metrics = {}
+        metrics: dict[str, float] = {}
         with self._timed():
             for module, update in updates.items():
                 self._attempt(module, update.measure_step)

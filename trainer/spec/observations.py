@@ -15,7 +15,6 @@ from trainer.envs import masks
 from trainer.envs.agents import Agent
 from trainer.envs.interfaces import AgentID, Space
 from trainer.envs.spaces import leaves_of, to_data
-from trainer.spec.blocks import rewards
 from trainer.spec.fields.catalog import MODEL, Setting, by_path
 from trainer.spec.fields.value_types import Boolean, Choice, Either, Number
 
@@ -32,6 +31,7 @@ FLATTEN = "observations.flatten"
 CHANNELS = "observations.channels"
 ACTION_MASK = "observations.action_mask"
 CENTRAL_CRITIC = "observations.central_critic"
+REWARD_SCALE = "rewards.scale"
 SETTINGS = by_path(
     Setting(
         NORMALIZE,
@@ -239,7 +239,7 @@ def connectors_of(spec: Spec, agents: Sequence[Agent]) -> Connectors:
     if clips_rewards(spec):
         clip = spec.get("environment.clip_rewards")
         learners.append(Connector(_OURS, "ClipRewards", {"limit": None if clip is True else clip}))
-    elif (factor := spec.get(rewards.SCALE, 1)) != 1:
+    elif (factor := spec.get(REWARD_SCALE, 1)) != 1:
         learners.append(Connector(_OURS, "ScaleRewards", {"factor": factor}))
     if flattened := [agent.id for agent in agents if is_flattened(spec, agent)]:
         if all(_rllib_can_flatten(agent.observation_space) for agent in agents):

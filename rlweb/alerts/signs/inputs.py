@@ -8,8 +8,7 @@ from rlweb.alerts.history import Module
 from rlweb.alerts.outcomes import Evidence, Fix, Outcome, power_of_ten, training_changes
 from rlweb.alerts.progress import Progress
 from rlweb.web.templatetags.figures import figure
-from trainer.spec.blocks.rewards import SCALE
-from trainer.spec.observations import NORMALIZE, clips_rewards
+from trainer.spec.observations import NORMALIZE, REWARD_SCALE, clips_rewards
 
 LARGEST_INPUT = 100
 SMALLEST_INPUT = 0.01
@@ -81,7 +80,7 @@ def _size_of_values(module: Module) -> tuple[float, Evidence] | None:
         size = abs(points.latest())
         evidence = Evidence.of(points, sound_min=-LARGEST_VALUE, sound_max=LARGEST_VALUE)
     elif horizon and returns and not clips_rewards(history.spec):
-        to_value = history.spec.get(SCALE, 1) * horizon / history.lengths[-1]
+        to_value = history.spec.get(REWARD_SCALE, 1) * horizon / history.lengths[-1]
         size, limit = abs(returns.latest()) * to_value, LARGEST_VALUE / to_value
         evidence = Evidence.of(returns, sound_min=-limit, sound_max=limit)
     else:
@@ -118,7 +117,7 @@ def reward_scale(module: Module, progress: Progress) -> Outcome | None:
     if history.spec.has_source or clips_rewards(history.spec):
         factor = power_of_ten(USUAL_VALUE / size)
         return Outcome(evidence, text, f"Multiply the rewards by {factor:g} in the environment.")
-    changes = {SCALE: power_of_ten(history.spec.get(SCALE, 1) * USUAL_VALUE / size)}
+    changes = {REWARD_SCALE: power_of_ten(history.spec.get(REWARD_SCALE, 1) * USUAL_VALUE / size)}
     if (module.setting("vf_clip_param") or math.inf) < (clip := (10 * USUAL_VALUE) ** 2):
         changes |= training_changes(module, vf_clip_param=power_of_ten(clip))
     return Outcome(evidence, text, "Scale the rewards that the learner sees.", Fix(changes))

@@ -1,5 +1,7 @@
 """Checks a run's returns."""
 
+from typing import Any
+
 from rlweb.alerts.outcomes import Evidence, Fix, Outcome, training_changes
 from rlweb.alerts.progress import Progress
 from rlweb.alerts.signs.updates import lower_rates
@@ -39,7 +41,7 @@ def collapsed(progress: Progress) -> Outcome | None:
     )
     if progress.has_callbacks:
         text += " That is to be expected if a callback has made the task harder."
-    changes = {}
+    changes: dict[str, Any] = {}
     for module in progress.history.modules:
         changes |= training_changes(module, **lower_rates(module))
     advice = "Go on from the best checkpoint, with smaller steps."

@@ -137,6 +137,7 @@ def stale_samples(module: Module, progress: Progress) -> Outcome | None:
         "for up to about 30."
     )
     interval = "training.broadcast_interval"
+    changes: dict[str, object]
     if (history.number(interval) or 1) > 1:
         advice, changes = "Send the weights to the env runners more often.", {interval: 1}
     elif not history.spec.has_source and not history.spec.drops_oldest:

@@ -2,11 +2,11 @@
 
 from trainer.spec.fields.catalog import Setting, by_path
 from trainer.spec.fields.value_types import Number
+from trainer.spec.observations import REWARD_SCALE
 
-SCALE = "rewards.scale"
 SETTINGS = by_path(
     Setting(
-        SCALE,
+        REWARD_SCALE,
         Number(0, above=True),
         1,
         "A factor on the rewards that the learner sees. Returns keep the true rewards.",

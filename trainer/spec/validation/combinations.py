@@ -14,7 +14,6 @@ from gymnasium.spaces import Box
 from trainer.envs.agents import Agent
 from trainer.spec.batches import BATCH, PER_LEARNER, batch_in_use
 from trainer.spec.blocks.modules import TRAINED
-from trainer.spec.blocks.rewards import SCALE
 from trainer.spec.building.datasets import UPDATES
 from trainer.spec.fields.catalog import EVALUATION, MODEL
 from trainer.spec.model import Spec
@@ -22,6 +21,7 @@ from trainer.spec.observations import (
     FLATTEN,
     FRAME_STACK,
     NORMALIZE,
+    REWARD_SCALE,
     clips_rewards,
     frames_of,
     is_flattened,
@@ -56,7 +56,7 @@ def check_combinations(spec: Spec, config: AlgorithmConfig, problems: Problems) 
     if spec.effective(BUFFER):
         _check_replay(spec, config, problems)
     _check_lstm(spec, problems)
-    if spec.get(SCALE, 1) != 1:
+    if spec.get(REWARD_SCALE, 1) != 1:
         _check_reward_scale(spec, problems)
     if spec.trains_nothing and (spec.is_asynchronous or spec.effective(BUFFER)):
         message = f"With nothing to learn, {spec.algorithm} goes on with one iteration for ever."
@@ -142,9 +142,9 @@ def _check_lstm(spec: Spec, problems: Problems) -> None:
 def _check_reward_scale(spec: Spec, problems: Problems) -> None:
     if clips_rewards(spec):
         message = "The rewards are clipped. To scale them, set environment.clip_rewards to false."
-        problems.error(SCALE, message, {SCALE: None})
+        problems.error(REWARD_SCALE, message, {REWARD_SCALE: None})
     elif not spec.applies("environment.clip_rewards"):
-        problems.error(SCALE, f"{spec.algorithm} would not use it.", {SCALE: None})
+        problems.error(REWARD_SCALE, f"{spec.algorithm} would not use it.", {REWARD_SCALE: None})
 
 
 def _check_runners(spec: Spec, config: AlgorithmConfig, problems: Problems) -> None:
