@@ -19,7 +19,7 @@ from rlweb.alerts.history import History
 from rlweb.alerts.kinds import KINDS
 from rlweb.alerts.progress import Progress
 from rlweb.runs.models import Checkpoint, Run
-from rlweb.runs.selectors import resuming
+from rlweb.runs.selectors import changes, resuming
 from rlweb.runs.selectors.runs import run_or_404
 from rlweb.runs.services import resume_and_fork
 from rlweb.web.errors import INPUT_ERRORS, Conflict
@@ -44,10 +44,10 @@ class ShownFinding:
 def _shown(run: Run, history: History, check: Check) -> ShownFinding:
     body, fix, evidence = selectors.fix_of(run, check), check.outcome.fix, check.outcome.evidence
     start = resuming.chosen_checkpoint(run, body.get("checkpoint")) if body else None
-    changes = fix.changes if fix else {}
+    values = fix.changes if fix else {}
     editor_url = ""
-    if body or (changes and run.algorithm and not run.is_launched):
-        edits = spec_from(changes) | ({"name": body["name"]} if body else {})
+    if body or (values and run.algorithm and not run.is_launched):
+        edits = spec_from(values) | ({"name": body["name"]} if body else {})
         origin = {"fork": start.pk} if start else {"run": run.pk, "weights": "fresh"}
         editor_url = f"{reverse('editor')}?{urlencode(origin | {'changes': json.dumps(edits)})}"
     is_ours = evidence and evidence.metric.startswith(f"{names.OF_MODULES}/")
@@ -56,7 +56,7 @@ def _shown(run: Run, history: History, check: Check) -> ShownFinding:
         names.STATISTICS[evidence.metric.rpartition("/")[2]] if evidence and is_ours else "",
         [
             (path, _written(history.settings.get(path)), _written(value))
-            for path, value in changes.items()
+            for path, value in values.items()
         ],
         json.dumps(body) if body else "",
         start,
@@ -93,6 +93,7 @@ def _context(request: HttpRequest, pk: int) -> dict[str, Any]:
         "diagnosis": diagnosis,
         "findings": [_shown(run, history, check) for check in diagnosis.causes],
         "score": Progress(history).score.metric or "return_mean",
+        "marks": changes.marks_of(run),
         "fates": _since_the_parent(run.parent, diagnosis) if run.parent else [],
     }
 

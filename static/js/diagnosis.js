@@ -1,5 +1,6 @@
 // The Diagnosis tab: draws each finding's evidence, with its sound range shaded.
 
+import { markChanges } from "./marks.js";
 import { coalesced, colourAt, CONFIG, css, get, layout, lineTrace } from "./plots.js";
 
 const LOGARITHMIC_FROM = 1000;
@@ -37,6 +38,7 @@ function drawEvidence(figure, { x, y }) {
     traces.unshift(band(x, isLogarithmic && !min ? lowest / 10 : min, max ?? top));
   }
   const look = layout(false);
+  markChanges(look, JSON.parse(document.getElementById("marks").textContent), x);
   look.yaxis.type = isLogarithmic ? "log" : "linear";
   return Plotly.react(figure.querySelector(".plot"), traces, look, CONFIG);
 }
