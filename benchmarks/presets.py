@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from typing import Any
 
 from benchmarks.harness import running_rlweb
 from tests.installation import ROOT, Installation, preset
@@ -33,10 +34,18 @@ def _record_pendulum(rlweb: Installation) -> None:
         rlweb.job(route, name="pendulum", episodes=50, explore=True)
 
 
-def _print_result(rlweb: Installation, slug: str, pk: int) -> None:
-    run = rlweb.wait(pk, timeout=1200, every=1)
+def trained(rlweb: Installation, spec: dict[str, Any]) -> dict[str, Any]:
+    """Trains a preset to its end, with the data set or the client that it needs."""
+    if "offline_data" in spec["config"]:
+        _record_pendulum(rlweb)
+    pk = rlweb.launch(spec)
+    with _its_client(rlweb, pk) if "external" in spec else nullcontext():
+        return rlweb.wait(pk, timeout=1200, every=1)
+
+
+def _print_result(rlweb: Installation, slug: str, run: dict[str, Any]) -> None:
     print(f"{slug}: {run['reason']} {run['wall_time']:.0f} s, {run['env_steps']:,} env steps")
-    rows = rlweb.metrics(pk)
+    rows = rlweb.metrics(run["id"])
     for name in rows[-1]:
         if name.startswith(("return_mean", "module_return_mean", "self_play/")):
             values = [row[name] for row in rows if name in row]
@@ -50,12 +59,9 @@ def main() -> None:
     given = parser.parse_args()
     with running_rlweb() as rlweb:
         for slug in given.slugs or sorted(path.stem for path in (ROOT / "examples").glob("*.yaml")):
-            specs = [preset(slug, seed=n, stop=CUT_SHORT.get(slug)) for n in range(given.seeds)]
-            if "offline_data" in specs[0]["config"]:
-                _record_pendulum(rlweb)
-            for pk in [rlweb.launch(spec) for spec in specs]:
-                with _its_client(rlweb, pk) if "external" in specs[0] else nullcontext():
-                    _print_result(rlweb, slug, pk)
+            for seed in range(given.seeds):
+                spec = preset(slug, seed=seed, stop=CUT_SHORT.get(slug))
+                _print_result(rlweb, slug, trained(rlweb, spec))
 
 
 if __name__ == "__main__":

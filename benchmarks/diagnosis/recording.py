@@ -14,6 +14,7 @@ from tests.settings_in_use.observing import in_one_process
 from trainer.job.actors.algorithm_actor import AlgorithmActor
 from trainer.report.calls import Assignment
 from trainer.spec.blocks import stopping
+from trainer.spec.model import Spec
 from trainer.user_code import FOLDER_PREFIX
 
 
@@ -23,9 +24,14 @@ class Order(NamedTuple):
     env_steps: float = math.inf
     """It is cut short here. Its spec keeps the whole budget, as that of a live run would."""
 
+    @property
+    def needs_ray(self) -> bool:
+        spec = Spec(self.spec)
+        return spec.is_offline or spec.is_external or bool(spec.get("env_runners.num_env_runners"))
+
 
 def record(order: Order) -> None:
-    """Needs a process of its own, and a spec with no remote actor."""
+    """Needs a process of its own, and an order that needs no Ray."""
     torch.set_num_threads(1)
     spec, rows, error, is_zero_sum = order.spec, [], "", False
     seed = spec["config"]["debugging"]["seed"]

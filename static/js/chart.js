@@ -38,7 +38,7 @@ function publishedLine({ value }) {
 
 function baselineTrace(label, x, y) {
   const trace = lineTrace(label, x, y, css("muted"));
-  return { ...trace, uid: "baseline", line: { ...trace.line, width: 1.5, dash: "dashdot" } };
+  return { ...trace, uid: "baseline", line: { ...trace.line, width: 1 } };
 }
 
 export class Chart {

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ray.rllib.algorithms import Algorithm
 
 COST = 0.015
-"""The share of a run's time that the measuring may take. It pauses for as long as that needs."""
+"""The share of a run's training time that the measuring may take. It pauses for as long as that needs."""
 FIRST_READINGS = 5
 """So many come without a pause, since many faults show at once."""
 
@@ -27,11 +27,12 @@ class DiagnosticsOfRun:
         self._is_on = is_wanted and ray.__version__.startswith(f"{RAY_VERSION}.")
         self._is_awaited = False
         self._readings = 0
-        self._due_at = 0.0
+        self._began = self._pause = 0.0
 
     def begin_iteration(self, algorithm: Algorithm) -> None:
         """Asks the learners for a measurement if one is due. The fast path must be in place."""
-        if self._is_on and not self._is_awaited and time.monotonic() >= self._due_at:
+        self._began = time.monotonic()
+        if self._is_on and not self._is_awaited and self._pause <= 0:
             from trainer.diagnostics import meter
 
             self._is_awaited = any(_answers(algorithm, meter.ask))
@@ -41,12 +42,13 @@ class DiagnosticsOfRun:
         """Returns the metrics of the iteration that has just ended."""
         from trainer.diagnostics import meter
 
+        self._pause -= time.monotonic() - self._began
         by_name = defaultdict(list)
         readings = _answers(algorithm, meter.read) if self._is_awaited else []
         if readings := [reading for reading in readings if reading]:
             self._is_awaited, self._readings = False, self._readings + 1
             if self._readings >= FIRST_READINGS:
-                self._due_at = time.monotonic() + max(r.seconds for r in readings) / COST
+                self._pause = max(reading.seconds for reading in readings) / COST
             for reading in readings:
                 for name, value in reading.metrics.items():
                     by_name[name].append(value)
