@@ -38,9 +38,7 @@ def spoilt(folder: Path, setups: dict[str, Setup], seed: int) -> None:
     _record_all(orders)
     counts: Counter[str] = Counter()
     for order, kind in zip(orders, kinds, strict=True):
-        found = [
-            (steps, names) for steps, names in _findings(order.file) if steps <= order.env_steps
-        ]
+        found = [pair for pair in _findings(order.file) if pair[0] <= order.env_steps]
         named_at = next((steps for steps, names in found if kind in names[:2]), None)
         last = found[-1][1] if found else []
         counts["ever among the first two"] += named_at is not None

@@ -61,13 +61,6 @@ KINDS = (
         updates.too_large,
     ),
     Kind(
-        "no-reward",
-        "The reward never varies",
-        "Returns differ",
-        f"update-too-small {_SPOILT}",
-        inputs.no_reward,
-    ),
-    Kind(
         "value-clipped",
         "The value loss is clipped",
         "The value loss against its clip",
@@ -82,6 +75,20 @@ KINDS = (
         values.q_diverging,
     ),
     Kind(
+        "entropy-collapsed",
+        "Entropy has collapsed",
+        "Entropy against its maximum",
+        f"no-reward update-too-small actions-saturated critic-not-learning {_POOR}",
+        policy.entropy_collapsed,
+    ),
+    Kind(
+        "no-reward",
+        "The reward never varies",
+        "Returns differ",
+        f"dead-units update-too-small actions-saturated critic-not-learning {_POOR}",
+        inputs.no_reward,
+    ),
+    Kind(
         "dead-units",
         "A layer's units are dead",
         "Dormant and saturated units",
@@ -94,13 +101,6 @@ KINDS = (
         "Updates are not too small",
         f"critic-not-learning {_POOR}",
         updates.too_small,
-    ),
-    Kind(
-        "entropy-collapsed",
-        "Entropy has collapsed",
-        "Entropy against its maximum",
-        f"actions-saturated critic-not-learning {_POOR}",
-        policy.entropy_collapsed,
     ),
     Kind(
         "actions-saturated",

@@ -35,6 +35,11 @@ def kinds(api, run):
     return [finding["kind"] for finding in diagnosis(api, run)["findings"]]
 
 
+def test_a_kind_explains_only_kinds_that_come_after_it():
+    for index, kind in enumerate(KINDS):
+        assert set(kind.explains.split()) <= {later.name for later in KINDS[index + 1 :]}
+
+
 def test_a_sound_run_says_what_was_looked_at(api, signed_in):
     run = logging(launched())
     found = diagnosis(api, run)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ray.rllib.algorithms import Algorithm
 
 COST = 0.015
-"""The share of a run's training time that the measuring may take. It pauses for as long as that needs."""
+"""The share of a run's training time that the measuring may take. It pauses to keep to that."""
 FIRST_READINGS = 5
 """So many come without a pause, since many faults show at once."""
 
