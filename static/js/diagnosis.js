@@ -3,7 +3,8 @@
 import { markChanges } from "./marks.js";
 import { coalesced, colourAt, CONFIG, css, get, layout, lineTrace } from "./plots.js";
 
-const LOGARITHMIC_FROM = 1000;
+const FAR = 20;
+const DEPTH = 10_000;
 const findings = document.getElementById("findings");
 const { run, series: seriesUrl } = findings.dataset;
 let opened = [];
@@ -25,17 +26,31 @@ function band(x, low, high) {
   };
 }
 
+/** A logarithmic axis keeps the sound range in sight when the values lie far from it. */
+function floorOfLogarithmicAxis(values, min, max) {
+  const highest = Math.max(...values);
+  if (max > 0 && min >= 0 && highest > FAR * max) return (min || max) / DEPTH;
+  return max === null && min > 0 && highest >= 0 && highest < min / 2 ? min / DEPTH : null;
+}
+
 function drawEvidence(figure, { x, y }) {
   const [min, max] = [figure.dataset.min, figure.dataset.max].map(boundOf);
   const values = y.filter((value) => value !== null);
-  const ends = [min, max].filter((bound) => bound);
-  const [lowest, highest] = [Math.min(...values, ...ends), Math.max(...values, ...ends)];
-  const isLogarithmic = lowest > 0 && highest / lowest > LOGARITHMIC_FROM;
-  const line = { ...lineTrace("", x, y, css("c0")), uid: "line", mode: "lines+markers", marker: { size: 4 } };
-  const traces = [line];
-  if (x.length && (min !== null || max !== null)) {
-    const top = isLogarithmic ? highest * 10 : highest + (highest - lowest || Math.abs(highest)) / 2;
-    traces.unshift(band(x, isLogarithmic && !min ? lowest / 10 : min, max ?? top));
+  const floor = floorOfLogarithmicAxis(values, min, max);
+  const isLogarithmic = floor !== null;
+  const drawn = isLogarithmic ? y.map((value) => (value === null ? null : Math.max(value, floor))) : y;
+  const traces = [{
+    ...lineTrace("", x, drawn, css("c0")),
+    uid: "line",
+    mode: "lines+markers",
+    marker: { size: 4 },
+    customdata: y,
+    hovertemplate: "%{customdata:.4~g} at %{x:,} steps<extra></extra>",
+  }];
+  if (x.length && min !== null) {
+    const [lowest, highest] = [Math.min(...values, min), Math.max(...values, min)];
+    const top = isLogarithmic ? 100 * min : highest + (highest - lowest || Math.abs(highest)) / 4;
+    traces.unshift(band(x, isLogarithmic ? Math.max(min, floor) : min, max ?? top));
   }
   const look = layout(false);
   markChanges(look, JSON.parse(document.getElementById("marks").textContent), x);

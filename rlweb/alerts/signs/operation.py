@@ -38,7 +38,8 @@ def stalled(run: Run, job: Job, history: History) -> Outcome | None:
 
 
 def plateau(run: Run, job: Job, history: History) -> Outcome | None:
-    return Outcome(text=_plateau(run)) if job.state == State.RUNNING else None
+    text = _plateau(run) if job.state == State.RUNNING else None
+    return None if text is None else Outcome(text=text)
 
 
 def restarts(run: Run, job: Job, history: History) -> Outcome:
@@ -151,13 +152,16 @@ def _no_samples(job: Job, history: History) -> str:
     )
 
 
-def _plateau(run: Run) -> str:
+def _plateau(run: Run) -> str | None:
+    """Returns None for a run that is too short to tell, or that may have rivals."""
     means = [mean for mean in run.sparkline if mean is not None]
     half = len(means) // 2
     is_long = run.wall_time >= PLATEAU_AFTER_S and half * run.sparkline_stride >= PLATEAU_ITERATIONS
     has_rivals = run.parsed_spec.is_multi_agent
-    if not is_long or not half or max(means[half:]) > max(means[:half]) or has_rivals:
-        return ""  # Among rivals, the sum of the returns need not rise.
+    if not is_long or not half or has_rivals:
+        return None  # Among rivals, the sum of the returns need not rise.
+    if max(means[half:]) > max(means[:half]):
+        return ""
     return (
         f"The mean return has not risen in the last {(len(means) - half) * run.sparkline_stride:,} "
         f"iterations. It had reached {figure(max(means[:half]))} before them, and is now "
