@@ -24,6 +24,7 @@ from rlweb.stack import urls as stack
 from rlweb.stack.views import disk_use
 from rlweb.sweeps import urls as sweeps
 from rlweb.trash import urls as trash
+from rlweb.usage import urls as usage
 from rlweb.web import session
 from rlweb.web.parameters import takes
 
@@ -45,6 +46,7 @@ APPS = (
     stack,
     sweeps,
     trash,
+    usage,
 )
 
 admin.site.site_header = admin.site.site_title = "rlweb admin"

@@ -15,6 +15,7 @@ import requests
 from django.conf import settings
 
 from rlweb.cluster.placement import APPLE_GPU, Holding, Node
+from rlweb.cluster.use import NodeUse, from_summary
 from trainer.ray_internals import messages, parse_resource
 from trainer.report.sessions import describe_failure, session_for
 
@@ -76,6 +77,10 @@ class RayClient:
             )
             for node in alive
         ]
+
+    def use(self) -> list[NodeUse]:
+        summaries = self._call("GET", "/nodes", params={"view": "summary"})["data"]["summary"]
+        return [use for summary in summaries if (use := from_summary(summary))]
 
     def holdings(self) -> list[Holding]:
         """Returns what placement groups, actors and tasks hold, under their Ray jobs' ids."""

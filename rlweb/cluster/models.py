@@ -21,6 +21,8 @@ class Heartbeat(models.Model):
     nodes = DataField(default=list)
     others = DataField(default=list)
     others_seen_at = models.DateTimeField(null=True)
+    use = DataField(default=list, help_text="What each node really uses.")
+    use_seen_at = models.DateTimeField(null=True)
 
     def __str__(self) -> str:
         return self.part

@@ -1,7 +1,10 @@
 import os
 
-from rlweb.cluster.models import FailedPass, Heartbeat
+from django.utils import timezone
+
+from rlweb.cluster.models import FRESH_FOR, FailedPass, Heartbeat
 from rlweb.cluster.placement import Holding, Node
+from rlweb.cluster.use import NodeUse
 
 
 def heartbeat(component: Heartbeat.Component) -> Heartbeat:
@@ -16,6 +19,14 @@ def failing_passes() -> list[FailedPass]:
 def others() -> list[Holding]:
     """Returns the work on the cluster that is not this installation's, as last seen."""
     return [Holding(**holding) for holding in heartbeat(Heartbeat.Component.RAY).others]
+
+
+def use_by_node() -> dict[str, NodeUse]:
+    """Returns what each node really uses, or nothing if Ray has not said so lately."""
+    ray = heartbeat(Heartbeat.Component.RAY)
+    if ray.use_seen_at is None or timezone.now() - ray.use_seen_at > FRESH_FOR:
+        return {}
+    return {use["node"]: NodeUse(**use) for use in ray.use}
 
 
 def nodes() -> list[Node]:

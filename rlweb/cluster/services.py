@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from rlweb.cluster.models import FailedPass, Heartbeat
 from rlweb.cluster.placement import Holding, Node
+from rlweb.cluster.use import NodeUse
 
 
 def beat(component: Heartbeat.Component, nodes: Sequence[Node] = ()) -> None:
@@ -28,6 +29,11 @@ def miss(component: Heartbeat.Component) -> timedelta:
 
 def note_others(holdings: Sequence[Holding]) -> None:
     seen = {"others": [asdict(holding) for holding in holdings], "others_seen_at": timezone.now()}
+    Heartbeat.objects.filter(part=Heartbeat.Component.RAY).update(**seen)
+
+
+def note_use(nodes: Sequence[NodeUse]) -> None:
+    seen = {"use": [asdict(node) for node in nodes], "use_seen_at": timezone.now()}
     Heartbeat.objects.filter(part=Heartbeat.Component.RAY).update(**seen)
 
 

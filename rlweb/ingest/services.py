@@ -19,6 +19,7 @@ from rlweb.runs.selectors.changes import owed_to
 from rlweb.runs.services import changes, checkpoints, lifecycle, logs
 from rlweb.scheduler import event_handlers, retries
 from rlweb.scripts.services import trials
+from rlweb.usage import services as usage
 from rlweb.web import plain_sql
 from rlweb.web.errors import Conflict
 from trainer.report import calls, events
@@ -136,6 +137,8 @@ def _apply_one(run: Run | None, job: Job, event: events.Event) -> None:
             event_handlers.chose_fast_path(job, event)
         case events.Changed() if run:
             changes.record_answer(job, event)
+        case events.Usage() if run:
+            usage.record(job, event)
         case events.CheckpointSaved() if run:
             if saved := checkpoints.record(run, job, event):
                 policies.replay_if_asked(saved)

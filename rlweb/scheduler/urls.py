@@ -1,12 +1,9 @@
-from django.urls import path
+from django.urls import URLPattern, path
 
-from rlweb.scheduler import api, views
+from rlweb.scheduler import views
 
 pages = [
     path("runs/<int:pk>/jobs", views.run_jobs, name="run-jobs"),
-    path("cluster", views.cluster_page, name="cluster"),
 ]
 
-rest = [
-    path("cluster", api.ClusterView.as_view()),
-]
+rest: list[URLPattern] = []

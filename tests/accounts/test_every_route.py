@@ -93,6 +93,7 @@ look    GET       api/v1/metrics  api/v1/bands  api/v1/verdict  api/v1/series
 read    GET       api/v1/runs/<pk>  api/v1/runs/<pk>/checkpoints  api/v1/runs/<pk>/metrics
 read    GET       api/v1/runs/<pk>/episodes  api/v1/runs/<pk>/matchups  api/v1/runs/<pk>/ratings
 read    GET       api/v1/runs/<pk>/returns  api/v1/runs/<pk>/recordings  api/v1/runs/<pk>/spec
+read    GET       runs/<pk>/usage  api/v1/runs/<pk>/usage
 read    GET       api/v1/runs/<pk>/pipeline  api/v1/episodes/<pk>  api/v1/replays/<pk>/<part>
 read    GET       api/v1/checkpoints/<pk>  api/v1/checkpoints/<pk>/file  api/v1/servers/<pk>
 read    GET       api/v1/checkpoints/<checkpoint>/servers  api/v1/checkpoints/<checkpoint>/exports

@@ -20,6 +20,7 @@ _MODULES = (
     "ray.rllib.algorithms.ppo.torch.default_ppo_torch_rl_module",
     "trainer.diagnostics.meter",
     "trainer.diagnostics.random_baseline",
+    "trainer.diagnostics.usage.meter",
     "trainer.fast.installing",
     "trainer.job.wiring",
     "trainer.job.checkpoints.replay_buffer",

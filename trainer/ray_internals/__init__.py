@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ray.rllib.connectors.connector_v2 import ConnectorV2
     from ray.rllib.connectors.env_to_module import MeanStdFilter
     from ray.rllib.core.learner.learner import Learner
+    from ray.rllib.core.learner.learner_group import LearnerGroup
     from ray.rllib.core.rl_module import RLModuleSpec
     from ray.rllib.env.env_runner import EnvRunner
     from ray.rllib.env.env_runner_group import EnvRunnerGroup
@@ -30,6 +31,10 @@ if TYPE_CHECKING:
 
 LEARNER_QUEUE = "_learner_thread_in_queue"
 """The attribute that holds the queue of an IMPALA or APPO Learner."""
+TRAINING_ITERATION = "_run_one_training_iteration"
+"""An Algorithm's method for the part of an iteration that is not evaluation."""
+BUILD_BATCH, GRADIENT_STEP = "_make_batch_if_necessary", "_update"
+"""A Learner's methods that run its connectors, and that train on one minibatch."""
 
 
 def keep_trial_folders_in(folder: Path) -> None:
@@ -186,6 +191,33 @@ def learn_statistics(normaliser: MeanStdFilter, learns: bool) -> None:
 def remote_runners(group: EnvRunnerGroup) -> list[ActorHandle]:
     """Returns the actors of the group's remote env runners, healthy or not."""
     return list(group._worker_manager.actors().values())
+
+
+def remote_actors(algorithm: Algorithm) -> dict[str, list[ActorHandle]]:
+    """Returns the actors that an Algorithm has started, healthy or not, by kind."""
+    groups = {
+        "env runner": algorithm.env_runner_group,
+        "evaluation runner": algorithm.eval_env_runner_group,
+        "offline evaluation runner": getattr(algorithm, "offline_eval_runner_group", None),
+        "learner": algorithm.learner_group,
+    }
+    managers = {kind: group._worker_manager for kind, group in groups.items() if group is not None}
+    managers["aggregator"] = getattr(algorithm, "_aggregator_actor_manager", None)
+    found = {kind: list(manager.actors().values()) for kind, manager in managers.items() if manager}
+    if server := getattr(algorithm, "_env_runner_state_server", None):
+        found["weights server"] = [server]
+    return found
+
+
+def local_learner(group: LearnerGroup) -> Learner | None:
+    return group._learner
+
+
+def nvml() -> Any:
+    """Returns the bindings for NVIDIA's management library that come with Ray."""
+    from ray._private.thirdparty import pynvml
+
+    return pynvml
 
 
 def wrap_thread_updates(learner: Learner, wrap: Callable[[Any], Any]) -> None:

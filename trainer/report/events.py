@@ -26,6 +26,7 @@ Name = Annotated[str, Field(min_length=1, max_length=500), _STORABLE]
 Base64 = Annotated[str, Field(pattern=r"^[A-Za-z0-9+/=]*$")]
 FileName = Annotated[str, Field(pattern=FILE_NAME)]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
+Amount = Annotated[float, Field(ge=0, le=1e15, allow_inf_nan=False)]
 
 
 class Message(BaseModel):
@@ -99,6 +100,37 @@ class Changed(Message):
     """What the change does not reach, if anything."""
     config: dict[str, Any] = Field(default_factory=dict)
     """As in `Started`, if it has changed."""
+
+
+class ActorUsage(Message):
+    """What one of a job's processes has used. The figures are None until it has been read twice."""
+
+    role: Name
+    node: Text = ""
+    is_up: bool = True
+    restarts: Count = 0
+    seconds: Amount = 0
+    """How long it has been followed. `spent`, `cpus` and `gpus` are over all of that."""
+    spent: dict[Name, Amount] = Field(default_factory=dict)
+    """The seconds of each activity."""
+    cpus: Amount | None = None
+    cpus_now: Amount | None = None
+    memory_mb: Amount | None = None
+    peak_memory_mb: Amount | None = None
+    gpus: Amount | None = None
+    gpus_now: Amount | None = None
+    gpu_memory_mb: Amount | None = None
+    is_gpu_shared: bool = False
+    """The GPU figures are those of a whole card, which other processes use too."""
+
+
+class Usage(Message):
+    """Where the job's time has gone so far, with the main process first. It replaces the last."""
+
+    kind: Literal["usage"] = "usage"
+    actors: list[ActorUsage] = Field(min_length=1)
+    is_asynchronous: bool = False
+    """Env runners and learners work at the same time."""
 
 
 class ScriptStarted(Message):
@@ -289,6 +321,7 @@ Event = (
     Started
     | FastPath
     | Changed
+    | Usage
     | ScriptStarted
     | AlgorithmBuilt
     | Serving

@@ -12,6 +12,7 @@ from ray.rllib.algorithms import Algorithm, AlgorithmConfig
 from trainer.algorithms import adapter_of_class
 from trainer.diagnostics import random_baseline
 from trainer.diagnostics.measuring import DiagnosticsOfRun
+from trainer.diagnostics.usage.meter import UsageMeter
 from trainer.fast.reporting import FastPathOfRun
 from trainer.job import inspection
 from trainer.job.changing.settings import LiveSettings
@@ -137,6 +138,7 @@ class Tracker(Follower):
     def _begin(self, config: AlgorithmConfig, earlier: Progress, nodes: list[str]) -> None:
         adapter, spec = adapter_of_class(type(self.algorithm)), Spec(context.current().spec)
         self._checkpoints = ScriptCheckpoints(self._shipper, spec.checkpoints)
+        self._usage = UsageMeter()
         self._results = Results(
             config.metrics_num_episodes_for_smoothing, config.evaluation_interval, adapter, earlier
         )
@@ -175,7 +177,8 @@ class Tracker(Follower):
             self._fast_path = FastPathOfRun(self.algorithm, is_wanted=is_wanted)
         self._take_changes()
         self._diagnostics.begin_iteration(self.algorithm)
-        return super()._step(step)
+        with self._usage.iteration(self.algorithm):
+            return super()._step(step)
 
     def _take_changes(self) -> None:
         for change in self._shipper.take_changes():
@@ -194,6 +197,8 @@ class Tracker(Follower):
     def _report(self, result: dict[str, Any]) -> None:
         for event in self._fast_path.news() if self._fast_path else ():
             self._send(event)
+        for usage in self._usage.news():
+            self._send(usage)
         super()._report(result | self._diagnostics.metrics(self.algorithm))
         self._unsaved = self.algorithm
         if self._checkpoints.is_due(self._iteration):

@@ -70,6 +70,13 @@ def duration(seconds: float | None) -> str:
 
 
 @register.filter
+def megabytes(size: float | None) -> str:
+    if size is None:
+        return DASH
+    return f"{size:,.0f} MB" if size < 1024 else f"{size / 1024:,.1f} GB"
+
+
+@register.filter
 def ago(moment: datetime | None) -> str:
     if moment is None:
         return DASH

@@ -53,6 +53,8 @@ class Loop:
     def __init__(self, algorithm: Algorithm) -> None:
         self._algorithm, self._by_rllib = algorithm, algorithm._training_step_new_api_stack
         self._stand_in = algorithm.local_replay_buffer = StandIn(algorithm)
+        self.seconds = defaultdict[str, float](float)
+        """The total of each of RLlib's timers, over the iterations that this loop has run."""
 
     @property
     def reason(self) -> str | None:
@@ -65,7 +67,10 @@ class Loop:
         if not self.reason:
             rewards = _ask_learner(self._algorithm)  # Connectors can be added at any time.
             if not isinstance(rewards, StepAside):
-                _Iteration(self._algorithm, self._stand_in, rewards).run()
+                iteration = _Iteration(self._algorithm, self._stand_in, rewards)
+                iteration.run()
+                for timer, seconds in iteration.seconds.items():
+                    self.seconds[timer] += sum(seconds)
                 return
             self._stand_in.give_back(str(rewards))
         self._by_rllib()
@@ -94,7 +99,7 @@ class _Iteration:
         self._algorithm, self._config, self._stand_in = algorithm, algorithm.config, stand_in
         self._buffer, self._rewards = stand_in.arrays, rewards
         self._runners, self._learner = runners.of(algorithm), learners.of(algorithm)
-        self._seconds: dict[str, list[float]] = defaultdict(list)
+        self.seconds: dict[str, list[float]] = defaultdict(list)
         self._trained = 0
 
     def run(self) -> None:
@@ -161,16 +166,16 @@ class _Iteration:
     def _timed(self, timer: str, work: Callable[..., Any], *arguments: Any) -> Any:
         began = time.perf_counter()
         result = work(*arguments)
-        self._seconds[timer].append(time.perf_counter() - began)
+        self.seconds[timer].append(time.perf_counter() - began)
         return result
 
     def _report(self, rounds: int) -> None:
         metrics = self._algorithm.metrics
         self._runners.report()
         self._learner.report()
-        if names.REPLAY_BUFFER_SAMPLE_TIMER in self._seconds:  # As RLlib, not in the warm-up.
+        if names.REPLAY_BUFFER_SAMPLE_TIMER in self.seconds:  # As RLlib, not in the warm-up.
             metrics.aggregate([self._buffer.reduce_metrics()], key=names.REPLAY_BUFFER_RESULTS)
-        for timer, seconds in self._seconds.items():
+        for timer, seconds in self.seconds.items():
             stats = metrics.log_time((names.TIMERS, timer))
             stats._value = sum(seconds) / len(seconds)
         # RLlib counts this step as one.

@@ -7,6 +7,7 @@ environment, and the user's connectors and callbacks still go through RLlib's co
 from ray.rllib.env.env_runner import EnvRunner
 from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
+from ray.rllib.utils.metrics import ENV_STEP_TIMER, RLMODULE_INFERENCE_TIMER
 
 from trainer.fast.parts import StepAside, require_inherited
 from trainer.fast.sampling.multi_agent import MultiAgentSampler
@@ -27,3 +28,14 @@ def install(runner: EnvRunner) -> None:
     if runner.module is None or runner.config.framework_str != "torch":
         raise StepAside("The env runner has no torch module.")
     runner._sample = MultiAgentSampler(runner) if is_multi_agent else SingleAgentSampler(runner)
+
+
+def seconds_by_timer(runner: EnvRunner) -> dict[str, float]:
+    """Returns the seconds that fast sampling has averaged into RLlib's timers, if it is used."""
+    sampler = vars(runner).get("_sample")
+    if not isinstance(sampler, Sampler):
+        return {}
+    return {
+        ENV_STEP_TIMER: sampler.tally.timers[ENV_STEP_TIMER].total,
+        RLMODULE_INFERENCE_TIMER: sampler.inference_timer.total,
+    }

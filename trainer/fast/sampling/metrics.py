@@ -20,10 +20,13 @@ class Average:
     def __init__(self, find_stats: Callable[[], Any]) -> None:
         self._find_stats = find_stats
         self._stats: Any = None
+        self.total = 0.0
+        """The sum of the values that went in without the statistic's own `push`."""
 
     def add(self, value: float) -> None:
         stats = self._stats
         if type(stats) is EmaStats:
+            self.total += value
             stats._value = stats._ema_coeff * value + (1.0 - stats._ema_coeff) * stats._value
         else:
             self._stats = self._find_stats()
@@ -54,9 +57,7 @@ class Tally:
         self._logger = logger = runner.metrics
         self._log_value, self._log_time = logger.log_value, logger.log_time
         self._between_samples = self.average(names.TIME_BETWEEN_SAMPLING)
-        self._timers = {
-            key: self.average(key) for key in (names.ENV_STEP_TIMER, names.SAMPLE_TIMER)
-        }
+        self.timers = {key: self.average(key) for key in (names.ENV_STEP_TIMER, names.SAMPLE_TIMER)}
         logger.log_value, logger.log_time = self._value, self._time
         for method in ("peek", "reduce", "get_state"):
             setattr(logger, method, partial(self._flushed, getattr(logger, method)))
@@ -83,7 +84,7 @@ class Tally:
             self._log_value(key, value, **options)
 
     def _time(self, key: Key, **options: Any) -> Any:
-        timer = self._timers.get(key) if isinstance(key, str) else None
+        timer = self.timers.get(key) if isinstance(key, str) else None
         return timer or self._log_time(key, **options)
 
     def _flushed(self, read: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

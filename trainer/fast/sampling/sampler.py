@@ -33,7 +33,7 @@ class Sampler:
     def __init__(self, runner: EnvRunner) -> None:
         self.runner = runner
         self.tally = Tally(runner)
-        self._inference_timer = self.tally.average(names.RLMODULE_INFERENCE_TIMER)
+        self.inference_timer = self.tally.average(names.RLMODULE_INFERENCE_TIMER)
         self._made_for: list[object] = []
         self._step_hooks: list[Callable[..., None]] = []
 
@@ -97,7 +97,7 @@ class Sampler:
         batch, runner._cached_to_module = runner._cached_to_module, None
         if batch == {}:  # No agent has to act.
             return {}
-        with self._inference_timer:
+        with self.inference_timer:
             if explore:
                 runners = runner.config.num_env_runners or 1
                 lifetime = (runner.num_env_steps_sampled_lifetime // runners + steps) * runners

@@ -49,6 +49,7 @@ class AlgorithmActor(BaseActor):
         """Builds the Algorithm, and restores the checkpoint. An external run has a `server`."""
         import torch
 
+        from trainer.diagnostics.usage.meter import UsageMeter
         from trainer.job import inspection, weights
         from trainer.job.changing.settings import LiveSettings
         from trainer.job.checkpoints import replay_buffer
@@ -74,6 +75,7 @@ class AlgorithmActor(BaseActor):
         weights.allow_idle_updates(self.algorithm)
         ray_internals.keep_modules_of_late_agents()
         self._fast_path = FastPathOfRun(self.algorithm, is_wanted=spec.fast_path)
+        self._usage = UsageMeter(server)
         self._waiter = None
         if spec.is_asynchronous and not server:
             self._waiter = self.algorithm.training_step = SampleWaiter(self.algorithm)
@@ -153,7 +155,8 @@ class AlgorithmActor(BaseActor):
             self._waiter.begin_iteration(patience)
         self._diagnostics.begin_iteration(self.algorithm)
         try:
-            result = self._iterate() | self._diagnostics.metrics(self.algorithm)
+            with self._usage.iteration(self.algorithm):
+                result = self._iterate() | self._diagnostics.metrics(self.algorithm)
         except StillSampling:
             return []
         played, queue_metrics = [], {}
@@ -169,7 +172,7 @@ class AlgorithmActor(BaseActor):
         metric = self.spec.checkpoints.best_metric
         if metric and (score := events[-1].metrics.get(metric)) is not None:
             self._score = score if math.isfinite(score) else None
-        return [*self._fast_path.news(), *events]
+        return [*self._fast_path.news(), *self._usage.news(), *events]
 
     def _iterate(self) -> dict[str, Any]:
         """Returns RLlib's result, or only the counts if the wait for clients was interrupted."""
