@@ -31,12 +31,12 @@ class Server:
         self._session = session_for(url, through_proxy=not local)
         self._session.headers["Authorization"] = f"Bearer {token}"
 
-    def call(self, method: str, route: str, body: Any = None) -> Any:
+    def call(self, method: str, route: str, body: Any = None, *, timeout: float = 120) -> Any:
         # A file is sent in blocks, each with the timeout to itself, so a slow link works.
         data = io.BytesIO(body) if isinstance(body, bytes) else body
         try:
             response = self._session.request(
-                method, f"{self.url}/api/v1/{route}", data=data, timeout=120
+                method, f"{self.url}/api/v1/{route}", data=data, timeout=timeout
             )
         except OSError as error:
             raise CommandError(

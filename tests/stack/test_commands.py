@@ -1,6 +1,7 @@
 import io
 import json
 import socket
+import threading
 
 import pytest
 from django.core.management import call_command
@@ -10,6 +11,7 @@ from rlweb.stack import command, plans
 from tests.builders import iteration, report, spec, stored_run
 from tests.files import write_files
 from tests.installation import Installation
+from tests.servers import serving
 from trainer.spec import yaml_io
 from trainer.spec.problems import SpecError
 
@@ -21,6 +23,24 @@ def plan(tmp_path, data, nodes=None):
     arguments = [tmp_path / "spec.json", "--json", "--nodes", tmp_path / "nodes.json"]
     call_command("plan", *arguments, stdout=out, stderr=io.StringIO())
     return json.loads(out.getvalue())
+
+
+def test_plan_does_without_a_server_that_hangs(db, settings, tmp_path, monkeypatch):
+    monkeypatch.setattr("rlweb.stack.management.commands.plan.PATIENCE_S", 0.05)
+    monkeypatch.setattr(Wiring, "is_noted_in", lambda folder: True)
+    asked, has_planned, answered = [], threading.Event(), []
+
+    def hang(path, *_):
+        asked.append(path)
+        answered.append(has_planned.wait(60))
+        return 500, b""
+
+    with serving(hang) as url:
+        settings.WIRING = Wiring(url)
+        assert plan(tmp_path, spec())["bundles"]
+        assert not answered, "The command waited for the server."
+        has_planned.set()
+    assert asked == ["/api/v1/plan/command"]
 
 
 @pytest.mark.parametrize("index", range(12))

@@ -12,6 +12,9 @@ from rlweb.web.errors import InvalidInput
 from trainer.algorithms import load_rllib
 from trainer.spec.problems import SpecError
 
+PATIENCE_S = 10
+"""How long the server may take. Planning here takes about as long."""
+
 
 class Command(command.Command):
     help = "Check a spec, and show its bundles and whether they fit."
@@ -40,7 +43,8 @@ def _answer(
     if Wiring.is_noted_in(settings.DATA_DIR):
         with contextlib.suppress(CommandError, InvalidInput), connect_locally() as server:
             question = plans.Question.of(spec, nodes, code).model_dump_json()
-            return plans.Answer(**server.call("POST", "plan/command", question.encode()))
+            reply = server.call("POST", "plan/command", question.encode(), timeout=PATIENCE_S)
+            return plans.Answer(**reply)
     preparation.migrate()
     load_rllib()
     return plans.answer(spec, nodes, code)
