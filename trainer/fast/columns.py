@@ -7,16 +7,18 @@ import torch
 import tree
 from ray.rllib.connectors import learner as connectors
 from ray.rllib.connectors.connector_v2 import ConnectorV2
-from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core import DEFAULT_AGENT_ID, DEFAULT_MODULE_ID
 from ray.rllib.core.learner.learner import Learner
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
 from ray.rllib.utils.spaces.space_utils import batch
+from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 from ray.rllib.utils.typing import EpisodeType
 
 from trainer.envs.connectors import ChangeRewards, ClipRewards, ScaleRewards
 from trainer.fast.parts import StepAside
 
+_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _COLLECTING = (
     connectors.AddObservationsFromEpisodesToBatch,
     connectors.AddColumnsFromEpisodesToTrainBatch,
@@ -54,6 +56,12 @@ def agent_episodes(episode: EpisodeType) -> list[SingleAgentEpisode]:
     return [episode.agent_episodes[agent] for agent in episode.agent_ids]
 
 
+def parts_by_agent(episode: EpisodeType) -> dict[Any, SingleAgentEpisode]:
+    """Returns each agent's part of the episode, in the order in which replay buffers take them."""
+    is_alone = isinstance(episode, SingleAgentEpisode)
+    return {DEFAULT_AGENT_ID: episode} if is_alone else episode.agent_episodes
+
+
 def steps_in(buffer: InfiniteLookbackBuffer) -> Any:
     """Returns an episode's column, without its lookback, as an array or as nested arrays."""
     data, start = buffer.data, buffer.lookback
@@ -75,10 +83,12 @@ def nested_like(model: Any, leaves: list[Any]) -> Any:
 
 def learners_dtype(array: np.ndarray) -> np.dtype:
     """Returns the type in which RLlib gives the array's values to a Learner."""
-    return np.dtype(np.float32) if array.dtype == np.float64 else array.dtype
+    return _FLOAT32 if array.dtype == _FLOAT64 else array.dtype
 
 
-def to_tensor(array: np.ndarray, device: torch.device) -> Any:
-    if array.dtype.kind in "OU":
-        return array
-    return torch.from_numpy(array.astype(learners_dtype(array), copy=False)).to(device)
+def to_tensor(values: Any, device: torch.device | None) -> Any:
+    """Converts an array, or a nest of them, as RLlib does. `device` may be None for the CPU."""
+    if type(values) is not np.ndarray or values.dtype.kind not in "biuf":
+        return convert_to_torch_tensor(values, device=device)
+    tensor = torch.from_numpy(values.astype(learners_dtype(values), copy=False))
+    return tensor if device is None else tensor.to(device)

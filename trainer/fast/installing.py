@@ -1,13 +1,18 @@
 """Gives a built Algorithm each part of the fast path that would not change its behaviour."""
 
+import time
+import weakref
 from collections.abc import Callable
 from functools import partial
 
+import ray
+from ray.actor import ActorHandle
 from ray.rllib.algorithms import Algorithm
 from ray.rllib.core.learner.learner import Learner
 from ray.rllib.env.env_runner import EnvRunner
 from ray.rllib.env.env_runner_group import EnvRunnerGroup
 
+from trainer import ray_internals
 from trainer.fast import sampling
 from trainer.fast.learning import batches, losses, metrics, optimizer, updates
 from trainer.fast.parts import reason_of
@@ -15,6 +20,8 @@ from trainer.fast.replay import loop
 
 Reasons = dict[str, str | None]
 """For each part that has work in the Algorithm, why it is not used, or None if it is."""
+
+REINSTALL_EVERY_S = 5.0
 
 _LEARNER_PARTS = {
     "batches": batches,
@@ -27,9 +34,17 @@ _LEARNER_PARTS = {
 
 class Installed:
     def __init__(self, algorithm: Algorithm) -> None:
-        self._algorithm = algorithm
+        self._reference = weakref.ref(algorithm)  # A script's run ends when it lets go of it.
+        self._reinstalled_at = time.monotonic()
+        self._calls: dict[ActorHandle, ray.ObjectRef] = {}
         algorithm.restore_env_runners = partial(_restore, algorithm.restore_env_runners)
         self._install()
+
+    @property
+    def _algorithm(self) -> Algorithm:
+        algorithm = self._reference()
+        assert algorithm is not None
+        return algorithm
 
     def _install(self) -> None:
         algorithm = self._algorithm
@@ -58,7 +73,22 @@ class Installed:
         if "batches" in reasons and reasons["batches"] is None:
             for answer in self._learners.foreach_learner(partial(reason_of, batches.check)):
                 reasons["batches"] = answer.get() if answer.ok else None
+        if time.monotonic() - self._reinstalled_at >= REINSTALL_EVERY_S:
+            self._reinstall_in_remote_runners()
         return reasons
+
+    def _reinstall_in_remote_runners(self) -> None:
+        """Ray may restart a runner between two of RLlib's calls, and RLlib never learns of that.
+
+        Nothing waits for these calls, and a runner that is still busy gets no second one.
+        """
+        algorithm, earlier, self._calls = self._algorithm, self._calls, {}
+        for group in filter(None, (algorithm.eval_env_runner_group, algorithm.env_runner_group)):
+            for runner in ray_internals.remote_runners(group):
+                is_busy = runner in earlier and not ray.wait([earlier[runner]], timeout=0)[0]
+                call = earlier[runner] if is_busy else runner.__ray_call__.remote(_into_runner)
+                self._calls[runner] = call
+        self._reinstalled_at = time.monotonic()
 
 
 def into_learner(learner: Learner) -> Reasons:

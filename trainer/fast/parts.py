@@ -48,3 +48,8 @@ def require_inherited(instance: object, owner: type, *methods: str) -> None:
     for method in methods:
         if not is_inherited(instance, owner, method):
             raise StepAside(f"{name} has its own {method}.")
+
+
+def require_uncompiled(learner: Any) -> None:
+    if learner._torch_compile_complete_update or learner._torch_compile_forward_train:
+        raise StepAside("The learner is compiled.")

@@ -19,7 +19,7 @@ from ray.rllib.utils.torch_utils import update_target_network
 from torch import nn
 
 from trainer.fast import columns
-from trainer.fast.parts import StepAside, is_inherited, require_inherited
+from trainer.fast.parts import is_inherited, require_inherited, require_uncompiled
 
 
 def applies_to(learner: Learner) -> bool:
@@ -28,8 +28,7 @@ def applies_to(learner: Learner) -> bool:
 
 def install(learner: Learner) -> None:
     require_inherited(learner, TorchLearner, "_update")
-    if learner._torch_compile_complete_update or learner._torch_compile_forward_train:
-        raise StepAside("The learner is compiled.")
+    require_uncompiled(learner)
     learner._update = _InTrainingMode(learner)
     learner._create_iterator_if_necessary = partial(_iterate, learner._create_iterator_if_necessary)
     if is_inherited(learner, DQNLearner, "after_gradient_based_update"):

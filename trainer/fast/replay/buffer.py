@@ -4,8 +4,6 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from typing import Any
 
-from ray.rllib.core import DEFAULT_AGENT_ID
-from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.utils import replay_buffers
 from ray.rllib.utils.typing import EpisodeType
 
@@ -77,10 +75,7 @@ class ArrayBuffer:
         self.env_steps += length
         self.env_steps_added += length
         self.counts.added.env_steps += length
-        is_alone = isinstance(episode, SingleAgentEpisode)
-        for agent, part in (
-            {DEFAULT_AGENT_ID: episode} if is_alone else episode.agent_episodes
-        ).items():
+        for agent, part in columns.parts_by_agent(episode).items():
             steps, is_new = len(part), agent not in stored.agents
             if is_new and not steps:
                 continue

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 from ray.rllib.algorithms import Algorithm
-from ray.rllib.core import DEFAULT_AGENT_ID, DEFAULT_MODULE_ID
+from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.learner.learner import Learner
 from ray.rllib.core.rl_module import MultiRLModule
 from ray.rllib.core.rl_module.torch import TorchRLModule
@@ -14,6 +14,7 @@ from ray.rllib.execution.rollout_ops import synchronous_parallel_sample
 from ray.rllib.utils import metrics as names
 from ray.rllib.utils.typing import EpisodeType
 
+from trainer.fast import columns
 from trainer.fast.learning.updates import has_changing_buffers
 from trainer.fast.parts import is_inherited
 
@@ -89,9 +90,7 @@ class LocalRunner(Runners):
         episodes, counts = self._runner.sample(), self._agent_steps
         for episode in episodes:
             self._env_steps += len(episode)
-            for agent, part in getattr(
-                episode, "agent_episodes", {DEFAULT_AGENT_ID: episode}
-            ).items():
+            for agent, part in columns.parts_by_agent(episode).items():
                 counts[str(agent)] = counts.get(str(agent), 0) + len(part)
         return episodes
 

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from ray.rllib.utils.numpy import convert_to_numpy
 from ray.rllib.utils.spaces import space_utils
-from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 
 _STORED_AS = {
     torch.float32: np.float32,
@@ -35,13 +34,6 @@ def rows(values: Any) -> list[Any]:
         return space_utils.unbatch(values)
     # Iterating over an array ends in an IndexError, which costs more than a short array's rows.
     return [values[index] for index in range(len(values))]
-
-
-def to_tensor(values: Any, device: torch.device | None) -> Any:
-    """Returns a new array as a tensor. `device` is None for the CPU."""
-    if device is None and type(values) is np.ndarray and values.dtype == np.float32:
-        return torch.from_numpy(values)
-    return convert_to_torch_tensor(values, device=device)
 
 
 def to_array(values: Any) -> Any:

@@ -14,7 +14,8 @@ from ray.rllib.utils import metrics as names
 from ray.rllib.utils.metrics.utils import to_snake_case
 from ray.rllib.utils.spaces.space_utils import BatchedNdArray
 
-from trainer.fast.sampling.arrays import stack, to_tensor
+from trainer.fast.columns import to_tensor
+from trainer.fast.sampling.arrays import stack
 from trainer.fast.sampling.episodes import agents_that_stepped
 from trainer.fast.sampling.forward import Batch, Forward
 from trainer.fast.sampling.metrics import Tally

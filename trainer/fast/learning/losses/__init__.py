@@ -6,7 +6,7 @@ from ray.rllib.algorithms.sac.torch.sac_torch_learner import SACTorchLearner
 from ray.rllib.core.learner.learner import Learner
 
 from trainer.fast.learning.losses import dqn, off_policy, ppo, sac
-from trainer.fast.parts import StepAside
+from trainer.fast.parts import require_uncompiled
 
 
 def applies_to(learner: Learner) -> bool:
@@ -14,8 +14,7 @@ def applies_to(learner: Learner) -> bool:
 
 
 def install(learner: Learner) -> None:
-    if learner._torch_compile_complete_update or learner._torch_compile_forward_train:
-        raise StepAside("The learner is compiled.")
+    require_uncompiled(learner)
     if isinstance(learner, PPOTorchLearner):
         ppo.install(learner)
     else:
