@@ -18,6 +18,7 @@ class ActorUse:
     """The share of its time in which it samples or learns, if it is there to do that."""
     reserved: dict[str, float]
     cpus: float | None
+    starved: float | None
     memory_mb: float | None
     peak_memory_mb: float | None
     gpus: float | None

@@ -26,6 +26,7 @@ _GPUS = {"env runner": "env_runners.num_gpus_per_env_runner"}
 
 _IDLE_LEARNER = 0.3
 """As in the pipeline's verdict, a learner that waits this much is held up by sampling."""
+_STARVED = 0.25
 _MANY_ENVS = 32
 """Beyond this many, a pass of the network costs about as much for each further environment."""
 _LARGE_NETWORK = 1_000_000
@@ -61,7 +62,7 @@ class Facts:
 
 
 def advise(facts: Facts) -> Advice:
-    return _overrun(facts) or _idle_gpu(facts) or _largest_share(facts)
+    return _overrun(facts) or _starved(facts) or _idle_gpu(facts) or _largest_share(facts)
 
 
 def _says(evidence: str, remedy: str, setting: str) -> Advice:
@@ -77,6 +78,19 @@ def _overrun(facts: Facts) -> Advice | None:
             remedy = f"raise {{}} to {math.ceil(used - 0.25)}, or it slows what is placed beside it"
             return _says(evidence, remedy, _CPUS[actor.kind])
     return None
+
+
+def _starved(facts: Facts) -> Advice | None:
+    """Comes before the shares, since more runners would only make it worse."""
+    actors = [actor for actor in facts.actors if actor.kind in _CPUS]
+    worst = max(actors, key=lambda actor: actor.starved or 0, default=None)
+    if worst is None or worst.starved is None or worst.starved < _STARVED:
+        return None
+    evidence = (
+        f"{worst.role.capitalize()} waits for a free core {percent(worst.starved)} of the time"
+    )
+    remedy = "run less on its node, or raise {} to leave less room for other work"
+    return _says(evidence, remedy, _CPUS[worst.kind])
 
 
 def _idle_gpu(facts: Facts) -> Advice | None:
@@ -136,11 +150,12 @@ def _sample_faster(facts: Facts, evidence: str) -> Advice:
     envs = facts.settings.number(ENVS, 1)
     # A sample then has more steps, and is still followed by one update.
     catch = " (with fewer updates for each step)" if _updates_once_per_sample(facts) else ""
+    part = "the largest part of sampling" if facts.split.learners else "the largest part of that"
     if largest == "inference" and envs < _MANY_ENVS:
         remedy = f"raise {{}} from {envs:g}, and one pass will serve more environments{catch}"
-        return _says(f"{evidence}, and the network's passes are the largest part", remedy, ENVS)
+        return _says(f"{evidence}, and inference is {part}", remedy, ENVS)
     if largest == "stepping":
-        evidence += ", and the environment's steps are the largest part"
+        evidence += f", and the environment is {part}"
     # One remote runner would do no more than the main process's own.
     more = f"from {facts.runners}" if facts.runners else "to 2 or more"
     if facts.spare is None or facts.spare.get("CPU", 0) >= _cpus_for_more_runners(facts):

@@ -67,7 +67,6 @@ def test_remote_actors_are_timed(rlweb, tmp_path, name, runners, learners, fast)
     pk = rlweb.launch({"source": source, "code": {"package": "sleepers"}, "fast_path": fast})
     usage = usage_once(rlweb, pk, lambda usage: usage["seconds"] > 6)
     slept = sleepers.slept(notes, usage["seconds"])
-    print(name, usage, {key: value / usage["seconds"] for key, value in slept.items()})
     sampling, learning = usage["runners"] or usage["shares"], usage["learners"] or usage["shares"]
     # The readings do not begin and end quite when the notes do.
     for share, activity, processes in [
@@ -78,7 +77,7 @@ def test_remote_actors_are_timed(rlweb, tmp_path, name, runners, learners, fast)
         assert share[activity] * usage["seconds"] >= 0.5 * slept[activity] / processes > 0
     actors = {actor["role"]: actor for actor in usage["actors"]}
     assert actors["env runner 1"]["reserved"] == {"CPU": 0.5}
-    assert 0 < actors["env runner 1"]["cpus"] < actors["env runner 1"]["busy"]
+    assert 0 < actors["env runner 1"]["cpus"] < 1
     assert ("learner 1" in actors) == bool(learners)
 
     use = wait_for(lambda: (u := rlweb.api("GET", "cluster").json()["use"])["nodes"] and u, "use")

@@ -35,7 +35,7 @@ def slept(notes, within=math.inf):
     return seconds
 
 
-def config_of(notes, name="PPO", *, runners=0, learners=0, agents=False, evaluates=False):
+def config_of(notes, name="PPO", *, runners=0, learners=0, agents=False, evaluates=False, slower=1):
     config = {"PPO": PPOConfig, "DQN": DQNConfig, "APPO": APPOConfig, "IMPALA": IMPALAConfig}[
         name
     ]()
@@ -47,17 +47,17 @@ def config_of(notes, name="PPO", *, runners=0, learners=0, agents=False, evaluat
             self.activity = (env_config or {}).get("activity", "stepping")
 
         def step(self, action):
-            sleep(notes, self.activity, STEP_S)
+            sleep(notes, self.activity, slower * STEP_S)
             return super().step(action)
 
     class SlowModule(config.get_default_rl_module_spec().module_class):
         def _forward_exploration(self, batch, **options):
-            sleep(notes, "inference", PASS_S)
+            sleep(notes, "inference", slower * PASS_S)
             return super()._forward_exploration(batch, **options)
 
     class SlowLearner(config.get_default_learner_class()):
         def before_gradient_based_update(self, **options):
-            sleep(notes, "learning", update_s)
+            sleep(notes, "learning", slower * update_s)
             super().before_gradient_based_update(**options)
 
     spec = config.get_default_rl_module_spec()

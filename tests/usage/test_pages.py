@@ -85,6 +85,12 @@ def test_there_are_no_shares_until_a_remote_runner_has_been_timed(signed_in):
 IDLE_GPU = {"gpus": 0.01, "gpus_now": 0.0, "gpu_memory_mb": 500}
 LARGE = {"default_policy": {"weight": [2000, 1000]}}
 ADVICE = [
+    (
+        [actor(waiting=90), actor("env runner 1", {"starved": 0.4}, stepping=80)],
+        {},
+        "env_runners.num_cpus_per_env_runner",
+        "Env runner 1 waits for a free core 40% of the time",
+    ),
     ([actor(stepping=80)], {}, "env_runners.num_env_runners", "to 2 or more."),
     (
         [actor(stepping=80)],

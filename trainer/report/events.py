@@ -115,6 +115,8 @@ class ActorUsage(Message):
     """The seconds of each activity."""
     cpus: Amount | None = None
     cpus_now: Amount | None = None
+    starved: Amount | None = None
+    """The share of the time in which it could have run, and had no core."""
     memory_mb: Amount | None = None
     peak_memory_mb: Amount | None = None
     gpus: Amount | None = None

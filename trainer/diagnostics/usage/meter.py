@@ -153,7 +153,7 @@ class Account:
         self.is_up = False
         self._latest: Reading | None = None
         self._spent = defaultdict[str, float](float)
-        self._cpu_seconds = self._cpus_now = self._gpu_busy = self._peak_mb = 0.0
+        self._cpu_seconds = self._cpus_now = self._gpu_busy = self._peak_mb = self._starved = 0.0
         self._gpus_now: float | None = None
         self._gpu_samples = self._restarts = 0
 
@@ -173,6 +173,7 @@ class Account:
         cpu_seconds = max(reading.cpu_seconds - before.cpu_seconds, 0)
         self._cpu_seconds += cpu_seconds
         self._cpus_now = cpu_seconds / seconds
+        self._starved += min(max((reading.starved or 0) - (before.starved or 0), 0), seconds)
         if reading.gpu and reading.gpu != before.gpu:
             busy = reading.gpu.busy - (before.gpu.busy if before.gpu else 0)
             samples = reading.gpu.samples - (before.gpu.samples if before.gpu else 0)
@@ -192,6 +193,7 @@ class Account:
             spent={activity: max(seconds, 0) for activity, seconds in self._spent.items()},
             cpus=self._cpu_seconds / self.seconds,
             cpus_now=self._cpus_now,
+            starved=None if self._latest.starved is None else self._starved / self.seconds,
             memory_mb=self._latest.memory_mb,
             peak_memory_mb=self._peak_mb,
             gpus=self._gpu_busy / self._gpu_samples if self._gpu_samples else None,

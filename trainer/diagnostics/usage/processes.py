@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import psutil
@@ -28,6 +29,8 @@ class Reading(NamedTuple):
     gpu: GpuReading | None
     cost: float
     """The CPU seconds that this reading took."""
+    starved: float | None = None
+    """The seconds in which the thread that does its work could have run, and had no core."""
 
 
 def read(actor: Any, activities: Callable[[Any], dict[str, float]] | None = None) -> Reading:
@@ -44,8 +47,17 @@ def read(actor: Any, activities: Callable[[Any], dict[str, float]] | None = None
     node = ray.get_runtime_context().get_node_id() if is_connected else ""
     cards = tuple(ray.get_gpu_ids()) if is_connected else ()
     gpu = _gpu_watch(cards).reading if cards or torch.cuda.is_initialized() else None
+    starved = _seconds_without_a_core()
     cost = time.thread_time() - began
-    return Reading(node, os.getpid(), clock, spent, cpu_seconds, memory / 2**20, gpu, cost)
+    figures = (cpu_seconds, memory / 2**20, gpu, cost, starved)
+    return Reading(node, os.getpid(), clock, spent, *figures)
+
+
+def _seconds_without_a_core() -> float | None:
+    try:
+        return int(Path("/proc/thread-self/schedstat").read_text().split()[1]) / 1e9
+    except OSError:  # Only Linux counts them.
+        return None
 
 
 def _with_descendants(process: psutil.Process) -> list[psutil.Process]:
