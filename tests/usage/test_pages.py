@@ -305,3 +305,8 @@ def test_the_cluster_page_shows_use_beside_reservations(signed_in, api, monkeypa
     Heartbeat.objects.update(use_seen_at=timezone.now() - timedelta(minutes=1))
     report(run, Ended(state="finished"))
     assert api.get("/api/v1/cluster").json()["use"] == {"nodes": [], "runs": []}
+
+
+def test_the_diagnosis_tab_loads_the_section(signed_in):
+    run = stored_run()
+    assert f'hx-get="/runs/{run.pk}/usage"' in signed_in.get(f"/runs/{run.pk}/diagnosis").text
