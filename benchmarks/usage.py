@@ -56,7 +56,7 @@ def cost(slug: str, *, fast: bool) -> None:
     Two runs, with and without, differ by more than that through noise alone.
     """
     spec, actor = preset(slug) | {"fast_path": fast}, AlgorithmActor()
-    actor.setup(Assignment(spec=spec, seed=0, bundles=[], strategy="PACK"))
+    actor.setup(Assignment(spec=spec, seed=0, bundles=[], strategy="PACK", datasets={}))
     actor.build([])
     meter_seconds, calls, safely = [], [], UsageMeter._safely
 

@@ -205,6 +205,8 @@ def _wait_less(facts: Facts, evidence: str) -> Advice:
     if spec.is_offline:
         setting = "offline_data.map_batches_kwargs.concurrency"
         return _says(f"{evidence}, for Ray Data's batches", "raise {}", setting)
+    if not facts.runners and not facts.settings.number(LEARNERS, 0):
+        return Advice(f"{evidence}, and the run's settings do not say for what.", None)
     if not facts.runners:
         return _says(f"{evidence}, for the remote learner's weights", "set {} to 0", LEARNERS)
     sampling = sum(shares[activity] for activity in SAMPLING)

@@ -37,7 +37,7 @@ class RunUsage:
 
 
 def usage_of(run: Run) -> RunUsage:
-    """Describes the latest of the run's jobs that has been measured, or else that has trained."""
+    """Describes the latest of the run's jobs that has been measured, or else estimates."""
     stored = JobUsage.objects.filter(job__run=run).select_related("job").order_by("job").last()
     usage = Usage(**stored.event) if stored else None
     actors = actors_of(stored.job, usage) if stored and usage else []
@@ -47,10 +47,9 @@ def usage_of(run: Run) -> RunUsage:
         between = main.spent.get("between", 0) / main.seconds
         facts = Facts(split, settings, actors, True, between, **_about(run, job))
         return RunUsage("measured", main.seconds, split, actors, advise(facts))
-    for job in reversed(run.training_jobs):
-        if split := timers.estimate(job, settings):
-            facts = Facts(split, settings, actors, False, **_about(run, job))
-            return RunUsage("timers", None, split, actors, advise(facts))
+    if run.job and (split := timers.estimate(run, settings)):
+        facts = Facts(split, settings, actors, False, **_about(run, run.job))
+        return RunUsage("timers", None, split, actors, advise(facts))
     return RunUsage(actors=actors)
 
 

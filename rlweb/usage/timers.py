@@ -8,7 +8,7 @@ from collections import defaultdict
 import numpy as np
 
 from rlweb.metrics.selectors import excerpt_of
-from rlweb.runs.models import Job
+from rlweb.runs.models import Run
 from rlweb.usage.settings import Settings
 from rlweb.usage.shares import Split, in_turn, side_by_side
 
@@ -55,13 +55,13 @@ Means = defaultdict[str, float]
 """By metric, the mean of its values. One that the run lacks is 0."""
 
 
-def estimate(job: Job, settings: Settings) -> Split | None:
+def estimate(run: Run, settings: Settings) -> Split | None:
     names = [*_METRICS.values(), _OLD_STEP, _OLD_EVALUATION, _OLD_QUEUE]
     names += [name for parts in _OLD_PARTS.values() for name in _old_timers(parts)]
     names += [name for parts in _OLD_SAMPLER.values() for name in _old_sampler_timers(parts)]
     names += [f"env_runners/{name}" for name in names if name.startswith(_OLD_PERF)]
     means: Means = defaultdict(float)
-    for name, (_, values) in excerpt_of(job, names).items():
+    for name, (_, values) in excerpt_of(run, names).items():
         if len(values := values[np.isfinite(values) & (values >= 0) & (values < 1e15)]):
             means[name.replace(f"env_runners/{_OLD_PERF}", _OLD_PERF)] = float(values.mean())
     timers = defaultdict(float, {key: means[name] for key, name in _METRICS.items()})

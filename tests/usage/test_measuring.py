@@ -228,6 +228,6 @@ def test_the_estimate_finds_the_timers_that_rllib_logs(db, tmp_path, name):
     run = stored_run(top=spec(name))
     for number, result in enumerate(results, start=1):
         report(run, iteration(number, dict(flatten_numbers(result | {"config": {}}))))
-    shares = timers.estimate(run.job, Settings(run)).shares
+    shares = timers.estimate(run, Settings(run)).shares
     assert min(shares["stepping"], shares["inference"], shares["learning"]) > 0
     assert (shares["replay"] > 0) == (name == "DQN")

@@ -85,6 +85,13 @@ def test_there_are_no_shares_until_a_remote_runner_has_been_timed(signed_in):
 IDLE_GPU = {"gpus": 0.01, "gpus_now": 0.0, "gpu_memory_mb": 500}
 LARGE = {"default_policy": {"weight": [2000, 1000]}}
 ADVICE = [
+    ([actor(waiting=80)], {}, None, "do not say for what"),
+    (
+        [actor(waiting=80)],
+        {"data": spec(learners={"num_learners": 1})},
+        "learners.num_learners",
+        "0",
+    ),
     (
         [actor(waiting=90), actor("env runner 1", {"starved": 0.4}, stepping=80)],
         {},

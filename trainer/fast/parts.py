@@ -6,6 +6,8 @@ from typing import Any
 
 import ray
 
+from trainer.ray_internals.learners import is_compiled
+
 _RAYS_FOLDER = f"{Path(ray.__file__).parent}/"
 
 
@@ -51,5 +53,5 @@ def require_inherited(instance: object, owner: type, *methods: str) -> None:
 
 
 def require_uncompiled(learner: Any) -> None:
-    if learner._torch_compile_complete_update or learner._torch_compile_forward_train:
+    if is_compiled(learner):
         raise StepAside("The learner is compiled.")
