@@ -151,12 +151,14 @@ def _term_panels(run: Run, names: Collection[str], window: str) -> list[Panel]:
                 f"Reward terms{of}: shares",
                 f"Each term's size, as a share of all terms' sizes, over the {window}.{rest}",
                 [Line(f"reward_term_share/{path}", term) for path, term in terms],
+                is_large=True,
                 names_lines=True,
             ),
             Panel(
                 f"Reward terms{of}: sums",
                 f"Each term's sum over an agent's episode. Mean of the {window}.",
                 [Line(f"{_TERM_MEAN}{path}", term) for path, term in terms],
+                is_large=True,
                 names_lines=True,
             ),
         ]

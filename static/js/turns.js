@@ -3,6 +3,7 @@
 
 const HEIGHT = 80;
 const SHOWN_PARTS = 8;
+const MARKED_TURNS = 40;
 
 /** Formats a number to four significant digits. */
 export function figure(value) {
@@ -115,9 +116,12 @@ export class Turns {
       { className: "c1", label: "Return", y: returns },
       ...(completed ? [{ className: "c1 dashed", label: "Return, completed", y: completed }] : []),
     ].map((line) => ({ ...line, x: this.frames }));
+    const dots = values.length > MARKED_TURNS
+      ? []
+      : lines.map((line) => ({ ...line, className: `${line.className.slice(0, 2)} dots` }));
     this.add(
       "keys estimate",
-      lineStrip(this.steps, this.seek, lines),
+      lineStrip(this.steps, this.seek, [...lines, ...dots]),
       (turn) => lines.map(({ className, label, y }) => key(className, label, turn < 0 ? "—" : figure(y[turn]))),
     );
     const cut = "The episode was cut off, so the return falls short. The completed one adds the last estimate.";
@@ -198,7 +202,9 @@ export class Turns {
   addTerms(terms) {
     this.element.append(make("h3", "", "Reward by term"));
     const x = Array.from({ length: this.steps + 1 }, (_, step) => step);
-    const lines = Object.entries(terms).map(([label, pairs], index) => {
+    // The order, and so the colours, are those of the run's charts.
+    const inOrder = Object.entries(terms).sort(([a], [b]) => (a === "other") - (b === "other") || (a < b ? -1 : 1));
+    const lines = inOrder.map(([label, pairs], index) => {
       const y = x.map((step) => (step ? 0 : null));
       for (const [step, value] of pairs) y[step] += value;
       let sum = 0;

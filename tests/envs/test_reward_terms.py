@@ -68,6 +68,13 @@ CASES = {
     "never paid": (A, {"reward_a": A, "reward_goal": 0}, {"reward_a": A, "reward_goal": 0}),
     "other numbers": (A, {"score": A, "lives": 3, "cost": B, "rewarded": 1, "r": A}, {}),
     "only the whole": (A, {"raw_reward": A, "episode": {"r": A, "l": 5}, "best_reward": 9}, {}),
+    "about the reward": (A, {"optimal_reward": A + 1, "steps_since_reward": B}, {}),
+    "an estimate that is right": (A, {"expected_reward": A}, {}),
+    "with a doubtful name": (
+        A + B,
+        {"running_reward": A, "jump_reward": B, "reward_weight": 3},
+        {"running_reward": A, "jump_reward": B},
+    ),
     "no numbers": (A, {"got_reward": True, "reward_kind": "dense", 3: 1, "reward_x": np.nan}, {}),
 }
 

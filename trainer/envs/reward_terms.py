@@ -22,17 +22,19 @@ MAX_TERMS = 32
 _REWARD_WORDS = frozenset({"reward", "rewards", "rew", "rews", "rwd"})
 _COST_WORDS = frozenset({"cost", "costs", "penalty", "penalties"})
 _LIKELY_WORDS = _COST_WORDS | {"r", "bonus", "shaping", "terms", "components", "parts", "breakdown"}
-_NEVER_WORDS = frozenset(
-    """total totals sum episode episodic ep cumulative cum accumulated running so mean avg average
-    std var max min best last prev previous raw original orig unclipped clipped unscaled scaled
-    normalized normalised true weight weights scale coef coeff factor threshold range count num
-    id index idx type""".split()  # noqa: SIM905
+_SUMMARY_WORDS = frozenset(
+    """total totals sum episode episodic ep cumulative cum accumulated so far mean avg average std
+    var max min best last prev previous raw original orig unclipped clipped unscaled scaled
+    normalized normalised true scale coef coeff factor threshold id idx""".split()  # noqa: SIM905
 )
-"""These mark a total, a statistic or a setting, and not a term, unless the arithmetic needs it."""
-_WHOLE_WORDS = _REWARD_WORDS | _NEVER_WORDS | {"r", "far", "env", "agent", "terms", "components"}
-"""A name of these words alone, such as `total_reward`, stands for the whole reward."""
+_WHOLE_WORDS = _REWARD_WORDS | _SUMMARY_WORDS | {"r", "env", "agent", "terms", "components"}
+"""A name of these words alone, such as `total_reward`, is about the whole reward."""
+_DOUBTFUL_WORDS = _SUMMARY_WORDS | frozenset(
+    """weight weights range count num index type running expected optimal predicted estimated since
+    until remaining collected go prob probability location""".split()  # noqa: SIM905
+)
+"""These more often mark a total, a statistic or a setting than a term."""
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_NUMBERS = (float, int, np.floating, np.integer)
 _TOLERANCE = 1e-4
 """Relative to the terms' sizes. An environment may add them as float32."""
 _MAX_DEPTH = 3
@@ -56,7 +58,7 @@ def _kind_of(name: str) -> _Kind:
     if words <= _WHOLE_WORDS and not any(map(str.isdigit, name)):
         return _Kind.UNRELATED
     if words & _REWARD_WORDS:
-        return _Kind.DOUBTFUL if words & _NEVER_WORDS else _Kind.REWARD
+        return _Kind.DOUBTFUL if words & _DOUBTFUL_WORDS else _Kind.REWARD
     return _Kind.DOUBTFUL if words & _LIKELY_WORDS else _Kind.UNRELATED
 
 
@@ -77,13 +79,12 @@ def candidates_in(info: object, prefix: str = "") -> dict[str, float]:
 
 
 def _as_number(value: Any) -> float | None:
-    if isinstance(value, np.ndarray) and value.size == 1:
+    if isinstance(value, float):  # The usual case, and so worth a short cut.
+        value = float(value)
+    elif isinstance(value, (np.ndarray, np.generic)) and value.size == 1:
         value = value.item()
-    if isinstance(value, bool) or not isinstance(value, _NUMBERS):
-        return None
-    if isinstance(value, np.generic):
-        value = value.item()
-    return float(value) if abs(value) < 1e100 else None  # This leaves out NaN too.
+    # The comparison leaves out NaN too.
+    return float(value) if type(value) in (float, int) and -1e100 < value < 1e100 else None
 
 
 class TermLedger:
@@ -128,6 +129,8 @@ def _terms_among(
     names: list[str], values: np.ndarray, rewards: np.ndarray
 ) -> dict[str, np.ndarray]:
     is_reward = np.array([_kind_of(name) is _Kind.REWARD for name in names])
+    if len(names) == 1 and not is_reward[0] and _words_in(names[0]) & _REWARD_WORDS:
+        return {}  # Alone, one like `expected_reward` adds up only by being the whole.
     for columns, signs in _readings(names, values, rewards, is_reward):
         if signs.any() and _add_up(columns * signs, rewards):
             # One that is called a reward stays a term in an episode that never pays it.
