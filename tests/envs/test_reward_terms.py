@@ -4,6 +4,7 @@ import gymnasium
 import numpy as np
 import pytest
 
+from trainer.envs import reward_terms
 from trainer.envs.reward_terms import TermLedger, candidates_in
 
 A, B = np.array([1.0, 0.5, 3.0, 0.0, 2.0]), np.array([0.25, 0.5, 0.0, 0.75, 0.125])
@@ -84,6 +85,12 @@ def test_terms_that_come(name):
     rewards, columns, expected = CASES[name]
     sums = {term: np.sum(values) for term, values in expected.items()}
     assert totals(rewards, by_step(columns)) == pytest.approx(sums)
+
+
+@pytest.mark.parametrize("name", ["nested", "as running totals", "in part"])
+def test_a_long_episode_is_added_up_as_it_goes(name, monkeypatch):
+    monkeypatch.setattr(reward_terms, "KEPT_STEPS", 3)
+    test_terms_that_come(name)
 
 
 def test_terms_that_come_only_when_they_are_paid_or_only_at_the_end():

@@ -39,6 +39,7 @@ class Served:
         self.service = web.Service(self.handler, KEY)
 
     def _note(self, episode, truncated):
+        self.terms = episode.ledger.totals(episode.total_return)
         self.ended.append((episode.id, episode.total_return, episode.length, truncated))
 
     def chunks(self):

@@ -48,6 +48,15 @@ def test_the_client_imports_nothing_beyond_the_standard_library():
     assert {name.partition(".")[0] for name in loaded} - sys.stdlib_module_names == {"trainer"}
 
 
+def test_a_client_gives_the_terms_of_its_rewards(ppo):
+    episode = ppo.client.start_episode()
+    for speed in (1.0, 2.5):
+        ppo.client.get_action(episode, SEEN)
+        ppo.client.log_returns(episode, speed - 0.25, {"reward_speed": speed, "fuel_cost": 0.25})
+    ppo.client.end_episode(episode, SEEN)
+    assert ppo.terms == {"reward_speed": 3.5, "fuel_cost": -0.5}
+
+
 def test_rewards_add_up_between_two_actions(ppo):
     client = ppo.client
     episode = client.start_episode()

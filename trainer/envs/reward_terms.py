@@ -18,6 +18,8 @@ import numpy as np
 REST = "other"
 """The term for the part of the reward that no named term explains."""
 MAX_TERMS = 32
+KEPT_STEPS = 20_000
+"""An episode may never end, so a ledger adds up its steps after this many. No replay is as long."""
 
 _REWARD_WORDS = frozenset({"reward", "rewards", "rew", "rews", "rwd"})
 _COST_WORDS = frozenset({"cost", "costs", "penalty", "penalties"})
@@ -92,11 +94,18 @@ class TermLedger:
 
     def __init__(self) -> None:
         self.steps: list[int] = []
-        self._rows: list[dict[str, float]] = []
-        self._returns: list[float] = []
+        self._rows: list[dict[str, float]] = [{}]
+        self._returns: list[float] = [0.0]
+        """The first of these, as of the rows, is what came before `steps`."""
+        self._earlier: dict[str, float] = {}
 
     def add(self, step: int, candidates: dict[str, float], return_so_far: float) -> None:
         """Notes a step's candidates, which stand for all that was paid since the last ones."""
+        if len(self.steps) >= KEPT_STEPS:
+            self._earlier = self.totals(self._returns[-1])
+            self.steps, self._rows, self._returns = [], self._rows[-1:], self._returns[-1:]
+        if len(candidates) > 2 * MAX_TERMS:
+            candidates = dict(itertools.islice(candidates.items(), 2 * MAX_TERMS))
         self.steps.append(step)
         self._rows.append(candidates)
         self._returns.append(return_so_far)
@@ -105,33 +114,33 @@ class TermLedger:
         """Returns each term's sum over the episode. They add up to the return, or are none."""
         if not math.isfinite(total_return):
             return {}
-        terms = {name: float(values.sum()) for name, values in self.by_step().items()}
-        if terms and (unexplained := total_return - self._returns[-1]):
-            size = abs(total_return) + sum(map(abs, terms.values()))
-            if abs(unexplained) > _TOLERANCE * size:  # It was paid after the last candidates.
-                terms[REST] = terms.get(REST, 0.0) + unexplained
+        terms = dict(self._earlier)
+        for name, values in self.by_step().items():
+            term = name if name in terms or len(terms) <= MAX_TERMS else REST
+            terms[term] = terms.get(term, 0.0) + float(values.sum())
+        unexplained = total_return - sum(terms.values())  # It was paid with no candidates.
+        if terms and abs(unexplained) > _TOLERANCE * sum(map(abs, terms.values()), 1e-5):
+            terms[REST] = terms.get(REST, 0.0) + unexplained
         return terms
 
     def by_step(self) -> dict[str, np.ndarray]:
         """Returns each term's value at each of `steps`."""
-        if not self._rows:
+        if not (self.steps and math.isfinite(self._returns[-1])):
             return {}
-        seen = dict.fromkeys(itertools.chain.from_iterable(self._rows))
+        seen = dict.fromkeys(itertools.chain.from_iterable(self._rows[1:]))
         names = sorted(seen, key=_kind_of, reverse=True)[:MAX_TERMS]
-        if not math.isfinite(self._returns[-1]):
-            return {}
         values = np.array([[row.get(name, 0.0) for name in names] for row in self._rows])
-        rewards = np.diff(self._returns, prepend=0.0)
-        return _terms_among(names, values, rewards)
+        return _terms_among(names, values[1:], values[0], np.diff(self._returns))
 
 
 def _terms_among(
-    names: list[str], values: np.ndarray, rewards: np.ndarray
+    names: list[str], values: np.ndarray, before: np.ndarray, rewards: np.ndarray
 ) -> dict[str, np.ndarray]:
+    """`values` has a row for each reward, and `before` is the row that came before those."""
     is_reward = np.array([_kind_of(name) is _Kind.REWARD for name in names])
     if len(names) == 1 and not is_reward[0] and _words_in(names[0]) & _REWARD_WORDS:
         return {}  # Alone, one like `expected_reward` adds up only by being the whole.
-    for columns, signs in _readings(names, values, rewards, is_reward):
+    for columns, signs in _readings(names, values, before, rewards, is_reward):
         if signs.any() and _add_up(columns * signs, rewards):
             # One that is called a reward stays a term in an episode that never pays it.
             kept = np.where(columns.any(axis=0), signs != 0, is_reward)
@@ -148,13 +157,17 @@ def _terms_among(
 
 
 def _readings(
-    names: list[str], values: np.ndarray, rewards: np.ndarray, is_reward: np.ndarray
+    names: list[str],
+    values: np.ndarray,
+    before: np.ndarray,
+    rewards: np.ndarray,
+    is_reward: np.ndarray,
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yields ways to read the candidates, the likeliest first: values, and a sign or 0 for each."""
     yield values, is_reward.astype(float)
     is_cost = np.array([bool(_words_in(name) & _COST_WORDS) for name in names])
     # The differences are the terms if the environment gives running totals.
-    for columns in (values, np.diff(values, axis=0, prepend=0.0)):
+    for columns in (values, np.diff(values, axis=0, prepend=before[None])):
         for start in (is_reward, np.ones_like(is_reward)):
             yield columns, _closest_signs(columns, rewards, start, is_cost)
 
