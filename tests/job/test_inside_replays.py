@@ -222,6 +222,11 @@ def test_a_recurrent_critic_remembers_the_whole_episode_and_rewards_are_clipped(
     assert np.array(turns["policy"][0]["values"]) == near(softmax(logits[:-1]))
 
 
+def test_the_return_is_on_the_scale_that_the_spec_gives_rewards():
+    turns, _, _ = alone(train(changes={"rewards.scale": 0.01}))
+    assert turns["estimate"]["returns"] == near(discounted(np.array(PAID) / 100))
+
+
 def test_a_critic_sees_the_frames_that_its_learner_stacks(monkeypatch):
     monkeypatch.setattr(critics, "PIECE_STEPS", 5)
     changes = {"observations.frame_stack": 3, f"{MODEL}.conv_filters": [[2, 4, 4]]}
