@@ -54,10 +54,11 @@ def test_every_command_and_option_is_documented(name):
     (row,) = {
         line
         for line in PAGES[ROOT / "docs/rest.md"].splitlines()
-        if re.search(rf"^\|[^|]*`{name}\b(?! SPEC --check)", line)
+        if re.search(rf"^\|[^|]*`{name}\b(?! SPEC --(check|test-setup))", line)
     }
     options = set(re.findall(r"\[(--[\w-]+)", parser_of(name).format_usage()))
-    assert {each for each in options if each not in row} <= {"--json", "--check", "--skip-checks"}
+    elsewhere = {"--json", "--check", "--test-setup", "--skip-checks"}
+    assert {each for each in options if each not in row} <= elsewhere
     assert f"\n  {name} " in USAGE
 
 

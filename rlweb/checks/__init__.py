@@ -1,1 +1,1 @@
-"""Checks: small jobs that try a spec's environment and modules, and train nothing."""
+"""Checks: small jobs that try a spec's environment and modules before it is launched."""

@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
 from rest_framework import generics, serializers, status
@@ -9,6 +11,7 @@ from rlweb.accounts.access import ProjectQuery, project_in
 from rlweb.accounts.authentication import user_of
 from rlweb.checks import selectors, services
 from rlweb.checks.models import Check
+from rlweb.runs.models import Job
 from rlweb.web.rest import SPEC_BODY, Errors, SpecParser
 
 
@@ -48,3 +51,50 @@ class CheckDetail(generics.RetrieveAPIView[Check]):
 
     def get_queryset(self) -> QuerySet[Check]:
         return selectors.checks_of(user_of(self.request))
+
+
+class SetupTestSerializer(CheckSerializer):
+    state = serializers.CharField(
+        source="job.state", help_text="`finished` once every probe has run, whatever they found."
+    )
+    outcome = serializers.CharField(help_text="`passed`, `failed` or `unclear`; before, the state.")
+    summary = serializers.SerializerMethodField()
+    broken = serializers.SerializerMethodField()
+    notes = serializers.ListField(source="warnings", child=serializers.CharField())
+
+    class Meta:
+        model = Check
+        fields = (
+            *("id", "state", "reason", "own_traceback", "traceback"),
+            *("outcome", "summary", "broken", "probes", "notes"),
+        )
+
+    def get_summary(self, check: Check) -> str:
+        return selectors.summary_of(check)
+
+    def get_broken(self, check: Check) -> list[dict[str, Any]]:
+        return selectors.broken_steps(check)
+
+
+class SetupTestList(APIView):
+    parser_classes = (SpecParser,)
+
+    @extend_schema(
+        request=SPEC_BODY,
+        parameters=[ProjectQuery],
+        responses={201: SetupTestSerializer, 400: Errors},
+    )
+    def post(self, request: Request) -> Response:
+        """Train a spec's network, Learner and connectors on the probe environments."""
+        test = services.start_setup_test(user_of(request), request.data, project_in(request))
+        return Response(SetupTestSerializer(test).data, status.HTTP_201_CREATED)
+
+
+class SetupTestDetail(generics.RetrieveAPIView[Check]):
+    """What a setup test has found so far."""
+
+    serializer_class = SetupTestSerializer
+    queryset = Check.objects.none()
+
+    def get_queryset(self) -> QuerySet[Check]:
+        return selectors.checks_of(user_of(self.request)).filter(job__kind=Job.Kind.PROBE)

@@ -6,7 +6,7 @@ from rlweb.web.fields import DataField
 
 
 class Check(models.Model):
-    """What its job has found so far."""
+    """What a check, a reading or a setup test has found so far."""
 
     job = models.OneToOneField(Job, models.CASCADE, related_name="+")
     project = models.ForeignKey(Project, models.CASCADE, related_name="+")
@@ -17,6 +17,7 @@ class Check(models.Model):
     frame = models.TextField(blank=True, help_text="A PNG in base 64.")
     text = models.TextField(blank=True, help_text="A frame in characters.")
     modules = DataField(default=list)
+    probes = DataField(default=list, help_text="A setup test's results, by probe and module.")
 
     def __str__(self) -> str:
         return f"check {self.pk}"
@@ -26,7 +27,15 @@ class Check(models.Model):
         """The job's state, in the word that a page shows."""
         if self.job.state != State.FINISHED:
             return self.job.state
+        if self.job.kind == Job.Kind.PROBE:
+            outcomes = {result["outcome"] for result in self.probes}
+            return next((o for o in ("failed", "unclear", "passed") if o in outcomes), "unclear")
         return "read" if self.job.kind == Job.Kind.READ else "passed"
+
+    @property
+    def mark(self) -> str:
+        """The state whose shape and colour a page gives to the outcome."""
+        return self.outcome if self.outcome in ("failed", "unclear") else self.job.state
 
     @property
     def is_live(self) -> bool:

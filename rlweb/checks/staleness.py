@@ -5,6 +5,7 @@ from typing import Any
 
 from rlweb.checks.models import Check
 from rlweb.checks.services import obstacles_in
+from rlweb.runs.models import Job
 from rlweb.runs.selectors.planning import pinned_to_its_code
 from trainer.algorithms import ALGORITHMS
 from trainer.spec.blocks.registry import BLOCK_SETTINGS
@@ -19,6 +20,8 @@ _NOT_READ = (
     *("env_runners.num_?pus_per_env_runner", "env_runners.custom_resources_per_env_runner"),
 )
 """Patterns for the paths that bear neither on the environment nor on how the modules act in it."""
+_PROBED = ("training.use_critic", "training.vf_loss_coeff", "training.use_kl_loss")
+"""Those among them that decide which losses a setup test runs."""
 
 
 def changed_since(check: Check, draft: Checked) -> list[str]:
@@ -27,9 +30,13 @@ def changed_since(check: Check, draft: Checked) -> list[str]:
     if draft.spec is None:
         return list(draft.problems.errors) or ["spec"]
     current = Spec(pinned_to_its_code(draft)["spec"])
+    is_test = check.job.kind == Job.Kind.PROBE
     if current.has_source or checked.has_source:
+        if is_test:  # The source may have been read since, which changes nothing.
+            checked = Spec(checked.data)
         paths = dict.fromkeys([*current.values, *checked.values])
-        named = (path for path in paths if path.startswith(("source.", "code.")))
+        read_too = ("rl_module.", *_PROBED) if is_test else ()
+        named = (path for path in paths if path.startswith(("source.", "code.", *read_too)))
         return [path for path in named if current.get(path) != checked.get(path)]
     if current.algorithm != checked.algorithm:
         return ["algorithm"]
@@ -39,6 +46,7 @@ def changed_since(check: Check, draft: Checked) -> list[str]:
         path
         for path in dict.fromkeys([*current.values, *checked.values])
         if path.removeprefix("training.") in for_modules
+        or (is_test and path in _PROBED)
         or not any(fnmatchcase(path, pattern) for pattern in _NOT_READ)
     ]
     changed = [path for path in read if _value(current, path) != _value(checked, path)]

@@ -10,4 +10,6 @@ pages = [
 rest = [
     path("checks", api.CheckList.as_view()),
     path("checks/<int:pk>", api.CheckDetail.as_view()),
+    path("setup-tests", api.SetupTestList.as_view()),
+    path("setup-tests/<int:pk>", api.SetupTestDetail.as_view()),
 ]

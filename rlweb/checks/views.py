@@ -9,18 +9,24 @@ from rlweb.accounts.access import permitted_or_404
 from rlweb.accounts.authentication import user_of
 from rlweb.checks import selectors
 from rlweb.checks.models import Check
+from rlweb.runs.models import Job
 from rlweb.runs.services.actions import stop_job
 
 
 def context_of(check: Check | None) -> dict[str, Any]:
     if check is None:
         return {}
-    return {
+    context = {
         "check": check,
         "job": check.job,
         "groups": selectors.agent_groups(check),
         "log": "" if check.is_live else selectors.log_of(check),
     }
+    if check.job.kind == Job.Kind.PROBE:
+        context["probe_rows"] = selectors.probe_rows(check)
+        context["summary"] = selectors.summary_of(check)
+        context["tone"] = {"passed": "success", "failed": "error"}.get(check.outcome, "warning")
+    return context
 
 
 @require_GET

@@ -8,6 +8,7 @@ pages = [
     path("runs/new/plan", views.replan, name="editor-plan"),
     path("presets/<int:pk>/delete", views.delete_preset, name="preset-delete"),
     path("checks", views.start_check, name="check-start"),
+    path("setup-tests", views.start_setup_test, name="setup-test-start"),
     path("diff", views.diff, name="diff"),
 ]
 

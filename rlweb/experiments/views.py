@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any
 
@@ -12,6 +13,7 @@ from rlweb.accounts.access import permitted_or_404
 from rlweb.accounts.authentication import user_of
 from rlweb.accounts.selectors import changeable_by
 from rlweb.checks import services as checks
+from rlweb.checks.models import Check
 from rlweb.checks.selectors import checks_of
 from rlweb.checks.staleness import changed_since
 from rlweb.checks.views import context_of
@@ -136,11 +138,20 @@ def replan(request: HttpRequest) -> HttpResponse:
 
 @require_POST
 def start_check(request: HttpRequest) -> HttpResponse:
+    return _started(request, checks.start, "Not checked.")
+
+
+@require_POST
+def start_setup_test(request: HttpRequest) -> HttpResponse:
+    return _started(request, checks.start_setup_test, "Not tested.")
+
+
+def _started(request: HttpRequest, start: Callable[..., Check], refusal: str) -> HttpResponse:
     try:
         page = EditorPage.from_request(request)
-        context = context_of(checks.start(user_of(request), page.draft(), page.project))
+        context = context_of(start(user_of(request), page.draft(), page.project))
     except INPUT_ERRORS as error:
-        context = {"refused": error.errors}
+        context = {"refused": error.errors, "refused_as": refusal}
     return render(request, "checks/panel.html", context)
 
 

@@ -148,7 +148,7 @@ def _apply_one(run: Run | None, job: Job, event: events.Event) -> None:
             policies.record(job, event)
         case events.Ended():
             event_handlers.ended(job, event)
-    if job.kind in (Job.Kind.CHECK, Job.Kind.READ):
+    if job.kind in (Job.Kind.CHECK, Job.Kind.READ, Job.Kind.PROBE):
         checks.record(job, event)
 
 

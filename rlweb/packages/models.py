@@ -65,6 +65,7 @@ class KnownSource(models.Model):
     built = DataField()
     demand = DataField()
     agents = DataField()
+    random_play = DataField(default=list, help_text="Each agent's figures.")
 
     def __str__(self) -> str:
         return self.key
@@ -76,6 +77,7 @@ class KnownEnvironment(models.Model):
     snapshot = models.ForeignKey(Snapshot, models.CASCADE, related_name="+")
     key = models.CharField(max_length=64, unique=True)
     agents = DataField()
+    random_play = DataField(default=list, help_text="Each agent's figures, once it is checked.")
 
     def __str__(self) -> str:
         return self.key

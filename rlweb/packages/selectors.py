@@ -16,6 +16,7 @@ from rlweb.packages.folders import read_folder
 from rlweb.packages.models import KnownEnvironment, KnownSource, Package, Snapshot
 from rlweb.web.errors import InvalidInput
 from trainer.envs.agents import Agent
+from trainer.envs.checks.figures import AgentFigures
 from trainer.spec import yaml_io
 from trainer.spec.blocks.code import PACKAGE
 from trainer.spec.blocks.source import BuiltConfig
@@ -144,11 +145,17 @@ class Stored:
         return replace(parsed(snapshot), is_latest=is_latest)
 
     def agents(self, key: str) -> tuple[Agent, ...]:
-        known = KnownEnvironment.objects.filter(key=key).first()
+        known = KnownEnvironment.objects.filter(key=key).defer("random_play").first()
         return tuple(map(Agent.from_data, known.agents)) if known else ()
 
+    def random_play(self, key: str) -> tuple[AgentFigures, ...]:
+        for model in (KnownEnvironment, KnownSource):
+            for stored in model.objects.filter(key=key).values_list("random_play", flat=True):
+                return tuple(AgentFigures(**figures) for figures in stored)
+        return ()
+
     def reading(self, key: str) -> packages.Reading | None:
-        known = KnownSource.objects.filter(key=key).first()
+        known = KnownSource.objects.filter(key=key).defer("random_play").first()
         if known is None:
             return None
         agents = tuple(map(Agent.from_data, known.agents))

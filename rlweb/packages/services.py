@@ -19,6 +19,7 @@ from rlweb.packages.models import BRING_CODE, KnownEnvironment, KnownSource, Pac
 from rlweb.packages.reported import read_built, read_demand
 from rlweb.web.errors import Conflict
 from trainer.envs.agents import Agent
+from trainer.envs.checks.figures import AgentFigures
 from trainer.spec.model import Spec
 from trainer.spec.validation.packages import environment_key, source_key
 
@@ -131,6 +132,17 @@ def note_agents(snapshot: Snapshot, spec: Spec, agents: list[dict[str, Any]]) ->
         key = environment_key(spec, snapshot.digest)
         seen = {"snapshot": snapshot, "agents": known}
         KnownEnvironment.objects.update_or_create(key=key, defaults=seen)
+
+
+def note_random_play(snapshot: Snapshot, spec: Spec, figures: list[dict[str, Any]]) -> None:
+    """Adds a job's random play to what is known of its environment or its source."""
+    try:
+        stored = [AgentFigures.model_validate(one).model_dump() for one in figures]
+    except ValueError:
+        return
+    key = (source_key if spec.has_source else environment_key)(spec, snapshot.digest)
+    for model in (KnownEnvironment, KnownSource):
+        model.objects.filter(key=key).update(random_play=stored)
 
 
 def note_source(

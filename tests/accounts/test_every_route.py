@@ -45,8 +45,9 @@ look    GET       health/nodes  health/nodes/<key>  account  runs/new/edit
 look    POST      health/nodes/<key>  account  api/v1/convert
 mine    POST      health/nodes  api/v1/probes  api/v1/ingest/register
 draft   POST      runs/new/plan  api/v1/plan  runs/new/edit
-make    POST      runs/import  views  code  checks  runs/act
+make    POST      runs/import  views  code  checks  setup-tests  runs/act
 make    POST      api/v1/runs  api/v1/sweeps  api/v1/presets  api/v1/checks  api/v1/imports
+make    POST      api/v1/setup-tests
 make    POST      api/v1/packages/<reference>
 private POST      account/tokens/<pk>/revoke
 read    GET       runs/<pk>  runs/<pk>/status  runs/<pk>/log  runs/<pk>/log.txt  runs/<pk>/resume
@@ -101,6 +102,7 @@ read    GET       api/v1/checkpoints/<checkpoint>/recordings  api/v1/recordings/
 read    GET       api/v1/checkpoints/<checkpoint>/evaluations  api/v1/evaluations/<pk>
 read    GET       api/v1/exports/<pk>  api/v1/exports/<pk>/file  api/v1/exports/<pk>/description
 read    GET       api/v1/sweeps/<pk>  api/v1/presets/<pk>  api/v1/checks/<pk>
+read    GET       api/v1/setup-tests/<pk>
 read    GET       api/v1/packages/<reference>
 change  POST      api/v1/runs/<pk>/stop  api/v1/runs/<pk>/resume  api/v1/runs/<pk>/fork
 change  POST      api/v1/runs/<pk>/checkpoints  api/v1/servers/<pk>/stop
@@ -145,6 +147,7 @@ def path_of(route, world):
     """To the project's own thing of that kind."""
     kind = re.search(r"([\w-]+)s/<(pk|checkpoint)>", route)
     names = {"use": "server", "deleted-run": "deleted", "dataset-job": "dataset_job"}
+    names["setup-test"] = "setup_test"
     subject = kind and getattr(world, names.get(kind[1], kind[1]))
     values = {"reference": f"{HUSH}-code", "part": "video"}
     route = re.sub(r"\(\?P<app_label>.*?\)", "runs", route)

@@ -54,6 +54,8 @@ def request_for(route, method, world):
             archive = zipped({"result.json": lines(result(1)).encode()})
             body = {"imports": archive, "presets": spec(), "sweeps": WITH_NEW_CODE | {"seeds": 2}}
             body = body.get(name, WITH_NEW_CODE)
+        case "POST", "setup-tests":
+            path, body = f"{path}?project={world.project}", WITH_NEW_CODE
         case "POST", "scripts":
             path += f"?project={world.project}"
             body = {"source": {"script": "hooks.py"}, "code": {"package": "folder"}}

@@ -100,6 +100,8 @@ def build():
     runs.delete(world.deleted, user)
     world.preset = save_preset(user, data, project)
     world.check = checks.start(user, data, project)
+    world.setup_test = checks.start_setup_test(user, data, project)
+    Job.objects.filter(pk=world.setup_test.job_id).update(state="finished")
     world.view = SavedView.objects.create(project=project, name=HUSH, page="runs")
     bring(user, f"{HUSH}-code", read_zip(zipped({f"{HUSH}.py": b""})), project)
     launched = {"source": {"script": f"{HUSH}.py"}, "code": {"package": f"{HUSH}-code"}}

@@ -40,6 +40,8 @@ ADAPTER = Adapter(
         *LOSS_SETTINGS,
     ),
     allowed={"training.lambda_": SHARE},
+    # RLlib's clip of 10 gives the critic no gradient wherever its error is above 3.16.
+    start={"training.vf_clip_param": 1_000_000},
     ignored={
         "training.use_gae": f"{OLD_STACK} With lambda_ 1, advantages come from plain returns."
     },

@@ -168,6 +168,17 @@ def add_evaluation_runner(algorithm: Algorithm) -> None:
     algorithm.evaluation_config = config
 
 
+def train_batch(learner: Learner, episodes: list[Any]) -> dict[str, Any]:
+    """Returns each module's columns, as the learner's connectors make them of the episodes."""
+    return learner._learner_connector(
+        rl_module=learner.module,
+        batch={},
+        episodes=episodes,
+        shared_data={},
+        metrics=learner.metrics,
+    )
+
+
 def target_updates(learner: Learner) -> dict[str, int]:
     """Returns the learner's own dict of the step at which each target network was last updated."""
     public = getattr(learner, "last_update_ts_by_mid", {})

@@ -163,6 +163,8 @@ class SourceRead(Message):
     demand: dict[str, Any]
     agents: list[dict[str, Any]]
     """As in `AgentsSeen`. It is also empty if the environment could not be built."""
+    figures: list[dict[str, Any]] = Field(default_factory=list)
+    """As in `Played`. It is empty if the environment could not be played."""
 
 
 class Played(Message):
@@ -177,6 +179,8 @@ class Played(Message):
     text: Text
     """The frame of an environment that renders as text."""
     warnings: list[str]
+    figures: list[dict[str, Any]] = Field(default_factory=list)
+    """Each agent's rewards and the size of its observations, as `AgentFigures`."""
 
 
 class BuiltModule(Message):
@@ -192,6 +196,28 @@ class ModulesBuilt(Message):
 
     kind: Literal["modules"] = "modules"
     modules: list[BuiltModule]
+
+
+class ProbesBegun(Message):
+    """A setup test has built the modules that it is going to train."""
+
+    kind: Literal["probes"] = "probes"
+    modules: list[Name]
+    notes: list[Text]
+    """A sentence for each part of the setup that the probes leave out."""
+
+
+class Probed(Message):
+    """How one module has done on one probe environment."""
+
+    kind: Literal["probed"] = "probed"
+    probe: Name
+    module: Name
+    outcome: Literal["passed", "failed", "unclear", "skipped"]
+    text: Text
+    env_steps: Count
+    seconds: Finite
+    """The time that the probe took, for all modules together. So are the `env_steps`."""
 
 
 class Serving(Message):
@@ -341,4 +367,6 @@ Event = (
     | SourceRead
     | Played
     | ModulesBuilt
+    | ProbesBegun
+    | Probed
 )

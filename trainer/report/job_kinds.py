@@ -71,6 +71,10 @@ class JobKind(str, Enum):
     )
     CHECK = "check", Declaration("Check", "trainer.job.driver.small_jobs:check", ProjectOptions)
     READ = "read", Declaration("Reading", "trainer.job.driver.small_jobs:read", ProjectOptions)
+    PROBE = (
+        "probe",
+        Declaration("Setup test", "trainer.job.driver.small_jobs:probe", ProjectOptions),
+    )
     EVALUATE = (
         "evaluate",
         Declaration(

@@ -38,6 +38,7 @@ from trainer.spec.validation.checking import Checked, check
 from trainer.spec.validation.forking import check_fork
 from trainer.spec.validation.metrics import can_log
 from trainer.spec.validation.packages import Packages
+from trainer.spec.validation.random_play import warn_of_random_play
 
 WAITS_FOR_NODES = "Waiting for nodes: the cluster is now too small for it."
 """Begins the reason of a queued job that others pass."""
@@ -244,12 +245,16 @@ def plan_if_idle(
         plan_one = partial(plan_if_idle, nodes=nodes, packages=packages, project=project)
         return _plan_sweep(data, plan_one)
     if nodes:
-        return Plan(check(data, None, packages), nodes, packages=packages)
+        checked = check(data, None, packages)
+        warn_of_random_play(checked, packages)
+        return Plan(checked, nodes, packages=packages)
     packages = packages or Stored(project)
     checking = partial(check, datasets=registered(project), packages=packages)
     checked = warm_start.with_source_models(checking(data), fork_of, checking, project)
     if fork_of and checked.spec:
         _check_fork(checked, checked.spec, fork_of)
+    if not fork_of:  # Its critic has learnt already, and its observations cannot change.
+        warn_of_random_play(checked, packages)
     beyond = quotas.reasons_over_limit(project, quotas.needs_of(checked.demand)) if project else []
     return Plan(checked, cluster.nodes(), beyond_limit=beyond, packages=packages)
 

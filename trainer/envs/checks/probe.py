@@ -1,6 +1,7 @@
 """Learns an environment's agents and spaces by building it in a short-lived process.
 
-It needs a process of its own, because `env_config` can make even a stock environment hang or crash.
+It can also play it there at random. It needs a process of its own, because `env_config` can
+make even a stock environment hang or crash.
 """
 
 import json
@@ -19,9 +20,14 @@ from typing import Any
 from trainer import keys
 from trainer.envs import registry
 from trainer.envs.agents import Agent, agents_in
+from trainer.envs.checks.figures import AgentFigures, RecordedPlay
+from trainer.envs.checks.games import playable
 from trainer.envs.recipe import Recipe
 
 TIMEOUT_S = 20
+_PLAY_TIMEOUT_S = 5
+_PLAY_STEPS, _PLAY_SECONDS = 2000, 0.4
+"""The limits of random play, for which the editor waits once for each environment."""
 
 _asking = threading.Lock()
 
@@ -40,8 +46,26 @@ def probe(env_id: str, env_config: Mapping[str, Any], atari_size: int = 0) -> Pr
     return _probe(json.dumps([env_id, atari_size, keys.encode(env_config)], sort_keys=True))
 
 
+def play(
+    env_id: str, env_config: Mapping[str, Any], atari_size: int = 0
+) -> tuple[AgentFigures, ...]:
+    """Returns what a moment of random play shows of an installed environment, if anything."""
+    registry.require(env_id)
+    return _play(json.dumps([env_id, atari_size, keys.encode(env_config), True], sort_keys=True))
+
+
 @lru_cache(maxsize=256)
 def _probe(request: str) -> Probe:
+    reply = _ask(request)
+    return Probe(tuple(map(Agent.from_data, reply["agents"])), reply["error"])
+
+
+@lru_cache(maxsize=64)
+def _play(request: str) -> tuple[AgentFigures, ...]:
+    return tuple(AgentFigures(**figures) for figures in _ask(request).get("figures", ()))
+
+
+def _ask(request: str) -> dict[str, Any]:
     with _asking:
         if _parent().poll() is not None:
             _parent.cache_clear()
@@ -49,8 +73,7 @@ def _probe(request: str) -> Probe:
         assert parent.stdin
         assert parent.stdout
         print(request, file=parent.stdin, flush=True)
-        reply = json.loads(parent.stdout.readline())
-    return Probe(tuple(map(Agent.from_data, reply["agents"])), reply["error"])
+        return json.loads(parent.stdout.readline())
 
 
 @cache
@@ -79,15 +102,18 @@ def _serve() -> None:
         print(json.dumps(_in_a_fork(*json.loads(request))), file=replies, flush=True)
 
 
-def _in_a_fork(env_id: str, atari_size: int, env_config: Mapping[str, Any]) -> dict[str, Any]:
-    """Builds the environment in a child process, and returns the fields of a `Probe`."""
+def _in_a_fork(
+    env_id: str, atari_size: int, env_config: Mapping[str, Any], plays: bool = False
+) -> dict[str, Any]:
+    """Builds the environment in a child process, and returns the fields of a `Probe` or figures."""
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=_look_at, args=(Recipe(env_id, atari_size), env_config, sender))
+    work, patience = (_play_in, _PLAY_TIMEOUT_S) if plays else (_look_at, TIMEOUT_S)
+    child = context.Process(target=work, args=(Recipe(env_id, atari_size), env_config, sender))
     child.start()
     sender.close()
     try:
-        return receiver.recv() if receiver.poll(TIMEOUT_S) else {"agents": [], "error": ""}
+        return receiver.recv() if receiver.poll(patience) else {"agents": [], "error": ""}
     except EOFError:
         return {"agents": [], "error": "building it ended the process"}
     finally:
@@ -102,6 +128,14 @@ def _look_at(recipe: Recipe, env_config: Mapping[str, Any], reply: Connection) -
         reply.send({"agents": [agent.to_data() for agent in agents_in(env)], "error": ""})
     except Exception as error:
         reply.send({"agents": [], "error": f"{type(error).__name__}: {error}"})
+
+
+def _play_in(recipe: Recipe, env_config: Mapping[str, Any], reply: Connection) -> None:
+    """Sends back each agent's figures. An error ends the process, and is left for a job to show."""
+    env = recipe.make(keys.decode(env_config))
+    random_play = RecordedPlay(playable(env), agents_in(env), strict=False)
+    random_play.play(_PLAY_STEPS, _PLAY_SECONDS)
+    reply.send({"figures": [figures.model_dump() for figures in random_play.figures()]})
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from trainer.envs.checks.random_play import RandomPlay
+from trainer.envs.checks.figures import RecordedPlay
 from trainer.job.actors import rendering
 from trainer.job.actors.base import BaseActor
 from trainer.report.calls import Assignment
@@ -30,7 +30,7 @@ class EnvCheckActor(BaseActor):
     def play(self) -> Played:
         from trainer.envs.adapters import for_rllib
 
-        random_play = RandomPlay(for_rllib(self.env), self.agents)
+        random_play = RecordedPlay(for_rllib(self.env), self.agents)
         with time_limit("Playing the environment"):
             random_play.play(_STEPS, _SECONDS)
             frame, warnings = self._render()
@@ -43,6 +43,7 @@ class EnvCheckActor(BaseActor):
             frame=_png(frame) if rendering.is_picture(frame) else "",
             text=frame[:10_000] if isinstance(frame, str) else "",
             warnings=random_play.warnings + warnings,
+            figures=[figures.model_dump() for figures in random_play.figures()],
         )
 
     def _render(self) -> tuple[object, list[str]]:
@@ -83,12 +84,14 @@ class EnvCheckActor(BaseActor):
 
 
 @contextmanager
-def time_limit(stage: str) -> Iterator[None]:
+def time_limit(stage: str, seconds: int = 0) -> Iterator[None]:
+    seconds = seconds or PATIENCE_S
+
     def give_up(*_: object) -> None:
-        raise TimeoutError(f"{stage} has taken {PATIENCE_S} seconds, and was given up here.")
+        raise TimeoutError(f"{stage} has taken {seconds} seconds, and was given up here.")
 
     signal.signal(signal.SIGALRM, give_up)
-    signal.alarm(PATIENCE_S)
+    signal.alarm(seconds)
     try:
         yield
     finally:

@@ -5,9 +5,11 @@ from contextlib import contextmanager
 
 from ray.actor import ActorHandle
 
+from trainer.diagnostics.probes.catalog import PROBES
 from trainer.job.actors.data_set_recorder import DataSetRecorder
 from trainer.job.actors.env_check import EnvCheckActor
 from trainer.job.actors.player import Player
+from trainer.job.actors.setup_test import SetupTestActor
 from trainer.job.actors.source_reader import SourceReader
 from trainer.job.driver.actor_calls import awaited, relay, setup
 from trainer.job.driver.placement import StoppedEarly, placed
@@ -29,6 +31,17 @@ def check(assignment: Assignment, shipper: Shipper) -> Ended:
 def read(assignment: Assignment, shipper: Shipper) -> Ended:
     with placed(SourceReader, assignment, shipper) as placement:
         shipper.send(awaited(placement.actor.read.remote(assignment), stop_on=shipper))
+    return Ended(state="finished")
+
+
+def probe(assignment: Assignment, shipper: Shipper) -> Ended:
+    with placed(SetupTestActor, assignment, shipper) as placement:
+        tester = placement.actor
+        setup(tester, assignment, shipper)
+        shipper.send(awaited(tester.prepare.remote(), stop_on=shipper))
+        for name in PROBES:
+            for result in awaited(tester.probe.remote(name), stop_on=shipper):
+                shipper.send(result)
     return Ended(state="finished")
 
 

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 from trainer import keys
 from trainer.envs.agents import Agent
+from trainer.envs.checks.figures import AgentFigures
 from trainer.envs.recipe import CODE
 from trainer.spec.blocks.code import EVALUATION_FUNCTION, MAPPING, PACKAGE, REQUIREMENTS, dotted
 from trainer.spec.blocks.source import BuiltConfig
@@ -122,6 +123,9 @@ class Packages(Protocol):
 
     def agents(self, key: str) -> tuple[Agent, ...]:
         """Returns the agents that a job found in the environment with this key, if any did."""
+
+    def random_play(self, key: str) -> tuple[AgentFigures, ...]:
+        """Returns what random play has shown of the environment or the source with this key."""
 
     def reading(self, key: str) -> Reading | None:
         """Returns what the source with this key builds, if a job has read it."""

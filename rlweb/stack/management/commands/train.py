@@ -35,12 +35,19 @@ class Command(command.Command):
             action="store_true",
             help="only try the environment and the modules, or read the source",
         )
+        parser.add_argument(
+            "--test-setup",
+            action="store_true",
+            help="only train the network, Learner and connectors on the probe environments",
+        )
         command.add_project(parser)
         parser.add_argument("--json", action="store_true")
 
     def handle(self, *args: Any, **options: Any) -> None:
         if options["check"] and options["anyway"]:
             raise CommandError("--anyway has no effect with --check, which launches no run.")
+        if options["test_setup"] and (options["check"] or options["anyway"]):
+            raise CommandError("--test-setup goes with neither --check nor --anyway.")
         spec = command.read_file(options["spec"])
         code = command.read_code(options["code"], spec)
         with connect() as server:
@@ -48,6 +55,8 @@ class Command(command.Command):
                 spec = changed(spec, {PACKAGE: self.upload_code(server, *code, options["project"])})
             if options["check"]:
                 self._check(server, spec, options)
+            elif options["test_setup"]:
+                self._test_setup(server, spec, options)
             elif sweeping.is_sweep(spec):
                 self._sweep(server, spec, options)
             else:
@@ -97,6 +106,21 @@ class Command(command.Command):
         if check["state"] != State.FINISHED:
             raise CommandError(command.failure_of("check", check))
         self.say("The source has been read." if has_source else "The check has passed.")
+
+    def _test_setup(self, server: Server, spec: Any, options: dict[str, Any]) -> None:
+        test = server.call("POST", f"setup-tests?{_query(options)}", json.dumps(spec))
+        self.say("Training on the probe environments.")
+        while test["state"] in LIVE:
+            time.sleep(0.25)
+            test = server.call("GET", f"setup-tests/{test['id']}")
+        self.warn({"setup test": test["notes"]})
+        lines = ["{probe}, {module}: {outcome}. {text}".format(**one) for one in test["probes"]]
+        self.stdout.write(json.dumps(test) if options["json"] else "\n".join(lines))
+        if test["state"] != State.FINISHED:
+            raise CommandError(command.failure_of("setup test", test))
+        if test["broken"]:
+            raise CommandError(f"{test['summary']} {test['broken'][0]['hint']}")
+        self.say(test["summary"])
 
 
 def follow(server: Server, run: dict[str, Any]) -> dict[str, Any]:
