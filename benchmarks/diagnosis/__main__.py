@@ -22,6 +22,7 @@ from benchmarks.harness import running_rlweb
 from tests.installation import ROOT, preset
 
 CALIBRATION_SEED = 100
+SCORED_SEED = 1
 PRESET_SEEDS = range(3)
 PONG_STEPS = 10_000
 """Its whole budget would take hours."""
@@ -119,7 +120,7 @@ def main() -> None:
         if given.part == "calibration":
             calibration(folder)
         elif given.part == "spoilt":
-            spoilt(folder / "scored", SCORED, seed=0)
+            spoilt(folder / "scored", SCORED, SCORED_SEED)
         elif given.part == "presets":
             every_preset(folder)
         else:

@@ -82,18 +82,18 @@ KINDS = (
         policy.entropy_collapsed,
     ),
     Kind(
-        "no-reward",
-        "The reward never varies",
-        "Returns differ",
-        f"dead-units update-too-small actions-saturated critic-not-learning {_POOR}",
-        inputs.no_reward,
-    ),
-    Kind(
         "dead-units",
         "A layer's units are dead",
         "Dormant and saturated units",
-        f"update-too-small critic-not-learning {_POOR}",
+        f"no-reward update-too-small critic-not-learning {_POOR}",
         policy.dead_units,
+    ),
+    Kind(
+        "no-reward",
+        "The reward never varies",
+        "Returns differ",
+        f"update-too-small actions-saturated critic-not-learning {_POOR}",
+        inputs.no_reward,
     ),
     Kind(
         "update-too-small",

@@ -141,18 +141,24 @@ class Progress:
     @property
     def is_good(self) -> bool:
         """Whether it has clearly learnt. Between this and `is_poor` lies room for doubt."""
-        if not self.is_known or self.is_poor:
+        if not self.is_known or self.is_poor or self._is_far_from_goal:
             return False
         is_above_random = self.random_play and self.level > self.random_limit + 2 * self.noise
         return bool(is_above_random) or self.rise > 2 * self.noise
 
-    def _is_stuck_below_goal(self) -> bool:
-        goal, values = self.history.spec.stop.get("return"), self.score.values
-        if goal is None or self.score.metric != _RETURN or not self.history.has_had_fair_budget:
+    @property
+    def _is_far_from_goal(self) -> bool:
+        """Whether the score is less than halfway to the return at which the run stops."""
+        goal = self.history.spec.stop.get("return")
+        if goal is None or self.score.metric != _RETURN:
             return False
-        halfway = (self._floor + goal) / 2
-        earlier, later = np.array_split(values, 2)
-        return bool(self.level < halfway and later.max() <= earlier.max() + self.noise)
+        return max(self.level, self.score.values[-1]) < (self._floor + goal) / 2
+
+    def _is_stuck_below_goal(self) -> bool:
+        if not (self._is_far_from_goal and self.history.has_had_fair_budget):
+            return False
+        earlier, later = np.array_split(self.score.values, 2)
+        return bool(later.max() <= earlier.max() + self.noise)
 
     @property
     def _floor(self) -> float:

@@ -183,7 +183,7 @@ def test_each_sign_comes_first_with_a_fix_that_the_fork_route_takes(
 @pytest.mark.parametrize(
     "told",
     [
-        {"entropy_share": 0.001, "dormant_share": 1, "at_bounds_share": 1},
+        {"entropy_share": 0.001, "dormant_share": 0.95, "at_bounds_share": 1},
         {"kl": [0.01, 5, *[0.01] * 28]},
         {"relative_step": [*[0.01] * 10, *[0] * 20]},
         {"explained_variance": [*[0] * 6, *[0.85] * 8, *[0] * 16]},

@@ -128,7 +128,7 @@ def test_an_update_of_ppo(is_fast):
     }
     assert measured == pytest.approx(expected, rel=1e-3)
     assert all(0 < measured[name] < 1 for name in measured if name.endswith("_share"))
-    assert STATISTICS.keys() - measured.keys() == {"at_bounds_share"}
+    assert STATISTICS.keys() - measured.keys() == {"at_bounds_share", "policy_lag"}
     assert meter.read(learner) is None
 
 
@@ -136,6 +136,7 @@ def test_appos_critic_is_held_against_the_returns_of_its_fragments():
     learner, batch = learner_of(appo.APPOConfig().training(gamma=0.9)), known_batch()
     learner.shutdown()
     del batch["value_targets"]
+    batch["weights_seq_no"] = np.where(batch["loss_mask"], -3, -99)
     batch["obs"][~batch["loss_mask"]] = 2
     update = MeasuredUpdate(learner, MODULE, tensors(batch))
     update.before()
@@ -150,6 +151,7 @@ def test_appos_critic_is_held_against_the_returns_of_its_fragments():
             for step in range(9)
         ]
     ).T
+    assert update.figures["policy_lag"] == 3
     assert update.figures["value_target_max"] == pytest.approx(returns.max(), rel=1e-4)
     explained = 1 - np.var(returns - values[:, :9]) / np.var(returns)
     assert update.figures["explained_variance"] == pytest.approx(explained, rel=1e-3)

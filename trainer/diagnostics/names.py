@@ -8,6 +8,7 @@ STATISTICS = {
     "clipped_share": "Share of the probability ratios beyond clip_param, after an update",
     "explained_variance": "Share of the value targets' variance that the critic explains",
     "value_clipped_share": "Share of the steps whose value loss is cut off by vf_clip_param",
+    "policy_lag": "Updates between the sampling of a step and the training on it",
     "gradient_norm": "Norm of an update's first gradient, before it is clipped",
     "relative_step": "Norm of an update's change of the weights, over the norm of the weights",
     "observation_max": "Largest magnitude in the observations",

@@ -9,10 +9,11 @@ from ray.rllib.algorithms.impala.impala_learner import IMPALALearner
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.learner import Learner
 from ray.rllib.core.rl_module.apis import ValueFunctionAPI
+from ray.rllib.utils.metrics import WEIGHTS_SEQ_NO
 
 from trainer.diagnostics import policy, samples
 from trainer.diagnostics.layers import Activations, undisturbed
-from trainer.ray_internals.learners import parts_of
+from trainer.ray_internals.learners import parts_of, version_of_weights
 
 
 class MeasuredUpdate:
@@ -31,6 +32,10 @@ class MeasuredUpdate:
         self.figures |= samples.of_observations(self._rows)
         if (targets := batch.get(Columns.VALUE_TARGETS)) is not None:
             self.figures |= samples.range_of("value_target", targets[samples.real_steps(batch)])
+        if self._has_fragments and WEIGHTS_SEQ_NO in batch:
+            # RLlib's own figure comes only with each broadcast, which a stale run seldom has.
+            sampled_by = batch[WEIGHTS_SEQ_NO][samples.real_steps(batch)].double().mean().item()
+            self.figures["policy_lag"] = version_of_weights(learner) - sampled_by
 
     def before(self) -> None:
         activations = Activations()

@@ -37,6 +37,11 @@ def scales_gradients(learner: Learner) -> bool:
     return learner._grad_scalers is not None
 
 
+def version_of_weights(learner: Learner) -> int:
+    """Returns the count of updates, which each sampled step carries too."""
+    return learner._weights_seq_no
+
+
 def watch(learner: Learner, watcher: Watcher) -> None:
     """Makes the learner tell the watcher of each step of an update, before it takes that step."""
 

@@ -1,7 +1,7 @@
 """Checks a module's actions and its units.
 
 A policy that has learnt may rightly be certain, push at its bounds or leave units idle. So each
-of these counts only while the run does poorly.
+of these counts only while the run does poorly, or once it is extreme.
 """
 
 import math
@@ -15,7 +15,9 @@ from trainer.spec.fields.catalog import MODEL
 
 LEAST_ENTROPY = 0.05
 MOST_DORMANT = 0.9
+ALL_DORMANT = 0.99
 MOST_AT_BOUNDS = 0.8
+MOST_AT_BOUNDS_BY_NOISE = 0.9
 
 
 def entropy_collapsed(module: Module, progress: Progress) -> Outcome | None:
@@ -45,7 +47,7 @@ def dead_units(module: Module, progress: Progress) -> Outcome | None:
         return None
     share = shares.latest(5)
     evidence = Evidence.of(shares, share, sound_min=0, sound_max=MOST_DORMANT)
-    if not (share > MOST_DORMANT and progress.is_poor):
+    if not share > (MOST_DORMANT if progress.is_poor else ALL_DORMANT):
         return Outcome(evidence, is_early=math.isnan(share))
     text = (
         f"In one layer {share:.0%} of the units are dormant or saturated, so hardly any "
@@ -64,13 +66,15 @@ def actions_saturated(module: Module, progress: Progress) -> Outcome | None:
         return None
     share = shares.latest()
     evidence = Evidence.of(shares, share, sound_min=0, sound_max=MOST_AT_BOUNDS)
-    if not (share > MOST_AT_BOUNDS and progress.is_poor):
+    is_noise = module.measured("entropy_share").latest() > 0.99
+    is_extreme = is_noise and share > MOST_AT_BOUNDS_BY_NOISE
+    if not (is_extreme or (share > MOST_AT_BOUNDS and progress.is_poor)):
         return Outcome(evidence, is_early=math.isnan(share))
     text = (
         f"{share:.0%} of the actions lie at a bound, where a change of the policy changes "
         "nothing that the environment sees."
     )
-    if module.setting("entropy_coeff") and module.measured("entropy_share").latest() > 0.99:
+    if module.setting("entropy_coeff") and is_noise:
         advice = "An entropy bonus widens a Gaussian without limit. Take it away."
         return Outcome(evidence, text, advice, Fix(training_changes(module, entropy_coeff=0)))
     return Outcome(evidence, text, "See that the action space's bounds are wide enough.")

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from rlweb.alerts.history import Module, Points
 from rlweb.alerts.outcomes import Evidence, Fix, Outcome, training_changes
 from rlweb.alerts.progress import Progress
@@ -9,11 +11,12 @@ from rlweb.web.templatetags.figures import figure
 from trainer.spec.blocks import learner_queue
 
 LARGEST_KL = 0.2
-RUINOUS_KL = 2
+RUINOUS_KL = 1
 """One such update can be enough. The policy is then so certain that later ones hardly move it."""
 SMALLEST_KL = 1e-6
 LARGEST_STEP = 0.1
-"""For one gradient step. An update of PPO's is many."""
+LARGEST_STEP_OF_EPOCHS = 2
+"""An update of PPO's is many gradient steps."""
 SMALLEST_STEP = 2e-5
 SMALLEST_STEP_OF_EPOCHS = 4e-4
 LONGEST_LAG = 100
@@ -46,6 +49,7 @@ def too_large(module: Module, progress: Progress) -> Outcome | None:
         return None
     is_one_step = module.history.steps_once_per_batch
     is_in_doubt = not progress.is_good
+    largest_step = LARGEST_STEP if is_one_step else LARGEST_STEP_OF_EPOCHS
     if kl.latest() > LARGEST_KL:
         evidence = Evidence.of(kl, kl.latest(), sound_min=0, sound_max=LARGEST_KL)
         text = (
@@ -59,14 +63,14 @@ def too_large(module: Module, progress: Progress) -> Outcome | None:
             f"An update in iteration {evidence.iteration:,} moved the policy by a KL of "
             f"{figure(evidence.value)}, where about 0.02 is usual, and the run has not recovered."
         )
-    elif is_one_step and steps and steps.values.max() > LARGEST_STEP and is_in_doubt:
-        evidence = _at_peak(steps, LARGEST_STEP)
+    elif steps and steps.values.max() > largest_step and is_in_doubt:
+        evidence = _at_peak(steps, largest_step)
         text = (
             f"One update in iteration {evidence.iteration:,} changed the weights by "
-            f"{evidence.value:.0%} of their norm. Under 1% is usual."
+            f"{evidence.value:.0%} of their norm. Under {largest_step / 10:.0%} is usual."
         )
     else:
-        points, limit = (kl, LARGEST_KL) if kl else (steps, LARGEST_STEP)
+        points, limit = (kl, LARGEST_KL) if kl else (steps, largest_step)
         evidence = Evidence.of(points, points.latest(), sound_min=0, sound_max=limit)
         return Outcome(evidence, is_early=math.isnan(points.latest()))
     values = lower_rates(module)
@@ -125,10 +129,12 @@ def _is_warming_up(module: Module) -> bool:
 
 
 def stale_samples(module: Module, progress: Progress) -> Outcome | None:
-    history, lags = module.history, module.logged("diff_num_grad_updates_vs_sampler_policy").known()
+    history, logged = module.history, module.logged("diff_num_grad_updates_vs_sampler_policy")
+    lags = module.measured("policy_lag") or logged.known()
     if not (history.spec.is_asynchronous and lags):
         return None
-    lag = lags.latest(5)
+    # The lag starts anew at each broadcast.
+    lag = float(np.mean(lags.values[-10:])) if len(lags.values) >= 5 else math.nan
     evidence = Evidence.of(lags, lag, sound_min=0, sound_max=LONGEST_LAG)
     if not lag > LONGEST_LAG:
         return Outcome(evidence, is_early=math.isnan(lag))
