@@ -100,7 +100,8 @@ export class Chart {
     const marks = marksWithin(pool, traces.flatMap((trace) => trace.x));
     const look = layout(hasLegend, marks);
     if (published) look.shapes.push(publishedLine(published));
-    notes.push(markChanges(look, changes, traces.flatMap((trace) => trace.x)));
+    const isMarked = markChanges(look, changes, traces.flatMap((trace) => trace.x));
+    if (isMarked && field) notes.push("Dash-dot: a change.");
     this.element.querySelector("figcaption p").textContent = [...new Set(notes)].join(" ").trim();
     return Plotly.react(this.plot, traces, look, CONFIG);
   }

@@ -8,7 +8,7 @@ function labelOf({ changes }) {
   return changes.length > 1 ? `${changes[0].name} +${changes.length - 1}` : changes[0].name;
 }
 
-/** Adds the marks that lie among `steps` to a layout. Returns a sentence for the caption, if any do. */
+/** Adds the marks that lie among `steps` to a layout. Returns whether there are any. */
 export function markChanges(look, marks, steps) {
   const shown = marksWithin(marks, steps).sort((a, b) => a.env_steps - b.env_steps);
   const middle = steps.reduce((sum, step) => sum + step, 0) / steps.length;
@@ -32,5 +32,5 @@ export function markChanges(look, marks, steps) {
       hovertext: [`From iteration ${iteration}`, ...changes.map(({ text }) => asText(text))].join("<br>"),
     });
   });
-  return shown.length ? "Dash-dot: a change." : "";
+  return shown.length > 0;
 }

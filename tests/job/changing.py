@@ -11,14 +11,12 @@ from contextlib import contextmanager
 import ray
 
 from tests.job.continuing import delivered
-from tests.settings_in_use.cases import small
 from tests.settings_in_use.observing import DATASETS
 from trainer import ray_internals
 from trainer.job import inspection
 from trainer.job.actors.algorithm_actor import AlgorithmActor
 from trainer.report.calls import Assignment, Change
 
-FALLING = [[0, 0.03], [1000, 0.001]]
 NEW_RATES = {
     "PPO": {"lr": 0.002},
     "APPO": {"lr": 0.002},
@@ -76,10 +74,10 @@ def rates_of_next_iteration(actor):
     return used
 
 
-def rates_around_a_change(algorithm, *more):
-    """Trains with schedules, changes each rate to a constant, and trains on."""
-    rates = {f"training.{name}": rate for name, rate in NEW_RATES[algorithm].items()}
-    with built(small(algorithm, dict.fromkeys(rates, FALLING), *more)) as actor:
+def rates_around_a_change(data):
+    """Trains for an iteration, changes each rate to a constant, and trains on."""
+    rates = {f"training.{name}": rate for name, rate in NEW_RATES[data["algorithm"]].items()}
+    with built(data) as actor:
         before = rates_of_next_iteration(actor)
         refusals = [change(actor, path, rate).refusal for path, rate in rates.items()]
         after = [rates_of_next_iteration(actor) for _ in range(2)]
@@ -96,11 +94,8 @@ def epsilons(actor):
     return [value for group in groups for value in group.foreach_env_runner(of_runner)]
 
 
-def epsilon_around_restarts():
-    remote = {"env_runners.num_env_runners": 1, "training.epsilon": 1}
-    with built(
-        small("DQN", remote, {"fault_tolerance.delay_between_env_runner_restarts_s": 0})
-    ) as actor:
+def epsilon_around_restarts(data):
+    with built(data) as actor:
         group, found = actor.algorithm.env_runner_group, {}
         (runner,) = ray_internals.remote_runners(group)
         actor.train()
@@ -131,14 +126,7 @@ def _pid_of(runner):
         return None
 
 
-def _case(name):
-    if name == "restarts":
-        return epsilon_around_restarts()
-    algorithm, learners, path = name.split()
-    more = {"learners.num_learners": int(learners), "fast_path": path == "fast"}
-    return rates_around_a_change(algorithm, more)
-
-
 if __name__ == "__main__":
     ray.init(address="local", num_cpus=4, include_dashboard=False, log_to_driver=False)
-    print("\n" + json.dumps({name: _case(name) for name in sys.argv[1:]}))
+    case = {"rates": rates_around_a_change, "restarts": epsilon_around_restarts}[sys.argv[1]]
+    print("\n" + json.dumps([case(json.loads(data)) for data in sys.argv[2:]]))

@@ -1,5 +1,6 @@
 """A setting that is changed between two iterations is the one that the next iteration uses."""
 
+import json
 import random
 from contextlib import contextmanager
 from unittest import mock
@@ -14,7 +15,6 @@ from tests.algorithms import offline
 from tests.algorithms.test_dreamerv3 import dreamer
 from tests.installation import with_own_ray
 from tests.job.changing import (
-    FALLING,
     NEW_RATES,
     USED_BY_SAC,
     built,
@@ -35,12 +35,22 @@ from trainer.spec.paths import changed
 
 FULL = pytest.mark.full
 LR = "training.lr"
+FALLING = [[0, 0.03], [100_000, 0.001]]
 
 
 @pytest.fixture
 def no_ray():
     with in_one_process():
         yield
+
+
+def scheduled(algorithm, *, fast_path, learners=0):
+    rates = {f"training.{name}": FALLING for name in NEW_RATES[algorithm]}
+    return small(algorithm, rates, {"fast_path": fast_path, "learners.num_learners": learners})
+
+
+def on_ray(case, *specs):
+    return with_own_ray(["-m", "tests.job.changing"], case, *map(json.dumps, specs))
 
 
 def assert_new_rates_are_used(algorithm, found):
@@ -55,28 +65,31 @@ def assert_new_rates_are_used(algorithm, found):
 @pytest.mark.parametrize("fast_path", [True, False])
 @pytest.mark.parametrize("algorithm", NEW_RATES)
 def test_a_rate_replaces_a_schedule_from_the_next_update(no_ray, algorithm, fast_path):
-    assert_new_rates_are_used(algorithm, rates_around_a_change(algorithm, {"fast_path": fast_path}))
+    found = rates_around_a_change(scheduled(algorithm, fast_path=fast_path))
+    assert_new_rates_are_used(algorithm, found)
 
 
-REMOTE = [f"{algorithm} 1 {path}" for algorithm in NEW_RATES for path in ("fast", "plain")]
+REMOTE = [(algorithm, 1, fast_path) for algorithm in NEW_RATES for fast_path in (True, False)]
 
 
 @pytest.mark.ray
 @pytest.mark.parametrize(
     "cases",
-    [["PPO 1 fast"], pytest.param([*REMOTE[1:], "PPO 2 fast"], marks=FULL)],
+    [REMOTE[:1], pytest.param([*REMOTE[1:], ("PPO", 2, True)], marks=FULL)],
     ids=["one", "others"],
 )
 def test_a_remote_learner_takes_a_new_rate(cases):
-    for name, found in with_own_ray(["-m", "tests.job.changing"], *cases).items():
-        assert len(found["before"]) == int(name.split()[1])
-        assert_new_rates_are_used(name.split()[0], found)
+    specs = [scheduled(name, fast_path=fast, learners=count) for name, count, fast in cases]
+    for (algorithm, learners, _), found in zip(cases, on_ray("rates", *specs), strict=True):
+        assert len(found["before"]) == learners
+        assert_new_rates_are_used(algorithm, found)
 
 
 @FULL
 @pytest.mark.ray
 def test_a_runner_that_restarts_gets_the_new_epsilon():
-    found = with_own_ray(["-m", "tests.job.changing"], "restarts")["restarts"]
+    remote = {"env_runners.num_env_runners": 1, EPSILON: 1}
+    (found,) = on_ray("restarts", small("DQN", remote))
     assert found == {"noticed": [0.25, 0.25], "unnoticed": [0.25, 0.25]}
 
 
@@ -170,7 +183,7 @@ def small_run_of(algorithm):
     if algorithm == "DreamerV3":
         return dreamer()
     if algorithm in ("CQL", "IQL"):
-        return offline.small(algorithm)
+        return offline.small(algorithm, {"offline_data.input_": "recorded"})
     if algorithm == "TQC":
         return small("SAC", {"algorithm": "TQC"})
     return small(algorithm, {"training.vf_clip_param": 1e9})

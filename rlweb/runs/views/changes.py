@@ -38,6 +38,12 @@ class Field:
         return _name_of(self.setting, self.module)
 
     @property
+    def help(self) -> str:
+        """The first sentence of the setting's help, where the whole is long."""
+        text = self.setting.help
+        return text if len(text) < 160 else f"{text.partition('. ')[0].rstrip('.')}."
+
+    @property
     def is_edited(self) -> bool:
         return self.typed != self.shown
 
