@@ -207,13 +207,16 @@ class ProbesBegun(Message):
     """A sentence for each part of the setup that the probes leave out."""
 
 
+ProbeOutcome = Literal["passed", "failed", "unclear", "skipped"]
+
+
 class Probed(Message):
     """How one module has done on one probe environment."""
 
     kind: Literal["probed"] = "probed"
     probe: Name
     module: Name
-    outcome: Literal["passed", "failed", "unclear", "skipped"]
+    outcome: ProbeOutcome
     text: Text
     env_steps: Count
     seconds: Finite

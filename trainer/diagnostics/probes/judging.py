@@ -26,7 +26,7 @@ from trainer.diagnostics.probes.catalog import PROBES, Probe
 from trainer.diagnostics.probes.environments import Stage, side_of
 from trainer.diagnostics.probes.measuring import TOLERANCE, Measurement, Unreadable
 from trainer.diagnostics.probes.observations import as_vector
-from trainer.report.events import Probed
+from trainer.report.events import Probed, ProbeOutcome
 
 _ITERATIONS, _MOST_ITERATIONS = 15, 45
 _SECONDS = 40
@@ -34,6 +34,8 @@ _SECONDS = 40
 _RATE_FACTORS = (1, 0.25)
 _MANY_ACTIONS = 32
 _LARGE_OBSERVATION, _SMALL_GAP = 20, 0.2
+
+_Verdict = tuple[ProbeOutcome, str]
 
 
 @dataclass
@@ -110,7 +112,7 @@ class Prober:
         """Yields a result for each module. The probes must be run in their order."""
         began, self._steps = time.monotonic(), 0
         skipped = {name: self._why_skipped(probe, name) for name in self.tunings}
-        verdicts = {name: ("skipped", reason) for name, reason in skipped.items() if reason}
+        verdicts: dict[str, _Verdict] = {n: ("skipped", why) for n, why in skipped.items() if why}
         if modules := [name for name in self.tunings if name not in verdicts]:
             verdicts |= self._verdicts(probe, modules)
         seconds = time.monotonic() - began
@@ -139,9 +141,9 @@ class Prober:
                 return f"No critic is trained, since {name} is {str(value).lower()}."
         return ""
 
-    def _verdicts(self, probe: Probe, modules: list[str]) -> dict[str, tuple[str, str]]:
+    def _verdicts(self, probe: Probe, modules: list[str]) -> dict[str, _Verdict]:
         learner = settings.own_learner_of(self.config)
-        verdicts: dict[str, tuple[str, str]] = {}
+        verdicts: dict[str, _Verdict] = {}
         attempts = defaultdict(list)
         for factor in _RATE_FACTORS:
             if not (left := [name for name in modules if name not in verdicts]):
@@ -174,7 +176,7 @@ class Prober:
             passed |= {name: attempt.has_passed for name, attempt in attempts.items()}
         return passed
 
-    def _failure(self, name: str, attempts: list[Attempt], control: bool | None) -> tuple[str, str]:
+    def _failure(self, name: str, attempts: list[Attempt], control: bool | None) -> _Verdict:
         first = attempts[0]
         text, doubt = first.measurements[-1].text, _doubt_of_learner(attempts)
         if not control:
@@ -271,7 +273,7 @@ def _doubt_of_module(attempt: Attempt, learner: Learner, name: str) -> str:
         return "Batch normalisation cannot work with so few different observations."
     space = module.action_space
     is_by_action = probe.rewards_actions or hasattr(module, "compute_q_values")
-    if is_by_action and isinstance(space, Discrete) and space.n > _MANY_ACTIONS:
+    if is_by_action and isinstance(space, Discrete) and int(space.n) > _MANY_ACTIONS:
         return f"The probe may be too short for {space.n} actions."
     rewarded = frozenset().union(*(one.rewarded for one in attempt.measurements))
     if len(rewarded) < len(probe.episodes):

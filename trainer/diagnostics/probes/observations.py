@@ -73,8 +73,9 @@ def _near_zero(space: Space) -> Space:
     if isinstance(space, Box) and not is_image(space) and space.dtype != bool:
         low, high = space.low.astype(float), space.high.astype(float)
         start = np.clip(-1.0, low, np.maximum(high - 2, low))
-        bounds = (start, np.minimum(start + 2, high))
-        return Box(*(np.asarray(bound, space.dtype) for bound in bounds), dtype=space.dtype.type)
+        dtype: Any = space.dtype
+        end = np.minimum(start + 2, high)
+        return Box(np.asarray(start, dtype), np.asarray(end, dtype), dtype=dtype)
     return copy.deepcopy(space)
 
 
