@@ -21,6 +21,7 @@ from trainer.spec.fields.catalog import MODEL, Setting, settings_of
 from trainer.spec.mapping import read_rules
 from trainer.spec.paths import spec_from, values_of
 from trainer.spec.problems import Problems, SpecError
+from trainer.spec.validation.random_play import VALUE_CLIP
 from trainer.spec.validation.sources import can_override
 
 OTHER = "other:"
@@ -39,6 +40,12 @@ def _drawn_for(algorithm: Any) -> str:
 
 def _first_queue_policy(algorithm: str) -> str:
     return ALGORITHMS[algorithm].start.get(learner_queue.POLICY, "") if algorithm else ""
+
+
+def _first_value_clip(algorithm: str) -> Typed:
+    """Returns what a new draft's field shows, or "" if the algorithm starts with no such value."""
+    value = ALGORITHMS[algorithm].start.get(VALUE_CLIP) if algorithm else None
+    return to_typed(settings_of(algorithm)[VALUE_CLIP], value) if value else ""
 
 
 def _editable(algorithm: str) -> dict[str, Setting]:
@@ -110,6 +117,11 @@ class Editor:
         has_source = typed[SCRIPT] or typed[FUNCTION]
         if policy != _first_queue_policy(drawn_for) and not has_source:
             typed[learner_queue.POLICY] = policy
+        # A clip that the user never typed must not reach another algorithm, or override a source.
+        chosen, clip = _drawn_for(post.get("algorithm")), typed.get(VALUE_CLIP, "")
+        has_new_source = has_source and "drawn-without-source" in post
+        if (chosen != drawn_for or has_new_source) and clip == _first_value_clip(drawn_for):
+            typed[VALUE_CLIP] = "" if has_source else _first_value_clip(chosen)
         return cls(
             post.get("name", ""),
             post.get("algorithm", ""),

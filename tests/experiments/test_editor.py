@@ -212,3 +212,18 @@ def test_the_editor_chooses_drop_oldest_for_the_algorithms_that_have_a_queue(sig
     assert policy(signed_in.post("/runs/new/edit", to_appo)) == ["drop_oldest"]
     back = TYPED | {"drawn-for": "APPO", "learner_queue.policy": "drop_oldest"}
     assert policy(signed_in.post("/runs/new/edit", back)) == [""]
+
+
+def test_a_new_drafts_value_clip_follows_the_algorithm_and_never_overrides_a_source(signed_in):
+    def redrawn(form, changes):
+        return sent_by(signed_in.post("/runs/new/edit", form | changes).text)
+
+    clip, script = "training.vf_clip_param", {"source.script": "train.py"}
+    new = sent_by(signed_in.get("/runs/new/edit").text)
+    dqn = redrawn(new, {"algorithm": "DQN"})
+    assert [name for name in dqn if clip in name] == []
+    assert redrawn(dqn, {"algorithm": "PPO"})[clip] == new[clip] != [""]
+    assert redrawn(new, {clip: "50", "algorithm": "DQN"})[f"other:{clip}"] == ["50"]
+    over_a_source = redrawn(new, script)
+    assert over_a_source[clip] == [""]
+    assert redrawn(over_a_source, {clip: new[clip]})[clip] == new[clip]
