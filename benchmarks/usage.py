@@ -33,7 +33,8 @@ def accuracy(rlweb: Installation, name: str, runners: int, learners: int, fast: 
         notes = str(Path(folder, "notes"))
         args = {"notes": notes, "name": name, "runners": runners, "learners": learners, "slower": 5}
         source = {"function": "sleepers.config_of", "args": args}
-        pk = rlweb.launch({"source": source, "code": {"package": "sleepers"}, "fast_path": fast})
+        spec = {"source": source, "code": {"package": "sleepers"}, "fast_path": fast}
+        pk = rlweb.launch(spec | {"diagnosis": {"measure": False, "random_baseline": False}})
 
         def measured() -> Any:
             usage = rlweb.api("GET", f"runs/{pk}/usage").json()

@@ -35,7 +35,8 @@ def trained(spec, checkpoint=None):
         while not found["rows"] or not reached(spec["stop"], found["rows"][-1]):
             *played, latest = actor.train()
             found["rows"].append(latest.metrics | latest.model_dump(exclude={"metrics"}))
-            found["episodes"] += [one.model_dump() for event in played for one in event.episodes]
+            episodes = (one for event in played for one in getattr(event, "episodes", ()))
+            found["episodes"] += [one.model_dump() for one in episodes]
         found["weights"].append(weights_in(actor))
         return found, content_of(actor.save())
     finally:

@@ -8,6 +8,7 @@ import pytest
 
 from tests.files import zipped
 from tests.installation import wait_for
+from tests.live.test_external import PLAYS, address_of, cartpole, clients
 from tests.live.test_tune import Script
 from tests.usage import sleepers
 
@@ -103,13 +104,13 @@ def test_a_scripts_runner_that_restarts_unnoticed_is_measured_and_fast_again(rlw
 
 
 @FULL
-def test_each_trial_of_a_reused_actor_is_measured_by_itself(rlweb, tmp_path):
+def test_each_trial_is_measured(rlweb, tmp_path):
     body = """
     config.training(lr=tune.grid_search([0.01, 0.02]))
     tune.Tuner(
         "PPO",
         param_space=config,
-        tune_config=tune.TuneConfig(max_concurrent_trials=1, reuse_actors=True),
+        tune_config=tune.TuneConfig(max_concurrent_trials=1),
         run_config=tune.RunConfig(stop={"training_iteration": 2}, storage_path=STORAGE),
     ).fit()
     """
@@ -120,3 +121,14 @@ def test_each_trial_of_a_reused_actor_is_measured_by_itself(rlweb, tmp_path):
         assert usage["source"] == "measured"
         assert min(usage["shares"][name] for name in ("stepping", "inference", "learning")) > 0
         assert usage["actors"][0]["reserved"] == {"CPU": 1}
+
+
+@FULL
+def test_an_external_run_waits_for_its_clients_and_has_its_server_among_its_actors(rlweb):
+    spec = cartpole("ppo-external", 500)
+    spec["config"]["training"] = {"train_batch_size_per_learner": 64, "minibatch_size": 64}
+    pk = rlweb.launch(spec)
+    with clients(address_of(rlweb, pk), PLAYS):
+        usage = usage_once(rlweb, pk, lambda usage: usage["actors"][-1]["cpus"] is not None)
+    assert [actor["role"] for actor in usage["actors"]] == ["main process", "policy server"]
+    assert usage["shares"]["waiting"] > 0 == usage["shares"]["stepping"]

@@ -27,11 +27,15 @@ def sleep(notes, activity, seconds):
 
 
 def slept(notes, within=math.inf):
-    """The seconds of each activity in all processes together, `within` seconds of the first."""
+    """The seconds of each activity in all processes together, `within` seconds of the first pass.
+
+    Before that pass, a job may have stepped the environment with random actions.
+    """
     naps = [json.loads(line) for line in Path(notes).read_text().splitlines()]
-    until, seconds = naps[0][1] + within, Counter()
+    since = next(began for activity, began, _ in naps if activity == "inference")
+    until, seconds = since + within, Counter()
     for activity, began, ended in naps:
-        seconds[activity] += max(min(ended, until) - began, 0)
+        seconds[activity] += max(min(ended, until) - max(began, since), 0)
     return seconds
 
 
