@@ -52,7 +52,7 @@ def _limit_was_lifted(job: Job) -> bool:
     """Returns whether the job finished at a limit that a user had changed, too late for it."""
     if not job.changes.filter(state=Change.State.PENDING, path__startswith="stop.").exists():
         return False
-    stop = Run.objects.get(pk=job.run_id).spec.get("stop", {})
+    stop = Run.objects.get(jobs=job).spec.get("stop", {})
     return job.reason not in [f"Reached {stopping.describe(*limit)}." for limit in stop.items()]
 
 

@@ -182,15 +182,16 @@ QUICK = {
 def small_run_of(algorithm):
     if algorithm == "DreamerV3":
         return dreamer()
-    if algorithm in ("CQL", "IQL"):
-        return offline.small(algorithm, {"offline_data.input_": "recorded"})
+    if algorithm == "IQL":
+        return offline.small(algorithm, {"offline_data.input_": "recorded", offline.UPDATES: 1})
     if algorithm == "TQC":
         return small("SAC", {"algorithm": "TQC"})
     return small(algorithm, {"training.vf_clip_param": 1e9})
 
 
 def every_training_setting():
-    for algorithm in OFFERED:
+    # CQL reads its data only through Ray Data. It has SAC's optimizers and entropy target.
+    for algorithm in (name for name in OFFERED if name != "CQL"):
         for setting in changeable_in(algorithm).values():
             for fast_path in (True, False) if setting.section == "training" else ():
                 is_quick = fast_path and setting.name in QUICK.get(algorithm, ())

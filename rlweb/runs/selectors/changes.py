@@ -99,8 +99,8 @@ def marks_of(run: Run) -> list[dict[str, Any]]:
     """Returns a mark for the charts at each iteration from which some changes hold."""
     marks: dict[int | None, dict[str, Any]] = {}
     for change in made_in_training(run, run.changes.all()):
-        blank = {"iteration": change.iteration, "env_steps": change.env_steps, "changes": []}
+        place = {"iteration": change.iteration, "env_steps": change.env_steps}
         name = change.path if change.is_stop else change.path.partition(".")[2]
         described = {"name": name, "text": f"{change}, by {change.by}"}
-        marks.setdefault(change.iteration, blank)["changes"].append(described)
+        marks.setdefault(change.iteration, {**place, "changes": []})["changes"].append(described)
     return list(marks.values())

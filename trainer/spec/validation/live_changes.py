@@ -59,7 +59,8 @@ def config_edits(
     spec: Spec, config: object, trained: Sequence[str], problems: Problems
 ) -> list[Edit]:
     """Returns the edits that a part of a `config` asks for. A value that stays is no edit."""
-    settings, edits = changeable_in(spec.algorithm), []
+    settings = changeable_in(spec.algorithm)
+    edits: list[Edit] = []
     for path, value in config_values(config, problems):
         try:
             if path == PER_MODULE:
