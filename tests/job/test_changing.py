@@ -62,7 +62,7 @@ def assert_new_rates_are_used(algorithm, found):
         assert learners == [{"default_policy": wanted}] * len(found["before"])
 
 
-@pytest.mark.parametrize("fast_path", [True, False])
+@pytest.mark.parametrize("fast_path", [True, pytest.param(False, marks=FULL)])
 @pytest.mark.parametrize("algorithm", NEW_RATES)
 def test_a_rate_replaces_a_schedule_from_the_next_update(no_ray, algorithm, fast_path):
     found = rates_around_a_change(scheduled(algorithm, fast_path=fast_path))
@@ -72,11 +72,10 @@ def test_a_rate_replaces_a_schedule_from_the_next_update(no_ray, algorithm, fast
 REMOTE = [(algorithm, 1, fast_path) for algorithm in NEW_RATES for fast_path in (True, False)]
 
 
+@FULL
 @pytest.mark.ray
 @pytest.mark.parametrize(
-    "cases",
-    [REMOTE[:1], pytest.param([*REMOTE[1:], ("PPO", 2, True)], marks=FULL)],
-    ids=["one", "others"],
+    "cases", [REMOTE[:1], [*REMOTE[1:], ("PPO", 2, True)]], ids=["one", "others"]
 )
 def test_a_remote_learner_takes_a_new_rate(cases):
     specs = [scheduled(name, fast_path=fast, learners=count) for name, count, fast in cases]
@@ -93,7 +92,7 @@ def test_a_runner_that_restarts_gets_the_new_epsilon():
     assert found == {"noticed": [0.25, 0.25], "unnoticed": [0.25, 0.25]}
 
 
-@pytest.mark.parametrize("algorithm", ["PPO", "SAC"])
+@pytest.mark.parametrize("algorithm", ["PPO", pytest.param("SAC", marks=FULL)])
 def test_the_weights_stand_still_at_a_rate_of_zero_and_move_again_after_it(no_ray, algorithm):
     paths = [f"training.{name}" for name in NEW_RATES[algorithm]]
     with built(small(algorithm)) as actor:
@@ -119,6 +118,15 @@ def test_a_new_schedule_counts_from_the_start_of_the_run(no_ray):
         pytest.approx([0.08]),
         pytest.approx([0.06]),
     ]
+
+
+def test_a_sources_infinite_clip_comes_as_text_and_is_a_number_in_the_loss(no_ray):
+    with built(small("PPO")) as actor:
+        answer = change(actor, "training.vf_clip_param", "inf")
+        metrics = actor.train()[-1].metrics
+    loss = "learners/default_policy/vf_loss"
+    assert metrics[loss] == pytest.approx(metrics[f"{loss}_unclipped"])
+    assert answer.config["training"]["vf_clip_param"] == "inf"
 
 
 def test_a_module_keeps_its_own_rate_until_that_is_changed_or_taken_away(no_ray):
@@ -173,10 +181,7 @@ OTHER_VALUES = {
     "vtrace_clip_pg_rho_threshold": 0.1,
     "epsilon": 0,
 }
-QUICK = {
-    "PPO": ("entropy_coeff", "clip_param", "vf_clip_param", "grad_clip"),
-    "DQN": ("epsilon",),
-}
+QUICK = {"PPO": ("entropy_coeff", "grad_clip")}
 
 
 def small_run_of(algorithm):
@@ -261,7 +266,9 @@ def test_evaluation_changes_its_interval_and_its_duration_and_is_switched_off(no
         assert evaluated_in_next(actor, 2) == [0, 0]
 
 
-@pytest.mark.parametrize("several", [{}, SEVERAL], ids=["one agent", "several"])
+@pytest.mark.parametrize(
+    "several", [{}, pytest.param(SEVERAL, marks=FULL)], ids=["one agent", "several"]
+)
 def test_evaluation_is_switched_on_with_a_runner_of_its_own_and_the_run_resumes(no_ray, several):
     def random_states():
         return random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()

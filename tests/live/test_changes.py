@@ -29,11 +29,9 @@ def rates(rlweb, pk, module="default_policy"):
     return {row["iteration"]: round(row[metric], 6) for row in rlweb.metrics(pk)}
 
 
-def test_a_rate_holds_from_the_recorded_iteration_and_after_a_resume_from_before_it(rlweb):
+def test_a_rate_holds_from_the_recorded_iteration_and_a_spent_budget_finishes_the_run(rlweb):
     pk = rlweb.launch(tiny(stop={"iterations": 100_000}))
     rlweb.wait(pk, lambda run: run["iteration"])
-    rlweb.api("POST", f"runs/{pk}/checkpoints")
-    (early,) = rlweb.wait(pk, lambda run: run["checkpoints"])["checkpoints"]
     first = changed(rlweb, pk, config={"training": {"lr": 0.002}})
     rlweb.wait(pk, lambda run: run["iteration"] >= first["iteration"])
     lowered = changed(rlweb, pk, stop={"iterations": 1})
@@ -45,6 +43,17 @@ def test_a_rate_holds_from_the_recorded_iteration_and_after_a_resume_from_before
         number: 5e-5 if number < first["iteration"] else 0.002
         for number in range(1, run["iteration"] + 1)
     }
+
+
+@FULL
+def test_a_rate_holds_after_a_resume_from_before_it(rlweb):
+    pk = rlweb.launch(tiny(stop={"iterations": 100_000}))
+    rlweb.wait(pk, lambda run: run["iteration"])
+    rlweb.api("POST", f"runs/{pk}/checkpoints")
+    (early,) = rlweb.wait(pk, lambda run: run["checkpoints"])["checkpoints"]
+    changed(rlweb, pk, config={"training": {"lr": 0.002}})
+    changed(rlweb, pk, stop={"iterations": 1})
+    rlweb.wait(pk)
 
     following = early["iteration"] + 1
     body = {"checkpoint": early["id"], "stop": {"iterations": following}}
@@ -94,7 +103,10 @@ def test_a_scripts_run_is_changed_in_its_own_loop_and_then_as_a_source(rlweb, tm
 
 
 @FULL
-def test_an_external_run_serves_with_the_new_epsilon_and_ends_while_it_waits_for_clients(rlweb):
+@pytest.mark.parametrize("budget", ["seconds", "iterations"])
+def test_an_external_run_serves_with_the_new_epsilon_and_ends_while_it_waits_for_clients(
+    rlweb, budget
+):
     warming_up = {"epsilon": 1, "num_steps_sampled_before_learning_starts": 10**6}
     data = external("DQN", BOX, TWO, training=warming_up)
     data["config"]["reporting"] = {"min_sample_timesteps_per_iteration": 1}
@@ -111,5 +123,5 @@ def test_an_external_run_serves_with_the_new_epsilon_and_ends_while_it_waits_for
     assert rlweb.api("PATCH", f"runs/{pk}", json={"config": {"training": {"epsilon": 0}}}).ok
     rlweb.wait(pk, lambda run: actions() and run["changes"][0]["state"] == "applied")
     assert len(actions()) == 1
-    changed(rlweb, pk, stop={"seconds": 1})
+    changed(rlweb, pk, stop={budget: 1})
     assert rlweb.wait(pk)["state"] == "finished"

@@ -94,7 +94,6 @@ class Tracker(Follower):
         """Holds the Algorithm from an iteration until its checkpoint, which is then never lost."""
         self._shipper = Shipper(context.current().url)
         self._fast_path: FastPathOfRun | None = None
-        self._live_settings: LiveSettings | None = None
         is_measured = Spec(context.current().spec).effective(MEASURE)
         self._diagnostics = DiagnosticsOfRun(is_wanted=is_measured)
         self._wrap("setup", self._setup)
@@ -142,6 +141,7 @@ class Tracker(Follower):
         self._results = Results(
             config.metrics_num_episodes_for_smoothing, config.evaluation_interval, adapter, earlier
         )
+        self._live_settings = LiveSettings(self._results)
         self._shipper.send(inspection.started(self.algorithm, adapter.name, nodes))
 
     def _wait_for_room(self) -> None:
@@ -182,10 +182,8 @@ class Tracker(Follower):
 
     def _take_changes(self) -> None:
         for change in self._shipper.take_changes():
-            if self._live_settings is None:
-                self._live_settings = LiveSettings(self.algorithm, self._results)
             iteration = self._next_iteration(self.algorithm.iteration + 1)
-            answer = self._live_settings.change(change, iteration)
+            answer = self._live_settings.change(self.algorithm, change, iteration)
             self._send(answer)
             print(f"rlweb: {change.describe(answer)}")
 

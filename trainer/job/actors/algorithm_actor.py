@@ -95,7 +95,7 @@ class AlgorithmActor(BaseActor):
             earlier,
             spec,
         )
-        self._live_settings = LiveSettings(self.algorithm, self.results, spec, server)
+        self._live_settings = LiveSettings(self.results, spec, server)
         return started
 
     def _play_at_random(self, config: "AlgorithmConfig") -> dict[str, float]:
@@ -123,7 +123,7 @@ class AlgorithmActor(BaseActor):
         return config.build_algo()
 
     def change(self, change: Change) -> Changed:
-        return self._live_settings.change(change, self.algorithm.iteration + 1)
+        return self._live_settings.change(self.algorithm, change, self.algorithm.iteration + 1)
 
     def wall_time(self) -> float:
         return self.results.progress.wall_time

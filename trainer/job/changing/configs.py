@@ -30,7 +30,7 @@ def value_for(config: AlgorithmConfig, name: str, module: str) -> Any:
 
 
 def is_same(one: Any, other: Any) -> bool:
-    """Returns whether two constants or schedules are equal, be they of lists or of tuples."""
+    """Returns whether two constants or schedules are equal. RLlib cuts steps to whole ones."""
     if isinstance(one, list | tuple) and isinstance(other, list | tuple):
-        return list(map(list, one)) == list(map(list, other))
+        return [(int(step), x) for step, x in one] == [(int(step), x) for step, x in other]
     return bool(one == other)

@@ -24,31 +24,29 @@ class Epsilon:
     RLlib notices a restart only if a call fails meanwhile, so each iteration tells them again.
     """
 
-    def __init__(self, algorithm: Algorithm, server: ActorHandle | None) -> None:
-        self._algorithm, self._server = algorithm, server
-        self._values = [algorithm.config.epsilon]
+    def __init__(self, first: Any, server: ActorHandle | None) -> None:
+        self._server = server
+        self._values = [first]
         """All that the run has had. A module with any other has one of its own, and keeps it."""
 
-    def change(self, value: Any) -> None:
-        algorithm = self._algorithm
+    def change(self, algorithm: Algorithm, value: Any) -> None:
         change = partial(_change, [*self._values, value])
         if not any(inspection.answers(algorithm.learner_group.foreach_learner(change))):
             raise CannotChange("No module takes its epsilon_schedule from training.epsilon.")
         if len(self._values) == 1:
-            algorithm.step = partial(self._step, algorithm.step)
+            algorithm.step = partial(self._step, algorithm, algorithm.step)
             algorithm.restore_env_runners = partial(self._restore, algorithm.restore_env_runners)
         self._values.append(value)
-        self._tell_runners()
+        self._tell_runners(algorithm)
         if self._server:
             ray.get(self._server.with_runner.remote(change))
 
-    def _tell_runners(self) -> None:
-        algorithm = self._algorithm
+    def _tell_runners(self, algorithm: Algorithm) -> None:
         for group in filter(None, (algorithm.env_runner_group, algorithm.eval_env_runner_group)):
             group.foreach_env_runner(partial(_change, self._values))
 
-    def _step(self, step: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-        self._tell_runners()
+    def _step(self, algorithm: Algorithm, step: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        self._tell_runners(algorithm)
         return step()
 
     def _restore(

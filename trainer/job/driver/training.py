@@ -188,8 +188,8 @@ class _TrainingLoop:
     def _poll_server(self) -> None:
         """Cuts short an iteration that waits for clients, if the job has to end or to save."""
         if self._monitor:
-            self._take_changes("stop.")
-            is_over = self._shipper.stop_requested.is_set() or time.monotonic() > self._deadline
+            is_spent = self._stop_reason() is not None or time.monotonic() > self._deadline
+            is_over = is_spent or self._shipper.stop_requested.is_set()
             interrupt = is_over or self._checkpoints.is_requested
             self._monitor.poll(self._iteration + 1, interrupt=interrupt)
 
