@@ -1,6 +1,7 @@
 // The comparison's charts: one for each metric, onZoom together. The URL holds all of the view.
 
 import { offerDownload } from "./figures.js";
+import { markChanges } from "./marks.js";
 import { asText, colourAt, CONFIG, followFilters, get, layout, lineTrace } from "./plots.js";
 
 const AXES = { env_steps: "env steps", iteration: "iteration", wall_time: "seconds" };
@@ -193,7 +194,9 @@ async function draw() {
     chartLayout.yaxis.type = field("scale") || "linear";
     chartLayout.uirevision = `${filledFields()}`;
     chartLayout.legend.tracegroupgap = 0;
-    chart.querySelector("p").textContent = captionFor(traces, view, index === 0);
+    const isMarked = markChanges(chartLayout, view.changes, traces.flatMap(({ x, meta }) => (meta ? x : [])), view.x);
+    const marked = isMarked ? " Upright dash-dot: a change to a run." : "";
+    chart.querySelector("p").textContent = (captionFor(traces, view, index === 0) + marked).trim();
     const isNew = !plot.data;
     await Plotly.react(plot, traces, chartLayout, { ...CONFIG, modeBarButtons: [["zoom2d", "pan2d", "autoScale2d"]] });
     if (isNew) plot.on("plotly_relayout", onZoom);

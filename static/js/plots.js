@@ -51,10 +51,10 @@ export function layout(hasLegend, pool = []) {
   };
 }
 
-/** Those of the snapshots that lie within the env steps of a chart, which they would widen. */
-export function marksWithin(pool, steps) {
+/** Those of the marks that lie within a chart's `steps` on this axis. The others would widen it. */
+export function marksWithin(marks, steps, axis = "env_steps") {
   const [low, high] = steps.reduce(([a, b], x) => [Math.min(a, x), Math.max(b, x)], [Infinity, -Infinity]);
-  return pool.filter((snapshot) => low <= snapshot.env_steps && snapshot.env_steps <= high);
+  return marks.filter((mark) => low <= mark[axis] && mark[axis] <= high);
 }
 
 // A point with a gap on both sides is part of no line segment, so it needs a marker to be seen.

@@ -6,6 +6,7 @@ from rlweb.accounts.models import Action
 from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.placement import Node
 from rlweb.cluster.services import beat
+from rlweb.comparing.groups import groups_of
 from rlweb.comparing.settings import differing, settings_by_run
 from rlweb.ingest import services as ingest
 from rlweb.policies.services import play
@@ -327,8 +328,22 @@ def test_search_has_the_value_in_force_and_a_comparison_keeps_a_changed_run_apar
     answer(run)
     assert (found_by(api, "lr=0.1"), found_by(api, "changed>0")) == ([other.pk, run.pk], [run.pk])
     values = settings_by_run([run, other])
-    assert set(differing(values)) - {"debugging.seed"} == {"changed.training.lr"}
-    assert values[run.pk]["changed.training.lr"] == "0.3 until 200 env steps"
+    assert set(differing(values)) - {"debugging.seed"} == {"changed.earlier_lr"}
+    assert values[run.pk]["changed.earlier_lr"] == "0.3 until 200 env steps"
+    assert list(groups_of([run, other], "*")) == [
+        "earlier_lr 0.3 until 200 env steps",
+        "earlier_lr unset",
+    ]
+
+
+@pytest.mark.parametrize(("axis", "x"), [("env_steps", 200), ("iteration", 3), ("wall_time", 2)])
+def test_a_comparison_marks_a_change_on_each_axis(patch, signed_in, axis, x):
+    other, run = live(), live()
+    patch(run, rate(0.1))
+    train(answer(run))
+    page = signed_in.get("/compare", {"run": [other.pk, run.pk], "x": axis})
+    (mark,) = page.context["data"]["changes"]
+    assert (mark["run"], mark["place"], mark[axis]) == (run.pk, 1, x)
 
 
 def test_runs_that_take_no_change_say_why(patch, admin):
@@ -382,6 +397,28 @@ def test_over_a_source_a_change_is_an_override_and_null_takes_that_away(patch, a
     patch(run, by_module(own))
     assert "config" not in run.spec
     assert [change.value for change in owed(run)] == [0.1, "shared", 0.01, 0.1]
+
+
+def test_a_setting_that_only_a_scripts_own_code_could_use_is_taken_with_a_note(patch, admin):
+    script, longer = running_script(admin), {"config": {"evaluation": {"evaluation_duration": 3}}}
+    patch(run_of(script), longer, 400)
+    run = run_of(script, code={"callbacks.callbacks_class": "Mine"})
+    patch(run, longer)
+    assert answer(run, note="From the job.").changes.get().note == (
+        "Has no effect with no evaluation_interval. Your own code may still use it. From the job."
+    )
+
+
+def test_a_clip_that_a_source_leaves_infinite_is_changed_and_given_back(patch, admin, signed_in):
+    source_runs.bring()
+    (run,) = source_runs.script_runs(source_runs.config(vf_clip_param=float("inf")))
+    resume_and_fork.resume(run, admin, {})
+    assert "config" not in start(run).spec
+    for typed in ("10", ""):
+        form = form_of(signed_in, run) | {"training.vf_clip_param": typed}
+        assert signed_in.post(f"/runs/{run.pk}/change", form).status_code == 302
+    assert [change.value for change in owed(run)] == [10, "inf"]
+    assert "config" not in patch(answer(run), {})["spec"]
 
 
 def form_of(client, run):

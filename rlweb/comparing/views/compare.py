@@ -7,6 +7,7 @@ from django.views.decorators.http import require_GET
 
 from rlweb.accounts.authentication import user_of
 from rlweb.comparing import choosing, groups
+from rlweb.comparing.marks import marks_of_all
 from rlweb.comparing.selectors import views_of
 from rlweb.comparing.settings import differing, settings_by_run
 from rlweb.metrics import statistics
@@ -92,5 +93,6 @@ def _comparison(request: HttpRequest, query: dict[str, Any]) -> dict[str, Any]:
             **{name: query[name] for name in ("metric", "x", "smooth", "centre")},
             "runs": [{"id": run.pk, "name": run.name} for run in runs],
             "groups": list(grouped),
+            "changes": marks_of_all(runs, query["x"], places),
         },
     }

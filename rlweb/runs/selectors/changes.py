@@ -10,7 +10,7 @@ from trainer.spec.fitting import SINGLE_MODULE
 from trainer.spec.model import Spec
 
 CHANGED = "changed"
-"""The setting by which search counts a run's changes. `changed.PATH` has one setting's history."""
+"""The setting by which search counts a run's changes. The earlier values are under it."""
 PENDING, APPLIED, REFUSED = Change.State.PENDING, Change.State.APPLIED, Change.State.REFUSED
 
 
@@ -86,7 +86,7 @@ def _with_only(holds: Callable[[Change], bool], changes: Iterable[Change], spec:
 
 
 def made_in_training(run: Run, changes: Iterable[Change]) -> list[Change]:
-    """Returns the changes that hold, but for those that held from the run's first iteration."""
+    """Returns the applied changes that came after the run had trained for an iteration or more."""
     return [
         change
         for change in changes

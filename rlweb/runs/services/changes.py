@@ -32,6 +32,8 @@ class Proposal:
     spec: dict[str, Any]
     """The run's spec that it was checked against."""
     edits: list[Edit]
+    warnings: dict[str, list[str]]
+    """By path, why an edit may have no effect."""
 
 
 def change(run: Run, by: User, stop: Any = None, config: Any = None) -> list[Change]:
@@ -58,15 +60,13 @@ def propose(run: Run, stop: Any = None, config: Any = None) -> Proposal:
         live_changes.check_edits(spec, edits, trained, checking, problems)
     if problems.errors:
         raise SpecError(problems.errors)
-    return Proposal(stop, config, run.spec, edits)
+    return Proposal(stop, config, run.spec, edits, problems.warnings)
 
 
 def _spent_at_its_start(run: Run, edits: list[Edit]) -> str:
     """Returns why a job that has yet to train would not begin, if a new limit is behind it."""
-    if not (run.job and run.job.start_checkpoint) or run.state not in (
-        State.QUEUED,
-        State.STARTING,
-    ):
+    is_waiting = run.state in (State.QUEUED, State.STARTING)
+    if not (is_waiting and run.job and run.job.start_checkpoint):
         return ""
     new = (edit for edit in edits if edit.after is not None)
     limits = {edit.path.removeprefix("stop."): edit.after for edit in new}
@@ -92,7 +92,14 @@ def make(run: Run, by: User, proposal: Proposal) -> list[Change]:
     is_built_in = bool(unsubmitted.update(spec=run.spec))
     Job.objects.filter(pk=job.pk).update(owes_changes=not is_built_in)
     made = Change.objects.bulk_create(
-        Change(run=run, job=job, by=by.username, is_built_in=is_built_in, **edit._asdict())
+        Change(
+            run=run,
+            job=job,
+            by=by.username,
+            is_built_in=is_built_in,
+            note=" ".join(proposal.warnings.get(edit.path, ())),
+            **edit._asdict(),
+        )
         for edit in proposal.edits
     )
     setting_values.index(run)
@@ -116,7 +123,7 @@ def record_answer(job: Job, event: Changed) -> None:
         answered.state, answered.note = REFUSED, event.refusal
         _take_back(run, answered)
     else:
-        answered.state, answered.note = APPLIED, event.note
+        answered.state, answered.note = APPLIED, f"{answered.note} {event.note}".strip()
         answered.first_iteration = answered.iteration = event.iteration
         answered.env_steps = event.env_steps
     answered.save()

@@ -28,7 +28,9 @@ def _add_history(run: Run, made: list[Change]) -> None:
     """Keeps the run apart, in a comparison, from those that had its latest settings all along."""
     history: dict[str, list[str]] = {}
     for change in made:
-        path = ".".join(filter(None, (CHANGED, change.module, change.path)))
+        # A comparison names a setting by the last part of its path.
+        name = f"earlier_{change.path.partition('.')[2]}"
+        path = ".".join(filter(None, (CHANGED, change.module, name)))
         history.setdefault(path, []).append(f"{change.before_text} until {change.env_steps:,}")
     add(run, {path: f"{', '.join(earlier)} env steps" for path, earlier in history.items()})
     SettingValue.objects.create(run=run, is_compared=False, **rows_of({CHANGED: len(made)})[0])

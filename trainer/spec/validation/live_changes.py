@@ -151,11 +151,15 @@ def check_edits(
     """Refuses the edits that would do nothing, and those that would make the spec invalid.
 
     A retry builds the Algorithm from the edited spec. A fault that the spec had before is let be.
+    Where a source's own code might still use a setting, that is only a warning.
     """
     after = edited(spec, edits)
     paths = [edit.path for edit in edits if not is_stop(edit.path)]
-    if errors := _errors_in(after, paths, check):
-        earlier = _errors_in(spec, (), check)
+    found = _problems_in(after, paths, check)
+    for path in found.warnings.keys() & paths:
+        problems.warn(path, " ".join([*found.warnings[path], "Your own code may still use it."]))
+    if errors := found.errors:
+        earlier = _problems_in(spec, (), check).errors
         for path in (path for path in errors if path in paths or errors[path] != earlier.get(path)):
             problems.error(path, " ".join(errors[path]))
     for edit in edits:
@@ -164,20 +168,21 @@ def check_edits(
             problems.error(at, reason)
 
 
-def _errors_in(
+def _problems_in(
     spec: Spec, paths: Sequence[str], check: Callable[[Mapping[str, Any]], Checked]
-) -> dict[str, list[str]]:
-    """Returns the spec's errors, and one for each of these settings that has no effect in it."""
+) -> Problems:
+    """Returns the spec's errors, and a problem for each of these settings that has no effect."""
+    found = Problems()
     if spec.built:  # Its source is not read again, since the run may be a script's second.
-        found = Problems()
         sources.read_overrides(spec.data.get("config") or {}, spec.algorithm, spec.built, found)
         sources.check_against_built(spec, spec.built, found)
         check_stop(spec, (), found)
-        return found.errors
+        return found
     checked = check(spec.data)
     written = values_of(spec.data) | {path: spec.effective(path) for path in paths}
     idle = idle_settings(Spec(spec_from(written)), checked.agents)
-    return {path: [idle[path]] for path in paths if path in idle} | checked.problems.errors
+    found.errors = {path: [idle[path]] for path in paths if path in idle} | checked.problems.errors
+    return found
 
 
 def _reason_against(after: Spec, edit: Edit, trained: Sequence[str]) -> str:
