@@ -1,13 +1,16 @@
 import os
 import random
+import resource
 import statistics
 import subprocess
 import time
+from contextlib import ExitStack
 
 import gymnasium
 import psutil
 import pytest
 import ray
+import torch
 
 from tests.builders import RELAY
 from tests.installation import wait_for
@@ -67,10 +70,13 @@ def test_an_environment_that_fails_gives_no_baseline(fault, monkeypatch):
     assert not ray.is_initialized()
 
 
-def test_what_the_environment_has_started_ends_with_it(tmp_path):
+@pytest.mark.parametrize("has_own_session", [False, True])
+@pytest.mark.parametrize("on_step", [lambda: None, lambda: 1 / 0], ids=["plays", "raises"])
+def test_what_the_environment_has_started_ends_with_it(tmp_path, has_own_session, on_step):
     def make():
-        (tmp_path / "pid").write_text(str(subprocess.Popen(["sleep", "600"]).pid))
-        return Counting()
+        simulator = subprocess.Popen(["sleep", "600"], start_new_session=has_own_session)
+        (tmp_path / "pid").write_text(str(simulator.pid))
+        return Counting(on_step)
 
     def has_ended():
         try:
@@ -78,7 +84,7 @@ def test_what_the_environment_has_started_ends_with_it(tmp_path):
         except psutil.NoSuchProcess:
             return True
 
-    assert random_baseline.play(make)
+    random_baseline.play(make)
     wait_for(has_ended, "its simulator to end")
 
 
@@ -87,3 +93,31 @@ def test_the_place_in_a_file_that_the_run_has_open_stays(tmp_path):
     with (tmp_path / "prices").open("rb", buffering=0) as prices:
         random_baseline.play(lambda: Counting(lambda: prices.read(1)))
         assert prices.read(1) == b"0"
+
+
+def test_a_process_with_over_a_thousand_open_files_gets_a_baseline():
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with ExitStack() as stack:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(limits[0], 2048), limits[1]))
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+        for _ in range(1024):
+            stack.callback(os.close, os.open(os.devnull, os.O_RDONLY))
+        assert random_baseline.play(Counting)
+
+
+def test_a_run_that_cannot_fork_goes_without(monkeypatch):
+    def refuse():
+        raise BlockingIOError
+
+    monkeypatch.setattr(os, "fork", refuse)
+    assert random_baseline.play(Counting) == {}
+
+
+def test_an_environment_may_use_torch_after_its_parent_has_with_several_threads():
+    threads, numbers = torch.get_num_threads(), torch.ones(200_000)
+    torch.set_num_threads(2)
+    try:
+        numbers.exp()
+        assert random_baseline.play(lambda: Counting(numbers.exp))
+    finally:
+        torch.set_num_threads(threads)

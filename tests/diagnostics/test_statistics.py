@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 import torch
 from ray.rllib.algorithms import appo, dqn, ppo
+from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from ray.rllib.core.distribution.torch import torch_distribution as rllibs
+from ray.rllib.core.rl_module import RLModuleSpec
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 from scipy import integrate, special, stats
 from torch import nn
@@ -129,6 +131,7 @@ def test_an_update_of_ppo(is_fast):
     assert measured == pytest.approx(expected, rel=1e-3)
     assert all(0 < measured[name] < 1 for name in measured if name.endswith("_share"))
     assert STATISTICS.keys() - measured.keys() == {"at_bounds_share", "policy_lag"}
+    meter.ask(learner)
     assert meter.read(learner) is None
 
 
@@ -157,20 +160,79 @@ def test_appos_critic_is_held_against_the_returns_of_its_fragments():
     assert update.figures["explained_variance"] == pytest.approx(explained, rel=1e-3)
 
 
+def replayed(number):
+    return {
+        **dict.fromkeys(("obs", "new_obs"), torch.full((64, 3), 8.0 - number)),
+        "actions": torch.zeros(64, dtype=torch.int64),
+        "rewards": torch.full((64,), 1.75 * number),  # Of three steps.
+        "n_step": torch.full((64,), 3),
+        "terminateds": torch.zeros(64, dtype=torch.bool),
+        "weights": torch.ones(64),
+    }
+
+
+def train(learner, batches):
+    by_module = {module: SampleBatch(batch) for module, batch in batches.items()}
+    learner.update(batch=MultiAgentBatch(by_module, 64), timesteps={})
+
+
+def test_a_module_that_gets_no_further_batch_is_not_waited_for():
+    learner = learner_of(dqn.DQNConfig())
+    spec = RLModuleSpec.from_module(learner.module[MODULE])
+    learner.add_module(
+        module_id="rare", module_spec=spec, new_should_module_be_updated=lambda *_: True
+    )
+    meter.ask(learner)
+    train(learner, {MODULE: replayed(0), "rare": replayed(0)})
+    for number in range(15):
+        train(learner, {MODULE: replayed(number)})
+    assert f"diagnostics/{MODULE}/relative_step" in meter.read(learner).metrics
+
+
+class WithMoreArguments(PPOTorchLearner):
+    """It passes further arguments on, as RLlib's meta learner does, and names one otherwise."""
+
+    def update(self, *, batch, **_):
+        self.before_gradient_based_update({})
+        self._update(batch.policy_batches, 0.5)
+        self.after_gradient_based_update(timesteps={})
+
+    def before_gradient_based_update(self, timesteps):
+        pass
+
+    def _update(self, batch, factor):
+        losses = self.compute_losses(fwd_out=self.module.forward_train(batch), batch=batch)
+        gradients = self.compute_gradients({name: factor * loss for name, loss in losses.items()})
+        self.apply_gradients(self.postprocess_gradients(gradients=gradients))
+
+    def postprocess_gradients(self, gradients):
+        return gradients
+
+
+def test_a_learner_with_other_arguments_trains_on_and_is_measured(caplog):
+    learner = learner_of(ppo.PPOConfig().learners(learner_class=WithMoreArguments))
+    meter.ask(learner)
+    for _ in range(2):
+        train(learner, {MODULE: tensors(known_batch())})
+    assert meter.read(learner).metrics[f"diagnostics/{MODULE}/kl"] > 0
+    assert caplog.text.count("rlweb cannot measure all of this Learner") == 1
+
+
+def test_appos_thread_does_not_take_back_numbers_that_another_has_drawn():
+    learner, drawn = learner_of(appo.APPOConfig()), []
+    learner.shutdown()
+    learner.module[MODULE].pi.register_forward_hook(lambda *_: drawn.append(np.random.random()))
+    MeasuredUpdate(learner, MODULE, tensors(known_batch())).before()
+    assert drawn
+    assert np.random.random() not in drawn
+
+
 def test_a_replay_buffers_small_batches_make_one_sample():
     learner = learner_of(dqn.DQNConfig().training(gamma=0.5))
     meter.ask(learner)
     for number in range(8):
         assert meter.read(learner) is None
-        batch = {
-            **dict.fromkeys(("obs", "new_obs"), torch.full((64, 3), 8.0 - number)),
-            "actions": torch.zeros(64, dtype=torch.int64),
-            "rewards": torch.full((64,), 1.75 * number),  # Of three steps.
-            "n_step": torch.full((64,), 3),
-            "terminateds": torch.zeros(64, dtype=torch.bool),
-            "weights": torch.ones(64),
-        }
-        learner.update(batch=MultiAgentBatch({MODULE: SampleBatch(batch)}, 64), timesteps={})
+        train(learner, {MODULE: replayed(number)})
     measured = meter.read(learner).metrics
     ranges = [measured[f"diagnostics/{MODULE}/{n}"] for n in ("observation_max", "reward_max")]
     assert ranges == pytest.approx([8, 7])

@@ -6,6 +6,7 @@ import random
 import numpy as np
 import pytest
 import torch
+from gymnasium.wrappers.utils import RunningMeanStd
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.core.rl_module import RLModuleSpec
 from ray.rllib.core.rl_module.apis import ValueFunctionAPI
@@ -62,6 +63,8 @@ class Restless(TorchRLModule, ValueFunctionAPI):
         self.body = nn.Sequential(nn.Linear(4, 16), nn.BatchNorm1d(16), nn.Dropout(), nn.ReLU())
         self.policy, self.value, self.passes = nn.Linear(16, 2), nn.Linear(16, 1), 0
         self.register_buffer("mean", torch.zeros(4))
+        self.rng, self.generator = np.random.default_rng(0), torch.Generator().manual_seed(0)
+        self.seen, self.total, self.moments = [], torch.zeros(4), RunningMeanStd(shape=(4,))
 
     def _forward(self, batch, **_):
         return {"action_dist_inputs": self.policy(self.body.eval()(batch["obs"]))}
@@ -72,6 +75,11 @@ class Restless(TorchRLModule, ValueFunctionAPI):
         self.passes += 1
         self.mean.lerp_(batch["obs"].mean(0), 0.5)
         noise = torch.randn(4) + np.random.normal() + random.random() + 1 / self.passes
+        self.seen.append(len(batch["obs"]))
+        self.total += batch["obs"].mean(0)
+        self.moments.update(batch["obs"].numpy())
+        noise += torch.rand(4, generator=self.generator) + self.rng.random() + 1 / len(self.seen)
+        noise += self.total + self.moments.mean.sum()
         return {"action_dist_inputs": self.policy(self.body(batch["obs"] - self.mean + noise))}
 
     def compute_values(self, batch, embeddings=None):

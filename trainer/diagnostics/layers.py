@@ -1,12 +1,10 @@
-"""Looks inside a network's forward pass, and leaves no trace in the network."""
+"""Looks inside a network's forward pass, for its first input and its idle units."""
 
-import random
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
@@ -24,38 +22,6 @@ _OF_CRITIC = re.compile("critic|value|vf|qf")
 _RECTIFIERS = {"relu", "relu_", "leaky_relu", "leaky_relu_", "silu", "gelu", "mish"}
 _WEIGHTED = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.RNNBase, nn.RNNCellBase)
 _WITH_CHANNELS_FIRST = (nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.GroupNorm, nn.BatchNorm2d)
-
-
-@contextmanager
-def undisturbed(network: nn.Module, device: torch.device) -> Iterator[None]:
-    """Runs passes in evaluation mode, then restores attributes, buffers and random generators.
-
-    A pass of the user's own may count its calls, keep running statistics or draw numbers.
-    """
-    layers = list(network.modules())
-    attributes = [dict(vars(layer)) for layer in layers]
-    buffers = [
-        (layer, name, buffer, buffer.clone())
-        for layer in layers
-        for name, buffer in layer.named_buffers(recurse=False)
-    ]
-    pythons_state, numpys_state = random.getstate(), np.random.get_state()
-    for layer in layers:
-        vars(layer)["training"] = False
-    vars(network)["train"] = lambda mode=True: network  # `forward_train` would switch back.
-    try:
-        with torch.no_grad(), torch.random.fork_rng([device] if device.type == "cuda" else []):
-            yield
-    finally:
-        random.setstate(pythons_state)
-        np.random.set_state(numpys_state)
-        for layer, earlier in zip(layers, attributes, strict=True):
-            vars(layer).update(earlier)
-            for name in vars(layer).keys() - earlier.keys():
-                del vars(layer)[name]
-        for layer, name, buffer, values in buffers:
-            buffer.data.copy_(values)
-            setattr(layer, name, buffer)
 
 
 class Activations(TorchFunctionMode):

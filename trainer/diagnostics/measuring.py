@@ -19,6 +19,8 @@ COST = 0.015
 """The share of a run's training time that the measuring may take. It pauses to keep to that."""
 FIRST_READINGS = 5
 """So many come without a pause, since many faults show at once."""
+PATIENCE_S = 5
+"""One of IMPALA's learners may wait for another, which gets no batch while the job waits too."""
 
 
 class DiagnosticsOfRun:
@@ -35,8 +37,8 @@ class DiagnosticsOfRun:
         if self._is_on and not self._is_awaited and self._pause <= 0:
             from trainer.diagnostics import meter
 
-            self._is_awaited = any(_answers(algorithm, meter.ask))
-            self._is_on = self._is_awaited
+            has_learners = getattr(algorithm, "learner_group", None) is not None
+            self._is_on = self._is_awaited = has_learners and all(_answers(algorithm, meter.ask))
 
     def metrics(self, algorithm: Algorithm) -> dict[str, float]:
         """Returns the metrics of the iteration that has just ended."""
@@ -56,9 +58,9 @@ class DiagnosticsOfRun:
 
 
 def _answers(algorithm: Algorithm, question: Callable[[Any], Any]) -> list[Any]:
-    """Returns each learner's answer. The old API stack has no learners."""
-    group = getattr(algorithm, "learner_group", None)
-    answers = [] if group is None else group.foreach_learner(question)
+    """Returns the answers of the learners that give one in time."""
+    timeout = PATIENCE_S if algorithm.config.num_learners > 1 else None
+    answers = algorithm.learner_group.foreach_learner(question, timeout_seconds=timeout)
     return [answer.get() for answer in answers if answer.ok]
 
 

@@ -37,22 +37,23 @@ def ask(learner: Learner) -> bool:
     if _ATTRIBUTE not in vars(learner):
         setattr(learner, _ATTRIBUTE, Meter(learner))
         learners.watch(learner, getattr(learner, _ATTRIBUTE))
-    getattr(learner, _ATTRIBUTE).is_asked = True
+    getattr(learner, _ATTRIBUTE).reading = None
     return True
 
 
 def read(learner: Learner) -> Reading | None:
-    """Returns the measurement that was asked for, once, or None if no update has come yet."""
+    """Returns the measurement that was last asked for, or None if no update has come yet."""
     meter: Meter | None = getattr(learner, _ATTRIBUTE, None)
     if meter is None:  # It has taken the place of the learner that was asked.
         return Reading({}, 0.0)
-    return meter.readings.pop() if meter.readings else None
+    return meter.reading
 
 
 class Meter:
+    """Measures the next update whenever it has no `reading`."""
+
     def __init__(self, learner: Learner) -> None:
-        self.is_asked = False
-        self.readings: list[Reading] = []
+        self.reading: Reading | None = None
         self._learner = learner
         self._whole: Batches | None = None
         self._is_beginning = False
@@ -65,7 +66,7 @@ class Meter:
         self._whole = batches
 
     def on_begin(self) -> None:
-        self._is_beginning = self.is_asked
+        self._is_beginning = self.reading is None
 
     def on_minibatch(self, batches: Batches) -> None:
         if not self._is_beginning:
@@ -74,9 +75,11 @@ class Meter:
         with self._timed():
             for module, batch in (self._whole or batches).items():
                 self._gathered[module].append(batch)
-            if all(map(_is_enough, self._gathered.values())):
+            gathered = self._gathered.values()
+            # A module may get no further batch, if it is seldom played or has been frozen.
+            if max(map(len, gathered)) >= _MOST_GATHERED or all(map(_is_enough, gathered)):
                 self._updates = {}
-                for module in sorted(self._whole or batches)[:MOST_MODULES]:
+                for module in sorted(self._whole or batches, key=str)[:MOST_MODULES]:
                     self._attempt(module, self._begin, module)
                 self._gathered.clear()
 
@@ -103,18 +106,23 @@ class Meter:
                 self._attempt(module, update.measure_step)
                 self._attempt(module, update.after)
                 metrics |= {names.of_module(module, n): x for n, x in update.figures.items()}
-        reading = Reading(metrics, self._seconds)
-        self.is_asked, self._seconds = False, 0.0
-        self.readings.append(reading)
+        self.reading, self._seconds = Reading(metrics, self._seconds), 0.0
+
+    def on_error(self, error: Exception) -> None:
+        self._gathered.clear()
+        self._warn_once("this Learner", "", error)
 
     def _attempt(self, module: str, step: Callable[..., None], *arguments: Any) -> None:
         """Takes a step of the measuring. Whatever a user's module makes of it, training goes on."""
         try:
             step(*arguments)
         except Exception as error:
-            if (module, step.__name__) not in self._failed:
-                self._failed.add((module, step.__name__))
-                _log.warning("rlweb cannot measure all of %s, which trains on. %r", module, error)
+            self._warn_once(module, step.__name__, error)
+
+    def _warn_once(self, subject: str, step: str, error: Exception) -> None:
+        if (subject, step) not in self._failed:
+            self._failed.add((subject, step))
+            _log.warning("rlweb cannot measure all of %s, which trains on. %r", subject, error)
 
     @contextmanager
     def _timed(self) -> Iterator[None]:
@@ -126,6 +134,6 @@ class Meter:
 def _is_enough(gathered: list[Mapping[str, Any]]) -> bool:
     """A replay buffer's batches are small, so those of several updates make one sample."""
     first = gathered[0]
-    if "n_step" not in first or Columns.SEQ_LENS in first or len(gathered) == _MOST_GATHERED:
+    if "n_step" not in first or Columns.SEQ_LENS in first:
         return True
     return sum(map(samples.length_of, gathered)) >= samples.wanted_rows(first)

@@ -6,15 +6,18 @@ process, and if it crashes or hangs, the run is then the same as without the bas
 
 import json
 import os
-import select
 import signal
 import statistics
+import time
 import warnings
 from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
+from multiprocessing.connection import wait
 from typing import NoReturn
 
+import psutil
+import torch
 from ray.rllib.algorithms import AlgorithmConfig
 from ray.rllib.env.env_context import EnvContext
 
@@ -33,6 +36,7 @@ LONGEST_S = 2
 """It plays beyond `USUAL_S` only to finish `FEWEST_EPISODES`."""
 MOST_STEPS = 20_000
 TIMEOUT_S = 20
+_REPLY_BYTES = 4096
 
 
 def play_in(config: AlgorithmConfig) -> dict[str, float]:
@@ -49,36 +53,53 @@ def play_in(config: AlgorithmConfig) -> dict[str, float]:
 def play(make_env: Callable[[], RawEnv]) -> dict[str, float]:
     """Returns the baseline's metrics, or none if fewer than two episodes could be played."""
     reading, writing = os.pipe()
-    with warnings.catch_warnings():  # A lock of another thread would hang only the child.
-        warnings.simplefilter("ignore", DeprecationWarning)
-        child = os.fork()
-    if not child:
-        _in_child(make_env, writing)
-    os.close(writing)
-    try:
-        has_answered = select.select([reading], [], [], TIMEOUT_S)[0]
-        return json.loads((has_answered and os.read(reading, select.PIPE_BUF)) or "{}")
-    finally:
-        os.close(reading)
-        for kill in (os.killpg, os.kill):  # The group has what the environment has started.
-            with suppress(OSError):
-                kill(child, signal.SIGKILL)
-        with suppress(ChildProcessError):
-            os.waitpid(child, 0)
+    with os.fdopen(reading, "rb", buffering=0) as replies:
+        try:
+            with warnings.catch_warnings():  # A lock of another thread would hang only the child.
+                warnings.simplefilter("ignore", DeprecationWarning)
+                child = os.fork()
+            if not child:
+                _in_child(make_env, writing)
+        except OSError:  # The node allows no further process, or has no memory for one.
+            return {}
+        finally:
+            os.close(writing)
+        try:
+            return json.loads((wait([replies], TIMEOUT_S) and replies.read(_REPLY_BYTES)) or "{}")
+        finally:
+            _end(child)
+
+
+def _end(child: int) -> None:
+    """Kills the fork, and what its environment has started, in its group or in another."""
+    with suppress(psutil.Error):
+        for process in psutil.Process(child).children(recursive=True):
+            with suppress(psutil.Error):
+                process.kill()
+    for kill in (os.killpg, os.kill):
+        with suppress(OSError):
+            kill(child, signal.SIGKILL)
+    with suppress(ChildProcessError):
+        os.waitpid(child, 0)
 
 
 def _in_child(make_env: Callable[[], RawEnv], reply: int) -> NoReturn:
+    metrics: dict[str, float] = {}
     try:
         os.setpgid(0, 0)
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        signal.alarm(TIMEOUT_S)  # It ends even if its parent has been killed.
+        signal.alarm(2 * TIMEOUT_S)  # It ends even if its parent has been killed.
         _let_go_of_files(but=reply)
         ray_internals.forbid_ray()
+        torch.set_num_threads(1)  # It would wait for the threads of its parent's pool.
         with closing(for_rllib(make_env())) as env:
             metrics = metrics_of(env)
-        os.write(reply, json.dumps(metrics).encode())
     finally:
-        os._exit(0)
+        try:
+            os.write(reply, json.dumps(metrics).encode())
+            time.sleep(TIMEOUT_S)  # Its children can be found only while it lives.
+        finally:
+            os._exit(0)
 
 
 def _let_go_of_files(*, but: int) -> None:

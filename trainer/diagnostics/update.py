@@ -1,7 +1,8 @@
 """Measures one update of one module, by passes of its own before and after it."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -12,7 +13,8 @@ from ray.rllib.core.rl_module.apis import ValueFunctionAPI
 from ray.rllib.utils.metrics import WEIGHTS_SEQ_NO
 
 from trainer.diagnostics import policy, samples
-from trainer.diagnostics.layers import Activations, undisturbed
+from trainer.diagnostics.isolation import rewound_generators, undisturbed
+from trainer.diagnostics.layers import Activations
 from trainer.ray_internals.learners import parts_of, version_of_weights
 
 
@@ -37,9 +39,16 @@ class MeasuredUpdate:
             sampled_by = batch[WEIGHTS_SEQ_NO][samples.real_steps(batch)].double().mean().item()
             self.figures["policy_lag"] = version_of_weights(learner) - sampled_by
 
+    @contextmanager
+    def _own_passes(self) -> Iterator[None]:
+        # IMPALA learns in a thread. A rewind would give an env runner beside it the same numbers.
+        generators = nullcontext() if self._has_fragments else rewound_generators(self._device)
+        with generators, undisturbed(self._module):
+            yield
+
     def before(self) -> None:
         activations = Activations()
-        with undisturbed(self._module, self._device):
+        with self._own_passes():
             with activations.of(self._module):
                 outputs = self._module.forward_train(dict(self._rows))
                 values = self._values(outputs)
@@ -101,7 +110,7 @@ class MeasuredUpdate:
     def after(self) -> None:
         if self._policy is None:
             return
-        with undisturbed(self._module, self._device):
+        with self._own_passes():
             updated = self._policy_in(self._module.forward_train(dict(self._rows)))
         if (old := parts_of(self._policy)) and (new := parts_of(updated)):
             self.figures["kl"] = self._mean(policy.kl(old, new))

@@ -28,6 +28,9 @@ class Watcher(Protocol):
 
     def on_end(self) -> None: ...
 
+    def on_error(self, error: Exception) -> None:
+        """Is given what one of the other methods has raised. The update goes on."""
+
 
 def is_compiled(learner: Learner) -> bool:
     return bool(learner._torch_compile_complete_update or learner._torch_compile_forward_train)
@@ -43,27 +46,40 @@ def version_of_weights(learner: Learner) -> int:
 
 
 def watch(learner: Learner, watcher: Watcher) -> None:
-    """Makes the learner tell the watcher of each step of an update, before it takes that step."""
+    """Makes the learner tell the watcher of each step of an update, before it takes that step.
 
-    def on_slicing(batch: MultiAgentBatch, *, value: bool) -> None:
+    A subclass, such as RLlib's meta learner, may give these methods further arguments.
+    """
+
+    def on_slicing(batch: MultiAgentBatch, *_: object, value: bool, **__: object) -> None:
         if value:  # RLlib switches this on for the whole batch, and off for each minibatch.
             watcher.on_batch(batch.policy_batches)
 
     listeners: dict[str, Callable[..., None]] = {
         "_set_slicing_by_batch_id": on_slicing,
-        "before_gradient_based_update": lambda **_: watcher.on_begin(),
-        "_update": lambda batch: watcher.on_minibatch(batch),
-        "postprocess_gradients": lambda gradients_dict: watcher.on_gradients(gradients_dict),
-        "after_gradient_based_update": lambda **_: watcher.on_end(),
+        "before_gradient_based_update": lambda *_, **__: watcher.on_begin(),
+        "_update": lambda batch, *_, **__: watcher.on_minibatch(batch),
+        "postprocess_gradients": lambda gradients_dict, *_, **__: watcher.on_gradients(
+            gradients_dict
+        ),
+        "after_gradient_based_update": lambda *_, **__: watcher.on_end(),
     }
     for name, listener in listeners.items():
-        setattr(learner, name, partial(_tell_and_call, listener, getattr(learner, name)))
+        setattr(learner, name, partial(_tell_and_call, watcher, listener, getattr(learner, name)))
 
 
 def _tell_and_call(
-    listener: Callable[..., None], method: Callable[..., Any], *args: Any, **kwargs: Any
+    watcher: Watcher,
+    listener: Callable[..., None],
+    method: Callable[..., Any],
+    /,
+    *args: Any,
+    **kwargs: Any,
 ) -> Any:
-    listener(*args, **kwargs)
+    try:
+        listener(*args, **kwargs)
+    except Exception as error:  # A Learner of the user's own may pass anything.
+        watcher.on_error(error)
     return method(*args, **kwargs)
 
 
