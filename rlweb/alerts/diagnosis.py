@@ -1,10 +1,11 @@
 """Runs every check on a run, and tells the causes from their consequences."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from rlweb.alerts.fixes import merged
 from rlweb.alerts.history import History
 from rlweb.alerts.kinds import KINDS, Kind
 from rlweb.alerts.outcomes import Outcome
@@ -16,12 +17,12 @@ _MODULES_NAMED = 5
 
 @dataclass(frozen=True)
 class Check:
-    """One kind's outcome. Among several modules, it is that of the first which shows the sign."""
+    """One kind's outcome. Among several modules it is the first's, with a fix for them all."""
 
     kind: Kind
     outcome: Outcome
     modules: list[str] = field(default_factory=list)
-    """Those that show the sign, in a run with several agents."""
+    """Those that show the sign, in a run with several agents or modules."""
     consequences: list["Check"] = field(default_factory=list)
 
     @property
@@ -56,13 +57,15 @@ class Diagnosis:
 def diagnose(history: History, run: Run | None = None) -> Diagnosis:
     """Without a `run`, only its learning is checked, and not its job."""
     diagnosis, progress = Diagnosis([], [], []), Progress(history)
+    has_several = history.spec.is_multi_agent or len(history.modules) > 1
     for kind in KINDS:
         with np.errstate(all="ignore"):  # A spoilt run logs NaN and infinity.
             outcomes = [(name, said) for name, said in _outcomes(kind, progress, run) if said]
         found = [(module, outcome) for module, outcome in outcomes if outcome.text]
         if found:
-            modules = [module for module, _ in found if module and history.spec.is_multi_agent]
-            _file(Check(kind, found[0][1], modules), diagnosis.causes)
+            modules = [module for module, _ in found if module and has_several]
+            outcome = _for_all(history, [outcome for _, outcome in found])
+            _file(Check(kind, outcome, modules), diagnosis.causes)
         elif outcomes:
             diagnosis.passed.append(Check(kind, outcomes[0][1]))
         else:
@@ -81,6 +84,14 @@ def _outcomes(
         yield "", kind.of_returns(progress)
     elif kind.of_job and run and (job := run.job):
         yield "", kind.of_job(run, job, history.between(job.start_iteration or 0))
+
+
+def _for_all(history: History, outcomes: list[Outcome]) -> Outcome:
+    first = outcomes[0]
+    if first.fix is None:
+        return first
+    changes = merged(history, (outcome.fix.changes for outcome in outcomes if outcome.fix))
+    return replace(first, fix=replace(first.fix, changes=changes))
 
 
 def _file(check: Check, causes: list[Check]) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from trainer.diagnostics import names
 from trainer.spec.blocks.stopping import BUDGETS, CONDITIONS
 from trainer.spec.model import Spec
+from trainer.spec.observations import REWARD_SCALE
 from trainer.spec.opponents import WIN_RATE
 
 FAIR_SHARE = 0.2
@@ -25,7 +26,7 @@ _LEARNERS = ("learners/{}/{}", "info/learner/{}/learner_stats/{}", "info/learner
 _OF_LEARNERS = """total_loss num_module_steps_trained vf_loss vf_loss_unclipped vf_explained_var
     mean_kl_loss kl entropy qf_mean mean_q alpha_value diff_num_grad_updates_vs_sampler_policy"""
 _OF_MODULE = re.compile(
-    rf"{names.OF_MODULES}/(.+)/\w+"
+    rf"{names.OF_MODULES}/(.+)/(?:{'|'.join(names.STATISTICS)})"
     rf"|(?:learners|info/learner)/(?!__all)([^/]+)/(?:learner_stats/)?(?:{'|'.join(_OF_LEARNERS.split())})"
 )
 _OF_RUN = re.compile(
@@ -69,7 +70,12 @@ class History:
     """Iterations and values, by metric and for each of `AXES`. Early points may have gaps."""
     is_zero_sum: bool = False
     start: Mapping[str, float] = field(default_factory=dict)
-    """The iteration, env steps and wall time that a fork has inherited."""
+    """The iteration, env steps and wall time that it has inherited from a checkpoint."""
+    has_own_loop: bool = False
+    """Whether a script trains it, here or elsewhere."""
+    has_convolutions: bool = False
+    changed_at: Mapping[tuple[str, str], int] = field(default_factory=dict)
+    """The first iteration with a setting's latest live change, by its path and its module or ""."""
 
     def points(self, *metrics: str) -> Points:
         """Returns the first of these metrics that has any points."""
@@ -118,6 +124,12 @@ class History:
         return [self.points(*(f"{p}_{end}" for p in places)).known() for end in ("min", "max")]
 
     @cached_property
+    def largest_return(self) -> float:
+        """The largest magnitude of any return, on the scale on which the learner sees rewards."""
+        returns = np.concatenate([[0], *(end.values for end in self.return_ranges)])
+        return float(np.abs(returns).max()) * self.spec.get(REWARD_SCALE, 1)
+
+    @cached_property
     def episodes(self) -> float:
         """Estimates the episodes that the run has finished, from their mean length."""
         return self.used["env_steps"] / self.lengths.mean() if len(self.lengths) else 0
@@ -144,8 +156,31 @@ class History:
 
     @property
     def steps_once_per_batch(self) -> bool:
-        """Whether an update is one gradient step, and not epochs of them as in PPO."""
+        """Whether an update is usually one gradient step, and not epochs of them as in PPO."""
         return bool(self.algorithm) and not self.spec.adapter.samples_each_batch
+
+    @property
+    def may_be_steered(self) -> bool:
+        """Whether the user's code may change the task or the opponents, as a curriculum does."""
+        return self.has_own_loop or self.has_own("callbacks")
+
+    @property
+    def has_head_start(self) -> bool:
+        """Whether it began with trained weights, and so may have been good from the first."""
+        modules = map(self.spec.module, self.spec.named_modules)
+        return bool(self.start) or any(module.checkpoint for module in modules)
+
+    def has_own(self, *parts: str) -> bool:
+        """Returns whether the user's code is named in a setting with one of these in its path."""
+        paths = [*self.spec.built_code, *(path for path, _ in self.spec.code.names())]
+        return any(part in path for path in paths for part in parts)
+
+    @cached_property
+    def module_overrides(self) -> dict[str, dict[str, Any]]:
+        """A script may have given a whole config for a module, of which only a name is stored."""
+        given = self.spec.module_overrides
+        pairs = given.items() if isinstance(given, dict) else ()
+        return {module: values for module, values in pairs if isinstance(values, dict)}
 
     def number(self, path: str) -> float | None:
         return highest_of(self.settings.get(path))
@@ -174,8 +209,14 @@ class Module:
 
     def setting(self, name: str) -> float | None:
         """Returns a number in the `training` section, which the module may have its own of."""
-        own = highest_of(self.history.spec.module_overrides.get(self.name, {}).get(name))
+        own = highest_of(self.history.module_overrides.get(self.name, {}).get(name))
         return self.history.number(f"training.{name}") if own is None else own
+
+    def since_change(self, points: Points, *settings: str) -> Points:
+        """Leaves out the points from before a live change of one of these `training` settings."""
+        keys = ((f"training.{name}", module) for name in settings for module in ("", self.name))
+        first = max(self.history.changed_at.get(key, 0) for key in keys)
+        return points.where(points.iterations >= first)
 
 
 def _in_learners(module: str, metrics: Iterable[str]) -> list[str]:

@@ -1,12 +1,11 @@
 """What a check returns."""
 
 import math
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass
 
-from rlweb.alerts.history import Module, Points
+from rlweb.alerts.fixes import Fix
+from rlweb.alerts.history import Points
 from rlweb.web.templatetags.figures import figure
-from trainer.spec.fields.catalog import PER_MODULE
 
 
 @dataclass(frozen=True)
@@ -38,14 +37,6 @@ class Evidence:
 
 
 @dataclass(frozen=True)
-class Fix:
-    changes: dict[str, Any] = field(default_factory=dict)
-    """New values by path."""
-    start: Literal["fresh", "latest", "best"] = "fresh"
-    """The weights to go on with. Most faults have spoilt those that the run has."""
-
-
-@dataclass(frozen=True)
 class Outcome:
     evidence: Evidence | None = None
     text: str = ""
@@ -54,18 +45,3 @@ class Outcome:
     fix: Fix | None = None
     is_early: bool = False
     """The run has too few points for a verdict."""
-
-
-def training_changes(module: Module, **values: float) -> dict[str, Any]:
-    """Returns the changes that give the module these `training` settings."""
-    overrides = module.history.spec.module_overrides
-    own = overrides.get(module.name, {})
-    changes: dict[str, Any] = {f"training.{n}": v for n, v in values.items() if n not in own}
-    if replaced := {name: value for name, value in values.items() if name in own}:
-        changes[PER_MODULE] = overrides | {module.name: own | replaced}
-    return changes
-
-
-def power_of_ten(value: float) -> float:
-    """Returns the nearest one, on a logarithmic scale."""
-    return float(f"1e{round(math.log10(min(max(value, 1e-30), 1e30)))}")

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import NormalDist
 
 import numpy as np
 
@@ -16,8 +17,8 @@ LEAST_SPREAD = 0.05
 """As a share of the mean. Random play may get the same worst return in every episode."""
 FALLEN = 0.7
 """A run has collapsed once it has lost this share of what it had gained."""
-FALLEN_WITH_CALLBACKS = 0.9
-"""A callback may run a curriculum, whose every stage lowers the return."""
+FALLEN_IF_STEERED = 0.9
+"""A callback or a script may run a curriculum, whose every stage lowers the return."""
 STAYS_FOR = 0.15
 """It must have stayed down for this share of its env steps, and for `STAYS_FOR_POINTS`."""
 STAYS_FOR_POINTS = 5
@@ -42,6 +43,8 @@ class Collapse:
     best: float
     best_at: int
     threshold: float
+    last_up_at: int
+    """The last iteration at which the score was above the threshold."""
 
 
 @dataclass(frozen=True)
@@ -50,14 +53,14 @@ class Progress:
 
     @cached_property
     def score(self) -> Points:
-        """The metric that learning must raise. It is empty where learners may be rivals."""
+        """The metric that learning must raise. It is empty where opponents may improve too."""
         history = self.history
         trained = [module.name for module in history.modules]
         playing = [n.removeprefix(_OF_MODULE) for n in history.series if n.startswith(_OF_MODULE)]
         metric = ""
         if history.is_zero_sum:
             metric = WIN_RATE
-        elif len(trained) == 1 and set(playing) - set(trained):
+        elif len(trained) == 1 and set(playing) - set(trained) and not history.may_be_steered:
             metric = _OF_MODULE + trained[0]
         elif len(playing) <= 1 or self._share_their_returns(playing):
             metric = _RETURN
@@ -114,8 +117,13 @@ class Progress:
 
     @cached_property
     def rise(self) -> float:
-        """How far the score has risen since its first quarter."""
+        """How far the score has risen since its first quarter.
+
+        A run may have learnt all within that. With no baseline to show it, the first point does.
+        """
         first = float(np.array_split(self.score.values, 4)[0].mean())
+        if not self.random_play:
+            first = min(first, float(self.score.values[0]))
         return max(self.level, float(self.score.values[-1])) - first
 
     @property
@@ -135,8 +143,17 @@ class Progress:
             return False
         if self.is_as_random or self.collapse or self._is_stuck_below_goal():
             return True
-        # A fork may have been as good as can be from its start.
-        return not (self.random_play or self.history.start) and self.is_flat
+        return not self.random_play and self.is_flat and self._ought_to_rise
+
+    @property
+    def _ought_to_rise(self) -> bool:
+        """Whether a flat score is a bad sign, where there is no baseline to hold it against."""
+        if self.history.has_head_start:
+            return False
+        if self.score.metric == WIN_RATE:
+            return self.level <= 0.5
+        # One module may be playing both sides of a game.
+        return not (self.score.metric == _RETURN and self.history.spec.is_multi_agent)
 
     @property
     def is_good(self) -> bool:
@@ -181,15 +198,23 @@ class Progress:
         best, gain = float(values[best_index]), float(values[best_index]) - self._floor
         if gain <= 4 * self.noise or (self.random_play and gain <= self.random_play.least_spread):
             return None
-        threshold = best - gain * (FALLEN_WITH_CALLBACKS if self.has_callbacks else FALLEN)
+        if gain <= 4 * STANDARD_ERRORS * _scatter(values, lag=int(is_full.argmax()) + 1):
+            return None
+        threshold = best - gain * (FALLEN_IF_STEERED if self.history.may_be_steered else FALLEN)
         last_up = int(np.flatnonzero(values >= threshold)[-1])
         has_stayed = sampled[-1] - sampled[last_up] >= STAYS_FOR * own_steps[-1]
         if len(values) - last_up <= STAYS_FOR_POINTS or not has_stayed:
             return None
-        return Collapse(best, int(iterations[best_index]), threshold)
+        return Collapse(best, int(iterations[best_index]), threshold, int(iterations[last_up]))
 
-    @property
-    def has_callbacks(self) -> bool:
-        spec = self.history.spec
-        paths = [*spec.built_code, *(path for path, _ in spec.code.names())]
-        return any("callbacks" in path for path in paths)
+
+def _scatter(values: np.ndarray, lag: int) -> float:
+    """Returns a running mean's standard deviation about its trend, or 0 from too few points.
+
+    Points that are `lag` apart have no episode in common.
+    """
+    if len(values) < 6 * lag:
+        return 0
+    bends = values[2 * lag :] - 2 * values[lag:-lag] + values[: -2 * lag]
+    # A median leaves out the collapse itself. A bend has six times the variance of a point.
+    return float(np.median(np.abs(bends))) / NormalDist().inv_cdf(0.75) / math.sqrt(6)

@@ -3,7 +3,7 @@
 import logging
 from typing import Any
 
-from django.db import transaction
+from django.db import DatabaseError, transaction
 
 from rlweb.alerts import selectors, webhooks
 from rlweb.alerts.kinds import KINDS
@@ -51,7 +51,9 @@ def announce_ends() -> None:
 def _alerts_of(run: Run) -> list[dict[str, Any]]:
     try:
         diagnosis = selectors.diagnosis_of(run)
-    except (ArithmeticError, LookupError, TypeError, ValueError):
+    except DatabaseError:
+        raise
+    except Exception:
         # Its script may have reported anything, and other runs' messages must still go out.
         _log.exception("Run %s could not be reviewed.", run.pk)
         return run.alerts

@@ -27,6 +27,8 @@ from trainer.diagnostics import names
 from trainer.spec import yaml_io
 from trainer.spec.paths import spec_from
 
+_START = ("checkpoint", "weights")
+
 
 @dataclass(frozen=True)
 class ShownFinding:
@@ -37,6 +39,8 @@ class ShownFinding:
     body: str
     """The fix as the fork route takes it. It is empty if no click can launch one."""
     start: Checkpoint | None
+    is_endless: bool
+    """Whether the run that it launches would have no stop condition."""
     editor_url: str
     consequences: list["ShownFinding"]
 
@@ -47,7 +51,9 @@ def _shown(run: Run, history: History, check: Check) -> ShownFinding:
     values = fix.changes if fix else {}
     editor_url = ""
     if body or (values and run.algorithm and not run.is_launched):
-        edits = spec_from(values) | ({"name": body["name"]} if body else {})
+        edits = {
+            key: value for key, value in (body or spec_from(values)).items() if key not in _START
+        }
         origin = {"fork": start.pk} if start else {"run": run.pk, "weights": "fresh"}
         editor_url = f"{reverse('editor')}?{urlencode(origin | {'changes': json.dumps(edits)})}"
     is_ours = evidence and evidence.metric.startswith(f"{names.OF_MODULES}/")
@@ -60,6 +66,7 @@ def _shown(run: Run, history: History, check: Check) -> ShownFinding:
         ],
         json.dumps(body) if body else "",
         start,
+        bool(body) and not (run.parsed_spec.stop or resuming.steps_in_script(run)),
         editor_url,
         [_shown(run, history, consequence) for consequence in check.consequences],
     )

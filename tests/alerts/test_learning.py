@@ -109,7 +109,13 @@ def test_a_sound_run_says_what_was_looked_at(api, signed_in):
             "Observations reach 3,000",
             {"observations.normalize": True},
         ),
-        ("observation-scale", spec(), {"observation_max": math.nan}, "held NaN", None),
+        (
+            "observation-scale",
+            spec(),
+            dict.fromkeys(("observation_max", "input_max"), math.nan),
+            "held NaN",
+            None,
+        ),
         (
             "reward-scale",
             spec(),

@@ -6,10 +6,10 @@ of these counts only while the run does poorly, or once it is extreme.
 
 import math
 
+from rlweb.alerts.fixes import Fix, lower_rates, training_changes
 from rlweb.alerts.history import Module
-from rlweb.alerts.outcomes import Evidence, Fix, Outcome, training_changes
+from rlweb.alerts.outcomes import Evidence, Outcome
 from rlweb.alerts.progress import Progress
-from rlweb.alerts.signs.updates import lower_rates
 from rlweb.web.templatetags.figures import figure
 from trainer.spec.fields.catalog import MODEL
 
@@ -37,7 +37,9 @@ def entropy_collapsed(module: Module, progress: Progress) -> Outcome | None:
         return Outcome(evidence, is_early=math.isnan(points.latest()))
     text += ", while the run still does poorly. It has stopped exploring."
     if (coefficient := module.setting("entropy_coeff")) is None:
-        return Outcome(evidence, text, "Raise target_entropy, or initial_alpha.")
+        has_alpha = module.setting("initial_alpha") or module.logged("alpha_value")
+        what = "target_entropy, or initial_alpha" if has_alpha else "the entropy bonus"
+        return Outcome(evidence, text, f"Raise {what}.")
     changes = training_changes(module, entropy_coeff=max(float(f"{5 * coefficient:.1g}"), 0.02))
     return Outcome(evidence, text, "Raise the entropy bonus.", Fix(changes))
 
@@ -53,9 +55,9 @@ def dead_units(module: Module, progress: Progress) -> Outcome | None:
         f"In one layer {share:.0%} of the units are dormant or saturated, so hardly any "
         "gradient passes through it."
     )
-    spec, layernorm = module.history.spec, f"{MODEL}.fcnet_use_layernorm"
-    is_stock = not (spec.code.has_own_network or "rl_module.rl_module_spec" in spec.built_code)
-    if is_stock and module.history.settings.get(layernorm) is False:
+    history, layernorm = module.history, f"{MODEL}.fcnet_use_layernorm"
+    is_stock = not (history.spec.code.has_own_network or history.has_own("rl_module_spec"))
+    if is_stock and not history.has_convolutions and history.settings.get(layernorm) is False:
         return Outcome(evidence, text, "Add layer normalisation.", Fix({layernorm: True}))
     fix = Fix(training_changes(module, **lower_rates(module)))
     return Outcome(evidence, text, "Lower the rate, and look at how the layer begins.", fix)

@@ -1,10 +1,8 @@
 """Checks a run's returns."""
 
-from typing import Any
-
-from rlweb.alerts.outcomes import Evidence, Fix, Outcome, training_changes
+from rlweb.alerts.fixes import Fix, lower_rates, merged, training_changes
+from rlweb.alerts.outcomes import Evidence, Outcome
 from rlweb.alerts.progress import Progress
-from rlweb.alerts.signs.updates import lower_rates
 from rlweb.web.templatetags.figures import figure
 from trainer.spec.opponents import WIN_RATE
 
@@ -31,7 +29,7 @@ def no_better_than_random(progress: Progress) -> Outcome | None:
 def collapsed(progress: Progress) -> Outcome | None:
     if not progress.is_known:
         return None
-    score, fall = progress.score, progress.collapse
+    history, score, fall = progress.history, progress.score, progress.collapse
     if fall is None:
         return Outcome(Evidence.of(score))
     what = "win rate" if score.metric == WIN_RATE else "mean return"
@@ -39,10 +37,9 @@ def collapsed(progress: Progress) -> Outcome | None:
         f"The {what} reached {figure(fall.best)} at iteration {fall.best_at:,}, has fallen to "
         f"{figure(score.values[-1])}, and stays there."
     )
-    if progress.has_callbacks:
-        text += " That is to be expected if a callback has made the task harder."
-    changes: dict[str, Any] = {}
-    for module in progress.history.modules:
-        changes |= training_changes(module, **lower_rates(module))
-    advice = "Go on from the best checkpoint, with smaller steps."
-    return Outcome(Evidence.of(score, sound_min=fall.threshold), text, advice, Fix(changes, "best"))
+    if history.may_be_steered:
+        text += " That is to be expected if your code has made the task harder."
+    by_module = (training_changes(module, **lower_rates(module)) for module in history.modules)
+    fix = Fix(merged(history, by_module), "best", fall.last_up_at)
+    advice = "Take smaller steps, from the best checkpoint if one was kept from before the fall."
+    return Outcome(Evidence.of(score, sound_min=fall.threshold), text, advice, fix)

@@ -4,9 +4,11 @@ import math
 
 import numpy as np
 
+from rlweb.alerts.fixes import RATES, Fix, lower_rates, rates_of, training_changes
 from rlweb.alerts.history import Module, Points
-from rlweb.alerts.outcomes import Evidence, Fix, Outcome, training_changes
+from rlweb.alerts.outcomes import Evidence, Outcome
 from rlweb.alerts.progress import Progress
+from rlweb.alerts.signs.policy import LEAST_ENTROPY, MOST_DORMANT
 from rlweb.web.templatetags.figures import figure
 from trainer.spec.blocks import learner_queue
 
@@ -21,8 +23,8 @@ SMALLEST_STEP = 2e-5
 SMALLEST_STEP_OF_EPOCHS = 4e-4
 LONGEST_LAG = 100
 USUAL_RATE = 0.0003
-HIGHEST_RATE = 0.001
-_RATES = ("lr", "actor_lr", "critic_lr")
+CALM_UPDATES = 10
+"""So many sound ones outweigh a large one, where the returns cannot tell whether it did harm."""
 
 
 def _kl_of(module: Module) -> Points:
@@ -32,38 +34,27 @@ def _kl_of(module: Module) -> Points:
     return logged.where(logged.values != 0)  # RLlib logs 0 unless it is part of the loss.
 
 
-def rates_of(module: Module) -> dict[str, float]:
-    """Returns the module's learning rates by name. SAC has no `lr`, or ignores it."""
-    rates = {name: rate for name in _RATES if (rate := module.setting(name))}
-    return {name: rate for name, rate in rates.items() if name != "lr"} or rates
-
-
-def lower_rates(module: Module) -> dict[str, float]:
-    rates = rates_of(module).items()
-    return {name: min(float(f"{rate / 3:.1g}"), HIGHEST_RATE) for name, rate in rates}
-
-
 def too_large(module: Module, progress: Progress) -> Outcome | None:
     kl, steps = _kl_of(module), module.measured("relative_step").known()
     if module.history.spec.is_offline or not (kl or steps):
         return None
-    is_one_step = module.history.steps_once_per_batch
-    is_in_doubt = not progress.is_good
-    largest_step = LARGEST_STEP if is_one_step else LARGEST_STEP_OF_EPOCHS
-    if kl.latest() > LARGEST_KL:
-        evidence = Evidence.of(kl, kl.latest(), sound_min=0, sound_max=LARGEST_KL)
-        text = (
-            f"Each update moves the policy by a KL of {figure(kl.latest())}. About 0.02 is usual."
-        )
+    history = module.history
+    has_epochs = not history.steps_once_per_batch or (module.setting("num_epochs") or 1) > 1
+    largest_step = LARGEST_STEP_OF_EPOCHS if has_epochs or history.spec.is_custom else LARGEST_STEP
+    usual_kl = module.since_change(kl, *RATES, "clip_param").latest()
+    if usual_kl > LARGEST_KL:
+        evidence = Evidence.of(kl, usual_kl, sound_min=0, sound_max=LARGEST_KL)
+        text = f"Each update moves the policy by a KL of {figure(usual_kl)}. About 0.02 is usual."
         if (clipped := module.measured("clipped_share").latest()) > 0:
             text += f" It leaves {clipped:.0%} of the probability ratios beyond the clip."
-    elif kl and kl.values.max() > RUINOUS_KL and is_in_doubt and len(kl.values) > 1:
+    elif len(kl.values) > 1 and _may_have_done_harm(kl, RUINOUS_KL, module, progress):
         evidence = _at_peak(kl, LARGEST_KL)
         text = (
             f"An update in iteration {evidence.iteration:,} moved the policy by a KL of "
-            f"{figure(evidence.value)}, where about 0.02 is usual, and the run has not recovered."
+            f"{figure(evidence.value)}, where about 0.02 is usual. The returns do not show that "
+            "the run has recovered."
         )
-    elif steps and steps.values.max() > largest_step and is_in_doubt:
+    elif _may_have_done_harm(steps, largest_step, module, progress):
         evidence = _at_peak(steps, largest_step)
         text = (
             f"One update in iteration {evidence.iteration:,} changed the weights by "
@@ -75,9 +66,19 @@ def too_large(module: Module, progress: Progress) -> Outcome | None:
         return Outcome(evidence, is_early=math.isnan(points.latest()))
     values = lower_rates(module)
     for name, most, usual in (("num_epochs", 10, 10), ("clip_param", 0.5, 0.2)):
-        if not is_one_step and (module.setting(name) or 0) > most:
+        if not history.steps_once_per_batch and (module.setting(name) or 0) > most:
             values[name] = usual
     return Outcome(evidence, text, "Take smaller steps.", Fix(training_changes(module, **values)))
+
+
+def _may_have_done_harm(sizes: Points, limit: float, module: Module, progress: Progress) -> bool:
+    """Returns whether an update was beyond the limit, and nothing shows a recovery since."""
+    if not (sizes.values > limit).any() or progress.is_good:
+        return False
+    if progress.random_play or progress.is_poor or (sizes.values[-CALM_UPDATES:] > limit).any():
+        return True
+    entropy, dormant = (module.measured(f"{x}_share").latest() for x in ("entropy", "dormant"))
+    return entropy < LEAST_ENTROPY or dormant > MOST_DORMANT
 
 
 def _at_peak(points: Points, sound_max: float) -> Evidence:
@@ -95,16 +96,20 @@ def too_small(module: Module, progress: Progress) -> Outcome | None:
     points, limit = (steps, SMALLEST_STEP) if steps else (kl, SMALLEST_KL)
     if steps and not is_one_step:
         limit = SMALLEST_STEP_OF_EPOCHS
+    if not (points := module.since_change(points, *RATES, "grad_clip")):
+        return Outcome(is_early=True)
     largest = float(points.values.max())
     evidence = Evidence.of(points, largest, sound_min=limit)
     if largest >= limit or progress.is_good:
         return Outcome(evidence)
     if len(points.values) < 5 or _is_warming_up(module):
         return Outcome(evidence, is_early=True)
+    is_all = len(points.values) == len((steps or kl).values)
+    since = "" if is_all else f" since iteration {points.iterations[0]:,}"
     if steps:
-        text = f"No update has changed the weights by more than {largest:.1e} of their norm."
+        text = f"No update{since} has changed the weights by more than {largest:.1e} of their norm."
     else:
-        text = f"No update has moved the policy by a KL of more than {largest:.1e}."
+        text = f"No update{since} has moved the policy by a KL of more than {largest:.1e}."
     values = {name: USUAL_RATE for name, rate in rates_of(module).items() if rate < USUAL_RATE / 10}
     advice = "Raise the learning rate."
     clip = module.setting("grad_clip")
@@ -119,7 +124,7 @@ def _is_warming_up(module: Module) -> bool:
     """Returns whether a rate's schedule has its highest value yet to come."""
     history = module.history
     steps = history.points("env_steps").values[-1]
-    for name in _RATES:
+    for name in RATES:
         schedule = history.settings.get(f"training.{name}")
         if isinstance(schedule, list) and schedule and history.number(f"training.{name}"):
             peak_at, _ = max(schedule, key=lambda step: step[-1])
@@ -133,8 +138,8 @@ def stale_samples(module: Module, progress: Progress) -> Outcome | None:
     lags = module.measured("policy_lag") or logged.known()
     if not (history.spec.is_asynchronous and lags):
         return None
-    # The lag starts anew at each broadcast.
-    lag = float(np.mean(lags.values[-10:])) if len(lags.values) >= 5 else math.nan
+    # The lag starts anew at each broadcast, and a restarted runner's first samples seem ancient.
+    lag = float(np.median(lags.values[-10:])) if len(lags.values) >= 5 else math.nan
     evidence = Evidence.of(lags, lag, sound_min=0, sound_max=LONGEST_LAG)
     if not lag > LONGEST_LAG:
         return Outcome(evidence, is_early=math.isnan(lag))
@@ -150,5 +155,6 @@ def stale_samples(module: Module, progress: Progress) -> Outcome | None:
         advice = "Use a short queue that drops its oldest batch."
         changes = {learner_queue.POLICY: learner_queue.DROP_OLDEST, learner_queue.SIZE: 3}
     else:
-        return Outcome(evidence, text, "Use fewer env runners, or a shorter queue.")
+        senders = "clients" if history.spec.is_external else "env runners"
+        return Outcome(evidence, text, f"Use fewer {senders}, or a shorter queue.")
     return Outcome(evidence, text, advice, Fix(changes, "latest"))

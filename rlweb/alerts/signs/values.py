@@ -5,11 +5,11 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from rlweb.alerts.history import Module
-from rlweb.alerts.outcomes import Evidence, Fix, Outcome, power_of_ten, training_changes
+from rlweb.alerts.fixes import Fix, lower_rates, power_of_ten, training_changes
+from rlweb.alerts.history import Module, Points
+from rlweb.alerts.outcomes import Evidence, Outcome
 from rlweb.alerts.progress import Progress
 from rlweb.alerts.signs.inputs import largest_reward
-from rlweb.alerts.signs.updates import lower_rates
 from rlweb.web.templatetags.figures import figure
 
 MOST_CLIPPED = 0.5
@@ -25,13 +25,17 @@ BEYOND_POSSIBLE = 2
 def clipped(module: Module, progress: Progress) -> Outcome | None:
     shares, clip = module.measured("value_clipped_share"), module.setting("vf_clip_param")
     losses, whole = module.logged("vf_loss").known(), module.logged("vf_loss_unclipped").known()
-    if not clip or not (shares or losses):
+    if not clip or not (shares or losses) or module.setting("vf_loss_coeff") == 0:
         return None
+    if not whole and module.history.has_own("learner_class", "code.learner", "code.algorithm"):
+        return None  # Its loss is not PPO's, and may have no clip.
+    shares, losses = (module.since_change(points, "vf_clip_param") for points in (shares, losses))
+    if not (shares or losses):
+        return Outcome(is_early=True)
     if shares:
         share, verb = shares.latest(5), "is"
-        # A critic that has settled on a constant has small errors again, and is of no use.
-        if share <= MOST_CLIPPED and module.measured("explained_variance").latest(5) < RECOVERED:
-            share, verb = float(np.median(sliding_window_view(shares.values, 5), -1).max()), "was"
+        if share <= MOST_CLIPPED:
+            share, verb = _unrecovered_share(module, shares), "was"
         evidence = Evidence.of(shares, share, sound_min=0, sound_max=MOST_CLIPPED)
         is_found = share > MOST_CLIPPED
         text = f"The value loss {verb} cut off in {share:.0%} of the steps."
@@ -49,6 +53,23 @@ def clipped(module: Module, progress: Progress) -> Outcome | None:
     error = whole.latest(1) if math.isfinite(whole.latest(1)) else 0
     changes = training_changes(module, vf_clip_param=power_of_ten(1000 * max(error, clip, 10)))
     return Outcome(evidence, text, "Raise the clip.", Fix(changes))
+
+
+def _unrecovered_share(module: Module, shares: Points) -> float:
+    """Returns the highest clipped share since the critic last explained the returns.
+
+    A critic that has settled on a constant has small errors again, and is of no use.
+    """
+    explained = module.measured("explained_variance")
+    if len(explained.values) < 5:
+        return shares.latest(5)
+    sound_at = explained.iterations[4:][_running_median(explained) >= RECOVERED]
+    is_later = shares.iterations[4:] > sound_at.max(initial=-1)
+    return float(_running_median(shares)[is_later].max(initial=shares.latest(5)))
+
+
+def _running_median(points: Points) -> np.ndarray:
+    return np.median(sliding_window_view(points.values, 5), -1)
 
 
 def not_learning(module: Module, progress: Progress) -> Outcome | None:
@@ -81,8 +102,8 @@ def not_learning(module: Module, progress: Progress) -> Outcome | None:
 
 def q_diverging(module: Module, progress: Progress) -> Outcome | None:
     means, limit = module.logged("qf_mean", "mean_q").known(), _largest_q(module)
-    if not (means and limit):
-        return None
+    if not (means and limit) or (module.setting("num_atoms") or 1) > 1:
+        return None  # A distributional Q lies between v_min and v_max.
     bound = BEYOND_POSSIBLE * limit
     evidence = Evidence.of(means, means.latest(), sound_min=-bound, sound_max=bound)
     if not abs(means.latest()) > bound:
@@ -100,15 +121,14 @@ def q_diverging(module: Module, progress: Progress) -> Outcome | None:
         changes[interval] = int(max(4 * steps, 1000))
     if module.history.settings.get("training.double_q") is False:
         changes["training.double_q"] = True
-    return Outcome(evidence, text, "Let the target network follow more slowly.", Fix(changes))
+    advice = "Let the target network follow more slowly." if tau > 0.005 else "Take smaller steps."
+    return Outcome(evidence, text, advice, Fix(changes))
 
 
 def _largest_q(module: Module) -> float | None:
     """Returns a bound on the true values, which is at least 1 for a new network's noise."""
     history, gamma = module.history, module.setting("gamma")
-    ends, lengths = history.return_ranges, history.lengths
-    returns = float(np.abs(np.concatenate([[0], *(end.values for end in ends)])).max())
-    reward = largest_reward(module)
+    returns, lengths, reward = history.largest_return, history.lengths, largest_reward(module)
     if gamma is None or not len(lengths) or (reward is None and not returns):
         return None
     horizon = 1 / (1 - gamma) if gamma < 1 else float(lengths.max())

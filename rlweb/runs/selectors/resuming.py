@@ -77,15 +77,20 @@ def fork_spec(start: Checkpoint) -> dict[str, Any]:
 
 
 def fresh_spec(run: Run) -> dict[str, Any]:
-    """Returns the draft that trains a run again from fresh weights. Raises Conflict.
-
-    A script ends by itself, so the steps that its run took become the budget.
-    """
-    data = spec_to_repeat(run)
-    has_ended_in_script = run.job and run.job.parent_id and not run.is_live
-    if has_ended_in_script and run.env_steps and not data.get("stop"):
-        return Spec(data | {"stop": {"env_steps": run.env_steps}}).to_data()
+    """Returns the draft that trains a run again from fresh weights. Raises Conflict."""
+    data = spec_to_repeat(run) if run.parsed_spec.has_source else as_trained(run.spec)
+    if steps := steps_in_script(run):
+        return Spec(data | {"stop": {"env_steps": steps}}).to_data()
     return data
+
+
+def steps_in_script(run: Run) -> int:
+    """Returns the env steps after which a script's own loop ended the run, or else 0.
+
+    Such a run has no stop condition, so a run that repeats it takes these for its budget.
+    """
+    has_ended_in_script = run.job and run.job.parent_id and not run.is_live
+    return run.env_steps if has_ended_in_script and not run.spec.get("stop") else 0
 
 
 def edited(draft: dict[str, Any], edits: dict[str, Any]) -> dict[str, Any]:
