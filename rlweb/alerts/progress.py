@@ -196,9 +196,11 @@ class Progress:
             return None
         best_index = int(np.where(is_full, values, -np.inf).argmax())
         best, gain = float(values[best_index]), float(values[best_index]) - self._floor
-        if gain <= 4 * self.noise or (self.random_play and gain <= self.random_play.least_spread):
-            return None
-        if gain <= 4 * STANDARD_ERRORS * _scatter(values, lag=int(is_full.argmax()) + 1):
+        if self.random_play:
+            by_chance = self.random_play.least_spread
+        else:
+            by_chance = 4 * STANDARD_ERRORS * _scatter(values, lag=int(is_full.argmax()) + 1)
+        if gain <= max(4 * self.noise, by_chance):
             return None
         threshold = best - gain * (FALLEN_IF_STEERED if self.history.may_be_steered else FALLEN)
         last_up = int(np.flatnonzero(values >= threshold)[-1])

@@ -14,6 +14,7 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import nn
 
 from tests.builders import RELAY, RELAY_RULES, errors_of, spec, tiny
+from tests.installation import with_own_ray
 from tests.settings_in_use.observing import in_one_process, observe
 from trainer.diagnostics import measuring
 from trainer.diagnostics.measuring import DiagnosticsOfRun
@@ -123,6 +124,13 @@ def test_the_measuring_pauses_to_keep_to_its_cost(monkeypatch):
     monkeypatch.setattr(measuring, "COST", 1e-9)
     *_, metrics = train_restless(is_measured=True, iterations=7)
     assert list(map(bool, metrics)) == [True] * measuring.FIRST_READINGS + [False] * 2
+
+
+@pytest.mark.full
+@pytest.mark.ray
+def test_several_learners_are_measured_and_one_that_is_held_up_is_not_waited_for(tmp_path):
+    found = with_own_ray(["-m", "tests.diagnostics.remote_learners"], tmp_path / "gate")
+    assert found == {"did_not_wait": True}
 
 
 @pytest.mark.parametrize("name", ["PPO", "SAC", "SAC, slow"])

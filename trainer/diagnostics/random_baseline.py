@@ -65,7 +65,7 @@ def play(make_env: Callable[[], RawEnv]) -> dict[str, float]:
         finally:
             os.close(writing)
         try:
-            return json.loads((wait([replies], TIMEOUT_S) and replies.read(_REPLY_BYTES)) or "{}")
+            return json.loads((wait([reading], TIMEOUT_S) and replies.read(_REPLY_BYTES)) or "{}")
         finally:
             _end(child)
 
