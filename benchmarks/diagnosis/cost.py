@@ -14,7 +14,7 @@ from tests.settings_in_use.observing import in_one_process
 from trainer.job.actors.algorithm_actor import AlgorithmActor
 from trainer.report.calls import Assignment
 
-ITERATIONS = {"ppo-cartpole": 40, "dqn-cartpole": 50, "sac-pendulum": 40}
+ITERATIONS = {"ppo-cartpole": 40, "dqn-cartpole": 80, "sac-pendulum": 60}
 
 
 def speed_ratios() -> Iterator[tuple[str, float]]:

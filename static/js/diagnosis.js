@@ -10,6 +10,7 @@ const { run, series: seriesUrl } = findings.dataset;
 let opened = [];
 let isPressed = false;
 
+const changes = () => JSON.parse(document.getElementById("marks").textContent);
 const boundOf = (text) => (text ? Number(text) : null);
 
 /** A trace, and not a shape, so that an open end can stop where the points do. */
@@ -53,7 +54,7 @@ function drawEvidence(figure, { x, y }) {
     traces.unshift(band(x, isLogarithmic ? Math.max(min, floor) : min, max ?? top));
   }
   const look = layout(false);
-  markChanges(look, JSON.parse(document.getElementById("marks").textContent), x);
+  markChanges(look, changes(), x);
   look.yaxis.type = isLogarithmic ? "log" : "linear";
   return Plotly.react(figure.querySelector(".plot"), traces, look, CONFIG);
 }
@@ -63,7 +64,9 @@ function drawAgainstParent(figure, [own, parent]) {
     lineTrace(`parent, run ${parent.run}`, parent.x, parent.y, css("muted")),
     lineTrace("this run", own.x, own.y, colourAt(0)),
   ];
-  return Plotly.react(figure.querySelector(".plot"), traces, layout(true), CONFIG);
+  const look = layout(true);
+  markChanges(look, changes(), own.x);
+  return Plotly.react(figure.querySelector(".plot"), traces, look, CONFIG);
 }
 
 const draw = coalesced(async () => {

@@ -15,7 +15,7 @@ from trainer.fast.reporting import RAY_VERSION
 if TYPE_CHECKING:
     from ray.rllib.algorithms import Algorithm
 
-COST = 0.015
+COST = 0.01
 """The share of a run's training time that the measuring may take. It pauses to keep to that."""
 FIRST_READINGS = 5
 """So many come without a pause, since many faults show at once."""
