@@ -75,7 +75,7 @@ def test_every_rest_route_is_documented():
 
 
 def test_every_kind_of_finding_and_every_statistic_is_documented():
-    listed = re.findall(r"(?m)^\| `([\w-]+)` \|", PAGES[ROOT / "docs/diagnosis.md"])
+    listed = re.findall(r"(?m)^\| `(?!kind`)([\w-]+)` \|", PAGES[ROOT / "docs/diagnosis.md"])
     assert sorted(listed) == sorted([*(kind.name for kind in KINDS), *STATISTICS])
 
 

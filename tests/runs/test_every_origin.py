@@ -136,5 +136,5 @@ def test_an_external_run_says_why_it_has_no_replays(signed_in):
     page = signed_in.get(f"/runs/{run.pk}/replays").text
     assert ("Its simulator is external" in page, "Record an episode" in page) == (True, False)
     form = {"checkpoint": latest_checkpoint_of(run).pk}
-    assert signed_in.post(f"/runs/{run.pk}/record", form).status_code == 302
+    assert signed_in.post(f"/runs/{run.pk}/record", form).status_code == 400
     assert not Job.objects.filter(kind="replay").exists()
