@@ -25,6 +25,7 @@ from rlweb.sweeps import services as sweeps
 from rlweb.web.models import Submission
 from tests.accounts import world as worlds
 from tests.accounts.test_every_route import EXPECTED
+from tests.alerts.runs import launched, logging
 from tests.builders import iteration, report, spec, start, streamed, trained_run
 from tests.files import zipped
 from tests.forms import sent_by
@@ -107,6 +108,8 @@ def filled_in(form, target, world):
     sent |= {name: text for name, text in typed.items() if sent.get(name) == [""]}
     if target.endswith("/record"):
         sent["checkpoint"] = re.findall(r'<option value="(\d+)"', form.html)[:1]
+    if target.endswith("/change"):
+        sent["training.lr"] = ["0.002"]
     ticked = {"/runs/act": world.idle.pk, "/runs/deleted": world.deleted.pk}
     return sent | ({"run": ticked[target]} if target in ticked else {})
 
@@ -159,6 +162,7 @@ def world(two_cpus, admin):
     playing = {"episodes": 1, "seed": 0, "explore": False}
     runs.stop_job(policies.play(admin, recorded, Job.Kind.REPLAY, **playing), admin)
     trained_run([1.0], ended=None)
+    logging(launched(), kl=0.9)  # Its finding has a fix.
     scripts.stop(scripts.launch(admin, world.script.job.spec, world.project), admin)
     finished, _ = sweeps.launch(admin, spec(top={"seeds": 2}))
     for run in Run.objects.filter(trial__configuration__sweep=finished):
