@@ -16,6 +16,7 @@ LEARNERS = "learners.num_learners"
 LEARNER_GPUS = "learners.num_gpus_per_learner"
 EPOCHS = "training.num_epochs"
 INTENSITY = "training.training_intensity"
+TRAINING_RATIO = "training.training_ratio"
 BATCH = "training.train_batch_size_per_learner"
 _CPUS = {
     "main process": "resources.num_cpus_for_main_process",
@@ -29,6 +30,8 @@ _IDLE_LEARNER = 0.3
 _STARVED = 0.25
 _MANY_ENVS = 32
 """Beyond this many, a pass of the network costs about as much for each further environment."""
+_SHORT_SAMPLE_S = 0.01
+"""Remote runners would not shorten such a sample: each costs calls through Ray, and new weights."""
 _LARGE_NETWORK = 1_000_000
 """With fewer parameters, a GPU may well be slower than a CPU."""
 
@@ -47,6 +50,8 @@ class Facts:
     is_measured: bool
     between: float = 0
     """The share of the time that lies between iterations."""
+    step_seconds: float | None = None
+    """The run's time for each env step."""
     is_script: bool = False
     parameters: int = 0
     spare: dict[str, float] | None = None
@@ -129,7 +134,8 @@ def _largest_share(facts: Facts) -> Advice:
         f"{percent(groups[largest])} of the time"
     )
     bookkeeping = shares["other_sampling"] + shares["replay"]
-    if facts.is_measured and not facts.settings.spec.fast_path and bookkeeping >= 0.25:
+    could_be_fast = facts.is_measured and not facts.settings.spec.fast_path
+    if could_be_fast and bookkeeping >= 0.25 and largest in ("Sampling", "Learning"):
         evidence = f"Connectors, episodes and buffers take {percent(bookkeeping)} of the time"
         return _says(evidence, "switch {} on, which replaces RLlib's own", "fast_path")
     remedies = {
@@ -154,6 +160,9 @@ def _sample_faster(facts: Facts, evidence: str) -> Advice:
     if largest == "inference" and envs < _MANY_ENVS:
         remedy = f"raise {{}} from {envs:g}, and one pass will serve more environments{catch}"
         return _says(f"{evidence}, and inference is {part}", remedy, ENVS)
+    if (seconds := _sample_seconds(facts)) is not None and seconds < _SHORT_SAMPLE_S:
+        evidence += f", in samples of {seconds * 1000:.2g} ms, too short to share among runners"
+        return _says(evidence, f"raise {{}} from {envs:g}{catch}", ENVS)
     if largest == "stepping":
         evidence += f", and the environment is {part}"
     # One remote runner would do no more than the main process's own.
@@ -161,6 +170,16 @@ def _sample_faster(facts: Facts, evidence: str) -> Advice:
     if facts.spare is None or facts.spare.get("CPU", 0) >= _cpus_for_more_runners(facts):
         return _says(evidence, f"raise {{}} {more}{catch}", RUNNERS)
     return _says(evidence, f"raise {{}} {more}{catch}, once the cluster has more CPUs", RUNNERS)
+
+
+def _sample_seconds(facts: Facts) -> float | None:
+    """Returns how long one sample takes, where each is a few steps for a replay buffer."""
+    if not (facts.has_replay and facts.step_seconds):
+        return None
+    settings = facts.settings
+    fragment = settings.number(FRAGMENT, settings.number("training.n_step", 1))
+    steps = fragment * settings.number(ENVS, 1) * max(facts.runners, 1)
+    return steps * facts.step_seconds * sum(facts.split.shares[name] for name in SAMPLING)
 
 
 def _cpus_for_more_runners(facts: Facts) -> float:
@@ -177,8 +196,9 @@ def _learn_faster(facts: Facts, evidence: str) -> Advice:
     if has_gpu_to_spare and facts.parameters >= _LARGE_NETWORK and not settings[LEARNER_GPUS]:
         evidence += f", with {facts.parameters:,} parameters on a CPU"
         return _says(evidence, "set {} to 1", LEARNER_GPUS)
-    if intensity := settings.number(INTENSITY, 0):
-        return _says(evidence, f"lower {{}} from {intensity:g}, for fewer updates", INTENSITY)
+    for setting in (INTENSITY, TRAINING_RATIO):
+        if updates := settings.number(setting, 0):
+            return _says(evidence, f"lower {{}} from {updates:g}, for fewer updates", setting)
     if facts.has_replay and not settings.spec.is_offline:
         return _says(evidence, "raise {}, for fewer updates on each step", FRAGMENT)
     if (epochs := settings.number(EPOCHS, 1)) > 1:

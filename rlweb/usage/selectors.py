@@ -54,12 +54,14 @@ def usage_of(run: Run) -> RunUsage:
 
 
 def _about(run: Run, job: Job) -> dict[str, Any]:
+    """Returns the fields of `Facts` that come from the run and its cluster."""
+    pace = {"step_seconds": run.wall_time / run.env_steps if run.env_steps else None}
     if not run.is_launched:
-        return {}
+        return pace
     reserved = total(bundle.resources for bundle in job.demand.everything)
     there = total(node.resources for node in cluster.nodes())
     shapes = (shape for layers in job.layers.values() for shape in layers.values())
-    return {
+    return pace | {
         "is_script": job.parent_id is not None,
         "parameters": sum(map(math.prod, shapes)),
         "spare": {name: amount - reserved.get(name, 0) for name, amount in there.items()},

@@ -133,6 +133,18 @@ ADVICE = [
         "from 64",
     ),
     (
+        [actor(learning=90)],
+        {"data": spec("DreamerV3", training={"training_ratio": 512})},
+        "training.training_ratio",
+        "from 512",
+    ),
+    (
+        [actor(evaluation=70, other_sampling=26)],
+        {"data": spec(evaluation={"evaluation_interval": 2}, top={"fast_path": False})},
+        "evaluation.evaluation_interval",
+        "Evaluation takes 70%",
+    ),
+    (
         [actor(evaluation=70)],
         {"data": spec(evaluation={"evaluation_interval": 2})},
         "evaluation.evaluation_interval",
@@ -193,6 +205,19 @@ def test_the_advice_names_a_setting_that_the_algorithm_reads(actors, given, sett
     if setting not in (None, "fast_path", "rl_module.model_config", *BLOCK_SETTINGS):
         assert setting in advice.text
         assert not settings_of(run.spec["algorithm"])[setting].ignored
+
+
+@pytest.mark.parametrize(
+    ("env_steps", "setting"),
+    [(100_000, "env_runners.num_envs_per_env_runner"), (1000, "env_runners.num_env_runners")],
+)
+def test_remote_runners_are_advised_only_for_samples_that_outlast_a_call(env_steps, setting):
+    data = spec("DQN", env_runners={"rollout_fragment_length": 4})
+    run = measured(actor(stepping=20, other_sampling=40, learning=30, replay=5), data=data)
+    run.env_steps, run.wall_time = env_steps, 100
+    advice = usage_of(run).advice
+    assert advice.setting == setting
+    assert ("in samples of 2.4 ms" in advice.text) == (env_steps == 100_000)
 
 
 def test_an_ended_run_keeps_its_figures_and_its_section_stops_asking(signed_in):
