@@ -1,7 +1,10 @@
 import os
 import time
 
-from trainer.envs import registry
+import pytest
+
+from tests.installation import ROOT
+from trainer.envs import ids, registry
 from trainer.envs.checks import probe
 
 
@@ -19,3 +22,11 @@ def test_probing_goes_on_after_its_parent_process_has_died():
     probe._parent().wait()
     (agent,) = probe.probe("FrozenLake-v1", {"map_name": "8x8", "is_slippery": False}).agents
     assert agent.observation_space.n == 64
+
+
+@pytest.mark.skipif(bool(ids.missing_extra("HalfCheetah-v5")), reason="MuJoCo is not installed.")
+def test_what_an_environment_writes_does_not_land_in_rlwebs_own_folder():
+    """MuJoCo warns of this model, in a log that it keeps where it runs."""
+    before = set(ROOT.iterdir())
+    assert probe.probe("HalfCheetah-v5", {"reset_noise_scale": 0.2}).agents
+    assert "MUJOCO_LOG.TXT" not in {path.name for path in set(ROOT.iterdir()) - before}

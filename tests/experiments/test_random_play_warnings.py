@@ -11,6 +11,7 @@ from rlweb.ingest import services as ingest
 from rlweb.packages import services as packages
 from rlweb.packages.archives import read_zip
 from rlweb.runs.selectors import planning
+from rlweb.sweeps import services as sweeps
 from tests import source_runs
 from tests.builders import RELAY, RELAY_RULES, default_project, spec, started
 from tests.files import zipped
@@ -22,6 +23,7 @@ from trainer.envs.checks.games import playable
 from trainer.report import calls, events
 from trainer.spec.building.rllib_config import algorithm_config
 from trainer.spec.paths import changed
+from trainer.spec.validation import random_play
 
 pytestmark = pytest.mark.usefixtures("two_cpus")
 
@@ -174,6 +176,43 @@ def test_a_source_is_warned_of_once_it_has_been_read(admin):
     assert "MeanStdFilter" in warnings["source"][0]
 
 
+@pytest.mark.parametrize(
+    ("training", "left_to_tune", "expected"),
+    [
+        ({"vf_clip_param": np.inf}, [], set()),
+        ({"gamma": 7}, [], set()),
+        ({}, [CLIP], set()),
+        ({"gamma": 1}, [], {CLIP}),
+    ],
+)
+def test_a_sources_unusual_values_are_planned(admin, training, left_to_tune, expected):
+    source_runs.bring()
+    agents, figures = played(Steady([0, 500]))
+    found = source_runs.described(source_runs.config(**training))
+    found["built"]["search_spaces"] = left_to_tune
+    checks.start(admin, source_runs.FUNCTION)
+    read = events.SourceRead(**found, agents=agents, figures=figures)
+    source_runs.end_reading(ending=[read, events.Ended(state="finished")])
+    plan = planning.plan(source_runs.FUNCTION, project=default_project())
+    assert set(plan.checked.problems.warnings) & {CLIP, GAMMA} == expected
+
+
+def test_a_reading_is_told_that_the_spec_wants_no_random_play(admin):
+    source_runs.bring()
+    check = checks.start(admin, source_runs.FUNCTION | {"diagnosis": {"random_baseline": False}})
+    assert check.job.spec["diagnosis"] == {"random_baseline": False}
+
+
+def test_a_sweep_plays_a_few_of_its_environments_and_its_later_runs_play_none(admin, monkeypatch):
+    asked = []
+    monkeypatch.setattr(random_play, "play", lambda *env: asked.append(env[1]["g"]) or ())
+    data = spec(
+        env="Pendulum-v1", environment={"env_config": {"g": {"grid_search": [1, 2, 3, 4, 5]}}}
+    )
+    sweep, _ = sweeps.launch(admin, data)
+    assert (sweep.configurations.count(), asked) == (5, [1, 2, 3])
+
+
 @pytest.mark.parametrize("name", [name for name, one in presets().items() if not one.missing_extra])
 def test_no_preset_is_warned_of(name):
     plan = planning.plan(presets()[name].data, project=default_project())
@@ -182,9 +221,9 @@ def test_no_preset_is_warned_of(name):
 
 def episodes_of(name, adapt):
     env = registry.make(name, {})
-    random_play = RecordedPlay(adapt(env), agents_in(env), strict=False)
-    random_play.play(100, 60)
-    return [one.ended for one in random_play.figures()]
+    play = RecordedPlay(adapt(env), agents_in(env), strict=False)
+    play.play(100, 60)
+    return [one.ended for one in play.figures()]
 
 
 def test_a_game_is_played_alike_with_and_without_rllib():

@@ -8,7 +8,9 @@ from tests.probes.probing import prepared, probed
 from tests.settings_in_use.observing import in_one_process
 from trainer.diagnostics.probes.catalog import PROBES, why_not_probed
 from trainer.envs import ids
+from trainer.job.actors.source_reader import SourceReader
 from trainer.job.driver import failures
+from trainer.report.calls import Assignment
 from trainer.spec import yaml_io
 from trainer.spec.model import Spec
 from trainer.user_code import CodeError
@@ -175,3 +177,11 @@ def presets():
 @pytest.mark.parametrize("data", presets())
 def test_every_preset_passes(data):
     assert_passed(probed(data))
+
+
+@pytest.mark.parametrize("is_wanted", [True, False])
+def test_a_reading_plays_the_environment_unless_the_spec_wants_no_random_play(is_wanted):
+    data = {"source": {"function": "sources.single"}, "diagnosis": {"random_baseline": is_wanted}}
+    reader = SourceReader()
+    found = reader.read(Assignment(spec=data, seed=0, bundles=[], datasets={}, strategy="PACK"))
+    assert (len(found.agents), len(reader.play())) == (1, int(is_wanted))

@@ -38,7 +38,7 @@ from trainer.spec.validation.checking import Checked, check
 from trainer.spec.validation.forking import check_fork
 from trainer.spec.validation.metrics import can_log
 from trainer.spec.validation.packages import Packages
-from trainer.spec.validation.random_play import warn_of_random_play
+from trainer.spec.validation.random_play import RandomPlayWarnings
 
 WAITS_FOR_NODES = "Waiting for nodes: the cluster is now too small for it."
 """Begins the reason of a queued job that others pass."""
@@ -220,7 +220,9 @@ def plan(
 
     With no project, as for a command on the server, it may use any code and has no limit.
     """
-    idle = plan_if_idle(data, nodes, packages, fork_of, project)
+    # A fork's critic has learnt already, and its observations cannot change.
+    random_play = None if fork_of else RandomPlayWarnings()
+    idle = plan_if_idle(data, nodes, packages, fork_of, project, random_play)
     if nodes:
         return idle
     queued = Job.objects.filter(state=State.QUEUED, is_held=False).select_related("run")
@@ -239,22 +241,29 @@ def plan_if_idle(
     packages: Packages | None = None,
     fork_of: Checkpoint | None = None,
     project: Project | None = None,
+    random_play: RandomPlayWarnings | None = None,
 ) -> Plan:
-    """Returns the plan without what runs and waits on the cluster, which only delays a start."""
+    """Returns the plan without what runs and waits on the cluster, which only delays a start.
+
+    The environment is played only with `random_play`, for warnings that someone will read.
+    """
     if sweeping.is_sweep(data) and not fork_of:
-        plan_one = partial(plan_if_idle, nodes=nodes, packages=packages, project=project)
+        plan_one = partial(
+            plan_if_idle, nodes=nodes, packages=packages, project=project, random_play=random_play
+        )
         return _plan_sweep(data, plan_one)
     if nodes:
         checked = check(data, None, packages)
-        warn_of_random_play(checked, packages)
+        if random_play:
+            random_play.add_to(checked, packages)
         return Plan(checked, nodes, packages=packages)
     packages = packages or Stored(project)
     checking = partial(check, datasets=registered(project), packages=packages)
     checked = warm_start.with_source_models(checking(data), fork_of, checking, project)
     if fork_of and checked.spec:
         _check_fork(checked, checked.spec, fork_of)
-    if not fork_of:  # Its critic has learnt already, and its observations cannot change.
-        warn_of_random_play(checked, packages)
+    if random_play:
+        random_play.add_to(checked, packages)
     beyond = quotas.reasons_over_limit(project, quotas.needs_of(checked.demand)) if project else []
     return Plan(checked, cluster.nodes(), beyond_limit=beyond, packages=packages)
 

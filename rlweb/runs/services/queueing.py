@@ -43,7 +43,7 @@ def queue_reading(spec: Mapping[str, Any], snapshot: Snapshot | None, project: P
     lifecycle.nudge()
     return Job.objects.create(
         kind=Job.Kind.READ,
-        spec={key: spec[key] for key in ("name", "source", "code")},
+        spec={key: spec[key] for key in ("name", "source", "code", "diagnosis") if key in spec},
         snapshot=snapshot,
         options=ProjectOptions(project=project.pk).model_dump(),
         **Demand().to_data(),
@@ -55,6 +55,8 @@ def _reading_for(run: Run) -> Job:
     waiting = Job.objects.filter(state=State.QUEUED, run__project=run.project)
     readings = Job.objects.filter(pk__in=waiting.values("reading"), snapshot=run.snapshot)
     for reading in readings.filter(state__in=(State.QUEUED, State.STARTING, State.RUNNING)):
-        if all(reading.spec[key] == run.spec[key] for key in ("source", "code")):
+        if all(
+            reading.spec.get(key) == run.spec.get(key) for key in ("source", "code", "diagnosis")
+        ):
             return reading
     return queue_reading(run.spec, run.snapshot, run.project)

@@ -9,6 +9,7 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import tempfile
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -29,6 +30,7 @@ _PLAY_TIMEOUT_S = 5
 _PLAY_STEPS, _PLAY_SECONDS = 2000, 0.4
 """The limits of random play, for which the editor waits once for each environment."""
 
+_ROOT = Path(__file__).parents[3]
 _asking = threading.Lock()
 
 
@@ -88,7 +90,7 @@ def _parent() -> "subprocess.Popen[str]":
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         text=True,
-        cwd=Path(__file__).parents[3],
+        cwd=_ROOT,
         env=os.environ | {"SDL_VIDEODRIVER": "dummy"},
         start_new_session=True,
     )
@@ -99,7 +101,12 @@ def _serve() -> None:
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Whatever an environment prints.
     registry.known_ids()
     for request in sys.stdin:
-        print(json.dumps(_in_a_fork(*json.loads(request))), file=replies, flush=True)
+        # An environment may write files where it runs, as MuJoCo does its log.
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            os.chdir(folder)
+            reply = _in_a_fork(*json.loads(request))
+            os.chdir(_ROOT)
+        print(json.dumps(reply), file=replies, flush=True)
 
 
 def _in_a_fork(

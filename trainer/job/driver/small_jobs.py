@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import ray
 from ray.actor import ActorHandle
+from ray.exceptions import RayError
 
 from trainer.diagnostics.probes.catalog import PROBES
 from trainer.job.actors.data_set_recorder import DataSetRecorder
@@ -18,6 +20,8 @@ from trainer.report.events import Ended
 from trainer.report.job_kinds import DataSetOptions, PlayOptions, RecordingOptions
 from trainer.report.shipper import Shipper
 
+_PLAY_PATIENCE_S = 10
+
 
 def check(assignment: Assignment, shipper: Shipper) -> Ended:
     with placed(EnvCheckActor, assignment, shipper) as placement:
@@ -30,7 +34,14 @@ def check(assignment: Assignment, shipper: Shipper) -> Ended:
 
 def read(assignment: Assignment, shipper: Shipper) -> Ended:
     with placed(SourceReader, assignment, shipper) as placement:
-        shipper.send(awaited(placement.actor.read.remote(assignment), stop_on=shipper))
+        found = awaited(placement.actor.read.remote(assignment), stop_on=shipper)
+        # The environment may refuse, crash or hang on actions that the user's network never takes.
+        try:
+            figures = ray.get(placement.actor.play.remote(), timeout=_PLAY_PATIENCE_S)
+        except RayError as error:
+            print(f"The environment was not played at random. {error}")
+            figures = []
+        shipper.send(found.model_copy(update={"figures": figures}))
     return Ended(state="finished")
 
 

@@ -20,6 +20,10 @@ from trainer.spec.validation.packages import Packages, environment_key, source_k
 
 VALUE_CLIP = "training.vf_clip_param"
 GAMMA = "training.gamma"
+_CLIP_REWARDS = "environment.clip_rewards"
+
+MOST_ENVIRONMENTS = 3
+"""A sweep may have hundreds of values for `env_config`, and each play takes half a second."""
 
 _FEWEST_STEPS = 50
 _USUAL_SIZES = (0.01, 10)
@@ -27,36 +31,52 @@ _USUAL_SIZES = (0.01, 10)
 _HORIZONS_WITH_RARE_REWARDS, _HORIZONS_WITH_ANY_REWARDS = 10, 50
 
 
-def warn_of_random_play(checked: Checked, packages: Packages | None) -> None:
-    spec = checked.spec
-    if spec is None or not checked.agents or spec.is_offline or spec.is_external or spec.is_custom:
-        return
+class RandomPlayWarnings:
+    """Adds the warnings to one plan's specs, of which a sweep has many."""
+
+    def __init__(self) -> None:
+        self._played: list[tuple[object, ...]] = []
+
+    def add_to(self, checked: Checked, packages: Packages | None) -> None:
+        spec = checked.spec
+        if spec and checked.agents and not (spec.is_offline or spec.is_external or spec.is_custom):
+            _warn(checked, spec, self._figures_of(checked, spec, packages))
+
+    def _figures_of(
+        self, checked: Checked, spec: Spec, packages: Packages | None
+    ) -> Sequence[AgentFigures]:
+        """Plays an installed environment at once. A package's is played only in a job."""
+        if spec.has_source or spec.recipe.runs_own_code:
+            if not (packages and checked.package):
+                return ()
+            key_of = source_key if spec.has_source else environment_key
+            return packages.random_play(key_of(spec, checked.package.digest))
+        environment = (spec.env, spec.env_config, spec.recipe.atari_size)
+        if environment not in self._played:
+            if len(self._played) == MOST_ENVIRONMENTS:
+                return ()
+            self._played.append(environment)
+        return play(*environment)
+
+
+def _warn(checked: Checked, spec: Spec, played: Sequence[AgentFigures]) -> None:
     agents = {agent.name: agent for agent in checked.agents}
     problems, found = checked.problems, Problems()
-    for figures in _figures_of(checked, spec, packages):
+    for figures in played:
         agent = agents.get(figures.agent)
         steps = sum(map(len, figures.ended)) + len(figures.unfinished)
         if agent is None or steps < _FEWEST_STEPS:
             continue
         of_whom = f" by {agent.name}" if are_several(checked.agents) else ""
-        play_of = f"In {steps:,} random steps{of_whom}"
+        opening = f"In {steps:,} random steps{of_whom}"
         for module in _trained_for(spec, agent):
+            case = _Case(spec, agent, module, figures, opening)
             for path, warn in _CHECKS.items():
                 # An invalid value is left out of the spec, and its default is not to blame.
                 if path not in found.warnings and path not in problems.errors:
-                    warn(_Case(spec, agent, module, figures, play_of), found)
+                    warn(case, found)
     for path, (message, *_) in found.warnings.items():
         problems.warn(path, message, found.fixes.get(path))
-
-
-def _figures_of(checked: Checked, spec: Spec, packages: Packages | None) -> Sequence[AgentFigures]:
-    """A package's environment is played only in a job, and an installed one at once."""
-    if not (spec.has_source or spec.recipe.runs_own_code):
-        return play(spec.env, spec.env_config, spec.recipe.atari_size)
-    if not (packages and checked.package):
-        return ()
-    key_of = source_key if spec.has_source else environment_key
-    return packages.random_play(key_of(spec, checked.package.digest))
 
 
 def _trained_for(spec: Spec, agent: Agent) -> list[str]:
@@ -75,20 +95,28 @@ class _Case:
     """One agent's random play, and one module that learns from that agent."""
 
     def __init__(
-        self, spec: Spec, agent: Agent, module: str, figures: AgentFigures, play_of: str
+        self, spec: Spec, agent: Agent, module: str, figures: AgentFigures, opening: str
     ) -> None:
-        self.spec, self.agent, self.figures, self.play_of = spec, agent, figures, play_of
+        self.spec, self.agent, self.figures, self.opening = spec, agent, figures, opening
         self.overrides = spec.module_overrides.get(module, {})
         self.episodes = [np.array(one) for one in (*figures.ended, figures.unfinished) if one]
 
-    def setting(self, path: str) -> float:
-        return self.overrides.get(path.removeprefix("training."), self.spec.effective(path))
+    def setting(self, path: str, most: float = math.inf) -> float | None:
+        """Returns None for what is not a number from 0 to `most`, or is left for Tune to draw.
+
+        A source's values are not validated, and its infinity arrives as text.
+        """
+        spec = self.spec
+        if spec.built and path in spec.built.search_spaces and spec.get(path) is None:
+            return None
+        value = self.overrides.get(path.removeprefix("training."), spec.effective(path))
+        return value if isinstance(value, int | float) and 0 <= value <= most else None
 
     def has_own(self, *kinds: str) -> bool:
         """Returns whether the spec names such code, or its source's config holds it."""
         in_source = {path.rpartition(".")[2] for path in self.spec.built_code}
         built = self.spec.built
-        is_own_algorithm = bool(built) and built.class_name != built.algorithm  # type: ignore[union-attr]
+        is_own_algorithm = built is not None and built.class_name != built.algorithm
         return is_own_algorithm or any(
             self.spec.code.named(kind) or _IN_A_CONFIG.get(kind) in in_source
             for kind in (*kinds, "algorithm")
@@ -113,20 +141,22 @@ def _warn_of_value_clip(case: _Case, problems: Problems) -> None:
     has_critic = case.setting("training.use_critic") and case.setting("training.vf_loss_coeff")
     if not (clip and has_critic) or case.has_own("learner", "learner_connectors"):
         return
-    gamma = case.setting(GAMMA)
-    episodes = [_as_learnt_from(case.spec, rewards) for rewards in case.episodes]
-    discount = gamma * case.setting("training.lambda_")
-    sizes = np.abs(np.concatenate([_returns(rewards, discount) for rewards in episodes]))
+    gamma, lambda_ = case.setting(GAMMA, most=1), case.setting("training.lambda_", most=1)
+    if gamma is None or lambda_ is None:
+        return
+    episodes = [_as_learnt_from(case, rewards) for rewards in case.episodes]
+    sizes = np.abs(np.concatenate([_returns(rewards, gamma * lambda_) for rewards in episodes]))
     share = (sizes > math.sqrt(clip)).mean()
     if share < 0.5:
         return
     # A trained agent may earn the largest reward at every step.
     horizon = 1 / (1 - gamma) if gamma < 1 else max(map(len, episodes))
     reach = max(np.abs(rewards).max() for rewards in episodes) * horizon
-    enough = 10 ** min(math.ceil(2 * math.log10(max(reach, sizes.max(), 1)) - 1e-9), 30)
+    largest = min(max(reach, sizes.max(), 1), 1e15)
+    enough = 10 ** math.ceil(2 * math.log10(largest) - 1e-9)
     problems.warn(
         VALUE_CLIP,
-        f"{case.play_of}, {share:.0%} of the value targets were beyond "
+        f"{case.opening}, {share:.0%} of the value targets were beyond "
         f"\N{PLUS-MINUS SIGN}{_figure(math.sqrt(clip))}, and their median size was "
         f"{_figure(np.median(sizes))}. PPO clips the squared value error at {_figure(clip)}, so "
         "those steps would give a new critic no gradient. Raise the clip"
@@ -135,9 +165,9 @@ def _warn_of_value_clip(case: _Case, problems: Problems) -> None:
     )
 
 
-def _as_learnt_from(spec: Spec, rewards: np.ndarray) -> np.ndarray:
-    clip = spec.get("environment.clip_rewards")
-    if clip is True or (clip is None and spec.get("observations.atari")):
+def _as_learnt_from(case: _Case, rewards: np.ndarray) -> np.ndarray:
+    spec, clip = case.spec, case.setting(_CLIP_REWARDS)
+    if clip is True or (spec.get(_CLIP_REWARDS) is None and spec.get("observations.atari")):
         return np.sign(rewards)
     return np.clip(rewards, -clip, clip) if clip else rewards * spec.get(REWARD_SCALE, 1)
 
@@ -159,7 +189,7 @@ def _warn_of_observations(case: _Case, problems: Problems) -> None:
         return
     if spec.has_source and len(case.agent.observation_space.shape or ()) > 1:
         return  # RLlib's own encoder may scale an image.
-    seen = f"{case.play_of}, observation{largest.place} "
+    seen = f"{case.opening}, observation{largest.place} "
     if largest.typical > _USUAL_SIZES[1]:
         seen += f"had a typical size of {_figure(largest.typical)}."
     elif 0 < largest.typical < _USUAL_SIZES[0] and case.figures.ended:
@@ -190,7 +220,7 @@ def _warn_of_horizon(case: _Case, problems: Problems) -> None:
     counted = f"{weight:.2g}" if weight > 1e-9 else "less than a billionth"
     problems.warn(
         GAMMA,
-        f"{case.play_of}, an episode lasted {length:,.0f} steps on average, and a gamma of "
+        f"{case.opening}, an episode lasted {length:,.0f} steps on average, and a gamma of "
         f"{gamma:g} looks about {_figure(horizon)} steps ahead. At an episode's start, its last "
         f"reward counts for {counted} of its size. Raise gamma, unless actions pay off at once.",
         case.fix(GAMMA, 1 - 10.0 ** -max(math.ceil(math.log10(length / 5)), 2)),
