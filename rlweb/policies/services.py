@@ -8,7 +8,7 @@ from rlweb.accounts import audit
 from rlweb.accounts.models import User
 from rlweb.datasets.models import DataSet
 from rlweb.datasets.selectors import registered
-from rlweb.policies import lineups
+from rlweb.policies import module_choices
 from rlweb.policies.models import OnnxModel, Outcome, Recorded, Replay
 from rlweb.policies.selectors import opponents_of, why_unexportable, why_unplayable, why_unservable
 from rlweb.runs.models import LIVE, Checkpoint, Job, State
@@ -65,7 +65,7 @@ def record_replays(
     `modules` says which module plays an agent, or the agents that fit a pattern.
     """
     _check_playable(checkpoint, opponent)
-    lineups.verify(checkpoint, modules or {})
+    module_choices.verify(checkpoint, modules or {})
     options = RecordingOptions(
         episodes=episodes,
         seed=seed or 0,

@@ -100,13 +100,13 @@ def test_an_actor_that_holds_a_card_is_sampled_between_its_readings(monkeypatch)
         is_initialized=lambda: True, get_runtime_context=lambda: context, get_gpu_ids=lambda: [0]
     )
     monkeypatch.setattr(processes, "ray", connected)
-    account = meter.Account()
-    account.add(first := processes.read(None))
+    totals = meter.ActorTotals()
+    totals.add(first := processes.read(None))
     wait_for(lambda: processes.read(None).gpu != first.gpu, "a sample", every=0.01)
-    account.add(processes.read(None))
+    totals.add(processes.read(None))
     processes._gpu_watch((0,)).stop()
     processes._gpu_watch.cache_clear()
-    used = account.usage("learner 1")
+    used = totals.usage("learner 1")
     assert (used.gpus, used.gpus_now, used.gpu_memory_mb) == (0.5, 0.5, 800)
 
 

@@ -186,14 +186,12 @@ def test_an_actor_that_does_not_answer_is_neither_waited_for_nor_asked_again(mon
     assert [actor.cpus is None for actor in usage_meter.news()[0].actors] == [False, True]
 
 
-def test_an_account_goes_on_over_a_restart():
-    account = meter.Account()
+def test_an_actors_totals_go_on_over_a_restart():
+    totals = meter.ActorTotals()
     for pid, clock, stepping, cpu in [(1, 10, 1, 5), (1, 14, 3, 6), (2, 0, 0, 2), (2, 4, 4, 5)]:
         spent = {"stepping": stepping}
-        account.add(
-            processes.Reading("node", pid, clock, spent, cpu, 100 / pid, None, 0, clock / 4)
-        )
-    used = account.usage("env runner 1")
+        totals.add(processes.Reading("node", pid, clock, spent, cpu, 100 / pid, None, 0, clock / 4))
+    used = totals.usage("env runner 1")
     assert (used.seconds, used.spent, used.restarts) == (8, {"stepping": 6}, 1)
     assert used.starved == 0.25
     assert (used.cpus, used.cpus_now, used.memory_mb, used.peak_memory_mb) == (0.5, 0.75, 50, 100)

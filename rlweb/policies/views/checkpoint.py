@@ -11,7 +11,7 @@ from rest_framework.exceptions import ValidationError
 
 from rlweb.accounts import access
 from rlweb.accounts.authentication import user_of
-from rlweb.policies import lineups, selectors, services
+from rlweb.policies import module_choices, selectors, services
 from rlweb.policies.api.datasets import DataSetJobOptions
 from rlweb.policies.api.evaluations import EvaluationOptions
 from rlweb.policies.distributions import distribution_of
@@ -67,7 +67,7 @@ def checkpoint_page(request: HttpRequest, pk: int) -> HttpResponse:
         elif "record" in post:
             return record_as_typed(request, checkpoint)
         elif request.method == "POST":
-            if lineups.chosen_in(post):
+            if module_choices.chosen_in(post):
                 raise InvalidInput({"modules": ["They can be chosen only for a replay."]})
             options = typed_options(EvaluationOptions, post)
             services.play(user_of(request), checkpoint, Job.Kind.EVALUATE, **options)
@@ -81,7 +81,7 @@ def checkpoint_page(request: HttpRequest, pk: int) -> HttpResponse:
         return redirect(checkpoint)
     context = {
         "errors": errors,
-        "seats": lineups.seats_of(checkpoint, lineups.chosen_in(post)),
+        "module_fields": module_choices.fields_for(checkpoint, module_choices.chosen_in(post)),
         "unexportable": selectors.why_unexportable(checkpoint),
         "unservable": selectors.why_unservable(checkpoint),
         "dataset": {name: post.get(f"dataset-{name}") for name in DataSetJobOptions().fields},

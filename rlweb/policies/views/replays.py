@@ -13,7 +13,7 @@ from rest_framework.exceptions import ValidationError
 
 from rlweb.accounts import access
 from rlweb.accounts.authentication import user_of
-from rlweb.policies import lineups, selectors, services
+from rlweb.policies import module_choices, selectors, services
 from rlweb.policies.api.evaluations import ReplayOptions
 from rlweb.policies.models import Replay
 from rlweb.runs.models import Checkpoint, Job, Run
@@ -57,7 +57,9 @@ def _page(request: HttpRequest, run: Run, errors: Any) -> HttpResponse:
         "unplayable": selectors.why_unplayable(run.parsed_spec),
         "jobs": listed,
         "checkpoints": kept,
-        "seats": lineups.seats_of(kept[0], lineups.chosen_in(request.POST)) if kept else [],
+        "module_fields": module_choices.fields_for(kept[0], module_choices.chosen_in(request.POST))
+        if kept
+        else [],
         "errors": errors,
         "cursor": cursor,
         "is_live": run.is_live or any(job.is_live for job in listed),
@@ -111,7 +113,7 @@ def typed_options(form: type[Options], post: QueryDict, prefix: str = "") -> dic
 def record_as_typed(request: HttpRequest, checkpoint: Checkpoint) -> HttpResponse:
     """Queues a recording, and redirects to the run's replays, where it plays once it arrives."""
     options = typed_options(ReplayOptions, request.POST)
-    options["modules"] = lineups.chosen_in(request.POST)
+    options["modules"] = module_choices.chosen_in(request.POST)
     job = services.record_replays(user_of(request), checkpoint, **options)
     return redirect(reverse("run-replays", args=[job.run_id], query={"recording": job.pk}))
 

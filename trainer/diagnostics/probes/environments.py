@@ -19,18 +19,18 @@ from trainer.envs.checks.figures import Observed
 from trainer.envs.interfaces import AgentID, GymEnv, ResetResult, Space, StepResult
 
 INFO = "rlweb_probe"
-"""The key of a `Payment` in an episode's last info. A connector may change the reward itself."""
+"""The key of a `FinalReward` in an episode's last info. Connectors may change rewards."""
 
 
-class Payment(NamedTuple):
+class FinalReward(NamedTuple):
     episode: int
     """The index of the episode among the probe's."""
     reward: float
 
 
 @dataclass(frozen=True)
-class Stage:
-    """What the probes take from the real environment."""
+class ProbeEnvs:
+    """Makes each probe's environment, from the real one's agents and two of its observations."""
 
     agents: tuple[Agent, ...]
     observations: Mapping[AgentID, tuple[Observed, Observed]]
@@ -45,11 +45,11 @@ class Stage:
 class _SeveralAgents(MultiAgentEnv):
     """All agents act at once in the same episode of the probe, and each has its own reward."""
 
-    def __init__(self, stage: Stage, probe: Probe) -> None:
+    def __init__(self, envs: ProbeEnvs, probe: Probe) -> None:
         super().__init__()
-        self._stage, self._probe = stage, probe
-        self.observation_spaces = {agent.id: agent.observation_space for agent in stage.agents}
-        self.action_spaces = {agent.id: agent.action_space for agent in stage.agents}
+        self._envs, self._probe = envs, probe
+        self.observation_spaces = {agent.id: agent.observation_space for agent in envs.agents}
+        self.action_spaces = {agent.id: agent.action_space for agent in envs.agents}
         self.possible_agents, self.agents = list(self.action_spaces), list(self.action_spaces)
 
     def reset(self, *, seed: int | None = None, options: object = None) -> ResetResult:
@@ -65,14 +65,14 @@ class _SeveralAgents(MultiAgentEnv):
         rewards = dict.fromkeys(self.agents, 0.0)
         for agent, action in action_dict.items() if is_over else ():
             rewards[agent] = self._reward(agent, action)
-            infos[agent][INFO] = Payment(self._episode, rewards[agent])
+            infos[agent][INFO] = FinalReward(self._episode, rewards[agent])
         everyone = [*self.agents, "__all__"]
         ended = dict.fromkeys(everyone, is_over), dict.fromkeys(everyone, False)
         return observations, rewards, *ended, infos
 
     def _observe(self) -> tuple[dict[AgentID, Any], dict[AgentID, Any]]:
         index = self._probe.episodes[self._episode][min(self._steps, self._probe.length - 1)]
-        shown = {agent: pair[index] for agent, pair in self._stage.observations.items()}
+        shown = {agent: pair[index] for agent, pair in self._envs.observations.items()}
         # A connector may change an observation in place.
         observations = {agent: copy.deepcopy(one.observation) for agent, one in shown.items()}
         return observations, {agent: dict(one.info) for agent, one in shown.items()}
@@ -81,7 +81,7 @@ class _SeveralAgents(MultiAgentEnv):
         reward, space = float(self._probe.rewards[self._episode]), self.action_spaces[agent]
         if not self._probe.rewards_actions:
             return reward
-        if self._stage.decodes_actions:
+        if self._envs.decodes_actions:
             action = actions.decode(space, action)
         return reward * (side_of(space, action) or 0.0)
 

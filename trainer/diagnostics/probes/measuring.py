@@ -19,7 +19,7 @@ from ray.rllib.core.rl_module import RLModule
 
 from trainer import ray_internals
 from trainer.diagnostics.probes.catalog import GAMMA, Probe
-from trainer.diagnostics.probes.environments import INFO, Payment
+from trainer.diagnostics.probes.environments import INFO, FinalReward
 from trainer.diagnostics.probes.settings import ENVS
 from trainer.spec.fitting import SINGLE_MODULE
 
@@ -57,11 +57,8 @@ class Meter:
     """Measures one Algorithm on one probe. It must be made before the Algorithm trains."""
 
     def __init__(self, algorithm: Algorithm, probe: Probe) -> None:
-        self._runner, self._learner, self._probe = (
-            algorithm.env_runner,
-            learner_of(algorithm),
-            probe,
-        )
+        self._runner, self._probe = algorithm.env_runner, probe
+        self._learner = learner_of(algorithm)
         is_greedy = isinstance(algorithm, DQN) and not isinstance(algorithm, SAC)
         self._counts_actions = probe.rewards_actions and not is_greedy
         self._first_weights: dict[torch.Tensor, torch.Tensor] = {}
@@ -77,23 +74,25 @@ class Meter:
             explore=self._counts_actions or not self._probe.rewards_actions,
         )
         self._runner.get_metrics()  # Or the Algorithm would count these steps towards its batch.
-        payments = _payments_in(episodes)
-        played = payments.keys() & modules
+        final_rewards = _final_rewards_in(episodes)
+        played = final_rewards.keys() & modules
         if self._counts_actions:
-            return {name: _of_policy(payments[name]) for name in played}
+            return {name: _of_policy(final_rewards[name]) for name in played}
         try:
             with torch.no_grad():
                 batch = ray_internals.train_batch(self._learner, episodes)
-            return {name: self._of_critic(name, batch[name], payments[name]) for name in played}
+            return {
+                name: self._of_critic(name, batch[name], final_rewards[name]) for name in played
+            }
         except Exception as error:  # Training has just worked, so the user's code is not at fault.
             reason = f"Its values cannot be read outside the loss. {type(error).__name__}: {error}"
             return dict.fromkeys(played, Unreadable(reason[:300]))
 
     def _of_critic(
-        self, name: str, columns: dict[str, Any], payments: list[Payment]
+        self, name: str, columns: dict[str, Any], final_rewards: list[FinalReward]
     ) -> Measurement:
         probe, module = self._probe, self._learner.module[name].unwrapped()
-        rows = _Rows(module, columns, payments, probe.length)
+        rows = _Rows(module, columns, final_rewards, probe.length)
         with torch.no_grad():
             error, text = _of_greedy(rows) if probe.rewards_actions else _of_values(probe, rows)
         if error <= TOLERANCE and (idle := self._idle_weights(module, rows)):
@@ -128,12 +127,12 @@ class Meter:
         return [name for name, slope in pairs if slope is not None and slope.abs().max() > 1e-4]
 
 
-def _payments_in(episodes: Sequence[Any]) -> dict[str, list[Payment]]:
+def _final_rewards_in(episodes: Sequence[Any]) -> dict[str, list[FinalReward]]:
     """Returns each module's episodes, in the order of the train batch."""
     found = defaultdict(list)
     for episode in episodes:
         for own in getattr(episode, "agent_episodes", {None: episode}).values():
-            found[own.module_id or SINGLE_MODULE].append(Payment(*own.get_infos(-1)[INFO]))
+            found[own.module_id or SINGLE_MODULE].append(FinalReward(*own.get_infos(-1)[INFO]))
     return found
 
 
@@ -141,10 +140,14 @@ class _Rows:
     """A module's train batch, with a row for each episode. All episodes have the same length."""
 
     def __init__(
-        self, module: RLModule, columns: dict[str, Any], payments: list[Payment], length: int
+        self,
+        module: RLModule,
+        columns: dict[str, Any],
+        final_rewards: list[FinalReward],
+        length: int,
     ) -> None:
         self._module, self._columns, self._length = module, columns, length
-        self.episodes, self.rewards = map(np.array, zip(*payments, strict=True))
+        self.episodes, self.rewards = map(np.array, zip(*final_rewards, strict=True))
         learnt_from = self._by_episode(columns[Columns.REWARDS])[:, -1]
         self.has_other_rewards = not np.allclose(learnt_from, self.rewards)
         gain = learnt_from @ self.rewards / max(self.rewards @ self.rewards, 1e-9)
@@ -205,8 +208,8 @@ def _of_greedy(rows: _Rows) -> tuple[float, str]:
     return float(np.max([1 - share, (1 - lowest) / 3])), text
 
 
-def _of_policy(payments: list[Payment]) -> Measurement:
-    right = [payment.episode for payment in payments if payment.reward > 0]
-    share = len(right) / len(payments)
+def _of_policy(final_rewards: list[FinalReward]) -> Measurement:
+    right = [final.episode for final in final_rewards if final.reward > 0]
+    share = len(right) / len(final_rewards)
     text = f"{share:.0%} of its actions are right, and it needs {1 - TOLERANCE:.0%}."
     return Measurement(1 - share - 1e-9, text, rewarded=frozenset(right))

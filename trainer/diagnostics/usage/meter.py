@@ -39,11 +39,11 @@ class UsageMeter:
     def __init__(self, server: ActorHandle | None = None) -> None:
         """An external run has a `server`."""
         self._server = server
-        self._accounts = {_MAIN: Account()}
+        self._actors = {_MAIN: ActorTotals()}
         self._asked: dict[Any, str] = {}
         self._held: Reading | None = None
         self._spent = defaultdict[str, float](float)
-        self._totals: activities.Seconds = {}
+        self._so_far: activities.Seconds = {}
         self._began = self._ended = self._due = 0.0
         self._news: list[Usage] = []
         self._has_failed = False
@@ -72,19 +72,19 @@ class UsageMeter:
             _log.exception("rlweb cannot measure where this run's time goes.")
 
     def _begin(self, algorithm: Algorithm) -> None:
-        before, self._totals = self._totals, _totals_of(algorithm)
+        before, self._so_far = self._so_far, _totals_of(algorithm)
         if not self._began:
             self._ask(algorithm)
             self._collect()
             self._began = time.perf_counter()
-        elif self._totals:  # A script may evaluate between iterations.
-            evaluation = self._totals["evaluation"] - before["evaluation"]
+        elif self._so_far:  # A script may evaluate between iterations.
+            evaluation = self._so_far["evaluation"] - before["evaluation"]
             self._spent["evaluation"] += evaluation
             self._spent["between"] += time.perf_counter() - self._ended - evaluation
 
     def _add_iteration(self, algorithm: Algorithm) -> None:
-        before, self._totals = self._totals, _totals_of(algorithm)
-        for activity, seconds in self._totals.items():
+        before, self._so_far = self._so_far, _totals_of(algorithm)
+        for activity, seconds in self._so_far.items():
             self._spent[activity] += seconds - before.get(activity, 0)
         self._ended = time.perf_counter()
 
@@ -95,12 +95,12 @@ class UsageMeter:
             self._ask(algorithm)
             if not self._asked:
                 has_news = self._collect()
-            slowest = max(account.cost for account in self._accounts.values())
+            slowest = max(totals.cost for totals in self._actors.values())
             affordable = (time.thread_time() - began + slowest) / COST
             usual = min((self._ended - self._began) / 2, EVERY_S)
             self._due = self._ended + min(max(usual, affordable), _LONGEST_GAP_S)
-        if has_news and self._accounts[_MAIN].seconds:
-            actors = [account.usage(role) for role, account in self._accounts.items()]
+        if has_news and self._actors[_MAIN].seconds:
+            actors = [totals.usage(role) for role, totals in self._actors.items()]
             is_asynchronous = activities.is_asynchronous(algorithm)
             self._news = [Usage(actors=actors, is_asynchronous=is_asynchronous)]
 
@@ -108,14 +108,14 @@ class UsageMeter:
         self._held = read(self._spent, dict)
         waiting = set(self._asked.values())
         for kind, actors in ray_internals.remote_actors(algorithm).items():
-            of_kind = _ACTIVITIES.get(kind) if self._totals else None
+            of_kind = _ACTIVITIES.get(kind) if self._so_far else None
             for number, actor in enumerate(actors, start=1):
                 self._ask_one(f"{kind} {number}", actor, of_kind, waiting)
         if self._server:
             self._ask_one(POLICY_SERVER, self._server, None, waiting)
 
     def _ask_one(self, role: str, actor: ActorHandle, of_kind: Any, waiting: set[str]) -> None:
-        self._accounts.setdefault(role, Account())
+        self._actors.setdefault(role, ActorTotals())
         if role not in waiting:
             # RLlib's `apply` would end the actor if the reading raised an error.
             self._asked[actor.__ray_call__.remote(read, of_kind)] = role
@@ -124,18 +124,18 @@ class UsageMeter:
         """Takes in the readings that have come, and returns whether there were any."""
         held, self._held = self._held, None
         if held:
-            self._accounts[_MAIN].add(held)
+            self._actors[_MAIN].add(held)
         ready = []
         if self._asked:
             ready, _ = ray.wait(list(self._asked), num_returns=len(self._asked), timeout=0)
         for answer in ready:
-            account = self._accounts[self._asked.pop(answer)]
+            totals = self._actors[self._asked.pop(answer)]
             try:
-                account.add(ray.get(answer))
+                totals.add(ray.get(answer))
             except RayTaskError:  # The reading itself has failed, and would do so again.
                 raise
             except RayError:
-                account.is_up = False
+                totals.is_up = False
         return bool(held or ready)
 
 
@@ -145,7 +145,7 @@ def _totals_of(algorithm: Algorithm) -> activities.Seconds:
     return activities.of_main_process(algorithm) if is_current else {}
 
 
-class Account:
+class ActorTotals:
     """Adds up one actor's use. If it restarts, its counters begin again, and these go on."""
 
     def __init__(self) -> None:

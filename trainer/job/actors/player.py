@@ -28,7 +28,7 @@ from trainer.report.events import EpisodeRecord, Evaluated, Exported, Replayed
 from trainer.report.files import Outgoing, parts_of
 from trainer.report.foreign import MODULES
 from trainer.report.job_kinds import JobKind, ModuleOptions, PlayOptions, RecordingOptions
-from trainer.spec import lineups
+from trainer.spec import module_choices
 from trainer.spec.mapping import Mapping
 from trainer.user_code import CodeError, exit_as_error
 
@@ -106,13 +106,13 @@ class Player(BaseActor):
         self._recording = self.assignment.options_as(RecordingOptions)
         self._next_seed = 0
         if chosen := self._recording.modules:
-            self._verify_lineup(chosen)
+            self._verify_chosen_modules(chosen)
             usual = self.runner.config.policy_mapping_fn
             self.runner.config.policy_mapping_fn = partial(_unless_chosen, chosen, usual)
         critics = Critics(self.runner, folder)
         self._turns = Turns(self.spec, self.agents, self.runner, self.modules, critics)
 
-    def _verify_lineup(self, chosen: dict[str, str]) -> None:
+    def _verify_chosen_modules(self, chosen: dict[str, str]) -> None:
         """The server has done this already, if it knew the agents and their modules."""
         from trainer.job import source_wiring
 
@@ -123,7 +123,7 @@ class Player(BaseActor):
             usual = {agent.name: self.spec.modules_for(agent.name) for agent in self.agents}
         else:
             usual = source_wiring.modules_drawn(self.source_config, self.agents)
-        if faults := list(lineups.faults_in(chosen, self.agents, usual)):
+        if faults := list(module_choices.faults_in(chosen, self.agents, usual)):
             raise CodeError(" ".join(faults))
 
     @property
@@ -273,7 +273,7 @@ class Player(BaseActor):
         or which agents will turn up.
         """
         first, chosen = max(first, self._next_seed), self._recording.modules
-        is_chosen = all(lineups.chosen_for(agent.name, chosen) for agent in self.agents)
+        is_chosen = all(module_choices.chosen_for(agent.name, chosen) for agent in self.agents)
         if is_chosen or not any(map(self._turns.is_trained, self.modules)):
             return [first]
         seeds: Iterable[int] = range(first, first + _SEEDS_DRAWN)
@@ -300,7 +300,7 @@ def _unless_chosen(
 ) -> str:
     """The usual mapping is asked in any case, so that its draws for others stay the same."""
     drawn = usual(agent, episode)
-    return lineups.chosen_for(str(agent), chosen) or drawn
+    return module_choices.chosen_for(str(agent), chosen) or drawn
 
 
 def _spec_env(recipe: Recipe, options: dict[str, Any], env_config: EnvContext) -> GymEnv:

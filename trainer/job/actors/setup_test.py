@@ -35,7 +35,7 @@ class SetupTestActor(BaseActor):
 
         from trainer.algorithms import adapter_of_class
         from trainer.diagnostics.probes import observations, settings
-        from trainer.diagnostics.probes.environments import Stage
+        from trainer.diagnostics.probes.environments import ProbeEnvs
         from trainer.diagnostics.probes.judging import Prober
         from trainer.job.callbacks.repairs import RunnerRepairs
         from trainer.job.callbacks.seeding import Seeding
@@ -49,7 +49,7 @@ class SetupTestActor(BaseActor):
         with time_limit("Playing the environment"):
             seen = self._play().seen
         shown = {agent.id: observations.two_for(agent, seen[agent.id]) for agent in self.agents}
-        stage = Stage(self.agents, shown, decodes_actions=not is_source)
+        envs = ProbeEnvs(self.agents, shown, decodes_actions=not is_source)
         if not is_source:  # The probes' rewards are of the right size already.
             unscaled = changed(
                 self.spec.data, {"environment.clip_rewards": False, REWARD_SCALE: None}
@@ -59,7 +59,7 @@ class SetupTestActor(BaseActor):
         settings.isolate(config)
         config.callbacks([Seeding] if is_source else [Seeding, RunnerRepairs])
         with time_limit("Building the modules"):
-            self._prober = Prober(config, stage, self._build, self.assignment.seed)
+            self._prober = Prober(config, envs, self._build, self.assignment.seed)
         return ProbesBegun(modules=list(self._prober.tunings), notes=self._left_out())
 
     @exit_as_error()

@@ -37,7 +37,7 @@ from trainer.envs.agents import SINGLE_AGENT
 from trainer.envs.connectors import FlattenRecorded
 
 PIECE_STEPS = 500
-"""A single agent's episode is judged in pieces this long, since a batch of images is large."""
+"""A single agent's episode is cut into pieces this long, since a batch of images is large."""
 _PASS_ROWS = 256
 _Q_VALUES = "qf_preds"
 _NOT_NEEDED = (
@@ -108,7 +108,7 @@ class Critics:
             module.restore_from_path(folder)
 
     @torch.no_grad()
-    def judge(self, episode: EpisodeType) -> dict[str, Estimates | str]:
+    def estimate(self, episode: EpisodeType) -> dict[str, Estimates | str]:
         """Returns each agent's estimates, or why it has none. It may change the episode."""
         agents = agents_in(episode)
         if self._fault:
@@ -117,10 +117,12 @@ class Critics:
             if hasattr(first := next(iter(self._modules.values())), "dreamer_model"):
                 return {SINGLE_AGENT: _of_world_model(first, episode)}
             connectors = self._connectors()
-            judged = [self._judge_piece(piece, connectors) for piece in self._pieces_of(episode)]
+            estimates = [
+                self._estimate_piece(piece, connectors) for piece in self._pieces_of(episode)
+            ]
         except Exception as error:
             return dict.fromkeys(agents, _sentence("The learner's connectors failed", error))
-        return {agent: _joined([piece[agent] for piece in judged]) for agent in agents}
+        return {agent: _joined([piece[agent] for piece in estimates]) for agent in agents}
 
     def _connectors(self) -> ConnectorPipelineV2:
         """Returns the learner's connectors, with a row more for each agent's last observation."""
@@ -141,24 +143,24 @@ class Critics:
             piece.custom_data.update(episode.custom_data)
             yield piece
 
-    def _judge_piece(
+    def _estimate_piece(
         self, episode: EpisodeType, connectors: ConnectorPipelineV2
     ) -> dict[str, Estimates | str]:
         batches = connectors(rl_module=self._modules, batch={}, episodes=[episode], shared_data={})
         rows: defaultdict[str, dict[str, int]] = defaultdict(dict)
         for agent, own in agents_in(episode).items():
             rows[own.module_id or DEFAULT_MODULE_ID][agent] = len(own)
-        judged: dict[str, Estimates | str] = {}
+        estimates: dict[str, Estimates | str] = {}
         for name, counts in rows.items():
             try:
-                judged |= self._judge_module(name, batches[name], counts)
+                estimates |= self._estimate_module(name, batches[name], counts)
             except NoEstimate as reason:
-                judged |= dict.fromkeys(counts, str(reason))
+                estimates |= dict.fromkeys(counts, str(reason))
             except Exception as error:
-                judged |= dict.fromkeys(counts, _sentence("Its critic failed", error))
-        return judged
+                estimates |= dict.fromkeys(counts, _sentence("Its critic failed", error))
+        return estimates
 
-    def _judge_module(
+    def _estimate_module(
         self, name: str, batch: Batch, counts: dict[str, int]
     ) -> dict[str, Estimates]:
         """`counts` has the number of rows of each agent, the one that was added included."""
@@ -178,10 +180,10 @@ class Critics:
         length = batch[Columns.REWARDS].shape[1] if Columns.SEQ_LENS in batch else 1
         leading = batch[Columns.REWARDS].ndim
         flat = {key: rows.flatten(0, leading - 1).double().numpy() for key, rows in columns.items()}
-        judged, start = {}, 0
+        estimates, start = {}, 0
         for agent, count in counts.items():
             turns, last = slice(start, start + count - 1), start + count - 1
-            judged[agent] = Estimates(
+            estimates[agent] = Estimates(
                 "q" if has_q else "value",
                 flat["taken"][turns],
                 float(flat["best"][last]),
@@ -189,7 +191,7 @@ class Critics:
                 flat["all"][turns] if "all" in flat else None,
             )
             start += -(-count // length) * length
-        return judged
+        return estimates
 
     def _values(self, name: str, batch: Batch) -> dict[str, torch.Tensor]:
         module = self._modules[name]
@@ -247,15 +249,15 @@ def _in_passes(batch: Batch) -> Iterator[Batch]:
 
 
 def _joined(pieces: list[Estimates | str]) -> Estimates | str:
-    judged = [piece for piece in pieces if isinstance(piece, Estimates)]
-    if len(judged) < len(pieces):
+    estimates = [piece for piece in pieces if isinstance(piece, Estimates)]
+    if len(estimates) < len(pieces):
         return next(piece for piece in pieces if isinstance(piece, str))
-    q_values = [piece.q_values for piece in judged if piece.q_values is not None]
+    q_values = [piece.q_values for piece in estimates if piece.q_values is not None]
     return Estimates(
-        judged[0].kind,
-        np.concatenate([piece.values for piece in judged]),
-        judged[-1].after,
-        np.concatenate([piece.rewards for piece in judged]),
+        estimates[0].kind,
+        np.concatenate([piece.values for piece in estimates]),
+        estimates[-1].after,
+        np.concatenate([piece.rewards for piece in estimates]),
         np.concatenate(q_values) if q_values else None,
     )
 

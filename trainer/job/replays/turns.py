@@ -16,7 +16,7 @@ from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.utils.typing import EpisodeType
 
 from trainer.envs.agents import Agent
-from trainer.job.replays import choices
+from trainer.job.replays import distributions
 from trainer.job.replays.critics import Critics, Estimates, agents_in
 from trainer.spec.model import Spec
 
@@ -71,9 +71,9 @@ class Turns:
             described[agent] = {"frames": frames, **self._policy(agent, own, explore=explore)}
             were_paid[agent] = np.array(own.get_rewards(), float)
             were_cut[agent] = not own.is_terminated
-        judged, numbers = self._critics.judge(episode), 0
+        estimates, numbers = self._critics.estimate(episode), 0
         for agent in shown:
-            module, found = agents[agent].module_id or DEFAULT_MODULE_ID, judged[agent]
+            module, found = agents[agent].module_id or DEFAULT_MODULE_ID, estimates[agent]
             turns = described[agent]
             if reason := self._why_no_estimate(module) or (isinstance(found, str) and found):
                 turns["no_estimate"] = reason
@@ -97,7 +97,7 @@ class Turns:
             return {"no_policy": at_random if declared.action is None else fixed}
         space = self._spaces.get(agent, module.action_space)
         try:
-            parts = choices.parts_of(
+            parts = distributions.parts_of(
                 module, own, space, explore=explore, is_scaled=self._config.normalize_actions
             )
         except Exception as error:  # The user's own distribution may raise anything.
@@ -125,7 +125,7 @@ class Turns:
             config = config.get_config_for_module(module)
         estimate = {
             "kind": found.kind,
-            "gamma": config.gamma,
+            "gamma": float(config.gamma),
             "values": rounded(found.values),
             "returns": rounded(_discounted(found.rewards, config.gamma, 0.0)),
             "notes": self._caveats(module, found, paid),
@@ -169,8 +169,8 @@ def _discounted(rewards: np.ndarray, gamma: float, after: float) -> np.ndarray:
     return returns
 
 
-def _part(part: choices.Choice | choices.Amount) -> Json:
-    if isinstance(part, choices.Choice):
+def _part(part: distributions.DiscretePart | distributions.ContinuousPart) -> Json:
+    if isinstance(part, distributions.DiscretePart):
         return _columns(part.name, part.first, part.taken, part.probabilities)
     arrays = ("taken", "mean", "spread", "low", "high")
     return {"name": part.name} | {key: rounded(getattr(part, key)) for key in arrays}

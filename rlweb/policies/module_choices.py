@@ -10,18 +10,18 @@ from rlweb.packages.selectors import Stored
 from rlweb.runs.models import Checkpoint, Job
 from rlweb.web.errors import InvalidInput
 from trainer.report.agent_groups import group_of
-from trainer.spec import lineups
+from trainer.spec.module_choices import faults_in
 from trainer.spec.problems import suggest
 from trainer.spec.validation.checking import check
 
-MAX_SEATS = 8
+MAX_FIELDS = 8
 _EPISODES_READ = 50
-_FIELD = "module:"
+_PREFIX = "module:"
 
 
 @dataclass(frozen=True)
-class Seat:
-    """An agent, or a pattern for many, as a form offers it."""
+class ModuleField:
+    """A form's choice of the module for an agent, or for a pattern of agents."""
 
     agents: str
     usual: list[str]
@@ -30,16 +30,16 @@ class Seat:
     chosen: str
 
     @property
-    def field(self) -> str:
-        return _FIELD + self.agents
+    def name(self) -> str:
+        return _PREFIX + self.agents
 
 
 def chosen_in(post: QueryDict) -> dict[str, str]:
-    fields = (name for name in post if name.startswith(_FIELD) and post[name])
-    return {name.removeprefix(_FIELD): str(post[name]) for name in fields}
+    fields = (name for name in post if name.startswith(_PREFIX) and post[name])
+    return {name.removeprefix(_PREFIX): str(post[name]) for name in fields}
 
 
-def seats_of(checkpoint: Checkpoint, chosen: Mapping[str, str]) -> list[Seat]:
+def fields_for(checkpoint: Checkpoint, chosen: Mapping[str, str]) -> list[ModuleField]:
     """Returns the agents of the run's latest episodes, or none if there is nothing to choose."""
     spec, modules = checkpoint.job.parsed_spec, checkpoint.modules
     if len(modules) < 2:
@@ -52,20 +52,20 @@ def seats_of(checkpoint: Checkpoint, chosen: Mapping[str, str]) -> list[Seat]:
         usual.setdefault(agent, set()).update(
             [module, *spec.modules_for(agent)] if spec.rules else [module]
         )
-    if len(usual) > MAX_SEATS:
+    if len(usual) > MAX_FIELDS:
         by_agent, usual = usual, {}
         for agent, own in by_agent.items():
             usual.setdefault(group_of(agent), set()).update(own)
     if not usual:
         usual = {rule.agents: set(rule.weights) for rule in spec.rules} or {"*": set()}
     return [
-        Seat(
+        ModuleField(
             agents,
             [module for module in modules if module in usual[agents]],
             [module for module in modules if module not in usual[agents]],
             chosen.get(agents, ""),
         )
-        for agents in sorted(usual)[:MAX_SEATS]
+        for agents in sorted(usual)[:MAX_FIELDS]
     ]
 
 
@@ -81,12 +81,12 @@ def verify(checkpoint: Checkpoint, chosen: Mapping[str, str]) -> None:
     if chosen and not checkpoint.job.modules:
         faults = ["The run has one agent and one module, so there is none to choose."]
     if chosen and not faults:
-        faults = _misfits(checkpoint.job, chosen)
+        faults = _faults_of_spaces(checkpoint.job, chosen)
     if faults:
         raise InvalidInput({"modules": faults})
 
 
-def _misfits(trained: Job, chosen: Mapping[str, str]) -> list[str]:
+def _faults_of_spaces(trained: Job, chosen: Mapping[str, str]) -> list[str]:
     assert trained.run
     project = trained.run.project
     checked = check(trained.spec, registered(project), Stored(project))
@@ -94,4 +94,4 @@ def _misfits(trained: Job, chosen: Mapping[str, str]) -> list[str]:
     if not (spec and agents):
         return []
     usual = {agent.name: spec.modules_for(agent.name) if spec.rules else () for agent in agents}
-    return list(lineups.faults_in(chosen, agents, usual))
+    return list(faults_in(chosen, agents, usual))

@@ -25,7 +25,7 @@ _QUANTILES = 2000
 
 
 @dataclass(frozen=True)
-class Choice:
+class DiscretePart:
     """A discrete part of an action. Each array has a row for each turn."""
 
     name: str
@@ -37,7 +37,7 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Amount:
+class ContinuousPart:
     """A continuous part of an action, in the environment's units and before any clipping."""
 
     name: str
@@ -52,7 +52,7 @@ class Amount:
 @torch.no_grad()
 def parts_of(
     module: RLModule, own: SingleAgentEpisode, space: Space, *, explore: bool, is_scaled: bool
-) -> list[Choice | Amount] | None:
+) -> list[DiscretePart | ContinuousPart] | None:
     """Returns the parts of an agent's actions, or None if its module gave no distribution.
 
     `space` is the environment's. With `is_scaled`, RLlib stretches [-1, 1] to a Box's bounds.
@@ -79,14 +79,14 @@ def parts_of(
         tree.flatten(actions),
         strict=True,
     )
-    parts: list[Choice | Amount] = []
+    parts: list[DiscretePart | ContinuousPart] = []
     remaining = iter(distributions)
     for (path, in_env), in_module, taken in leaves:
         name, taken = ".".join(map(str, path)), np.reshape(taken, (len(own), -1))
         if isinstance(in_module, Discrete | MultiDiscrete | MultiBinary):
-            parts += _choices(name, in_env, taken, remaining)
+            parts += _discrete_parts(name, in_env, taken, remaining)
         else:
-            parts += _amounts(name, in_module, taken, next(remaining), is_scaled=is_scaled)
+            parts += _continuous_parts(name, in_module, taken, next(remaining), is_scaled=is_scaled)
     return parts
 
 
@@ -94,9 +94,9 @@ def _names(name: str, count: int) -> list[str]:
     return [f"{name}[{index}]" for index in range(count)] if count > 1 else [name]
 
 
-def _choices(
+def _discrete_parts(
     name: str, space: Space, taken: np.ndarray, distributions: Iterator[Any]
-) -> Iterator[Choice]:
+) -> Iterator[DiscretePart]:
     firsts = np.broadcast_to(np.ravel(getattr(space, "start", 0)), taken.shape[1])
     for index, part in enumerate(_names(name, taken.shape[1])):
         found = ray_internals.torch_distribution(distribution := next(distributions))
@@ -105,12 +105,12 @@ def _choices(
         ):
             raise TypeError(type(distribution).__name__)
         probabilities = found.probs.double().numpy().reshape(len(taken), -1)
-        yield Choice(part, int(firsts[index]), taken[:, index].astype(int), probabilities)
+        yield DiscretePart(part, int(firsts[index]), taken[:, index].astype(int), probabilities)
 
 
-def _amounts(
+def _continuous_parts(
     name: str, box: Box, taken: np.ndarray, distribution: Any, *, is_scaled: bool
-) -> Iterator[Amount]:
+) -> Iterator[ContinuousPart]:
     mean, spread = (
         np.reshape(moment.double().numpy(), taken.shape) for moment in _moments(distribution)
     )
@@ -120,7 +120,7 @@ def _amounts(
         mean, taken, spread = low + (mean + 1) * half, low + (taken + 1) * half, spread * half
     for index, part in enumerate(_names(name, taken.shape[1])):
         bounds = low[index], high[index]
-        yield Amount(
+        yield ContinuousPart(
             part, np.clip(taken[:, index], *bounds), mean[:, index], spread[:, index], *bounds
         )
 
