@@ -36,7 +36,7 @@ function publishedLine({ value }) {
   };
 }
 
-function baselineTrace(label, x, y) {
+function baselineTrace(label, { x, y }) {
   const trace = lineTrace(label, x, y, css("muted"));
   return { ...trace, uid: "baseline", line: { ...trace.line, width: 1 } };
 }
@@ -68,9 +68,11 @@ export class Chart {
         dots.stride > 1 ? `Dots: 1 episode in ${dots.stride}, and the best and worst.` : "Dots: every episode.",
       );
     }
-    lines.forEach((line, index) => {
+    for (const { metric, label } of lines.filter((line) => line.is_baseline)) {
+      traces.push(baselineTrace(label, series.get(metric)));
+    }
+    lines.filter((line) => !line.is_baseline).forEach((line, index) => {
       const { x, y, superseded } = series.get(line.metric);
-      if (line.is_baseline) return traces.push(baselineTrace(line.label, x, y));
       const colour = colourAt(line.module ? modules.indexOf(line.module) : index);
       if (y.includes(null)) notes.push("Gaps: NaN or infinity.");
       superseded.forEach((branch, number) => {

@@ -61,4 +61,4 @@ def test_the_return_chart_has_the_random_baseline(browser_page, spoilt):
     browser_page.goto(spoilt.get_absolute_url())
     plot = browser_page.locator('[data-title="Return"] .plot')
     expect(plot.locator(".legend")).to_contain_text("random play")
-    assert set(plot.evaluate("plot => plot.data.at(-1).y")) == {22}
+    assert set(plot.evaluate("plot => plot.data.at(-2).y")) == {22}
