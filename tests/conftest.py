@@ -13,6 +13,7 @@ from rlweb.cluster.placement import Node
 from rlweb.cluster.services import beat
 from tests import installation
 from tests.builders import default_project
+from trainer.sources import workers
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -60,6 +61,7 @@ def _nothing_of_earlier_tests(settings):
     for folder in ("runs", "recorded-data"):
         shutil.rmtree(settings.DATA_DIR / folder, ignore_errors=True)
     cache.clear()  # Of request rates.
+    os.environ.pop(workers.VARIABLE, None)  # A source that was run in this process sets it.
 
 
 @pytest.fixture(scope="session")

@@ -51,6 +51,7 @@ def train(rlweb, folder, author, files=None):
     spec["config"]["environment"]["env_config"] = {"notes": str(notes)}
     spec["config"]["resources"] = {"num_cpus_for_main_process": 2}
     spec["config"]["debugging"] = {"seed": 1}
+    spec["diagnosis"] = {"random_baseline": False}  # Its fork would overwrite the notes.
     files = {"witness.py": WITNESS, "parts.py": f"AUTHOR = {author!r}", **(files or {})}
     code = write_files(folder / author / "same-name", files)
     run = rlweb.wait(
