@@ -211,12 +211,12 @@ class Progress:
 
 
 def _scatter(values: np.ndarray, lag: int) -> float:
-    """Returns a running mean's standard deviation about its trend, or 0 from too few points.
+    """Returns a running mean's standard deviation about its trend. Too few points give infinity.
 
     Points that are `lag` apart have no episode in common.
     """
     if len(values) < 6 * lag:
-        return 0
+        return math.inf
     bends = values[2 * lag :] - 2 * values[lag:-lag] + values[: -2 * lag]
     # A median leaves out the collapse itself. A bend has six times the variance of a point.
     return float(np.median(np.abs(bends))) / NormalDist().inv_cdf(0.75) / math.sqrt(6)

@@ -227,3 +227,7 @@ def test_a_run_that_cannot_be_reviewed_does_not_hold_up_the_others():
     broken.jobs.update(layers={"default_policy": "odd"})
     services.review_live()
     assert Run.objects.get(pk=other.pk).alerts
+
+
+def test_without_a_baseline_a_few_points_do_not_tell_a_collapse_from_noise():
+    assert "collapsed" not in found([9, 9, 22, 21, *[10] * 7], logged={"length_mean": 150})

@@ -146,6 +146,7 @@ def test_an_env_runner_is_killed_and_the_episodes_lost_with_it_are_counted(rlweb
         fault_tolerance={"delay_between_env_runner_restarts_s": 0},
     )
     spec["code"] = {"wrappers": [{"name": "witness.Witness", "args": {"folder": str(tmp_path)}}]}
+    spec["diagnosis"] = {"random_baseline": False}  # Its episodes would be written down too.
     code = write_files(tmp_path / "code", {"witness.py": WITNESS})
     pk = int(rlweb.command("train", "-", "--code", code, input=json.dumps(spec)).stdout)
     wait_for((tmp_path / "pid").is_symlink, "the runner to reach its step")
