@@ -3,13 +3,15 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
+
 from rlweb.runs.services import lifecycle, resume_and_fork
 from rlweb.scheduler import event_handlers
 from tests.builders import STARTED, iteration, trained_run
 from tests.report.test_shipper import Server
 from trainer.report import shipper
 from trainer.report.calls import FileRequest
-from trainer.report.events import CheckpointSaved
+from trainer.report.events import CheckpointSaved, Log
 from trainer.report.files import parts_of
 
 
@@ -54,3 +56,30 @@ def test_a_resumed_job_fetches_a_checkpoint_and_hands_in_a_large_one(
             proxy.handle_request()
     working.result()
     assert (settings.DATA_DIR / job.checkpoints.get().path).read_bytes() == file.read_bytes()
+
+
+def test_many_waiting_files_hold_few_descriptors_and_arrive_whole(
+    client, admin, tmp_path, settings
+):
+    run = trained_run([1.0])
+    resume_and_fork.resume(run, admin)
+    job = run.jobs.latest("pk")
+    lifecycle.move(job, ["queued"], "starting")
+    contents = {f"{number}.bin": random.Random(number).randbytes(number) for number in range(50)}
+
+    def work(url):
+        sender, before = shipper.Shipper(url), psutil.Process().num_fds()
+        for name, content in contents.items():
+            (file := tmp_path / "any name").write_bytes(content)
+            sender.send_with_files([*parts_of(file, name), Log(text=name)])
+        assert psutil.Process().num_fds() - before < 25
+        sender.claim(job.submission_id, event_handlers.ticket_of(job))
+        assert sender.close(60)
+
+    with Proxy(client) as proxy, ThreadPoolExecutor() as pool:
+        working = pool.submit(work, f"http://127.0.0.1:{proxy.server_port}")
+        while not working.done():
+            proxy.handle_request()
+    working.result()
+    folder = settings.DATA_DIR / job.folder
+    assert {name: (folder / name).read_bytes() for name in contents} == contents

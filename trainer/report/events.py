@@ -14,7 +14,7 @@ MAX_DATA_SET_BYTES = 200 * 10**6
 """The limit on a recorded data set's rows, which the job that records them holds in memory."""
 PART_BYTES = 8 * 2**20
 """Files travel in parts of at most this size, so that no process holds one whole."""
-FILE_NAME = r"^[a-z0-9-]{1,100}\.(zip|onnx|webm|json|parquet)$"
+FILE_NAME = r"^[a-z0-9-]{1,100}\.(zip|onnx|webm|json|parquet|bin)$"
 BUNDLES_NAME = "rlweb bundles"
 """The name of a job's placement group, by which rlweb finds it on Ray."""
 

@@ -22,13 +22,16 @@ Outgoing = FilePart | SentFile | Event
 """`Shipper.send_with_files` takes a file's parts, then its description, and then its event."""
 
 
-def parts_of(path: Path) -> Generator[Outgoing, None, SentFile]:
-    """Yields a file's parts and then its description, which it also returns for the event."""
+def parts_of(path: Path, name: str = "") -> Generator[Outgoing, None, SentFile]:
+    """Yields a file's parts and then its description, which it also returns for the event.
+
+    It is stored under `name`, or else its own. No other file of the job may have that name.
+    """
     digest = hashlib.sha256()
     with path.open("rb") as file:
         while data := file.read(RAY_PART_BYTES):
             digest.update(data)
             yield FilePart(data)
-        sent = SentFile(name=path.name, size=file.tell(), sha256=digest.hexdigest())
+        sent = SentFile(name=name or path.name, size=file.tell(), sha256=digest.hexdigest())
     yield sent
     return sent

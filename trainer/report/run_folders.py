@@ -1,21 +1,25 @@
 """The folder in which a script that rlweb did not launch keeps a run, until `syncing` sends it.
 
 A header describes the run. Its events are lines of JSON that are only ever appended, so an event
-has the same number in every copy of the folder. A checkpoint's file is named for that number.
+has the same number in every copy of the folder. An event's file is named for that number.
 """
 
 import hashlib
 import math
 import os
 import secrets
+import shutil
+import tempfile
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from trainer.report import foreign, splitting
 from trainer.report.calls import RunHeader
 from trainer.report.events import CheckpointSaved, Ended, Event, SentFile
+from trainer.report.files import FilePart, Outgoing
 
 HEADER = "rlweb-run.json"
 BEST_KEPT = 2
@@ -43,13 +47,14 @@ class RunFolder:
                     return
                 yield line
 
-    def file(self, number: int) -> Path:
-        return self.path / f"event-{number}.zip"
+    def file(self, number: int, *, is_checkpoint: bool = True) -> Path:
+        return self.path / f"event-{number}.{'zip' if is_checkpoint else 'bin'}"
 
     def drop(self, number: int) -> None:
         """Removes a file, and leaves a mark that tells it from one that is yet to be copied."""
         self.file(number).with_suffix(".dropped").touch()
-        self.file(number).unlink(missing_ok=True)
+        for is_checkpoint in (True, False):
+            self.file(number, is_checkpoint=is_checkpoint).unlink(missing_ok=True)
 
     def is_dropped(self, number: int) -> bool:
         return self.file(number).with_suffix(".dropped").exists()
@@ -83,33 +88,52 @@ class RunWriter:
         draft.write_text(header.model_dump_json(), encoding="utf-8")
         draft.rename(self.folder.path / HEADER)
         self._count = 0
+        self._lock = threading.RLock()
         self._returns: dict[int, float] = {}
         """The mean return at each checkpoint that is kept, by the number of its event."""
 
     def append(self, event: Event) -> None:
-        lines = list(_short_lines(event.model_dump_json().encode()))
-        for line in lines:
-            size = self.folder.events.stat().st_size
-            try:
-                with self.folder.events.open("ab") as file:
-                    file.write(line + b"\n")
-            except BaseException:  # Half a line, as on a full disk, would spoil the next one.
-                os.truncate(self.folder.events, size)
-                raise
-            self._count += 1
+        with self._lock:
+            for line in _short_lines(event.model_dump_json().encode()):
+                size = self.folder.events.stat().st_size
+                try:
+                    with self.folder.events.open("ab") as file:
+                        file.write(line + b"\n")
+                except BaseException:  # Half a line, as on a full disk, would spoil the next one.
+                    os.truncate(self.folder.events, size)
+                    raise
+                self._count += 1
+
+    def append_with_files(self, items: Iterable[Outgoing]) -> None:
+        """Adds events, each with the file that `parts_of` has put before it, if any."""
+        drafts = Path(tempfile.mkdtemp(prefix="draft-", dir=self.folder.path))
+        draft = drafts / "file"
+        try:
+            for item in items:
+                if isinstance(item, FilePart | SentFile):
+                    with draft.open("ab") as file:
+                        file.write(item.data if isinstance(item, FilePart) else b"")
+                    continue
+                with self._lock:
+                    if draft.exists():
+                        draft.replace(self.folder.file(self._count + 1, is_checkpoint=False))
+                    self.append(item)
+        finally:
+            shutil.rmtree(drafts, ignore_errors=True)
 
     def add_checkpoint(self, source: Path, iteration: int, mean_return: float) -> None:
         """Keeps a copy of RLlib's folder, since the script may remove it at any time."""
-        number = self._count + 1
-        archive = self.folder.file(number)
-        try:
-            foreign.pack(source, archive)
-            name, size = f"checkpoint-{iteration:06d}.zip", archive.stat().st_size
-            sent = SentFile(name=name, size=size, sha256=digest_of(archive))
-            self.append(CheckpointSaved(file=sent))
-        except BaseException:
-            archive.unlink(missing_ok=True)
-            raise
+        with self._lock:
+            number = self._count + 1
+            archive = self.folder.file(number)
+            try:
+                foreign.pack(source, archive)
+                name, size = f"checkpoint-{iteration:06d}.zip", archive.stat().st_size
+                sent = SentFile(name=name, size=size, sha256=digest_of(archive))
+                self.append(CheckpointSaved(file=sent))
+            except BaseException:
+                archive.unlink(missing_ok=True)
+                raise
         ranked = sorted(self._returns, key=lambda earlier: (self._returns[earlier], earlier))
         for earlier in ranked[:-BEST_KEPT]:
             self.folder.drop(earlier)

@@ -26,6 +26,7 @@ from trainer.report.events import Ended, Episodes, Event, Iteration, Log, Messag
 from trainer.report.files import FilePart, Outgoing
 from trainer.report.journal import Journal
 from trainer.report.link import Link, NoAnswer, Refused, Reply, TooLarge
+from trainer.report.spool import Spool
 from trainer.report.uploads import Upload
 
 BATCH_BYTES = 1_000_000
@@ -40,6 +41,8 @@ _GATHER_S = 0.1
 """After a quiet spell, the first event waits this long for others to share its request."""
 _PACE_S = 0.5
 """Once an iteration is stored, later results gather this long. Each request costs both sides."""
+_MOST_OPEN_FILES = 16
+"""Further files that wait for the server share a spool."""
 _ITERATION = b'{"kind":"iteration"'
 
 
@@ -55,6 +58,7 @@ class Shipper:
         self.token = secrets.token_urlsafe(32)
         self._journal = Journal(tempfile.TemporaryFile())  # noqa: SIM115  (open until the job exits)
         self._uploads: deque[Upload] = deque()
+        self._spool = Spool()
         self._polled_at = time.monotonic()
         self._batch_bytes = BATCH_BYTES
         self._last_failure = ""
@@ -92,7 +96,8 @@ class Shipper:
     def send_with_files(self, items: Iterable[Outgoing]) -> int:
         """Sends events, and the files that `parts_of` puts before them. Returns the last number.
 
-        The files wait on this node's disk, so it returns without waiting for the server.
+        The files wait on this node's disk, so it returns without waiting for the server. Any thread
+        may call it.
         """
         number, content = 0, tempfile.TemporaryFile()  # noqa: SIM115  (its upload closes it)
         try:
@@ -101,7 +106,9 @@ class Shipper:
                     content.write(item.data)
                 elif isinstance(item, SentFile):
                     content.flush()
-                    self._uploads.append(Upload(item, content, self._journal.last_number()))
+                    is_crowded = len(self._uploads) >= _MOST_OPEN_FILES
+                    waiting = self._spool.take(content) if is_crowded else content
+                    self._uploads.append(Upload(item, waiting, self._journal.last_number()))
                     content = tempfile.TemporaryFile()  # noqa: SIM115
                 else:
                     number = self.send(item)

@@ -29,6 +29,7 @@ _POLL_S = 0.5
 _CALL_IN_EVERY_S = 30
 """While its script lives, a run with nothing to send says so this often."""
 _DROPPED = Log(text="A checkpoint was not sent: later and better ones had taken its place.\n")
+_GONE = Log(text="A file could not be sent again: it was removed once rlweb had stored it.\n")
 
 
 class NotWhole(Exception):
@@ -90,7 +91,7 @@ class RunSender:
         self.run, self._stored = registered.run, registered.stored
 
     def _next_lines(self) -> list[bytes]:
-        """Returns the next batch. If a checkpoint comes first, it begins that upload instead."""
+        """Returns the next batch. If an event with a file comes first, it begins that upload."""
         batch: list[bytes] = []
         room = self._batch_bytes
         for number, line in enumerate(self.folder.lines(self._offset), self._lines_read + 1):
@@ -99,22 +100,23 @@ class RunSender:
                 continue
             room -= len(line)
             event = _parsed(line)
-            has_file = event.get("kind") == "checkpoint" and number != self._uploaded
+            has_file = event.get("file") is not None and number != self._uploaded
             if batch and (room < 0 or has_file or not event):
                 break
             if not event:
                 raise NotWhole(f"Line {number} of {self.folder.events.name} is damaged.")
             if has_file:
-                if self.folder.file(number).exists() or not self.folder.is_dropped(number):
-                    self._begin_upload(number, SentFile.model_validate(event.get("file")))
+                is_checkpoint = event["kind"] == "checkpoint"
+                path = self.folder.file(number, is_checkpoint=is_checkpoint)
+                if path.exists() or not self.folder.is_dropped(number):
+                    self._begin_upload(number, path, SentFile.model_validate(event["file"]))
                     break
-                line = _DROPPED.model_dump_json().encode()
+                line = (_DROPPED if is_checkpoint else _GONE).model_dump_json().encode()
             self._has_ended = self._has_ended or event["kind"] == "ended"
             batch.append(line)
         return batch
 
-    def _begin_upload(self, number: int, sent: SentFile) -> None:
-        path = self.folder.file(number)
+    def _begin_upload(self, number: int, path: Path, sent: SentFile) -> None:
         if not path.exists() or path.stat().st_size != sent.size or digest_of(path) != sent.sha256:
             raise NotWhole(f"{path.name} is missing or not whole. What follows it waits for it.")
         self._upload = Upload(sent, path.open("rb"), number - 1)

@@ -7,6 +7,7 @@ import requests
 from trainer.report.calls import Completion, UploadReceipt
 from trainer.report.events import PART_BYTES, SentFile
 from trainer.report.link import Link, NoAnswer, TooLarge
+from trainer.report.spool import Spooled
 
 _ATTEMPTS = 3
 """A file that keeps arriving damaged is sent this many times in all."""
@@ -19,7 +20,7 @@ _GROW_AFTER_PARTS = 64
 class Upload:
     """Its parts shrink when they fail, and later grow again, but not to a size that got a 413."""
 
-    def __init__(self, sent: SentFile, content: IO[bytes], after_event: int) -> None:
+    def __init__(self, sent: SentFile, content: IO[bytes] | Spooled, after_event: int) -> None:
         self.after_event = after_event
         """The upload begins once the event with this number is stored."""
         self._sent, self._content = sent, content

@@ -5,7 +5,7 @@ import logging
 import sys
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,7 @@ from ray.rllib.core import COMPONENT_METRICS_LOGGER
 
 from trainer.job.results import EPISODES_KEY, Results, finished_in, in_events, record_of
 from trainer.report.events import Ended, Episodes, Event
+from trainer.report.files import Outgoing
 
 _log = logging.getLogger(__name__)
 live: list["Follower"] = []
@@ -51,6 +52,10 @@ class Follower(ABC):
 
     @abstractmethod
     def _send(self, event: Event) -> None: ...
+
+    @abstractmethod
+    def _send_with_files(self, items: Iterable[Outgoing]) -> None:
+        """Sends events, each after its file. Any thread may call it, until `_close`."""
 
     @abstractmethod
     def _saved(self, path: str) -> None:

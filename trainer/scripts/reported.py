@@ -5,7 +5,7 @@ import logging
 import math
 import re
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from trainer.job.results import EPISODES_KEY, Progress, Results
 from trainer.ray_internals import older
 from trainer.report import foreign
 from trainer.report.events import Ended, Event, Iteration
+from trainer.report.files import Outgoing
 from trainer.report.run_folders import RunWriter
 from trainer.scripts import context
 from trainer.scripts.following import Follower, live
@@ -104,6 +105,12 @@ class FolderFollower(Follower):
             self._writer.append(event)
         except OSError as error:
             _log.error("A result could not be kept for rlweb: %s", error)
+
+    def _send_with_files(self, items: Iterable[Outgoing]) -> None:
+        try:
+            self._writer.append_with_files(items)
+        except OSError as error:
+            _log.error("A file could not be kept for rlweb: %s", error)
 
     def _report(self, result: dict[str, Any]) -> None:
         super()._report(result)

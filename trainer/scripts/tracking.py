@@ -3,7 +3,7 @@
 import gc
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -20,6 +20,7 @@ from trainer.job.driver import failures
 from trainer.job.results import Progress, Results
 from trainer.report.calls import AlgorithmRequest
 from trainer.report.events import Ended, Event
+from trainer.report.files import Outgoing
 from trainer.report.link import Refused
 from trainer.report.shipper import Shipper
 from trainer.scripts import context
@@ -103,6 +104,9 @@ class Tracker(Follower):
 
     def _send(self, event: Event) -> None:
         self._shipper.send(event)
+
+    def _send_with_files(self, items: Iterable[Outgoing]) -> None:
+        self._shipper.send_with_files(items)
 
     def _setup(self, setup: Callable[[AlgorithmConfig], None], config: AlgorithmConfig) -> None:
         demand = demand_of_config(config, type(self.algorithm))

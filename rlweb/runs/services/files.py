@@ -3,6 +3,7 @@
 Uploads take no part in the transaction that stores events, which only looks for their rows.
 """
 
+import io
 from pathlib import Path
 
 from django.db import transaction
@@ -29,6 +30,8 @@ def complete_upload(job: Job, sent: SentFile) -> bool:
         return True
     if job.checkpoints.filter(path=key, is_trusted=True).exists():
         return False  # A file that has been trusted must not change.
+    if not sent.size:  # An empty file comes with no part.
+        store().write_part(key, 0, io.BytesIO())
     # An earlier request may have joined the parts, and then failed to write the row.
     if store().complete(key, sent.size, sent.sha256) or store().has_digest(key, sent.sha256):
         described = {"sha256": sent.sha256, "size": sent.size}
