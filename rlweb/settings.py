@@ -215,7 +215,7 @@ CONTENT_SECURITY_POLICY = {
         "default-src": [SELF],
         "style-src": [SELF, UNSAFE_INLINE],  # Plotly.js injects styles.
         "img-src": [SELF, "data:", "blob:"],
-        "media-src": ["blob:"],
+        "media-src": [SELF, "blob:"],
         "object-src": [NONE],
         "base-uri": [NONE],
         "form-action": [SELF],

@@ -24,12 +24,13 @@ class FolderStore(FileSystemStorage, Store):
             shutil.copyfileobj(content, draft)
         Path(draft.name).replace(path)
 
-    def stream(self, key: str) -> IO[bytes]:
-        return Path(self.path(key)).open("rb")
+    def stream(self, key: str, offset: int = 0) -> IO[bytes]:
+        file = Path(self.path(key)).open("rb")  # noqa: SIM115  (the caller closes it)
+        file.seek(offset)
+        return file
 
     def read_part(self, key: str, offset: int, length: int) -> bytes:
-        with self.stream(key) as file:
-            file.seek(offset)
+        with self.stream(key, offset) as file:
             return file.read(length)
 
     def write_part(self, key: str, offset: int, part: Readable) -> None:

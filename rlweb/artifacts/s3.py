@@ -34,8 +34,8 @@ class S3Store(S3Storage, Store):
     def put(self, key: str, content: IO[bytes]) -> None:
         self.bucket.upload_fileobj(content, self._object_name(key), Config=self.transfer_config)
 
-    def stream(self, key: str) -> IO[bytes]:
-        return self._get(key)
+    def stream(self, key: str, offset: int = 0) -> IO[bytes]:
+        return self._get(key, Range=f"bytes={offset}-") if offset else self._get(key)
 
     def read_part(self, key: str, offset: int, length: int) -> bytes:
         if offset >= self.size(key):

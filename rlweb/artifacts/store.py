@@ -34,8 +34,8 @@ class Store(Storage, ABC):
         """Writes a file. A reader sees all of it or none."""
 
     @abstractmethod
-    def stream(self, key: str) -> IO[bytes]:
-        """Opens a file to be read once from its start. Unlike `open`, it never makes a copy."""
+    def stream(self, key: str, offset: int = 0) -> IO[bytes]:
+        """Opens a file to be read once from `offset`. Unlike `open`, it never makes a copy."""
 
     @abstractmethod
     def read_part(self, key: str, offset: int, length: int) -> bytes:
