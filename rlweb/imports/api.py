@@ -10,9 +10,9 @@ from rest_framework.views import APIView
 
 from rlweb.accounts.access import ProjectQuery, project_for, project_in
 from rlweb.accounts.authentication import user_of
-from rlweb.imports import services
+from rlweb.imports import finding, services
 from rlweb.imports.reported_runs import register
-from rlweb.web.rest import ZIP_BODY, Errors, parsed
+from rlweb.web.rest import ZIP_BODY, Errors, parsed, query_of
 from trainer.report.calls import Registration
 
 
@@ -32,19 +32,28 @@ class ImportedSerializer(serializers.Serializer[Any]):
     failures = FailureSerializer(many=True)
 
 
+class ImportQuery(ProjectQuery):
+    env = serializers.CharField(
+        default="",
+        allow_blank=True,
+        max_length=200,
+        help_text="The environment's id, for event files that name none.",
+    )
+
+
 class Imports(APIView):
     @extend_schema(
         request=ZIP_BODY,
-        parameters=[ProjectQuery],
+        parameters=[ImportQuery],
         responses={200: ImportedSerializer, 400: Errors},
     )
     def post(self, request: Request) -> Response:
-        """Import the trial folders in the zip that is the body. Only what is new is added."""
+        """Import the trial folders and event files in a zip. Only what is new is added."""
         project = project_for(user_of(request), project_in(request))
+        env = query_of(ImportQuery, request)["env"]
         with tempfile.TemporaryFile() as file:
             if request.stream:
                 shutil.copyfileobj(request.stream, file)
-            outcomes = list(
-                services.import_trials(user_of(request), services.find_in_zip(file), project)
-            )
+            trials = finding.find_in_zip(file)
+            outcomes = list(services.import_trials(user_of(request), trials, project, env))
         return Response(services.summary_of(outcomes))

@@ -12,7 +12,7 @@ from rlweb.accounts.models import User
 from rlweb.accounts.selectors import can_work_in
 from rlweb.accounts.services import digest
 from rlweb.imports.models import ImportedTrial
-from rlweb.imports.services import new_run
+from rlweb.imports.storing import new_run
 from rlweb.runs.models import Job, Run, State
 from rlweb.web.errors import Conflict
 from trainer.conversion import dumps

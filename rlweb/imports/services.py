@@ -1,73 +1,32 @@
-"""Turns trial folders into runs, each whole or not at all."""
+"""Turns trial folders and TensorBoard's logs into runs, each whole or not at all."""
 
 import itertools
-import zipfile
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from django.db import IntegrityError, transaction
 from django.db.models import Max
-from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
-from rlweb.accounts import audit
 from rlweb.accounts.access import project_for
 from rlweb.accounts.models import Project, User
 from rlweb.imports import matching
 from rlweb.imports.checkpoints import copy_latest
+from rlweb.imports.event_logs.importing import import_log
+from rlweb.imports.event_logs.reading import EventLog
+from rlweb.imports.finding import READ_ERRORS
 from rlweb.imports.models import ImportedTrial
-from rlweb.metrics import services as metrics
+from rlweb.imports.storing import Outcome, new_run, replace_settings, store
 from rlweb.runs.models import Job, Run, State
-from rlweb.runs.services import setting_values
-from rlweb.scheduler import event_handlers
-from rlweb.web.errors import InvalidInput
-from rlweb.web.zips import open_zip
 from trainer.conversion.dumps import Dump
 from trainer.conversion.results import BadTrial
-from trainer.conversion.trials import RESULTS, Trial, trials_in
+from trainer.conversion.trials import Trial
 from trainer.report.events import Iteration
-from trainer.spec.fields.field_overrides import MAX_SEED, SEED
-from trainer.spec.model import Spec
-from trainer.spec.observations import NORMALIZE
-from trainer.spec.paths import changed
 
-MAX_ZIP_BYTES = 1024**3
-MAX_UNPACKED_BYTES = 20 * 1024**3
-TOO_LARGE = "It is larger than 1 GB. Leave out the checkpoints."
-_RESULTS_PER_WRITE = 1024
 _GONE_AFTER = timedelta(minutes=1)
 """The script of a trial that has ended sends no more once it has been silent this long."""
-_READ_ERRORS = (OSError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
-
-
-@dataclass(frozen=True)
-class Outcome:
-    trial: str
-    run: int | None = None
-    added: int = 0
-    """How many iterations were added: 0 for a trial that was there already."""
-    error: str = ""
-    has_new_settings: bool = False
-    was_reported: bool = False
-    is_being_reported: bool = False
-
-    @property
-    def news(self) -> str:
-        """Returns what the import did to the run, in a few words."""
-        if self.is_being_reported:
-            return "its script is still reporting it"
-        parts = []
-        if self.added:
-            parts.append(f"{self.added:,} new iteration{pluralize(self.added)}")
-        if self.has_new_settings:
-            parts.append("its settings were updated")
-        if self.was_reported and not parts:
-            return "its script has reported it"
-        return ", and ".join(parts) or "nothing new"
 
 
 def summary_of(outcomes: Sequence[Outcome]) -> dict[str, Any]:
@@ -81,39 +40,23 @@ def summary_of(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     }
 
 
-def find(root: Path | zipfile.Path, field: str = "folder") -> list[Trial]:
-    """Returns the trials under a folder. Raises InvalidInput if there is none."""
-    if found := list(trials_in(root)):
-        return found
-    raise InvalidInput({field: [f"It holds no trial: no folder in it has {' or '.join(RESULTS)}."]})
-
-
-def find_in_zip(file: IO[bytes], name: str = "upload") -> list[Trial]:
-    """Returns the trials in a zip. One at its top level is called `name`. Raises InvalidInput."""
-    if file.seek(0, 2) > MAX_ZIP_BYTES:
-        raise InvalidInput({"zip": [TOO_LARGE]})
-    try:
-        archive = open_zip(file)
-    except (*_READ_ERRORS, ValueError) as error:
-        raise InvalidInput({"zip": [f"It cannot be read as a zip: {error}."]}) from None
-    if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
-        raise InvalidInput({"zip": ["It unpacks to more than 20 GB. Import it in parts."]})
-    archive.filename = name
-    return find(zipfile.Path(archive), "zip")
-
-
 def import_trials(
-    user: User, trials: Iterable[Trial], project: Project | None = None
+    user: User, trials: Iterable[Trial | EventLog], project: Project | None = None, env: str = ""
 ) -> Iterator[Outcome]:
+    """Imports each in turn. `env` is the environment of those logs that name none."""
     project = project_for(user, project)
     reported = matching.ReportedRuns(project)
     for trial in trials:
+        name = trial.name if isinstance(trial, EventLog) else trial.folder.name
         try:
-            yield _import_or_complete(user, project, trial, reported)
+            if isinstance(trial, EventLog):
+                yield import_log(user, project, trial, env.strip())
+            else:
+                yield _import_or_complete(user, project, trial, reported)
         except BadTrial as error:
-            yield Outcome(trial.folder.name, error=str(error))
-        except _READ_ERRORS as error:
-            yield Outcome(trial.folder.name, error=f"It cannot be read: {error}")
+            yield Outcome(name, error=str(error))
+        except READ_ERRORS as error:
+            yield Outcome(name, error=f"It cannot be read: {error}")
 
 
 def _import_or_complete(
@@ -153,7 +96,7 @@ def _import(user: User, project: Project, trial: Trial, first: Iteration, count:
             known = ImportedTrial(run=run, key=key, number=number, params_digest=digest)
             has_new_settings = False
         if has_new_settings:
-            _replace_settings(known.run, dump)
+            replace_settings(known.run, dump)
             known.params_digest = digest
         if known.results_read <= count:
             Run.objects.filter(pk=known.run_id).update(**_ending_of(trial))
@@ -161,7 +104,7 @@ def _import(user: User, project: Project, trial: Trial, first: Iteration, count:
             known.notes, known.trial_id = notes, known.trial_id or trial.trial_id
         if known.results_read < count:
             new = itertools.islice(trial.iterations(), known.results_read, count)
-            added = _store(known.run, new)
+            added = store(known.run, new)
             known.results_read = count
         known.save()
     _take_checkpoints(known, trial)
@@ -192,7 +135,7 @@ def _complete(run: Run, trial: Trial) -> Outcome:
         latest = run.iteration
         unsent = itertools.dropwhile(lambda result: result.iteration <= latest, trial.iterations())
         # The script of a trial that has not ended may yet send its results itself.
-        added = _store(run, unsent) if has_ended else 0
+        added = store(run, unsent) if has_ended else 0
         if added or run.is_live:
             Job.objects.filter(pk=job.pk).update(token_digest=None, **_ending_of(trial))
             Run.objects.filter(pk=run.pk).update(**_ending_of(trial))
@@ -220,73 +163,3 @@ def _ending_of(trial: Trial) -> dict[str, Any]:
             "reason": "Imported from a trial that failed: see its error.txt.",
         }
     return {"state": State.FINISHED, "reason": "Imported from a trial folder."}
-
-
-def new_run(user: User, project: Project, name: str, dump: Dump, **fields: Any) -> Run:
-    run = Run.objects.create(
-        project=project, owner=user, name=name, **_fields_from(dump, name), **fields
-    )
-    setting_values.index_dump(run, dump)
-    audit.note(user, run.origin, run.label, project)
-    return run
-
-
-def _fields_from(dump: Dump, name: str) -> dict[str, Any]:
-    data = {"name": name} | dump.spec | {"name": name}  # The name comes first, and ours wins.
-    spec = Spec(data)
-    seed = spec.get(SEED)
-    return {
-        "spec": data,
-        "algorithm": spec.get("algorithm", ""),
-        "env": spec.env[:200],
-        "seed": seed if isinstance(seed, int) and 0 <= seed <= MAX_SEED else 0,
-    }
-
-
-def _replace_settings(run: Run, dump: Dump) -> None:
-    fields = _fields_from(dump, run.name)
-    if run.parsed_spec.get(NORMALIZE):  # Only a trusted checkpoint may have shown it.
-        fields["spec"] = changed(fields["spec"], {NORMALIZE: True})
-    Run.objects.filter(pk=run.pk).update(**fields)
-    run.jobs.filter(kind=Job.Kind.TRAIN).update(spec=fields["spec"])
-    run.refresh_from_db()
-    setting_values.index_dump(run, dump)
-
-
-def _new_job(run: Run) -> Job:
-    ended = {"state": State.FINISHED, "is_announced": True}
-    return Job.objects.create(run=run, spec=run.spec, bundles=[], strategy="", **ended)
-
-
-def _store(run: Run, results: Iterable[Iteration]) -> int:
-    """Stores a trial's results, and returns how many.
-
-    Where a trial was restored and its iterations go back, the later ones are superseded.
-    """
-    job = run.job or _new_job(run)
-    added = 0
-    batch: list[Iteration] = []
-    for result in results:
-        latest = batch[-1] if batch else run
-        if (result.iteration, result.wall_time) == (latest.iteration, latest.wall_time):
-            continue  # Tune writes a trial's last result twice.
-        goes_back = result.iteration <= latest.iteration
-        if goes_back or len(batch) == _RESULTS_PER_WRITE:
-            _write(run, job, batch)
-            batch = []
-        if goes_back:
-            since = result.iteration - 1
-            run.jobs.exclude(superseded_after__lte=since).update(superseded_after=since)
-            job = _new_job(run)
-        batch.append(result)
-        added += 1
-    _write(run, job, batch)
-    return added
-
-
-def _write(run: Run, job: Job, results: Sequence[Iteration]) -> None:
-    if results:
-        event_handlers.advanced(run, results)
-        metrics.record(run, job, results)
-        metrics.pack(job.pk)
-        Run.objects.filter(pk=run.pk).update(is_reviewed=False)

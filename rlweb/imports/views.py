@@ -10,7 +10,7 @@ from django.views.decorators.http import require_http_methods
 
 from rlweb.accounts.access import project_for, project_in
 from rlweb.accounts.authentication import user_of
-from rlweb.imports import services
+from rlweb.imports import finding, services
 from rlweb.web.errors import InvalidInput
 from rlweb.web.parameters import takes
 
@@ -29,12 +29,13 @@ def upload(request: HttpRequest) -> HttpResponseBase:
         if "zip" not in request.FILES:
             raise InvalidInput({"zip": ["Choose a file."]})
         file: Any = request.FILES["zip"]
-        trials = services.find_in_zip(file.file, file.name.removesuffix(".zip"))
+        trials = finding.find_in_zip(file.file, file.name.removesuffix(".zip"))
     except InvalidInput as error:
         return JsonResponse({"errors": error.errors}, status=HTTPStatus.BAD_REQUEST)
 
     def lines() -> Iterator[str]:
-        for outcome in services.import_trials(user_of(request), trials, project):
+        env = request.POST.get("env", "")
+        for outcome in services.import_trials(user_of(request), trials, project, env):
             yield json.dumps(asdict(outcome) | {"news": outcome.news, "of": len(trials)}) + "\n"
 
     return StreamingHttpResponse(lines(), content_type="application/jsonl")

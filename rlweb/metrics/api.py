@@ -14,7 +14,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from rlweb.accounts.authentication import user_of
-from rlweb.metrics import selectors
+from rlweb.metrics import event_files, selectors
 from rlweb.metrics.export import table_of
 from rlweb.metrics.pipeline import pipeline_of
 from rlweb.metrics.smoothing import smoothed
@@ -28,20 +28,31 @@ from trainer.algorithms import names_where
 MAX_POINTS = 5_000_000
 
 
-class ExportQuery(SupersededQuery, tables.FormatQuery):
-    pass
+class ExportQuery(SupersededQuery):
+    format = tables.format_field(event_files.FORMAT)
+
+    def validate(self, query: dict[str, Any]) -> dict[str, Any]:
+        if query["superseded"] and query["format"] == event_files.FORMAT:
+            raise serializers.ValidationError({"superseded": [event_files.NO_SUPERSEDED]})
+        return query
 
 
 class Export(APIView):
     content_negotiation_class = ErrorsAsJson
 
-    @extend_schema(parameters=[ExportQuery], responses={**tables.REPLIES, 400: Errors})
+    @extend_schema(
+        parameters=[ExportQuery],
+        responses={**tables.REPLIES, (200, "application/zip"): OpenApiTypes.BINARY, 400: Errors},
+    )
     def get(self, request: Request, pk: int) -> StreamingHttpResponse:
-        """Every metric, with one row for each iteration."""
+        """Every metric, with one row for each iteration, or as a zip of an event file."""
         run = run_or_404(request, pk)
         query = query_of(ExportQuery, request)
+        name = f"run {run.pk} {run.name}"
+        if query["format"] == event_files.FORMAT:
+            return tables.download(event_files.zip_of(run), "application/zip", name, "zip")
         table = table_of(run, superseded=query["superseded"])
-        return tables.response(table, query["format"], f"run {run.pk} {run.name}")
+        return tables.response(table, query["format"], name)
 
 
 class CurveQuery(serializers.Serializer[Any]):

@@ -186,7 +186,8 @@ def _note_means(run: Run, event: events.Iteration) -> None:
         for metric, (episodes, size) in event.filling.items()
     }
     mean, rate = (event.metrics.get(metric, math.nan) for metric in (scores.RETURN, WIN_RATE))
-    run.return_mean = None if math.isnan(mean) else mean
+    if scores.RETURN in event.metrics:  # An imported log may have it at only some of its steps.
+        run.return_mean = None if math.isnan(mean) else mean
     run.win_rate = rate if math.isfinite(rate) else None
     if scores.RETURN not in event.filling:
         run.best_return = _higher(run.best_return, mean)

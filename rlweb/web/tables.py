@@ -123,17 +123,26 @@ REPLIES = {
 """The OpenAPI responses of a route that answers with `response`."""
 
 
+def format_field(*further: str) -> serializers.ChoiceField:
+    formats = [*FORMATS, *further]
+    expected = {"invalid_choice": f"Expected {' or '.join(formats)}."}
+    return serializers.ChoiceField(formats, default="csv", error_messages=expected)
+
+
 class FormatQuery(serializers.Serializer[Any]):
-    format = serializers.ChoiceField(
-        list(FORMATS),
-        default="csv",
-        error_messages={"invalid_choice": f"Expected {' or '.join(FORMATS)}."},
-    )
+    format = format_field()
 
 
 def response(table: Table, extension: str, name: str) -> StreamingHttpResponse:
+    file_format = FORMATS[extension]
+    return download(file_format.write(table), file_format.content_type, name, extension)
+
+
+def download(
+    pieces: Iterator[bytes], content_type: str, name: str, extension: str
+) -> StreamingHttpResponse:
     return StreamingHttpResponse(
-        FORMATS[extension].write(table),
-        content_type=FORMATS[extension].content_type,
+        pieces,
+        content_type=content_type,
         headers={"Content-Disposition": f'attachment; filename="{slugify(name)}.{extension}"'},
     )

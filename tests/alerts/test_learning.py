@@ -10,6 +10,7 @@ import pytest
 from rlweb.alerts import services
 from rlweb.alerts.kinds import KINDS
 from rlweb.alerts.models import Delivery, Webhook
+from rlweb.imports import finding
 from rlweb.imports import services as imports
 from rlweb.runs.models import Run
 from tests.alerts.runs import FLAT, RISING, launched, logging
@@ -326,7 +327,7 @@ def test_an_imported_run_gets_the_findings_that_rllibs_own_metrics_allow(api, ad
         for n in range(1, 9)
     )
     (folder / "result.json").write_text("\n".join(map(json.dumps, rows)))
-    (outcome,) = imports.import_trials(admin, imports.find(tmp_path))
+    (outcome,) = imports.import_trials(admin, finding.find(tmp_path))
     services.review_ended()
     run = Run.objects.get(pk=outcome.run)
     assert [alert["kind"] for alert in run.alerts] == ["value-clipped"]
@@ -334,7 +335,7 @@ def test_an_imported_run_gets_the_findings_that_rllibs_own_metrics_allow(api, ad
 
 
 def test_other_peoples_trials_can_all_be_diagnosed(api, admin, samples):
-    runs = imports.summary_of(list(imports.import_trials(admin, imports.find(samples))))["runs"]
+    runs = imports.summary_of(list(imports.import_trials(admin, finding.find(samples))))["runs"]
     assert runs
     for run in Run.objects.filter(pk__in=runs):
         assert diagnosis(api, run)["checked"]

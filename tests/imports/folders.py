@@ -3,7 +3,7 @@
 import json
 
 from rlweb.accounts.services import first_administrator
-from rlweb.imports import services
+from rlweb.imports import finding, services
 from rlweb.metrics.selectors import series_of
 from rlweb.runs.models import Run
 
@@ -30,7 +30,7 @@ def write(folder, **files):
 
 
 def imported(folder):
-    return list(services.import_trials(first_administrator(), services.find(folder)))
+    return list(services.import_trials(first_administrator(), finding.find(folder)))
 
 
 def values(pk, name="return_mean", axis="iteration"):

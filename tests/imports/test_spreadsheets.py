@@ -7,10 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rlweb.imports.finding import find
 from tests.files import zipped
 from tests.imports.folders import lines, result, values, write
 from trainer.conversion.results import BadTrial
-from trainer.conversion.trials import Trial, trials_in
+from trainer.conversion.trials import Trial
 
 HEADER = "training_iteration;timesteps_total;episode_reward_mean;done"
 NEW_NAMES = [
@@ -40,7 +41,7 @@ NEW_NAMES = [
 )
 def test_a_progress_csv_reads_the_same_however_it_was_saved(tmp_path, table):
     (tmp_path / "Progress.CSV").write_bytes(table.encode())
-    (trial,) = trials_in(tmp_path)
+    (trial,) = find(tmp_path)
     found = [(each.env_steps, each.metrics["return_mean"]) for each in trial.iterations()]
     assert (found, trial.is_done) == ([(4000, -0.5), (8000, 1234.25)], True)
 

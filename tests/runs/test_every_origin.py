@@ -6,6 +6,7 @@ import pytest
 from django.db import transaction
 from django.test import Client
 
+from rlweb.imports import finding
 from rlweb.imports import services as imports
 from rlweb.runs.models import Checkpoint, Job, Run
 from rlweb.runs.selectors.checkpoints import latest_checkpoint_of
@@ -45,7 +46,7 @@ def imported(admin, folder, params):
     (trial / "result.json").write_text(json.dumps(row) + "\n")
     if params:
         (trial / "params.json").write_text(json.dumps(params))
-    (outcome,) = imports.import_trials(admin, imports.find(folder))
+    (outcome,) = imports.import_trials(admin, finding.find(folder))
     return Run.objects.get(pk=outcome.run)
 
 

@@ -66,7 +66,7 @@ def read(dump: bytes, name: str, notes: list[str]) -> Dump:
     environment = spec.setdefault("config", {}).setdefault("environment", {})
     if not isinstance(environment.get("env"), str):
         environment["env"] = UNKNOWN_ENV
-    params = _params(raw)
+    params = params_of(raw)
     return Dump(spec, settings, params, _distinguishing_keys(params, lost - {"env", "seed"}))
 
 
@@ -95,7 +95,8 @@ def without_addresses(text: str) -> str:
     return re.sub(" at 0x[0-9a-fA-F]+", "", text)
 
 
-def _params(raw: dict[str, Any]) -> dict[str, Any]:
+def params_of(raw: dict[str, Any]) -> dict[str, Any]:
+    """Returns the values by their dotted keys, less any that may be a secret."""
     params = (
         (path, without_addresses(value) if isinstance(value, str) else value)
         for path, value in leaves(raw)

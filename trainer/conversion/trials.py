@@ -17,7 +17,6 @@ from trainer.spec import yaml_io
 RESULTS = {"result.json": json_rows, "progress.csv": csv_rows}
 """The files that hold results, the better one first."""
 PARAMS = "params.json"
-MAX_DEPTH = 12
 
 _MAX_NOTES = 5
 _LIKE_A_NUMBER = re.compile(r"#|[^\[{]{0,10}\d\S{0,30}\D{0,10}$")
@@ -27,23 +26,7 @@ _NO_RETURN = (
 )
 
 
-def trials_in(folder: Entry, depth: int = 0) -> Iterator["Trial"]:
-    """Yields the trials under the folder, by name. One that cannot be listed fails when read."""
-    try:
-        is_trial = bool(RESULTS.keys() & _files_in(folder).keys())
-        subfolders = [] if is_trial else [entry for entry in folder.iterdir() if entry.is_dir()]
-    except OSError:
-        is_trial, subfolders = True, []
-    if is_trial:
-        yield Trial(folder)
-    if depth >= MAX_DEPTH:
-        return
-    for entry in sorted(subfolders, key=lambda entry: entry.name):
-        if not entry.name.startswith((".", "__MACOSX")):
-            yield from trials_in(entry, depth + 1)
-
-
-def _files_in(folder: Entry) -> dict[str, Entry]:
+def files_in(folder: Entry) -> dict[str, Entry]:
     """Returns the folder's files by their names in lower case."""
     names = sorted(entry.name for entry in folder.iterdir() if entry.is_file())
     return {name.lower(): folder / name for name in names}
@@ -63,7 +46,7 @@ class Trial:
 
     @cached_property
     def _files(self) -> dict[str, Entry]:
-        return _files_in(self.folder)
+        return files_in(self.folder)
 
     @property
     def has_params(self) -> bool:

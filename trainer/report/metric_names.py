@@ -60,13 +60,13 @@ def iteration_from(logged: Mapping[str, float], before: Iteration | None) -> Ite
         raise ValueError("It has no training_iteration of 1 or more.")
     # Where a release logged a number under two names, today's name decides.
     renamed = {current_name(name): value for name, value in logged.items()} | dict(logged)
-    env_steps = _env_steps_in(renamed)
+    env_steps = env_steps_in(renamed)
     if env_steps is None:
         env_steps = before.env_steps if before else 0
     seconds = logged.get("time_total_s", math.nan)
     if not 0 <= seconds < math.inf:
         seconds = before.wall_time if before else 0
-    means = _means_in(renamed)
+    means = means_in(renamed)
     return Iteration(
         iteration=int(number),
         env_steps=env_steps,
@@ -75,14 +75,14 @@ def iteration_from(logged: Mapping[str, float], before: Iteration | None) -> Ite
     )
 
 
-def _env_steps_in(result: Mapping[str, float]) -> int | None:
+def env_steps_in(result: Mapping[str, float]) -> int | None:
     for name in _STEPS:
         if 0 < result.get(name, 0) < 2**62:
             return int(result[name])
     return None
 
 
-def _means_in(result: Mapping[str, float]) -> dict[str, float]:
+def means_in(result: Mapping[str, float]) -> dict[str, float]:
     """Returns the mean returns and lengths under rlweb's names. A finite value is preferred."""
     means = {}
     for metric, rllib_names in _MEANS.items():

@@ -10,16 +10,19 @@ from rich.progress import track
 
 from rlweb.accounts.access import project_named
 from rlweb.accounts.services import first_administrator
-from rlweb.imports import services
+from rlweb.imports import finding, services
 from rlweb.stack import command, preparation
 from trainer.algorithms import load_rllib
 
 
 class Command(command.Command):
-    help = "Import Tune's trial folders. Importing again adds only what is new."
+    help = "Import Tune's trial folders or TensorBoard's logs. A repeat adds only what is new."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("folder", help="a trial, a tree such as ~/ray_results, or a zip")
+        parser.add_argument(
+            "--env", default="", metavar="ID", help="the environment, for logs that name none"
+        )
         command.add_project(parser)
         parser.add_argument("--json", action="store_true")
 
@@ -28,9 +31,9 @@ class Command(command.Command):
             path = Path(options["folder"]).resolve()
             try:
                 if path.is_dir():
-                    trials = services.find(path)
+                    trials = finding.find(path)
                 else:
-                    trials = services.find_in_zip(stack.enter_context(path.open("rb")), path.stem)
+                    trials = finding.find_in_zip(stack.enter_context(path.open("rb")), path.stem)
             except OSError as error:
                 raise CommandError(f"Cannot read {options['folder']}: {error.strerror}.") from None
             preparation.migrate()
@@ -39,7 +42,7 @@ class Command(command.Command):
             load_rllib()
             quiet = not sys.stderr.isatty()
             counted = track(trials, "Importing", console=Console(stderr=True), disable=quiet)
-            outcomes = list(services.import_trials(user, counted, project))
+            outcomes = list(services.import_trials(user, counted, project, options["env"]))
         for outcome in outcomes:
             if outcome.error:
                 self.say(f"{outcome.trial} was left out. {outcome.error}")
