@@ -9,7 +9,7 @@ from rest_framework.response import Response
 from rlweb.accounts.access import ProjectFilter
 from rlweb.accounts.authentication import user_of
 from rlweb.runs.api.runs import LaunchQuery
-from rlweb.sweeps import leaderboard, selectors, services
+from rlweb.sweeps import confirming, costs, importance, leaderboard, selectors, services
 from rlweb.sweeps.models import Sweep
 from rlweb.web import numbers
 from rlweb.web.rest import SPEC_BODY, Detail, Errors, NewestFirst, Options, SpecParser
@@ -45,13 +45,47 @@ class SweepDetailSerializer(SweepSerializer):
     trials = serializers.SerializerMethodField(
         help_text="Those of a Tune experiment, each with its values over time."
     )
+    importance = serializers.SerializerMethodField(
+        help_text="For each environment: which settings mattered."
+    )
+    confirmation = serializers.SerializerMethodField(
+        help_text="For each environment: how its best two did on fresh seeds."
+    )
 
     class Meta(SweepSerializer.Meta):
-        fields = (*SweepSerializer.Meta.fields, "leaderboard", "rankings", "trials")
+        fields = (
+            *SweepSerializer.Meta.fields,
+            *("leaderboard", "rankings", "trials", "importance", "confirmation"),
+        )
 
     def to_representation(self, sweep: Sweep) -> dict[str, Any]:
-        self._leads = [(board, board.lead()) for board in leaderboard.leaderboards_of(sweep)]
+        self._boards = leaderboard.leaderboards_of(sweep)
+        self._leads = [(board, board.lead()) for board in self._boards]
         return super().to_representation(sweep)
+
+    def get_importance(self, sweep: Sweep) -> list[dict[str, Any]]:
+        return [
+            {
+                "env": board.env,
+                "sentence": found.sentence,
+                "settings": [
+                    {"setting": s.setting, "share": s.share, "beyond_chance": s.is_beyond_chance}
+                    for s in found.shares
+                ],
+            }
+            for board, found in importance.importances_of(sweep, self._boards)
+        ]
+
+    def get_confirmation(self, sweep: Sweep) -> list[dict[str, Any]]:
+        return [
+            {
+                "env": found.env,
+                "state": found.state,
+                "sentence": found.sentence,
+                "finalists": [_results_of(fresh) for _, fresh in found.finalists],
+            }
+            for found in confirming.confirmations_of(sweep, self._boards)
+        ]
 
     def get_trials(self, sweep: Sweep) -> list[dict[str, Any]]:
         if not sweep.tune:
@@ -79,17 +113,16 @@ class SweepDetailSerializer(SweepSerializer):
         ]
 
     def get_leaderboard(self, sweep: Sweep) -> list[dict[str, Any]]:
+        cost_of = {
+            cost.configuration: cost.amounts | {"last_score": cost.last_score}
+            for board in self._boards
+            for cost in costs.costs_of(board)
+        }
         return [
             {
-                "configuration": standing.configuration.number,
+                **_results_of(standing),
                 "rank": standing.rank,
-                "values": standing.configuration.values,
-                "runs": [run.pk for run in standing.runs],
-                "scores": standing.scores,
-                "mean": standing.mean,
-                "standard_error": standing.standard_error,
-                "steps_to_goal": standing.steps,
-                "failed": standing.failed,
+                "cost": cost_of.get(standing.configuration),
                 "pairs_won": standing.pairs_won,
                 "within_noise": standing in lead.within_noise,
                 "stopped_early": standing.configuration.is_pruned,
@@ -101,6 +134,23 @@ class SweepDetailSerializer(SweepSerializer):
             for board, lead in self._leads
             for standing in board.standings
         ]
+
+
+def _results_of(standing: leaderboard.Standing) -> dict[str, Any]:
+    return {
+        "configuration": standing.configuration.number,
+        "values": standing.configuration.values,
+        "runs": [run.pk for run in standing.runs],
+        "scores": standing.scores,
+        "mean": standing.mean,
+        "standard_error": standing.standard_error,
+        "steps_to_goal": standing.steps,
+        "failed": standing.failed,
+    }
+
+
+class FreshSeeds(Options):
+    seeds = numbers.IntegerField(min_value=1, max_value=100, default=confirming.SEEDS)
 
 
 class MoreSeeds(Options):
@@ -166,4 +216,16 @@ class SweepSeeds(Sweeps):
         sweep = self.get_object()
         options = MoreSeeds.given(request.data)
         services.add_seeds(sweep, user_of(request), options["seeds"], options.get("configuration"))
+        return Response(SweepDetailSerializer(sweep).data)
+
+
+class SweepConfirm(Sweeps):
+    @extend_schema(
+        request={"application/json": FreshSeeds},
+        responses={200: SweepDetailSerializer, 400: Errors, 409: Detail},
+    )
+    def post(self, request: Request, pk: int) -> Response:
+        """Run the best two configurations of a sweep that has ended on fresh seeds."""
+        sweep = self.get_object()
+        services.confirm(sweep, user_of(request), FreshSeeds.given(request.data)["seeds"])
         return Response(SweepDetailSerializer(sweep).data)

@@ -13,7 +13,7 @@ from rlweb.runs.models import LIVE
 from rlweb.runs.selectors import planning
 from rlweb.runs.services import actions as runs
 from rlweb.runs.services import setting_values
-from rlweb.sweeps import searching, selectors
+from rlweb.sweeps import confirming, searching, selectors
 from rlweb.sweeps.models import Configuration, Sweep, Trial
 from rlweb.web.errors import INPUT_ERRORS, Conflict, InvalidInput
 from trainer.spec import sweeping
@@ -39,6 +39,8 @@ def launch_some(sweep: Sweep) -> bool:
         return False
     configuration = _unlaunched(sweep) or _draw(sweep)
     if configuration is None:
+        if _begin_confirming(sweep):
+            return True
         finish_if_done(sweep)
         return False
     try:
@@ -78,12 +80,32 @@ def _draw(sweep: Sweep) -> Configuration | None:
         return sweep.configurations.get_or_create(number=number, defaults=drawn)[0]
 
 
+def _is_done(sweep: Sweep) -> bool:
+    return not (_live_runs(sweep) or _unlaunched(sweep) or _has_more_to_draw(sweep))
+
+
+def _is_to_confirm(sweep: Sweep) -> bool:
+    return bool(sweep.plan.options.confirm) and not (sweep.confirmation or sweep.is_stopped)
+
+
+def _begin_confirming(sweep: Sweep) -> bool:
+    """Adds the fresh seeds that the spec asks for, once all else is done. Tells whether it did."""
+    if not (_is_to_confirm(sweep) and _is_done(sweep)):
+        return False
+    finalists = confirming.finalists_of(sweep)
+    with transaction.atomic():
+        lock(sweep)
+        if _is_to_confirm(sweep) and _is_done(sweep):
+            confirming.begin(sweep, finalists, sweep.plan.options.confirm)
+    return True
+
+
 def finish_if_done(sweep: Sweep) -> None:
     if _live_runs(sweep):
         return
     with transaction.atomic():
         lock(sweep)
-        if not (_live_runs(sweep) or _unlaunched(sweep) or _has_more_to_draw(sweep)):
+        if _is_done(sweep) and not _is_to_confirm(sweep):
             sweep.is_live = False
             sweep.save(update_fields=["is_live"])
 

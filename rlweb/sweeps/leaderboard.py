@@ -31,6 +31,8 @@ class Standing:
     pairs_won: float | None = None
     """The share of pairs in which its seed beats another configuration's, if that ranks it."""
     rank: int | None = None
+    merit: tuple[float, ...] = ()
+    """What its rank goes by. Two that have the same are tied."""
 
     @property
     def scores(self) -> list[float]:
@@ -172,19 +174,19 @@ def leaderboards_of(sweep: Sweep) -> list[Leaderboard]:
     """Returns one for each environment. A configuration that has no run is on the last."""
     configurations = selectors.runs_by_configuration(sweep)
     if sweep.tune and sweep.tune_settings.metric:  # Tune weighs all of its trials together.
-        return [_leaderboard(sweep, "", configurations)] if configurations else []
+        return [leaderboard_of(sweep, "", configurations)] if configurations else []
     last = max((runs[0].env for runs in configurations.values() if runs), default="")
     by_env: defaultdict[str, dict[Configuration, list[Run]]] = defaultdict(dict)
     for configuration, runs in configurations.items():
         by_env[runs[0].env if runs else last][configuration] = runs
-    return [_leaderboard(sweep, env, by_env[env]) for env in sorted(by_env)]
+    return [leaderboard_of(sweep, env, by_env[env]) for env in sorted(by_env)]
 
 
 def standings_of(sweep: Sweep) -> list[Standing]:
     return [standing for board in leaderboards_of(sweep) for standing in board.standings]
 
 
-def _leaderboard(
+def leaderboard_of(
     sweep: Sweep, env: str, configurations: dict[Configuration, list[Run]]
 ) -> Leaderboard:
     runs = [run for own in configurations.values() for run in own]
@@ -295,6 +297,8 @@ def _ranked(standings: Sequence[Standing], lower_is_better: bool) -> list[Standi
     for tier in sorted(tiers):
         groups = [list(standing.counted.values()) for standing in tiers[tier]]
         merit = dict(zip(tiers[tier], merits(groups, lower_is_better), strict=True))
+        for standing in tiers[tier]:
+            standing.merit = (*tier, *merit[standing])
         if len(groups) > 1 and not _are_alike(groups):
             for standing in tiers[tier]:
                 standing.pairs_won = merit[standing][0]

@@ -33,6 +33,9 @@ class Sweep(Deletable):
         null=True, help_text="Set once it is deleted, as its runs' is."
     )
     tune = DataField(default=dict, help_text="Set if a script's Tune experiment makes its runs.")
+    confirmation = DataField(
+        default=dict, help_text="Its `finalists`, whose runs after `after_run` are on fresh seeds."
+    )
     script_job = models.ForeignKey(Job, models.SET_NULL, null=True, related_name="sweeps")
 
     objects = UndeletedSweeps()

@@ -24,7 +24,7 @@ def _study(**parts: Any) -> Any:
     return optuna.create_study(direction="maximize", **parts)
 
 
-def _distribution(axis: Axis) -> Any:
+def distribution_of(axis: Axis) -> Any:
     from optuna import distributions
 
     if not axis.is_range:  # By place, since a value may be a list.
@@ -35,6 +35,25 @@ def _distribution(axis: Axis) -> Any:
     return distributions.FloatDistribution(low, high, log=axis.kind == "loguniform")
 
 
+def params_of(standing: Standing, axes: Sequence[Axis]) -> dict[str, Any]:
+    """Returns a configuration's values as Optuna takes them, by `distribution_of`."""
+    own = {axis.name: standing.configuration.values.get(axis.name) for axis in axes}
+    return {
+        axis.name: own[axis.name] if axis.is_range else axis.values.index(own[axis.name])
+        for axis in axes
+    }
+
+
+def study_of(best_first: Sequence[dict[str, Any]], space: dict[str, Any]) -> Any:
+    """Returns a study of these params. TPE and the importances go only by the trials' order."""
+    import optuna
+
+    study = _study(sampler=optuna.samplers.RandomSampler())
+    for place, params in enumerate(best_first):
+        study.add_trial(optuna.trial.create_trial(params=params, distributions=space, value=-place))
+    return study
+
+
 def draw(sweep: Sweep, number: int) -> dict[str, Any]:
     """Returns the values of the sweep's configuration with this number, counted from 0."""
     plan = sweep.plan
@@ -43,21 +62,14 @@ def draw(sweep: Sweep, number: int) -> dict[str, Any]:
     import optuna
 
     seed = (sweep.seed + number) % 2**32
-    space = {axis.name: _distribution(axis) for axis in plan.axes}
+    space = {axis.name: distribution_of(axis) for axis in plan.axes}
     if plan.search == "random":
         random_trials = plan.configurations
     else:
         random_trials = min(10, max(plan.configurations // 3, 2))
-    study = _study(sampler=optuna.samplers.TPESampler(n_startup_trials=random_trials, seed=seed))
-    # TPE goes only by the order of its trials, so it is told their places on the leaderboard.
-    known = list(filter(_is_judged, standings_of(sweep))) if plan.search == "tpe" else []
-    for place, standing in enumerate(known):
-        own = standing.configuration.values
-        params = {
-            axis.name: own[axis.name] if axis.is_range else axis.values.index(own[axis.name])
-            for axis in plan.axes
-        }
-        study.add_trial(optuna.trial.create_trial(params=params, distributions=space, value=-place))
+    known = list(filter(is_judged, standings_of(sweep))) if plan.search == "tpe" else []
+    study = study_of([params_of(standing, plan.axes) for standing in known], space)
+    study.sampler = optuna.samplers.TPESampler(n_startup_trials=random_trials, seed=seed)
     tried = [configuration.values for configuration in sweep.configurations.all()]
     random_sampler = optuna.samplers.RandomSampler(seed)
     for _ in range(_MAX_DRAWS):
@@ -72,8 +84,8 @@ def draw(sweep: Sweep, number: int) -> dict[str, Any]:
     return values
 
 
-def _is_judged(standing: Standing) -> bool:
-    """Returns whether TPE may learn from a configuration.
+def is_judged(standing: Standing) -> bool:
+    """Returns whether TPE and the importances may learn from a configuration.
 
     Failures and early stopping speak against a configuration. A person's stop does not.
     """

@@ -17,7 +17,7 @@ from rlweb.packages.services import refresh_named_in
 from rlweb.runs.selectors import command_lines, planning
 from rlweb.runs.services import actions as runs
 from rlweb.runs.services import deletion, lifecycle
-from rlweb.sweeps import launching, leaderboard, pruning, selectors
+from rlweb.sweeps import confirming, launching, leaderboard, pruning, selectors
 from rlweb.sweeps.launching import lock
 from rlweb.sweeps.models import Sweep
 from rlweb.web.errors import Conflict, InvalidInput
@@ -75,7 +75,7 @@ def advance_all() -> None:
                 if sweep.tune:
                     _end_with_its_script(sweep)
                     continue
-                if sweep.plan.options.early_stopping:
+                if sweep.plan.options.early_stopping and not sweep.confirmation:
                     pruning.prune(sweep)
                 in_steps(partial(launching.launch_some, sweep))
 
@@ -105,8 +105,7 @@ def add_seeds(sweep: Sweep, by: User, seeds: int, number: int | None = None) -> 
 
     Raises InvalidInput or Conflict.
     """
-    if sweep.tune:
-        raise Conflict("Its script's Tune experiment made its runs. Clone one to run more seeds.")
+    _refuse_if_tunes(sweep)
     chosen = [
         standing.configuration.pk
         for standing in leaderboard.standings_of(sweep)
@@ -116,15 +115,40 @@ def add_seeds(sweep: Sweep, by: User, seeds: int, number: int | None = None) -> 
         raise Conflict("No such configuration has a score yet.")
     with transaction.atomic():
         lock(sweep)
-        planned = sum(sweep.configurations.values_list("seeds", flat=True))
-        if planned + seeds * len(chosen) > MAX_RUNS:
-            raise InvalidInput({"seeds": [f"A sweep has at most {MAX_RUNS:,} runs."]})
+        _reopen(sweep, by, seeds * len(chosen), f"{seeds} more seeds")
         sweep.configurations.filter(pk__in=chosen).update(seeds=F("seeds") + seeds, error="")
-        audit.note(by, "launched", f"{seeds} more seeds of {sweep.label}", sweep.project)
-        sweep.is_live = True
-        sweep.owner = sweep.owner if can_work_in(sweep.owner, sweep.project) else by
-        sweep.save(update_fields=["is_live", "owner"])
     _begin(sweep, seeds * len(chosen))
+
+
+def confirm(sweep: Sweep, by: User, seeds: int) -> None:
+    """Runs each environment's best two on fresh seeds. Raises InvalidInput or Conflict."""
+    _refuse_if_tunes(sweep)
+    finalists = confirming.finalists_of(sweep)
+    new_runs = seeds * sum(map(len, finalists))
+    with transaction.atomic():
+        lock(sweep)
+        if sweep.is_live:
+            raise Conflict(f"{sweep.name} has not ended, so it has no winner yet.")
+        if not finalists:
+            raise Conflict("No configuration has won against another.")
+        _reopen(sweep, by, new_runs, f"{seeds} fresh seeds")
+        confirming.begin(sweep, finalists, seeds)
+    _begin(sweep, new_runs)
+
+
+def _refuse_if_tunes(sweep: Sweep) -> None:
+    if sweep.tune:
+        raise Conflict("Its script's Tune experiment made its runs. Clone one to run more seeds.")
+
+
+def _reopen(sweep: Sweep, by: User, new_runs: int, what: str) -> None:
+    planned = sum(sweep.configurations.values_list("seeds", flat=True))
+    if planned + new_runs > MAX_RUNS:
+        raise InvalidInput({"seeds": [f"A sweep has at most {MAX_RUNS:,} runs."]})
+    audit.note(by, "launched", f"{what} of {sweep.label}", sweep.project)
+    sweep.is_live = True
+    sweep.owner = sweep.owner if can_work_in(sweep.owner, sweep.project) else by
+    sweep.save(update_fields=["is_live", "owner"])
 
 
 @transaction.atomic

@@ -1,5 +1,6 @@
 import math
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlencode
 
@@ -11,10 +12,11 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_POST
 
 from rlweb.accounts.authentication import user_of
+from rlweb.accounts.models import User
 from rlweb.metrics.models import Metric
 from rlweb.runs.indexing import text_of
 from rlweb.runs.views.runs import show_deleted_message
-from rlweb.sweeps import selectors, services, tune_trials
+from rlweb.sweeps import confirming, costs, importance, selectors, services, tune_trials
 from rlweb.sweeps.leaderboard import Leaderboard, Standing, leaderboards_of
 from rlweb.sweeps.models import Configuration, Sweep
 from rlweb.web.errors import INPUT_ERRORS, conflicts_as_messages
@@ -55,6 +57,12 @@ def sweep_page(request: HttpRequest, pk: int) -> HttpResponse:
         "yaml": yaml_io.write(sweep.spec),
         "boards": [(board, board.lead(), _rows_of(board, axes)) for board in boards],
         "comparison": _comparison_of(sweep, boards),
+        "importances": importance.importances_of(sweep, boards),
+        "costs": list(filter(None, map(_cost_chart, boards))),
+        "cost_units": costs.UNITS,
+        "confirmations": confirming.confirmations_of(sweep, boards),
+        "can_confirm": not (sweep.is_live or sweep.tune) and confirming.finalists_in(boards),
+        "fresh_seeds": confirming.SEEDS,
         "states": Counter(run.state for run in runs),
         "runs": len(runs),
         "archived": sum(run.is_archived for run in runs),
@@ -98,6 +106,24 @@ def _comparison_of(sweep: Sweep, boards: list[Leaderboard]) -> str:
         best = (standing.runs[0] for standing in board.standings if standing.runs)
         query |= {side: f"run {run.pk}" for side, run in zip("ab", best, strict=False)}
     return urlencode(query)
+
+
+def _cost_chart(board: Leaderboard) -> dict[str, Any] | None:
+    found = costs.costs_of(board)
+    if len(found) < 2:
+        return None
+    fronts = {
+        unit: costs.front_of(found, unit, lower_is_better=board.lower_is_better)
+        for unit in costs.UNITS
+    }
+    return {
+        "env": board.env,
+        "metric": board.metric,
+        "labels": [str(cost.configuration) for cost in found],
+        "scores": [cost.last_score for cost in found],
+        "amounts": {unit: [cost.amounts[unit] for cost in found] for unit in costs.UNITS},
+        "fronts": {unit: list(map(found.index, front)) for unit, front in fronts.items()},
+    }
 
 
 def _result_axis(boards: list[Leaderboard], scored: list[Standing]) -> dict[str, Any]:
@@ -151,14 +177,22 @@ def stop(request: HttpRequest, pk: int) -> HttpResponse:
 
 @require_POST
 def add_seeds(request: HttpRequest, pk: int) -> HttpResponse:
+    return _with_more_seeds(request, pk, services.add_seeds)
+
+
+@require_POST
+def confirm(request: HttpRequest, pk: int) -> HttpResponse:
+    return _with_more_seeds(request, pk, services.confirm)
+
+
+def _with_more_seeds(
+    request: HttpRequest, pk: int, launch: Callable[[Sweep, User, int], None]
+) -> HttpResponse:
     sweep = selectors.sweep_or_404(request, pk)
     try:
         with conflicts_as_messages(request):
-            services.add_seeds(
-                sweep,
-                user_of(request),
-                int(Number(1, 100, whole=True).clean(request.POST.get("seeds", ""))),
-            )
+            seeds = int(Number(1, 100, whole=True).clean(request.POST.get("seeds", "")))
+            launch(sweep, user_of(request), seeds)
     except (ValueError, *INPUT_ERRORS) as error:
         messages.error(request, str(error))
     return redirect(sweep)

@@ -109,6 +109,7 @@ change  POST      api/v1/runs/<pk>/checkpoints  api/v1/servers/<pk>/stop
 change  POST      api/v1/checkpoints/<checkpoint>/servers  api/v1/checkpoints/<checkpoint>/exports
 change  POST      api/v1/checkpoints/<checkpoint>/recordings  api/v1/evaluations/<pk>/stop
 change  POST      api/v1/checkpoints/<checkpoint>/evaluations
+change  POST      sweeps/<pk>/confirm  api/v1/sweeps/<pk>/confirm
 change  POST      api/v1/sweeps/<pk>/stop  api/v1/sweeps/<pk>/seeds
 change  PATCH,DELETE  api/v1/runs/<pk>  api/v1/checkpoints/<pk>
 change  DELETE    api/v1/recordings/<pk>  api/v1/sweeps/<pk>  api/v1/presets/<pk>

@@ -11,11 +11,15 @@ from rlweb.packages.services import register_folder
 from rlweb.runs.models import Checkpoint, Job
 from rlweb.runs.services import actions as runs
 from rlweb.runs.services import checkpoints
+from rlweb.sweeps import services as sweeps
+from rlweb.sweeps.launching import finish_if_done
+from rlweb.sweeps.selectors import runs_in
 from tests.accounts import world as worlds
 from tests.accounts.test_every_route import EXPECTED, METHODS, every_route, path_of
 from tests.builders import checkpoint, iteration, report, spec, start
 from tests.files import zipped
 from tests.imports.test_importing import lines, result
+from tests.sweeps.builders import play
 
 CALLBACKS = """
 from ray.rllib.callbacks.callbacks import RLlibCallback
@@ -42,6 +46,11 @@ def world(two_cpus, admin, tmp_path):
     report(world.live, iteration(2), *checkpoint())
     Checkpoint.objects.update(is_pinned=False)
     Job.objects.filter(pk=world.recording.pk).update(state="finished")
+    rates = spec(training={"lr": {"grid_search": [0.1, 0.2]}})
+    world.ended_sweep = sweeps.launch(world.member, rates, project=world.project)[0]
+    for run in runs_in(world.ended_sweep):
+        play(run, [1])
+    finish_if_done(world.ended_sweep)
     return world
 
 
@@ -69,6 +78,8 @@ def request_for(route, method, world):
             body = {"token": "t" * 32, "name": "a", "algorithm": "PPO", "config": "{}"}
         case "POST", "sweeps/<pk>/seeds":
             body = {"seeds": 1, "configuration": world.sweep.configurations.get().number}
+        case "POST", "sweeps/<pk>/confirm":
+            path = path.replace(f"/{world.sweep.pk}/", f"/{world.ended_sweep.pk}/")
         case "POST", "runs/<pk>/stop" | "runs/<pk>/checkpoints":
             path = path.replace(f"/{world.run.pk}/", f"/{world.live.pk}/")
         case "PATCH", "runs/<pk>":

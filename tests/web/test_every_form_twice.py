@@ -164,7 +164,7 @@ def world(two_cpus, admin):
     trained_run([1.0], ended=None)
     logging(launched(), kl=0.9)  # Its finding has a fix.
     scripts.stop(scripts.launch(admin, world.script.job.spec, world.project), admin)
-    finished, _ = sweeps.launch(admin, spec(top={"seeds": 2}))
+    finished, _ = sweeps.launch(admin, spec(training={"lr": {"grid_search": [0.1, 0.2]}}))
     for run in Run.objects.filter(trial__configuration__sweep=finished):
         report(start(run), iteration(1, return_mean=1.0), events.Ended(state="finished"))
     sweeps.advance_all()

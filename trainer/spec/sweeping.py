@@ -237,6 +237,8 @@ def _check_judging(sweep: Sweep, problems: Problems) -> None:
             "sweep.early_stopping",
             "It needs one budget for all runs: stop.env_steps or stop.iterations.",
         )
+    if sweep.options.confirm and sweep.configurations < 2:
+        problems.error("sweep.confirm", "With one configuration there is no winner to confirm.")
     asked = {
         "sweep.early_stopping": sweep.options.early_stopping,
         "sweep.search": sweep.search == "tpe",

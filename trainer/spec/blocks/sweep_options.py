@@ -15,6 +15,7 @@ class Options:
     metric: str | None = None
     better: str = "higher"
     early_stopping: bool = False
+    confirm: int = 0
     max_concurrent: int | None = None
 
 
@@ -52,6 +53,13 @@ SETTINGS = by_path(
         Options.early_stopping,
         "At a ninth and at a third of stop.env_steps or stop.iterations, stop a configuration "
         "that is not in the best third so far.",
+    ),
+    Setting(
+        "sweep.confirm",
+        Number(0, 100, whole=True),
+        Options.confirm,
+        "At the end, run the best two configurations on this many fresh seeds each, and compare "
+        "them on those alone. It takes at least 4 to tell them apart.",
     ),
     Setting(
         "sweep.max_concurrent",
