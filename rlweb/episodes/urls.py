@@ -6,7 +6,6 @@ from rlweb.episodes.views import explorer, run_panels
 pages = [
     path("runs/<int:pk>/episodes", explorer.explorer, name="explorer"),
     path("runs/<int:pk>/episodes/charts", explorer.explorer_charts, name="explorer-charts"),
-    path("runs/<int:pk>/episodes/latest", run_panels.table, name="run-episodes"),
     path("runs/<int:pk>/matchups", explorer.matchups, name="matchups"),
     path("episodes/<int:pk>", explorer.episode_page, name="episode"),
     path("runs/<int:pk>/episodes/dots", run_panels.dots, name="run-dots"),

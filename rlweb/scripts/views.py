@@ -15,8 +15,9 @@ from rlweb.accounts.selectors import changeable_by
 from rlweb.packages import selectors as packages
 from rlweb.packages.models import Package, Snapshot
 from rlweb.runs.selectors import scores
+from rlweb.runs.selectors.cursors import cursor_for
 from rlweb.runs.views import logs
-from rlweb.runs.views.runs import cursor_for, show_deleted_message
+from rlweb.runs.views.runs import show_deleted_message
 from rlweb.scripts import selectors, typed
 from rlweb.scripts.forms import ScriptForm
 from rlweb.scripts.models import Script
@@ -122,10 +123,10 @@ def status(request: HttpRequest, pk: int) -> HttpResponse:
     return trigger_client_event(response, "script-changed", after="swap")
 
 
-@takes("after")
+@takes(*logs.PARAMETERS)
 @require_GET
 def log(request: HttpRequest, pk: int) -> HttpResponse:
-    return logs.latest(request, selectors.script_or_404(request, pk).job.log_chunks.all())
+    return logs.lines(request, selectors.script_or_404(request, pk).job.log_chunks.all())
 
 
 @require_GET

@@ -15,7 +15,7 @@ export const asText = (text) => text.replace(/[&<>%]/g, (character) => `&#${char
 
 /** `pool` holds self-play's snapshots, each of which is marked. */
 export function layout(hasLegend, pool = []) {
-  const axis = { gridcolor: css("line"), zerolinecolor: css("line"), automargin: true };
+  const axis = { gridcolor: css("line"), zerolinecolor: css("line"), automargin: true, ticklabelstandoff: 6 };
   const labelled = Math.ceil(pool.length / 10);
   return {
     uirevision: "kept",

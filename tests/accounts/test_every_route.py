@@ -51,9 +51,9 @@ make    POST      api/v1/setup-tests
 make    POST      api/v1/packages/<reference>
 private POST      account/tokens/<pk>/revoke
 read    GET       runs/<pk>  runs/<pk>/status  runs/<pk>/log  runs/<pk>/log.txt  runs/<pk>/resume
-read    GET       runs/<pk>/change
+read    GET       runs/<pk>/change  runs/<pk>/checkpoints  runs/<pk>/config  runs/<pk>/log/lines
 read    GET       runs/<pk>/charts  runs/<pk>/pipeline  runs/<pk>/pulse  runs/<pk>/episodes
-read    GET       runs/<pk>/episodes/charts  runs/<pk>/episodes/latest  runs/<pk>/episodes/dots
+read    GET       runs/<pk>/episodes/charts  runs/<pk>/episodes/dots
 read    GET       runs/<pk>/matchups  runs/<pk>/replays  episodes/<pk>  sweeps/<pk>  checks/<pk>
 read    GET       checkpoints/<pk>  checkpoints/<pk>/uses  uses/<pk>/clients  projects/<pk>
 read    GET       code/<reference>  code/<reference>/zip

@@ -100,6 +100,7 @@ def test_a_form_is_held_back_with_its_values_until_the_user_has_signed_in(page, 
 def test_signing_out_works_when_the_sign_in_has_already_ended(page):
     page.goto("/account")
     end_sign_in()
+    page.locator("#user-menu summary").click()
     button(page, "Sign out").click()
     expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
 

@@ -10,6 +10,7 @@ from rlweb.packages.folders import read_folder
 from rlweb.runs.models import Run
 from tests.builders import RELAY
 from tests.installation import ROOT
+from tests.run_page import open_tab
 
 pytestmark = [pytest.mark.usefixtures("two_cpus"), pytest.mark.full]
 
@@ -49,4 +50,5 @@ def test_they_are_chosen_in_the_forms_and_launched(browser_page, admin):
     assert launched["code"]["algorithm"] == {"name": "parts.Counting", "args": {"stride": 2}}
     assert launched["code"]["mapping"] == "parts.by_name"
     assert launched["config"]["training"] == {"gamma": 0.99}
+    open_tab(page, "Episodes")
     expect(page.get_by_role("link", name="Matchups")).to_be_visible()

@@ -56,6 +56,7 @@ def test_no_page_is_wider_than_the_window(world, browser_page):
         /code/{worlds.HUSH}-code /account /projects /projects/{world.project.pk}
         /datasets
         /runs/{run} /runs/{run}/resume /runs/{run}/replays /checkpoints/{world.checkpoint.pk}
+        /runs/{run}/checkpoints /runs/{run}/config /runs/{run}/log /runs/{run}/diagnosis
         /runs/{duel} /runs/{duel}/change /runs/{duel}/episodes /runs/{duel}/matchups
         /scripts /scripts/{world.script.pk} /scripts/{world.script.pk}/again
         /episodes/{world.duel.episodes.get().pk}"""

@@ -33,7 +33,7 @@ def test_a_script_is_launched_followed_stopped_and_run_again(browser_page, admin
     end(script, "stopped")
     expect(page.get_by_role("button", name="Delete")).to_be_visible()
 
-    page.goto(run.get_absolute_url())
+    page.goto(f"/runs/{run.pk}/log")
     expect(page.locator("#log")).to_have_text("<b>loading</b>")
     page.get_by_role("link", name=f"script {script.pk}").click()
     page.get_by_role("link", name="Run again").click()

@@ -1,5 +1,3 @@
-import re
-
 from rlweb.episodes import selectors
 from tests.builders import episode, report, stored_run
 from trainer.report import events
@@ -11,13 +9,3 @@ def test_dots_are_thinned_but_keep_the_best_and_the_worst(db):
     sample = selectors.sample_of(run)
     assert len(sample.rows) <= selectors.MAX_DOTS
     assert {900, -900} <= {paid for _, _, paid, _, _ in sample.rows}
-
-
-def test_the_table_pages_back_through_every_episode(signed_in):
-    run = report(stored_run(), events.Episodes(iteration=1, episodes=[episode()] * 30))
-    url, seen = f"/runs/{run.pk}/episodes/latest", []
-    while url:
-        page = signed_in.get(url)
-        seen += [each.number for each in page.context["episodes"]]
-        url = next(iter(re.findall(r'id="older-episodes" hx-get="(.*?)"', page.text)), None)
-    assert seen == list(range(30, 0, -1))

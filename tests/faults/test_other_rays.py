@@ -15,6 +15,7 @@ from playwright.sync_api import expect
 from rlweb.stack import processes, ray_head
 from tests.builders import tiny
 from tests.installation import Installation, chromium, wait_for
+from tests.run_page import downloaded
 
 pytestmark = [pytest.mark.ray, pytest.mark.stress]
 
@@ -116,9 +117,7 @@ def test_the_ppo_preset_goes_from_the_editor_to_its_csv(rlweb, scripts):
         expect(page.locator("#fit")).to_contain_text("Fits now", timeout=120_000)
         page.get_by_role("button", name="Launch").click()
         expect(page.locator("#state")).to_have_text("finished", timeout=600_000)
-        with page.expect_download() as download:
-            page.get_by_role("link", name="Download CSV").click()
-        rows = list(csv.DictReader(download.value.path().read_text().splitlines()))
+        rows = list(csv.DictReader(downloaded(page, "Metrics as CSV").read_text().splitlines()))
     assert [int(row["iteration"]) for row in rows] == list(range(1, len(rows) + 1))
     assert float(rows[-1]["return_mean"]) >= 450
     assert len(rlweb.run(rlweb.api("GET", "runs").json()["results"][0]["id"])["jobs"]) == 1

@@ -57,7 +57,7 @@ def paths(installation):
             "/runs/import",
         ),
         *(f"/runs/{pk}{tab}" for tab in ("", "/episodes", "/matchups", "/replays", "/resume")),
-        f"/runs/{pk}/change",
+        *(f"/runs/{pk}/{tab}" for tab in ("change", "checkpoints", "config", "log", "log?q=a")),
         *(f"/runs/{pk}/diagnosis", f"/runs/{clipped['id']}/diagnosis"),
         *(f"/runs/{failed}", f"/runs/{sweep['runs'][0]}", f"/checkpoints/{saved}"),
         *(f"/episodes/{rlweb.episodes(pk)[0]['id']}", f"/diff?a=run-{pk}&b=run-{failed}"),

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from tests.builders import tiny
 from tests.installation import wait_for
+from tests.run_page import downloaded, open_tab
 from trainer.spec import yaml_io
 
 pytestmark = pytest.mark.needs("redis-server", "chromium")
@@ -45,15 +46,15 @@ def test_from_a_preset_to_a_live_chart_a_return_of_450_and_a_csv(page):
     expect(page.locator("#reason")).to_have_text("Reached a mean return of 450.")
     wait_for(lambda: traces(page, "Return")[-1]["y"][-1] >= 450, "the last point")
     assert len(traces(page, "Return")[0]["y"]) > 100
-    expect(page.locator("#log")).to_contain_text("Bundle 0, main process")
-    expect(page.locator(".checkpoint")).to_have_count(1)
     assert page.evaluate("window.neverReloaded")
 
     page.get_by_label("Search metrics").fill("vf explained")
     wait_for(lambda: traces(page, "learners/default_policy/vf_explained_var"), "the found chart")
-    with page.expect_download() as download:
-        page.get_by_role("link", name="Download CSV").click()
-    rows = list(csv.DictReader(download.value.path().read_text().splitlines()))
+    open_tab(page, "Log")
+    expect(page.locator("#log")).to_contain_text("Bundle 0, main process")
+    open_tab(page, "Checkpoints")
+    expect(page.locator(".checkpoint")).to_have_count(1)
+    rows = list(csv.DictReader(downloaded(page, "Metrics as CSV").read_text().splitlines()))
     assert [int(row["iteration"]) for row in rows] == list(range(1, len(rows) + 1))
     assert float(rows[-1]["return_mean"]) >= 450 > float(rows[-2]["return_mean"])
 
@@ -63,12 +64,16 @@ def test_a_multi_agent_run_shows_each_agents_module_and_stops_with_a_checkpoint(
     page.get_by_role("link", name="PPO on tag").click()
     page.get_by_role("button", name="Launch").click()
 
-    seats = page.locator("#episodes tbody tr").first
-    expect(seats.locator(".agent")).to_have_text([f"adversary_{n}" for n in "012"] + ["agent_0"])
-    expect(seats.locator(".module")).to_have_text(["hunter", "hunter", "hunter", "prey"])
+    expect(page.locator("#state")).to_have_text("running")
+    expect(page.locator('[data-title="Return per module"]')).to_be_visible()
     drawn = wait_for(lambda: traces(page, "Return per module"), "the chart by module")
     assert [trace["name"] for trace in drawn] == ["hunter", "prey"]
+    open_tab(page, "Episodes")
+    seats = page.locator("#episodes-table tbody tr").first
+    expect(seats.locator(".agent")).to_have_text([f"adversary_{n}" for n in "012"] + ["agent_0"])
+    expect(seats.locator(".module")).to_have_text(["hunter", "hunter", "hunter", "prey"])
 
+    open_tab(page, "Checkpoints")
     page.get_by_role("button", name="Stop").click()
     expect(page.locator("#state")).to_have_text("stopped")
     with page.expect_download() as download:
@@ -137,9 +142,10 @@ def test_an_old_config_is_pasted_mended_made_to_fit_and_launched(page, rlweb):
     page.get_by_role("button", name="Launch").click()
 
     expect(page.locator("#state")).to_have_text("finished")
-    expect(page.locator("#placement .state.finished")).to_contain_text("bundle 0")
     training = rlweb.run(page.url.rpartition("/")[2])["effective_config"]["training"]
     assert (training["gamma"], training["num_epochs"]) == (0.9, 1)
+    open_tab(page, "Config")
+    expect(page.locator("#placement .state.finished")).to_contain_text("bundle 0")
 
 
 def test_layers_schedules_and_rows_are_edited_in_place_and_show_in_the_yaml(page):

@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.builders import tiny
+from tests.run_page import open_tab
 
 pytestmark = pytest.mark.needs("redis-server", "chromium")
 
@@ -11,7 +12,7 @@ pytestmark = pytest.mark.needs("redis-server", "chromium")
 def test_save_evaluate_export_resume_and_fork_in_the_browser(page, rlweb):
     slow = {"env_config": {"step_seconds": 0.002}}
     pk = rlweb.launch(tiny(stop={}, environment=slow))
-    page.goto(f"/runs/{pk}")
+    page.goto(f"/runs/{pk}/checkpoints")
     page.get_by_role("button", name="Save one now").click()
     expect(page.locator(".checkpoint")).to_contain_text("pinned")
     page.get_by_role("button", name="Stop").click()
@@ -34,6 +35,7 @@ def test_save_evaluate_export_resume_and_fork_in_the_browser(page, rlweb):
     page.get_by_role("link", name="Resume from here").click()
     page.get_by_label("iterations").fill(str(last := pinned["iteration"] + 2))
     page.get_by_role("button", name="Resume").click()
+    open_tab(page, "Checkpoints")
     expect(page.locator("#jobs tbody tr")).to_have_count(2)
     page.goto(f"/runs/new/edit?fork={pinned['id']}")
     page.locator("[name='training.lr']").fill("0.00001")

@@ -12,6 +12,7 @@ from tests.files import write_files, zipped
 from tests.installation import ROOT, wait_for
 from tests.job import test_named_code
 from tests.live.test_browser import traces
+from tests.run_page import open_tab
 from trainer.spec import yaml_io
 
 pytestmark = pytest.mark.needs("redis-server")
@@ -78,6 +79,7 @@ def test_the_example_is_uploaded_checked_and_launched_in_the_browser(page, tmp_p
     page.get_by_role("button", name="Launch").click()
     expect(page.locator("#state")).to_have_text("finished")
     assert wait_for(lambda: traces(page, "curriculum/reach"), "its chart")[0]["y"][0] == 2
+    open_tab(page, "Config")
     page.locator("#code").get_by_role("link", name="world.py").click()
     expect(page.locator("#source")).to_contain_text("class Rendezvous(ParallelEnv):")
 
@@ -102,6 +104,7 @@ def test_runs_of_two_snapshots_train_at_once_and_no_code_runs_in_the_server(rlwe
         *pages,
         f"/runs/{new}",
         f"/runs/{new}/charts",
+        f"/runs/{new}/config",
         f"/api/v1/runs/{new}/spec?format=py",
     ):
         assert rlweb.session.get(rlweb.url + path, allow_redirects=False).status_code == 200

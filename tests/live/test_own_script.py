@@ -100,7 +100,7 @@ def test_a_checkpoint_from_elsewhere_is_trusted_and_then_evaluated_and_forked(
     for run, least in ((rlweb.run(imported), 150), (reported, 5)):
         (saved,) = run["checkpoints"]
         assert (saved["iteration"], saved["trusted"]) == (run["iteration"], False)
-        page.goto(f"/runs/{run['id']}")
+        page.goto(f"/runs/{run['id']}/checkpoints")
         page.get_by_role("link", name="Not trusted yet").click()
         page.once("dialog", lambda dialog: dialog.accept())
         page.get_by_role("button", name="Trust it").click()

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from tests.files import zipped
 from tests.installation import ROOT
+from tests.run_page import open_tab
 
 pytestmark = [pytest.mark.needs("redis-server", "chromium"), pytest.mark.full]
 
@@ -64,6 +65,7 @@ def test_a_script_is_run_cloned_swept_evaluated_and_exported_only_on_ray(page, r
     assert best["effective_config"]["training"]["gamma"] == 0.9
 
     last = max(best["checkpoints"], key=lambda checkpoint: checkpoint["iteration"])["id"]
+    open_tab(page, "Checkpoints")
     page.locator(f"a[href='/checkpoints/{last}']").first.click()
     page.get_by_role("button", name="Evaluate").click()
     expect(page.locator("#uses .state")).to_have_count(1)

@@ -64,7 +64,7 @@ def test_a_run_pins_its_snapshot_and_its_clone_keeps_it(signed_in):
     bring(signed_in, EDITED)
     new = launch(signed_in)
     assert old.spec["code"]["package"] == pin != new.spec["code"]["package"]
-    assert "maze.py" in signed_in.get(old.get_absolute_url()).text
+    assert "maze.py" in signed_in.get(f"/runs/{old.pk}/config").text
 
     editor = signed_in.get(f"/runs/new/edit?run={old.pk}").text
     assert "This is an earlier snapshot" in editor

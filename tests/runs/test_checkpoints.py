@@ -31,7 +31,7 @@ def test_the_latest_and_the_best_are_kept_and_nan_is_never_best(signed_in):
         (4, 2),
         (3, 1),
     ]
-    assert "14\xa0bytes on disk" in signed_in.get(run.get_absolute_url()).text
+    assert "14\xa0bytes on disk" in signed_in.get(f"/runs/{run.pk}/checkpoints").text
 
 
 def test_a_run_with_only_nan_has_no_best_and_sorts_last(signed_in):

@@ -107,14 +107,14 @@ def test_the_form_for_a_script_has_it_and_keeps_it_for_the_next_time(signed_in, 
 def test_rest_and_the_page_have_what_the_job_said_last(api, signed_in):
     run = trained_run([], ended=None)
     assert api.get(f"/api/v1/runs/{run.pk}").json()["fast_path"] is None
-    assert "Fast path" not in signed_in.get(run.get_absolute_url()).text
+    assert "Fast path" not in signed_in.get(f"/runs/{run.pk}/config").text
     report(run, events.FastPath(used=["sampling", "replay_buffer", "updates"], not_used={}))
-    before = signed_in.get(run.get_absolute_url()).context
+    before = signed_in.get(f"/runs/{run.pk}/config").context
     reason = "<Mine> has its own sample."
     said = {"used": ["updates"], "not_used": {"sampling": reason, "replay_buffer": reason}}
     report(run, events.FastPath(**said))
     assert api.get(f"/api/v1/runs/{run.pk}").json()["fast_path"] == said
-    polled = {name: before[name] for name in ("cursor", "saved")} | {"state": run.state}
-    update = condensed(signed_in.get(f"/runs/{run.pk}/status", polled).text)
+    polled = {"tab": "config", "saved": before["saved"], "state": run.state}
+    update = condensed(signed_in.get(f"/runs/{run.pk}/pulse", polled).text)
     assert "Used for updates." in update
     assert "Not for sampling, replay buffer.</strong> &lt;Mine&gt; has its own sample." in update

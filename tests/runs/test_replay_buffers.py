@@ -60,7 +60,7 @@ def test_only_the_latest_checkpoint_has_a_buffer(run, settings, api, signed_in):
     found = api.get(f"/api/v1/runs/{run.pk}/checkpoints").json()["results"]
     assert [each["replay_buffer_size"] for each in found] == [0, 0, 7]
     assert on_disk(run, settings) == [b"steps 3"]
-    assert "28\xa0bytes on disk" in signed_in.get(run.get_absolute_url()).text
+    assert "28\xa0bytes on disk" in signed_in.get(f"/runs/{run.pk}/checkpoints").text
 
 
 def test_a_retry_gets_it_in_parts(run, monkeypatch):

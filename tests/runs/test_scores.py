@@ -115,7 +115,8 @@ def test_the_win_rate_heads_a_zero_sum_run_everywhere(signed_in, api):
     worse = played([games(1)], RPS, **AGAINST_RANDOM)
     page = signed_in.get(run.get_absolute_url()).text
     assert "<dt>Win rate against rival</dt>" in page
-    assert '<th class="number">Win rate against rival</th>' in page
+    checkpoints = signed_in.get(f"/runs/{run.pk}/checkpoints").text
+    assert '<th class="number">Win rate against rival</th>' in checkpoints
     assert ('id="win-rate">40%' in page, "Mean return" in page) == (True, False)
     listed = signed_in.get("/", {"sort": "-best_return"})
     assert "90% won" in condensed(listed.text)

@@ -199,7 +199,7 @@ def test_what_the_code_builds_is_not_held_to_the_rules_for_a_spec(post, read, si
     plan = post("plan", data | {"stop": {"metric": {"name": "mine", "at_least": 1}}}).json()
     assert (plan["verdict"], list(plan["warnings"])) == ("now", ["stop.metric.name"])
     pk = post("runs", data).json()["id"]
-    for page in (f"/runs/{pk}", f"/runs/new/edit?run={pk}"):
+    for page in (f"/runs/{pk}/config", f"/runs/new/edit?run={pk}"):
         assert "RLModule" in signed_in.get(page).text
 
 

@@ -113,7 +113,7 @@ def test_a_refused_launch_says_why_and_keeps_all_that_was_typed(
 def test_a_runs_page_links_to_its_script_and_shows_what_was_built(api, signed_in, admin):
     script = running_script(admin)
     run = run_of(script, class_name="MyPPO", code={"callbacks.callbacks_class": "hooks.Log"})
-    page = condensed(signed_in.get(run.get_absolute_url()).text)
+    page = condensed(signed_in.get(f"/runs/{run.pk}/config").text)
     for shown in (f'href="/scripts/{script.pk}"', "MyPPO on corridor", "lr: 0.01", "hooks.Log"):
         assert shown in page
     assert "Counted for" in page

@@ -121,7 +121,7 @@ def test_a_run_stored_with_settings_that_are_now_refused_opens_resumes_and_forks
     run = stored_run(state="stopped", top=stored, iteration=1)
     start = run.job.checkpoints.create(iteration=1, env_steps=16, size=1, progress=PROGRESS)
     pages = (f"/runs/{run.pk}", f"/runs/new/edit?run={run.pk}", f"/runs/new/edit?fork={start.pk}")
-    for page in (*pages, f"/api/v1/runs/{run.pk}/spec?format=py"):
+    for page in (*pages, f"/runs/{run.pk}/config", f"/api/v1/runs/{run.pk}/spec?format=py"):
         assert signed_in.get(page).status_code == 200, page
     fork = resume_and_fork.fork(run.owner, start, {})
     assert Spec(fork.spec).get(PER_MODULE) == {"steady": {"lr": 0.001}}

@@ -18,8 +18,7 @@ def save(request: HttpRequest, pk: int) -> HttpResponse:
     run = run_or_404(request, pk)
     with conflicts_as_messages(request):
         checkpoints.request_save(run)
-        return redirect(f"{run.get_absolute_url()}#checkpoints")
-    return redirect(run)
+    return redirect("run-checkpoints", run.pk)
 
 
 @require_POST
@@ -44,5 +43,5 @@ def delete(request: HttpRequest, pk: int) -> HttpResponse:
     with conflicts_as_messages(request):
         checkpoints.delete(checkpoint, user_of(request))
         messages.success(request, f"Deleted the checkpoint of {checkpoint}.")
-        return redirect(checkpoint.run)
+        return redirect("run-checkpoints", checkpoint.run.pk)
     return redirect(checkpoint)

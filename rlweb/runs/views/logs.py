@@ -1,23 +1,31 @@
 """The replies that give a log, a run's or a script's."""
 
+from dataclasses import asdict
+
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, JsonResponse
 
 from rlweb.runs.models import LogChunk
+from rlweb.runs.selectors import logs
 from rlweb.runs.selectors.runs import text_of_log
 from rlweb.web.queries import whole_number
 
-MAX_CHUNKS = 500
+PARAMETERS = ("after", "before", "q", "around")
 
 
-def latest(request: HttpRequest, log: QuerySet[LogChunk]) -> HttpResponse:
-    """Returns the latest text past the request's cursor, `after`, and the next cursor."""
-    after = whole_number(request, "after") or 0
-    chunks = list(log.filter(pk__gt=after).order_by("-pk")[:MAX_CHUNKS])[::-1]
-    text = "".join(chunk.text for chunk in chunks)
-    if len(chunks) == MAX_CHUNKS:
-        text = "[Earlier lines are in the download.]\n" + text
-    return JsonResponse({"text": text, "after": chunks[-1].pk if chunks else after})
+def lines(request: HttpRequest, log: QuerySet[LogChunk]) -> HttpResponse:
+    """Returns a part of the log: by default its end.
+
+    `after` and `before` are cursors from an earlier reply, `q` is a text to search for, and
+    `around` is the number of a line that a search has found.
+    """
+    if wanted := request.GET.get("q"):
+        return JsonResponse(asdict(logs.search(text_of_log(log), wanted)))
+    if line := whole_number(request, "around"):
+        return JsonResponse({"lines": logs.lines_around(text_of_log(log), line)})
+    if (after := whole_number(request, "after")) is not None:
+        return JsonResponse(asdict(logs.stretch_after(log, after)))
+    return JsonResponse(asdict(logs.stretch_before(log, whole_number(request, "before"))))
 
 
 def download(log: QuerySet[LogChunk], file_name: str) -> HttpResponse:

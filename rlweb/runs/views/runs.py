@@ -1,9 +1,8 @@
-import zlib
+import re
 from http import HTTPStatus
 from typing import Any
 
 from django.contrib import messages
-from django.db.models import Max
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -17,23 +16,14 @@ from rlweb.cluster.models import Heartbeat
 from rlweb.cluster.selectors import heartbeat
 from rlweb.runs.models import Run
 from rlweb.runs.selectors import changes, runs, scores, snippets
-from rlweb.runs.selectors.checkpoints import checkpoints_of_run, total_bytes
-from rlweb.runs.selectors.retention import standings_of
+from rlweb.runs.selectors.cursors import cursor_for, progress_cursor, saved_cursor
 from rlweb.runs.services import actions, labels
 from rlweb.runs.services.deletion import KEPT_FOR
-from rlweb.runs.views import logs
 from rlweb.web import disk
 from rlweb.web.errors import InvalidInput, conflicts_as_messages
 from rlweb.web.parameters import takes
-from trainer.spec import yaml_io
 from trainer.spec.blocks import stopping
 from trainer.spec.differences import differences
-from trainer.spec.paths import spec_from, values_of
-
-
-def cursor_for(*seen: object) -> str:
-    """Returns a short text that changes whenever any of these does."""
-    return str(zlib.crc32(repr(seen).encode()))
 
 
 def _short_windows(run: Run) -> list[scores.Score]:
@@ -46,87 +36,59 @@ def _short_windows(run: Run) -> list[scores.Score]:
     ]
 
 
-def _fast_path(parts: dict[str, Any]) -> dict[str, Any]:
-    """Returns the parts in use, and the others under their reasons, each of which comes once."""
-    by_reason: dict[str, list[str]] = {}
-    for part, reason in parts["not_used"].items():
-        by_reason.setdefault(reason, []).append(part.replace("_", " "))
-    used = [part.replace("_", " ") for part in parts["used"]]
-    return {"used": used, "not_used": list(by_reason.items())}
-
-
 def _status(request: HttpRequest, run: Run) -> dict[str, Any]:
-    job = run.job
-    jobs = run.training_jobs
     down = [
         component.label
         for component in Heartbeat.Component
         if run.is_live and not heartbeat(component).is_fresh
     ]
-    kept = checkpoints_of_run(run).aggregate(last=Max("pk"), bytes=total_bytes())
-    of_job = job and (job.owes_checkpoint, job.fast_path)
-    live_changes = list(run.changes.all())
-    answers = [(change.state, change.iteration) for change in live_changes]
-    saved = cursor_for(kept, run.state, run.is_zero_sum, len(jobs), of_job, answers)
+    saved = saved_cursor(run)
     # The disk is looked at here too: once it is full, no alert can be stored.
     alerts = [alert for alert in run.alerts if alert["kind"] != "disk"]
     if run.is_live and (low := disk.warning()):
         alerts.append({"kind": "disk", "text": low})
-    logged = [stored.events_stored for stored in (job, job and job.parent) if stored]
     return {
         "run": run,
         "untracked": runs.untracked_in(run),
-        "job": job,
-        "jobs": jobs,
-        "live_changes": live_changes,
-        "yaml": lambda: yaml_io.write(run.spec),
-        "can_change": lambda: not changes.why_nothing_changes(run),
+        "job": run.job,
         "down": down,
         "alerts": alerts,
         "saved": saved,
-        "cursor": cursor_for(saved, run.reason, logged, down, alerts),
+        "cursor": cursor_for(saved, run.reason, progress_cursor(run), down, alerts),
         "progress": runs.progress_of(run),
         "headline": scores.headline_of(run),
         "best": scores.best_of(run),
         "awaited": _short_windows(run),
         "goals": [stopping.describe(*condition) for condition in run.spec.get("stop", {}).items()],
-        "saving": run.parsed_spec.checkpoints,
-        "disk_use": kept["bytes"],
-        "standings": lambda: standings_of(run),
-        "connection": lambda: may_change(request, run) and snippets.connection_to(job),
-        "placement": lambda: runs.placement_of(job) if job else [],
-        "fast_path": lambda: _fast_path(job.fast_path) if job and job.fast_path else None,
-        "effective": lambda: yaml_io.write(job.effective_config) if job else "",
+        "connection": lambda: may_change(request, run) and snippets.connection_to(run.job),
+        "polls_status": True,
     }
+
+
+def _back_to_tab(request: HttpRequest, run: Run) -> HttpResponse:
+    """Redirects to the run's tab that a form was sent from."""
+    tab = request.POST.get("tab", "")
+    return redirect(tab if re.fullmatch(rf"{run.get_absolute_url()}/[a-z]+", tab) else run)
 
 
 @takes("q")
 @require_http_methods(["GET", "POST"])
 def run_page(request: HttpRequest, pk: int) -> HttpResponse:
-    """Shows a run. A POST saves its notes and tags."""
+    """Shows a run's status and charts. A POST saves its notes and tags."""
     run = runs.run_or_404(request, pk)
     typed = request.POST
     refusal = ""
     if request.method == "POST":
         try:
             labels.describe(run, typed.get("notes", ""), typed.get("tags", ""), "archived" in typed)
-            return redirect(run)
+            return _back_to_tab(request, run)
         except InvalidInput as error:
             refusal = str(error)
     context: dict[str, Any] = {
-        "refusal": refusal,
-        "labels": typed
-        or {
-            "notes": run.notes,
-            "tags": ", ".join(map(str, run.tags.all())),
-            "archived": run.is_archived,
-        },
+        "labels_refusal": refusal,
         "lineage": runs.lineage_of(run),
         "has_pipeline": run.is_launched and run.parsed_spec.has_pipeline,
     }
-    if built := run.parsed_spec.built:
-        values = built.values | values_of({"config": run.spec.get("config")})
-        context |= {"built": built, "built_values": yaml_io.write(spec_from(values).get("config"))}
     if run.forked_from:
         context["changes"] = differences(changes.spec_at(run.forked_from), run.parsed_spec)
     elif run.parent and run.parent.algorithm and run.algorithm:
@@ -144,7 +106,7 @@ def run_page(request: HttpRequest, pk: int) -> HttpResponse:
 def status(request: HttpRequest, pk: int) -> HttpResponse:
     """Renders the run's status, or 204 if it has not changed.
 
-    The run page polls this, and refreshes its other parts when it changes.
+    The Charts tab polls this in place of the pulse, and refreshes its other parts when it changes.
     """
     context = _status(request, runs.run_or_404(request, pk))
     if request.GET.get("cursor") == context["cursor"]:
@@ -155,34 +117,12 @@ def status(request: HttpRequest, pk: int) -> HttpResponse:
     return trigger_client_event(response, "run-changed", after="swap")
 
 
-@takes("cursor")
-@require_GET
-def pulse(request: HttpRequest, pk: int) -> HttpResponse:
-    """Answers 204 until the run has changed. The run's other pages poll this, to refresh."""
-    run = runs.run_or_404(request, pk)
-    if request.GET.get("cursor") == f"{run.state}-{run.iteration}-{run.episode_count}":
-        return HttpResponse(status=HTTPStatus.NO_CONTENT)
-    response = render(request, "runs/pulse.html", {"run": run})
-    return trigger_client_event(response, "run-changed", after="swap")
-
-
-@takes("after")
-@require_GET
-def log(request: HttpRequest, pk: int) -> HttpResponse:
-    return logs.latest(request, runs.log_chunks_of(runs.run_or_404(request, pk)))
-
-
-@require_GET
-def log_download(request: HttpRequest, pk: int) -> HttpResponse:
-    return logs.download(runs.log_chunks_of(runs.run_or_404(request, pk)), f"run-{pk}.log")
-
-
 @require_POST
 def stop(request: HttpRequest, pk: int) -> HttpResponse:
     run = runs.run_or_404(request, pk)
     with conflicts_as_messages(request):
         actions.stop(run, user_of(request), force="force" in request.POST)
-    return redirect(run)
+    return _back_to_tab(request, run)
 
 
 @require_POST
