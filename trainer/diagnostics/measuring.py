@@ -8,12 +8,11 @@ from collections.abc import Callable, Mapping
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
-import ray
-
-from trainer.fast.reporting import RAY_VERSION
+from trainer.fast.reporting import has_known_ray
 
 if TYPE_CHECKING:
     from ray.rllib.algorithms import Algorithm
+    from ray.rllib.utils.actor_manager import RemoteCallResults
 
 COST = 0.01
 """The share of a run's training time that the measuring may take. It pauses to keep to that."""
@@ -26,7 +25,7 @@ PATIENCE_S = 5
 class DiagnosticsOfRun:
     def __init__(self, *, is_wanted: bool) -> None:
         self.random_play: Mapping[str, float] = {}
-        self._is_on = is_wanted and ray.__version__.startswith(f"{RAY_VERSION}.")
+        self._is_on = is_wanted and has_known_ray()
         self._is_awaited = False
         self._readings = 0
         self._began = self._pause = 0.0
@@ -57,11 +56,14 @@ class DiagnosticsOfRun:
         return {**self.random_play, **{name: _of_all(name, x) for name, x in by_name.items()}}
 
 
-def _answers(algorithm: Algorithm, question: Callable[[Any], Any]) -> list[Any]:
-    """Returns the answers of the learners that give one in time."""
+def ask_learners(algorithm: Algorithm, question: Callable[[Any], Any]) -> RemoteCallResults:
+    """Returns the results of those learners that answer in time."""
     timeout = PATIENCE_S if algorithm.config.num_learners > 1 else None
-    answers = algorithm.learner_group.foreach_learner(question, timeout_seconds=timeout)
-    return [answer.get() for answer in answers if answer.ok]
+    return algorithm.learner_group.foreach_learner(question, timeout_seconds=timeout)
+
+
+def _answers(algorithm: Algorithm, question: Callable[[Any], Any]) -> list[Any]:
+    return [answer.get() for answer in ask_learners(algorithm, question) if answer.ok]
 
 
 def _of_all(name: str, by_learner: list[float]) -> float:

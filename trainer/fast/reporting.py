@@ -17,6 +17,10 @@ RAY_VERSION = "2.61"
 """The parts stand in for this version's private methods."""
 
 
+def has_known_ray() -> bool:
+    return bool(ray.__version__.startswith(f"{RAY_VERSION}."))
+
+
 class FastPathOfRun:
     def __init__(self, algorithm: Algorithm, *, is_wanted: bool) -> None:
         self._reasons: Callable[[], dict[str, str | None]]
@@ -46,7 +50,7 @@ class FastPathOfRun:
 def _reason_against_all(algorithm: Algorithm, *, is_wanted: bool) -> str | None:
     if not is_wanted:
         return "The run has fast_path: false."
-    if not ray.__version__.startswith(f"{RAY_VERSION}."):
+    if not has_known_ray():
         return f"It is made for Ray {RAY_VERSION}, and the job has {ray.__version__}."
     if not algorithm.config.enable_env_runner_and_connector_v2:
         return "The config is for RLlib's old API stack."

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
-from trainer.job import inspection
+from trainer.diagnostics.measuring import ask_learners
 from trainer.queueing.meter import COUNTS
 
 if TYPE_CHECKING:
@@ -31,15 +31,18 @@ class Pipeline:
             self._earlier[f"{unit}_dropped"] += self._earlier.pop(f"{unit}_waiting")
         self._first_env_step = env_steps
         self._lost_by_aggregators = 0
+        self._readings: dict[int | None, dict[str, float]] = {}
+        """Each learner's latest. One that is busy may miss an iteration's."""
 
     def of_learners(self, algorithm: Algorithm, result: Mapping[str, Any]) -> dict[str, float]:
         """Returns this job's metrics, from the learners' queues and RLlib's result."""
-        group = algorithm.learner_group
-        metrics = _combine(inspection.answers(group.foreach_learner(_read_meter)))
+        for answer in ask_learners(algorithm, _read_meter):
+            self._readings[answer.actor_id] = answer.get()
+        metrics = _combine(list(self._readings.values()))
         # Despite its name, this count is of one iteration.
         lost = result.get("aggregator_actors", {}).get("num_env_steps_dropped_lifetime", 0)
         self._lost_by_aggregators += lost if math.isfinite(lost) else 0
-        refused = group.get_stats()["learner_group_ts_dropped_lifetime"]
+        refused = algorithm.learner_group.get_stats()["learner_group_ts_dropped_lifetime"]
         metrics["steps_discarded"] = refused + self._lost_by_aggregators
         sampled = result.get("num_env_steps_sampled_lifetime", 0)
         metrics["steps_sampled"] = max(sampled - self._first_env_step, 0)
