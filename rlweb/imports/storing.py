@@ -32,6 +32,7 @@ class Outcome:
     has_new_settings: bool = False
     was_reported: bool = False
     is_being_reported: bool = False
+    lacks_env: bool = False
 
     @property
     def news(self) -> str:
@@ -45,7 +46,8 @@ class Outcome:
             parts.append("its settings were updated")
         if self.was_reported and not parts:
             return "its script has reported it"
-        return ", and ".join(parts) or "nothing new"
+        advice = ". For a verdict, import it again with its environment." if self.lacks_env else ""
+        return (", and ".join(parts) or "nothing new") + advice
 
 
 def new_run(user: User, project: Project, name: str, dump: Dump, **fields: Any) -> Run:

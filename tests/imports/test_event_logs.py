@@ -95,6 +95,7 @@ def test_baselines_share_a_verdict_with_our_runs(tmp_path, api):
         log(tmp_path / "logs" / f"PPO_{seed}", (SB3, 10 + seed, 100), (SB3, 20 + seed, 200))
         ours = stored_run(f"ours {seed}", top=spec(debugging={"seed": seed}))
         report(ours, iteration(1, return_mean=10), iteration(2, return_mean=90 + seed))
+    assert imported(tmp_path / "logs")[0].news.endswith("import it again with its environment.")
     first = posted(api, tmp_path / "logs")["runs"]
     assert "give the environment's id" in notes(first[0])
 
@@ -129,12 +130,12 @@ def test_a_log_that_names_its_environment_keeps_it(tmp_path, api):
 
 def test_hparams_belong_to_their_run_and_secrets_are_not_kept(tmp_path):
     with SummaryWriter(tmp_path) as writer:
-        writer.add_scalar("loss", 1, 5)
+        writer.add_scalar("loss", 1.5, 5, new_style=True)
         writer.add_hparams({"env": "Mine-v0", "depth": 3, "api_key": "abc"}, {"final": 2})
         writer.add_histogram("weights", np.arange(9), 5)
     (outcome,) = imported(tmp_path)
     run = Run.objects.get(pk=outcome.run)
-    assert run.env == "Mine-v0"
+    assert (run.env, stored(run.pk, "loss")) == ("Mine-v0", [(5, 1.5)])
     assert dict(run.setting_values.values_list("path", "text")) == {
         "params.depth": "3",
         "params.env": "Mine-v0",

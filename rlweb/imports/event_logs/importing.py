@@ -76,12 +76,14 @@ def _store(
     known.notes = list(dict.fromkeys(contents.notes))[:20]
     known.save()
     added = max(known.run.iteration - before, 1) if is_longer else 0
-    return Outcome(log.name, known.run_id, added, has_new_settings=has_new_settings)
+    lacks_env = known.run.env == UNKNOWN_ENV
+    return Outcome(
+        log.name, known.run_id, added, has_new_settings=has_new_settings, lacks_env=lacks_env
+    )
 
 
 def _clear(run: Run) -> None:
     """Removes the run's points, since a log's new numbers may belong among its old ones."""
     run.jobs.all().delete()
-    fields = (Run._meta.get_field(name) for name in PROGRESS)
-    Run.objects.filter(pk=run.pk).update(**{field.name: field.get_default() for field in fields})
+    Run.objects.filter(pk=run.pk).update(**{name: getattr(Run(), name) for name in PROGRESS})
     run.refresh_from_db()

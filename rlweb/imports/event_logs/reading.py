@@ -4,6 +4,7 @@ import json
 import math
 import re
 import shutil
+import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
@@ -107,7 +108,6 @@ class _Reader:
 
     def _events_in(self, file: Entry) -> Iterator[Any]:
         from google.protobuf.message import DecodeError
-        from tensorboard import data_compat
         from tensorboard.backend.event_processing.event_file_loader import RawEventFileLoader
         from tensorboard.compat.proto.event_pb2 import Event
 
@@ -121,7 +121,7 @@ class _Reader:
                 raise BadTrial(f"Its event files are larger than {MAX_BYTES // 1024**3} GB.")
             for record in RawEventFileLoader(copy.name).Load():
                 try:
-                    yield data_compat.migrate_event(Event.FromString(record))
+                    yield Event.FromString(record)
                 except DecodeError:
                     break
                 unread -= len(record) + _RECORD_FRAME_BYTES
@@ -132,21 +132,29 @@ class _Reader:
             )
 
     def _take(self, value: Any, step: int, seconds: float) -> None:
+        if value.HasField("simple_value"):  # Most are, and converting them takes most of the time.
+            self._add(value.tag, step, value.simple_value, seconds)
+            return
+        from tensorboard.data_compat import migrate_value
+
+        value = migrate_value(value)
         # Only a tag's first value has to name its plugin.
         plugin = self._plugins.setdefault(value.tag, value.metadata.plugin_data.plugin_name)
         if plugin == "hparams":
             self.contents.settings |= _hparams_in(value)
         elif value.tag == _CLEANRL_TABLE:
             self.contents.settings |= _settings_in_table(value)
-        elif plugin != "scalars" or (number := _number_in(value)) is None:
-            self.left_out[plugin or "unknown"] += 1
-        elif not 0 <= step < 2**53:
-            self.left_out["numbers at impossible steps"] += 1
+        elif plugin == "scalars" and (number := _number_in(value)) is not None:
+            self._add(value.tag, step, number, seconds)
         else:
-            self._add(Point(step, value.tag.replace("\0", "")[:500] or "-", number, seconds))
+            self.left_out[plugin or "unknown"] += 1
 
-    def _add(self, point: Point) -> None:
+    def _add(self, tag: str, step: int, number: float, seconds: float) -> None:
+        if not 0 <= step < 2**53:
+            self.left_out["numbers at impossible steps"] += 1
+            return
         contents = self.contents
+        point = Point(step, sys.intern(tag.replace("\0", "")[:500] or "-"), number, seconds)
         contents.points_by_file[-1].append(point)
         contents.tags.add(point.tag)
         contents.count += 1
