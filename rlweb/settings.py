@@ -68,6 +68,7 @@ INSTALLED_APPS = [
     "rlweb.policies",
     "rlweb.metrics",
     "rlweb.episodes",
+    "rlweb.layouts",
     "rlweb.sweeps",
     "rlweb.scripts",
     "rlweb.experiments",

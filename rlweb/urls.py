@@ -14,6 +14,7 @@ from rlweb.episodes import urls as episodes
 from rlweb.experiments import urls as experiments
 from rlweb.imports import urls as imports
 from rlweb.ingest import urls as ingest
+from rlweb.layouts import urls as layouts
 from rlweb.metrics import urls as metrics
 from rlweb.packages import urls as packages
 from rlweb.policies import urls as policies
@@ -37,6 +38,7 @@ APPS = (
     episodes,
     experiments,
     imports,
+    layouts,
     metrics,
     packages,
     policies,

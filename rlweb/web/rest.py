@@ -31,7 +31,7 @@ def exception_handler(error: Exception, context: dict[str, Any]) -> Response | N
         case InvalidInput() | SpecError():
             return Response({"errors": error.errors}, status.HTTP_400_BAD_REQUEST)
         case exceptions.ValidationError(detail=dict() as detail):
-            errors = {field: _messages(found) for field, found in detail.items()}
+            errors = {field: messages_in(found) for field, found in detail.items()}
             return Response({"errors": errors}, status.HTTP_400_BAD_REQUEST)
         case exceptions.ParseError():
             return Response({"errors": {"body": [error.detail]}}, status.HTTP_400_BAD_REQUEST)
@@ -42,11 +42,11 @@ def exception_handler(error: Exception, context: dict[str, Any]) -> Response | N
     return views.exception_handler(error, context)
 
 
-def _messages(found: Any) -> list[str]:
+def messages_in(found: Any) -> list[str]:
     """Flattens a field's errors. The errors of a list's items come keyed by position."""
     if isinstance(found, dict | list):
         nested = found.values() if isinstance(found, dict) else found
-        return [message for inner in nested for message in _messages(inner)]
+        return [message for inner in nested for message in messages_in(inner)]
     return [str(found)]
 
 

@@ -25,7 +25,7 @@ export function layout(hasLegend, pool = []) {
     font: { family: "system-ui, sans-serif", size: 11, color: css("muted") },
     modebar: { bgcolor: css("card"), color: css("muted"), activecolor: css("accent") },
     showlegend: hasLegend,
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
+    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", tracegroupgap: 0 },
     hovermode: "closest",
     xaxis: { ...axis, title: { text: "env steps", standoff: 6 } },
     yaxis: { ...axis, exponentformat: "e", minexponent: 5 },
@@ -60,7 +60,7 @@ export function marksWithin(marks, steps, axis = "env_steps") {
 // A point with a gap on both sides is part of no line segment, so it needs a marker to be seen.
 export const markerSizes = (y) => y.map((_, i) => ((y[i - 1] ?? null) === null && (y[i + 1] ?? null) === null ? 6 : 0));
 
-export function lineTrace(name, x, y, colour) {
+export function lineTrace(name, x, y, colour, hover = "%{x:,} steps") {
   const sizes = markerSizes(y);
   return {
     name: asText(name),
@@ -69,7 +69,7 @@ export function lineTrace(name, x, y, colour) {
     mode: sizes.some(Boolean) ? "lines+markers" : "lines",
     line: { color: colour, width: 2 },
     marker: { size: sizes, opacity: 1, line: { width: 0 } },
-    hovertemplate: `%{y:.4~g} at %{x:,} steps<extra>${asText(name)}</extra>`,
+    hovertemplate: `%{y:.4~g} at ${hover}<extra>${asText(name)}</extra>`,
   };
 }
 

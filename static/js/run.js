@@ -1,111 +1,162 @@
-// The run page: whenever the status says that the run has changed, bring what is in view up to date.
+// A run's Charts tab: shows the layout for this run, makes the changes that are asked for, and follows the run.
 
-import { Chart } from "./chart.js";
+import { editChart } from "./chart-form.js";
+import { arrange, redraw } from "./grids.js";
+import { changeLayout, currentLayout, layoutEvents } from "./layout-store.js";
+import { defaultsOf, entriesOf, panelOf, withMove, withValues } from "./layout.js";
+import { showMetrics } from "./metric-groups.js";
 import { coalesced, get } from "./plots.js";
 
-const MAX_FOUND = 60;
-const source = document.getElementById("charts").dataset;
-const searchBox = document.getElementById("metric-search");
-const search = searchBox.querySelector("input");
+const NEWS_MS = 6000;
+const byId = (id) => document.getElementById(id);
+const [charts, search, xAxis, smoothing, news] = ["charts", "metric-search", "x-axis", "smoothing", "layout-news"]
+  .map(byId);
 
-const chosen = { grid: document.getElementById("chosen-charts"), charts: new Map() };
-const pipeline = { grid: document.getElementById("pipeline-charts"), charts: new Map() };
-const found = { grid: document.getElementById("found-charts"), charts: new Map() };
-const allCharts = () => [chosen, pipeline, found].flatMap((group) => [...group.charts.values()]);
-let catalog = { panels: [], metrics: [], modules: [] };
+/** The run's metrics and its default charts, once they have come. */
+let logged = null;
+let defaults = null;
+/** The layout's entries for this run, and the panels that are shown of them. */
+let entries = [];
+let shown = [];
 
-const watcher = new IntersectionObserver(
-  (entries) => {
-    for (const { target, isIntersecting } of entries) {
-      const chart = allCharts().find((candidate) => candidate.element === target);
-      if (chart) chart.inView = isIntersecting;
-    }
-    drawStale();
-  },
-  { rootMargin: "150px" },
-);
+function show() {
+  const layout = currentLayout();
+  if (!layout || !logged) return;
+  const describe = (entry) => panelOf(entry, layout, defaults, logged);
+  entries = entriesOf(layout, defaults);
+  const panels = entries.map(describe);
+  shown = panels.filter((panel) => panel.lines.length && !panel.removed);
+  const searched = search.value.trim();
 
-/** Charts that are already there stay as they are, with their zoom. */
-function arrange({ grid, charts }, panels) {
-  for (const [title, chart] of charts) {
-    if (panels.some((panel) => panel.title === title)) continue;
-    watcher.unobserve(chart.element);
-    chart.remove();
-    charts.delete(title);
-  }
-  panels.forEach((panel, index) => {
-    if (!charts.has(panel.title)) {
-      const chart = new Chart(panel);
-      charts.set(panel.title, chart);
-      grid.insertBefore(chart.element, grid.children[index] ?? null);
-      watcher.observe(chart.element);
-    }
-    charts.get(panel.title).panel = panel;
+  byId("charts-loading").hidden = true;
+  byId("no-metrics").hidden = logged.size > 0;
+  byId("charts-toolbar").hidden = byId("all-metrics").hidden = !logged.size;
+  byId("arranged").hidden = Boolean(searched && logged.size);
+  byId("no-episodes").hidden = !logged.size || logged.has("return_mean");
+  byId("pinned").hidden = !shown.some((panel) => panel.pinned);
+  arrange(byId("arranged"), shown, (panel) => byId(`${panel.section}-charts`));
+  showLacking(
+    logged.size ? panels.filter((panel) => panel.lacking.length && !panel.lines.length && !panel.removed) : [],
+  );
+  showRemoved(panels.filter((panel) => panel.removed && panel.lines.length));
+
+  const pinned = new Set(shown.filter((panel) => panel.pinned).map((panel) => panel.key));
+  showMetrics([...logged], searched, (name) => {
+    const panel = panelOf({ key: name, metrics: [name] }, layout, new Map(), logged);
+    return { ...panel, pinned: pinned.has(name) };
   });
+  xAxis.value = layout.x;
+  smoothing.value = layout.smooth;
+  smoothing.nextElementSibling.value = layout.smooth.toLocaleString("en-US", { minimumFractionDigits: 2 });
 }
 
-function showSearch() {
-  const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
-  const matches = catalog.metrics.filter((name) => words.every((word) => name.toLowerCase().includes(word)));
-  const shown = words.length ? matches.slice(0, MAX_FOUND) : [];
-  let count = `${matches.length} of ${catalog.metrics.length} match`;
-  if (!words.length) count = `${catalog.metrics.length} metrics`;
-  else if (!matches.length) count = "No metric matches";
-  else if (matches.length > MAX_FOUND) count += `; showing ${MAX_FOUND}`;
-  document.getElementById("metric-count").textContent = count;
-  arrange(found, shown.map((name) => ({ title: name, note: "", lines: [{ metric: name, label: "" }] })));
+function button(text, action, className = "") {
+  return Object.assign(document.createElement("button"), { textContent: text, onclick: action, className });
 }
 
-const drawStale = coalesced(async () => {
-  const due = allCharts().filter((chart) => chart.inView && chart.stale);
-  if (!due.length) return;
-  const panels = due.map((chart) => chart.panel);
-  const names = [...new Set(panels.flatMap((panel) => panel.lines.map((line) => line.metric)))];
-  const requests = [];
-  // In groups, to stay under the server's limit on the length of a URL.
-  for (let start = 0; start < names.length; start += 16) {
-    const query = new URLSearchParams(names.slice(start, start + 16).map((name) => ["metric", name]));
-    requests.push(get(`${source.series}?run=${source.run}&superseded=true&${query}`));
-  }
-  due.forEach((chart) => (chart.stale = false));
-  try {
-    const wantsDots = panels.some((panel) => panel.dots);
-    const [dots, ...replies] = await Promise.all([wantsDots ? get(source.dots) : null, ...requests]);
-    const series = new Map(replies.flatMap((reply) => reply.series).map((series) => [series.metric, series]));
-    for (const [index, chart] of due.entries()) {
-      if (chart.element.isConnected) await chart.draw(panels[index], series, dots, catalog);
-    }
-  } catch (error) {
-    due.forEach((chart) => (chart.stale = true));
-    throw error;
-  }
-});
-
-function redraw() {
-  allCharts().forEach((chart) => (chart.stale = true));
-  return drawStale();
+/** Fills a holder only if its text would change, so that a button in it keeps the focus. */
+function fill(holder, parts) {
+  const textOf = (part) => part.textContent ?? part;
+  if (holder.textContent !== parts.map(textOf).join("")) holder.replaceChildren(...parts);
+  holder.hidden = !parts.length;
 }
 
-const refreshCharts = coalesced(async () => {
-  catalog = await get(source.panels);
-  const hasMetrics = catalog.metrics.length > 0;
-  searchBox.hidden = !hasMetrics;
-  document.getElementById("no-episodes").hidden = !hasMetrics || catalog.metrics.includes("return_mean");
-  arrange(chosen, catalog.panels);
-  arrange(pipeline, catalog.pipeline);
-  showSearch();
-  await redraw();
+function showLacking(panels) {
+  const parts = panels.flatMap((panel) => [` ${panel.title} (`, button("remove", () => remove(panel), "link"), ")."]);
+  fill(byId("lacking"), parts.length ? ["The layout has charts for which this run has no metric:", ...parts] : []);
+}
+
+function showRemoved(panels) {
+  const restore = (panel) => button(`Put back ${panel.title}`, () => set(panel, { removed: false }));
+  fill(byId("removed-charts"), panels.map(restore));
+}
+
+let newsTimer;
+function announce(text, undo) {
+  news.replaceChildren(text, ...(undo ? [button("Undo", undo, "link")] : []));
+  clearTimeout(newsTimer);
+  newsTimer = setTimeout(() => news.querySelector(":focus-visible") || news.replaceChildren(), NEWS_MS);
+}
+
+const set = ({ key }, values) => changeLayout({ panels: withValues(entries, key, values) });
+const elementOf = ({ key }) => [...byId("arranged").querySelectorAll(".panel")].find((at) => at.dataset.key === key);
+
+/** A default chart stays in the layout, marked, or it would come back as one that the layout has never seen. */
+function remove(panel) {
+  const before = entries;
+  if (panel.isDefault) set(panel, { removed: true, pinned: false });
+  else changeLayout({ panels: entries.filter((entry) => entry.key !== panel.key) });
+  announce(`Removed ${panel.title}.`, () => {
+    changeLayout({ panels: before });
+    announce(`Put back ${panel.title}.`);
+  });
+  news.querySelector("button").focus({ preventScroll: true });
+}
+
+/** Returns what a browsed metric's entry needs for it to be shown. */
+function including({ key, lines: [{ metric }] }) {
+  const metrics = entries.find((entry) => entry.key === key)?.metrics ?? [];
+  return { removed: false, metrics: [...new Set([...metrics, metric])] };
+}
+
+function step(panel, by) {
+  const section = shown.filter((other) => other.section === panel.section);
+  const place = section.findIndex((other) => other.key === panel.key) + by;
+  if (!section[place]) return;
+  changeLayout({ panels: withMove(entries, panel.key, section[place].key, by > 0) });
+  elementOf(panel).scrollIntoView({ block: "nearest" });
+  announce(`${panel.title} is number ${place + 1} of ${section.length}.`);
+}
+
+const ACTIONS = {
+  pin({ panel }, isBrowsed) {
+    set(panel, { ...(isBrowsed && including(panel)), pinned: !panel.pinned });
+    announce(`${panel.pinned ? "Unpinned" : "Pinned"} ${panel.title}.`);
+  },
+  add({ panel }) {
+    set(panel, including(panel));
+    announce(`Added ${panel.title} to the charts.`);
+  },
+  edit: ({ panel }) => editChart(panel, logged, (values) => set(panel, values)),
+  remove: ({ panel }) => remove(panel),
+  earlier: ({ panel }) => step(panel, -1),
+  later: ({ panel }) => step(panel, 1),
+  drop: ({ panel, otherKey, isAfter }) => changeLayout({ panels: withMove(entries, panel.key, otherKey, isAfter) }),
+  resize: ({ panel, size }) => set(panel, size),
+};
+for (const [name, action] of Object.entries(ACTIONS)) {
+  charts.addEventListener(`panel-${name}`, ({ detail, target }) => action(detail, !target.closest("#arranged")));
+}
+
+function setSearch(text) {
+  search.value = text;
+  history.replaceState(null, "", text ? `?${new URLSearchParams({ q: text })}` : location.pathname);
+  show();
+}
+
+byId("add-chart").addEventListener("click", () =>
+  editChart(null, logged, (values) => {
+    const entry = { key: `chart-${Math.random().toString(36).slice(2, 10)}` };
+    changeLayout({ panels: withValues([entry, ...entries], entry.key, { ...values, width: 3 }) });
+    setSearch("");
+    elementOf(entry).scrollIntoView({ block: "nearest" });
+  }));
+search.addEventListener("input", () => setSearch(search.value));
+xAxis.addEventListener("change", () => changeLayout({ x: xAxis.value }));
+smoothing.addEventListener("input", () => changeLayout({ smooth: Number(smoothing.value) }));
+layoutEvents.addEventListener("change", () => {
+  news.replaceChildren(); // Its Undo would take back this change too.
+  show();
+});
+layoutEvents.addEventListener("saved", () => announce("Saved. Every run of the project opens with this layout."));
+
+const refresh = coalesced(async () => {
+  const catalog = await get(charts.dataset.panels);
+  [logged, defaults] = [new Set(catalog.metrics), defaultsOf(catalog)];
+  show();
+  await redraw(catalog);
 });
 
-document.body.addEventListener("run-changed", refreshCharts);
-
-search.addEventListener("input", () => {
-  const url = new URL(location);
-  if (search.value) url.searchParams.set("q", search.value);
-  else url.searchParams.delete("q");
-  history.replaceState(null, "", url);
-  showSearch();
-});
-
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
-refreshCharts();
+document.body.addEventListener("run-changed", refresh);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => redraw());
+refresh();

@@ -44,6 +44,8 @@ look    GET       .  sweeps  compare  runs/import  runs/new  code  diff  cluster
 look    GET       health/nodes  health/nodes/<key>  account  runs/new/edit
 look    POST      health/nodes/<key>  account  api/v1/convert
 mine    POST      health/nodes  api/v1/probes  api/v1/ingest/register
+draft   GET       api/v1/layout
+make    PUT       api/v1/layout
 draft   POST      runs/new/plan  api/v1/plan  runs/new/edit
 make    POST      runs/import  views  code  checks  setup-tests  runs/act
 make    POST      api/v1/runs  api/v1/sweeps  api/v1/presets  api/v1/checks  api/v1/imports

@@ -82,6 +82,8 @@ def request_for(route, method, world):
             path = path.replace(f"/{world.sweep.pk}/", f"/{world.ended_sweep.pk}/")
         case "POST", "runs/<pk>/stop" | "runs/<pk>/checkpoints":
             path = path.replace(f"/{world.run.pk}/", f"/{world.live.pk}/")
+        case "PUT", "layout":
+            path, body = f"{path}?project={world.project}", {"x": "iteration"}
         case "PATCH", "runs/<pk>":
             body = {"notes": "changed"}
         case "PATCH", "checkpoints/<pk>":

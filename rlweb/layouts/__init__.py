@@ -1,0 +1,1 @@
+"""How a project has arranged the charts of its runs."""
