@@ -114,11 +114,14 @@ class SeriesView(APIView):
         if missing := [pk for pk in query["run"] if pk not in runs]:
             raise exceptions.ValidationError({"run": [f"There is no run {pk}." for pk in missing]})
         asked = [runs[pk] for pk in query["run"]]
-        all_series = selectors.series_of_each(asked, query["metric"], query["x"])
-        thinned: list[dict[str, Any]] = []
-        for run, whole in zip(asked, all_series, strict=True):
-            thinned.extend(_thinned(run, whole, query))
-        return Response({"series": thinned})
+        return Response({"series": thinned_series(asked, query)})
+
+
+def thinned_series(runs: list[Run], query: dict[str, Any]) -> list[dict[str, Any]]:
+    """Returns each run's line of each metric. `query` is a valid `SeriesQuery`."""
+    all_series = selectors.series_of_each(runs, query["metric"], query["x"])
+    pairs = zip(runs, all_series, strict=True)
+    return [series for run, whole in pairs for series in _thinned(run, whole, query)]
 
 
 def _thinned(run: Run, whole: selectors.Series, query: dict[str, Any]) -> Iterator[dict[str, Any]]:

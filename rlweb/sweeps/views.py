@@ -47,15 +47,14 @@ def sweep_page(request: HttpRequest, pk: int) -> HttpResponse:
     runs = [run for standing in standings for run in standing.runs]
     scored = [standing for standing in standings if standing.rank]
     configurations = [standing.configuration for standing in standings]
-    axes = tune_trials.axes_of(configurations) if sweep.tune else sweep.plan.axes
+    shown = leaderboard_context(sweep, boards)
+    axes = shown["axes"]
     has_history = sweep.tune and sweep.tune_settings.changes_trials
     context = {
-        "sweep": sweep,
-        "axes": axes,
+        **shown,
         "history": tune_trials.history_of(sweep) if has_history else None,
         "lacks_opponent": {board.metric for board in boards} == {WIN_RATE} and not scored,
         "yaml": yaml_io.write(sweep.spec),
-        "boards": [(board, board.lead(), _rows_of(board, axes)) for board in boards],
         "comparison": _comparison_of(sweep, boards),
         "importances": importance.importances_of(sweep, boards),
         "costs": list(filter(None, map(_cost_chart, boards))),
@@ -74,6 +73,14 @@ def sweep_page(request: HttpRequest, pk: int) -> HttpResponse:
         },
     }
     return render(request, "sweeps/sweep.html", context)
+
+
+def leaderboard_context(sweep: Sweep, boards: list[Leaderboard]) -> dict[str, Any]:
+    """Returns what `sweeps/leaderboard.html` needs, on the sweep's page and in a report."""
+    configurations = [standing.configuration for board in boards for standing in board.standings]
+    axes = tune_trials.axes_of(configurations) if sweep.tune else sweep.plan.axes
+    listed = [(board, board.lead(), _rows_of(board, axes)) for board in boards]
+    return {"sweep": sweep, "axes": axes, "boards": listed}
 
 
 def _unlaunched(sweep: Sweep, configurations: list[Configuration]) -> int:

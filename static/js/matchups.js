@@ -1,38 +1,11 @@
 // The chart of ratings, over the iterations that the matrix shows.
 
-import { colourAt, CONFIG, followFilters, get, layout, lineTrace, marksWithin } from "./plots.js";
+import { followFilters, get } from "./plots.js";
+import { drawRatings } from "./ratings-chart.js";
 
 const figure = document.getElementById("ratings");
 
 followFilters(async () => {
-  const { ratings, anchor } = await get(figure.dataset.url + location.search);
-  const { modules, pool } = JSON.parse(document.getElementById("marks").textContent);
-  figure.hidden = !ratings.length;
-  if (figure.hidden) return;
-  const groups = [...Map.groupBy(ratings, (point) => point.module)];
-  groups.sort(([a], [b]) => modules.indexOf(a) - modules.indexOf(b));
-  const traces = groups.flatMap(([module, points]) => {
-    const colour = colourAt(modules.indexOf(module));
-    const x = points.map((point) => point.env_steps);
-    const edge = (sign) => points.map((point) => point.rating + sign * 1.96 * point.error);
-    const band = {
-      x: [...x, ...x.toReversed()],
-      y: [...edge(1), ...edge(-1).toReversed()],
-      fill: "toself",
-      fillcolor: colour,
-      opacity: 0.12,
-      mode: "none",
-      hoverinfo: "skip",
-      showlegend: false,
-    };
-    const line = lineTrace(module, x, points.map((point) => Math.round(point.rating)), colour);
-    return [band, line].map((trace) => ({ ...trace, legendgroup: module }));
-  });
-  figure.querySelector("p").textContent = [
-    "Bradley–Terry on the Elo scale, with 95% bands.",
-    `${anchor ?? "The mean"} is 1,000, and 400 more is odds of 10 to 1.`,
-    "A module that does not learn has one rating throughout.",
-  ].join(" ");
-  const chartLayout = layout(true, marksWithin(pool, ratings.map((point) => point.env_steps)));
-  await Plotly.react(figure.querySelector(".plot"), traces, { ...chartLayout, uirevision: location.search }, CONFIG);
+  const rated = await get(figure.dataset.url + location.search);
+  await drawRatings(figure, { ...rated, ...JSON.parse(document.getElementById("marks").textContent) }, location.search);
 });

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from django.db.models import prefetch_related_objects
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse, QueryDict
 from django.shortcuts import render
 from django.views.decorators.http import require_GET
 from rest_framework.exceptions import ValidationError
@@ -20,6 +20,7 @@ from rlweb.episodes.models import AgentEpisode, Episode
 from rlweb.episodes.search import Search
 from rlweb.episodes.tally import INFO
 from rlweb.episodes.totals import Scope
+from rlweb.runs.models import Run
 from rlweb.runs.selectors.runs import run_or_404
 from rlweb.web.errors import page_status
 from rlweb.web.parameters import takes
@@ -184,6 +185,12 @@ def episode_page(request: HttpRequest, pk: int) -> HttpResponse:
 def matchups(request: HttpRequest, pk: int) -> HttpResponse:
     run = run_or_404(request, pk)
     query, errors = _read(ScopeQuery, request)
+    context = matchups_context(run, query, request.GET) | {"errors": errors}
+    return _page(request, "episodes/matchups.html", context)
+
+
+def matchups_context(run: Run, query: dict[str, Any], typed: QueryDict) -> dict[str, Any]:
+    """Returns what the matrix shows, on its page and in a report."""
     tally = scope_of(run, query).tally()
     spec = run.parsed_spec
     cells = {(matchup.module, matchup.opponent): matchup for matchup in tally.matchups}
@@ -193,9 +200,9 @@ def matchups(request: HttpRequest, pk: int) -> HttpResponse:
     for agent in sorted({agent for agent, _ in tally.seats}):
         if team := referee.team_of(agent):
             teams.setdefault(team, []).append(agent)
-    context = {
+    return {
         "run": run,
-        "errors": errors,
+        "modules": run.modules,
         "query": query,
         "names": names[:_MAX_MATRIX_ROWS],
         "left_out": len(names[_MAX_MATRIX_ROWS:]),
@@ -203,7 +210,7 @@ def matchups(request: HttpRequest, pk: int) -> HttpResponse:
             (a, [cells.get((a, b)) for b in names[:_MAX_MATRIX_ROWS]])
             for a in names[:_MAX_MATRIX_ROWS]
         ],
-        "filters": urlencode({name: text for name, text in request.GET.items() if name in query}),
+        "filters": urlencode({name: text for name, text in typed.items() if name in query}),
         "teams": [(name, agents) for (_, name), agents in sorted(teams.items())],
         "most_teams": MAX_TEAMS,
         "score": spec.get(SCORE),
@@ -211,4 +218,3 @@ def matchups(request: HttpRequest, pk: int) -> HttpResponse:
         "marks": {"modules": run.modules, "pool": run.pool},
         "has_episodes": bool(tally.episodes),
     }
-    return _page(request, "episodes/matchups.html", context)

@@ -1,16 +1,22 @@
 """The episodes that are drawn as dots on a run's charts."""
 
+from typing import Any
+
 from django.http import HttpRequest, JsonResponse
 from django.views.decorators.http import require_GET
 
 from rlweb.episodes import selectors
+from rlweb.runs.models import Run
 from rlweb.runs.selectors.runs import run_or_404
 from rlweb.web.rest import finite
 
 
 @require_GET
 def dots(request: HttpRequest, pk: int) -> JsonResponse:
-    run = run_or_404(request, pk)
+    return JsonResponse(dots_of(run_or_404(request, pk)))
+
+
+def dots_of(run: Run) -> dict[str, Any]:
     sample = selectors.sample_of(run)
     episodes = [
         {
@@ -22,4 +28,4 @@ def dots(request: HttpRequest, pk: int) -> JsonResponse:
         }
         for number, x, total_return, length, evaluation in sample.rows
     ]
-    return JsonResponse({"episodes": episodes, "stride": sample.stride})
+    return {"episodes": episodes, "stride": sample.stride}
