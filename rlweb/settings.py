@@ -78,6 +78,7 @@ INSTALLED_APPS = [
     "rlweb.ingest",
     "rlweb.imports",
     "rlweb.trash",
+    "rlweb.reports",
     "rlweb.stack",
     "django.contrib.admin",
     "django.contrib.auth",

@@ -18,6 +18,7 @@ from rlweb.layouts import urls as layouts
 from rlweb.metrics import urls as metrics
 from rlweb.packages import urls as packages
 from rlweb.policies import urls as policies
+from rlweb.reports import urls as reports
 from rlweb.runs import urls as runs
 from rlweb.scheduler import urls as scheduler
 from rlweb.scripts import urls as scripts
@@ -42,6 +43,7 @@ APPS = (
     metrics,
     packages,
     policies,
+    reports,
     runs,
     scheduler,
     scripts,

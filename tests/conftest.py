@@ -58,7 +58,7 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(autouse=True)
 def _nothing_of_earlier_tests(settings):
-    for folder in ("runs", "recorded-data"):
+    for folder in ("runs", "recorded-data", "reports"):
         shutil.rmtree(settings.DATA_DIR / folder, ignore_errors=True)
     cache.clear()  # Of request rates.
     os.environ.pop(workers.VARIABLE, None)  # A source that was run in this process sets it.

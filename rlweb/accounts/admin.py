@@ -87,7 +87,7 @@ class ProjectAdmin(WithRoles[Project]):
 
         Django's own would load and list every run.
         """
-        relations = ("runs", "scripts", "sweeps", "presets", "packages", "datasets")
+        relations = ("runs", "scripts", "sweeps", "presets", "packages", "datasets", "reports")
         protected = [
             f"{project} is the default project" for project in objs if project.is_default
         ] + [

@@ -13,8 +13,8 @@ from typing import IO, Protocol
 
 from django.core.files.storage import Storage, storages
 
-RUNS, CODE, DATASETS = "runs", "code", "recorded-data"
-FOLDERS = (CODE, RUNS, DATASETS)
+RUNS, CODE, DATASETS, REPORTS = "runs", "code", "recorded-data", "reports"
+FOLDERS = (CODE, RUNS, DATASETS, REPORTS)
 """Every key lies in one of these."""
 PARTIAL = "partial"
 """The folder, beside a file's key, that holds its upload until that is complete."""

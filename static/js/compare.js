@@ -1,5 +1,6 @@
 // The comparison's charts: one for each metric, zoomed together. The URL holds all of the view.
 
+import { reportLink } from "./add-to-report.js";
 import { drawComparison, emptyChart } from "./comparison-chart.js";
 import { offerDownload } from "./figures.js";
 import { followFilters, get } from "./plots.js";
@@ -42,7 +43,10 @@ function chartFor(metric) {
   const chart = emptyChart(metric);
   const download = Object.assign(document.createElement("button"), { className: "link", textContent: "Download" });
   download.onclick = () => offerDownload(chart.querySelector(".plot"), metric);
-  chart.querySelector(".actions").append(download);
+  chart.querySelector(".actions").append(
+    reportLink("comparison", () => [...filledFields(), ["only", metric]]),
+    download,
+  );
   return chart;
 }
 

@@ -82,6 +82,14 @@ change  DELETE    api/v1/scripts/<pk>
 make    POST      api/v1/scripts
 read    GET       api/v1/scripts/<pk>  api/v1/scripts/<pk>/log
 change  POST      api/v1/scripts/<pk>/stop
+look    GET       reports  reports/add  api/v1/reports
+make    POST      reports/new  reports/add  api/v1/reports
+read    GET       reports/<pk>  reports/<pk>/blocks/<block>  reports/<pk>/download
+read    GET       frozen-blocks/<pk>/<part>  api/v1/reports/<pk>  api/v1/reports/<pk>/file
+change  GET,POST  reports/<pk>/edit
+change  POST      reports/<pk>/preview  reports/<pk>/freeze  reports/<pk>/copy  reports/<pk>/delete
+change  POST      api/v1/reports/<pk>/freeze
+change  PATCH,DELETE  api/v1/reports/<pk>
 look    GET       datasets  api/v1/datasets
 read    GET       api/v1/datasets/<pk>  api/v1/datasets/<pk>/file  api/v1/dataset-jobs/<pk>
 read    GET       api/v1/checkpoints/<checkpoint>/dataset-jobs
@@ -151,8 +159,10 @@ def path_of(route, world):
     kind = re.search(r"([\w-]+)s/<(pk|checkpoint)>", route)
     names = {"use": "server", "deleted-run": "deleted", "dataset-job": "dataset_job"}
     names["setup-test"] = "setup_test"
+    names["frozen-block"] = "frozen_block"
     subject = kind and getattr(world, names.get(kind[1], kind[1]))
     values = {"reference": f"{HUSH}-code", "part": "video"}
+    values["block"] = world.frozen_block.key
     route = re.sub(r"\(\?P<app_label>.*?\)", "runs", route)
     route = re.sub(r"\(\?P<.*?\)", "1", route).replace("^", "").replace("$", "")
     return "/" + re.sub(

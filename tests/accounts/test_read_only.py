@@ -72,6 +72,10 @@ def request_for(route, method, world):
             body = zipped({"new.py": b""})
         case "POST", "checkpoints/<checkpoint>/dataset-jobs":
             body = {"name": "demos"}
+        case "POST", "reports":
+            body = {"title": "new"}
+        case "PATCH", "reports/<pk>":
+            body = {"text": "changed", "version": 1}
         case "POST", "convert":
             body = {"run": "PPO", "env": "CartPole-v1", "config": {"lr": 0.001}}
         case "POST", "ingest/register":

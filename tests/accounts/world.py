@@ -14,6 +14,7 @@ from rlweb.packages.archives import read_zip
 from rlweb.packages.services import bring
 from rlweb.policies import services as policies
 from rlweb.policies.models import OnnxModel, Replay
+from rlweb.reports import services as reports
 from rlweb.runs.models import Job, Run
 from rlweb.runs.selectors.checkpoints import latest_checkpoint_of
 from rlweb.runs.services import actions as runs
@@ -106,6 +107,9 @@ def build():
     bring(user, f"{HUSH}-code", read_zip(zipped({f"{HUSH}.py": b""})), project)
     launched = {"source": {"script": f"{HUSH}.py"}, "code": {"package": f"{HUSH}-code"}}
     world.script = scripts.launch(user, launched, project)
+    replay = f"{HUSH}\n\n```rlweb replay\nreplay: {world.replay.pk}\n```"
+    world.report = reports.create(user, project, HUSH, replay)
+    world.frozen_block = reports.freeze(reports.copy(world.report, user), user).frozen_blocks.get()
     world.token = Token(user=user, name=HUSH, is_read_only=True)
     world.read_only = services.issue_token(world.token)
     return world

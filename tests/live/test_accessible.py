@@ -48,7 +48,18 @@ def paths(installation):
         lambda: rlweb.api("GET", f"sweeps/{sweep['id']}").json()["state"] in ENDED, "the sweep"
     )
     assert rlweb.wait(failed)["state"] == "failed"
+    (replay,) = rlweb.api("GET", f"runs/{pk}/recordings").json()["results"][0]["episodes"]
+    seeds = f"q: sweep={sweep['id']}"
+    blocks = dict.fromkeys(("chart", "matchups", "ratings"), f"run: {pk}")
+    blocks |= {"comparison": seeds, "verdict": seeds, "leaderboard": f"sweep: {sweep['id']}"}
+    blocks |= {"replay": f"replay: {replay['id']}", "mistyped": HOSTILE}
+    text = f"# {HOSTILE}\n\n[A link](/) and `code`\n\n| a |\n|-|\n| 1 |\n\n"
+    rlweb.api("PATCH", f"runs/{pk}", json={"notes": text})
+    text += "\n\n".join(f"```rlweb {kind}\n{body}\n```" for kind, body in blocks.items())
+    report = rlweb.api("POST", "reports", json={"title": HOSTILE, "text": text}).json()["id"]
     return [
+        *("/reports", f"/reports/{report}", f"/reports/{report}/edit"),
+        f"/reports/add?kind=chart&query=run%3D{pk}",
         *(
             "/",
             "/runs/new",

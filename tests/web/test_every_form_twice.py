@@ -34,8 +34,8 @@ from trainer.report import events
 PASSWORD = "a long password"
 FILES = {"trial/result.json": b'{"training_iteration": 1, "timesteps_total": 5}\n', "a.py": b""}
 ZIP = zipped(FILES)
-CHANGE_NOTHING = {"runs/new/plan", "health/nodes", "health/nodes/<key>"}
-"""The plan is only drawn, and a probe of the nodes is kept by Ray."""
+CHANGE_NOTHING = {"runs/new/plan", "health/nodes", "health/nodes/<key>", "reports/<pk>/preview"}
+"""A plan or a preview is only drawn, and a probe of the nodes is kept by Ray."""
 
 
 @dataclass
@@ -100,7 +100,7 @@ def filled_in(form, target, world):
     sent = sent_by(form.html)
     typed = {
         **dict.fromkeys(("password", "old_password", "new_password1", "new_password2"), PASSWORD),
-        **dict.fromkeys(("name", "tags", "notes"), "typed"),
+        **dict.fromkeys(("name", "tags", "notes", "title"), "typed"),
         "username": "admin" if target.startswith("/sign-in") else "outsider",
     }
     for name in form.unticked:
@@ -110,6 +110,8 @@ def filled_in(form, target, world):
         sent["checkpoint"] = re.findall(r'<option value="(\d+)"', form.html)[:1]
     if target.endswith("/change"):
         sent["training.lr"] = ["0.002"]
+    if route_of(target) == "reports/<pk>/edit":
+        sent["text"] = ["typed"]
     ticked = {"/runs/act": world.idle.pk, "/runs/deleted": world.deleted.pk}
     return sent | ({"run": ticked[target]} if target in ticked else {})
 

@@ -2,13 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlencode
 
 from django.db.models import prefetch_related_objects
-from django.http import HttpRequest, HttpResponse, JsonResponse, QueryDict
+from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_GET
 from rest_framework.exceptions import ValidationError
@@ -189,7 +189,7 @@ def matchups(request: HttpRequest, pk: int) -> HttpResponse:
     return _page(request, "episodes/matchups.html", context)
 
 
-def matchups_context(run: Run, query: dict[str, Any], typed: QueryDict) -> dict[str, Any]:
+def matchups_context(run: Run, query: dict[str, Any], typed: Mapping[str, Any]) -> dict[str, Any]:
     """Returns what the matrix shows, on its page and in a report."""
     tally = scope_of(run, query).tally()
     spec = run.parsed_spec

@@ -1,0 +1,1 @@
+"""Reports: Markdown with live figures, which can be frozen and downloaded."""
