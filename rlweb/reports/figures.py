@@ -8,6 +8,7 @@ import orjson
 from django.template.loader import render_to_string
 
 from rlweb.accounts.models import Project, User
+from rlweb.artifacts.store import store
 from rlweb.reports.document import BlockError
 from rlweb.runs.models import Run
 from rlweb.runs.selectors.runs import runs_of
@@ -15,9 +16,19 @@ from rlweb.runs.selectors.runs import runs_of
 
 @dataclass(frozen=True)
 class File:
+    """A stored file, or a slice of one. Its methods raise FileNotFoundError."""
+
     key: str
     content_type: str
     url: str
+    offset: int = 0
+    length: int | None = None
+
+    def size(self) -> int:
+        return store().size(self.key) if self.length is None else self.length
+
+    def read(self) -> bytes:
+        return store().read_part(self.key, self.offset, self.size())
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 from collections.abc import Iterable
 
+from django.db import connection
 from django.db.models import QuerySet
 from django.urls import reverse
 
@@ -7,7 +8,6 @@ from rlweb.accounts import access
 from rlweb.accounts.authentication import user_of
 from rlweb.accounts.models import User
 from rlweb.accounts.selectors import changeable_by, projects_of
-from rlweb.artifacts.store import store
 from rlweb.reports import kinds
 from rlweb.reports.document import Block
 from rlweb.reports.figures import Figure, File, Reading
@@ -61,7 +61,7 @@ def all_figures(report: Report, blocks: Iterable[Block], user: User) -> dict[str
             continue
         figure = figure_of(report, block, user)
         try:
-            size += sum(store().size(file.key) for file in figure.files.values())
+            size += sum(file.size() for file in figure.files.values())
         except FileNotFoundError:
             figure = kinds.refused(block, "Its file is missing from rlweb's stored files.")
         size += len(figure.html) + len(figure.data)
@@ -75,6 +75,8 @@ def all_figures(report: Report, blocks: Iterable[Block], user: User) -> dict[str
 
 
 def frozen_keys() -> set[str]:
-    """Returns the keys of all frozen reports' files."""
+    """Returns the keys of all frozen reports' files. A backup may ask an older database."""
+    if FrozenBlock._meta.db_table not in connection.introspection.table_names():
+        return set()
     listings = FrozenBlock.objects.values_list("files", flat=True)
     return {key for files in listings for key, _ in files.values()}

@@ -1,6 +1,5 @@
+import io
 import secrets
-from contextlib import closing
-from pathlib import PurePosixPath
 
 from django.db import transaction
 from django.utils import timezone
@@ -135,10 +134,9 @@ def _frozen_block(report: Report, key: str, figure: Figure, folder: str) -> Froz
     """Copies the figure's files, which would otherwise go with their run."""
     files = {}
     for name, file in figure.files.items():
-        copied = f"{folder}/{key}-{name}{PurePosixPath(file.key).suffix}"
+        copied = f"{folder}/{key}-{name}.{file.content_type.partition('/')[2]}"
         try:
-            with closing(store().stream(file.key)) as content:
-                store().put(copied, content)
+            store().put(copied, io.BytesIO(file.read()))
         except FileNotFoundError:
             raise Conflict("A file that the report shows has just been deleted.") from None
         files[name] = (copied, file.content_type)

@@ -3,7 +3,6 @@
 import base64
 import re
 import secrets
-from contextlib import closing
 from importlib.resources import files
 from pathlib import Path
 
@@ -17,7 +16,6 @@ from rest_framework.request import Request
 
 from rlweb.accounts.authentication import user_of
 from rlweb.artifacts.downloads import inert_headers
-from rlweb.artifacts.store import store
 from rlweb.reports import document, selectors
 from rlweb.reports.figures import File
 from rlweb.reports.models import Report
@@ -77,8 +75,7 @@ def _data_url(content: bytes, content_type: str) -> str:
 
 def _inlined(file: File) -> str:
     try:
-        with closing(store().stream(file.key)) as content:
-            return _data_url(content.read(), file.content_type)
+        return _data_url(file.read(), file.content_type)
     except FileNotFoundError:  # It was deleted just now. Its block will say that it cannot load.
         return ""
 

@@ -16,12 +16,13 @@ from django.db.migrations.loader import MigrationLoader
 
 from rlweb.alerts.models import Delivery
 from rlweb.artifacts.locks import backing_up
-from rlweb.artifacts.store import CODE, DATASETS, FOLDERS, RUNS, store
+from rlweb.artifacts.store import CODE, DATASETS, FOLDERS, REPORTS, RUNS, store
 from rlweb.cluster.services import forget_heartbeats
 from rlweb.datasets.models import DataSet
 from rlweb.packages import store as code
 from rlweb.packages.models import Snapshot
 from rlweb.policies.models import OnnxModel, Replay
+from rlweb.reports.selectors import frozen_keys
 from rlweb.runs.models import LIVE, Checkpoint, Job, RayRecord, State
 from rlweb.runs.services import lifecycle
 from rlweb.stack import dumps, preparation
@@ -81,6 +82,7 @@ def _needed_keys() -> set[str]:
         *DataSet.objects.filter(path__startswith=f"{DATASETS}/").values_list("path", flat=True),
         *OnnxModel.objects.values_list("path", flat=True),
         *(key for pair in Replay.objects.values_list("trace", "video") for key in pair if key),
+        *frozen_keys(),
         *(code.key_of(digest) for files in listings for digest, _ in files.values()),
     }
 
@@ -170,7 +172,7 @@ def _verify(manifest: dict[str, object]) -> None:
 def _store_files(folder: Path) -> None:
     """Moves a backup's files into the store. A failure leaves it empty, for another attempt."""
     try:
-        patterns = (f"{CODE}/*/*", f"{RUNS}/*/*/*", f"{DATASETS}/*/*")
+        patterns = (f"{CODE}/*/*", f"{RUNS}/*/*/*", f"{DATASETS}/*/*", f"{REPORTS}/*/*/*")
         for path in [path for pattern in patterns for path in folder.glob(pattern)]:
             with path.open("rb") as file:
                 store().put(path.relative_to(folder).as_posix(), file)
@@ -183,7 +185,11 @@ def _store_files(folder: Path) -> None:
 
 def _drop_what_came_after_the_dump() -> None:
     named = _needed_keys() | set(Checkpoint.objects.values_list("buffer_path", flat=True))
-    for key, _ in [*store().files_in(RUNS), *store().files_in(DATASETS)]:
+    for key, _ in [
+        *store().files_in(RUNS),
+        *store().files_in(DATASETS),
+        *store().files_in(REPORTS),
+    ]:
         if key not in named:
             store().delete(key)
 

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from pytest_django.live_server_helper import LiveServer
 
 from rlweb.reports import services
+from rlweb.reports.models import Report
 from rlweb.runs.models import Run
 from rlweb.runs.services import labels
 from tests import builders

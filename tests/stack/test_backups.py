@@ -21,6 +21,9 @@ beat("ray", [Node("head", {"CPU": 2.0})])
 run = trained_run([1, 2, 3], ended=None)
 job = record_data_set(run.owner, latest_checkpoint_of(run), name="demos", episodes=1)
 report(run, *data_set(b"steps"), job=started(job))
+from rlweb.reports.services import freeze
+from tests.reports.builders import block, recorded, written
+freeze(written(block("replay", replay=recorded(run).pk)), run.owner)
 """
 
 
@@ -47,6 +50,7 @@ def test_a_backup_is_restored_whole_and_nothing_is_ever_overwritten(original, tm
     assert checkpoints_in(copy) | {"later.zip": b"No row names it."} == checkpoints_in(original)
     assert len(checkpoints_in(copy)) == 2
     assert [path.read_bytes() for path in copy.data.glob("recorded-data/*/*.parquet")] == [b"steps"]
+    assert [path.read_bytes() for path in copy.data.glob("reports/*/*/*.webm")] == [b"webm"]
     assert (copy.data / "secret").read_text() == (original.data / "secret").read_text()
     assert original.backup.stat().st_mode & 0o077 == 0
     assert "nothing is overwritten" in copy.command("restore", original.backup).stderr

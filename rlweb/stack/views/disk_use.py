@@ -12,7 +12,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_GET
 
-from rlweb.artifacts.store import CODE, DATASETS, RUNS, store
+from rlweb.artifacts.store import CODE, DATASETS, REPORTS, RUNS, store
 from rlweb.policies.models import OnnxModel, Replay
 from rlweb.runs.models import Checkpoint
 from rlweb.runs.selectors.checkpoints import total_bytes
@@ -56,6 +56,7 @@ def disk_page(request: HttpRequest) -> HttpResponse:
             "Replays": sum(size for key, size in store().files_in(RUNS) if key in replays),
             "ONNX exports": OnnxModel.objects.aggregate(size=Sum("size", default=0))["size"],
             "Recorded data sets": sum(size for _, size in store().files_in(DATASETS)),
+            "Files of frozen reports": sum(size for _, size in store().files_in(REPORTS)),
             "Code packages": sum(size for _, size in store().files_in(CODE)),
             "The server's logs": _size_of(*(folder / "logs").glob("*")),
         }.items(),
