@@ -103,7 +103,7 @@ def test_no_block_shows_a_run_of_a_project_that_the_reader_is_not_in(
     if is_frozen:
         services.freeze(report, admin)
     *hidden, mixed, shown = figures_of(report, member)
-    assert all("not yours to see" in figure.html for figure in (*hidden, mixed))
+    assert all("not yours to see" in condensed(figure.html) for figure in (*hidden, mixed))
     assert not shown.error
     client.force_login(member)
     download = f"/reports/{report.pk}/download"
