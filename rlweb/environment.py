@@ -43,6 +43,9 @@ class Environment(BaseModel):
     web_processes: int | None = Field(
         None, ge=1, le=64, alias="RLWEB_WEB_PROCESSES", description="be a whole number from 1 to 64"
     )
+    media_mb_per_run: PositiveInt = Field(
+        2000, alias="RLWEB_MEDIA_MB_PER_RUN", description="be a whole number above 0, such as 2000"
+    )
     policy_host: str = Field("127.0.0.1", alias="RLWEB_POLICY_HOST")
     ray_address: HttpUrl = Field(
         "",

@@ -29,6 +29,7 @@ PUBLIC_URL = _env.url or WIRING.url
 POLICY_HOST = _env.policy_host
 LOW_DISK_BYTES = 1024**3
 REQUESTS_PER_MINUTE = _env.requests_per_minute
+MEDIA_BYTES_PER_RUN = _env.media_mb_per_run * 10**6
 WEB_PROCESSES = _env.web_processes
 # A wheel has these folders within the package, and a checkout beside it.
 _ASSETS = PACKAGE_DIR if (PACKAGE_DIR / "examples").is_dir() else PACKAGE_DIR.parent
@@ -66,6 +67,7 @@ INSTALLED_APPS = [
     "rlweb.scheduler",
     "rlweb.checks",
     "rlweb.policies",
+    "rlweb.media",
     "rlweb.metrics",
     "rlweb.episodes",
     "rlweb.layouts",

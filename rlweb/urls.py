@@ -15,6 +15,7 @@ from rlweb.experiments import urls as experiments
 from rlweb.imports import urls as imports
 from rlweb.ingest import urls as ingest
 from rlweb.layouts import urls as layouts
+from rlweb.media import urls as media
 from rlweb.metrics import urls as metrics
 from rlweb.packages import urls as packages
 from rlweb.policies import urls as policies
@@ -40,6 +41,7 @@ APPS = (
     experiments,
     imports,
     layouts,
+    media,
     metrics,
     packages,
     policies,

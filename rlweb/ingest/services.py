@@ -11,6 +11,8 @@ from django.utils import timezone
 from rlweb.checks import services as checks
 from rlweb.episodes import services as episodes
 from rlweb.ingest import selectors
+from rlweb.media import services as media
+from rlweb.media.selectors import is_full
 from rlweb.metrics import services as metrics
 from rlweb.packages.services import note_source
 from rlweb.policies import services as policies
@@ -39,9 +41,10 @@ def store_batch(job: Job, batch: calls.Batch) -> calls.Receipt:
             if already_stored >= 0 and (new := batch.events[already_stored:]):
                 _apply(job, new)
                 _count_as_stored(job, new)
-    return calls.Receipt(
-        stored=job.events_stored, commands=_commands_for(job), changes=owed_to(job)
-    )
+    commands = _commands_for(job)
+    if any(isinstance(event, events.MediaSaved) for event in batch.events) and is_full(job):
+        commands.append("no media")
+    return calls.Receipt(stored=job.events_stored, commands=commands, changes=owed_to(job))
 
 
 def _count_as_stored(job: Job, new: list[events.Event]) -> None:
@@ -144,6 +147,8 @@ def _apply_one(run: Run | None, job: Job, event: events.Event) -> None:
                 policies.replay_if_asked(saved)
         case events.BufferSaved() if run:
             checkpoints.record_buffer(run, job, event)
+        case events.HistogramsLogged() | events.MediaSaved() | events.MediaRefused() if run:
+            media.record(run, job, event)
         case events.Evaluated() | events.Exported() | events.Replayed() | events.DataSetRecorded():
             policies.record(job, event)
         case events.Ended():

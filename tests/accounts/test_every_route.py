@@ -96,6 +96,10 @@ read    GET       api/v1/checkpoints/<checkpoint>/dataset-jobs
 change  POST      api/v1/checkpoints/<checkpoint>/dataset-jobs  api/v1/dataset-jobs/<pk>/stop
 change  POST      datasets/<pk>/delete
 change  DELETE    api/v1/datasets/<pk>
+look    GET       compare/media
+read    GET       runs/<pk>/media  runs/<pk>/media/panels  api/v1/runs/<pk>/media
+read    GET       media-tracks/<pk>/frame  media-tracks/<pk>/history  api/v1/media-items/<pk>
+read    GET       api/v1/runs/<pk>/media/refusals
 job     POST      api/v1/ingest/algorithm  api/v1/ingest/experiment
 job     POST      api/v1/ingest  api/v1/ingest/checkpoint  api/v1/ingest/part  api/v1/ingest/file
 look    GET       api/v1/schema  api/v1/docs  api/v1/runs  api/v1/sweeps  api/v1/presets
@@ -160,6 +164,7 @@ def path_of(route, world):
     names = {"use": "server", "deleted-run": "deleted", "dataset-job": "dataset_job"}
     names["setup-test"] = "setup_test"
     names["frozen-block"] = "frozen_block"
+    names |= {"media-track": "media_track", "media-item": "media_item"}
     subject = kind and getattr(world, names.get(kind[1], kind[1]))
     values = {"reference": f"{HUSH}-code", "part": "video"}
     values["block"] = world.frozen_block.key

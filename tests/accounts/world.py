@@ -32,6 +32,7 @@ from tests.builders import (
     started,
 )
 from tests.files import zipped
+from tests.media.builders import log_media
 from trainer.report import events
 
 HUSH = "hush"
@@ -65,6 +66,8 @@ def build():
         *checkpoint(),
         events.Log(text=HUSH),
     )
+    world.media_track = log_media(run, {1: {HUSH: [HUSH, 1j]}}).media_tracks.get()
+    world.media_item = world.media_track.items.get()
     report(run, events.Ended(state="stopped"))
     run.jobs.update(token_digest=services.digest(JOB_TOKEN))
     saved = world.checkpoint = latest_checkpoint_of(run)

@@ -9,7 +9,7 @@ import pytest
 
 from tests.builders import RELAY, RELAY_RULES, tiny
 from tests.files import zipped
-from tests.installation import ENDED, wait_for
+from tests.installation import ENDED, ROOT, wait_for
 
 pytestmark = [pytest.mark.needs("redis-server", "chromium", "npm"), pytest.mark.full]
 
@@ -38,6 +38,10 @@ def paths(installation):
     failed = rlweb.launch(
         tiny(top={"code": {"package": "broken", "callbacks": ["broken.on_train_result"]}})
     )
+    hooks = zipped({"hooks.py": (ROOT / "tests/media/callbacks.py").read_bytes()})
+    rlweb.api("POST", "packages/media", data=hooks)
+    code = {"package": "media", "callbacks": ["hooks.EachKind"]}
+    logging = rlweb.train(tiny(top={"code": code, "name": HOSTILE}))["id"]
     spoilt = tiny("Pendulum-v1", stop={"iterations": 6}, top={"name": HOSTILE})
     clipped = rlweb.api("POST", f"runs/{pk}/fork", json={"weights": "fresh", "spec": spoilt}).json()
     assert rlweb.wait(clipped["id"])["state"] == "finished"
@@ -69,6 +73,7 @@ def paths(installation):
         ),
         *(f"/runs/{pk}{tab}" for tab in ("", "/episodes", "/matchups", "/replays", "/resume")),
         *(f"/runs/{pk}/{tab}" for tab in ("change", "checkpoints", "config", "log", "log?q=a")),
+        *(f"/runs/{pk}/media", f"/runs/{logging}/media", f"/compare/media?run={logging}"),
         *(f"/runs/{pk}/diagnosis", f"/runs/{clipped['id']}/diagnosis"),
         *(f"/runs/{failed}", f"/runs/{sweep['runs'][0]}", f"/checkpoints/{saved}"),
         *(f"/episodes/{rlweb.episodes(pk)[0]['id']}", f"/diff?a=run-{pk}&b=run-{failed}"),

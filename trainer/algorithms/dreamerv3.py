@@ -97,7 +97,9 @@ ADAPTER = Adapter(
             "train_batch_size train_batch_size_per_learner",
         ),
         "training.use_curiosity": "RLlib has not finished it, and refuses any value.",
-        **{f"reporting.{name}": "It logs arrays, and rlweb stores numbers." for name in _REPORTS},
+        **{
+            f"reporting.{name}": "It adds raw tensors, which rlweb leaves out." for name in _REPORTS
+        },
     },
     ignored={
         **training("DreamerV3 clips each part by its own setting.", "grad_clip grad_clip_by"),

@@ -5,10 +5,13 @@ NaN and infinity travel as the strings "NaN", "Infinity" and "-Infinity".
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 MAX_INFO = 32
 MAX_METRICS = 10_000
+MAX_BINS = 512
+MAX_HISTOGRAM_VALUES = 100
+"""A series of at most this many numbers is also kept as it is."""
 MAX_FILE_BYTES = 2**40
 MAX_DATA_SET_BYTES = 200 * 10**6
 """The limit on a recorded data set's rows, which the job that records them holds in memory."""
@@ -332,6 +335,69 @@ class DataSetRecorded(Message):
     """Why it has fewer episodes than were asked for."""
 
 
+class Histogram(Message):
+    """A series, summed up. One that RLlib has reduced to percentiles has nothing else."""
+
+    edges: list[Finite] = Field(default_factory=list, max_length=MAX_BINS + 1)
+    counts: list[Finite] = Field(default_factory=list)
+    percentiles: list[tuple[Finite, Finite]] = Field(default_factory=list, max_length=1001)
+    """Pairs of a rank from 0 to 100 and its value."""
+    mean: Finite | None = None
+    not_finite: Count = 0
+    """The number of NaNs and infinities, which are left out of all else."""
+    values: list[Finite] = Field(default_factory=list, max_length=MAX_HISTOGRAM_VALUES)
+
+    @model_validator(mode="after")
+    def _check_bins(self) -> "Histogram":
+        if len(self.edges) != (len(self.counts) + 1 if self.counts else 0):
+            raise ValueError("There must be one more edge than there are counts.")
+        return self
+
+
+class Named(Message):
+    """Says under which name, and when, something was logged."""
+
+    name: Name
+    iteration: Count
+    env_steps: Count
+
+
+class LoggedHistogram(Named):
+    histogram: Histogram
+
+
+class HistogramsLogged(Message):
+    kind: Literal["histograms"] = "histograms"
+    histograms: list[LoggedHistogram]
+
+
+MediaType = Literal["image/png", "image/jpeg", "image/gif", "video/webm", "video/mp4", "text/plain"]
+
+
+class PackedItem(Named):
+    content_type: MediaType
+    size: Count
+
+
+class MediaSaved(Message):
+    """Images, videos and texts. Their bytes lie in the file, one item's after another's."""
+
+    kind: Literal["media"] = "media"
+    file: SentFile
+    items: list[PackedItem]
+
+
+class MediaRefused(Named):
+    """Something was logged that cannot be stored."""
+
+    kind: Literal["not_stored"] = "not_stored"
+    reason: Text
+
+    def describe(self) -> str:
+        """Returns a line for the job's log."""
+        return f"rlweb did not store {self.name} at iteration {self.iteration:,}. {self.reason}"
+
+
 class Log(Message):
     kind: Literal["log"] = "log"
     text: Text
@@ -364,6 +430,9 @@ Event = (
     | Exported
     | Replayed
     | DataSetRecorded
+    | HistogramsLogged
+    | MediaSaved
+    | MediaRefused
     | Log
     | Ended
     | AgentsSeen

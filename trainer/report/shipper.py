@@ -51,6 +51,8 @@ class Shipper:
         self.stop_requested = threading.Event()
         self.commands: list[str] = []
         """The commands in the latest receipt."""
+        self.is_media_full = False
+        """rlweb takes no more images, videos or text of this run."""
         self._changes: list[Change] = []
         self._taken: set[int] = set()
         self.url = url
@@ -199,6 +201,7 @@ class Shipper:
         receipt = self._link.post("", batch_of(first, lines), parse_receipt)
         self.commands, self._polled_at = receipt.commands, time.monotonic()
         self._changes = receipt.changes
+        self.is_media_full |= "no media" in receipt.commands
         if "stop" in receipt.commands:
             self.stop_requested.set()
         self._journal.acknowledge(receipt.stored)

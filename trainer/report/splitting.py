@@ -2,7 +2,7 @@
 
 import json
 
-_DIVISIBLE_FIELDS = {"log": "text", "episodes": "episodes"}
+_DIVISIBLE_FIELDS = {"log": "text", "episodes": "episodes", "histograms": "histograms"}
 """Gives the field that can be cut in two, for each kind of event that has one."""
 
 

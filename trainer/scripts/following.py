@@ -13,6 +13,9 @@ from ray.rllib.algorithms import Algorithm
 from ray.rllib.core import COMPONENT_METRICS_LOGGER
 
 from trainer.job.results import EPISODES_KEY, Results, finished_in, in_events, record_of
+from trainer.media.finding import MediaFinder
+from trainer.media.logged import Content, Logged
+from trainer.media.sending import MediaSender
 from trainer.report.events import Ended, Episodes, Event
 from trainer.report.files import Outgoing
 
@@ -42,11 +45,14 @@ class Follower(ABC):
         self._iteration = 0
         self._is_stepping = False
         self._error: BaseException | None = None
+        self._finder = MediaFinder()
+        self._media = MediaSender(self._send_with_files, self._is_media_full)
         self._wrap("step", self._step)
         self._wrap("evaluate", self._evaluate)
         self._wrap("log_result", self._log_result)
         self._wrap("save_to_path", self._save_to_path)
         self._wrap("get_state", _state_without_episodes)
+        self._wrap("set_state", self._set_state)
         self._wrap("cleanup", self._cleanup)
         weakref.finalize(algorithm, self.end, None).atexit = False
 
@@ -64,6 +70,14 @@ class Follower(ABC):
     @abstractmethod
     def _close(self, error: BaseException | None) -> None:
         """Sends the run's last events."""
+
+    def _is_media_full(self) -> bool:
+        return False
+
+    @property
+    def _logger(self) -> Any:
+        """The Algorithm's metrics logger, which the old API stack may lack."""
+        return getattr(self.algorithm, "metrics", None)
 
     @property
     def algorithm(self) -> Algorithm:
@@ -96,6 +110,7 @@ class Follower(ABC):
                 records = (record_of(one, steps, evaluation=True) for one in finished_in(result))
                 for group in in_events(records):
                     self._send(Episodes(iteration=self._iteration, episodes=group))
+                self._add_media(self._finder.in_evaluation(result, self._logger))
             _take_episodes(result)
         return result
 
@@ -116,6 +131,15 @@ class Follower(ABC):
         self._iteration = self._next_iteration(result["training_iteration"])
         for event in self._results.events(result):
             self._send(event.model_copy(update={"iteration": self._iteration}))
+        self._add_media(self._finder.in_result(result, self._logger))
+
+    def _add_media(self, items: list[tuple[str, Content]]) -> None:
+        self._media.add(Logged(self._iteration, self._results.env_steps, items))
+
+    def _set_state(self, set_state: Callable[..., None], state: Any) -> None:
+        set_state(state)
+        if COMPONENT_METRICS_LOGGER in state:
+            self._finder.skip_restored(self._logger)
 
     def _next_iteration(self, own: int) -> int:
         """A script may restore an earlier checkpoint, but a run's count never goes back."""
@@ -134,6 +158,7 @@ class Follower(ABC):
     def end(self, error: BaseException | None) -> None:
         if self in live:
             live.remove(self)
+            self._media.flush()
             self._close(error)
 
     def end_at_exit(self, error: BaseException | None) -> None:

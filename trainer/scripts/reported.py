@@ -16,7 +16,7 @@ from trainer.algorithms import CUSTOM, adapter_of_class
 from trainer.job.results import EPISODES_KEY, Progress, Results
 from trainer.ray_internals import older
 from trainer.report import foreign
-from trainer.report.events import Ended, Event, Iteration
+from trainer.report.events import Ended, Event, Iteration, MediaRefused
 from trainer.report.files import Outgoing
 from trainer.report.run_folders import RunWriter
 from trainer.scripts import context
@@ -108,7 +108,7 @@ class FolderFollower(Follower):
 
     def _send_with_files(self, items: Iterable[Outgoing]) -> None:
         try:
-            self._writer.append_with_files(items)
+            self._writer.append_with_files(map(_warned_of, items))
         except OSError as error:
             _log.error("A file could not be kept for rlweb: %s", error)
 
@@ -123,6 +123,7 @@ class FolderFollower(Follower):
         if self.algorithm.iteration != self._reported_iteration:
             self._early_checkpoint = self.algorithm.iteration, path
             return
+        self._media.flush()
         try:
             if self.sends_checkpoints and foreign.is_new_api_stack(Path(path)):
                 self._writer.add_checkpoint(Path(path), self._iteration, self._mean_return)
@@ -171,7 +172,15 @@ class LocalFollower(FolderFollower):
             self.end(error)
         else:  # Only the command will see the exit code.
             live.remove(self)
+            self._media.flush()
             self._writer.folder.exit_mark.touch()
+
+
+def _warned_of(item: Outgoing) -> Outgoing:
+    """Names on the script's terminal what cannot be stored, since no job's log is read there."""
+    if isinstance(item, MediaRefused):
+        _log.warning("%s", item.describe())
+    return item
 
 
 def _run_name(name: str | None, trial_folder: str) -> str:

@@ -108,6 +108,9 @@ class Tracker(Follower):
     def _send_with_files(self, items: Iterable[Outgoing]) -> None:
         self._shipper.send_with_files(items)
 
+    def _is_media_full(self) -> bool:
+        return self._shipper.is_media_full
+
     def _setup(self, setup: Callable[[AlgorithmConfig], None], config: AlgorithmConfig) -> None:
         demand = demand_of_config(config, type(self.algorithm))
         self._ask_for_run(config, demand, PROCESS)
@@ -214,6 +217,7 @@ class Tracker(Follower):
     def save_if_behind(self) -> None:
         algorithm, self._unsaved = self._unsaved, None
         if algorithm is not None:
+            self._media.flush()
             self._checkpoints.save(algorithm, self._results.progress, self._iteration)
 
     def _close(self, error: BaseException | None) -> None:

@@ -13,6 +13,7 @@ from django.shortcuts import render
 from django.views.decorators.http import require_GET
 
 from rlweb.artifacts.store import CODE, DATASETS, REPORTS, RUNS, store
+from rlweb.media.models import Track
 from rlweb.policies.models import OnnxModel, Replay
 from rlweb.runs.models import Checkpoint
 from rlweb.runs.selectors.checkpoints import total_bytes
@@ -54,6 +55,7 @@ def disk_page(request: HttpRequest) -> HttpResponse:
             "Checkpoints": Checkpoint.objects.aggregate(size=Sum("size", default=0))["size"],
             "Replay buffers": Checkpoint.objects.aggregate(n=Sum("buffer_size", default=0))["n"],
             "Replays": sum(size for key, size in store().files_in(RUNS) if key in replays),
+            "Images, videos and text": Track.objects.aggregate(n=Sum("size", default=0))["n"],
             "ONNX exports": OnnxModel.objects.aggregate(size=Sum("size", default=0))["size"],
             "Recorded data sets": sum(size for _, size in store().files_in(DATASETS)),
             "Files of frozen reports": sum(size for _, size in store().files_in(REPORTS)),

@@ -21,6 +21,7 @@ from trainer.job.actors.base import BaseActor
 from trainer.job.actors.pipeline import Pipeline, with_server_steps
 from trainer.job.crashes import train_once
 from trainer.job.results import Progress, Results
+from trainer.media.logged import Logged
 from trainer.report.calls import Change, FileRequest
 from trainer.report.events import BufferSaved, Changed, CheckpointSaved, Event, Started
 from trainer.report.files import Outgoing, parts_of
@@ -53,6 +54,7 @@ class AlgorithmActor(BaseActor):
         from trainer.job import inspection, weights
         from trainer.job.changing.settings import LiveSettings
         from trainer.job.checkpoints import replay_buffer
+        from trainer.media.finding import MediaFinder
 
         # A debugging aid that rescans each batch of logits. A NaN still shows in the losses.
         torch.distributions.Distribution.set_default_validate_args(False)
@@ -95,6 +97,7 @@ class AlgorithmActor(BaseActor):
             earlier,
             spec,
         )
+        self._media = MediaFinder()
         self._live_settings = LiveSettings(self.results, spec, server)
         return started
 
@@ -146,8 +149,8 @@ class AlgorithmActor(BaseActor):
         return f"The replay buffer is restored, with {steps:,} env steps."
 
     @exit_as_error()
-    def train(self, patience: float = math.inf) -> list[Event]:
-        """Returns one iteration's episodes, then its metrics.
+    def train(self, patience: float = math.inf) -> list[Event | Logged]:
+        """Returns one iteration's media, if any, its episodes, and last its metrics.
 
         It returns nothing if IMPALA or APPO has had no sample in `patience` seconds.
         """
@@ -172,6 +175,8 @@ class AlgorithmActor(BaseActor):
         metric = self.spec.checkpoints.best_metric
         if metric and (score := events[-1].metrics.get(metric)) is not None:
             self._score = score if math.isfinite(score) else None
+        if media := self._media.in_result(result, self.algorithm.metrics):
+            events.insert(0, Logged(events[-1].iteration, events[-1].env_steps, media))
         return [*self._fast_path.news(), *self._usage.news(), *events]
 
     def _iterate(self) -> dict[str, Any]:

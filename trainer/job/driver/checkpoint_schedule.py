@@ -9,6 +9,7 @@ from ray.exceptions import RayTaskError
 from trainer.algorithms import ALGORITHMS
 from trainer.job.actors.algorithm_actor import AlgorithmActor
 from trainer.job.driver.actor_calls import relay
+from trainer.media.sending import MediaSender
 from trainer.report.shipper import Shipper
 from trainer.spec.model import Spec
 
@@ -19,8 +20,11 @@ _BUFFER_TIME_SHARE = 0.05
 class CheckpointSchedule:
     """Saves a checkpoint before its buffer, so the weights are safe if the job ends in between."""
 
-    def __init__(self, actor: ActorHandle, spec: Spec, shipper: Shipper) -> None:
+    def __init__(
+        self, actor: ActorHandle, spec: Spec, shipper: Shipper, media: MediaSender
+    ) -> None:
         self._actor, self._shipper, self._policy = actor, shipper, spec.checkpoints
+        self._media = media
         self._has_buffer = ALGORITHMS[spec.algorithm].off_policy
         self._saved_at = time.monotonic()
         self._buffer_due_at = -math.inf
@@ -57,6 +61,7 @@ class CheckpointSchedule:
             self._save_buffer()
 
     def _save_checkpoint(self) -> None:
+        self._media.flush()
         self._last_event = relay(
             self._actor, AlgorithmActor.save, self._shipper, was_asked_for=self.is_requested
         )

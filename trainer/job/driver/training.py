@@ -14,6 +14,8 @@ from trainer.job.driver.actor_calls import awaited, deliver, setup
 from trainer.job.driver.checkpoint_schedule import CheckpointSchedule
 from trainer.job.driver.placement import Placement, placed
 from trainer.job.driver.server_monitor import ServerMonitor
+from trainer.media.logged import Logged
+from trainer.media.sending import MediaSender
 from trainer.ray_internals import messages
 from trainer.report.calls import Assignment, FileRequest
 from trainer.report.events import Changed, Ended, Iteration
@@ -96,7 +98,8 @@ class _TrainingLoop:
         self._actor, _, server = placement
         self._spec, self._assignment, self._shipper = spec, assignment, shipper
         self._monitor = ServerMonitor(server, shipper) if server else None
-        self._checkpoints = CheckpointSchedule(self._actor, spec, shipper)
+        self._media = MediaSender(shipper.send_with_files, lambda: shipper.is_media_full)
+        self._checkpoints = CheckpointSchedule(self._actor, spec, shipper, self._media)
         runners = sum(bundle["role"].startswith("env runner") for bundle in assignment.bundles)
         self._crashes = crashes.CrashWatch(runners)
         self._iteration = assignment.start_iteration or 0
@@ -113,8 +116,11 @@ class _TrainingLoop:
     def run(self) -> Ended:
         self._poll_server()
         ended = None
-        while ended is None:
-            ended = self._step()
+        try:
+            while ended is None:
+                ended = self._step()
+        finally:
+            self._media.flush()
         self._checkpoints.finish()
         return ended
 
@@ -144,7 +150,10 @@ class _TrainingLoop:
         if self._monitor:
             self._monitor.poll(self._iteration)
         for event in events:
-            self._shipper.send(event)
+            if isinstance(event, Logged):
+                self._media.add(event)
+            else:
+                self._shipper.send(event)
         return self._after_iteration(events[-1])
 
     def _after_iteration(self, latest: Iteration) -> Ended | None:

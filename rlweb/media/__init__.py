@@ -1,0 +1,1 @@
+"""The histograms, images, videos and text that a run's callbacks log."""
