@@ -1,6 +1,7 @@
 """Real Algorithms in this process: each logged item is found once, and nothing of RLlib's own."""
 
 from collections import defaultdict
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from tests.media.callbacks import EachKind
 from tests.settings_in_use.observing import in_one_process
 from trainer import command
 from trainer.fast.reporting import FastPathOfRun
+from trainer.job.own_functions import EvaluationFunction, with_returned
 from trainer.media.finding import MediaFinder
 from trainer.reporter import reporter
 
@@ -102,6 +104,24 @@ def test_only_the_users_items_are_found_with_and_without_the_fast_path(kind, env
     assert ("sampling" in chosen.used) == is_fast
     assert {name for name, _ in found} == {"env_runners/note"}
     assert [content.data.decode() for _, content in found] == notes
+
+
+def test_what_a_specs_evaluation_function_returns_is_found():
+    def evaluate(algorithm, _):
+        return {"score": 1.0, "games": {"best": f"after {algorithm.iteration}"}}, 1, 1
+
+    function = EvaluationFunction(SimpleNamespace(load=lambda: evaluate, args={}))
+    config = small(PPOConfig())
+    config.evaluation(evaluation_interval=2, custom_evaluation_function=function)
+    finder, found = MediaFinder(), []
+    with in_one_process():
+        algorithm = config.build_algo()
+        for _ in range(3):
+            result = with_returned(algorithm, algorithm.train())
+            found.append(finder.in_result(result, algorithm.metrics))
+        algorithm.stop()
+    texts = [[(name, content.data) for name, content in items] for items in found]
+    assert texts == [[], [("evaluation/games/best", b"after 1")], []]
 
 
 def test_the_old_stacks_window_of_episodes_is_taken_once():

@@ -21,6 +21,7 @@ from trainer.user_code import CodeError, Named
 
 DRAWS = 200
 """How often a mapping function is asked about an agent, since it may draw the module."""
+_RETURNED = "rlweb_returned"
 
 
 @dataclass
@@ -93,7 +94,18 @@ class EvaluationFunction:
             if name.partition("/")[0] not in (ENV_RUNNER_RESULTS, *of_runners):
                 returned.log_value(name, value, window=1)
         algorithm.metrics.aggregate([returned.reduce()], key=EVALUATION_RESULTS)
+        # The rest may be media. In the logger it would be pickled into each checkpoint.
+        of_rllib = (ENV_RUNNER_RESULTS, *of_runners)
+        vars(algorithm)[_RETURNED] = {k: v for k, v in metrics.items() if k not in of_rllib}
         return metrics, int(env_steps), int(agent_steps)
+
+
+def with_returned(algorithm: Algorithm, result: dict[str, Any]) -> dict[str, Any]:
+    """Returns the result with all that an evaluation function has returned since the last call."""
+    returned = vars(algorithm).pop(_RETURNED, None)
+    if not returned:
+        return result
+    return result | {EVALUATION_RESULTS: returned | result.get(EVALUATION_RESULTS, {})}
 
 
 def _uncollected(runner: EnvRunner) -> dict[str, Any] | None:

@@ -21,7 +21,7 @@ from trainer.job.actors.base import BaseActor
 from trainer.job.actors.pipeline import Pipeline, with_server_steps
 from trainer.job.crashes import train_once
 from trainer.job.results import Progress, Results
-from trainer.media.logged import Logged
+from trainer.media.logged import Content, Logged
 from trainer.report.calls import Change, FileRequest
 from trainer.report.events import BufferSaved, Changed, CheckpointSaved, Event, Started
 from trainer.report.files import Outgoing, parts_of
@@ -175,9 +175,14 @@ class AlgorithmActor(BaseActor):
         metric = self.spec.checkpoints.best_metric
         if metric and (score := events[-1].metrics.get(metric)) is not None:
             self._score = score if math.isfinite(score) else None
-        if media := self._media.in_result(result, self.algorithm.metrics):
+        if media := self._media_in(result):
             events.insert(0, Logged(events[-1].iteration, events[-1].env_steps, media))
         return [*self._fast_path.news(), *self._usage.news(), *events]
+
+    def _media_in(self, result: dict[str, Any]) -> list[tuple[str, Content]]:
+        from trainer.job.own_functions import with_returned
+
+        return self._media.in_result(with_returned(self.algorithm, result), self.algorithm.metrics)
 
     def _iterate(self) -> dict[str, Any]:
         """Returns RLlib's result, or only the counts if the wait for clients was interrupted."""
