@@ -1,5 +1,6 @@
 // A chart on a run's page, with its controls. It only says what the user asks for, in `panel-…` events that bubble.
 
+import { reportLink } from "./add-to-report.js";
 import { Chart } from "./chart.js";
 
 const COLUMNS = 6;
@@ -62,6 +63,9 @@ export class Panel extends Chart {
       if ((button.dataset.choice === "add") === isArranged) button.remove();
       button.addEventListener("click", () => this.ask(button.dataset.choice));
     }
+    this.element.querySelector("[data-choice=edit], [data-choice=add]").after(
+      reportLink("chart", () => this.#asBlock()),
+    );
     if (isArranged) {
       this.#letMove();
       this.#letResize();
@@ -94,6 +98,19 @@ export class Panel extends Chart {
     }
     this.control("Pin").ariaPressed = Boolean(panel.pinned);
     if (!this.isResizing) this.#showSize(panel);
+  }
+
+  #asBlock() {
+    const { key, isDefault, added, title, x, smooth, scale } = this.panel;
+    const options = {
+      run: this.element.closest("[data-run]").dataset.run,
+      panel: isDefault && key,
+      title: title !== key && title,
+      x: x !== "env_steps" && x,
+      smooth,
+      scale,
+    };
+    return [...Object.entries(options).filter(([, value]) => value), ...added.map((metric) => ["metric", metric])];
   }
 
   #showSize({ width, height }) {

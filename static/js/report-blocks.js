@@ -2,6 +2,7 @@
 
 import { Chart } from "./chart.js";
 import { drawComparison, emptyChart } from "./comparison-chart.js";
+import { defaultsOf, panelOf } from "./layout.js";
 import { Player } from "./player.js";
 import { drawRatings } from "./ratings-chart.js";
 
@@ -9,7 +10,8 @@ import { drawRatings } from "./ratings-chart.js";
 const states = new WeakMap();
 
 const DRAWERS = {
-  chart(element, { data: { panel, series, dots, catalog } }, state) {
+  chart(element, { data: { entry, layout, panels, logged, series, dots, catalog } }, state) {
+    const panel = panelOf(entry, layout, defaultsOf({ panels, pipeline: [] }), new Set(logged));
     state.chart ??= new Chart(panel);
     element.querySelector(".drawn").replaceChildren(state.chart.element);
     return state.chart.draw(panel, new Map(series.map((line) => [line.metric, line])), dots, catalog);

@@ -9,7 +9,6 @@ from playwright.sync_api import expect
 from pytest_django.live_server_helper import LiveServer
 
 from rlweb.reports import services
-from rlweb.reports.document import Block
 from rlweb.reports.models import Report
 from rlweb.runs.models import Run
 from rlweb.runs.services import labels
@@ -61,7 +60,9 @@ def test_a_report_is_gathered_from_pages_and_its_download_needs_no_server(
     add(page, page.locator("#ratings"))
     page.goto(f"/runs/{subjects.run.pk}/replays")
     add(page, page.locator(".player"))
-    services.add(Report.objects.get(), admin, Block.of("chart", {"run": [str(subjects.run.pk)]}))
+    page.goto(subjects.run.get_absolute_url())
+    page.get_by_label("Options of Return").click()
+    add(page, page.locator('.chart[data-title="Return"]'))
 
     page.get_by_role("link", name="Reports", exact=True).click()
     page.get_by_role("link", name="Rates").click()

@@ -1,6 +1,6 @@
 """The blocks that show one run: a chart, its matchups and ratings, and a replay."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 from django.urls import reverse
@@ -11,8 +11,7 @@ from rlweb.episodes.selectors import ratings_in
 from rlweb.episodes.views.explorer import matchups_context
 from rlweb.episodes.views.run_panels import dots_of
 from rlweb.metrics.api import CurveQuery, thinned_series
-from rlweb.metrics.models import AXES
-from rlweb.metrics.panels import Line, Panel, panels_of, pipeline_panels
+from rlweb.metrics.panels import Panel, panels_of, pipeline_panels
 from rlweb.metrics.selectors import names_of
 from rlweb.policies.models import Replay
 from rlweb.policies.selectors import uses_of
@@ -44,39 +43,34 @@ class ChartOptions(serializers.Serializer[Any]):
 
 
 def chart(reading: Reading, query: dict[str, Any]) -> Figure:
+    """The browser makes the panel from a layout's entry, as it does on the run's page."""
     run = reading.run(query["run"])
-    names = {*names_of(run).values(), *(AXES.names or ())}
-    lacking = [name for name in query["metric"] if name not in names]
-    panel = _panel_of(run, names, query)
-    if not panel.lines:
-        raise BlockError(f"Run {run.pk} has no metric {lacking[0]}.{suggest(lacking[0], names)}")
-    metrics = list(dict.fromkeys([*(line.metric for line in panel.lines), "env_steps"]))
-    asked = query | {"metric": metrics, "points": _POINTS, "superseded": True}
+    names = set(names_of(run).values())
+    title = query["panel"] or ("" if query["metric"] else "Return")
+    usual = _panels_titled(title, run, names) if title else []
+    wanted = [*(line.metric for panel in usual for line in panel.lines), *query["metric"]]
+    if not (logged := [name for name in dict.fromkeys(wanted) if name in names]):
+        raise BlockError(f"Run {run.pk} has no metric {wanted[0]}.{suggest(wanted[0], names)}")
+    asked = query | {"metric": [*logged, "env_steps"], "points": _POINTS, "superseded": True}
+    entry = {"key": title, "metrics": query["metric"], "scale": query["scale"]}
     data = {
-        "panel": asdict(panel) | {name: query[name] for name in ("x", "smooth", "scale")},
+        "entry": entry | ({"title": query["title"]} if query["title"] else {}),
+        "layout": {"x": query["x"], "smooth": query["smooth"]},
+        "panels": usual,
+        "logged": logged,
         "series": thinned_series([run], asked),
-        "dots": dots_of(run) if panel.dots else None,
+        "dots": dots_of(run) if any(panel.dots for panel in usual) else None,
         "catalog": {"modules": run.modules, "pool": run.pool, "changes": marks_of(run)},
     }
-    return _figure("chart", run, {"lacking": lacking}, data)
+    return _figure("chart", run, {}, data)
 
 
-def _panel_of(run: Run, names: set[str], query: dict[str, Any]) -> Panel:
-    """Returns the panel of the run's page that has this title, or a new one, with the metrics."""
-    title = query["panel"] or ("" if query["metric"] else "Return")
-    panel = Panel(", ".join(query["metric"]), "", [])
-    if title:
-        known = {panel.title: panel for panel in (*panels_of(run, names), *pipeline_panels(names))}
-        if title not in known:
-            yet = " yet" if run.is_live else ""
-            raise BlockError(f"Run {run.pk} has no panel {title}{yet}.{suggest(title, known)}")
-        panel = known[title]
-    drawn = {line.metric for line in panel.lines}
-    added = [name for name in dict.fromkeys(query["metric"]) if name in names - drawn]
-    lines = [*panel.lines, *(Line(name, name) for name in added)]
-    if len(lines) > 1:
-        lines = [replace(line, label=line.label or line.metric) for line in lines]
-    return replace(panel, title=query["title"] or panel.title, lines=lines)
+def _panels_titled(title: str, run: Run, names: set[str]) -> list[Panel]:
+    known = [*panels_of(run, names), *pipeline_panels(names)]
+    if found := [panel for panel in known if panel.title == title]:
+        return found
+    hint = suggest(title, [panel.title for panel in known])
+    raise BlockError(f"Run {run.pk} has no panel {title}{' yet' if run.is_live else ''}.{hint}")
 
 
 class MatchupOptions(ScopeQuery):
