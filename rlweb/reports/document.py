@@ -32,6 +32,11 @@ _MARK = "rlweb"
 class BlockError(Exception):
     """A block cannot be shown. The message stands in its place."""
 
+    def __init__(self, reason: str, *, is_live: bool = False) -> None:
+        super().__init__(reason)
+        self.is_live = is_live
+        """Its run is live, and may yet log what is missing."""
+
 
 @dataclass(frozen=True)
 class Block:

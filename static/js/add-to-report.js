@@ -20,7 +20,7 @@ document.addEventListener("click", (event) => {
   event.preventDefault();
   dialog.innerHTML = '<p class="loading">Loading…</p>';
   dialog.showModal();
-  htmx.ajax("GET", link.href, { source: dialog, target: dialog, select: "#adding", swap: "innerHTML" });
+  htmx.ajax("GET", link.href, { source: dialog }).catch(() => {});
 });
 
 dialog?.addEventListener("htmx:responseError", ({ detail }) => {

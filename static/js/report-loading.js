@@ -9,30 +9,36 @@ const RETRIED_STATUSES = [401, 429, 502, 503, 504];
 
 /** Repeats a request while the server is away or the sign-in has ended. */
 export async function ask(url, optionsOf = () => ({})) {
-  for (;; await pause()) {
+  for (let attempt = 0;; attempt++) {
     const response = await fetch(url, { ...optionsOf(), redirect: "error" }).catch(() => null);
-    if (response && !RETRIED_STATUSES.includes(response.status)) return response;
+    const mayBeStale = response?.status === 403 && !attempt; // A sign-in in another tab changes the token.
+    if (response && !mayBeStale && !RETRIED_STATUSES.includes(response.status)) return response;
     await connected();
+    if (attempt) await pause();
   }
 }
 
 async function load(element, request) {
   if (!element.isConnected) return;
+  const began = performance.now();
   const response = await request(element.dataset.key);
   const figure = response.ok && await response.json().catch(() => null);
   if (!element.isConnected) return;
   if (figure) {
     await show(element, figure);
-    if (figure.is_live) refreshLater(element, request);
+    // A figure that is slow to make is asked for less often.
+    if (figure.is_live) refreshLater(element, request, Math.max(REFRESH_MS, 5 * (performance.now() - began)));
   } else if (response.status === 404) showFault(element, "This block has been changed or removed. Reload the page.");
   else showFault(element, `This block cannot be shown: the server answered ${response.status}.`);
 }
 
-function refreshLater(element, request) {
+function refreshLater(element, request, delay) {
   setTimeout(() => {
-    if (document.hidden || element.matches(":active")) refreshLater(element, request);
+    const { top, bottom } = element.getBoundingClientRect();
+    const isUnseen = document.hidden || bottom < 0 || top > innerHeight;
+    if (isUnseen || element.matches(":active")) refreshLater(element, request, 1000);
     else load(element, request);
-  }, REFRESH_MS);
+  }, delay);
 }
 
 /** Fills the blocks from the top down. `request` gives the response for a block's key. */

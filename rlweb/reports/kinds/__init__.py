@@ -46,7 +46,9 @@ def draw(block: Block, reading: Reading) -> Figure:
     try:
         kind = _kind_named(block.kind)
         return kind.draw(reading, _query_of(kind, block.options()))
-    except (BlockError, InvalidInput) as error:
+    except BlockError as error:
+        return replace(refused(block, str(error)), is_live=error.is_live)
+    except InvalidInput as error:
         return refused(block, str(error))
 
 

@@ -1,5 +1,6 @@
 """The blocks that show one run: a chart, its matchups and ratings, and a replay."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -50,7 +51,7 @@ def chart(reading: Reading, query: dict[str, Any]) -> Figure:
     usual = _panels_titled(title, run, names) if title else []
     wanted = [*(line.metric for panel in usual for line in panel.lines), *query["metric"]]
     if not (logged := [name for name in dict.fromkeys(wanted) if name in names]):
-        raise BlockError(f"Run {run.pk} has no metric {wanted[0]}.{suggest(wanted[0], names)}")
+        raise _lacks(run, "metric", wanted[0], names)
     asked = query | {"metric": [*logged, "env_steps"], "points": _POINTS, "superseded": True}
     entry = {"key": title, "metrics": query["metric"], "scale": query["scale"]}
     data = {
@@ -69,8 +70,13 @@ def _panels_titled(title: str, run: Run, names: set[str]) -> list[Panel]:
     known = [*panels_of(run, names), *pipeline_panels(names)]
     if found := [panel for panel in known if panel.title == title]:
         return found
-    hint = suggest(title, [panel.title for panel in known])
-    raise BlockError(f"Run {run.pk} has no panel {title}{' yet' if run.is_live else ''}.{hint}")
+    raise _lacks(run, "panel", title, [panel.title for panel in known])
+
+
+def _lacks(run: Run, what: str, name: str, known: Iterable[str]) -> BlockError:
+    yet = " yet" if run.is_live else ""
+    reason = f"Run {run.pk} has no {what} {name}{yet}.{suggest(name, known)}"
+    return BlockError(reason, is_live=run.is_live)
 
 
 class MatchupOptions(ScopeQuery):

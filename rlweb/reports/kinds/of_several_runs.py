@@ -12,6 +12,7 @@ from rlweb.metrics.api import thinned_series
 from rlweb.reports.document import BlockError, Options
 from rlweb.reports.figures import Figure, Reading, gone
 from rlweb.reports.kinds.of_one_run import id_field
+from rlweb.sweeps.confirming import confirmations_of
 from rlweb.sweeps.leaderboard import leaderboards_of
 from rlweb.sweeps.selectors import sweeps_of
 from rlweb.sweeps.views import leaderboard_context
@@ -127,5 +128,6 @@ class LeaderboardOptions(serializers.Serializer[Any]):
 def leaderboard(reading: Reading, query: dict[str, Any]) -> Figure:
     if not (sweep := sweeps_of(reading.user).filter(pk=query["sweep"]).first()):
         raise gone(f"Sweep {query['sweep']}")
-    context = leaderboard_context(sweep, leaderboards_of(sweep))
+    boards = leaderboards_of(sweep)
+    context = leaderboard_context(sweep, boards) | {"confirmations": confirmations_of(sweep, boards)}
     return Figure.of("leaderboard", context, projects=[sweep.project_id], is_live=sweep.is_live)
