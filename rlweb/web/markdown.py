@@ -14,6 +14,8 @@ from markdown_it.token import Token
 
 _MAX_TOKENS = 30_000
 """Past this, a table stays text. Short rows are filled up, so a few lines can make many cells."""
+_MAX_LEVEL = 16
+"""Deeper lists and quotations stay text. At 20 levels the parser drops all that follows."""
 
 _SANITISER = nh3.Cleaner(
     tags={
@@ -35,7 +37,13 @@ def _quote(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     """Takes `> text` for a quotation, and leaves `>200` and `>= 5` alone."""
     first = state.bMarks[start] + state.tShift[start]
     is_spaced = not state.src[first + 1 : first + 2].strip()
-    return is_spaced and rules_block.blockquote(state, start, end, silent)
+    return (
+        is_spaced and state.level < _MAX_LEVEL and rules_block.blockquote(state, start, end, silent)
+    )
+
+
+def _list(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    return state.level < _MAX_LEVEL and rules_block.list_block(state, start, end, silent)
 
 
 def _adjust(state: StateCore) -> None:
@@ -79,6 +87,7 @@ def _make_parser() -> MarkdownIt:
     parser.enable(["table", "strikethrough"]).disable("reference")
     parser.block.ruler.at("table", _table, {"alt": ["paragraph"]})
     parser.block.ruler.at("blockquote", _quote, {"alt": ["paragraph", "blockquote", "list"]})
+    parser.block.ruler.at("list", _list, {"alt": ["paragraph", "blockquote"]})
     parser.core.ruler.push("adjust", _adjust)
     parser.parse("*The first use compiles the rules, which threads must not do at once.*")
     return parser

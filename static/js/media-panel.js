@@ -1,5 +1,6 @@
 // One name's media under a slider. It fetches only what it shows, and only while it is in view.
 
+import { reportLink } from "./add-to-report.js";
 import { drawBars, drawHistory, dropBars } from "./media-histograms.js";
 import { coalesced, get } from "./plots.js";
 
@@ -42,6 +43,9 @@ class Cell {
 
   constructor(panel, run) {
     this.panel = panel;
+    const { name, kind } = panel;
+    const shown = () => ({ run: run.id, name, kind, iteration: this.iteration, skip: this.offset || "" });
+    this.adding = ["image", "video"].includes(kind) && reportLink("media", shown);
     this.items = element("div", { className: "media-items" });
     if (panel.kind === "text") this.items.tabIndex = 0;
     this.caption = element("p");
@@ -66,7 +70,8 @@ class Cell {
       if (wasPlaying) this.play();
     }
     this.shown = new Map(items.map((item, place) => [item.id, views[place]]));
-    this.caption.replaceChildren(...this.describe(frame));
+    this.iteration = items[0]?.iteration;
+    this.caption.replaceChildren(...this.describe(frame), ...(items.length && this.adding ? [this.adding] : []));
     if (kind === "histogram") await Promise.all(items.map((item, place) => drawBars(views[place], item)));
   }
 

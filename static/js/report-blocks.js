@@ -26,6 +26,12 @@ const DRAWERS = {
       return drawComparison(chart, view, { series: own, bands });
     }));
   },
+  media(element, { files }) {
+    for (const item of element.querySelectorAll("[data-file]")) {
+      item.onload = () => item.classList.toggle("coarse", item.naturalWidth < 200);
+      if (item.getAttribute("src") !== files[item.dataset.file]) item.src = files[item.dataset.file];
+    }
+  },
   ratings: (element, { data }) => drawRatings(element.querySelector("figure"), data),
   replay(element, { files }, state) {
     const player = element.querySelector(".player");

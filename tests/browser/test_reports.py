@@ -60,6 +60,8 @@ def test_a_report_is_gathered_from_pages_and_its_download_needs_no_server(
     add(page, page.locator("#ratings"))
     page.goto(f"/runs/{subjects.run.pk}/replays")
     add(page, page.locator(".player"))
+    page.goto(f"/runs/{subjects.run.pk}/media")
+    add(page, page.locator(".media-cell"))
     page.goto(subjects.run.get_absolute_url())
     page.get_by_label("Options of Return").click()
     add(page, page.locator('.chart[data-title="Return"]'))
@@ -87,7 +89,7 @@ def test_a_report_is_gathered_from_pages_and_its_download_needs_no_server(
     offline.on("request", lambda request: asked.append(request.url.partition(":")[0]))
     offline.goto(saved.as_uri())
     for shown in (page, offline):
-        expect(shown.locator(".block[data-ready]")).to_have_count(8)
+        expect(shown.locator(".block[data-ready]")).to_have_count(9)
         expect(shown.locator(".block > .notice")).to_have_count(1)
         expect(shown.locator("[data-kind=comparison] .legendtext")).to_have_text(
             ["lr 0.1, 4 seeds", "lr 0.2, 4 seeds"]
@@ -100,6 +102,7 @@ def test_a_report_is_gathered_from_pages_and_its_download_needs_no_server(
         shown.get_by_role("button", name="Play").click()
         expect(shown.locator(".player output")).to_have_text("step 3 of 3")
         assert shown.locator("video").evaluate("video => video.videoWidth") == 32
+        expect(shown.locator(".media-items img").last).to_have_js_property("naturalWidth", 9)
         expect(shown.locator(".prose p")).to_have_text(SCRIPT)
         assert shown.evaluate("window.ran") is None
     assert set(asked) <= {"file", "data", "blob"}

@@ -12,6 +12,7 @@ from rlweb.runs.selectors.checkpoints import latest_checkpoint_of
 from rlweb.sweeps.selectors import runs_in
 from tests.builders import episode, iteration, report, sent_file, started, trained_run
 from tests.installation import preset
+from tests.media.builders import log_media, picture
 from tests.sweeps.builders import swept
 from trainer.report import events
 
@@ -60,7 +61,9 @@ def game():
 
 def one_of_each(**recording):
     """Returns the subjects, with `blocks`: a block of each kind, by its kind."""
-    run, played = trained_run([1.0, 5.0, 9.0]), game()
+    run, played = trained_run([1.0, 5.0, 9.0], ended=None), game()
+    log_media(run, {1: {"view": [picture(10)]}, 2: {"view": [picture(90), picture(200, side=9)]}})
+    report(run, events.Ended(state="stopped"))
     sweep = swept([[1, 2 + n] for n in range(4)], [[5, 20 + n] for n in range(4)])
     ids = ", ".join(str(trial.pk) for trial in runs_in(sweep))
     replay = recorded(run, **recording)
@@ -72,6 +75,7 @@ def one_of_each(**recording):
         "matchups": {"run": played.pk},
         "ratings": {"run": played.pk},
         "replay": {"replay": replay.pk},
+        "media": {"run": run.pk, "name": "view"},
     }
     blocks = {kind: block(kind, **given) for kind, given in options.items()}
     return SimpleNamespace(run=run, game=played, sweep=sweep, replay=replay, ids=ids, blocks=blocks)

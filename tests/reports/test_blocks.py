@@ -14,6 +14,7 @@ from rlweb.reports.figures import Reading
 from rlweb.reports.models import FrozenBlock, Report
 from rlweb.runs.models import Run
 from rlweb.runs.services import actions
+from rlweb.sweeps import services as sweeps
 from rlweb.sweeps.models import Sweep
 from rlweb.sweeps.selectors import runs_in
 from tests.builders import default_project, trained_run
@@ -42,6 +43,9 @@ def test_blocks_have_the_figures_of_their_pages(subjects, signed_in):
     assert "lr 0.2 is better than lr 0.1" in shown["leaderboard"].html
     assert "6 · 0 · 3" in condensed(shown["matchups"].html)
     assert signed_in.get(shown["replay"].files["video"].url).getvalue() == b"webm"
+    images = shown["media"].files.values()
+    assert [file.read() for file in images] == [signed_in.get(f.url).getvalue() for f in images]
+    assert len(images) == 2
 
 
 def test_a_faulty_block_says_why_and_leaves_the_rest_whole(subjects):
@@ -53,6 +57,8 @@ def test_a_faulty_block_says_why_and_leaves_the_rest_whole(subjects):
         block("chart", run=run, metric="retrun_mean"): "Did you mean return_mean?",
         block("chart", run=run, panel="Retrun"): "Did you mean Return?",
         block("chart", run=999): "Run 999 is gone",
+        block("media", run=run, name="veiw"): "Did you mean view?",
+        block("media", run=run, name="view", iteration=0): "no such image",
         block("chart"): "run: This field is required",
         block("chart", run=run, title="t" * 5000): "at most 5,000 characters",
         "```rlweb chart\nrun 1\n```": "unlike: run 1",
@@ -110,7 +116,11 @@ def test_no_block_shows_a_run_of_a_project_that_the_reader_is_not_in(
     assert not any("hush" in figure.html + figure.data for figure in (*hidden, mixed))
     assert b", hush" not in client.get(download).content
     assert b"data:video/webm;base64,d2VibQ" not in client.get(download).content
-    videos = [f"/frozen-blocks/{row.pk}/video" for row in FrozenBlock.objects.all() if row.files]
+    videos = [
+        f"/frozen-blocks/{row.pk}/video"
+        for row in FrozenBlock.objects.all()
+        if "video" in row.files
+    ]
     assert [client.get(url).status_code for url in videos] == [404] * is_frozen
 
     member.memberships.create(project=secret, role="viewer")
@@ -118,6 +128,12 @@ def test_no_block_shows_a_run_of_a_project_that_the_reader_is_not_in(
     assert b", hush" in client.get(download).content
     assert b"data:video/webm;base64,d2VibQ" in client.get(download).content
     assert [client.get(url).getvalue() for url in videos] == [b"webm"] * is_frozen
+
+
+def test_a_leaderboard_has_its_winner_on_fresh_seeds(subjects, admin):
+    sweeps.confirm(Sweep.objects.get(), admin, 2)
+    (figure,) = figures_of(written(subjects.blocks["leaderboard"]))
+    assert ("On fresh seeds" in figure.html, "<form" in figure.html) == (True, False)
 
 
 def test_a_search_keeps_to_the_reports_project(subjects):

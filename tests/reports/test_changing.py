@@ -74,7 +74,10 @@ def test_a_full_report_takes_no_further_block(admin):
 
 
 def shown_by(report):
-    return [(figure.html, figure.data) for figure in figures_of(report)]
+    return [
+        (figure.html, figure.data, [file.read() for file in figure.files.values()])
+        for figure in figures_of(report)
+    ]
 
 
 def test_a_frozen_report_outlives_its_runs(
@@ -95,7 +98,7 @@ def test_a_frozen_report_outlives_its_runs(
     assert not store().exists(subjects.replay.video)
     assert all(figure.error for figure in figures_of(copy)[:-1])
     assert shown_by(report) == before
-    (video,) = [figure.files["video"] for figure in figures_of(report) if figure.files]
+    (video,) = [figure.files["video"] for figure in figures_of(report) if "video" in figure.files]
     assert signed_in.get(video.url).getvalue() == b"webm"
     assert selectors.frozen_keys() <= set(store().all_keys())
     with pytest.raises(Conflict, match="frozen"):

@@ -63,6 +63,11 @@ def test_short_rows_cannot_make_a_million_cells():
     assert markdown(table * 30).count("<table") == 1
 
 
+@pytest.mark.parametrize("mark", ["- ", "> ", "1. > "])
+def test_deep_nesting_drops_nothing(mark):
+    assert Read(markdown(f"{mark * 30}deep\n\nafter")).text.split()[-2:] == ["deep", "after"]
+
+
 PIECES = [
     *("<script>", "</script>", "<img src=x onerror=x>", "![a](//x)", "[a](javascript:x)", "<!--"),
     *("[a](data:image/png;base64,AA)", "<javascript:x>", '[a](/ "\\" onclick=x")', "![", "[", "]"),

@@ -38,6 +38,7 @@ KINDS = {
     "matchups": Kind(of_one_run.MatchupOptions, of_one_run.matchups),
     "ratings": Kind(of_one_run.MatchupOptions, of_one_run.ratings),
     "replay": Kind(of_one_run.ReplayOptions, of_one_run.replay),
+    "media": Kind(of_one_run.MediaOptions, of_one_run.media),
 }
 
 

@@ -1,4 +1,4 @@
-"""The blocks that show one run: a chart, its matchups and ratings, and a replay."""
+"""The blocks that show one run: a chart, its matchups and ratings, a replay, and media."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -11,6 +11,7 @@ from rlweb.episodes.filters import ScopeQuery, scope_of
 from rlweb.episodes.selectors import ratings_in
 from rlweb.episodes.views.explorer import matchups_context
 from rlweb.episodes.views.run_panels import dots_of
+from rlweb.media.selectors import frame_of
 from rlweb.metrics.api import CurveQuery, thinned_series
 from rlweb.metrics.panels import Panel, panels_of, pipeline_panels
 from rlweb.metrics.selectors import names_of
@@ -20,6 +21,7 @@ from rlweb.reports.document import BlockError
 from rlweb.reports.figures import Figure, File, Reading, gone
 from rlweb.runs.models import Run
 from rlweb.runs.selectors.changes import marks_of
+from rlweb.web import numbers
 from trainer.spec.problems import suggest
 
 _POINTS = 1000
@@ -120,6 +122,33 @@ def replay(reading: Reading, query: dict[str, Any]) -> Figure:
     }
     figure = _figure("replay", run, {"replay": found, "modules": run.modules})
     return replace(figure, files=files, is_live=False)
+
+
+class MediaOptions(serializers.Serializer[Any]):
+    run = id_field()
+    name = serializers.CharField(trim_whitespace=False)
+    kind = serializers.ChoiceField(["video", "image"], required=False)
+    iteration = numbers.IntegerField(min_value=0, max_value=2**61, default=None)
+    skip = numbers.IntegerField(min_value=0, max_value=2**31, default=0)
+
+
+def media(reading: Reading, query: dict[str, Any]) -> Figure:
+    """Shows what was logged under a name at an iteration, by default the latest."""
+    run = reading.run(query["run"])
+    kinds = [query["kind"]] if "kind" in query else ["video", "image"]
+    tracks = run.media_tracks.filter(kind__in=kinds)
+    if not (track := tracks.filter(name=query["name"]).order_by("-kind").first()):
+        raise _lacks(run, " or ".join(kinds), query["name"], tracks.values_list("name", flat=True))
+    frame = frame_of(track, "iteration", query["iteration"], query["skip"])
+    if not frame.items:
+        raise BlockError(f"Run {run.pk} has no such {track.kind} there.", is_live=run.is_live)
+    files = {
+        str(place): File(
+            item.path, item.content_type, item.get_absolute_url(), item.offset, item.size
+        )
+        for place, item in enumerate(frame.items)
+    }
+    return replace(_figure("media", run, {"track": track, "frame": frame}), files=files)
 
 
 def _figure(template: str, run: Run, context: dict[str, Any], data: Any = None) -> Figure:

@@ -129,5 +129,7 @@ def leaderboard(reading: Reading, query: dict[str, Any]) -> Figure:
     if not (sweep := sweeps_of(reading.user).filter(pk=query["sweep"]).first()):
         raise gone(f"Sweep {query['sweep']}")
     boards = leaderboards_of(sweep)
-    context = leaderboard_context(sweep, boards) | {"confirmations": confirmations_of(sweep, boards)}
+    context = leaderboard_context(sweep, boards) | {
+        "confirmations": confirmations_of(sweep, boards)
+    }
     return Figure.of("leaderboard", context, projects=[sweep.project_id], is_live=sweep.is_live)
