@@ -46,6 +46,19 @@ class Environment(BaseModel):
     media_mb_per_run: PositiveInt = Field(
         2000, alias="RLWEB_MEDIA_MB_PER_RUN", description="be a whole number above 0, such as 2000"
     )
+    files_per_run: int = Field(
+        5000,
+        ge=0,
+        le=15_000,
+        alias="RLWEB_FILES_PER_RUN",
+        description="be a whole number from 0 to 15000",
+    )
+    file_mb_per_run: PositiveInt = Field(
+        2000, alias="RLWEB_FILE_MB_PER_RUN", description="be a whole number above 0, such as 2000"
+    )
+    file_mb: PositiveInt = Field(
+        500, alias="RLWEB_FILE_MB", description="be a whole number above 0, such as 500"
+    )
     policy_host: str = Field("127.0.0.1", alias="RLWEB_POLICY_HOST")
     ray_address: HttpUrl = Field(
         "",

@@ -31,6 +31,8 @@ LOW_DISK_BYTES = 1024**3
 REQUESTS_PER_MINUTE = _env.requests_per_minute
 MEDIA_BYTES_PER_RUN = _env.media_mb_per_run * 10**6
 WEB_PROCESSES = _env.web_processes
+FILES_PER_RUN = _env.files_per_run
+FILE_BYTES_PER_RUN, FILE_BYTES = _env.file_mb_per_run * 10**6, _env.file_mb * 10**6
 # A wheel has these folders within the package, and a checkout beside it.
 _ASSETS = PACKAGE_DIR if (PACKAGE_DIR / "examples").is_dir() else PACKAGE_DIR.parent
 EXAMPLES = _ASSETS / "examples"
@@ -43,7 +45,10 @@ if NETWORK == "tls-proxy":
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
     SECURE_SSL_HOST = urlsplit(PUBLIC_URL).netloc
     # Jobs may report past the proxy.
-    SECURE_REDIRECT_EXEMPT = [r"^api/v1/ingest(/claim|/checkpoint|/part|/file)?$", r"^healthz$"]
+    SECURE_REDIRECT_EXEMPT = [
+        r"^api/v1/ingest(/claim|/checkpoint|/part|/file|/outputs|/algorithm|/experiment)?$",
+        r"^healthz$",
+    ]
     SECURE_HSTS_SECONDS = 365 * 24 * 3600
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 
@@ -76,6 +81,7 @@ INSTALLED_APPS = [
     "rlweb.experiments",
     "rlweb.comparing",
     "rlweb.usage",
+    "rlweb.files",
     "rlweb.alerts",
     "rlweb.ingest",
     "rlweb.imports",

@@ -12,6 +12,7 @@ from rlweb.checks import urls as checks
 from rlweb.comparing import urls as comparing
 from rlweb.episodes import urls as episodes
 from rlweb.experiments import urls as experiments
+from rlweb.files import urls as files
 from rlweb.imports import urls as imports
 from rlweb.ingest import urls as ingest
 from rlweb.layouts import urls as layouts
@@ -39,6 +40,7 @@ APPS = (
     comparing,
     episodes,
     experiments,
+    files,
     imports,
     layouts,
     media,

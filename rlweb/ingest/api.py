@@ -16,6 +16,7 @@ from rest_framework.views import APIView
 from rlweb.artifacts.store import store
 from rlweb.datasets.models import DataSet
 from rlweb.datasets.selectors import usable_in
+from rlweb.files.services import receive as receive_outputs
 from rlweb.ingest import selectors, services
 from rlweb.runs.models import Checkpoint, Job
 from rlweb.runs.selectors.checkpoints import replay_buffer_size_for
@@ -26,6 +27,7 @@ from rlweb.scripts.services import experiments
 from rlweb.scripts.services.algorithms import add_run
 from rlweb.web.rest import parsed, query_of
 from trainer.report import calls, events
+from trainer.report.outputs import OutputBatch, OutputReceipt
 from trainer.report.trials import ExperimentBatch
 from trainer.spec.building.datasets import named_in
 
@@ -148,6 +150,16 @@ class CompleteUpload(JobView):
         finally:
             cache.delete(marker)
         return Response(calls.UploadReceipt(is_stored=is_stored).model_dump())
+
+
+@extend_schema(exclude=True)
+class ReportOutputs(JobView):
+    """Stores files that the user's code has written, and replies with those to upload first."""
+
+    def post(self, request: Request) -> Response:
+        services.admit_upload(self.job)
+        wanted = receive_outputs(self.job, parsed(OutputBatch, request).files)
+        return Response(OutputReceipt(wanted=wanted).model_dump())
 
 
 @extend_schema(exclude=True)

@@ -70,7 +70,7 @@ def _commands_for(job: Job) -> list[str]:
 
 def admit_upload(job: Job) -> None:
     """Raises Conflict unless this job may upload files."""
-    if job.run is None:
+    if job.run is None and job.kind != Job.Kind.SCRIPT:
         raise Conflict("This job belongs to no run, so it has no files to store.")
     _refuse_if_replaced(job)
     event_handlers.heard(job)

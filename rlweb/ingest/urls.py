@@ -12,5 +12,6 @@ rest = [
     path("ingest/experiment", api.ReportExperiment.as_view()),
     path("ingest/part", takes(api.PartQuery)(api.UploadPart.as_view())),
     path("ingest/file", api.CompleteUpload.as_view()),
+    path("ingest/outputs", api.ReportOutputs.as_view()),
     path("ingest/checkpoint", api.DownloadPart.as_view()),
 ]

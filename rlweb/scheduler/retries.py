@@ -33,7 +33,7 @@ def end(
         state, reason = State.STOPPED, stored.reason + unsaved
     lifecycle.move(job, sources, state, reason, **fields)
     lifecycle.nudge()
-    if job.run:
+    if job.run or job.kind == Job.Kind.SCRIPT:
         files.discard_unclaimed(job)
     for child in job.children.filter(state__in=LIVE):
         never_began = child.state == State.QUEUED and state == State.FINISHED

@@ -8,10 +8,13 @@ from django.conf import settings
 from rlweb.cluster import runtime, uploads
 from rlweb.cluster.client import RayClient, RayUnavailable
 from rlweb.packages import shipping
+from rlweb.packages.archives import write_zip
 from rlweb.runs.models import Job, State
 from rlweb.runs.services import lifecycle
 from rlweb.scheduler import event_handlers, startup
 from trainer import renaming
+from trainer.envs import registry
+from trainer.outputs.folders import HIDDEN
 from trainer.ray_internals import messages
 from trainer.report.job_kinds import JobKind
 from trainer.report.shipper import UNCLAIMED
@@ -53,9 +56,13 @@ def _name_for_trainer(job: Job) -> str:
 
 def _runtime_env(job: Job, package: str, ray: RayClient) -> dict[str, Any]:
     base = runtime.with_trainer(ray, package=package)
-    if (snapshot := job.snapshot) is None:
-        return base
     name = shipping.archive_name(job.submission_id)
+    if (snapshot := job.snapshot) is None:
+        if not registry.has_plugins():
+            return base
+        # An installed environment may write files, and would otherwise share the raylet's folder.
+        uploads.provide(ray, name, lambda: write_zip({f"{HIDDEN}/empty": b""}))
+        return base | {"working_dir": f"gcs://{name}"}
     is_renamed = package != renaming.NAME
     uploads.provide(ray, name, lambda: shipping.archive(snapshot, with_own_trainer=is_renamed))
     asked = bool(job.parsed_spec.get(REQUIREMENTS))

@@ -19,6 +19,7 @@ from rlweb.artifacts.locks import backing_up
 from rlweb.artifacts.store import CODE, DATASETS, FOLDERS, REPORTS, RUNS, store
 from rlweb.cluster.services import forget_heartbeats
 from rlweb.datasets.models import DataSet
+from rlweb.files.models import File
 from rlweb.packages import store as code
 from rlweb.packages.models import Snapshot
 from rlweb.policies.models import OnnxModel, Replay
@@ -77,7 +78,9 @@ def back_up(target: Path) -> set[str]:
 def _needed_keys() -> set[str]:
     """Returns the keys that rows name, but for replay buffers, which an older database lacks."""
     listings = Snapshot.objects.values_list("files", flat=True).iterator()
+    has_files = File._meta.db_table in connection.introspection.table_names()
     return {
+        *(File.objects.values_list("key", flat=True) if has_files else ()),
         *Checkpoint.objects.values_list("path", flat=True),
         *DataSet.objects.filter(path__startswith=f"{DATASETS}/").values_list("path", flat=True),
         *OnnxModel.objects.values_list("path", flat=True),

@@ -100,7 +100,10 @@ look    GET       compare/media
 read    GET       runs/<pk>/media  runs/<pk>/media/panels  api/v1/runs/<pk>/media
 read    GET       media-tracks/<pk>/frame  media-tracks/<pk>/history  api/v1/media-items/<pk>
 read    GET       api/v1/runs/<pk>/media/refusals
-job     POST      api/v1/ingest/algorithm  api/v1/ingest/experiment
+job     POST      api/v1/ingest/algorithm  api/v1/ingest/experiment  api/v1/ingest/outputs
+read    GET       runs/<pk>/files  api/v1/runs/<pk>/files  api/v1/runs/<pk>/files.zip
+read    GET       scripts/<pk>/files  api/v1/scripts/<pk>/files  api/v1/scripts/<pk>/files.zip
+read    GET       api/v1/files/<pk>
 job     POST      api/v1/ingest  api/v1/ingest/checkpoint  api/v1/ingest/part  api/v1/ingest/file
 look    GET       api/v1/schema  api/v1/docs  api/v1/runs  api/v1/sweeps  api/v1/presets
 look    GET       api/v1/packages  api/v1/projects  api/v1/cluster  api/v1/probes/<key>

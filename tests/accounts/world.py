@@ -33,6 +33,7 @@ from tests.builders import (
 )
 from tests.files import zipped
 from tests.media.builders import log_media
+from tests.outputs.builders import written
 from trainer.report import events
 
 HUSH = "hush"
@@ -68,6 +69,7 @@ def build():
     )
     world.media_track = log_media(run, {1: {HUSH: [HUSH, 1j]}}).media_tracks.get()
     world.media_item = world.media_track.items.get()
+    world.file = written(run.job, f"{HUSH}.txt", HUSH.encode())
     report(run, events.Ended(state="stopped"))
     run.jobs.update(token_digest=services.digest(JOB_TOKEN))
     saved = world.checkpoint = latest_checkpoint_of(run)

@@ -11,6 +11,8 @@ from tests.builders import tiny
 from tests.faults import truth
 from tests.faults.hosts import HEAD, LISTEN, ON_THE_CLUSTER, hosts, node_count
 from tests.installation import Installation, wait_for
+from tests.live.test_tune import Script
+from tests.outputs.builders import texts_of, writing_spec
 
 pytestmark = [
     pytest.mark.ray,
@@ -92,3 +94,34 @@ def test_an_autoscaler_sees_two_jobs_which_say_what_ray_says_and_train_once_a_no
     assert (len(rlweb.reserved()), rlweb.run(runs[2])["state"]) == (2, "queued")
     lab.add_worker()
     assert [rlweb.wait(pk)["state"] for pk in runs] == ["finished"] * 3
+
+
+def test_files_come_from_both_nodes_for_a_spec_and_for_a_script(lab, tmp_path):
+    lab.add_worker()
+    rlweb = lab.rlweb.start(*LISTEN)
+    runner = {"num_env_runners": 1, "custom_resources_per_env_runner": {"sim": 1}}
+    run = rlweb.train(writing_spec(rlweb, env_runners=runner))
+    texts = texts_of(rlweb, f"runs/{run['id']}")
+    assert set(texts) == {"steps.csv", "closed.txt", "iterations.csv", "logdir/last.txt"}
+    assert len(texts["steps.csv"].split()) == run["env_steps"]
+
+    body = """
+    from pathlib import Path
+    import ray
+
+    Path("generated.txt").write_text("generated")
+    ray.init(runtime_env={"working_dir": "."})
+    there = ray.remote(lambda: Path("where.txt").write_text(Path("generated.txt").read_text()))
+    ray.get(there.options(resources={"sim": 1}).remote())
+    Path("where.txt").write_text("head")
+
+    def trial(_):
+        Path("trial.txt").write_text("trial")
+
+    tune.run(tune.with_resources(trial, {"cpu": 1, "sim": 1}), storage_path=STORAGE)
+    """
+    script = Script(rlweb, tmp_path, body)
+    [trial] = script.wait()
+    texts = texts_of(rlweb, f"runs/{trial['id']}")
+    assert {texts.pop("where.txt"), texts.pop("where (2).txt")} == {"head", "generated"}
+    assert texts == {"generated.txt": "generated", "trial.txt": "trial"}

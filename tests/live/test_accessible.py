@@ -10,6 +10,7 @@ import pytest
 from tests.builders import RELAY, RELAY_RULES, tiny
 from tests.files import zipped
 from tests.installation import ENDED, ROOT, wait_for
+from tests.outputs.builders import writing_spec
 
 pytestmark = [pytest.mark.needs("redis-server", "chromium", "npm"), pytest.mark.full]
 
@@ -61,7 +62,11 @@ def paths(installation):
     rlweb.api("PATCH", f"runs/{pk}", json={"notes": text})
     text += "\n\n".join(f"```rlweb {kind}\n{body}\n```" for kind, body in blocks.items())
     report = rlweb.api("POST", "reports", json={"title": HOSTILE, "text": text}).json()["id"]
+    wrote = rlweb.train(writing_spec(rlweb))["id"]
+    files = rlweb.api("GET", f"runs/{wrote}/files").json()
     return [
+        *(f"/runs/{wrote}/files?file={file['id']}" for file in files[:3]),
+        *(f"/runs/{pk}/files", f"/runs/{wrote}/files?q=nothing"),
         *("/reports", f"/reports/{report}", f"/reports/{report}/edit"),
         f"/reports/add?kind=chart&query=run%3D{pk}",
         *(

@@ -1,19 +1,21 @@
 """Plays a run's environment at random, for a return to hold the run's own against.
 
 It plays in a fork that ends before the Algorithm is built. Whatever the environment does to its
-process, and if it crashes or hangs, the run is then the same as without the baseline.
+process or writes in its folder, and if it crashes or hangs, the run is the same as without it.
 """
 
 import json
 import os
 import signal
 import statistics
+import tempfile
 import time
 import warnings
 from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
 from multiprocessing.connection import wait
+from pathlib import Path
 from typing import NoReturn
 
 import psutil
@@ -27,6 +29,7 @@ from trainer.envs.adapters import for_rllib
 from trainer.envs.agents import agents_in
 from trainer.envs.checks.random_play import RandomPlay
 from trainer.envs.interfaces import GymEnv, RawEnv
+from trainer.outputs import scratch
 from trainer.sources.environments import ConfigRecipe
 
 MOST_EPISODES = 50
@@ -53,13 +56,16 @@ def play_in(config: AlgorithmConfig) -> dict[str, float]:
 def play(make_env: Callable[[], RawEnv]) -> dict[str, float]:
     """Returns the baseline's metrics, or none if fewer than two episodes could be played."""
     reading, writing = os.pipe()
-    with os.fdopen(reading, "rb", buffering=0) as replies:
+    with (
+        os.fdopen(reading, "rb", buffering=0) as replies,
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+    ):
         try:
             with warnings.catch_warnings():  # A lock of another thread would hang only the child.
                 warnings.simplefilter("ignore", DeprecationWarning)
                 child = os.fork()
             if not child:
-                _in_child(make_env, writing)
+                _in_child(make_env, writing, Path(folder))
         except OSError:  # The node allows no further process, or has no memory for one.
             return {}
         finally:
@@ -83,7 +89,7 @@ def _end(child: int) -> None:
         os.waitpid(child, 0)
 
 
-def _in_child(make_env: Callable[[], RawEnv], reply: int) -> NoReturn:
+def _in_child(make_env: Callable[[], RawEnv], reply: int, folder: Path) -> NoReturn:
     metrics: dict[str, float] = {}
     try:
         os.setpgid(0, 0)
@@ -92,6 +98,7 @@ def _in_child(make_env: Callable[[], RawEnv], reply: int) -> NoReturn:
         _let_go_of_files(but=reply)
         ray_internals.forbid_ray()
         torch.set_num_threads(1)  # It would wait for the threads of its parent's pool.
+        scratch.move_into(folder)
         with closing(for_rllib(make_env())) as env:
             metrics = metrics_of(env)
     finally:

@@ -63,6 +63,11 @@ def _plugins() -> list[str]:
     return declared + named
 
 
+def has_plugins() -> bool:
+    """Returns whether an id may name an environment of the user's own, with no package."""
+    return bool(_plugins())
+
+
 def is_multi_agent(env_id: str) -> bool:
     return env_id.startswith(PETTINGZOO)
 

@@ -38,7 +38,7 @@ BUILD_BATCH, GRADIENT_STEP = "_make_batch_if_necessary", "_update"
 
 
 def keep_trial_folders_in(folder: Path) -> None:
-    """Sets where each Algorithm makes its empty trial folder, in place of `~/ray_results`."""
+    """Sets where each Algorithm makes its `logdir`, in place of `~/ray_results`."""
     from ray.tune.trainable import trainable
 
     trainable.DEFAULT_STORAGE_PATH = str(folder)

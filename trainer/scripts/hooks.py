@@ -15,6 +15,7 @@ from typing import Any
 from wrapt import register_post_import_hook
 
 from trainer.job.garbage import collect_less
+from trainer.outputs import announcing
 from trainer.scripts import context
 
 _FOR_THE_DRIVER = {
@@ -56,6 +57,7 @@ def _print_uncaught(
 def install_in_worker() -> None:
     """Gives a Ray worker the hooks, and the path and folder that it would have on a local Ray."""
     if source := context.current().spec.get("source"):
+        announcing.enter_worker()
         sys.path.insert(0, str(Path(source["script"]).parent.resolve()))
         if "folder" in source and Path(source["folder"]).is_dir():
             os.chdir(source["folder"])
@@ -77,6 +79,7 @@ def _hook_ray(ray: Any) -> None:
             print(f"rlweb: ray.init joins rlweb's cluster, without {', '.join(sorted(unused))}.")
         kept = {name: arguments[name] for name in arguments.keys() & _FOR_THE_DRIVER}
         runtime_env = _with_hooks(arguments.get("runtime_env") or {})
+        announcing.before_upload(runtime_env.get("working_dir"))
         runtime_env["env_vars"] = _variables_set_by_script() | runtime_env["env_vars"]
         return init(**kept | {"runtime_env": runtime_env})
 

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from ray.rllib.algorithms import Algorithm, AlgorithmConfig
 
+from trainer import ray_internals
 from trainer.algorithms import adapter_of_class
 from trainer.diagnostics import random_baseline
 from trainer.diagnostics.measuring import DiagnosticsOfRun
@@ -18,6 +19,7 @@ from trainer.job import inspection
 from trainer.job.changing.settings import LiveSettings
 from trainer.job.driver import failures
 from trainer.job.results import Progress, Results
+from trainer.outputs.announcing import announce_for_run
 from trainer.report.calls import AlgorithmRequest
 from trainer.report.events import Ended, Event
 from trainer.report.files import Outgoing
@@ -149,6 +151,8 @@ class Tracker(Follower):
             config.metrics_num_episodes_for_smoothing, config.evaluation_interval, adapter, earlier
         )
         self._live_settings = LiveSettings(self._results)
+        if not ray_internals.trial_folder(self.algorithm):  # A trial announces its own.
+            announce_for_run(self.algorithm.logdir, self._shipper.token, "logdir/")
         self._shipper.send(inspection.started(self.algorithm, adapter.name, nodes))
 
     def _wait_for_room(self) -> None:

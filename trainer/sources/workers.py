@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 from trainer import ray_internals
+from trainer.outputs import announcing
 
 VARIABLE = "INHERITED_FROM_SOURCE"
 """It is set in each process of a job that runs a source."""
@@ -32,6 +33,7 @@ class Inheritance:
 
 def inherit() -> None:
     """Runs in each of those actors as its process starts."""
+    announcing.enter_worker()
     given = json.loads(os.environ[VARIABLE])
     sys.path[:0] = [str(Path(path).resolve()) for path in given["paths"]]
     os.chdir(given["folder"] or ".")

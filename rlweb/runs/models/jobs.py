@@ -19,6 +19,9 @@ from trainer.spec.building.bundles import Demand
 if TYPE_CHECKING:
     from rlweb.runs.models.files import Checkpoint
 
+SCRIPT_FOLDERS = "runs/script-"
+"""Begins the key of each file that a script's own job uploads."""
+
 
 def job_kind_choices() -> list[tuple[str, str]]:
     """Returns the kinds of job. With a function as its choices, a new kind needs no migration."""
@@ -143,6 +146,8 @@ class Job(WithSpec, Deletable):
         """The prefix of the keys of the files that the job uploads."""
         if self.kind == JobKind.DATASET:  # A data set outlives its run, and so that run's folder.
             return Path(DATASETS, f"job-{self.pk}")
+        if self.kind == JobKind.SCRIPT:
+            return Path(f"{SCRIPT_FOLDERS}{self.pk}")
         return Path("runs", str(self.run_id), f"job-{self.pk}")
 
     @property

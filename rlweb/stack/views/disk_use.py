@@ -13,6 +13,7 @@ from django.shortcuts import render
 from django.views.decorators.http import require_GET
 
 from rlweb.artifacts.store import CODE, DATASETS, REPORTS, RUNS, store
+from rlweb.files.models import File
 from rlweb.media.models import Track
 from rlweb.policies.models import OnnxModel, Replay
 from rlweb.runs.models import Checkpoint
@@ -57,6 +58,7 @@ def disk_page(request: HttpRequest) -> HttpResponse:
             "Replays": sum(size for key, size in store().files_in(RUNS) if key in replays),
             "Images, videos and text": Track.objects.aggregate(n=Sum("size", default=0))["n"],
             "ONNX exports": OnnxModel.objects.aggregate(size=Sum("size", default=0))["size"],
+            "Files that runs wrote": File.objects.aggregate(size=Sum("size", default=0))["size"],
             "Recorded data sets": sum(size for _, size in store().files_in(DATASETS)),
             "Files of frozen reports": sum(size for _, size in store().files_in(REPORTS)),
             "Code packages": sum(size for _, size in store().files_in(CODE)),

@@ -22,6 +22,8 @@ from trainer.job.actors.pipeline import Pipeline, with_server_steps
 from trainer.job.crashes import train_once
 from trainer.job.results import Progress, Results
 from trainer.media.logged import Content, Logged
+from trainer.outputs import folders, open_files
+from trainer.outputs.undoing import EnvironmentCheck
 from trainer.report.calls import Change, FileRequest
 from trainer.report.events import BufferSaved, Changed, CheckpointSaved, Event, Started
 from trainer.report.files import Outgoing, parts_of
@@ -36,6 +38,7 @@ class AlgorithmActor(BaseActor):
     def find_agents(self) -> None:
         """A source's config is complete without them, and may have no environment to ask."""
         if self.source_config is None:
+            self._env_check = EnvironmentCheck()
             super().find_agents()
         else:
             self.agents = ()
@@ -71,7 +74,10 @@ class AlgorithmActor(BaseActor):
         self._diagnostics = DiagnosticsOfRun(is_wanted=spec.effective(MEASURE))
         self._diagnostics.random_play = self._play_at_random(config)
         with tempfile.TemporaryDirectory() as unused:
-            ray_internals.keep_trial_folders_in(Path(unused))
+            folder = folders.job_folder()
+            ray_internals.keep_trial_folders_in(
+                folder / folders.LOGDIRS if folder else Path(unused)
+            )
             self.algorithm = self._construct(config)
         replay_buffer.seed_own_buffer(self.algorithm)
         weights.allow_idle_updates(self.algorithm)
@@ -113,6 +119,8 @@ class AlgorithmActor(BaseActor):
             # RLlib's own error for a step of the wrong form names neither the step nor the form.
             RandomPlay(for_rllib(self.env), self.agents, strict=False).play(1, 0)
         self.env.close()
+        del self.env
+        self._env_check.undo()
         return random_baseline.play(self.make_env) if is_wanted else {}
 
     def _construct(self, config: "AlgorithmConfig") -> "Algorithm":
@@ -127,6 +135,17 @@ class AlgorithmActor(BaseActor):
 
     def change(self, change: Change) -> Changed:
         return self._live_settings.change(self.algorithm, change, self.algorithm.iteration + 1)
+
+    @exit_as_error()
+    def close(self) -> None:
+        """Writes out each process's open files, and closes the environments."""
+        algorithm = self.algorithm
+        open_files.flush()
+        for group in filter(None, (algorithm.env_runner_group, algorithm.eval_env_runner_group)):
+            group.foreach_env_runner(open_files.flush, local_env_runner=False)
+        if algorithm.learner_group and algorithm.learner_group.is_remote:
+            algorithm.learner_group.foreach_learner(open_files.flush)
+        algorithm.stop()
 
     def wall_time(self) -> float:
         return self.results.progress.wall_time

@@ -4,6 +4,8 @@ import math
 import time
 
 import ray
+from ray.actor import ActorHandle
+from ray.exceptions import GetTimeoutError, RayError, RayTaskError
 
 from trainer.job import crashes
 from trainer.job.actors.algorithm_actor import AlgorithmActor
@@ -16,6 +18,7 @@ from trainer.job.driver.placement import Placement, placed
 from trainer.job.driver.server_monitor import ServerMonitor
 from trainer.media.logged import Logged
 from trainer.media.sending import MediaSender
+from trainer.outputs.folders import job_folder
 from trainer.ray_internals import messages
 from trainer.report.calls import Assignment, FileRequest
 from trainer.report.events import Changed, Ended, Iteration
@@ -32,6 +35,7 @@ _NOTHING_SAMPLED = (
 )
 _SAMPLE_PATIENCE_S = 5
 """How long IMPALA and APPO wait for a sample before the driver looks for a stop again."""
+_CLOSE_S, _CLOSE_AFTER_FAILURE_S = 60, 5
 _RELAY_S = 2
 """How long it takes for what an actor has printed to reach the driver."""
 
@@ -53,7 +57,27 @@ def train(assignment: Assignment, shipper: Shipper) -> Ended:
             buffer = FileRequest(is_buffer=True)
             deliver(placement.actor, buffer, shipper)
             print(awaited(placement.actor.restore_buffer.remote(buffer), stop_on=shipper))
-        return _TrainingLoop(placement, spec, assignment, shipper).run()
+        patience = _CLOSE_AFTER_FAILURE_S
+        try:
+            ended = _TrainingLoop(placement, spec, assignment, shipper).run()
+            patience = patience if ended.state == "failed" else _CLOSE_S
+            return ended
+        finally:
+            _close(placement.actor, patience)
+
+
+def _close(actor: ActorHandle, patience: float) -> None:
+    """Lets the user's code finish its files, such as a video, before Ray kills the actors."""
+    if job_folder() is None:
+        return
+    try:
+        ray.get(actor.close.remote(), timeout=patience)
+    except GetTimeoutError:
+        print(f"The environments did not close in {patience} s. Open files may lack their ends.")
+    except RayTaskError as error:
+        print(f"The Algorithm could not be closed. {error.cause!r}")
+    except RayError:  # The actor has died, which is how the job ends.
+        pass
 
 
 def _build(placement: Placement, spec: Spec, assignment: Assignment, shipper: Shipper) -> None:

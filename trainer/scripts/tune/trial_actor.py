@@ -12,6 +12,7 @@ from ray.tune.trainable import FunctionTrainable
 
 from trainer.algorithms import adapter_of_class
 from trainer.job.results import Progress
+from trainer.outputs.announcing import announce_for_run
 from trainer.ray_internals import tuning
 from trainer.report.events import AlgorithmBuilt
 from trainer.report.shipper import Shipper
@@ -44,6 +45,7 @@ _turn: Turn | None = None
 def begin_turn(trainable: Any, turn: Turn) -> None:
     global _turn
     _turn = replace(turn, trainable=type(trainable))
+    announce_for_run(trainable.logdir, turn.token)
 
 
 def end_turn(_: Any) -> Progress | None:

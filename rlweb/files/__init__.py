@@ -1,0 +1,1 @@
+"""Keeps the files that the user's code writes, and lists, previews and serves them."""
