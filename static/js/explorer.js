@@ -7,7 +7,15 @@ const explorer = document.getElementById("explorer");
 const plotOf = (id) => document.querySelector(`#${id} .plot`);
 const setCaption = (id, text) => (document.querySelector(`#${id} figcaption p`).textContent = text);
 const colourScale = () => [[0, css("accent-wash")], [1, css("accent")]];
-const COLOUR_BAR = { thickness: 8, tickformat: ".0%", outlinewidth: 0, xpad: 4 };
+const COLOUR_BAR = {
+  ticks: "outside",
+  ticklen: 4,
+  tickcolor: "transparent",
+  thickness: 8,
+  tickformat: ".0%",
+  outlinewidth: 0,
+  xpad: 4,
+};
 let drawnQuery = null;
 
 /** Returns a chart's layout. A zoom is kept while the run goes on, and dropped when the filters change. */

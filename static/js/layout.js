@@ -1,5 +1,6 @@
 // What a layout means for one run. A layout is `{x, smooth, panels}`, as in `GET layout`, and is never changed in place.
 
+export const COLUMNS = 6;
 export const DEFAULT_LAYOUT = { x: "env_steps", smooth: 0, panels: [] };
 
 /** The run's default charts by title, which is their key in a layout. Two with one title become one. */
@@ -59,6 +60,24 @@ export function panelOf(entry, layout, defaults, logged) {
   panel.home ??= "chosen";
   panel.section = entry.pinned ? "pinned" : panel.home;
   return panel;
+}
+
+/** Gives each panel its `columns`. Where a row would be left short, panels that no one has sized fill it. */
+export function withColumns(panels) {
+  const sized = panels.map((panel) => ({ ...panel, columns: panel.width ?? (panel.dots || panel.is_large ? 3 : 2) }));
+  const free = (row) => COLUMNS - row.reduce((sum, panel) => sum + panel.columns, 0);
+  for (const section of Map.groupBy(sized, (panel) => panel.section).values()) {
+    const rows = [[]];
+    for (const panel of section) {
+      if (free(rows.at(-1)) < panel.columns) rows.push([]);
+      rows.at(-1).push(panel);
+    }
+    for (const row of rows) {
+      const small = row.filter((panel) => !panel.width && panel.columns === 2);
+      if (small.length >= free(row)) small.slice(0, free(row)).forEach((panel) => panel.columns++);
+    }
+  }
+  return sized;
 }
 
 /** Sets some of an entry's values, and drops those that are false. An entry that is not there comes last. */

@@ -29,7 +29,7 @@ for (const name of ["pointerdown", "focusin"]) {
 // A form's menu stays open, so that a double click does not land on what lies beneath it.
 addEventListener("click", ({ target }) => {
   const choice = target.closest?.(".menu-items :is(a, button)");
-  if (choice && !choice.form) close(choice.closest(".menu"));
+  if (choice && !(choice.form && choice.type === "submit")) close(choice.closest(".menu"));
 }, { capture: true });
 
 addEventListener("keydown", (event) => {

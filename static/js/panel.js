@@ -2,8 +2,8 @@
 
 import { reportLink } from "./add-to-report.js";
 import { Chart } from "./chart.js";
+import { COLUMNS } from "./layout.js";
 
-const COLUMNS = 6;
 const [MIN_WIDTH, MIN_HEIGHT, MAX_HEIGHT, HEIGHT_STEP] = [2, 140, 800, 20];
 const DRAG_PIXELS = 5;
 const SCROLL_EDGE = 70;
@@ -113,8 +113,9 @@ export class Panel extends Chart {
     return [...Object.entries(options).filter(([, value]) => value), ...added.map((metric) => ["metric", metric])];
   }
 
-  #showSize({ width, height }) {
-    this.element.dataset.width = width ?? (this.element.matches(".large") ? 3 : 2);
+  #showSize({ width, height, columns }) {
+    this.element.dataset.width = width ?? columns ?? MIN_WIDTH;
+    this.element.classList.toggle("tall", width ? width > MIN_WIDTH : this.element.matches(".large"));
     this.element.style.setProperty("--height", height ? `${height}px` : "");
   }
 

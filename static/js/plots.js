@@ -15,7 +15,13 @@ export const asText = (text) => text.replace(/[&<>%]/g, (character) => `&#${char
 
 /** `pool` holds self-play's snapshots, each of which is marked. */
 export function layout(hasLegend, pool = []) {
-  const axis = { gridcolor: css("line"), zerolinecolor: css("line"), automargin: true, ticklabelstandoff: 6 };
+  const axis = {
+    gridcolor: css("line"),
+    zerolinecolor: css("line"),
+    automargin: true,
+    ticks: "",
+    ticklabelstandoff: 6,
+  };
   const labelled = Math.ceil(pool.length / 10);
   return {
     uirevision: "kept",
@@ -27,7 +33,7 @@ export function layout(hasLegend, pool = []) {
     showlegend: hasLegend,
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", tracegroupgap: 0 },
     hovermode: "closest",
-    xaxis: { ...axis, title: { text: "env steps", standoff: 6 } },
+    xaxis: { ...axis, title: { text: "env steps", standoff: 6, font: { size: 11 } } },
     yaxis: { ...axis, exponentformat: "e", minexponent: 5 },
     shapes: pool.map(({ env_steps: x, module }, index) => ({
       type: "line",

@@ -3,7 +3,7 @@
 import { editChart } from "./chart-form.js";
 import { arrange, redraw } from "./grids.js";
 import { changeLayout, currentLayout, layoutEvents } from "./layout-store.js";
-import { defaultsOf, entriesOf, panelOf, withMove, withValues } from "./layout.js";
+import { defaultsOf, entriesOf, panelOf, withColumns, withMove, withValues } from "./layout.js";
 import { showMetrics } from "./metric-groups.js";
 import { coalesced, get } from "./plots.js";
 
@@ -25,7 +25,7 @@ function show() {
   const describe = (entry) => panelOf(entry, layout, defaults, logged);
   entries = entriesOf(layout, defaults);
   const panels = entries.map(describe);
-  shown = panels.filter((panel) => panel.lines.length && !panel.removed);
+  shown = withColumns(panels.filter((panel) => panel.lines.length && !panel.removed));
   const searched = search.value.trim();
 
   byId("charts-loading").hidden = true;
@@ -149,6 +149,12 @@ layoutEvents.addEventListener("change", () => {
   show();
 });
 layoutEvents.addEventListener("saved", () => announce("Saved. Every run of the project opens with this layout."));
+
+// An address such as /runs/7#log leads to that tab.
+const named = [...document.querySelectorAll(".run-tabs a")].find((tab) =>
+  tab.href.endsWith(`/${location.hash.slice(1)}`)
+);
+if (named) location.replace(named.href);
 
 const refresh = coalesced(async () => {
   const catalog = await get(charts.dataset.panels);

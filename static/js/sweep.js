@@ -63,7 +63,7 @@ async function draw() {
         text: asText(label),
         showarrow: false,
         xanchor: x ? "left" : "right",
-        xshift: x ? 6 : -6,
+        xshift: x ? 9 : -9,
         bgcolor: css("card"),
       }))
     ),

@@ -72,7 +72,7 @@ def test_the_lists_links_keep_its_filter_and_lose_a_run_that_was_deleted(browser
     page, (gone, kept) = browser_page, (stored_run(name, "finished") for name in "ab")
     stored_run("other", "finished", algorithm="DQN")
     page.goto("/?algorithm=PPO")
-    link = page.locator("#chosen").get_by_role("link", name="CSV")
+    link = page.locator("#chosen").get_by_role("link", name="CSV", include_hidden=True)
     expect(link).to_have_attribute("href", re.compile("q=algorithm"))
     assert page.request.get(link.get_attribute("href")).ok
     page.get_by_label("Select all on this page").check()

@@ -89,7 +89,7 @@ def test_the_saved_views_box_lies_within_the_window(world, browser_page):
         browser_page.locator("#views summary").click()
         for width in (*WIDTHS, 700):
             browser_page.set_viewport_size({"width": width, "height": 800})
-            for part in browser_page.locator("#views .card, #views .card :is(a, button)").all():
+            for part in browser_page.locator("#views .menu-items, #views :is(a, button)").all():
                 box = part.bounding_box()
                 assert 0 <= box["x"] <= width - box["width"], (path, width)
 

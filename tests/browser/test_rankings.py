@@ -100,6 +100,7 @@ def test_a_saved_view_outlives_one_of_its_runs(browser_page, admin):
     expect(page.locator("#compared .legendtext")).to_have_text(
         ["lr 0.1, 1 seed", "lr 0.2, 2 seeds"]
     )
+    page.locator("#exports summary").click()
     with page.expect_download() as download:
         page.locator("#exports").get_by_role("link", name="CSV").click()
     assert len(download.value.path().read_text().splitlines()) == 1 + 2 * len(rest)

@@ -21,7 +21,7 @@ def test_the_page_says_what_to_do_about_each_part_that_is_down(signed_in, settin
     down = [each.part for each in page.context["findings"] if not each.is_up]
     assert down == ["Broker", "Worker", "Ray"]
     assert "No Ray is running for this data folder." in page.text
-    assert "Start it with `rlweb up`" in page.text
+    assert "Start it with <code>rlweb up</code>" in page.text
     write_files(settings.DATA_DIR, {"logs/worker.log": ""})
     assert "logs/worker.log" in signed_in.get("/health").text
 

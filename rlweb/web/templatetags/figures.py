@@ -8,7 +8,8 @@ from datetime import datetime
 from django import template
 from django.template.defaultfilters import pluralize
 from django.utils import timezone
-from django.utils.html import format_html
+from django.utils.html import escape, format_html
+from django.utils.safestring import mark_safe
 
 register = template.Library()
 
@@ -151,3 +152,9 @@ def last_part(path: str) -> str:
 def setting(text: str) -> str:
     """Formats a sampled setting, such as a learning rate, to four digits."""
     return f"{float(text):.4g}" if re.fullmatch(r"-?\d+\.\d{7,}(e[-+]\d+)?", text) else text
+
+
+@register.filter
+def with_code(text: str) -> str:
+    """Shows as code what a message for the terminal has between backticks."""
+    return mark_safe(re.sub("`([^`]+)`", r"<code>\1</code>", escape(text)))
