@@ -78,6 +78,7 @@ def paths(installation):
         ),
         *(f"/runs/{pk}{tab}" for tab in ("", "/episodes", "/matchups", "/replays", "/resume")),
         *(f"/runs/{pk}/{tab}" for tab in ("change", "checkpoints", "config", "log", "log?q=a")),
+        f"/runs/{pk}?q=return",
         *(f"/runs/{pk}/media", f"/runs/{logging}/media", f"/compare/media?run={logging}"),
         *(f"/runs/{pk}/diagnosis", f"/runs/{clipped['id']}/diagnosis"),
         *(f"/runs/{failed}", f"/runs/{sweep['runs'][0]}", f"/checkpoints/{saved}"),
