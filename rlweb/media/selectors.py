@@ -8,7 +8,7 @@ from django.conf import settings
 from django.db.models import QuerySet, Sum
 
 from rlweb.accounts.models import User
-from rlweb.media.models import Item, Kind, Track
+from rlweb.media.models import Item, Kind, Refusal, Track
 from rlweb.runs.models import Job, Run
 from rlweb.runs.selectors.runs import NOT_SUPERSEDED, runs_of
 
@@ -49,8 +49,8 @@ def has_room(run_id: int | None) -> bool:
 
 def is_full(job: Job) -> bool:
     """Returns whether the job's run is past its limit, and its page says so already."""
-    said = job.run and job.run.media_refusals.filter(reason__contains="RLWEB_MEDIA_MB_PER_RUN")
-    return not has_room(job.run_id) and said is not None and said.exists()
+    said = Refusal.objects.filter(run=job.run_id, reason__contains="RLWEB_MEDIA_MB_PER_RUN")
+    return not has_room(job.run_id) and said.exists()
 
 
 def panels_of(runs: Sequence[Run], kinds: Sequence[str] = Kind.values) -> list[dict[str, Any]]:

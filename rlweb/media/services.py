@@ -103,6 +103,7 @@ def _refuse(
         return
     if for_all_names or refusals.count() < _MAX_REFUSALS:
         refusals.create(run_id=run.pk, name=named.name, iteration=named.iteration, reason=reason)
-        when = {"iteration": named.iteration, "env_steps": named.env_steps}
-        line = events.MediaRefused(name=named.name, reason=reason, **when).describe()
-        logs.append(job.parent or job, f"{line}\n")
+        refused = events.MediaRefused(
+            name=named.name, iteration=named.iteration, env_steps=named.env_steps, reason=reason
+        )
+        logs.append(job.parent or job, f"{refused.describe()}\n")

@@ -90,7 +90,8 @@ def _parts_of(value: Any) -> Iterator[Part]:
 
 def _parts_of_list(items: list[Any]) -> Iterator[Part]:
     """RLlib turns a tensor into nested lists, which may thus be an image or a video."""
-    shape, first = [], items
+    shape: list[int] = []
+    first = items
     while isinstance(first, list) and first and len(shape) < 7:
         shape.append(len(first))
         first = first[0]
