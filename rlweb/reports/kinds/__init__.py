@@ -62,7 +62,7 @@ def refused(block: Block, reason: str) -> Figure:
 def block_from_page(name: str, shown: Options, reading: Reading) -> Block:
     """Returns the block for a page's figure, given that page's query. Raises BlockError."""
     kind = _kind_named(name)
-    fields = kind.options().fields
+    fields = kind.options().get_fields()
     options = {name: list(filter(None, shown[name])) for name in fields if name in shown}
     query = _query_of(kind, options)
     try:
@@ -81,7 +81,7 @@ def _kind_named(name: str) -> Kind:
 
 
 def _query_of(kind: Kind, options: Options) -> Query:
-    fields = kind.options().fields
+    fields = kind.options().get_fields()
     given: Query = {}
     for name, written in options.items():
         if name not in fields:

@@ -113,7 +113,7 @@ def replay(reading: Reading, query: dict[str, Any]) -> Figure:
     found = Replay.objects.filter(pk=query["replay"], job__in=uses_of(reading.user)).first()
     if found is None:
         raise gone(f"Replay {query['replay']}")
-    run = found.job.run
+    run = reading.run(found.job.run_id or 0)
     stored = {"trace": (found.trace, "application/json"), "video": (found.video, "video/webm")}
     files = {
         part: File(key, content_type, reverse("replay-file", args=[found.pk, part]))
