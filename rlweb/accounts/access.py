@@ -26,10 +26,15 @@ def is_read_only(request: AnyRequest) -> bool:
 
 def may_change(request: AnyRequest, subject: Any) -> bool:
     """Returns whether the request may change `subject`, which is anything that has a project."""
+    return subject.project_id in changeable_ids(request)
+
+
+def changeable_ids(request: AnyRequest) -> set[int]:
+    """Returns the ids of the projects that the request may change. They are read only once."""
     if "rlweb.changeable" not in request.META:
         changeable = [] if is_read_only(request) else changeable_by(user_of(request))
         request.META["rlweb.changeable"] = {project.pk for project in changeable}
-    return subject.project_id in request.META["rlweb.changeable"]
+    return request.META["rlweb.changeable"]
 
 
 def permitted(request: AnyRequest, subject: M) -> M:

@@ -86,7 +86,8 @@ look    GET       reports  reports/add  api/v1/reports
 make    POST      reports/new  reports/add  api/v1/reports
 read    GET       reports/<pk>  reports/<pk>/blocks/<block>  reports/<pk>/download
 read    GET       frozen-blocks/<pk>/<part>  api/v1/reports/<pk>  api/v1/reports/<pk>/file
-change  GET,POST  reports/<pk>/edit
+read    GET       reports/<pk>/edit
+change  POST      reports/<pk>/edit
 change  POST      reports/<pk>/preview  reports/<pk>/freeze  reports/<pk>/copy  reports/<pk>/delete
 change  POST      api/v1/reports/<pk>/freeze
 change  PATCH,DELETE  api/v1/reports/<pk>

@@ -11,6 +11,7 @@ from rlweb.runs.services import actions
 from rlweb.sweeps import services as sweeps
 from rlweb.web.errors import Conflict, InvalidInput
 from tests import builders
+from tests.artifacts.conftest import bucket, each_store  # noqa: F401
 from tests.forms import sent_by
 from tests.reports.builders import block, figures_of, one_of_each, written
 from tests.trash.removing import remove_deleted_runs
@@ -80,6 +81,7 @@ def shown_by(report):
     ]
 
 
+@pytest.mark.usefixtures("each_store")
 def test_a_frozen_report_outlives_its_runs(
     two_cpus, admin, signed_in, django_capture_on_commit_callbacks
 ):

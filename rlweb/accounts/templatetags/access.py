@@ -7,6 +7,7 @@ from rlweb.accounts.models import Project, User
 
 register = template.Library()
 register.filter(access.may_change)
+register.filter(access.changeable_ids)
 register.filter(selectors.changeable_by)
 
 

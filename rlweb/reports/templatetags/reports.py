@@ -6,12 +6,18 @@ from django.http import QueryDict
 from django.urls import reverse
 from django.utils.html import format_html
 
+from rlweb.accounts.access import changeable_ids
+
 register = template.Library()
 
 
-@register.simple_tag
-def add_to_report(kind: str, page_query: QueryDict | None = None, **options: Any) -> str:
-    """Returns the link that adds a figure to a report. A style hides it from those who cannot."""
+@register.simple_tag(takes_context=True)
+def add_to_report(
+    context: Any, kind: str, page_query: QueryDict | None = None, **options: Any
+) -> str:
+    """Returns the link that adds a figure to a report, for a user who may write one."""
+    if not changeable_ids(context.request):
+        return ""
     given = dict(page_query.lists()) if page_query else {}
     query = {"kind": kind, "query": urlencode(given | options, doseq=True)}
     link = '<a class="add-to-report" href="{}">Add to report</a>'

@@ -3,10 +3,10 @@
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse, QueryDict
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
-from rlweb.accounts.access import project_for, project_in
+from rlweb.accounts.access import changeable_ids, project_for, project_in
 from rlweb.accounts.authentication import user_of
 from rlweb.accounts.models import Project
 from rlweb.accounts.selectors import changeable_by
@@ -26,6 +26,8 @@ def add(request: HttpRequest) -> HttpResponse:
     """`query` is that of the page which shows the figure."""
     user = user_of(request)
     typed = request.POST if request.method == "POST" else request.GET
+    if request.method == "GET" and not (typed.get("kind") and changeable_ids(request)):
+        return redirect("reports")
     reports = list(selectors.open_reports_of(user).defer("text", "additions")[:_OFFERED])
     own = next((report for report in reports if report.saved_by == user.username), None)
     context: dict[str, Any] = {
@@ -36,7 +38,8 @@ def add(request: HttpRequest) -> HttpResponse:
     try:
         if request.method == "POST":
             context |= _added(request)
-        elif projects := changeable_by(user):
+        else:
+            projects = changeable_by(user)
             shown = _block_in(typed, Reading(user, projects[0]))[1].projects
             context["project"] = next((project for project in projects if project.pk in shown), "")
     except InvalidInput as error:

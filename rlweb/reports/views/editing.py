@@ -47,7 +47,7 @@ def edit(request: HttpRequest, pk: int) -> HttpResponse:
         return _save(request, pk)
     report = selectors.report_or_404(request, pk)
     if not may_change(request, report):
-        project_for(user_of(request), report.project)
+        return redirect(report)
     if report.frozen_at:
         messages.info(request, "The report is frozen. Make a copy to change it.")
         return redirect(report)
