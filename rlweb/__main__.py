@@ -3,9 +3,8 @@
 import os
 import sys
 
-from django.core.exceptions import ImproperlyConfigured
-from django.core.management import execute_from_command_line
-
+CLIENT_COMMANDS = ("list", "logs", "stop", "resume")
+"""These only call a server, so they do without Django, which takes seconds to start."""
 USAGE = """\
 usage: rlweb COMMAND [--help]
 
@@ -24,6 +23,10 @@ usage: rlweb COMMAND [--help]
   report   run your own script here, on its own Ray, and report it
   sync     send the runs that a script wrote to a folder
   train    launch a spec on a running server, with your own code or without
+  list     list the runs that a search finds
+  logs     print a run's log, or follow it
+  stop     stop runs, sweeps or scripts
+  resume   train on a run that has ended
   import   bring in Tune's trial folders
   export   write all of a run's metrics
   backup   write the database, checkpoints and code to one zip
@@ -38,6 +41,14 @@ def main() -> None:
     if sys.argv[1:] in ([], ["-h"], ["--help"]):
         print(USAGE)
         return
+    if sys.argv[1] in CLIENT_COMMANDS:
+        from trainer import command
+
+        command.main()
+        return
+    from django.core.exceptions import ImproperlyConfigured
+    from django.core.management import execute_from_command_line
+
     os.environ["DJANGO_SETTINGS_MODULE"] = "rlweb.settings"
     try:
         import rlweb.settings  # noqa: F401

@@ -4,7 +4,7 @@ import json
 import os
 import secrets
 import tempfile
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from django.core.exceptions import ImproperlyConfigured
@@ -52,6 +52,8 @@ class Wiring:
     ray_token: str = ""
     is_embedded: bool = True
     """Whether Ray is the one that `rlweb up` starts and ends."""
+    token: str = field(default="", repr=False)
+    """The first administrator's, for the client on this machine. See `stack/local_token.py`."""
 
     @classmethod
     def given(cls) -> "Wiring":

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 @contextlib.contextmanager
-def serving(answer):
+def serving(answer, reply_headers=None):
     """Yields its URL. `answer` maps a path, headers and a body to a status and a body."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -15,6 +15,8 @@ def serving(answer):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             status, reply = answer(self.path, self.headers, body)
             self.send_response(status)
+            for name, value in (reply_headers or {}).items():
+                self.send_header(name, value)
             self.end_headers()
             self.wfile.write(reply)
 

@@ -10,12 +10,13 @@ from pathlib import Path
 import pytest
 from django.core.management import get_commands, load_command_class
 
-from rlweb.__main__ import USAGE
+from rlweb.__main__ import CLIENT_COMMANDS, USAGE
 from rlweb.alerts.kinds import KINDS
 from rlweb.urls import rest
 from tests.files import write_files
 from tests.imports.test_importing import lines, result
 from tests.installation import ROOT, Installation
+from trainer.command import build_parser
 from trainer.diagnostics.names import STATISTICS
 from trainer.scripts import context
 from trainer.spec.blocks.registry import KEYS
@@ -23,6 +24,7 @@ from trainer.spec.blocks.registry import KEYS
 PAGES = {path: path.read_text() for path in [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]}
 EVERYTHING = "\n".join(PAGES.values())
 COMMANDS = [name for name, app in get_commands().items() if app == "rlweb.stack"]
+COMMANDS += CLIENT_COMMANDS
 NOT_RUN = {
     "bin/test": "It is what runs these tests.",
     "pip install": "bin/test --full installs those extras.",
@@ -36,6 +38,8 @@ def blocks(text):
 
 
 def parser_of(name):
+    if name in CLIENT_COMMANDS:
+        return build_parser()._subparsers._group_actions[0].choices[name]
     return load_command_class(get_commands()[name], name).create_parser("rlweb", name)
 
 
@@ -84,9 +88,10 @@ def test_every_command_in_the_docs_has_arguments_that_exist():
         r"(?:\brlweb |bin/start)([^\n#>)<]*)", re.sub("#.*", "", "".join(blocks(EVERYTHING)))
     )
     assert len(shown) > 15
+    known = {*get_commands(), *CLIENT_COMMANDS}
     for line in shown:
         words = shlex.split(line.replace("$RUN", "1").partition(" -- ")[0])
-        name, *arguments = words if words and words[0] in get_commands() else ["up", *words]
+        name, *arguments = words if words and words[0] in known else ["up", *words]
         assert parser_of(name).parse_known_args(arguments)[1] == [], line
 
 

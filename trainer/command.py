@@ -1,17 +1,24 @@
-"""The `rlweb` command of the light distribution. The full one has the same two commands."""
+"""The `rlweb` command of the light distribution. The full one has the same commands.
+
+What only `report` and `sync` need is imported by them, so that the others start quickly.
+"""
 
 import argparse
-import importlib.metadata
+import io
 import json
 import os
 import sys
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from trainer.client.commands import COMMANDS
+from trainer.client.errors import Error
+from trainer.client.finding import find_server
 from trainer.report.link import Refused
-from trainer.report.syncing import RunSender, Sync
-from trainer.scripts import local
+
+if TYPE_CHECKING:
+    from trainer.report.syncing import RunSender
 
 OLDEST_RAY = (2, 43)
 """Before it, RLlib has no vector of multi-agent environments, or no `RLlibCallback`."""
@@ -49,6 +56,8 @@ def split_at_dashes(argv: list[str]) -> tuple[list[str], list[str]]:
 
 def report(options: dict[str, Any], script_args: list[str], server: tuple[str, str] | None) -> int:
     """Returns the script's exit code. `server` is the URL and the token, unless it is offline."""
+    from trainer.scripts import local
+
     script = options["script"]
     if not script.is_file():
         sys.exit(f"There is no file {script}.")
@@ -64,6 +73,8 @@ def report(options: dict[str, Any], script_args: list[str], server: tuple[str, s
 
 def _check_ray() -> None:
     """Exits if the hooks would break the script."""
+    import importlib.metadata
+
     try:
         found = importlib.metadata.version("ray")
     except importlib.metadata.PackageNotFoundError:
@@ -77,6 +88,8 @@ def _check_ray() -> None:
 
 def sync(options: dict[str, Any], url: str, token: str) -> int:
     """Returns the exit code, which is 1 unless all was sent."""
+    from trainer.report.syncing import Sync
+
     folder = options["folder"]
     if not folder.is_dir():
         sys.exit(f"There is no folder {folder}.")
@@ -99,7 +112,7 @@ def sync(options: dict[str, Any], url: str, token: str) -> int:
     return 0 if is_sent else 1
 
 
-def _why_not_sent(sender: RunSender) -> str:
+def _why_not_sent(sender: "RunSender") -> str:
     if isinstance(sender.problem, Refused):
         if sender.run and sender.problem.status == HTTPStatus.UNAUTHORIZED:
             return f"{sender.problem.reason} Another sync may have taken the run over."
@@ -107,28 +120,52 @@ def _why_not_sent(sender: RunSender) -> str:
     return str(sender.problem or "rlweb stopped answering.")
 
 
-def _server() -> tuple[str, str]:
-    url, token = (os.environ.get(name, "").strip() for name in ("RLWEB_URL", "RLWEB_TOKEN"))
-    if not (url and token):
-        sys.exit(
-            "Set RLWEB_URL and RLWEB_TOKEN. `rlweb token` on the server prints one. "
-            "With no network, use `rlweb report --offline FOLDER`."
-        )
-    if not url.lower().startswith(("http://", "https://")):
-        sys.exit(f"RLWEB_URL must begin with http:// or https://, and is {url}.")
-    return url, token
+def _server(advice: str = "") -> tuple[str, str]:
+    try:
+        server = find_server()
+    except Error as error:
+        sys.exit(f"{error} {advice}".strip())
+    return server.url, server.token
 
 
-def main() -> None:
+def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="rlweb", description="rlweb's light distribution.")
     commands = parser.add_subparsers(dest="command", required=True)
     add_report_arguments(commands.add_parser("report", help=REPORT_HELP, description=REPORT_HELP))
     add_sync_arguments(commands.add_parser("sync", help=SYNC_HELP, description=SYNC_HELP))
-    own_args, script_args = split_at_dashes(sys.argv[1:])
-    options = vars(parser.parse_args(own_args))
+    for name, (summary, add_arguments, _) in COMMANDS.items():
+        add_arguments(command := commands.add_parser(name, help=summary, description=summary))
+        command.add_argument("--json", action="store_true")
+    return parser
+
+
+def main() -> None:
+    argv = sys.argv[1:]
+    own_args, script_args = split_at_dashes(argv) if argv[:1] == ["report"] else (argv, [])
+    options = build_parser().parse_args(own_args)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may not suit the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        if options["command"] == "sync":
-            sys.exit(sync(options, *_server()))
-        sys.exit(report(options, script_args, None if options["offline"] else _server()))
+        exit_code = _run(options, script_args)
+        sys.stdout.flush()
+        sys.exit(exit_code)
+    except Error as error:
+        sys.exit(str(error))
     except KeyboardInterrupt:
         sys.exit(130)
+    except BrokenPipeError:
+        drop_output()
+
+
+def _run(options: argparse.Namespace, script_args: list[str]) -> int:
+    if options.command == "sync":
+        return sync(vars(options), *_server())
+    if options.command == "report":
+        advice = "With no network, use `rlweb report --offline FOLDER`."
+        return report(vars(options), script_args, None if options.offline else _server(advice))
+    return COMMANDS[options.command][2](options)
+
+
+def drop_output() -> None:
+    """The reader, such as `head`, has had enough. Python would complain again at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -5,6 +5,7 @@ from typing import Any
 from django.http import StreamingHttpResponse
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
@@ -12,7 +13,7 @@ from rest_framework.views import APIView
 from rlweb.accounts.authentication import user_of
 from rlweb.comparing import groups
 from rlweb.comparing.choosing import Choice, archived_left_out, chosen, refuse_filters_beside_ids
-from rlweb.comparing.settings import column_types, settings_by_run, typed
+from rlweb.comparing.settings import all_settings_of, column_types, settings_by_run, typed
 from rlweb.metrics import export
 from rlweb.metrics.models import Metric
 from rlweb.runs.models import Run
@@ -71,6 +72,27 @@ def _groups(request: Request) -> tuple[dict[str, list[Run]], dict[str, Any]]:
     runs = chosen(user_of(request), query)
     grouped = groups.groups_of(runs, query["group"] or groups.ALL)
     return grouped, groups.with_default_metric(query, runs)
+
+
+class RunSettings(serializers.Serializer[Any]):
+    run = serializers.IntegerField()
+    values = serializers.DictField(help_text="By path. A list is given as text.")
+
+
+class SettingsReply(serializers.Serializer[Any]):
+    settings = RunSettings(many=True)
+    archived_left_out = serializers.IntegerField()
+
+
+class Settings(APIView):
+    @extend_schema(parameters=[Choice], responses={200: SettingsReply, 400: Errors})
+    def get(self, request: Request) -> Response:
+        """The values that runs train with, defaults included."""
+        user = user_of(request)
+        query = _query_of(request, Choice)
+        values = all_settings_of(chosen(user, query))
+        rows = [{"run": pk, "values": own} for pk, own in values.items()]
+        return Response({"settings": rows, "archived_left_out": archived_left_out(user, query)})
 
 
 class ExportQuery(Choice, SupersededQuery, tables.FormatQuery):

@@ -11,7 +11,7 @@ from django.db.models.functions import Cast
 from rlweb.runs.indexing import defaults, number_of, text_of
 from rlweb.runs.models import Run, SettingValue
 from rlweb.runs.selectors.search import defaults_by_algorithm
-from trainer.spec.fields.field_overrides import SEED
+from trainer.spec.fields.field_overrides import ENV, SEED
 
 
 def settings_by_run(
@@ -40,6 +40,18 @@ def settings_by_run(
         | (unset[run.algorithm] | {SEED: str(run.seed)} if run.is_launched else {})
         | given[run.pk]
         for run in runs
+    }
+
+
+def all_settings_of(runs: Sequence[Run]) -> dict[int, dict[str, Any]]:
+    """Returns each run's settings with all of its defaults: numbers, booleans, None and text."""
+    rows = SettingValue.objects.filter(run__in=[run.pk for run in runs], is_compared=True)
+    paths = set(rows.values_list("path", flat=True).distinct())
+    paths.update(*(defaults(name) for name in {run.algorithm for run in runs if run.is_launched}))
+    flags = {"true": True, "false": False}
+    return {
+        pk: {path: flags[text] if text in flags else _typed(text) for path, text in own.items()}
+        for pk, own in settings_by_run(runs, sorted(paths - {ENV})).items()
     }
 
 

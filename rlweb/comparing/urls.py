@@ -14,6 +14,7 @@ pages = [
 
 rest = [
     path("metrics", api.Export.as_view(), name="export-many"),
+    path("settings", api.Settings.as_view()),
     path("bands", api.Bands.as_view(), name="bands"),
     path("verdict", api.VerdictView.as_view()),
 ]

@@ -13,6 +13,7 @@ from rlweb.accounts.access import ProjectFilter, ProjectQuery, project_in, proje
 from rlweb.accounts.authentication import user_of
 from rlweb.experiments import downloads, selectors, services
 from rlweb.experiments.models import SavedPreset
+from rlweb.experiments.presets import presets
 from rlweb.packages.selectors import as_a_launch_would_find
 from rlweb.runs.selectors import planning
 from rlweb.runs.selectors.cloning import spec_to_repeat
@@ -104,6 +105,23 @@ class PresetList(Presets, generics.ListAPIView[SavedPreset]):
         """Save a spec as a preset, under its name."""
         preset = services.save_preset(user_of(request), request.data, project_in(request))
         return Response(PresetSerializer(preset).data, status.HTTP_201_CREATED)
+
+
+class BuiltInPreset(serializers.Serializer[Any]):
+    name = serializers.CharField(source="slug")
+    summary = serializers.CharField()
+    spec = serializers.DictField(source="data")
+
+
+class BuiltInPresetsReply(serializers.Serializer[Any]):
+    presets = BuiltInPreset(many=True)
+
+
+class BuiltInPresets(APIView):
+    @extend_schema(responses=BuiltInPresetsReply)
+    def get(self, request: Request) -> Response:
+        """The presets that come with rlweb."""
+        return Response(BuiltInPresetsReply({"presets": list(presets().values())}).data)
 
 
 class PresetDetail(Presets, generics.RetrieveDestroyAPIView[SavedPreset]):

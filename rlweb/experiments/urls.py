@@ -17,5 +17,6 @@ rest = [
     path("plan", api.PlanView.as_view()),
     path("convert", api.ConvertView.as_view()),
     path("presets", api.PresetList.as_view()),
+    path("presets/built-in", api.BuiltInPresets.as_view()),
     path("presets/<int:pk>", api.PresetDetail.as_view()),
 ]

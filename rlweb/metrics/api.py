@@ -30,10 +30,17 @@ MAX_POINTS = 5_000_000
 
 class ExportQuery(SupersededQuery):
     format = tables.format_field(event_files.FORMAT)
+    metric = serializers.ListField(
+        child=serializers.CharField(trim_whitespace=False),
+        default=list,
+        help_text="By default all. One that the run has not logged has no column.",
+    )
 
     def validate(self, query: dict[str, Any]) -> dict[str, Any]:
         if query["superseded"] and query["format"] == event_files.FORMAT:
             raise serializers.ValidationError({"superseded": [event_files.NO_SUPERSEDED]})
+        if query["metric"] and query["format"] == event_files.FORMAT:
+            raise serializers.ValidationError({"metric": ["An event file holds every metric."]})
         return query
 
 
@@ -51,7 +58,7 @@ class Export(APIView):
         name = f"run {run.pk} {run.name}"
         if query["format"] == event_files.FORMAT:
             return tables.download(event_files.zip_of(run), "application/zip", name, "zip")
-        table = table_of(run, superseded=query["superseded"])
+        table = table_of(run, superseded=query["superseded"], only=set(query["metric"]))
         return tables.response(table, query["format"], name)
 
 

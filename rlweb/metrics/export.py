@@ -1,6 +1,6 @@
 """All of a run's metrics, a row per iteration, a block at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from rlweb.metrics.selectors import names_of, pieces_of
 from rlweb.runs.models import Run
@@ -10,8 +10,11 @@ LEADING = {"iteration": int, "env_steps": int, "wall_time": float, "return_mean"
 SUPERSEDED = "superseded"
 
 
-def table_of(run: Run, *, superseded: bool = False) -> Table:
+def table_of(run: Run, *, superseded: bool = False, only: Collection[str] = ()) -> Table:
+    """With `only`, the leading columns are followed by just those of these that it has logged."""
     names = names_of(run)
+    if only:
+        names = {pk: name for pk, name in names.items() if name in only or name in LEADING}
     first: dict[str, type] = LEADING | ({SUPERSEDED: int} if superseded else {})
     others = dict.fromkeys(sorted(set(names.values()) - set(first)), float)
     return Table(first | others, _batches(run, names, superseded))

@@ -1,6 +1,7 @@
 from django.urls import path
 
 from rlweb.runs.api import checkpoints as checkpoints_api
+from rlweb.runs.api import logs as logs_api
 from rlweb.runs.api import runs as runs_api
 from rlweb.runs.views import changes, checkpoints, resume, runs, tabs
 
@@ -26,6 +27,7 @@ pages = [
 rest = [
     path("runs", runs_api.RunList.as_view()),
     path("runs/<int:pk>", runs_api.RunDetail.as_view()),
+    path("runs/<int:pk>/log", logs_api.RunLog.as_view()),
     path("runs/<int:pk>/stop", runs_api.RunStop.as_view()),
     path("runs/<int:pk>/resume", runs_api.RunResume.as_view()),
     path("runs/<int:pk>/fork", runs_api.RunFork.as_view()),

@@ -9,13 +9,13 @@ from rest_framework.views import APIView
 
 from rlweb.accounts.access import ProjectFilter, ProjectQuery, project_in
 from rlweb.accounts.authentication import user_of
+from rlweb.runs.api import logs
 from rlweb.runs.api.runs import StopOptions
 from rlweb.runs.models import State
-from rlweb.runs.selectors.runs import text_of_log
 from rlweb.scripts import selectors
 from rlweb.scripts.models import Script
 from rlweb.scripts.services import actions
-from rlweb.web.rest import SPEC_BODY, Detail, Errors, NewestFirst, SpecParser
+from rlweb.web.rest import SPEC_BODY, Detail, Errors, ErrorsAsJson, NewestFirst, SpecParser
 
 
 class ScriptSerializer(serializers.ModelSerializer[Script]):
@@ -94,8 +94,9 @@ class ScriptStop(APIView):
 
 
 class ScriptLog(APIView):
-    @extend_schema(responses={(200, "text/plain"): str})
+    content_negotiation_class = ErrorsAsJson
+
+    @logs.schema
     def get(self, request: Request, pk: int) -> HttpResponse:
         """All that the script has printed."""
-        script = selectors.script_or_404(request, pk)
-        return HttpResponse(text_of_log(script.job.log_chunks.all()), "text/plain; charset=utf-8")
+        return logs.response(request, selectors.script_or_404(request, pk).job.log_chunks.all())

@@ -1,21 +1,25 @@
 """What rlweb's commands share."""
 
-import os
 import sys
 from argparse import ArgumentTypeError
 from collections.abc import Callable
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser, OutputWrapper
 from django.db import OperationalError
 
+from rlweb.packages.archives import write_zip
 from rlweb.packages.contents import Contents, Unacceptable
 from rlweb.packages.folders import read_folder
 from rlweb.packages.forms import NAME, name_after
-from rlweb.stack.server import Server
 from rlweb.web.errors import INPUT_ERRORS
-from trainer.command import split_at_dashes
+from trainer.client.errors import Error, Refused
+from trainer.client.server import Server
+from trainer.client.text import printable
+from trainer.command import drop_output, split_at_dashes
 from trainer.spec import yaml_io
 from trainer.spec.blocks.code import PACKAGE
 from trainer.spec.fields.value_types import Number
@@ -35,30 +39,41 @@ class Command(BaseCommand):
         options = vars(self.create_parser(argv[0], argv[1]).parse_args(argv[2:]))
         try:
             self.execute(**options)
-        except (CommandError, *INPUT_ERRORS) as error:
-            sys.exit(str(error))
+        except (CommandError, Error, *INPUT_ERRORS) as error:
+            sys.exit(printable(str(error)))
         except OperationalError as error:
             sys.exit(f"Cannot use the database: {str(error).strip().splitlines()[0]}")
         except KeyboardInterrupt:
             sys.exit(130)
         except BrokenPipeError:
-            # The reader, such as `head`, has had enough. Python would complain again at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            drop_output()
 
     def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
         self._called_from_command_line = True
         return super().create_parser(prog_name, subcommand, **kwargs)
 
     def say(self, text: str) -> None:
-        self.stderr.write(text, style_func=str)
+        self.stderr.write(printable(text), style_func=str)
 
     def warn(self, warnings: dict[str, list[str]]) -> None:
         for line in lines(warnings):
             self.say(f"Warning: {line}")
 
     def upload_code(self, server: Server, name: str, contents: Contents, project: str) -> str:
-        """Stores the code on the server, and returns the snapshot's name."""
-        snapshot = server.upload_code(name, contents, project)
+        """Stores the code on the server, and returns the snapshot's name.
+
+        Files that the server already has are not sent.
+        """
+        about = {"as_is": True, "modified": contents.is_modified, "project": project}
+        query = about | {"commit": contents.commit or None}
+        route = f"packages/{quote(name)}"
+        try:
+            stored = server.call("POST", f"{route}@{contents.digest}", query=query)
+        except Refused as refusal:
+            if refusal.status != HTTPStatus.NOT_FOUND:
+                raise
+            stored = server.call("POST", route, write_zip(contents.files), query=query)
+        snapshot = stored["package"]
         self.say(f"Code: {snapshot}, of {len(contents.files):,} files")
         for path, reason in list(contents.left_out.items())[:10]:
             self.say(f"  Left out {path}: {reason}")
@@ -71,10 +86,6 @@ class ScriptCommand(Command):
     def run_from_argv(self, argv: list[str]) -> None:
         own_args, self.script_args = split_at_dashes(argv)
         super().run_from_argv(own_args)
-
-
-def failure_of(what: str, job: dict[str, Any]) -> str:
-    return f"{job.get('own_traceback', '')}\nThe {what} has {job['state']}. {job['reason']}".strip()
 
 
 def add_project(parser: CommandParser) -> None:

@@ -24,6 +24,7 @@ from rlweb.datafolder import Wiring
 from rlweb.runs.models import ON_CLUSTER, Lease, State, jobs_on_ray
 from rlweb.scheduler import retries
 from rlweb.stack import health, logs, pausing, preparation, processes, serving
+from rlweb.stack.local_token import LocalToken
 from rlweb.stack.parts import Parts
 from rlweb.stack.processes import ChildProcess
 from rlweb.stack.watchdog import Watchdog
@@ -62,14 +63,15 @@ class Supervisor:
             cleanup.callback(shutil.rmtree, runtime, ignore_errors=True)
             parts = Parts(listener, runtime, cpus)
             self._check_external_parts(parts)
-            parts.wiring.write(settings.DATA_DIR)
+            token = LocalToken(parts.wiring)
+            cleanup.callback(token.revoke)
             cleanup.callback(Wiring.remove, settings.DATA_DIR)
             cleanup.callback(self._shut_down, parts)
             if self._start(parts):
                 link = parts.url + issue_sign_in_path(first_administrator())
                 self._say("\nrlweb is up. Ctrl-C stops it. This link signs you in, once:\n")
                 self._announce(link)
-                self._watch(parts)
+                self._watch(parts, token)
 
     def _interrupt(self, number: int, frame: FrameType | None) -> None:
         self._interruptions += 1
@@ -123,7 +125,7 @@ class Supervisor:
             time.sleep(0.25)
         return True
 
-    def _watch(self, parts: Parts) -> None:
+    def _watch(self, parts: Parts, token: LocalToken) -> None:
         watchdogs = [Watchdog(part, self._say) for part in parts.all]
         while not self._interruptions:
             if time.monotonic() - self._tracked_at > TRACK_EVERY_S:
@@ -132,6 +134,7 @@ class Supervisor:
                     logs.rotate(part.log)
             for watchdog in watchdogs:
                 watchdog.restart_if_needed()
+            token.replace_if_revoked()
             time.sleep(1)
 
     def _track(self, parts: Parts) -> None:

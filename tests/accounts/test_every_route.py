@@ -91,6 +91,8 @@ change  POST      reports/<pk>/edit
 change  POST      reports/<pk>/preview  reports/<pk>/freeze  reports/<pk>/copy  reports/<pk>/delete
 change  POST      api/v1/reports/<pk>/freeze
 change  PATCH,DELETE  api/v1/reports/<pk>
+look    GET       api/v1/settings  api/v1/presets/built-in
+read    GET       api/v1/runs/<pk>/log  api/v1/sweeps/<pk>/progress
 look    GET       datasets  api/v1/datasets
 read    GET       api/v1/datasets/<pk>  api/v1/datasets/<pk>/file  api/v1/dataset-jobs/<pk>
 read    GET       api/v1/checkpoints/<checkpoint>/dataset-jobs

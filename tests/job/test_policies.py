@@ -12,6 +12,7 @@ from tests.builders import RELAY, RELAY_RULES
 from tests.files import write_files
 from tests.job.test_algorithms import BATCH, ENV, LAYERS, STACKED, values_for
 from tests.job.test_resuming import NORMALIZED, outcomes_of, whole
+from trainer.client import Policy
 from trainer.spec.paths import spec_from
 from trainer.user_code import FOLDER_PREFIX
 
@@ -113,6 +114,29 @@ def test_the_snippet_passes_the_mask_the_state_and_the_agent(outcomes):
     assert [taxi["act"](7, np.eye(6)[legal], state) for legal in range(6)] == list(range(6))
     assert all(each.any() for each in state.values())
     assert use(outcomes["several agents"])["act"]([0.5, 0.5], "anchor") in (0, 1)
+
+
+def policy_of(outcome):
+    export = whole(outcome)["export"]
+    return Policy(Path(export["path"]).read_bytes(), export["description"])
+
+
+def test_the_clients_policy_acts_as_the_snippet_does(outcomes):
+    nested, seen = outcomes["nested spaces"], {"at": (2, [0.5, 0]), "fuel": [3]}
+    np.testing.assert_equal(policy_of(nested)(seen), use(nested)["act"](seen))
+    relay = policy_of(outcomes["several agents"])
+    assert relay([0.5, 0.5], agent="anchor") in (0, 1)
+    with pytest.raises(ValueError, match="needs agent="):
+        relay([0.5, 0.5])
+
+    taxi, policy = use(outcomes["a mask and an LSTM"]), policy_of(outcomes["a mask and an LSTM"])
+    for _ in range(2):
+        state = taxi["new_state"]()
+        policy.reset()
+        for place in range(0, 500, 25):
+            legal = 1 - np.eye(6)[place % 6]
+            assert policy(place, action_mask=legal) == taxi["act"](place, legal, state)
+        np.testing.assert_equal(policy._states["None"], state)
 
 
 @pytest.mark.parametrize("name", REFUSED)

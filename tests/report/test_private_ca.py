@@ -7,12 +7,12 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from django.core.management.base import CommandError
 
 from rlweb.cluster.client import RayClient, RayUnavailable
-from rlweb.stack.server import Server
 from tests.report.test_shipper import ASSIGNMENT
 from tests.servers import serving
+from trainer.client import NoAnswer
+from trainer.client.server import Server
 from trainer.job.survey import inspect_node
 from trainer.report import shipper
 from trainer.report.run_folders import RunWriter
@@ -89,7 +89,7 @@ def test_until_then_every_client_says_what_to_do(url):
     assert str(refusal.value).endswith(f"seconds. {inspect_node(url)['fault']}")
     with pytest.raises(RayUnavailable, match=advice):
         RayClient(url, "token").nodes()
-    with pytest.raises(CommandError, match=advice):
+    with pytest.raises(NoAnswer, match=advice):
         Server(url, "token", local=False).call("GET", "runs")
 
 

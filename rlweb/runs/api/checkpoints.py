@@ -11,6 +11,7 @@ from rlweb.accounts.authentication import user_of
 from rlweb.artifacts.downloads import download
 from rlweb.runs.models import Checkpoint
 from rlweb.runs.selectors.checkpoints import checkpoint_or_404, checkpoints_of_run
+from rlweb.runs.selectors.retention import standings_of
 from rlweb.runs.selectors.runs import run_or_404
 from rlweb.runs.services import checkpoints, trust
 from rlweb.web.rest import Detail, ErrorsAsJson, Options, SpecParser
@@ -35,6 +36,28 @@ class CheckpointSerializer(serializers.ModelSerializer[Checkpoint]):
         )
 
 
+class ListedCheckpointSerializer(CheckpointSerializer):
+    rank = serializers.SerializerMethodField(
+        help_text="Its place among the run's, from 1. Null if it has no score over a full window."
+    )
+    modules = serializers.SerializerMethodField(help_text="Those that have weights.")
+
+    class Meta(CheckpointSerializer.Meta):
+        fields = (*CheckpointSerializer.Meta.fields, "rank", "modules")  # type: ignore[assignment]
+
+    def get_modules(self, checkpoint: Checkpoint) -> list[str]:
+        # They share one object for each job, so that its spec is read and parsed once.
+        jobs = self.context.setdefault("jobs", {})
+        checkpoint.job = jobs.setdefault(checkpoint.job_id, checkpoint.job)
+        return checkpoint.networks
+
+    def get_rank(self, checkpoint: Checkpoint) -> int | None:
+        if "ranks" not in self.context:
+            standings = standings_of(checkpoint.run)
+            self.context["ranks"] = {one.checkpoint.pk: one.rank for one in standings}
+        return self.context["ranks"].get(checkpoint.pk)
+
+
 class PinOptions(Options):
     pinned = serializers.BooleanField(required=False)
     trusted = serializers.ChoiceField([True], required=False, help_text="For an administrator.")
@@ -43,7 +66,7 @@ class PinOptions(Options):
 class CheckpointList(generics.ListAPIView[Checkpoint]):
     """A run's checkpoints, oldest first."""
 
-    serializer_class = CheckpointSerializer
+    serializer_class = ListedCheckpointSerializer
     queryset = Checkpoint.objects.none()
 
     def get_queryset(self) -> QuerySet[Checkpoint]:

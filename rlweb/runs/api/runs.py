@@ -13,7 +13,7 @@ from rlweb.runs.api.checkpoints import CheckpointSerializer
 from rlweb.runs.filters import RunFilter
 from rlweb.runs.models import Change, Job, Run
 from rlweb.runs.selectors import endpoints, resuming, scores
-from rlweb.runs.selectors.runs import runs_of, untracked_in
+from rlweb.runs.selectors.runs import progress_of, runs_of, untracked_in
 from rlweb.runs.services import actions, changes, labels, resume_and_fork
 from rlweb.web.errors import InvalidInput
 from rlweb.web.rest import (
@@ -95,6 +95,9 @@ class RunSerializer(serializers.ModelSerializer[Run]):
     window = serializers.SerializerMethodField(
         help_text="Of the mean return, or in a zero-sum game of the win rate. Null once it is full."
     )
+    percent_done = serializers.SerializerMethodField(
+        help_text="Of its nearest budget of steps, iterations or time. Null if it has none."
+    )
 
     class Meta:
         model = Run
@@ -105,7 +108,12 @@ class RunSerializer(serializers.ModelSerializer[Run]):
             *("alerts", "episodes_lost", "runner_restarts", "pool", "external", "clients"),
             *("origin", "tags", "notes", "archived", "project"),
             *("zero_sum", "win_rate", "best_win_rate", "window"),
+            *("algorithm", "env", "percent_done"),
         )
+
+    def get_percent_done(self, run: Run) -> float | None:
+        progress = progress_of(run)
+        return progress.percent if progress else None
 
     @extend_schema_field(WindowSerializer(allow_null=True))
     def get_window(self, run: Run) -> Any:

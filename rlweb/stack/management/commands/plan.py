@@ -8,8 +8,8 @@ from django.core.management.base import CommandError, CommandParser
 from rlweb.datafolder import Wiring
 from rlweb.stack import command, plans, preparation
 from rlweb.stack.server import connect_locally
-from rlweb.web.errors import InvalidInput
 from trainer.algorithms import load_rllib
+from trainer.client.errors import Error
 from trainer.spec.problems import SpecError
 
 PATIENCE_S = 10
@@ -41,7 +41,7 @@ def _answer(
 ) -> plans.Answer:
     """Asks this data folder's server. If none answers, or the code is too large, plans here."""
     if Wiring.is_noted_in(settings.DATA_DIR):
-        with contextlib.suppress(CommandError, InvalidInput), connect_locally() as server:
+        with contextlib.suppress(CommandError, Error), connect_locally() as server:
             question = plans.Question.of(spec, nodes, code).model_dump_json()
             reply = server.call("POST", "plan/command", question.encode(), timeout=PATIENCE_S)
             return plans.Answer(**reply)

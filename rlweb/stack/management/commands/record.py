@@ -1,13 +1,13 @@
 import json
-import time
 from typing import Any
 
 from django.core.management.base import CommandError, CommandParser
 
-from rlweb.runs.models import LIVE
 from rlweb.stack import command
 from rlweb.stack.server import connect
 from rlweb.web.templatetags.figures import figure
+from trainer.client import waiting
+from trainer.client.launched import failure_of
 
 _OPTIONS = ("name", "episodes", "seed", "explore", "module", "opponent")
 
@@ -28,13 +28,11 @@ class Command(command.Command):
     def handle(self, *args: Any, checkpoint: int, **options: Any) -> None:
         given = {name: options[name] for name in _OPTIONS if options[name] is not None}
         with connect() as server:
-            job = server.call("POST", f"checkpoints/{checkpoint}/dataset-jobs", json.dumps(given))
+            job = server.call("POST", f"checkpoints/{checkpoint}/dataset-jobs", given)
             self.say(f"Recording. It can be stopped at {server.url}/checkpoints/{checkpoint}")
-            while job["state"] in LIVE:
-                time.sleep(0.5)
-                job = server.call("GET", f"dataset-jobs/{job['id']}")
+            job = waiting.ended(server, f"dataset-jobs/{job['id']}")
         if not (dataset := job["dataset"]):
-            raise CommandError(command.failure_of("recording", job))
+            raise CommandError(failure_of("recording", job))
         told = dataset["recording"]
         mean = figure(told["return_mean"])
         self.say(f"{dataset['rows']:,} steps, with a mean return of {mean}. {told['note']}".strip())

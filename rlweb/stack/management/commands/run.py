@@ -1,17 +1,15 @@
 import json
-import time
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode
 
 from django.core.management.base import CommandError, CommandParser
 
 from rlweb.packages.folders import project_folder_of
-from rlweb.runs.models import LIVE, State
 from rlweb.scripts.typed import read_override
 from rlweb.stack import command
-from rlweb.stack.management.commands.train import follow
-from rlweb.stack.server import Server, connect
+from rlweb.stack.server import connect
+from trainer.client import Run, Script
+from trainer.client.commands import wait_for
 from trainer.spec.blocks.code import PACKAGE, REQUIREMENTS
 from trainer.spec.blocks.fast_path import FAST_PATH
 from trainer.spec.paths import changed, spec_from
@@ -70,38 +68,23 @@ class Command(command.ScriptCommand):
         assert code
         with connect() as server:
             spec = changed(spec, {PACKAGE: self.upload_code(server, *code, options["project"])})
-            query = urlencode({"project": options["project"]})
-            kind = "run" if options["config_only"] else "script"
-            launched = server.call("POST", f"{kind}s?{query}", json.dumps(spec))
-            self.say(f"Launched {launched['name']}: {server.url}/{kind}s/{launched['id']}")
+            kind = Run if options["config_only"] else Script
+            query = {"project": options["project"]}
+            launched = kind(server, server.call("POST", f"{kind.kind}s", spec, query=query))
+            self.say(f"Launched {launched.name}: {launched.url}")
             if options["config_only"]:
-                self.warn(launched["warnings"])
+                self.warn(launched.data["warnings"])
                 if not spec.get("stop"):
                     self.say("It trains until it is stopped. To end it, --set stop.iterations=N.")
-                launched = follow(server, launched) if options["wait"] else launched
-                launched["runs"] = [launched["id"]]
-            elif options["wait"]:
-                launched = self._follow(server, launched)
-        summary = {name: launched[name] for name in ("id", "state", "runs")}
-        self.stdout.write(json.dumps(summary) if options["json"] else str(launched["id"]))
-        if launched["state"] == State.FAILED:
-            raise CommandError(command.failure_of(kind, launched))
+            if options["wait"]:
+                wait_for(launched)
+        runs = launched.data.get("runs", [launched.id])
+        summary = {"id": launched.id, "state": launched.state, "runs": runs}
+        self.stdout.write(json.dumps(summary) if options["json"] else str(launched.id))
+        if failure := launched.failure():
+            raise CommandError(failure)
         if options["wait"]:
-            self.say(f"The {kind} has {launched['state']}.")
-
-    def _follow(self, server: Server, script: dict[str, Any]) -> dict[str, Any]:
-        named = 0
-        try:
-            while script["state"] in LIVE:
-                time.sleep(0.5)
-                script = server.call("GET", f"scripts/{script['id']}")
-                for run in script["runs"][named:]:
-                    self.say(f"Run {run}: {server.url}/runs/{run}")
-                named = len(script["runs"])
-        except KeyboardInterrupt:
-            self.say("No longer watching. The script goes on; its page can stop it.")
-            raise
-        return script
+            self.say(f"The {launched.kind} has {launched.state}.")
 
 
 def _locate(script: Path, code: Path | None) -> tuple[Path, dict[str, Any]]:

@@ -1,17 +1,17 @@
 import json
-import time
 from typing import Any
-from urllib.parse import urlencode
 
 from django.core.management.base import CommandError, CommandParser
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from rlweb.runs.models import LIVE, Run, State
-from rlweb.runs.selectors.runs import progress_of
+from rlweb.runs.models import State
 from rlweb.stack import command
-from rlweb.stack.server import Server, connect
-from rlweb.web.templatetags.figures import brief, figure, percent
+from rlweb.stack.server import connect
+from rlweb.web.templatetags.figures import brief, figure
+from trainer.client import Run, Sweep, waiting
+from trainer.client.commands import wait_for
+from trainer.client.launched import failure_of
+from trainer.client.server import Server
+from trainer.client.text import printable
 from trainer.envs.agents import Agent
 from trainer.spec import sweeping
 from trainer.spec.blocks.code import PACKAGE
@@ -63,98 +63,60 @@ class Command(command.Command):
                 self._train(server, spec, options)
 
     def _train(self, server: Server, spec: Any, options: dict[str, Any]) -> None:
-        run = server.call("POST", f"runs?{_query(options)}", json.dumps(spec))
-        self.warn(run["warnings"])
-        self.say(f"Launched {run['name']}: {server.url}/runs/{run['id']}")
+        run = Run(server, server.call("POST", "runs", spec, query=_query(options)))
+        self.warn(run.data["warnings"])
+        self.say(f"Launched {run.name}: {run.url}")
         if options["wait"]:
-            run = follow(server, run)
-        launched = {"id": run["id"], "state": run["state"]}
-        self.stdout.write(json.dumps(launched) if options["json"] else str(run["id"]))
-        if run["state"] == State.FAILED:
-            raise CommandError(command.failure_of("run", run))
+            wait_for(run)
+        launched = {"id": run.id, "state": run.state}
+        self.stdout.write(json.dumps(launched) if options["json"] else str(run.id))
+        if failure := run.failure():
+            raise CommandError(failure)
         if options["wait"]:
-            self.say(f"The run has {run['state']}. {run['reason']}")
+            self.say(f"The run has {run.state}. {run.reason}")
 
     def _sweep(self, server: Server, spec: Any, options: dict[str, Any]) -> None:
-        sweep = server.call("POST", f"sweeps?{_query(options)}", json.dumps(spec))
-        self.warn(sweep["warnings"])
-        self.say(f"Launched the sweep {sweep['name']}: {server.url}/sweeps/{sweep['id']}")
-        states: list[str] = []
-        while options["wait"] and (sweep["state"] in LIVE or len(states) < len(sweep["runs"])):
-            for pk in sweep["runs"][len(states) :]:
-                states.append(follow(server, server.call("GET", f"runs/{pk}"))["state"])
-            time.sleep(0.5)
-            sweep = server.call("GET", f"sweeps/{sweep['id']}")
-        for ranking in sweep.get("rankings", ()):  # Only a sweep that was waited for has them.
-            self.say(f"{ranking['sentence']} {ranking['ranked_by']}")
-        launched = {"id": sweep["id"], "runs": sweep["runs"]}
-        self.stdout.write(json.dumps(launched) if options["json"] else str(sweep["id"]))
-        if options["wait"] and set(states) <= {State.FAILED}:
-            raise CommandError("Every run of the sweep has failed. Its page says why.")
+        sweep = Sweep(server, server.call("POST", "sweeps", spec, query=_query(options)))
+        self.warn(sweep.data["warnings"])
+        self.say(f"Launched the sweep {sweep.name}: {sweep.url}")
+        if options["wait"]:
+            wait_for(sweep)
+            self.say(sweep.verdict().sentence)
+        launched = {"id": sweep.id, "runs": sweep.data["runs"]}
+        self.stdout.write(json.dumps(launched) if options["json"] else str(sweep.id))
+        if options["wait"] and (failure := sweep.failure()):
+            raise CommandError(failure)
 
     def _check(self, server: Server, spec: Any, options: dict[str, Any]) -> None:
-        check = server.call("POST", f"checks?{_query(options)}", json.dumps(spec))
+        check = server.call("POST", "checks", spec, query=_query(options))
         has_source = bool(spec.get("source"))
         self.say(
             "Reading the source." if has_source else "Checking the environment and the modules."
         )
-        while check["state"] in LIVE:
-            time.sleep(0.25)
-            check = server.call("GET", f"checks/{check['id']}")
+        check = waiting.ended(server, f"checks/{check['id']}")
         self.warn({"check": check["warnings"]})
-        self.stdout.write(json.dumps(check) if options["json"] else "\n".join(_findings(check)))
+        text = printable("\n".join(_findings(check)))
+        self.stdout.write(json.dumps(check) if options["json"] else text)
         if check["state"] != State.FINISHED:
-            raise CommandError(command.failure_of("check", check))
+            raise CommandError(failure_of("check", check))
         self.say("The source has been read." if has_source else "The check has passed.")
 
     def _test_setup(self, server: Server, spec: Any, options: dict[str, Any]) -> None:
-        test = server.call("POST", f"setup-tests?{_query(options)}", json.dumps(spec))
+        test = server.call("POST", "setup-tests", spec, query=_query(options))
         self.say("Training on the probe environments.")
-        while test["state"] in LIVE:
-            time.sleep(0.25)
-            test = server.call("GET", f"setup-tests/{test['id']}")
+        test = waiting.ended(server, f"setup-tests/{test['id']}")
         self.warn({"setup test": test["notes"]})
         lines = ["{probe}, {module}: {outcome}. {text}".format(**one) for one in test["probes"]]
-        self.stdout.write(json.dumps(test) if options["json"] else "\n".join(lines))
+        self.stdout.write(json.dumps(test) if options["json"] else printable("\n".join(lines)))
         if test["state"] != State.FINISHED:
-            raise CommandError(command.failure_of("setup test", test))
+            raise CommandError(failure_of("setup test", test))
         if test["broken"]:
             raise CommandError(f"{test['summary']} {test['broken'][0]['hint']}")
         self.say(test["summary"])
 
 
-def follow(server: Server, run: dict[str, Any]) -> dict[str, Any]:
-    """Shows a run's progress until it ends, and returns the run as it then is."""
-    columns = (BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
-    with Progress(*columns, console=Console(stderr=True)) as bar:
-        task = bar.add_task("", total=None)
-        try:
-            while run["state"] in LIVE:
-                time.sleep(0.5)
-                run = server.call("GET", f"runs/{run['id']}")
-                progress_fields = ("spec", "iteration", "env_steps", "wall_time")
-                progress = progress_of(Run(**{name: run[name] for name in progress_fields}))
-                so_far = f"{run['env_steps']:,} env steps, {_score_of(run)}"
-                is_waiting = run["state"] in (State.QUEUED, State.STARTING)
-                text = f"{run['state']}: {run['reason'] if is_waiting else so_far}"
-                bar.update(task, description=text)
-                if progress:
-                    finished = run["state"] == State.FINISHED
-                    bar.update(task, total=100, completed=100 if finished else progress.percent)
-        except KeyboardInterrupt:
-            bar.console.print("No longer watching. The run goes on; its page can stop it.")
-            raise
-    return run
-
-
-def _score_of(run: dict[str, Any]) -> str:
-    if not run["zero_sum"]:
-        return f"return {figure(run['return_mean'])}"
-    return "no win rate" if run["win_rate"] is None else f"win rate {percent(run['win_rate'])}"
-
-
-def _query(options: dict[str, Any]) -> str:
-    return urlencode({name: options[name] for name in ("anyway", "project") if options[name]})
+def _query(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: options[name] for name in ("anyway", "project") if options[name]}
 
 
 def _findings(check: dict[str, Any]) -> list[str]:
