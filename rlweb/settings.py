@@ -284,6 +284,7 @@ CELERY_BEAT_SCHEDULE = {
         "rlweb.scheduler.tasks.reconcile": RECONCILE_EVERY_S,
         "rlweb.runs.tasks.remove_deleted": 2,
         "rlweb.trash.tasks.remove_expired": 60,
+        "rlweb.scripts.tasks.remove_unused_variables": 3600,
         "rlweb.sweeps.tasks.advance": 2,
         "rlweb.cluster.tasks.note_use": 5,
         "rlweb.alerts.tasks.review": 10,

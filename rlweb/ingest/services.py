@@ -11,6 +11,7 @@ from django.utils import timezone
 from rlweb.checks import services as checks
 from rlweb.episodes import services as episodes
 from rlweb.ingest import selectors
+from rlweb.ingest.hiding import without_secrets
 from rlweb.media import services as media
 from rlweb.media.selectors import is_full
 from rlweb.metrics import services as metrics
@@ -39,7 +40,7 @@ def store_batch(job: Job, batch: calls.Batch) -> calls.Receipt:
             job = selectors.locked(job)
             already_stored = job.events_stored + 1 - batch.first
             if already_stored >= 0 and (new := batch.events[already_stored:]):
-                _apply(job, new)
+                _apply(job, without_secrets(job, new))
                 _count_as_stored(job, new)
     commands = _commands_for(job)
     if any(isinstance(event, events.MediaSaved) for event in batch.events) and is_full(job):

@@ -6,17 +6,18 @@ from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import exceptions, generics, parsers, serializers, status
 from rest_framework.request import Request
 from rest_framework.response import Response
+from rest_framework.views import APIView
 
 from rlweb.accounts.access import ProjectFilter, ProjectQuery, project_for, project_in
 from rlweb.accounts.authentication import user_of
-from rlweb.packages import selectors, services
+from rlweb.packages import selectors, services, variables
 from rlweb.packages.archives import MAX_ZIP_BYTES, read_zip
 from rlweb.packages.contents import Unacceptable
 from rlweb.packages.forms import NAME
 from rlweb.packages.models import Package, Snapshot
 from rlweb.web.errors import InvalidInput
 from rlweb.web.parameters import has_content
-from rlweb.web.rest import ZIP_BODY, Detail, Errors, query_of
+from rlweb.web.rest import ZIP_BODY, Detail, Errors, Options, SpecParser, query_of
 
 
 class ZipParser(parsers.BaseParser):
@@ -127,3 +128,27 @@ def _snapshot(request: Request, reference: str) -> Snapshot:
         return selectors.snapshot_named(reference, selectors.packages_of(user_of(request)))
     except LookupError as error:
         raise exceptions.NotFound(str(error)) from None
+
+
+class GivenVariables(Options):
+    values = serializers.DictField(
+        child=serializers.CharField(allow_blank=True, trim_whitespace=False), help_text="By name."
+    )
+
+
+class StoredVariables(serializers.Serializer[Any]):
+    key = serializers.CharField(help_text="For a spec's `source.variables`.")
+    names = serializers.ListField(child=serializers.CharField())
+
+
+class VariableList(APIView):
+    parser_classes = (SpecParser,)
+
+    @extend_schema(
+        request={"application/json": GivenVariables}, responses={201: StoredVariables, 400: Errors}
+    )
+    def post(self, request: Request) -> Response:
+        """Store environment variables for your own scripts. No route gives their values back."""
+        services.require_permission(user := user_of(request))
+        stored = variables.store(user, GivenVariables.given(request.data)["values"])
+        return Response(StoredVariables(stored).data, status.HTTP_201_CREATED)

@@ -81,3 +81,19 @@ class KnownEnvironment(models.Model):
 
     def __str__(self) -> str:
         return self.key
+
+
+class Variables(models.Model):
+    """Environment variables that a user has given for their code. See `variables.py`."""
+
+    key = models.CharField(max_length=40, unique=True)
+    owner = models.ForeignKey(User, models.CASCADE, related_name="+")
+    names = DataField()
+    encrypted = models.TextField()
+    stored_at = models.DateTimeField()
+
+    class Meta:
+        verbose_name_plural = "variables"
+
+    def __str__(self) -> str:
+        return self.key

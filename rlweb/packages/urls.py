@@ -9,6 +9,7 @@ pages = [
 ]
 
 rest = [
+    path("variables", api.VariableList.as_view()),
     path("packages", api.PackageList.as_view()),
     path("packages/<str:reference>", api.PackageDetail.as_view(), name="api-package"),
 ]

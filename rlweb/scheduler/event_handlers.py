@@ -13,6 +13,7 @@ from django.utils.crypto import constant_time_compare, salted_hmac
 
 from rlweb.accounts.services import digest
 from rlweb.datasets.selectors import registered
+from rlweb.packages import variables
 from rlweb.packages.services import note_agents
 from rlweb.runs.models import LIVE, ON_CLUSTER, PROGRESS, Job, Run, State
 from rlweb.runs.selectors import endpoints, scores, warm_start
@@ -70,6 +71,7 @@ def claim(request: calls.Claim) -> calls.Assignment | None:
         borrowed=warm_start.weight_sources_of(job) if job.kind == Job.Kind.TRAIN else {},
         options=job.options,
         endpoint=endpoints.to_open(job),
+        variables=variables.values_in(job.spec),
     )
 
 

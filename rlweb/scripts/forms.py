@@ -102,6 +102,8 @@ class ScriptForm(forms.Form):
         values = {path: given[name] for path, name in _FIELDS.items() if given.get(name)}
         if given["no_fast_path"]:
             values[FAST_PATH] = False
+        if earlier and earlier.source.variables:
+            values[source.VARIABLES] = earlier.source.variables
         data = spec_from(given["overrides"] | values)
         if earlier and "checkpoints" in earlier.job.spec:
             data["checkpoints"] = earlier.job.spec["checkpoints"]

@@ -13,6 +13,7 @@ from rlweb.accounts.authentication import user_of
 from rlweb.accounts.models import Project, User
 from rlweb.accounts.selectors import changeable_by
 from rlweb.packages import selectors as packages
+from rlweb.packages import variables
 from rlweb.packages.models import Package, Snapshot
 from rlweb.runs.selectors import scores
 from rlweb.runs.selectors.cursors import cursor_for
@@ -105,6 +106,7 @@ def script_page(request: HttpRequest, pk: int) -> HttpResponse:
     context = {
         "snapshot": snapshot,
         "overrides": typed.write_overrides(script.job.spec),
+        "variables": variables.names_in(script.job.spec),
         "hidden": packages.parsed(snapshot).hidden if snapshot else (),
     }
     return render(request, "scripts/script.html", _status(script) | context)

@@ -76,6 +76,8 @@ def request_for(route, method, world):
             body = {"title": "new"}
         case "PATCH", "reports/<pk>":
             body = {"text": "changed", "version": 1}
+        case "POST", "variables":
+            body = {"values": {"LEVEL": "3"}}
         case "POST", "convert":
             body = {"run": "PPO", "env": "CartPole-v1", "config": {"lr": 0.001}}
         case "POST", "ingest/register":

@@ -161,6 +161,8 @@ class Assignment(Message):
     """The options of the job's kind, such as how many episodes to evaluate."""
     endpoint: Endpoint | None = None
     """Where to listen, for a job that serves a policy."""
+    variables: dict[str, str] = Field(default_factory=dict, repr=False)
+    """The values of the spec's `source.variables`. Any of them may be a secret."""
 
     def options_as(self, declared: type[OptionsType]) -> OptionsType:
         """Returns the options, as the class that the job's kind declares."""

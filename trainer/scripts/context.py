@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 VARIABLE = "RLWEB_SCRIPT"
@@ -21,6 +21,8 @@ class ScriptContext:
     """The script's, with its `source`, the overrides under `config`, and `checkpoints`."""
     folder: str = ""
     """Where the runs are written under `rlweb report`, whose spec is a `name` and a `project`."""
+    variables: list[str] = field(default_factory=list)
+    """The names of the variables that it was launched with, which its workers get too."""
 
     def as_variable(self) -> dict[str, str]:
         return {VARIABLE: json.dumps(asdict(self))}

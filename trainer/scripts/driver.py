@@ -28,13 +28,14 @@ _LINES_KEPT = 300
 
 def run(assignment: Assignment, shipper: Shipper) -> Ended:
     source = Source(**assignment.spec["source"])
-    context = ScriptContext(shipper.url, shipper.token, assignment.spec)
+    names = list(assignment.variables)
+    context = ScriptContext(shipper.url, shipper.token, assignment.spec, variables=names)
     shipper.send(ScriptStarted())
     folder = Path(source.folder).resolve()
     script = subprocess.Popen(
         [sys.executable, os.path.relpath(source.script, folder), *source.args],
         cwd=folder,
-        env=_environment(context),
+        env=_environment(context) | assignment.variables,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -94,7 +94,9 @@ def _hook_ray(ray: Any) -> None:
 
 def _variables_set_by_script() -> dict[str, str]:
     """Returns what the workers would inherit if `ray.init` started a Ray in this process."""
-    changed = os.environ.items() - _VARIABLES_AT_START.items()
+    given = context.current().variables
+    known_to_workers = {item for item in _VARIABLES_AT_START.items() if item[0] not in given}
+    changed = os.environ.items() - known_to_workers
     return {name: value for name, value in changed if not name.startswith(_FOR_THE_CLUSTER)}
 
 

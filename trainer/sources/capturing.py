@@ -7,7 +7,7 @@ import signal
 import sys
 import tempfile
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -74,13 +74,14 @@ class _Reached(BaseException):
     """Ends the source's run. It passes the `except Exception` of a script."""
 
 
-def capture(source: Source) -> Captured:
+def capture(source: Source, variables: Mapping[str, str] | None = None) -> Captured:
     """Returns what the source builds, or raises CodeError. The package must be the current folder.
 
     The process is left as the source made it, with its `__main__`, arguments, folder and path.
     """
     _note_constructor_arguments()
     name, inheritance = source.script or source.function, Inheritance(source.folder)
+    os.environ.update(variables or {})
     interceptor = _Interceptor(inheritance)
     run = _script(source) if source.script else _function(source)
     inheritance.update()

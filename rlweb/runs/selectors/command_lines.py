@@ -10,6 +10,7 @@ from typing import Any
 from django.core.exceptions import PermissionDenied
 
 from rlweb.accounts.models import User
+from rlweb.packages import variables
 from rlweb.packages.models import BRING_CODE, Snapshot
 from rlweb.runs.models import Job
 from trainer.spec.differences import leaves
@@ -24,6 +25,7 @@ def require_permitted(user: User, spec: Mapping[str, Any], snapshot: Snapshot | 
 
     Without the permission to bring code, they can repeat what any job of the package has run.
     """
+    variables.require_own(user, spec)
     wanted = _choices_in(spec)
     if not wanted or snapshot is None or user.has_perm(BRING_CODE):
         return

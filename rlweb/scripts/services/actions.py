@@ -1,13 +1,19 @@
 """Launches, stops and deletes scripts."""
 
+from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
+from django.db.models import TextField
+from django.db.models.functions import Cast
+from django.utils import timezone
 
 from rlweb.accounts import audit
 from rlweb.accounts.access import project_for
 from rlweb.accounts.models import Project, User
 from rlweb.packages import selectors as packages
+from rlweb.packages import variables
+from rlweb.packages.models import Variables
 from rlweb.packages.services import refresh_named_in
 from rlweb.runs.models import LIVE, Job
 from rlweb.runs.selectors import command_lines
@@ -67,3 +73,13 @@ def delete(script: Script, by: User) -> bool:
     else:
         script.job.delete()
     return has_runs
+
+
+def remove_unused_variables() -> None:
+    """Removes those that no job names any more, a day after they were last given."""
+    old = Variables.objects.filter(stored_at__lt=timezone.now() - timedelta(days=1))
+    if not old.exists():
+        return
+    jobs = Job.objects.alias(text=Cast("spec", TextField())).filter(text__contains='"variables"')
+    used = {variables.key_in(spec) for spec in jobs.values_list("spec", flat=True).iterator()}
+    old.exclude(key__in=used).delete()

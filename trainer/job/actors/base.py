@@ -66,7 +66,7 @@ class BaseActor(FileTransfer):
         from trainer.sources.matching import config_of_run
 
         data = self.assignment.spec
-        self.captured = capture(Source(**data["source"]))
+        self.captured = capture(Source(**data["source"]), self.assignment.variables)
         self.source_config = config_of_run(self.captured, self.spec.built, data.get("config", {}))
 
     def find_agents(self) -> None:

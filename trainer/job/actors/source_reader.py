@@ -26,7 +26,7 @@ class SourceReader(BaseActor):
         from trainer.sources.describing import describe
 
         with time_limit("Reaching the source's Algorithm"):
-            captured = capture(Source(**assignment.spec["source"]))
+            captured = capture(Source(**assignment.spec["source"]), assignment.variables)
         config, algorithm_class = captured.config, captured.algorithm_class
         self.source_config = config
         self._unplayed: RawEnv | None = None

@@ -19,6 +19,9 @@ from trainer.report.events import Ended
 from trainer.report.job_kinds import JobKind
 from trainer.report.link import Refused
 from trainer.report.shipper import UNCLAIMED, Shipper
+from trainer.user_code import CodeError
+
+_VARIABLES_GONE = "Its variables are no longer stored. Fork it with another source.variables."
 
 
 def main() -> int:
@@ -37,6 +40,8 @@ def main() -> int:
     capture = output.Capture(shipper)
     keeper = None
     try:
+        if assignment.spec.get("source", {}).get("variables") and not assignment.variables:
+            raise CodeError(_VARIABLES_GONE)
         if assignment.kind.declaration.joins_ray:
             ray.init(address="auto", logging_level="warning")
         keeper = _keep_files(assignment, shipper)

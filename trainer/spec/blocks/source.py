@@ -8,6 +8,7 @@ SCRIPT = "source.script"
 FUNCTION = "source.function"
 ARGS = "source.args"
 FOLDER = "source.folder"
+VARIABLES = "source.variables"
 
 
 class Source(BaseModel):
@@ -23,6 +24,8 @@ class Source(BaseModel):
     """A script's command line, or a function's keyword arguments."""
     folder: str = ""
     """The folder in which a script is started, from the top of the package."""
+    variables: str = ""
+    """The key of the environment variables that the server keeps for it."""
 
 
 class BuiltConfig(BaseModel):

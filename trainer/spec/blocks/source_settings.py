@@ -5,7 +5,7 @@ from typing import Any
 
 from trainer.spec import yaml_io
 from trainer.spec.blocks.code import ARGUMENTS, Name
-from trainer.spec.blocks.source import ARGS, FOLDER, FUNCTION, SCRIPT
+from trainer.spec.blocks.source import ARGS, FOLDER, FUNCTION, SCRIPT, VARIABLES
 from trainer.spec.fields.catalog import Setting, by_path
 from trainer.spec.fields.value_types import Kind, Nullable, Text
 
@@ -70,5 +70,11 @@ SETTINGS = by_path(
         Nullable(Text(1000)),
         None,
         "The folder in which the script is started, if not the top of the package.",
+    ),
+    Setting(
+        VARIABLES,
+        Nullable(Text(40)),
+        None,
+        "The key of environment variables that you have stored, as rlweb run --env does.",
     ),
 )

@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from trainer.client import Run, Script
 from trainer.client.commands import wait_for
 from trainer.spec.blocks.code import PACKAGE, REQUIREMENTS
 from trainer.spec.blocks.fast_path import FAST_PATH
+from trainer.spec.blocks.source import VARIABLES
 from trainer.spec.paths import changed, spec_from
 
 
@@ -40,6 +42,13 @@ class Command(command.ScriptCommand):
             help="lay a setting over the script's config, as in training.lr=0.002",
         )
         parser.add_argument(
+            "--env",
+            action="append",
+            default=[],
+            metavar="NAME[=VALUE]",
+            help="give the script a variable, by default with its value here; it may be a secret",
+        )
+        parser.add_argument(
             "--config-only",
             action="store_true",
             help="train its config without its loop; --set then also takes stop.NAME",
@@ -64,10 +73,14 @@ class Command(command.ScriptCommand):
         spec = {"source": source | {"args": self.script_args}, **spec_from(overrides)}
         if options["requirements"]:
             spec = changed(spec, {REQUIREMENTS: True})
+        variables = _variables(options["env"])
         code = command.read_code(str(root), spec)
         assert code
         with connect() as server:
             spec = changed(spec, {PACKAGE: self.upload_code(server, *code, options["project"])})
+            if variables:
+                stored = server.call("POST", "variables", {"values": variables})
+                spec = changed(spec, {VARIABLES: stored["key"]})
             kind = Run if options["config_only"] else Script
             query = {"project": options["project"]}
             launched = kind(server, server.call("POST", f"{kind.kind}s", spec, query=query))
@@ -85,6 +98,18 @@ class Command(command.ScriptCommand):
             raise CommandError(failure)
         if options["wait"]:
             self.say(f"The {launched.kind} has {launched.state}.")
+
+
+def _variables(given: list[str]) -> dict[str, str]:
+    values = {}
+    for position, text in enumerate(given, start=1):
+        name, has_value, value = text.partition("=")
+        if not has_value and name not in os.environ:
+            # After `--env $KEY`, what was taken for a name is the secret itself.
+            shown = name if name.isidentifier() and name.isupper() else f"number {position}"
+            raise CommandError(f"--env {shown} is not set here. Export it, or give NAME=VALUE.")
+        values[name] = value if has_value else os.environ[name]
+    return values
 
 
 def _locate(script: Path, code: Path | None) -> tuple[Path, dict[str, Any]]:
