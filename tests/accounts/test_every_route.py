@@ -27,7 +27,6 @@ RULES = {
     "open": (SERVED, SERVED, SERVED, SERVED, SERVED, SERVED),
     "look": (SIGN_IN, SERVED, SERVED, SERVED, SERVED, SIGN_IN),
     "make": (SIGN_IN, REFUSED, REFUSED, SERVED, REFUSED, SIGN_IN),
-    "bring": (SIGN_IN, REFUSED, REFUSED, SERVED, REFUSED, SIGN_IN),
     "draft": (SIGN_IN, REFUSED, SERVED, SERVED, SERVED, SIGN_IN),
     "mine": (SIGN_IN, SERVED, SERVED, SERVED, REFUSED, SIGN_IN),
     "read": (SIGN_IN, HIDDEN, SERVED, SERVED, SERVED, SIGN_IN),
@@ -92,7 +91,7 @@ change  POST      reports/<pk>/edit
 change  POST      reports/<pk>/preview  reports/<pk>/freeze  reports/<pk>/copy  reports/<pk>/delete
 change  POST      api/v1/reports/<pk>/freeze
 change  PATCH,DELETE  api/v1/reports/<pk>
-bring   POST      api/v1/variables
+mine    POST      api/v1/variables
 look    GET       api/v1/settings  api/v1/presets/built-in
 read    GET       api/v1/runs/<pk>/log  api/v1/sweeps/<pk>/progress
 look    GET       datasets  api/v1/datasets

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 from django.core.cache import cache
+from django.middleware.security import SecurityMiddleware
 
 from rlweb.accounts.models import Token
 from rlweb.datafolder import Wiring
@@ -62,10 +63,16 @@ def test_on_the_servers_machine_it_needs_no_setup_even_after_a_new_password(up, 
 
 def test_it_reaches_its_own_server_past_a_proxy_with_tls(up, settings, monkeypatch, closed_url):
     settings.SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    settings.SECURE_SSL_REDIRECT = True
     monkeypatch.setenv("http_proxy", closed_url)
-    pk = stored_run().pk
-    with Client().server.open("GET", f"runs/{pk}") as reply:
-        assert reply.request.headers["X-Forwarded-Proto"] == "https"
+    # The live server made its own middleware as it started, under the settings of that time.
+    monkeypatch.setattr(
+        SecurityMiddleware, "process_request", SecurityMiddleware(print).process_request
+    )
+    client = Client()
+    assert client.run(stored_run().pk).name == "run"
+    with pytest.raises(Refused, match="redirects to https://"):
+        Client(client.server.url, client.server.token).runs()
 
 
 def test_a_wait_outlasts_a_restart_with_a_new_port_and_token(

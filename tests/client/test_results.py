@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -19,6 +20,8 @@ from tests.builders import (
     trained_run,
 )
 from tests.files import zipped
+from tests.media.builders import film, log_media, picture
+from tests.outputs.builders import written
 from tests.sweeps.builders import swept
 from trainer.client import Client, Error, Refused, Runs, runs
 from trainer.report import events
@@ -153,6 +156,35 @@ def test_the_best_checkpoint_is_unpacked_inside_its_folder(rlweb, tmp_path):
         folder = best.download(tmp_path / "saved")
     assert (folder / "learner/weights").read_text() == "9"
     assert [*tmp_path.iterdir(), *folder.parent.iterdir()] == [tmp_path / "saved", folder]
+
+
+def test_media_are_read_shown_and_downloaded(rlweb, tmp_path):
+    logged = {"a/view": [picture(9)], "clip": [film(9)], "note": ["<b>é"], "q": [np.arange(50.0)]}
+    run = rlweb.run(log_media(stored_run(), {1: logged, 2: {"note": ["later"]}}).pk)
+    assert [item.value() for item in run.media("note")] == ["<b>é", "later"]
+    assert sum(run.media(kind="histogram")[0].value()["counts"]) == 50
+    shown = {item.kind: item._repr_html_() for item in run.media(iteration=1)}
+    assert shown["image"].startswith('<img src="data:image/png;base64,iVBOR')
+    assert shown["video"].startswith('<video controls src="data:video/')
+    assert (shown["text"], shown["histogram"]) == (None, None)
+    (image,) = run.media(kind="image")
+    assert image.download(tmp_path) == tmp_path / f"a-view-1-{image.data['id']}.png"
+    assert (tmp_path / image.path).read_bytes() == image.read()
+
+
+def test_files_are_downloaded_under_their_paths_and_never_outside_the_folder(rlweb, tmp_path):
+    stored = stored_run()
+    for path in ("tables/a.csv", "notes.txt"):
+        written(stored.job, path, path.encode())
+    run = rlweb.run(stored.pk)
+    assert repr(run.files()) == "[<File 'notes.txt': 9 bytes>, <File 'tables/a.csv': 12 bytes>]"
+    (table,) = run.files("*.csv")
+    assert table.download(tmp_path / "in").read_text() == table.read().decode() == "tables/a.csv"
+    for path in ("../out.csv", str(tmp_path / "out.csv")):
+        table.path = path
+        with pytest.raises(Error, match="would lie outside"):
+            table.download(tmp_path / "in")
+    assert [path.name for path in sorted(tmp_path.rglob("*"))] == ["in", "tables", "a.csv"]
 
 
 def test_a_name_stays_text_in_reprs(rlweb):

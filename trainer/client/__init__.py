@@ -14,6 +14,7 @@ from trainer.client.errors import Error, Failed, NoAnswer, Refused
 from trainer.client.policies import Policy
 from trainer.client.runs import Run, Runs, Verdict
 from trainer.client.scripts import Script
+from trainer.client.stored import File, Media
 from trainer.client.sweeps import Sweep
 
 __all__ = [
@@ -21,6 +22,8 @@ __all__ = [
     "Client",
     "Error",
     "Failed",
+    "File",
+    "Media",
     "NoAnswer",
     "Policy",
     "Refused",

@@ -1,12 +1,14 @@
 """What runs, sweeps and scripts have in common."""
 
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 from trainer.client import waiting
 from trainer.client.errors import Failed
 from trainer.client.server import Server
+from trainer.client.stored import File
 
 Self = TypeVar("Self", bound="Launched")
 
@@ -95,7 +97,7 @@ class Launched:
 
 
 class Logging(Launched):
-    """A run or a script, each of which has a log."""
+    """A run or a script, each of which has a log and files."""
 
     reason: str
 
@@ -112,6 +114,11 @@ class Logging(Launched):
             self._take(data)
             text, cursor = waiting.patiently(partial(self._log_after, cursor), show)
             yield text
+
+    def files(self, pattern: str = "*") -> list[File]:
+        """Returns the files that its code has written, whose paths match, as in `*.csv`."""
+        listed = self._server.call("GET", f"{self._route}/files")
+        return [File(self._server, data) for data in listed if fnmatchcase(data["path"], pattern)]
 
     def _log_after(self, cursor: int) -> tuple[str, int]:
         with self._server.open("GET", f"{self._route}/log", query={"after": cursor}) as reply:

@@ -13,6 +13,7 @@ from trainer.client.errors import Error
 from trainer.client.launched import Logging
 from trainer.client.policies import Policy
 from trainer.client.server import PAGE_SIZE, Query, Server
+from trainer.client.stored import Media
 from trainer.client.text import printable
 
 if TYPE_CHECKING:
@@ -51,6 +52,11 @@ class Run(Logging):
     def settings(self) -> pd.Series:
         """Returns the values that it trains with, defaults included, by path."""
         return Runs([self]).settings().iloc[0]
+
+    def media(self, name: str | None = None, **filters: Any) -> list[Media]:
+        """Returns what it has logged, oldest first. Filters include `kind` and `iteration`."""
+        listed = self._server.call("GET", f"{self._route}/media", query={"name": name, **filters})
+        return [Media(self._server, data) for data in listed]
 
     def stop(self, *, force: bool = False) -> Run:
         """Asks it to end its iteration and save a checkpoint, or with `force` to end at once."""

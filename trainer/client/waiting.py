@@ -81,13 +81,15 @@ def progress_bar(title: str, *, is_wanted: bool = True) -> Iterator[Show]:
     ) as bar:
 
         def show(state: str, words: str, percent: float | None) -> None:
+            before = bar.desc, bar.n
             if percent is not None:
-                bar.total, bar.n = 100, percent
+                bar.total, bar.n = 100, int(percent)
             drawn = "{percentage:3.0f}%|{bar:15}| " if bar.total else ""
             bar.bar_format = drawn + "{elapsed} {desc}"
             # tqdm reads the filled-in format as a format again, so braces must not reach it.
             text = _line(title, state, words).replace("{", "(").replace("}", ")")
-            bar.set_description_str(text)
+            # A notebook that is run unattended keeps every drawing, so there only news is drawn.
+            bar.set_description_str(text, refresh=not in_notebook or before != (text, bar.n))
 
         yield show
 
