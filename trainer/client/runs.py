@@ -162,7 +162,7 @@ class Runs(Sequence[Run]):
 
     def settings(self) -> pd.DataFrame:
         """Returns a row for each run, indexed by its id. The settings that differ come first."""
-        values = {}
+        values: dict[int, dict[str, Any]] = {}
         for start in range(0, len(self), _IDS_PER_REQUEST):
             reply = self[start : start + _IDS_PER_REQUEST]._ask("settings")
             values |= {row["run"]: row["values"] for row in reply["settings"]}

@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.db.models import QuerySet
 from django.http import FileResponse
 from drf_spectacular.types import OpenApiTypes
@@ -9,7 +11,7 @@ from rest_framework.views import APIView
 
 from rlweb.accounts.authentication import user_of
 from rlweb.artifacts.downloads import download
-from rlweb.runs.models import Checkpoint
+from rlweb.runs.models import Checkpoint, Job
 from rlweb.runs.selectors.checkpoints import checkpoint_or_404, checkpoints_of_run
 from rlweb.runs.selectors.retention import standings_of
 from rlweb.runs.selectors.runs import run_or_404
@@ -45,17 +47,20 @@ class ListedCheckpointSerializer(CheckpointSerializer):
     class Meta(CheckpointSerializer.Meta):
         fields = (*CheckpointSerializer.Meta.fields, "rank", "modules")  # type: ignore[assignment]
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._jobs: dict[int, Job] = {}
+        self._ranks: dict[Checkpoint, int | None] = {}
+
     def get_modules(self, checkpoint: Checkpoint) -> list[str]:
         # They share one object for each job, so that its spec is read and parsed once.
-        jobs = self.context.setdefault("jobs", {})
-        checkpoint.job = jobs.setdefault(checkpoint.job_id, checkpoint.job)
+        checkpoint.job = self._jobs.setdefault(checkpoint.job_id, checkpoint.job)
         return checkpoint.networks
 
     def get_rank(self, checkpoint: Checkpoint) -> int | None:
-        if "ranks" not in self.context:
-            standings = standings_of(checkpoint.run)
-            self.context["ranks"] = {one.checkpoint.pk: one.rank for one in standings}
-        return self.context["ranks"].get(checkpoint.pk)
+        if not self._ranks:
+            self._ranks = {one.checkpoint: one.rank for one in standings_of(checkpoint.run)}
+        return self._ranks.get(checkpoint)
 
 
 class PinOptions(Options):
