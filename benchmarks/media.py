@@ -7,12 +7,11 @@ import numpy as np
 from playwright.sync_api import Page
 
 from benchmarks.harness import running_rlweb
-from tests.builders import iteration
 from tests.installation import Installation, chromium
 from tests.reporting import Script
 from trainer.media.logged import Logged, Pixels
 from trainer.media.sending import MediaSender
-from trainer.report.events import Ended
+from trainer.report.events import Ended, Iteration
 from trainer.report.shipper import Shipper
 
 SIZES, ROUNDS = (100, 10_000), 11
@@ -28,7 +27,8 @@ def run_with(rlweb: Installation, images: int) -> int:
         pixels = Pixels(rng.integers(0, 256, (64, 64, 3), np.uint8))
         sender.add(Logged(number, 100 * number, [("frame", pixels)]))
     sender.flush()
-    shipper.send(iteration(images, return_mean=1.0))
+    last = {"iteration": images, "env_steps": 100 * images, "wall_time": images}
+    shipper.send(Iteration(**last, metrics={"return_mean": 1.0}))
     shipper.send(Ended(state="finished"))
     assert shipper.close()
     assert len(rlweb.api("GET", f"runs/{script.run}/media").json()) == images

@@ -7,6 +7,7 @@ import pytest
 from tests.builders import RELAY, RELAY_RULES, tiny
 from tests.files import zipped
 from tests.installation import Installation
+from tests.media.builders import logging_code
 from tests.outputs.builders import writing_spec
 
 CHECKS = ["not_a_server_error"]
@@ -37,6 +38,7 @@ def test_no_request_gets_a_server_error_or_a_reply_outside_the_schema(tmp_path):
         for use in ("evaluations", "recordings"):
             assert rlweb.job(f"{route}/{use}", episodes=1)["state"] == "finished"
         assert rlweb.train(writing_spec(rlweb))["state"] == "finished"
+        assert rlweb.train(tiny(top={"code": logging_code(rlweb)}))["state"] == "finished"
         assert rlweb.api("POST", "packages/1", data=zipped({"a.py": b""})).ok
         assert rlweb.api("POST", "presets", json=data).ok
         assert rlweb.job(f"{route}/exports", module="steady")["state"] == "finished"

@@ -9,7 +9,8 @@ import pytest
 
 from tests.builders import RELAY, RELAY_RULES, tiny
 from tests.files import zipped
-from tests.installation import ENDED, ROOT, wait_for
+from tests.installation import ENDED, wait_for
+from tests.media.builders import logging_code
 from tests.outputs.builders import writing_spec
 
 pytestmark = [pytest.mark.needs("redis-server", "chromium", "npm"), pytest.mark.full]
@@ -39,10 +40,7 @@ def paths(installation):
     failed = rlweb.launch(
         tiny(top={"code": {"package": "broken", "callbacks": ["broken.on_train_result"]}})
     )
-    hooks = zipped({"hooks.py": (ROOT / "tests/media/callbacks.py").read_bytes()})
-    rlweb.api("POST", "packages/media", data=hooks)
-    code = {"package": "media", "callbacks": ["hooks.EachKind"]}
-    logging = rlweb.train(tiny(top={"code": code, "name": HOSTILE}))["id"]
+    logging = rlweb.train(tiny(top={"code": logging_code(rlweb), "name": HOSTILE}))["id"]
     spoilt = tiny("Pendulum-v1", stop={"iterations": 6}, top={"name": HOSTILE})
     clipped = rlweb.api("POST", f"runs/{pk}/fork", json={"weights": "fresh", "spec": spoilt}).json()
     assert rlweb.wait(clipped["id"])["state"] == "finished"

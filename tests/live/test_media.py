@@ -13,19 +13,14 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from tests.builders import tiny
-from tests.files import zipped
-from tests.installation import ROOT, wait_for
+from tests.installation import wait_for
+from tests.media.builders import logging_code
 
 EXAMPLES = Path(ray.rllib.__file__).parent / "examples" / "envs"
 
 
 def test_each_item_of_two_remote_runners_is_there_once_after_a_kill(rlweb, page):
-    source = (ROOT / "tests/media/callbacks.py").read_bytes()
-    assert rlweb.api("POST", "packages/media", data=zipped({"hooks.py": source})).ok
-    top = {
-        "code": {"package": "media", "callbacks": ["hooks.EachKind"]},
-        "checkpoints": {"every_iterations": 5},
-    }
+    top = {"code": logging_code(rlweb), "checkpoints": {"every_iterations": 5}}
     pk = rlweb.launch(tiny(stop={}, top=top, env_runners={"num_env_runners": 2}))
 
     def media(**query):

@@ -1,15 +1,24 @@
 """Reports media as a job does, from the logged values on."""
 
 import hashlib
+from pathlib import Path
 
 import numpy as np
 
 from tests.builders import Uploaded, report
+from tests.files import zipped
 from trainer.media import shapes
 from trainer.media.logged import Logged
 from trainer.media.sending import MediaSender
 from trainer.report.events import SentFile
 from trainer.report.files import FilePart
+
+
+def logging_code(rlweb):
+    """Returns a spec's `code` that logs each kind, after giving an installation its package."""
+    source = Path(__file__).with_name("callbacks.py").read_bytes()
+    assert rlweb.api("POST", "packages/media", data=zipped({"hooks.py": source})).ok
+    return {"package": "media", "callbacks": ["hooks.EachKind"]}
 
 
 def picture(level, side=8):
