@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, get_args
 
 from django.http import HttpResponseBase
 from drf_spectacular.types import OpenApiTypes
@@ -16,6 +16,7 @@ from rlweb.media import selectors
 from rlweb.media.models import Kind, Refusal
 from rlweb.runs.selectors.runs import run_or_404
 from rlweb.web.rest import ErrorsAsJson, SupersededQuery, query_of
+from trainer.report.events import MediaType
 
 LARGEST = 2**63 - 1
 _FILTERS = {
@@ -98,8 +99,9 @@ class ItemContent(APIView):
 
     @extend_schema(
         responses={
-            (200, "*/*"): OpenApiTypes.BINARY,
-            (206, "*/*"): OpenApiTypes.BINARY,
+            (200, "application/json"): OpenApiTypes.OBJECT,
+            **{(200, media_type): OpenApiTypes.BINARY for media_type in get_args(MediaType)},
+            **{(206, media_type): OpenApiTypes.BINARY for media_type in get_args(MediaType)},
             304: OpenApiResponse(description="It has the `ETag` that was given."),
             412: OpenApiResponse(description="It has another `ETag` than was asked for."),
             416: OpenApiResponse(description="The `Range` lies past its end."),
