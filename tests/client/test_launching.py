@@ -1,6 +1,8 @@
 """Launching, waiting, stopping and resuming, through the client."""
 
 import io
+import os
+import subprocess
 import sys
 
 import numpy as np
@@ -11,6 +13,7 @@ from rlweb.runs.models import Job, Run
 from rlweb.sweeps import selectors, services
 from rlweb.sweeps.models import Sweep
 from tests.builders import iteration, report, sent_file, spec, start, started, trained_run
+from tests.installation import ROOT
 from tests.sweeps.builders import launched, play, swept
 from trainer.client import Error, Failed, Refused
 from trainer.report import events
@@ -82,12 +85,24 @@ def test_waiting_draws_a_bar_until_the_run_ends(rlweb, between_polls, monkeypatc
         lambda: report(stored, iteration(2), events.Ended(state="finished")),
     )
     monkeypatch.setattr(sys, "stderr", terminal := Terminal())
+    monkeypatch.setenv("COLUMNS", "120")
     monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
     assert (run.wait() is run, run.state, run.iteration) == (True, "finished", 2)
     drawn = terminal.getvalue().split("\r")
     assert any(" 25%|" in line and "100 env steps, return 12.5" in line for line in drawn)
     assert drawn[-1].startswith("100%|")
     assert "queued: Behind (bar) \\x1b]0;x\\x07" in terminal.getvalue()
+
+
+def test_the_bar_is_drawn_in_a_terminal_that_gives_no_size(rlweb):
+    pk, (ours, theirs) = trained_run([1], ended="finished").pk, os.openpty()
+    command = [sys.executable, ROOT / "manage.py", "stop", str(pk), "--wait"]
+    with open(ours, "rb", buffering=0) as screen, open(theirs, "wb") as terminal:  # noqa: PTH123
+        subprocess.run(command, stdout=terminal, stderr=terminal, check=True)
+        drawn = b""
+        while b"has finished" not in drawn:
+            drawn += screen.read(10_000)
+    assert b"100%|" in drawn
 
 
 def test_a_failure_is_raised_with_its_cause_and_a_timeout_leaves_the_run_going(rlweb, capsys):

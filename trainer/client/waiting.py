@@ -1,5 +1,6 @@
 """Waits for something on the server to end, and shows how far it is."""
 
+import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -76,8 +77,9 @@ def progress_bar(title: str, *, is_wanted: bool = True) -> Iterator[Show]:
         desc=title,
         bar_format="{desc}",
         file=sys.stdout if in_notebook else sys.stderr,  # Jupyter shows the other as an error.
-        dynamic_ncols=not in_notebook,
-        ncols=120,
+        # tqdm would draw nothing in a terminal that gives no size, as a container's may not.
+        ncols=120 if in_notebook else (shutil.get_terminal_size().columns or 80) - 1,
+        nrows=2,
     ) as bar:
 
         def show(state: str, words: str, percent: float | None) -> None:
