@@ -4,7 +4,8 @@ import { DEFAULT_LAYOUT, isSame } from "./layout.js";
 import { coalesced, get } from "./plots.js";
 import { connected } from "./session.js";
 
-const { layout: url, draft: draftKey } = document.getElementById("charts").dataset;
+const { layout: route, within: project, scope, draft: draftKey } = document.getElementById("charts").dataset;
+const url = `${route}?${new URLSearchParams({ project })}`;
 const saveButton = document.getElementById("save-layout"); // Viewers have none.
 const refusal = document.getElementById("layout-refusal");
 
@@ -44,8 +45,8 @@ export function changeLayout(values) {
 
 function show() {
   let origin = "This is the default layout.";
-  if (draft) origin = "Your changes are kept in this browser, for every run of the project.";
-  else if (!isSame(saved, DEFAULT_LAYOUT)) origin = `Saved for the project by ${saved.saved_by ?? "a former user"}.`;
+  if (draft) origin = `Your changes hold for ${scope}, but only in this browser.`;
+  else if (!isSame(saved, DEFAULT_LAYOUT)) origin = `Saved for ${scope} by ${saved.saved_by ?? "a former user"}.`;
   document.getElementById("layout-origin").textContent = origin;
   document.getElementById("discard-layout").disabled = !draft;
   document.getElementById("reset-layout").disabled = isSame(currentLayout(), DEFAULT_LAYOUT);

@@ -1,4 +1,4 @@
-// What a layout means for one run. A layout is `{x, smooth, panels}`, as in `GET layout`, and is never changed in place.
+// What a layout means for one run. A layout is `{x, smooth, panels}`, as in `GET layout`. None is changed in place.
 
 export const COLUMNS = 6;
 export const DEFAULT_LAYOUT = { x: "env_steps", smooth: 0, panels: [] };

@@ -148,7 +148,7 @@ layoutEvents.addEventListener("change", () => {
   news.replaceChildren(); // Its Undo would take back this change too.
   show();
 });
-layoutEvents.addEventListener("saved", () => announce("Saved. Every run of the project opens with this layout."));
+layoutEvents.addEventListener("saved", () => announce(`Saved for ${charts.dataset.scope}.`));
 
 // An address such as /runs/7#log leads to that tab.
 const named = [...document.querySelectorAll(".run-tabs a")].find((tab) =>

@@ -54,8 +54,8 @@ def drag(page, handle, x, y):
 
 
 def save(page):
-    page.get_by_role("button", name="Save for the project").dblclick()
-    expect(page.locator("#layout-news")).to_contain_text("Saved.")
+    page.get_by_role("button", name="Save layout").dblclick()
+    expect(page.locator("#layout-news")).to_contain_text("Saved for every run")
 
 
 def drawn(page, title, condition):
@@ -115,7 +115,7 @@ def test_a_save_does_not_replace_anothers_unasked(browser_page, member):
     page.get_by_label("Pin Return").click()
     theirs = {"x": "wall_time", "smooth": 0, "panels": []}
     services.save(member, default_project(), theirs, 0)
-    page.get_by_role("button", name="Save for the project").click()
+    page.get_by_role("button", name="Save layout").click()
     expect(page.locator("#layout-refusal")).to_contain_text("member has saved another layout")
     assert layout_of(default_project()).arrangement == theirs
     page.get_by_role("button", name="Replace it with mine").click()
@@ -136,7 +136,7 @@ def test_a_viewer_browses_and_arranges_in_all_their_tabs_but_cannot_save(page_of
     expect(titles(other, "pinned")).to_have_count(1)
     other.reload()
     drawn(other, KL, "plot.data[0].y.length === 3")
-    expect(other.get_by_role("button", name="Save for the project")).to_have_count(0)
+    expect(other.get_by_role("button", name="Save layout")).to_have_count(0)
     from_layout_menu(other, "Discard my changes")
     expect(titles(page, "pinned")).to_have_count(0)
     page.get_by_label("Search metrics").fill("TIMERS 29")
