@@ -26,9 +26,10 @@ class Row {
     const firstComponents = [...this.actions].map(([step, action]) => [step, Number([action].flat(9)[0]) || 0]);
     const level = scale(firstComponents.map(([, value]) => value), 34, 9);
     const margin = trace.steps / 50;
-    const width = trace.steps + 2 * margin;
+    // A job wrote the trace, so only numbers may reach the markup.
+    const width = Number(trace.steps) + 2 * margin;
     const returns = finite.map((total, step) => `H${step}V${y(total)}`).join("");
-    const actions = firstComponents.map(([step, value]) => `M${step} ${level(value)}h0.001`).join("");
+    const actions = firstComponents.map(([step, value]) => `M${Number(step)} ${level(value)}h0.001`).join("");
     this.cell("trace").innerHTML =
       `<svg viewBox="${-margin} 0 ${width} 46" preserveAspectRatio="none" aria-hidden="true">
       <path d="M0 ${y(0)}${returns}"/>

@@ -50,7 +50,9 @@ class Strip {
 /** Each line has a `className`, `x` and `y`. With `lower`, it is the band between that and `y`. */
 function lineStrip(steps, seek, lines, [low, high] = extent(lines.flatMap((line) => [line.y, line.lower ?? []]))) {
   const level = (value) => (high > low ? 3 + ((HEIGHT - 6) * (high - value)) / (high - low) : HEIGHT / 2).toFixed(2);
-  const points = (x, y) => x.flatMap((step, turn) => (Number.isFinite(y[turn]) ? [`${step} ${level(y[turn])}`] : []));
+  // A job wrote the trace, so only numbers may reach the markup.
+  const points = (x, y) =>
+    x.flatMap((step, turn) => (Number.isFinite(y[turn]) ? [`${Number(step)} ${level(y[turn])}`] : []));
   const paths = lines.map(({ className, x, y, lower }) => {
     const drawn = [...points(x, y), ...(lower ? points(x, lower).reverse() : [])];
     const path = className.includes("dots") ? drawn.join("h0.001M") : drawn.join("L");
@@ -58,7 +60,7 @@ function lineStrip(steps, seek, lines, [low, high] = extent(lines.flatMap((line)
   });
   if (low < 0 && high > 0) paths.unshift(`<path class="zero" d="M0 ${level(0)}H${steps}"/>`);
   const holder = make("div");
-  holder.innerHTML = `<svg viewBox="0 0 ${steps} ${HEIGHT}" preserveAspectRatio="none">${paths.join("")}</svg>`;
+  holder.innerHTML = `<svg viewBox="0 0 ${+steps} ${HEIGHT}" preserveAspectRatio="none">${paths.join("")}</svg>`;
   return new Strip(steps, seek, holder.firstChild, [figure(high), high > low ? figure(low) : ""]);
 }
 

@@ -102,3 +102,12 @@ def test_a_seed_and_modules_are_chosen_and_a_refused_form_keeps_them(browser_pag
     expect(page.locator("#recordings .state.queued")).to_be_visible()
     options = Job.objects.get(kind="replay").options
     assert (options["seed"], options["modules"]) == (7, {"player_2": "random"})
+
+
+def test_text_in_the_place_of_a_traces_numbers_is_no_markup(browser_page):
+    page, run = browser_page, trained_run([1])
+    job = services.play(None, latest_checkpoint_of(run), Job.Kind.REPLAY, episodes=1, seed=0)
+    recorded(job, actions={"default_agent": [['"/><a id="injected"/><path d="', 1]]})
+    page.goto(f"/runs/{run.pk}/replays")
+    expect(page.locator(".player[data-ready] path.actions")).to_have_count(1)
+    expect(page.locator("#injected")).to_have_count(0)

@@ -1,10 +1,14 @@
 """The files that the user's code writes on a real Ray."""
 
+import io
 import os
 import signal
+import zipfile
 
 import pytest
 
+from tests.builders import tiny
+from tests.files import zipped
 from tests.installation import wait_for
 from tests.live.test_tune import Script
 from tests.outputs.builders import texts_of, writing_spec
@@ -68,3 +72,26 @@ def test_a_scripts_folder_is_shared_and_a_trials_or_an_algorithms_is_its_runs(rl
     assert texts_of(rlweb, script.route) == shared
     own = [{"lr.txt": "0.01"}, {"lr.txt": "0.02"}, {"logdir/own.txt": "own"}]
     assert [texts_of(rlweb, f"runs/{run['id']}") for run in runs] == [shared | one for one in own]
+
+
+MANY = """
+def on_train_result(*, algorithm, **_):
+    for number in range(5020):
+        with open(f"{number}.txt", "w") as file:
+            file.write(str(number))
+"""
+
+
+@pytest.mark.full
+def test_a_run_past_the_usual_limit_keeps_that_many_and_says_so(rlweb):
+    assert rlweb.api("POST", "packages/many", data=zipped({"many.py": MANY})).ok
+    code = {"package": "many", "callbacks": ["many.on_train_result"]}
+    run = rlweb.train(tiny(stop={"iterations": 1}, top={"code": code}), timeout=600, every=1)
+    assert run["state"] == "finished"
+    assert len(rlweb.api("GET", f"runs/{run['id']}/files").json()) == 5000
+    archive = zipfile.ZipFile(io.BytesIO(rlweb.api("GET", f"runs/{run['id']}/files.zip").content))
+    assert [
+        f"{archive.read(name).decode()}.txt" for name in archive.namelist()
+    ] == archive.namelist()
+    assert len(archive.namelist()) == 5000
+    assert "may keep 5,000 files" in rlweb.api("GET", f"runs/{run['id']}/log").text

@@ -199,18 +199,3 @@ def test_each_limit_admits_what_just_fits_and_names_the_rest(keep, kept, run, se
         assert log_of(run).count(reason) == 1
     assert "A later version of this file was not kept." in page
     assert sum(size for _, size in store().files_in(RUNS)) == 3 * 10**6
-
-
-@pytest.mark.full
-def test_a_run_at_the_usual_limit_is_listed_whole(keep, run, api, signed_in, settings):
-    job = keep()
-    for number in range(settings.FILES_PER_RUN + 20):
-        write(f"plots/{number}.txt", str(number).encode())
-    job.sweep(is_last=True)
-    page = signed_in.get(f"/runs/{run.pk}/files").text
-    assert "5,000 files, and that limit is reached" in page
-    assert "and others" in page
-    with zipfile.ZipFile(
-        io.BytesIO(api.get(f"/api/v1/runs/{run.pk}/files.zip").getvalue())
-    ) as zipped:
-        assert len(zipped.namelist()) == settings.FILES_PER_RUN

@@ -37,7 +37,7 @@ def move_into(scratch: Path) -> None:
         _copy(folder, copy, way_to=here, scratch=scratch)
     redirect = _Redirect(copies, scratch)
     os.chdir(redirect.moved(here))
-    builtins.open = io.open = partial(redirect.open, io.open)  # type: ignore[assignment]
+    builtins.open = io.open = partial(redirect.open, io.open)
     start = subprocess.Popen.__init__
     subprocess.Popen.__init__ = lambda process, args, *more, **options: start(  # type: ignore[method-assign, assignment]
         process, redirect.command(args), *more, **options
