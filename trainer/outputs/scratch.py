@@ -39,7 +39,7 @@ def move_into(scratch: Path) -> None:
     os.chdir(redirect.moved(here))
     builtins.open = io.open = partial(redirect.open, io.open)
     start = subprocess.Popen.__init__
-    subprocess.Popen.__init__ = lambda process, args, *more, **options: start(  # type: ignore[method-assign, assignment]
+    subprocess.Popen.__init__ = lambda process, args, *more, **options: start(  # type: ignore[method-assign]
         process, redirect.command(args), *more, **options
     )
     sys.addaudithook(redirect.refuse_changes)
