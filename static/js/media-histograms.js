@@ -61,7 +61,7 @@ export async function drawHistory(plot, track, plotly, onPick) {
   if (isNew) plot.on("plotly_click", ({ points }) => onPick(Math.round(points[0].x)));
 }
 
-function summaryOf({ counts, percentiles, mean, not_finite: notFinite }) {
+function summaryOf({ counts, percentiles, mean, values, not_finite: notFinite }) {
   if (!counts.length) return percentiles.map(([rank, value]) => `${rankName(rank)} ${figure(value)}`);
   const total = counts.reduce((sum, count) => sum + count, 0);
   const ends = percentiles.filter(([rank]) => rank === 0 || rank === 100);
@@ -70,6 +70,7 @@ function summaryOf({ counts, percentiles, mean, not_finite: notFinite }) {
     mean !== null && `mean ${figure(mean)}`,
     ...ends.map(([rank, value]) => `${rankName(rank)} ${figure(value)}`),
     notFinite && `${notFinite.toLocaleString("en")} not finite`,
+    mean !== null && !values.length && "too many to keep one by one",
   ].filter(Boolean);
 }
 

@@ -5,10 +5,12 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from ray.rllib.algorithms.sac import SACConfig
+from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
 from rlweb.accounts.models import Token
 from rlweb.accounts.services import issue_token
@@ -57,6 +59,7 @@ def test_a_scripts_offline_folder_has_each_item_once(
         algorithm.evaluate()
         for _ in range(2):
             algorithm.train()
+            algorithm.metrics.log_value("own loop", "late", reduce="item_series")
         algorithm.stop()
     default_project()
     token = issue_token(Token(user=admin, name="sync"))
@@ -73,6 +76,7 @@ def test_a_scripts_offline_folder_has_each_item_once(
         **{f"env_runners/{name}": each for name in FROM_RUNNERS},
         **{f"evaluation/env_runners/{name}": evaluated for name in FROM_RUNNERS},
         **dict.fromkeys(["summary", "marks", "added", "learners/default_policy/advantages"], each),
+        "own loop": [4, 5],
     }
     for number in each:
         assert api.get(urls["summary", number]).getvalue() == b"after %d" % number
@@ -139,3 +143,38 @@ def test_records_are_split_by_field():
     found = MediaFinder().in_result({"endings": records, "hostname": "x", "loss": 1.0}, None)
     assert [name for name, _ in found] == ["endings/speed", "endings/why", "endings/why"]
     assert found[0][1].values == [1, 3]
+
+
+@pytest.mark.parametrize("window", [None, 3])
+def test_what_waits_in_the_logger_is_taken_at_once_and_never_again(window):
+    logger, finder = MetricsLogger(root=True), MediaFinder()
+
+    def log(value):
+        logger.log_value("tensors", torch.tensor([value] * 2), reduce="item_series", window=window)
+        logger.log_value("ranks", value, reduce="percentiles", percentiles=[0, 100], window=window)
+        logger.log_value("records", {"same": 1}, reduce="item_series", window=window)
+
+    def taken_from(result):
+        found = dict(pairs := finder.in_result(result, logger))
+        assert len(found) == len(pairs)
+        return found["tensors"].values, found["ranks"].percentiles, found["records/same"].values
+
+    for value in (1, 2):
+        result = logger.compile()
+        log(value)
+        assert finder.in_evaluation({}, logger) == []  # A callback may ask for one.
+        assert taken_from(result) == ([value] * 2, [(0, value), (100, value)], [1])
+    log(3)  # As in a training step.
+    result = logger.compile()
+    log(4)
+    assert taken_from(result) == ([3, 3, 4, 4], [(0, 3), (100, 4)], [1, 1])
+    assert finder.in_result({}, logger) == finder.in_result(logger.compile(), logger) == []
+
+
+def test_a_runners_only_record_is_split_as_several_are():
+    runner, logger = MetricsLogger(), MetricsLogger(root=True)
+    runner.log_value("ending", {"speed": 2, "why": "fell"}, reduce="item_series")
+    logger.aggregate([runner.reduce()], key="env_runners")
+    found = dict(MediaFinder().in_result(logger.compile(), logger))
+    assert found["env_runners/ending/speed"].values == [2]
+    assert found["env_runners/ending/why"].data == b"fell"

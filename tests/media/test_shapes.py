@@ -3,6 +3,7 @@
 import io
 import sys
 import threading
+from unittest import mock
 
 import av
 import numpy as np
@@ -138,3 +139,14 @@ def test_a_full_backlog_drops_nothing_and_a_failure_to_send_hangs_nothing(monkey
     sender.add(Logged(1, 1, [("odd", Refusal("Why."))]))
     sender.flush()
     assert "No space left" in capsys.readouterr().err
+
+
+def test_a_thread_that_cannot_start_is_not_waited_for():
+    sender = sending.MediaSender((sent := []).extend)
+    logged = Logged(1, 1, [("odd", Refusal("Why."))])
+    no_threads = mock.patch.object(threading.Thread, "start", side_effect=RuntimeError)
+    with no_threads, pytest.raises(RuntimeError):
+        sender.add(logged)
+    sender.add(logged)
+    sender.flush()
+    assert len(sent) == 1

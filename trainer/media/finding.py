@@ -8,7 +8,7 @@ result, and a checkpoint does not hold it.
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from numbers import Real
 from typing import Any
 
@@ -35,13 +35,21 @@ class MediaFinder:
     def __init__(self) -> None:
         self._taken: dict[str, list[Any]] = {}
         """By name, the items that RLlib may give again."""
+        self._held: dict[str, Any] = {}
+        """By name, the logger's own list of what waited. The next result has only a copy of it,
+        in which tensors are lists and percentiles are reduced, so no item could be told again."""
 
     def skip_restored(self, logger: Any) -> None:
         """Passes over what waits in a logger from a checkpoint: an earlier job has taken it."""
-        self._taken = _waiting_in(_statistics_of(logger))
+        statistics = _statistics_of(logger)
+        self._held = _lists_in(statistics)
+        self._taken = _waiting_in(statistics, self._held)
 
     def in_result(self, result: Mapping[str, Any], logger: Any) -> list[tuple[str, Content]]:
-        """Returns an iteration's new items. The result must not repeat an earlier evaluation."""
+        """Returns the new items of a result, and those that wait in the logger.
+
+        The result may be empty once the latest has been read. It must not repeat an evaluation.
+        """
         return self._find(result, _statistics_of(logger))
 
     def in_evaluation(self, result: Mapping[str, Any], logger: Any) -> list[tuple[str, Content]]:
@@ -63,18 +71,20 @@ class MediaFinder:
     ) -> list[tuple[str, Content]]:
         found: list[tuple[str, Content]] = []
         compiled: defaultdict[str, list[Any]] = defaultdict(list)
-        for name, value in _leaves(result, statistics):
+        for name, value in _leaves(result, statistics, self._held):
             if not isinstance(value, Mapping):
                 _add(compiled, name, self._items_of(name, value))
             elif percentiles := histograms.of_percentiles(value):
                 found.append((name, percentiles))
         new = {name: self._not_yet_taken(name, items) for name, items in compiled.items()}
-        for name, items in _waiting_in(statistics).items():
+        unread = {name: items for name, items in self._held.items() if name not in statistics}
+        self._held = unread | _lists_in(statistics)
+        for name, items in _waiting_in(statistics, self._held).items():
             new[name] = new.get(name, []) + self._newly_waiting(name, items, compiled.get(name))
             self._taken[name] = items
         for name, items in new.items():
             if items:
-                found += ((name, content) for content in shapes.contents_of(items))
+                found += ((name, content) for content in _contents_of(items, statistics.get(name)))
         return found
 
     def _items_of(self, name: str, value: Any) -> list[Any]:
@@ -97,6 +107,15 @@ class MediaFinder:
             known = {id(item) for item in (*taken, *(compiled or ()))}
             return [item for item in items if id(item) not in known]
         return _after(taken, items)
+
+
+def _contents_of(items: list[Any], statistic: Any) -> Iterable[Content]:
+    if _kind_of(statistic) != "percentiles":
+        return shapes.contents_of(items)
+    alone = statistic.clone()
+    for item in items:
+        alone.push(item)
+    return filter(None, [histograms.of_percentiles(alone.peek())])
 
 
 def _after(taken: list[Any], items: list[Any]) -> list[Any]:
@@ -125,13 +144,30 @@ def _kind_of(statistic: Any) -> str | None:
     return getattr(statistic, "stats_cls_identifier", None)
 
 
+def _lists_in(statistics: dict[str, Any]) -> dict[str, Any]:
+    """Returns, by name, the lists of what has been logged in this logger itself, and waits there.
+
+    RLlib begins a new list with each result, and leaves the old one as it is.
+    """
+    lists = {}
+    for name, statistic in statistics.items():
+        kind = _kind_of(statistic)
+        if kind != "item" and statistic.is_leaf and not name.startswith(_EVALUATION):
+            lists[name] = statistic.values if kind == "percentiles" else statistic.items
+    return {name: items for name, items in lists.items() if items}
+
+
 def _leaves(
-    tree: Mapping[Any, Any], statistics: dict[str, Any], prefix: str = ""
+    tree: Mapping[Any, Any], statistics: dict[str, Any], held: dict[str, Any], prefix: str = ""
 ) -> Iterator[tuple[str, Any]]:
     """Yields the user's values that are not plain metrics. Only percentiles are a mapping."""
     for key, value in tree.items():
         name = f"{prefix}{key}"
         kind = _kind_of(statistics.get(name))
+        if name in held:
+            value = list(held[name])
+        elif kind == "item_series" and isinstance(value, Mapping):  # It is a series of one record.
+            value = [value]
         if type(value) in _PLAIN or getattr(value, "shape", None) == ():
             if kind != "item_series" and not isinstance(value, str):
                 continue
@@ -140,24 +176,30 @@ def _leaves(
         if _NOT_THE_USERS.fullmatch(name):
             continue
         if isinstance(value, Mapping) and kind != "percentiles":
-            yield from _leaves(value, statistics, f"{name}/")
+            yield from _leaves(value, statistics, held, f"{name}/")
         elif kind == "item_series" or not isinstance(value, Real):
             yield name, value
 
 
-def _waiting_in(statistics: dict[str, Any]) -> dict[str, list[Any]]:
+def _waiting_in(statistics: dict[str, Any], held: dict[str, Any]) -> dict[str, list[Any]]:
     waiting: defaultdict[str, list[Any]] = defaultdict(list)
     for name, statistic in statistics.items():
         kind = _kind_of(statistic)
-        if kind == "percentiles" or _NOT_THE_USERS.fullmatch(name):
+        if _NOT_THE_USERS.fullmatch(name):
             continue
-        if kind == "item":
-            for inner, value in _leaves({name: statistic.peek()}, {}):
+        if name in held:
+            _add(waiting, name, list(held[name]))
+        elif kind == "item":
+            for inner, value in _leaves({name: statistic.peek()}, {}, {}):
                 _add(waiting, inner, list(value) if isinstance(value, list) else [value])
-        # A tensor is left to the next result, where it is a copy that could not be told again.
-        elif statistic.items and not hasattr(statistic.items[0], "detach"):
+        # A runner's tensor is left to its result, where it is a copy that could not be told again.
+        elif kind == "item_series" and statistic.items and not _is_tensor(statistic.items[0]):
             _add(waiting, name, list(statistic.items))
     return waiting
+
+
+def _is_tensor(item: Any) -> bool:
+    return hasattr(item, "detach")
 
 
 def _add(by_name: defaultdict[str, list[Any]], name: str, items: list[Any]) -> None:

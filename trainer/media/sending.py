@@ -61,11 +61,12 @@ class MediaSender:
             place = {"name": storable, "iteration": logged.iteration, "env_steps": logged.env_steps}
             with self._changed:
                 self._changed.wait_for(lambda: self._backlog < BACKLOG_BYTES)
+                if self._thread is None:
+                    thread = threading.Thread(target=self._work, name="media", daemon=True)
+                    thread.start()  # If it cannot start, `flush` must not wait for it.
+                    self._thread = thread
                 self._waiting.append((place, content))
                 self._backlog += _size_of(content)
-                if self._thread is None:
-                    self._thread = threading.Thread(target=self._work, name="media", daemon=True)
-                    self._thread.start()
                 self._changed.notify_all()
 
     def flush(self) -> None:

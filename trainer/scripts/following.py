@@ -44,6 +44,8 @@ class Follower(ABC):
         self._algorithm = weakref.ref(algorithm)
         self._iteration = 0
         self._is_stepping = False
+        self._is_reported = False
+        """The latest iteration has been reported, and no other has begun."""
         self._error: BaseException | None = None
         self._finder = MediaFinder()
         self._media = MediaSender(self._send_with_files, self._is_media_full)
@@ -90,7 +92,8 @@ class Follower(ABC):
         setattr(self.algorithm, name, partial(wrapper, getattr(self.algorithm, name)))
 
     def _step(self, step: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-        self._is_stepping, self._error = True, None
+        self._take_late_media()
+        self._is_stepping, self._is_reported, self._error = True, False, None
         try:
             return step()
         except BaseException as error:
@@ -132,9 +135,25 @@ class Follower(ABC):
         for event in self._results.events(result):
             self._send(event.model_copy(update={"iteration": self._iteration}))
         self._add_media(self._finder.in_result(result, self._logger))
+        self._is_reported = True
 
     def _add_media(self, items: list[tuple[str, Content]]) -> None:
         self._media.add(Logged(self._iteration, self._results.env_steps, items))
+
+    def _take_late_media(self) -> None:
+        """Gives the latest iteration what the script's own loop has logged since it ended."""
+        if not (self._is_reported and self in live and self._algorithm() is not None):
+            return
+        try:
+            self._add_media(self._finder.in_result({}, self._logger))
+        except Exception:  # Whatever it is, the script goes on.
+            _log.exception("Some logged media could not be reported to rlweb.")
+
+    def _leave(self) -> None:
+        """Hands on the last media. Nothing is reported after that but the run's end."""
+        self._take_late_media()
+        live.remove(self)
+        self._media.flush()
 
     def _set_state(self, set_state: Callable[..., None], state: Any) -> None:
         set_state(state)
@@ -148,6 +167,7 @@ class Follower(ABC):
     def _save_to_path(self, save_to_path: Callable[..., str], *args: Any, **kwargs: Any) -> str:
         path = save_to_path(*args, **kwargs)
         if self in live:
+            self._take_late_media()
             self._saved(path)
         return path
 
@@ -157,8 +177,7 @@ class Follower(ABC):
 
     def end(self, error: BaseException | None) -> None:
         if self in live:
-            live.remove(self)
-            self._media.flush()
+            self._leave()
             self._close(error)
 
     def end_at_exit(self, error: BaseException | None) -> None:

@@ -171,8 +171,7 @@ class LocalFollower(FolderFollower):
         if error:
             self.end(error)
         else:  # Only the command will see the exit code.
-            live.remove(self)
-            self._media.flush()
+            self._leave()
             self._writer.folder.exit_mark.touch()
 
 
