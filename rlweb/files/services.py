@@ -17,6 +17,7 @@ _FAULTS = {
     "special": "Links, pipes, sockets and devices are not kept.",
     "unreadable": "The job could not read or send a file.",
     "long": f"A path may have {MAX_PATH} characters.",
+    "secret": "A file with such a name may hold secrets, and all of the project could read it.",
 }
 
 

@@ -2,9 +2,11 @@
 
 import io
 import os
+import re
 import secrets
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -16,6 +18,7 @@ from tests.builders import checkpoint, default_project, iteration, report, spec,
 from trainer.outputs import folders, keeper
 from trainer.outputs.keeper import Keeper
 from trainer.report import events
+from trainer.report.link import Link, NoAnswer
 
 pytestmark = pytest.mark.usefixtures("two_cpus")
 
@@ -199,3 +202,29 @@ def test_each_limit_admits_what_just_fits_and_names_the_rest(keep, kept, run, se
         assert log_of(run).count(reason) == 1
     assert "A later version of this file was not kept." in page
     assert sum(size for _, size in store().files_in(RUNS)) == 3 * 10**6
+
+
+def test_files_that_usually_hold_secrets_are_named_and_not_sent(keep, kept, run, signed_in):
+    job, secret = keep(), [".env", "tool/.env.local", ".netrc", "home/.ssh/id_rsa"]
+    for path in (*secret, ".environment", "my.env.txt"):
+        write(path)
+    job.sweep(is_last=True)
+    assert set(kept()) == {".environment", "my.env.txt"}
+    assert "may hold secrets" in log_of(run)
+    page = signed_in.get(f"/runs/{run.pk}/files").text
+    assert all(path in page for path in secret)
+
+
+def test_a_job_says_why_its_end_waits_for_a_route(keep, capsys, monkeypatch):
+    def refuse(*_, **__):
+        raise NoAnswer("It answered 404.")
+
+    job = keep()
+    monkeypatch.setattr(Link, "post", refuse)
+    slept = []
+    clock = SimpleNamespace(monotonic=lambda: len(slept) * 10**6, sleep=slept.append)
+    monkeypatch.setattr(keeper, "time", clock)
+    write("notes.csv")
+    job.start()
+    job.finish()
+    assert re.search(r"The job waits to send its files .* 404", capsys.readouterr().out)

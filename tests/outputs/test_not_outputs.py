@@ -8,9 +8,13 @@ from pathlib import Path
 import gymnasium
 import pytest
 
+from tests.builders import tiny
+from tests.settings_in_use.observing import in_one_process
 from trainer.diagnostics import names, random_baseline
+from trainer.job.actors.algorithm_actor import AlgorithmActor
 from trainer.outputs import folders, open_files, scratch
 from trainer.outputs.undoing import EnvironmentCheck
+from trainer.report.calls import Assignment
 
 
 def append(path, text="played\n"):
@@ -76,3 +80,36 @@ def test_a_checks_records_are_taken_back_and_what_later_copies_need_stays(unpack
     assert Path("imported.log").read_text() == "before\n"
     assert Path("data/level.txt").read_text() == "###\n"
     assert (Path("notes.csv").exists(), Path("generated.xml").exists()) == (False, True)
+
+
+def unpacking(top):
+    """Makes its levels only if their folder is missing, as code that downloads data does."""
+    levels = top / "assets/levels"
+    if not levels.exists():
+        levels.mkdir(parents=True)
+        (levels / "first.csv").write_text("1,2")
+    assert (levels / "first.csv").read_text() == "1,2"
+    return gymnasium.make("CartPole-v1")
+
+
+def test_the_baseline_leaves_no_empty_folder_to_mislead_the_run(unpack):
+    folder = unpack()
+    assert random_baseline.play(lambda: unpacking(folder))[names.RANDOM_EPISODES] >= 2
+    assert not (folder / "assets").exists()
+
+
+def test_data_that_the_first_environment_unpacks_is_there_for_the_others(unpack):
+    folder = unpack()
+    folders.mark(folder)
+
+    class Unpacking(AlgorithmActor):
+        def make_env(self):
+            return unpacking(folder)
+
+    actor = Unpacking()
+    actor.setup(Assignment(spec=tiny(), seed=0, bundles=[], strategy="PACK", datasets={}))
+    with in_one_process():
+        actor.build([])
+        actor.close()
+    unpacking(folder)
+    assert outputs_in(folder) == {"assets/levels/first.csv"}

@@ -1,7 +1,10 @@
 """The settings for a team, and the commands that let people in."""
 
+import re
+
 import pytest
 
+from rlweb.ingest import urls as ingest_urls
 from tests.builders import tiny
 from tests.installation import Installation
 
@@ -31,6 +34,15 @@ def test_djangos_deployment_check_is_clean_under_the_team_settings_alone(idle):
 def test_serving_beyond_loopback_without_them_is_refused(idle, environment, words):
     done = idle.command("up", "--host=0.0.0.0", "--port=0", environment=environment)
     assert (done.returncode, words in done.stderr, len(done.stderr.splitlines())) == (1, True, 1)
+
+
+def test_every_route_of_a_job_may_be_reached_past_the_proxy(idle):
+    asked = "from django.conf import settings; print('|'.join(settings.SECURE_REDIRECT_EXEMPT))"
+    exempt = re.compile(idle.command("shell", "-c", asked, environment=TEAM).stdout.split()[-1])
+    routes = [f"api/v1/{route.pattern}" for route in ingest_urls.rest]
+    assert [route for route in [*routes, "api/v1/runs"] if not exempt.search(route)] == [
+        "api/v1/runs"
+    ]
 
 
 @pytest.mark.ray

@@ -37,6 +37,7 @@ _SCAN_SHARE = 0.02
 _RESEND_S = 5.0
 _RESEND_BYTES_PER_S = 100_000
 """A file that keeps changing is sent whole each time, so a large one is sent less often."""
+_SECRET = re.compile(r"(.*/)?(\.env(\.[^/]*)?|\.netrc|\.git-credentials|\.(ssh|aws)/.*)")
 _ODD = re.compile(r"[\x00-\x1f\x7f\\\udc80-\udcff]")
 
 
@@ -186,13 +187,15 @@ class Keeper:
         return self._patiently(post)
 
     def _patiently(self, request: Callable[[], Result]) -> Result:
-        """Repeats a request while rlweb is away. The job's shipper says so, if it is."""
+        """Repeats a request while rlweb is away, and says so once that holds up the job's end."""
         while True:
             try:
                 return request()
             except NoAnswer as error:
                 if time.monotonic() > self._deadline:
                     raise Refused(str(error)) from None
+                if self._is_ending.is_set():
+                    self._say_once(f"The job waits to send its files to {self._link.url}.", error)
                 time.sleep(1)
 
 
@@ -205,6 +208,8 @@ def _described(
     watched: _Watched, entry: Entry, fault: Fault = "", file: SentFile | None = None
 ) -> OutputFile:
     place, path = watched.place, _listed_path(watched, entry.path)
+    if _SECRET.fullmatch(path):
+        fault = "secret"
     if len(path) > MAX_PATH:
         path, fault = f"{path[: MAX_PATH - 1]}…", "long"
     return OutputFile(

@@ -38,6 +38,7 @@ def move_into(scratch: Path) -> None:
     redirect = _Redirect(copies, scratch)
     os.chdir(redirect.moved(here))
     builtins.open = io.open = partial(redirect.open, io.open)
+    os.mkdir = partial(redirect.mkdir, os.mkdir)
     start = subprocess.Popen.__init__
     subprocess.Popen.__init__ = lambda process, args, *more, **options: start(  # type: ignore[method-assign]
         process, redirect.command(args), *more, **options
@@ -99,6 +100,13 @@ class _Redirect:
             elif self.moved(path).exists():
                 file = self.moved(path)
         return real_open(file, mode, *a, **k)
+
+    def mkdir(self, real_mkdir: Callable[..., None], path: Any, *a: Any, **k: Any) -> None:
+        """A real folder that is left empty would tell the run that its contents have been made."""
+        if self._real_folder(wanted := _resolved(path)) and not wanted.exists():
+            self._to_write(wanted / "any file")
+        else:
+            real_mkdir(path, *a, **k)
 
     def command(self, args: Any) -> Any:
         """Moves a program's output, such as ffmpeg's video, if it is given by its whole path."""

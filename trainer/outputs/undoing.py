@@ -1,4 +1,4 @@
-"""Takes back what an environment writes while a job only checks it, before training begins.
+"""Takes back what an environment writes while a job steps and closes it, before training begins.
 
 That copy lives in the process that then trains, and so it must work in the real folder: a log
 that it opens, or a file that it generates, may be opened or generated only once.
@@ -20,7 +20,11 @@ _BACKUP_BYTES = 32 * 2**20
 
 
 class EnvironmentCheck:
-    """Create it before the environment. No file is sent until `undo`, or until the job ends."""
+    """No file is sent from its creation until `undo`, or until the job ends.
+
+    Create it once the environment has been built and reset. What that writes must stay: it may be
+    data that is unpacked only if its folder is missing.
+    """
 
     def __init__(self) -> None:
         self._folder = folder = folders.job_folder()

@@ -14,7 +14,7 @@ from trainer.report.events import Count, Message, SentFile, Text
 MAX_PATH = 500
 FILES_PER_BATCH = 100
 
-Fault = Literal["", "special", "unreadable", "long"]
+Fault = Literal["", "special", "unreadable", "long", "secret"]
 
 
 def _relative(path: str) -> str:

@@ -38,7 +38,6 @@ class AlgorithmActor(BaseActor):
     def find_agents(self) -> None:
         """A source's config is complete without them, and may have no environment to ask."""
         if self.source_config is None:
-            self._env_check = EnvironmentCheck()
             super().find_agents()
         else:
             self.agents = ()
@@ -115,12 +114,13 @@ class AlgorithmActor(BaseActor):
         is_wanted = self.spec.effective(RANDOM_BASELINE) and not self.spec.is_external
         if self.source_config is not None:
             return random_baseline.play_in(config) if is_wanted else {}
+        check = EnvironmentCheck()
         if self.spec.recipe.runs_own_code:
             # RLlib's own error for a step of the wrong form names neither the step nor the form.
             RandomPlay(for_rllib(self.env), self.agents, strict=False).play(1, 0)
         self.env.close()
         del self.env
-        self._env_check.undo()
+        check.undo()
         return random_baseline.play(self.make_env) if is_wanted else {}
 
     def _construct(self, config: "AlgorithmConfig") -> "Algorithm":
