@@ -18,6 +18,7 @@ from rlweb.datasets.models import DataSet
 from rlweb.datasets.selectors import usable_in
 from rlweb.files.services import receive as receive_outputs
 from rlweb.ingest import selectors, services
+from rlweb.ingest.hiding import experiment_without_secrets
 from rlweb.runs.models import Checkpoint, Job
 from rlweb.runs.selectors.checkpoints import replay_buffer_size_for
 from rlweb.runs.services import files
@@ -113,6 +114,7 @@ class ReportExperiment(JobView):
     def post(self, request: Request) -> Response:
         job, batch = self.job, parsed(ExperimentBatch, request)
         script = get_object_or_404(Script, job=job)
+        batch = experiment_without_secrets(job, batch)
         return Response(experiments.store_batch(script, batch).model_dump())
 
 

@@ -8,6 +8,7 @@ from django.core.exceptions import PermissionDenied
 from django.core.management.base import CommandError
 from django.utils import timezone
 
+from rlweb.accounts.services import digest
 from rlweb.packages import variables
 from rlweb.packages.models import Variables
 from rlweb.runs.models import Job
@@ -18,8 +19,10 @@ from rlweb.scripts.models import Script
 from rlweb.stack.management.commands.run import _variables
 from tests.builders import report
 from tests.scripts.builders import end, queued_script, run_of, running_script, tell
+from tests.scripts.trials import Tune, ended, queued
 from trainer.report.calls import Claim
 from trainer.report.events import Ended, Log
+from trainer.report.trials import ExperimentBatch
 from trainer.spec.problems import SpecError
 
 pytestmark = pytest.mark.usefixtures("two_cpus")
@@ -52,6 +55,19 @@ def test_only_the_job_gets_the_values(api, signed_in, admin, source):
     assert "API_KEY, EMPTY, LEVEL, PEM" in signed_in.get(f"/scripts/{script.pk}").text
     assert SECRET not in str([*Job.objects.values(), *Variables.objects.values()])
     assert variables.values_in(run.spec) == VALUES
+
+
+def test_the_error_of_a_tune_trial_does_not_show_them(client, admin, source):
+    tune = Tune(running_script(admin, source=source))
+    Job.objects.update(token_digest=digest("t" * 32))
+    updates = [queued("a"), ended("a", "failed", f"Bad key {SECRET}")]
+    batch = ExperimentBatch(
+        key="0" * 32, settings=tune.settings, process="main", first=1, updates=updates
+    )
+    headers = {"Authorization": f"Bearer {'t' * 32}"}
+    route = "/api/v1/ingest/experiment"
+    client.post(route, batch.model_dump_json(), "application/json", headers=headers)
+    assert tune.run("a").reason == "Bad key $API_KEY"
 
 
 def test_only_their_owner_launches_with_them(api, signed_in, admin, member, source):
