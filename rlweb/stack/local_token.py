@@ -22,9 +22,11 @@ class LocalToken:
         self._issue()
 
     def replace_if_revoked(self) -> None:
-        """A new password revokes all of a user's tokens."""
+        """A new password revokes all of a user's tokens, and its user may lose the role."""
+        own = Token.objects.filter(digest=self._digest)
         try:
-            if not Token.objects.filter(digest=self._digest, user__is_active=True).exists():
+            if not own.filter(user__is_active=True, user__is_superuser=True).exists():
+                own.delete()
                 self._issue()
         except (DatabaseError, InterfaceError, OSError):  # It is tried again in a second.
             connection.close()

@@ -11,7 +11,7 @@ import pytest
 from django.core.cache import cache
 from django.middleware.security import SecurityMiddleware
 
-from rlweb.accounts.models import Token
+from rlweb.accounts.models import Token, User
 from rlweb.datafolder import Wiring
 from rlweb.runs.models import Run
 from rlweb.stack.local_token import LocalToken
@@ -61,6 +61,14 @@ def test_on_the_servers_machine_it_needs_no_setup_even_after_a_new_password(up, 
     assert not Token.objects.exists()
 
 
+@pytest.mark.parametrize("lost", ["is_active", "is_superuser"])
+def test_the_token_passes_to_the_next_administrator(up, admin, lost):
+    heir = User.objects.create_superuser("heir")
+    User.objects.filter(pk=admin.pk).update(**{lost: False})
+    up.replace_if_revoked()
+    assert Token.objects.exclude(name="client").get().user == heir
+
+
 def test_it_reaches_its_own_server_past_a_proxy_with_tls(up, settings, monkeypatch, closed_url):
     settings.SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     settings.SECURE_SSL_REDIRECT = True
@@ -71,6 +79,7 @@ def test_it_reaches_its_own_server_past_a_proxy_with_tls(up, settings, monkeypat
     )
     client = Client()
     assert client.run(stored_run().pk).name == "run"
+    assert len(Client(token=client.server.token).runs()) == 1
     with pytest.raises(Refused, match="redirects to https://"):
         Client(client.server.url, client.server.token).runs()
 

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import requests
 
 from trainer.client.errors import Error, NoAnswer
-from trainer.client.server import Query, Server, is_loopback
+from trainer.client.server import Query, Server
 
 _HOW_TO_GET_ONE = "Your account page makes a token, and so does `rlweb token` on the server."
 
@@ -51,11 +51,6 @@ class _OwnServer(Server):
             raise NoAnswer(f"rlweb is not running on {self._folder}. Start it with `rlweb up`.")
         self.url, self.token = noted
         return super()._send(method, route, body, query, timeout)
-
-    def _authorize(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
-        if is_loopback(self.url):  # A server behind a proxy with TLS would redirect to the proxy.
-            request.headers["X-Forwarded-Proto"] = "https"
-        return super()._authorize(request)
 
     def _check(self, reply: requests.Response) -> None:
         if reply.status_code == HTTPStatus.UNAUTHORIZED:

@@ -30,6 +30,7 @@ class Server:
 
     def __init__(self, url: str, token: str, *, local: bool = False) -> None:
         self.url, self.token = url.rstrip("/"), token
+        self._is_local = local
         self._session = session_for(url, through_proxy=not (local or is_loopback(url)))
         self._session.auth = self._authorize  # A header would give way to an entry in ~/.netrc.
 
@@ -118,6 +119,9 @@ class Server:
 
     def _authorize(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         request.headers["Authorization"] = f"Bearer {self.token}"
+        if self._is_local and is_loopback(self.url):
+            # A server behind a proxy with TLS would redirect to the proxy.
+            request.headers["X-Forwarded-Proto"] = "https"
         return request
 
     def _check(self, reply: requests.Response) -> None:
