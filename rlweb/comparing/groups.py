@@ -22,7 +22,7 @@ from rlweb.sweeps.models import Trial
 from rlweb.web import numbers
 from rlweb.web.errors import InvalidInput
 from rlweb.web.templatetags.figures import setting
-from trainer.conversion.dumps import UNKNOWN_ENV
+from trainer.conversion.dumps import OTHER_LIBRARIES, UNKNOWN_ENV
 from trainer.spec.fields.field_overrides import ENV, SEED
 from trainer.spec.opponents import WIN_RATE
 from trainer.spec.sweeping import VARIANT, label_of
@@ -153,16 +153,25 @@ def _settings_to_group_by(
 def _distinguishing_paths(values: dict[int, dict[str, str]]) -> list[str]:
     """Returns the settings that tell the runs apart, other than the seed and the environment.
 
-    A variant's name stands for the settings that it decides.
+    A variant's name stands for the settings that it decides. So does the algorithm's beside another
+    library's runs, which share no setting with RLlib's.
     """
     paths = [path for path in differing(values) if path not in (SEED, "env")]
-    if VARIANT not in paths or not all(VARIANT in settings for settings in values.values()):
-        return paths
+    if VARIANT in paths and all(VARIANT in settings for settings in values.values()):
+        return _led_by(VARIANT, paths, values)
+    algorithms = {settings["algorithm"] for settings in values.values()}
+    if len(algorithms) > 1 and any(name.startswith(OTHER_LIBRARIES) for name in algorithms):
+        return _led_by("algorithm", paths, values)
+    return paths
+
+
+def _led_by(leader: str, paths: list[str], values: dict[int, dict[str, str]]) -> list[str]:
+    """Returns the leader, and those of the paths whose values do not follow from its value."""
     pairs = {
-        path: {(settings[VARIANT], settings.get(path)) for settings in values.values()}
+        path: {(settings[leader], settings.get(path)) for settings in values.values()}
         for path in paths
     }
-    return [VARIANT, *(path for path in paths if len(pairs[path]) > len(pairs[VARIANT]))]
+    return [leader, *(path for path in paths if len(pairs[path]) > len(pairs[leader]))]
 
 
 def bands_of(groups: dict[str, list[Run]], query: dict[str, Any]) -> list[dict[str, Any]]:

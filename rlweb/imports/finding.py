@@ -34,7 +34,10 @@ def find_in_zip(file: IO[bytes], name: str = "upload") -> list[Trial | EventLog]
     try:
         archive = open_zip(file)
     except (*READ_ERRORS, ValueError) as error:
-        raise InvalidInput({"zip": [f"It cannot be read as a zip: {error}."]}) from None
+        advice = (
+            " Give the folder of this event file, or a zip of it." if "tfevents" in name else ""
+        )
+        raise InvalidInput({"zip": [f"It cannot be read as a zip: {error}.{advice}"]}) from None
     if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
         raise InvalidInput({"zip": ["It unpacks to more than 20 GB. Import it in parts."]})
     archive.filename = name
@@ -63,10 +66,10 @@ def _found_in(folder: Entry, names: tuple[str, ...]) -> Iterator[Trial | EventLo
 
 
 def _is_trial(folder: Entry, has_events: bool) -> bool:
-    """Tells whether the folder is Tune's. Stable-Baselines3 may write a progress.csv too."""
+    """Tells whether the folder is Tune's. Other libraries write a progress.csv too."""
     files = files_in(folder)
     results = RESULTS.keys() & files.keys()
     if has_events and results == {"progress.csv"}:
         with files["progress.csv"].open("rb") as file:
-            return b"time/" not in file.readline(2**20)
+            return b"training_iteration" in file.read(2**20)
     return bool(results)

@@ -20,6 +20,7 @@ from rlweb.imports.event_logs.reading import Contents, EventLog, Point
 from rlweb.imports.event_logs.results import iterations_of
 from rlweb.metrics.selectors import names_of, series_of
 from rlweb.runs.models import Run
+from rlweb.web.errors import InvalidInput
 from tests.builders import iteration, report, spec, stored_run
 from tests.imports.folders import imported, lines, result, values, write
 from trainer.conversion.results import BadTrial
@@ -120,6 +121,39 @@ def test_cleanrls_episodes_become_means_over_a_hundred(tmp_path):
     assert run.best_return == pytest.approx(means[-1])  # The lucky first episode is no best mean.
     assert run.setting_values.get(path="params.lr").number == 2.5e-05
     assert not notes(run.pk)
+
+
+def test_what_is_logged_last_under_an_early_step_does_not_move_the_clock():
+    episodes = [Point(step, CLEANRL, 1, seconds=step) for step in (2, 20, 30)]
+    evaluation = [Point(number, "eval/episodic_return", 7, seconds=90) for number in range(4)]
+    results = iterations_of(Contents([episodes + evaluation], tags={CLEANRL}))
+    assert [found.wall_time for found in results if CLEANRL in found.metrics] == [2, 20, 30]
+
+
+def test_a_baselines_group_is_named_only_by_what_its_algorithm_leaves_open(tmp_path, api):
+    for depth in (1, 2):
+        log(tmp_path / str(depth), (CLEANRL, 1, depth), table=f"{TABLE}\n|depth|{depth}|")
+    imported(tmp_path)
+    report(stored_run(top=spec(training={"gamma": 0.5})), iteration(1, return_mean=1))
+    query = {"run": list(Run.objects.values_list("pk", flat=True)), "group": "*"}
+    bands = api.get("/api/v1/bands", query).json()["bands"]
+    assert {band["group"] for band in bands} == {
+        "algorithm PPO, depth unset",
+        "algorithm CleanRL PPO, depth 1",
+        "algorithm CleanRL PPO, depth 2",
+    }
+
+
+@pytest.mark.parametrize("table", ["", "Epoch,AverageReturn\n1,2\n", "eval/mean_reward\n1\n"])
+def test_another_librarys_progress_csv_does_not_hide_its_event_file(tmp_path, table):
+    write(log(tmp_path, (SB3, 1, 5)), progress_csv=table)
+    assert stored(imported(tmp_path)[0].run, "return_mean") == [(5, 1)]
+
+
+def test_an_event_file_by_itself_is_refused_with_what_to_give(tmp_path):
+    (file,) = log(tmp_path, (SB3, 1, 5)).iterdir()
+    with pytest.raises(InvalidInput, match="Give the folder of this event file"):
+        call_command("import", file)
 
 
 def test_a_log_that_names_its_environment_keeps_it(tmp_path, api):

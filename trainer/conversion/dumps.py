@@ -17,6 +17,8 @@ from trainer.spec.fields.field_overrides import SEED
 from trainer.spec.problems import SpecError
 
 UNKNOWN_ENV = "unknown"
+SB3, CLEANRL = OTHER_LIBRARIES = ("SB3", "CleanRL")
+"""The algorithm of a run that was imported from one of these begins with its name."""
 MAX_PARAMS = 2000
 RAYS_OWN_CODE = r"^<(class '|function )?(ray\.(?!rllib\.examples)|AlgorithmConfig\.)"
 """Matches how one of Ray's classes or functions is printed. It differs by release alone."""

@@ -1,6 +1,7 @@
 """Turns a log's numbers into iterations, with returns and steps under rlweb's names."""
 
 import bisect
+import math
 from collections import deque
 from collections.abc import Iterator
 
@@ -33,7 +34,8 @@ def iterations_of(contents: Contents) -> list[Iteration]:
     """
     results: list[Iteration] = []
     in_force: list[Iteration] = []
-    for stretch in _stretches(contents):
+    leading_tag = _leading_tag_of(contents)
+    for stretch in _stretches(contents, leading_tag):
         start = stretch[0].step if results else 0
         if results:
             contents.notes.append(
@@ -42,8 +44,9 @@ def iterations_of(contents: Contents) -> list[Iteration]:
             )
         del in_force[bisect.bisect_left(in_force, start, key=lambda result: result.env_steps) :]
         windows = _Windows(in_force)
-        for row in _rows(stretch):
-            seconds = results[-1].wall_time if results else 0
+        rows = list(_rows(stretch))
+        for row, reached_at in zip(rows, _seconds_of(rows, leading_tag), strict=True):
+            seconds = max(reached_at, results[-1].wall_time if results else 0)
             result = _iteration(len(in_force) + 1, row, start, seconds)
             windows.add_means_to(result)
             in_force.append(result)
@@ -53,18 +56,23 @@ def iterations_of(contents: Contents) -> list[Iteration]:
     return results
 
 
-def _stretches(contents: Contents) -> list[list[Point]]:
-    """Splits the points wherever the steps of the return, or else of the first tag, go back.
+def _leading_tag_of(contents: Contents) -> str:
+    """Returns the tag whose steps are training's: the return, or else the first.
 
-    Other tags may have a count of their own, as CleanRL's last evaluation has. A file that goes
-    back does so from its beginning.
+    Other tags may have a count of their own, as CleanRL's last evaluation has.
     """
-    files = [points for points in contents.points_by_file if points]
     known = (tag for tag in (RETURN, SB3_RETURN, CLEANRL_RETURN) if tag in contents.tags)
-    leading_tag = next(known, files[0][0].tag)
+    return next(known, next(filter(None, contents.points_by_file))[0].tag)
+
+
+def _stretches(contents: Contents, leading_tag: str) -> list[list[Point]]:
+    """Splits the points wherever the leading tag's steps go back.
+
+    A file that goes back does so from its beginning.
+    """
     stretches: list[list[Point]] = [[]]
     latest = -1
-    for points in files:
+    for points in contents.points_by_file:
         pending: list[Point] = []
         for point in points:
             pending.append(point)
@@ -97,7 +105,20 @@ def _rows(points: list[Point]) -> Iterator[list[Point]]:
     yield list(row.values())
 
 
-def _iteration(number: int, row: list[Point], least_steps: int, least_seconds: float) -> Iteration:
+def _seconds_of(rows: list[list[Point]], leading_tag: str) -> list[float]:
+    """Returns when each row's step was reached, which is no later than the leading tag's next.
+
+    A last evaluation, or the metrics of `add_hparams`, are written at the end under step 0.
+    """
+    seconds = []
+    latest = math.inf
+    for row in reversed(rows):
+        latest = next((point.seconds for point in row if point.tag == leading_tag), latest)
+        seconds.append(min(latest, max(point.seconds for point in row)))
+    return seconds[::-1]
+
+
+def _iteration(number: int, row: list[Point], least_steps: int, seconds: float) -> Iteration:
     logged = {point.tag.removeprefix(_TUNE): point.value for point in row}
     means = {name: logged[tag] for tag, name in _MEANS.items() if tag in logged}
     steps = row[0].step
@@ -106,7 +127,7 @@ def _iteration(number: int, row: list[Point], least_steps: int, least_seconds: f
     return Iteration(
         iteration=number,
         env_steps=max(steps, least_steps),
-        wall_time=max(least_seconds, *(point.seconds for point in row)),
+        wall_time=seconds,
         metrics=means | logged,
     )
 

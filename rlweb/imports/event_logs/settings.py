@@ -5,7 +5,7 @@ from typing import Any
 
 from rlweb.imports.event_logs.reading import Contents, EventLog
 from rlweb.imports.event_logs.results import CLEANRL_RETURN, SB3_RETURN
-from trainer.conversion.dumps import UNKNOWN_ENV, Dump, params_of
+from trainer.conversion.dumps import CLEANRL, SB3, UNKNOWN_ENV, Dump, params_of
 
 _ENV_KEYS = ("env_id", "env", "env_name", "gym_id")
 _ALGORITHMS = "a2c|ars|c51|crossq|ddpg|dqn|ppg|ppo|pqn|qrdqn|rainbow|rpo|sac|td3|tqc|trpo"
@@ -47,9 +47,9 @@ def _algorithm_of(log: EventLog, contents: Contents) -> str:
     found = next(filter(None, map(_ALGORITHM.search, names)), None)
     library = ""
     if contents.tags & {SB3_RETURN, "time/fps"}:
-        library = "SB3"
+        library = SB3
     elif contents.tags & {CLEANRL_RETURN, "charts/SPS"}:
-        library = "CleanRL"
+        library = CLEANRL
     elif re.fullmatch(r"\w+", str(contents.settings.get("algorithm", ""))):
         return str(contents.settings["algorithm"])[:20]
     return f"{library} {found[1].upper() if found else ''}".strip()[:20]
