@@ -118,6 +118,6 @@ def _describe(shares: Sequence[Share], configurations: int) -> str:
     if names:
         sentence = f"{' and '.join(names)} mattered."
     if configurations < ENOUGH_PER_SETTING * len(shares) and len(names) < len(shares):
-        which = "any other" if names else "them"
+        which = "any other" if names else "any"
         sentence += f" {configurations} configurations are too few to rule out {which}."
     return sentence
