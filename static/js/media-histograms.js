@@ -70,7 +70,7 @@ function summaryOf({ counts, percentiles, mean, values, not_finite: notFinite })
     mean !== null && `mean ${figure(mean)}`,
     ...ends.map(([rank, value]) => `${rankName(rank)} ${figure(value)}`),
     notFinite && `${notFinite.toLocaleString("en")} not finite`,
-    mean !== null && !values.length && "too many to keep one by one",
+    mean !== null && !values.length && "kept as bins",
   ].filter(Boolean);
 }
 

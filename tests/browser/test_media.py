@@ -57,9 +57,11 @@ def test_the_slider_steps_through_a_live_run_and_text_stays_text(browser_page):
     expect(page.locator(".media-panel:visible h2")).to_have_text(["film"])
 
 
-def test_many_items_of_one_iteration_come_in_pages(browser_page):
-    run = log_media(stored_run(), {1: {"note": [f"episode {number}" for number in range(14)]}})
+def test_many_items_of_one_iteration_come_in_pages_and_many_numbers_as_bins(browser_page):
+    notes = [f"episode {number}" for number in range(14)]
+    run = log_media(stored_run(), {1: {"note": notes, "long": [np.arange(101)]}})
     browser_page.goto(f"/runs/{run.pk}/media")
+    expect(panel_of(browser_page, "long")).to_contain_text("max 100 · kept as bins")
     browser_page.get_by_role("button", name="Show the next").click()
     expect(browser_page.locator("#media pre")).to_have_text(["episode 12", "episode 13"])
 

@@ -82,7 +82,7 @@ def _parts_of(value: Any) -> Iterator[Part]:
             yield _of_wandb(value)
         else:
             raise Unstorable(
-                f"It is a {type(value).__name__}. Log numbers, an array of pixels or a string."
+                f"Its type is {type(value).__name__}. Log numbers, an array of pixels or a string."
             )
     except Unstorable as error:
         yield refusal_for(error)
