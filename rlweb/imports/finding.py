@@ -71,5 +71,5 @@ def _is_trial(folder: Entry, has_events: bool) -> bool:
     results = RESULTS.keys() & files.keys()
     if has_events and results == {"progress.csv"}:
         with files["progress.csv"].open("rb") as file:
-            return b"training_iteration" in file.read(2**20)
+            return b"training_iteration" in file.read(2**20).lower().replace(b" ", b"_")
     return bool(results)

@@ -150,6 +150,11 @@ def test_another_librarys_progress_csv_does_not_hide_its_event_file(tmp_path, ta
     assert stored(imported(tmp_path)[0].run, "return_mean") == [(5, 1)]
 
 
+def test_tunes_progress_csv_goes_first_however_its_header_is_spelt(tmp_path):
+    write(log(tmp_path, ("x", 1, 1)), progress_csv="Training Iteration,Episode Reward Mean\n1,5\n")
+    assert values(imported(tmp_path)[0].run) == {1: 5}
+
+
 def test_an_event_file_by_itself_is_refused_with_what_to_give(tmp_path):
     (file,) = log(tmp_path, (SB3, 1, 5)).iterdir()
     with pytest.raises(InvalidInput, match="Give the folder of this event file"):
