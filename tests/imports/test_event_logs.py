@@ -199,6 +199,13 @@ def test_importing_again_adds_what_is_new_and_an_older_copy_changes_nothing(tmp_
     assert imported(tmp_path / "new")[0].run != first.run
 
 
+def test_files_of_one_second_are_read_in_the_order_of_their_counter(tmp_path):
+    for counter in (9, 10):
+        (file,) = log(tmp_path / "written", (SB3, counter, counter)).iterdir()
+        file.rename(tmp_path / f"events.out.tfevents.1700000000.host.7.{counter}")
+    assert stored(imported(tmp_path)[0].run, "return_mean") == [(9, 9), (10, 10)]
+
+
 def test_a_restart_from_a_checkpoint_supersedes_what_it_repeats(tmp_path, api):
     log(tmp_path, *((CLEANRL, step, step) for step in (10, 20, 30, 40)), suffix=".a")
     log(tmp_path, ("loss", 0, 21), (CLEANRL, 60, 25), suffix=".b")

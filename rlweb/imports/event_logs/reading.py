@@ -56,7 +56,8 @@ class EventLog:
 def event_files_in(folder: Entry) -> list[Entry]:
     files = (entry for entry in folder.iterdir() if "tfevents" in entry.name and entry.is_file())
     visible = (file for file in files if not file.name.startswith("."))
-    return sorted(visible, key=lambda file: file.name)
+    # Files that one process begins within a second differ in a counter, and 10 comes after 9.
+    return sorted(visible, key=lambda file: [part.zfill(20) for part in file.name.split(".")])
 
 
 @dataclass
