@@ -39,6 +39,7 @@ def sweep_list(request: HttpRequest) -> HttpResponse:
     )
 
 
+@takes("state")
 @require_GET
 def sweep_page(request: HttpRequest, pk: int) -> HttpResponse:
     sweep = selectors.sweep_or_404(request, pk)
@@ -52,6 +53,7 @@ def sweep_page(request: HttpRequest, pk: int) -> HttpResponse:
     has_history = sweep.tune and sweep.tune_settings.changes_trials
     context = {
         **shown,
+        "state_changed": request.GET.get("state", sweep.state) != sweep.state,
         "history": tune_trials.history_of(sweep) if has_history else None,
         "lacks_opponent": {board.metric for board in boards} == {WIN_RATE} and not scored,
         "yaml": yaml_io.write(sweep.spec),

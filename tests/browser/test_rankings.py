@@ -117,3 +117,17 @@ def test_a_stopped_sweep_that_is_given_more_seeds_can_be_stopped_again(browser_p
     page.get_by_role("button", name="Stop the sweep").click()
     expect(page.locator("#state")).to_have_text("stopped")
     expect(page.locator("#leaderboard a.stopped")).to_have_count(4)
+
+
+def test_a_sweeps_heading_follows_it_to_its_end(browser_page, admin):
+    page, sweep = browser_page, swept([[1]], [[2]])
+    services.add_seeds(sweep, admin, 1)
+    page.goto(sweep.get_absolute_url())
+    heading = page.locator(".run-heading")
+    stop = heading.get_by_role("button", name="Stop the sweep").element_handle()
+    page.locator("#standings").evaluate("standings => standings.dataset.old = ''")
+    expect(page.locator("#standings[data-old]")).to_have_count(0)
+    assert stop.evaluate("button => button.isConnected")
+    services.stop(sweep, admin)
+    expect(heading.locator("#state")).to_have_text("stopped")
+    expect(heading.locator(".danger")).to_have_text("Delete")
