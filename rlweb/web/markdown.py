@@ -1,7 +1,8 @@
 """Markdown, for notes and reports. HTML in it stays text, and nothing in it loads by itself.
 
 It departs from CommonMark where that would garble what researchers write as plain text: a line's
-end is kept, and `__init__`, `2*3*4`, `>200` and `[1]: a note` stay as they were typed.
+end is kept, and `__init__`, `2*3*4`, `runs/*/ckpt_*`, `>200`, `# of seeds` and `[1]: a note` stay
+as they were typed.
 """
 
 from collections.abc import Sequence
@@ -42,6 +43,12 @@ def _quote(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     )
 
 
+def _heading(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """Leaves `# of seeds` alone, in which the mark means "number"."""
+    is_number = state.src.startswith("# of ", state.bMarks[start] + state.tShift[start])
+    return not is_number and rules_block.heading(state, start, end, silent)
+
+
 def _list(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     return state.level < _MAX_LEVEL and rules_block.list_block(state, start, end, silent)
 
@@ -56,14 +63,15 @@ def _adjust(state: StateCore) -> None:
 
 
 def _keep_literal_marks(tokens: list[Token]) -> None:
-    """Turns emphasis back into text, if it begins inside a word or with two underscores."""
+    """Turns emphasis back into text, if it begins inside a word or a path, or with `__`."""
     are_literal = []
     before = ""
     for token in tokens:
         if token.tag in ("em", "strong"):
             if token.nesting == 1:
                 is_in_word = before.isascii() and before.isalnum()
-                are_literal.append(is_in_word or token.markup == "__")
+                is_in_path = token.tag == "em" and before in ("/", "_", ")", "]")
+                are_literal.append(is_in_word or is_in_path or token.markup == "__")
             if are_literal[-1] if token.nesting == 1 else are_literal.pop():
                 token.type, token.content = "text", token.markup
         if token.type != "text" or token.content:
@@ -88,6 +96,7 @@ def _make_parser() -> MarkdownIt:
     parser.block.ruler.at("table", _table, {"alt": ["paragraph"]})
     parser.block.ruler.at("blockquote", _quote, {"alt": ["paragraph", "blockquote", "list"]})
     parser.block.ruler.at("list", _list, {"alt": ["paragraph", "blockquote"]})
+    parser.block.ruler.at("heading", _heading, {"alt": ["paragraph", "blockquote"]})
     parser.core.ruler.push("adjust", _adjust)
     parser.parse("*The first use compiles the rules, which threads must not do at once.*")
     return parser

@@ -34,6 +34,10 @@ class Read(HTMLParser):
         "[1]: rerun",
         "<script>alert(1)</script>",
         "#3 failed",
+        "# of seeds: 3\n# of runners: 2",
+        "runs/*/ckpt_*",
+        "learners/*/loss and env_runners/*/return",
+        "(a+b)*c*d",
     ],
 )
 def test_plain_notes_read_as_they_were_typed(note):
