@@ -4,6 +4,7 @@ from django.contrib import admin
 from django.contrib.auth.admin import GroupAdmin, UserAdmin
 from django.contrib.auth.models import Group
 from django.db.models import PositiveIntegerField, Q, QuerySet
+from django.forms import BaseInlineFormSet
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 
@@ -14,8 +15,20 @@ from rlweb.accounts.scoped_admin import ForAdministrators, InProjects, M
 from rlweb.web.numbers import IntegerFormField
 
 
+class LabelledRows(BaseInlineFormSet[Membership, Any, Any]):
+    """Names each control for a screen reader. Django names only the table's columns."""
+
+    def add_fields(self, form: Any, index: int | None) -> None:
+        super().add_fields(form, index)
+        for field in form.fields.values():
+            widget = getattr(field.widget, "widget", field.widget)  # A relation's is wrapped.
+            if not widget.is_hidden:
+                widget.attrs["aria-label"] = field.label
+
+
 class Roles(admin.TabularInline[Membership, Any]):
     model = Membership
+    formset = LabelledRows
     extra = 1
 
 
@@ -40,6 +53,7 @@ def _roles_in(holder: Project | User) -> dict[tuple[Project, User], str]:
 @admin.register(User)
 class PersonAdmin(WithRoles[User], UserAdmin[User]):
     list_display = ("username", "email", "is_active", "is_superuser", "last_login")
+    readonly_fields = ("last_login", "date_joined")
     actions = ("invite",)
 
     def user_change_password(self, request: HttpRequest, id: str, form_url: str = "") -> Any:

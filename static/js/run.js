@@ -150,12 +150,6 @@ layoutEvents.addEventListener("change", () => {
 });
 layoutEvents.addEventListener("saved", () => announce(`Saved for ${charts.dataset.scope}.`));
 
-// An address such as /runs/7#log leads to that tab.
-const named = [...document.querySelectorAll(".run-tabs a")].find((tab) =>
-  tab.href.endsWith(`/${location.hash.slice(1)}`)
-);
-if (named) location.replace(named.href);
-
 const refresh = coalesced(async () => {
   const catalog = await get(charts.dataset.panels);
   [logged, defaults] = [new Set(catalog.metrics), defaultsOf(catalog)];

@@ -76,7 +76,9 @@ def test_deleting_many_runs_is_judged_in_a_few_queries(signed_in):
 def test_cleaning_up_keeps_the_latest_the_best_and_the_pinned(signed_in, two_cpus):
     run = trained_run([1, 9, 2, 3, 4], spec(top={"checkpoints": {"keep_best": 5}}))
     checkpoints.pin(checkpoints_of_run(run).get(iteration=1), is_pinned=True)
-    assert "35\xa0bytes" in signed_in.get("/admin/disk/").text
+    disk_use = signed_in.get("/admin/disk/").text
+    assert "35\xa0bytes" in disk_use
+    assert '/checkpoints">' in disk_use
     chosen = {"action": "thin_out", "_selected_action": run.pk}
     assert "Freed 14" in signed_in.post("/admin/runs/run/", chosen, follow=True).text
     assert [each.iteration for each in checkpoints_of_run(run)] == [5, 2, 1]
@@ -87,3 +89,16 @@ def test_cleaning_up_keeps_the_latest_the_best_and_the_pinned(signed_in, two_cpu
 def test_the_record_cannot_be_rewritten(signed_in, path):
     Action.objects.create(pk=1, who="someone", verb="deleted", what="run 1", project="Default")
     assert signed_in.post(f"/admin/accounts/action/{path}", {"post": "yes"}).status_code == 403
+
+
+def test_each_control_of_a_users_form_has_a_name(signed_in, admin):
+    page = signed_in.get(f"/admin/accounts/user/{admin.pk}/change/").text
+    controls = re.findall(r'<(?:select|input type="(?:text|checkbox)")[^>]*>', page)
+    labelled = re.findall(r'<label[^>]* for="([^"]+)"', page)
+    unnamed = [
+        control
+        for control in controls
+        if "aria-label" not in control and not any(f'id="{name}"' in control for name in labelled)
+    ]
+    assert controls
+    assert unnamed == []
