@@ -161,6 +161,12 @@ def test_an_event_file_by_itself_is_refused_with_what_to_give(tmp_path):
         call_command("import", file)
 
 
+def test_stable_baselines3s_lucky_first_episodes_are_no_best_return(tmp_path):
+    length = "rollout/ep_len_mean"
+    log(tmp_path, (SB3, 90, 100), (length, 25, 100), (SB3, 30, 3000), (length, 25, 3000))
+    assert Run.objects.get(pk=imported(tmp_path)[0].run).best_return == 30
+
+
 def test_a_log_that_names_its_environment_keeps_it(tmp_path, api):
     log(tmp_path / "logs", (CLEANRL, 1, 1), table=TABLE)
     posted(api, tmp_path / "logs", "?env=CartPole-v1")

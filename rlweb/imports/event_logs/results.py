@@ -14,10 +14,11 @@ SB3_RETURN = "rollout/ep_rew_mean"
 CLEANRL_RETURN = "charts/episodic_return"
 WINDOW = 100
 """Episodes in a mean, as in rlweb's runs and Stable-Baselines3's by default."""
+_SB3_LENGTH = "rollout/ep_len_mean"
 _TUNE = "ray/tune/"
 _MEANS = {
     SB3_RETURN: RETURN,
-    "rollout/ep_len_mean": "length_mean",
+    _SB3_LENGTH: "length_mean",
     "eval/mean_reward": "evaluation_return_mean",
 }
 _OF_EACH_EPISODE = {CLEANRL_RETURN: RETURN, "charts/episodic_length": "length_mean"}
@@ -129,7 +130,16 @@ def _iteration(number: int, row: list[Point], least_steps: int, seconds: float) 
         env_steps=max(steps, least_steps),
         wall_time=seconds,
         metrics=means | logged,
+        filling=_short_windows_of_sb3(logged, steps),
     )
+
+
+def _short_windows_of_sb3(logged: dict[str, float], steps: int) -> dict[str, tuple[int, int]]:
+    """It logs no count of episodes, but its steps are too few to hold more than this many."""
+    length = logged.get(_SB3_LENGTH, 0)
+    if not (length > 0 and steps < WINDOW * length < math.inf):
+        return {}
+    return dict.fromkeys((RETURN, "length_mean"), (max(int(steps / length), 1), WINDOW))
 
 
 class _Windows:
