@@ -14,6 +14,7 @@ from typing import IO
 from rlweb.artifacts.downloads import content_type_of
 from rlweb.artifacts.store import store
 from rlweb.files.models import File
+from rlweb.web.zips import Pipe
 
 PREVIEW_BYTES = 100_000
 PREVIEW_ROWS, PREVIEW_COLUMNS = 200, 50
@@ -72,7 +73,7 @@ def _table(text: str, *, is_partial: bool) -> Preview:
 
 def zip_of(files: Mapping[str, File]) -> Iterator[bytes]:
     """Yields a zip as it is written. It names any file that the store has lost in its comment."""
-    pipe, missing = _Pipe(), []
+    pipe, missing = Pipe(), []
     with zipfile.ZipFile(pipe, "w") as archive:
         for name, file in files.items():
             try:
@@ -91,18 +92,3 @@ def zip_of(files: Mapping[str, File]) -> Iterator[bytes]:
         if missing:
             archive.comment = f"Missing from rlweb's store: {', '.join(missing)}".encode()[:60_000]
     yield pipe.take()
-
-
-class _Pipe(io.RawIOBase):
-    """Holds what is written until it is taken. It cannot seek, and so `zipfile` does not."""
-
-    def __init__(self) -> None:
-        self._written = bytearray()
-
-    def write(self, data: bytes) -> int:  # type: ignore[override]
-        self._written += data
-        return len(data)
-
-    def take(self) -> bytes:
-        taken, self._written = bytes(self._written), bytearray()
-        return taken

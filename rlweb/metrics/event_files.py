@@ -1,6 +1,5 @@
 """Writes a run as TensorBoard's event file, within a zip that unpacks to a folder for the run."""
 
-import io
 import zipfile
 from collections.abc import Iterator
 from typing import Any
@@ -9,6 +8,7 @@ from django.utils.text import slugify
 
 from rlweb.metrics.export import table_of
 from rlweb.runs.models import Run
+from rlweb.web.zips import Pipe
 from trainer.spec.fields.field_overrides import SEED
 
 FORMAT = "tensorboard"
@@ -21,25 +21,10 @@ def _name_of(run: Run) -> str:
     return slugify(f"run {run.pk} {run.name}")
 
 
-class _Pipe(io.RawIOBase):
-    """Holds what a zip has written until it is sent."""
-
-    def __init__(self) -> None:
-        self._held = bytearray()
-
-    def write(self, data: Any) -> int:
-        self._held += data
-        return len(data)
-
-    def take(self) -> bytes:
-        taken, self._held = bytes(self._held), bytearray()
-        return taken
-
-
 def zip_of(run: Run) -> Iterator[bytes]:
     from tensorboard.summary.writer.record_writer import RecordWriter
 
-    pipe = _Pipe()
+    pipe = Pipe()
     path = f"{_name_of(run)}/events.out.tfevents.{int(run.created_at.timestamp())}.rlweb"
     with (
         zipfile.ZipFile(pipe, "w", zipfile.ZIP_DEFLATED) as archive,

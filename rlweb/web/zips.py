@@ -1,5 +1,6 @@
-"""Opens zips that were made on any system."""
+"""Opens zips that were made on any system, and streams those that are being written."""
 
+import io
 import zipfile
 from pathlib import Path
 from typing import IO
@@ -12,3 +13,18 @@ def open_zip(source: Path | IO[bytes], metadata_encoding: str | None = None) -> 
         member.filename = member.filename.replace("\\", "/")
     archive.NameToInfo = {member.filename: member for member in archive.infolist()}
     return archive
+
+
+class Pipe(io.RawIOBase):
+    """Holds what is written until it is taken. It cannot seek, and so `zipfile` does not."""
+
+    def __init__(self) -> None:
+        self._written = bytearray()
+
+    def write(self, data: bytes) -> int:  # type: ignore[override]
+        self._written += data
+        return len(data)
+
+    def take(self) -> bytes:
+        taken, self._written = bytes(self._written), bytearray()
+        return taken
