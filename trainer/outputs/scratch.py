@@ -39,8 +39,9 @@ def move_into(scratch: Path) -> None:
     os.chdir(redirect.moved(here))
     builtins.open = io.open = partial(redirect.open, io.open)
     os.mkdir = partial(redirect.mkdir, os.mkdir)
-    start = subprocess.Popen.__init__
-    subprocess.Popen.__init__ = lambda process, args, *more, **options: start(  # type: ignore[method-assign]
+    popen: Any = subprocess.Popen
+    start = popen.__init__
+    popen.__init__ = lambda process, args, *more, **options: start(
         process, redirect.command(args), *more, **options
     )
     sys.addaudithook(redirect.refuse_changes)
