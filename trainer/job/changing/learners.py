@@ -57,8 +57,10 @@ def _change_rate(name: str, module: str, value: Any, env_steps: int, learner: Le
         rate = configs.value_for(learner.config, name, owner)
         schedule = Scheduler(rate, framework=learner.framework, device=learner.device)
         ray_internals.lr_schedules(learner)[optimizer] = schedule
-        for group in optimizer.param_groups:  # RLlib would set it only after the next update.
-            group["lr"] = schedule.update(timestep=env_steps)
+        # RLlib would set it only after the next update. It starts a schedule in 32 bits.
+        now = schedule.update(timestep=env_steps) if env_steps else schedule.get_current_value()
+        for group in optimizer.param_groups:
+            group["lr"] = now
     if others:
         return f"These optimizers have rates of their own, and keep them: {', '.join(others)}."
     return ""
