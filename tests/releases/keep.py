@@ -15,7 +15,7 @@ from pathlib import Path
 import django
 
 from tests.files import zipped
-from tests.installation import ENDED, Installation, wait_for
+from tests.installation import ENDED, ROOT, Installation, wait_for
 
 PEOPLE = """
 lab = Project.objects.create(name="lab", cpu_limit=2)
@@ -24,13 +24,35 @@ SavedView.objects.create(project=lab, name="finished", page="runs", query="state
 Webhook.objects.create(name="quiet", url="http://127.0.0.1:1", project=lab, on_finished=False)
 """
 OLD = '{"training_iteration": %d, "episode_reward_mean": %r, "timesteps_total": %d}\n'
-OF_A_RUN = ("", "/metrics", "/episodes?format=csv", "/checkpoints", "/matchups", "/spec")
+OF_A_RUN = (
+    *("", "/metrics", "/episodes?format=csv", "/checkpoints", "/matchups", "/spec"),
+    *("/media", "/files"),
+)
+REPORT = """Ünïcode, **and** <this>.
+
+```rlweb chart
+run: {run}
+metric: return_mean
+```
+
+```rlweb leaderboard
+sweep: {sweep}
+```
+
+```rlweb media
+run: {logger}
+name: added
+kind: image
+```
+"""
 
 
 def fill(rlweb):
     """Returns the routes that give it all back."""
 
     from tests.builders import RELAY, RELAY_RULES, tiny  # Once Django is set up.
+    from tests.media.builders import logging_code
+    from tests.outputs.builders import writing_spec
 
     def post(route, **body):
         (reply := rlweb.api("POST", route, **body)).raise_for_status()
@@ -61,6 +83,16 @@ def fill(rlweb):
     wait_for(
         lambda: rlweb.api("GET", f"sweeps/{sweep['id']}").json()["state"] in ENDED, "the sweep"
     )
+    logger = rlweb.train(tiny(top={"code": logging_code(rlweb)}))
+    rlweb.train(writing_spec(rlweb))
+    corridor = ROOT / "examples/corridor"
+    script = (corridor / "train.py", "--code", corridor, "--wait", "--", "--iterations", 1)
+    rlweb.command("run", *script).check_returncode()
+    text = REPORT.format(run=run["id"], sweep=sweep["id"], logger=logger["id"])
+    live, frozen = (post("reports", json={"title": title, "text": text}) for title in "ab")
+    post(f"reports/{frozen['id']}/freeze")
+    layout = {"x": "iteration", "smooth": 0.5, "panels": [{"key": "Return", "pinned": True}]}
+    rlweb.api("PUT", "layout", json=layout).raise_for_status()
     runs = [each["id"] for each in rlweb.api("GET", "runs").json()["results"]]
     return [
         *(f"runs/{pk}{part}" for pk in runs for part in OF_A_RUN),
@@ -70,6 +102,7 @@ def fill(rlweb):
             f"exports/{exported['id']}",
         ),
         *(f"sweeps/{sweep['id']}", "presets", "packages/hooks", "projects"),
+        *(f"reports/{live['id']}", f"reports/{frozen['id']}", "scripts", "layout"),
     ]
 
 
