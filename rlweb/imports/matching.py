@@ -6,7 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from django.db.models import Q
+from django.db.models import Max, Q
 
 from rlweb.accounts.models import Project
 from rlweb.imports.models import ImportedTrial
@@ -36,6 +36,15 @@ def key_of(trial: Trial, first: Iteration, project: Project) -> str:
     if not project.is_default:
         marks.append(project.pk)
     return hashlib.sha256(repr(marks).encode()).hexdigest()
+
+
+def next_number(key: str) -> int:
+    """Returns the number for a new import with this key.
+
+    Ask before looking for an earlier import. Two requests that race then collide on the number.
+    """
+    highest = ImportedTrial.objects.filter(key=key).aggregate(Max("number"))["number__max"]
+    return 0 if highest is None else highest + 1
 
 
 def earlier_import(

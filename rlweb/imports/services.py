@@ -7,7 +7,6 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from django.db import IntegrityError, transaction
-from django.db.models import Max
 from django.utils import timezone
 
 from rlweb.accounts.access import project_for
@@ -79,7 +78,7 @@ def _import(user: User, project: Project, trial: Trial, first: Iteration, count:
     dump = trial.dump()
     digest = dump.digest if trial.has_params else ""
     notes = list(dict.fromkeys(trial.notes))
-    highest = ImportedTrial.objects.filter(key=key).aggregate(Max("number"))["number__max"]
+    number = matching.next_number(key)
     known = matching.earlier_import(trial, first, project, digest)
     added = 0
     with transaction.atomic():
@@ -92,7 +91,6 @@ def _import(user: User, project: Project, trial: Trial, first: Iteration, count:
                 user, project, name, dump, origin=Run.Origin.IMPORTED, **_ending_of(trial)
             )
             Run.objects.filter(pk=run.pk).update(created_at=_start_of(first) or run.created_at)
-            number = 0 if highest is None else highest + 1
             known = ImportedTrial(run=run, key=key, number=number, params_digest=digest)
             has_new_settings = False
         if has_new_settings:

@@ -4,11 +4,10 @@ import hashlib
 from datetime import UTC, datetime
 
 from django.db import IntegrityError, transaction
-from django.db.models import Max
 from django.utils import timezone
 
 from rlweb.accounts.models import Project, User
-from rlweb.imports import storing
+from rlweb.imports import matching, storing
 from rlweb.imports.event_logs.reading import Contents, EventLog, read
 from rlweb.imports.event_logs.results import iterations_of
 from rlweb.imports.event_logs.settings import dump_of
@@ -52,16 +51,15 @@ def _store(
     dump: Dump,
 ) -> Outcome:
     key = _key_of(contents, project)
-    imports = ImportedTrial.objects.filter(key=key)
-    known = imports.select_for_update().filter(run__is_deleted=False).first()
+    number = matching.next_number(key)
+    known = ImportedTrial.objects.select_for_update().filter(key=key, run__is_deleted=False).first()
     has_new_settings = False
     if known is None:
         run = storing.new_run(user, project, log.name, dump, origin=Run.Origin.IMPORTED, **_ENDING)
         if 0 < contents.began_at < timezone.now().timestamp():
             began = datetime.fromtimestamp(contents.began_at, UTC)
             Run.objects.filter(pk=run.pk).update(created_at=began)
-        highest = imports.aggregate(Max("number"))["number__max"]
-        known = ImportedTrial(run=run, key=key, number=0 if highest is None else highest + 1)
+        known = ImportedTrial(run=run, key=key, number=number)
     elif contents.count < known.results_read:  # This is an older copy of the folder.
         return Outcome(log.name, known.run_id)
     elif (dump.digest, Spec(dump.spec).env) != (known.params_digest, known.run.env):
@@ -85,5 +83,6 @@ def _store(
 def _clear(run: Run) -> None:
     """Removes the run's points, since a log's new numbers may belong among its old ones."""
     run.jobs.all().delete()
-    Run.objects.filter(pk=run.pk).update(**{name: getattr(Run(), name) for name in PROGRESS})
+    blank = Run()
+    Run.objects.filter(pk=run.pk).update(**{name: getattr(blank, name) for name in PROGRESS})
     run.refresh_from_db()
