@@ -18,6 +18,8 @@ from trainer.spec.validation.checking import check
 RELAY = "pettingzoo:rlweb/relay-v0"
 RELAY_RULES = [{"agents": "pacer", "module": "steady"}, {"agents": "*", "module": "sprinter"}]
 DUEL = {"mapping": [{"agents": "*", "choose": {"x": 1, "y": 1, "z": 1}}]}
+NO_ID = 2**31 - 1
+"""No row has this id. PostgreSQL's ids go on from test to test, and so pass any small number."""
 
 
 def spec(algorithm="PPO", env="CartPole-v1", *, top=None, **sections):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from rlweb.metrics import pieces, selectors, services
 from rlweb.metrics.models import Block, Row
 from rlweb.metrics.thinning import thin
-from tests.builders import iteration, report, stored_run, streamed, strict_json
+from tests.builders import NO_ID, iteration, report, stored_run, streamed, strict_json
 from trainer.report import events
 
 LOSSES = [1.0, math.nan, math.inf, -math.inf, 2.0]
@@ -125,7 +125,7 @@ def test_the_rows_of_a_short_run_are_packed_once_it_has_ended(db):
 
 @pytest.mark.parametrize(
     ("query", "field"),
-    [("run=1", "metric"), ("metric=a&run=999", "run"), ("metric=a&run=1&points=0", "points")],
+    [("run=1", "metric"), (f"metric=a&run={NO_ID}", "run"), ("metric=a&run=1&points=0", "points")],
 )
 def test_a_bad_series_query_names_its_field(api, query, field):
     assert list(api.get(f"/api/v1/series?{query}").json()["errors"]) == [field]

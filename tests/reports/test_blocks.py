@@ -17,7 +17,7 @@ from rlweb.runs.services import actions
 from rlweb.sweeps import services as sweeps
 from rlweb.sweeps.models import Sweep
 from rlweb.sweeps.selectors import runs_in
-from tests.builders import default_project, trained_run
+from tests.builders import NO_ID, default_project, trained_run
 from tests.markup import condensed
 from tests.reports.builders import block, figures_of, one_of_each, written
 
@@ -56,7 +56,7 @@ def test_a_faulty_block_says_why_and_leaves_the_rest_whole(subjects):
         block("chart", run=run, smooth=2): "smooth: Ensure",
         block("chart", run=run, metric="retrun_mean"): "Did you mean return_mean?",
         block("chart", run=run, panel="Retrun"): "Did you mean Return?",
-        block("chart", run=999): "Run 999 is gone",
+        block("chart", run=NO_ID): f"Run {NO_ID} is gone",
         block("media", run=run, name="veiw"): "Did you mean view?",
         block("media", run=run, name="view", iteration=0): "no such image",
         block("chart"): "run: This field is required",
@@ -170,7 +170,8 @@ def test_adding_holds_a_block_to_what_the_page_showed(subjects, signed_in):
     assert "metric: return_mean\nmetric: length_mean\ngroup: configuration\nonly: l" in added(
         "comparison", **sweep, metric=two, only=two[1]
     )
-    refused = signed_in.post("/reports/add", {"kind": "chart", "query": "run=999", "title": "Kept"})
+    of_no_run = {"kind": "chart", "query": f"run={NO_ID}", "title": "Kept"}
+    refused = signed_in.post("/reports/add", of_no_run)
     assert (refused.status_code, Report.objects.count()) == (400, 3)
-    assert "Run 999 is gone" in refused.text
+    assert f"Run {NO_ID} is gone" in refused.text
     assert 'value="Kept"' in refused.text

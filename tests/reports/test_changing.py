@@ -117,8 +117,8 @@ def test_what_cannot_be_frozen_whole_stays_live(
     two_cpus, admin, signed_in, monkeypatch, django_capture_on_commit_callbacks
 ):
     replay = one_of_each().blocks["replay"]
-    with pytest.raises(Conflict, match=r"line 5 first. Run 999 is gone"):
-        services.freeze(written(replay, block("chart", run=999)), admin)
+    with pytest.raises(Conflict, match=f"line 5 first. Run {builders.NO_ID} is gone"):
+        services.freeze(written(replay, block("chart", run=builders.NO_ID)), admin)
     report = written(replay)
     services.edit(report, admin, 1, text="Changed while its figures were read")
     with (

@@ -6,6 +6,7 @@ from rlweb.runs.selectors.warm_start import weight_sources_of
 from rlweb.runs.services import actions, checkpoints
 from rlweb.web.errors import Conflict
 from tests.builders import (
+    NO_ID,
     RELAY,
     RELAY_RULES,
     checkpoint,
@@ -55,7 +56,7 @@ def test_a_module_gets_its_sources_network_and_keeps_the_checkpoint_while_live(a
 @pytest.mark.parametrize(
     ("algorithm", "given", "top", "words"),
     [
-        ("PPO", {"checkpoint": 999_999}, {}, "no checkpoint 999999"),
+        ("PPO", {"checkpoint": NO_ID}, {}, f"no checkpoint {NO_ID}"),
         ("PPO", {"checkpoint_module": "stedy"}, {}, "Did you mean steady?"),
         ("PPO", {"checkpoint_module": "sprinter"}, {}, "other spaces"),
         ("PPO", {"model_config": {"fcnet_hiddens": [9]}}, {}, "other layers"),
