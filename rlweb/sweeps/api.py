@@ -9,7 +9,7 @@ from rest_framework.response import Response
 from rlweb.accounts.access import ProjectFilter
 from rlweb.accounts.authentication import user_of
 from rlweb.runs.api.runs import LaunchQuery
-from rlweb.sweeps import confirming, costs, importance, leaderboard, selectors, services
+from rlweb.sweeps import confirming, costs, importance, leaderboard, progress, selectors, services
 from rlweb.sweeps.models import Sweep
 from rlweb.web import numbers
 from rlweb.web.rest import SPEC_BODY, Detail, Errors, NewestFirst, Options, SpecParser
@@ -149,6 +149,12 @@ def _results_of(standing: leaderboard.Standing) -> dict[str, Any]:
     }
 
 
+class SweepProgressSerializer(serializers.Serializer[progress.SweepProgress]):
+    state = serializers.CharField()
+    runs = serializers.DictField(child=serializers.IntegerField(), help_text="Counts by state.")
+    percent_done = serializers.FloatField(help_text="Each of its runs has an equal share.")
+
+
 class FreshSeeds(Options):
     seeds = numbers.IntegerField(min_value=1, max_value=100, default=confirming.SEEDS)
 
@@ -195,6 +201,13 @@ class SweepDetail(Sweeps, generics.RetrieveAPIView[Sweep]):
         """Delete a sweep that has ended, with its runs."""
         services.delete(self.get_object(), user_of(request))
         return Response(status=status.HTTP_204_NO_CONTENT)
+
+
+class SweepProgress(Sweeps):
+    @extend_schema(responses=SweepProgressSerializer)
+    def get(self, request: Request, pk: int) -> Response:
+        """Its state, and how far its runs are."""
+        return Response(SweepProgressSerializer(progress.sweep_progress(self.get_object())).data)
 
 
 class SweepStop(Sweeps):

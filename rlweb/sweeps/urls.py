@@ -1,6 +1,6 @@
 from django.urls import path
 
-from rlweb.sweeps import api, progress, views
+from rlweb.sweeps import api, views
 
 pages = [
     path("sweeps", views.sweep_list, name="sweeps"),
@@ -14,7 +14,7 @@ pages = [
 rest = [
     path("sweeps", api.SweepList.as_view()),
     path("sweeps/<int:pk>", api.SweepDetail.as_view()),
-    path("sweeps/<int:pk>/progress", progress.SweepProgress.as_view()),
+    path("sweeps/<int:pk>/progress", api.SweepProgress.as_view()),
     path("sweeps/<int:pk>/stop", api.SweepStop.as_view()),
     path("sweeps/<int:pk>/seeds", api.SweepSeeds.as_view()),
     path("sweeps/<int:pk>/confirm", api.SweepConfirm.as_view()),

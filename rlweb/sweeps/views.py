@@ -16,9 +16,9 @@ from rlweb.accounts.models import User
 from rlweb.metrics.models import Metric
 from rlweb.runs.indexing import text_of
 from rlweb.runs.views.runs import show_deleted_message
-from rlweb.sweeps import confirming, costs, importance, selectors, services, tune_trials
+from rlweb.sweeps import confirming, costs, importance, progress, selectors, services, tune_trials
 from rlweb.sweeps.leaderboard import Leaderboard, Standing, leaderboards_of
-from rlweb.sweeps.models import Configuration, Sweep
+from rlweb.sweeps.models import Sweep
 from rlweb.web.errors import INPUT_ERRORS, conflicts_as_messages
 from rlweb.web.parameters import takes
 from rlweb.web.templatetags.figures import figure
@@ -47,7 +47,6 @@ def sweep_page(request: HttpRequest, pk: int) -> HttpResponse:
     standings = [standing for board in boards for standing in board.standings]
     runs = [run for standing in standings for run in standing.runs]
     scored = [standing for standing in standings if standing.rank]
-    configurations = [standing.configuration for standing in standings]
     shown = leaderboard_context(sweep, boards)
     axes = shown["axes"]
     has_history = sweep.tune and sweep.tune_settings.changes_trials
@@ -67,7 +66,7 @@ def sweep_page(request: HttpRequest, pk: int) -> HttpResponse:
         "states": Counter(run.state for run in runs),
         "runs": len(runs),
         "archived": sum(run.is_archived for run in runs),
-        "unlaunched": _unlaunched(sweep, configurations),
+        "unlaunched": progress.runs_to_come(sweep),
         "coordinates": {
             "ids": [standing.configuration.number for standing in scored],
             "labels": [f"{standing.rank}. {standing.configuration}" for standing in scored],
@@ -83,17 +82,6 @@ def leaderboard_context(sweep: Sweep, boards: list[Leaderboard]) -> dict[str, An
     axes = tune_trials.axes_of(configurations) if sweep.tune else sweep.plan.axes
     listed = [(board, board.lead(), _rows_of(board, axes)) for board in boards]
     return {"sweep": sweep, "axes": axes, "boards": listed}
-
-
-def _unlaunched(sweep: Sweep, configurations: list[Configuration]) -> int:
-    """Returns how many runs are yet to be made."""
-    is_drawing = sweep.is_live and not sweep.is_stopped
-    if sweep.tune:
-        made = sum(configuration.launched or 1 for configuration in configurations)
-        return max(sweep.tune_settings.trials - made, 0) if is_drawing else 0
-    undrawn = sweep.plan.configurations - len(configurations) if is_drawing else 0
-    waiting = sum(configuration.seeds - configuration.launched for configuration in configurations)
-    return undrawn * sweep.plan.seeds + waiting
 
 
 def _rows_of(board: Leaderboard, axes: list[sweeping.Axis]) -> list[tuple[Standing, list[str]]]:

@@ -40,6 +40,15 @@ def test_trials_wait_for_their_whole_placement_group(script):
     assert [run.name for run in script.runs] == ["PPO_a: lr 0.1", "PPO_b: lr 0.2"]
 
 
+def test_trials_that_tune_has_yet_to_make_count_in_the_progress(script, client):
+    tune = Tune(script, trials=4)
+    tune.send(queued("a", values={"lr": 0.1}))
+    tune.train("a", 1)
+    tune.send(ended("a"))
+    assert client.get(f"/api/v1/sweeps/{tune.sweep.pk}/progress").json()["percent_done"] == 25
+    assert "3 to come." in client.get(tune.sweep.get_absolute_url()).text
+
+
 def test_a_batch_that_is_sent_again_is_stored_once(script):
     tune, updates = Tune(script), [queued("a"), ended("a", "stopped", goes_on=True)]
     tune.send(*updates)
