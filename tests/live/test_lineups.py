@@ -165,7 +165,8 @@ def test_borrowed_weights_act_as_they_did_and_a_game_with_no_frames_has_traces(r
     (episode, ours), (_, theirs) = (
         recorded(rlweb, c, explore=True) for c in (run["checkpoints"][-1], lender)
     )
-    assert (episode["video"], episode["note"]) == (None, "The environment draws no frames.")
+    assert episode["video"] is None
+    assert episode["note"] == "The environment draws no frames. No trained module plays in it."
     assert ours["rewards"]["pacer"] == [[t, t] for t in range(1, 21)]
     assert weights_in(rlweb, run["checkpoints"][-1]) == weights_in(rlweb, lender)
     assert len(ours["actions"]["pacer"]) == len(theirs["actions"]["pacer"]) == 20
