@@ -117,6 +117,7 @@ def test_a_region_lists_its_episodes_and_two_checkpoints_play_side_by_side(page,
     run = rlweb.train(tiny("CartPole-v1", top=saving, stop={"iterations": 8}))
     page.goto(f"/runs/{run['id']}/episodes")
     expect(page.locator("#dots .point")).to_have_count(run["episode_count"])
+    page.locator("#dots").scroll_into_view_if_needed()
     box = page.locator("#dots .nsewdrag").bounding_box()
     page.mouse.move(box["x"] + box["width"] * 0.3, box["y"] + box["height"] * 0.2)
     page.mouse.down()

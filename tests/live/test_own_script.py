@@ -44,7 +44,9 @@ def test_a_tune_script_has_live_pages_and_trains_on_with_no_server(page, rlweb, 
             (str(n), f"p{n}", part["steps"]) for n, part in enumerate(episode["agents"])
         ]
     page.goto(f"/runs/{run['id']}")
-    expect(page.locator('[data-title="Return per module"] .legendtext')).to_have_text(["p0", "p1"])
+    by_module = page.locator('[data-title="Return per module"]')
+    by_module.scroll_into_view_if_needed()
+    expect(by_module.locator(".legendtext")).to_have_text(["p0", "p1"])
     page.get_by_role("link", name="Episodes", exact=True).click()
     expect(page.locator("#count")).to_have_text(str(int(played)))
     page.get_by_role("link", name="Matchups").click()
