@@ -1,5 +1,7 @@
 """Whole installations that keep their files on S3."""
 
+from collections import Counter
+
 import pytest
 
 from tests.builders import spec
@@ -47,7 +49,9 @@ def test_a_backup_moves_files_from_s3_to_a_folder_and_overwrites_no_prefix(bucke
     assert original.command("shell", "-c", FILL).returncode == 0
     assert original.command("backup", backup).returncode == 0
     objects = bucket.contents("original")
-    assert len(objects) == 2
+    # Two checkpoints, a data set, a replay's two files, and a frozen report's copies of those.
+    kinds = Counter(key.rpartition(".")[2] for key in objects)
+    assert kinds == {"zip": 2, "parquet": 1, "json": 2, "webm": 2}
 
     refusal = on_s3(tmp_path / "same", bucket, "original").command("restore", backup).stderr
     assert "nothing is overwritten. Set RLWEB_STORAGE_URL" in refusal
@@ -55,4 +59,5 @@ def test_a_backup_moves_files_from_s3_to_a_folder_and_overwrites_no_prefix(bucke
     assert bucket.contents("other") == objects
     in_a_folder = Installation(tmp_path)
     assert in_a_folder.command("restore", backup).returncode == 0
-    assert checkpoints_in(in_a_folder).keys() == {key.rpartition("/")[2] for key in objects}
+    assert {key: (in_a_folder.data / key).read_bytes() for key in objects} == objects
+    assert len(checkpoints_in(in_a_folder)) == 2
