@@ -206,7 +206,8 @@ def test_each_batch_comes_early_twice_and_late(rlweb):
                 direct.trust_env = False
                 return direct.post(rlweb.url + path, data, headers=passed_on, timeout=60)
 
-        if (batch := json.loads(body)).get("events"):
+        is_batch = path == "/api/v1/ingest"  # A checkpoint's parts come this way too, as raw bytes.
+        if is_batch and (batch := json.loads(body)).get("events"):
             post(json.dumps({"first": batch["first"] + 1, "events": batch["events"][1:]}))
             post(body)
             earlier.append(body)
