@@ -57,6 +57,10 @@ def keep_a_sweep_going(rlweb):
     return {(run["id"], run["iteration"]) for run in runs if run["state"] == "running"}
 
 
+def count_training(rlweb):
+    return sum(bool(iteration) for _, iteration in keep_a_sweep_going(rlweb))
+
+
 def wait_for_training(rlweb):
     before = keep_a_sweep_going(rlweb)
 
@@ -69,7 +73,8 @@ def wait_for_training(rlweb):
 def test_every_run_ends_true_after_100_random_kills(tmp_path):
     rng, killed = random.Random(0), Counter()
     with Installation(tmp_path).start() as rlweb:
-        wait_for_training(rlweb)
+        # A job that is still starting has a fork for its random baseline, too briefly to be drawn.
+        wait_for(lambda: count_training(rlweb) == 2, "both CPUs to train", timeout=600, every=0.5)
         offered = set(candidates(rlweb))
         while killed.total() < KILLS:
             # Of the kinds killed least, so that none is left out by chance.
