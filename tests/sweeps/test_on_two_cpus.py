@@ -49,14 +49,15 @@ def test_a_hopeless_rate_is_ranked_below_a_good_one(page, rlweb):
 
 
 def test_tpe_with_early_stopping_spends_less_than_its_budget(rlweb):
-    spec = preset("ppo-cartpole", seed=0, stop={"env_steps": 36_000})
+    budget = 108_000  # The sweep looks every two seconds, in which a run takes some 20,000 steps.
+    spec = preset("ppo-cartpole", seed=0, stop={"env_steps": budget})
     spec["config"]["training"]["lr"] = {"loguniform": [1e-8, 1e-2]}
     spec["sweep"] = {"search": "tpe", "samples": 4, "early_stopping": True}
     done = rlweb.command("train", "-", "--wait", "--json", input=json.dumps(spec))
     assert done.returncode == 0, done.stderr
     steps = [rlweb.run(pk)["env_steps"] for pk in json.loads(done.stdout)["runs"]]
     print(steps)
-    assert (len(steps), max(steps) >= 36_000, sum(steps) < 4 * 36_000) == (4, True, True)
+    assert (len(steps), max(steps) >= budget, sum(steps) < 4 * budget) == (4, True, True)
 
 
 def test_a_drop_down_becomes_a_list_and_the_sweep_survives_a_restart(page, rlweb):
@@ -66,7 +67,9 @@ def test_a_drop_down_becomes_a_list_and_the_sweep_survives_a_restart(page, rlweb
     page.get_by_label("Search settings").fill("max_concurrent")
     page.locator('[name="sweep.max_concurrent"]').fill("1")
     page.get_by_label("Search settings").fill("")
-    page.locator('[name="stop.env_steps"]').fill("12000")
+    steps = 120_000  # The first run must outlast the page's poll, and still be there at the stop.
+    page.locator('[name="stop.return"]').fill("")
+    page.locator('[name="stop.env_steps"]').fill(str(steps))
     expect(page.locator("#sweep-size")).to_contain_text("A sweep of 2 runs")
     page.get_by_role("button", name="Launch").click()
     expect(page.locator("#leaderboard a.running")).to_have_count(1)
@@ -75,7 +78,7 @@ def test_a_drop_down_becomes_a_list_and_the_sweep_survives_a_restart(page, rlweb
     rlweb.start(cpus=2)
     wait_for(lambda: rlweb.api("GET", route).json()["state"] == "finished", "the sweep")
     runs = [rlweb.run(pk) for pk in rlweb.api("GET", route).json()["runs"]]
-    assert [(run["state"], run["env_steps"] >= 12_000) for run in runs] == [("finished", True)] * 2
+    assert [(run["state"], run["env_steps"] >= steps) for run in runs] == [("finished", True)] * 2
     assert [run["spec"]["config"]["training"].get("use_kl_loss", True) for run in runs] == [
         True,
         False,
