@@ -15,7 +15,7 @@ from rlweb.layouts.models import Layout
 from rlweb.layouts.selectors import layout_of
 from rlweb.metrics.api import CurveQuery
 from rlweb.web.queries import unknown_among
-from rlweb.web.rest import Errors, Options, messages_in
+from rlweb.web.rest import Errors, JsonParser, Options, messages_in
 
 MAX_PANELS = 500
 MAX_METRICS = 20
@@ -82,6 +82,8 @@ def _reply(layout: Layout) -> Response:
 
 
 class LayoutView(APIView):
+    parser_classes = (JsonParser,)
+
     @extend_schema(parameters=[ProjectQuery], responses={200: LayoutSerializer, 400: Errors})
     def get(self, request: Request) -> Response:
         """How the project has arranged the charts of its runs."""
@@ -89,7 +91,7 @@ class LayoutView(APIView):
 
     @extend_schema(
         parameters=[ProjectQuery],
-        request=LayoutSerializer,
+        request={"application/json": LayoutSerializer},
         responses={200: LayoutSerializer, 400: Errors},
     )
     def put(self, request: Request) -> Response:

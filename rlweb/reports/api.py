@@ -13,7 +13,7 @@ from rlweb.accounts.access import ProjectFilter, ProjectQuery, project_for, proj
 from rlweb.accounts.authentication import user_of
 from rlweb.reports import selectors, services, standalone
 from rlweb.reports.models import Report
-from rlweb.web.rest import Detail, Errors, ErrorsAsJson, NewestFirst, Options
+from rlweb.web.rest import Detail, Errors, ErrorsAsJson, JsonParser, NewestFirst, Options
 
 
 class ReportSummary(serializers.ModelSerializer[Report]):
@@ -51,6 +51,7 @@ class Freezing(Options):
 
 class Reports(generics.GenericAPIView[Report]):
     queryset = Report.objects.none()
+    parser_classes = (JsonParser,)
 
     def get_queryset(self) -> QuerySet[Report]:
         return selectors.reports_of(user_of(self.request))
@@ -95,6 +96,8 @@ class ReportDetail(Reports, generics.RetrieveDestroyAPIView[Report]):
 
 
 class ReportFreeze(APIView):
+    parser_classes = (JsonParser,)
+
     @extend_schema(request={"application/json": Freezing}, responses=ReportSerializer)
     def post(self, request: Request, pk: int) -> Response:
         """Keep its figures as they are now, for good."""

@@ -135,6 +135,21 @@ class SpecParser(BytesParser):
             raise exceptions.ParseError(f"The body cannot be read. {error}") from None
 
 
+class JsonParser(BytesParser):
+    """Reads JSON whatever the content type, for a body that may be larger than a spec."""
+
+    def parse(
+        self,
+        stream: IO[Any],
+        media_type: str | None = None,
+        parser_context: Mapping[str, Any] | None = None,
+    ) -> Any:
+        try:
+            return yaml_io.plain(orjson.loads(stream.read()))
+        except (orjson.JSONDecodeError, yaml_io.Unreadable) as error:
+            raise exceptions.ParseError(f"The body cannot be read as JSON. {error}") from None
+
+
 def parsed(message: type[M], request: Request) -> M:
     try:
         return message.model_validate_json(request.body)

@@ -29,6 +29,13 @@ def test_each_project_has_its_own_layout_and_an_empty_body_gives_the_default(api
     assert not Layout.objects.exists()
 
 
+def test_a_body_is_json_whatever_its_content_type(api):
+    assert api.put(URL, '{"x": "iteration"}', "text/plain").json()["x"] == "iteration"
+    for body in ("x=iteration", "[" * 100_000, '{"x": ' + "[" * 1000 + "]" * 1000 + "}"):
+        refused = api.put(URL, body, "application/x-www-form-urlencoded")
+        assert (refused.status_code, "cannot be read as JSON" in refused.text) == (400, True)
+
+
 def test_a_save_from_an_older_version_is_refused_unless_it_changes_nothing(api, put):
     assert put(MINE | {"version": 0}).json()["version"] == 1
     assert put(MINE | {"version": 0}).json()["version"] == 1

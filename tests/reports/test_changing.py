@@ -1,5 +1,7 @@
 """Editing, freezing and deleting."""
 
+import json
+
 import pytest
 
 from rlweb.accounts.models import Action
@@ -151,6 +153,15 @@ def test_a_report_over_rest(api):
     assert b"<p>two</p>" in file.content
     assert [row["title"] for row in api.get("/api/v1/reports").json()["results"]] == ["A <b>"]
     assert api.delete(route).status_code == 204
+
+
+def test_the_longest_report_is_taken_as_curl_sends_it(api):
+    as_curl, text = "application/x-www-form-urlencoded", "\N{ROCKET}" * 100_000
+    made = api.post("/api/v1/reports", json.dumps({"title": "a&b", "text": text}), as_curl).json()
+    assert (made["title"], made["text"]) == ("a&b", text)
+    route = f"/api/v1/reports/{made['id']}"
+    assert api.patch(route, '{"text": "two", "version": 1}', as_curl).json()["version"] == 2
+    assert api.post(f"{route}/freeze", '{"version": 1}', as_curl).status_code == 409
 
 
 def test_the_admin_panel_deletes_a_frozen_report_and_keeps_its_project(two_cpus, signed_in, admin):
