@@ -39,6 +39,8 @@ def move_into(scratch: Path) -> None:
     os.chdir(redirect.moved(here))
     builtins.open = io.open = partial(redirect.open, io.open)
     os.mkdir = partial(redirect.mkdir, os.mkdir)
+    if accessor := getattr(Path, "_accessor", None):  # Python 3.10's pathlib kept the old ones.
+        accessor.open, accessor.mkdir = io.open, os.mkdir
     popen: Any = subprocess.Popen
     start = popen.__init__
     popen.__init__ = lambda process, args, *more, **options: start(
