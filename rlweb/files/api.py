@@ -18,7 +18,7 @@ from rlweb.web.rest import ErrorsAsJson
 class FileSerializer(serializers.ModelSerializer[File]):
     path = serializers.SerializerMethodField(help_text="No other file in the list has it.")
     written_as = serializers.CharField(source="path", help_text="The path in its own folder.")
-    url = serializers.CharField(source="get_absolute_url", help_text="The path of its bytes.")
+    url = serializers.SerializerMethodField(help_text="The address of its bytes.")
     shared = serializers.SerializerMethodField(help_text="It is in a script's own folder.")
     outdated = serializers.BooleanField(
         source="is_outdated", help_text="A later version was not kept."
@@ -33,6 +33,9 @@ class FileSerializer(serializers.ModelSerializer[File]):
 
     def get_path(self, file: File) -> str:
         return self.context["names"][file.pk]
+
+    def get_url(self, file: File) -> str:
+        return self.context["request"].build_absolute_uri(file.get_absolute_url())
 
     def get_shared(self, file: File) -> bool:
         return file.run_id is None
@@ -52,9 +55,8 @@ class RunFiles(OfHolder):
     def get(self, request: Request, pk: int) -> Response:
         named = selectors.by_name(self.holder().files)
         names = {file.pk: name for name, file in named.items()}
-        return Response(
-            FileSerializer(list(named.values()), many=True, context={"names": names}).data
-        )
+        context = {"names": names, "request": request}
+        return Response(FileSerializer(list(named.values()), many=True, context=context).data)
 
 
 class ScriptFiles(RunFiles):

@@ -41,4 +41,4 @@ def writing_spec(rlweb, callbacks="writing.on_train_result", **options):
 def texts_of(rlweb, route):
     """Returns what each file of a run or a script holds, from a real installation."""
     listed = rlweb.api("GET", f"{route}/files").json()
-    return {file["path"]: rlweb.session.get(rlweb.url + file["url"]).text for file in listed}
+    return {file["path"]: rlweb.session.get(file["url"]).text for file in listed}
