@@ -1,5 +1,5 @@
 # Learn to swing up from a data set named pendulum: first record 50 exploring episodes of SAC on Pendulum.
-# Reached a mean return of -300 in 41 s, after training on 101,000 steps.
+# Reached a mean return of -300 in 49 s, after training on 127,000 steps.
 name: CQL on Pendulum
 algorithm: CQL
 config:

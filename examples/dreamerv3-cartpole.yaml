@@ -1,5 +1,5 @@
 # Balance a pole by practising in a learnt model of it, from few real steps.
-# Reached a mean return of 80 in 144 s and 3,900 env steps, on a busy machine.
+# Reached a mean return of 80 in 153 s and 4,000 env steps.
 name: DreamerV3 on CartPole
 algorithm: DreamerV3
 config:

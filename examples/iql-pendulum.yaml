@@ -1,5 +1,5 @@
 # Learn to swing up from a data set named pendulum: first record 50 exploring episodes of SAC on Pendulum.
-# Reached a mean return of -300 in 16 s, after training on 51,000 steps.
+# Reached a mean return of -300 in 11 s, after training on 51,000 steps.
 name: IQL on Pendulum
 algorithm: IQL
 config:

@@ -1,5 +1,5 @@
 # The same league on a larger board, where games are longer and a win takes planning.
-# Made 6 snapshots and won 91% against the random player, in 222 s and 200,000 env steps.
+# Made 6 snapshots and won 92% against the random player, in 176 s and 200,000 env steps.
 name: Self-play on Connect Four
 algorithm: PPO
 config:

@@ -1,5 +1,5 @@
 # Serves its policy to a simulator of yours. examples/external_cartpole.py is one to start from.
-# With that client, reached a mean return of 150 in 40 s and 23,000 env steps.
+# With that client, reached a mean return of 150 in 60 s and 23,000 env steps.
 name: PPO for an external simulator
 algorithm: PPO
 config:

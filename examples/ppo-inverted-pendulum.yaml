@@ -1,5 +1,5 @@
 # Keep a pendulum upright by pushing its cart, in MuJoCo.
-# Reached a mean return of 500 in 29 s and 74,000 env steps.
+# Reached a mean return of 500 in 26 s and 76,000 env steps.
 name: PPO on InvertedPendulum
 algorithm: PPO
 config:

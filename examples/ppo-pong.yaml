@@ -1,5 +1,5 @@
 # Atari Pong from the screen. Returns are whole-game scores, from -21 to 21.
-# Takes 176 env steps a second on one core, so its budget is 16 hours. Whether it reaches 18 has not been measured.
+# Takes 160 env steps a second on one core, so its budget is 17 hours. Whether it reaches 18 has not been measured.
 name: PPO on Pong
 algorithm: PPO
 config:

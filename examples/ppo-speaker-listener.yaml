@@ -1,5 +1,5 @@
 # One agent sees the goal and can only speak; the other can only listen and move.
-# Went from a mean return of -88 to -44 in 13 s and 13,000 env steps.
+# Went from a mean return of -83 to -41 in 12 s and 16,000 env steps.
 name: PPO on speaker and listener
 algorithm: PPO
 config:

@@ -1,5 +1,5 @@
 # Three hunters share one module and learn to chase a faster prey, whose module is frozen.
-# The mean return per hunter went from 8.9 to 33 in 179 s and 80,000 env steps.
+# The mean return per hunter went from 4.5 to 18 in 133 s and 80,000 env steps.
 name: PPO on tag
 algorithm: PPO
 config:
