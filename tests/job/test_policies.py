@@ -96,6 +96,7 @@ def test_one_onnx_file_gives_the_same_actions(outcomes, name):
     assert export["observations"] >= 500
     assert (export["differing"] <= 2, export["largest_difference"] < 1e-4) == (True, True)
     assert not list(Path(export["path"]).parent.glob("*.data"))
+    assert b'.py", line' not in Path(export["path"]).read_bytes()
 
 
 def test_actions_are_within_the_environments_bounds(outcomes):

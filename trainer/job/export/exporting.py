@@ -101,23 +101,27 @@ def _play_episodes(player: Player, agents: list[Agent]) -> Iterator[tuple[Agent,
 
 
 def _write(policy: Policy, path: Path, network: str) -> None:
+    from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+
     # torch takes an axis of 1 for a constant.
     examples = tuple(torch.tensor(np.stack([port.example] * 2)) for port in policy.inputs)
     batch = {0: torch.export.Dim("batch")}
     try:
-        torch.onnx.export(
+        program = torch.onnx.export(
             policy,
             examples,
-            path,
             input_names=[port.name for port in policy.inputs],
             output_names=policy.output_names,
             dynamic_shapes=(tuple(batch for _ in examples),),
-            external_data=False,
             verbose=False,
         )
     except torch.onnx.OnnxExporterError as error:
         cause = str(error.__cause__ or error).strip().partition("\n")[0][:300]
         raise CodeError(f"{network} cannot be exported. torch says: {cause}") from error
+    assert program
+    # torch notes a traceback on each node, with this machine's paths and lines of the user's code.
+    ClearMetadataAndDocStringPass()(program.model)
+    program.save(path, external_data=False)
 
 
 def _differences(
