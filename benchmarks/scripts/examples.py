@@ -39,7 +39,6 @@ OWN_FLAGS = {
     "appo_custom_algorithm_w_shared_data_actor": (
         "--num-env-runners=1 --stop-iters=20 --stop-timesteps=1000"
     ),
-    "maml_lr_supervised_learning": "--no-plot",
     "vpg_custom_algorithm": "--num-env-runners=1",
     "env_connecting_to_rllib_w_tcp_client": "--num-env-runners=1 --use-dummy-client --port={below}",
     "env_rendering_and_recording": "--env=CartPole-v1",
@@ -73,7 +72,7 @@ STOPPED_AT_RUN = {
 }
 """No flag makes these short, so each is stopped once its last Algorithm has trained."""
 FIRST_BY_ITSELF = {
-    *("attention_net_supervised", "maml_lr_supervised_learning", "train_w_bc_finetune_w_ppo"),
+    *("attention_net_supervised", "train_w_bc_finetune_w_ppo"),
     *("pettingzoo_independent_learning", "pettingzoo_parameter_sharing", "replay_buffer_api"),
     *("self_play_with_open_spiel", "self_play_league_based_with_open_spiel"),
     "parametric_actions_cartpole_embeddings_learnt_by_model",
@@ -82,6 +81,7 @@ FIRST_BY_ITSELF = {
 """These are likely to fail without rlweb, and if they do, they are not tried with it."""
 NOT_RUN = {
     "compute_adapted_gae_on_postprocess_trajectory": "It only defines a callback.",
+    "maml_lr_supervised_learning": "It builds no Algorithm.",
     "self_play_footsies": "It downloads a game.",
     "offline_rl_with_image_data": "It reads a bucket on S3.",
 }
