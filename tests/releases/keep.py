@@ -3,6 +3,7 @@
 Run `python -m tests.releases.keep NAME` once for each release. What it writes is never edited.
 """
 
+import hashlib
 import json
 import os
 import shutil
@@ -11,6 +12,7 @@ import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import django
 
@@ -106,6 +108,16 @@ def fill(rlweb):
     ]
 
 
+def digests_of(rlweb, replies):
+    """Returns the SHA-256 of what each logged item and each written file downloads as."""
+    lists = (reply for route, reply in replies.items() if route.endswith(("/media", "/files")))
+    paths = [urlsplit(each["url"]).path for reply in lists for each in reply.json()]
+    return {
+        path: hashlib.sha256(rlweb.session.get(rlweb.url + path).content).hexdigest()
+        for path in paths
+    }
+
+
 def main():
     os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
     django.setup()
@@ -113,7 +125,9 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         with Installation(Path(folder)) as rlweb:
             routes = fill(rlweb.start())
-            replies = {route: rlweb.api("GET", route) for route in routes}
+            host = {"Host": "localhost"}  # Some replies hold addresses, and the port changes.
+            replies = {route: rlweb.api("GET", route, headers=host) for route in routes}
+            digests = digests_of(rlweb, replies)
             schema = rlweb.api("GET", "schema?format=json").json()
         said = {
             route: reply.json() if "json" in reply.headers["Content-Type"] else reply.text
@@ -131,7 +145,7 @@ def main():
         for passing in ("logs", "static"):
             shutil.rmtree(rlweb.data / passing)
         shutil.make_archive(str(target / "data"), "xztar", rlweb.data)
-    kept = {"token": rlweb.token, "rows": rows, "replies": said}
+    kept = {"token": rlweb.token, "rows": rows, "replies": said, "digests": digests}
     (target / "contents.json").write_text(json.dumps(kept) + "\n")
     (target / "schema.json").write_text(json.dumps(schema, separators=(",", ":")) + "\n")
 

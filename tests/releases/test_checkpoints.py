@@ -9,6 +9,7 @@ import zipfile
 
 import numpy as np
 import pytest
+from packaging.version import Version
 
 from tests.installation import Installation
 from tests.releases.keep_checkpoints import wait_as_a_client
@@ -19,7 +20,20 @@ pytestmark = pytest.mark.skipif(
     sys.version_info[:2] != (3, 11), reason="Their pickles hold the bytecode of Python 3.11."
 )
 
-KINDS = ("self-play with masks", "normalised and stacked", "learner queue", "external")
+KINDS = {
+    "self-play with masks": ("0.1.0", "main"),
+    "normalised and stacked": ("0.1.0", "default_policy"),
+    "learner queue": ("0.1.0", "default_policy"),
+    "external": ("0.1.0", "default_policy"),
+    "replay buffer": ("0.2.0", "default_policy"),
+    "central critic and mapping function": ("0.2.0", "listener"),
+    "recorded data": ("0.2.0", "default_policy"),
+}
+"""Each kind has the first release that kept one, and a module that learns."""
+
+
+def kinds_of(release):
+    return [kind for kind, (first, _) in KINDS.items() if Version(first) <= Version(release.name)]
 
 
 @each_release
@@ -31,10 +45,10 @@ def test_every_class_that_its_checkpoints_name_is_still_there(release):
                 for name in (name for name in checkpoint.namelist() if name.endswith(".pkl")):
                     pickle.loads(checkpoint.read(name))
                     loaded += 1
-    assert loaded > 10 * len(KINDS)
+    assert loaded > 10 * len(kinds_of(release))
 
 
-@pytest.fixture(scope="module", params=RELEASES, ids=lambda path: path.name)
+@pytest.fixture(scope="module")
 def rlweb(request, tmp_path_factory):
     with Installation(tmp_path_factory.mktemp("release")) as rlweb:
         shutil.unpack_archive(request.param / "checkpoints.tar.xz", rlweb.data)
@@ -60,15 +74,22 @@ def observations_seen(archive):
 
 @pytest.mark.ray
 @pytest.mark.stress
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("rlweb", "kind"),
+    [(release, kind) for release in RELEASES for kind in kinds_of(release)],
+    indirect=["rlweb"],
+    ids=lambda value: getattr(value, "name", value),
+    scope="module",
+)
 def test_its_checkpoint_is_evaluated_exported_and_resumed(rlweb, kind):
+    _, module = KINDS[kind]
     (before,) = (run for run in rlweb.api("GET", "runs").json()["results"] if run["name"] == kind)
     latest = max(before["checkpoints"], key=lambda checkpoint: checkpoint["iteration"])
     route = f"checkpoints/{latest['id']}"
     if kind != "external":  # It has no environment to be evaluated in.
         evaluation = rlweb.job(f"{route}/evaluations", episodes=2)
         assert evaluation["state"] == "finished", evaluation["reason"]
-    export = rlweb.job(f"{route}/exports", **({"module": "main"} if "self-play" in kind else {}))
+    export = rlweb.job(f"{route}/exports", module=module)
     assert export["state"] == "finished", export["reason"]
 
     further = {"stop": {"iterations": before["iteration"] + 1}, "checkpoint": latest["id"]}
@@ -81,7 +102,9 @@ def test_its_checkpoint_is_evaluated_exported_and_resumed(rlweb, kind):
     # A resumed job has another seed, so a network that began afresh would be unlike the old one.
     newest = max(run["checkpoints"], key=lambda checkpoint: checkpoint["iteration"])
     then, now = (archive_of(rlweb, checkpoint) for checkpoint in (latest, newest))
-    module = "main" if "self-play" in kind else "default_policy"
     assert np.corrcoef(largest_layer(then, module), largest_layer(now, module))[0, 1] > 0.8
     if "normalised" in kind:
         assert observations_seen(now) > observations_seen(then) > 0
+    if kind == "replay buffer":
+        log = rlweb.api("GET", f"runs/{run['id']}/log").text
+        assert f"The replay buffer is restored, with {before['env_steps']:,} env steps." in log

@@ -3,18 +3,19 @@
 import copy
 import json
 import shutil
+import tomllib
 from pathlib import Path
 from urllib.parse import quote
 
 import pytest
 
-from tests.installation import Installation
+from tests.installation import ROOT, Installation
 from tests.releases.breaks import breaks
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/contents.json"))
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 READER = """
-import json, sys
+import hashlib, json, sys
 from django.conf import settings
 from django.db import connection
 from django.test import Client
@@ -27,17 +28,23 @@ for route in kept["replies"]:
     reply = client.get("/api/v1/" + route)
     text = reply.getvalue().decode()
     said[route] = json.loads(text) if "json" in reply["Content-Type"] else text
+digests = {
+    url: hashlib.sha256(client.get(url).getvalue()).hexdigest() for url in kept.get("digests", ())
+}
 with connection.cursor() as cursor:
     tables = connection.introspection.table_names()
     rows = {name: cursor.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for name in tables}
 client.force_login(User.objects.get(username="admin"))
 pages = ["/", "/account", "/admin/disk/", "/admin/accounts/action/", "/code/hooks/zip"]
-for model in (Run, Checkpoint, Sweep, Project, SavedView):
+for model in (Run, Checkpoint, Sweep, Project, SavedView, Script, Report):
     pages += [each.get_absolute_url() for each in model.objects.all()]
+tabs = ("diagnosis", "media", "checkpoints", "config")
+pages += [f"/runs/{each.pk}/{tab}" for each in Run.objects.all() for tab in tabs]
+pages += [f"/reports/{each.pk}/download" for each in Report.objects.all()]
 pages += [f"/api/v1/checkpoints/{each.pk}/file" for each in Checkpoint.objects.all()]
 pages += [f"/api/v1/exports/{each.job_id}/file" for each in OnnxModel.objects.all()]
 pages += [f"/api/v1/replays/{each.pk}/trace" for each in Replay.objects.all()]
-print(json.dumps([said, rows, {page: client.get(page).status_code for page in pages}]))
+print(json.dumps([said, digests, rows, {page: client.get(page).status_code for page in pages}]))
 """
 NOT_THE_USERS = (
     "django_",
@@ -66,8 +73,9 @@ def cut_to(old, new):
     return new
 
 
-def test_a_release_is_kept():
-    assert RELEASES
+def test_this_version_is_kept():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert project["version"] in [release.name for release in RELEASES]
 
 
 @each_release
@@ -75,10 +83,12 @@ def test_its_data_folder_opens_whole(release, tmp_path):
     kept = json.loads(text := (release / "contents.json").read_text())
     done = opened(release, tmp_path).command("shell", "-v0", "-c", READER, input=text)
     assert done.returncode == 0, done.stderr
-    said, rows, pages = json.loads(done.stdout)
+    said, digests, rows, pages = json.loads(done.stdout)
     assert cut_to(kept["replies"], said) == kept["replies"]
+    assert digests == kept.get("digests", {})
     counts = {name: n for name, n in kept["rows"].items() if not name.startswith(NOT_THE_USERS)}
-    counts["accounts_membership"] += 1  # The viewer's role in Default, which was once everyone's.
+    if release.name == "0.1.0":
+        counts["accounts_membership"] += 1  # The viewer gets the role in Default that all had.
     assert cut_to(counts, rows) == counts
     assert set(pages.values()) == {200}, pages
 

@@ -54,7 +54,8 @@ def test_each_builds_its_config(release, extra):
         made = {"__name__": slug}
         exec(text, made)
         made["config"].validate()
-        assert made["config"].algo_class.__name__.lower() == slug.partition("-")[0]
+        algorithm = slug.partition("-")[0].replace("mappo", "ppo")
+        assert made["config"].algo_class.__name__.lower() == algorithm
 
 
 @pytest.mark.ray
