@@ -124,7 +124,8 @@ def test_a_region_lists_its_episodes_and_two_checkpoints_play_side_by_side(page,
     page.mouse.move(box["x"] + box["width"] * 0.8, box["y"] + box["height"] * 0.98, steps=5)
     page.mouse.up()
     expect(page).to_have_url(re.compile("env_steps_min=.*return_max="))
-    inside = rlweb.api("GET", f"runs/{run['id']}/episodes?{page.url.partition('?')[2]}").json()
+    region = page.url.partition("?")[2].replace("&y=return", "")  # Only the page has a y axis.
+    inside = rlweb.api("GET", f"runs/{run['id']}/episodes?{region}").json()
     assert 0 < len(inside["results"]) < run["episode_count"]
     expect(page.locator("#dots .point")).to_have_count(len(inside["results"]))
     page.go_back()
