@@ -117,20 +117,18 @@ class BytesParser(parsers.BaseParser):
         media_type: str | None = None,
         parser_context: Mapping[str, Any] | None = None,
     ) -> Any:
+        return self.read(stream)
+
+    def read(self, stream: IO[Any]) -> Any:
         return stream.read(yaml_io.MAX_BYTES + 1)
 
 
 class SpecParser(BytesParser):
     """Reads JSON or YAML whatever the content type, since curl's default is a form's."""
 
-    def parse(
-        self,
-        stream: IO[Any],
-        media_type: str | None = None,
-        parser_context: Mapping[str, Any] | None = None,
-    ) -> Any:
+    def read(self, stream: IO[Any]) -> Any:
         try:
-            return yaml_io.read(super().parse(stream))
+            return yaml_io.read(super().read(stream))
         except yaml_io.Unreadable as error:
             raise exceptions.ParseError(f"The body cannot be read. {error}") from None
 
@@ -138,12 +136,7 @@ class SpecParser(BytesParser):
 class JsonParser(BytesParser):
     """Reads JSON whatever the content type, for a body that may be larger than a spec."""
 
-    def parse(
-        self,
-        stream: IO[Any],
-        media_type: str | None = None,
-        parser_context: Mapping[str, Any] | None = None,
-    ) -> Any:
+    def read(self, stream: IO[Any]) -> Any:
         try:
             return yaml_io.plain(orjson.loads(stream.read()))
         except (orjson.JSONDecodeError, yaml_io.Unreadable) as error:
