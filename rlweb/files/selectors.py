@@ -69,9 +69,13 @@ def file_or_404(request: AnyRequest, pk: int) -> File:
 def by_name(files: Iterable[File]) -> dict[str, File]:
     """Returns the files in the order of their names, with each copy of a path under its own.
 
-    The latest job's has the path itself, and others `notes (2).csv`. An exact copy is left out.
+    The latest job's largest has the path itself, and others `notes (2).csv`. An exact copy is left
+    out. So is an empty copy of what the job wrote to elsewhere: the environment that a job checks
+    opens its log on one node, though only those on other nodes may step.
     """
-    ranked = sorted(files, key=lambda file: (file.run_id is None, -file.job_id, file.pk))
+    ranked = sorted(files, key=lambda f: (f.run_id is None, -f.job_id, -f.size, f.pk))
+    written = {(file.job_id, file.path) for file in ranked if file.size}
+    ranked = [file for file in ranked if file.size or (file.job_id, file.path) not in written]
     folders = {path[:at] for path in {f.path for f in ranked} for at in _slashes_in(path)}
     taken = folders | {file.path for file in ranked}
     named: dict[str, File] = {}

@@ -171,6 +171,15 @@ def test_a_retry_keeps_both_versions_of_a_path_in_the_list_and_the_zip(keep, kep
         assert {name: zipped.read(name) for name in zipped.namelist()} == kept()
 
 
+def test_the_largest_of_the_nodes_copies_has_the_name_and_an_empty_one_is_left_out(keep, kept):
+    for content in (b"", b"step\n", b"step\n1\n2\n"):
+        node = keep()
+        write("steps.csv", content)
+        write("marker", b"")
+        node.sweep(is_last=True)
+    assert kept() == {"steps.csv": b"step\n1\n2\n", "steps (2).csv": b"step\n", "marker": b""}
+
+
 def test_each_limit_admits_what_just_fits_and_names_the_rest(keep, kept, run, settings, signed_in):
     settings.FILES_PER_RUN, settings.FILE_BYTES_PER_RUN, settings.FILE_BYTES = (
         3,
