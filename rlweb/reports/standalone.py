@@ -20,7 +20,7 @@ from rlweb.reports import document, selectors
 from rlweb.reports.figures import File
 from rlweb.reports.models import Report
 
-_STYLES = ("run", "episodes", "compare", "turns", "media", "prose", "report")
+_STYLES = ("run", "charts", "episodes", "compare", "turns", "media", "prose", "report")
 """Besides those of every page. `reports/assets.html` links the same."""
 _FIRST_SCRIPT = "report-file.js"
 _IMPORT = re.compile(r'(?<=from ")\./([\w-]+\.js)(?=")')
