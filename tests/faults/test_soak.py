@@ -13,6 +13,7 @@ import requests
 from rlweb.stack.processes import is_alive
 from tests.faults import truth
 from tests.installation import ENDED, Installation, wait_for
+from trainer.envs.checks import probe
 
 pytestmark = [pytest.mark.ray, pytest.mark.full, pytest.mark.needs("redis-server")]
 
@@ -75,7 +76,8 @@ def test_every_run_ends_true_after_100_random_kills(tmp_path):
     with Installation(tmp_path).start() as rlweb:
         # A job that is still starting has a fork for its random baseline, too briefly to be drawn.
         wait_for(lambda: count_training(rlweb) == 2, "both CPUs to train", timeout=600, every=0.5)
-        offered = set(candidates(rlweb))
+        # What probes environments dies with the web server, and only a launch starts another.
+        offered = {kind for kind in candidates(rlweb) if kind[0] != probe.__name__}
         while killed.total() < KILLS:
             # Of the kinds killed least, so that none is left out by chance.
             alive = candidates(rlweb)
