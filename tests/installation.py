@@ -54,6 +54,7 @@ class Installation:
         self.data = folder / "data"
         self.environment = os.environ | {"RLWEB_DATA_DIR": os.path.relpath(self.data)}
         self.environment["RLWEB_WEB_PROCESSES"] = "1"  # As on two cores, whatever the machine has.
+        self.environment.pop("PYTHONHASHSEED", None)  # rlweb must set it for its jobs by itself.
         if not redis:
             self.environment["PATH"] = str(_programs_without("redis-server", folder / "bin"))
         self.process = None

@@ -120,7 +120,8 @@ CASES = {
     "training.vtrace_clip_pg_rho_threshold": (0.1, {}),
     "training.broadcast_interval": (5, {}),
     "training.tau": (0.5, {}),
-    "training.target_network_update_freq": (1000, {}),
+    # At SAC's own tau, the targets' move is lost in the rounding of the trained weights.
+    "training.target_network_update_freq": (1000, {"training.tau": 0.5}),
     "training.circular_buffer_num_batches": (100, {}),
     "training.circular_buffer_iterations_per_batch": (100, {}),
     "training.num_steps_sampled_before_learning_starts": (40, {}),
