@@ -1,7 +1,9 @@
 """Each offline algorithm reads a recorded data set through Ray Data, and carries on from it."""
 
+import io
 import math
 
+import pyarrow.parquet
 import pytest
 
 from tests.algorithms.offline import on_ray, small
@@ -22,7 +24,9 @@ ONE_ITERATION = {
 def test_each_trains_and_one_resumes(few_steps, train, tmp_path):
     cards = {"environment.env": "Blackjack-v1"}
     event, content = record(cards | {"environment.env_config": None}, episodes=40)
-    (path := tmp_path / "cards.parquet").write_bytes(content)
+    # Three whole batches. Ray Data keeps no order, so a short last one might come among the first.
+    rows = pyarrow.parquet.read_table(io.BytesIO(content))[:48]
+    pyarrow.parquet.write_table(rows, path := tmp_path / "cards.parquet")
     datasets = few_steps | {"cards": as_data_set(event, path)}
     specs = [
         small("CQL", ONE_ITERATION),
