@@ -1,12 +1,15 @@
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.builders import RELAY, RELAY_RULES, tiny
 from tests.files import zipped
-from tests.installation import Installation
+from tests.installation import Installation, wait_for
 from tests.media.builders import logging_code
 from tests.outputs.builders import writing_spec
 
@@ -26,6 +29,17 @@ parts = {values = ["trace", "video"]}
 """So that most requests are about something that exists."""
 
 
+def suspend_worker(rlweb):
+    """Holds the write lock meanwhile. A worker that stopped with it would block every request."""
+    worker = rlweb.processes("celery")
+    with closing(sqlite3.connect(rlweb.data / "rlweb.sqlite3", timeout=60)) as database:
+        database.execute("BEGIN IMMEDIATE")
+        for process in worker:
+            process.suspend()
+        wait_for(lambda: {p.status() for p in worker} == {psutil.STATUS_STOPPED}, "it to stop")
+    return worker
+
+
 @pytest.mark.ray
 @pytest.mark.stress
 @pytest.mark.full
@@ -43,9 +57,7 @@ def test_no_request_gets_a_server_error_or_a_reply_outside_the_schema(tmp_path):
         assert rlweb.api("POST", "presets", json=data).ok
         assert rlweb.job(f"{route}/exports", module="steady")["state"] == "finished"
         # Whatever it launches from here on stays queued, so that it has the two cores to itself.
-        worker = rlweb.processes("celery")
-        for process in worker:
-            process.suspend()
+        worker = suspend_worker(rlweb)
         try:
             assert rlweb.api("POST", "sweeps", json=data | {"seeds": 2}).ok
             assert rlweb.api("POST", "checks", json=data).ok
