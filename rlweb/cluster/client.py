@@ -22,6 +22,8 @@ from trainer.report.sessions import describe_failure, session_for
 TIMEOUT_S = 10
 UPLOAD_REPLY_TIMEOUT_S = 600
 """When the last byte has been written, megabytes may still be in buffers along a slow link."""
+_ON_THE_HEAD = "node:__internal_head__"
+"""A sliver of it pins an actor to the head. Ray Data leaves one such for good, in nobody's way."""
 _APPLE_CHIP = re.compile(r"accelerator_type:(M\d(-(Pro|Max|Ultra))?|Apple-Silicon)")
 
 
@@ -97,6 +99,7 @@ class RayClient:
         for work in (*self._list("actors", "ALIVE"), *self._list("tasks", "RUNNING")):
             # An actor's own tasks run on what it holds, and a placement group's members on its.
             needs = _schedulable(work["required_resources"] or {})
+            needs.pop(_ON_THE_HEAD, None)
             if needs and work.get("type", "NORMAL_TASK") == "NORMAL_TASK":
                 part = work.get("class_name") or work["name"]
                 holdings.append(Holding(work["job_id"], part, work["node_id"], needs))

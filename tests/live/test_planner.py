@@ -77,6 +77,7 @@ def test_an_offline_run_waits_for_a_cpu_outside_its_bundle_that_others_hold(rlwe
     run = rlweb.wait(pk, timeout=400)
     assert run["return_mean"] >= 150, run["reason"]
     assert run["env_steps"] == pytest.approx(run["iteration"] * 20 * 256, rel=0.2)
+    wait_for(lambda: not held(), "the cluster to show as idle, though Ray Data's actors stay")
 
 
 @pytest.mark.full
