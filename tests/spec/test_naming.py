@@ -45,7 +45,6 @@ def main():
 """,
     "scripts/helper.py": b"class Near: ...",
 }
-PACKAGE = Unstored("mine", Contents(FILES))
 TEAM = spec(env=RELAY, multi_agent={"policies": ["a", "b"]})
 EVERYTHING = {
     "algorithm": "Custom",
@@ -64,8 +63,12 @@ EXTERNAL = {
 }
 
 
+def package():
+    return Unstored("mine", Contents(FILES))
+
+
 def checked(changes, data=None):
-    return check(changed(data or spec(), {"code.package": "mine", **changes}), {}, PACKAGE)
+    return check(changed(data or spec(), {"code.package": "mine", **changes}), {}, package())
 
 
 @pytest.mark.parametrize(
@@ -158,11 +161,11 @@ def test_all_of_them_pass_the_check_and_the_forms_together():
     assert (found.spec.name, found.spec.modules) == ("Algo on relay-v0", ["a", "b"])
     assert [bundle.role for bundle in found.demand.bundles] == ["main process"]
     data = found.spec.to_data()
-    assert check(Editor.from_spec(data).to_spec(Problems()), {}, PACKAGE).spec.to_data() == data
+    assert check(Editor.from_spec(data).to_spec(Problems()), {}, package()).spec.to_data() == data
 
 
 def test_the_editor_suggests_each_by_its_role():
-    assert PACKAGE.find("mine").names() == {
+    assert package().find("mine").names() == {
         "mine.Algo": "algorithm",
         "mine.Together": "multi-module",
         "mine.Encoder": "module",
