@@ -262,8 +262,9 @@ def test_a_copied_trial_goes_on_in_a_new_actor_and_a_failed_one_is_restored(rlwe
 
     config.resources(num_cpus_for_main_process=3).callbacks(on_train_result=fail_once)
     config.training(lr=0.01, gamma=tune.grid_search([0.9, 0.5]))
+    # Only a synchronous population has a checkpoint to copy at its first perturbation.
     scheduler = PopulationBasedTraining(
-        "training_iteration", "config/gamma", "max", perturbation_interval=2,
+        "training_iteration", "config/gamma", "max", perturbation_interval=2, synch=True,
         quantile_fraction=0.5, hyperparam_mutations={"lr": tune.uniform(0.1, 0.2)},
     )
     tune.Tuner(
