@@ -114,6 +114,8 @@ def test_the_commands_of_each_page_run(tmp_path):
     (tmp_path / ".venv").symlink_to(sys.prefix)
     with Installation(tmp_path) as rlweb:
         rlweb.start()
+        lab = "from rlweb.accounts.models import Project; Project.objects.create(name='lab')"
+        assert rlweb.command("shell", "--command", lab).returncode == 0
         place = {"HOME": str(tmp_path), "RLWEB_DATA_DIR": str(rlweb.data), "no_proxy": "127.0.0.1"}
         place["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         for page, text in PAGES.items():
