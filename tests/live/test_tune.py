@@ -279,4 +279,6 @@ def test_a_copied_trial_goes_on_in_a_new_actor_and_a_failed_one_is_restored(rlwe
     assert (copied["state"], copied["iteration"]) == ("failed", 2)
     assert "The simulator is out of order." in copied["reason"]
     assert (restored["state"], restored["iteration"], restored["env_steps"]) == ("finished", 3, 300)
-    assert restored["spec"]["config"] == copied["spec"]["config"]
+    assert copied["spec"]["config"]["training"]["gamma"] == 0.9
+    # Tune restores a trial with the values that it began with, and the run says so.
+    assert restored["spec"]["config"]["training"] == {"gamma": 0.5, "lr": 0.01}
