@@ -22,6 +22,7 @@ OF_NEWER_PACKAGES = (
     "test_every_live_setting_has_help_and_takes_its_own_default[IQL]",
     # Its Learner fails on a batch that has no step of a trained module.
     "test_with_a_mapping_function_it_plays_until_a_trained_module_turns_up",
+    "test_a_run_in_which_nothing_learns_still_plays",
     # The last mpe2 for Python 3.10 has none of these ids.
     "test_a_preset_is_valid_and_fits_two_cpus[ppo-speaker-listener]",
     "test_a_preset_is_valid_and_fits_two_cpus[ppo-tag]",
