@@ -57,10 +57,9 @@ def test_the_slower_presets_learn(rlweb):
     runs = {slug: rlweb.wait(pk, timeout=1800, every=1) for slug, pk in launched.items()}
     hunters = [row["module_return_mean/hunter"] for row in rlweb.metrics(runs.pop("ppo-tag")["id"])]
     assert max(hunters[-15:]) > 2 * sum(hunters[:5]) / 5
-    # No seed repeats an asynchronous run, and about one in five swings below 450 to its end.
-    for slug in ("impala-cartpole", "appo-cartpole"):
-        rows = rlweb.metrics(runs.pop(slug)["id"])
-        assert max(row.get("return_mean", 0) for row in rows) >= 300, slug
+    # No seed repeats an asynchronous run, and about one of APPO's in five swings below 450.
+    rows = rlweb.metrics(runs.pop("appo-cartpole")["id"])
+    assert max(row.get("return_mean", 0) for row in rows) >= 300
     for slug, run in runs.items():
         assert run["return_mean"] >= run["spec"]["stop"]["return"], (slug, run["reason"])
 
