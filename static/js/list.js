@@ -75,5 +75,8 @@ if (form) {
     show();
     untickDeleted(wereInView.filter((id) => !document.getElementById(`tick-${id}`)));
   });
+  // Boxes can be ticked before this script has loaded.
+  const wereAllTicked = document.getElementById("tick-all")?.checked;
+  for (const box of boxes()) if (box.checked || wereAllTicked) ticked.add(box.value);
   show();
 }

@@ -7,6 +7,7 @@ from rlweb.runs.models import Run
 from rlweb.runs.selectors.runs import restorable_runs
 from rlweb.runs.services import actions
 from tests.builders import stored_run
+from tests.installation import wait_for
 
 pytestmark = pytest.mark.needs("chromium")
 
@@ -66,6 +67,21 @@ def test_removing_for_good_asks_by_count_and_name_and_takes_no_for_an_answer(bro
     ]
     browser_page.get_by_role("button", name="Restore").click()
     expect(browser_page.locator(".notice.success")).to_have_text("Restored 2 runs.")
+
+
+@pytest.mark.parametrize("box", ["th.tick input", "td.tick input"])
+@pytest.mark.parametrize(("path", "script"), [("/", "list.js"), ("/runs/deleted", "trash.js")])
+def test_a_tick_made_before_the_script_has_loaded_counts(browser_page, admin, path, script, box):
+    page, held = browser_page, []
+    stored_run("kept", "finished")
+    actions.delete(stored_run("gone", "finished"), admin)
+    page.route(f"**/js/{script}*", lambda route: held.append(route))
+    page.goto(path, wait_until="commit")
+    page.locator(box).check()
+    wait_for(lambda: page.title() and held, "the request for the script")
+    held[0].continue_()
+    expect(page.locator("#with-ticks")).to_be_visible()
+    expect(page.locator(".tick input:checked")).to_have_count(2)
 
 
 def test_the_lists_links_keep_its_filter_and_lose_a_run_that_was_deleted(browser_page, admin):
