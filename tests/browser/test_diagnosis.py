@@ -35,7 +35,8 @@ def test_from_the_mark_in_the_list_to_a_fix_that_is_launched_once(browser_page, 
     logging(spoilt, FLAT[:3], entropy_share=0.002, dormant_share=1)
     expect(page.locator("#entropy-collapsed")).to_contain_text("0.2% of its maximum")
     expect(page.locator("#entropy-collapsed")).to_be_visible()
-    page.wait_for_function("document.getElementById('plot-dead-units').data?.[1].y.length === 33")
+    plot = "document.getElementById('plot-dead-units')"
+    page.wait_for_function(f"() => {plot}.data?.[1].y.length === 33")
 
     page.locator("#fix-update-too-large").dblclick()
     expect(page.locator("#against-parent")).to_contain_text("too large: too early to say")

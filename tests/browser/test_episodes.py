@@ -23,6 +23,7 @@ def test_a_cell_opens_exactly_its_episodes_and_the_count_follows_the_run(browser
     expect(cell).to_contain_text("1,071 games in 357 episodes")
     cell.click()
     expect(page.locator("#count")).to_have_text("357")
+    page.wait_for_load_state()  # Until its scripts have loaded, a filter needs Apply.
     page.get_by_label("Outcome").select_option("loss")
     expect(page.locator("#count")).to_have_text("57")
     report(run, events.Episodes(iteration=3, episodes=[X_IS_THIRD, X_WINS] * 2), iteration(3))
@@ -42,7 +43,7 @@ def test_a_switch_brings_in_the_superseded_episodes(browser_page):
     expect(page.locator("#count")).to_have_text("34")
     expect(page.locator("#episodes-table .tag", has_text="superseded")).to_have_count(4)
     expect(page.locator("#density figcaption p")).to_contain_text("median")
-    dots = "document.querySelector('#dots .plot').data.flatMap((trace) => trace.x).length"
+    dots = "document.querySelector('#dots .plot')?.data?.flatMap((trace) => trace.x).length"
     page.wait_for_function(f"() => {dots} === 2 * 34")
     page.reload()
     page.get_by_label("superseded").uncheck()

@@ -70,7 +70,7 @@ def test_files_arrive_and_are_previewed_and_none_runs(browser_page, admin):
     assert saved.value.path().read_text() == SCRIPT
     choose("videos/episode.webm")
     page.reload()
-    page.wait_for_function("() => document.querySelector('video').readyState > 0")
+    page.wait_for_function("() => document.querySelector('video')?.readyState > 0")
     assert page.locator("video").evaluate(SEEK) == 1.5
     with page.expect_download() as saved:
         page.get_by_role("link", name="Download all").click()

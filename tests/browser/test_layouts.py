@@ -60,7 +60,8 @@ def save(page):
 
 def drawn(page, title, condition):
     plot = f"""document.querySelector('#arranged [data-title="{title}"] .plot')"""
-    page.wait_for_function(f"() => {{ const plot = {plot}; return plot?.data && {condition} }}")
+    holds = f"plot?.data?.length && {condition}"
+    page.wait_for_function(f"() => {{ const plot = {plot}; return {holds} }}")
 
 
 def test_a_layout_is_arranged_saved_and_found_on_the_next_run(page_of, admin, member):

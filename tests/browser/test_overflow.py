@@ -24,6 +24,11 @@ IS_IN_VIEW = """(element) => {
   return at(box.left + 4) && at(box.right - 4);
 }"""
 
+IS_WITHIN = """([element, width]) => {
+  const { left, right } = element.getBoundingClientRect();
+  return 0 <= left && left < right && right <= width;
+}"""
+
 
 def longest(model, field="name"):
     return ("learning_rate_sweep_" * 20)[: model._meta.get_field(field).max_length]
@@ -90,8 +95,8 @@ def test_the_saved_views_box_lies_within_the_window(world, browser_page):
         for width in (*WIDTHS, 700):
             browser_page.set_viewport_size({"width": width, "height": 800})
             for part in browser_page.locator("#views .menu-items, #views :is(a, button)").all():
-                box = part.bounding_box()
-                assert 0 <= box["x"] <= width - box["width"], (path, width)
+                # The menu moves a moment after the window does.
+                browser_page.wait_for_function(IS_WITHIN, arg=[part.element_handle(), width])
 
 
 def test_tags_are_set_apart_by_a_space(world, browser_page):

@@ -101,7 +101,7 @@ def test_a_report_is_gathered_from_pages_and_its_download_needs_no_server(
         expect(shown.locator(".leaderboard tbody tr")).to_have_count(2)
         shown.get_by_role("button", name="Play").click()
         expect(shown.locator(".player output")).to_have_text("step 3 of 3")
-        assert shown.locator("video").evaluate("video => video.videoWidth") == 32
+        expect(shown.locator("video")).to_have_js_property("videoWidth", 32)
         expect(shown.locator(".media-items img").last).to_have_js_property("naturalWidth", 9)
         expect(shown.locator(".prose p")).to_have_text(SCRIPT)
         assert shown.evaluate("window.ran") is None

@@ -12,7 +12,8 @@ def test_a_populations_page_charts_its_settings_and_follows_its_copies(browser_p
     page.goto(tune.sweep.get_absolute_url())
     expect(page.locator("#history-charts h3")).to_have_text(["lr", "gamma"])
     expect(page.locator("#leaderboard tbody a")).to_have_text(["PPO_b", "PPO_a"])
-    rates = "document.querySelector('#history-charts .plot').data.map((line) => line.y)"
+    rates = "document.querySelector('#history-charts .plot')?.data?.map((line) => line.y)"
+    page.wait_for_function(f"() => {rates}?.length")
     assert page.evaluate(rates) == [[1e-5, 8e-4, 1.2e-3, 1.2e-3], [1e-3, 1e-3]]
 
     copy = queued("b", values={"lr": 0.002, "gamma": 0.9}, copied_from="a")
@@ -21,4 +22,4 @@ def test_a_populations_page_charts_its_settings_and_follows_its_copies(browser_p
     latest = page.locator("#copies tbody tr").first
     expect(latest.locator("a")).to_have_text(["PPO_b", "PPO_a"])
     expect(latest).to_contain_text("lr 0.002")
-    page.wait_for_function(f"() => {rates}[1].at(-1) === 0.002")
+    page.wait_for_function(f"() => {rates}?.[1].at(-1) === 0.002")

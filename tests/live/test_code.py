@@ -69,7 +69,7 @@ def test_the_example_is_uploaded_checked_and_launched_in_the_browser(page, tmp_p
     page.get_by_role("button", name="Check", exact=True).click()
     expect(page.locator("#check-cause")).to_contain_text("plays each agent (walker_0, walker_1)")
     expect(page.locator("#check")).to_contain_text(re.compile(r"[\d,.]+ steps per second"))
-    assert page.locator("#check img").evaluate("frame => frame.naturalWidth") == 240
+    expect(page.locator("#check img")).to_have_js_property("naturalWidth", 240)
     page.locator("#plan").get_by_role("button", name="Set mapping").click()
     expect(page.locator("#agents .module")).to_have_text(["walker_0", "walker_1"])
     page.get_by_role("button", name="Check", exact=True).click()

@@ -143,8 +143,9 @@ def test_a_region_lists_its_episodes_and_two_checkpoints_play_side_by_side(page,
         expect(player.locator("output")).to_have_text(f"step {steps} of {steps}")
         player.get_by_label("Step").fill("5")
         expect(player.locator(".so-far")).to_have_text("5")
-        video = player.locator("video").evaluate("v => [v.videoWidth, v.currentTime, v.duration]")
-        assert video == pytest.approx([480, 5.5 / 50, (steps + 1) / 50], abs=0.011)
+        expect(player.locator("video")).to_have_js_property("videoWidth", 480)
+        times = player.locator("video").evaluate("video => [video.currentTime, video.duration]")
+        assert times == pytest.approx([5.5 / 50, (steps + 1) / 50], abs=0.011)
 
 
 def recorded(rlweb, checkpoint, **options):
