@@ -35,6 +35,7 @@ def test_from_a_preset_to_a_live_chart_a_return_of_450_and_a_csv(page):
     page.goto("/")
     page.get_by_role("link", name="New run").first.click()
     page.get_by_role("link", name=re.compile("^PPO on CartPole")).click()
+    page.wait_for_load_state()
     field(page, "debugging.seed").locator("input").fill("0")
     expect(page.locator("#fit")).to_contain_text("Fits now")
     page.get_by_role("button", name="Launch").click()

@@ -65,6 +65,7 @@ def test_the_example_is_uploaded_checked_and_launched_in_the_browser(page, tmp_p
     page.get_by_label("Zip").set_input_files(tmp_path / "meeting.zip")
     page.get_by_role("button", name="Upload").click()
     page.get_by_role("link", name="New run from spec.yaml").click()
+    page.wait_for_load_state()
 
     page.get_by_role("button", name="Check", exact=True).click()
     expect(page.locator("#check-cause")).to_contain_text("plays each agent (walker_0, walker_1)")

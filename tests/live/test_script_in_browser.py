@@ -48,6 +48,7 @@ def test_a_script_is_run_cloned_swept_evaluated_and_exported_only_on_ray(page, r
     page.locator("#script-runs").get_by_role("link", name="train.py").click()
 
     page.get_by_role("link", name="Clone").click()
+    page.wait_for_load_state()
     expect(page.locator("[name='training.lr']")).to_have_attribute("placeholder", "0.003")
     page.locator("[name='training.gamma']").fill("0.9")
     page.locator("[name='stop.iterations']").fill("8")
@@ -55,6 +56,7 @@ def test_a_script_is_run_cloned_swept_evaluated_and_exported_only_on_ray(page, r
     assert (clone["state"], clone["effective_config"]["training"]["gamma"]) == ("finished", 0.9)
 
     page.get_by_role("link", name="Clone").click()
+    page.wait_for_load_state()
     page.locator("[name='training.lr']").fill("{grid_search: [1.0e-9, 0.003]}")
     launch(page, "sweeps")
     rows = page.locator(".leaderboard tbody tr")
