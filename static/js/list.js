@@ -75,7 +75,7 @@ if (form) {
     show();
     untickDeleted(wereInView.filter((id) => !document.getElementById(`tick-${id}`)));
   });
-  // Boxes can be ticked before this script has loaded.
+  // Boxes can be ticked before this script has loaded. Their autocomplete is off, so it was the user who did it.
   const wereAllTicked = document.getElementById("tick-all")?.checked;
   for (const box of boxes()) if (box.checked || wereAllTicked) ticked.add(box.value);
   show();

@@ -7,7 +7,7 @@ function show({ target }) {
   const boxes = [...form.querySelectorAll("td.tick input")];
   if (target === all) { for (const box of boxes) box.checked = all.checked; }
   const ticked = boxes.filter((box) => box.checked);
-  if (all) all.checked = ticked.length === boxes.length;
+  if (all) all.checked = ticked.length > 0 && ticked.length === boxes.length;
   const runs = ticked.reduce((sum, box) => sum + Number(box.dataset.runs), 0);
   document.getElementById("with-ticks").hidden = !ticked.length;
   form.querySelector("[name=remove]").dataset.confirm = [
