@@ -1,4 +1,4 @@
-"""`trainer` is sent to a cluster's own Python, which may be 3.10. `bin/test-310` runs it there."""
+"""`trainer` is the light distribution, which supports Python 3.10. `bin/test-310` runs it there."""
 
 import os
 import subprocess
